@@ -1,0 +1,131 @@
+//! Every `WEFT_*` variable that a running job reads. The docs are generated from the same table.
+#![forbid(unsafe_code)]
+
+mod table;
+
+use std::fmt;
+
+pub use table::*;
+
+/// The values that a setting accepts.
+#[derive(Debug, Clone, Copy)]
+pub enum Kind {
+    /// A whole number in this range, with an optional `k`, `m` or `g` for powers of 1024.
+    Number(u64, u64),
+    /// One of these words.
+    Choice(&'static [&'static str]),
+    /// Any of these words, separated by commas.
+    List(&'static [&'static str]),
+    Text,
+}
+
+#[derive(Debug)]
+pub struct Setting {
+    pub name: &'static str,
+    pub kind: Kind,
+    /// Empty when the runtime decides for itself.
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+/// A value that its setting does not accept.
+#[derive(Debug)]
+pub struct Invalid {
+    setting: &'static Setting,
+    value: String,
+}
+
+impl Setting {
+    pub fn check(&'static self, value: &str) -> Result<(), Invalid> {
+        let accepted = match self.kind {
+            Kind::Number(least, most) => parse_number(value).is_some_and(|n| (least..=most).contains(&n)),
+            Kind::Choice(choices) => choices.contains(&value),
+            Kind::List(choices) => words(value).all(|word| choices.contains(&word)),
+            Kind::Text => true,
+        };
+        if accepted || value.is_empty() {
+            Ok(())
+        } else {
+            Err(Invalid { setting: self, value: value.into() })
+        }
+    }
+
+    /// The checked value from the environment, or the default where it is unset or empty.
+    pub fn text(&'static self) -> Result<String, Invalid> {
+        let value = std::env::var_os(self.name).unwrap_or_default();
+        let value = value.to_string_lossy();
+        let value = if value.trim().is_empty() { self.default } else { value.trim() };
+        self.check(value).map(|()| value.into())
+    }
+
+    /// `None` when the runtime is to decide.
+    pub fn number(&'static self) -> Result<Option<usize>, Invalid> {
+        Ok(parse_number(&self.text()?).map(|number| number as usize))
+    }
+
+    pub fn list(&'static self) -> Result<Vec<String>, Invalid> {
+        Ok(words(&self.text()?).map(String::from).collect())
+    }
+}
+
+fn words(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|word| !word.is_empty())
+}
+
+fn parse_number(text: &str) -> Option<u64> {
+    let (digits, shift) = [(['k', 'K'], 10), (['m', 'M'], 20), (['g', 'G'], 30)]
+        .into_iter()
+        .find_map(|(suffix, shift)| Some((text.strip_suffix(suffix)?, shift)))
+        .unwrap_or((text, 0));
+    digits.parse::<u64>().ok()?.checked_mul(1 << shift)
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Kind::Number(least, u64::MAX) => write!(f, "a number from {least}"),
+            Kind::Number(least, most) => write!(f, "a number from {least} to {most}"),
+            Kind::Choice(choices) => write!(f, "one of {}", choices.join(", ")),
+            Kind::List(choices) => write!(f, "a comma-separated list of {}", choices.join(", ")),
+            Kind::Text => f.write_str("text"),
+        }
+    }
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} is {:?}; set it to {}", self.setting.name, self.value, self.setting.kind)
+    }
+}
+
+impl std::error::Error for Invalid {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_is_accepted() {
+        for setting in ALL {
+            setting.check(setting.default).unwrap();
+        }
+    }
+
+    #[test]
+    fn numbers_take_binary_suffixes_and_refuse_overflow() {
+        assert_eq!(parse_number("64k"), Some(65536));
+        assert_eq!(parse_number("3G"), Some(3 << 30));
+        for wrong in ["k", "-1", "1.5m", "99999999999999g", "8 bytes"] {
+            assert_eq!(parse_number(wrong), None, "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_variable_the_value_and_the_cure() {
+        let message = TRANSPORTS.check("shm,ib").unwrap_err().to_string();
+        assert_eq!(
+            message,
+            r#"WEFT_TRANSPORTS is "shm,ib"; set it to a comma-separated list of shm, tcp, verbs, ofi"#
+        );
+    }
+}
