@@ -1,0 +1,173 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::fd::BorrowedFd;
+
+use crate::environment::{Launcher, find_launcher};
+use crate::{Error, Result, mapping, pmi1};
+
+/// What a launcher tells a rank at the start.
+pub(crate) struct World {
+    pub rank: u32,
+    pub size: u32,
+    pub app_number: Option<u32>,
+    pub universe_size: u32,
+    /// The host of each rank; empty if the launcher does not say.
+    pub hosts: Vec<u32>,
+}
+
+/// One protocol for talking to a launcher. Its keys are short words.
+pub(crate) trait Backend: Send {
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()>;
+    fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>>;
+    fn barrier(&mut self) -> Result<()>;
+    fn lifeline(&self) -> Option<BorrowedFd<'_>>;
+    fn abort(&mut self, status: i32);
+    fn finalize(&mut self) -> Result<()>;
+}
+
+/// A rank's connection to whatever started it.
+pub struct Client {
+    world: World,
+    /// `None` in a world of one that has no launcher.
+    backend: Option<Box<dyn Backend>>,
+    own_values: BTreeMap<String, Vec<u8>>,
+    process: u32,
+    finalized: bool,
+}
+
+impl Client {
+    /// Joins the job. A process with no launcher, and a child of a rank, is a world of one.
+    pub fn connect() -> Result<Client> {
+        match find_launcher()? {
+            Launcher::None => Client::new(
+                None,
+                World { rank: 0, size: 1, app_number: None, universe_size: 1, hosts: vec![0] },
+            ),
+            Launcher::Pmi1 { socket, rank, size } => Client::over_socket(socket, rank, size),
+        }
+    }
+
+    /// Speaks PMI-1 on a given socket, whatever the environment says.
+    pub fn over_socket(socket: BorrowedFd<'static>, rank: u32, size: u32) -> Result<Client> {
+        let (connection, world) = pmi1::Connection::open(socket, rank, size)?;
+        Client::new(Some(Box::new(connection)), world)
+    }
+
+    fn new(backend: Option<Box<dyn Backend>>, world: World) -> Result<Client> {
+        let process = std::process::id();
+        let mut client = Client { world, backend, own_values: BTreeMap::new(), process, finalized: false };
+        if client.world.hosts.is_empty() {
+            client.world.hosts = client.compare_hosts()?;
+        }
+        Ok(client)
+    }
+
+    /// Ranks share a host when they have the same name, kernel and network namespace.
+    fn compare_hosts(&mut self) -> Result<Vec<u32>> {
+        const KEY: &str = "pmi-host";
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let network = fs::read_link("/proc/self/ns/net").unwrap_or_default();
+        self.put(KEY, format!("{:?}{boot}{network:?}", rustix::system::uname().nodename()).as_bytes())?;
+        self.barrier()?;
+        let names: Result<Vec<_>> = (0..self.size()).map(|rank| self.get(rank, KEY)).collect();
+        Ok(mapping::number_hosts(names?))
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.world.rank
+    }
+
+    pub fn size(&self) -> u32 {
+        self.world.size
+    }
+
+    /// Which of the launcher's programs this rank runs.
+    pub fn app_number(&self) -> Option<u32> {
+        self.world.app_number
+    }
+
+    /// How many processes the launcher has room for; never less than [`Client::size`].
+    pub fn universe_size(&self) -> u32 {
+        self.world.universe_size.max(self.size())
+    }
+
+    /// Hosts are numbered from zero, in the order of their lowest ranks. `rank` must be below the size.
+    pub fn host_of(&self, rank: u32) -> u32 {
+        self.world.hosts[rank as usize]
+    }
+
+    /// In ascending order, this rank among them.
+    pub fn ranks_on_this_host(&self) -> Vec<u32> {
+        let here = self.host_of(self.rank());
+        (0..self.size()).filter(|&rank| self.host_of(rank) == here).collect()
+    }
+
+    /// Publishes a value, which other ranks can get after the next barrier. Put each key once: launchers
+    /// disagree on which value of a repeated key wins.
+    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        self.backend()?.map(|backend| backend.put(&short_word(key), value)).transpose()?;
+        self.own_values.insert(key.into(), value.into());
+        Ok(())
+    }
+
+    pub fn barrier(&mut self) -> Result<()> {
+        self.backend()?.map_or(Ok(()), |backend| backend.barrier())
+    }
+
+    /// What `rank` put before any earlier barrier. That rank takes no part.
+    pub fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        let value = if rank == self.rank() {
+            self.own_values.get(key).cloned()
+        } else {
+            self.backend()?.map_or(Ok(None), |backend| backend.get(rank, &short_word(key)))?
+        };
+        value.ok_or_else(|| Error::Missing { rank, key: key.into() })
+    }
+
+    /// A descriptor that hangs up when the launcher dies. Poll it, but never read it.
+    pub fn lifeline(&self) -> Option<BorrowedFd<'_>> {
+        self.backend.as_ref().filter(|_| !self.finalized)?.lifeline()
+    }
+
+    /// Ends the whole job with [`abort_status`]. C streams are flushed; exit handlers, which may call MPI, do not run.
+    pub fn abort(&mut self, code: i32) -> ! {
+        let status = abort_status(code).into();
+        // SAFETY: a null stream means every open one.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        if let Ok(Some(backend)) = self.backend() {
+            backend.abort(status);
+        }
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(status) }
+    }
+
+    /// Tells the launcher that this rank may now exit. It does nothing a second time, or in a fork of the rank.
+    pub fn finalize(&mut self) -> Result<()> {
+        let result = self.backend().ok().flatten().map_or(Ok(()), |backend| backend.finalize());
+        self.finalized = true;
+        result
+    }
+
+    fn backend(&mut self) -> Result<Option<&mut Box<dyn Backend>>> {
+        match &mut self.backend {
+            Some(_) if self.finalized => Err(Error::Finalized),
+            Some(_) if self.process != std::process::id() => Err(Error::Forked),
+            backend => Ok(backend.as_mut()),
+        }
+    }
+}
+
+/// The exit status for an abort code: its low byte, unless that would turn a failure into success.
+pub fn abort_status(code: i32) -> u8 {
+    if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
+}
+
+/// Launchers take keys of up to 63 plain characters, so any other key goes by its FNV-1a hash.
+fn short_word(key: &str) -> Cow<'_, str> {
+    if key.len() <= 32 && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+        return key.into();
+    }
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("#{:x}", key.bytes().fold(0xcbf2_9ce4_8422_2325, mix)).into()
+}

@@ -1,0 +1,141 @@
+//! Decides from the environment who started this process.
+//!
+//! A rank's children inherit its variables but are not ranks. Two marks tell them so: the launcher's socket
+//! is closed on exec and has the rank as its owner, and [`CLAIM`] repeats the variables that the rank used.
+
+use std::env;
+use std::os::fd::{BorrowedFd, RawFd};
+
+use rustix::net::{AddressFamily, SocketType, sockopt};
+use rustix::process::{Pid, getpid, test_kill_process};
+
+use crate::{Error, Result};
+
+const CLAIM: &str = "WEFT_PMI_CLAIM";
+const USE_MPIEXEC: &str = "start it with Weft's mpiexec";
+
+pub enum Launcher {
+    None,
+    Pmi1 { socket: BorrowedFd<'static>, rank: u32, size: u32 },
+}
+
+/// Variables that count a job's processes, with who sets each and the cure when there is no way to join them.
+const WORLD_SIZES: [(&str, &str, &str); 4] = [
+    ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun", USE_MPIEXEC),
+    ("MV2_COMM_WORLD_SIZE", "MVAPICH's mpirun_rsh", USE_MPIEXEC),
+    ("PMI_SIZE", "another launcher", USE_MPIEXEC),
+    ("SLURM_STEP_NUM_TASKS", "srun", "use srun --mpi=pmi2, srun --mpi=pmix or Weft's mpiexec"),
+];
+
+/// Whether a variable ties a process to the job that started it, so that a new job's ranks must not inherit it.
+pub fn is_launcher_variable(name: &[u8]) -> bool {
+    let prefixes =
+        ["PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_", "OMPI_COMM_WORLD_", "MV2_COMM_WORLD_"];
+    name == CLAIM.as_bytes() || prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+pub fn find_launcher() -> Result<Launcher> {
+    if text("PMI_FD").is_some()
+        && let Some(socket) = launcher_socket(number("PMI_FD")?)
+    {
+        let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
+        if rank >= size {
+            return Err(wrong("PMI_RANK", "below PMI_SIZE"));
+        }
+        return Ok(if claim_socket(socket) { Launcher::Pmi1 { socket, rank, size } } else { Launcher::None });
+    }
+    if text(CLAIM) != Some(identity()) {
+        refuse_other_launchers()?;
+    }
+    Ok(Launcher::None)
+}
+
+/// Running alone under a launcher would make every process rank 0 of 1.
+fn refuse_other_launchers() -> Result<()> {
+    let refuse = |variable, launcher, mismatch: &str, cure| {
+        let value = text(variable).unwrap_or_default();
+        Err(Error::ForeignLauncher { variable, value, launcher, mismatch: mismatch.into(), cure })
+    };
+    let several = |variable| number::<u32>(variable).is_ok_and(|size| size > 1);
+    if text("PMI_FD").is_some() && several("PMI_SIZE") {
+        let mismatch = "the descriptor in PMI_FD, its connection to the launcher, was closed on the way";
+        return refuse("PMI_SIZE", "a launcher", mismatch, "make the script that starts it keep that open");
+    }
+    if text("PMI_PORT").is_some() {
+        let cure = "leave out -pmi-port, or start it with Weft's mpiexec";
+        return refuse("PMI_PORT", "another launcher", "Weft does not speak PMI over a port", cure);
+    }
+    match WORLD_SIZES.into_iter().find(|(variable, ..)| several(variable)) {
+        Some((variable, launcher, cure)) => {
+            refuse(variable, launcher, "it offers no protocol that Weft's library speaks", cure)
+        }
+        None => Ok(()),
+    }
+}
+
+/// `None` when the descriptor was closed, or its number has gone to something that this process opened.
+fn launcher_socket(descriptor: RawFd) -> Option<BorrowedFd<'static>> {
+    // SAFETY: F_GETFD only reads the flags, and fails for a number that is not open.
+    if descriptor < 0 || unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0 {
+        return None;
+    }
+    // SAFETY: it is open, and is kept past this function only if it is the launcher's, which is never closed.
+    let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
+    let local_stream = sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX)
+        && sockopt::socket_type(socket) == Ok(SocketType::STREAM);
+    // Launchers make it with socketpair, so the other end has no name and belongs to another process.
+    let peer = rustix::net::getpeername(socket).ok().flatten().filter(|_| local_stream)?;
+    let unnamed = peer.addr_len() as usize <= size_of::<libc::sa_family_t>();
+    // rustix cannot express the pid of zero that a launcher outside this container has.
+    let (mut maker, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
+    // SAFETY: `length` is the size of `maker`.
+    unsafe {
+        libc::getsockopt(
+            descriptor,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut maker).cast(),
+            &mut length,
+        )
+    };
+    (unnamed && maker.pid != getpid().as_raw_pid()).then_some(socket)
+}
+
+/// False when another living process is already this rank.
+fn claim_socket(socket: BorrowedFd) -> bool {
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(&socket);
+    // SAFETY: F_GETOWN takes no argument, and the descriptor is open.
+    let owner = Pid::from_raw(unsafe { libc::fcntl(descriptor, libc::F_GETOWN) }.max(0));
+    if owner.is_some_and(|owner| owner != getpid() && test_kill_process(owner).is_ok()) {
+        return false;
+    }
+    // SAFETY: both take an integer. The owner gets no signals, since the socket is not asynchronous.
+    unsafe {
+        libc::fcntl(descriptor, libc::F_SETOWN, getpid().as_raw_pid());
+        libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+    }
+    claim_variables();
+    true
+}
+
+fn claim_variables() {
+    // SAFETY: this runs in MPI_Init, which programs must expect to change the environment as every MPI's does.
+    unsafe { env::set_var(CLAIM, identity()) }
+}
+
+fn identity() -> String {
+    let variables = ["PMI_FD", "PMI_RANK", "PMIX_NAMESPACE", "PMIX_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID"];
+    variables.map(|variable| text(variable).unwrap_or_default()).join(":")
+}
+
+fn text(variable: &str) -> Option<String> {
+    env::var(variable).ok().filter(|value| !value.is_empty())
+}
+
+fn number<T: std::str::FromStr>(variable: &'static str) -> Result<T> {
+    text(variable).and_then(|value| value.parse().ok()).ok_or_else(|| wrong(variable, "a whole number"))
+}
+
+fn wrong(variable: &'static str, expected: &'static str) -> Error {
+    Error::Variable { variable, value: text(variable).unwrap_or_default(), expected }
+}

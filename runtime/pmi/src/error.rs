@@ -1,0 +1,35 @@
+use std::io;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(
+        "{variable}={value} says that this process is one of several started by {launcher}, \
+         but {mismatch}; {cure}, or unset {variable} to run it alone"
+    )]
+    ForeignLauncher {
+        variable: &'static str,
+        value: String,
+        launcher: &'static str,
+        mismatch: String,
+        cure: &'static str,
+    },
+    #[error(
+        "the launcher set {variable} to {value:?}, which is not {expected}; start the program with Weft's mpiexec"
+    )]
+    Variable { variable: &'static str, value: String, expected: &'static str },
+    #[error("the connection to the launcher is lost: {0}")]
+    Lost(#[from] io::Error),
+    #[error("the launcher answered {request} with {answer:?}")]
+    Refused { request: String, answer: String },
+    #[error("{0:?} is not a PMI-1 message")]
+    Malformed(String),
+    #[error("rank {rank} published nothing under {key:?} before the last barrier")]
+    Missing { rank: u32, key: String },
+    #[error("this process is a fork of a rank and cannot use that rank's connection to the launcher")]
+    Forked,
+    #[error("the connection to the launcher has been finalized")]
+    Finalized,
+}

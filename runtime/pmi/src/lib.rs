@@ -1,0 +1,17 @@
+//! How a rank finds its job. [`Client`] is the rank's half and [`Server`] the launcher's.
+//!
+//! The wire protocol is PMI-1, which MPICH's Hydra and Slurm's `pmi2` plugin also speak.
+
+mod client;
+mod environment;
+mod error;
+mod mapping;
+mod pmi1;
+mod server;
+mod wire;
+
+pub use client::{Client, abort_status};
+pub use environment::is_launcher_variable;
+pub use error::{Error, Result};
+pub use server::{Entry, Job, Request, Server};
+pub use wire::LONGEST_LINE;

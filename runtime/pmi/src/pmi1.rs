@@ -1,0 +1,166 @@
+//! The rank's end of a PMI-1 connection. Slurm reads one request at a time, so each waits for its answer.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{SendFlags, send};
+
+use crate::client::{Backend, World};
+use crate::wire::{LONGEST_LINE, Message, from_hex, malformed, to_hex};
+use crate::{Error, Result, mapping};
+
+/// Hydra and Slurm read a request into a buffer of 1,024 bytes.
+const LONGEST_REQUEST: usize = 1000;
+
+pub struct Connection {
+    socket: BorrowedFd<'static>,
+    rank: u32,
+    store: String,
+    longest_value: usize,
+    answer: Vec<u8>,
+}
+
+impl Connection {
+    pub fn open(socket: BorrowedFd<'static>, rank: u32, size: u32) -> Result<(Self, World)> {
+        let mut connection =
+            Connection { socket, rank, store: String::new(), longest_value: 0, answer: Vec::new() };
+        connection.call("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+
+        // Weft's launcher puts every fact into its greeting, which saves five round trips.
+        let greeting = connection.answer.clone();
+        let greeting = Message::parse(&greeting)?;
+        connection.store = connection.fact(greeting, "kvsname", "my_kvsname")?;
+        connection.longest_value = connection.fact(greeting, "vallen_max", "maxes")?;
+        let app_number: i64 = connection.fact(greeting, "appnum", "appnum")?;
+        let universe_size: i64 = connection.fact(greeting, "size", "universe_size")?;
+        let placement = match greeting.field(mapping::KEY) {
+            Some(text) => Some(text.into()),
+            None => connection.get_word(mapping::KEY)?,
+        };
+        let world = World {
+            rank,
+            size,
+            app_number: app_number.try_into().ok(),
+            universe_size: universe_size.try_into().unwrap_or(size),
+            hosts: placement.and_then(|text| mapping::parse(&text, size)).unwrap_or_default(),
+        };
+        Ok((connection, world))
+    }
+
+    fn fact<T: std::str::FromStr>(&mut self, greeting: Message, field: &str, topic: &str) -> Result<T> {
+        greeting.required(field).or_else(|_| self.call(&format!("cmd=get_{topic}"), topic)?.required(field))
+    }
+
+    fn get_word(&mut self, key: &str) -> Result<Option<String>> {
+        let answer = self.ask(&format!("cmd=get kvsname={} key={key}", self.store), "get_result")?;
+        answer.succeeded().then(|| answer.required("value")).transpose()
+    }
+
+    fn call(&mut self, request: &str, expected: &str) -> Result<Message<'_>> {
+        if !self.ask(request, expected)?.succeeded() {
+            return Err(self.refusal(request));
+        }
+        Message::parse(&self.answer)
+    }
+
+    fn ask(&mut self, request: &str, expected: &str) -> Result<Message<'_>> {
+        self.send(request)?;
+        self.receive()?;
+        let answer = Message::parse(&self.answer)?;
+        if answer.command == expected { Ok(answer) } else { Err(self.refusal(request)) }
+    }
+
+    /// Names only the command: the rest of a request may hold the job's secret.
+    fn refusal(&self, request: &str) -> Error {
+        let answer = String::from_utf8_lossy(&self.answer).trim_end().into();
+        Error::Refused { request: request.split(' ').next().unwrap_or_default().into(), answer }
+    }
+
+    fn send(&self, request: &str) -> io::Result<()> {
+        let line = format!("{request}\n");
+        let mut rest = line.as_bytes();
+        while !rest.is_empty() {
+            rest =
+                &rest[self.when_ready(PollFlags::OUT, || send(self.socket, rest, SendFlags::NOSIGNAL))?..];
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self) -> Result<()> {
+        self.answer.clear();
+        let mut piece = [0; 2048];
+        while !self.answer.ends_with(b"\n") {
+            match self.when_ready(PollFlags::IN, || rustix::io::read(self.socket, &mut piece))? {
+                0 => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it has ended").into()),
+                _ if self.answer.len() > LONGEST_LINE => return Err(malformed(&self.answer)),
+                count => self.answer.extend_from_slice(&piece[..count]),
+            }
+        }
+        Ok(())
+    }
+
+    /// The launcher decides whether the socket blocks.
+    fn when_ready(
+        &self,
+        ready: PollFlags,
+        mut transfer: impl FnMut() -> Result<usize, Errno>,
+    ) -> io::Result<usize> {
+        loop {
+            match retry_on_intr(&mut transfer) {
+                Err(Errno::AGAIN) => retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, ready)], None))?,
+                result => return Ok(result?),
+            };
+        }
+    }
+}
+
+/// A value is stored as numbered parts, each starting with `+` if another follows and `.` if not.
+impl Backend for Connection {
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        let mut rest = value;
+        for part in 0.. {
+            let head = format!("cmd=put kvsname={} key={}-{part}-{key} value=", self.store, self.rank);
+            let room = self.longest_value.min(LONGEST_REQUEST.saturating_sub(head.len()));
+            let (now, later) = rest.split_at(rest.len().min((room.saturating_sub(2) / 2).max(1)));
+            let mark = if later.is_empty() { '.' } else { '+' };
+            self.call(&format!("{head}{mark}{}", to_hex(now)), "put_result")?;
+            if later.is_empty() {
+                break;
+            }
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {
+        let mut value = Vec::new();
+        for part in 0.. {
+            let Some(word) = self.get_word(&format!("{rank}-{part}-{key}"))? else { return Ok(None) };
+            let bytes = word.strip_prefix(['+', '.']).and_then(from_hex);
+            value.extend(bytes.ok_or_else(|| malformed(&self.answer))?);
+            if word.starts_with('.') {
+                break;
+            }
+        }
+        Ok(Some(value))
+    }
+
+    fn barrier(&mut self) -> Result<()> {
+        self.call("cmd=barrier_in", "barrier_out").map(drop)
+    }
+
+    fn lifeline(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.socket)
+    }
+
+    fn abort(&mut self, status: i32) {
+        // The process exits with this status next, which tells a launcher that missed the message.
+        let _ = self.send(&format!("cmd=abort exitcode={status}"));
+    }
+
+    fn finalize(&mut self) -> Result<()> {
+        self.call("cmd=finalize", "finalize_ack").map(drop)
+    }
+}

@@ -1,0 +1,100 @@
+//! The launcher's half, without any I/O. Each host has one server, with its own copy of the published values.
+
+use std::collections::BTreeMap;
+
+use crate::wire::Message;
+use crate::{Result, mapping};
+
+/// The limits that Hydra and Slurm announce, which MPICH's client sizes its buffers by.
+const LIMITS: &str = "kvsname_max=256 keylen_max=64 vallen_max=1024";
+const LONGEST_MAPPING: usize = 900;
+
+pub struct Job<'a> {
+    /// One word.
+    pub name: &'a str,
+    pub universe_size: u32,
+    /// The host of each rank, numbered from zero.
+    pub hosts: &'a [u32],
+}
+
+/// A published key and its value.
+pub type Entry = (String, String);
+
+/// What a rank's line asks of the launcher. Each string is an answer to send to that rank.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Request {
+    Init(String),
+    Query(String),
+    /// Once every rank has asked, exchange the servers' new entries and answer [`Server::BARRIER_OVER`].
+    Barrier,
+    Finalize(String),
+    Abort(i32),
+}
+
+pub struct Server {
+    name: String,
+    universe_size: u32,
+    mapping: String,
+    values: BTreeMap<String, String>,
+    unshared: Vec<Entry>,
+}
+
+impl Server {
+    pub const BARRIER_OVER: &str = "cmd=barrier_out rc=0\n";
+
+    pub fn new(job: &Job) -> Server {
+        let mapping = mapping::format(job.hosts);
+        let listed = (mapping.len() <= LONGEST_MAPPING).then(|| (mapping::KEY.into(), mapping.clone()));
+        let values = listed.into_iter().collect();
+        Server {
+            name: job.name.into(),
+            universe_size: job.universe_size,
+            mapping,
+            values,
+            unshared: Vec::new(),
+        }
+    }
+
+    /// Takes one line from a rank that runs the program numbered `app_number`.
+    pub fn handle(&mut self, line: &[u8], app_number: u32) -> Result<Request> {
+        let Server { name, universe_size, mapping, .. } = &*self;
+        let request = Message::parse(line)?;
+        let answer = match request.command {
+            "init" if request.field("pmi_version") == Some("1") => {
+                return Ok(Request::Init(format!(
+                    "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1 kvsname={name} {LIMITS} \
+                     appnum={app_number} size={universe_size} {}={mapping}\n",
+                    mapping::KEY
+                )));
+            }
+            "init" => "response_to_init rc=1 pmi_version=1 pmi_subversion=1".into(),
+            "get_maxes" => format!("maxes rc=0 {LIMITS}"),
+            "get_appnum" => format!("appnum rc=0 appnum={app_number}"),
+            "get_universe_size" => format!("universe_size rc=0 size={universe_size}"),
+            "get_my_kvsname" => format!("my_kvsname rc=0 kvsname={name}"),
+            "put" => {
+                self.unshared.push((request.required("key")?, request.required("value")?));
+                "put_result rc=0".into()
+            }
+            "get" => match self.values.get(&request.required::<String>("key")?) {
+                Some(value) => format!("get_result rc=0 value={value}"),
+                None => "get_result rc=1 msg=key_not_found".into(),
+            },
+            "barrier_in" => return Ok(Request::Barrier),
+            "finalize" => return Ok(Request::Finalize("cmd=finalize_ack rc=0\n".into())),
+            "abort" => return Ok(Request::Abort(request.required("exitcode").unwrap_or(1))),
+            other => format!("{}_result rc=1 msg=not_supported", other.trim_end_matches("_name")),
+        };
+        Ok(Request::Query(format!("cmd={answer}\n")))
+    }
+
+    /// What this host's ranks have put since the last barrier.
+    pub fn take_new_entries(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.unshared)
+    }
+
+    /// Makes entries, from this host or another, visible to `get`.
+    pub fn publish(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        self.values.extend(entries);
+    }
+}
