@@ -1,0 +1,85 @@
+//! The compiler behind a wrapper: the variant's own, or the one that the user names.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::config::Config;
+use crate::error::Error;
+use crate::names::Language;
+
+/// Compilers of one family share a flag dialect, and have this in their names.
+const FORTRAN_FAMILIES: &[&str] = &["gfortran", "flang", "ifx", "ifort", "nvfortran"];
+
+pub struct Compiler {
+    /// Never empty.
+    pub words: Vec<OsString>,
+    variants_own: Vec<OsString>,
+}
+
+impl Compiler {
+    /// `from_option` is an option such as `-cc=` with its value, which beats the variable.
+    pub fn choose(
+        config: &Config,
+        language: Language,
+        from_option: Option<(&'static str, OsString)>,
+    ) -> Result<Compiler, Error> {
+        let variants_own: Vec<_> = config.compiler(language).iter().map(OsString::from).collect();
+        let from_variable = || Some((language.variable(), env::var_os(language.variable())?));
+        let mut words = match from_option.or_else(from_variable) {
+            Some((source, command)) => split(command).ok_or(Error::UnclosedQuote { source })?,
+            None => Vec::new(),
+        };
+        if words.is_empty() {
+            words.clone_from(&variants_own);
+        }
+        if words.is_empty() {
+            return Err(Error::NoCompiler { language, variant: config.variant.clone() });
+        }
+        Ok(Compiler { words, variants_own })
+    }
+
+    pub fn takes_variants_fortran_flags(&self) -> bool {
+        let family = fortran_family(&self.words);
+        self.words == self.variants_own || (family.is_some() && family == fortran_family(&self.variants_own))
+    }
+
+    /// What to say if the call fails, where one compiler is about to read another's Fortran modules.
+    pub fn module_mismatch_note(&self, sources: &[PathBuf]) -> Option<String> {
+        let replaced = !self.variants_own.is_empty() && self.words != self.variants_own;
+        (replaced && sources.iter().any(|source| uses_mpi_module(source))).then(|| {
+            format!(
+                "MPI's Fortran modules were built by {}, and this call used {}. If it could not read them, \
+                 load the variant built with that compiler, or include 'mpif.h'.",
+                self.variants_own.join(" ".as_ref()).display(),
+                self.words.join(" ".as_ref()).display(),
+            )
+        })
+    }
+}
+
+/// A path with a space is one word; anything else is read as a shell would.
+fn split(command: OsString) -> Option<Vec<OsString>> {
+    if Path::new(&command).is_file() {
+        return Some(vec![command]);
+    }
+    Some(shlex::bytes::split(command.as_bytes())?.into_iter().map(OsString::from_vec).collect())
+}
+
+fn fortran_family(command: &[OsString]) -> Option<&'static str> {
+    let mut names = command.iter().filter_map(|word| Path::new(word).file_name()?.to_str());
+    names.find_map(|name| FORTRAN_FAMILIES.iter().copied().find(|family| name.contains(family)))
+}
+
+fn uses_mpi_module(source: &Path) -> bool {
+    let is_fortran = source.extension().is_some_and(|suffix| matches!(suffix.as_bytes(), [b'f' | b'F', ..]));
+    if !is_fortran || !source.is_file() {
+        return false;
+    }
+    let text = String::from_utf8_lossy(&fs::read(source).unwrap_or_default()).to_ascii_lowercase();
+    text.split(['\n', ';']).any(|statement| {
+        let mut names = statement.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|n| !n.is_empty());
+        names.next() == Some("use") && names.any(|name| name == "mpi" || name == "mpi_f08")
+    })
+}

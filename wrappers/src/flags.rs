@@ -1,0 +1,125 @@
+//! The flags that MPI adds to a call.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::arguments::{Arguments, Needs};
+use crate::compiler::Compiler;
+use crate::config::Rpath;
+use crate::error::Error;
+use crate::installation::Installation;
+use crate::names::Language;
+
+/// What the runtime's archive needs of the C library; a shared library records this itself.
+pub const SYSTEM_LIBRARIES: &[&str] = &["pthread", "dl", "rt", "m"];
+
+pub struct Flags<'a> {
+    pub installation: &'a Installation,
+    pub compiler: &'a Compiler,
+    pub arguments: &'a Arguments,
+}
+
+impl Flags<'_> {
+    /// The user's words come before MPI's paths and libraries, and after MPI's defaults, so that theirs win.
+    pub fn command(&self, needs: Needs) -> Result<Vec<OsString>, Error> {
+        let (compiles, links) = (needs != Needs::Nothing, needs == Needs::CompileAndLink);
+        let mut words = self.compiler.words.clone();
+        if links {
+            words.extend(self.dynamic_tag()?);
+        }
+        if compiles {
+            words.extend(self.dialect());
+        }
+        words.extend_from_slice(&self.arguments.options);
+        if compiles {
+            words.push(self.include());
+        }
+        if links {
+            words.extend(self.libraries()?);
+        }
+        words.extend_from_slice(&self.arguments.after_options);
+        Ok(words)
+    }
+
+    pub fn compile(&self) -> Vec<OsString> {
+        [self.dialect(), self.arguments.options.clone(), vec![self.include()]].concat()
+    }
+
+    /// Holds no dynamic tag: a build system puts these flags after its user's, where a tag would win.
+    pub fn link(&self) -> Result<Vec<OsString>, Error> {
+        Ok([self.arguments.options.clone(), self.libraries()?].concat())
+    }
+
+    fn include(&self) -> OsString {
+        joined("-I", &self.installation.include_folder())
+    }
+
+    fn dialect(&self) -> Vec<OsString> {
+        let Installation { wrapper, config, .. } = self.installation;
+        if wrapper.language == Language::Fortran && self.compiler.takes_variants_fortran_flags() {
+            config.fortran_flags.iter().map(OsString::from).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn libraries(&self) -> Result<Vec<OsString>, Error> {
+        let folder = self.installation.library_folder();
+        let mut words = vec![joined("-L", &folder)];
+        if self.rpath()? != Rpath::None {
+            words.extend(rpath_flags(&folder)?);
+        }
+        let mut libraries = self.installation.wrapper.libraries().to_vec();
+        if self.arguments.intent.links_statically {
+            // Left to itself, the linker would go on to take another MPI's archive.
+            let mut archives = libraries.iter().map(|name| folder.join(format!("lib{name}.a")));
+            if let Some(missing) = archives.find(|archive| !archive.is_file()) {
+                return Err(Error::NoArchive(missing));
+            }
+            libraries.extend(SYSTEM_LIBRARIES);
+        }
+        words.extend(libraries.iter().map(|name| format!("-l{name}").into()));
+        Ok(words)
+    }
+
+    fn rpath(&self) -> Result<Rpath, Error> {
+        // A static position-independent program with a library path crashes before `main`.
+        if self.arguments.no_rpath || self.arguments.intent.links_statically {
+            return Ok(Rpath::None);
+        }
+        match env::var_os("WEFT_RPATH").filter(|policy| !policy.is_empty()) {
+            Some(policy) => policy.to_string_lossy().parse().map_err(Error::RpathVariable),
+            None => Ok(self.installation.config.rpath),
+        }
+    }
+
+    fn dynamic_tag(&self) -> Result<Option<OsString>, Error> {
+        let chosen = self.arguments.intent.chooses_dynamic_tags
+            || self.compiler.words.iter().any(|word| word.as_bytes().ends_with(b"able-new-dtags"));
+        Ok(match self.rpath()? {
+            Rpath::Runpath if !chosen => Some("-Wl,--enable-new-dtags".into()),
+            Rpath::Rpath if !chosen => Some("-Wl,--disable-new-dtags".into()),
+            _ => None,
+        })
+    }
+}
+
+fn rpath_flags(folder: &Path) -> Result<Vec<OsString>, Error> {
+    let bytes = folder.as_os_str().as_bytes();
+    if bytes.contains(&b':') {
+        Err(Error::ColonInPrefix(folder.into()))
+    } else if bytes.contains(&b',') {
+        Ok(vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder.into()])
+    } else {
+        Ok(vec![joined("-Wl,-rpath,", folder)])
+    }
+}
+
+/// One word: build systems lose a path that stands apart from its option.
+fn joined(option: &str, path: &Path) -> OsString {
+    let mut word = OsString::from(option);
+    word.push(path);
+    word
+}

@@ -1,0 +1,92 @@
+//! One call of a wrapper: answer a query, or become the compiler.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use crate::arguments::{Arguments, Needs};
+use crate::compiler::Compiler;
+use crate::error::Error;
+use crate::flags::Flags;
+use crate::installation::Installation;
+use crate::names::Language;
+use crate::query::{HELP, Query};
+use crate::quoting;
+
+/// Counts the wrappers above this one. A few are legitimate, as when a profiler's wrapper sits between.
+const DEPTH_VARIABLE: &str = "_WEFT_WRAPPER_DEPTH";
+const DEEPEST: u32 = 8;
+
+/// Returns only where the compiler has not replaced this process.
+pub fn run(called_as: &Path, words: Vec<OsString>) -> Result<ExitCode, Error> {
+    let installation = Installation::find(called_as)?;
+    let Installation { wrapper, config, .. } = &installation;
+    let mut arguments = Arguments::parse(words, wrapper.language)?;
+    let compiler = Compiler::choose(config, wrapper.language, arguments.compiler.take())?;
+    let flags = Flags { installation: &installation, compiler: &compiler, arguments: &arguments };
+
+    if let Some(query) = arguments.query {
+        return print_line(answer(query, &flags)?).map(|()| ExitCode::SUCCESS);
+    }
+    if arguments.intent.verbose && !arguments.intent.has_input() {
+        // The shape of MPICH's line, which configure scripts cut the version from.
+        print_line(format!("{} for Weft version {}", wrapper.name, config.version).into())?;
+    }
+    let failure_note = match wrapper.language {
+        Language::Fortran => compiler.module_mismatch_note(&arguments.intent.files),
+        _ => None,
+    };
+    let failure_note = failure_note.map(|note| format!("{}: note: {note}", wrapper.name));
+    start(&flags.command(arguments.intent.needs())?, wrapper.language, failure_note)
+}
+
+fn answer(query: Query, flags: &Flags) -> Result<Vec<u8>, Error> {
+    let installation = flags.installation;
+    let Installation { wrapper, config, .. } = installation;
+    let words = match query {
+        Query::Command => flags.command(flags.arguments.intent.needs_when_shown())?,
+        Query::CompileCommand => flags.command(Needs::Compile)?,
+        Query::LinkCommand => flags.command(Needs::CompileAndLink)?,
+        Query::Compiler => flags.compiler.words.clone(),
+        Query::CompileFlags => flags.compile(),
+        Query::LinkFlags => flags.link()?,
+        Query::IncludeFolders => vec![installation.include_folder().into()],
+        Query::LibraryFolders => vec![installation.library_folder().into()],
+        Query::Libraries => wrapper.libraries().iter().map(OsString::from).collect(),
+        // Meson takes the first digits for the version, so `mpif90` cannot lead the line.
+        Query::Version => {
+            let language = wrapper.language.name();
+            return Ok(format!("Weft {} (Language: {language}) {}", config.version, config.variant).into());
+        }
+        Query::Help => return Ok(format!("Usage: {} [OPTION]... FILE...\n{HELP}", wrapper.name).into()),
+    };
+    Ok(quoting::join(&words))
+}
+
+fn print_line(mut line: Vec<u8>) -> Result<(), Error> {
+    line.push(b'\n');
+    match io::stdout().write_all(&line) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::Output(cause)),
+        _ => Ok(()),
+    }
+}
+
+fn start(words: &[OsString], language: Language, failure_note: Option<String>) -> Result<ExitCode, Error> {
+    let depth: u32 = env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+    if depth >= DEEPEST {
+        return Err(Error::CallsItself(language));
+    }
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env(DEPTH_VARIABLE, (depth + 1).to_string());
+    let cannot_start = |cause| Error::Start { program: words[0].clone().into(), language, cause };
+
+    let Some(note) = failure_note else { return Err(cannot_start(command.exec())) };
+    let status = command.status().map_err(cannot_start)?;
+    if !status.success() {
+        eprintln!("{note}");
+    }
+    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+}

@@ -1,0 +1,22 @@
+//! The wrapper compiler: what an installer writes for it, and how it turns a user's arguments into a
+//! compiler's.
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod compiler;
+mod config;
+mod error;
+mod flags;
+mod installation;
+mod invocation;
+mod names;
+mod pkg_config;
+mod query;
+mod quoting;
+mod response_file;
+
+pub use config::{CONFIG_PATH, Config, ConfigError, Rpath};
+pub use error::Error;
+pub use invocation::run;
+pub use names::{Abi, Language, WRAPPERS, Wrapper};
+pub use pkg_config::PkgConfigFile;

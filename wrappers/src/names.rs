@@ -1,0 +1,85 @@
+//! The names that the one binary answers to.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cxx,
+    Fortran,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Abi {
+    Mpich,
+    Standard,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Wrapper {
+    pub name: &'static str,
+    pub language: Language,
+    pub abi: Abi,
+}
+
+pub const WRAPPERS: &[Wrapper] = &[
+    Wrapper { name: "mpicc", language: Language::C, abi: Abi::Mpich },
+    Wrapper { name: "mpicxx", language: Language::Cxx, abi: Abi::Mpich },
+    Wrapper { name: "mpic++", language: Language::Cxx, abi: Abi::Mpich },
+    Wrapper { name: "mpifort", language: Language::Fortran, abi: Abi::Mpich },
+    Wrapper { name: "mpif90", language: Language::Fortran, abi: Abi::Mpich },
+    Wrapper { name: "mpif77", language: Language::Fortran, abi: Abi::Mpich },
+    Wrapper { name: "mpicc_abi", language: Language::C, abi: Abi::Standard },
+    Wrapper { name: "mpicxx_abi", language: Language::Cxx, abi: Abi::Standard },
+];
+
+impl Wrapper {
+    /// Also accepts a suffix such as Debian's alternatives use: `mpicc.weft`.
+    pub fn named(file_name: &str) -> Option<Wrapper> {
+        let stem = file_name.split('.').next()?;
+        WRAPPERS.iter().copied().find(|wrapper| wrapper.name == stem)
+    }
+
+    /// Relative to the prefix.
+    pub fn include_folder(self) -> &'static str {
+        match self.abi {
+            Abi::Mpich => "include",
+            Abi::Standard => "include/mpi_abi",
+        }
+    }
+
+    /// In link order, as `-l` takes them.
+    pub fn libraries(self) -> &'static [&'static str] {
+        match (self.abi, self.language) {
+            (Abi::Standard, _) => &["mpi_abi"],
+            (Abi::Mpich, Language::Fortran) => &["mpifort", "mpi"],
+            (Abi::Mpich, _) => &["mpi"],
+        }
+    }
+}
+
+impl Language {
+    pub fn name(self) -> &'static str {
+        match self {
+            Language::C => "C",
+            Language::Cxx => "C++",
+            Language::Fortran => "Fortran",
+        }
+    }
+
+    /// The variable that replaces this language's compiler.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Language::C => "WEFT_CC",
+            Language::Cxx => "WEFT_CXX",
+            Language::Fortran => "WEFT_FC",
+        }
+    }
+
+    /// MPICH's and Intel's options that do the same.
+    pub(crate) fn options(self) -> &'static [&'static str] {
+        match self {
+            Language::C => &["-cc="],
+            Language::Cxx => &["-cxx="],
+            Language::Fortran => &["-fc=", "-f90=", "-f77="],
+        }
+    }
+}

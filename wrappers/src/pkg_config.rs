@@ -1,0 +1,55 @@
+//! The pkg-config files, which give a wrapper's flags without running it.
+
+use crate::config::{Config, Rpath};
+use crate::flags::SYSTEM_LIBRARIES;
+use crate::names::{Language, Wrapper};
+
+/// Each package, and the wrapper that it stands for.
+const PACKAGES: &[(&str, &str)] = &[
+    ("weft", "mpicc"),
+    ("mpi", "mpicc"),
+    ("mpi-c", "mpicc"),
+    ("mpi-cxx", "mpicxx"),
+    ("mpi-fort", "mpifort"),
+    ("mpi-abi", "mpicc_abi"),
+    // Meson 1.0 asks for these before it tries any wrapper, and would find the system's Open MPI.
+    ("ompi-c", "mpicc"),
+    ("ompi-cxx", "mpicxx"),
+    ("ompi-fort", "mpifort"),
+];
+
+#[derive(Debug)]
+pub struct PkgConfigFile {
+    /// Relative to the variant's prefix.
+    pub path: String,
+    /// The context for `templates/mpi.pc.tera`.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Config {
+    pub fn pkg_config_files(&self) -> Vec<PkgConfigFile> {
+        let files = PACKAGES.iter().filter_map(|(package, name)| {
+            let wrapper = self.wrappers().find(|wrapper| wrapper.name == *name)?;
+            let path = format!("lib/pkgconfig/{package}.pc");
+            Some(PkgConfigFile { path, variables: self.pkg_config_variables(wrapper) })
+        });
+        files.collect()
+    }
+
+    fn pkg_config_variables(&self, wrapper: Wrapper) -> Vec<(&'static str, String)> {
+        let link =
+            |names: &[&str]| names.iter().map(|name| format!("-l{name}")).collect::<Vec<_>>().join(" ");
+        let flags = if wrapper.language == Language::Fortran { &self.fortran_flags[..] } else { &[] };
+        let rpath = if self.rpath == Rpath::None { "" } else { "-Wl,-rpath,${libdir}" };
+        vec![
+            ("variant", self.variant.clone()),
+            ("version", self.version.clone()),
+            ("language", wrapper.language.name().into()),
+            ("include_folder", wrapper.include_folder().into()),
+            ("flags", flags.join(" ")),
+            ("rpath", rpath.into()),
+            ("libraries", link(wrapper.libraries())),
+            ("system_libraries", link(SYSTEM_LIBRARIES)),
+        ]
+    }
+}

@@ -1,0 +1,229 @@
+//! The real binary in a prefix of its own, over a compiler that only prints its arguments.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use tempfile::TempDir;
+use weft_wrapper::{CONFIG_PATH, Config, WRAPPERS};
+
+struct Prefix {
+    scratch: TempDir,
+    path: PathBuf,
+}
+
+impl Prefix {
+    fn new(folder: &str) -> Prefix {
+        let scratch = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let path = scratch.path().canonicalize().unwrap().join(folder);
+        for folder in ["bin", "lib", "share/weft"] {
+            fs::create_dir_all(path.join(folder)).unwrap();
+        }
+        fs::hard_link(env!("CARGO_BIN_EXE_weft-wrapper"), path.join("bin/mpicc")).unwrap();
+        for wrapper in &WRAPPERS[1..] {
+            symlink("mpicc", path.join("bin").join(wrapper.name)).unwrap();
+        }
+        let recorder = |name: &str| vec!["printf".into(), "%s|".into(), name.into()];
+        let config = Config {
+            variant: "weft-1.2.3-gcc12-nocuda-tcp".into(),
+            version: "1.2.3".into(),
+            cc: recorder("cc"),
+            cxx: recorder("c++"),
+            fc: recorder("gfortran-12"),
+            fortran_flags: vec!["-fgnu-only".into()],
+            ..Config::default()
+        };
+        fs::write(path.join(CONFIG_PATH), config.render().unwrap()).unwrap();
+        Prefix { scratch, path }
+    }
+
+    /// Runs a shell line with the wrappers on `PATH`.
+    fn run(&self, line: &str) -> Output {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", line]).current_dir(&self.scratch).env_clear();
+        shell.env("PATH", format!("{}/bin:/usr/bin:/bin", self.path.display())).output().unwrap()
+    }
+
+    /// Standard output, with `P` for the prefix.
+    fn says(&self, line: &str) -> String {
+        let output = self.run(line);
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap().trim_end().replace(self.path.to_str().unwrap(), "P")
+    }
+
+    fn assert_refuses(&self, line: &str, status: i32, cause: &str) {
+        let output = self.run(line);
+        assert_eq!(output.status.code(), Some(status), "{line}: {output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{line}: {output:?}");
+    }
+}
+
+const TAG: &str = "-Wl,--enable-new-dtags";
+const LINK: &str = "-LP/lib|-Wl,-rpath,P/lib|-lmpi|";
+
+fn recorded(arguments: &str) -> String {
+    arguments.split_whitespace().map(|word| format!("{word}|")).collect()
+}
+
+#[test]
+fn calls_without_input_get_no_flags() {
+    let prefix = Prefix::new("p");
+    prefix.says("echo --version > version.rsp");
+    #[rustfmt::skip]
+    let calls = [
+        "", "--version", "-V", "--help", "-dumpversion", "-dumpmachine", "-print-search-dirs",
+        "-print-prog-name=ld", "-print-file-name=libc.so", "-O2", "-c", "-Wl,--version", "-o x",
+        "@version.rsp", "a.c -o",
+    ];
+    for call in calls {
+        assert_eq!(prefix.says(&format!("mpicc {call}")), format!("cc|{}", recorded(call)));
+    }
+    assert_eq!(prefix.says("mpicc -v"), "mpicc for Weft version 1.2.3\ncc|-v|");
+}
+
+#[test]
+fn calls_that_stop_before_linking_get_only_the_include_path() {
+    let prefix = Prefix::new("p");
+    prefix.says("echo -c > inner.rsp; echo a.c @inner.rsp > compile.rsp");
+    #[rustfmt::skip]
+    let calls = [
+        "-c a.c", "-E a.c", "-S a.c", "-M a.c", "-MM a.c", "-MD -c a.c", "-MMD -MF a.d -c a.c",
+        "-fsyntax-only a.c", "-r a.o", "-E -", "-E -dM -xc -", "-c -xc -", "--compile a.c", "@compile.rsp",
+        "a.h", "-x c-header a.inc", "-static -c a.c",
+    ];
+    for call in calls {
+        assert_eq!(prefix.says(&format!("mpicc {call}")), format!("cc|{}-IP/include|", recorded(call)));
+    }
+    assert_eq!(prefix.says("mpicc -c -- -a.c"), "cc|-c|-IP/include|--|-a.c|");
+}
+
+#[test]
+fn calls_that_link_get_mpi_after_the_users_paths_and_objects() {
+    let prefix = Prefix::new("p");
+    prefix.says("echo a.o > link.rsp");
+    #[rustfmt::skip]
+    let calls = [
+        "a.c", "a.o -o a", "-v a.c", "--version a.c", "-MD a.c", "-shared a.o", "-x c -", "-xc -", "@link.rsp",
+        "-lfoo", "a.c -o -c", "a.c -Xlinker -S", "a.c -Xlinker -E", "-### a.c", "a.c -lmpi", "-x c a.h",
+        "-I/x -L/x a.c -lfoo", "a.c -o -show", "-Wl,--whole-archive,a.a",
+    ];
+    for call in calls {
+        let expected = format!("cc|{TAG}|{}-IP/include|{LINK}", recorded(call));
+        assert_eq!(prefix.says(&format!("mpicc {call}")), expected);
+    }
+}
+
+#[test]
+fn a_static_link_takes_the_prefixs_archive_or_is_refused() {
+    let prefix = Prefix::new("p");
+    prefix.assert_refuses("mpicc -static a.c", 1, "lib/libmpi.a is not installed");
+    prefix.says("touch p/lib/libmpi.a");
+    let expected = "cc|-static|a.c|-IP/include|-LP/lib|-lmpi|-lpthread|-ldl|-lrt|-lm|";
+    assert_eq!(prefix.says("mpicc -static a.c"), expected);
+}
+
+#[test]
+fn both_query_dialects_are_answered() {
+    let prefix = Prefix::new("p");
+    let link = "-LP/lib -Wl,-rpath,P/lib -lmpi";
+    let whole = format!("gcc {TAG} -IP/include {link}");
+    let answers: &[(&[&str], &str)] = &[
+        (&["-show", "--show", "-showme", "--showme", "-link-info", "-link_info"], &whole),
+        (&["-compile-info", "-compile_info"], "gcc -IP/include"),
+        (&["-show -c"], "gcc -c -IP/include"),
+        (&["-showme:compile", "--showme:compile", "-show-compile-info"], "-IP/include"),
+        (&["-showme:link", "--showme:link", "-show-link-info"], link),
+        (&["--showme:command", "-showme:command -showme:libs"], "gcc"),
+        (&["--showme:incdirs"], "P/include"),
+        (&["--showme:libdirs"], "P/lib"),
+        (&["--showme:libs"], "mpi"),
+        (&["--showme:version"], "Weft 1.2.3 (Language: C) weft-1.2.3-gcc12-nocuda-tcp"),
+    ];
+    for (queries, answer) in answers {
+        for query in *queries {
+            assert_eq!(prefix.says(&format!("WEFT_CC=gcc mpicc {query}")), *answer, "{query}");
+        }
+    }
+    assert!(prefix.says("mpicc --showme:help").starts_with("Usage: mpicc"));
+    prefix.assert_refuses("mpicc --showme:libs_static", 2, "-showme:help");
+}
+
+#[test]
+fn each_name_has_its_language_and_abi() {
+    let prefix = Prefix::new("p");
+    prefix.says("ln -s p/bin/mpic++ mpiCC; ln -s ../../mpiCC p/bin/site-cxx; ln -s mpicc p/bin/mpif90.weft");
+    let expected: &[(&[&str], &str, &str)] = &[
+        (&["mpicxx", "mpic++", "./mpiCC", "site-cxx"], "c++|-c|a|-IP/include|", "mpi"),
+        (
+            &["mpifort", "mpif90", "mpif77", "mpif90.weft"],
+            "gfortran-12|-fgnu-only|-c|a|-IP/include|",
+            "mpifort mpi",
+        ),
+        (&["mpicc_abi"], "cc|-c|a|-IP/include/mpi_abi|", "mpi_abi"),
+        (&["mpicxx_abi"], "c++|-c|a|-IP/include/mpi_abi|", "mpi_abi"),
+    ];
+    for (names, compile, libraries) in expected {
+        for name in *names {
+            assert_eq!(prefix.says(&format!("{name} -c a")), *compile);
+            assert_eq!(prefix.says(&format!("{name} -showme:libs")), *libraries);
+        }
+    }
+    prefix.assert_refuses("ln p/bin/mpicc p/bin/other; other", 2, "one of mpicc, mpicxx");
+    prefix.assert_refuses("ln p/bin/mpicc mpicc; ./mpicc", 2, "link to it, do not copy it");
+}
+
+#[test]
+fn arguments_arrive_byte_for_byte_directly_and_through_the_shown_line() {
+    let prefix = Prefix::new("a b,é");
+    let words = r#"'-DA="a b"' "-DB='c'" '-DC=$HOME `id` a\b' '' a.c"#;
+    let expected = format!(
+        r#"cc|{TAG}|-DA="a b"|-DB='c'|-DC=$HOME `id` a\b||a.c|-IP/include|-LP/lib|-Xlinker|-rpath|-Xlinker|P/lib|-lmpi|"#
+    );
+    assert_eq!(prefix.says(&format!("mpicc {words}")), expected);
+    assert_eq!(prefix.says(&format!("mpicc -show {words} | sh")), expected);
+}
+
+#[test]
+fn the_user_chooses_the_library_path_policy() {
+    let prefix = Prefix::new("p");
+    let old_tags = format!("cc|-Wl,--disable-new-dtags|a.o|-IP/include|{LINK}");
+    assert_eq!(prefix.says("mpicc -Wl,--disable-new-dtags a.o"), old_tags);
+    assert_eq!(prefix.says("WEFT_RPATH=rpath mpicc a.o"), old_tags);
+    for line in ["WEFT_RPATH=none mpicc a.o", "mpicc -norpath a.o"] {
+        assert_eq!(prefix.says(line), "cc|a.o|-IP/include|-LP/lib|-lmpi|");
+    }
+    prefix.assert_refuses("WEFT_RPATH=off mpicc a.o", 2, "use runpath, rpath or none");
+    prefix.assert_refuses("mv p a:b; a:b/bin/mpicc a.o", 1, "rename the folder");
+}
+
+#[test]
+fn the_user_chooses_the_compiler() {
+    let prefix = Prefix::new("p");
+    assert_eq!(prefix.says("WEFT_CC='echo -m64' mpicc -O2"), "-m64 -O2");
+    assert_eq!(prefix.says("WEFT_CC=false mpicc -cc=echo -O2"), "-O2");
+    assert_eq!(prefix.says("WEFT_CC= WEFT_CXX=false mpicc"), "cc|");
+    assert_eq!(prefix.says("ln -s /bin/echo 'my cc'; WEFT_CXX='./my cc' mpicxx -O2"), "-O2");
+    prefix.assert_refuses("WEFT_CC=absent mpicc a.c", 127, "compiler absent");
+    prefix.assert_refuses("WEFT_CC=\"'cc\" mpicc a.c", 2, "WEFT_CC has a quote");
+    prefix.assert_refuses("WEFT_CC=mpicc mpicc a.c", 2, "the wrapper again");
+}
+
+#[test]
+fn the_compilers_fate_is_the_wrappers() {
+    let prefix = Prefix::new("p");
+    assert_eq!(prefix.run("exec mpicc -cc=\"sh -c 'exit 42'\" a.c").status.code(), Some(42));
+    assert_eq!(prefix.run("exec mpicc -cc=\"sh -c 'kill -9 \\$\\$'\" a.c").status.signal(), Some(9));
+}
+
+#[test]
+fn another_fortran_compiler_gets_no_foreign_flag_and_a_module_failure_names_both() {
+    let prefix = Prefix::new("p");
+    assert_eq!(prefix.says("WEFT_FC=flang-new mpifort -showme:compile"), "-IP/include");
+    assert_eq!(prefix.says("WEFT_FC=gfortran-11 mpifort -showme:compile"), "-fgnu-only -IP/include");
+    prefix.says("echo '  USE :: MPI' > module.f90; echo \"include 'mpif.h'\" > header.f90");
+    prefix.assert_refuses("WEFT_FC=false mpifort module.f90", 1, "gfortran-12, and this call used false");
+    assert_eq!(prefix.says("WEFT_FC=true mpifort module.f90"), "");
+    assert_eq!(prefix.run("WEFT_FC=false mpifort header.f90").stderr, b"");
+}
