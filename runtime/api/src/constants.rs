@@ -1,0 +1,42 @@
+//! Each ABI's constants.
+
+use crate::Abi;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Constant {
+    pub name: &'static str,
+    pub c_type: &'static str,
+    /// As C spells it: a number, or the name of a function.
+    pub value: &'static str,
+    /// What an error class means; empty for other constants.
+    pub meaning: &'static str,
+}
+
+impl Constant {
+    pub fn number(&self) -> Option<i64> {
+        match self.value.strip_prefix("0x") {
+            Some(digits) => u32::from_str_radix(digits, 16).ok().map(|bits| i64::from(bits as i32)),
+            None => self.value.parse().ok(),
+        }
+    }
+
+    /// `Comm` for a constant of type `MPI_Comm`, and so on for every handle type.
+    pub fn handle_type(&self) -> Option<&'static str> {
+        self.c_type.strip_prefix("MPI_").filter(|name| !name.ends_with('*') && *name != "Offset")
+    }
+}
+
+pub fn constants(abi: Abi) -> Vec<Constant> {
+    let rows = include_str!("../abi/constants.txt").lines();
+    rows.filter(|row| !row.is_empty() && !row.starts_with('#'))
+        .map(|mut row| {
+            let [name, c_type, mpich, standard] = [(); 4].map(|()| {
+                let (word, rest) = row.split_once(' ').unwrap_or((row, ""));
+                row = rest.trim_start();
+                word
+            });
+            Constant { name, c_type, value: if abi == Abi::Mpich { mpich } else { standard }, meaning: row }
+        })
+        .filter(|constant| constant.value != "-")
+        .collect()
+}

@@ -1,0 +1,134 @@
+//! What a parameter means. A kind's name is also the name of the function that checks and decodes it, or
+//! encodes it, in the C edge; its class is what a language binding needs to know.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Width {
+    Int,
+    Fint,
+    Aint,
+    Count,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// Its types in the ordinary form and in the large-count form.
+    Integer(Width, Width),
+    Logical,
+    /// A position in an array, which Fortran counts from one.
+    Index,
+    /// Three integers: first, last and stride.
+    Range,
+    /// Integers, or one of the sentinels `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY`.
+    Weights,
+    Double,
+    /// A handle of type `MPI_<name>`.
+    Handle(&'static str),
+    /// A status, by its C type.
+    Status(&'static str),
+    /// Memory of any type.
+    Buffer,
+    /// An address that MPI hands back through a `void *` parameter.
+    Pointer,
+    String,
+    /// A function of type `MPI_<name>`.
+    Callback(&'static str),
+    /// A callback whose large-count form has its own type.
+    CountingCallback(&'static str),
+    /// A word that MPI keeps for the caller: an attribute's value or a callback's state.
+    Opaque,
+    /// Part of C's command line, by its C type; other languages leave it out.
+    CommandLine(&'static str),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Kind {
+    pub name: &'static str,
+    pub class: Class,
+    pub passing: Passing,
+}
+
+/// How the C edge hands a parameter to the procedure's body.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Passing {
+    /// Inputs are decoded into arguments, and outputs are encoded from the body's result.
+    Value,
+    /// As `Value`, and checked against the call's communicator.
+    RankInComm,
+    /// The body gets a view of the caller's memory, whatever the direction.
+    View,
+    /// The body does not get it.
+    Ignored,
+}
+
+use Class::*;
+use Passing::*;
+use Width::{Aint, Count, Fint, Int};
+
+const INT: Class = Integer(Int, Int);
+
+const GROUPS: &[(Class, Passing, &[&str])] = &[
+    (INT, Value, &["int", "int_or_undefined", "length", "length_or_undefined", "small_count", "dimensions"]),
+    (INT, Value, &["rank", "tag", "tag_or_any", "color", "split_type", "comparison", "topology", "keyval"]),
+    (INT, Value, &["thread_level", "combiner", "order", "distribution", "distribution_block", "typeclass"]),
+    (INT, RankInComm, &["destination", "source", "root", "member"]),
+    (Integer(Fint, Fint), Value, &["fint"]),
+    (Integer(Int, Count), Value, &["count", "count_or_undefined", "extent_count", "offset", "size"]),
+    (Integer(Int, Aint), Value, &["displacement"]),
+    (Integer(Aint, Count), Value, &["byte_offset", "byte_size"]),
+    (Integer(Aint, Aint), Value, &["address"]),
+    (Integer(Count, Count), Value, &["large_count", "large_count_or_undefined", "large_offset"]),
+    (Logical, Value, &["logical"]),
+    (Index, Value, &["index"]),
+    (Range, Value, &["range"]),
+    (Weights, View, &["weights"]),
+    (Double, Value, &["double"]),
+    (Handle("Comm"), Value, &["comm", "comm_or_null", "leaders_comm"]),
+    (Handle("Comm"), Ignored, &["any_comm"]),
+    (Handle("Datatype"), Value, &["datatype"]),
+    (Handle("Errhandler"), Value, &["errhandler"]),
+    (Handle("Group"), Value, &["group"]),
+    (Handle("Info"), Value, &["info", "info_or_null"]),
+    (Handle("Message"), Value, &["message"]),
+    (Handle("Op"), Value, &["op"]),
+    (Handle("Request"), Value, &["request", "request_or_null"]),
+    (Handle("Request"), View, &["requests"]),
+    (Handle("Session"), Value, &["session"]),
+    (Status("MPI_Status"), View, &["status"]),
+    (Status("MPI_Fint"), View, &["fortran_status"]),
+    (Status("MPI_F08_status"), View, &["f08_status"]),
+    (Buffer, View, &["buffer", "bytes", "data", "partitioned", "attached"]),
+    (Buffer, View, &["operand", "blocks", "blocks_v", "blocks_w", "shares"]),
+    (Pointer, Value, &["pointer", "detached"]),
+    (String, Value, &["string"]),
+    (Opaque, Value, &["attribute", "extra_state"]),
+    (CountingCallback("User_function"), Value, &["user_function"]),
+    (Callback("Comm_errhandler_function"), Value, &["comm_errhandler_function"]),
+    (Callback("Session_errhandler_function"), Value, &["session_errhandler_function"]),
+    (Callback("Comm_copy_attr_function"), Value, &["comm_copy_attr_function"]),
+    (Callback("Comm_delete_attr_function"), Value, &["comm_delete_attr_function"]),
+    (Callback("Type_copy_attr_function"), Value, &["type_copy_attr_function"]),
+    (Callback("Type_delete_attr_function"), Value, &["type_delete_attr_function"]),
+    (Callback("Copy_function"), Value, &["copy_function"]),
+    (Callback("Delete_function"), Value, &["delete_function"]),
+    (Callback("Grequest_query_function"), Value, &["grequest_query_function"]),
+    (Callback("Grequest_free_function"), Value, &["grequest_free_function"]),
+    (Callback("Grequest_cancel_function"), Value, &["grequest_cancel_function"]),
+    (CommandLine("int *"), Ignored, &["argc"]),
+    (CommandLine("char ***"), Ignored, &["argv"]),
+    (CommandLine("int "), Ignored, &["argument_count"]),
+    (CommandLine("char **"), Ignored, &["arguments"]),
+];
+
+impl Kind {
+    pub fn named(wanted: &str) -> Option<Kind> {
+        GROUPS.iter().find_map(|&(class, passing, names)| {
+            names.iter().find(|name| **name == wanted).map(|name| Kind { name, class, passing })
+        })
+    }
+
+    /// Whether a procedure with such a parameter has a large-count form.
+    pub fn widens(&self) -> bool {
+        matches!(self.class, CountingCallback(_))
+            || matches!(self.class, Integer(small, large) if small != large)
+    }
+}

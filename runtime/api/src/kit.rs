@@ -1,0 +1,83 @@
+//! What the toolchain needs, beside the runtime's archives, to install a variant.
+
+use crate::table::procedures;
+use crate::{Abi, c};
+
+/// The transports between hosts that the runtime has. Shared memory is in every variant.
+pub const NETWORK_TRANSPORTS: &[&str] = &[];
+
+/// Symbols of the MPICH ABI that are not procedures.
+const MPICH_EXTRAS: &[&str] = &[
+    "MPI_UNWEIGHTED",
+    "MPI_WEIGHTS_EMPTY",
+    "MPI_F_STATUS_IGNORE",
+    "MPI_F_STATUSES_IGNORE",
+    "MPI_F08_STATUS_IGNORE",
+    "MPI_F08_STATUSES_IGNORE",
+    "MPIR_Dup_fn",
+];
+
+#[derive(Debug, Clone)]
+pub struct File {
+    pub path: &'static str,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Library {
+    Mpi,
+    MpiAbi,
+}
+
+impl Library {
+    pub fn soname(self) -> &'static str {
+        match self {
+            Library::Mpi => "libmpi.so.12",
+            Library::MpiAbi => "libmpi_abi.so.1",
+        }
+    }
+
+    /// The symbol that draws the entry points out of the archive.
+    pub fn anchor(self) -> &'static str {
+        "PMPI_Init"
+    }
+
+    pub fn exports(self) -> Vec<String> {
+        let (abi, extras) = match self {
+            Library::Mpi => (Abi::Mpich, MPICH_EXTRAS),
+            Library::MpiAbi => (Abi::Standard, &[][..]),
+        };
+        let procedures = procedures();
+        let functions =
+            procedures.iter().filter(|procedure| procedure.is_in(abi)).flat_map(|p| p.functions());
+        let twins = functions.flat_map(|function| [function.name(), format!("P{}", function.name())]);
+        twins.chain(extras.iter().map(ToString::to_string)).collect()
+    }
+
+    /// It names no version, as MPICH's libraries do not.
+    pub fn version_script(self) -> String {
+        format!("{{\nglobal:\n    {};\nlocal:\n    *;\n}};\n", self.exports().join(";\n    "))
+    }
+}
+
+/// Paths are relative to the variant's prefix.
+pub fn headers() -> Vec<File> {
+    vec![
+        File { path: "include/mpi.h", text: c::header(Abi::Mpich) },
+        File { path: "include/mpi_abi/mpi.h", text: c::header(Abi::Standard) },
+    ]
+}
+
+/// The C file that makes a variant what it is. The linker drops the transports that it does not name.
+pub fn variant_source(variant_name: &str, network_transports: &[&str]) -> String {
+    let name: String = variant_name.bytes().map(|byte| format!("{byte}, ")).collect();
+    let each =
+        |render: fn(&str) -> String| network_transports.iter().map(|name| render(name)).collect::<String>();
+    let declarations = each(|name| format!("extern const char weft_transport_{name}[];\n"));
+    let list = each(|name| format!("weft_transport_{name}, "));
+    format!(
+        "{declarations}\
+         const void *const weft_variant_transports[] = {{ {list}0 }};\n\
+         const unsigned char weft_variant_name[] = {{ {name}0 }};\n"
+    )
+}

@@ -1,0 +1,228 @@
+//! The exported functions. Each checks and decodes its arguments by kind, calls the procedure's body with
+//! safe values, and encodes the body's result into the outputs, in the order of the parameters.
+
+use crate::Abi;
+use crate::kinds::{Class, Passing, Width};
+use crate::procedure::{Access, Direction, Form, Function, Length, Parameter};
+use crate::table::procedures;
+
+pub fn entry_points(abi: Abi) -> String {
+    let procedures = procedures();
+    procedures
+        .iter()
+        .filter(|procedure| procedure.is_in(abi))
+        .flat_map(|p| p.functions())
+        .map(entry_point)
+        .collect()
+}
+
+fn entry_point(function: Function) -> String {
+    let Function { procedure, large } = function;
+    let name = function.name();
+    let signature = join(function.parameters().map(|p| format!("{}: {}", p.name, raw_type(p, large))));
+    let result = procedure.returns.as_ref().map_or("c_int", |kind| element_type(kind.class, large));
+    let body = match (procedure.access, &procedure.returns) {
+        (Access::Conversion, _) => format!("{} as _", procedure.parameters[0].name),
+        (_, Some(_)) => {
+            let arguments = join(function.parameters().map(|parameter| parameter.name.into()));
+            format!("calls::{}::{}({arguments})", procedure.chapter, procedure.body)
+        }
+        (access, None) => {
+            let (subject, statements) = (subject(function), Statements::of(function));
+            format!(
+                "call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{statements}}})"
+            )
+        }
+    };
+    // The weak alias lets a profiler define the `MPI_` name, even in a static link.
+    format!(
+        "#[unsafe(no_mangle)]\n\
+         pub unsafe extern \"C\" fn P{name}({signature}) -> {result} {{ {body} }}\n\
+         std::arch::global_asm!(\".weak {name}\", \".set {name}, {{0}}\", sym P{name});\n\n"
+    )
+}
+
+fn subject(function: Function) -> String {
+    let given = function.procedure.parameters.iter().find(|parameter| parameter.kind.name == "errhandler");
+    match (function.procedure.subject(), given) {
+        (Some(Parameter { name, kind, direction, .. }), _) => {
+            let variant = if kind.class == Class::Handle("Comm") { "Comm" } else { "Session" };
+            match direction {
+                Direction::In => format!("Subject::{variant}({name})"),
+                _ => format!(
+                    "unsafe {{ {name}.as_ref() }}.map_or(Subject::None, |it| Subject::{variant}(*it))"
+                ),
+            }
+        }
+        // A call that makes an object from nothing is given the handler for its own errors.
+        (None, Some(Parameter { name, direction: Direction::In, .. })) => {
+            format!("Subject::Errhandler({name})")
+        }
+        _ => "Subject::None".into(),
+    }
+}
+
+struct Statements<'a> {
+    function: Function<'a>,
+    before: Vec<String>,
+    arguments: Vec<String>,
+    results: Vec<String>,
+    after: Vec<String>,
+}
+
+impl<'a> Statements<'a> {
+    fn of(function: Function<'a>) -> String {
+        let procedure = function.procedure;
+        let mut this =
+            Statements { function, before: vec![], arguments: vec![], results: vec![], after: vec![] };
+        this.before.extend(function.parameters().map(|p| format!("let {0} = Arg::new({0:?}, {0});", p.name)));
+        this.arguments.extend(procedure.tells_width.then(|| function.large.to_string()));
+        // Ranks are checked against the communicator, so it comes first.
+        let comm = procedure.subject().filter(|subject| subject.kind.passing == Passing::Value);
+        this.before.extend(comm.map(|comm| this.decoding(comm)));
+        for parameter in &procedure.parameters {
+            this.add(parameter, comm.is_some_and(|comm| comm.name == parameter.name));
+        }
+
+        let form_arguments = usize::from(procedure.form == Some(Form::Persistent));
+        let arguments = this.arguments[..this.arguments.len() - form_arguments].join(", ");
+        let mut call = format!("calls::{}::{}({arguments})?", procedure.chapter, procedure.body);
+        match procedure.form {
+            Some(Form::Blocking) => call += ".run()?",
+            Some(Form::Nonblocking) => call += ".start()",
+            Some(Form::Persistent) => call += ".persist()",
+            None => {}
+        }
+        let results = this.results.join(", ");
+        format!("{}\nlet ({results}) = {call};\n{}\nOk(())\n", this.before.join("\n"), this.after.join("\n"))
+    }
+
+    fn add(&mut self, parameter: &Parameter, decoded: bool) {
+        let Parameter { name, kind, direction, .. } = parameter;
+        if parameter.large_only && !self.function.large {
+            self.results.extend((*direction == Direction::Out).then(|| "_".into()));
+            return;
+        }
+        if kind.passing == Passing::Ignored || self.is_folded(parameter) {
+            return;
+        }
+        if kind.passing == Passing::View || *direction != Direction::Out {
+            self.before.extend((!decoded).then(|| self.decoding(parameter)));
+            self.arguments.push(format!("{}{name}_in", if *direction == Direction::Free { "&" } else { "" }));
+        }
+        match direction {
+            _ if kind.passing == Passing::View => {}
+            Direction::In | Direction::Ref => {}
+            Direction::Free => self.after.push(format!("{name}.store(release::{}({name}_in));", kind.name)),
+            Direction::Out | Direction::InOut => self.add_output(parameter),
+        }
+    }
+
+    /// Whether the parameter reaches the body only as a part or the length of another.
+    fn is_folded(&self, parameter: &Parameter) -> bool {
+        let names_it = |other: &Parameter| {
+            other.parts.contains(&parameter.name) || other.length == Some(Length::Parameter(parameter.name))
+        };
+        parameter.direction == Direction::In && !parameter.kept && self.function.parameters().any(names_it)
+    }
+
+    fn decoding(&self, parameter: &Parameter) -> String {
+        let Parameter { name, kind, direction, .. } = parameter;
+        let decode = format!("decode::{}", kind.name);
+        let parts: String = parameter.parts.iter().map(|part| format!(", {part}")).collect();
+        let value = match (kind.passing, parameter.length) {
+            (Passing::View, _) if kind.class == Class::Buffer => format!("{decode}({name}{parts})?"),
+            (Passing::View, None) if *direction == Direction::Out => format!("{decode}({name}, 1)?"),
+            (Passing::View, None) => format!("{decode}({name}, 1)?.required({name}.name)?"),
+            (Passing::View, Some(Length::Implied)) => format!("{decode}({name}, usize::MAX)?"),
+            (Passing::View, Some(length)) => format!("{decode}({name}, {})?", self.length(length)),
+            (Passing::RankInComm, _) => {
+                let comm = self.function.procedure.subject().expect("a rank needs a communicator").name;
+                format!("{decode}({name}, &{comm}_in)?")
+            }
+            (_, Some(Length::Implied)) => format!("Array::new({name}, {decode})"),
+            (_, Some(length)) => format!("{name}.load_all({}, {decode})?", self.length(length)),
+            _ if matches!(kind.class, Class::CountingCallback(_)) => {
+                format!("{decode}({name}, {})?", self.function.large)
+            }
+            _ if *direction == Direction::In => format!("{decode}({name}{parts})?"),
+            _ => format!("{decode}({name}.load()?)?"),
+        };
+        format!("let {name}_in = {value};")
+    }
+
+    fn add_output(&mut self, parameter: &Parameter) {
+        let Parameter { name, kind, .. } = parameter;
+        let encode = format!("encode::{}", kind.name);
+        let store = match (kind.class, parameter.length) {
+            // The limit that one call passes in leaves out the terminator; every other includes it.
+            (Class::String, Some(length)) => {
+                let terminator = usize::from(self.length_parameter(length).is_some_and(|length| length.kept));
+                self.before.push(format!("let {name}_room = {} + {terminator};", self.length(length)));
+                self.before.push(format!("if {name}_room > 0 {{ {name}.require()?; }}"));
+                format!("{name}.store_string({name}_room, &{name}_out)")
+            }
+            (_, Some(length)) => {
+                self.before.push(format!("let {name}_room = {};", self.length(length)));
+                format!("{name}.store_all({name}_room, {name}_out, {encode})?")
+            }
+            (class, None) => {
+                self.before.push(format!("{name}.require()?;"));
+                let cast = if matches!(class, Class::Pointer | Class::Opaque) { ".cast()" } else { "" };
+                format!("{name}{cast}.store({encode}({name}_out)?)")
+            }
+        };
+        self.results.push(format!("{name}_out"));
+        self.after.push(match parameter.conditional {
+            true => format!("if let Some({name}_out) = {name}_out {{ {store}; }}"),
+            false => format!("{store};"),
+        });
+    }
+
+    fn length_parameter(&self, length: Length) -> Option<&'a Parameter> {
+        self.function.parameters().find(|parameter| length == Length::Parameter(parameter.name))
+    }
+
+    fn length(&self, length: Length) -> String {
+        match (length, self.length_parameter(length)) {
+            (Length::Constant(name), _) => format!("({name} as usize)"),
+            (_, Some(Parameter { name, kind, direction, .. })) => {
+                let load = if *direction == Direction::In { "" } else { ".load()?" };
+                format!("decode::{}({name}{load})?", kind.name)
+            }
+            _ => panic!("{}: {length:?} is not a length that can be known", self.function.name()),
+        }
+    }
+}
+
+fn raw_type(parameter: &Parameter, large: bool) -> String {
+    let class = parameter.kind.class;
+    let by_value = parameter.direction == Direction::In
+        && parameter.length.is_none()
+        && matches!(class, Class::Integer(..) | Class::Logical | Class::Handle(_) | Class::CommandLine(_));
+    format!("{}{}", if by_value { "" } else { "*mut " }, element_type(class, large))
+}
+
+fn element_type(class: Class, large: bool) -> &'static str {
+    match class {
+        Class::Integer(small, wide) => match if large { wide } else { small } {
+            Width::Int | Width::Fint => "c_int",
+            Width::Aint | Width::Count => "i64",
+        },
+        Class::Logical | Class::Index | Class::Weights => "c_int",
+        Class::Range => "[c_int; 3]",
+        Class::Double => "f64",
+        Class::Handle(_) => "Handle",
+        Class::Status(_) => "RawStatus",
+        Class::String => "c_char",
+        // Never read, and no wider than a register.
+        Class::CommandLine(_) => "usize",
+        Class::Buffer | Class::Pointer | Class::Opaque | Class::Callback(_) | Class::CountingCallback(_) => {
+            "c_void"
+        }
+    }
+}
+
+fn join(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,168 @@
+//! Reads `procedures/*.api`. An entry starts at the margin and may continue on indented lines:
+//!
+//! ```text
+//! Recv(out buf: data(count datatype), count, datatype, source, tag: tag_or_any, comm, out status)
+//! ```
+//!
+//! A parameter is `[MARK…] NAME[: KIND][(PART…)][[LENGTH]]`; the kind defaults to the name. The marks are
+//! `out`, `out?`, `inout`, `ref`, `free`, `large`, `writable` and `keep`: see [`Direction`] and [`Parameter`].
+//! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
+//! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `variadic`, `removed`,
+//! `mpich` and `c_only` (see [`Procedure`]).
+//!
+//! The tables are part of the source, so a mistake in them stops the build with a panic.
+
+use crate::kinds::Kind;
+use crate::procedure::{Access, Direction, Form, Length, Parameter, Procedure};
+
+macro_rules! chapters {
+    ($($module:literal: $title:literal,)*) => {
+        /// Each chapter's module in the C edge, its title and its table.
+        pub(crate) const CHAPTERS: &[(&str, &str, &str)] =
+            &[$(($module, $title, include_str!(concat!("../procedures/", $module, ".api")))),*];
+    };
+}
+
+chapters! {
+    "environment": "Start, end and environment",
+    "sessions": "Sessions",
+    "errors": "Errors",
+    "info": "Info objects",
+    "point_to_point": "Point to point",
+    "buffers": "Buffers for buffered sends",
+    "partitioned": "Partitioned communication",
+    "requests": "Requests",
+    "status": "Statuses",
+    "datatypes": "Datatype constructors",
+    "datatype_queries": "Datatype queries",
+    "packing": "Packing",
+    "collectives": "Collectives that move data",
+    "reductions": "Reductions",
+    "neighbourhood": "Neighbourhood collectives",
+    "groups": "Groups",
+    "communicators": "Communicators",
+    "attributes": "Attributes",
+    "topologies": "Topologies",
+    "languages": "Conversions between languages",
+}
+
+pub fn procedures() -> Vec<Procedure> {
+    let mut procedures = Vec::new();
+    for &(chapter, _, text) in CHAPTERS {
+        for entry in entries(text) {
+            let blocking = parse_procedure(chapter, entry);
+            let is_collective = blocking.form.is_some();
+            procedures.push(blocking);
+            if is_collective {
+                let forms = [Form::Nonblocking, Form::Persistent];
+                procedures.extend(forms.map(|form| in_form(parse_procedure(chapter, entry), form)));
+            }
+        }
+    }
+    procedures
+}
+
+fn entries(text: &'static str) -> impl Iterator<Item = &'static str> {
+    let mut rest = text.trim();
+    std::iter::from_fn(move || {
+        let end = rest.match_indices('\n').map(|(at, _)| at).find(|at| !rest[at + 1..].starts_with(' '));
+        let (entry, after) = rest.split_at(end.unwrap_or(rest.len()));
+        rest = after.trim_start();
+        (!entry.is_empty()).then_some(entry)
+    })
+}
+
+fn in_form(mut procedure: Procedure, form: Form) -> Procedure {
+    if form == Form::Persistent {
+        procedure.name += "_init";
+        procedure.parameters.push(parse_parameter("info: info_or_null"));
+    } else {
+        procedure.name = format!("I{}", procedure.name.to_lowercase());
+    }
+    procedure.parameters.push(parse_parameter("out request"));
+    Procedure { form: Some(form), ..procedure }
+}
+
+fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
+    let pieces = entry.split_once('(').and_then(|(name, rest)| Some((name, rest.rsplit_once(')')?)));
+    let (name, (parameters, attributes)) = pieces.unwrap_or_else(|| panic!("no parameter list in {entry}"));
+    let mut procedure = Procedure {
+        name: name.into(),
+        chapter,
+        body: name.to_lowercase(),
+        parameters: parameters.split_terminator(',').map(parse_parameter).collect(),
+        returns: None,
+        access: Access::Running,
+        form: None,
+        tells_width: false,
+        variadic: false,
+        removed: false,
+        mpich_only: false,
+        c_only: false,
+    };
+    let mut words = attributes.split_whitespace();
+    while let Some(word) = words.next() {
+        let mut argument = || words.next().unwrap_or_else(|| panic!("{name}: `{word}` needs an argument"));
+        match word {
+            "anytime" => procedure.access = Access::Anytime,
+            "stateless" => procedure.access = Access::Stateless,
+            "conversion" => (procedure.access, procedure.c_only) = (Access::Conversion, true),
+            "collective" => procedure.form = Some(Form::Blocking),
+            "as" => procedure.body = argument().into(),
+            "returns" => procedure.returns = Some(kind(argument())),
+            "width" => procedure.tells_width = true,
+            "variadic" => procedure.variadic = true,
+            "removed" => (procedure.removed, procedure.mpich_only) = (true, true),
+            "mpich" => procedure.mpich_only = true,
+            "c_only" => procedure.c_only = true,
+            _ => panic!("{name}: unknown attribute `{word}`"),
+        }
+    }
+    procedure
+}
+
+fn parse_parameter(text: &'static str) -> Parameter {
+    let (text, length) = split_bracketed(text.trim(), '[', ']');
+    let (text, parts) = split_bracketed(text, '(', ')');
+    let (head, kind_name) =
+        text.split_once(':').map_or((text, None), |(head, kind)| (head, Some(kind.trim())));
+    let (marks, name) = head.rsplit_once(' ').unwrap_or(("", head));
+    let mut parameter = Parameter {
+        name,
+        kind: kind(kind_name.unwrap_or(name)),
+        direction: Direction::In,
+        length: length.map(|length| match length {
+            "" => Length::Implied,
+            _ if length.starts_with("MPI_") => Length::Constant(length),
+            _ => Length::Parameter(length),
+        }),
+        parts: parts.unwrap_or_default().split_whitespace().collect(),
+        conditional: false,
+        large_only: false,
+        writable: false,
+        kept: false,
+    };
+    for mark in marks.split_whitespace() {
+        match mark {
+            "out" => parameter.direction = Direction::Out,
+            "out?" => (parameter.direction, parameter.conditional) = (Direction::Out, true),
+            "inout" => parameter.direction = Direction::InOut,
+            "ref" => parameter.direction = Direction::Ref,
+            "free" => parameter.direction = Direction::Free,
+            "large" => parameter.large_only = true,
+            "writable" => parameter.writable = true,
+            "keep" => parameter.kept = true,
+            _ => panic!("{name}: unknown mark `{mark}`"),
+        }
+    }
+    parameter
+}
+
+fn split_bracketed(text: &'static str, open: char, close: char) -> (&'static str, Option<&'static str>) {
+    let inside = text.strip_suffix(close).and_then(|text| text.split_once(open));
+    inside.map_or((text, None), |(before, inside)| (before, Some(inside)))
+}
+
+fn kind(name: &str) -> Kind {
+    Kind::named(name).unwrap_or_else(|| panic!("unknown kind `{name}`"))
+}

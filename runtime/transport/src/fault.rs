@@ -1,0 +1,43 @@
+use std::fmt;
+
+/// A failure that the job cannot go on from. Its text names the cause and, where there is one, the cure.
+#[derive(Debug)]
+pub struct Fault(Box<str>);
+
+impl Fault {
+    #[cold]
+    pub fn new(message: impl Into<String>) -> Fault {
+        Fault(message.into().into())
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl From<weft_pmi::Error> for Fault {
+    fn from(error: weft_pmi::Error) -> Fault {
+        Fault::new(error.to_string())
+    }
+}
+
+impl From<weft_settings::Invalid> for Fault {
+    fn from(error: weft_settings::Invalid) -> Fault {
+        Fault::new(error.to_string())
+    }
+}
+
+pub trait Context<T> {
+    /// Turns an error into "cannot `action`: error".
+    fn cannot(self, action: &str) -> Result<T, Fault>;
+}
+
+impl<T, E: fmt::Display> Context<T> for Result<T, E> {
+    fn cannot(self, action: &str) -> Result<T, Fault> {
+        self.map_err(|error| Fault::new(format!("cannot {action}: {error}")))
+    }
+}

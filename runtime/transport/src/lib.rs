@@ -1,0 +1,107 @@
+//! Transports only move bytes. Matching, rendezvous, flow control and datatypes belong to the core, which
+//! reaches every peer through [`Links`].
+
+mod fault;
+mod job;
+mod links;
+mod loopback;
+mod region;
+mod shm;
+mod sleep;
+
+use std::os::fd::BorrowedFd;
+
+pub use fault::{Context, Fault};
+pub use job::{Job, random_word};
+pub use links::Links;
+pub use region::Region;
+pub use sleep::Sleep;
+
+/// A process, by its rank in the job.
+pub type Peer = u32;
+
+/// What a peer needs to read an exposed region. Its meaning is the transport's own.
+pub type RemoteKey = [u64; 3];
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// The longest message, with the core's header, that is sent before its receive is posted.
+    pub eager: usize,
+    /// The length, with the core's header, of the pieces in which longer data is copied.
+    pub fragment: usize,
+    /// From this length, contiguous data is exposed and read, not copied. `usize::MAX` for never.
+    pub read_from: usize,
+}
+
+/// Where [`Transport::poll`] puts what it finds.
+pub trait Inbox {
+    /// Messages from one peer arrive in the order of their commits.
+    fn message(&mut self, from: Peer, bytes: &[u8]);
+    /// Without success the core has the data copied instead.
+    fn read_finished(&mut self, token: u32, success: bool);
+}
+
+/// How to wait for a transport.
+pub enum Wake<'a> {
+    /// It has work already.
+    Now,
+    /// This becomes readable when it has.
+    OnReadable(BorrowedFd<'a>),
+    /// Nothing will signal its work, so look again soon.
+    Soon,
+    /// Only a call from this process can give it work.
+    Never,
+}
+
+/// No method blocks, and a peer is connected on its first use.
+pub trait Transport {
+    fn name(&self) -> &'static str;
+
+    fn limits(&self) -> Limits;
+
+    /// Room for exactly `len` bytes, which is at most the larger of the eager and fragment limits. `None`
+    /// means "full for now": the caller polls and asks again, and a sleeper is woken when there is room.
+    fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]>;
+
+    /// Sends what was just reserved. Delivery may wait for a later poll only if the link is busy.
+    fn commit(&mut self, peer: Peer);
+
+    /// Does a bounded amount of work. A fault, such as a dead peer, ends the job.
+    fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault>;
+
+    /// Lets `peer` read `memory` until it is withdrawn. With `None` the core copies.
+    fn expose(&mut self, _peer: Peer, _memory: Region) -> Option<RemoteKey> {
+        None
+    }
+
+    fn withdraw(&mut self, _key: RemoteKey) {}
+
+    /// Starts filling `into` from the start of a region that `peer` exposed; a later poll reports `token`.
+    /// With `false` nothing was started and the core has the data copied.
+    fn read(&mut self, _peer: Peer, _key: RemoteKey, _into: Region, _token: u32) -> bool {
+        false
+    }
+
+    /// Prepares for a sleep. The caller polls once more before it sleeps.
+    fn arm(&mut self) -> Wake<'_>;
+
+    fn disarm(&mut self) {}
+
+    /// Called between polls, once every rank has stopped sending, until it says that all that was
+    /// committed will arrive even if this process ends. From the first call, a peer's leaving is no fault.
+    fn close(&mut self) -> bool {
+        true
+    }
+
+    /// Its device and counters, for `WEFT_REPORT=transports`.
+    fn details(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+}
+
+/// A transport between hosts. A variant lists the exported `weft_transport_<name>` statics that it holds.
+pub struct Driver {
+    pub name: &'static str,
+    /// Starts the transport and publishes its address. Peers' addresses can be read once it is in use.
+    pub open: fn(&Job) -> Result<Box<dyn Transport>, Fault>,
+}

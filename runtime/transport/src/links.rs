@@ -1,0 +1,269 @@
+//! Starts a rank's transports and chooses the one for each peer.
+
+use weft_settings::{REPORT, TRANSPORTS};
+
+use crate::loopback::Loopback;
+use crate::shm::{self, Shm};
+use crate::{Driver, Fault, Inbox, Job, Limits, Peer, Sleep, Transport};
+
+/// Between two hosts, the first of these that both have started is used.
+const PREFERENCE: [&str; 3] = ["verbs", "ofi", "tcp"];
+const NETWORKS_KEY: &str = "networks";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Unused,
+    Shm,
+    Loopback,
+    Network(u8),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Traffic {
+    messages: u64,
+    bytes: u64,
+}
+
+pub struct Links {
+    job: Option<Job>,
+    rank: Peer,
+    routes: Vec<Route>,
+    /// Apart from the others, so that the short path has no indirect call.
+    shm: Option<Shm>,
+    shm_traffic: Traffic,
+    loopback: Loopback,
+    networks: Vec<(Box<dyn Transport>, Traffic)>,
+    wants_report: bool,
+}
+
+impl Links {
+    /// Collective over the job. `drivers` are the network transports of the variant called `variant`.
+    pub fn open(job: &Job, variant: &str, drivers: &[&Driver]) -> Result<Links, Fault> {
+        let named = TRANSPORTS.list()?;
+        let allowed = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
+        if let Some(missing) =
+            named.iter().find(|name| *name != "shm" && drivers.iter().all(|d| d.name != *name))
+        {
+            return Err(Fault::new(format!(
+                "WEFT_TRANSPORTS names {missing}, which {variant} does not have; load a variant that has it"
+            )));
+        }
+        let neighbours = if allowed("shm") { job.launcher().ranks_on_this_host() } else { vec![job.rank] };
+        let needs_network = neighbours.len() < job.size as usize;
+
+        let mut links = Links::new(job.rank, job.size);
+        links.job = Some(job.clone());
+        links.wants_report = REPORT.list()?.iter().any(|report| report == "transports");
+        if needs_network || !named.is_empty() {
+            let held =
+                PREFERENCE.iter().filter_map(|name| drivers.iter().find(|driver| driver.name == *name));
+            for driver in held.filter(|driver| allowed(driver.name)) {
+                match (driver.open)(job) {
+                    Ok(transport) => links.networks.push((transport, Traffic::default())),
+                    Err(fault) if !named.is_empty() => {
+                        return Err(Fault::new(format!(
+                            "the {} transport cannot start: {fault}",
+                            driver.name
+                        )));
+                    }
+                    Err(fault) if links.wants_report => {
+                        job.say(format!("{} is not used: {fault}", driver.name))
+                    }
+                    Err(_) => {}
+                }
+            }
+        }
+        if needs_network {
+            if links.networks.is_empty() {
+                return Err(Fault::new(format!(
+                    "the job spans several hosts, but no network transport of {variant} is allowed and working; \
+                     check WEFT_TRANSPORTS, and set WEFT_REPORT=transports to see why one did not start"
+                )));
+            }
+            job.launcher().put(NETWORKS_KEY, links.network_names().join(",").as_bytes())?;
+        }
+        let meeting = (neighbours.len() > 1).then(|| shm::Meeting::announce(job, neighbours)).transpose()?;
+        if job.size > 1 {
+            job.launcher().barrier()?;
+        }
+        links.shm = meeting.map(|meeting| Shm::open(job, meeting)).transpose()?;
+        Ok(links)
+    }
+
+    /// A rank with no launcher that reaches every other through `transport`.
+    pub fn over(rank: Peer, size: u32, transport: Box<dyn Transport>) -> Links {
+        Links { networks: vec![(transport, Traffic::default())], ..Links::new(rank, size) }
+    }
+
+    fn new(rank: Peer, size: u32) -> Links {
+        Links {
+            job: None,
+            rank,
+            routes: vec![Route::Unused; size as usize],
+            shm: None,
+            shm_traffic: Traffic::default(),
+            loopback: Loopback::new(rank),
+            networks: Vec::new(),
+            wants_report: false,
+        }
+    }
+
+    pub fn rank(&self) -> Peer {
+        self.rank
+    }
+
+    pub fn size(&self) -> u32 {
+        self.routes.len() as u32
+    }
+
+    /// Has `fill` write a message of `len` bytes in place, and sends it. `false` means "full for now".
+    #[inline(always)]
+    pub fn send(&mut self, peer: Peer, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        #[inline(always)]
+        fn through<T: Transport + ?Sized>(
+            (transport, traffic): (&mut T, &mut Traffic),
+            peer: Peer,
+            len: usize,
+            fill: impl FnOnce(&mut [u8]),
+        ) -> bool {
+            let Some(room) = transport.reserve(peer, len) else { return false };
+            fill(room);
+            transport.commit(peer);
+            traffic.messages += 1;
+            traffic.bytes += len as u64;
+            true
+        }
+        match (self.route(peer), &mut self.shm) {
+            (Route::Shm, Some(shm)) => through((shm, &mut self.shm_traffic), peer, len, fill),
+            (Route::Network(index), _) => {
+                let (transport, traffic) = &mut self.networks[usize::from(index)];
+                through((&mut **transport, traffic), peer, len, fill)
+            }
+            _ => {
+                through((&mut self.loopback as &mut dyn Transport, &mut Traffic::default()), peer, len, fill)
+            }
+        }
+    }
+
+    pub fn to(&mut self, peer: Peer) -> &mut dyn Transport {
+        match (self.route(peer), &mut self.shm) {
+            (Route::Shm, Some(shm)) => shm,
+            (Route::Network(index), _) => &mut *self.networks[usize::from(index)].0,
+            _ => &mut self.loopback,
+        }
+    }
+
+    pub fn limits(&mut self, peer: Peer) -> Limits {
+        self.to(peer).limits()
+    }
+
+    #[inline(always)]
+    fn route(&mut self, peer: Peer) -> Route {
+        match self.routes[peer as usize] {
+            Route::Unused => self.choose_route(peer),
+            route => route,
+        }
+    }
+
+    #[cold]
+    fn choose_route(&mut self, peer: Peer) -> Route {
+        let route = if peer == self.rank {
+            Route::Loopback
+        } else if self.shm.as_ref().is_some_and(|shm| shm.reaches(peer)) {
+            Route::Shm
+        } else {
+            Route::Network(self.common_network(peer).unwrap_or_else(|fault| self.fail(fault)))
+        };
+        self.routes[peer as usize] = route;
+        route
+    }
+
+    fn common_network(&self, peer: Peer) -> Result<u8, Fault> {
+        let Some(job) = &self.job else { return Ok(0) };
+        let theirs = job.launcher().get(peer, NETWORKS_KEY)?;
+        let theirs = String::from_utf8_lossy(&theirs);
+        let ours = self.network_names();
+        let common = ours.iter().position(|name| theirs.split(',').any(|other| other == *name));
+        common.map(|index| index as u8).ok_or_else(|| {
+            Fault::new(format!(
+                "rank {peer} has started {theirs} and this rank {}; give both the same WEFT_TRANSPORTS",
+                ours.join(",")
+            ))
+        })
+    }
+
+    fn network_names(&self) -> Vec<&'static str> {
+        self.networks.iter().map(|(transport, _)| transport.name()).collect()
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self, inbox: &mut impl Inbox) {
+        if self.loopback.has_work() || !self.networks.is_empty() {
+            self.poll_others(inbox);
+        }
+        if let Some(shm) = &mut self.shm {
+            shm.drain(inbox);
+        }
+    }
+
+    #[inline(never)]
+    fn poll_others(&mut self, inbox: &mut dyn Inbox) {
+        let polled = self.loopback.poll(inbox);
+        let polled = polled.and_then(|()| self.networks.iter_mut().try_for_each(|(it, _)| it.poll(inbox)));
+        polled.unwrap_or_else(|fault| self.fail(fault));
+    }
+
+    /// Whether this host has more ranks than the job has processors on it.
+    pub fn is_crowded(&mut self) -> bool {
+        self.shm.as_mut().is_some_and(Shm::is_crowded)
+    }
+
+    fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {
+        let shm = self.shm.iter_mut().map(|shm| shm as &mut dyn Transport);
+        let networks = self.networks.iter_mut().map(|(transport, _)| &mut **transport as &mut dyn Transport);
+        shm.chain(networks).chain([&mut self.loopback as &mut dyn Transport])
+    }
+
+    /// The caller polls once more before it waits, and disarms afterwards.
+    pub fn arm(&mut self) -> Sleep {
+        let mut sleep =
+            Sleep::new(self.job.as_ref().map(Job::launcher).as_ref().and_then(|it| it.lifeline()));
+        self.all().for_each(|transport| sleep.until(transport.arm()));
+        sleep
+    }
+
+    pub fn disarm(&mut self) {
+        self.all().for_each(Transport::disarm);
+    }
+
+    /// See [`Transport::close`].
+    pub fn close(&mut self) -> bool {
+        self.all().map(Transport::close).filter(|closed| !closed).count() == 0
+    }
+
+    /// Says what each transport carried, if the user asked.
+    pub fn report(&self) {
+        let Some(job) = self.job.as_ref().filter(|_| self.wants_report) else { return };
+        let shm = self.shm.iter().map(|shm| (Route::Shm, shm as &dyn Transport, self.shm_traffic));
+        let networks =
+            (0..).zip(&self.networks).map(|(index, (it, traffic))| (Route::Network(index), &**it, *traffic));
+        for (route, transport, Traffic { messages, bytes }) in
+            shm.chain(networks).filter(|it| it.2.messages > 0)
+        {
+            let peers = self.routes.iter().filter(|used| **used == route).count();
+            let details: String =
+                transport.details().iter().map(|(key, value)| format!(" {key}={value}")).collect();
+            let name = transport.name();
+            job.say(format!("transport {name}: peers={peers} messages={messages} bytes={bytes}{details}"));
+        }
+    }
+
+    /// Ends the job.
+    #[cold]
+    pub fn fail(&self, fault: Fault) -> ! {
+        match &self.job {
+            Some(job) => job.fail(fault),
+            None => panic!("rank {}: {fault}", self.rank),
+        }
+    }
+}

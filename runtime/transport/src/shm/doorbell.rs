@@ -1,0 +1,31 @@
+//! Wakes a sleeping rank. A datagram socket, unlike a futex, can be waited on together with the networks.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixDatagram;
+
+use super::meeting::abstract_address;
+
+pub struct Doorbell(UnixDatagram);
+
+impl Doorbell {
+    pub fn new(name: u64) -> io::Result<Doorbell> {
+        let socket = UnixDatagram::bind_addr(&abstract_address(name)?)?;
+        socket.set_nonblocking(true)?;
+        Ok(Doorbell(socket))
+    }
+
+    pub fn ring(&self, name: u64) {
+        // If this fails the bell has been rung already, its owner has gone, or its sleep will time out.
+        let _ = abstract_address(name).and_then(|address| self.0.send_to_addr(&[0], &address));
+    }
+
+    pub fn silence(&self) {
+        // Bounded, since any process on the host can ring.
+        (0..16).take_while(|_| self.0.recv(&mut [0]).is_ok()).for_each(drop);
+    }
+
+    pub fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,107 @@
+//! The layout of a host's shared memory: a header, a mailbox for each rank, and a ring for each ordered pair.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+use super::ring::{Ring, Shape};
+use crate::{Context, Fault};
+
+pub const MOST_RANKS: usize = 4096;
+/// The rings into one rank share about this much, so that a host's memory grows with its ranks, not their square.
+const DATA_PER_RECEIVER: usize = 4 << 20;
+const PAGE: usize = 4096;
+
+#[repr(C, align(128))]
+pub struct Header {
+    /// The processors that the ranks may run on, a bit each.
+    pub processors: [AtomicU64; 16],
+    pub joined: AtomicU32,
+    /// Set by the first rank that says that it cannot read other ranks' memory.
+    pub refusal_reported: AtomicU32,
+}
+
+#[repr(C, align(128))]
+pub struct Mailbox {
+    /// Whether the owner sleeps, and on what.
+    pub sleep: AtomicU32,
+    /// How many bits `senders` has.
+    pub sender_count: AtomicU32,
+    pub doorbell: AtomicU64,
+    pub pid: AtomicU32,
+    /// A private word of the owner's and its value, to prove that `pid` means the owner to the reader too.
+    pub witness_address: AtomicU64,
+    pub witness_value: AtomicU64,
+    /// The ranks that have begun to use their rings to the owner, a bit each.
+    pub senders: [AtomicU64; MOST_RANKS / 64],
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub ranks: usize,
+    pub shape: Shape,
+}
+
+impl Plan {
+    pub fn for_ranks(ranks: usize) -> Plan {
+        let data_bytes = (DATA_PER_RECEIVER / ranks.next_power_of_two()).clamp(32 << 10, 256 << 10) as u32;
+        Plan { ranks, shape: Shape { slots: data_bytes / 1024, data_bytes } }
+    }
+
+    fn mailbox_offset(self, rank: usize) -> usize {
+        size_of::<Header>() + rank * size_of::<Mailbox>()
+    }
+
+    fn ring_offset(self, from: usize, to: usize) -> usize {
+        self.mailbox_offset(self.ranks).next_multiple_of(PAGE)
+            + (to * self.ranks + from) * self.shape.bytes().next_multiple_of(PAGE)
+    }
+
+    pub fn bytes(self) -> usize {
+        self.ring_offset(0, self.ranks)
+    }
+}
+
+/// Ranks are counted within the host.
+pub struct Segment {
+    start: *mut u8,
+    pub plan: Plan,
+}
+
+impl Segment {
+    pub fn map(memory: OwnedFd, plan: Plan) -> Result<Segment, Fault> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        let start = unsafe { mmap(std::ptr::null_mut(), plan.bytes(), access, MapFlags::SHARED, memory, 0) };
+        let start = start.cannot(&format!("map {} bytes of shared memory (see ulimit -v)", plan.bytes()))?;
+        Ok(Segment { start: start.cast(), plan })
+    }
+
+    pub fn header(&self) -> &Header {
+        // SAFETY: the mapping begins with it, and it is all atomics, for which zero is valid.
+        unsafe { &*self.start.cast() }
+    }
+
+    #[inline(always)]
+    pub fn mailbox(&self, rank: usize) -> &Mailbox {
+        assert!(rank < self.plan.ranks);
+        // SAFETY: it is inside the mapping and aligned, and it is all atomics, for which zero is valid.
+        unsafe { &*self.start.add(self.plan.mailbox_offset(rank)).cast() }
+    }
+
+    /// # Safety
+    /// Each of the two ranks takes this ring once, and drops it before the segment.
+    pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
+        assert!(from < self.plan.ranks && to < self.plan.ranks);
+        // SAFETY: the plan gives each pair its own page-aligned, zeroed range inside the mapping.
+        unsafe { Ring::new(self.start.add(self.plan.ring_offset(from, to)), self.plan.shape) }
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made, and nothing borrows from it any more.
+        let _ = unsafe { munmap(self.start.cast(), self.plan.bytes()) };
+    }
+}

@@ -1,0 +1,45 @@
+//! The one wait that every transport, the launcher and other threads can end.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use crate::Wake;
+
+/// Senders look for a sleeper without a fence, so in theory one can miss it. This bounds the cost.
+const LONGEST: Duration = Duration::from_millis(100);
+const SOON: Duration = Duration::from_micros(200);
+
+/// It borrows nothing, so that other threads can use the transports while this one sleeps.
+pub struct Sleep {
+    watched: Vec<libc::pollfd>,
+    has_lifeline: bool,
+    limit: Duration,
+}
+
+impl Sleep {
+    pub(crate) fn new(lifeline: Option<BorrowedFd>) -> Sleep {
+        let mut sleep = Sleep { watched: Vec::new(), has_lifeline: lifeline.is_some(), limit: LONGEST };
+        // A hang-up is reported without being asked for, and the launcher's replies must not end the wait.
+        sleep.watched.extend(lifeline.map(|fd| libc::pollfd { fd: fd.as_raw_fd(), events: 0, revents: 0 }));
+        sleep
+    }
+
+    pub fn until(&mut self, wake: Wake) {
+        match wake {
+            Wake::Now => self.limit = Duration::ZERO,
+            Wake::Soon => self.limit = self.limit.min(SOON),
+            Wake::OnReadable(fd) => {
+                self.watched.push(libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 });
+            }
+            Wake::Never => {}
+        }
+    }
+
+    /// Returns whether the launcher is still there.
+    pub fn wait(mut self) -> bool {
+        let limit = libc::timespec { tv_sec: 0, tv_nsec: self.limit.subsec_nanos().into() };
+        // SAFETY: the array and the limit are live. A descriptor closed meanwhile only ends the wait early.
+        unsafe { libc::ppoll(self.watched.as_mut_ptr(), self.watched.len() as _, &limit, std::ptr::null()) };
+        !self.has_lifeline || self.watched[0].revents & libc::POLLHUP == 0
+    }
+}
