@@ -1,0 +1,233 @@
+use std::collections::BTreeMap;
+
+use crate::{Base, Content, Layout, Modulefile, Mpi, Page, quote, selector};
+
+/// Lmod reads the Lua tree and Environment Modules the Tcl one.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Language {
+    Lua,
+    Tcl,
+}
+
+impl Language {
+    pub fn name(self) -> &'static str {
+        match self {
+            Language::Lua => "lua",
+            Language::Tcl => "tcl",
+        }
+    }
+
+    /// The folder for `module use`, relative to the root.
+    pub fn modulepath(self) -> String {
+        format!("modulefiles/{}/{CORE}", self.name())
+    }
+}
+
+const CORE: &str = "Core";
+
+/// All of a distribution's variants.
+pub struct Tree<'a> {
+    pub layout: Layout,
+    /// Oldest first: where two describe one compiler differently, the later is believed.
+    pub mpis: &'a [Mpi],
+    /// The variant that the administrator chose.
+    pub default: Option<&'a str>,
+}
+
+/// A module in one folder of the hierarchy, and the variant that it loads, if any.
+type Entries<'a> = BTreeMap<(String, String), (Modulefile, Option<&'a Mpi>)>;
+
+impl<'a> Tree<'a> {
+    /// The names to load for `mpi`, in order.
+    pub fn modules(&self, mpi: &Mpi) -> Vec<String> {
+        let compiler = self.mpis.iter().rfind(|other| other.compiler.name == mpi.compiler.name);
+        let cuda = mpi.cuda.as_ref().and_then(|cuda| {
+            self.mpis.iter().filter_map(|other| other.cuda.as_ref()).rfind(|other| other.name == cuda.name)
+        });
+        let bases = compiler.map(|other| &other.compiler).into_iter().chain(cuda);
+        bases.map(Base::module).chain([self.module(mpi)]).collect()
+    }
+
+    pub fn pages(&self) -> Vec<Page> {
+        let entries = self.entries();
+        let mut pages = Vec::new();
+        for language in [Language::Lua, Language::Tcl] {
+            let extension = if language == Language::Lua { ".lua" } else { "" };
+            pages.extend(entries.iter().map(|((folder, module), (file, mpi))| Page {
+                path: format!("modulefiles/{}/{folder}/{module}{extension}", language.name()),
+                owner: mpi.map(|mpi| mpi.variant.clone()),
+                content: Content::Template(format!("module.{}", language.name()), Box::new(file.clone())),
+            }));
+        }
+        for mpi in self.mpis {
+            pages.extend(selector::variant_pages(mpi, &self.describe(mpi)));
+        }
+        // Last, so that a default never names a module that is not there yet.
+        pages.extend(self.default_markers(&entries));
+        pages
+    }
+
+    fn module(&self, mpi: &Mpi) -> String {
+        let Mpi { stack, version, fabric, compiler, cuda, .. } = mpi;
+        match self.layout {
+            Layout::Hierarchical => format!("{stack}/{version}-{fabric}"),
+            Layout::Flat => {
+                let cuda = cuda.as_ref().map_or("nocuda", |cuda| &cuda.name);
+                format!("{stack}/{version}-{}-{cuda}-{fabric}", compiler.name)
+            }
+        }
+    }
+
+    fn entries(&self) -> Entries<'a> {
+        let by_name = |base: &'a Base| (base.name.as_str(), base);
+        let compilers: BTreeMap<_, _> = self.mpis.iter().map(|mpi| by_name(&mpi.compiler)).collect();
+        let toolkits: BTreeMap<_, _> = self.mpis.iter().flat_map(|mpi| &mpi.cuda).map(by_name).collect();
+        let mut entries = Entries::new();
+        let mut add = |folder: String, file: Modulefile, mpi| {
+            entries.insert((folder, file.module.clone()), (file, mpi));
+        };
+
+        if self.layout == Layout::Flat {
+            for (family, bases) in [("compiler", &compilers), ("cuda", &toolkits)] {
+                for base in bases.values().filter(|base| base.site_module.is_none()) {
+                    add(CORE.into(), describe_base(family, base), None);
+                }
+            }
+            for mpi in self.mpis {
+                let cuda = mpi.cuda.iter().map(|cuda| toolkits[&*cuda.name]);
+                let loads = [compilers[&*mpi.compiler.name]].into_iter().chain(cuda).map(Base::module);
+                add(CORE.into(), Modulefile { loads: loads.collect(), ..self.describe(mpi) }, Some(mpi));
+            }
+            return entries;
+        }
+
+        for compiler in compilers.values() {
+            let reveals = vec![level(&compiler.name, None)];
+            add(CORE.into(), Modulefile { reveals, ..describe_base("compiler", compiler) }, None);
+            for cuda in toolkits.values() {
+                let file = Modulefile {
+                    reveals: vec![level(&compiler.name, Some(cuda))],
+                    requires: vec![compiler.module()],
+                    ..describe_base("cuda", cuda)
+                };
+                add(level(&compiler.name, None), file, None);
+            }
+        }
+        let place = |mpi: &Mpi| Modulefile {
+            requires: vec![compilers[&*mpi.compiler.name].module()],
+            follows: toolkits.values().map(|cuda| cuda.module()).collect(),
+            ..self.describe(mpi)
+        };
+        // Both tools would quietly fall through to the build without CUDA, so a refusal covers each
+        // such build. Real CUDA builds then take their places.
+        for mpi in self.mpis.iter().filter(|mpi| mpi.cuda.is_none()) {
+            for cuda in toolkits.values() {
+                let (module, cuda_module) = (self.module(mpi), cuda.module());
+                let refusal = format!(
+                    "{module} has no build for {cuda_module} with {}. \
+                     Unload {cuda_module} to use its build without CUDA, or choose another MPI.",
+                    mpi.compiler.name
+                );
+                let (summary, help) = (refusal.clone(), refusal.clone());
+                let file = Modulefile { module, summary, help, refusal, ..Modulefile::default() };
+                add(level(&mpi.compiler.name, Some(cuda)), file, None);
+            }
+        }
+        for mpi in self.mpis {
+            add(level(&mpi.compiler.name, mpi.cuda.as_ref()), place(mpi), Some(mpi));
+        }
+        entries
+    }
+
+    fn describe(&self, mpi: &Mpi) -> Modulefile {
+        let cuda = mpi.cuda.as_ref().map_or("none", |cuda| &cuda.description);
+        Modulefile {
+            family: "MPI",
+            module: self.module(mpi),
+            summary: one_line(&mpi.description),
+            help: format!(
+                "{}\n\nVariant:  {}\nCompiler: {}\nCUDA:     {cuda}\nFabric:   {}\n\n\
+                 Compile with mpicc, mpicxx or mpifort, and run with mpiexec -n RANKS PROGRAM.",
+                mpi.description, mpi.variant, mpi.compiler.description, mpi.fabric
+            ),
+            downstream: format!("site/modulefiles/{}/{}", mpi.compiler.name, mpi.stack),
+            environment: mpi.environment.clone(),
+            ..Modulefile::default()
+        }
+    }
+
+    /// The two tools order versions differently, so every stack's default is written out.
+    fn default_markers(&self, entries: &Entries) -> Vec<Page> {
+        let chosen = self.mpis.iter().find(|mpi| Some(&*mpi.variant) == self.default);
+        let rank = |mpi: &Mpi| {
+            let alike = chosen.filter(|chosen| chosen.stack == mpi.stack).map(|chosen| {
+                (chosen.variant == mpi.variant, chosen.version == mpi.version, chosen.fabric == mpi.fabric)
+            });
+            (alike, version_order(&mpi.version), mpi.cuda.is_none(), mpi.preference)
+        };
+        let mut stacks: BTreeMap<_, (Option<&Mpi>, Vec<&str>)> = BTreeMap::new();
+        for ((folder, module), (file, mpi)) in entries {
+            let Some((stack, _)) = module.split_once('/') else { continue };
+            if let Some(mpi) = mpi {
+                let (best, _) = stacks.entry((folder, stack)).or_default();
+                *best = best.filter(|best| rank(best) > rank(mpi)).or(Some(mpi));
+            } else if !file.refusal.is_empty() {
+                stacks.entry((folder, stack)).or_default().1.push(module);
+            }
+        }
+        let mut pages = Vec::new();
+        for ((folder, stack), (best, refusals)) in stacks {
+            // Where a stack has only refusals, one of them must answer to its bare name.
+            let default = best.map_or_else(|| refusals[0].into(), |mpi| self.module(mpi));
+            let lua = format!("module_version({}, \"default\")\n", quote::lua(&default));
+            let tcl = format!("#%Module\nmodule-version {} default\n", quote::tcl(&default));
+            for (language, name, text) in [("lua", ".modulerc.lua", lua), ("tcl", ".modulerc", tcl)] {
+                let path = format!("modulefiles/{language}/{folder}/{stack}/{name}");
+                pages.push(Page { path, owner: None, content: Content::Text(text) });
+            }
+        }
+        pages
+    }
+}
+
+fn level(compiler: &str, cuda: Option<&Base>) -> String {
+    match cuda {
+        None => format!("Compiler/{compiler}"),
+        Some(cuda) => format!("CUDA/{compiler}/{}", cuda.name),
+    }
+}
+
+fn describe_base(family: &'static str, base: &Base) -> Modulefile {
+    let inherit = base.site_module.is_some();
+    Modulefile {
+        family,
+        module: base.module(),
+        summary: one_line(&base.description),
+        help: base.description.clone(),
+        inherit,
+        environment: if inherit { Default::default() } else { base.environment.clone() },
+        ..Modulefile::default()
+    }
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Sorts 1.10 after 1.9, and 2.0rc1 before 2.0.
+fn version_order(version: &str) -> (Vec<u64>, bool, String) {
+    let (release, suffix) =
+        version.split_at(version.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(version.len()));
+    (release.split('.').flat_map(str::parse).collect(), suffix.is_empty(), suffix.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_sort_by_number_with_candidates_before_their_release() {
+        let versions = ["1.9", "1.10", "2.0rc1", "2.0rc2", "2.0", "2.0.1"];
+        assert!(versions.is_sorted_by_key(|version| version_order(version)));
+    }
+}

@@ -1,0 +1,78 @@
+//! Decides which modulefiles, shell hooks and default markers a distribution has, and what each says.
+//!
+//! Nothing here touches the disk. No page holds the distribution's own location: each finds it from
+//! its own path, so the tree can be moved or packaged.
+#![forbid(unsafe_code)]
+
+mod hierarchy;
+mod modulefile;
+pub mod quote;
+pub mod selector;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use hierarchy::{Language, Tree};
+pub use modulefile::{Environment, Modulefile, Value};
+
+/// How modules are arranged.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Layout {
+    /// A compiler's module reveals the MPIs built with it, and a CUDA module their CUDA builds.
+    #[default]
+    Hierarchical,
+    /// Every variant is visible at once and loads its own compiler.
+    Flat,
+}
+
+/// A compiler or a CUDA toolkit: what an MPI is built on.
+#[derive(Debug, Clone)]
+pub struct Base {
+    pub name: String,
+    pub version: String,
+    pub description: String,
+    /// The site's own module, which then sets the environment.
+    pub site_module: Option<String>,
+    pub environment: Environment,
+}
+
+impl Base {
+    pub fn module(&self) -> String {
+        self.site_module.clone().unwrap_or_else(|| format!("{}/{}", self.name, self.version))
+    }
+}
+
+/// One variant of one stack.
+#[derive(Debug, Clone)]
+pub struct Mpi {
+    pub variant: String,
+    pub stack: String,
+    pub version: String,
+    pub fabric: String,
+    /// Among a stack's builds of one version, the highest becomes the default.
+    pub preference: usize,
+    pub compiler: Base,
+    pub cuda: Option<Base>,
+    pub description: String,
+    /// The variant's own folder, relative to the root.
+    pub folder: String,
+    pub environment: Environment,
+}
+
+/// A file to write, relative to the distribution's root.
+#[derive(Debug)]
+pub struct Page {
+    pub path: String,
+    /// The variant that the file comes and goes with; `None` when variants share it.
+    pub owner: Option<String>,
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    /// A template's name, and what it is to say.
+    Template(String, Box<Modulefile>),
+    Text(String),
+    Link(String),
+}

@@ -1,0 +1,82 @@
+use serde::Serialize;
+
+/// A variable's value. When `rooted`, the text follows the distribution's root.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Value {
+    pub rooted: bool,
+    pub text: String,
+}
+
+impl Value {
+    pub fn literal(text: impl Into<String>) -> Self {
+        Value { rooted: false, text: text.into() }
+    }
+
+    pub fn under_root(relative: &str) -> Self {
+        Value { rooted: true, text: format!("/{relative}") }
+    }
+
+    pub fn join(&self, relative: &str) -> Self {
+        Value { rooted: self.rooted, text: format!("{}/{relative}", self.text.trim_end_matches('/')) }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Variable {
+    pub name: String,
+    #[serde(flatten)]
+    pub value: Value,
+}
+
+/// What loading does to the environment. Unloading undoes exactly that.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Environment {
+    /// Put at the front of a list of folders.
+    pub paths: Vec<Variable>,
+    /// Set, whatever the user had.
+    pub variables: Vec<Variable>,
+    /// Set only where the user has no value.
+    pub defaults: Vec<Variable>,
+}
+
+impl Environment {
+    pub fn prepend(&mut self, name: &str, value: Value) {
+        self.paths.push(Variable { name: name.into(), value });
+    }
+
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.variables.push(Variable { name: name.into(), value });
+    }
+
+    pub fn set_default(&mut self, name: &str, value: Value) {
+        self.defaults.push(Variable { name: name.into(), value });
+    }
+}
+
+/// The variables that a modulefile or shell template sees.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Modulefile {
+    /// `compiler`, `cuda` or `MPI`; one member of a family is loaded at a time.
+    pub family: &'static str,
+    /// The name to load it by.
+    pub module: String,
+    /// The description on one line.
+    pub summary: String,
+    pub help: String,
+    /// The site has a module of the same name, which this one loads and extends.
+    pub inherit: bool,
+    /// Modules that must already be loaded.
+    pub requires: Vec<String>,
+    /// Modules that this one loads.
+    pub loads: Vec<String>,
+    /// Modules whose coming or going changes which build this name stands for.
+    pub follows: Vec<String>,
+    /// Why loading fails; empty for a module that loads.
+    pub refusal: String,
+    /// Folders of further modules, relative to this language's tree.
+    pub reveals: Vec<String>,
+    /// The folder of the site's modules for software built on this MPI, relative to the root.
+    pub downstream: String,
+    #[serde(flatten)]
+    pub environment: Environment,
+}

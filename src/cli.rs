@@ -1,0 +1,41 @@
+//! The one table of subcommands, behind parsing, `--help`, the man pages and the completions.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::Result;
+use crate::output::Output;
+
+/// Builds a cluster's whole MPI stack from one TOML file
+#[derive(Parser)]
+#[command(name = "weft", version, after_help = "Exit status: 0 success, 1 the job failed, 2 bad usage.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the report as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the installed variants
+    List(crate::list::Args),
+}
+
+/// The `--prefix` option of every command that works on an installed distribution.
+#[derive(clap::Args)]
+pub struct PrefixArg {
+    /// The folder that holds the distribution
+    #[arg(long, value_name = "DIR", env = "WEFT_PREFIX", hide_env_values = true)]
+    pub prefix: PathBuf,
+}
+
+pub fn run() -> Result<()> {
+    let cli = Cli::parse();
+    let output = &Output { json: cli.json };
+    match cli.command {
+        Command::List(args) => crate::list::run(args, output),
+    }
+}

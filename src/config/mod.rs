@@ -1,0 +1,202 @@
+//! `weft.toml`. The comments on these types are also the descriptions in its JSON Schema.
+
+mod check;
+mod source;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weft_modules::Layout;
+
+pub use check::check_name;
+pub use source::Source;
+
+/// The newest format of configuration that this release reads.
+pub const FORMAT: u32 = 1;
+/// The value of the CUDA axis for a build without CUDA.
+pub const NO_CUDA: &str = "none";
+
+/// A distribution of MPI stacks, as Weft builds it.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The version of this file's format. The default is 1.
+    pub format: Option<u32>,
+    pub distribution: Distribution,
+    pub modules: Modules,
+    /// The compilers, by the name that variants carry. Without any, those on PATH are used.
+    pub compiler: BTreeMap<String, Compiler>,
+    /// The CUDA toolkits, by the name that variants carry.
+    pub cuda: BTreeMap<String, Cuda>,
+    /// The MPIs, by the name that their modules carry. Without any, the bundled runtime is built.
+    pub stack: BTreeMap<String, Stack>,
+    #[serde(skip)]
+    pub source: Source,
+}
+
+/// What the whole is called.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Distribution {
+    /// The name of the distribution and its packages.
+    pub name: String,
+    /// The distribution's own version, such as 1.3.0.
+    pub version: String,
+    /// A sentence or two for packages and release notes.
+    pub description: Option<String>,
+    /// Where packages install. The default is /opt/NAME.
+    pub install_root: Option<PathBuf>,
+    /// A folder of .tera files that replace the embedded templates of the same names.
+    #[serde(skip_serializing)]
+    pub templates: Option<PathBuf>,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        let (name, version) = ("weft".into(), env!("CARGO_PKG_VERSION").into());
+        Distribution { name, version, description: None, install_root: None, templates: None }
+    }
+}
+
+impl Distribution {
+    pub fn install_root(&self) -> PathBuf {
+        self.install_root.clone().unwrap_or_else(|| format!("/opt/{}", self.name).into())
+    }
+}
+
+/// How modulefiles are written.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Modules {
+    pub layout: Layout,
+    /// Whether an MPI's module puts its libraries on LD_LIBRARY_PATH.
+    pub ld_library_path: bool,
+    /// Where the site's own modules are. The default is the MODULEPATH that weft runs with.
+    pub site_path: Vec<PathBuf>,
+}
+
+impl Default for Modules {
+    fn default() -> Self {
+        Modules { layout: Layout::default(), ld_library_path: true, site_path: Vec::new() }
+    }
+}
+
+/// One set of compilers.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Compiler {
+    /// The C compiler: a name on PATH, or a path.
+    pub cc: String,
+    /// The C++ compiler.
+    pub cxx: Option<String>,
+    /// The Fortran compiler. Without it, variants have no Fortran bindings.
+    pub fc: Option<String>,
+    /// The site's own module for these compilers, as NAME/VERSION. Without it, Weft writes one.
+    pub module: Option<String>,
+    /// Flags for building a stack's C and C++ sources. Users' programs do not get them.
+    #[serde(default)]
+    pub cflags: Vec<String>,
+    /// Flags for building a stack's Fortran sources. Users' programs do not get them.
+    #[serde(default)]
+    pub fflags: Vec<String>,
+}
+
+/// One CUDA toolkit.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cuda {
+    /// The folder that holds the toolkit's bin and include folders.
+    pub root: PathBuf,
+    /// The site's own module for this toolkit, as NAME/VERSION. Without it, Weft writes one.
+    pub module: Option<String>,
+}
+
+/// One MPI: the bundled runtime, an installed one (`prefix`), or one to build (`source`).
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stack {
+    /// Shown by `module whatis` and `module help`, and in packages.
+    pub description: Option<String>,
+    /// The compilers to build with. The default is all of them.
+    pub compilers: Option<Vec<String>>,
+    /// The toolkits to build with, and "none". The default is all that the stack serves.
+    pub cuda: Option<Vec<String>>,
+    /// The fabrics to build for. The default is all that the stack serves.
+    pub fabrics: Option<Vec<Fabric>>,
+    /// Cells to leave out: each entry excludes those that match all of its keys.
+    pub exclude: Vec<Exclusion>,
+    /// Site defaults that the module sets. A user's own value wins.
+    pub env: BTreeMap<String, String>,
+    /// How the bundled runtime's wrappers record its libraries in programs.
+    pub rpath: Option<Rpath>,
+    /// The folder of an MPI that is already installed.
+    pub prefix: Option<PathBuf>,
+    /// The .tar or .tar.gz archive of an MPI's source: a file or a URL.
+    pub source: Option<String>,
+    /// The SHA-256 checksum of `source`.
+    pub sha256: Option<String>,
+    /// The version of `source`. The default is read from the archive's name.
+    pub version: Option<String>,
+    /// How to build `source`: mpich, mvapich, openmpi or a recipe file. The default is read from its name.
+    pub recipe: Option<String>,
+    /// Patch files to apply to `source` with `patch -p1`, in order.
+    pub patches: Vec<PathBuf>,
+    /// Further options for the configure script of `source`.
+    pub options: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Exclusion {
+    pub compiler: Option<String>,
+    pub cuda: Option<String>,
+    pub fabric: Option<Fabric>,
+    /// What `weft plan` says about these cells.
+    pub reason: Option<String>,
+}
+
+/// What carries messages between hosts. Later ones are preferred as a module's default.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Fabric {
+    /// Whatever an adopted MPI was built with.
+    Native,
+    /// TCP sockets.
+    Tcp,
+    /// libfabric.
+    Ofi,
+    /// InfiniBand, RoCE and iWARP.
+    Verbs,
+}
+
+impl Fabric {
+    pub fn name(self) -> &'static str {
+        match self {
+            Fabric::Native => "native",
+            Fabric::Tcp => "tcp",
+            Fabric::Ofi => "ofi",
+            Fabric::Verbs => "verbs",
+        }
+    }
+}
+
+impl fmt::Display for Fabric {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Rpath {
+    /// LD_LIBRARY_PATH, and so the loaded module, overrides it.
+    #[default]
+    Runpath,
+    /// Nothing overrides it.
+    Rpath,
+    /// Programs need a module to run.
+    None,
+}

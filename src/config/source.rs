@@ -1,0 +1,125 @@
+//! Reading a configuration, and pointing back into it.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use toml::de::{DeTable, DeValue};
+
+use super::{Config, FORMAT};
+use crate::error::{Context, Error, Result};
+
+const EMBEDDED_DEFAULT: &str = include_str!("../../build-configs/default.toml");
+const LARGEST_FILE: u64 = 4 << 20;
+
+/// Where a configuration came from.
+#[derive(Debug, Default)]
+pub struct Source {
+    name: String,
+    text: String,
+    folder: PathBuf,
+}
+
+impl Config {
+    /// Reads `path`, else `./weft.toml`, else the embedded default, and checks all that needs no probing.
+    pub fn load(path: Option<&Path>) -> Result<Config> {
+        let local = Path::new("weft.toml");
+        let Some(path) = path.or(local.symlink_metadata().is_ok().then_some(local)) else {
+            let folder = std::env::current_dir().cannot("find", ".")?;
+            return Config::parse("the embedded default", EMBEDDED_DEFAULT, folder);
+        };
+        let name = path.display().to_string();
+        let mut text = String::new();
+        let size = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        let size = size.map_err(|cause| {
+            Error::usage(format!("cannot read {name}: {cause}"))
+                .help("name a TOML file saved as UTF-8; `weft init` writes one")
+        })?;
+        if size as u64 > LARGEST_FILE {
+            return Err(Error::usage(format!("{name} is larger than 4 MiB, the limit for a configuration")));
+        }
+        let mut folder = std::path::absolute(path).cannot("find", path)?;
+        folder.pop();
+        Config::parse(&name, &text, folder.canonicalize().unwrap_or(folder))
+    }
+
+    /// `folder` is what relative paths in `text` start from.
+    pub fn parse(name: &str, text: &str, folder: PathBuf) -> Result<Config> {
+        let source = Source::new(name, text, folder);
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            format: Option<u32>,
+        }
+        // A later format may have keys that this release would call unknown.
+        if let Some(format) = source.parse::<Versioned>()?.format.filter(|n| !(1..=FORMAT).contains(n)) {
+            let error = source.error(&["format"], format!("this weft cannot read format {format}"));
+            return Err(error.help(format!("use format = {FORMAT}, or a newer weft")));
+        }
+        let parsed = source.parse()?;
+        let config = Config { source, ..parsed };
+        config.check()?;
+        Ok(config)
+    }
+}
+
+impl Source {
+    pub fn new(name: &str, text: &str, folder: PathBuf) -> Self {
+        Source { name: name.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), folder }
+    }
+
+    /// Resolves a path written in the file.
+    pub fn path(&self, written: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(written).components().collect()
+    }
+
+    /// A configuration error that points at the value under `keys`, or at the nearest table above it.
+    /// An array's items are named by their index, as in `["stack", "weft", "fabrics", "0"]`.
+    pub fn error(&self, keys: &[&str], message: impl Into<String>) -> Error {
+        self.point(keys, Error::usage(message))
+    }
+
+    /// Makes any `error` a configuration error that points at `keys`.
+    pub fn blame(&self, keys: &[&str], error: Error) -> Error {
+        self.point(keys, error.into_usage())
+    }
+
+    fn point(&self, keys: &[&str], error: Error) -> Error {
+        match self.span(keys) {
+            Some(span) => error.at(&self.name, &self.text, span),
+            None => error,
+        }
+    }
+
+    fn span(&self, keys: &[&str]) -> Option<Range<usize>> {
+        let document = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
+        let (mut value, mut span) = (&document, None);
+        for &key in keys {
+            let Some(next) = value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)) else { break };
+            (value, span) = (next.get_ref(), Some(next.span()));
+        }
+        span
+    }
+
+    pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let message = error.message().trim_end();
+            // serde says: unknown field `word`, expected one of `a`, `b`
+            let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+            let explained = match (message.split(" `").next(), quoted.split_first()) {
+                (Some("unknown field"), Some((word, known))) => {
+                    Error::usage(format!("unknown key `{word}`")).choices(word, known)
+                }
+                (Some("unknown variant"), Some((word, known))) => {
+                    Error::usage(format!("unknown value `{word}`")).choices(word, known)
+                }
+                (Some("missing field"), Some((word, _))) => {
+                    Error::usage(format!("the key `{word}` is missing"))
+                        .help(format!("add a line {word} = …"))
+                }
+                _ => Error::usage(message).help("`weft init --stdout` prints a commented example"),
+            };
+            explained.at(&self.name, &self.text, error.span().unwrap_or_default())
+        })
+    }
+}

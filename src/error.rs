@@ -1,0 +1,103 @@
+//! One error type. Each error names its cause, its place and, where there is one, its cure.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone)]
+pub struct Error {
+    status: u8,
+    message: String,
+    help: Option<String>,
+    place: Option<Box<Place>>,
+}
+
+#[derive(Debug, Clone)]
+struct Place {
+    file: String,
+    text: String,
+    span: Range<usize>,
+}
+
+impl Error {
+    /// The job failed: exit status 1.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Error { status: 1, message: message.into(), help: None, place: None }
+    }
+
+    /// Bad usage or configuration: exit status 2.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Error { status: 2, ..Error::failed(message) }
+    }
+
+    /// Adds the cure.
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Error { help: Some(help.into()), ..self }
+    }
+
+    /// Adds the cure for a `word` that is not among `choices`.
+    pub fn choices<T: AsRef<str>>(self, word: &str, choices: impl IntoIterator<Item = T>) -> Self {
+        let choices: Vec<String> = choices.into_iter().map(|choice| choice.as_ref().into()).collect();
+        let likeness = |choice: &String| strsim::normalized_damerau_levenshtein(word, choice);
+        match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+            Some(closest) if likeness(closest) >= 0.5 => self.help(format!("did you mean `{closest}`?")),
+            Some(_) => self.help(format!("choose from: {}", choices.join(", "))),
+            None => self,
+        }
+    }
+
+    /// Points at `span` of the `text` of `file`.
+    pub fn at(self, file: &str, text: &str, span: Range<usize>) -> Self {
+        Error { place: Some(Box::new(Place { file: file.into(), text: text.into(), span })), ..self }
+    }
+
+    pub fn into_usage(self) -> Self {
+        Error { status: 2, ..self }
+    }
+
+    pub fn status(&self) -> u8 {
+        self.status
+    }
+
+    /// Writes to standard error, in colour on a terminal unless `NO_COLOR` is set.
+    pub fn print(&self) {
+        let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
+        if let Some(Place { file, text, span }) = self.place.as_deref() {
+            let mark = AnnotationKind::Primary.span(span.clone());
+            group = group.element(Snippet::source(text).path(file).annotation(mark));
+        }
+        if let Some(help) = &self.help {
+            group = group.element(Level::HELP.message(help));
+        }
+        crate::output::note(Renderer::styled().render(&[group]));
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, "; {help}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns a lower layer's error into a failed job.
+pub trait Context<T>: Sized {
+    fn context(self, what: impl FnOnce() -> String) -> Result<T>;
+
+    /// Reads "cannot VERB PATH: CAUSE".
+    fn cannot(self, verb: &str, path: impl AsRef<Path>) -> Result<T> {
+        self.context(|| format!("cannot {verb} {}", path.as_ref().display()))
+    }
+}
+
+impl<T, E: fmt::Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, what: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|cause| Error::failed(format!("{}: {cause}", what())))
+    }
+}

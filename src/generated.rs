@@ -1,0 +1,167 @@
+//! The files that follow from the manifest alone: modulefiles, defaults, `mpivars` and login hooks.
+//!
+//! None of them holds the prefix's path, so they work wherever the tree is unpacked.
+
+use std::path::{Path, PathBuf};
+
+use weft_modules::{Base, Content, Environment, Mpi, Tree, Value, selector};
+
+use crate::error::Result;
+use crate::manifest::{Compiler, Cuda, Family, Manifest, Origin, Variant};
+use crate::templates::Templates;
+
+pub struct File {
+    /// Relative to the prefix.
+    pub path: PathBuf,
+    /// The variant that it comes and goes with; `None` when variants share it.
+    pub owner: Option<String>,
+    pub body: Body,
+}
+
+#[derive(PartialEq)]
+pub enum Body {
+    Text(String),
+    /// A symbolic link to this target.
+    Link(PathBuf),
+}
+
+/// Folders that every program searches anyway. Moving them forward would hide other modules' programs.
+const SYSTEM_PREFIXES: [&str; 2] = ["/", "/usr"];
+
+pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
+    let templates = Templates::new(&manifest.templates)?;
+    let mut pages = with_tree(manifest, |tree| tree.pages());
+    for (name, folder) in &manifest.registered {
+        pages.extend(selector::registration(name, &folder.to_string_lossy()));
+    }
+    pages.extend(selector::hooks(manifest.default.as_deref()));
+    let render = |page: weft_modules::Page| {
+        let body = match page.content {
+            Content::Template(name, values) => Body::Text(templates.render(&name, &values)?),
+            Content::Text(text) => Body::Text(text),
+            Content::Link(target) => Body::Link(target.into()),
+        };
+        Ok(File { path: page.path.into(), owner: page.owner, body })
+    };
+    pages.into_iter().map(render).collect()
+}
+
+/// The modules to load for each of the manifest's variants, in order.
+pub fn modules(manifest: &Manifest) -> Vec<Vec<String>> {
+    with_tree(manifest, |tree| tree.mpis.iter().map(|mpi| tree.modules(mpi)).collect())
+}
+
+fn with_tree<T>(manifest: &Manifest, read: impl FnOnce(Tree) -> T) -> T {
+    let mpis: Vec<Mpi> = manifest.variants.iter().map(|variant| mpi(manifest, variant)).collect();
+    read(Tree { layout: manifest.modules.layout, mpis: &mpis, default: manifest.default.as_deref() })
+}
+
+fn literal(path: &Path) -> Value {
+    Value::literal(path.to_string_lossy())
+}
+
+fn is_system(prefix: &Path) -> bool {
+    SYSTEM_PREFIXES.iter().any(|system| prefix == Path::new(system))
+}
+
+fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
+    let folder = variant.path.to_string_lossy().into_owned();
+    let (home, searched_anyway) = match &variant.origin {
+        Origin::Adopted { prefix } => (literal(prefix), is_system(prefix)),
+        _ => (Value::under_root(&folder), false),
+    };
+    let libraries = home.join(&variant.built.library_folder.to_string_lossy());
+    let mut environment = Environment::default();
+    if !searched_anyway {
+        environment.prepend("PATH", home.join("bin"));
+        environment.prepend("MANPATH", home.join("share/man"));
+        environment.prepend("PKG_CONFIG_PATH", libraries.join("pkgconfig"));
+        let shares_folder = variant.built.features.iter().any(|feature| feature == "shared-prefix");
+        if manifest.modules.ld_library_path && !shares_folder {
+            environment.prepend("LD_LIBRARY_PATH", libraries);
+        }
+    }
+    environment.set("MPI_HOME", home.clone());
+    environment.set("MPI_DIR", home.clone());
+    for (language, name, wrapper) in [
+        ("c", "MPICC", "mpicc"),
+        ("cxx", "MPICXX", "mpicxx"),
+        ("fortran", "MPIFC", "mpif90"),
+        ("fortran", "MPIF90", "mpif90"),
+        ("fortran", "MPIF77", "mpif77"),
+    ] {
+        if variant.compiles(language) {
+            environment.set(name, home.join("bin").join(wrapper));
+        }
+    }
+    for (name, value) in family_variables(variant.family, &variant.compiler, &home) {
+        environment.set(&name, value);
+    }
+    for (name, value) in &variant.env {
+        environment.set_default(name, Value::literal(value));
+    }
+    Mpi {
+        variant: variant.name.clone(),
+        stack: variant.stack.clone(),
+        version: variant.version.clone(),
+        fabric: variant.fabric.to_string(),
+        preference: variant.fabric as usize,
+        compiler: compiler(&variant.compiler),
+        cuda: variant.cuda.as_ref().map(cuda),
+        description: variant.description.clone(),
+        folder,
+        environment,
+    }
+}
+
+/// What points another MPI's wrappers at `compiler`, and what else that MPI needs to run from `home`.
+pub fn family_variables(family: Family, compiler: &Compiler, home: &Value) -> Vec<(String, Value)> {
+    let (start, fortran, root): (_, &[_], _) = match family {
+        Family::Weft => return Vec::new(),
+        Family::Mpich | Family::Mvapich => ("MPICH", &["FC", "F77"], None),
+        Family::OpenMpi => ("OMPI", &["FC"], None),
+        Family::Intel => ("I_MPI", &["FC", "F77", "F90"], Some("I_MPI_ROOT")),
+    };
+    let programs = [("CC", Some(&compiler.cc)), ("CXX", compiler.cxx.as_ref())]
+        .into_iter()
+        .chain(fortran.iter().map(|&name| (name, compiler.fc.as_ref())))
+        .filter_map(|(name, program)| Some((format!("{start}_{name}"), literal(program?))));
+    programs.chain(root.map(|name| (name.into(), home.clone()))).collect()
+}
+
+fn compiler(compiler: &Compiler) -> Base {
+    let mut environment = Environment::default();
+    for (name, program) in
+        [("CC", Some(&compiler.cc)), ("CXX", compiler.cxx.as_ref()), ("FC", compiler.fc.as_ref())]
+    {
+        let Some(program) = program else { continue };
+        environment.set(name, literal(program));
+        let folder = program.parent().filter(|folder| !folder.parent().is_some_and(is_system)).map(literal);
+        if let Some(folder) = folder.filter(|new| environment.paths.iter().all(|path| path.value != *new)) {
+            environment.prepend("PATH", folder);
+        }
+    }
+    Base {
+        name: compiler.name.clone(),
+        version: compiler.version.clone(),
+        description: format!("{} {} ({})", compiler.family, compiler.version, compiler.cc.display()),
+        site_module: compiler.module.clone(),
+        environment,
+    }
+}
+
+fn cuda(cuda: &Cuda) -> Base {
+    let mut environment = Environment::default();
+    environment.set("CUDA_HOME", literal(&cuda.root));
+    if !is_system(&cuda.root) {
+        environment.prepend("PATH", literal(&cuda.root).join("bin"));
+        environment.prepend("LD_LIBRARY_PATH", literal(&cuda.root).join("lib64"));
+    }
+    Base {
+        name: cuda.name.clone(),
+        version: cuda.version.clone(),
+        description: format!("CUDA {} ({})", cuda.version, cuda.root.display()),
+        site_module: cuda.module.clone(),
+        environment,
+    }
+}

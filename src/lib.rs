@@ -1,0 +1,14 @@
+//! The `weft` command: config → plan → build → verify → package → notes.
+#![forbid(unsafe_code)]
+
+pub mod cli;
+pub mod config;
+pub mod error;
+pub mod files;
+pub mod generated;
+pub mod list;
+pub mod manifest;
+pub mod output;
+pub mod prefix;
+pub mod shell;
+pub mod templates;

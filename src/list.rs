@@ -1,0 +1,103 @@
+//! `weft list`.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use weft_modules::{Language, quote};
+
+use crate::cli::PrefixArg;
+use crate::config::Fabric;
+use crate::error::Result;
+use crate::generated;
+use crate::manifest::{Family, Manifest, Origin};
+use crate::output::{self, Output};
+use crate::prefix::Prefix;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    prefix: PrefixArg,
+}
+
+/// One variant, as outside scripts see it.
+#[derive(Serialize)]
+pub struct Listed<'a> {
+    pub name: &'a str,
+    pub stack: &'a str,
+    pub version: &'a str,
+    pub compiler: &'a str,
+    pub cuda: &'a str,
+    pub fabric: Fabric,
+    pub prefix: PathBuf,
+    pub modulepath: ModulePath,
+    pub modules: Vec<String>,
+    pub mpivars: PathBuf,
+    pub default: bool,
+    pub family: Family,
+    pub origin: &'a Origin,
+    pub languages: &'a [String],
+    pub abis: &'a [String],
+    pub transports: &'a [String],
+    pub features: &'a [String],
+    pub remarks: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct ModulePath {
+    pub lua: PathBuf,
+    pub tcl: PathBuf,
+}
+
+impl Listed<'_> {
+    /// The shell lines that load this variant in Lmod.
+    pub fn load_lines(&self) -> String {
+        let modulepath = quote::sh(&self.modulepath.lua.to_string_lossy());
+        format!("module use {modulepath}\nmodule load {}", self.modules.join(" "))
+    }
+}
+
+/// The installed variants, by name.
+pub fn variants<'a>(prefix: &Prefix, manifest: &'a Manifest) -> Vec<Listed<'a>> {
+    let root = prefix.root();
+    let listed =
+        manifest.variants.iter().zip(generated::modules(manifest)).map(|(variant, modules)| Listed {
+            name: &variant.name,
+            stack: &variant.stack,
+            version: &variant.version,
+            compiler: &variant.compiler.name,
+            cuda: variant.cuda_name(),
+            fabric: variant.fabric,
+            prefix: variant.home(root),
+            modulepath: ModulePath {
+                lua: root.join(Language::Lua.modulepath()),
+                tcl: root.join(Language::Tcl.modulepath()),
+            },
+            modules,
+            mpivars: root.join(&variant.path).join("bin/mpivars.sh"),
+            default: manifest.default.as_ref() == Some(&variant.name),
+            family: variant.family,
+            origin: &variant.origin,
+            languages: &variant.built.languages,
+            abis: &variant.built.abis,
+            transports: &variant.built.transports,
+            features: &variant.built.features,
+            remarks: &variant.built.remarks,
+        });
+    let mut listed: Vec<_> = listed.collect();
+    listed.sort_by_key(|variant| variant.name);
+    listed
+}
+
+pub fn run(args: Args, output: &Output) -> Result<()> {
+    let prefix = Prefix::new(&args.prefix.prefix)?;
+    let manifest = prefix.manifest()?;
+    let listed = variants(&prefix, &manifest);
+    output.report(&listed, || {
+        let mut rows = vec![["VARIANT", "MODULES", "PREFIX"].map(String::from).to_vec()];
+        rows.extend(listed.iter().map(|variant| {
+            let name = format!("{}{}", variant.name, if variant.default { " (default)" } else { "" });
+            vec![name, variant.modules.join(" "), variant.prefix.display().to_string()]
+        }));
+        output::table(&rows)
+    })
+}

@@ -1,0 +1,215 @@
+//! The record of what a prefix holds. Modulefiles, packages and notes are functions of it.
+//!
+//! Every later release must read every earlier manifest: give each new field a default.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{self, Config, Distribution, Fabric, Modules};
+use crate::error::{Context, Error, Result};
+use crate::templates::{self, Replacements};
+
+pub const FORMAT: u32 = 1;
+/// Its place in a prefix.
+pub const FILE: &str = "manifest.json";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Manifest {
+    pub format: u32,
+    pub distribution: Distribution,
+    pub modules: Modules,
+    /// The site's templates, kept here so that commands without a configuration use them too.
+    pub templates: Replacements,
+    /// The variant, or registered MPI, that `weft select --system` chose.
+    pub default: Option<String>,
+    /// MPIs given to `mpi-selector --register`, and the folders of their `mpivars` scripts.
+    pub registered: BTreeMap<String, PathBuf>,
+    /// In the order in which they were built.
+    pub variants: Vec<Variant>,
+    /// The files that `generated::files` last gave, relative to the prefix.
+    pub generated: BTreeSet<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    /// Such as `weft-0.1.0-gcc12-nocuda-tcp`.
+    pub name: String,
+    pub stack: String,
+    pub version: String,
+    pub description: String,
+    pub family: Family,
+    pub origin: Origin,
+    pub compiler: Compiler,
+    pub cuda: Option<Cuda>,
+    pub fabric: Fabric,
+    /// Its own folder, relative to the prefix. See [`Variant::home`] for where the MPI is.
+    pub path: PathBuf,
+    /// The site's defaults.
+    pub env: BTreeMap<String, String>,
+    /// The hash of all that went into the build.
+    pub inputs: String,
+    #[serde(flatten)]
+    pub built: Built,
+}
+
+/// What is known about a variant only once it is built.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Built {
+    /// Of `c`, `cxx` and `fortran`, those that its wrappers compile.
+    pub languages: Vec<String>,
+    /// Of `mpich`, `openmpi` and `standard`, the ABIs that its libraries have.
+    pub abis: Vec<String>,
+    /// The bundled runtime's transports that this variant holds; empty for other MPIs.
+    pub transports: Vec<String>,
+    /// What another MPI says it was built with, such as `cuda`, `ucx` or `ofi`.
+    pub features: Vec<String>,
+    /// Why a language is missing, and the like.
+    pub remarks: Vec<String>,
+    /// The folder of its libraries, relative to its home.
+    pub library_folder: PathBuf,
+    /// What the build installed, relative to `path`. Generated files are not among them.
+    pub files: BTreeMap<PathBuf, Installed>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Installed {
+    File { size: u64, sha256: String },
+    Link { target: PathBuf },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    Weft,
+    Mpich,
+    Mvapich,
+    OpenMpi,
+    Intel,
+}
+
+impl Family {
+    pub fn title(self) -> &'static str {
+        match self {
+            Family::Weft => "Weft",
+            Family::Mpich => "MPICH",
+            Family::Mvapich => "MVAPICH",
+            Family::OpenMpi => "Open MPI",
+            Family::Intel => "Intel MPI",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Origin {
+    Bundled,
+    Adopted {
+        prefix: PathBuf,
+    },
+    Source {
+        /// The archive's file name or URL.
+        source: String,
+        sha256: String,
+        patches: Vec<Patch>,
+        /// All that configure was given, less the prefix and compilers.
+        options: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    pub name: String,
+    pub sha256: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Compiler {
+    pub name: String,
+    /// Such as `gcc` or `clang`: a key of build-configs/compilers.toml.
+    pub family: String,
+    pub version: String,
+    pub cc: PathBuf,
+    pub cxx: Option<PathBuf>,
+    pub fc: Option<PathBuf>,
+    pub fortran_family: Option<String>,
+    pub fortran_version: Option<String>,
+    /// The site's own module.
+    pub module: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cuda {
+    pub name: String,
+    pub version: String,
+    pub root: PathBuf,
+    /// The site's own module.
+    pub module: Option<String>,
+}
+
+impl Variant {
+    /// The folder that holds this MPI's `bin`, `include` and `lib`, in a distribution at `root`.
+    pub fn home(&self, root: &Path) -> PathBuf {
+        match &self.origin {
+            Origin::Adopted { prefix } => prefix.clone(),
+            _ => root.join(&self.path),
+        }
+    }
+
+    /// Its value on the CUDA axis.
+    pub fn cuda_name(&self) -> &str {
+        self.cuda.as_ref().map_or(config::NO_CUDA, |cuda| &cuda.name)
+    }
+
+    pub fn compiles(&self, language: &str) -> bool {
+        self.built.languages.iter().any(|known| known == language)
+    }
+}
+
+impl Manifest {
+    /// `None` where nothing has been installed.
+    pub fn read(root: &Path) -> Result<Option<Manifest>> {
+        let path = root.join(FILE);
+        let text = match std::fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            result => result.cannot("read", &path)?,
+        };
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let damaged =
+            |error: Error| error.help("restore it with `weft rollback`, or build into a new prefix");
+        let format = serde_json::from_str::<Versioned>(&text).cannot("read", &path).map_err(damaged)?.format;
+        if format > FORMAT {
+            let error = Error::failed(format!("{} has format {format}, from a newer weft", path.display()));
+            return Err(error.help("use that release of weft on this prefix"));
+        }
+        serde_json::from_str(&text).cannot("read", &path).map_err(damaged)
+    }
+
+    /// Copies in the parts of a configuration that later commands need.
+    pub fn take_settings(&mut self, config: &Config) -> Result<()> {
+        self.distribution = config.distribution.clone();
+        self.modules = config.modules.clone();
+        self.modules.site_path.iter_mut().for_each(|folder| *folder = config.source.path(&folder));
+        self.templates = match &config.distribution.templates {
+            Some(folder) => templates::read_replacements(&config.source.path(folder))
+                .map_err(|error| config.source.blame(&["distribution", "templates"], error))?,
+            None => Replacements::new(),
+        };
+        Ok(())
+    }
+
+    pub fn variant(&self, name: &str) -> Result<&Variant> {
+        self.variants.iter().find(|variant| variant.name == name).ok_or_else(|| {
+            Error::usage(format!("no variant {name} is installed"))
+                .choices(name, self.variants.iter().map(|variant| &variant.name))
+        })
+    }
+}

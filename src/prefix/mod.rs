@@ -1,0 +1,99 @@
+//! The folder that a distribution is installed in, and the only ways to change it.
+//!
+//! ```text
+//! manifest.json                 what is here
+//! STACK/VERSION/CELL/           one variant
+//! modulefiles/{lua,tcl}/, etc/  generated from the manifest
+//! .weft/                        the lock, logs, the change under way and the one to undo
+//! ```
+
+mod journal;
+mod spider;
+mod transaction;
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, Result};
+use crate::manifest::Manifest;
+use crate::{files, output};
+
+pub use transaction::Transaction;
+
+#[derive(Debug, Clone)]
+pub struct Prefix {
+    root: PathBuf,
+}
+
+/// While this lives, no other `weft` changes the prefix.
+pub struct Lock<'a> {
+    prefix: &'a Prefix,
+    _file: File,
+}
+
+impl Prefix {
+    /// The folder need not exist yet.
+    pub fn new(root: &Path) -> Result<Prefix> {
+        let root = root.canonicalize().or_else(|_| std::path::absolute(root)).cannot("find", root)?;
+        let root: PathBuf = root.components().collect();
+        if root.to_str().is_none_or(|text| text.contains(|c: char| c == ':' || c.is_control())) {
+            return Err(Error::usage(format!("{root:?} cannot go on PATH"))
+                .help("choose a prefix in UTF-8 with no colon or control character"));
+        }
+        Ok(Prefix { root })
+    }
+
+    /// Always absolute.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A place in the folder of Weft's own bookkeeping, which is never packaged or rolled back.
+    pub fn state(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.root.join(".weft").join(name)
+    }
+
+    /// The manifest of a prefix that must already hold a distribution.
+    pub fn manifest(&self) -> Result<Manifest> {
+        Manifest::read(&self.root)?.ok_or_else(|| {
+            Error::usage(format!("no distribution is installed in {}", self.root.display()))
+                .help("give the folder that `weft build --prefix` wrote; after `weft release` it is OUT/root")
+        })
+    }
+
+    /// Waits for any other `weft`, and finishes a change that was cut short. Creates the prefix.
+    pub fn lock(&self) -> Result<Lock<'_>> {
+        let path = self.state("lock");
+        files::create_parent(&path)?;
+        let file = File::options().create(true).append(true).open(&path).cannot("open", &path)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                output::note(format_args!("Waiting for another weft to finish with {}", self.root.display()));
+                file.lock()
+            }
+            result => result.map_err(Into::into),
+        }
+        .cannot("lock", &path)?;
+        journal::recover(self)?;
+        Ok(Lock { prefix: self, _file: file })
+    }
+
+    /// Locks a prefix that must already hold a distribution, and reads its manifest.
+    pub fn lock_installed(&self) -> Result<(Lock<'_>, Manifest)> {
+        if !self.state("lock").exists() {
+            self.manifest()?;
+        }
+        Ok((self.lock()?, self.manifest()?))
+    }
+}
+
+impl Lock<'_> {
+    pub fn begin(&mut self) -> Result<Transaction<'_>> {
+        Transaction::begin(self.prefix)
+    }
+
+    /// Undoes the last change, and says what it was. Rolling back is itself a change.
+    pub fn roll_back(&mut self) -> Result<String> {
+        journal::roll_back(self.prefix)
+    }
+}

@@ -1,0 +1,165 @@
+//! Clean shells: what a fresh login would have after loading some modules, and nothing of ours.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use weft_modules::Language;
+
+use crate::config::Modules;
+use crate::error::{Context, Error, Result};
+use crate::generated;
+use crate::manifest::{Manifest, Variant};
+use crate::prefix::Prefix;
+
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// Who and where the user is. Launchers and licensed compilers need these; none changes what is built.
+const KEPT: &[&str] = &["HOME", "USER", "LOGNAME", "TMPDIR", "LM_LICENSE_FILE"];
+
+/// Lmod or Environment Modules, as installed here.
+#[derive(Debug, Clone)]
+pub struct ModuleTool {
+    pub language: Language,
+    pub program: PathBuf,
+}
+
+impl ModuleTool {
+    /// The tool that this shell has set up, or else one in a usual place.
+    pub fn find() -> Option<ModuleTool> {
+        let set_up = [("LMOD_CMD", Language::Lua), ("MODULES_CMD", Language::Tcl)]
+            .into_iter()
+            .filter_map(|(name, language)| Some((std::env::var_os(name)?.into(), language)));
+        let usual = [
+            ("/usr/share/lmod/lmod/libexec/lmod", Language::Lua),
+            ("/opt/ohpc/admin/lmod/lmod/libexec/lmod", Language::Lua),
+            ("/usr/share/Modules/libexec/modulecmd.tcl", Language::Tcl),
+            ("/usr/lib/x86_64-linux-gnu/modulecmd.tcl", Language::Tcl),
+            ("/usr/lib/aarch64-linux-gnu/modulecmd.tcl", Language::Tcl),
+        ];
+        set_up
+            .chain(usual.map(|(path, language)| (PathBuf::from(path), language)))
+            .map(|(program, language)| ModuleTool { language, program })
+            .find(|tool| tool.program.is_file())
+    }
+
+    pub fn title(&self) -> &'static str {
+        match self.language {
+            Language::Lua => "Lmod",
+            Language::Tcl => "Environment Modules",
+        }
+    }
+}
+
+/// An environment to run commands in.
+#[derive(Debug, Clone)]
+pub struct Shell {
+    pub variables: BTreeMap<OsString, OsString>,
+    /// What set it up: `Lmod`, `Environment Modules`, `mpivars.sh` or `nothing`.
+    pub loader: &'static str,
+}
+
+impl Shell {
+    pub fn clean() -> Shell {
+        let kept = KEPT.iter().filter_map(|&name| Some((name.into(), std::env::var_os(name)?)));
+        let fixed = [("PATH", SYSTEM_PATH), ("LC_ALL", "C")].map(|(name, value)| (name.into(), value.into()));
+        Shell { variables: kept.chain(fixed).collect(), loader: "nothing" }
+    }
+
+    /// After loading `variant`'s modules or, on a machine without modules, its `mpivars.sh`.
+    pub fn for_variant(prefix: &Prefix, manifest: &Manifest, variant: &Variant) -> Result<Shell> {
+        let Some(tool) = ModuleTool::find() else {
+            let script = prefix.root().join(&variant.path).join("bin/mpivars.sh");
+            let shell = Shell { loader: "mpivars.sh", ..Shell::clean() };
+            return shell.after(r#". "$1""#, [&script]).cannot("source", &script);
+        };
+        let mut all = manifest.variants.iter().zip(generated::modules(manifest));
+        let modules = all.find(|(other, _)| other.name == variant.name).map(|(_, modules)| modules);
+        let mut folders = vec![prefix.root().join(tool.language.modulepath())];
+        if variant.compiler.module.is_some()
+            || variant.cuda.as_ref().is_some_and(|cuda| cuda.module.is_some())
+        {
+            folders.extend(site_path(&manifest.modules));
+        }
+        Shell::load(&tool, &folders, &modules.unwrap_or_default())
+    }
+
+    /// After loading some of the site's own `modules`.
+    pub fn with_site_modules(settings: &Modules, modules: &[String]) -> Result<Shell> {
+        if modules.is_empty() {
+            return Ok(Shell::clean());
+        }
+        let tool = ModuleTool::find().ok_or_else(|| {
+            Error::failed("neither Lmod nor Environment Modules is installed")
+                .help("run weft from a shell that has the `module` command")
+        })?;
+        Shell::load(&tool, &site_path(settings), modules)
+            .map_err(|error| error.help("put its folder on MODULEPATH, or in `site_path` under [modules]"))
+    }
+
+    fn load(tool: &ModuleTool, folders: &[PathBuf], modules: &[String]) -> Result<Shell> {
+        let mut shell = Shell { loader: tool.title(), ..Shell::clean() };
+        shell.set("MODULEPATH", std::env::join_paths(folders).context(|| "bad module path".into())?);
+        shell.set("LMOD_IGNORE_CACHE", "1");
+        // Either tool reports failure through the code that it prints.
+        let script =
+            r#"tool=$1; shift; for name; do code=$("$tool" sh load "$name") && eval "$code" || exit; done"#;
+        let words = [tool.program.as_os_str()].into_iter().chain(modules.iter().map(OsStr::new));
+        shell.after(script, words).context(|| format!("{} cannot load {}", tool.title(), modules.join(" ")))
+    }
+
+    /// The environment that `script` leaves behind.
+    fn after(self, script: &str, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Shell> {
+        let script = format!("{{ {script}; }} >&2 && exec /usr/bin/env -0");
+        let listing = capture(self.command("/bin/sh").args(["-c", &script, "sh"]).args(words))?;
+        let variables = listing.split(|&byte| byte == 0).filter_map(|entry| {
+            let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+            Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+        });
+        let mut variables: BTreeMap<OsString, OsString> = variables.collect();
+        variables.retain(|name, _| name != "PWD" && name != "_");
+        Ok(Shell { variables, ..self })
+    }
+
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.variables.insert(name.into(), value.into());
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// Looks for `program` on this shell's PATH.
+    pub fn which(&self, program: impl AsRef<OsStr>) -> Option<PathBuf> {
+        which::which_in(program, self.get("PATH"), Path::new("/")).ok()
+    }
+
+    /// A command with exactly this environment and no input.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.variables).stdin(Stdio::null());
+        command
+    }
+}
+
+fn site_path(settings: &Modules) -> Vec<PathBuf> {
+    match std::env::var_os("MODULEPATH") {
+        Some(folders) if settings.site_path.is_empty() => std::env::split_paths(&folders).collect(),
+        _ => settings.site_path.clone(),
+    }
+}
+
+/// Runs `command` for its standard output. If it fails, the error is what it said.
+pub fn capture(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output().cannot("run", command.get_program())?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    Err(Error::failed(if said.trim().is_empty() { output.status.to_string() } else { said.trim().into() }))
+}
+
+pub fn capture_text(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8_lossy(&capture(command)?).into())
+}

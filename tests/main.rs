@@ -1,0 +1,3 @@
+//! End-to-end tests: the real binaries, in scratch folders.
+
+pub mod support;
