@@ -22,6 +22,8 @@ pub struct Cli {
 enum Command {
     /// List the installed variants
     List(crate::list::Args),
+    /// Compare the binary interfaces of two MPI prefixes, and exit 1 on a break
+    AbiDiff(crate::abi_diff::Args),
 }
 
 /// The `--prefix` option of every command that works on an installed distribution.
@@ -37,5 +39,6 @@ pub fn run() -> Result<()> {
     let output = &Output { json: cli.json };
     match cli.command {
         Command::List(args) => crate::list::run(args, output),
+        Command::AbiDiff(args) => crate::abi_diff::run(args, output),
     }
 }

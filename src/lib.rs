@@ -1,6 +1,7 @@
 //! The `weft` command: config → plan → build → verify → package → notes.
 #![forbid(unsafe_code)]
 
+pub mod abi_diff;
 pub mod cli;
 pub mod config;
 pub mod error;

@@ -1,3 +1,5 @@
 //! End-to-end tests: the real binaries, in scratch folders.
 
 pub mod support;
+
+mod abi_diff;
