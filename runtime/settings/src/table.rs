@@ -23,4 +23,13 @@ settings! {
         "The largest message, in bytes, that shared memory carries before its receive is posted.";
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",
         "The smallest message, in bytes, that is read straight from the sending process.";
+    REGISTRATION_CACHE: Kind::Choice(&["on", "off"]), "on",
+        "Whether buffers stay registered with an RDMA device after their transfer.";
+    REGISTRATION_LIMIT: Kind::Number(0, u64::MAX), "",
+        "Bytes of the program's memory that a rank keeps pinned. By default, its share of half the host's \
+         memory, and at most half of `ulimit -l`.";
+    ZERO_COPY_FROM: Kind::Number(0, u64::MAX), "16k",
+        "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is on.";
+    ZERO_COPY_UNCACHED_FROM: Kind::Number(0, u64::MAX), "256k",
+        "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is off.";
 }

@@ -1,11 +1,13 @@
 //! Transports only move bytes. Matching, rendezvous, flow control and datatypes belong to the core, which
 //! reaches every peer through [`Links`].
 
+mod background;
 mod fault;
 mod job;
 mod links;
 mod loopback;
 mod region;
+pub mod registration;
 mod shm;
 mod sleep;
 

@@ -1,0 +1,259 @@
+//! Keeps the user's memory registered with a device after a transfer, so that the next one need not pin it.
+
+mod mappings;
+#[cfg(test)]
+mod tests;
+mod watcher;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+
+use rustix::process::{Resource, getrlimit};
+use weft_settings::{REGISTRATION_CACHE, REGISTRATION_LIMIT, ZERO_COPY_FROM, ZERO_COPY_UNCACHED_FROM};
+
+use crate::{Fault, Job, Region};
+use mappings::{Mappings, covers, overlaps};
+use watcher::{Cursor, Watcher};
+
+/// Devices keep few translations on the chip, and eviction looks through all the entries.
+const MOST_KEPT: usize = 1024;
+
+/// A device's way to pin memory.
+pub trait Registrar {
+    /// Dropping it deregisters the memory.
+    type Handle;
+
+    /// Lets peers read these whole pages and, if `writable`, lets the device fill them.
+    fn register(&mut self, pages: Range<usize>, writable: bool) -> io::Result<Self::Handle>;
+}
+
+/// One use of a registration. The number fits in a [`crate::RemoteKey`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lease(pub u32);
+
+struct Entry<H> {
+    handle: H,
+    pages: Range<usize>,
+    users: u32,
+    last_use: u64,
+    /// Whether it is in the index. Otherwise it goes with its last user.
+    kept: bool,
+}
+
+pub struct Cache<R: Registrar> {
+    /// Before the registrar, so that they are dropped first.
+    entries: Vec<Option<Entry<R::Handle>>>,
+    vacant: Vec<u32>,
+    /// By first and last address. No kept entry lies inside another, so both are in order.
+    index: BTreeMap<(usize, usize), u32>,
+    registrar: R,
+    /// `None` when the cache is off.
+    watcher: Option<&'static Watcher>,
+    cursor: Cursor,
+    mappings: Mappings,
+    limit: usize,
+    read_from: usize,
+    pinned: usize,
+    most_pinned: usize,
+    registrations: u64,
+    hits: u64,
+    /// Taken by the first refusal, which is the only one reported.
+    job: Option<Job>,
+}
+
+/// `error`, with the cure if the locked-memory limit may be its cause.
+pub fn explain_refusal(error: &io::Error) -> String {
+    let from_a_limit = matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::EPERM | libc::EAGAIN));
+    match getrlimit(Resource::Memlock).current.filter(|_| from_a_limit) {
+        Some(limit) => format!(
+            "{error}; locked memory is limited to {} KiB, so set `ulimit -l unlimited` on every host \
+             (memlock in limits.conf, or LimitMEMLOCK=infinity for the batch daemon)",
+            limit >> 10
+        ),
+        None => error.to_string(),
+    }
+}
+
+impl<R: Registrar> Cache<R> {
+    pub fn new(job: &Job, registrar: R) -> Result<Cache<R>, Fault> {
+        let neighbours = job.launcher().ranks_on_this_host();
+        let watcher = (REGISTRATION_CACHE.text()? == "on").then(Watcher::get);
+        if let Some(Err(error)) = watcher
+            && neighbours[0] == job.rank
+        {
+            job.say(format!(
+                "cannot watch memory (userfaultfd: {error}), so the registration cache is off and large \
+                 messages are slower; allow userfaultfd, or set WEFT_REGISTRATION_CACHE=off to silence this"
+            ));
+        }
+        let watcher = watcher.and_then(Result::ok);
+        let host = rustix::system::sysinfo();
+        let share = host.totalram as usize * host.mem_unit as usize / 2 / neighbours.len();
+        // The other half of the locked-memory limit is left for the transport's own buffers.
+        let lockable = getrlimit(Resource::Memlock).current.map_or(usize::MAX, |limit| limit as usize / 2);
+        let threshold = if watcher.is_some() { &ZERO_COPY_FROM } else { &ZERO_COPY_UNCACHED_FROM };
+        let limit = REGISTRATION_LIMIT.number()?.unwrap_or(share.min(lockable));
+        let mut cache = Cache::with(registrar, watcher, limit);
+        cache.read_from = threshold.number()?.unwrap_or(usize::MAX);
+        cache.job = Some(job.clone());
+        Ok(cache)
+    }
+
+    fn with(registrar: R, watcher: Option<&'static Watcher>, limit: usize) -> Cache<R> {
+        Cache {
+            entries: Vec::new(),
+            vacant: Vec::new(),
+            index: BTreeMap::new(),
+            registrar,
+            watcher,
+            cursor: Cursor::default(),
+            mappings: Mappings::default(),
+            limit,
+            read_from: 0,
+            pinned: 0,
+            most_pinned: 0,
+            registrations: 0,
+            hits: 0,
+            job: None,
+        }
+    }
+
+    /// The length from which registering pays: one threshold with the cache on, another with it off.
+    pub fn read_from(&self) -> usize {
+        self.read_from
+    }
+
+    /// Keeps `memory` registered until the lease is released. With `None` the caller has the data copied.
+    pub fn acquire(&mut self, memory: Region, writable: bool) -> Option<(Lease, &R::Handle)> {
+        let page = rustix::param::page_size();
+        let start = memory.start().expose_provenance();
+        let pages = start - start % page..(start + memory.len()).next_multiple_of(page);
+        let watcher = self.watcher.filter(|watcher| !watcher.has_change_under_way());
+        self.forget_changed();
+
+        let before = self.index.range(..=(pages.start, usize::MAX)).next_back();
+        let id = match before.filter(|((from, to), _)| watcher.is_some() && covers(&(*from..*to), &pages)) {
+            Some((_, &id)) => {
+                self.hits += 1;
+                id
+            }
+            None => {
+                let keep = watcher.is_some_and(|watcher| self.mappings.watch(watcher, &pages));
+                self.add(pages, writable, keep)?
+            }
+        };
+        let entry = self.entries[id as usize].as_mut()?;
+        entry.users += 1;
+        entry.last_use = self.hits + self.registrations;
+        Some((Lease(id), &entry.handle))
+    }
+
+    pub fn release(&mut self, Lease(id): Lease) {
+        let Some(entry) = &mut self.entries[id as usize] else { return };
+        entry.users -= 1;
+        if !entry.kept {
+            self.discard(id);
+        }
+    }
+
+    /// Unpins memory that the program has freed. It is cheap enough for every poll.
+    #[inline]
+    pub fn tidy(&mut self) {
+        if self.watcher.is_some_and(|watcher| watcher.seems_ahead_of(&self.cursor)) {
+            self.forget_changed();
+        }
+    }
+
+    pub fn details(&self) -> [(&'static str, String); 4] {
+        [
+            ("cache", if self.watcher.is_some() { "on" } else { "off" }.into()),
+            ("registrations", self.registrations.to_string()),
+            ("cache_hits", self.hits.to_string()),
+            ("most_pinned", self.most_pinned.to_string()),
+        ]
+    }
+
+    fn forget_changed(&mut self) {
+        for changed in self.watcher.map(|watcher| watcher.changes(&mut self.cursor)).unwrap_or_default() {
+            self.mappings.forget(&changed);
+            self.discard_near(&changed, overlaps);
+        }
+    }
+
+    /// Discards each kept entry that touches `range` and for which `chosen(range, its pages)` holds.
+    fn discard_near(&mut self, range: &Range<usize>, chosen: fn(&Range<usize>, &Range<usize>) -> bool) {
+        let near = self.index.range(..(range.end, 0)).rev().take_while(|((_, to), _)| *to > range.start);
+        let ids: Vec<u32> =
+            near.filter(|((from, to), _)| chosen(range, &(*from..*to))).map(|(_, id)| *id).collect();
+        ids.into_iter().for_each(|id| self.discard(id));
+    }
+
+    /// Takes an entry out of the index, and deregisters it unless it is in use.
+    fn discard(&mut self, id: u32) {
+        let Some(entry) = &mut self.entries[id as usize] else { return };
+        if std::mem::take(&mut entry.kept) {
+            self.index.remove(&(entry.pages.start, entry.pages.end));
+        }
+        if entry.users == 0 {
+            self.pinned -= entry.pages.len();
+            self.entries[id as usize] = None;
+            self.vacant.push(id);
+        }
+    }
+
+    /// Returns whether there was an idle entry to evict.
+    fn evict_oldest(&mut self) -> bool {
+        let entries = (0..).zip(&self.entries).filter_map(|(id, entry)| Some((id, entry.as_ref()?)));
+        let oldest = entries.filter(|(_, entry)| entry.users == 0).min_by_key(|(_, entry)| entry.last_use);
+        oldest.map(|(id, _)| id).map(|id| self.discard(id)).is_some()
+    }
+
+    fn add(&mut self, pages: Range<usize>, writable: bool, keep: bool) -> Option<u32> {
+        if pages.len() > self.limit {
+            return None;
+        }
+        if keep {
+            self.discard_near(&pages, covers);
+        }
+        while self.pinned + pages.len() > self.limit {
+            self.evict_oldest().then_some(())?;
+        }
+        let keep = keep && (self.index.len() < MOST_KEPT || self.evict_oldest());
+        // A kept entry serves both directions. It also needs write access to hold the very pages that the
+        // program will write to, and not ones that it still shares.
+        let (handle, kept) = match self.register(&pages, writable || keep) {
+            Err(_) if keep && !writable => (self.register(&pages, false), false),
+            handle => (handle, keep),
+        };
+        let handle = handle.inspect_err(|error| self.report_refusal(error)).ok()?;
+
+        self.registrations += 1;
+        self.pinned += pages.len();
+        self.most_pinned = self.most_pinned.max(self.pinned);
+        let id = self.vacant.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() as u32 - 1
+        });
+        if kept {
+            self.index.insert((pages.start, pages.end), id);
+        }
+        self.entries[id as usize] = Some(Entry { handle, pages, users: 0, last_use: 0, kept });
+        Some(id)
+    }
+
+    fn register(&mut self, pages: &Range<usize>, writable: bool) -> io::Result<R::Handle> {
+        loop {
+            match self.registrar.register(pages.clone(), writable) {
+                Err(error) if error.kind() == io::ErrorKind::OutOfMemory && self.evict_oldest() => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn report_refusal(&mut self, error: &io::Error) {
+        if let Some(job) = self.job.take() {
+            job.say(format!("cannot register a buffer, so its data is copied: {}", explain_refusal(error)));
+        }
+    }
+}

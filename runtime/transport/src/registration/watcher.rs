@@ -1,0 +1,148 @@
+//! Learns from the kernel, through userfaultfd, when watched memory loses its pages.
+//!
+//! Memory is watched in write-protect mode but never protected, so no page fault comes here: only unmapping,
+//! moving and discarding do. The thread that did one of those sleeps until its event is read, perhaps inside
+//! `free`. So the reader never allocates, and it holds the log's lock from the read until the entry is written.
+
+use std::io;
+use std::mem;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Barrier, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use linux_raw_sys::general::{
+    UFFD_API, UFFD_EVENT_REMAP, UFFD_FEATURE_EVENT_REMAP, UFFD_FEATURE_EVENT_REMOVE,
+    UFFD_FEATURE_EVENT_UNMAP, UFFD_FEATURE_PAGEFAULT_FLAG_WP, UFFD_USER_MODE_ONLY, UFFDIO_REGISTER_MODE_WP,
+    uffd_msg, uffdio_api, uffdio_range, uffdio_register, uffdio_writeprotect,
+};
+use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_WRITEPROTECT};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::mm::{UserfaultfdFlags, userfaultfd};
+
+use crate::background;
+
+const REMEMBERED: usize = 64;
+const EVERYTHING: Range<usize> = 0..usize::MAX;
+
+/// Kernels before 5.12 can leave a pinned page with the child of a fork.
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+extern "C" fn count_fork() {
+    FORKS.fetch_add(1, Relaxed);
+}
+
+type Log = [(usize, usize); REMEMBERED];
+
+pub struct Watcher {
+    events: OwnedFd,
+    log: Mutex<Log>,
+    /// Changes so far. It is written under the log's lock.
+    count: AtomicU64,
+}
+
+/// How much of the history one cache has seen.
+#[derive(Default)]
+pub struct Cursor {
+    changes: u64,
+    forks: u64,
+}
+
+impl Watcher {
+    /// A mapping can have one watcher only, so there is one for the life of the process.
+    pub fn get() -> Result<&'static Watcher, &'static io::Error> {
+        static WATCHER: OnceLock<io::Result<Arc<Watcher>>> = OnceLock::new();
+        WATCHER.get_or_init(Watcher::start).as_deref()
+    }
+
+    fn start() -> io::Result<Arc<Watcher>> {
+        let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK;
+        let unprivileged = UserfaultfdFlags::from_bits_retain(UFFD_USER_MODE_ONLY);
+        // SAFETY: no fault is ever handled through it, so it cannot change what memory holds.
+        let events = unsafe { userfaultfd(flags | unprivileged).or_else(|_| userfaultfd(flags)) }?;
+        let watcher = Arc::new(Watcher { events, log: Mutex::new([(0, 0); REMEMBERED]), count: 0.into() });
+        let features = UFFD_FEATURE_PAGEFAULT_FLAG_WP
+            | UFFD_FEATURE_EVENT_UNMAP
+            | UFFD_FEATURE_EVENT_REMOVE
+            | UFFD_FEATURE_EVENT_REMAP;
+        watcher
+            .request(UFFDIO_API, uffdio_api { api: UFFD_API.into(), features: features.into(), ioctls: 0 })?;
+
+        // A thread allocates as it starts, which must be over before anything can wait for it.
+        let started = Arc::new(Barrier::new(2));
+        let (reader, starting) = (watcher.clone(), started.clone());
+        background::spawn("weft-memory", move || {
+            starting.wait();
+            loop {
+                reader.record_event();
+            }
+        })?;
+        started.wait();
+        // SAFETY: the handler only adds to a counter.
+        unsafe { libc::pthread_atfork(None, Some(count_fork), None) };
+        Ok(watcher)
+    }
+
+    fn request<T>(&self, code: u32, mut argument: T) -> io::Result<()> {
+        // SAFETY: each caller passes the structure that its code takes.
+        match unsafe { libc::ioctl(self.events.as_raw_fd(), code as _, &raw mut argument) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn record_event(&self) {
+        let _ = poll(&mut [PollFd::new(&self.events, PollFlags::IN)], None);
+        let mut log = self.log();
+        let mut bytes = [0u8; size_of::<uffd_msg>()];
+        if rustix::io::read(&self.events, &mut bytes) != Ok(bytes.len()) {
+            return;
+        }
+        // SAFETY: the message is plain numbers, and its kind says which member is meant.
+        let (start, end) = unsafe {
+            let message: uffd_msg = mem::transmute(bytes);
+            match message.event.into() {
+                UFFD_EVENT_REMAP => (message.arg.remap.from, message.arg.remap.from + message.arg.remap.len),
+                _ => (message.arg.remove.start, message.arg.remove.end),
+            }
+        };
+        log[self.count.fetch_add(1, Relaxed) as usize % REMEMBERED] = (start as usize, end as usize);
+    }
+
+    pub fn watch(&self, pages: &Range<usize>) -> io::Result<()> {
+        let range = uffdio_range { start: pages.start as u64, len: pages.len() as u64 };
+        self.request(
+            UFFDIO_REGISTER,
+            uffdio_register { range, mode: UFFDIO_REGISTER_MODE_WP.into(), ioctls: 0 },
+        )
+    }
+
+    /// An address is free for another thread to map before its event is sent. For that long the kernel answers
+    /// any request, even an empty one, with "try again".
+    pub fn has_change_under_way(&self) -> bool {
+        let nothing = uffdio_writeprotect { range: uffdio_range { start: 0, len: 0 }, mode: 0 };
+        self.request(UFFDIO_WRITEPROTECT, nothing).is_err_and(|e| e.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// A hint only: it may miss the latest change.
+    pub fn seems_ahead_of(&self, cursor: &Cursor) -> bool {
+        self.count.load(Relaxed) != cursor.changes
+    }
+
+    /// Every change whose system call has returned since `cursor` was last used.
+    pub fn changes(&self, cursor: &mut Cursor) -> Vec<Range<usize>> {
+        let (log, changes) = {
+            let log = self.log();
+            (*log, self.count.load(Relaxed))
+        };
+        let seen = mem::replace(cursor, Cursor { changes, forks: FORKS.load(Relaxed) });
+        if seen.forks != cursor.forks || changes - seen.changes > REMEMBERED as u64 {
+            return vec![EVERYTHING];
+        }
+        (seen.changes..changes).map(|nth| log[nth as usize % REMEMBERED]).map(|(from, to)| from..to).collect()
+    }
+}
