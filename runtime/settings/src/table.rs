@@ -32,4 +32,14 @@ settings! {
         "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is on.";
     ZERO_COPY_UNCACHED_FROM: Kind::Number(0, u64::MAX), "256k",
         "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is off.";
+    GRACE_SECONDS: Kind::Number(0, 86400), "3",
+        "How long mpiexec lets ranks run after the signal that ends a job, before it kills them.";
+    HOST_TIMEOUT_SECONDS: Kind::Number(0, 86400), "20",
+        "How long mpiexec and a host may hear nothing from each other before the job ends; 0 is no limit.";
+    SSH: Kind::Text, "ssh",
+        "The command, with any options, by which mpiexec reaches other hosts.";
+    SRUN: Kind::Text, "srun",
+        "The command, with any options, by which mpiexec reaches the hosts of a Slurm allocation.";
+    PMIX_LIBRARY: Kind::Text, "libpmix.so.2",
+        "The library by which ranks talk to a PMIx launcher, such as `srun --mpi=pmix`.";
 }

@@ -1,0 +1,188 @@
+//! The head's standard streams. Each direction has a thread, so a slow reader or writer never delays the job's control.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, IsTerminal};
+use std::os::fd::BorrowedFd;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FileType, fstat};
+use rustix::io::Errno;
+use rustix::stdio::{stderr, stdin, stdout};
+
+use super::Event;
+use crate::protocol::{OUTPUT_WINDOW, Stream};
+
+/// A longer line is written in pieces.
+const LONGEST_HELD: usize = 1 << 20;
+const PROMPT_DELAY_AT_TERMINAL: Duration = Duration::from_millis(100);
+const PROMPT_DELAY_AT_PIPE: Duration = Duration::from_secs(1);
+
+pub enum Print {
+    Output {
+        host: usize,
+        rank: u32,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    /// A line for standard error that is not a rank's.
+    Line(String),
+    /// Write what is held and this line, if any, and answer [`Event::Flushed`].
+    Last(Option<String>),
+}
+
+/// Writes the ranks' output in whole lines.
+pub struct Console {
+    label: bool,
+    /// With nobody to interleave with, nothing is held back.
+    single_rank: bool,
+    /// The one rank whose unfinished line may be a prompt.
+    input_rank: Option<u32>,
+    prompt_since: Option<Instant>,
+    held: BTreeMap<(u32, Stream), Vec<u8>>,
+    /// For each destination, the rank whose line is unfinished there.
+    open_line: [Option<u32>; 2],
+    same_destination: bool,
+    failed: [bool; 2],
+    events: Sender<Event>,
+}
+
+impl Console {
+    pub fn new(label: bool, ranks: usize, input_rank: Option<u32>, events: Sender<Event>) -> Console {
+        let [out, error] =
+            [stdout(), stderr()].map(|stream| fstat(stream).ok().map(|file| (file.st_dev, file.st_ino)));
+        Console {
+            label,
+            single_rank: ranks == 1,
+            input_rank,
+            prompt_since: None,
+            held: BTreeMap::new(),
+            open_line: [None; 2],
+            same_destination: out == error,
+            failed: [false; 2],
+            events,
+        }
+    }
+
+    pub fn run(mut self, prints: Receiver<Print>) {
+        let at_terminal = io::stdout().is_terminal();
+        let delay = if at_terminal { PROMPT_DELAY_AT_TERMINAL } else { PROMPT_DELAY_AT_PIPE };
+        let mut written = HashMap::<usize, usize>::new();
+        loop {
+            let wait = self.prompt_since.map_or(Duration::MAX, |since| delay.saturating_sub(since.elapsed()));
+            match prints.recv_timeout(wait) {
+                Ok(Print::Output { host, rank, stream, bytes }) => {
+                    self.take(rank, stream, &bytes);
+                    let total = written.entry(host).or_default();
+                    *total += bytes.len();
+                    if *total >= OUTPUT_WINDOW / 4 {
+                        let _ = self.events.send(Event::Written { host, bytes: std::mem::take(total) });
+                    }
+                }
+                Ok(Print::Line(line)) => self.write(None, Stream::Error, format!("{line}\n").as_bytes()),
+                Ok(Print::Last(line)) => {
+                    self.release(|_| true);
+                    line.into_iter()
+                        .for_each(|line| self.write(None, Stream::Error, format!("{line}\n").as_bytes()));
+                    let _ = self.events.send(Event::Flushed);
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    let input_rank = self.input_rank.filter(|_| at_terminal || input_may_come());
+                    self.release(|rank| Some(rank) == input_rank);
+                    self.prompt_since = None;
+                }
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn take(&mut self, rank: u32, stream: Stream, bytes: &[u8]) {
+        let mut text = self.held.remove(&(rank, stream)).unwrap_or_default();
+        let whole = if self.single_rank || bytes.is_empty() || text.len() + bytes.len() > LONGEST_HELD {
+            text.len() + bytes.len()
+        } else {
+            bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| text.len() + end + 1)
+        };
+        text.extend_from_slice(bytes);
+        self.write(Some(rank), stream, &text[..whole]);
+        text.drain(..whole);
+        if Some(rank) == self.input_rank && (whole > 0 || self.prompt_since.is_none()) {
+            self.prompt_since = Some(Instant::now());
+        }
+        if !text.is_empty() {
+            self.held.insert((rank, stream), text);
+        }
+    }
+
+    fn release(&mut self, chosen: impl Fn(u32) -> bool) {
+        for ((rank, stream), text) in
+            self.held.extract_if(.., |(rank, _), _| chosen(*rank)).collect::<Vec<_>>()
+        {
+            self.write(Some(rank), stream, &text);
+        }
+    }
+
+    fn write(&mut self, rank: Option<u32>, stream: Stream, text: &[u8]) {
+        if text.is_empty() || self.failed[stream as usize] {
+            return;
+        }
+        let open_line = &mut self.open_line[if self.same_destination { 0 } else { stream as usize }];
+        let continues = open_line.is_some() && *open_line == rank;
+        let mut bytes = if open_line.is_some() && !continues { vec![b'\n'] } else { Vec::new() };
+        *open_line = rank.filter(|_| !text.ends_with(b"\n"));
+        match rank.filter(|_| self.label) {
+            None => bytes.extend_from_slice(text),
+            Some(rank) => {
+                let label = format!("[{rank}] ");
+                for (number, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
+                    bytes.extend(label.as_bytes().iter().filter(|_| number > 0 || !continues).chain(line));
+                }
+            }
+        }
+        if let Err(error) = write_all([stdout(), stderr()][stream as usize], &bytes) {
+            self.failed[stream as usize] = true;
+            let _ = self.events.send(Event::OutputFailed(error.into()));
+        }
+    }
+}
+
+/// Another program may have left the descriptor not blocking.
+fn write_all(sink: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
+    while !bytes.is_empty() {
+        match rustix::io::write(sink, bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::AGAIN | Errno::INTR) => drop(poll(&mut [PollFd::new(&sink, PollFlags::OUT)], None)),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Whether someone may be waiting for a prompt before writing to standard input.
+fn input_may_come() -> bool {
+    let kind = fstat(stdin()).map(|file| FileType::from_raw_mode(file.st_mode));
+    let mut input = [PollFd::from_borrowed_fd(stdin(), PollFlags::IN)];
+    let is_stream = matches!(kind, Ok(FileType::Fifo | FileType::Socket)) || io::stdin().is_terminal();
+    is_stream && poll(&mut input, Some(&Timespec::default())) == Ok(0)
+}
+
+/// Sends standard input on, one piece for each that `taken` confirms.
+pub fn relay_input(events: Sender<Event>, taken: Receiver<()>) {
+    let mut bytes = vec![0; 64 << 10];
+    loop {
+        let _ = poll(&mut [PollFd::from_borrowed_fd(stdin(), PollFlags::IN)], None);
+        let count = match rustix::io::read(stdin(), &mut bytes[..]) {
+            Err(Errno::AGAIN | Errno::INTR) => continue,
+            // The job is in the background, and nothing announces its return to the foreground.
+            Err(Errno::IO) if io::stdin().is_terminal() => {
+                std::thread::sleep(Duration::from_millis(200));
+                continue;
+            }
+            result => result.unwrap_or(0),
+        };
+        if events.send(Event::Input(bytes[..count].into())).is_err() || count == 0 || taken.recv().is_err() {
+            return;
+        }
+    }
+}

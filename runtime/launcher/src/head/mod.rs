@@ -1,0 +1,377 @@
+//! The process that the user started. It joins the hosts' barriers, and decides when and why the job ends.
+
+mod console;
+mod links;
+mod verdict;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+use console::{Console, Print};
+use links::Link;
+pub use verdict::name_ranks;
+use verdict::{Kind, Verdict};
+use weft_pmi::Entry;
+
+use crate::job::{Job, Plan};
+use crate::protocol::{self, Ending, Order, Pulse, Report, Stage};
+use crate::signals::{self, Signals};
+
+/// When one rank exits with an error, others are often about to say why.
+const LINGER: Duration = Duration::from_millis(200);
+/// A signal sent to both the process and its group arrives twice, but within this time.
+const ECHO: Duration = Duration::from_millis(250);
+/// How long ssh or srun may take to exit after its proxies.
+const HANG_UP: Duration = Duration::from_secs(5);
+/// A host has this many times the usual patience to answer for the first time.
+const FIRST_ANSWER: u32 = 3;
+
+enum Event {
+    Report(usize, Report),
+    Lost(usize, String),
+    /// The link with this number has ended.
+    Closed(usize),
+    Stray(String),
+    Signal(i32),
+    Input(Vec<u8>),
+    Written {
+        host: usize,
+        bytes: usize,
+    },
+    OutputFailed(io::Error),
+    Flushed,
+}
+
+#[derive(Default, Clone)]
+struct Host {
+    link: usize,
+    has_answered: bool,
+    silent_beats: u32,
+    is_suspended: bool,
+    is_over: bool,
+}
+
+#[derive(Default)]
+struct Barrier {
+    first_rank: Option<u32>,
+    hosts: usize,
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Alarm {
+    TimeLimit(Duration),
+    EndRanks,
+    CutLinks,
+    Leave,
+}
+
+struct Head {
+    job: Job,
+    links: Vec<Link>,
+    hosts: Vec<Host>,
+    prints: Sender<Print>,
+    input_taken: Sender<()>,
+    barrier: Barrier,
+    /// The first rank to end well, which no later barrier can include.
+    departed: Option<Ending>,
+    verdict: Option<Verdict>,
+    signalled_at: Option<Instant>,
+    alarms: Vec<(Instant, Alarm)>,
+    pulse: Option<Pulse>,
+    leaving: bool,
+}
+
+/// Runs the job to its end, and returns its exit status.
+pub fn run(plan: Plan) -> u8 {
+    let (mut head, events) = match Head::start(plan) {
+        Ok(started) => started,
+        Err(error) => {
+            crate::complain(&format!("cannot start the job: {error}"));
+            return 1;
+        }
+    };
+    head.run_while(&events, |head| head.hosts.iter().any(|host| !host.is_over));
+    head.alarms.retain(|(_, alarm)| *alarm == Alarm::Leave);
+    head.set_alarm(HANG_UP, Alarm::CutLinks);
+    head.run_while(&events, |head| head.links.iter().any(|link| link.is_open));
+    head.links.iter_mut().for_each(Link::reap);
+    head.links.clear();
+
+    let had_verdict = head.verdict.is_some();
+    head.flush(&events);
+    if !had_verdict && head.verdict.is_some() {
+        head.flush(&events);
+    }
+    if let Some(Verdict {
+        kind: Kind::Signal(signal @ (libc::SIGINT | libc::SIGTERM | libc::SIGHUP)), ..
+    }) = head.verdict
+    {
+        signals::die_of(signal);
+    }
+    head.verdict.map_or(0, |verdict| verdict.status)
+}
+
+fn start_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<()> {
+    std::thread::Builder::new().stack_size(256 << 10).spawn(work).map(drop)
+}
+
+impl Head {
+    fn start(mut plan: Plan) -> io::Result<(Head, Receiver<Event>)> {
+        let signals = Signals::block()?;
+        let (events, arrivals) = channel();
+        let links = links::start(&mut plan, &signals, &events)?;
+        let mut hosts = vec![Host::default(); plan.job.hosts.len()];
+        for (number, link) in links.iter().enumerate() {
+            link.hosts.iter().for_each(|&host| hosts[host].link = number);
+        }
+        let ((prints, to_print), (input_taken, taken)) = (channel(), channel());
+        let mut head = Head {
+            pulse: plan.job.patience.filter(|_| links.iter().any(|link| link.is_remote)).map(Pulse::new),
+            job: plan.job,
+            links,
+            hosts,
+            prints,
+            input_taken,
+            barrier: Barrier::default(),
+            departed: None,
+            verdict: None,
+            signalled_at: None,
+            alarms: Vec::new(),
+            leaving: false,
+        };
+        head.tell_all(Order::Start(Box::new(head.job.clone())));
+        if let Some(limit) = plan.timeout {
+            head.set_alarm(limit, Alarm::TimeLimit(limit));
+        }
+
+        let console =
+            Console::new(plan.label, head.job.host_of_rank.len(), head.job.input_rank, events.clone());
+        start_thread(move || console.run(to_print))?;
+        if head.job.input_rank.is_some() && !head.job.input_is_inherited {
+            let events = events.clone();
+            start_thread(move || console::relay_input(events, taken))?;
+        }
+        start_thread(
+            move || while signals.wait().is_ok_and(|signal| events.send(Event::Signal(signal)).is_ok()) {},
+        )?;
+        Ok((head, arrivals))
+    }
+
+    fn run_while(&mut self, events: &Receiver<Event>, busy: impl Fn(&Head) -> bool) {
+        while !self.leaving && busy(self) {
+            self.turn(events);
+        }
+    }
+
+    /// Prints the verdict after all the output, and waits until that is written.
+    fn flush(&mut self, events: &Receiver<Event>) {
+        let reason = self.verdict.as_ref().map(|verdict| &verdict.reason).filter(|reason| !reason.is_empty());
+        let _ = self.prints.send(Print::Last(reason.map(|reason| format!("mpiexec: {reason}"))));
+        self.leaving = false;
+        if self.signalled_at.is_some() {
+            self.set_alarm(Duration::from_secs(1), Alarm::Leave);
+        }
+        self.run_while(events, |_| true);
+    }
+
+    fn turn(&mut self, events: &Receiver<Event>) {
+        let times =
+            self.alarms.iter().map(|(time, _)| *time).chain(self.pulse.as_ref().map(|pulse| pulse.next));
+        let wait = times.min().map_or(Duration::MAX, |time| time.saturating_duration_since(Instant::now()));
+        if let Ok(event) = events.recv_timeout(wait) {
+            self.handle(event);
+        }
+        let now = Instant::now();
+        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(now)) {
+            self.check_silence();
+        }
+        while let Some(due) = self.alarms.iter().position(|(time, _)| *time <= now) {
+            match self.alarms.remove(due).1 {
+                Alarm::TimeLimit(limit) => self.fail(Verdict::of_timeout(limit), Duration::ZERO),
+                Alarm::EndRanks => self.end_ranks(libc::SIGTERM),
+                Alarm::CutLinks => self.links.iter_mut().for_each(Link::cut),
+                Alarm::Leave => self.leaving = true,
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Report(host, report) => self.take_report(host, report),
+            Event::Lost(host, why) => self.lose(&[host], &why),
+            Event::Closed(link) => {
+                let Some(link) = self.links.get_mut(link) else { return };
+                link.is_open = false;
+                let (started, unstarted): (Vec<_>, Vec<_>) =
+                    link.hosts.iter().partition(|&&host| self.hosts[host].has_answered);
+                self.lose(&unstarted, "no proxy started; the host must be reachable without a password, with mpiexec at the same path");
+                self.lose(&started, "its proxy was killed or the connection to it was closed");
+            }
+            Event::Stray(text) => drop(self.prints.send(Print::Line(text))),
+            Event::Signal(signal) => self.take_signal(signal),
+            Event::Input(bytes) => {
+                let host = self.job.input_rank.map_or(0, |rank| self.job.host_of_rank[rank as usize]);
+                self.tell(host as usize, Order::Input(bytes));
+            }
+            Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
+            Event::OutputFailed(error) => self.fail(Verdict::of_output(&error), Duration::ZERO),
+            Event::Flushed => self.leaving = true,
+        }
+    }
+
+    fn take_report(&mut self, host: usize, report: Report) {
+        (self.hosts[host].has_answered, self.hosts[host].silent_beats) = (true, 0);
+        match report {
+            Report::Output { rank, stream, bytes } => {
+                drop(self.prints.send(Print::Output { host, rank, stream, bytes }))
+            }
+            Report::Notice(text) => drop(self.prints.send(Print::Line(format!("mpiexec: {text}")))),
+            Report::InputTaken => drop(self.input_taken.send(())),
+            Report::Waiting { rank } => self.barrier.first_rank = self.barrier.first_rank.or(Some(rank)),
+            Report::Barrier(entries) => {
+                self.barrier.entries.extend(entries);
+                self.barrier.hosts += 1;
+                if self.barrier.hosts == self.hosts.len() {
+                    let entries = std::mem::take(&mut self.barrier).entries;
+                    self.tell_all(Order::BarrierOver(entries));
+                }
+            }
+            Report::Aborted { rank, code } => {
+                self.fail(Verdict::of_abort(&self.job, rank, code), Duration::ZERO)
+            }
+            Report::Ended(ending) => self.take_ending(ending),
+            Report::Failed { status, reason } => {
+                self.blame(
+                    Verdict::failure(status, format!("on {}, {reason}", self.job.hosts[host])),
+                    Duration::ZERO,
+                );
+            }
+            Report::Suspended => {
+                self.hosts[host].is_suspended = true;
+                if self.hosts.iter().all(|host| host.is_suspended || host.is_over) {
+                    self.hosts.iter_mut().for_each(|host| host.is_suspended = false);
+                    signals::send(std::process::id() as i32, libc::SIGSTOP);
+                }
+            }
+            Report::Alive => {}
+            Report::Done => self.hosts[host].is_over = true,
+        }
+        if let (Some(gone), Some(waiting), None) = (self.departed, self.barrier.first_rank, &self.verdict) {
+            self.fail(Verdict::of_desertion(&self.job, gone, waiting), Duration::ZERO);
+        }
+    }
+
+    fn take_ending(&mut self, ending: Ending) {
+        match Verdict::of_ending(&self.job, ending) {
+            None => self.departed = self.departed.or(Some(ending)),
+            Some(verdict) if ending.provoked => self.fail(verdict, Duration::ZERO),
+            // After MPI_Finalize the others need nothing from it, and may still be writing results.
+            Some(verdict) if ending.stage == Stage::Finalized => self.blame(verdict, self.job.grace),
+            Some(verdict) if libc::WIFSIGNALED(ending.wait_status) => self.blame(verdict, Duration::ZERO),
+            Some(verdict) => self.blame(verdict, LINGER),
+        }
+    }
+
+    fn take_signal(&mut self, signal: i32) {
+        match signal {
+            libc::SIGCHLD | libc::SIGTTIN => {}
+            libc::SIGTSTP => self.tell_all(Order::Suspend),
+            _ if !signals::ENDING.contains(&signal) => self.tell_all(Order::Signal(signal)),
+            _ if self.signalled_at.is_some_and(|first| first.elapsed() < ECHO) => {}
+            _ => {
+                let repeated = self.signalled_at.replace(Instant::now()).is_some();
+                self.verdict.get_or_insert_with(|| Verdict::of_signal(signal));
+                self.end_ranks(if repeated { libc::SIGKILL } else { signal });
+                // Neither a stuck host nor a stuck reader of the output may hold the user up.
+                let ranks_are_over = repeated || self.links.is_empty();
+                self.set_alarm(
+                    if ranks_are_over { Duration::from_secs(1) } else { self.job.grace + HANG_UP },
+                    Alarm::Leave,
+                );
+            }
+        }
+    }
+
+    fn check_silence(&mut self) {
+        let patience = self.job.patience.unwrap_or_default().as_secs();
+        for (answered, times) in [(true, 1), (false, FIRST_ANSWER)] {
+            let mut silent = Vec::new();
+            for (number, host) in self.hosts.iter_mut().enumerate() {
+                if !host.is_over && host.has_answered == answered && self.links[host.link].is_remote {
+                    host.silent_beats += 1;
+                    silent.extend((host.silent_beats >= Pulse::BEATS * times).then_some(number));
+                }
+            }
+            let seconds = patience * u64::from(times);
+            self.lose(
+                &silent,
+                &format!("no answer for {seconds} s; WEFT_HOST_TIMEOUT_SECONDS sets the limit"),
+            );
+            self.cut_finished_links(&silent);
+        }
+        self.tell_all(Order::Ping);
+    }
+
+    /// Cuts the links to these hosts, unless they also lead to hosts that are still at work.
+    fn cut_finished_links(&mut self, hosts: &[usize]) {
+        for &host in hosts {
+            let link = &mut self.links[self.hosts[host].link];
+            if link.hosts.iter().all(|&host| self.hosts[host].is_over) {
+                link.cut();
+            }
+        }
+    }
+
+    fn lose(&mut self, hosts: &[usize], why: &str) {
+        let lost: Vec<_> = hosts.iter().copied().filter(|&host| !self.hosts[host].is_over).collect();
+        if !lost.is_empty() {
+            lost.iter().for_each(|&host| self.hosts[host].is_over = true);
+            self.blame(Verdict::of_lost_hosts(&self.job, &lost, why), Duration::ZERO);
+        }
+    }
+
+    /// Like [`Head::fail`], for a cause that an earlier abort may only have been the effect of.
+    fn blame(&mut self, verdict: Verdict, delay: Duration) {
+        match &mut self.verdict {
+            Some(earlier) if earlier.kind == Kind::Abort => *earlier = verdict,
+            _ => self.fail(verdict, delay),
+        }
+    }
+
+    /// Ends the job after `delay`. The first verdict stands.
+    fn fail(&mut self, verdict: Verdict, delay: Duration) {
+        self.verdict.get_or_insert(verdict);
+        self.set_alarm(delay, Alarm::EndRanks);
+    }
+
+    fn end_ranks(&mut self, signal: i32) {
+        self.tell_all(Order::End(signal));
+        // A host that has not answered is not worth waiting for: its proxy ends with its link.
+        let unstarted = |host: &Host| !host.has_answered && !host.is_over && self.links[host.link].is_remote;
+        let unstarted: Vec<_> = (0..self.hosts.len()).filter(|&host| unstarted(&self.hosts[host])).collect();
+        unstarted.iter().for_each(|&host| self.hosts[host].is_over = true);
+        self.cut_finished_links(&unstarted);
+    }
+
+    fn set_alarm(&mut self, delay: Duration, alarm: Alarm) {
+        let time = Instant::now() + delay;
+        match self.alarms.iter_mut().find(|(_, set)| *set == alarm) {
+            Some((earlier, _)) => *earlier = time.min(*earlier),
+            None => self.alarms.push((time, alarm)),
+        }
+    }
+
+    fn tell(&self, host: usize, order: Order) {
+        if let Some(link) = self.links.get(self.hosts[host].link) {
+            link.send(&Arc::new(protocol::encode(&order)));
+        }
+    }
+
+    fn tell_all(&self, order: Order) {
+        let order = Arc::new(protocol::encode(&order));
+        self.links.iter().for_each(|link| link.send(&order));
+    }
+}

@@ -1,0 +1,103 @@
+//! Why a job ended, in words and as an exit status.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use crate::job::Job;
+use crate::protocol::{Ending, Stage};
+use crate::signals;
+
+/// The status of `timeout`.
+const TIMED_OUT: u8 = 124;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// Ranks also abort on finding a peer dead, and that news can overtake the death's own report.
+    Abort,
+    Failure,
+    Signal(i32),
+}
+
+pub struct Verdict {
+    pub kind: Kind,
+    pub status: u8,
+    /// Empty when there is nothing to say.
+    pub reason: String,
+}
+
+impl Verdict {
+    pub fn failure(status: u8, reason: String) -> Verdict {
+        Verdict { kind: Kind::Failure, status, reason }
+    }
+
+    /// `None` for a rank that ended well.
+    pub fn of_ending(job: &Job, ending: Ending) -> Option<Verdict> {
+        let exit = ExitStatus::from_raw(ending.wait_status);
+        let (status, what) = match (exit.signal(), exit.code().unwrap_or(1), ending.stage) {
+            (_, _, Stage::Aborted) | (None, 0, Stage::Started | Stage::Finalized) => return None,
+            (Some(signal), ..) => (128 + signal, format!("was killed by {}", signals::describe(signal))),
+            (None, 0, Stage::Initialized) => (1, "exited without calling MPI_Finalize".into()),
+            (None, code, _) => (code, format!("exited with status {code}")),
+        };
+        Some(Verdict::failure(status as u8, format!("{} {what}", name_rank(job, ending.rank))))
+    }
+
+    pub fn of_abort(job: &Job, rank: u32, code: i32) -> Verdict {
+        let reason = format!("{} aborted the job with code {code}", name_rank(job, rank));
+        Verdict { kind: Kind::Abort, status: weft_pmi::abort_status(code), reason }
+    }
+
+    pub fn of_desertion(job: &Job, gone: Ending, waiting: u32) -> Verdict {
+        let (name, when) = (
+            name_rank(job, gone.rank),
+            if gone.stage == Stage::Started { " without calling MPI_Init" } else { "" },
+        );
+        Verdict::failure(1, format!("{name} exited{when} while rank {waiting} waits for it"))
+    }
+
+    pub fn of_lost_hosts(job: &Job, hosts: &[usize], why: &str) -> Verdict {
+        let names = abridge(hosts.iter().map(|&host| job.hosts[host].clone()).collect());
+        let ranks = (0..).zip(&job.host_of_rank).filter(|(_, on)| hosts.contains(&(**on as usize)));
+        Verdict::failure(1, format!("lost {} on {names}: {why}", name_ranks(ranks.map(|(rank, _)| rank))))
+    }
+
+    pub fn of_signal(signal: i32) -> Verdict {
+        let reason = format!("ended the job on {}", signals::describe(signal));
+        Verdict { kind: Kind::Signal(signal), status: 128 + signal as u8, reason }
+    }
+
+    pub fn of_timeout(limit: Duration) -> Verdict {
+        Verdict::failure(TIMED_OUT, format!("ended the job at its time limit of {} s", limit.as_secs_f64()))
+    }
+
+    /// A reader that has seen enough, such as `head`, is not worth a message.
+    pub fn of_output(error: &std::io::Error) -> Verdict {
+        match error.kind() {
+            std::io::ErrorKind::BrokenPipe => Verdict::failure(128 + libc::SIGPIPE as u8, String::new()),
+            _ => Verdict::failure(1, format!("cannot write the job's output: {error}")),
+        }
+    }
+}
+
+fn name_rank(job: &Job, rank: u32) -> String {
+    let program = job.programs.get(job.program_of(rank)).map(|program| program.command[0].to_string_lossy());
+    format!("rank {rank} ({}) on {}", program.unwrap_or_default(), job.host_of(rank))
+}
+
+/// Such as `rank 3` or `ranks 0-3, 8`.
+pub fn name_ranks(ranks: impl Iterator<Item = u32>) -> String {
+    let ranks: Vec<_> = ranks.collect();
+    let runs = ranks.chunk_by(|one, next| one + 1 == *next).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, abridge(runs.collect()))
+}
+
+fn abridge(mut items: Vec<String>) -> String {
+    if items.len() > 8 {
+        items.splice(8.., ["...".into()]);
+    }
+    items.join(", ")
+}

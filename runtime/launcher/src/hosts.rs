@@ -1,0 +1,235 @@
+//! Lists of hosts: from options, from files, and from Slurm's and PBS's allocations.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::Result;
+
+/// The most ranks in a job, and so the most hosts and slots.
+pub const MOST_RANKS: u32 = 1 << 20;
+const LARGEST_FILE: u64 = 64 << 20;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Host {
+    pub name: String,
+    /// How many ranks it takes before the next host's turn.
+    pub slots: Option<u32>,
+    /// How many ranks it may take in all.
+    pub limit: Option<u32>,
+}
+
+pub fn count(text: &str) -> Result<u32> {
+    let number = text.parse().ok().filter(|number| (1..=MOST_RANKS).contains(number));
+    number.ok_or_else(|| format!("{text:?} is not a number from 1 to {MOST_RANKS}"))
+}
+
+/// `name`, `name:slots`, an IPv6 address, or `[address]:slots`.
+fn parse_host(text: &str) -> Result<Host> {
+    let (name, slots) = match text.rsplit_once(':') {
+        Some((name, slots)) if !name.contains(':') || name.ends_with(']') => (name, Some(count(slots)?)),
+        _ => (text, None),
+    };
+    let name = name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name);
+    // The name becomes an argument of ssh, which must not take it for an option.
+    let plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.@:%".contains(letter));
+    if !plain || name.is_empty() || name.starts_with('-') || name.len() > 253 {
+        return Err(format!("{:?} is not a host name; write HOST or HOST:SLOTS", shortened(text)));
+    }
+    Ok(Host { name: name.into(), slots, limit: None })
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(80)]
+}
+
+pub fn parse_list(text: &str) -> Result<Vec<Host>> {
+    let mut hosts = Vec::new();
+    for name in expand_ranges(text)? {
+        hosts.push(parse_host(&name)?);
+    }
+    if hosts.is_empty() { Err("it names no host".into()) } else { Ok(hosts) }
+}
+
+/// One line of Open MPI's, Hydra's or PBS's host file.
+fn parse_line(line: &str) -> Result<Option<Host>> {
+    let line = line.split('#').next().unwrap_or_default().replace('=', " = ");
+    let mut words = line.split_whitespace();
+    let Some(mut host) = words.next().map(parse_host).transpose()? else { return Ok(None) };
+    while let Some(key) = words.next() {
+        match (key, words.next(), words.next()) {
+            ("slots" | "cpu" | "count", Some("="), Some(value)) => host.slots = Some(count(value)?),
+            ("max_slots" | "max-slots", Some("="), Some(value)) => host.limit = Some(count(value)?),
+            ("user" | "username", Some("="), Some(user)) => {
+                host.name = parse_host(&format!("{user}@{}", host.name))?.name;
+            }
+            _ => return Err(format!("{:?} is not slots=N, max_slots=N or user=NAME", shortened(key))),
+        }
+    }
+    host.slots = host.slots.or(host.limit);
+    Ok(Some(host))
+}
+
+pub fn read_file(file: &Path) -> Result<Vec<Host>> {
+    let hosts: Vec<_> = read_lines(file, parse_line)?.into_iter().flatten().collect();
+    if hosts.is_empty() {
+        return Err(format!("{} names no host; write one on each line", file.display()));
+    }
+    Ok(hosts)
+}
+
+/// Parses each line of a text file, and puts the place in front of any error.
+pub fn read_lines<T>(file: &Path, parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    let (name, mut bytes) = (file.display(), Vec::new());
+    let size = File::open(file).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    if size.map_err(|error| format!("cannot read {name}: {error}"))? as u64 > LARGEST_FILE {
+        return Err(format!("{name} is larger than {} MiB; is it the right file?", LARGEST_FILE >> 20));
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    lines.map(|(line, number)| parse(line).map_err(|problem| format!("{name}:{number}: {problem}"))).collect()
+}
+
+/// Expands Slurm's notation, such as `login,rack[1-2]n[08-10,15]`.
+fn expand_ranges(text: &str) -> Result<Vec<String>> {
+    let wrong =
+        || format!("{:?} is not a list of up to {MOST_RANKS} hosts, such as a,b[1-4]", shortened(text));
+    let mut inside = false;
+    let patterns = text.split(|letter| {
+        inside = letter == '[' || inside && letter != ']';
+        letter == ',' && !inside
+    });
+    let mut names = Vec::new();
+    for pattern in patterns.map(str::trim).filter(|pattern| !pattern.is_empty()) {
+        names.extend(expand_pattern(pattern, MOST_RANKS as usize - names.len()).ok_or_else(wrong)?);
+    }
+    Ok(names)
+}
+
+fn expand_pattern(mut pattern: &str, room: usize) -> Option<Vec<String>> {
+    let mut names = vec![String::new()];
+    while let Some((before, rest)) = pattern.split_once('[').filter(|(_, rest)| !rest.contains("::")) {
+        let (ranges, after) = rest.split_once(']')?;
+        let mut numbers = Vec::new();
+        for range in ranges.split(',') {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let (width, range) = (first.len(), first.parse::<u32>().ok()?..=last.parse().ok()?);
+            if range.is_empty() || width > 20 || (numbers.len() + range.size_hint().0) * names.len() > room {
+                return None;
+            }
+            numbers.extend(range.map(|number| format!("{number:0width$}")));
+        }
+        names =
+            names.iter().flat_map(|name| numbers.iter().map(move |n| format!("{name}{before}{n}"))).collect();
+        pattern = after;
+    }
+    (names.len() <= room).then(|| names.into_iter().map(|name| name + pattern).collect())
+}
+
+/// Expands counts such as `4(x2),3`, provided that there is one for each of the hosts.
+fn expand_counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
+    let mut counts = Vec::new();
+    for group in text.split(',') {
+        let (each, times) =
+            group.strip_suffix(')').and_then(|group| group.split_once("(x")).unwrap_or((group, "1"));
+        let times = times.parse().ok().filter(|&times| times <= hosts - counts.len())?;
+        counts.extend(std::iter::repeat_n(count(each).ok()?, times));
+    }
+    (counts.len() == hosts).then_some(counts)
+}
+
+/// The hosts that a scheduler has given to this job.
+#[derive(Default)]
+pub struct Allocation {
+    pub hosts: Vec<Host>,
+    pub from_slurm: bool,
+}
+
+pub fn allocation() -> Result<Allocation> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    if let (Some(_), Some(list)) = (variable("SLURM_JOB_ID"), variable("SLURM_JOB_NODELIST")) {
+        let mut hosts = parse_list(&list).map_err(|problem| format!("SLURM_JOB_NODELIST: {problem}"))?;
+        // Inside a step, the first counts the tasks of that step and may not cover the allocation.
+        let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].into_iter();
+        let counts = counts.filter_map(variable).find_map(|text| expand_counts(&text, hosts.len()));
+        hosts.iter_mut().zip(counts.unwrap_or_default()).for_each(|(host, slots)| host.slots = Some(slots));
+        return Ok(Allocation { hosts, from_slurm: true });
+    }
+    let hosts = variable("PBS_NODEFILE").map(|file| read_file(file.as_ref())).transpose();
+    let hosts = hosts.map_err(|problem| format!("PBS_NODEFILE: {problem}"))?;
+    Ok(Allocation { hosts: hosts.unwrap_or_default(), from_slurm: false })
+}
+
+pub fn this_host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+pub fn is_this_host(name: &str) -> bool {
+    let own = this_host();
+    let is_short_for =
+        |short: &str, long: &str| long.split('.').next().is_some_and(|s| s.eq_ignore_ascii_case(short));
+    ["localhost", "127.0.0.1", "::1", &own].iter().any(|known| known.eq_ignore_ascii_case(name))
+        || is_short_for(name, &own)
+        || is_short_for(&own, name)
+        || std::env::var("SLURMD_NODENAME").is_ok_and(|node| node == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(text: &str) -> Result<Vec<Host>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        read_file(file.path())
+    }
+
+    #[test]
+    fn every_dialect_of_host_file_reads_alike() {
+        let clean = read("a:2\nb\nme@c:3\n").unwrap();
+        assert_eq!(clean, parse_list("a:2,b,me@c:3").unwrap());
+        assert_eq!(
+            read("\u{feff}# rack é\r\n a slots = 2 # two\r\n\r\nb\r\nc\tcpu=3 user=me").unwrap(),
+            clean
+        );
+    }
+
+    #[test]
+    fn a_wrong_line_is_named() {
+        assert!(read("a\n\nb slot=2\n").unwrap_err().contains(":3: \"slot\" is not slots=N"));
+        assert!(read("# nothing\n").unwrap_err().contains("names no host"));
+    }
+
+    #[test]
+    fn addresses_keep_their_colons() {
+        let hosts = parse_list("fd00::1,[fd00::2]:4,10.0.0.1:2").unwrap();
+        let hosts: Vec<_> = hosts.iter().map(|host| (&*host.name, host.slots)).collect();
+        assert_eq!(hosts, [("fd00::1", None), ("fd00::2", Some(4)), ("10.0.0.1", Some(2))]);
+    }
+
+    #[test]
+    fn slurms_ranges_and_counts_expand() {
+        let names = expand_ranges("x,r[1-2]n[09-10,7]-ib").unwrap();
+        assert_eq!(names, ["x", "r1n09-ib", "r1n10-ib", "r1n7-ib", "r2n09-ib", "r2n10-ib", "r2n7-ib"]);
+        for wrong in ["n[3-1]", "n[1", "n[]", "n[0-4000000000]", "n[1-2000][1-2000]"] {
+            assert!(expand_ranges(wrong).is_err(), "{wrong}");
+        }
+        assert_eq!(expand_counts("4(x2),3", 3), Some(vec![4, 4, 3]));
+        assert_eq!(expand_counts("4(x2),3", 4), None);
+        assert_eq!(expand_counts("4(x99999999999)", 4), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_text_becomes_an_option_or_a_shell_word(text in r"[-a1é@:,\[\]=#; $]{0,12}( user=[-a;]{0,3})?") {
+            let listed = parse_list(&text).unwrap_or_default();
+            for Host { name, .. } in listed.into_iter().chain(parse_line(&text).ok().flatten()) {
+                prop_assert!(!name.starts_with('-') && !name.contains([' ', ';', '$', ',']), "{}", name);
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! `mpiexec`: options → hosts → a [`job::Job`], which the head has one proxy on each host carry out.
+//!
+//! ```text
+//! head ──(socket pair, ssh or srun)── guard ── agent ── ranks
+//! ```
+//!
+//! The guard and the agent together are a host's proxy. Whichever of the three is killed, one that is left
+//! ends every process of the job. Nothing listens on a port and nothing is written to disk.
+
+mod binding;
+mod head;
+mod hosts;
+mod job;
+mod options;
+mod placement;
+mod protocol;
+mod proxy;
+mod signals;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use options::Request;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const BAD_USAGE: u8 = 2;
+
+/// An error is a whole sentence for the user, with its cure.
+type Result<T, E = String> = std::result::Result<T, E>;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let status = match arguments.split_first() {
+        Some((flag, rest)) if flag == proxy::FLAG => proxy::serve_remotely(rest),
+        _ => options::parse(arguments).and_then(carry_out),
+    };
+    ExitCode::from(status.unwrap_or_else(|message| {
+        complain(&message);
+        BAD_USAGE
+    }))
+}
+
+fn carry_out(request: Request) -> Result<u8> {
+    let text = match request {
+        Request::Help => options::help(),
+        Request::Version => format!("mpiexec (Weft) {VERSION}\n"),
+        Request::Run(options) => {
+            if !options.quiet && !options.ignored.is_empty() {
+                complain(&format!("ignoring {}, meant for another MPI", options.ignored.join(", ")));
+            }
+            return Ok(head::run(job::plan(*options)?));
+        }
+    };
+    Ok(std::io::stdout().write_all(text.as_bytes()).is_err().into())
+}
+
+fn complain(message: &str) {
+    // With standard error gone there is nobody left to tell.
+    let _ = std::io::stderr().write_all(format!("mpiexec: {message}\n").as_bytes());
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

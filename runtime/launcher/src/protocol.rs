@@ -1,0 +1,206 @@
+//! What the head and the proxies say to each other.
+//!
+//! A message is its length in four bytes, then its fields. One `srun` carries every host's link: it copies its
+//! input to all of them, so each [`Order`] must be harmless to hosts that it is not meant for, and it merges
+//! their output by lines, so a remote proxy wraps its bytes in short lines that carry its name. Lines without
+//! the mark, such as a login script's, are only text.
+
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use weft_pmi::Entry;
+
+use crate::Result;
+use crate::job::Job;
+
+/// A proxy stops reading its ranks' output while this many bytes of it wait to be written.
+pub const OUTPUT_WINDOW: usize = 256 << 10;
+const LONGEST_MESSAGE: usize = 1 << 30;
+const MARK: &str = "\u{1e}weft ";
+/// With the mark and a host name this stays under the 1,024 bytes at which Slurm splits a line.
+const BYTES_PER_LINE: usize = 540;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Start(Box<Job>),
+    BarrierOver(Vec<Entry>),
+    /// For the input rank; empty at the end of the input.
+    Input(Vec<u8>),
+    OutputWritten {
+        host: usize,
+        bytes: usize,
+    },
+    Signal(i32),
+    /// Stop the ranks, and bear silence until the next signal.
+    Suspend,
+    /// Send this signal, and KILL after the grace period.
+    End(i32),
+    Ping,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// No bytes mean that the stream ended in the middle of a line.
+    Output {
+        rank: u32,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    InputTaken,
+    /// The first of a host's ranks has entered the barrier.
+    Waiting {
+        rank: u32,
+    },
+    /// All of them have.
+    Barrier(Vec<Entry>),
+    Aborted {
+        rank: u32,
+        code: i32,
+    },
+    Ended(Ending),
+    Notice(String),
+    Failed {
+        status: u8,
+        reason: String,
+    },
+    Suspended,
+    Alive,
+    /// No process of the job is left on the host.
+    Done,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Error,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    Started,
+    Initialized,
+    Finalized,
+    Aborted,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Ending {
+    pub rank: u32,
+    pub wait_status: i32,
+    pub stage: Stage,
+    /// It was still running when the job was told to end.
+    pub provoked: bool,
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut bytes = postcard::to_extend(message, vec![0; 4]).expect("every message has a known length");
+    let length = bytes.len() as u32 - 4;
+    bytes[..4].copy_from_slice(&length.to_le_bytes());
+    bytes
+}
+
+/// Collects a stream's bytes into messages.
+#[derive(Default)]
+pub struct Decoder(Vec<u8>);
+
+impl Decoder {
+    pub fn feed<T: DeserializeOwned>(&mut self, bytes: &[u8]) -> Result<Vec<T>> {
+        self.0.extend_from_slice(bytes);
+        let (mut messages, mut rest) = (Vec::new(), &self.0[..]);
+        while let Some((length, after)) = rest.split_first_chunk() {
+            let length = u32::from_le_bytes(*length) as usize;
+            if length > LONGEST_MESSAGE {
+                return Err(format!("it announced a message of {length} bytes"));
+            }
+            let Some((body, after)) = after.split_at_checked(length) else { break };
+            messages.push(postcard::from_bytes(body).map_err(|_| "it sent a damaged message")?);
+            rest = after;
+        }
+        self.0.drain(..self.0.len() - rest.len());
+        Ok(messages)
+    }
+}
+
+pub fn wrap(host: &str, bytes: &[u8]) -> String {
+    bytes
+        .chunks(BYTES_PER_LINE)
+        .map(|part| format!("{MARK}{host} {}\n", BASE64_STANDARD.encode(part)))
+        .collect()
+}
+
+/// The line by which a guard says that its agent has gone, perhaps in the middle of a line.
+pub fn farewell(host: &str) -> String {
+    format!("\n{MARK}{host} \n")
+}
+
+/// Splits a line into stray text and, if it has the mark, a host's name and bytes.
+pub fn unwrap(line: &str) -> (&str, Option<(&str, Vec<u8>)>) {
+    let Some((text, wrapped)) = line.split_once(MARK) else { return (line.trim_end(), None) };
+    let parts = wrapped.split_once(' ');
+    (text, parts.and_then(|(host, digits)| Some((host, BASE64_STANDARD.decode(digits.trim_end()).ok()?))))
+}
+
+/// Divides the time that silence is borne into beats. Counting beats, not seconds, keeps a process that was
+/// itself stopped for a while from blaming the other end.
+pub struct Pulse {
+    interval: Duration,
+    pub next: Instant,
+}
+
+impl Pulse {
+    pub const BEATS: u32 = 4;
+
+    pub fn new(patience: Duration) -> Pulse {
+        Pulse { interval: patience / Pulse::BEATS, next: Instant::now() + patience / Pulse::BEATS }
+    }
+
+    pub fn beats(&mut self, now: Instant) -> bool {
+        let due = now >= self.next;
+        if due {
+            self.next = now + self.interval;
+        }
+        due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn an_oversized_length_is_refused_at_once() {
+        assert!(Decoder::default().feed::<Report>(&[0xff; 4]).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn messages_survive_wrapping_and_stray_text(payloads in vec(vec(any::<u8>(), 0..1500), 0..4), stray in "[ -~]{0,9}") {
+            let host = "h".repeat(253);
+            let sent: Vec<u8> = payloads.iter().flat_map(encode).collect();
+            let (mut decoder, mut received) = (Decoder::default(), Vec::<Vec<u8>>::new());
+            for line in wrap(&host, &sent).lines() {
+                prop_assert!(line.len() < 1024);
+                let line = format!("{stray}{line}");
+                let (text, Some((name, bytes))) = unwrap(&line) else { panic!() };
+                prop_assert_eq!((text, name), (&*stray, &*host));
+                received.extend(decoder.feed(&bytes).unwrap());
+            }
+            prop_assert_eq!(received, payloads);
+        }
+
+        #[test]
+        fn a_cut_message_is_refused(bytes in vec(any::<u8>(), 1..200), cut in 0..200usize) {
+            let whole = encode(&Report::Output { rank: 3, stream: Stream::Out, bytes });
+            let body = &whole[4..4 + cut % (whole.len() - 4)];
+            let framed = [&(body.len() as u32).to_le_bytes(), body].concat();
+            prop_assert!(Decoder::default().feed::<Report>(&framed).is_err());
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! The agent's event loop: it starts a host's ranks, obeys the head, and ends them if the head goes.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+
+use super::family::kill_descendants;
+use super::ranks::Ranks;
+use super::spawn::{Refusal, Spawner};
+use super::uplink::{Outbox, Uplink};
+use crate::job::Job;
+use crate::protocol::{Order, Pulse, Report};
+use crate::signals::{self, Signals};
+
+/// How long a proxy waits to hear what its job is.
+const FIRST_WAIT: Duration = Duration::from_secs(300);
+/// How long a rank's helpers, such as a `tee` on its output, may go on writing after the host's last rank.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+/// Starting a few ranks at a time keeps the agent answering.
+const STARTS_PER_TURN: usize = 16;
+
+struct Agent {
+    job: Job,
+    host: usize,
+    uplink: Uplink,
+    signals: Signals,
+    ranks: Ranks,
+    /// `None` once no more ranks are to start.
+    spawner: Option<Spawner>,
+    input: Option<Outbox>,
+    /// Input that came before its rank had started.
+    early_input: Option<Vec<u8>>,
+    pulse: Option<Pulse>,
+    silent_beats: u32,
+    suspended: bool,
+    /// When to kill whatever is left.
+    deadline: Option<Instant>,
+    done: bool,
+    scratch: Vec<u8>,
+}
+
+pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
+    let mut scratch = vec![0; 64 << 10];
+    let mut orders = Vec::new();
+    while orders.is_empty() {
+        let [arrived] = wait_for([Some((&uplink.input, PollFlags::IN))], Some(Instant::now() + FIRST_WAIT))?;
+        let Some(received) = uplink.receive(&mut scratch).filter(|_| arrived) else { return Ok(()) };
+        orders = received;
+    }
+    let Order::Start(job) = orders.remove(0) else { return Err(io::ErrorKind::InvalidData.into()) };
+    let host = job.hosts.iter().position(|host| host == name);
+    let host = host.ok_or_else(|| io::Error::other(format!("{name} is not one of the job's hosts")))?;
+    let mut agent = Agent {
+        ranks: Ranks::new(&job, job.ranks_on(host).count())?,
+        pulse: job.patience.filter(|_| uplink.is_remote()).map(Pulse::new),
+        job: *job,
+        host,
+        uplink,
+        signals,
+        spawner: None,
+        input: None,
+        early_input: None,
+        silent_beats: 0,
+        suspended: false,
+        deadline: None,
+        done: false,
+        scratch,
+    };
+    agent.uplink.report(Report::Alive);
+    match Spawner::new(&agent.job, host) {
+        Ok(spawner) => agent.spawner = Some(spawner),
+        Err(refusal) => agent.refuse(refusal),
+    }
+    orders.into_iter().for_each(|order| agent.obey(order));
+    while agent.turn()? {}
+    Ok(())
+}
+
+impl Agent {
+    /// Whether there is more to do.
+    fn turn(&mut self) -> io::Result<bool> {
+        self.start_some()?;
+        self.finish_if_over();
+        self.feed_input();
+        if self.uplink.output.flush().is_err() || self.done && self.uplink.output.unsent.is_empty() {
+            return Ok(false);
+        }
+
+        fn pending(outbox: &Outbox) -> Option<(&OwnedFd, PollFlags)> {
+            (!outbox.unsent.is_empty()).then_some((&outbox.descriptor, PollFlags::OUT))
+        }
+        let readable = |source| Some((source, PollFlags::IN));
+        let sources = [
+            readable(&self.ranks.requests),
+            readable(&self.ranks.outputs).filter(|_| self.ranks.head_keeps_up()),
+            readable(&self.signals.0),
+            readable(&self.uplink.input),
+            pending(&self.uplink.output),
+            self.input.as_ref().and_then(pending),
+        ];
+        let starting = self.spawner.as_ref().map(|_| Instant::now());
+        let times =
+            [starting, self.deadline.filter(|_| !self.done), self.pulse.as_ref().map(|pulse| pulse.next)];
+        let [requests, output, signal, orders, ..] = wait_for(sources, times.into_iter().flatten().min())?;
+
+        if requests {
+            self.ranks.serve_requests(&mut self.uplink, &mut self.scratch);
+        }
+        if output {
+            self.ranks.forward_output(&mut self.uplink, &mut self.scratch);
+        }
+        if signal {
+            self.take_signal(self.signals.wait()?);
+        }
+        if orders {
+            let Some(orders) = self.uplink.receive(&mut self.scratch) else { return Ok(false) };
+            self.silent_beats = 0;
+            orders.into_iter().for_each(|order| self.obey(order));
+        }
+        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(Instant::now())) && !self.suspended {
+            self.silent_beats += 1;
+        }
+        Ok(self.silent_beats < Pulse::BEATS)
+    }
+
+    fn start_some(&mut self) -> io::Result<()> {
+        for _ in 0..STARTS_PER_TURN {
+            let Some(spawner) = &self.spawner else { break };
+            let index = self.ranks.started();
+            let Some((rank, processors)) = spawner.ranks.get(index) else {
+                self.spawner = None;
+                break;
+            };
+            if self.job.binding.report {
+                let list = processors.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+                let state =
+                    if list.is_empty() { "not bound".into() } else { format!("bound to processors {list}") };
+                self.uplink
+                    .report(Report::Notice(format!("rank {rank} on {} is {state}", self.job.host_of(*rank))));
+            }
+            match spawner.spawn(&self.job, index) {
+                Ok(mut spawned) => {
+                    let input = spawned.input.take();
+                    self.ranks.add(*rank, self.job.program_of(*rank) as u32, spawned)?;
+                    if let Some(pipe) = input {
+                        self.input = Some(Outbox::new(pipe)?);
+                        self.early_input.take().into_iter().for_each(|bytes| self.obey(Order::Input(bytes)));
+                    }
+                }
+                Err(refusal) => self.refuse(refusal),
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self, (status, reason): Refusal) {
+        self.spawner = None;
+        self.uplink.report(Report::Failed { status, reason });
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Start(_) => {}
+            Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
+            Order::Input(bytes) => match &mut self.input {
+                Some(_) if bytes.is_empty() => self.input = None,
+                Some(input) => input.unsent.extend(bytes),
+                None => self.early_input = Some(bytes),
+            },
+            Order::OutputWritten { host, bytes } if host == self.host => {
+                self.ranks.unwritten = self.ranks.unwritten.saturating_sub(bytes);
+            }
+            Order::OutputWritten { .. } => {}
+            Order::Signal(signal) => {
+                self.suspended = false;
+                self.ranks.signal(signal);
+            }
+            Order::Suspend => {
+                self.suspended = true;
+                self.ranks.signal(libc::SIGSTOP);
+                self.uplink.report(Report::Suspended);
+            }
+            Order::End(signal) => self.end(signal),
+            Order::Ping => self.uplink.report(Report::Alive),
+        }
+    }
+
+    /// The head sends the next piece only once this one is taken. A rank that closes its input gets no more.
+    fn feed_input(&mut self) {
+        let Some(input) = self.input.as_mut().filter(|input| !input.unsent.is_empty()) else { return };
+        if input.flush().is_err() {
+            self.input = None;
+        } else if input.unsent.is_empty() {
+            self.uplink.report(Report::InputTaken);
+        }
+    }
+
+    fn take_signal(&mut self, signal: i32) {
+        if signal == libc::SIGCHLD {
+            self.ranks.reap(&mut self.uplink, &mut self.scratch);
+        } else if signals::ENDING.contains(&signal) {
+            let ranks = crate::head::name_ranks(self.job.ranks_on(self.host));
+            self.refuse((1, format!("the proxy that ran {ranks} was killed")));
+            self.end(libc::SIGTERM);
+        }
+    }
+
+    fn end(&mut self, signal: i32) {
+        self.spawner = None;
+        if self.deadline.is_none() || signal == libc::SIGKILL {
+            self.ranks.provoke(signal);
+            self.kill_within(if signal == libc::SIGKILL { Duration::ZERO } else { self.job.grace });
+        }
+    }
+
+    fn kill_within(&mut self, time: Duration) {
+        let then = Instant::now() + time;
+        self.deadline = Some(self.deadline.map_or(then, |earlier| earlier.min(then)));
+    }
+
+    fn finish_if_over(&mut self) {
+        let ranks_are_over = self.spawner.is_none() && !self.ranks.any_running();
+        if ranks_are_over && !self.ranks.any_output_open() {
+            self.kill_within(Duration::ZERO);
+        } else if ranks_are_over && self.ranks.head_keeps_up() && self.deadline.is_none() {
+            self.kill_within(LAST_WORDS);
+        }
+        if !self.done && self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            self.done = true;
+            kill_descendants();
+            self.ranks.drain_output(&mut self.uplink, &mut self.scratch);
+            self.uplink.report(Report::Done);
+        }
+    }
+}
+
+/// Which of the sources are ready.
+fn wait_for<const N: usize>(
+    sources: [Option<(&OwnedFd, PollFlags)>; N],
+    until: Option<Instant>,
+) -> io::Result<[bool; N]> {
+    let mut polled: Vec<_> =
+        sources.iter().flatten().map(|(source, events)| PollFd::new(source, *events)).collect();
+    let time =
+        until.and_then(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())).ok());
+    retry_on_intr(|| poll(&mut polled, time.as_ref()))?;
+    let mut results = polled.iter().map(|source| !source.revents().is_empty());
+    Ok(sources.map(|source| source.is_some() && results.next() == Some(true)))
+}

@@ -1,0 +1,48 @@
+//! Making descendants, and making sure that none is left.
+
+use std::{fs, io};
+
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait, waitpid};
+
+/// The child's pid, or `None` in the child. Call it only before the first thread starts.
+pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: with a single thread, the child's copy of every lock and of the heap is consistent.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        child => Ok(Pid::from_raw(child)),
+    }
+}
+
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(set_child_subreaper(Some(getpid()))?)
+}
+
+/// Kills one generation at a time, since the orphans of each become this process's children.
+pub fn kill_descendants() {
+    // With no child at all, which is usual, this fails and /proc is never read.
+    while let Ok(reaped) = wait(WaitOptions::NOHANG) {
+        if reaped.is_some() {
+            continue;
+        }
+        // Only a parent can wait for a process, and a child's pid cannot be reused until it has.
+        let is_child = |&pid: &Pid| waitpid(Some(pid), WaitOptions::NOHANG).is_ok();
+        let children: Vec<_> = processes().filter(is_child).collect();
+        let living = |&pid: &Pid| matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(None));
+        let (living, ended): (Vec<_>, Vec<_>) = children.into_iter().partition(living);
+        let killed: Vec<_> =
+            living.into_iter().filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).collect();
+        if killed.is_empty() && ended.is_empty() {
+            // What is left runs as another user.
+            return;
+        }
+        for pid in killed {
+            let _ = retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+        }
+    }
+}
+
+fn processes() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}

@@ -1,0 +1,87 @@
+//! A host's proxy: an agent that runs the ranks, under a guard that outlives it.
+//!
+//! Both adopt their orphaned descendants, so even a daemon that a rank starts stays within reach.
+
+mod agent;
+mod family;
+mod ranks;
+mod spawn;
+mod uplink;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::process::{Signal, WaitOptions, getpid, getppid, set_parent_process_death_signal, waitpid};
+
+pub use family::fork;
+use uplink::Uplink;
+
+use crate::signals::{self, Signals};
+use crate::{Result, VERSION, hosts, protocol};
+
+/// The first argument of a proxy's command line. The head's version follows, then the host's name unless Slurm gives it.
+pub const FLAG: &str = "--weft-proxy";
+
+/// Runs in a fork of the head.
+pub fn serve_locally(link: UnixStream, host: &str, signals: Signals) -> io::Result<()> {
+    // A session of its own keeps the terminal's signals, and a KILL to the head's group, away from it.
+    rustix::process::setsid()?;
+    let link = OwnedFd::from(link);
+    guard(signals, |signals| {
+        agent::run(Uplink::new(link.try_clone()?, link.try_clone()?, None)?, host, signals)
+    })
+}
+
+/// Runs at the far end of `ssh` or `srun`, and talks over standard input and output.
+pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
+    if arguments.first().is_none_or(|version| version != VERSION) {
+        return Err(format!(
+            "{} has Weft {VERSION} at this path; install the same on every host",
+            hosts::this_host()
+        ));
+    }
+    let host = arguments.get(1).cloned().or_else(|| std::env::var_os("SLURMD_NODENAME"));
+    let host = host
+        .and_then(|host| host.into_string().ok())
+        .ok_or(format!("{FLAG} is only for mpiexec's own use"))?;
+    let serve = || {
+        guard(Signals::block()?, |signals| {
+            let (input, output) =
+                (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+            agent::run(Uplink::new(input, output, Some(&host))?, &host, signals)
+        })
+    };
+    let result = serve();
+    // The head may be the one that has gone.
+    let _ = io::stdout().write_all(protocol::farewell(&host).as_bytes());
+    result.map(|()| 0).map_err(|error| format!("the proxy on {host} cannot start: {error}"))
+}
+
+fn guard(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) -> io::Result<()> {
+    // Under its own name, it survives `pkill -9 mpiexec` and clears up.
+    rustix::thread::set_name(c"weft-proxy")?;
+    family::adopt_orphans()?;
+    let guard = getpid();
+    let Some(child) = fork()? else {
+        let run = || {
+            set_parent_process_death_signal(Some(Signal::TERM))?;
+            family::adopt_orphans()?;
+            if getppid() == Some(guard) { agent(signals) } else { Ok(()) }
+        };
+        if let Err(error) = run() {
+            crate::complain(&format!("the proxy on {} failed: {error}", hosts::this_host()));
+        }
+        family::kill_descendants();
+        std::process::exit(0);
+    };
+    while waitpid(Some(child), WaitOptions::NOHANG)?.is_none() {
+        let signal = signals.wait()?;
+        if signals::ENDING.contains(&signal) {
+            signals::send(child.as_raw_pid(), signal);
+        }
+    }
+    family::kill_descendants();
+    Ok(())
+}

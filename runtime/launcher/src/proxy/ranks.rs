@@ -1,0 +1,239 @@
+//! A host's running ranks: their PMI requests, their output and their ends.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::event::{Timespec, epoll};
+use rustix::io::ioctl_fionbio;
+use rustix::process::{WaitOptions, wait};
+use weft_pmi::{Entry, LONGEST_LINE, Request, Server};
+
+use super::spawn::Spawned;
+use super::uplink::{Uplink, read_some};
+use crate::job::Job;
+use crate::protocol::{Ending, OUTPUT_WINDOW, Report, Stage, Stream};
+use crate::{Result, signals};
+
+struct Rank {
+    number: u32,
+    program: u32,
+    connection: Option<OwnedFd>,
+    request: Vec<u8>,
+    stage: Stage,
+    provoked: bool,
+    waiting: bool,
+}
+
+struct Output {
+    pipe: OwnedFd,
+    in_mid_line: bool,
+}
+
+pub struct Ranks {
+    /// Readable when a rank has a request.
+    pub requests: OwnedFd,
+    /// Readable when a rank has output.
+    pub outputs: OwnedFd,
+    /// Bytes of output that the head has not yet written.
+    pub unwritten: usize,
+    all: Vec<Rank>,
+    /// By twice the rank's index, plus one for standard error.
+    open_outputs: HashMap<usize, Output>,
+    running: HashMap<i32, usize>,
+    server: Server,
+    expected: usize,
+    waiting: usize,
+}
+
+impl Ranks {
+    pub fn new(job: &Job, expected: usize) -> io::Result<Ranks> {
+        let facts =
+            weft_pmi::Job { name: &job.name, universe_size: job.universe_size, hosts: &job.host_of_rank };
+        Ok(Ranks {
+            requests: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            outputs: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            unwritten: 0,
+            all: Vec::new(),
+            open_outputs: HashMap::new(),
+            running: HashMap::new(),
+            server: Server::new(&facts),
+            expected,
+            waiting: 0,
+        })
+    }
+
+    pub fn started(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn any_running(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    pub fn any_output_open(&self) -> bool {
+        !self.open_outputs.is_empty()
+    }
+
+    pub fn add(&mut self, number: u32, program: u32, spawned: Spawned) -> io::Result<()> {
+        let index = self.all.len();
+        watch(&self.requests, &spawned.connection, index)?;
+        for (key, pipe) in (2 * index..).zip(spawned.outputs) {
+            watch(&self.outputs, &pipe, key)?;
+            self.open_outputs.insert(key, Output { pipe, in_mid_line: false });
+        }
+        self.running.insert(spawned.pid, index);
+        let (connection, request) = (Some(spawned.connection), Vec::new());
+        self.all.push(Rank {
+            number,
+            program,
+            connection,
+            request,
+            stage: Stage::Started,
+            provoked: false,
+            waiting: false,
+        });
+        Ok(())
+    }
+
+    /// Each rank leads a process group, so the signal also reaches a program that a script has started.
+    pub fn signal(&self, signal: i32) {
+        self.running.keys().for_each(|&pid| signals::send(-pid, signal));
+    }
+
+    /// A rank whose connection has already hung up is dying for a reason of its own.
+    pub fn provoke(&mut self, signal: i32) {
+        self.all.iter_mut().for_each(|rank| rank.provoked |= rank.connection.is_some());
+        self.signal(signal);
+        self.signal(libc::SIGCONT);
+    }
+
+    pub fn reap(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            let Some(index) = self.running.remove(&pid.as_raw_pid()) else { continue };
+            // Its last words may be an abort.
+            self.serve(index, uplink, scratch);
+            let Rank { number: rank, stage, provoked, .. } = self.all[index];
+            uplink.report(Report::Ended(Ending { rank, wait_status: status.as_raw(), stage, provoked }));
+        }
+    }
+
+    pub fn serve_requests(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
+        for index in ready(&self.requests) {
+            self.serve(index, uplink, scratch);
+        }
+    }
+
+    fn serve(&mut self, index: usize, uplink: &mut Uplink, scratch: &mut [u8]) {
+        let Some(connection) = &self.all[index].connection else { return };
+        let outcome = read_some(connection, scratch).map(|bytes| self.answer(index, bytes, uplink));
+        let rank = &mut self.all[index];
+        if let Some(Err(problem)) = &outcome {
+            let reason = format!("rank {} misused PMI_FD, its connection to mpiexec: {problem}", rank.number);
+            uplink.report(Report::Failed { status: 1, reason });
+        }
+        if !matches!(outcome, Some(Ok(()))) {
+            rank.connection = None;
+        }
+    }
+
+    fn answer(&mut self, index: usize, bytes: &[u8], uplink: &mut Uplink) -> Result<()> {
+        let rank = &mut self.all[index];
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            rank.request.extend_from_slice(piece);
+            if rank.request.len() > LONGEST_LINE {
+                return Err("the request is too long".into());
+            } else if !piece.ends_with(b"\n") {
+                break;
+            }
+            let request = self.server.handle(&std::mem::take(&mut rank.request), rank.program);
+            match request.map_err(|error| error.to_string())? {
+                Request::Init(answer) => rank.reply(Stage::Initialized, &answer),
+                Request::Query(answer) => rank.reply(rank.stage, &answer),
+                Request::Finalize(answer) => rank.reply(Stage::Finalized, &answer),
+                Request::Abort(code) => {
+                    rank.stage = Stage::Aborted;
+                    uplink.report(Report::Aborted { rank: rank.number, code });
+                }
+                Request::Barrier if rank.waiting => return Err("it entered one barrier twice".into()),
+                Request::Barrier => {
+                    (rank.waiting, self.waiting) = (true, self.waiting + 1);
+                    if self.waiting == 1 {
+                        uplink.report(Report::Waiting { rank: rank.number });
+                    }
+                    if self.waiting == self.expected {
+                        uplink.report(Report::Barrier(self.server.take_new_entries()));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn end_barrier(&mut self, entries: Vec<Entry>) {
+        self.server.publish(entries);
+        self.waiting = 0;
+        for rank in &mut self.all {
+            rank.waiting = false;
+            rank.reply(rank.stage, Server::BARRIER_OVER);
+        }
+    }
+
+    pub fn forward_output(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
+        for key in ready(&self.outputs) {
+            self.forward(key, uplink, scratch);
+        }
+    }
+
+    pub fn head_keeps_up(&self) -> bool {
+        self.unwritten < OUTPUT_WINDOW
+    }
+
+    /// Forwards what the pipes still hold, once their writers are dead.
+    pub fn drain_output(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
+        for key in 0..2 * self.all.len() {
+            while self.forward(key, uplink, scratch) {}
+        }
+    }
+
+    /// Whether there was anything.
+    fn forward(&mut self, key: usize, uplink: &mut Uplink, scratch: &mut [u8]) -> bool {
+        let Some(output) = self.open_outputs.get_mut(&key) else { return false };
+        let (rank, stream) = (self.all[key / 2].number, [Stream::Out, Stream::Error][key % 2]);
+        match read_some(&output.pipe, scratch) {
+            Some([]) => false,
+            Some(bytes) => {
+                output.in_mid_line = !bytes.ends_with(b"\n");
+                self.unwritten += bytes.len();
+                uplink.report(Report::Output { rank, stream, bytes: bytes.into() });
+                true
+            }
+            None => {
+                if output.in_mid_line {
+                    uplink.report(Report::Output { rank, stream, bytes: Vec::new() });
+                }
+                self.open_outputs.remove(&key);
+                false
+            }
+        }
+    }
+}
+
+impl Rank {
+    fn reply(&mut self, stage: Stage, answer: &str) {
+        self.stage = stage;
+        // A rank waits for each answer, so there is room for it unless the rank has died, which is reported.
+        let _ = self.connection.as_ref().map(|connection| rustix::io::write(connection, answer.as_bytes()));
+    }
+}
+
+fn watch(set: &OwnedFd, source: &OwnedFd, key: usize) -> io::Result<()> {
+    ioctl_fionbio(source, true)?;
+    Ok(epoll::add(set, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
+}
+
+fn ready(set: &OwnedFd) -> Vec<usize> {
+    let mut events = Vec::with_capacity(256);
+    let _ = epoll::wait(set, rustix::buffer::spare_capacity(&mut events), Some(&Timespec::default()));
+    events.iter().map(|event| event.data.u64() as usize).collect()
+}

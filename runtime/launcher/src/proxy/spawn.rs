@@ -1,0 +1,189 @@
+//! Starts one rank, with its environment, descriptors and processors.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, io};
+
+use rustix::fs::{Access, access};
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::process::{
+    Resource, Rlimit, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal, setrlimit,
+};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use crate::job::{Job, Program};
+use crate::options::Inherit;
+
+/// Why a rank did not start, with the status that a shell would give.
+pub type Refusal = (u8, String);
+
+/// A program as found on this host.
+struct Found {
+    file: PathBuf,
+    environment: BTreeMap<OsString, OsString>,
+}
+
+pub struct Spawner {
+    /// This host's ranks, and the processors of each.
+    pub ranks: Vec<(u32, Vec<u32>)>,
+    programs: BTreeMap<usize, Found>,
+    open_files: Rlimit,
+}
+
+pub struct Spawned {
+    pub pid: i32,
+    pub connection: OwnedFd,
+    pub outputs: [OwnedFd; 2],
+    pub input: Option<OwnedFd>,
+}
+
+impl Spawner {
+    pub fn new(job: &Job, host: usize) -> Result<Spawner, Refusal> {
+        let ranks: Vec<_> = job.ranks_on(host).collect();
+        let open_files = getrlimit(Resource::Nofile);
+        let needed = 3 * ranks.len() as u64 + 32;
+        if open_files.current.is_some_and(|allowed| allowed < needed) {
+            setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..open_files }).map_err(|_| {
+                (
+                    1,
+                    format!(
+                        "{} ranks need {needed} open files; raise ulimit -Hn or use more hosts",
+                        ranks.len()
+                    ),
+                )
+            })?;
+        }
+        let mut programs = BTreeMap::new();
+        for number in ranks.iter().map(|&rank| job.program_of(rank)) {
+            if let std::collections::btree_map::Entry::Vacant(entry) = programs.entry(number) {
+                entry.insert(find(job, &job.programs[number])?);
+            }
+        }
+        let threads = programs.values().filter_map(|found| {
+            found.environment.get(OsStr::new("OMP_NUM_THREADS"))?.to_str()?.split(',').next()?.parse().ok()
+        });
+        let processors = job.binding.assign(ranks.len(), threads.fold(1, usize::max));
+        Ok(Spawner { ranks: ranks.into_iter().zip(processors).collect(), programs, open_files })
+    }
+
+    /// Starts the rank at `index` among this host's.
+    pub fn spawn(&self, job: &Job, index: usize) -> Result<Spawned, Refusal> {
+        self.try_spawn(job, index).map_err(|error| {
+            let rank = self.ranks[index].0;
+            let file = self.programs[&job.program_of(rank)].file.display();
+            let (status, cure) = match Errno::from_io_error(&error) {
+                Some(Errno::NOENT) => (127, "; the interpreter or loader that it names is missing"),
+                Some(Errno::ACCESS) => (126, "; make it executable with chmod +x"),
+                Some(Errno::AGAIN) => (1, "; raise ulimit -u or start fewer ranks"),
+                _ => (126, ""),
+            };
+            (status, format!("cannot run {file} as rank {rank}: {error}{cure}"))
+        })
+    }
+
+    fn try_spawn(&self, job: &Job, index: usize) -> io::Result<Spawned> {
+        let (rank, processors) = &self.ranks[index];
+        let (program, found) = (&job.programs[job.program_of(*rank)], &self.programs[&job.program_of(*rank)]);
+        let (connection, far_end) = UnixStream::pair()?;
+        let ((out, out_far), (error, error_far)) = (io::pipe()?, io::pipe()?);
+        let numbers = [
+            ("PMI_FD", far_end.as_raw_fd() as usize),
+            ("PMI_RANK", *rank as usize),
+            ("PMI_SIZE", job.host_of_rank.len()),
+            ("MPI_LOCALRANKID", index),
+            ("MPI_LOCALNRANKS", self.ranks.len()),
+        ];
+        let mut command = Command::new(&found.file);
+        command.arg0(&program.command[0]).args(&program.command[1..]).current_dir(&program.directory);
+        command
+            .env_clear()
+            .envs(&found.environment)
+            .envs(numbers.map(|(name, value)| (name, value.to_string())));
+        command.stdout(out_far).stderr(error_far).process_group(0).stdin(
+            match job.input_rank == Some(*rank) {
+                false => Stdio::null(),
+                true if job.input_is_inherited => Stdio::inherit(),
+                true => Stdio::piped(),
+            },
+        );
+
+        let mut affinity = CpuSet::new();
+        processors.iter().for_each(|&processor| affinity.set(processor as usize));
+        let (agent, open_files, bound) = (getpid(), self.open_files, !processors.is_empty());
+        let prepare = move || {
+            crate::signals::unblock();
+            fcntl_setfd(&far_end, FdFlags::empty())?;
+            setrlimit(Resource::Nofile, open_files)?;
+            if bound {
+                sched_setaffinity(None, &affinity)?;
+            }
+            // The last resort, for when the agent and its guard are killed together.
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            if getppid() == Some(agent) { Ok(()) } else { Err(Errno::SRCH.into()) }
+        };
+        // SAFETY: `prepare` makes only system calls.
+        let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        Ok(Spawned {
+            pid: child.id() as i32,
+            connection: connection.into(),
+            outputs: [out.into(), error.into()],
+            input: child.stdin.take().map(Into::into),
+        })
+    }
+}
+
+fn find(job: &Job, program: &Program) -> Result<Found, Refusal> {
+    let directory = &program.directory;
+    access(directory.join(""), Access::EXEC_OK).map_err(|error| {
+        (1, format!("cannot start in {}: {error}; name another folder with -wdir", directory.display()))
+    })?;
+    let mut environment: BTreeMap<_, _> = env::vars_os().chain(job.forwarded.iter().cloned()).collect();
+    environment.retain(|name, _| !weft_pmi::is_launcher_variable(name.as_bytes()));
+    let shell_knows_folder =
+        environment.get(OsStr::new("PWD")).and_then(|pwd| Path::new(pwd).canonicalize().ok());
+    if shell_knows_folder.is_some_and(|folder| folder != *directory) {
+        environment.insert("PWD".into(), directory.into());
+    }
+    environment.extend(program.variables.iter().cloned());
+    let file = search(program, environment.get(OsStr::new("PATH")))?;
+
+    if let Inherit::Only(names) = &program.inherit {
+        let given = |name: &OsString| program.variables.iter().any(|(given, _)| given == name);
+        environment.retain(|name, _| given(name) || names.iter().any(|listed| **listed == *name));
+    }
+    // The loader cannot be told of a folder with a colon in its name; programs then rely on their RUNPATH.
+    if let Some(own) = job.libraries.as_ref().filter(|own| !own.as_os_str().as_bytes().contains(&b':')) {
+        let list = environment.entry("LD_LIBRARY_PATH".into()).or_default();
+        let others = env::split_paths(list).filter(|other| other != own && !list.is_empty());
+        *list = env::join_paths([own.clone()].into_iter().chain(others)).unwrap_or_default();
+    }
+    Ok(Found { file, environment })
+}
+
+/// Looks in `-path`, then `PATH`, then the working folder, as other launchers do.
+fn search(program: &Program, path: Option<&OsString>) -> Result<PathBuf, Refusal> {
+    let name = Path::new(&program.command[0]);
+    let bare = !name.as_os_str().as_bytes().contains(&b'/');
+    let lists =
+        [program.search_path.as_deref(), Some(path.map_or("/bin:/usr/bin".as_ref(), OsString::as_os_str))];
+    let folders = lists.into_iter().flatten().filter(|_| bare).flat_map(env::split_paths);
+    let mut candidates = folders.map(|folder| program.directory.join(folder).join(name));
+    let runnable = candidates.find(|file| file.is_file() && access(file, Access::EXEC_OK).is_ok());
+    let here = program.directory.join(name).components().collect::<PathBuf>();
+    runnable.or(here.is_file().then_some(here)).ok_or_else(|| {
+        let places = if bare { "on PATH or in" } else { "from" };
+        let (name, directory) = (name.display(), program.directory.display());
+        (
+            127,
+            format!(
+                "cannot find the program {name} {places} {directory}; check its name, or give its whole path"
+            ),
+        )
+    })
+}

@@ -1,0 +1,109 @@
+//! Several hosts, behind a stand-in for ssh that runs the command here.
+
+use std::fs;
+use std::process::Command;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::ending::FAMILY;
+use crate::support::*;
+
+const WHERE: &str = "echo $PMI_RANK$HOST";
+
+struct Cluster(TempDir);
+
+impl Cluster {
+    fn new() -> Cluster {
+        let scratch = tempfile::tempdir().unwrap();
+        let login = r#"#!/bin/sh
+            case $1 in
+                down) echo "no route" >&2; exit 255 ;;
+                mute) exec sleep 600 ;;
+                chatty) printf 'welcome\nno newline' ;;
+            esac
+            cd / && exec env -i HOST="$1" sh -c "$2""#;
+        write_script(&scratch.path().join("login"), login);
+        Cluster(scratch)
+    }
+
+    fn job(&self, options: &str, script: &str) -> Command {
+        let mut command = job(options, script);
+        command
+            .env("WEFT_SSH", self.0.path().join("login"))
+            .env("WEFT_GRACE_SECONDS", "1")
+            .current_dir(&self.0);
+        command
+    }
+}
+
+#[test]
+fn ranks_go_where_the_options_and_allocations_say() {
+    let cluster = Cluster::new();
+    fs::write(cluster.0.path().join("hosts"), "a slots=2\nb\nb\n").unwrap();
+    let place = |options, variables: &[(&str, &str)]| {
+        run(cluster.job(options, WHERE).envs(variables.iter().copied())).lines().join(" ")
+    };
+    assert_eq!(place("-hostfile hosts", &[]), "0a 1a 2b 3b");
+    assert_eq!(place("-f hosts -ppn 1 -n 3", &[]), "0a 1b 2a");
+    assert_eq!(place("-H localhost,b:2", &[]), "0 1b 2b");
+    assert_eq!(place("--map-by node", &[("PBS_NODEFILE", "hosts")]), "0a 1b 2a 3b");
+    let slurm = [("SLURM_JOB_ID", "1"), ("SLURM_JOB_NODELIST", "n[1-2]"), ("SLURM_TASKS_PER_NODE", "1,2")];
+    assert_eq!(place("-launcher ssh", &slurm), "0n1 1n2 2n2");
+}
+
+#[test]
+fn values_folder_and_variables_cross_hosts() {
+    let cluster = Cluster::new();
+    let script = r#"init; ask cmd=put key=$PMI_RANK value=$HOST; barrier; ask cmd=get key=$((3 - PMI_RANK))
+        echo "$PMI_RANK ${answer##*=} $MPI_LOCALRANKID $TEXT$DISPLAY ${PWD##*/}"; finalize"#;
+    let ran = run(cluster.job("-hosts a:2,b:2", script).envs([("TEXT", "'$é"), ("DISPLAY", ":0")]));
+    let folder = cluster.0.path().file_name().unwrap().display();
+    assert_eq!(
+        ran.lines(),
+        ["0 b 0", "1 b 1", "2 a 0", "3 a 1"].map(|start| format!("{start} '$é {folder}"))
+    );
+}
+
+#[test]
+fn a_large_input_goes_to_another_host_and_back() {
+    let cluster = Cluster::new();
+    let text: String = (0..200_000).map(|number| format!("{number}\0\n")).collect();
+    let file = cluster.0.path().join("input");
+    fs::write(&file, &text).unwrap();
+    let ran = run(cluster.job("-hosts a,chatty --stdin 1", "cat").stdin(fs::File::open(file).unwrap()));
+    assert_eq!((ran.status, &*ran.stderr), (0, "welcome\nno newline\n"));
+    assert!(ran.stdout == text);
+}
+
+#[test]
+fn a_host_that_does_not_start_is_named() {
+    let cluster = Cluster::new();
+    run(&mut cluster.job("-hosts a,down:2,mute", "sleep 600"))
+        .fails(1, "lost ranks 1-2 on down: no proxy started");
+    let mut silent = cluster.job("-hosts mute", "");
+    run(silent.env("WEFT_HOST_TIMEOUT_SECONDS", "1")).fails(1, "lost rank 0 on mute: no answer for 3 s");
+    run(&mut cluster.job("-hosts a -launcher-exec /absent", "")).fails(1, "cannot run /absent");
+}
+
+#[test]
+fn a_killed_proxy_ends_the_job_on_every_host() {
+    let cluster = Cluster::new();
+    let mut running = start(&mut cluster.job("-hosts a,b", &format!("printf '%s ' $PMI_RANK; {FAMILY}")));
+    let mut lines = [running.pids(1), running.pids(1)];
+    lines.sort();
+    signal(state(lines[1][1]).unwrap().1, Signal::KILL);
+    running.finish().fails(1, "lost rank 1 on b: its proxy was killed");
+    assert!(lines.iter().all(|line| all_gone(&line[1..])));
+}
+
+#[test]
+fn a_proxy_that_hears_nothing_ends_its_ranks() {
+    let cluster = Cluster::new();
+    let mut running = start(cluster.job("-hosts a", FAMILY).env("WEFT_HOST_TIMEOUT_SECONDS", "3"));
+    let family = running.pids(1);
+    signal(running.pid(), Signal::STOP);
+    eventually("the proxy gives up", || all_gone(&family));
+    signal(running.pid(), Signal::CONT);
+    running.finish().fails(1, "lost rank 0 on a");
+}

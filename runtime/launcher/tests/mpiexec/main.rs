@@ -1,0 +1,7 @@
+//! The real `mpiexec`, with shell scripts as ranks.
+
+mod ending;
+mod hosts;
+mod starting;
+mod streams;
+mod support;

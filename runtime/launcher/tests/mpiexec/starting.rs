@@ -1,0 +1,95 @@
+use std::fs;
+
+use crate::support::*;
+
+#[test]
+fn several_programs_form_one_world() {
+    let script = r#"init; ask cmd=get_appnum; echo "$PMI_RANK/$PMI_SIZE ${answer##*=} $A$B"; finalize"#;
+    let mut command = job("-genv A a -n 2 -env B b", script);
+    let second = job(": -np 1", script);
+    assert_eq!(run(command.args(second.get_args())).lines(), ["0/3 0 ab", "1/3 0 ab", "2/3 1 a"]);
+}
+
+#[test]
+fn many_more_ranks_than_cores_exchange_values() {
+    let script = r#"init; ask cmd=put key=$PMI_RANK value=v$PMI_RANK; barrier
+        next=$(((PMI_RANK + 1) % PMI_SIZE)); ask cmd=get key=$next; [[ $answer == *=v$next ]] && echo ok; finalize"#;
+    let mut command = clean("sh");
+    command.args(["-c", r#"ulimit -Sn 64; exec "$@""#, "sh", MPIEXEC]).args(job("-n 70", script).get_args());
+    assert_eq!(run(&mut command).lines(), ["ok"; 70]);
+}
+
+#[test]
+fn variables_are_passed_on_as_asked() {
+    let show = |options| {
+        let mut command = job(options, r#"echo "$A,$B,$PMIX_RANK""#);
+        run(command.envs([("A", "1"), ("B", "2 $x"), ("PMIX_RANK", "of an outer job")])).lines().concat()
+    };
+    assert_eq!(show(""), "1,2 $x,");
+    assert_eq!(show("-genvnone -x B"), ",2 $x,");
+    assert_eq!(show("-envlist A -genv B=3"), "1,3,");
+}
+
+#[test]
+fn the_launchers_own_libraries_come_first_wherever_it_is_moved() {
+    let scratch = tempfile::tempdir().unwrap();
+    let prefix = scratch.path().canonicalize().unwrap().join("a préfix");
+    for folder in ["bin", "lib"] {
+        fs::create_dir_all(prefix.join(folder)).unwrap();
+    }
+    fs::write(prefix.join("lib/libmpi.so.12"), "").unwrap();
+    assert_eq!(run(clean("cp").arg(MPIEXEC).arg(prefix.join("bin"))).status, 0);
+    let link = scratch.path().join("mpirun");
+    std::os::unix::fs::symlink(prefix.join("bin/mpiexec"), &link).unwrap();
+    for (before, after) in [("", ""), ("/other", ":/other")] {
+        let ran = run(clean(&link).args(["printenv", "LD_LIBRARY_PATH"]).env("LD_LIBRARY_PATH", before));
+        assert_eq!(ran.lines(), [format!("{}/lib{after}", prefix.display())]);
+    }
+}
+
+#[test]
+fn a_program_is_found_in_its_working_folder_or_named_as_missing() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().canonicalize().unwrap();
+    write_script(&folder.join("where"), "#!/bin/sh\npwd");
+    fs::write(folder.join("data"), "").unwrap();
+    let launch = |program| run(clean(MPIEXEC).args(["-n", "3", "-wdir"]).arg(&folder).arg(program));
+    assert_eq!(launch("where").lines(), [folder.to_str().unwrap(); 3]);
+    launch("./data").fails(126, "chmod +x");
+    let missing = launch("./absent");
+    missing.fails(127, "cannot find the program ./absent");
+    assert_eq!(missing.stderr.lines().count(), 1);
+    run(&mut job("-wdir /absent", "")).fails(1, "cannot start in /absent");
+}
+
+#[test]
+fn programs_come_from_a_file_as_people_save_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "\u{feff}# two programs\r\n-n 2 echo 'a  b'\r\n\r\necho c\r\n").unwrap();
+    assert_eq!(run(clean(MPIEXEC).arg("-configfile").arg(file.path())).lines(), ["a  b", "a  b", "c"]);
+}
+
+#[test]
+fn bad_usage_starts_nothing() {
+    run(&mut job("--frobnicate", "exit 9")).fails(2, "unknown option --frobnicate");
+    run(&mut job("-n 2 --stdin 2", "exit 9")).fails(2, "no rank 2");
+    run(job("", "exit 9").env("WEFT_GRACE_SECONDS", "long")).fails(2, "WEFT_GRACE_SECONDS");
+}
+
+#[test]
+fn ranks_that_fit_get_processors_of_their_own_unless_their_threads_need_more() {
+    let show = "grep Cpus_allowed_list /proc/self/status";
+    let everything = run(clean("sh").args(["-c", show])).lines().concat();
+    let processors = rustix::thread::sched_getaffinity(None).unwrap().count() as usize;
+    let distinct = |options: String| {
+        let ran = run(&mut job(&options, show));
+        ran.lines().into_iter().map(String::from).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(distinct(format!("-n {processors}")).len(), processors);
+    for options in
+        ["-n 1".into(), format!("-n {}", processors + 1), format!("-n {processors} -x OMP_NUM_THREADS=2")]
+    {
+        assert_eq!(distinct(options), [everything.clone()].into());
+    }
+    assert_eq!(distinct("-n 2 --bind-to none".into()), [everything].into());
+}

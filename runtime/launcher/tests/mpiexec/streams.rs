@@ -1,0 +1,63 @@
+use std::fs::File;
+use std::io::Write;
+use std::process::Stdio;
+
+use crate::support::*;
+
+#[test]
+fn lines_written_in_pieces_arrive_whole() {
+    let script = r#"init; printf a$PMI_RANK; barrier; printf b; barrier; printf 'c\nend'; finalize"#;
+    assert_eq!(run(&mut job("-n 2", script)).lines(), ["a0bc", "a1bc", "end", "end"]);
+    assert_eq!(run(&mut job("-n 2 -l", script)).lines(), ["[0] a0bc", "[0] end", "[1] a1bc", "[1] end"]);
+}
+
+#[test]
+fn a_flood_of_output_loses_nothing() {
+    let ran = run(&mut job("-n 3", r#"yes "$PMI_RANK$(printf %0999d 0)" | head -n 3000"#));
+    let expected: Vec<_> = (0..9000).map(|line| format!("{}{:0999}", line / 3000, 0)).collect();
+    assert!(ran.lines() == expected);
+}
+
+#[test]
+fn standard_error_stays_apart() {
+    let ran = run(&mut job("", "printf out; printf error >&2"));
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("out", "error"));
+}
+
+#[test]
+fn only_the_input_rank_reads_and_its_prompt_appears() {
+    for (options, rank) in [("-n 3", 0), ("-n 3 --stdin 2", 2)] {
+        let script = format!(
+            r#"((PMI_RANK == {rank})) && printf 'name?'; read -r name && echo "$PMI_RANK $name"; true"#
+        );
+        let mut running = start(job(options, &script).stdin(Stdio::piped()));
+        assert_eq!(running.read_until(b'?'), "name?");
+        running.child.stdin.take().unwrap().write_all(b"weft\n").unwrap();
+        assert_eq!(running.finish().lines(), [format!("{rank} weft")]);
+    }
+}
+
+#[test]
+fn output_that_cannot_be_written_ends_the_job() {
+    let mut running = start(&mut job("-n 2", "yes"));
+    running.close_output();
+    let ran = running.finish();
+    assert_eq!((ran.status, &*ran.stderr), (141, ""));
+    run(job("", "printf last").stdout(File::create("/dev/full").unwrap()))
+        .fails(1, "cannot write the job's output");
+}
+
+#[test]
+fn a_reader_that_stalls_does_not_delay_the_time_limit() {
+    let mut running = start(&mut job("--timeout 2", "echo $$; exec yes"));
+    let rank = running.pids(1);
+    eventually("the rank is ended", || all_gone(&rank));
+    let ran = running.finish();
+    ran.fails(124, "time limit of 2 s");
+    assert!(ran.stdout.len() < 4 << 20, "the rank was not held back");
+}
+
+#[test]
+fn a_helper_may_finish_writing_after_its_rank() {
+    assert_eq!(run(&mut job("", "exec > >(sort); echo b; echo a")).stdout, "a\nb\n");
+}
