@@ -3,11 +3,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::BorrowedFd;
 
+use rustix::fs::{FileType, fstat};
+
 use crate::environment::{Launcher, find_launcher};
 use crate::{Error, Result, mapping, pmi1};
 
 /// What a launcher tells a rank at the start.
-pub(crate) struct World {
+pub struct World {
     pub rank: u32,
     pub size: u32,
     pub app_number: Option<u32>,
@@ -44,7 +46,14 @@ impl Client {
                 None,
                 World { rank: 0, size: 1, app_number: None, universe_size: 1, hosts: vec![0] },
             ),
-            Launcher::Pmi1 { socket, rank, size } => Client::over_socket(socket, rank, size),
+            Launcher::Pmi1 { socket, rank, size } => {
+                print_by_lines();
+                Client::over_socket(socket, rank, size)
+            }
+            Launcher::Pmix(session, world) => {
+                print_by_lines();
+                Client::new(Some(session), world)
+            }
         }
     }
 
@@ -154,6 +163,23 @@ impl Client {
             Some(_) if self.finalized => Err(Error::Finalized),
             Some(_) if self.process != std::process::id() => Err(Error::Forked),
             backend => Ok(backend.as_mut()),
+        }
+    }
+}
+
+/// C would hold back 4 KiB of what goes to a launcher's pipe, and lose it when a failing job kills this rank.
+fn print_by_lines() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    }
+    const SIZE: usize = 4096;
+    let kind = fstat(rustix::stdio::stdout()).map(|file| FileType::from_raw_mode(file.st_mode));
+    // SAFETY: `stdout` is the C library's stream, and the buffer is never freed.
+    unsafe {
+        // A program that has made the stream unbuffered has a buffer of one byte, and keeps it.
+        if matches!(kind, Ok(FileType::Fifo | FileType::Socket)) && __fbufsize(stdout) != 1 {
+            libc::setvbuf(stdout, libc::malloc(SIZE).cast(), libc::_IOLBF, SIZE);
         }
     }
 }

@@ -5,18 +5,25 @@
 
 use std::env;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::{Pid, getpid, test_kill_process};
 
+use crate::client::World;
+use crate::pmix::{Library, Session};
 use crate::{Error, Result};
 
 const CLAIM: &str = "WEFT_PMI_CLAIM";
 const USE_MPIEXEC: &str = "start it with Weft's mpiexec";
 
+/// The claim is this process's own, so connecting again joins the same job.
+static JOINED_BY_PMIX: AtomicBool = AtomicBool::new(false);
+
 pub enum Launcher {
     None,
     Pmi1 { socket: BorrowedFd<'static>, rank: u32, size: u32 },
+    Pmix(Box<Session>, World),
 }
 
 /// Variables that count a job's processes, with who sets each and the cure when there is no way to join them.
@@ -44,10 +51,33 @@ pub fn find_launcher() -> Result<Launcher> {
         }
         return Ok(if claim_socket(socket) { Launcher::Pmi1 { socket, rank, size } } else { Launcher::None });
     }
-    if text(CLAIM) != Some(identity()) {
-        refuse_other_launchers()?;
+    if text(CLAIM) == Some(identity()) && !JOINED_BY_PMIX.load(Relaxed) {
+        return Ok(Launcher::None);
     }
-    Ok(Launcher::None)
+    if text("PMIX_NAMESPACE").is_some() && text("PMIX_RANK").is_some() {
+        return join_by_pmix();
+    }
+    refuse_other_launchers().map(|()| Launcher::None)
+}
+
+fn join_by_pmix() -> Result<Launcher> {
+    let library = weft_settings::PMIX_LIBRARY.text().map_err(|invalid| invalid.to_string());
+    let library = library.and_then(|file| Library::open(&file));
+    match library.and_then(|library| Session::open(library).map_err(|error| error.to_string())) {
+        Ok((session, world)) => {
+            claim_variables();
+            JOINED_BY_PMIX.store(true, Relaxed);
+            Ok(Launcher::Pmix(Box::new(session), world))
+        }
+        Err(reason) => {
+            let innermost_size = WORLD_SIZES.iter().find_map(|(variable, ..)| text(variable));
+            if innermost_size.as_deref() == Some("1") {
+                Ok(Launcher::None)
+            } else {
+                Err(Error::NoPmix(reason))
+            }
+        }
+    }
 }
 
 /// Running alone under a launcher would make every process rank 0 of 1.

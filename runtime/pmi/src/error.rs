@@ -24,6 +24,13 @@ pub enum Error {
     Lost(#[from] io::Error),
     #[error("the launcher answered {request} with {answer:?}")]
     Refused { request: String, answer: String },
+    #[error("{call} failed: {reason}")]
+    Pmix { call: &'static str, reason: String },
+    #[error(
+        "the launcher speaks PMIx, but {0}; set WEFT_PMIX_LIBRARY to the libpmix that goes with it, \
+         or use srun --mpi=pmi2 or Weft's mpiexec"
+    )]
+    NoPmix(String),
     #[error("{0:?} is not a PMI-1 message")]
     Malformed(String),
     #[error("rank {rank} published nothing under {key:?} before the last barrier")]

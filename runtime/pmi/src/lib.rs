@@ -1,12 +1,14 @@
 //! How a rank finds its job. [`Client`] is the rank's half and [`Server`] the launcher's.
 //!
-//! The wire protocol is PMI-1, which MPICH's Hydra and Slurm's `pmi2` plugin also speak.
+//! The wire protocol is PMI-1, which MPICH's Hydra and Slurm's `pmi2` plugin also speak. Under a PMIx
+//! launcher, the client goes through the site's libpmix.
 
 mod client;
 mod environment;
 mod error;
 mod mapping;
 mod pmi1;
+mod pmix;
 mod server;
 mod wire;
 

@@ -8,6 +8,8 @@ use std::process::{Command, Stdio};
 use weft_pmi::{Client, Job, Request, Server};
 
 const CHILDREN: &str = "TEST_CHILDREN";
+const NAMESPACE: (&str, &str) = ("PMIX_NAMESPACE", "job");
+const NO_LIBRARY: (&str, &str) = ("WEFT_PMIX_LIBRARY", "/absent/libpmix.so.2");
 
 fn rerun(test: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
@@ -45,7 +47,9 @@ fn a_process_runs_alone_only_when_it_was_started_alone() {
     if acted_as_rank(test) {
         return;
     }
-    let cases: [(&[(&str, &str)], &str); 8] = [
+    let cases: [(&[(&str, &str)], &str); 10] = [
+        (&[NAMESPACE, ("PMIX_RANK", "0"), NO_LIBRARY], "set WEFT_PMIX_LIBRARY"),
+        (&[NAMESPACE, ("PMIX_RANK", "0"), NO_LIBRARY, ("SLURM_STEP_NUM_TASKS", "1")], "rank 0 of 1"),
         (&[], "rank 0 of 1"),
         (&[("SLURM_NTASKS", "4"), ("OMPI_COMM_WORLD_SIZE", "1")], "rank 0 of 1"),
         (&[("OMPI_COMM_WORLD_SIZE", "4")], "started by Open MPI's mpirun"),

@@ -1,0 +1,218 @@
+//! The site's libpmix, opened at run time. The calls and layouts used here are the same in versions 2 to 6.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::os::fd::BorrowedFd;
+use std::ptr::{null, null_mut};
+
+use crate::client::{Backend, World};
+use crate::{Error, Result, mapping};
+
+const WHOLE_JOB: u32 = u32::MAX - 1;
+const SCOPE_GLOBAL: u8 = 3;
+const NOT_FOUND: c_int = -46;
+const TYPE_BOOL: u16 = 1;
+const TYPE_UINT32: u16 = 14;
+const TYPE_BYTES: u16 = 27;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Process {
+    namespace: [u8; 256],
+    rank: u32,
+}
+
+#[repr(C)]
+struct Value {
+    kind: u16,
+    data: Data,
+}
+
+#[repr(C)]
+union Data {
+    flag: bool,
+    number: u32,
+    bytes: Bytes,
+    largest: [usize; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Bytes {
+    start: *mut u8,
+    length: usize,
+}
+
+#[repr(C)]
+struct Info {
+    key: [u8; 512],
+    flags: u32,
+    value: Value,
+}
+
+impl Info {
+    fn switch_on(name: &str) -> Info {
+        let mut key = [0; 512];
+        key[..name.len()].copy_from_slice(name.as_bytes());
+        let mut data = Data { largest: [0; 3] };
+        data.flag = true;
+        Info { key, flags: 0, value: Value { kind: TYPE_BOOL, data } }
+    }
+}
+
+macro_rules! library {
+    ($($field:ident = $symbol:literal ($($parameter:ty),*) -> $result:ty;)*) => {
+        pub struct Library {
+            $($field: unsafe extern "C" fn($($parameter),*) -> $result,)*
+        }
+
+        impl Library {
+            /// The error is the loader's. The library is never closed, since it runs a thread.
+            pub fn open(file: &str) -> Result<Library, String> {
+                let file = CString::new(file).map_err(|error| error.to_string())?;
+                // SAFETY: the site vouches for its library. Older versions' plugins need its symbols global.
+                let handle = loaded(unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) })?;
+                // SAFETY: the handle is open, and each symbol has this signature in pmix.h.
+                Ok(unsafe {
+                    Library {
+                        $($field: std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($parameter),*) -> $result>(
+                            loaded(libc::dlsym(handle, $symbol.as_ptr()))?,
+                        ),)*
+                    }
+                })
+            }
+        }
+    };
+}
+
+library! {
+    init = c"PMIx_Init" (*mut Process, *const Info, usize) -> c_int;
+    put = c"PMIx_Put" (u8, *const c_char, *const Value) -> c_int;
+    commit = c"PMIx_Commit" () -> c_int;
+    fence = c"PMIx_Fence" (*const Process, usize, *const Info, usize) -> c_int;
+    get = c"PMIx_Get" (*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int;
+    abort = c"PMIx_Abort" (c_int, *const c_char, *const Process, usize) -> c_int;
+    finalize = c"PMIx_Finalize" (*const Info, usize) -> c_int;
+    error_string = c"PMIx_Error_string" (c_int) -> *const c_char;
+}
+
+fn loaded(address: *mut c_void) -> Result<*mut c_void, String> {
+    // SAFETY: after a failure, dlerror returns null or a terminated string.
+    if address.is_null() { Err(unsafe { text(libc::dlerror()) }) } else { Ok(address) }
+}
+
+/// # Safety
+/// `start` is null or points to a terminated string.
+unsafe fn text(start: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if start.is_null() { String::new() } else { unsafe { CStr::from_ptr(start) }.to_string_lossy().into() }
+}
+
+pub struct Session {
+    library: Library,
+    own: Process,
+}
+
+impl Session {
+    pub fn open(library: Library) -> Result<(Session, World)> {
+        let mut session = Session { library, own: Process { namespace: [0; 256], rank: 0 } };
+        // SAFETY: it fills in one process, and there is no info.
+        let status = unsafe { (session.library.init)(&mut session.own, null(), 0) };
+        session.check("PMIx_Init", status)?;
+
+        let rank = session.own.rank;
+        let size = session.number(WHOLE_JOB, c"pmix.job.size").filter(|&size| rank < size);
+        let size = size.ok_or(Error::Pmix { call: "PMIx_Get", reason: "the job has no size".into() })?;
+        let nodes: Option<Vec<_>> = (0..size).map(|rank| session.number(rank, c"pmix.nodeid")).collect();
+        let world = World {
+            rank,
+            size,
+            app_number: session.number(rank, c"pmix.appnum"),
+            universe_size: session.number(WHOLE_JOB, c"pmix.univ.size").unwrap_or(size),
+            hosts: nodes.map(mapping::number_hosts).unwrap_or_default(),
+        };
+        Ok((session, world))
+    }
+
+    fn number(&self, rank: u32, key: &CStr) -> Option<u32> {
+        let value = self.fetch(rank, key).ok()?.filter(|value| value.kind == TYPE_UINT32)?;
+        // SAFETY: the kind says which field is set.
+        Some(unsafe { value.data.number })
+    }
+
+    /// Whatever the value points to is the caller's to free.
+    fn fetch(&self, rank: u32, key: &CStr) -> Result<Option<Value>> {
+        // Without this, asking for a key that was never put waits for ever.
+        let immediate = Info::switch_on("pmix.immediate");
+        let mut value = null_mut();
+        // SAFETY: every pointer is to a live value of the expected layout.
+        let status = unsafe {
+            (self.library.get)(&Process { rank, ..self.own }, key.as_ptr(), &immediate, 1, &mut value)
+        };
+        if status == NOT_FOUND || self.check("PMIx_Get", status).map(|()| value.is_null())? {
+            return Ok(None);
+        }
+        // SAFETY: on success the library has handed over one value from malloc.
+        unsafe {
+            let copy = value.read();
+            libc::free(value.cast());
+            Ok(Some(copy))
+        }
+    }
+
+    fn check(&self, call: &'static str, status: c_int) -> Result<()> {
+        // SAFETY: it returns a static string for any number.
+        let reason = || unsafe { text((self.library.error_string)(status)) };
+        if status == 0 { Ok(()) } else { Err(Error::Pmix { call, reason: reason() }) }
+    }
+}
+
+fn own_key(key: &str) -> CString {
+    CString::new(format!("weft.{key}")).unwrap_or_default()
+}
+
+/// Each value gains a last byte, because some versions drop empty ones.
+impl Backend for Session {
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        let mut padded = [value, &[0]].concat();
+        let bytes = Bytes { start: padded.as_mut_ptr(), length: padded.len() };
+        let value = Value { kind: TYPE_BYTES, data: Data { bytes } };
+        // SAFETY: the key and the bytes outlive the call, which copies them.
+        self.check("PMIx_Put", unsafe { (self.library.put)(SCOPE_GLOBAL, own_key(key).as_ptr(), &value) })
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {
+        let value = self.fetch(rank, &own_key(key))?.filter(|value| value.kind == TYPE_BYTES);
+        // SAFETY: the kind says which field is set, and its bytes, from malloc, are now ours.
+        Ok(value.and_then(|value| unsafe {
+            let Bytes { start, length } = value.data.bytes;
+            let copy = length.checked_sub(1).map(|length| std::slice::from_raw_parts(start, length).to_vec());
+            libc::free(start.cast());
+            copy
+        }))
+    }
+
+    fn barrier(&mut self) -> Result<()> {
+        // SAFETY: it takes nothing.
+        self.check("PMIx_Commit", unsafe { (self.library.commit)() })?;
+        let (everyone, collect) = (Process { rank: WHOLE_JOB, ..self.own }, Info::switch_on("pmix.collect"));
+        // SAFETY: each array has the one element stated.
+        self.check("PMIx_Fence", unsafe { (self.library.fence)(&everyone, 1, &collect, 1) })
+    }
+
+    fn lifeline(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn abort(&mut self, status: i32) {
+        // SAFETY: the message is terminated, and no processes means the whole job.
+        unsafe { (self.library.abort)(status, c"MPI_Abort".as_ptr(), null(), 0) };
+    }
+
+    fn finalize(&mut self) -> Result<()> {
+        // SAFETY: there is no info.
+        self.check("PMIx_Finalize", unsafe { (self.library.finalize)(null(), 0) })
+    }
+}
+
+#[cfg(target_pointer_width = "64")]
+const _: () = assert!(size_of::<Value>() == 32 && size_of::<Info>() == 552 && size_of::<Process>() == 260);
