@@ -23,6 +23,16 @@ settings! {
         "The largest message, in bytes, that shared memory carries before its receive is posted.";
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",
         "The smallest message, in bytes, that is read straight from the sending process.";
+    NETWORK_TIMEOUT: Kind::Number(3, 86400), "30",
+        "Seconds without a sign of life from a peer's host, after which the job ends.";
+    TCP_INTERFACES: Kind::Text, "",
+        "The only networks that TCP may use, best first: interface names or subnets, such as `ib0,10.1.0.0/16`.";
+    TCP_FIRST_PORT: Kind::Number(1, 65535), "",
+        "The lowest port that a rank may listen on. By default the kernel chooses.";
+    TCP_LAST_PORT: Kind::Number(1, 65535), "",
+        "The highest port that a rank may listen on.";
+    TCP_EAGER_LIMIT: Kind::Number(0, 1 << 20), "128k",
+        "The largest message, in bytes, that TCP carries before its receive is posted.";
     REGISTRATION_CACHE: Kind::Choice(&["on", "off"]), "on",
         "Whether buffers stay registered with an RDMA device after their transfer.";
     REGISTRATION_LIMIT: Kind::Number(0, u64::MAX), "",

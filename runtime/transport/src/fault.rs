@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::{Duration, Instant};
 
 /// A failure that the job cannot go on from. Its text names the cause and, where there is one, the cure.
 #[derive(Debug)]
@@ -39,5 +40,23 @@ pub trait Context<T> {
 impl<T, E: fmt::Display> Context<T> for Result<T, E> {
     fn cannot(self, action: &str) -> Result<T, Fault> {
         self.map_err(|error| Fault::new(format!("cannot {action}: {error}")))
+    }
+}
+
+/// Holds back the news of a lost peer for a moment. If that rank has failed, the launcher knows better why, and
+/// its report and exit status should be the job's.
+#[derive(Default)]
+pub(crate) struct Verdict(Option<(Fault, Instant)>);
+
+impl Verdict {
+    const GRACE: Duration = Duration::from_secs(1);
+
+    /// Only the first counts.
+    pub fn reach(&mut self, fault: Fault) {
+        self.0.get_or_insert_with(|| (fault, Instant::now()));
+    }
+
+    pub fn due(&mut self) -> Result<(), Fault> {
+        self.0.take_if(|(_, since)| since.elapsed() >= Self::GRACE).map_or(Ok(()), |(fault, _)| Err(fault))
     }
 }

@@ -47,3 +47,24 @@ pub fn random_word() -> Result<u64, Fault> {
     getrandom(&mut bytes, GetRandomFlags::empty()).cannot("get random bytes")?;
     Ok(u64::from_ne_bytes(bytes))
 }
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// What a started transport needs of its job.
+pub(crate) trait Directory {
+    /// What `peer` published as `key`.
+    fn get(&self, peer: Peer, key: &str) -> Result<Vec<u8>, Fault>;
+    fn say(&self, message: &str);
+}
+
+impl Directory for Job {
+    fn get(&self, peer: Peer, key: &str) -> Result<Vec<u8>, Fault> {
+        Ok(self.launcher().get(peer, key)?)
+    }
+
+    fn say(&self, message: &str) {
+        Job::say(self, message);
+    }
+}

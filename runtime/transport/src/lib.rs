@@ -2,14 +2,19 @@
 //! reaches every peer through [`Links`].
 
 mod background;
+mod crowding;
 mod fault;
 mod job;
 mod links;
 mod loopback;
 mod region;
 pub mod registration;
+#[cfg(test)]
+mod rig;
+mod secret;
 mod shm;
 mod sleep;
+mod tcp;
 
 use std::os::fd::BorrowedFd;
 
@@ -18,6 +23,10 @@ pub use job::{Job, random_word};
 pub use links::Links;
 pub use region::Region;
 pub use sleep::Sleep;
+
+use fault::Verdict;
+use job::{Directory, host_name};
+use secret::Secret;
 
 /// A process, by its rank in the job.
 pub type Peer = u32;

@@ -2,6 +2,7 @@
 
 use weft_settings::{REPORT, TRANSPORTS};
 
+use crate::crowding;
 use crate::loopback::Loopback;
 use crate::shm::{self, Shm};
 use crate::{Driver, Fault, Inbox, Job, Limits, Peer, Sleep, Transport};
@@ -34,6 +35,8 @@ pub struct Links {
     loopback: Loopback,
     networks: Vec<(Box<dyn Transport>, Traffic)>,
     wants_report: bool,
+    /// For when there is no shared memory to say.
+    is_crowded: bool,
 }
 
 impl Links {
@@ -83,9 +86,11 @@ impl Links {
             job.launcher().put(NETWORKS_KEY, links.network_names().join(",").as_bytes())?;
         }
         let meeting = (neighbours.len() > 1).then(|| shm::Meeting::announce(job, neighbours)).transpose()?;
+        let census = (!allowed("shm")).then(|| crowding::Census::announce(job)).transpose()?;
         if job.size > 1 {
             job.launcher().barrier()?;
         }
+        links.is_crowded = census.map_or(Ok(false), |census| census.is_crowded(job))?;
         links.shm = meeting.map(|meeting| Shm::open(job, meeting)).transpose()?;
         Ok(links)
     }
@@ -105,6 +110,7 @@ impl Links {
             loopback: Loopback::new(rank),
             networks: Vec::new(),
             wants_report: false,
+            is_crowded: false,
         }
     }
 
@@ -215,7 +221,7 @@ impl Links {
 
     /// Whether this host has more ranks than the job has processors on it.
     pub fn is_crowded(&mut self) -> bool {
-        self.shm.as_mut().is_some_and(Shm::is_crowded)
+        self.shm.as_mut().map_or(self.is_crowded, Shm::is_crowded)
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {

@@ -23,4 +23,32 @@ impl Region {
     pub fn is_empty(self) -> bool {
         self.len == 0
     }
+
+    /// Its first `len` bytes, or all of it.
+    pub fn first(self, len: usize) -> Region {
+        Region { len: len.min(self.len), ..self }
+    }
+
+    /// What follows [`Region::first`].
+    pub fn after(self, len: usize) -> Region {
+        let len = len.min(self.len);
+        Region { start: self.start.wrapping_add(len), len: self.len - len }
+    }
+
+    /// # Safety
+    /// The slice is dropped before the region is withdrawn.
+    pub(crate) unsafe fn bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: the region is valid. An empty one may be null.
+        if self.is_empty() { &[] } else { unsafe { std::slice::from_raw_parts(self.start, self.len) } }
+    }
+
+    /// # Safety
+    /// The slice is the only one of these bytes, and is dropped before the region's read is reported.
+    pub(crate) unsafe fn bytes_mut<'a>(self) -> &'a mut [u8] {
+        if self.is_empty() {
+            return &mut [];
+        }
+        // SAFETY: the region is valid.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
+    }
 }

@@ -1,0 +1,33 @@
+//! Whether a host's ranks outnumber their processors, found through the launcher when they share no memory.
+
+use std::collections::BTreeSet;
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use crate::{Fault, Job, Peer};
+
+const KEY: &str = "processors";
+
+pub struct Census(Vec<Peer>);
+
+impl Census {
+    /// Comes before the launcher's barrier.
+    pub fn announce(job: &Job) -> Result<Census, Fault> {
+        let allowed = sched_getaffinity(None).unwrap_or_default();
+        let processors = (0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor));
+        job.launcher().put(KEY, &processors.flat_map(|it| (it as u16).to_le_bytes()).collect::<Vec<_>>())?;
+        Ok(Census(job.launcher().ranks_on_this_host()))
+    }
+
+    /// Comes after it.
+    pub fn is_crowded(&self, job: &Job) -> Result<bool, Fault> {
+        let mut processors = BTreeSet::<[u8; 2]>::new();
+        for &rank in &self.0 {
+            processors.extend(job.launcher().get(rank, KEY)?.as_chunks().0);
+            if processors.len() >= self.0.len() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,28 @@
+//! How ranks tell each other from strangers.
+
+use siphasher::sip128::SipHasher24;
+
+use crate::{Fault, random_word};
+
+/// A key that a rank draws for one job and publishes through the launcher. It never travels between ranks:
+/// they show that they know it by signing.
+#[derive(Clone, Copy)]
+pub struct Secret([u8; 16]);
+
+impl Secret {
+    pub fn random() -> Result<Secret, Fault> {
+        Ok(Secret((u128::from(random_word()?) << 64 | u128::from(random_word()?)).to_le_bytes()))
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Secret {
+        Secret(bytes)
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0
+    }
+
+    pub fn sign(&self, text: &[u8]) -> [u8; 16] {
+        SipHasher24::new_with_key(&self.0).hash(text).as_bytes()
+    }
+}

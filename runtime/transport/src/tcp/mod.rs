@@ -1,0 +1,339 @@
+//! TCP, with one connection for each pair of ranks that talk.
+//!
+//! The switchboard's thread makes the connections and hands them over proved. The rank itself then reads and
+//! writes them, without blocking. A read of exposed memory is a request that the exposing rank answers straight
+//! from that memory, and the answer is received straight into the reader's.
+
+mod card;
+mod connection;
+mod dial;
+mod frame;
+mod handshake;
+mod incoming;
+pub(crate) mod interfaces;
+mod mail;
+mod outgoing;
+mod socket;
+mod start;
+mod switchboard;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+
+use crate::{
+    Context, Directory, Driver, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Verdict, Wake,
+};
+use card::Card;
+use connection::{Connection, Exposed, Loss};
+use frame::{HEADER, Kind, REQUEST_BODY, Request};
+use incoming::Spares;
+use start::{Exchange, Options};
+use switchboard::{News, Order};
+
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals)]
+pub static weft_transport_tcp: Driver = Driver { name: NAME, open };
+
+const NAME: &str = "tcp";
+const HEADER_ROOM: usize = 64;
+const FRAGMENT: usize = 64 << 10;
+/// Up to this many connections are read in turn, which is quicker than asking the kernel which are ready.
+const FEW: usize = 2;
+const NEWS: usize = usize::MAX;
+const UNCONNECTED: u32 = u32::MAX;
+const DIALLED: u32 = u32::MAX - 1;
+const POLLS_PER_CLOCK: u32 = 64;
+const CHECK_EVERY: Duration = Duration::from_millis(500);
+
+fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
+    let tcp = Tcp::start(job.rank, job.size, &Options::from_settings()?, Box::new(job.clone()))?;
+    job.launcher().put(NAME, &tcp.exchange.card.encode())?;
+    Ok(Box::new(tcp))
+}
+
+struct Tcp {
+    directory: Box<dyn Directory>,
+    exchange: Exchange,
+    limits: Limits,
+    timeout: Duration,
+    /// For each rank, its place in `connections`. This is all that an unconnected peer costs.
+    places: Vec<u32>,
+    connections: Vec<Connection>,
+    /// The connections that were written to since the last poll.
+    written: Vec<usize>,
+    poller: OwnedFd,
+    spares: Spares,
+    /// The frame that is being written, in its first `staged` bytes.
+    stage: Vec<u8>,
+    staged: usize,
+    exposed: Exposed,
+    last_key: u64,
+    direct_reads: u64,
+    is_armed: bool,
+    polls_until_clock: u32,
+    last_check: Instant,
+    verdict: Verdict,
+    is_closing: bool,
+}
+
+impl Tcp {
+    fn start(rank: Peer, size: u32, options: &Options, directory: Box<dyn Directory>) -> Result<Tcp, Fault> {
+        let exchange = Exchange::start(rank, size, options)?;
+        let poller = epoll::create(CreateFlags::CLOEXEC).cannot("create an epoll descriptor")?;
+        epoll::add(&poller, &exchange.news, EventData::new_u64(NEWS as u64), EventFlags::IN)
+            .cannot("watch for connections")?;
+        let eager = options.eager_limit + HEADER_ROOM;
+        Ok(Tcp {
+            directory,
+            exchange,
+            limits: Limits { eager, fragment: FRAGMENT, read_from: options.eager_limit.max(FRAGMENT) },
+            timeout: options.timeout,
+            places: vec![UNCONNECTED; size as usize],
+            connections: Vec::new(),
+            written: Vec::new(),
+            poller,
+            spares: Spares::default(),
+            stage: vec![0; HEADER + eager.max(FRAGMENT)],
+            staged: 0,
+            exposed: Exposed::new(),
+            last_key: 0,
+            direct_reads: 0,
+            is_armed: false,
+            polls_until_clock: 0,
+            last_check: Instant::now(),
+            verdict: Verdict::default(),
+            is_closing: false,
+        })
+    }
+
+    fn card(&self, peer: Peer) -> Result<Card, Fault> {
+        Card::decode(&self.directory.get(peer, NAME)?).ok_or_else(|| {
+            Fault::new(format!("rank {peer} runs another release of Weft; use one for the job"))
+        })
+    }
+
+    fn describe(&self, peer: Peer) -> String {
+        self.card(peer)
+            .map_or_else(|_| format!("rank {peer}"), |card| format!("rank {peer} on {}", card.host))
+    }
+
+    fn connection(&mut self, peer: Peer) -> Option<&mut Connection> {
+        self.connections.get_mut(self.places[peer as usize] as usize)
+    }
+
+    #[cold]
+    fn dial(&mut self, peer: Peer) {
+        self.places[peer as usize] = DIALLED;
+        match self.card(peer) {
+            Ok(card) => self.exchange.dial(peer, &card),
+            Err(fault) => self.verdict.reach(fault),
+        }
+    }
+
+    fn send_staged(&mut self, peer: Peer, kind: Kind) {
+        let index = self.places[peer as usize] as usize;
+        let connection = &mut self.connections[index];
+        connection.send(kind, &mut self.stage[..self.staged]);
+        if connection.has_backlog && connection.wire.start_minding() {
+            self.exchange.orders.send(Order::Mind(connection.wire.clone()));
+        }
+        if !std::mem::replace(&mut connection.was_written, true) {
+            self.written.push(index);
+        }
+    }
+
+    #[cold]
+    fn take_news(&mut self, news: News) -> Result<(), Fault> {
+        match news {
+            News::Connected(peer, socket) => {
+                let index = self.connections.len();
+                self.places[peer as usize] = index as u32;
+                self.connections.push(Connection::new(peer, socket));
+                let first = if index == FEW { 0 } else { index };
+                (first..=index).try_for_each(|index| self.watch(index))?;
+            }
+            News::Unreachable(..) if self.is_closing => {}
+            News::Unreachable(peer, tried) => self.verdict.reach(Fault::new(format!(
+                "cannot reach {} from {} ({tried}); check that it runs and that no firewall is between them, \
+                 or name a network that both have in WEFT_TCP_INTERFACES",
+                self.describe(peer),
+                self.exchange.card.host,
+            ))),
+            News::Silent(peer) => self.directory.say(&format!(
+                "{} has not answered a call for {:?}; still waiting, in case it is only stopped",
+                self.describe(peer),
+                self.timeout
+            )),
+            News::Broken(error) => return Err(error).cannot("accept connections (see ulimit -n)"),
+        }
+        Ok(())
+    }
+
+    /// While there are few, they are watched only for a sleep, since being watched slows every arrival.
+    fn watch(&mut self, index: usize) -> Result<(), Fault> {
+        let is_wanted = self.is_armed || self.connections.len() > FEW;
+        self.connections[index].watch(&self.poller, index, is_wanted).cannot("watch a connection")
+    }
+
+    fn serve(&mut self, index: usize, is_readable: bool, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+        let connection = &mut self.connections[index];
+        let mut outcome = Ok(());
+        if is_readable && !connection.has_ended {
+            outcome = connection.receive(&mut self.spares, &self.exposed, inbox);
+        }
+        if outcome.is_ok() && connection.has_backlog && !connection.has_ended {
+            outcome = connection.flush();
+        }
+        if let Err(loss) = outcome {
+            self.lose(index, &loss);
+        }
+        self.watch(index)
+    }
+
+    fn serve_ready(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+        let mut events = [MaybeUninit::uninit(); 64];
+        // An interruption is the only possible error, and the next poll makes up for it.
+        let Ok((events, _)) = epoll::wait(&self.poller, &mut events, Some(&Timespec::default())) else {
+            return Ok(());
+        };
+        events.iter().try_for_each(|&epoll::Event { flags, data, .. }| match data.u64() as usize {
+            NEWS => {
+                self.exchange.news.silence();
+                Ok(())
+            }
+            index => self.serve(index, flags != EventFlags::OUT, inbox),
+        })
+    }
+
+    #[cold]
+    fn lose(&mut self, index: usize, loss: &Loss) {
+        self.connections[index].has_ended = true;
+        if !self.is_closing {
+            let peer = self.describe(self.connections[index].peer);
+            self.verdict.reach(Fault::new(format!("lost the TCP connection to {peer}: {loss}")));
+        }
+    }
+
+    fn check_links(&mut self) -> Result<(), Fault> {
+        self.polls_until_clock = POLLS_PER_CLOCK;
+        let elapsed = self.last_check.elapsed();
+        if elapsed >= CHECK_EVERY {
+            self.last_check += elapsed;
+            for index in 0..self.connections.len() {
+                // A peer may rightly fall silent while this rank reads nothing, so most of that time does not count.
+                let connection = &mut self.connections[index];
+                if !connection.has_ended && connection.silence(elapsed.min(2 * CHECK_EVERY)) >= self.timeout {
+                    let timeout = self.timeout;
+                    let loss = format!("nothing came from its host for {timeout:?} (WEFT_NETWORK_TIMEOUT)");
+                    self.lose(index, &loss);
+                    self.watch(index)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Transport for Tcp {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]> {
+        if self.places[peer as usize] == UNCONNECTED {
+            self.dial(peer);
+        }
+        let connection = self.connection(peer)?;
+        if connection.has_backlog && connection.wire.is_full() {
+            return None;
+        }
+        self.staged = HEADER + len;
+        Some(&mut self.stage[HEADER..self.staged])
+    }
+
+    fn commit(&mut self, peer: Peer) {
+        self.send_staged(peer, Kind::Message);
+    }
+
+    fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+        while let Some(index) = self.written.pop() {
+            self.connections[index].was_written = false;
+            self.connections[index].end_streak();
+            self.watch(index)?;
+        }
+        match self.connections.len() {
+            count @ ..=FEW => (0..count).try_for_each(|index| self.serve(index, true, inbox))?,
+            _ => self.serve_ready(inbox)?,
+        }
+        while let Some(news) = self.exchange.news.next() {
+            self.take_news(news)?;
+        }
+        match self.polls_until_clock {
+            0 => self.check_links()?,
+            _ => self.polls_until_clock -= 1,
+        }
+        self.verdict.due()
+    }
+
+    fn expose(&mut self, peer: Peer, memory: Region) -> Option<RemoteKey> {
+        self.last_key += 1;
+        self.exposed.insert((peer, self.last_key), memory);
+        Some([self.last_key, peer.into(), 0])
+    }
+
+    fn withdraw(&mut self, [key, peer, _]: RemoteKey) {
+        self.exposed.remove(&(peer as Peer, key));
+    }
+
+    fn read(&mut self, peer: Peer, [key, ..]: RemoteKey, into: Region, token: u32) -> bool {
+        let Some(connection) = self.connection(peer) else { return false };
+        connection.incoming.expect(into, token);
+        self.staged = HEADER + REQUEST_BODY;
+        self.stage[HEADER..self.staged].copy_from_slice(&Request { key, len: into.len() }.encode());
+        self.send_staged(peer, Kind::Request);
+        self.direct_reads += 1;
+        true
+    }
+
+    fn arm(&mut self) -> Wake<'_> {
+        self.is_armed = true;
+        let watched = (0..self.connections.len().min(FEW)).try_for_each(|index| self.watch(index));
+        // Nothing signals the acknowledgement that closing waits for.
+        if watched.is_err() || self.is_closing { Wake::Soon } else { Wake::OnReadable(self.poller.as_fd()) }
+    }
+
+    fn disarm(&mut self) {
+        self.is_armed = false;
+        self.polls_until_clock = 0;
+        self.exchange.news.silence();
+    }
+
+    fn close(&mut self) -> bool {
+        self.is_closing = true;
+        self.verdict = Verdict::default();
+        self.written = (0..self.connections.len()).collect();
+        self.connections.iter_mut().map(Connection::close).filter(|closed| !closed).count() == 0
+    }
+
+    fn details(&self) -> Vec<(&'static str, String)> {
+        let own_ends = self.connections.iter().filter_map(|it| it.wire.socket.local_addr().ok());
+        let devices: BTreeSet<_> = own_ends.filter_map(|end| self.exchange.interface_of(end.ip())).collect();
+        vec![
+            ("device", Vec::from_iter(devices).join(",")),
+            ("connections", self.connections.len().to_string()),
+            ("writes", self.connections.iter().map(|it| it.wire.writes()).sum::<u64>().to_string()),
+            ("direct_reads", self.direct_reads.to_string()),
+        ]
+    }
+}

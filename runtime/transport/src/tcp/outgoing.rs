@@ -1,0 +1,164 @@
+//! The sending half of a connection.
+//!
+//! Frames go straight to the socket. What it will not take waits in a backlog, which the rank's polls write out.
+//! The switchboard's thread does so too, since a send may return with its last bytes still here.
+
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::net::TcpStream;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::io::Errno;
+use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
+
+use super::frame::{Header, Kind, LONGEST_PIECE};
+use crate::Region;
+
+/// With this much waiting, the connection is full.
+const MOST_WAITING: usize = 64 << 10;
+
+pub struct Wire {
+    pub socket: TcpStream,
+    backlog: Mutex<Backlog>,
+}
+
+struct Exposed(Region);
+
+// SAFETY: the memory is only read, by the kernel, and stays valid until the peer has received all of it.
+unsafe impl Send for Exposed {}
+
+/// On the wire, `ahead` comes first, then `piece` bytes of the first region, then `behind`.
+#[derive(Default)]
+struct Backlog {
+    ahead: VecDeque<u8>,
+    piece: Option<usize>,
+    behind: VecDeque<u8>,
+    regions: VecDeque<Exposed>,
+    error: Option<Errno>,
+    /// Whether the switchboard knows of it.
+    is_minded: bool,
+    writes: u64,
+}
+
+impl Wire {
+    pub fn new(socket: TcpStream) -> Wire {
+        Wire { socket, backlog: Mutex::default() }
+    }
+
+    fn backlog(&self) -> MutexGuard<'_, Backlog> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_full(&self) -> bool {
+        let backlog = self.backlog();
+        backlog.ahead.len() + backlog.behind.len() >= MOST_WAITING
+    }
+
+    /// Returns whether all has been written. If not, or after an error, [`Wire::flush`] must follow.
+    pub fn send(&self, mut frame: &[u8]) -> bool {
+        let mut backlog = self.backlog();
+        if backlog.is_empty() {
+            let written = send(&self.socket, frame, SendFlags::NOSIGNAL);
+            frame = &frame[backlog.count(written)..];
+            if frame.is_empty() {
+                return true;
+            }
+        }
+        match (backlog.error, backlog.piece) {
+            (Some(_), _) => {}
+            (None, Some(_)) => backlog.behind.extend(frame),
+            (None, None) => backlog.ahead.extend(frame),
+        }
+        false
+    }
+
+    /// [`Wire::flush`] must follow.
+    pub fn queue(&self, data: Region) {
+        self.backlog().regions.push_back(Exposed(data));
+    }
+
+    /// Writes once, and returns whether nothing is left.
+    pub fn flush(&self) -> Result<bool, Errno> {
+        let mut backlog = self.backlog();
+        if backlog.error.is_none() && !backlog.is_empty() {
+            backlog.write(&self.socket);
+        }
+        backlog.error.map_or(Ok(backlog.is_empty()), Err)
+    }
+
+    /// Returns whether the switchboard has yet to be told of the backlog.
+    pub fn start_minding(&self) -> bool {
+        !std::mem::replace(&mut self.backlog().is_minded, true)
+    }
+
+    /// Writes on the rank's behalf, unless the rank is at it. Returns whether frames are still waiting.
+    pub fn mind(&self) -> bool {
+        let Ok(mut backlog) = self.backlog.try_lock() else { return true };
+        while backlog.has_frames() && backlog.write(&self.socket) > 0 {}
+        backlog.is_minded = backlog.has_frames();
+        backlog.is_minded
+    }
+
+    pub fn writes(&self) -> u64 {
+        self.backlog().writes
+    }
+}
+
+impl Backlog {
+    fn is_empty(&self) -> bool {
+        self.ahead.is_empty() && self.regions.is_empty()
+    }
+
+    fn has_frames(&self) -> bool {
+        self.error.is_none() && !(self.ahead.is_empty() && self.behind.is_empty())
+    }
+
+    fn count(&mut self, written: Result<usize, Errno>) -> usize {
+        match written {
+            Ok(_) => self.writes += 1,
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(error) => self.error = Some(error),
+        }
+        written.unwrap_or(0)
+    }
+
+    fn write(&mut self, socket: &TcpStream) -> usize {
+        let mut data: &[u8] = &[];
+        if let Some(Exposed(region)) = self.regions.front() {
+            let len = *self.piece.get_or_insert_with(|| {
+                let len = region.len().min(LONGEST_PIECE);
+                self.ahead.extend(Header::new(Kind::Piece, len).encode());
+                len
+            });
+            // SAFETY: the region stays exposed until the peer has received all of it.
+            data = unsafe { region.first(len).bytes() };
+        }
+        let (first, second) = self.ahead.as_slices();
+        let slices = [first, second, data].map(IoSlice::new);
+        let written = sendmsg(socket, &slices, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL);
+        let count = self.count(written);
+
+        let of_frames = count.min(self.ahead.len());
+        self.ahead.drain(..of_frames);
+        if self.ahead.is_empty() {
+            self.advance_piece(count - of_frames);
+        }
+        count
+    }
+
+    fn advance_piece(&mut self, count: usize) {
+        let (Some(piece), Some(Exposed(region))) = (self.piece, self.regions.front_mut()) else {
+            // An idle connection holds no buffer.
+            (self.ahead, self.behind) = Default::default();
+            return;
+        };
+        *region = region.after(count);
+        self.piece = Some(piece - count).filter(|left| *left > 0);
+        if self.piece.is_none() {
+            if region.is_empty() {
+                self.regions.pop_front();
+            }
+            std::mem::swap(&mut self.ahead, &mut self.behind);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The socket calls and options behind a connection.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::ops::RangeInclusive;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+fn open(address: IpAddr) -> Result<OwnedFd, Errno> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)
+}
+
+/// Listens on the first free one of `ports`, in a way that takes calls to all of `addresses`.
+pub fn listen(addresses: &[IpAddr], ports: RangeInclusive<u16>) -> io::Result<TcpListener> {
+    let address = match addresses {
+        [only] => *only,
+        _ if addresses.iter().any(IpAddr::is_ipv6) => Ipv6Addr::UNSPECIFIED.into(),
+        _ => Ipv4Addr::UNSPECIFIED.into(),
+    };
+    let listen_on = |port| {
+        let socket = open(address)?;
+        if address.is_ipv6() {
+            sockopt::set_ipv6_v6only(&socket, false)?;
+        }
+        // The connections of the last job may linger on a port that the site chose.
+        sockopt::set_socket_reuseaddr(&socket, port != 0)?;
+        net::bind(&socket, &SocketAddr::new(address, port))?;
+        net::listen(&socket, i32::MAX).map(|()| socket.into())
+    };
+    let mut attempts = ports.map(listen_on).filter(|attempt| !matches!(attempt, Err(Errno::ADDRINUSE)));
+    Ok(attempts.next().unwrap_or(Err(Errno::ADDRINUSE))?)
+}
+
+pub fn start_connecting(address: SocketAddr) -> io::Result<TcpStream> {
+    let socket = open(address.ip())?;
+    match net::connect(&socket, &address) {
+        Ok(()) | Err(Errno::INPROGRESS) => Ok(socket.into()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// After this, a live peer's kernel sends something several times per `timeout`, whatever its process does.
+///
+/// `TCP_USER_TIMEOUT` is left alone: it also ends a connection whose receiver merely computes for that long.
+pub fn prepare(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
+    let share = |parts: u32| (timeout / parts).max(Duration::from_secs(1));
+    socket.set_nonblocking(true)?;
+    socket.set_nodelay(true)?;
+    sockopt::set_tcp_keepidle(socket, share(3))?;
+    sockopt::set_tcp_keepintvl(socket, share(12))?;
+    sockopt::set_tcp_keepcnt(socket, 12)?;
+    Ok(sockopt::set_socket_keepalive(socket, true)?)
+}
+
+/// Sends an acknowledgement that is due, and goes on delaying later ones.
+pub fn acknowledge(socket: &TcpStream) {
+    // An even value means "just this once", which a boolean cannot say.
+    let once: libc::c_int = 2;
+    let (value, len) = ((&raw const once).cast(), size_of_val(&once) as libc::socklen_t);
+    // SAFETY: the value is live and has that length. After a failure the kernel's timer acknowledges.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_QUICKACK, value, len) };
+}
+
+/// Counts every segment, keep-alive probes and their answers among them. `None` if the kernel does not.
+pub fn segments_received(socket: &TcpStream) -> Option<u32> {
+    /// The word of `struct tcp_info` that is `tcpi_segs_in`.
+    const SEGMENTS_IN: usize = 35;
+    let mut info = [0u32; SEGMENTS_IN + 1];
+    let (value, mut len) = (info.as_mut_ptr().cast(), size_of_val(&info) as libc::socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes.
+    unsafe { libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, value, &mut len) };
+    Some(info[SEGMENTS_IN]).filter(|count| *count > 0)
+}
+
+/// Whether the peer's kernel has everything that was written.
+pub fn is_acknowledged(socket: &TcpStream) -> bool {
+    let mut unacknowledged: libc::c_int = 0;
+    // SAFETY: the request writes one `int`.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut unacknowledged) };
+    unacknowledged == 0
+}
+
+/// Raises the limit on open files, as far as is allowed, if `count` sockets would take much of it.
+pub fn make_room_for(count: u64) {
+    let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };
+    if count > current / 2 {
+        let current = Some((current + count).min(maximum.unwrap_or(u64::MAX)));
+        // If this fails, the connection that finds no descriptor says so.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+}
