@@ -7,6 +7,7 @@ use std::{env, fs};
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     list_folder("templates", &out.join("templates.rs"));
+    list_folder("build-configs/recipes", &out.join("recipes.rs"));
 }
 
 /// Writes an array of the name and text of every file under `folder`.

@@ -20,6 +20,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the variant matrix, what is up to date and why a cell is excluded
+    Plan(crate::plan::Args),
+    /// Build and install every variant and its modulefiles
+    Build(crate::build::Args),
     /// List the installed variants
     List(crate::list::Args),
     /// Compare the binary interfaces of two MPI prefixes, and exit 1 on a break
@@ -38,6 +42,8 @@ pub fn run() -> Result<()> {
     let cli = Cli::parse();
     let output = &Output { json: cli.json };
     match cli.command {
+        Command::Plan(args) => crate::plan::run(args, output),
+        Command::Build(args) => crate::build::run(args, output),
         Command::List(args) => crate::list::run(args, output),
         Command::AbiDiff(args) => crate::abi_diff::run(args, output),
     }

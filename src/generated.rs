@@ -2,6 +2,7 @@
 //!
 //! None of them holds the prefix's path, so they work wherever the tree is unpacked.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use weft_modules::{Base, Content, Environment, Mpi, Tree, Value, selector};
@@ -76,10 +77,12 @@ fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
         environment.prepend("PATH", home.join("bin"));
         environment.prepend("MANPATH", home.join("share/man"));
         environment.prepend("PKG_CONFIG_PATH", libraries.join("pkgconfig"));
-        let shares_folder = variant.built.features.iter().any(|feature| feature == "shared-prefix");
-        if manifest.modules.ld_library_path && !shares_folder {
+        if manifest.modules.ld_library_path && !variant.built.hides_system_libraries {
             environment.prepend("LD_LIBRARY_PATH", libraries);
         }
+    }
+    for (name, folder) in &variant.built.paths {
+        environment.prepend(name, literal(folder));
     }
     environment.set("MPI_HOME", home.clone());
     environment.set("MPI_DIR", home.clone());
@@ -94,10 +97,10 @@ fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
             environment.set(name, home.join("bin").join(wrapper));
         }
     }
-    for (name, value) in family_variables(variant.family, &variant.compiler, &home) {
+    for (name, value) in family_variables(variant, &home, |language| variant.compiles(language)) {
         environment.set(&name, value);
     }
-    for (name, value) in &variant.env {
+    for (name, value) in variant.built.defaults.iter().chain(&variant.env).collect::<BTreeMap<_, _>>() {
         environment.set_default(name, Value::literal(value));
     }
     Mpi {
@@ -114,19 +117,28 @@ fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
     }
 }
 
-/// What points another MPI's wrappers at `compiler`, and what else that MPI needs to run from `home`.
-pub fn family_variables(family: Family, compiler: &Compiler, home: &Value) -> Vec<(String, Value)> {
-    let (start, fortran, root): (_, &[_], _) = match family {
+/// What another MPI needs to work from `home`, and what points its wrappers at the variant's compilers
+/// for the languages that are `wanted`.
+pub fn family_variables(
+    variant: &Variant,
+    home: &Value,
+    wanted: impl Fn(&str) -> bool,
+) -> Vec<(String, Value)> {
+    let is_moved = matches!(variant.origin, Origin::Source { .. });
+    let (start, fortran, roots): (_, &[_], &[_]) = match variant.family {
         Family::Weft => return Vec::new(),
-        Family::Mpich | Family::Mvapich => ("MPICH", &["FC", "F77"], None),
-        Family::OpenMpi => ("OMPI", &["FC"], None),
-        Family::Intel => ("I_MPI", &["FC", "F77", "F90"], Some("I_MPI_ROOT")),
+        Family::Mpich | Family::Mvapich => ("MPICH", &["FC", "F77"], &[]),
+        Family::OpenMpi if is_moved => ("OMPI", &["FC"], &["OPAL_PREFIX"]),
+        Family::OpenMpi => ("OMPI", &["FC"], &[]),
+        Family::Intel => ("I_MPI", &["FC", "F77", "F90"], &["I_MPI_ROOT"]),
     };
-    let programs = [("CC", Some(&compiler.cc)), ("CXX", compiler.cxx.as_ref())]
+    let compiler = &variant.compiler;
+    let programs = [("c", "CC", Some(&compiler.cc)), ("cxx", "CXX", compiler.cxx.as_ref())]
         .into_iter()
-        .chain(fortran.iter().map(|&name| (name, compiler.fc.as_ref())))
-        .filter_map(|(name, program)| Some((format!("{start}_{name}"), literal(program?))));
-    programs.chain(root.map(|name| (name.into(), home.clone()))).collect()
+        .chain(fortran.iter().map(|&name| ("fortran", name, compiler.fc.as_ref())))
+        .filter(|(language, ..)| wanted(language))
+        .filter_map(|(_, name, program)| Some((format!("{start}_{name}"), literal(program?))));
+    programs.chain(roots.iter().map(|name| (name.to_string(), home.clone()))).collect()
 }
 
 fn compiler(compiler: &Compiler) -> Base {

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod abi_diff;
+pub mod build;
 pub mod cli;
 pub mod config;
 pub mod error;
@@ -10,6 +11,9 @@ pub mod generated;
 pub mod list;
 pub mod manifest;
 pub mod output;
+pub mod parallel;
+pub mod plan;
 pub mod prefix;
+pub mod probe;
 pub mod shell;
 pub mod templates;

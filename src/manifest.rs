@@ -72,6 +72,14 @@ pub struct Built {
     pub remarks: Vec<String>,
     /// The folder of its libraries, relative to its home.
     pub library_folder: PathBuf,
+    /// Whether that folder also holds other software, and so must stay off `LD_LIBRARY_PATH`.
+    pub hides_system_libraries: bool,
+    /// Folders that an adopted MPI needs on search paths.
+    pub paths: Vec<(String, PathBuf)>,
+    /// Variables that an adopted MPI needs, unless the site or the user sets them.
+    pub defaults: BTreeMap<String, String>,
+    /// Changes when an adopted MPI is replaced.
+    pub stamp: String,
     /// What the build installed, relative to `path`. Generated files are not among them.
     pub files: BTreeMap<PathBuf, Installed>,
 }
@@ -196,14 +204,26 @@ impl Manifest {
     /// Copies in the parts of a configuration that later commands need.
     pub fn take_settings(&mut self, config: &Config) -> Result<()> {
         self.distribution = config.distribution.clone();
-        self.modules = config.modules.clone();
-        self.modules.site_path.iter_mut().for_each(|folder| *folder = config.source.path(&folder));
+        self.modules = Modules { site_path: config.site_path(), ..config.modules.clone() };
         self.templates = match &config.distribution.templates {
             Some(folder) => templates::read_replacements(&config.source.path(folder))
                 .map_err(|error| config.source.blame(&["distribution", "templates"], error))?,
             None => Replacements::new(),
         };
         Ok(())
+    }
+
+    /// Takes out a variant, unless it is the system's default.
+    pub fn remove(&mut self, name: &str) -> Result<Variant> {
+        let variant = self.variant(name)?.clone();
+        if self.default.as_deref() == Some(name) {
+            return Err(Error::failed(format!("{name} is the system's default, so it cannot be removed"))
+                .help(
+                    "first choose another with `weft select --system NAME`, or none with `--system --unset`",
+                ));
+        }
+        self.variants.retain(|other| other.name != name);
+        Ok(variant)
     }
 
     pub fn variant(&self, name: &str) -> Result<&Variant> {

@@ -8,7 +8,6 @@ use std::process::{Command, Stdio};
 
 use weft_modules::Language;
 
-use crate::config::Modules;
 use crate::error::{Context, Error, Result};
 use crate::generated;
 use crate::manifest::{Manifest, Variant};
@@ -80,13 +79,13 @@ impl Shell {
         if variant.compiler.module.is_some()
             || variant.cuda.as_ref().is_some_and(|cuda| cuda.module.is_some())
         {
-            folders.extend(site_path(&manifest.modules));
+            folders.extend(site_path(&manifest.modules.site_path));
         }
         Shell::load(&tool, &folders, &modules.unwrap_or_default())
     }
 
     /// After loading some of the site's own `modules`.
-    pub fn with_site_modules(settings: &Modules, modules: &[String]) -> Result<Shell> {
+    pub fn with_site_modules(configured: &[PathBuf], modules: &[String]) -> Result<Shell> {
         if modules.is_empty() {
             return Ok(Shell::clean());
         }
@@ -94,7 +93,7 @@ impl Shell {
             Error::failed("neither Lmod nor Environment Modules is installed")
                 .help("run weft from a shell that has the `module` command")
         })?;
-        Shell::load(&tool, &site_path(settings), modules)
+        Shell::load(&tool, &site_path(configured), modules)
             .map_err(|error| error.help("put its folder on MODULEPATH, or in `site_path` under [modules]"))
     }
 
@@ -143,10 +142,10 @@ impl Shell {
     }
 }
 
-fn site_path(settings: &Modules) -> Vec<PathBuf> {
+fn site_path(configured: &[PathBuf]) -> Vec<PathBuf> {
     match std::env::var_os("MODULEPATH") {
-        Some(folders) if settings.site_path.is_empty() => std::env::split_paths(&folders).collect(),
-        _ => settings.site_path.clone(),
+        Some(folders) if configured.is_empty() => std::env::split_paths(&folders).collect(),
+        _ => configured.to_vec(),
     }
 }
 

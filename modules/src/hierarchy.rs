@@ -180,7 +180,11 @@ impl<'a> Tree<'a> {
             // Where a stack has only refusals, one of them must answer to its bare name.
             let default = best.map_or_else(|| refusals[0].into(), |mpi| self.module(mpi));
             let lua = format!("module_version({}, \"default\")\n", quote::lua(&default));
-            let tcl = format!("#%Module\nmodule-version {} default\n", quote::tcl(&default));
+            // A package may bring this file without the module that it names.
+            let tcl = format!(
+                "#%Module\nif {{[file exists [file dirname $ModulesCurrentModulefile]/../{default}]}} {{\n    \
+                 module-version {default} default\n}}\n"
+            );
             for (language, name, text) in [("lua", ".modulerc.lua", lua), ("tcl", ".modulerc", tcl)] {
                 let path = format!("modulefiles/{language}/{folder}/{stack}/{name}");
                 pages.push(Page { path, owner: None, content: Content::Text(text) });

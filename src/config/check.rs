@@ -105,7 +105,8 @@ impl Config {
     }
 }
 
-fn check_default(variable: &str, value: &str) -> Result<()> {
+/// Checks a variable that a module is to set.
+pub fn check_default(variable: &str, value: &str) -> Result<()> {
     let is_word = variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_word || variable.chars().next().is_none_or(|first| first.is_ascii_digit()) {
         return Err(Error::usage(format!("{variable:?} cannot be a variable's name"))

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weft_modules::Layout;
 
-pub use check::check_name;
+pub use check::{check_default, check_name};
 pub use source::Source;
 
 /// The newest format of configuration that this release reads.
@@ -124,7 +124,7 @@ pub struct Stack {
     pub compilers: Option<Vec<String>>,
     /// The toolkits to build with, and "none". The default is all that the stack serves.
     pub cuda: Option<Vec<String>>,
-    /// The fabrics to build for. The default is all that the stack serves.
+    /// The fabrics to build for. The default is all that the bundled runtime serves, or tcp for `source`.
     pub fabrics: Option<Vec<Fabric>>,
     /// Cells to leave out: each entry excludes those that match all of its keys.
     pub exclude: Vec<Exclusion>,
@@ -134,7 +134,7 @@ pub struct Stack {
     pub rpath: Option<Rpath>,
     /// The folder of an MPI that is already installed.
     pub prefix: Option<PathBuf>,
-    /// The .tar or .tar.gz archive of an MPI's source: a file or a URL.
+    /// The tar archive of an MPI's source: a file or a URL.
     pub source: Option<String>,
     /// The SHA-256 checksum of `source`.
     pub sha256: Option<String>,

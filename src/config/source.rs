@@ -44,6 +44,11 @@ impl Config {
         Config::parse(&name, &text, folder.canonicalize().unwrap_or(folder))
     }
 
+    /// `site_path` under `[modules]`, resolved.
+    pub fn site_path(&self) -> Vec<PathBuf> {
+        self.modules.site_path.iter().map(|folder| self.source.path(folder)).collect()
+    }
+
     /// `folder` is what relative paths in `text` start from.
     pub fn parse(name: &str, text: &str, folder: PathBuf) -> Result<Config> {
         let source = Source::new(name, text, folder);

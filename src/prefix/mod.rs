@@ -14,6 +14,9 @@ mod transaction;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::Mode;
+use rustix::process::umask;
+
 use crate::error::{Context, Error, Result};
 use crate::manifest::Manifest;
 use crate::{files, output};
@@ -63,6 +66,9 @@ impl Prefix {
 
     /// Waits for any other `weft`, and finishes a change that was cut short. Creates the prefix.
     pub fn lock(&self) -> Result<Lock<'_>> {
+        // Everyone must be able to use what is installed, however private the builder's own files are.
+        let usual = Mode::from_raw_mode(0o022);
+        umask(umask(usual) & usual);
         let path = self.state("lock");
         files::create_parent(&path)?;
         let file = File::options().create(true).append(true).open(&path).cannot("open", &path)?;
@@ -88,7 +94,7 @@ impl Prefix {
 }
 
 impl Lock<'_> {
-    pub fn begin(&mut self) -> Result<Transaction<'_>> {
+    pub fn begin(&mut self) -> Transaction<'_> {
         Transaction::begin(self.prefix)
     }
 

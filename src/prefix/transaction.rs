@@ -16,8 +16,8 @@ pub struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn begin(prefix: &'a Prefix) -> Result<Self> {
-        Ok(Transaction { prefix, folders: BTreeSet::new() })
+    pub(super) fn begin(prefix: &'a Prefix) -> Self {
+        Transaction { prefix, folders: BTreeSet::new() }
     }
 
     /// Where to prepare what is to be at `path` in the prefix.

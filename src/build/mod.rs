@@ -1,0 +1,275 @@
+//! `weft build`: builds the cells that are not up to date, and installs them in one transaction.
+
+mod adopted;
+pub mod archive;
+mod log;
+mod source;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::manifest::{Built, Installed, Manifest};
+use crate::output::{self, Output};
+use crate::plan::stack::Method;
+use crate::plan::{Job, Plan, State};
+use crate::prefix::{Prefix, Transaction};
+use crate::templates::Templates;
+use crate::{files, list, parallel};
+use log::Log;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The configuration [default: ./weft.toml, else the embedded default]
+    config: Option<PathBuf>,
+    /// The folder to install the distribution in
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Default, clap::Args)]
+#[group(id = "build")]
+pub struct Options {
+    /// How many compilers to run at once [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Also remove the installed variants that the configuration does not name
+    #[arg(long)]
+    pub prune: bool,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub prefix: PathBuf,
+    /// Whether the prefix is any different now.
+    pub changed: bool,
+    pub variants: Vec<Outcome>,
+    pub removed: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub name: String,
+    pub result: Verdict,
+    pub seconds: f64,
+    pub remarks: Vec<String>,
+    pub error: Option<String>,
+    pub log: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Built,
+    UpToDate,
+    Failed,
+}
+
+/// Where one variant is being built.
+struct Site<'a> {
+    job: &'a Job,
+    prefix: &'a Prefix,
+    /// For intermediate files.
+    work: &'a Path,
+    /// Becomes the variant's folder.
+    folder: &'a Path,
+    log: &'a Log,
+    /// This build's share of the cores.
+    cores: usize,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<()> {
+    let config = Config::load(args.config.as_deref())?;
+    let prefix = Prefix::new(&args.prefix)?;
+    let report = build(&config, &prefix, &args.options)?;
+    let manifest = Manifest::read(prefix.root())?.unwrap_or_default();
+    output.report(&report, || {
+        let is_fresh =
+            |name: &str| report.variants.iter().any(|new| new.name == name && new.result == Verdict::Built);
+        match list::variants(&prefix, &manifest).iter().find(|variant| is_fresh(variant.name)) {
+            Some(example) => format!(
+                "{report}\nTo use {}:\n  {}",
+                example.name,
+                example.load_lines().replace('\n', "\n  ")
+            ),
+            None => report.to_string(),
+        }
+    })?;
+    report.check()
+}
+
+/// A cell that fails is reported, keeps its previous build if it has one, and does not stop the others.
+pub fn build(config: &Config, prefix: &Prefix, options: &Options) -> Result<Report> {
+    let current = || -> Result<Manifest> {
+        let mut manifest = Manifest::read(prefix.root())?.unwrap_or_default();
+        manifest.take_settings(config)?;
+        Ok(manifest)
+    };
+    // All that can be wrong with the configuration is found before anything is written.
+    let manifest = current()?;
+    Templates::new(&manifest.templates)?;
+    let mut plan = Plan::new(config, &manifest)?;
+    plan.compare(&manifest, prefix.root());
+    source::check_archives(config, &plan.to_build())?;
+
+    let mut lock = prefix.lock()?;
+    let mut manifest = current()?;
+    plan.compare(&manifest, prefix.root());
+    let is_foreign = |cell: &&crate::plan::Cell| cell.state == State::New;
+    let mut folders = plan
+        .cells
+        .iter()
+        .filter(is_foreign)
+        .flat_map(|cell| &cell.job)
+        .map(|job| prefix.root().join(&job.variant.path));
+    if let Some(folder) =
+        folders.find(|folder| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()))
+    {
+        return Err(Error::failed(format!("{} is in the way", folder.display()))
+            .help("weft did not install it; move it away, or use another prefix"));
+    }
+
+    let mut transaction = lock.begin();
+    let removed = if options.prune { plan.kept.clone() } else { Vec::new() };
+    for name in &removed {
+        transaction.swap_folder(&manifest.remove(name)?.path);
+    }
+    let jobs = plan.to_build();
+    let cores = options.jobs.map_or_else(parallel::cores, usize::from);
+    let bar = output::progress("Building", jobs.len());
+    let results = parallel::map(&jobs, cores, |job| {
+        bar.set_message(job.variant.name.clone());
+        let result = attempt(job, prefix, &transaction, (cores / jobs.len()).max(1));
+        bar.inc(1);
+        result
+    });
+    bar.finish_and_clear();
+
+    let mut outcomes = HashMap::new();
+    for (job, (outcome, built)) in jobs.iter().zip(results) {
+        if let Some(built) = built {
+            transaction.swap_folder(&job.variant.path);
+            manifest.variants.retain(|old| old.name != job.variant.name);
+            manifest.variants.push(crate::manifest::Variant { built, ..job.variant.clone() });
+        }
+        outcomes.insert(&job.variant.name, outcome);
+    }
+    let wanted: BTreeMap<_, _> =
+        plan.cells.iter().flat_map(|cell| &cell.job).map(|job| (&job.variant.name, &job.variant)).collect();
+    for installed in &mut manifest.variants {
+        if let Some(wanted) = wanted.get(&installed.name).filter(|wanted| wanted.inputs == installed.inputs) {
+            (installed.description, installed.env) = (wanted.description.clone(), wanted.env.clone());
+        }
+    }
+    let variants: Vec<Outcome> = wanted
+        .into_keys()
+        .map(|name| outcomes.remove(name).unwrap_or_else(|| Outcome::new(name, Verdict::UpToDate)))
+        .collect();
+    // A run that built nothing that it set out to must not use up the one undo.
+    let has = |verdict| variants.iter().any(|outcome| outcome.result == verdict);
+    let commits = has(Verdict::Built) || !has(Verdict::Failed);
+    let changed = commits && transaction.commit("build", &mut manifest)?;
+    let removed = if commits { removed } else { Vec::new() };
+    Ok(Report { prefix: prefix.root().into(), changed, variants, removed })
+}
+
+/// Builds one variant into `transaction`'s staging area.
+fn attempt(job: &Job, prefix: &Prefix, transaction: &Transaction, cores: usize) -> (Outcome, Option<Built>) {
+    let (start, name) = (Instant::now(), &job.variant.name);
+    let log_path = prefix.state("logs").join(format!("{name}.log"));
+    let result = Log::create(&log_path).and_then(|log| {
+        // Named at random, so that the compilers of a killed build cannot write into this one.
+        let scratch = transaction.scratch();
+        let work = std::fs::create_dir_all(&scratch)
+            .and_then(|()| tempfile::tempdir_in(&scratch))
+            .cannot("create", &scratch)?;
+        let folder = work.path().join("variant");
+        std::fs::create_dir(&folder).cannot("create", &folder)?;
+        let site = Site { job, prefix, work: work.path(), folder: &folder, log: &log, cores };
+        let built = match &job.stack.method {
+            Method::Adopted { home, features } => adopted::build(&site, home, features),
+            Method::Source(source) => source::build(&site, source),
+        };
+        let built = Built { files: inventory(&folder)?, ..built? };
+        let staged = transaction.staged(&job.variant.path);
+        files::create_parent(&staged)?;
+        std::fs::rename(&folder, &staged).cannot("create", &staged)?;
+        Ok(built)
+    });
+    let mut outcome = Outcome::new(name, if result.is_ok() { Verdict::Built } else { Verdict::Failed });
+    outcome.seconds = start.elapsed().as_secs_f64();
+    outcome.log = Some(log_path).filter(|path| path.exists());
+    match &result {
+        Ok(built) => outcome.remarks = built.remarks.clone(),
+        Err(error) => outcome.error = Some(error.to_string()),
+    }
+    (outcome, result.ok())
+}
+
+fn inventory(folder: &Path) -> Result<BTreeMap<PathBuf, Installed>> {
+    let mut files = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(folder) {
+        let entry = entry.cannot("read", folder)?;
+        let path = entry.path();
+        let installed = match entry.metadata().cannot("read", path)? {
+            found if found.is_dir() => continue,
+            found if found.is_symlink() => Installed::Link { target: path.read_link().cannot("read", path)? },
+            found => Installed::File { size: found.len(), sha256: files::sha256_of_file(path)? },
+        };
+        files.insert(path.strip_prefix(folder).unwrap_or(path).into(), installed);
+    }
+    Ok(files)
+}
+
+impl Outcome {
+    fn new(name: &str, result: Verdict) -> Self {
+        Outcome { name: name.into(), result, seconds: 0.0, remarks: Vec::new(), error: None, log: None }
+    }
+}
+
+impl Report {
+    fn count(&self, verdict: Verdict) -> usize {
+        self.variants.iter().filter(|outcome| outcome.result == verdict).count()
+    }
+
+    /// Fails, with each failed cell's log and its last lines, if any cell did.
+    pub fn check(&self) -> Result<()> {
+        let failures = self.variants.iter().filter_map(|outcome| {
+            let log = outcome.log.as_ref().map(|log| format!("\nIts log is {}", log.display()));
+            Some(format!("{}: {}{}", outcome.name, outcome.error.as_ref()?, log.unwrap_or_default()))
+        });
+        match failures.collect::<Vec<_>>() {
+            failures if failures.is_empty() => Ok(()),
+            failures => {
+                let title = format!("{} failed to build", output::count(failures.len(), "variant"));
+                Err(Error::failed(format!("{title}\n\n{}\n", failures.join("\n\n")))
+                    .help("mend the cause and build again; what was installed before still works"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for Outcome { name, result, seconds, remarks, .. } in &self.variants {
+            match result {
+                Verdict::Built => writeln!(f, "built   {name} in {seconds:.1} s")?,
+                Verdict::Failed => writeln!(f, "FAILED  {name}")?,
+                Verdict::UpToDate => {}
+            }
+            remarks.iter().try_for_each(|remark| writeln!(f, "        {remark}"))?;
+        }
+        self.removed.iter().try_for_each(|name| writeln!(f, "removed {name}"))?;
+        let [built, current, failed] =
+            [Verdict::Built, Verdict::UpToDate, Verdict::Failed].map(|verdict| self.count(verdict));
+        writeln!(f, "{}: {built} built, {current} up to date, {failed} failed", self.prefix.display())
+    }
+}

@@ -1,0 +1,218 @@
+//! From a configuration to the matrix of variants: which cells there are, and which need building.
+
+mod axes;
+mod grid;
+pub mod recipe;
+pub mod stack;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::config::{Config, Fabric, NO_CUDA};
+use crate::error::{Error, Result};
+use crate::manifest::{Built, Installed, Manifest, Variant};
+use crate::output::Output;
+use crate::prefix::Prefix;
+use crate::probe::compiler::Compiler;
+use crate::{files, parallel, probe};
+use axes::Axes;
+use stack::Stack;
+
+const MOST_CELLS: usize = 100_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The configuration [default: ./weft.toml, else the embedded default]
+    config: Option<PathBuf>,
+    /// Compare with what is installed in this folder
+    #[arg(long, value_name = "DIR")]
+    prefix: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub struct Cell {
+    /// The name that the variant has, or would have.
+    pub name: String,
+    pub stack: String,
+    pub version: String,
+    pub compiler: String,
+    pub cuda: String,
+    pub fabric: Fabric,
+    pub state: State,
+    /// Why it is excluded, or why it must be built again.
+    pub reason: Option<String>,
+    /// `None` for an excluded cell.
+    #[serde(skip)]
+    pub job: Option<Job>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    New,
+    Changed,
+    UpToDate,
+    Excluded,
+}
+
+/// All that building one variant takes.
+pub struct Job {
+    /// Its record, less what only the build can tell.
+    pub variant: Variant,
+    pub stack: Arc<Stack>,
+    pub compiler: Arc<Compiler>,
+}
+
+#[derive(Serialize)]
+pub struct Plan {
+    pub cells: Vec<Cell>,
+    /// Installed variants that this configuration does not build. They stay until `weft remove`.
+    pub kept: Vec<String>,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<()> {
+    let config = Config::load(args.config.as_deref())?;
+    let prefix = args.prefix.as_deref().map(Prefix::new).transpose()?;
+    let installed = prefix.as_ref().map(|prefix| Manifest::read(prefix.root())).transpose()?;
+    let mut manifest = installed.flatten().unwrap_or_default();
+    manifest.take_settings(&config)?;
+    let mut plan = Plan::new(&config, &manifest)?;
+    if let Some(prefix) = &prefix {
+        plan.compare(&manifest, prefix.root());
+    }
+    output.report(&plan, || grid::render(&plan))
+}
+
+impl Plan {
+    /// Every cell as if nothing were installed. `manifest` has taken the configuration's settings.
+    pub fn new(config: &Config, manifest: &Manifest) -> Result<Plan> {
+        let bundled = BTreeMap::from([("weft".into(), Default::default())]);
+        let declared: Vec<_> =
+            if config.stack.is_empty() { &bundled } else { &config.stack }.iter().collect();
+        let stacks = parallel::map(&declared, parallel::cores(), |(name, declared)| {
+            Stack::resolve(config, manifest, name, declared).map(Arc::new)
+        });
+        let compilers: BTreeMap<_, _> =
+            probe::compiler::all(config)?.into_iter().map(|(name, found)| (name, Arc::new(found))).collect();
+        let mut toolkits = HashMap::new();
+        let mut cells = Vec::new();
+        for ((_, declared), stack) in declared.into_iter().zip(stacks) {
+            let stack = stack?;
+            let axes = Axes::new(config, declared, &stack, &compilers)?;
+            if cells.len() + axes.size() > MOST_CELLS {
+                let error = config.source.error(&["stack", &stack.name], "the matrix is too large");
+                return Err(error.help(format!("a configuration can have {MOST_CELLS} cells; split it")));
+            }
+            for (compiler, cuda, fabric) in axes.cells() {
+                let cell = format!("{compiler}-{}-{fabric}", if cuda == NO_CUDA { "nocuda" } else { cuda });
+                let name = format!("{}-{}-{cell}", stack.name, stack.version);
+                let reason = axes.why_excluded(compiler, cuda, fabric);
+                let mut job = None;
+                if reason.is_none() {
+                    if cuda != NO_CUDA && !toolkits.contains_key(cuda) {
+                        toolkits.insert(cuda.to_string(), probe::cuda::probe(config, cuda)?);
+                    }
+                    let (compiler, cuda) = (compilers[compiler].clone(), toolkits.get(cuda).cloned());
+                    let mut env = stack.defaults(fabric);
+                    env.extend(declared.env.clone());
+                    let variant = Variant {
+                        name: name.clone(),
+                        stack: stack.name.clone(),
+                        version: stack.version.clone(),
+                        description: stack.description.clone(),
+                        family: stack.family,
+                        origin: stack.origin(&compiler.record, cuda.as_ref(), fabric),
+                        compiler: compiler.record.clone(),
+                        cuda,
+                        fabric,
+                        path: [&stack.name, &stack.version, &cell].iter().collect(),
+                        env,
+                        inputs: String::new(),
+                        built: Built::default(),
+                    };
+                    job = Some(Job::new(variant, stack.clone(), compiler));
+                }
+                cells.push(Cell {
+                    name,
+                    stack: stack.name.clone(),
+                    version: stack.version.clone(),
+                    compiler: compiler.into(),
+                    cuda: cuda.into(),
+                    fabric,
+                    state: if job.is_some() { State::New } else { State::Excluded },
+                    reason,
+                    job,
+                });
+            }
+        }
+        let mut names = HashSet::new();
+        if let Some(twin) = cells.iter().find(|cell| !names.insert(&cell.name)) {
+            let message = format!("two cells would both be called {}", twin.name);
+            return Err(config
+                .source
+                .error(&["stack", &twin.stack], message)
+                .help("take a dash out of a name"));
+        }
+        if cells.iter().all(|cell| cell.job.is_none()) {
+            let error = Error::usage("every cell of the matrix is excluded");
+            return Err(config.source.blame(&["stack"], error.help("take an entry out of `exclude`")));
+        }
+        Ok(Plan { cells, kept: Vec::new() })
+    }
+
+    /// Marks the cells that the prefix at `root` already has.
+    pub fn compare(&mut self, manifest: &Manifest, root: &Path) {
+        let mut installed: BTreeMap<_, _> =
+            manifest.variants.iter().map(|variant| (&variant.name, variant)).collect();
+        for cell in &mut self.cells {
+            let Some(Job { variant, .. }) = &cell.job else { continue };
+            (cell.state, cell.reason) =
+                match installed.remove(&cell.name).map(|old| what_changed(old, variant, root)) {
+                    None => (State::New, None),
+                    Some(None) => (State::UpToDate, None),
+                    Some(reason) => (State::Changed, reason),
+                };
+        }
+        self.kept = installed.into_keys().cloned().collect();
+    }
+
+    /// The jobs of the cells that are not up to date.
+    pub fn to_build(&self) -> Vec<&Job> {
+        self.cells.iter().filter(|cell| cell.state != State::UpToDate).flat_map(|cell| &cell.job).collect()
+    }
+}
+
+impl Job {
+    fn new(mut variant: Variant, stack: Arc<Stack>, compiler: Arc<Compiler>) -> Job {
+        // A description or a site default changes only generated files, so neither is here.
+        let Variant { name, origin, compiler: record, cuda, .. } = &variant;
+        let inputs =
+            (name, origin, record, cuda, &compiler.stamp, &compiler.cflags, &compiler.fflags, &stack.inputs);
+        variant.inputs =
+            files::sha256(serde_json::to_vec(&inputs).unwrap_or_else(|_| format!("{inputs:?}").into()));
+        Job { variant, stack, compiler }
+    }
+}
+
+fn what_changed(old: &Variant, new: &Variant, root: &Path) -> Option<String> {
+    if old.inputs != new.inputs {
+        let differences = [
+            (old.compiler != new.compiler, "its compiler changed"),
+            (old.cuda != new.cuda, "its CUDA toolkit changed"),
+            (old.origin != new.origin, "its origin changed"),
+        ];
+        let known = differences.into_iter().find(|&(differs, _)| differs);
+        return Some(known.map_or("its inputs changed", |(_, what)| what).into());
+    }
+    let folder = root.join(&old.path);
+    let damaged = old.built.files.iter().find(|(path, installed)| match installed {
+        Installed::File { size, .. } => {
+            folder.join(path).metadata().map_or(true, |found| found.len() != *size)
+        }
+        Installed::Link { target } => folder.join(path).read_link().map_or(true, |found| found != *target),
+    });
+    damaged.map(|(path, _)| format!("{} is missing or altered", path.display()))
+}

@@ -1,0 +1,160 @@
+//! Finding compilers and asking them what they are.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::dialect::{self, Identity};
+use crate::config::{self, Config};
+use crate::error::{Error, Result};
+use crate::shell::{self, Shell};
+use crate::{manifest, parallel};
+
+/// A set of compilers that is ready to build with.
+#[derive(Debug, Clone)]
+pub struct Compiler {
+    pub record: manifest::Compiler,
+    pub c: Identity,
+    pub fortran: Option<Identity>,
+    pub cflags: Vec<String>,
+    pub fflags: Vec<String>,
+    /// Clean, but for the site's module where there is one.
+    pub shell: Shell,
+    /// Changes when one of the programs is replaced.
+    pub stamp: String,
+}
+
+/// Every compiler that `config` declares or, if it declares none, those on PATH.
+pub fn all(config: &Config) -> Result<BTreeMap<String, Compiler>> {
+    let found;
+    let declared = if config.compiler.is_empty() {
+        found = usual()?;
+        &found
+    } else {
+        &config.compiler
+    };
+    // Many entries may name the same programs, and asking those once is enough.
+    let mut distinct = BTreeMap::new();
+    for (name, compiler) in declared {
+        distinct.entry(programs(compiler)).or_insert((name, compiler));
+    }
+    let work: Vec<_> = distinct.values().collect();
+    let probed = parallel::map(&work, parallel::cores(), |(name, compiler)| probe(config, name, compiler));
+    let probed: BTreeMap<_, _> = distinct.keys().zip(probed).collect();
+    let each = declared.iter().map(|(name, declared)| {
+        let mut compiler = probed[&programs(declared)].clone()?;
+        compiler.record.name = name.clone();
+        (compiler.cflags, compiler.fflags) = (declared.cflags.clone(), declared.fflags.clone());
+        Ok((name.clone(), compiler))
+    });
+    each.collect()
+}
+
+fn programs(compiler: &config::Compiler) -> [Option<&String>; 4] {
+    [Some(&compiler.cc), compiler.cxx.as_ref(), compiler.fc.as_ref(), compiler.module.as_ref()]
+}
+
+fn probe(config: &Config, name: &str, declared: &config::Compiler) -> Result<Compiler> {
+    let blame = |key, error| config.source.blame(&["compiler", name, key], error);
+    let shell = Shell::with_site_modules(&config.site_path(), declared.module.as_slice())
+        .map_err(|error| blame("module", error))?;
+    let find = |key, written: &String| {
+        let found = match written.contains('/') {
+            true => which::which(config.source.path(written)).ok(),
+            false if declared.module.is_some() => shell.which(written),
+            false => which::which(written).ok(),
+        };
+        found.ok_or_else(|| blame(key, not_found(key, written)))
+    };
+    let cc = find("cc", &declared.cc)?;
+    let cxx = declared.cxx.as_ref().map(|written| find("cxx", written)).transpose()?;
+    let fc = declared.fc.as_ref().map(|written| find("fc", written)).transpose()?;
+    let c = identify(&shell, &cc, false).map_err(|error| blame("cc", error))?;
+    let fortran = fc.as_ref().map(|fc| identify(&shell, fc, true).map_err(|error| blame("fc", error)));
+    let fortran = fortran.transpose()?;
+    let stamp =
+        [Some(&cc), cxx.as_ref(), fc.as_ref()].into_iter().flatten().map(|path| super::stamp(path)).collect();
+    let record = manifest::Compiler {
+        name: name.into(),
+        family: c.dialect.name.clone(),
+        version: c.version.clone(),
+        cc,
+        cxx,
+        fc,
+        fortran_family: fortran.as_ref().map(|found| found.dialect.name.clone()),
+        fortran_version: fortran.as_ref().map(|found| found.version.clone()),
+        module: declared.module.clone(),
+    };
+    Ok(Compiler { record, c, fortran, cflags: Vec::new(), fflags: Vec::new(), shell, stamp })
+}
+
+fn not_found(key: &str, written: &str) -> Error {
+    let error = Error::usage(format!("cannot find the compiler {written}"));
+    if written.contains(' ') && !written.contains('/') {
+        return error.help("name the program alone, and put its flags in `cflags` or `fflags`");
+    }
+    let here = on_path(true).into_values().filter_map(|found| match key {
+        "cc" => Some(found.cc),
+        "cxx" => found.cxx,
+        _ => found.fc,
+    });
+    let here: Vec<String> = here.collect();
+    let others =
+        if here.is_empty() { String::new() } else { format!("; this machine has {}", here.join(", ")) };
+    error.help(format!("install it, give its full path, or name the `module` that provides it{others}"))
+}
+
+fn identify(shell: &Shell, program: &Path, fortran: bool) -> Result<Identity> {
+    let banner = shell::capture_text(shell.command(program).arg("--version"))
+        .map_err(|error| Error::usage(format!("{} --version failed: {error}", program.display())))?;
+    Identity::from_banner(&banner, fortran).ok_or_else(|| {
+        let language = if fortran { "Fortran" } else { "C" };
+        Error::usage(format!("{} is not a {language} compiler that Weft knows", program.display()))
+            .help("use one from GCC, Clang, Intel oneAPI, NVIDIA HPC or AOCC")
+    })
+}
+
+/// What the embedded default builds with: each family's plain name, preferring sets with Fortran.
+fn usual() -> Result<BTreeMap<String, config::Compiler>> {
+    let mut found = on_path(false);
+    if found.is_empty() {
+        found = on_path(true);
+    }
+    if found.values().any(|compiler| compiler.fc.is_some()) {
+        found.retain(|_, compiler| compiler.fc.is_some());
+    }
+    if found.is_empty() {
+        return Err(Error::usage("there is no C compiler on PATH")
+            .help("install gcc, g++ and gfortran, or name your own under [compiler.NAME] in weft.toml"));
+    }
+    Ok(found)
+}
+
+/// The sets of compilers on PATH, named as `gcc12` is. `numbered` adds those installed as `gcc-11` is.
+pub fn on_path(numbered: bool) -> BTreeMap<String, config::Compiler> {
+    let mut suffixes = BTreeSet::from([String::new()]);
+    if numbered {
+        let folders: Vec<PathBuf> =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        let names =
+            folders.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.file_name());
+        suffixes.extend(names.filter_map(|name| {
+            let (program, number) = name.to_str()?.rsplit_once('-')?;
+            let is_compiler = dialect::all().iter().any(|dialect| dialect.cc == program);
+            (is_compiler && number.parse::<u32>().is_ok()).then(|| format!("-{number}"))
+        }));
+    }
+    let names: BTreeSet<&String> = dialect::all().iter().map(|dialect| &dialect.cc).collect();
+    let candidates: Vec<_> =
+        suffixes.iter().flat_map(|suffix| names.iter().map(move |cc| (cc, suffix))).collect();
+    let found = parallel::map(&candidates, parallel::cores(), |&(cc, suffix)| {
+        let present =
+            |name: &String| Some(format!("{name}{suffix}")).filter(|name| which::which(name).is_ok());
+        let cc = present(cc)?;
+        let found = identify(&Shell::clean(), &which::which(&cc).ok()?, false).ok()?;
+        let (cxx, fc) = (present(&found.dialect.cxx), found.dialect.fc.iter().find_map(present));
+        let name = format!("{}{}", found.dialect.name, found.major());
+        Some((name, config::Compiler { cc, cxx, fc, ..Default::default() }))
+    });
+    // A numbered name comes later and wins, since it keeps its meaning when the system's default moves.
+    found.into_iter().flatten().collect()
+}

@@ -1,0 +1,33 @@
+//! Asking this machine about its compilers, CUDA toolkits and installed MPIs.
+
+pub mod compiler;
+pub mod cuda;
+pub mod dialect;
+pub mod mpi;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// Changes when the file behind `path` is replaced.
+pub fn stamp(path: &Path) -> String {
+    path.metadata().map_or_else(|_| "missing".into(), |found| format!("{}@{}", found.len(), found.mtime()))
+}
+
+/// The first word of `text` that reads like a version, such as `12.2.0` or `4.1rc1`.
+pub fn first_version(text: &str) -> Option<String> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+    let is_version = |word: &&str| {
+        word.split_once('.').is_some_and(|(major, rest)| {
+            major.parse::<u32>().is_ok() && rest.starts_with(|c: char| c.is_ascii_digit())
+        })
+    };
+    words.map(|word| word.trim_end_matches('.')).find(is_version).map(String::from)
+}
+
+/// The value of `#define name` in the text of a header.
+pub fn macro_value<'a>(header: &'a str, name: &str) -> Option<&'a str> {
+    header.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        ["#define", found, value, ..] if found == name => Some(value.trim_matches('"')),
+        _ => None,
+    })
+}
