@@ -1,7 +1,7 @@
 //! What the toolchain needs, beside the runtime's archives, to install a variant.
 
 use crate::table::procedures;
-use crate::{Abi, c};
+use crate::{Abi, c, fortran};
 
 /// The transports between hosts that the runtime has. Shared memory is in every variant.
 pub const NETWORK_TRANSPORTS: &[&str] = &["tcp"];
@@ -27,6 +27,8 @@ pub struct File {
 pub enum Library {
     Mpi,
     MpiAbi,
+    /// It links to `Mpi`.
+    Fortran,
 }
 
 impl Library {
@@ -34,18 +36,20 @@ impl Library {
         match self {
             Library::Mpi => "libmpi.so.12",
             Library::MpiAbi => "libmpi_abi.so.1",
+            Library::Fortran => "libmpifort.so.12",
         }
     }
 
     /// The symbol that draws the entry points out of the archive.
     pub fn anchor(self) -> &'static str {
-        "PMPI_Init"
+        if self == Library::Fortran { "pmpi_init_" } else { "PMPI_Init" }
     }
 
     pub fn exports(self) -> Vec<String> {
         let (abi, extras) = match self {
             Library::Mpi => (Abi::Mpich, MPICH_EXTRAS),
             Library::MpiAbi => (Abi::Standard, &[][..]),
+            Library::Fortran => return fortran::exports(),
         };
         let procedures = procedures();
         let functions =
@@ -65,6 +69,17 @@ pub fn headers() -> Vec<File> {
     vec![
         File { path: "include/mpi.h", text: c::header(Abi::Mpich) },
         File { path: "include/mpi_abi/mpi.h", text: c::header(Abi::Standard) },
+        File { path: "include/mpif.h", text: fortran::header() },
+    ]
+}
+
+/// The modules, in the order to compile them, once for each compiler. Their objects join `Library::Fortran`
+/// and need no Fortran run-time library.
+pub fn fortran_sources() -> Vec<File> {
+    vec![
+        File { path: "mpi_constants.f90", text: fortran::shared_module() },
+        File { path: "mpi.f90", text: fortran::mpi_module() },
+        File { path: "mpi_f08.F90", text: fortran::f08_module() },
     ]
 }
 

@@ -4,6 +4,7 @@
 
 mod c;
 pub mod constants;
+pub mod fortran;
 pub mod kinds;
 pub mod kit;
 mod page;

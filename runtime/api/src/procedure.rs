@@ -40,6 +40,8 @@ pub struct Parameter {
     pub writable: bool,
     /// The body gets it although another parameter names it.
     pub kept: bool,
+    /// A string that loses its leading blanks too when Fortran passes it.
+    pub stripped: bool,
 }
 
 /// When a procedure may be called, and what it may touch.
@@ -82,6 +84,8 @@ pub struct Procedure {
     pub variadic: bool,
     /// MPI 3.0 removed it; old programs still call it.
     pub removed: bool,
+    /// MPI 2.0 replaced it, so `mpi_f08` lacks it, and in Fortran its addresses are default integers.
+    pub deprecated: bool,
     pub mpich_only: bool,
     pub c_only: bool,
 }

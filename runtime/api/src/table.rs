@@ -5,10 +5,11 @@
 //! ```
 //!
 //! A parameter is `[MARK…] NAME[: KIND][(PART…)][[LENGTH]]`; the kind defaults to the name. The marks are
-//! `out`, `out?`, `inout`, `ref`, `free`, `large`, `writable` and `keep`: see [`Direction`] and [`Parameter`].
+//! `out`, `out?`, `inout`, `ref`, `free`, `large`, `writable`, `keep` and `stripped`: see [`Direction`] and
+//! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `variadic`, `removed`,
-//! `mpich` and `c_only` (see [`Procedure`]).
+//! `deprecated`, `mpich` and `c_only` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
 
@@ -97,6 +98,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         tells_width: false,
         variadic: false,
         removed: false,
+        deprecated: false,
         mpich_only: false,
         c_only: false,
     };
@@ -112,7 +114,8 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "returns" => procedure.returns = Some(kind(argument())),
             "width" => procedure.tells_width = true,
             "variadic" => procedure.variadic = true,
-            "removed" => (procedure.removed, procedure.mpich_only) = (true, true),
+            "deprecated" => procedure.deprecated = true,
+            "removed" => (procedure.removed, procedure.deprecated, procedure.mpich_only) = (true, true, true),
             "mpich" => procedure.mpich_only = true,
             "c_only" => procedure.c_only = true,
             _ => panic!("{name}: unknown attribute `{word}`"),
@@ -141,6 +144,7 @@ fn parse_parameter(text: &'static str) -> Parameter {
         large_only: false,
         writable: false,
         kept: false,
+        stripped: false,
     };
     for mark in marks.split_whitespace() {
         match mark {
@@ -152,6 +156,7 @@ fn parse_parameter(text: &'static str) -> Parameter {
             "large" => parameter.large_only = true,
             "writable" => parameter.writable = true,
             "keep" => parameter.kept = true,
+            "stripped" => parameter.stripped = true,
             _ => panic!("{name}: unknown mark `{mark}`"),
         }
     }

@@ -195,7 +195,7 @@ impl<'a> Statements<'a> {
     }
 }
 
-fn raw_type(parameter: &Parameter, large: bool) -> String {
+pub(crate) fn raw_type(parameter: &Parameter, large: bool) -> String {
     let class = parameter.kind.class;
     let by_value = parameter.direction == Direction::In
         && parameter.length.is_none()
@@ -203,7 +203,7 @@ fn raw_type(parameter: &Parameter, large: bool) -> String {
     format!("{}{}", if by_value { "" } else { "*mut " }, element_type(class, large))
 }
 
-fn element_type(class: Class, large: bool) -> &'static str {
+pub(crate) fn element_type(class: Class, large: bool) -> &'static str {
     match class {
         Class::Integer(small, wide) => match if large { wide } else { small } {
             Width::Int | Width::Fint => "c_int",

@@ -5,3 +5,4 @@ mod entry_points;
 
 pub use constants::constants_module;
 pub use entry_points::entry_points;
+pub(crate) use entry_points::{element_type, raw_type};

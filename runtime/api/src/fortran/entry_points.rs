@@ -1,0 +1,190 @@
+//! The exported routines, as Rust. Each converts what Fortran passes differently and calls the C function by
+//! its `MPI_` name, so that C profilers see the call. Handles, statuses and logicals need no conversion.
+
+use super::symbols::{FORTRAN_ONLY, all_routines, spellings};
+use super::{Routine, Style};
+use crate::kinds::Class;
+use crate::procedure::{Direction, Function, Length, Parameter};
+use crate::rust::{element_type, raw_type};
+use crate::table::procedures;
+
+pub fn entry_points() -> String {
+    let procedures = procedures();
+    let functions = procedures.iter().filter(|procedure| !procedure.c_only).flat_map(|p| p.functions());
+    let mut text =
+        format!("unsafe extern \"C\" {{\n{}}}\n", functions.map(c_declaration).collect::<String>());
+    text.extend(all_routines(&procedures).map(Body::entry_point));
+    for (function, arity, names) in FORTRAN_ONLY {
+        let each = |suffix: &str| (0..*arity).map(|at| format!("argument{at}{suffix}, ")).collect::<String>();
+        let signature = format!("({})", each(": *mut c_void"));
+        let body = format!("builtin::{function}({})", each(".cast()"));
+        text.extend(names.iter().map(|name| exported(name, Style::Classic, &signature, &body)));
+    }
+    text
+}
+
+fn c_declaration(function: Function) -> String {
+    let mut list: Vec<_> =
+        function.parameters().map(|p| format!("_: {}", raw_type(p, function.large))).collect();
+    list.extend(function.procedure.variadic.then(|| "...".into()));
+    let result = function.procedure.returns.as_ref().map_or("c_int", |kind| element_type(kind.class, false));
+    format!("pub fn {}({}) -> {result};\n", function.name(), list.join(", "))
+}
+
+/// The aliases are weak, so that a profiler can define them even in a static link.
+fn exported(name: &str, style: Style, signature: &str, body: &str) -> String {
+    let spellings = spellings(name, style);
+    let (definition, aliases) = (&spellings[0], &spellings[1..]);
+    let aliases: String =
+        aliases.iter().map(|alias| format!("\".weak {alias}\", \".set {alias}, {{0}}\", ")).collect();
+    format!(
+        "#[unsafe(no_mangle)]\n\
+         pub unsafe extern \"C\" fn {definition}{signature} {{ unsafe {{\n{body}\n}} }}\n\
+         std::arch::global_asm!({aliases}sym {definition});\n\n"
+    )
+}
+
+struct Body<'a> {
+    routine: Routine<'a>,
+    /// The lengths of strings follow the other arguments.
+    hidden: Vec<String>,
+    before: Vec<String>,
+    after: Vec<String>,
+    sections: Vec<&'static str>,
+}
+
+impl<'a> Body<'a> {
+    fn entry_point(routine: Routine<'a>) -> String {
+        let Function { procedure, large } = routine.function;
+        let mut this = Body { routine, hidden: vec![], before: vec![], after: vec![], sections: vec![] };
+        let arguments: Vec<_> = routine.function.parameters().map(|p| this.argument(p)).collect();
+        // A word that MPI keeps for Fortran, and a callback that gets it, follow other rules than C's.
+        let callee = match routine.parameters().any(|parameter| parameter.kind.class == Class::Opaque) {
+            true => format!("stateful::{}", procedure.body),
+            false => routine.function.name(),
+        };
+        let mut call = format!("{callee}({})", arguments.join(", "));
+        if !this.sections.is_empty() {
+            let request =
+                routine.request().map_or("None".into(), |request| format!("Some({})", request.name));
+            let comm = procedure.subject().filter(|subject| subject.kind.class == Class::Handle("Comm"));
+            let comm = comm.map_or("None".into(), |comm| format!("Some(*{})", comm.name));
+            let (name, buffers) = (routine.function.name(), this.sections.join(", "));
+            call = format!("sections::call(c{name:?}, {comm}, [{buffers}], {request}, |[{buffers}]| {call})");
+        }
+
+        let pointee = |p: &Parameter| if routine.narrows(p) { "c_int" } else { pointee(p, large) };
+        let mut list: Vec<_> =
+            routine.parameters().map(|p| format!("{}: *mut {}", p.name, pointee(p))).collect();
+        list.extend(routine.has_ierror().then(|| "ierror: *mut c_int".into()));
+        list.extend(this.hidden);
+        let (result, ending) = match &procedure.returns {
+            Some(kind) => (element_type(kind.class, large), "result"),
+            None if routine.has_ierror() => ("()", "set_ierror(ierror, result)"),
+            None => ("()", "let _ = result;"),
+        };
+        let body =
+            format!("{}\nlet result = {call};\n{}\n{ending}", this.before.join("\n"), this.after.join("\n"));
+        exported(
+            &routine.specific_name(),
+            routine.style,
+            &format!("({}) -> {result}", list.join(", ")),
+            &body,
+        )
+    }
+
+    /// What C gets for the parameter.
+    fn argument(&mut self, parameter: &Parameter) -> String {
+        let Parameter { name, kind, length, .. } = parameter;
+        let is_f08 = self.routine.style == Style::F08;
+        let is_value = !raw_type(parameter, false).starts_with('*');
+        if let Some(string) = self.string_limited_by(parameter) {
+            return format!("{}.{}()", string.name, if is_value { "limit" } else { "size" });
+        }
+        match kind.class {
+            Class::CommandLine(_) => return "0".into(),
+            Class::Buffer if is_f08 => {
+                self.before.push(format!("let {name} = ({name}, sections::Use::{});", usage(parameter)));
+                self.sections.push(name);
+            }
+            Class::Buffer => return format!("sentinels::buffer({name})"),
+            Class::Status(_) => return format!("sentinels::status({name})"),
+            Class::Weights => return format!("sentinels::weights({name})"),
+            Class::String => return self.string(parameter),
+            Class::Index => self.index(parameter),
+            Class::Pointer if kind.name == "detached" && is_f08 => {
+                self.after.push(format!("sentinels::restore_automatic({name}.cast());"));
+            }
+            // The argument is the buffer itself, which must not be written.
+            Class::Pointer if kind.name == "detached" => {
+                self.before.push(format!("let _ = {name}; let mut {name} = 0usize;"));
+                return format!("(&raw mut {name}).cast()");
+            }
+            Class::Integer(..) if self.routine.narrows(parameter) => match length {
+                _ if is_value => return format!("i64::from(*{name})"),
+                Some(Length::Parameter(count)) => {
+                    return format!("integers::widen({name}, *{count}).as_mut_ptr()");
+                }
+                _ => {
+                    self.before.push(format!("let mut wide_{name} = 0;"));
+                    self.after.push(format!("*{name} = wide_{name} as c_int;"));
+                    return format!("&raw mut wide_{name}");
+                }
+            },
+            _ if is_value => return format!("*{name}"),
+            _ => {}
+        }
+        (*name).into()
+    }
+
+    fn string_limited_by(&self, limit: &Parameter) -> Option<&'a Parameter> {
+        let length = Some(Length::Parameter(limit.name));
+        self.routine.parameters().find(|it| it.kind.class == Class::String && it.length == length)
+    }
+
+    fn string(&mut self, parameter: &Parameter) -> String {
+        let name = parameter.name;
+        self.hidden.push(format!("{name}_length: usize"));
+        let variable = format!("{name}, {name}_length");
+        let (limit, finish) = match parameter.length {
+            None => return format!("strings::input({variable}, {}).as_mut_ptr()", parameter.stripped),
+            Some(Length::Constant(size)) => {
+                (format!("strings::Output::new({variable}, {size})"), "()".into())
+            }
+            Some(Length::Parameter(limit)) => {
+                let is_returned =
+                    self.routine.parameters().any(|p| p.name == limit && p.direction != Direction::In);
+                let finish = if is_returned { format!("_with_length({limit})") } else { "()".into() };
+                (format!("strings::Output::limited({variable}, *{limit})"), finish)
+            }
+            Some(Length::Implied) => panic!("{name}: a returned string needs a length"),
+        };
+        self.before.push(format!("let mut {name} = {limit};"));
+        self.after.push(format!("{name}.finish{finish};"));
+        format!("{name}.text()")
+    }
+
+    /// What a failed call leaves unwritten must not be counted from one.
+    fn index(&mut self, parameter: &Parameter) {
+        let name = parameter.name;
+        let (preset, count) = match parameter.parts.first() {
+            Some(count) => (count, format!("*{count}")),
+            None => (&name, "1".into()),
+        };
+        self.before.push(format!("*{preset} = MPI_UNDEFINED;"));
+        self.after.push(format!("integers::count_from_one({name}, {count});"));
+    }
+}
+
+fn usage(buffer: &Parameter) -> &'static str {
+    match buffer.kind.name {
+        "buffer" => "Address",
+        "attached" | "partitioned" => "Lent",
+        _ if buffer.direction == Direction::In => "Read",
+        _ => "Written",
+    }
+}
+
+fn pointee(parameter: &Parameter, large: bool) -> &'static str {
+    if parameter.kind.class == Class::Opaque { "i64" } else { element_type(parameter.kind.class, large) }
+}

@@ -1,0 +1,100 @@
+//! Fortran's three faces (`mpif.h`, `use mpi` and `use mpi_f08`) and the library entry points behind them.
+//!
+//! No procedure is `BIND(C)`, as the standard asks, so a profiler written in Fortran can replace any of them.
+
+mod constants;
+mod entry_points;
+mod interfaces;
+mod sources;
+mod symbols;
+
+pub use entry_points::entry_points;
+pub use sources::{f08_module, header, mpi_module, shared_module};
+pub use symbols::exports;
+
+use crate::kinds::{Class, Width};
+use crate::procedure::{Direction, Function, Parameter, Procedure};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Style {
+    /// `mpif.h` and `use mpi`: handles are integers and buffers are addresses.
+    Classic,
+    /// `use mpi_f08`: handles have types and buffers come with descriptors.
+    F08,
+}
+
+/// One specific Fortran procedure.
+#[derive(Debug, Clone, Copy)]
+struct Routine<'a> {
+    function: Function<'a>,
+    style: Style,
+    /// It is the overload that returns an address as a `C_PTR`.
+    c_pointer: bool,
+}
+
+fn routines(procedure: &Procedure, style: Style) -> Vec<Routine<'_>> {
+    let plain = Routine { function: Function { procedure, large: false }, style, c_pointer: false };
+    let overload = match style {
+        _ if procedure.c_only => return vec![],
+        Style::F08 if procedure.deprecated => return vec![],
+        Style::Classic => {
+            let returns_address = plain.parameters().any(|parameter| parameter.kind.name == "pointer");
+            returns_address.then_some(Routine { c_pointer: true, ..plain })
+        }
+        // Addresses and large counts are the same kind, so widening only those makes nothing new.
+        Style::F08 => {
+            let differs = plain.widens_an_integer() || plain.has_counting_callback();
+            differs.then_some(Routine { function: Function { procedure, large: true }, ..plain })
+        }
+    };
+    [plain].into_iter().chain(overload).collect()
+}
+
+impl<'a> Routine<'a> {
+    /// The name that programs call.
+    fn generic_name(&self) -> String {
+        match self.widens_an_integer() {
+            true => format!("MPI_{}", self.function.procedure.name),
+            // Fortran cannot tell two subroutine arguments apart, so such a large form keeps its `_c`.
+            false => self.function.name(),
+        }
+    }
+
+    /// The name that the linker sees, before the compiler's spelling.
+    fn specific_name(&self) -> String {
+        let suffix = match self.style {
+            Style::Classic if self.c_pointer => "_cptr",
+            Style::Classic => "",
+            Style::F08 if self.parameters().any(|p| p.kind.class == Class::Buffer) => "_f08ts",
+            Style::F08 => "_f08",
+        };
+        self.function.name() + suffix
+    }
+
+    fn parameters(&self) -> impl Iterator<Item = &'a Parameter> + use<'a> {
+        self.function.parameters().filter(|parameter| !matches!(parameter.kind.class, Class::CommandLine(_)))
+    }
+
+    fn has_ierror(&self) -> bool {
+        self.function.procedure.returns.is_none() && !self.function.procedure.variadic
+    }
+
+    /// The request that it starts, through which its buffers outlive the call.
+    fn request(&self) -> Option<&'a Parameter> {
+        self.parameters().find(|p| p.kind.class == Class::Handle("Request") && p.direction == Direction::Out)
+    }
+
+    /// Whether Fortran passes a default integer where C has a whole word.
+    fn narrows(&self, parameter: &Parameter) -> bool {
+        self.function.procedure.deprecated
+            && matches!(parameter.kind.class, Class::Integer(Width::Aint, _) | Class::Opaque)
+    }
+
+    fn widens_an_integer(&self) -> bool {
+        self.parameters().any(|p| p.kind.widens() && matches!(p.kind.class, Class::Integer(Width::Int, _)))
+    }
+
+    fn has_counting_callback(&self) -> bool {
+        self.parameters().any(|parameter| matches!(parameter.kind.class, Class::CountingCallback(_)))
+    }
+}

@@ -1,0 +1,156 @@
+//! Buffers of `mpi_f08`. A contiguous one goes straight to C. For any other, C gets a packed copy, which is
+//! how the standard defines the meaning of its count and datatype.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::slice;
+
+use crate::constants::{MPI_COMM_SELF, MPI_ERR_BUFFER, MPI_SUCCESS};
+use crate::descriptor::{Descriptor, Section};
+use crate::{Handle, sentinels};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    Written,
+    /// Only the address of its first element matters.
+    Address,
+    /// MPI reads or writes it at times that a copy cannot follow.
+    Lent,
+}
+
+/// What happens to a watched request. The C library has the same list.
+#[repr(C)]
+#[allow(dead_code, reason = "the C library makes the values")]
+enum Event {
+    Starting,
+    Complete,
+    Freed,
+}
+
+unsafe extern "C" {
+    fn weft_fortran_watch(
+        request: Handle,
+        watcher: unsafe extern "C" fn(*mut c_void, Event),
+        state: *mut c_void,
+    );
+    fn weft_fortran_raise(function: *const c_char, comm: Handle, class: c_int, cause: *const c_char)
+    -> c_int;
+}
+
+/// Runs `body` with C's addresses for the buffers. The copies of a call that makes a request follow it.
+#[inline(always)]
+pub unsafe fn call<const N: usize>(
+    function: &CStr,
+    comm: Option<Handle>,
+    buffers: [(*mut c_void, Use); N],
+    request: Option<*mut Handle>,
+    body: impl Fn([*mut c_void; N]) -> c_int,
+) -> c_int {
+    // SAFETY: the compiler passed descriptors, and their arrays outlive the operation.
+    unsafe {
+        let buffers = buffers.map(|(descriptor, usage)| (Descriptor::read(descriptor), usage));
+        let mut addresses = buffers.map(|(descriptor, _)| sentinels::buffer(descriptor.base.cast()));
+        if buffers.iter().all(|(descriptor, usage)| *usage == Use::Address || descriptor.is_contiguous()) {
+            return body(addresses);
+        }
+        let Some(copies) = Copies::of(&buffers, &mut addresses, request.is_some()) else {
+            let cause = c"the buffer is an array section with gaps, and this call needs a contiguous one";
+            let comm = comm.unwrap_or(MPI_COMM_SELF);
+            return weft_fortran_raise(function.as_ptr(), comm, MPI_ERR_BUFFER, cause.as_ptr());
+        };
+        let code = body(addresses);
+        copies.finish(request.filter(|_| code == MPI_SUCCESS).map(|request| *request));
+        code
+    }
+}
+
+struct Copies(Vec<Packed>);
+
+struct Packed {
+    section: Section,
+    /// Aligned for every type.
+    bytes: Vec<u128>,
+    is_written: bool,
+    /// What `bytes` began as. While a request is active the program may change the elements that it leaves
+    /// alone, so those must not be copied back.
+    gathered: Option<Vec<u8>>,
+}
+
+impl Copies {
+    /// Redirects `addresses` to the copies. Fails if a buffer needs a copy and cannot have one.
+    #[cold]
+    unsafe fn of(
+        buffers: &[(Descriptor, Use)],
+        addresses: &mut [*mut c_void],
+        outlive: bool,
+    ) -> Option<Self> {
+        let mut copies = Copies(Vec::new());
+        for (&(descriptor, usage), address) in buffers.iter().zip(addresses) {
+            let Some(section) = descriptor.section() else { continue };
+            if usage == Use::Lent {
+                return None;
+            }
+            let mut bytes = vec![0; section.size().div_ceil(size_of::<u128>())];
+            *address = bytes.as_mut_ptr().cast();
+            let is_written = usage == Use::Written;
+            copies.0.push(Packed {
+                section,
+                bytes,
+                is_written,
+                gathered: (is_written && outlive).then(Vec::new),
+            });
+        }
+        // SAFETY: the caller's arrays are alive.
+        unsafe { copies.gather() };
+        Some(copies)
+    }
+
+    #[cold]
+    unsafe fn finish(mut self, request: Option<Handle>) {
+        // SAFETY: the caller's arrays are alive, and `watch` takes the box back.
+        unsafe {
+            match request {
+                Some(request) => weft_fortran_watch(request, watch, Box::into_raw(Box::new(self)).cast()),
+                None => self.scatter(),
+            }
+        }
+    }
+
+    unsafe fn gather(&mut self) {
+        for packed in &mut self.0 {
+            // SAFETY: `bytes` has the section's size.
+            unsafe { packed.section.gather(packed.bytes.as_mut_ptr().cast()) };
+            packed.remember();
+        }
+    }
+
+    unsafe fn scatter(&mut self) {
+        for packed in self.0.iter_mut().filter(|packed| packed.is_written) {
+            // SAFETY: `bytes` has the section's size.
+            unsafe { packed.section.scatter(packed.bytes.as_ptr().cast(), packed.gathered.as_deref()) };
+            packed.remember();
+        }
+    }
+}
+
+impl Packed {
+    fn remember(&mut self) {
+        if let Some(gathered) = &mut self.gathered {
+            // SAFETY: `bytes` has the section's size.
+            unsafe { slice::from_raw_parts(self.bytes.as_ptr().cast(), self.section.size()) }
+                .clone_into(gathered);
+        }
+    }
+}
+
+unsafe extern "C" fn watch(state: *mut c_void, event: Event) {
+    let copies = state.cast::<Copies>();
+    // SAFETY: it is the box that `finish` gave away, and `Freed` comes once and last.
+    unsafe {
+        match event {
+            Event::Starting => (*copies).gather(),
+            Event::Complete => (*copies).scatter(),
+            Event::Freed => drop(Box::from_raw(copies)),
+        }
+    }
+}
