@@ -26,6 +26,14 @@ enum Command {
     Build(crate::build::Args),
     /// List the installed variants
     List(crate::list::Args),
+    /// Run the verification flows on each variant, and record the results
+    Verify(crate::verify::Args),
+    /// Write tar, deb and rpm packages, their checksums and a bill of materials
+    Package(crate::package::Args),
+    /// Write the release notes from the recorded results
+    Notes(crate::notes::Args),
+    /// Build, verify, package and write the notes
+    Release(crate::release::Args),
     /// Compare the binary interfaces of two MPI prefixes, and exit 1 on a break
     AbiDiff(crate::abi_diff::Args),
 }
@@ -45,6 +53,10 @@ pub fn run() -> Result<()> {
         Command::Plan(args) => crate::plan::run(args, output),
         Command::Build(args) => crate::build::run(args, output),
         Command::List(args) => crate::list::run(args, output),
+        Command::Verify(args) => crate::verify::run(args, output),
+        Command::Package(args) => crate::package::run(args, output),
+        Command::Notes(args) => crate::notes::run(args, output),
+        Command::Release(args) => crate::release::run(args, output),
         Command::AbiDiff(args) => crate::abi_diff::run(args, output),
     }
 }

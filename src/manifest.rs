@@ -22,6 +22,9 @@ pub struct Manifest {
     pub format: u32,
     pub distribution: Distribution,
     pub modules: Modules,
+    pub verify: crate::verify::Settings,
+    pub package: crate::package::Settings,
+    pub notes: crate::notes::Settings,
     /// The site's templates, kept here so that commands without a configuration use them too.
     pub templates: Replacements,
     /// The variant, or registered MPI, that `weft select --system` chose.
@@ -204,6 +207,8 @@ impl Manifest {
     /// Copies in the parts of a configuration that later commands need.
     pub fn take_settings(&mut self, config: &Config) -> Result<()> {
         self.distribution = config.distribution.clone();
+        self.verify = crate::verify::Settings::resolved(config);
+        (self.package, self.notes) = (config.package.clone(), config.notes.clone());
         self.modules = Modules { site_path: config.site_path(), ..config.modules.clone() };
         self.templates = match &config.distribution.templates {
             Some(folder) => templates::read_replacements(&config.source.path(folder))

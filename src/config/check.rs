@@ -62,7 +62,9 @@ impl Config {
                 blame(&["stack", name, "env", variable], check_default(variable, value))?;
             }
         }
-        Ok(())
+        self.verify.check(self)?;
+        self.package.check(self)?;
+        self.notes.check(self)
     }
 
     fn name_is_taken(&self, table: &str, name: &str) -> Error {

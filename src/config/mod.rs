@@ -33,6 +33,9 @@ pub struct Config {
     pub cuda: BTreeMap<String, Cuda>,
     /// The MPIs, by the name that their modules carry. Without any, the bundled runtime is built.
     pub stack: BTreeMap<String, Stack>,
+    pub verify: crate::verify::Settings,
+    pub package: crate::package::Settings,
+    pub notes: crate::notes::Settings,
     #[serde(skip)]
     pub source: Source,
 }

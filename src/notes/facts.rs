@@ -1,0 +1,101 @@
+//! All that the notes may draw on.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::changes::Changes;
+use crate::manifest::{Manifest, Variant};
+use crate::package::elf::Linkage;
+use crate::verify::results::{FlowResult, Status, VariantResults};
+
+pub struct Facts<'a> {
+    pub manifest: &'a Manifest,
+    /// By name.
+    pub builds: Vec<Build<'a>>,
+    pub changes: Option<&'a Changes>,
+}
+
+/// A variant, with what was found out about it.
+pub struct Build<'a> {
+    pub variant: &'a Variant,
+    pub modules: Vec<String>,
+    pub results: VariantResults,
+    /// Empty for an adopted MPI, whose files are not the distribution's.
+    pub linkage: Linkage,
+}
+
+impl<'a> Facts<'a> {
+    pub fn stacks(&self) -> BTreeSet<&'a str> {
+        self.builds.iter().map(|build| build.variant.stack.as_str()).collect()
+    }
+
+    pub fn builds_of(&self, stack: &str) -> Vec<&Build<'a>> {
+        self.builds.iter().filter(|build| build.variant.stack == stack).collect()
+    }
+
+    /// Such as "acme-hpc 1.3.0".
+    pub fn release(&self) -> String {
+        format!("{} {}", self.manifest.distribution.name, self.manifest.distribution.version)
+    }
+
+    pub fn installed(&self, path: impl AsRef<std::path::Path>) -> PathBuf {
+        self.manifest.distribution.install_root().join(path)
+    }
+
+    /// The maintainer's own entries for one stack, or with `None` for all of them.
+    pub fn entries(&self, stack: Option<&str>) -> Vec<String> {
+        let version = &self.manifest.distribution.version;
+        let current = self
+            .manifest
+            .notes
+            .change
+            .iter()
+            .filter(|it| it.version.as_ref().is_none_or(|own| own == version));
+        current.filter(|entry| entry.stack.as_deref() == stack).map(|entry| entry.text.clone()).collect()
+    }
+}
+
+impl Build<'_> {
+    pub fn flows(&self) -> impl Iterator<Item = &FlowResult> {
+        self.results.flows.iter()
+    }
+
+    pub fn passed(&self) -> impl Iterator<Item = &FlowResult> {
+        self.flows().filter(|result| result.status == Status::Passed)
+    }
+}
+
+/// The distinct values, in the order of their first appearance.
+pub fn distinct<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for value in values {
+        if !kept.contains(&value) {
+            kept.push(value);
+        }
+    }
+    kept
+}
+
+/// "a", "a and b", "a, b and c".
+pub fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let items = distinct(items.into_iter().map(|item| item.as_ref().to_owned()));
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// What to say at the top when some flow failed, and no known issue accounts for it.
+pub fn warning(builds: &[&Build]) -> Option<String> {
+    let failures =
+        builds.iter().flat_map(|build| build.flows()).filter(|result| result.stops_release()).count();
+    if failures > 0 {
+        return Some(format!(
+            "Not fit for release: {} failed.",
+            crate::output::count(failures, "verification flow")
+        ));
+    }
+    let unverified: Vec<_> = builds.iter().filter(|build| build.passed().next().is_none()).collect();
+    (!unverified.is_empty())
+        .then(|| format!("Not verified: {}.", listed(unverified.iter().map(|it| &it.variant.name))))
+}

@@ -1,0 +1,132 @@
+//! `weft notes`: release notes in which every claim is a recorded result.
+
+pub mod changes;
+mod document;
+mod facts;
+mod guide;
+mod page;
+mod plot;
+mod readme;
+pub mod settings;
+mod stack;
+mod support;
+pub mod text;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::PrefixArg;
+use crate::error::Result;
+use crate::generated;
+use crate::manifest::Manifest;
+use crate::output::Output;
+use crate::package::{assemble, elf::Linkage};
+use crate::prefix::Prefix;
+use crate::publish::Publication;
+use crate::templates::Templates;
+use crate::verify::results::Record;
+use changes::{Changes, Previous};
+use document::{Block, Document};
+use facts::{Build, Facts};
+pub use settings::Settings;
+
+pub const PAGE: &str = "release_notes.html";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    prefix: PrefixArg,
+    /// The previous release, or its prefix, to find the changes from
+    #[arg(long, value_name = "DIR")]
+    previous: Option<PathBuf>,
+    /// The folder to write the notes in [default: notes, in the prefix]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub folder: PathBuf,
+    pub files: Vec<String>,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<()> {
+    let prefix = Prefix::new(&args.prefix.prefix)?;
+    let previous = args.previous.map(|folder| Previous::open(&folder, &prefix)).transpose()?;
+    let (_lock, manifest) = prefix.lock_installed()?;
+    let changes = previous.map(|previous| Changes::between(&previous, prefix.root(), &manifest));
+    let out = args.out.unwrap_or_else(|| prefix.root().join("notes"));
+    let report = write(prefix.root(), &manifest, changes.as_ref(), &out)?;
+    output.report(&report, || report.to_string())
+}
+
+/// Whether [`write`] gives files such names.
+pub fn is_notes_file(name: &str) -> bool {
+    let stem = name.strip_suffix(".txt").or(name.strip_suffix(".md"));
+    name == PAGE || stem.is_some_and(|stem| stem == "MPI_README" || stem.ends_with("_release_notes"))
+}
+
+/// The caller holds the prefix's lock.
+pub fn write(root: &Path, manifest: &Manifest, changes: Option<&Changes>, out: &Path) -> Result<Report> {
+    let results = Record::read(root)?.standing(root, manifest);
+    let all = manifest.variants.iter().zip(generated::modules(manifest)).zip(results);
+    let mut builds = Vec::from_iter(all.map(|((variant, modules), results)| {
+        // A damaged variant still gets notes, which say that it failed or was not verified.
+        let linkage = Linkage::of(&assemble::built_files(root, variant).unwrap_or_default());
+        Build { variant, modules, results, linkage }
+    }));
+    builds.sort_by_key(|build| &build.variant.name);
+    let facts = &Facts { manifest, builds, changes };
+    let stacks = facts.stacks().into_iter().map(|stack| stack::document(facts, stack));
+    let documents = Vec::from_iter([readme::document(facts)].into_iter().chain(stacks));
+
+    let templates = Templates::new(&manifest.templates)?;
+    let mut pages =
+        vec![(PAGE.to_owned(), templates.render("notes/page.html", &page::Page::of(facts, &documents))?)];
+    for document in &documents {
+        pages.push((
+            format!("{}.txt", document.name),
+            templates.render("notes/document.txt", &as_text(document))?,
+        ));
+        pages.push((
+            format!("{}.md", document.name),
+            templates.render("notes/document.md", &as_markdown(document))?,
+        ));
+    }
+    let publication = Publication::begin(out)?;
+    pages.iter().try_for_each(|(name, text)| publication.add(name, text))?;
+    publication.finish()?;
+    Ok(Report { folder: out.into(), files: pages.into_iter().map(|(name, _)| name).collect() })
+}
+
+fn laid_out(document: &Document, block: fn(&Block) -> String) -> serde_json::Value {
+    let sections = document.sections.iter();
+    sections
+        .map(|it| json!({ "title": it.title, "blocks": Vec::from_iter(it.blocks.iter().map(block)) }))
+        .collect()
+}
+
+fn as_text(document: &Document) -> serde_json::Value {
+    json!({
+        "title": text::hanging("", &document.title),
+        "warning": document.warning.as_ref().map(|warning| text::hanging("*** ", warning)),
+        "sections": laid_out(document, Block::as_text),
+    })
+}
+
+fn as_markdown(document: &Document) -> serde_json::Value {
+    json!({
+        "title": text::markdown(&document.title),
+        "warning": document.warning.as_deref().map(text::markdown),
+        "sections": laid_out(document, Block::as_markdown),
+    })
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.files.iter().try_for_each(|name| writeln!(f, "{}", self.folder.join(name).display()))
+    }
+}

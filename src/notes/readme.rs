@@ -1,0 +1,96 @@
+//! `MPI_README`: the distribution as a whole.
+
+use weft_abi_diff::Severity;
+
+use super::document::{Block, Document, Section};
+use super::facts::{Facts, listed, warning};
+use super::{guide, support};
+use crate::output::count;
+use crate::package::assemble::{meta_name, variant_name};
+use crate::verify::results::tally;
+
+pub fn document(facts: &Facts) -> Document {
+    let builds = Vec::from_iter(&facts.builds);
+    let usage = facts.stacks().into_iter().flat_map(|stack| {
+        [Block::heading(stack)].into_iter().chain(guide::blocks(facts, &facts.builds_of(stack)))
+    });
+    Document {
+        name: "MPI_README".into(),
+        label: "Distribution".into(),
+        title: format!("MPI in {}", facts.release()),
+        warning: warning(&builds),
+        sections: vec![
+            Section { title: "Overview", blocks: overview(facts) },
+            Section { title: "Changes", blocks: changes(facts) },
+            Section { title: "Supported Platforms", blocks: support::blocks(facts, &builds) },
+            Section { title: "Packages", blocks: packages(facts) },
+            Section { title: "Setting Up, Compiling and Running", blocks: usage.collect() },
+            Section { title: "Mailing List", blocks: guide::mailing_list(facts) },
+        ],
+    }
+}
+
+fn overview(facts: &Facts) -> Vec<Block> {
+    let row = |stack: &str| {
+        let builds = facts.builds_of(stack);
+        let products =
+            builds.iter().map(|it| format!("{} {}", it.variant.family.title(), it.variant.version));
+        [
+            stack.into(),
+            listed(products),
+            builds.len().to_string(),
+            tally(builds.iter().map(|build| &build.results)),
+        ]
+    };
+    let summary = format!(
+        "{} holds {} in {}. Each stack has its own release notes. What they say about testing comes from \
+         recorded results.",
+        facts.release(),
+        count(facts.stacks().len(), "MPI stack"),
+        count(facts.builds.len(), "variant")
+    );
+    let description = facts.manifest.distribution.description.iter().map(Block::paragraph);
+    let table =
+        Block::table(["Stack", "MPI", "Variants", "Verification flows"], facts.stacks().into_iter().map(row));
+    description.chain([Block::paragraph(summary), table]).collect()
+}
+
+fn changes(facts: &Facts) -> Vec<Block> {
+    let mut items = facts.entries(None);
+    let mut unchanged = Vec::new();
+    let compared = facts.changes.iter().flat_map(|changes| changes.stacks.keys().map(String::as_str));
+    for stack in facts.stacks().into_iter().chain(compared).collect::<std::collections::BTreeSet<_>>() {
+        let mut own = facts.entries(Some(stack));
+        if let Some(found) = facts.changes.and_then(|changes| changes.stacks.get(stack)) {
+            own.splice(..0, found.facts.clone());
+            let [breaks, additions] =
+                [Severity::Break, Severity::Addition].map(|it| found.abi_of(it).count());
+            if breaks + additions > 0 {
+                own.push(format!(
+                    "Its ABI has {} and {}.",
+                    count(breaks, "break"),
+                    count(additions, "addition")
+                ));
+            }
+            unchanged.extend(own.is_empty().then_some(stack));
+        }
+        items.extend(own.iter().map(|item| format!("{stack}: {item}")));
+    }
+    let Some(changes) = facts.changes else {
+        return vec![Block::list_or(items, "This release was not compared with an earlier one.")];
+    };
+    items.extend((!unchanged.is_empty()).then(|| format!("Unchanged: {}.", listed(unchanged))));
+    vec![Block::paragraph(format!("Since {}:", changes.since)), Block::List { items }]
+}
+
+fn packages(facts: &Facts) -> Vec<Block> {
+    let manifest = facts.manifest;
+    let text = format!(
+        "Packages install side by side in {}, and the package {} installs them all. A tarball holds one \
+         variant with its modules, and can be unpacked in any folder.",
+        manifest.distribution.install_root().display(),
+        meta_name(manifest)
+    );
+    let rows = facts.builds.iter().map(|it| [it.variant.stack.clone(), variant_name(manifest, it.variant)]);
+    vec![Block::paragraph(text), Block::table(["Stack", "Package"], rows)]
+}

@@ -1,0 +1,77 @@
+//! The `[notes]` section of `weft.toml`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Config, Fabric};
+use crate::error::Result;
+use crate::manifest::Variant;
+use crate::verify::settings::{check_flow, check_stack};
+
+/// What the maintainer adds to the release notes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Notes")]
+pub struct Settings {
+    /// Where users ask questions and report faults.
+    pub mailing_list: Option<String>,
+    /// Entries for New Features, beside the changes that Weft finds.
+    pub change: Vec<Entry>,
+    /// Entries for Known Issues.
+    pub known_issue: Vec<KnownIssue>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Change")]
+pub struct Entry {
+    pub text: String,
+    /// The stack that it is about. The default is all of them.
+    pub stack: Option<String>,
+    /// The distribution's version that it belongs to. Other versions' notes leave it out.
+    pub version: Option<String>,
+}
+
+/// A fault that users should know of. It concerns the variants that match all of its keys.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KnownIssue {
+    pub text: String,
+    /// The flow that it makes fail. That failure no longer stops a release.
+    pub flow: Option<String>,
+    pub stack: Option<String>,
+    pub compiler: Option<String>,
+    pub cuda: Option<String>,
+    pub fabric: Option<Fabric>,
+}
+
+impl KnownIssue {
+    pub fn concerns(&self, variant: &Variant) -> bool {
+        let matches =
+            |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|wanted| wanted == value);
+        matches(&self.stack, &variant.stack)
+            && matches(&self.compiler, &variant.compiler.name)
+            && matches(&self.cuda, variant.cuda_name())
+            && self.fabric.is_none_or(|fabric| fabric == variant.fabric)
+    }
+
+    pub fn excuses(&self, variant: &Variant, flow: &str) -> bool {
+        self.flow.as_deref() == Some(flow) && self.concerns(variant)
+    }
+}
+
+impl Settings {
+    pub fn check(&self, config: &Config) -> Result<()> {
+        for (index, entry) in self.change.iter().enumerate() {
+            let keys = ["notes", "change", &index.to_string(), "stack"];
+            entry.stack.iter().try_for_each(|stack| check_stack(config, &keys, stack))?;
+        }
+        for (index, issue) in self.known_issue.iter().enumerate() {
+            let index = &index.to_string();
+            let keys = |last| ["notes", "known_issue", index, last];
+            issue.stack.iter().try_for_each(|stack| check_stack(config, &keys("stack"), stack))?;
+            issue.flow.iter().try_for_each(|flow| check_flow(config, &keys("flow"), flow))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! Divides a distribution into packages: one for each variant, one for what they share, and one for all.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use weft_modules::{quote, selector};
+
+use super::contents::{Edition, Entry, Package, Tree};
+use super::dependencies::Dependencies;
+use super::elf::Linkage;
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::generated::{self, Body};
+use crate::manifest::{Installed, Manifest, Origin, Variant};
+
+/// SPDX's word for a licence that nobody has stated.
+pub const NO_LICENSE: &str = "NOASSERTION";
+
+pub struct Assembler<'a> {
+    root: &'a Path,
+    manifest: &'a Manifest,
+    edition: &'a Edition,
+    generated: Vec<generated::File>,
+}
+
+/// Debian allows neither capitals nor underscores, and both formats use the same names.
+fn package_name(manifest: &Manifest, suffix: &str) -> String {
+    format!("{}{suffix}", manifest.distribution.name).to_lowercase().replace('_', "-")
+}
+
+pub fn meta_name(manifest: &Manifest) -> String {
+    package_name(manifest, "")
+}
+
+fn common_name(manifest: &Manifest) -> String {
+    package_name(manifest, "-common")
+}
+
+/// It holds the stack's version, so that versions install side by side.
+pub fn variant_name(manifest: &Manifest, variant: &Variant) -> String {
+    let repeated = format!("{}-", manifest.distribution.name);
+    package_name(manifest, &format!("-{}", variant.name.strip_prefix(&repeated).unwrap_or(&variant.name)))
+}
+
+/// The files that the build installed, as they are on the disk.
+pub fn built_files(root: &Path, variant: &Variant) -> Result<Tree> {
+    let read = |(file, installed): (&PathBuf, &Installed)| {
+        let place = variant.path.join(file);
+        let path = root.join(&place);
+        let (entry, intact) = match installed {
+            Installed::Link { target } => {
+                (Entry::Link(target.clone()), path.read_link().cannot("read", &path)? == *target)
+            }
+            Installed::File { sha256, .. } => {
+                let bytes = fs::read(&path).cannot("read", &path)?;
+                let executable = fs::metadata(&path).cannot("read", &path)?.permissions().mode() & 0o100 != 0;
+                let intact = files::sha256(&bytes) == *sha256;
+                (Entry::File { bytes, executable }, intact)
+            }
+        };
+        let changed = || Error::failed(format!("{} has changed since it was built", path.display()));
+        intact.then_some((place, entry)).ok_or_else(changed)
+    };
+    let rebuild =
+        |error: Error| error.help(format!("run `weft remove {}`, then `weft build` again", variant.name));
+    variant.built.files.iter().map(read).collect::<Result<_>>().map_err(rebuild)
+}
+
+impl<'a> Assembler<'a> {
+    pub fn new(root: &'a Path, manifest: &'a Manifest, edition: &'a Edition) -> Result<Self> {
+        let mut names = BTreeMap::new();
+        for variant in &manifest.variants {
+            if let Some(other) = names.insert(variant_name(manifest, variant), &variant.name) {
+                return Err(Error::usage(format!(
+                    "{other} and {} would have one package name",
+                    variant.name
+                ))
+                .help("choose names that differ by more than case, `_` and `-`"));
+            }
+        }
+        // What was selected or registered on the build machine is that machine's own business.
+        let neutral = Manifest { default: None, registered: BTreeMap::new(), ..manifest.clone() };
+        Ok(Assembler { root, manifest, edition, generated: generated::files(&neutral)? })
+    }
+
+    fn generated_files(&self, owner: Option<&str>) -> Tree {
+        let entry = |file: &generated::File| match &file.body {
+            Body::Text(text) => (file.path.clone(), Entry::text(text.as_str())),
+            Body::Link(target) => (file.path.clone(), Entry::Link(target.clone())),
+        };
+        self.generated.iter().filter(|file| file.owner.as_deref() == owner).map(entry).collect()
+    }
+
+    fn about_distribution(&self, sentence: &str) -> String {
+        let own = self.manifest.distribution.description.as_deref().unwrap_or_default();
+        format!("{}\n\n{sentence}", own.trim())
+    }
+
+    pub fn common(&self) -> Package {
+        let name = common_name(self.manifest);
+        let mut tree = self.generated_files(None);
+        for shell in ["sh", "csh"] {
+            let hook = self.edition.install_root.join(format!("{}.{shell}", selector::HOOK));
+            tree.insert(
+                format!("/etc/profile.d/{}-mpi.{shell}", meta_name(self.manifest)).into(),
+                Entry::Link(hook),
+            );
+        }
+        Package {
+            name,
+            summary: "Compiler modules and login hook that the MPI variants share".into(),
+            description: self
+                .about_distribution("This package holds the top of the module tree and the selector."),
+            license: NO_LICENSE.into(),
+            tree,
+            ..Package::default()
+        }
+    }
+
+    pub fn meta(&self) -> Package {
+        Package {
+            name: meta_name(self.manifest),
+            summary: "Every MPI variant of the distribution (metapackage)".into(),
+            description: self
+                .about_distribution("This metapackage installs every MPI variant of the distribution."),
+            license: NO_LICENSE.into(),
+            siblings: self
+                .manifest
+                .variants
+                .iter()
+                .map(|variant| variant_name(self.manifest, variant))
+                .collect(),
+            ..Package::default()
+        }
+    }
+
+    pub fn variant(&self, variant: &Variant) -> Result<Package> {
+        let mut tree = built_files(self.root, variant)?;
+        tree.extend(self.generated_files(Some(&variant.name)));
+        let linkage = Linkage::of(&tree);
+        let Dependencies { mut deb, mut rpm, unpackaged } = Dependencies::of(variant, &linkage);
+        let stated = self.manifest.package.stack.get(&variant.stack).cloned().unwrap_or_default();
+        deb.requires.extend(stated.deb_depends);
+        rpm.requires.extend(stated.rpm_requires);
+
+        let Variant { name, version, compiler, fabric, .. } = variant;
+        let mut description =
+            format!("{}\n\nThis package holds the variant {name}.", variant.description.trim());
+        if let Origin::Adopted { prefix } = &variant.origin {
+            description +=
+                &format!(" It has only the modules; the MPI itself must be in {}.", prefix.display());
+        }
+        if !unpackaged.is_empty() {
+            description += &format!(" It needs these libraries from the site: {}.", unpackaged.join(", "));
+        }
+        let cuda = variant.cuda.as_ref().map_or("no CUDA", |cuda| &cuda.name);
+        let choice = quote::sh(&self.edition.install_root.join(selector::SYSTEM_CHOICE).to_string_lossy());
+        Ok(Package {
+            name: variant_name(self.manifest, variant),
+            summary: format!(
+                "{} {version} for {}, {cuda}, {fabric} fabric",
+                variant.family.title(),
+                compiler.name
+            ),
+            description,
+            license: stated.license.unwrap_or(NO_LICENSE.into()),
+            tree,
+            linkage,
+            siblings: vec![common_name(self.manifest)],
+            deb,
+            rpm,
+            // The system's choice must not outlive what it names.
+            before_removal: Some(format!(
+                "choice={choice}\nif [ -f \"$choice\" ] && read -r chosen <\"$choice\" && [ \"$chosen\" = {} ]; then\n    \
+                 rm -f \"$choice\"\nfi\n",
+                quote::sh(name)
+            )),
+        })
+    }
+}

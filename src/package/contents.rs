@@ -1,0 +1,118 @@
+//! A package as every format sees it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::elf::Linkage;
+
+pub enum Entry {
+    Folder,
+    File { bytes: Vec<u8>, executable: bool },
+    Link(PathBuf),
+}
+
+impl Entry {
+    pub fn text(text: impl Into<Vec<u8>>) -> Self {
+        Self::File { bytes: text.into(), executable: false }
+    }
+
+    /// The builder's umask never reaches a package.
+    pub fn mode(&self) -> u16 {
+        match self {
+            Self::Folder | Self::File { executable: true, .. } => 0o755,
+            Self::File { .. } => 0o644,
+            Self::Link(_) => 0o777,
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::File { bytes, .. } => bytes,
+            Self::Folder | Self::Link(_) => &[],
+        }
+    }
+}
+
+/// Entries by their path below the distribution's root. An absolute path is one in the system.
+pub type Tree = BTreeMap<PathBuf, Entry>;
+
+/// The same entries with every folder that leads to them, parents first.
+pub fn with_folders<'a>(
+    entries: impl IntoIterator<Item = (PathBuf, &'a Entry)>,
+) -> BTreeMap<PathBuf, &'a Entry> {
+    let mut all = BTreeMap::new();
+    for (path, entry) in entries {
+        for folder in path.ancestors().skip(1).filter(|folder| folder.file_name().is_some()) {
+            all.entry(folder.to_owned()).or_insert(&Entry::Folder);
+        }
+        all.insert(path, entry);
+    }
+    all
+}
+
+/// The entries of `tree`, placed below `root`.
+pub fn below<'a>(root: &'a Path, tree: &'a Tree) -> impl Iterator<Item = (PathBuf, &'a Entry)> {
+    tree.iter().map(move |(path, entry)| (root.join(path), entry))
+}
+
+/// What all the packages of one release share.
+pub struct Edition {
+    pub distribution: String,
+    pub version: semver::Version,
+    pub install_root: PathBuf,
+    pub maintainer: String,
+    pub homepage: Option<String>,
+    /// Seconds since 1970; the only time that a package holds.
+    pub time: u32,
+}
+
+impl Edition {
+    /// The version as dpkg and rpm order it: `~` sorts a pre-release before its release.
+    pub fn package_version(&self) -> String {
+        self.version
+            .to_string()
+            .replacen('-', if self.version.pre.is_empty() { "." } else { "~" }, 1)
+            .replace('-', ".")
+    }
+
+    pub fn date(&self) -> jiff::Timestamp {
+        jiff::Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_secs(self.time.into())
+    }
+}
+
+/// Relations to packages outside the distribution, in one format's own names.
+#[derive(Default)]
+pub struct Relations {
+    pub requires: BTreeSet<String>,
+    pub recommends: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Package {
+    pub name: String,
+    pub summary: String,
+    pub description: String,
+    pub license: String,
+    pub tree: Tree,
+    pub linkage: Linkage,
+    /// Packages of this distribution, needed at this version or a later one.
+    pub siblings: Vec<String>,
+    pub deb: Relations,
+    pub rpm: Relations,
+    /// Shell commands to run before it is removed for good, but not before an upgrade.
+    pub before_removal: Option<String>,
+}
+
+impl Package {
+    pub fn copyright(&self, edition: &Edition) -> String {
+        format!(
+            "{} is part of {} {}, packaged by {}.\n\nCopyright: the authors of the software that it holds.\nLicense: {}\n",
+            self.name, edition.distribution, edition.version, edition.maintainer, self.license
+        )
+    }
+
+    /// The description in lines short enough for both formats' tools.
+    pub fn description_lines(&self) -> Vec<String> {
+        crate::notes::text::wrap(&self.description, 76)
+    }
+}

@@ -1,0 +1,188 @@
+//! `weft package`: tar, deb and rpm packages, their checksums and a bill of materials.
+
+pub mod assemble;
+mod contents;
+mod deb;
+pub mod dependencies;
+pub mod elf;
+mod rpm;
+mod sbom;
+pub mod settings;
+mod tarball;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::cli::PrefixArg;
+use crate::error::{Context, Error, Result};
+use crate::manifest::{Manifest, Variant};
+use crate::output::{self, Output};
+use crate::prefix::Prefix;
+use crate::publish::Publication;
+use crate::{files, parallel};
+use assemble::Assembler;
+use contents::{Edition, Package, with_folders};
+use settings::Format;
+pub use settings::Settings;
+
+pub const CHECKSUMS: &str = "SHA256SUMS";
+/// The first of January 2020: the packages' time where `SOURCE_DATE_EPOCH` gives none.
+const FIXED_TIME: u32 = 1_577_836_800;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    prefix: PrefixArg,
+    /// The folder to write the packages in
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Write only these formats
+    #[arg(long = "format", value_name = "FORMAT", value_delimiter = ',')]
+    formats: Vec<Format>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub folder: PathBuf,
+    pub files: Vec<Written>,
+}
+
+#[derive(Serialize)]
+pub struct Written {
+    pub name: String,
+    pub bytes: usize,
+    pub sha256: String,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<()> {
+    let prefix = Prefix::new(&args.prefix.prefix)?;
+    let (_lock, manifest) = prefix.lock_installed()?;
+    let report = package(prefix.root(), &manifest, &args.out, &args.formats)?;
+    output.report(&report, || report.to_string())
+}
+
+pub fn source_date() -> Result<u32> {
+    let Some(text) = std::env::var_os("SOURCE_DATE_EPOCH").filter(|text| !text.is_empty()) else {
+        return Ok(FIXED_TIME);
+    };
+    let now = jiff::Timestamp::now().as_second();
+    text.to_str().and_then(|text| text.parse().ok()).filter(|&time| i64::from(time) <= now).ok_or_else(|| {
+        Error::usage(format!("SOURCE_DATE_EPOCH is {text:?}, which is not a time in the past"))
+            .help("set it to seconds since 1970, as `git log -1 --format=%ct` prints")
+    })
+}
+
+fn edition(manifest: &Manifest) -> Result<Edition> {
+    let (distribution, settings) = (&manifest.distribution, &manifest.package);
+    Ok(Edition {
+        distribution: distribution.name.clone(),
+        version: distribution.version.parse().context(|| "bad version in the manifest".into())?,
+        install_root: distribution.install_root().components().collect(),
+        maintainer: (settings.maintainer.clone())
+            .unwrap_or_else(|| format!("{} maintainers <nobody@example.invalid>", distribution.name)),
+        homepage: settings.homepage.clone(),
+        time: source_date()?,
+    })
+}
+
+/// Writes all of it into `out`, or none. The caller holds the prefix's lock.
+pub fn package(root: &Path, manifest: &Manifest, out: &Path, formats: &[Format]) -> Result<Report> {
+    let all = [Format::Tar, Format::Deb, Format::Rpm];
+    let formats =
+        [formats, &manifest.package.formats].into_iter().find(|chosen| !chosen.is_empty()).unwrap_or(&all);
+    let edition = edition(manifest)?;
+    let assembler = Assembler::new(root, manifest, &edition)?;
+    let publication = Publication::begin(out)?;
+    let writer = Writer { edition: &edition, formats, publication: &publication };
+
+    let common = assembler.common();
+    let mut written = writer.write(&common, None)?;
+    written.extend(writer.write(&assembler.meta(), None)?);
+    let mut variants: Vec<&Variant> = manifest.variants.iter().collect();
+    variants.sort_by_key(|variant| &variant.name);
+    let bar = output::progress("Packaging", variants.len());
+    let mut parts = Vec::new();
+    for variant in variants {
+        bar.set_message(variant.name.clone());
+        let package = assembler.variant(variant)?;
+        check_targets(manifest, &package)?;
+        written.extend(writer.write(&package, Some(&common))?);
+        parts.push(sbom::Part::of(variant, &package));
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+
+    let bill = output::to_json(&sbom::bill(manifest, &edition, &parts))?;
+    written.push(
+        writer
+            .save(format!("{}-{}.cdx.json", assemble::meta_name(manifest), edition.version), bill.into())?,
+    );
+    written.sort_by(|a, b| a.name.cmp(&b.name));
+    let sums: String = written.iter().map(|file| format!("{}  {}\n", file.sha256, file.name)).collect();
+    written.push(writer.save(CHECKSUMS.into(), sums.into())?);
+    publication.finish()?;
+    Ok(Report { folder: out.into(), files: written })
+}
+
+fn check_targets(manifest: &Manifest, package: &Package) -> Result<()> {
+    let Some(needed) = package.linkage.glibc() else { return Ok(()) };
+    match manifest.package.target_systems().into_iter().find(|(_, system)| system.glibc < needed) {
+        Some((name, system)) => Err(Error::failed(format!(
+            "{} needs glibc {needed}, but the target {name} has {}",
+            package.name, system.glibc
+        ))
+        .help(format!("build weft and the distribution on {}, or take it out of `targets`", system.title))),
+        None => Ok(()),
+    }
+}
+
+struct Writer<'a> {
+    edition: &'a Edition,
+    formats: &'a [Format],
+    publication: &'a Publication,
+}
+
+impl Writer<'_> {
+    /// Only a variant has a tarball, and with no package manager to fetch `common` it carries that too.
+    fn write(&self, package: &Package, common: Option<&Package>) -> Result<Vec<Written>> {
+        let edition = self.edition;
+        let write = |format| {
+            let failed = || format!("cannot make the package {}", package.name);
+            match format {
+                Format::Deb => {
+                    self.save(deb::file_name(package, edition), deb::write(package, edition).context(failed)?)
+                }
+                Format::Rpm => {
+                    self.save(rpm::file_name(package, edition), rpm::write(package, edition).context(failed)?)
+                }
+                Format::Tar => {
+                    let top = Path::new(edition.install_root.file_name().unwrap_or_default());
+                    let entries = [package].into_iter().chain(common).flat_map(|package| &package.tree);
+                    let entries = entries
+                        .filter(|(path, _)| path.is_relative())
+                        .map(|(path, entry)| (top.join(path), entry));
+                    let name =
+                        format!("{}_{}_{}.tar.gz", package.name, edition.version, std::env::consts::ARCH);
+                    self.save(name, tarball::archive(&with_folders(entries), edition.time).context(failed)?)
+                }
+            }
+        };
+        let wanted =
+            |format: &Format| self.formats.contains(format) && (*format != Format::Tar || common.is_some());
+        let formats = Vec::from_iter([Format::Tar, Format::Deb, Format::Rpm].into_iter().filter(wanted));
+        parallel::map(&formats, parallel::cores(), |&format| write(format)).into_iter().collect()
+    }
+
+    fn save(&self, name: String, bytes: Vec<u8>) -> Result<Written> {
+        self.publication.add(&name, &bytes)?;
+        Ok(Written { name, bytes: bytes.len(), sha256: files::sha256(bytes) })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.files.iter().try_for_each(|file| writeln!(f, "{}", self.folder.join(&file.name).display()))
+    }
+}

@@ -1,0 +1,102 @@
+//! The bill of materials, as CycloneDX 1.5 JSON.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::assemble::{NO_LICENSE, meta_name};
+use super::contents::{Edition, Entry, Package};
+use crate::manifest::{Manifest, Origin, Variant};
+
+/// One line for each crate inside the bundled runtime, its wrapper and its launcher: name, version, licence.
+const EMBEDDED_CRATES: &str = "";
+
+/// One variant's part of the bill.
+pub struct Part {
+    component: Value,
+    /// The components that it holds or loads.
+    uses: Vec<Value>,
+}
+
+fn hashes(sha256: &str) -> Value {
+    json!([{ "alg": "SHA-256", "content": sha256 }])
+}
+
+fn properties<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> Value {
+    pairs.into_iter().map(|(name, value)| json!({ "name": format!("weft:{name}"), "value": value })).collect()
+}
+
+fn embedded_crates() -> impl Iterator<Item = Value> {
+    EMBEDDED_CRATES.lines().filter_map(|line| {
+        let [name, version, license] = line.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
+        let purl = format!("pkg:cargo/{name}@{}", version.replace('+', "%2B"));
+        let licenses = json!([{ "expression": license.replace('/', " OR ") }]);
+        Some(json!({ "type": "library", "bom-ref": purl, "purl": purl, "name": name, "version": version, "licenses": licenses }))
+    })
+}
+
+impl Part {
+    pub fn of(variant: &Variant, package: &Package) -> Part {
+        let compiler = &variant.compiler;
+        let mut facts = vec![
+            ("package", package.name.clone()),
+            ("family", variant.family.title().into()),
+            ("compiler", format!("{} {}", compiler.family, compiler.version)),
+            ("cuda", variant.cuda.as_ref().map_or("none".into(), |cuda| cuda.version.clone())),
+            ("fabric", variant.fabric.to_string()),
+        ];
+        let system_library =
+            |soname| json!({ "type": "library", "bom-ref": format!("system:{soname}"), "name": soname });
+        let mut uses: Vec<Value> = package.linkage.needs.keys().map(system_library).collect();
+        let files = package.tree.iter().filter(|(_, entry)| matches!(entry, Entry::File { .. }));
+        let file = |(path, entry): (_, &Entry)| json!({ "type": "file", "name": path, "hashes": hashes(&crate::files::sha256(entry.bytes())) });
+        let mut component = json!({
+            "type": "library",
+            "bom-ref": variant.name,
+            "name": variant.stack,
+            "version": variant.version,
+            "description": variant.description,
+            "components": files.map(file).collect::<Value>(),
+        });
+        if package.license != NO_LICENSE {
+            component["licenses"] = json!([{ "expression": package.license }]);
+        }
+        match &variant.origin {
+            Origin::Bundled => uses.extend(embedded_crates()),
+            Origin::Adopted { prefix } => facts.push(("adopted-prefix", prefix.display().to_string())),
+            Origin::Source { source, sha256, patches, options } => {
+                facts.push(("configure", options.join(" ")));
+                let inputs =
+                    [(source, sha256)].into_iter().chain(patches.iter().map(|it| (&it.name, &it.sha256)));
+                let ancestor = |(name, sha256): (_, &String)| json!({ "type": "file", "name": name, "hashes": hashes(sha256) });
+                component["pedigree"] = json!({ "ancestors": inputs.map(ancestor).collect::<Value>() });
+            }
+        }
+        component["properties"] = properties(facts);
+        Part { component, uses }
+    }
+}
+
+pub fn bill(manifest: &Manifest, edition: &Edition, parts: &[Part]) -> Value {
+    let name = meta_name(manifest);
+    let reference = |component: &Value| component["bom-ref"].clone();
+    let mut seen = BTreeSet::new();
+    let used = parts.iter().flat_map(|part| &part.uses).filter(|used| seen.insert(used["bom-ref"].as_str()));
+    let variants = parts.iter().map(|part| &part.component);
+    let whole = json!({ "ref": name, "dependsOn": variants.clone().map(reference).collect::<Value>() });
+    let dependencies = parts.iter().map(|part| {
+        json!({ "ref": reference(&part.component), "dependsOn": part.uses.iter().map(reference).collect::<Value>() })
+    });
+    json!({
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.5",
+        "version": 1,
+        "metadata": {
+            "timestamp": edition.date().to_string(),
+            "tools": { "components": [{ "type": "application", "name": "weft", "version": env!("CARGO_PKG_VERSION") }] },
+            "component": { "type": "application", "bom-ref": name, "name": name, "version": edition.version.to_string() },
+        },
+        "components": variants.chain(used).collect::<Vec<_>>(),
+        "dependencies": std::iter::once(whole).chain(dependencies).collect::<Value>(),
+    })
+}

@@ -1,0 +1,134 @@
+//! The `[package]` section of `weft.toml`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::elf::Glibc;
+use crate::config::Config;
+use crate::error::Result;
+use crate::verify::settings::{check_among, check_stack};
+
+/// Systems that `targets` can name without describing them.
+const KNOWN_SYSTEMS: &[(&str, &str, Glibc)] = &[
+    ("debian11", "Debian 11", Glibc(2, 31)),
+    ("debian12", "Debian 12", Glibc(2, 36)),
+    ("debian13", "Debian 13", Glibc(2, 41)),
+    ("ubuntu20.04", "Ubuntu 20.04", Glibc(2, 31)),
+    ("ubuntu22.04", "Ubuntu 22.04", Glibc(2, 35)),
+    ("ubuntu24.04", "Ubuntu 24.04", Glibc(2, 39)),
+    ("rhel7", "Red Hat Enterprise Linux 7", Glibc(2, 17)),
+    ("rhel8", "Red Hat Enterprise Linux 8", Glibc(2, 28)),
+    ("rhel9", "Red Hat Enterprise Linux 9", Glibc(2, 34)),
+    ("rhel10", "Red Hat Enterprise Linux 10", Glibc(2, 39)),
+    ("rocky8", "Rocky Linux 8", Glibc(2, 28)),
+    ("rocky9", "Rocky Linux 9", Glibc(2, 34)),
+    ("rocky10", "Rocky Linux 10", Glibc(2, 39)),
+    ("almalinux8", "AlmaLinux 8", Glibc(2, 28)),
+    ("almalinux9", "AlmaLinux 9", Glibc(2, 34)),
+    ("almalinux10", "AlmaLinux 10", Glibc(2, 39)),
+];
+
+/// How packages are made.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Package")]
+pub struct Settings {
+    /// The formats to write. The default is all three.
+    pub formats: Vec<Format>,
+    /// Who answers for the packages, as `Name <address>`.
+    pub maintainer: Option<String>,
+    /// The distribution's web page.
+    pub homepage: Option<String>,
+    /// The systems that the packages must run on, such as "debian12" or "rhel9".
+    pub targets: Vec<String>,
+    /// Further systems that `targets` can name.
+    pub system: BTreeMap<String, System>,
+    /// What each stack's packages say beyond what Weft finds, by the stack's name.
+    pub stack: BTreeMap<String, StackPackages>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "PackageFormat")]
+pub enum Format {
+    Tar,
+    Deb,
+    Rpm,
+}
+
+/// A system that packages are meant for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct System {
+    /// What the release notes call it.
+    pub title: String,
+    /// The version of its C library, such as "2.34".
+    #[schemars(with = "String")]
+    pub glibc: Glibc,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StackPackages {
+    /// The stack's licence, as an SPDX expression.
+    pub license: Option<String>,
+    /// Further entries for the debs' Depends, such as "libucx0 (>= 1.13)".
+    pub deb_depends: Vec<String>,
+    /// Further entries for the rpms' Requires, such as "ucx >= 1.13".
+    pub rpm_requires: Vec<String>,
+}
+
+impl Settings {
+    fn systems(&self) -> BTreeMap<String, System> {
+        let known = KNOWN_SYSTEMS
+            .iter()
+            .map(|&(name, title, glibc)| (name.into(), System { title: title.into(), glibc }));
+        known.chain(self.system.clone()).collect()
+    }
+
+    pub fn target_systems(&self) -> Vec<(&str, System)> {
+        let systems = self.systems();
+        self.targets.iter().filter_map(|name| Some((name.as_str(), systems.get(name)?.clone()))).collect()
+    }
+
+    pub fn check(&self, config: &Config) -> Result<()> {
+        for (index, target) in self.targets.iter().enumerate() {
+            check_among(
+                config,
+                &["package", "targets", &index.to_string()],
+                "system",
+                target,
+                self.systems().keys(),
+            )?;
+        }
+        let check_line =
+            |keys: &[&str], text: &str| match text.trim().is_empty() || text.contains(char::is_control) {
+                true => Err(config
+                    .source
+                    .error(keys, "a package's header cannot hold this")
+                    .help("write one line of text")),
+                false => Ok(()),
+            };
+        check_line(&["distribution", "install_root"], &config.distribution.install_root().to_string_lossy())?;
+        self.homepage.iter().try_for_each(|homepage| check_line(&["package", "homepage"], homepage))?;
+        if let Some(maintainer) = &self.maintainer {
+            check_line(&["package", "maintainer"], maintainer)?;
+            if !maintainer
+                .split_once(" <")
+                .is_some_and(|(_, address)| address.contains('@') && address.ends_with('>'))
+            {
+                let error = config.source.error(&["package", "maintainer"], "the maintainer has no address");
+                return Err(error.help("write it as \"HPC team <hpc@example.org>\""));
+            }
+        }
+        for (name, stack) in &self.stack {
+            let keys = ["package", "stack", name];
+            check_stack(config, &keys, name)?;
+            let mut lines = stack.license.iter().chain(&stack.deb_depends).chain(&stack.rpm_requires);
+            lines.try_for_each(|line| check_line(&keys, line))?;
+        }
+        Ok(())
+    }
+}

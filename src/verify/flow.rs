@@ -1,0 +1,315 @@
+//! Runs one flow on one variant, and judges it.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::catalog::NamedFlow;
+use super::evidence;
+use super::host::Host;
+use super::process::{Ending, LOG_LIMIT_MIB, Supervisor};
+use super::results::{FlowResult, Status};
+use super::settings::{Flow, Settings, Transport};
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::manifest::{Family, Variant};
+use crate::notes::text::printable;
+use crate::shell::Shell;
+
+pub const SOURCES: &str = "verification/sources";
+const DEFAULT_LAUNCHER: &str = "mpiexec -n $RANKS";
+const DEFAULT_RANKS: u32 = 4;
+const DEFAULT_TIMEOUT: u32 = 120;
+/// What a launcher needs to find the allocation that `weft` runs in.
+const SCHEDULER_VARIABLES: &[&str] = &["SLURM_", "PBS_", "LSB_", "LSF_", "FLUX_", "SSH_AUTH_SOCK"];
+/// Open MPI otherwise refuses root, and more ranks than cores.
+const OPEN_MPI_CONSENT: &[(&str, &str)] = &[
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+];
+/// Makes other MPIs use TCP even between ranks of one host.
+const FORCE_TCP: &[(&str, &str)] = &[
+    ("MPIR_CVAR_NOLOCAL", "1"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,tcp"),
+    ("UCX_TLS", "self,tcp"),
+];
+
+/// One variant under verification.
+pub struct Subject<'a> {
+    pub root: &'a Path,
+    pub settings: &'a Settings,
+    pub variant: &'a Variant,
+    /// A variant whose module does not load fails every flow.
+    pub shell: Result<Shell>,
+    pub supervisor: &'a Supervisor,
+}
+
+/// How a flow fell short of a pass, and why.
+type Shortfall = (Status, String);
+
+struct Attempt<'a> {
+    supervisor: &'a Supervisor,
+    shell: Shell,
+    launcher: &'a str,
+    work: PathBuf,
+    log: File,
+    start: Instant,
+    timeout: u32,
+}
+
+struct Step {
+    output: String,
+    /// `None` if it succeeded.
+    trouble: Option<String>,
+    was_ended: bool,
+}
+
+impl Subject<'_> {
+    /// An error is verification's own, never the flow's.
+    pub fn run(&self, named: &NamedFlow) -> Result<FlowResult> {
+        if let Some(reason) = self.obstacle(named) {
+            return Ok(FlowResult::not_run(named, reason));
+        }
+        let shell = match &self.shell {
+            Ok(shell) => shell,
+            Err(error) => {
+                let reason = one_line(&error.to_string());
+                return Ok(FlowResult { status: Status::Failed, ..FlowResult::not_run(named, reason) });
+            }
+        };
+        let (settings, flow) = (self.settings, &named.flow);
+        let launcher = settings.launchers.get(&self.variant.stack).or(settings.launcher.as_ref());
+        let ranks = flow.ranks.or(settings.ranks).map_or(DEFAULT_RANKS, Into::into);
+        let log = Path::new("verification/logs").join(&self.variant.name).join(format!("{}.log", named.name));
+        // In the prefix, which compute nodes can see, and not in a temporary folder, which they cannot.
+        let work = self.root.join("verification/work").join(&self.variant.name).join(&named.name);
+        files::remove(&work)?;
+        files::create_parent(&work.join(".loader/log"))?;
+        files::write(&self.root.join(&log), "")?;
+        let mut attempt = Attempt {
+            supervisor: self.supervisor,
+            shell: self.environment(shell.clone(), named, ranks),
+            launcher: launcher.map_or(DEFAULT_LAUNCHER, |launcher| launcher.trim()),
+            work,
+            log: File::options().read(true).append(true).open(self.root.join(&log)).cannot("open", &log)?,
+            start: Instant::now(),
+            timeout: flow.timeout.or(settings.timeout).map_or(DEFAULT_TIMEOUT, Into::into),
+        };
+        let mut result = FlowResult {
+            ranks,
+            log: Some(log),
+            host: Some(Host::here()),
+            launcher: Some(attempt.launcher.into()),
+            loader: Some(shell.loader.into()),
+            date: Some(jiff::Timestamp::now().strftime("%F").to_string()),
+            ..FlowResult::not_run(named, "")
+        };
+        (result.status, result.reason) = match self.attempt(flow, &mut attempt, &mut result)? {
+            Some((status, reason)) => {
+                (status, Some(reason.replace(&format!("{}/", self.root.display()), "")))
+            }
+            None => (Status::Passed, None),
+        };
+        result.seconds = attempt.start.elapsed().as_millis() as f64 / 1000.0;
+        if result.status != Status::Failed {
+            files::remove(&attempt.work)?;
+        }
+        Ok(result)
+    }
+
+    /// Why the flow cannot run, as far as the manifest tells.
+    fn obstacle(&self, named: &NamedFlow) -> Option<String> {
+        let variant = self.variant;
+        if let Some(reason) = self.settings.skip.get(&named.name) {
+            return Some(format!("skipped by the configuration: {reason}"));
+        }
+        if let Some(language) = named.flow.language.filter(|language| !variant.compiles(language.name())) {
+            return Some(format!("the variant has no {} bindings", language.title()));
+        }
+        if let Some(suite) = named.suite.as_ref().filter(|suite| !suite.is_dir()) {
+            return Some(format!("the suite is not in {}", suite.display()));
+        }
+        let transport = named.flow.transport?;
+        if variant.family == Family::Weft {
+            let served = variant.built.transports.iter().any(|name| name == transport.name());
+            return (!served).then(|| format!("the runtime has no {} transport", transport.title()));
+        }
+        (transport != Transport::Tcp)
+            .then(|| format!("{} does not report which transport carried the data", variant.family.title()))
+    }
+
+    fn environment(&self, mut shell: Shell, named: &NamedFlow, ranks: u32) -> Shell {
+        let variant = self.variant;
+        for (name, value) in std::env::vars_os() {
+            if SCHEDULER_VARIABLES.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+                shell.variables.entry(name).or_insert(value);
+            }
+        }
+        for &(name, value) in OPEN_MPI_CONSENT.iter().filter(|_| variant.family == Family::OpenMpi) {
+            shell.variables.entry(name.into()).or_insert(value.into());
+        }
+        self.settings.env.iter().for_each(|(name, value)| shell.set(name, value));
+        shell.set("RANKS", ranks.to_string());
+        shell.set("VARIANT", &variant.name);
+        shell.set("MPI_FAMILY", variant.family.title().to_lowercase().replace(' ', ""));
+        for (name, path) in [
+            ("MPI_PREFIX", Some(&variant.home(self.root))),
+            ("FLOW_SOURCES", Some(&self.root.join(SOURCES))),
+            ("CONFIG_DIR", self.settings.folder.as_ref()),
+            ("SUITE_DIR", named.suite.as_ref()),
+            ("CC", Some(&variant.compiler.cc)),
+            ("CXX", variant.compiler.cxx.as_ref()),
+            ("FC", variant.compiler.fc.as_ref()),
+        ] {
+            path.into_iter().for_each(|path| shell.set(name, path));
+        }
+        shell
+    }
+
+    fn attempt(
+        &self,
+        flow: &Flow,
+        attempt: &mut Attempt,
+        result: &mut FlowResult,
+    ) -> Result<Option<Shortfall>> {
+        if let Some(script) = &flow.needs {
+            let step = attempt.step("needs", script)?;
+            match step.trouble {
+                Some(trouble) if step.was_ended => return Ok(Some((Status::Failed, trouble))),
+                Some(trouble) => {
+                    return Ok(Some((Status::NotRun, last_line(&step.output).unwrap_or(trouble))));
+                }
+                None => {}
+            }
+        }
+        if let Some(script) = &flow.build
+            && let Some(reason) = attempt.step("build", script)?.failure(&[])
+        {
+            return Ok(Some((Status::Failed, reason)));
+        }
+
+        let bundled = self.variant.family == Family::Weft;
+        let shell = &mut attempt.shell;
+        match flow.transport {
+            Some(transport) if bundled => shell.set("WEFT_TRANSPORTS", transport.name()),
+            Some(_) => FORCE_TCP.iter().for_each(|(name, value)| shell.set(name, value)),
+            None => {}
+        }
+        shell.set("WEFT_REPORT", "transports");
+        shell.set("LD_DEBUG", "libs");
+        shell.set("LD_DEBUG_OUTPUT", attempt.work.join(".loader/log"));
+        let step = attempt.step("run", &flow.run)?;
+        result.libraries = evidence::loaded_libraries(&attempt.work.join(".loader"));
+        result.carriers = evidence::carriers(&step.output, if bundled { "weft" } else { "kernel" });
+        let reason = self
+            .foreign_library(result)
+            .or(step.failure(&flow.reject))
+            .or(self.unproven(flow, &step, result));
+        if reason.is_none() {
+            result.measurements = evidence::measurements(&step.output);
+        }
+        Ok(reason.map(|reason| (Status::Failed, reason)))
+    }
+
+    fn foreign_library(&self, result: &FlowResult) -> Option<String> {
+        let home = self.variant.home(self.root);
+        let foreign = result.libraries.iter().find(|library| !evidence::belongs_to(library, &home))?;
+        Some(format!("it loaded {}, which is not this variant's", foreign.display()))
+    }
+
+    /// What a run that exited well has still failed to show.
+    fn unproven(&self, flow: &Flow, step: &Step, result: &FlowResult) -> Option<String> {
+        if let Some(text) = flow.expect.iter().find(|text| !evidence::mentions(&step.output, text)) {
+            return Some(format!("it did not print \"{text}\""));
+        }
+        if flow.loads_library && result.libraries.is_empty() && self.has_shared_library() {
+            return Some("it never loaded this variant's MPI library".into());
+        }
+        let transport = flow.transport?.name();
+        let mut used = result.carriers.iter().filter(|carrier| carrier.bytes > 0).peekable();
+        match used.peek() {
+            None => Some(format!("nothing shows that {transport} carried the data")),
+            Some(_) => used
+                .find(|carrier| carrier.transport != transport)
+                .map(|other| format!("{other} carried data that was meant for {transport}")),
+        }
+    }
+
+    fn has_shared_library(&self) -> bool {
+        let folder = self.variant.home(self.root).join(&self.variant.built.library_folder);
+        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        self.variant.family == Family::Weft || entries.any(|entry| evidence::is_mpi_library(&entry.path()))
+    }
+}
+
+impl Attempt<'_> {
+    fn step(&mut self, name: &str, script: &str) -> Result<Step> {
+        let mut run = || -> std::io::Result<_> {
+            writeln!(
+                self.log,
+                "--- {name}, with RANKS={}",
+                self.shell.get("RANKS").unwrap_or_default().display()
+            )?;
+            writeln!(self.log, "{}\n--- output", script.trim())?;
+            let from = self.log.metadata()?.len();
+            let functions =
+                format!(". \"$FLOW_SOURCES/functions.sh\"; launch() {{ {} \"$@\"; }}", self.launcher);
+            let mut command = self.shell.command("/bin/sh");
+            command.args(["-ec", &format!("{functions}; {script}"), name]).current_dir(&self.work);
+            let deadline = self.start + Duration::from_secs(self.timeout.into());
+            let ending = self.supervisor.run(&mut command, &self.log, deadline)?;
+            let mut output = Vec::new();
+            self.log.seek(SeekFrom::Start(from))?;
+            (&self.log).take(LOG_LIMIT_MIB << 20).read_to_end(&mut output)?;
+            Ok((ending, String::from_utf8_lossy(&output).into_owned()))
+        };
+        let (ending, output) = run().cannot("run a flow in", &self.work)?;
+        let trouble = match ending {
+            Ending::Interrupted => return Err(Error::failed("verification was interrupted")),
+            Ending::Exited(status) if status.success() => None,
+            Ending::Exited(status) => Some(match status.code() {
+                Some(code) => format!("{name} exited with status {code}"),
+                None => format!("{name} ended with {status}"),
+            }),
+            Ending::TimedOut => Some(format!("{name} was ended at the time limit of {} s", self.timeout)),
+            Ending::LogTooLong => Some(format!("{name} was ended after printing {LOG_LIMIT_MIB} MiB")),
+        };
+        trouble
+            .iter()
+            .try_for_each(|trouble| writeln!(self.log, "--- {trouble}"))
+            .cannot("log in", &self.work)?;
+        Ok(Step { output, trouble, was_ended: !matches!(ending, Ending::Exited(_)) })
+    }
+}
+
+impl Step {
+    fn failure(&self, reject: &[String]) -> Option<String> {
+        if self.was_ended {
+            return self.trouble.clone();
+        }
+        if let Some(text) = reject.iter().find(|text| evidence::mentions(&self.output, text)) {
+            let line = self.output.lines().find(|line| evidence::mentions(line, text));
+            return Some(format!("it printed \"{}\"", one_line(line.unwrap_or(text))));
+        }
+        let trouble = self.trouble.as_ref()?;
+        let is_complaint =
+            |line: &&str| ["rror", "cannot", "not found"].iter().any(|word| line.contains(word));
+        Some(match self.output.lines().find(is_complaint).map(one_line).or_else(|| last_line(&self.output)) {
+            Some(line) => format!("{trouble}: {line}"),
+            None => trouble.clone(),
+        })
+    }
+}
+
+fn last_line(output: &str) -> Option<String> {
+    output.lines().rfind(|line| !line.trim().is_empty() && !line.contains(": transport ")).map(one_line)
+}
+
+/// Short enough for a table; the log has the rest.
+fn one_line(text: &str) -> String {
+    printable(text).split_whitespace().collect::<Vec<_>>().join(" ").chars().take(300).collect()
+}

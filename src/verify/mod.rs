@@ -1,0 +1,164 @@
+//! `weft verify`: runs the flows on each variant, through its own module, and records the results.
+
+pub mod catalog;
+mod evidence;
+mod flow;
+pub mod host;
+mod junit;
+mod process;
+pub mod results;
+pub mod settings;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::cli::PrefixArg;
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::manifest::Manifest;
+use crate::output::{self, Output};
+use crate::prefix::Prefix;
+use crate::shell::Shell;
+pub use flow::SOURCES;
+use flow::Subject;
+use process::Supervisor;
+use results::{FlowResult, Record, Status, VariantResults};
+pub use settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    prefix: PrefixArg,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Default, clap::Args)]
+pub struct Options {
+    /// Verify only this variant, or this stack's; may be repeated
+    #[arg(long = "variant", value_name = "NAME")]
+    pub variants: Vec<String>,
+    /// Run only this flow; may be repeated
+    #[arg(long = "flow", value_name = "NAME")]
+    pub flows: Vec<String>,
+    /// Also write the results to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    /// What the logs' paths are relative to.
+    prefix: PathBuf,
+    pub variants: Vec<VariantResults>,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<()> {
+    let prefix = Prefix::new(&args.prefix.prefix)?;
+    let (_lock, manifest) = prefix.lock_installed()?;
+    let report = verify(&prefix, &manifest, &args.options)?;
+    output.report(&report, || report.table(|_| true))?;
+    report.check()
+}
+
+/// The caller holds the prefix's lock.
+pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result<Report> {
+    let (root, settings) = (prefix.root(), &manifest.verify);
+    let mut flows = catalog::flows(settings);
+    let names = manifest.variants.iter().flat_map(|variant| [&variant.name, &variant.stack]);
+    check_choices("variant or stack", &options.variants, names.collect())?;
+    check_choices("flow", &options.flows, flows.iter().map(|flow| &flow.name).collect())?;
+    let chosen = |choices: &[String], name: &String| choices.is_empty() || choices.contains(name);
+    flows.retain(|flow| chosen(&options.flows, &flow.name));
+    let work: Vec<(_, Vec<_>)> = (manifest.variants.iter())
+        .filter(|variant| {
+            chosen(&options.variants, &variant.name) || chosen(&options.variants, &variant.stack)
+        })
+        .map(|variant| (variant, flows.iter().filter(|flow| flow.is_for(variant)).collect()))
+        .collect();
+
+    // Forgotten first, so that a run that is cut short leaves no earlier pass standing in for its own.
+    let mut record = Record::read(root)?;
+    record.results.retain(|name, _| manifest.variant(name).is_ok());
+    for (variant, flows) in &work {
+        let earlier = record.results.entry(variant.name.clone()).or_default();
+        earlier.retain(|name, _| flows.iter().all(|flow| flow.name != *name));
+    }
+    record.write(root)?;
+    for (name, text) in catalog::SOURCES {
+        files::write(&root.join(SOURCES).join(name), text)?;
+    }
+
+    let supervisor = &Supervisor::start().context(|| "cannot watch over the flows' processes".into())?;
+    let bar = output::progress("Verifying", work.iter().map(|(_, flows)| flows.len()).sum());
+    let mut variants = Vec::new();
+    for (variant, flows) in work {
+        let shell = Shell::for_variant(prefix, manifest, variant);
+        let subject = Subject { root, settings, variant, shell, supervisor };
+        let fingerprint = results::fingerprint(root, variant);
+        let mut done = Vec::new();
+        // One at a time: some flows measure, and every flow's ranks want the cores.
+        for flow in flows {
+            bar.set_message(format!("{} {}", variant.name, flow.name));
+            let result =
+                FlowResult { inputs: results::inputs(manifest, &fingerprint, flow), ..subject.run(flow)? };
+            record.results.entry(variant.name.clone()).or_default().insert(flow.name.clone(), result.clone());
+            done.push(results::with_known_issue(result, manifest, variant));
+            bar.inc(1);
+        }
+        record.write(root)?;
+        variants.push(VariantResults { variant: variant.name.clone(), flows: done });
+    }
+    bar.finish_and_clear();
+    if let Some(path) = &options.junit {
+        files::write(path, junit::render(&variants))?;
+    }
+    Ok(Report { prefix: root.into(), variants })
+}
+
+fn check_choices(kind: &str, chosen: &[String], known: Vec<&String>) -> Result<()> {
+    match chosen.iter().find(|name| !known.contains(name)) {
+        Some(name) => Err(Error::usage(format!("there is no {kind} named `{name}`")).choices(name, known)),
+        None => Ok(()),
+    }
+}
+
+impl Report {
+    /// Fails if any flow failed that is not a known issue.
+    pub fn check(&self) -> Result<()> {
+        let failures =
+            self.variants.iter().flat_map(|variant| &variant.flows).filter(|flow| flow.stops_release());
+        match failures.count() {
+            0 => Ok(()),
+            count => Err(Error::failed(format!("{} failed", output::count(count, "flow"))).help(
+                "read the logs named above; to release anyway, list each flow under [[notes.known_issue]]",
+            )),
+        }
+    }
+
+    /// Each variant's tally, and a line for each flow that is `shown`.
+    fn table(&self, shown: fn(&FlowResult) -> bool) -> String {
+        let mut text = String::new();
+        for variant in &self.variants {
+            let mut rows = Vec::new();
+            for result in variant.flows.iter().filter(|result| shown(result)) {
+                rows.push(vec![format!("  {}", result.flow), result.verdict(), result.detail()]);
+                let log = result.log.iter().filter(|_| result.status == Status::Failed);
+                rows.extend(
+                    log.map(|log| vec!["".into(), "".into(), self.prefix.join(log).display().to_string()]),
+                );
+            }
+            text += &format!("{}: {}\n{}", variant.variant, results::tally([variant]), output::table(&rows));
+        }
+        text
+    }
+}
+
+/// The short form: only what did not pass.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.table(|result| result.status != Status::Passed))
+    }
+}

@@ -1,0 +1,230 @@
+//! The record of what verification found. Everything that the notes claim comes from here.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::catalog::{self, NamedFlow};
+use super::evidence::is_mpi_library;
+use super::host::Host;
+use super::settings::{Language, Transport};
+use crate::error::{Context, Error, Result};
+use crate::manifest::{Manifest, Origin, Variant};
+use crate::{files, output};
+
+const FORMAT: u32 = 1;
+/// Its place in a prefix.
+const FILE: &str = "verification/results.json";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Passed,
+    Failed,
+    #[default]
+    NotRun,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(["passed", "failed", "not run"][*self as usize])
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FlowResult {
+    pub flow: String,
+    pub description: String,
+    pub status: Status,
+    /// Why it failed or was not run.
+    pub reason: Option<String>,
+    /// The known issue that lets a release go on despite this failure.
+    pub known_issue: Option<String>,
+    pub seconds: f64,
+    pub ranks: u32,
+    pub language: Option<Language>,
+    /// The transport that the flow forced.
+    pub transport: Option<Transport>,
+    pub carriers: Vec<Carrier>,
+    /// The MPI libraries that its processes loaded.
+    pub libraries: BTreeSet<PathBuf>,
+    pub measurements: Vec<Measurement>,
+    /// Relative to the prefix.
+    pub log: Option<PathBuf>,
+    pub host: Option<Host>,
+    pub launcher: Option<String>,
+    /// What loaded the variant: a module tool, or `mpivars.sh`.
+    pub loader: Option<String>,
+    pub date: Option<String>,
+    /// The hash of the variant's files and the flow's definition. The result stands while they do.
+    pub inputs: String,
+}
+
+/// A transport that carried some of a flow's traffic.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Carrier {
+    pub transport: String,
+    pub device: Option<String>,
+    pub emulated: bool,
+    pub bytes: u64,
+}
+
+impl fmt::Display for Carrier {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.transport)?;
+        self.device.iter().try_for_each(|device| write!(f, " on {device}"))?;
+        f.write_str(if self.emulated { " (emulated)" } else { "" })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub bytes: u64,
+    pub latency_us: f64,
+    pub bandwidth_mb_s: f64,
+}
+
+impl FlowResult {
+    pub fn not_run(flow: &NamedFlow, reason: impl Into<String>) -> Self {
+        FlowResult {
+            flow: flow.name.clone(),
+            description: flow.flow.description.clone().unwrap_or_else(|| "A flow of the site's own".into()),
+            reason: Some(reason.into()),
+            language: flow.flow.language,
+            transport: flow.flow.transport,
+            ..FlowResult::default()
+        }
+    }
+
+    pub fn stops_release(&self) -> bool {
+        self.status == Status::Failed && self.known_issue.is_none()
+    }
+
+    pub fn verdict(&self) -> String {
+        format!("{}{}", self.status, if self.known_issue.is_some() { " (known issue)" } else { "" })
+    }
+
+    /// Such as "shm, verbs on rxe0 (emulated)"; empty where the MPI does not say.
+    pub fn carried_by(&self) -> String {
+        self.carriers.iter().map(Carrier::to_string).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The reason, or else what carried the data.
+    pub fn detail(&self) -> String {
+        match (&self.reason, self.carried_by()) {
+            (Some(reason), _) => reason.clone(),
+            (None, carriers) if carriers.is_empty() => carriers,
+            (None, carriers) => format!("{} over {carriers}", output::count(self.ranks as usize, "rank")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct VariantResults {
+    pub variant: String,
+    pub flows: Vec<FlowResult>,
+}
+
+impl VariantResults {
+    pub fn count(&self, status: Status) -> usize {
+        self.flows.iter().filter(|result| result.status == status).count()
+    }
+}
+
+/// Such as "12 passed, 0 failed, 1 not run".
+pub fn tally<'a>(variants: impl IntoIterator<Item = &'a VariantResults> + Clone) -> String {
+    let total = |status| variants.clone().into_iter().map(|variant| variant.count(status)).sum::<usize>();
+    [Status::Passed, Status::Failed, Status::NotRun]
+        .map(|status| format!("{} {status}", total(status)))
+        .join(", ")
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    format: u32,
+    /// By variant, then by flow.
+    pub results: BTreeMap<String, BTreeMap<String, FlowResult>>,
+}
+
+impl Record {
+    pub fn read(root: &Path) -> Result<Record> {
+        let path = root.join(FILE);
+        if !path.exists() {
+            return Ok(Record::default());
+        }
+        let afresh = |error: Error| error.help("remove it, and run `weft verify` again");
+        let record: Record =
+            serde_json::from_str(&files::read_text(&path)?).cannot("read", &path).map_err(afresh)?;
+        if record.format > FORMAT {
+            return Err(afresh(Error::failed(format!("{} is from a newer weft", path.display()))));
+        }
+        Ok(record)
+    }
+
+    pub fn write(&mut self, root: &Path) -> Result<()> {
+        self.format = FORMAT;
+        files::replace(&root.join(FILE), output::to_json(self)?)
+    }
+
+    /// A result for each flow of each of the manifest's variants, in its order. One that is missing or
+    /// out of date counts as not run.
+    pub fn standing(&self, root: &Path, manifest: &Manifest) -> Vec<VariantResults> {
+        let flows = catalog::flows(&manifest.verify);
+        let of_variant = |variant: &Variant| {
+            let fingerprint = fingerprint(root, variant);
+            let of_flow = |flow: &NamedFlow| match self
+                .results
+                .get(&variant.name)
+                .and_then(|all| all.get(&flow.name))
+            {
+                None => FlowResult::not_run(flow, "`weft verify` has not run it"),
+                Some(result) if result.inputs != inputs(manifest, &fingerprint, flow) => {
+                    FlowResult::not_run(flow, "the variant or the flow has changed since it was verified")
+                }
+                Some(result) => with_known_issue(result.clone(), manifest, variant),
+            };
+            let flows = flows.iter().filter(|flow| flow.is_for(variant)).map(of_flow).collect();
+            VariantResults { variant: variant.name.clone(), flows }
+        };
+        manifest.variants.iter().map(of_variant).collect()
+    }
+}
+
+pub fn with_known_issue(result: FlowResult, manifest: &Manifest, variant: &Variant) -> FlowResult {
+    let mut issues = manifest.notes.known_issue.iter();
+    let issue = issues.find(|issue| result.status == Status::Failed && issue.excuses(variant, &result.flow));
+    FlowResult { known_issue: issue.map(|issue| issue.text.clone()), ..result }
+}
+
+pub fn inputs(manifest: &Manifest, fingerprint: &str, flow: &NamedFlow) -> String {
+    let settings = &manifest.verify;
+    let shared = (&settings.launcher, &settings.launchers, settings.ranks, &settings.env);
+    let own = (&flow.flow, &flow.suite, settings.skip.get(&flow.name));
+    files::sha256(serde_json::json!([fingerprint, shared, own]).to_string())
+}
+
+/// The hash of what is on the disk now, which a manifest cannot vouch for.
+pub fn fingerprint(root: &Path, variant: &Variant) -> String {
+    let folder = root.join(&variant.path);
+    let walk = |folder: &Path| walkdir::WalkDir::new(folder).sort_by_file_name();
+    let mut paths: Vec<PathBuf> =
+        walk(&folder).into_iter().flatten().map(|entry| entry.into_path()).collect();
+    if let Origin::Adopted { prefix } = &variant.origin {
+        let libraries = walk(&prefix.join(&variant.built.library_folder)).max_depth(1).into_iter().flatten();
+        let tools = ["bin/mpicc", "bin/mpiexec"].map(|tool| prefix.join(tool));
+        let all = libraries.map(|entry| entry.into_path()).filter(|path| is_mpi_library(path)).chain(tools);
+        paths.extend(all.flat_map(|path| path.canonicalize()).collect::<BTreeSet<_>>());
+    }
+    let describe = |path: &PathBuf| {
+        let content = path
+            .read_link()
+            .map(|target| target.display().to_string())
+            .or_else(|_| files::sha256_of_file(path));
+        format!("{} {}\n", path.strip_prefix(&folder).unwrap_or(path).display(), content.unwrap_or_default())
+    };
+    files::sha256(variant.inputs.clone() + &paths.iter().map(describe).collect::<String>())
+}

@@ -1,0 +1,182 @@
+//! The `[verify]` section of `weft.toml`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::catalog;
+use crate::config::{Config, check_name};
+use crate::error::{Error, Result};
+
+/// How variants are verified.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Verify")]
+pub struct Settings {
+    /// The shell command that starts $RANKS ranks of a program. The default is `mpiexec -n $RANKS`.
+    pub launcher: Option<String>,
+    /// Another launcher for some stacks, by the stack's name.
+    pub launchers: BTreeMap<String, String>,
+    /// The ranks of each flow that does not set its own. The default is 4.
+    pub ranks: Option<NonZeroU32>,
+    /// The seconds allowed to each flow that does not set its own. The default is 120.
+    pub timeout: Option<NonZeroU32>,
+    /// Variables that every flow gets.
+    pub env: BTreeMap<String, String>,
+    /// Flows to report as not run, each with the reason.
+    pub skip: BTreeMap<String, String>,
+    /// The folders of outside suites to run: imb, osu, mpich-tests, linpack, npb, namd.
+    pub suites: BTreeMap<String, PathBuf>,
+    /// The site's own flows, by name.
+    pub flow: BTreeMap<String, Flow>,
+    /// What $CONFIG_DIR is. The default is the folder of this file.
+    pub folder: Option<PathBuf>,
+}
+
+/// One check of a variant. Its commands are shell scripts that share an empty folder.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Flow {
+    /// What a pass shows, for the release notes.
+    pub description: Option<String>,
+    /// If this command fails, the flow is not run, and the last line that it printed is the reason.
+    pub needs: Option<String>,
+    /// The command that builds the program.
+    pub build: Option<String>,
+    /// The command that runs it. `launch PROGRAM` starts $RANKS ranks.
+    pub run: String,
+    /// The value of $RANKS.
+    pub ranks: Option<NonZeroU32>,
+    /// The seconds allowed to all its commands together.
+    pub timeout: Option<NonZeroU32>,
+    /// Texts that `run` must print.
+    #[serde(default)]
+    pub expect: Vec<String>,
+    /// Texts that `run` must not print.
+    #[serde(default)]
+    pub reject: Vec<String>,
+    /// The stacks that it is for. The default is all of them.
+    pub stacks: Option<Vec<String>>,
+    /// The language that it needs; variants without it do not run it.
+    pub language: Option<Language>,
+    /// Run only on variants that promise this transport, force it, and check that it carried the data.
+    pub transport: Option<Transport>,
+    /// Fail unless `run` loaded the variant's MPI library. Loading another MPI's always fails.
+    #[serde(default)]
+    pub loads_library: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "FlowLanguage")]
+pub enum Language {
+    C,
+    Cxx,
+    Fortran,
+}
+
+impl Language {
+    pub const ALL: [Self; 3] = [Self::C, Self::Cxx, Self::Fortran];
+
+    pub fn name(self) -> &'static str {
+        ["c", "cxx", "fortran"][self as usize]
+    }
+
+    pub fn title(self) -> &'static str {
+        ["C", "C++", "Fortran"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Shm,
+    Tcp,
+    Verbs,
+    Ofi,
+}
+
+impl Transport {
+    pub const ALL: [Self; 4] = [Self::Shm, Self::Tcp, Self::Verbs, Self::Ofi];
+
+    pub fn name(self) -> &'static str {
+        ["shm", "tcp", "verbs", "ofi"][self as usize]
+    }
+
+    pub fn title(self) -> &'static str {
+        ["shared memory", "TCP", "RDMA verbs", "libfabric"][self as usize]
+    }
+}
+
+impl Settings {
+    /// The section as the manifest keeps it, with its paths resolved.
+    pub fn resolved(config: &Config) -> Settings {
+        let mut settings = config.verify.clone();
+        settings.suites.values_mut().for_each(|folder| *folder = config.source.path(&folder));
+        if !settings.flow.is_empty() {
+            settings.folder = Some(config.source.path(settings.folder.unwrap_or_default()));
+        }
+        settings
+    }
+
+    pub fn check(&self, config: &Config) -> Result<()> {
+        let source = &config.source;
+        for suite in self.suites.keys() {
+            check_among(config, &["verify", "suites", suite], "suite", suite, catalog::suite_names())?;
+        }
+        let launchers = self.launchers.iter().map(|(stack, line)| (vec!["verify", "launchers", stack], line));
+        for (keys, launcher) in
+            launchers.chain(self.launcher.iter().map(|line| (vec!["verify", "launcher"], line)))
+        {
+            if !launcher.contains("RANKS") || launcher.trim().contains('\n') {
+                let error = source.error(&keys, "a launcher is one line that passes on $RANKS");
+                return Err(error.help("write it like \"srun --mpi=pmi2 -n $RANKS\""));
+            }
+        }
+        for stack in self.launchers.keys() {
+            check_stack(config, &["verify", "launchers", stack], stack)?;
+        }
+        let ready = catalog::flows(&Settings { flow: BTreeMap::new(), ..self.clone() });
+        for (name, flow) in &self.flow {
+            let keys = ["verify", "flow", name];
+            check_name(name).map_err(|error| source.blame(&keys, error))?;
+            if ready.iter().any(|ready| ready.name == *name) {
+                let error = source.error(&keys, format!("Weft already has a flow named {name}"));
+                return Err(error.help("give yours another name"));
+            }
+            for stack in flow.stacks.iter().flatten() {
+                check_stack(config, &["verify", "flow", name, "stacks"], stack)?;
+            }
+        }
+        self.skip.keys().try_for_each(|name| check_flow(config, &["verify", "skip", name], name))
+    }
+}
+
+/// Checks that `word`, written under `keys`, is the name of some `kind` of thing.
+pub fn check_among<T: AsRef<str>>(
+    config: &Config,
+    keys: &[&str],
+    kind: &str,
+    word: &str,
+    names: impl IntoIterator<Item = T>,
+) -> Result<()> {
+    let names: Vec<T> = names.into_iter().collect();
+    if names.iter().any(|name| name.as_ref() == word) {
+        return Ok(());
+    }
+    Err(config
+        .source
+        .blame(keys, Error::usage(format!("there is no {kind} named `{word}`")).choices(word, names)))
+}
+
+pub fn check_stack(config: &Config, keys: &[&str], stack: &str) -> Result<()> {
+    let implied = config.stack.is_empty().then_some("weft");
+    check_among(config, keys, "stack", stack, config.stack.keys().map(String::as_str).chain(implied))
+}
+
+pub fn check_flow(config: &Config, keys: &[&str], flow: &str) -> Result<()> {
+    check_among(config, keys, "flow", flow, catalog::flows(&config.verify).into_iter().map(|flow| flow.name))
+}

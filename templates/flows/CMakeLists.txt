@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.10)
+project(hello C)
+find_package(MPI REQUIRED COMPONENTS C)
+add_executable(hello hello.c)
+target_link_libraries(hello MPI::MPI_C)
