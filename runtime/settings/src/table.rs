@@ -33,6 +33,26 @@ settings! {
         "The highest port that a rank may listen on.";
     TCP_EAGER_LIMIT: Kind::Number(0, 1 << 20), "128k",
         "The largest message, in bytes, that TCP carries before its receive is posted.";
+    VERBS_DEVICE: Kind::Text, "",
+        "The RDMA device, or device and port, such as `mlx5_1:1`. By default the fastest that is up.";
+    VERBS_GID_INDEX: Kind::Number(0, 255), "",
+        "The port's GID. By default each host picks a routable RoCE v2 entry, IPv4 first.";
+    VERBS_RDMA_CM: Kind::Choice(&["auto", "on", "off"]), "auto",
+        "Whether connections are made through RDMA CM. With `auto`, only on iWARP, which needs it.";
+    VERBS_RING: Kind::Choice(&["auto", "on", "off"]), "auto",
+        "Whether busy peers write messages into a ring. With `auto`, where the device places bytes in order.";
+    VERBS_SRQ: Kind::Choice(&["auto", "off"]), "auto",
+        "Whether connections share one receive queue. With `auto`, where the device has one.";
+    VERBS_EAGER_LIMIT: Kind::Number(256, 256 << 10), "8k",
+        "The largest message, in bytes, that verbs carries before its receive is posted; the same on all ranks.";
+    VERBS_RECEIVE_BUFFERS: Kind::Number(64, 1 << 24), "16384",
+        "The most receive buffers that a rank posts. A connection takes 8, or 4 in jobs of over 256 ranks.";
+    VERBS_SERVICE_LEVEL: Kind::Number(0, 15), "0",
+        "The InfiniBand service level, or the RoCE priority, of connections made without RDMA CM.";
+    VERBS_TRAFFIC_CLASS: Kind::Number(0, 255), "0",
+        "The traffic class of packets; on RoCE v2, four times the DSCP value.";
+    VERBS_ACK_TIMEOUT: Kind::Number(1, 31), "18",
+        "The device repeats a packet after 4.096 µs times two to this power, and gives up after seven repeats.";
     REGISTRATION_CACHE: Kind::Choice(&["on", "off"]), "on",
         "Whether buffers stay registered with an RDMA device after their transfer.";
     REGISTRATION_LIMIT: Kind::Number(0, u64::MAX), "",

@@ -15,6 +15,7 @@ mod secret;
 mod shm;
 mod sleep;
 mod tcp;
+mod verbs;
 
 use std::os::fd::BorrowedFd;
 

@@ -6,6 +6,7 @@ mod tests;
 mod watcher;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io;
 use std::ops::Range;
 
@@ -58,7 +59,7 @@ pub struct Cache<R: Registrar> {
     most_pinned: usize,
     registrations: u64,
     hits: u64,
-    /// Taken by the first refusal, which is the only one reported.
+    /// Only a host's first rank reports a refusal, and only its first.
     job: Option<Job>,
 }
 
@@ -96,7 +97,7 @@ impl<R: Registrar> Cache<R> {
         let limit = REGISTRATION_LIMIT.number()?.unwrap_or(share.min(lockable));
         let mut cache = Cache::with(registrar, watcher, limit);
         cache.read_from = threshold.number()?.unwrap_or(usize::MAX);
-        cache.job = Some(job.clone());
+        cache.job = (neighbours[0] == job.rank).then(|| job.clone());
         Ok(cache)
     }
 
@@ -211,6 +212,10 @@ impl<R: Registrar> Cache<R> {
 
     fn add(&mut self, pages: Range<usize>, writable: bool, keep: bool) -> Option<u32> {
         if pages.len() > self.limit {
+            let (needed, limit) = (pages.len() >> 10, self.limit >> 10);
+            self.report_refusal(format_args!(
+                "it has {needed} KiB and a rank may pin {limit}; raise `ulimit -l` or WEFT_REGISTRATION_LIMIT"
+            ));
             return None;
         }
         if keep {
@@ -226,7 +231,7 @@ impl<R: Registrar> Cache<R> {
             Err(_) if keep && !writable => (self.register(&pages, false), false),
             handle => (handle, keep),
         };
-        let handle = handle.inspect_err(|error| self.report_refusal(error)).ok()?;
+        let handle = handle.inspect_err(|error| self.report_refusal(explain_refusal(error))).ok()?;
 
         self.registrations += 1;
         self.pinned += pages.len();
@@ -251,9 +256,9 @@ impl<R: Registrar> Cache<R> {
         }
     }
 
-    fn report_refusal(&mut self, error: &io::Error) {
+    fn report_refusal(&mut self, reason: impl Display) {
         if let Some(job) = self.job.take() {
-            job.say(format!("cannot register a buffer, so its data is copied: {}", explain_refusal(error)));
+            job.say(format!("cannot register a buffer, so its data is copied: {reason}"));
         }
     }
 }

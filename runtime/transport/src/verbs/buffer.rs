@@ -1,0 +1,51 @@
+//! Registered buffers of one length, each known by its address alone so that it fits in a work request's id.
+
+use std::io;
+use std::ptr;
+use std::sync::Arc;
+
+use super::device::{Device, Memory};
+use super::sys::{IBV_ACCESS_LOCAL_WRITE, ibv_sge};
+
+/// Each buffer follows a cache line that holds its local key.
+const LINE: usize = 64;
+
+/// Whoever holds it has the sole use of its bytes. Its [`Memory`] is kept until no queue is left.
+pub struct Buffer(usize);
+
+impl Buffer {
+    pub fn allocate(device: &Arc<Device>, count: usize, len: usize) -> io::Result<(Memory, Vec<Buffer>)> {
+        let stride = LINE + len.next_multiple_of(LINE);
+        let memory = Memory::new(device, count * stride, IBV_ACCESS_LOCAL_WRITE)?;
+        let carve = |nth| {
+            // SAFETY: it is an aligned place in the new memory.
+            unsafe { memory.at(nth * stride).cast::<u32>().write(memory.segment(0, 0).lkey) };
+            Buffer(memory.at(nth * stride + LINE).addr())
+        };
+        let buffers = (0..count).map(carve).collect();
+        Ok((memory, buffers))
+    }
+
+    pub fn id(&self) -> u64 {
+        self.0 as u64
+    }
+
+    /// # Safety
+    /// `id` came from a buffer that has been given up, and the device has finished with it.
+    pub unsafe fn from_id(id: u64) -> Buffer {
+        Buffer(id as usize)
+    }
+
+    pub fn segment(&self, len: usize) -> ibv_sge {
+        // SAFETY: `allocate` put the key there.
+        let lkey = unsafe { ptr::with_exposed_provenance::<u32>(self.0 - LINE).read() };
+        ibv_sge { addr: self.0 as u64, length: len as u32, lkey }
+    }
+
+    /// # Safety
+    /// `len` is at most the length that the buffer was allocated with.
+    pub unsafe fn bytes(&mut self, len: usize) -> &mut [u8] {
+        // SAFETY: the caller's promise, and the type's.
+        unsafe { std::slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(self.0), len) }
+    }
+}

@@ -1,0 +1,224 @@
+//! An open device and the memory that is registered with it.
+
+use std::io;
+use std::ops::Range;
+use std::ptr;
+use std::sync::Arc;
+
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+
+use super::options::Options;
+use super::port::{Link, Port};
+use super::sys::*;
+use crate::Fault;
+use crate::registration::{Registrar, explain_refusal};
+
+pub const ANY_ACCESS: u32 = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+
+/// Every port on this host that offers reliable connections, with its open device.
+pub fn survey(api: &Ibverbs) -> Result<(Vec<Port>, Vec<Owned<ibv_context>>), Fault> {
+    let mut count = 0;
+    // SAFETY: the list has `count` entries and is ours to free. It is null if the kernel has no RDMA.
+    let list = unsafe { Owned::new((api.ibv_get_device_list)(&mut count), api.ibv_free_device_list) };
+    let (mut ports, mut contexts, mut refusal) = (Vec::new(), Vec::new(), None);
+    for nth in 0..count as usize {
+        let Ok(list) = &list else { break };
+        // SAFETY: see above. An open device outlives the list.
+        let (name, opened) = unsafe {
+            let device = list.pointer().add(nth).read();
+            (string((*device).name.as_ptr()), Owned::new((api.ibv_open_device)(device), api.ibv_close_device))
+        };
+        match opened.and_then(|context| Ok((ports_of(api, &context, &name)?, context))) {
+            Ok((found, context)) => {
+                ports.extend(found);
+                contexts.push(context);
+            }
+            Err(error) => {
+                refusal = Some(Fault::new(format!("cannot open {name}: {}", explain_refusal(&error))))
+            }
+        }
+    }
+    refusal.filter(|_| ports.is_empty()).map_or(Ok((ports, contexts)), Err)
+}
+
+fn ports_of(api: &Ibverbs, context: &Owned<ibv_context>, name: &str) -> io::Result<Vec<Port>> {
+    let mut limits = ibv_device_attr::default();
+    // SAFETY: the device is open, here and below, and each call fills only what it is given.
+    let transport = unsafe {
+        check((api.ibv_query_device)(context.pointer(), &mut limits))?;
+        (*context.fields().device).transport_type
+    };
+    let mut ports = Vec::new();
+    for number in 1..=limits.phys_port_cnt {
+        let mut state = ibv_port_attr::default();
+        // SAFETY: see above.
+        check(unsafe { (api.ibv_query_port)(context.pointer(), number, &mut state) })?;
+        let link = match transport {
+            IBV_TRANSPORT_IWARP => Link::Iwarp,
+            IBV_TRANSPORT_IB if state.link_layer == IBV_LINK_LAYER_ETHERNET => Link::Roce,
+            IBV_TRANSPORT_IB => Link::Infiniband,
+            _ => continue,
+        };
+        ports.push(Port { device: name.into(), number, link, limits, state, gids: Vec::new() });
+    }
+    let room = ports.iter().map(|port| port.state.gid_tbl_len as usize).sum();
+    let mut table = vec![ibv_gid_entry::default(); room];
+    // SAFETY: see above.
+    let filled = unsafe {
+        (api._ibv_query_gid_table)(context.pointer(), table.as_mut_ptr(), room, 0, size_of::<ibv_gid_entry>())
+    };
+    table.truncate(filled.max(0) as usize);
+    for port in &mut ports {
+        // A path has one byte for the index.
+        port.gids.extend(table.iter().filter(|it| it.port_num == port.number.into() && it.gid_index < 256));
+    }
+    Ok(ports)
+}
+
+/// # Safety
+/// `context` is an open device.
+pub unsafe fn name_of(context: *mut ibv_context) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { string((*(*context).device).name.as_ptr()) }
+}
+
+pub struct Device {
+    pub api: &'static Ibverbs,
+    pub port: Port,
+    pub options: Options,
+    pub domain: Owned<ibv_pd>,
+    /// A copy of the provider's table of functions, which are not symbols.
+    pub provider: ibv_context,
+    pub context: *mut ibv_context,
+    /// `None` when librdmacm has opened the device, which it then never closes.
+    _opened: Option<Owned<ibv_context>>,
+}
+
+// SAFETY: libibverbs may be called from any thread.
+unsafe impl Send for Device {}
+// SAFETY: as above.
+unsafe impl Sync for Device {}
+
+impl Device {
+    /// # Safety
+    /// `context` is the port's open device, and either `opened` or librdmacm keeps it so.
+    pub unsafe fn new(
+        (context, opened): (*mut ibv_context, Option<Owned<ibv_context>>),
+        port: Port,
+        options: Options,
+    ) -> Result<Arc<Device>, Fault> {
+        let api = Ibverbs::load()?;
+        // SAFETY: the caller's promise.
+        let (domain, provider) =
+            unsafe { (Owned::new((api.ibv_alloc_pd)(context), api.ibv_dealloc_pd), *context) };
+        let domain = domain.map_err(|error| refusal(&port, "create a protection domain", &error))?;
+        Ok(Arc::new(Device { api, port, options, domain, provider, context, _opened: opened }))
+    }
+
+    /// For `map_err`.
+    pub fn cannot(&self, action: &str) -> impl Fn(io::Error) -> Fault {
+        move |error| refusal(&self.port, action, &error)
+    }
+
+    /// How many reads the device keeps under way on one connection: those it starts, and those it answers.
+    pub fn read_depths(&self) -> (u8, u8) {
+        (self.port.limits.max_qp_init_rd_atom.min(16) as u8, self.port.limits.max_qp_rd_atom.min(16) as u8)
+    }
+
+    pub fn describe_status(&self, status: u32) -> String {
+        match status {
+            IBV_WC_WR_FLUSH_ERR => "the connection was closed".into(),
+            // SAFETY: it returns a constant string for any number.
+            _ => unsafe { string((self.api.ibv_wc_status_str)(status)) },
+        }
+    }
+}
+
+fn refusal(port: &Port, action: &str, error: &io::Error) -> Fault {
+    Fault::new(format!("cannot {action} on {}: {}", port.device, explain_refusal(error)))
+}
+
+pub struct Registration {
+    pub local_key: u32,
+    pub remote_key: u32,
+    _region: Owned<ibv_mr>,
+    _device: Arc<Device>,
+}
+
+impl Registration {
+    fn new(device: &Arc<Device>, pages: Range<usize>, access: u32) -> io::Result<Registration> {
+        let (api, start) = (device.api, ptr::with_exposed_provenance_mut(pages.start));
+        // SAFETY: the kernel checks the range, and registering alone changes nothing in it.
+        let region = unsafe {
+            Owned::new(
+                (api.ibv_reg_mr)(device.domain.pointer(), start, pages.len(), access),
+                api.ibv_dereg_mr,
+            )
+        }?;
+        let ibv_mr { lkey, rkey, .. } = region.fields();
+        Ok(Registration { local_key: lkey, remote_key: rkey, _region: region, _device: device.clone() })
+    }
+}
+
+impl Registrar for Arc<Device> {
+    type Handle = Registration;
+
+    fn register(&mut self, pages: Range<usize>, writable: bool) -> io::Result<Registration> {
+        // On iWARP the answer to a read arrives as a remote write.
+        let filling = if self.port.link == Link::Iwarp { ANY_ACCESS } else { IBV_ACCESS_LOCAL_WRITE };
+        Registration::new(self, pages, IBV_ACCESS_REMOTE_READ | if writable { filling } else { 0 })
+    }
+}
+
+/// Registered memory, as the peer that may reach it names it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Remote {
+    pub address: u64,
+    pub key: u32,
+}
+
+impl Remote {
+    pub fn plus(self, offset: usize) -> Remote {
+        Remote { address: self.address.wrapping_add(offset as u64), ..self }
+    }
+}
+
+struct Pages(Range<usize>);
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: `Memory::new` mapped them, and their owner is gone.
+        let _ = unsafe { mm::munmap(ptr::with_exposed_provenance_mut(self.0.start), self.0.len()) };
+    }
+}
+
+/// The transport's own registered memory, at first zero.
+pub struct Memory {
+    registration: Registration,
+    pages: Pages,
+}
+
+impl Memory {
+    pub fn new(device: &Arc<Device>, len: usize, access: u32) -> io::Result<Memory> {
+        let rights = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses the address.
+        let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, rights, MapFlags::PRIVATE) }?;
+        let pages = Pages(start.expose_provenance()..start.addr() + len);
+        // SAFETY: a child of the program does not use the transport. Left out, it cannot take these pages away.
+        unsafe { mm::madvise(start, len, Advice::LinuxDontFork) }?;
+        Ok(Memory { registration: Registration::new(device, pages.0.clone(), access)?, pages })
+    }
+
+    pub fn at(&self, offset: usize) -> *mut u8 {
+        debug_assert!(offset < self.pages.0.len());
+        ptr::with_exposed_provenance_mut(self.pages.0.start + offset)
+    }
+
+    pub fn segment(&self, offset: usize, len: usize) -> ibv_sge {
+        ibv_sge { addr: self.at(offset).addr() as u64, length: len as u32, lkey: self.registration.local_key }
+    }
+
+    pub fn remote(&self) -> Remote {
+        Remote { address: self.pages.0.start as u64, key: self.registration.remote_key }
+    }
+}

@@ -1,0 +1,106 @@
+//! Tells a dead peer from a busy one, and a peer that has finished from both.
+//!
+//! A device answers a read whatever its process is doing. So a connection that has gone quiet is probed with one,
+//! and one on which nothing completes for the whole timeout is lost. Time counts in ticks that the rank has seen
+//! after emptying its queues, so neither computing nor being suspended counts against a peer.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use super::connection::Connection;
+use super::outbox::Outbox;
+use super::packet::LEAVING;
+use super::port::Link;
+
+/// In one timeout.
+pub const TICKS: u32 = 10;
+/// How long a rank stays to answer the farewell of a peer that may be gone already.
+const COURTESY: Duration = Duration::from_millis(100);
+
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+enum Farewell {
+    #[default]
+    Unsaid,
+    Said,
+    /// What is under way proves, when it completes, that everything has arrived.
+    Sealed,
+}
+
+#[derive(Default)]
+pub struct Health {
+    quiet_ticks: u32,
+    failure: Option<String>,
+    /// When the peer said that it may go away.
+    left: Option<Instant>,
+    farewell: Farewell,
+}
+
+impl Health {
+    #[inline]
+    pub fn hear(&mut self) {
+        self.quiet_ticks = 0;
+    }
+
+    /// The first failure is the cause of the others.
+    #[cold]
+    pub fn fail(&mut self, reason: impl Display) {
+        self.failure.get_or_insert_with(|| reason.to_string());
+    }
+
+    #[inline]
+    pub fn check(&mut self, result: Result<(), impl Display>) {
+        result.unwrap_or_else(|error| self.fail(error));
+    }
+
+    pub fn see_off(&mut self) {
+        self.left = Some(Instant::now());
+    }
+
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.failure.is_none() && self.left.is_none() && self.farewell == Farewell::Unsaid
+    }
+
+    /// Why the peer is lost, unless it had said that it might go.
+    #[inline]
+    pub fn loss(&self) -> Option<&str> {
+        self.failure.as_deref().filter(|_| self.left.is_none())
+    }
+}
+
+impl Connection {
+    pub fn tick(&mut self, outbox: &mut Outbox) {
+        self.health.quiet_ticks += 1;
+        if self.health.quiet_ticks >= TICKS {
+            let seconds = outbox.shared.device().options.patience.as_secs();
+            self.health.fail(format!("it has not answered for {seconds} s"));
+        }
+        // Until the caller's first packet has come, this side has never had a credit and must not speak.
+        let may_speak = self.sequence > 0 || self.credits.any();
+        if self.health.quiet_ticks > 1 && self.under_way == 0 && self.health.is_open() && may_speak {
+            self.signal(outbox, outbox.shared.beacon.probe(self.beacon));
+        }
+    }
+
+    /// Returns whether this side may now go away.
+    pub fn leave(&mut self, outbox: &mut Outbox) -> bool {
+        self.flush();
+        if self.health.failure.is_some() || self.health.left.is_some_and(|left| left.elapsed() > COURTESY) {
+            return true;
+        }
+        if self.health.farewell == Farewell::Unsaid
+            && self.credits.any()
+            && self.send_control(outbox, LEAVING, &[])
+        {
+            self.health.farewell = Farewell::Said;
+        }
+        // On iWARP a send completes before it has arrived. A read behind it does not.
+        if self.health.farewell == Farewell::Said
+            && (outbox.shared.device().port.link != Link::Iwarp
+                || self.signal(outbox, outbox.shared.beacon.probe(self.beacon)))
+        {
+            self.health.farewell = Farewell::Sealed;
+        }
+        self.health.farewell == Farewell::Sealed && self.under_way == 0
+    }
+}

@@ -1,0 +1,249 @@
+//! InfiniBand, RoCE and iWARP, over one reliable connection for each pair of ranks that talk.
+//!
+//! Messages travel in packets: sent into a shared receive queue under credits or, from a busy peer, written into a
+//! ring. Long data is exposed by its sender and read in place by its receiver.
+
+mod beacon;
+mod buffer;
+mod connect;
+mod connection;
+mod credits;
+mod device;
+mod draft;
+mod health;
+mod options;
+mod outbox;
+mod packet;
+mod port;
+mod progress;
+mod queues;
+mod read;
+mod receive;
+mod ring;
+mod send;
+mod shared;
+mod sys;
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use rustix::event::epoll;
+
+use crate::registration::{Cache, Lease};
+use crate::{Context, Driver, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Verdict, Wake};
+use connect::Connector;
+use connection::Connection;
+use device::{Device, Remote};
+use draft::Draft;
+use outbox::Outbox;
+use port::Link;
+use read::Read;
+
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals)]
+static weft_transport_verbs: Driver = Driver { name: "verbs", open: |job| Ok(Box::new(Verbs::open(job)?)) };
+
+/// A peer may have decided to write into its ring just before it heard that this rank sleeps. For this long
+/// afterwards, sleep is light.
+const DROWSY: Duration = Duration::from_millis(2);
+
+/// All that an unconnected peer costs here, apart from a byte in the beacon.
+#[derive(Clone, Copy)]
+enum Route {
+    Unused,
+    Calling,
+    Connected(u32),
+}
+
+struct Verbs {
+    job: Job,
+    routes: Vec<Route>,
+    /// Elsewhere a connection is named by its place in this list. The connector ends them, so it comes later.
+    connections: Vec<Connection>,
+    by_pair: BTreeMap<u32, usize>,
+    /// The connections that have a ring here, and those that have something left to do.
+    rings: Vec<usize>,
+    listed: Vec<usize>,
+    /// Between a reservation and its commit.
+    reserved: Option<(usize, Draft)>,
+    outbox: Outbox,
+    connector: Connector,
+    cache: Cache<Arc<Device>>,
+    /// Readable on a completion or on news from the helper.
+    events: OwnedFd,
+    drowsy_until: Instant,
+    has_backlog: bool,
+    has_ticked: bool,
+    is_closing: bool,
+    /// A failure of this rank, which is reported at once, and the loss of a peer.
+    fault: Option<Fault>,
+    verdict: Option<Verdict>,
+}
+
+impl Verbs {
+    fn open(job: &Job) -> Result<Verbs, Fault> {
+        let connector = Connector::start(job)?;
+        let shared = &connector.shared;
+        let events = epoll::create(epoll::CreateFlags::CLOEXEC).cannot("create an epoll set")?;
+        for source in [shared.queues.descriptor(), shared.news.bell.as_fd()] {
+            epoll::add(&events, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
+                .cannot("watch the device")?;
+        }
+        Ok(Verbs {
+            job: job.clone(),
+            routes: vec![Route::Unused; job.size as usize],
+            connections: Vec::new(),
+            by_pair: BTreeMap::new(),
+            rings: Vec::new(),
+            listed: Vec::new(),
+            reserved: None,
+            outbox: Outbox::new(shared)?,
+            cache: Cache::new(job, shared.device().clone())?,
+            connector,
+            events,
+            drowsy_until: Instant::now(),
+            has_backlog: false,
+            has_ticked: false,
+            is_closing: false,
+            fault: None,
+            verdict: None,
+        })
+    }
+
+    /// `None` until the connection is made.
+    #[inline]
+    fn connection_to(&mut self, peer: Peer) -> Option<usize> {
+        match self.routes[peer as usize] {
+            Route::Connected(place) => return Some(place as usize),
+            Route::Calling => {}
+            Route::Unused => {
+                self.routes[peer as usize] = Route::Calling;
+                self.connector.call(&self.job, peer).unwrap_or_else(|fault| self.fault = Some(fault));
+            }
+        }
+        None
+    }
+}
+
+impl Transport for Verbs {
+    fn name(&self) -> &'static str {
+        "verbs"
+    }
+
+    fn limits(&self) -> Limits {
+        let longest = self.outbox.shared.device().options.packet - packet::OVERHEAD;
+        Limits { eager: longest, fragment: longest, read_from: self.cache.read_from() }
+    }
+
+    fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]> {
+        let place = self.connection_to(peer)?;
+        // Whether the link is busy must not be judged by completions that merely have not been looked at.
+        if self.connections[place].packets_under_way >= send::BUSY || self.outbox.free.is_empty() {
+            self.reap();
+        }
+        let draft = self.connections[place].draft(&mut self.outbox, len)?;
+        let (_, draft) = self.reserved.insert((place, draft));
+        Some(packet::frame(draft.extend(packet::framed_len(len)), len))
+    }
+
+    fn commit(&mut self, _peer: Peer) {
+        if let Some((place, draft)) = self.reserved.take() {
+            self.connections[place].commit(&mut self.outbox, draft);
+            self.review(place);
+        }
+    }
+
+    fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+        self.progress(inbox)
+    }
+
+    fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
+        let (Lease(lease), registration) =
+            (!memory.is_empty()).then(|| self.cache.acquire(memory, false))??;
+        Some([memory.start().addr() as u64, registration.remote_key.into(), lease.into()])
+    }
+
+    fn withdraw(&mut self, [_, _, lease]: RemoteKey) {
+        self.cache.release(Lease(lease as u32));
+    }
+
+    fn read(&mut self, peer: Peer, [address, key, _]: RemoteKey, into: Region, token: u32) -> bool {
+        let Some(place) = self.connection_to(peer).filter(|_| !into.is_empty()) else { return false };
+        let Some((lease, registration)) = self.cache.acquire(into, true) else { return false };
+        let (from, connection) = (Remote { address, key: key as u32 }, &mut self.connections[place]);
+        connection.reads.push(Read::new(token, from, into, (lease, registration.local_key)));
+        connection.post_reads(&mut self.outbox);
+        self.review(place);
+        true
+    }
+
+    fn arm(&mut self) -> Wake<'_> {
+        for &place in &self.rings {
+            if self.connections[place].stop_watching(&mut self.outbox) {
+                self.drowsy_until = Instant::now() + DROWSY;
+            }
+        }
+        self.outbox.shared.queues.arm();
+        let is_lost = |&place: &usize| self.connections[place].health.loss().is_some();
+        if self.has_backlog || self.fault.is_some() {
+            Wake::Now
+        } else if self.is_closing
+            || Instant::now() < self.drowsy_until
+            || (self.verdict.is_none() && self.listed.iter().any(is_lost))
+        {
+            Wake::Soon
+        } else {
+            Wake::OnReadable(self.events.as_fd())
+        }
+    }
+
+    fn disarm(&mut self) {
+        self.outbox.shared.queues.silence();
+    }
+
+    fn close(&mut self) -> bool {
+        self.is_closing = true;
+        self.take_news();
+        self.connections.iter_mut().map(|it| it.leave(&mut self.outbox)).filter(|left| !left).count() == 0
+    }
+
+    fn details(&self) -> Vec<(&'static str, String)> {
+        let (port, counters) = (&self.outbox.shared.device().port, &self.outbox.counters);
+        let yes_or_no = |is_so| if is_so { "yes" } else { "no" }.to_string();
+        let mut details = vec![
+            ("device", port.device.clone()),
+            ("port", port.number.to_string()),
+            ("link", format!("{:?}", port.link).to_lowercase()),
+            ("emulated", yes_or_no(port.is_emulated())),
+            ("rdma_cm", yes_or_no(self.connector.uses_rdma_cm)),
+            ("srq", yes_or_no(self.outbox.shared.queues.has_shared_receives())),
+        ];
+        if port.link != Link::Iwarp {
+            details.push(("gid_index", port.gid().gid_index.to_string()));
+            details.push(("gid", port::address_of(port.gid().gid).to_string()));
+        }
+        let counts = [
+            ("connections", self.connections.len() as u64),
+            ("receive_buffers", self.outbox.shared.posted.load(Relaxed).into()),
+            ("work_requests", counters.packets + counters.reads),
+            ("inline", counters.inline),
+            ("ring_writes", counters.ring_writes),
+            ("coalesced", counters.coalesced),
+            ("reads", counters.reads),
+            ("bytes_read", counters.bytes_read),
+            ("control_requests", counters.control),
+        ];
+        details.extend(counts.map(|(name, count)| (name, count.to_string())));
+        details.extend(self.cache.details());
+        details
+    }
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,65 @@
+//! What all connections draw on to send: buffers, room in the completion queue, and the counters.
+
+use std::sync::Arc;
+
+use super::buffer::Buffer;
+use super::draft::Draft;
+use super::shared::Shared;
+use crate::Fault;
+
+const BUFFERS_AT_A_TIME: usize = 32;
+const MOST_BUFFERS: usize = 512;
+
+#[derive(Default)]
+pub struct Counters {
+    /// Packets of messages, and how many of those went inline and into a ring.
+    pub packets: u64,
+    pub inline: u64,
+    pub ring_writes: u64,
+    /// Messages that joined an earlier one's packet.
+    pub coalesced: u64,
+    pub reads: u64,
+    pub bytes_read: u64,
+    /// Credits, ring offers, probes and farewells.
+    pub control: u64,
+}
+
+pub struct Outbox {
+    pub free: Vec<Buffer>,
+    allocated: usize,
+    pub under_way: u32,
+    pub counters: Counters,
+    pub shared: Arc<Shared>,
+}
+
+impl Outbox {
+    /// It takes its first buffers now, so that a host that cannot lock them says so at the start.
+    pub fn new(shared: &Arc<Shared>) -> Result<Outbox, Fault> {
+        let free = shared.allocate(BUFFERS_AT_A_TIME)?;
+        Ok(Outbox {
+            allocated: free.len(),
+            free,
+            under_way: 0,
+            counters: Counters::default(),
+            shared: shared.clone(),
+        })
+    }
+
+    #[inline]
+    pub fn draft(&mut self) -> Option<Draft> {
+        if self.free.is_empty() {
+            self.grow();
+        }
+        // SAFETY: every buffer here has the length of a packet.
+        self.free.pop().map(|buffer| unsafe { Draft::new(buffer, self.shared.device().options.packet) })
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        if self.allocated < MOST_BUFFERS {
+            // Without more, senders only wait for those that are under way.
+            self.allocated += BUFFERS_AT_A_TIME;
+            self.free.extend(self.shared.allocate(BUFFERS_AT_A_TIME).unwrap_or_default());
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! What one poll does.
+
+use super::connect::Card;
+use super::connection::{Connection, place_of};
+use super::queues::{EMPTY_BATCH, Side};
+use super::shared::News;
+use super::{Route, Verbs, ring};
+use crate::{Fault, Inbox, Peer, Verdict};
+
+/// Every poll looks at each ring, so only the first busy peers get one.
+const MOST_RINGS: usize = 16;
+/// Packets taken from one ring in one poll, so that no sender starves the others.
+const BURST: usize = 16;
+
+impl Verbs {
+    #[inline]
+    pub fn progress(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+        for nth in 0..self.rings.len() {
+            let place = self.rings[nth];
+            if (0..BURST).take_while(|_| self.connections[place].take_written(inbox)).count() > 0 {
+                self.review(place);
+            }
+        }
+        self.reap();
+        let is_drained = self.receive(inbox);
+        if self.outbox.shared.news.has_items() {
+            self.take_news();
+        }
+        // Until then, a peer's farewell or sign of life may still be in the queue.
+        if is_drained && std::mem::take(&mut self.has_ticked) {
+            for place in 0..self.connections.len() {
+                self.connections[place].tick(&mut self.outbox);
+                self.review(place);
+            }
+        }
+        if !self.listed.is_empty() {
+            self.attend(inbox, is_drained);
+        }
+        self.cache.tidy();
+        match self.fault.take() {
+            _ if self.is_closing => Ok(()),
+            Some(fault) => Err(fault),
+            None => self.verdict.as_mut().map_or(Ok(()), Verdict::due),
+        }
+    }
+
+    /// Takes the completions of requests. It delivers nothing, so a send may call it.
+    #[inline]
+    pub fn reap(&mut self) {
+        let mut batch = EMPTY_BATCH;
+        while self.outbox.under_way > 0 {
+            let completions = self.outbox.shared.queues.poll(Side::Send, &mut batch);
+            for completion in completions {
+                if let Some(place) = place_of(completion) {
+                    self.connections[place].complete(&mut self.outbox, completion);
+                    self.review(place);
+                }
+            }
+            if completions.len() < EMPTY_BATCH.len() {
+                break;
+            }
+        }
+    }
+
+    /// Returns whether it found the queue empty.
+    #[inline]
+    fn receive(&mut self, inbox: &mut dyn Inbox) -> bool {
+        let mut batch = EMPTY_BATCH;
+        let completions = self.outbox.shared.queues.poll(Side::Receive, &mut batch);
+        for completion in completions {
+            if !self.by_pair.contains_key(&completion.qp_num) {
+                self.take_news();
+            }
+            let Some(&place) = self.by_pair.get(&completion.qp_num) else { continue };
+            let connection = &mut self.connections[place];
+            connection.receive(&self.outbox, completion, inbox);
+            if connection.inbound.wants_ring() {
+                let ring =
+                    (self.rings.len() < MOST_RINGS).then(|| ring::Reader::new(self.outbox.shared.device()));
+                let ring = ring.and_then(Result::ok).inspect(|_| self.rings.push(place));
+                connection.inbound.give_ring(ring);
+            }
+            self.review(place);
+        }
+        self.has_backlog = completions.len() == EMPTY_BATCH.len();
+        completions.is_empty()
+    }
+
+    /// Lists a connection that has something left to do.
+    #[inline]
+    pub fn review(&mut self, place: usize) {
+        let connection = &mut self.connections[place];
+        if !connection.is_listed && needs_attention(connection) {
+            connection.is_listed = true;
+            self.listed.push(place);
+        }
+    }
+
+    fn attend(&mut self, inbox: &mut dyn Inbox, is_drained: bool) {
+        let mut lost = None;
+        self.listed.retain(|&place| {
+            let connection = &mut self.connections[place];
+            while let Some(read) = connection.reads.pop_finished() {
+                self.cache.release(read.lease);
+                inbox.read_finished(read.token, true);
+            }
+            connection.post_reads(&mut self.outbox);
+            if !connection.is_still_busy() {
+                connection.flush();
+            }
+            if connection.must_reply() {
+                connection.reply(&mut self.outbox);
+            }
+            if let Some(reason) = connection.health.loss().filter(|_| is_drained) {
+                lost = Some((connection.peer, reason.to_owned()));
+            }
+            connection.is_listed = needs_attention(connection);
+            connection.is_listed
+        });
+        if let Some((peer, reason)) = lost {
+            self.report("lost", peer, &reason);
+        }
+    }
+
+    #[cold]
+    pub fn take_news(&mut self) {
+        for news in self.outbox.shared.news.take() {
+            match news {
+                News::Joined(joined) => {
+                    let place = self.connections.len();
+                    self.routes[joined.peer as usize] = Route::Connected(place as u32);
+                    self.by_pair.insert(joined.endpoint.pair.number, place);
+                    self.connections.push(Connection::new(joined, place as u32));
+                }
+                News::Unreachable(peer, reason) => self.report("cannot reach", peer, &reason),
+                News::Failed(fault) => self.fault = Some(fault),
+                News::Tick => self.has_ticked = true,
+            }
+        }
+    }
+
+    #[cold]
+    fn report(&mut self, trouble: &str, peer: Peer, reason: &str) {
+        if !self.is_closing && self.verdict.is_none() {
+            let host = Card::of(&self.job, peer).map(|card| format!(" on {}", card.host)).unwrap_or_default();
+            let device = &self.outbox.shared.device().port.device;
+            let fault = Fault::new(format!("{trouble} rank {peer}{host} through {device}: {reason}"));
+            self.verdict.insert(Verdict::default()).reach(fault);
+        }
+    }
+}
+
+#[inline]
+fn needs_attention(connection: &Connection) -> bool {
+    connection.is_holding
+        || !connection.reads.is_empty()
+        || connection.must_reply()
+        || connection.health.loss().is_some()
+}

@@ -1,0 +1,223 @@
+//! Completion queues and queue pairs.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use super::buffer::Buffer;
+use super::device::{Device, Remote};
+use super::sys::*;
+
+pub type Batch = [MaybeUninit<ibv_wc>; 16];
+pub const EMPTY_BATCH: Batch = [MaybeUninit::uninit(); 16];
+
+/// Devices do not say how much they take inline, so these are tried in turn. The first fills a 256-byte request.
+const INLINE_SIZES: [u32; 4] = [220, 96, 48, 0];
+
+fn provided<F>(function: Option<F>) -> io::Result<F> {
+    function.ok_or_else(|| io::ErrorKind::Unsupported.into())
+}
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    Send,
+    Receive,
+}
+
+/// What a set of queue pairs shares: a completion queue for each side, and perhaps a receive queue.
+pub struct Queues {
+    shared: Option<Owned<ibv_srq>>,
+    completions: [Owned<ibv_cq>; 2],
+    channel: Owned<ibv_comp_channel>,
+    descriptor: BorrowedFd<'static>,
+    pub device: Arc<Device>,
+}
+
+impl Queues {
+    pub fn new(device: &Arc<Device>, sends: u32, receives: u32, shared: bool) -> io::Result<Arc<Queues>> {
+        let (api, context) = (device.api, device.context);
+        // SAFETY: the device is open, and the fields of `Queues` are dropped in the order that it requires.
+        unsafe {
+            let channel = Owned::new((api.ibv_create_comp_channel)(context), api.ibv_destroy_comp_channel)?;
+            let descriptor = without_blocking(channel.fields().fd)?;
+            let create = |entries| {
+                Owned::new(
+                    (api.ibv_create_cq)(context, entries, null_mut(), channel.pointer(), 0),
+                    api.ibv_destroy_cq,
+                )
+            };
+            let completions = [create(sends)?, create(receives)?];
+            let mut shape = ibv_srq_init_attr { max_wr: receives, max_sge: 1, ..Default::default() };
+            let create =
+                || Owned::new((api.ibv_create_srq)(device.domain.pointer(), &mut shape), api.ibv_destroy_srq);
+            let shared = shared.then(create).transpose()?;
+            Ok(Arc::new(Queues { shared, completions, channel, descriptor, device: device.clone() }))
+        }
+    }
+
+    pub fn has_shared_receives(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    #[inline]
+    pub fn poll<'a>(&self, side: Side, batch: &'a mut Batch) -> &'a [ibv_wc] {
+        let (queue, into) = (self.completions[side as usize].pointer(), batch.as_mut_ptr().cast());
+        // SAFETY: the provider fills as many entries as it returns. A queue that has failed gives none, and its
+        // connections are then given up as silent.
+        unsafe {
+            let count = self.device.provider.poll_cq.map_or(0, |poll| poll(queue, batch.len() as _, into));
+            std::slice::from_raw_parts(into, count.max(0) as usize)
+        }
+    }
+
+    /// Makes the descriptor readable at the next completion.
+    pub fn arm(&self) {
+        for queue in &self.completions {
+            // SAFETY: the queue is live.
+            self.device.provider.req_notify_cq.map(|notify| unsafe { notify(queue.pointer(), 0) });
+        }
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.descriptor
+    }
+
+    pub fn silence(&self) {
+        let (api, mut queue, mut own) = (self.device.api, null_mut(), null_mut());
+        // SAFETY: the channel is live, and each event names a live queue.
+        unsafe {
+            while (api.ibv_get_cq_event)(self.channel.pointer(), &mut queue, &mut own) == 0 {
+                (api.ibv_ack_cq_events)(queue, 1);
+            }
+        }
+    }
+}
+
+/// One request to the send queue.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub opcode: u32,
+    pub local: ibv_sge,
+    pub remote: Remote,
+    /// With `None`, only a failure is reported.
+    pub id: Option<u64>,
+}
+
+impl Request {
+    pub fn send(local: ibv_sge, id: Option<u64>) -> Request {
+        Request { opcode: IBV_WR_SEND, local, remote: Remote { address: 0, key: 0 }, id }
+    }
+}
+
+pub struct Pair {
+    pair: Owned<ibv_qp>,
+    pub number: u32,
+    /// A request this long or shorter has no more use for its memory once it is posted.
+    pub inline: u32,
+    pub queues: Arc<Queues>,
+}
+
+impl Pair {
+    pub fn new(queues: &Arc<Queues>, kind: u32, depths: (u32, u32)) -> io::Result<Pair> {
+        let device = &queues.device;
+        // SAFETY: the domain and the queues in the shape are live.
+        unsafe {
+            Pair::with(queues, kind, depths, |shape| {
+                (device.api.ibv_create_qp)(device.domain.pointer(), shape)
+            })
+        }
+    }
+
+    /// # Safety
+    /// `create` returns a new queue pair of the given shape, or null.
+    pub unsafe fn with(
+        queues: &Arc<Queues>,
+        qp_type: u32,
+        (max_send_wr, receives): (u32, u32),
+        create: impl Fn(&mut ibv_qp_init_attr) -> *mut ibv_qp,
+    ) -> io::Result<Pair> {
+        let [send_cq, recv_cq] = queues.completions.each_ref().map(Owned::pointer);
+        let srq = queues.shared.as_ref().map_or(null_mut(), Owned::pointer);
+        let (max_recv_wr, max_recv_sge) = if srq.is_null() { (receives, 1) } else { (0, 0) };
+        let attempt = |max_inline_data| {
+            let cap = ibv_qp_cap { max_send_wr, max_recv_wr, max_send_sge: 1, max_recv_sge, max_inline_data };
+            let mut shape = ibv_qp_init_attr { send_cq, recv_cq, srq, cap, qp_type, ..Default::default() };
+            // SAFETY: the caller's promise.
+            let pair = unsafe { Owned::new(create(&mut shape), queues.device.api.ibv_destroy_qp) }?;
+            Ok(Pair {
+                number: pair.fields().qp_num,
+                inline: shape.cap.max_inline_data,
+                pair,
+                queues: queues.clone(),
+            })
+        };
+        INLINE_SIZES[1..].iter().fold(attempt(INLINE_SIZES[0]), |made, size| made.or_else(|_| attempt(*size)))
+    }
+
+    pub fn modify(&self, mut values: ibv_qp_attr, mask: i32) -> io::Result<()> {
+        // SAFETY: the pair is live.
+        check(unsafe {
+            (self.queues.device.api.ibv_modify_qp)(self.pair.pointer(), &mut values, IBV_QP_STATE | mask)
+        })
+    }
+
+    /// Whether the last byte of a peer's write is also the last to become visible.
+    pub fn places_writes_in_order(&self) -> bool {
+        // SAFETY: the pair is live.
+        unsafe {
+            (self.queues.device.api.ibv_query_qp_data_in_order)(self.pair.pointer(), IBV_WR_RDMA_WRITE, 0)
+                == 1
+        }
+    }
+
+    /// # Safety
+    /// The local memory is left to the device until the request completes, unless it goes inline.
+    #[inline]
+    pub unsafe fn post(&self, request: Request) -> io::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.post_with_queue_key(request, 0) }
+    }
+
+    /// For a datagram, whose remote address is an address handle and whose key is a queue pair's number.
+    ///
+    /// # Safety
+    /// As for [`Pair::post`], and the handle lives until the request completes.
+    #[inline]
+    pub unsafe fn post_with_queue_key(&self, mut request: Request, remote_qkey: u32) -> io::Result<()> {
+        let is_inline = request.local.length <= self.inline && request.opcode != IBV_WR_RDMA_READ;
+        let mut work = ibv_send_wr {
+            wr_id: request.id.unwrap_or(0),
+            sg_list: &raw mut request.local,
+            num_sge: 1,
+            opcode: request.opcode,
+            send_flags: request.id.map_or(0, |_| IBV_SEND_SIGNALED)
+                | if is_inline { IBV_SEND_INLINE } else { 0 },
+            remote_addr: request.remote.address,
+            rkey: request.remote.key,
+            remote_qkey,
+            ..Default::default()
+        };
+        let post = provided(self.queues.device.provider.post_send)?;
+        // SAFETY: the caller's promise.
+        check(unsafe { post(self.pair.pointer(), &mut work, &mut null_mut()) })
+    }
+
+    /// Gives a buffer of `len` bytes to this pair, or to the queue that it shares. Its completion returns it.
+    #[inline]
+    pub fn expect(&self, buffer: Buffer, len: usize) -> io::Result<()> {
+        let (mut segment, provider) = (buffer.segment(len), &self.queues.device.provider);
+        let mut work =
+            ibv_recv_wr { wr_id: buffer.id(), sg_list: &raw mut segment, num_sge: 1, ..Default::default() };
+        // SAFETY: the buffer has been given up.
+        check(unsafe {
+            match &self.queues.shared {
+                Some(shared) => {
+                    provided(provider.post_srq_recv)?(shared.pointer(), &mut work, &mut null_mut())
+                }
+                None => provided(provider.post_recv)?(self.pair.pointer(), &mut work, &mut null_mut()),
+            }
+        })
+    }
+}
