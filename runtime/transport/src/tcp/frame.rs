@@ -7,7 +7,7 @@ pub const HEADER: usize = 8;
 /// Ranks may differ in their eager limits, so this bounds what any of them can be set to.
 pub const LONGEST_MESSAGE: usize = (1 << 20) + 1024;
 /// Exposed data travels in pieces of at most this length, so that messages can pass between them.
-pub const LONGEST_PIECE: usize = 1 << 20;
+pub const LONGEST_PIECE: usize = 4 << 20;
 pub const REQUEST_BODY: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 //! from that memory, and the answer is received straight into the reader's.
 
 mod card;
+mod conduit;
 mod connection;
 mod dial;
 mod frame;

@@ -11,11 +11,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
 
+use super::conduit::Conduit;
 use super::frame::{Header, Kind, LONGEST_PIECE};
 use crate::Region;
 
 /// With this much waiting, the connection is full.
 const MOST_WAITING: usize = 64 << 10;
+/// From this length, lending pages costs less than copying them.
+const LEND_FROM: usize = 128 << 10;
 
 pub struct Wire {
     pub socket: TcpStream,
@@ -34,6 +37,8 @@ struct Backlog {
     piece: Option<usize>,
     behind: VecDeque<u8>,
     regions: VecDeque<Exposed>,
+    /// Open while there are regions, if their pages can be lent.
+    conduit: Option<Conduit>,
     error: Option<Errno>,
     /// Whether the switchboard knows of it.
     is_minded: bool,
@@ -74,14 +79,22 @@ impl Wire {
 
     /// [`Wire::flush`] must follow.
     pub fn queue(&self, data: Region) {
-        self.backlog().regions.push_back(Exposed(data));
+        let mut backlog = self.backlog();
+        if backlog.conduit.is_none() && data.len() >= LEND_FROM {
+            backlog.conduit = Conduit::open();
+        }
+        backlog.regions.push_back(Exposed(data));
     }
 
-    /// Writes once, and returns whether nothing is left.
+    /// Writes about a piece at most, and returns whether nothing is left.
     pub fn flush(&self) -> Result<bool, Errno> {
         let mut backlog = self.backlog();
-        if backlog.error.is_none() && !backlog.is_empty() {
-            backlog.write(&self.socket);
+        let mut written = 0;
+        while backlog.error.is_none() && !backlog.is_empty() && written < LONGEST_PIECE {
+            match backlog.write(&self.socket) {
+                0 => break,
+                count => written += count,
+            }
         }
         backlog.error.map_or(Ok(backlog.is_empty()), Err)
     }
@@ -133,9 +146,20 @@ impl Backlog {
             // SAFETY: the region stays exposed until the peer has received all of it.
             data = unsafe { region.first(len).bytes() };
         }
-        let (first, second) = self.ahead.as_slices();
-        let slices = [first, second, data].map(IoSlice::new);
-        let written = sendmsg(socket, &slices, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL);
+        let written = self.lend(socket, data).unwrap_or_else(|| {
+            // With a conduit, the data follows in the next write.
+            let (data, flags) = match self.conduit {
+                Some(_) if !data.is_empty() => (&[][..], SendFlags::NOSIGNAL | SendFlags::MORE),
+                _ => (data, SendFlags::NOSIGNAL),
+            };
+            let (first, second) = self.ahead.as_slices();
+            sendmsg(
+                socket,
+                &[first, second, data].map(IoSlice::new),
+                &mut SendAncillaryBuffer::default(),
+                flags,
+            )
+        });
         let count = self.count(written);
 
         let of_frames = count.min(self.ahead.len());
@@ -144,6 +168,11 @@ impl Backlog {
             self.advance_piece(count - of_frames);
         }
         count
+    }
+
+    fn lend(&mut self, socket: &TcpStream, data: &[u8]) -> Option<Result<usize, Errno>> {
+        let conduit = self.conduit.as_mut().filter(|_| self.ahead.is_empty())?;
+        conduit.send(socket, data).or_else(|| self.conduit.take().and(None))
     }
 
     fn advance_piece(&mut self, count: usize) {
@@ -157,6 +186,7 @@ impl Backlog {
         if self.piece.is_none() {
             if region.is_empty() {
                 self.regions.pop_front();
+                self.conduit.take_if(|_| self.regions.is_empty());
             }
             std::mem::swap(&mut self.ahead, &mut self.behind);
         }

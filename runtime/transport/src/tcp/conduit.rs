@@ -1,0 +1,74 @@
+//! Sends memory without copying it, by lending its pages to the socket through a pipe.
+//!
+//! The pages must not change until the peer has them. Exposed memory does not: its send ends only when the
+//! receiver says that it has everything.
+
+use std::mem::MaybeUninit;
+use std::net::TcpStream;
+use std::os::fd::OwnedFd;
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rustix::io::Errno;
+use rustix::pipe::{IoSliceRaw, PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice, vmsplice};
+
+const CAPACITY: usize = 1 << 20;
+/// Pipes count against a budget for each user, which is 64 MiB by default.
+const MOST_OPEN: usize = 2;
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Conduit {
+    outlet: OwnedFd,
+    inlet: OwnedFd,
+    /// The pipe holds this much of the start of the data.
+    held: usize,
+}
+
+impl Conduit {
+    /// With `None` the data is copied.
+    pub fn open() -> Option<Conduit> {
+        (OPEN.load(Relaxed) < MOST_OPEN).then_some(())?;
+        let (outlet, inlet) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
+        fcntl_setpipe_size(&inlet, CAPACITY).ok()?;
+        OPEN.fetch_add(1, Relaxed);
+        Some(Conduit { outlet, inlet, held: 0 })
+    }
+
+    /// Like `send`; the next call must go on where this one ended. `None` if these pages cannot be lent.
+    pub fn send(&mut self, socket: &TcpStream, data: &[u8]) -> Option<Result<usize, Errno>> {
+        if self.held == 0 {
+            // SAFETY: at the pipe's writing end the memory is only read.
+            self.held =
+                unsafe { vmsplice(&self.inlet, &[IoSliceRaw::from_slice(data)], SpliceFlags::NONBLOCK) }
+                    .ok()?;
+        }
+        let sent =
+            without_sigpipe(|| splice(&self.outlet, None, socket, None, self.held, SpliceFlags::NONBLOCK));
+        let is_forbidden = matches!(sent, Err(Errno::PERM | Errno::NOSYS | Errno::INVAL));
+        (!is_forbidden).then(|| sent.inspect(|count| self.held -= count))
+    }
+}
+
+impl Drop for Conduit {
+    fn drop(&mut self) {
+        OPEN.fetch_sub(1, Relaxed);
+    }
+}
+
+/// `splice` has no `MSG_NOSIGNAL`.
+fn without_sigpipe(write: impl FnOnce() -> Result<usize, Errno>) -> Result<usize, Errno> {
+    let (mut sigpipe, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read.
+    unsafe {
+        libc::sigemptyset(sigpipe.as_mut_ptr());
+        libc::sigaddset(sigpipe.as_mut_ptr(), libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, sigpipe.as_ptr(), before.as_mut_ptr());
+        let written = write();
+        // A write that breaks off half way raises it too.
+        if written != Err(Errno::AGAIN) {
+            libc::sigtimedwait(sigpipe.as_ptr(), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+        written
+    }
+}
