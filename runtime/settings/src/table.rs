@@ -53,6 +53,12 @@ settings! {
         "The traffic class of packets; on RoCE v2, four times the DSCP value.";
     VERBS_ACK_TIMEOUT: Kind::Number(1, 31), "18",
         "The device repeats a packet after 4.096 µs times two to this power, and gives up after seven repeats.";
+    OFI_PROVIDER: Kind::Text, "",
+        "The libfabric provider to use, such as `efa`, `cxi`, `opx` or `verbs`. By default libfabric's first.";
+    OFI_DEVICE: Kind::Text, "",
+        "The libfabric domain to use, as `fi_info` lists it. By default the provider's first.";
+    OFI_EAGER_LIMIT: Kind::Number(0, 1 << 20), "",
+        "The largest message, in bytes, that libfabric carries before its receive is posted.";
     REGISTRATION_CACHE: Kind::Choice(&["on", "off"]), "on",
         "Whether buffers stay registered with an RDMA device after their transfer.";
     REGISTRATION_LIMIT: Kind::Number(0, u64::MAX), "",

@@ -7,6 +7,7 @@ mod fault;
 mod job;
 mod links;
 mod loopback;
+mod ofi;
 mod region;
 pub mod registration;
 #[cfg(test)]

@@ -1,0 +1,251 @@
+//! One reliable-datagram endpoint, with the objects that it needs.
+
+use std::ffi::{c_int, c_void};
+use std::os::fd::BorrowedFd;
+use std::ptr::{self, null_mut};
+
+use super::provider::{Offer, Provider};
+use super::sys::*;
+use crate::registration::explain_refusal;
+use crate::{Fault, Region, Wake};
+
+/// A negative libfabric error number.
+pub type Code = isize;
+/// A peer, as the address vector knows it.
+pub type Address = u64;
+/// What an operation needs to use registered memory; null where the provider needs nothing.
+pub type Descriptor = *mut c_void;
+
+/// Something that starts with a `fid`, closed when it is dropped.
+pub struct Object<T>(pub *mut T);
+
+impl<T> Object<T> {
+    pub fn open(open: impl FnOnce(*mut *mut T) -> c_int) -> Result<Object<T>, Code> {
+        let mut object = null_mut();
+        checked(open(&mut object)).map(|()| Object(object))
+    }
+
+    pub fn fid(&self) -> *mut fid {
+        self.0.cast()
+    }
+
+    fn operations(&self) -> &fi_ops {
+        // SAFETY: every open object has them.
+        unsafe { &*(*self.fid()).ops }
+    }
+
+    pub fn bind<U>(&self, other: &Object<U>, flags: u64) -> Result<(), Code> {
+        // SAFETY: both are open.
+        checked(unsafe { (self.operations().bind)(self.fid(), other.fid(), flags) })
+    }
+
+    pub fn enable(&self) -> Result<(), Code> {
+        // SAFETY: it is open, and the command takes no argument.
+        checked(unsafe { (self.operations().control)(self.fid(), FI_ENABLE, null_mut()) })
+    }
+}
+
+impl<T> Drop for Object<T> {
+    fn drop(&mut self) {
+        // SAFETY: it is open, and not used again.
+        unsafe { (self.operations().close)(self.fid()) };
+    }
+}
+
+fn checked(code: c_int) -> Result<(), Code> {
+    if code < 0 { Err(code as Code) } else { Ok(()) }
+}
+
+/// `false` means "not now".
+fn accepted(code: Code) -> Result<bool, Code> {
+    if code >= 0 || code == -FI_EAGAIN { Ok(code >= 0) } else { Err(code) }
+}
+
+/// The fields are in the order in which they must be closed.
+pub struct Endpoint {
+    pub endpoint: Object<fid_ep>,
+    /// The registration of the buffers, which posted receives use until the endpoint is closed.
+    pub buffers: std::cell::Cell<Option<Object<fid_mr>>>,
+    addresses: Object<fid_av>,
+    completions: Object<fid_cq>,
+    pub domain: Object<fid_domain>,
+    fabric: Object<fid_fabric>,
+    bell: Option<c_int>,
+    provider: Provider,
+}
+
+impl Endpoint {
+    /// At most `operations` are under way at once.
+    pub fn open(provider: Provider, peers: u32, operations: usize) -> Result<Endpoint, Fault> {
+        let (library, info, Offer { provider: name, device, av_type, .. }) =
+            (provider.library, provider.info, provider.offer.clone());
+        let cannot = |action: &'static str| {
+            let (name, device) = (&name, &device);
+            move |code: Code| {
+                let cause = match code {
+                    -255.. => explain_refusal(&std::io::Error::from_raw_os_error(-code as i32)),
+                    _ => library.explain(code),
+                };
+                Fault::new(format!("libfabric's {name} provider cannot {action} on {device}: {cause}"))
+            }
+        };
+        // SAFETY: each call gets objects that are open, and attributes that outlive it.
+        unsafe {
+            let fabric = Object::open(|out| (library.fabric)((*info).fabric_attr, out, null_mut()));
+            let fabric = fabric.map_err(cannot("open the fabric"))?;
+            let domain = Object::open(|out| ((*(*fabric.0).ops).domain)(fabric.0, info, out, null_mut()));
+            let domain = domain.map_err(cannot("open a domain"))?;
+            let factory = &*(*domain.0).ops;
+
+            let queue = |wait_obj| {
+                let size = 2 * operations;
+                let mut attributes =
+                    fi_cq_attr { size, format: FI_CQ_FORMAT_MSG, wait_obj, ..Zeroed::zeroed() };
+                Object::open(|out| (factory.cq_open)(domain.0, &mut attributes, out, null_mut()))
+            };
+            // Some providers have nothing to sleep on.
+            let (completions, can_wait) = match queue(FI_WAIT_FD) {
+                Ok(completions) => (completions, true),
+                Err(_) => (queue(FI_WAIT_NONE).map_err(cannot("create a completion queue"))?, false),
+            };
+            let mut attributes = fi_av_attr { r#type: av_type, count: peers as usize, ..Zeroed::zeroed() };
+            let addresses = Object::open(|out| (factory.av_open)(domain.0, &mut attributes, out, null_mut()));
+            let addresses = addresses.map_err(cannot("create an address vector"))?;
+
+            let endpoint = Object::open(|out| (factory.endpoint)(domain.0, info, out, null_mut()));
+            let endpoint = endpoint.map_err(cannot("create an endpoint"))?;
+            let bound =
+                endpoint.bind(&addresses, 0).and_then(|()| endpoint.bind(&completions, FI_SEND | FI_RECV));
+            bound.and_then(|()| endpoint.enable()).map_err(cannot("enable an endpoint"))?;
+
+            let mut bell: c_int = -1;
+            if can_wait {
+                (completions.operations().control)(completions.fid(), FI_GETWAIT, (&raw mut bell).cast());
+            }
+            let (bell, buffers) = ((bell >= 0).then_some(bell), None.into());
+            Ok(Endpoint { endpoint, buffers, addresses, completions, domain, fabric, bell, provider })
+        }
+    }
+
+    pub fn offer(&self) -> &Offer {
+        &self.provider.offer
+    }
+
+    pub fn explain(&self, code: Code) -> String {
+        self.provider.library.explain(code)
+    }
+
+    pub fn name(&self) -> Result<Vec<u8>, Code> {
+        let mut name = vec![0; 256];
+        let mut len = name.len();
+        // SAFETY: it writes at most `len` bytes.
+        checked(unsafe {
+            ((*(*self.endpoint.0).cm).getname)(self.endpoint.fid(), name.as_mut_ptr(), &mut len)
+        })?;
+        name.truncate(len);
+        Ok(name)
+    }
+
+    /// # Safety
+    /// `name` is that of an endpoint of the same provider.
+    pub unsafe fn insert(&self, name: &[u8]) -> Option<Address> {
+        let (vector, mut address) = (self.addresses.0, FI_ADDR_UNSPEC);
+        // SAFETY: the caller's promise.
+        let count =
+            unsafe { ((*(*vector).ops).insert)(vector, name.as_ptr(), 1, &mut address, 0, null_mut()) };
+        (count == 1).then_some(address)
+    }
+
+    fn messages(&self) -> &fi_ops_msg {
+        // SAFETY: the endpoint was opened with FI_MSG.
+        unsafe { &*(*self.endpoint.0).msg }
+    }
+
+    /// Sends at most `longest_inject` bytes, with no completion.
+    pub fn inject(&self, bytes: &[u8], to: Address) -> Result<bool, Code> {
+        // SAFETY: the provider has finished with the bytes when it returns.
+        accepted(unsafe { (self.messages().inject)(self.endpoint.0, bytes.as_ptr(), bytes.len(), to) })
+    }
+
+    /// # Safety
+    /// The memory and the context are left to the provider until the operation completes.
+    pub unsafe fn send(
+        &self,
+        from: Region,
+        key: Descriptor,
+        to: Address,
+        context: Context,
+    ) -> Result<bool, Code> {
+        // SAFETY: the caller's promise.
+        accepted(unsafe {
+            (self.messages().send)(self.endpoint.0, from.start(), from.len(), key, to, context)
+        })
+    }
+
+    /// # Safety
+    /// As for [`Endpoint::send`].
+    pub unsafe fn receive(&self, into: Region, key: Descriptor, context: Context) -> Result<bool, Code> {
+        let receive = self.messages().recv;
+        // SAFETY: the caller's promise.
+        accepted(unsafe { receive(self.endpoint.0, into.start(), into.len(), key, FI_ADDR_UNSPEC, context) })
+    }
+
+    /// # Safety
+    /// As for [`Endpoint::send`].
+    pub unsafe fn read(
+        &self,
+        into: Region,
+        key: Descriptor,
+        from: Source,
+        context: Context,
+    ) -> Result<bool, Code> {
+        // SAFETY: the caller's promise, and the endpoint was opened with FI_RMA.
+        accepted(unsafe {
+            let read = (*(*self.endpoint.0).rma).read;
+            read(self.endpoint.0, into.start(), into.len(), key, from.peer, from.place, from.key, context)
+        })
+    }
+
+    /// Lets the provider work, and returns how many of `entries` it filled, or else one failure.
+    pub fn complete(&self, entries: &mut [fi_cq_msg_entry]) -> Result<usize, Failure> {
+        let (queue, mut failed) = (self.completions.0, fi_cq_err_entry::zeroed());
+        // SAFETY: the queue is open, and has the format of these entries.
+        unsafe {
+            let operations = &*(*queue).ops;
+            match (operations.read)(queue, entries.as_mut_ptr(), entries.len()) {
+                count @ 0.. => Ok(count as usize),
+                code if code == -FI_EAGAIN => Ok(0),
+                code if code != -FI_EAVAIL => Err(Failure { context: 0, code }),
+                _ if (operations.readerr)(queue, &mut failed, 0) < 1 => Ok(0),
+                _ => Err(Failure { context: failed.op_context, code: -(failed.err as Code).abs() }),
+            }
+        }
+    }
+
+    pub fn arm(&self) -> Wake<'_> {
+        let Some(bell) = self.bell else { return Wake::Soon };
+        let mut queue = self.completions.fid();
+        // SAFETY: both are open, and the descriptor lasts as long as the queue.
+        unsafe {
+            match ((*(*self.fabric.0).ops).trywait)(self.fabric.0, ptr::from_mut(&mut queue), 1) {
+                0 => Wake::OnReadable(BorrowedFd::borrow_raw(bell)),
+                code if code as Code == -FI_EAGAIN => Wake::Now,
+                _ => Wake::Soon,
+            }
+        }
+    }
+}
+
+/// Memory that a peer has exposed.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub peer: Address,
+    pub place: u64,
+    pub key: u64,
+}
+
+pub struct Failure {
+    /// Zero if it belongs to no operation.
+    pub context: usize,
+    pub code: Code,
+}

@@ -1,0 +1,141 @@
+//! Registration, in whichever of libfabric's modes the provider asks for.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::io;
+use std::ops::Range;
+use std::ptr::{null_mut, with_exposed_provenance};
+use std::rc::Rc;
+
+use super::endpoint::{Code, Descriptor, Endpoint, Object};
+use super::sys::*;
+use crate::registration::{Cache, Lease, Registrar};
+use crate::{Fault, Job, Region, Secret};
+
+pub struct Registration {
+    pub region: Object<fid_mr>,
+    /// What a peer's offsets count from.
+    origin: usize,
+}
+
+impl Registration {
+    pub fn descriptor(&self) -> Descriptor {
+        // SAFETY: it is open.
+        unsafe { (*self.region.0).mem_desc }
+    }
+
+    pub fn key(&self) -> u64 {
+        // SAFETY: it is open, and enabled.
+        unsafe { (*self.region.0).key }
+    }
+
+    /// What a peer calls `address`.
+    pub fn place(&self, address: usize) -> u64 {
+        (address - self.origin) as u64
+    }
+}
+
+pub struct Domain {
+    endpoint: Rc<Endpoint>,
+    seed: Secret,
+    keys_drawn: u64,
+}
+
+impl Domain {
+    pub fn new(endpoint: Rc<Endpoint>, seed: Secret) -> Domain {
+        Domain { endpoint, seed, keys_drawn: 0 }
+    }
+
+    pub fn register_for(&mut self, access: u64, memory: Range<usize>) -> io::Result<Registration> {
+        // A key is refused if it is in use.
+        let mut attempts = (0..8).map(|_| self.attempt(access, &memory));
+        let outcome = attempts.find(|outcome| !matches!(outcome, Err(code) if *code == -FI_ENOKEY));
+        outcome.unwrap_or(Err(-FI_ENOKEY)).map_err(|code| match code {
+            -255.. => io::Error::from_raw_os_error(-code as i32),
+            _ => io::Error::other(self.endpoint.explain(code)),
+        })
+    }
+
+    fn attempt(&mut self, access: u64, memory: &Range<usize>) -> Result<Registration, Code> {
+        let (mode, key) = (self.endpoint.offer().mr_mode, self.draw_key());
+        let (domain, start) = (&self.endpoint.domain, with_exposed_provenance(memory.start));
+        // SAFETY: the domain is open, and registering touches no byte.
+        let region = Object::open(|out| unsafe {
+            ((*(*domain.0).mr).reg)(domain.fid(), start, memory.len(), access, 0, key, 0, out, null_mut())
+        })?;
+        if mode & FI_MR_ENDPOINT != 0 {
+            region.bind(&self.endpoint.endpoint, 0)?;
+            region.enable()?;
+        }
+        Ok(Registration { region, origin: if mode & FI_MR_VIRT_ADDR != 0 { 0 } else { memory.start } })
+    }
+
+    /// Where the provider leaves keys to us, a stranger must not be able to guess them.
+    fn draw_key(&mut self) -> u64 {
+        let offer = self.endpoint.offer();
+        if offer.mr_mode & FI_MR_PROV_KEY != 0 {
+            return 0;
+        }
+        self.keys_drawn += 1;
+        let random = u128::from_le_bytes(self.seed.sign(&self.keys_drawn.to_le_bytes())) as u64;
+        random >> (65 - 8 * offer.key_bytes.clamp(1, 8))
+    }
+}
+
+impl Registrar for Domain {
+    type Handle = Registration;
+
+    fn register(&mut self, pages: Range<usize>, writable: bool) -> io::Result<Registration> {
+        self.register_for(if writable { FI_REMOTE_READ | FI_READ } else { FI_REMOTE_READ }, pages)
+    }
+}
+
+/// The program's buffers, while they are in a transfer.
+pub enum Leases {
+    Cached(Box<Cache<Domain>>),
+    /// A socket provider pins nothing, so there is nothing to keep or to limit.
+    Plain {
+        domain: Domain,
+        open: BTreeMap<u32, Registration>,
+        last: u32,
+    },
+}
+
+impl Leases {
+    pub fn new(job: &Job, domain: Domain) -> Result<Leases, Fault> {
+        if domain.endpoint.offer().is_over_sockets() {
+            return Ok(Leases::Plain { domain, open: BTreeMap::new(), last: 0 });
+        }
+        Ok(Leases::Cached(Box::new(Cache::new(job, domain)?)))
+    }
+
+    pub fn cache(&self) -> Option<&Cache<Domain>> {
+        if let Leases::Cached(cache) = self { Some(cache) } else { None }
+    }
+
+    /// With `None` the caller has the data copied.
+    pub fn acquire(&mut self, memory: Region, writable: bool) -> Option<(Lease, &Registration)> {
+        match self {
+            Leases::Cached(cache) => cache.acquire(memory, writable),
+            Leases::Plain { domain, open, last } => {
+                let start = memory.start().expose_provenance();
+                let registration = domain.register(start..start + memory.len(), writable).ok()?;
+                *last = last.wrapping_add(1);
+                let Entry::Vacant(entry) = open.entry(*last) else { return None };
+                Some((Lease(*last), entry.insert(registration)))
+            }
+        }
+    }
+
+    pub fn release(&mut self, lease: Lease) {
+        match self {
+            Leases::Cached(cache) => cache.release(lease),
+            Leases::Plain { open, .. } => drop(open.remove(&lease.0)),
+        }
+    }
+
+    pub fn tidy(&mut self) {
+        if let Leases::Cached(cache) = self {
+            cache.tidy();
+        }
+    }
+}

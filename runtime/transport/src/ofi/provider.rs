@@ -1,0 +1,207 @@
+//! Loads libfabric, and chooses a provider and a device.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::{fs, iter, ptr};
+
+use libloading::os::unix::Library as Loaded;
+
+use super::sys::*;
+use crate::{Context as _, Fault};
+
+const OLDEST_INTERFACE: u32 = 1 << 16 | 5;
+/// From 1.18, EFA reads memory with its device unless told otherwise.
+const NEWEST_INTERFACE: u32 = 1 << 16 | 18;
+const WITHIN_A_HOST: [&str; 2] = ["shm", "sm2"];
+const OVER_SOCKETS: [&str; 4] = ["tcp", "net", "udp", "sockets"];
+
+/// Set before the library is loaded, unless the user has set them.
+const ENVIRONMENT: [(&str, &str); 3] = [
+    // Weft has its own registration cache, and a mapping can have only one watcher.
+    ("FI_MR_CACHE_MAX_COUNT", "0"),
+    // Or the PSM libraries, which libfabric may link to, take over the program's signals.
+    ("IPATH_NO_BACKTRACE", "1"),
+    ("HFI_NO_BACKTRACE", "1"),
+];
+
+#[derive(Clone, Copy)]
+pub struct Library {
+    version: extern "C" fn() -> u32,
+    getinfo: unsafe extern "C" fn(
+        u32,
+        *const c_char,
+        *const c_char,
+        u64,
+        *const fi_info,
+        *mut *mut fi_info,
+    ) -> c_int,
+    dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
+    freeinfo: unsafe extern "C" fn(*mut fi_info),
+    strerror: extern "C" fn(c_int) -> *const c_char,
+    pub fabric: unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, Context) -> c_int,
+}
+
+impl Library {
+    pub fn load() -> Result<Library, Fault> {
+        for (name, value) in ENVIRONMENT.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()) {
+            // SAFETY: not against a thread of the program that reads the environment during `MPI_Init`, but
+            // libfabric takes these in no other way.
+            unsafe { std::env::set_var(name, value) };
+        }
+        // SAFETY: the site vouches for its library, and these are the signatures in its headers.
+        let load = || unsafe {
+            // It stays loaded, since providers run threads.
+            let loaded = std::mem::ManuallyDrop::new(Loaded::new("libfabric.so.1")?);
+            Ok::<_, libloading::Error>(Library {
+                version: *loaded.get(b"fi_version")?,
+                getinfo: *loaded.get(b"fi_getinfo")?,
+                dupinfo: *loaded.get(b"fi_dupinfo")?,
+                freeinfo: *loaded.get(b"fi_freeinfo")?,
+                strerror: *loaded.get(b"fi_strerror")?,
+                fabric: *loaded.get(b"fi_fabric")?,
+            })
+        };
+        load().cannot("load libfabric (install it, or put its folder on LD_LIBRARY_PATH)")
+    }
+
+    pub fn explain(&self, code: isize) -> String {
+        // SAFETY: it returns a static string.
+        unsafe { text((self.strerror)(code.unsigned_abs() as c_int)) }
+    }
+}
+
+/// # Safety
+/// `string` is null or ends with a zero.
+unsafe fn text(string: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if string.is_null() { String::new() } else { unsafe { CStr::from_ptr(string) }.to_string_lossy().into() }
+}
+
+/// A list that libfabric allocated.
+struct List(*mut fi_info, Library);
+
+impl Drop for List {
+    fn drop(&mut self) {
+        // SAFETY: it is the head of a list, or null.
+        unsafe { (self.1.freeinfo)(self.0) };
+    }
+}
+
+/// One way to reach the fabric.
+#[derive(Clone)]
+pub struct Offer {
+    /// With its layers, as in `verbs;ofi_rxm`.
+    pub provider: String,
+    pub device: String,
+    pub address_format: u32,
+    pub mr_mode: c_int,
+    pub key_bytes: usize,
+    pub longest_inject: usize,
+    pub longest_transfer: usize,
+    pub most_receives: usize,
+    pub av_type: c_int,
+}
+
+impl Offer {
+    /// # Safety
+    /// `info` came from `fi_getinfo`.
+    unsafe fn of(info: &fi_info) -> Offer {
+        // SAFETY: all its attributes are there.
+        unsafe {
+            let domain = &*info.domain_attr;
+            Offer {
+                provider: text((*info.fabric_attr).prov_name),
+                device: text(domain.name),
+                address_format: info.addr_format,
+                mr_mode: domain.mr_mode,
+                key_bytes: domain.mr_key_size,
+                longest_inject: (*info.tx_attr).inject_size,
+                longest_transfer: (*info.ep_attr).max_msg_size,
+                most_receives: (*info.rx_attr).size,
+                av_type: domain.av_type,
+            }
+        }
+    }
+
+    fn is_one_of(&self, providers: &[&str]) -> bool {
+        self.provider.split(';').next().is_some_and(|core| providers.contains(&core))
+    }
+
+    pub fn is_over_sockets(&self) -> bool {
+        self.is_one_of(&OVER_SOCKETS)
+    }
+
+    /// Whether the device is Soft-RoCE or soft-iWARP.
+    pub fn is_emulated(&self) -> bool {
+        let device = self.device.trim_end_matches("-dgram").trim_end_matches("-xrc");
+        let description = fs::read_to_string(format!("/sys/class/infiniband/{device}/node_desc"));
+        description.is_ok_and(|text| text.starts_with("rxe") || text.starts_with("Software iWARP"))
+    }
+}
+
+pub struct Provider {
+    pub library: Library,
+    pub info: *mut fi_info,
+    pub offer: Offer,
+    _list: List,
+}
+
+impl Provider {
+    /// Takes libfabric's own favourite of what `provider` and `device` allow; either may be empty.
+    pub fn choose(library: Library, provider: &str, device: &str) -> Result<Provider, Fault> {
+        let list = discover(library, provider)?;
+        // SAFETY: the entries are valid while the list is.
+        let mut offers: Vec<_> = unsafe {
+            let entries = iter::successors(list.0.as_mut(), |info| info.next.as_mut());
+            entries.map(|info| (Offer::of(info), ptr::from_mut(info))).collect()
+        };
+        offers.retain(|(offer, _)| !offer.is_one_of(&WITHIN_A_HOST));
+        offers.sort_by_key(|(offer, _)| offer.is_over_sockets());
+        if let Some((offer, info)) =
+            offers.iter().find(|(offer, _)| device.is_empty() || offer.device == device)
+        {
+            return Ok(Provider { library, info: *info, offer: offer.clone(), _list: list });
+        }
+        let mut devices: Vec<_> = offers.iter().map(|(offer, _)| &offer.device[..]).collect();
+        devices.sort_unstable();
+        devices.dedup();
+        Err(Fault::new(match (devices.join(", "), provider) {
+            (found, _) if !found.is_empty() => {
+                format!("WEFT_OFI_DEVICE is {device:?}, but libfabric has only {found}; name one of these")
+            }
+            (_, "") => {
+                "libfabric has no provider that works here; see `fi_info -t FI_EP_RDM` and FI_PROVIDER".into()
+            }
+            _ => format!(
+                "WEFT_OFI_PROVIDER is {provider:?}, which does not work here; see `fi_info -t FI_EP_RDM`"
+            ),
+        }))
+    }
+}
+
+/// Asks for little and offers to do much, so that every provider of reliable datagrams qualifies.
+fn discover(library: Library, provider: &str) -> Result<List, Fault> {
+    let interface = (library.version)().min(NEWEST_INTERFACE);
+    if interface < OLDEST_INTERFACE {
+        return Err(Fault::new("libfabric is older than 1.5; install a later one"));
+    }
+    let provider = CString::new(provider).cannot("use WEFT_OFI_PROVIDER")?;
+    let mut found = List(ptr::null_mut(), library);
+    // SAFETY: the copy of nothing is a zeroed entry with all its attributes. Freeing it frees the name.
+    unsafe {
+        let allocated = List((library.dupinfo)(ptr::null()), library);
+        let hints = allocated.0.as_mut().ok_or("out of memory").cannot("query libfabric")?;
+        hints.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
+        hints.mode = FI_CONTEXT | FI_CONTEXT2;
+        (*hints.ep_attr).r#type = FI_EP_RDM;
+        let domain = &mut *hints.domain_attr;
+        domain.threading = FI_THREAD_DOMAIN;
+        domain.resource_mgmt = FI_RM_ENABLED;
+        domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+        if !provider.is_empty() {
+            (*hints.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
+        }
+        // After a failure the list is empty, which the caller explains.
+        (library.getinfo)(interface, ptr::null(), ptr::null(), 0, hints, &mut found.0);
+    }
+    Ok(found)
+}

@@ -1,0 +1,104 @@
+//! Messages on their way out.
+
+use std::time::Instant;
+
+use super::Ofi;
+use super::contact::Contact;
+use super::envelope::{ENVELOPE, Envelope};
+use super::slots::SENDS;
+use crate::Peer;
+
+/// One peer that takes nothing must not hold every buffer.
+const MOST_PER_PEER: usize = (SENDS.end - SENDS.start) / 4;
+
+impl Ofi {
+    /// The peer's place in `contacts`.
+    pub(super) fn contact(&mut self, peer: Peer) -> usize {
+        if self.places[peer as usize] == u32::MAX {
+            let contact = Contact::look_up(&self.job, &self.endpoint, peer, self.buffer_len);
+            self.places[peer as usize] = self.contacts.len() as u32;
+            self.contacts.push(contact.unwrap_or_else(|fault| self.job.fail(fault)));
+        }
+        self.places[peer as usize] as usize
+    }
+
+    /// The slot that the next message to this contact is written in.
+    pub(super) fn next_slot(&self, index: usize) -> Option<usize> {
+        let contact = &self.contacts[index];
+        self.free_sends
+            .last()
+            .copied()
+            .filter(|_| contact.refused.is_none() && contact.slots_held < MOST_PER_PEER)
+    }
+
+    /// Sends the `len` bytes that follow the envelope in [`Ofi::next_slot`].
+    pub(super) fn post(&mut self, index: usize, len: usize, is_goodbye: bool) {
+        let (Some(slot), contact) = (self.free_sends.pop(), &mut self.contacts[index]) else { return };
+        let envelope = Envelope { from: self.job.rank, number: contact.numbered, is_goodbye };
+        // SAFETY: the slot was free.
+        unsafe { self.slots.buffer(slot).first(ENVELOPE).bytes_mut() }
+            .copy_from_slice(&envelope.seal(&contact.secret));
+        contact.numbered = contact.numbered.wrapping_add(1);
+        contact.said_goodbye |= is_goodbye;
+        contact.slots_held += 1;
+        self.holders[slot] = index;
+        if !self.offer(slot, ENVELOPE + len) {
+            let contact = &mut self.contacts[index];
+            contact.refused = Some((slot, ENVELOPE + len));
+            contact.refusing_since = Some(Instant::now());
+            self.refusing.push(index);
+        }
+    }
+
+    /// Returns whether the provider is done with being asked.
+    fn offer(&mut self, slot: usize, len: usize) -> bool {
+        let (contact, message) = (&self.contacts[self.holders[slot]], self.slots.buffer(slot).first(len));
+        // Closing must know when a goodbye has left.
+        let is_injected = len <= self.endpoint.offer().longest_inject && !contact.said_goodbye;
+        // SAFETY: the slot is not used again until it is freed.
+        let outcome = unsafe {
+            if is_injected {
+                self.endpoint.inject(message.bytes(), contact.address)
+            } else {
+                self.endpoint.send(message, self.descriptor, contact.address, self.slots.context(slot))
+            }
+        };
+        match outcome {
+            Ok(true) if is_injected => {
+                self.counters.injected += 1;
+                self.free_send(slot);
+            }
+            Ok(_) => {}
+            Err(code) => {
+                self.lose(self.holders[slot], code);
+                self.free_send(slot);
+            }
+        }
+        outcome != Ok(false)
+    }
+
+    pub(super) fn free_send(&mut self, slot: usize) {
+        self.contacts[self.holders[slot]].slots_held -= 1;
+        self.free_sends.push(slot);
+    }
+
+    pub(super) fn offer_again(&mut self) {
+        let mut refusing = std::mem::take(&mut self.refusing);
+        refusing.retain(|&index| {
+            let is_refused = self.contacts[index].refused.is_some_and(|(slot, len)| !self.offer(slot, len));
+            let contact = &mut self.contacts[index];
+            if !is_refused {
+                contact.refused = None;
+            } else if contact.refusing_since.take_if(|since| since.elapsed() >= self.timeout).is_some() {
+                self.job.say(format!(
+                    "{contact} has taken nothing for {:?}; still waiting, in case it is only computing. If not, \
+                     check that {} reaches it (WEFT_OFI_DEVICE)",
+                    self.timeout,
+                    self.endpoint.offer().device
+                ));
+            }
+            is_refused
+        });
+        self.refusing = refusing;
+    }
+}
