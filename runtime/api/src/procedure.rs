@@ -81,6 +81,8 @@ pub struct Procedure {
     pub form: Option<Form>,
     /// The body is told whether the large-count form was called.
     pub tells_width: bool,
+    /// Its outputs are stored even when it fails: the body returns them beside a result.
+    pub stores_regardless: bool,
     pub variadic: bool,
     /// MPI 3.0 removed it; old programs still call it.
     pub removed: bool,

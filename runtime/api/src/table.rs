@@ -8,7 +8,7 @@
 //! `out`, `out?`, `inout`, `ref`, `free`, `large`, `writable`, `keep` and `stripped`: see [`Direction`] and
 //! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
-//! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `variadic`, `removed`,
+//! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`, `removed`,
 //! `deprecated`, `mpich` and `c_only` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
@@ -96,6 +96,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         access: Access::Running,
         form: None,
         tells_width: false,
+        stores_regardless: false,
         variadic: false,
         removed: false,
         deprecated: false,
@@ -113,6 +114,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "as" => procedure.body = argument().into(),
             "returns" => procedure.returns = Some(kind(argument())),
             "width" => procedure.tells_width = true,
+            "regardless" => procedure.stores_regardless = true,
             "variadic" => procedure.variadic = true,
             "deprecated" => procedure.deprecated = true,
             "removed" => (procedure.removed, procedure.deprecated, procedure.mpich_only) = (true, true, true),

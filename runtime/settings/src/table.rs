@@ -14,6 +14,8 @@ settings! {
         "The only transports that the job may use. One that cannot start is an error.";
     REPORT: Kind::List(&["transports"]), "",
         "With `transports`, each rank says at its end which transports carried its traffic.";
+    SECOND_MPI: Kind::Choice(&["refuse", "allow"]), "refuse",
+        "What to do when another MPI library is loaded too. Allow it for a layer that translates between ABIs.";
     SPIN_MICROSECONDS: Kind::Number(0, u64::MAX), "2000",
         "How long a waiting rank keeps polling before it sleeps.";
     UNEXPECTED_LIMIT: Kind::Number(0, u64::MAX), "128m",

@@ -48,7 +48,7 @@ pub fn random_word() -> Result<u64, Fault> {
     Ok(u64::from_ne_bytes(bytes))
 }
 
-pub(crate) fn host_name() -> String {
+pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 

@@ -24,10 +24,11 @@ pub use fault::{Context, Fault};
 pub use job::{Job, random_word};
 pub use links::Links;
 pub use region::Region;
-pub use sleep::Sleep;
+pub use sleep::{Alarm, Sleep};
 
 use fault::Verdict;
-use job::{Directory, host_name};
+use job::Directory;
+pub use job::host_name;
 use secret::Secret;
 
 /// A process, by its rank in the job.

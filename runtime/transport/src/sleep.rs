@@ -1,7 +1,9 @@
 //! The one wait that every transport, the launcher and other threads can end.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
+
+use rustix::event::{EventfdFlags, eventfd};
 
 use crate::Wake;
 
@@ -41,5 +43,23 @@ impl Sleep {
         // SAFETY: the array and the limit are live. A descriptor closed meanwhile only ends the wait early.
         unsafe { libc::ppoll(self.watched.as_mut_ptr(), self.watched.len() as _, &limit, std::ptr::null()) };
         !self.has_lifeline || self.watched[0].revents & libc::POLLHUP == 0
+    }
+}
+
+/// Lets one thread end another's sleep.
+pub struct Alarm(OwnedFd);
+
+impl Alarm {
+    pub fn new() -> std::io::Result<Alarm> {
+        Ok(Alarm(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+    }
+
+    pub fn wake(&self) -> Wake<'_> {
+        Wake::OnReadable(self.0.as_fd())
+    }
+
+    pub fn ring(&self) {
+        // It can only fail by having been rung too often.
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 }

@@ -93,8 +93,13 @@ impl<'a> Statements<'a> {
             Some(Form::Persistent) => call += ".persist()",
             None => {}
         }
-        let results = this.results.join(", ");
-        format!("{}\nlet ({results}) = {call};\n{}\nOk(())\n", this.before.join("\n"), this.after.join("\n"))
+        let outputs = format!("({})", this.results.join(", "));
+        let (pattern, result) = if procedure.stores_regardless {
+            (format!("({outputs}, result)"), "result")
+        } else {
+            (outputs, "Ok(())")
+        };
+        format!("{}\nlet {pattern} = {call};\n{}\n{result}\n", this.before.join("\n"), this.after.join("\n"))
     }
 
     fn add(&mut self, parameter: &Parameter, decoded: bool) {

@@ -1,0 +1,165 @@
+use std::rc::Rc;
+
+use weft_core::collective::{Call, Collective};
+use weft_core::comm::Comm;
+use weft_core::errhandler::{Errhandler, Owner};
+use weft_core::request::RequestId;
+use weft_core::{Comparison, Group, Info, Rank, Result, ensure};
+
+use super::errors::suited;
+use super::with_length;
+use crate::argument::Arg;
+use crate::constants::*;
+use crate::decode::{self, SplitType};
+use crate::handles::Object;
+use crate::process::engine;
+
+pub const HOST_RESOURCE: &str = "weft://host";
+
+type Hints = Option<Rc<Info>>;
+
+pub fn comm_size(comm: Rc<Comm>) -> Result<usize> {
+    Ok(comm.size() as usize)
+}
+
+pub fn comm_rank(comm: Rc<Comm>) -> Result<Rank> {
+    Ok(Rank::Of(comm.rank))
+}
+
+pub fn comm_group(comm: Rc<Comm>) -> Result<Rc<Group>> {
+    Ok(comm.group.clone())
+}
+
+pub fn comm_compare(one: Rc<Comm>, other: Rc<Comm>) -> Result<Comparison> {
+    Ok(one.compare(&other))
+}
+
+/// The collective is begun even if an attribute cannot be copied, since the other ranks wait for it.
+fn duplicate<T, Work: AsyncFn(&Call, &Comm) + 'static>(
+    comm: &Comm,
+    (copy, naming): (Rc<Comm>, Collective<Work>),
+    hints: Hints,
+    begin: impl FnOnce(Collective<Work>) -> T,
+) -> Result<(Rc<Comm>, T)> {
+    let begun = begin(naming);
+    copy.set_hints(hints.as_deref());
+    comm.attributes.copy_into(&comm.handle, &copy.attributes)?;
+    Ok((copy, begun))
+}
+
+pub fn comm_dup(comm: Rc<Comm>) -> Result<Rc<Comm>> {
+    comm_dup_with_info(comm, None)
+}
+
+pub fn comm_dup_with_info(comm: Rc<Comm>, hints: Hints) -> Result<Rc<Comm>> {
+    let (copy, named) = duplicate(&comm, comm.duplicate(), hints, Collective::run)?;
+    named.map(|()| copy)
+}
+
+pub fn comm_idup(comm: Rc<Comm>) -> Result<(Rc<Comm>, RequestId)> {
+    comm_idup_with_info(comm, None)
+}
+
+pub fn comm_idup_with_info(comm: Rc<Comm>, hints: Hints) -> Result<(Rc<Comm>, RequestId)> {
+    duplicate(&comm, comm.duplicate(), hints, Collective::start)
+}
+
+pub fn comm_create(comm: Rc<Comm>, group: Rc<Group>) -> Result<Option<Rc<Comm>>> {
+    comm.create(group)
+}
+
+pub fn comm_create_group(comm: Rc<Comm>, group: Rc<Group>, tag: i32) -> Result<Option<Rc<Comm>>> {
+    comm.create_among(group, tag)
+}
+
+fn hinted(comm: Option<Rc<Comm>>, hints: Hints) -> Option<Rc<Comm>> {
+    comm.inspect(|comm| comm.set_hints(hints.as_deref()))
+}
+
+pub fn comm_create_from_group(
+    group: Rc<Group>,
+    string: &[u8],
+    hints: Hints,
+    errhandler: Rc<Errhandler>,
+) -> Result<Option<Rc<Comm>>> {
+    Ok(hinted(Comm::from_group(engine(), group, string, suited(errhandler, Owner::Comm)?), hints))
+}
+
+pub fn comm_split(comm: Rc<Comm>, colour: Option<u32>, key: i32) -> Result<Option<Rc<Comm>>> {
+    Ok(comm.split(colour, key))
+}
+
+pub fn comm_split_type(comm: Rc<Comm>, kind: SplitType, key: i32, hints: Hints) -> Result<Option<Rc<Comm>>> {
+    let resource = hints.as_ref().and_then(|hints| hints.get(b"mpi_hw_resource_type"));
+    let names_host =
+        resource.is_some_and(|name| name == b"mpi_shared_memory" || name == HOST_RESOURCE.as_bytes());
+    let takes_part = kind != SplitType::Undefined && (kind != SplitType::Guided || names_host);
+    let part = comm.split_by_host(takes_part, key);
+    // An unguided split must give a smaller communicator, or none.
+    Ok(hinted(part.filter(|part| kind != SplitType::Unguided || part.size() < comm.size()), hints))
+}
+
+pub fn comm_free(comm: &Rc<Comm>) -> Result<()> {
+    ensure!(comm.predefined_name().is_none(), Comm, "a predefined communicator cannot be freed");
+    comm.attributes.delete_all(&comm.handle)
+}
+
+pub fn comm_set_name(comm: Rc<Comm>, name: &[u8]) -> Result<()> {
+    comm.name.replace(name.into());
+    Ok(())
+}
+
+pub fn comm_get_name(comm: Option<Rc<Comm>>) -> Result<(Vec<u8>, usize)> {
+    Ok(with_length(
+        comm.map_or("MPI_COMM_NULL".into(), |comm| comm.name.borrow().clone()),
+        MPI_MAX_OBJECT_NAME,
+    ))
+}
+
+pub fn comm_set_info(comm: Rc<Comm>, hints: Hints) -> Result<()> {
+    comm.set_hints(hints.as_deref());
+    Ok(())
+}
+
+pub fn comm_get_info(comm: Rc<Comm>) -> Result<Rc<Info>> {
+    Ok(comm.hints_in_use())
+}
+
+pub fn comm_test_inter(comm: Rc<Comm>) -> Result<bool> {
+    Ok(comm.remote.is_some())
+}
+
+pub fn comm_remote_size(comm: Rc<Comm>) -> Result<usize> {
+    Ok(comm.require_remote()?.size() as usize)
+}
+
+pub fn comm_remote_group(comm: Rc<Comm>) -> Result<Rc<Group>> {
+    comm.require_remote().cloned()
+}
+
+pub fn intercomm_create(
+    local: Rc<Comm>,
+    leader: i32,
+    bridge: Result<Rc<Comm>>,
+    remote_leader: i32,
+    tag: i32,
+) -> Result<Rc<Comm>> {
+    local.join(leader, || Ok((bridge?, remote_leader, decode::tag(Arg::new("tag", tag))?)))
+}
+
+pub fn intercomm_create_from_groups(
+    local: Rc<Group>,
+    leader: i32,
+    remote: Rc<Group>,
+    remote_leader: i32,
+    string: &[u8],
+    hints: Hints,
+    errhandler: Rc<Errhandler>,
+) -> Result<Option<Rc<Comm>>> {
+    let sides = [(local, leader), (remote, remote_leader)];
+    Ok(hinted(Comm::from_groups(engine(), sides, string, suited(errhandler, Owner::Comm)?)?, hints))
+}
+
+pub fn intercomm_merge(comm: Rc<Comm>, high: bool) -> Result<Rc<Comm>> {
+    comm.merge(high)
+}

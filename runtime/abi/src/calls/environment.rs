@@ -1,0 +1,85 @@
+use std::ffi::c_int;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Acquire;
+
+use weft_core::{Info, Result, error};
+
+use super::with_length;
+use crate::constants::*;
+use crate::decode::Location;
+use crate::lifecycle::{self, FINALIZED, INITIALIZED};
+use crate::system;
+
+pub fn init() -> Result<()> {
+    lifecycle::start_world(MPI_THREAD_SINGLE)
+}
+
+pub fn init_thread(required: c_int) -> Result<c_int> {
+    lifecycle::start_world(required).map(|()| required)
+}
+
+pub fn finalize() -> Result<()> {
+    lifecycle::end_world()
+}
+
+pub fn abort(code: c_int) -> Result<()> {
+    lifecycle::abort(code, format_args!("MPI_Abort was called with code {code}"))
+}
+
+pub fn initialized() -> Result<bool> {
+    Ok(INITIALIZED.get().is_some())
+}
+
+pub fn finalized() -> Result<bool> {
+    Ok(FINALIZED.load(Acquire))
+}
+
+pub fn query_thread() -> Result<c_int> {
+    Ok(INITIALIZED.get().map_or(MPI_THREAD_SINGLE, |(level, _)| *level))
+}
+
+pub fn is_thread_main() -> Result<bool> {
+    Ok(INITIALIZED.get().is_some_and(|(_, main)| *main == std::thread::current().id()))
+}
+
+pub fn get_version() -> Result<(c_int, c_int)> {
+    Ok((MPI_VERSION, MPI_SUBVERSION))
+}
+
+pub fn get_library_version() -> Result<(Vec<u8>, usize)> {
+    let abi = if cfg!(feature = "standard") { "standard" } else { "MPICH" };
+    let text = format!("Weft {} ({}, {abi} ABI)", env!("CARGO_PKG_VERSION"), system::variant_name());
+    Ok(with_length(text, MPI_MAX_LIBRARY_VERSION_STRING))
+}
+
+pub fn get_processor_name() -> Result<(Vec<u8>, usize)> {
+    Ok(with_length(weft_transport::host_name(), MPI_MAX_PROCESSOR_NAME))
+}
+
+/// The host is the only resource that communicators are split by.
+pub fn get_hw_resource_info() -> Result<Rc<Info>> {
+    Ok(Info::of([(super::communicators::HOST_RESOURCE, "true")]))
+}
+
+pub fn wtime() -> f64 {
+    system::seconds()
+}
+
+pub fn wtick() -> f64 {
+    1e-9
+}
+
+/// It is there for profilers to intercept.
+pub fn pcontrol(_level: c_int) -> Result<()> {
+    Ok(())
+}
+
+pub fn alloc_mem(size: isize) -> Result<usize> {
+    let size = usize::try_from(size).map_err(|_| error!(Arg, "size is {size}; it must be zero or more"))?;
+    system::allocate(size).ok_or_else(|| error!(NoMemory, "{size} bytes cannot be allocated"))
+}
+
+pub fn free_mem(base: Location) -> Result<()> {
+    base.free();
+    Ok(())
+}

@@ -1,0 +1,32 @@
+//! The procedures' bodies: one module for each chapter of the API table, one function for each procedure or family.
+//! A body takes the decoded inputs and returns the outputs, both in the order of the C parameters.
+#![allow(clippy::too_many_arguments, reason = "MPI fixes the parameters")]
+
+pub mod attributes;
+pub mod buffers;
+pub mod collectives;
+pub mod communicators;
+pub mod datatype_queries;
+pub mod datatypes;
+pub mod environment;
+pub mod errors;
+pub mod groups;
+pub mod info;
+pub mod languages;
+pub mod neighbourhood;
+pub mod packing;
+pub mod partitioned;
+pub mod point_to_point;
+pub mod reductions;
+pub mod requests;
+pub mod sessions;
+pub mod status;
+pub mod topologies;
+
+/// A string as it is returned: cut to fit `room` with its terminator, and with its length.
+fn with_length(text: impl Into<Vec<u8>>, room: std::ffi::c_int) -> (Vec<u8>, usize) {
+    let mut text = text.into();
+    text.truncate(room as usize - 1);
+    let len = text.len();
+    (text, len)
+}

@@ -1,0 +1,137 @@
+use std::rc::Rc;
+
+use weft_core::comm::{Claimed, Comm, Mode};
+use weft_core::request::{Activity, RequestId};
+use weft_core::{Completion, Rank, Result, Span};
+
+use crate::process::engine;
+use crate::views::Statuses;
+
+#[inline(always)]
+fn report(completion: Completion, status: Statuses) -> Result<()> {
+    status.set(0, completion.status);
+    completion.result()
+}
+
+macro_rules! send_modes {
+    ($($mode:ident: $blocking:ident, $immediate:ident, $persistent:ident;)*) => {$(
+        #[inline(always)]
+        pub fn $blocking(data: Span, to: Rank, tag: i32, comm: Rc<Comm>) -> Result<()> {
+            comm.send(Mode::$mode, &data, to, tag)
+        }
+
+        #[inline(always)]
+        pub fn $immediate(data: Span, to: Rank, tag: i32, comm: Rc<Comm>) -> Result<RequestId> {
+            let activity = comm.start_send(Mode::$mode, &data, to, tag)?;
+            Ok(engine().request(Some(comm), activity))
+        }
+
+        pub fn $persistent(data: Span, to: Rank, tag: i32, comm: Rc<Comm>) -> Result<RequestId> {
+            Ok(engine().persistent(comm.clone(), move || comm.start_send(Mode::$mode, &data, to, tag)))
+        }
+    )*};
+}
+
+send_modes! {
+    Standard: send, isend, send_init;
+    Synchronous: ssend, issend, ssend_init;
+    Buffered: bsend, ibsend, bsend_init;
+}
+
+#[inline(always)]
+pub fn recv(data: Span, from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<()> {
+    report(comm.receive(data, from, tag), status)
+}
+
+#[inline(always)]
+pub fn irecv(data: Span, from: Rank, tag: Option<i32>, comm: Rc<Comm>) -> Result<RequestId> {
+    let activity = comm.start_receive(data, from, tag);
+    Ok(engine().request(Some(comm), activity))
+}
+
+pub fn recv_init(data: Span, from: Rank, tag: Option<i32>, comm: Rc<Comm>) -> Result<RequestId> {
+    Ok(engine().persistent(comm.clone(), move || Ok(comm.start_receive(data.clone(), from, tag))))
+}
+
+pub fn sendrecv(
+    out: Span,
+    to: Rank,
+    tag: i32,
+    into: Span,
+    from: Rank,
+    wanted: Option<i32>,
+    comm: Rc<Comm>,
+    status: Statuses,
+) -> Result<()> {
+    report(engine().block_on(comm.exchange((out, to, tag), (into, from, wanted))), status)
+}
+
+pub fn isendrecv(
+    out: Span,
+    to: Rank,
+    tag: i32,
+    into: Span,
+    from: Rank,
+    wanted: Option<i32>,
+    comm: Rc<Comm>,
+) -> Result<RequestId> {
+    Ok(engine().request(Some(comm.clone()), comm.start_exchange((out, to, tag), (into, from, wanted))))
+}
+
+pub fn sendrecv_replace(
+    data: Span,
+    to: Rank,
+    tag: i32,
+    from: Rank,
+    wanted: Option<i32>,
+    comm: Rc<Comm>,
+    status: Statuses,
+) -> Result<()> {
+    sendrecv(data.snapshot(), to, tag, data, from, wanted, comm, status)
+}
+
+pub fn isendrecv_replace(
+    data: Span,
+    to: Rank,
+    tag: i32,
+    from: Rank,
+    wanted: Option<i32>,
+    comm: Rc<Comm>,
+) -> Result<RequestId> {
+    isendrecv(data.snapshot(), to, tag, data, from, wanted, comm)
+}
+
+pub fn probe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<()> {
+    report(engine().wait_until(|| comm.probe(from, tag)).into(), status)
+}
+
+pub fn iprobe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<bool> {
+    Ok(engine().look(|| comm.probe(from, tag)).map(|found| status.set(0, found)).is_some())
+}
+
+pub fn mprobe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<Rc<Claimed>> {
+    let message = engine().wait_until(|| comm.claim(from, tag));
+    status.set(0, message.status);
+    Ok(message)
+}
+
+pub fn improbe(
+    from: Rank,
+    tag: Option<i32>,
+    comm: Rc<Comm>,
+    status: Statuses,
+) -> Result<(bool, Option<Rc<Claimed>>)> {
+    let message = engine().look(|| comm.claim(from, tag)).inspect(|message| status.set(0, message.status));
+    Ok((message.is_some(), message))
+}
+
+pub fn mrecv(data: Span, message: &Option<Rc<Claimed>>, status: Statuses) -> Result<()> {
+    let request = imrecv(data, message)?;
+    super::requests::settle(request);
+    report(engine().finish(request).0, status)
+}
+
+pub fn imrecv(data: Span, message: &Option<Rc<Claimed>>) -> Result<RequestId> {
+    let activity = message.as_ref().map_or(Activity::FromNobody, |message| message.receive(data));
+    Ok(engine().request(message.as_ref().map(|message| message.comm.clone()), activity))
+}

@@ -1,0 +1,227 @@
+//! The caller's buffers. A collective's are decoded only on demand, since on some ranks they mean nothing.
+//!
+//! Every function here is `unsafe` for one reason: the arguments must describe memory as MPI requires of the call.
+
+use std::ffi::{c_int, c_void};
+use std::rc::Rc;
+
+use weft_core::collective::Blocks;
+use weft_core::datatype::Datatype;
+use weft_core::request::Attachment;
+use weft_core::{Error, Result, Span, ensure, error};
+
+use super::{count, datatype, large_count, length};
+use crate::argument::{Arg, Array};
+use crate::constants::*;
+use crate::handles::Handle;
+
+type Base = Arg<*mut c_void>;
+
+#[inline(always)]
+fn committed(argument: Arg<Handle>) -> Result<Rc<Datatype>> {
+    let datatype = datatype(argument)?;
+    ensure!(datatype.committed.get(), Type, "{} is not committed; call MPI_Type_commit first", {
+        argument.name
+    });
+    Ok(datatype)
+}
+
+/// With no elements the type has no effect, and programs pass anything.
+#[inline(always)]
+unsafe fn span_at(
+    base: Base,
+    offset: impl FnOnce(&Datatype) -> isize,
+    count: usize,
+    of: Arg<Handle>,
+) -> Result<Span> {
+    if count == 0 {
+        return Ok(Span::EMPTY);
+    }
+    let datatype = committed(of)?;
+    let offset = offset(&datatype);
+    if (base.is(MPI_BOTTOM) || base.is(MPI_IN_PLACE))
+        && let Some(error) = misplaced(base.name, base.raw, offset, &datatype)
+    {
+        return Err(error);
+    }
+    // SAFETY: the caller vouches for the memory.
+    let span = unsafe { Span::of_user(base.raw.cast::<u8>().wrapping_offset(offset), count, &datatype) };
+    span.ok_or_else(|| error!(Count, "{} would be longer than 63 bits can count", { base.name }))
+}
+
+#[cold]
+fn misplaced(name: &str, base: *mut c_void, offset: isize, datatype: &Datatype) -> Option<Error> {
+    const FIRST_PAGE: usize = 4096;
+    if !base.is_null() {
+        return Some(error!(Buffer, "{name} cannot be MPI_IN_PLACE here"));
+    }
+    let is_absolute =
+        datatype.size() == 0 || offset.wrapping_add(datatype.true_bounds().0) as usize >= FIRST_PAGE;
+    (!is_absolute).then(|| error!(Buffer, "{name} is a null pointer"))
+}
+
+#[inline(always)]
+pub unsafe fn data(base: Base, elements: Arg<impl Into<i64>>, of: Arg<Handle>) -> Result<Span> {
+    // SAFETY: the same condition.
+    unsafe { span_at(base, |_| 0, count(elements)?, of) }
+}
+
+pub unsafe fn partitioned(
+    base: Base,
+    partitions: Arg<c_int>,
+    each: Arg<i64>,
+    of: Arg<Handle>,
+) -> Result<Span> {
+    // SAFETY: the same condition.
+    unsafe { span_at(base, |_| 0, length(partitions)?.saturating_mul(large_count(each)?), of) }
+}
+
+pub unsafe fn bytes(base: Base, size: Arg<impl Into<i64>>) -> Result<Span> {
+    let size = length(size)?;
+    if size > 0 {
+        base.require()?;
+    }
+    // SAFETY: the caller vouches for the memory.
+    Ok(unsafe { Span::of_user_bytes(base.raw.cast(), size) })
+}
+
+/// Any address.
+pub struct Location(*mut c_void);
+
+pub unsafe fn buffer(base: Base) -> Result<Location> {
+    Ok(Location(base.raw))
+}
+
+impl Location {
+    pub fn address(&self) -> isize {
+        self.0.expose_provenance() as isize
+    }
+
+    /// For `MPI_Free_mem` only.
+    pub fn free(self) {
+        // SAFETY: that call is given memory from `MPI_Alloc_mem`.
+        unsafe { libc::free(self.0) }
+    }
+}
+
+pub unsafe fn attached(base: Base, size: Arg<impl Into<i64>>) -> Result<Attachment> {
+    if base.is(MPI_BUFFER_AUTOMATIC) {
+        return Ok(Attachment::Automatic);
+    }
+    Ok(Attachment::Fixed { address: base.raw.expose_provenance(), size: length(size)? })
+}
+
+#[derive(Clone, Copy)]
+pub struct Operand {
+    base: Base,
+    count: Arg<i64>,
+    datatype: Arg<Handle>,
+}
+
+#[inline(always)]
+pub unsafe fn operand(base: Base, count: Arg<impl Into<i64>>, datatype: Arg<Handle>) -> Result<Operand> {
+    Ok(Operand { base, count: Arg::new(count.name, count.raw.into()), datatype })
+}
+
+impl Operand {
+    #[inline(always)]
+    pub fn is_in_place(&self) -> bool {
+        self.base.is(MPI_IN_PLACE)
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> Result<usize> {
+        count(self.count)
+    }
+
+    #[inline(always)]
+    pub fn datatype(&self) -> Result<Rc<Datatype>> {
+        datatype(self.datatype)
+    }
+
+    #[inline(always)]
+    pub fn span(&self) -> Result<Span> {
+        self.span_of(self.count()?)
+    }
+
+    /// For the calls whose buffers hold more than one count's worth.
+    #[inline(always)]
+    pub fn span_of(&self, count: usize) -> Result<Span> {
+        // SAFETY: whoever made this vouched for the memory.
+        unsafe { span_at(self.base, |_| 0, count, self.datatype) }
+    }
+}
+
+/// A buffer whose blocks have their own counts and follow one another.
+pub unsafe fn shares<C: Into<i64> + Copy + 'static>(
+    base: Base,
+    counts: Arg<*mut C>,
+    datatype: Arg<Handle>,
+) -> Result<(Operand, Array<usize>)> {
+    // SAFETY: the same condition.
+    unsafe { Ok((operand(base, Arg::new(counts.name, 0), datatype)?, Array::new(counts, count))) }
+}
+
+pub enum UserBlocks {
+    Even(Operand),
+    Listed(Base, Box<dyn Fn(usize) -> Result<Span>>),
+}
+
+pub unsafe fn blocks(base: Base, count: Arg<impl Into<i64>>, datatype: Arg<Handle>) -> Result<UserBlocks> {
+    // SAFETY: the same condition.
+    unsafe { operand(base, count, datatype) }.map(UserBlocks::Even)
+}
+
+pub unsafe fn blocks_v<C: Into<i64> + Copy + 'static, D: Into<i64> + Copy + 'static>(
+    base: Base,
+    counts: Arg<*mut C>,
+    places: Arg<*mut D>,
+    of: Arg<Handle>,
+) -> Result<UserBlocks> {
+    // SAFETY: the arrays have an entry for each block, and the caller vouches for the memory that they describe.
+    let block = move |position| unsafe {
+        let place = places.load_at(position)?.raw.into() as isize;
+        span_at(base, |datatype| place.wrapping_mul(datatype.extent()), count(counts.load_at(position)?)?, of)
+    };
+    Ok(UserBlocks::Listed(base, Box::new(block)))
+}
+
+pub unsafe fn blocks_w<C: Into<i64> + Copy + 'static, D: Into<i64> + Copy + 'static>(
+    base: Base,
+    counts: Arg<*mut C>,
+    places: Arg<*mut D>,
+    types: Arg<*mut Handle>,
+) -> Result<UserBlocks> {
+    // SAFETY: the arrays have an entry for each block, and the caller vouches for the memory that they describe.
+    let block = move |position| unsafe {
+        let place = places.load_at(position)?.raw.into() as isize;
+        span_at(base, |_| place, count(counts.load_at(position)?)?, types.load_at(position)?)
+    };
+    Ok(UserBlocks::Listed(base, Box::new(block)))
+}
+
+impl UserBlocks {
+    pub fn is_in_place(&self) -> bool {
+        let (UserBlocks::Even(Operand { base, .. }) | UserBlocks::Listed(base, _)) = self;
+        base.is(MPI_IN_PLACE)
+    }
+
+    pub fn resolve(&self, blocks: usize) -> Result<Blocks> {
+        match self {
+            UserBlocks::Even(operand) => {
+                let all = operand.span_of(operand.count()?.saturating_mul(blocks))?;
+                let len = all.len().checked_div(blocks).unwrap_or(0);
+                Ok(Blocks::Even(all, len))
+            }
+            UserBlocks::Listed(_, block) => (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Listed),
+        }
+    }
+
+    pub fn resolve_if(&self, used: bool, blocks: u32) -> Result<Blocks> {
+        if used {
+            self.resolve(blocks as usize)
+        } else {
+            Ok(Blocks::unused(matches!(self, UserBlocks::Even(_))))
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The user's C functions, as closures.
+//!
+//! Every function here is `unsafe` for one reason: the pointer must be null, a sentinel, or a function of the type
+//! that MPI gives the parameter.
+
+use std::ffi::{c_int, c_void};
+use std::mem::transmute_copy;
+
+use weft_core::attributes::{AttributeValue, CopyCallback, DeleteCallback, Entry, Keyval};
+use weft_core::comm::Comm;
+use weft_core::datatype::Datatype;
+use weft_core::errhandler::{Action, Owner};
+use weft_core::op::UserFunction;
+use weft_core::{Class, Completion, Error, Result, Session, Status};
+
+use crate::argument::Arg;
+use crate::constants::*;
+use crate::encode;
+use crate::handles::{Handle, Object};
+use crate::views::RawStatus;
+
+type Pointer = Arg<*mut c_void>;
+
+unsafe fn function<F: Copy>(argument: Pointer) -> Result<F> {
+    argument.require()?;
+    // SAFETY: it is not null, and the caller vouches for its type.
+    Ok(unsafe { transmute_copy(&argument.raw) })
+}
+
+pub fn returned(code: c_int, what: &str) -> Result<()> {
+    match code {
+        MPI_SUCCESS => Ok(()),
+        _ => Err(Error::new(Class::Returned(code), format_args!("the {what} callback returned {code}"))),
+    }
+}
+
+pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFunction> {
+    // SAFETY: both forms take four pointers.
+    let user: unsafe extern "C" fn(*mut u8, *mut u8, *mut c_void, *mut Handle) =
+        unsafe { function(argument) }?;
+    let most = if large { usize::MAX } else { c_int::MAX as usize };
+    Ok(Box::new(move |left, right, count, datatype| {
+        // The user may have freed the datatype since the operation began.
+        let handle = datatype.clone().hand_out().unwrap_or(MPI_DATATYPE_NULL);
+        for done in (0..count).step_by(most) {
+            let (mut wide, offset) =
+                ((count - done).min(most) as i64, datatype.extent().wrapping_mul(done as isize));
+            let mut narrow = wide as c_int;
+            let len = if large { (&raw mut wide).cast() } else { (&raw mut narrow).cast() };
+            // SAFETY: both arrays have this many elements from here on, and the length has the function's type.
+            unsafe {
+                user(left.wrapping_offset(offset), right.wrapping_offset(offset), len, &mut { handle })
+            };
+        }
+        datatype.take_back();
+    }))
+}
+
+unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner) -> Result<Action> {
+    // SAFETY: this is an error handler's type.
+    let user: unsafe extern "C" fn(*mut Handle, *mut c_int, ...) = unsafe { function(argument) }?;
+    // SAFETY: both pointers are valid during the call.
+    Ok(Action::Call(
+        owner,
+        Box::new(move |index, mut code| unsafe { user(&mut T::handle_at(index), &mut code) }),
+    ))
+}
+
+pub unsafe fn comm_errhandler_function(argument: Pointer) -> Result<Action> {
+    // SAFETY: the same condition.
+    unsafe { errhandler_function::<Comm>(argument, Owner::Comm) }
+}
+
+pub unsafe fn session_errhandler_function(argument: Pointer) -> Result<Action> {
+    // SAFETY: the same condition.
+    unsafe { errhandler_function::<Session>(argument, Owner::Session) }
+}
+
+fn duplicates(argument: Pointer) -> bool {
+    #[cfg(feature = "standard")]
+    return argument.is(MPI_COMM_DUP_FN);
+    // Recognised, so that a value set from Fortran stays one.
+    #[cfg(not(feature = "standard"))]
+    return argument.raw.addr() == (crate::entry_points::MPIR_Dup_fn as *const ()).addr();
+}
+
+fn identify<T: Object>(entry: &Entry) -> (Handle, c_int, usize) {
+    (
+        T::handle_at(entry.holder),
+        Keyval::handle_at(entry.keyval) as c_int,
+        encode::attribute_word(entry.value),
+    )
+}
+
+unsafe fn copy_callback<T: Object>(argument: Pointer, state: Pointer) -> Result<CopyCallback> {
+    if argument.raw.is_null() || duplicates(argument) {
+        return Ok(Box::new(move |entry| Ok((!argument.raw.is_null()).then(|| entry.value.clone()))));
+    }
+    type Copy = unsafe extern "C" fn(Handle, c_int, *mut c_void, usize, *mut usize, *mut c_int) -> c_int;
+    // SAFETY: this is a copy callback's type.
+    let user: Copy = unsafe { function(argument) }?;
+    Ok(Box::new(move |entry| {
+        let ((holder, keyval, value), mut copy, mut flag) = (identify::<T>(&entry), 0, 0);
+        // SAFETY: both pointers are valid during the call.
+        returned(
+            unsafe { user(holder, keyval, state.raw, value, &mut copy, &mut flag) },
+            "attribute's copy",
+        )?;
+        Ok((flag != 0)
+            .then(|| if copy == value { entry.value.clone() } else { AttributeValue::Pointer(copy) }))
+    }))
+}
+
+unsafe fn delete_callback<T: Object>(argument: Pointer, state: Pointer) -> Result<DeleteCallback> {
+    type Delete = unsafe extern "C" fn(Handle, c_int, usize, *mut c_void) -> c_int;
+    // SAFETY: this is a delete callback's type.
+    let user: Option<Delete> = unsafe { function(argument) }.ok();
+    Ok(Box::new(move |entry| {
+        let (holder, keyval, value) = identify::<T>(&entry);
+        // SAFETY: it gets what the user gave.
+        user.map_or(Ok(()), |user| {
+            returned(unsafe { user(holder, keyval, value, state.raw) }, "attribute's delete")
+        })
+    }))
+}
+
+macro_rules! attribute_callbacks {
+    ($($kind:ident -> $result:ty = $general:expr;)*) => {$(
+        pub unsafe fn $kind(argument: Pointer, state: Pointer) -> Result<$result> {
+            // SAFETY: the same condition.
+            unsafe { $general(argument, state) }
+        }
+    )*};
+}
+
+attribute_callbacks! {
+    comm_copy_attr_function -> CopyCallback = copy_callback::<Comm>;
+    type_copy_attr_function -> CopyCallback = copy_callback::<Datatype>;
+    comm_delete_attr_function -> DeleteCallback = delete_callback::<Comm>;
+    type_delete_attr_function -> DeleteCallback = delete_callback::<Datatype>;
+}
+
+pub use {comm_copy_attr_function as copy_function, comm_delete_attr_function as delete_function};
+
+pub unsafe fn grequest_query_function(
+    argument: Pointer,
+    state: Pointer,
+) -> Result<Box<dyn Fn() -> Completion>> {
+    // SAFETY: this is a query callback's type.
+    let user: unsafe extern "C" fn(*mut c_void, *mut RawStatus) -> c_int = unsafe { function(argument) }?;
+    Ok(Box::new(move || {
+        let mut status = RawStatus::default();
+        status.set(Status::EMPTY);
+        // SAFETY: the status is valid during the call.
+        let error = returned(unsafe { user(state.raw, &mut status) }, "request's query").err();
+        Completion { status: status.get(), error }
+    }))
+}
+
+pub unsafe fn grequest_free_function(
+    argument: Pointer,
+    state: Pointer,
+) -> Result<Box<dyn Fn() -> Result<()>>> {
+    // SAFETY: this is a free callback's type.
+    let user: unsafe extern "C" fn(*mut c_void) -> c_int = unsafe { function(argument) }?;
+    // SAFETY: it gets what the user gave.
+    Ok(Box::new(move || returned(unsafe { user(state.raw) }, "request's free")))
+}
+
+pub unsafe fn grequest_cancel_function(
+    argument: Pointer,
+    state: Pointer,
+) -> Result<Box<dyn Fn(bool) -> Result<()>>> {
+    // SAFETY: this is a cancel callback's type.
+    let user: unsafe extern "C" fn(*mut c_void, c_int) -> c_int = unsafe { function(argument) }?;
+    // SAFETY: it gets what the user gave.
+    Ok(Box::new(move |complete| returned(unsafe { user(state.raw, complete.into()) }, "request's cancel")))
+}

@@ -1,0 +1,11 @@
+//! One function for each kind of input in the API table. It checks the raw argument and gives a safe value.
+
+mod buffers;
+mod callbacks;
+mod numbers;
+mod objects;
+
+pub use buffers::*;
+pub use callbacks::*;
+pub use numbers::*;
+pub use objects::*;

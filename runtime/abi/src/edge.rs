@@ -1,0 +1,92 @@
+//! What surrounds every call: the check that MPI is running, the lock, and the error handlers.
+
+use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use weft_core::comm::Comm;
+use weft_core::errhandler::{Action, Errhandler};
+use weft_core::{Class, Error, Gate, Result, Session};
+
+use crate::constants::*;
+use crate::handles::{Handle, Object};
+use crate::lifecycle;
+use crate::process::process;
+
+/// MPI is running and needs no lock, so a call has nothing to do before its work.
+pub static OPEN: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Running,
+    Anytime,
+    Stateless,
+}
+
+/// Whose error handler a failure goes to, unless the error names a communicator itself.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    None,
+    Comm(Handle),
+    Session(Handle),
+    Errhandler(Handle),
+}
+
+#[inline(always)]
+pub fn call(
+    access: Access,
+    name: &'static str,
+    subject: Subject,
+    body: impl FnOnce() -> Result<()>,
+) -> c_int {
+    let _gate = if access == Access::Stateless || OPEN.load(Relaxed) { None } else { enter(access, name) };
+    match body() {
+        Ok(()) => MPI_SUCCESS,
+        Err(error) => raise(name, subject, error),
+    }
+}
+
+#[inline(never)]
+fn enter(access: Access, name: &str) -> Option<Gate> {
+    let gate = Gate::enter();
+    process().prepare();
+    if access == Access::Running && !lifecycle::is_running() {
+        let when =
+            if process().engine.get().is_some() { "after MPI was finalized" } else { "before MPI_Init" };
+        lifecycle::abort(1, format_args!("{name} was called {when}"));
+    }
+    gate
+}
+
+pub fn code_of(error: &Error) -> c_int {
+    match error.class() {
+        Class::Returned(code) => code,
+        class => {
+            ERROR_CLASSES.iter().find(|(name, ..)| *name == class.name()).map_or(MPI_ERR_OTHER, |it| it.1)
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn raise(name: &str, subject: Subject, error: Error) -> c_int {
+    let _gate = enter(Access::Anytime, name);
+    let of_comm = |comm: &Comm| (comm.errhandler.borrow().clone(), comm.handle.get());
+    let named = error.comm().map(|comm| of_comm(comm)).or_else(|| match subject {
+        Subject::None => None,
+        Subject::Comm(handle) => Comm::find(handle).map(|comm| of_comm(&comm)),
+        Subject::Session(handle) => {
+            Session::find(handle).map(|it| (it.errhandler.borrow().clone(), it.handle.get()))
+        }
+        Subject::Errhandler(handle) => Errhandler::find(handle).map(|errhandler| (errhandler, None)),
+    });
+    let fallback = if process().self_has_errhandler.get() { MPI_COMM_SELF } else { MPI_COMM_WORLD };
+    let handler = named.or_else(|| Comm::find(fallback).map(|comm| of_comm(&comm)));
+    let code = code_of(&error);
+    match handler.as_ref().map(|(errhandler, index)| (&errhandler.action, index)) {
+        Some((Action::Return, _)) => {}
+        Some((Action::Call(_, function), index)) => function(*index, code),
+        _ => lifecycle::abort(code, format_args!("{name}: {error} ({})", error.class().name())),
+    }
+    code
+}

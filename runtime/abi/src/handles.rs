@@ -1,0 +1,168 @@
+//! Handles. A predefined one is the ABI's constant. Any other is a table index below a tag for its kind, so it fits
+//! an `int` in both ABIs, and a handle of the wrong kind is told from a right one.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use weft_core::attributes::Keyval;
+use weft_core::comm::{Claimed, Comm};
+use weft_core::datatype::Datatype;
+use weft_core::errhandler::Errhandler;
+use weft_core::op::Op;
+use weft_core::{Group, HandleIndex, Info, Result, Session, Slab, ensure};
+
+use crate::constants::*;
+use crate::process::process;
+
+#[cfg(feature = "standard")]
+pub type Handle = isize;
+#[cfg(not(feature = "standard"))]
+pub type Handle = std::ffi::c_int;
+
+const INDEX_BITS: u32 = 26;
+/// Positive in the standard ABI, whose handles are pointers; "direct" in MPICH's scheme.
+const USER: u32 = if cfg!(feature = "standard") { 1 << 30 } else { 1 << 31 };
+pub const REQUEST_TAG: u32 = 0xb;
+
+#[inline(always)]
+pub fn tagged(tag: u32, index: u32) -> Result<Handle> {
+    ensure!(
+        index >> INDEX_BITS == 0,
+        NoMemory,
+        "more than {} objects of one kind exist; free some",
+        1 << INDEX_BITS
+    );
+    Ok((USER | tag << INDEX_BITS | index) as i32 as Handle)
+}
+
+#[inline(always)]
+pub fn untagged(tag: u32, handle: Handle) -> Option<u32> {
+    let index = handle ^ (USER | tag << INDEX_BITS) as i32 as Handle;
+    (index >> INDEX_BITS == 0).then_some(index as u32)
+}
+
+pub trait Object: Sized + 'static {
+    const TAG: u32;
+    const NULL: Handle;
+    /// They fill the table's first places, and are never released.
+    const PREDEFINED: &[(&str, Handle)];
+
+    fn predefined(handle: Handle) -> Option<u32>;
+    fn index(&self) -> &HandleIndex;
+    fn table() -> &'static Table<Self>;
+
+    #[inline(always)]
+    fn find(handle: Handle) -> Option<Rc<Self>> {
+        let user = || untagged(Self::TAG, handle).filter(|index| *index as usize >= Self::PREDEFINED.len());
+        Self::at(user().or_else(|| Self::predefined(handle))?)
+    }
+
+    #[inline(always)]
+    fn at(index: u32) -> Option<Rc<Self>> {
+        Self::table().0.borrow().get(index).map(|(object, _)| object.clone())
+    }
+
+    fn handle_at(index: Option<u32>) -> Handle {
+        let user = |index| tagged(Self::TAG, index).unwrap_or(Self::NULL);
+        index.map_or(Self::NULL, |index| {
+            Self::PREDEFINED.get(index as usize).map_or_else(|| user(index), |it| it.1)
+        })
+    }
+
+    fn predefined_name(&self) -> Option<&'static str> {
+        Some(Self::PREDEFINED.get(self.index().get()? as usize)?.0)
+    }
+
+    /// Gives the user one more handle, equal to any that is held already.
+    fn hand_out(self: Rc<Self>) -> Result<Handle> {
+        let mut table = Self::table().0.borrow_mut();
+        let index = self.index().get().unwrap_or_else(|| table.insert((self.clone(), 0)));
+        self.index().set(Some(index));
+        table[index].1 += 1;
+        tagged(Self::TAG, index).map(|_| Self::handle_at(Some(index)))
+    }
+
+    fn has_one_handle(&self) -> bool {
+        self.index().get().is_some_and(|index| Self::table().0.borrow()[index].1 == 1)
+    }
+
+    fn take_back(&self) -> Handle {
+        if let Some(index) = self.index().get().filter(|index| *index as usize >= Self::PREDEFINED.len()) {
+            let mut table = Self::table().0.borrow_mut();
+            table[index].1 -= 1;
+            if table[index].1 == 0 {
+                self.index().set(None);
+                table.remove(index);
+            }
+        }
+        Self::NULL
+    }
+}
+
+/// Objects, each with the number of handles to it that the user holds.
+pub struct Table<T>(RefCell<Slab<(Rc<T>, u64)>>);
+
+impl<T: Object> Table<T> {
+    pub const fn new() -> Table<T> {
+        Table(RefCell::new(Slab::new()))
+    }
+
+    pub fn predefine(&self, make: impl Fn(&str, Handle) -> Rc<T>) {
+        for (name, handle) in T::PREDEFINED {
+            let object = make(name, *handle);
+            object.index().set(Some(self.0.borrow_mut().insert((object.clone(), 1))));
+        }
+    }
+}
+
+macro_rules! objects {
+    ($($type:ty: $table:ident, $tag:literal, $null:expr, $predefined:expr, $find:expr;)*) => {$(
+        impl Object for $type {
+            const TAG: u32 = $tag;
+            const NULL: Handle = $null;
+            const PREDEFINED: &[(&str, Handle)] = $predefined;
+            #[inline(always)]
+            fn predefined(handle: Handle) -> Option<u32> { $find(handle) }
+            fn index(&self) -> &HandleIndex { &self.handle }
+            #[inline(always)]
+            fn table() -> &'static Table<Self> { &process().$table }
+        }
+    )*};
+}
+
+objects! {
+    Comm: comms, 0x1, MPI_COMM_NULL, PREDEFINED_COMM, predefined_comm;
+    Group: groups, 0x2, MPI_GROUP_NULL, PREDEFINED_GROUP, predefined_group;
+    Datatype: datatypes, 0x3, MPI_DATATYPE_NULL, PREDEFINED_DATATYPE, predefined_datatype;
+    Errhandler: errhandlers, 0x5, MPI_ERRHANDLER_NULL, PREDEFINED_ERRHANDLER, predefined_errhandler;
+    Op: ops, 0x6, MPI_OP_NULL, PREDEFINED_OP, predefined_op;
+    Info: infos, 0x7, MPI_INFO_NULL, PREDEFINED_INFO, predefined_info;
+    Keyval: keyvals, 0x9, MPI_KEYVAL_INVALID as Handle, &[], |_| None;
+    Claimed: messages, 0xc, MPI_MESSAGE_NULL, &[], |_| None;
+    Session: sessions, 0xe, MPI_SESSION_NULL, &[], |_| None;
+}
+
+/// For parameters that a call frees: each gives back the null handle.
+pub mod release {
+    use weft_core::request::RequestId;
+
+    use super::*;
+
+    fn object(object: Rc<impl Object>) -> Handle {
+        object.take_back()
+    }
+
+    macro_rules! released {
+        ($($kind:ident: $type:ty),*) => { $(pub fn $kind(it: Rc<$type>) -> Handle { object(it) })* };
+    }
+
+    released!(comm: Comm, group: Group, datatype: Datatype, errhandler: Errhandler, op: Op, info: Info, session: Session);
+
+    pub fn message(message: Option<Rc<Claimed>>) -> Handle {
+        message.map_or(MPI_MESSAGE_NULL, object)
+    }
+
+    pub fn request(_: RequestId) -> Handle {
+        MPI_REQUEST_NULL
+    }
+}

@@ -1,0 +1,40 @@
+//! The C edge. Generated entry points turn raw arguments into safe values with [`decode`], run a body from
+//! [`calls`], and write its results with [`encode`]. A panic cannot unwind out of an `extern "C"` function.
+
+mod argument;
+#[forbid(unsafe_code)]
+mod calls;
+mod decode;
+mod edge;
+mod encode;
+mod handles;
+mod lifecycle;
+mod process;
+mod system;
+mod views;
+
+#[allow(dead_code, reason = "the headers have constants that only programs use")]
+mod constants {
+    use std::ffi::c_int;
+
+    use crate::handles::Handle;
+
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+}
+
+/// Everything exported is in this one module, so that one symbol draws all of it out of the archive.
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks, unused, reason = "generated")]
+mod entry_points {
+    use std::ffi::{c_char, c_int, c_void};
+
+    use crate::argument::{Arg, Array};
+    use crate::constants::*;
+    use crate::edge::{Access, Subject, call};
+    use crate::handles::{Handle, release};
+    use crate::views::RawStatus;
+    use crate::{calls, decode, encode};
+
+    include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
+    #[cfg(not(feature = "standard"))]
+    include!("mpich_symbols.rs");
+}

@@ -1,0 +1,128 @@
+//! Starting and ending MPI in this process. The world and the sessions share one engine.
+
+use std::ffi::c_int;
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::thread::{self, ThreadId};
+
+use weft_core::collective::{Collective, barrier};
+use weft_core::comm::Comm;
+use weft_core::errhandler::Errhandler;
+use weft_core::{Engine, Info, Result, ensure, error};
+use weft_transport::{Fault, Job, Links, random_word};
+
+use crate::constants::*;
+use crate::edge::OPEN;
+use crate::handles::Object;
+use crate::process::{engine, process};
+use crate::system;
+
+/// The level and the main thread, from `MPI_Init` on. Any thread may ask for them at any time.
+pub static INITIALIZED: OnceLock<(c_int, ThreadId)> = OnceLock::new();
+pub static FINALIZED: AtomicBool = AtomicBool::new(false);
+static STOPPED: AtomicBool = AtomicBool::new(false);
+
+pub fn is_running() -> bool {
+    (INITIALIZED.get().is_some() && !FINALIZED.load(Acquire)) || process().open_sessions.get() > 0
+}
+
+fn refresh_gate() {
+    OPEN.store(is_running() && !engine().threaded.get(), Relaxed);
+}
+
+pub fn abort(code: c_int, message: fmt::Arguments) -> ! {
+    match process().job.get() {
+        Some(job) => {
+            job.say(message);
+            job.launcher().abort(code)
+        }
+        None => system::exit_saying(code, message),
+    }
+}
+
+fn start(level: c_int) -> Result<()> {
+    ensure!(
+        !STOPPED.load(Relaxed),
+        Other,
+        "MPI cannot start again after MPI_Finalize; keep a session open across it"
+    );
+    if process().engine.get().is_none() {
+        join_job().unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
+    }
+    engine().threaded.update(|threaded| threaded || level == MPI_THREAD_MULTIPLE);
+    Ok(())
+}
+
+fn join_job() -> Result<(), Fault> {
+    system::require_one_mpi()?;
+    let joined = Job::join()?;
+    let job = process().job.get_or_init(|| joined);
+    let links = Links::open(job, &system::variant_name(), &system::variant_transports())?;
+    let engine = Engine::new(links, Box::new(|peer| job.launcher().host_of(peer)), random_word()?)?;
+    let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
+    process().comms.predefine(|name, handle| {
+        let comm = if handle == MPI_COMM_WORLD { Comm::world } else { Comm::of_self }(&engine, fatal.clone());
+        comm.name.replace(name.into());
+        comm
+    });
+    process().engine.get_or_init(|| engine);
+    Ok(())
+}
+
+fn stop() -> Result<()> {
+    if STOPPED.swap(true, Relaxed) {
+        return Ok(());
+    }
+    let world = Comm::find(MPI_COMM_WORLD).expect("it is predefined");
+    engine().flush();
+    Collective::new(world, async |call, comm| barrier(call, comm).await).run()?;
+    engine().close();
+    let left = process().job.get().map_or(Ok(()), |job| job.launcher().finalize());
+    left.map_err(|cause| error!(Other, "{cause}"))
+}
+
+pub fn start_world(level: c_int) -> Result<()> {
+    ensure!(INITIALIZED.get().is_none(), Other, "MPI is initialised already; ask MPI_Initialized first");
+    start(level)?;
+    INITIALIZED.get_or_init(|| (level, thread::current().id()));
+    crate::calls::info::describe_environment(&Info::find(MPI_INFO_ENV).expect("it is predefined"));
+    refresh_gate();
+    Ok(())
+}
+
+pub fn end_world() -> Result<()> {
+    ensure!(INITIALIZED.get().is_some() && !FINALIZED.load(Acquire), Other, "MPI_Init is not in effect");
+    for comm in [MPI_COMM_SELF, MPI_COMM_WORLD].into_iter().filter_map(Comm::find) {
+        comm.attributes.delete_all(&comm.handle)?;
+    }
+    if process().open_sessions.get() == 0 {
+        stop()?;
+    }
+    FINALIZED.store(true, Release);
+    refresh_gate();
+    Ok(())
+}
+
+pub fn start_session(level: c_int) -> Result<()> {
+    start(level)?;
+    system::once_at_exit(stop_if_unused);
+    process().open_sessions.update(|count| count + 1);
+    refresh_gate();
+    Ok(())
+}
+
+/// The engine stays, since another session may follow and launchers let a process join only once.
+pub fn end_session() {
+    engine().flush();
+    process().open_sessions.update(|count| count - 1);
+    refresh_gate();
+}
+
+fn stop_if_unused() {
+    let _gate = weft_core::Gate::enter();
+    if !is_running() {
+        stop().unwrap_or_else(|error| abort(1, format_args!("{error}")));
+    }
+}

@@ -1,0 +1,116 @@
+//! The only global state.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use weft_core::attributes::Keyval;
+use weft_core::comm::{Claimed, Comm};
+use weft_core::datatype::Datatype;
+use weft_core::errhandler::{Action, Errhandler};
+use weft_core::op::{Builtin, Function, Op};
+use weft_core::{Engine, Group, Info, Session};
+use weft_transport::Job;
+
+use crate::calls::errors::UserErrors;
+use crate::constants::*;
+use crate::handles::{Handle, Table};
+
+pub struct Process {
+    pub engine: OnceCell<Rc<Engine>>,
+    pub job: OnceCell<Job>,
+    pub comms: Table<Comm>,
+    pub groups: Table<Group>,
+    pub datatypes: Table<Datatype>,
+    pub errhandlers: Table<Errhandler>,
+    pub ops: Table<Op>,
+    pub infos: Table<Info>,
+    pub keyvals: Table<Keyval>,
+    pub messages: Table<Claimed>,
+    pub sessions: Table<Session>,
+    pub open_sessions: Cell<usize>,
+    pub user_errors: RefCell<UserErrors>,
+    /// Keys that were freed while attributes still had them.
+    pub retired_keyvals: RefCell<Vec<Rc<Keyval>>>,
+    /// C reads them through pointers, so they stay where they are.
+    pub predefined_attributes: RefCell<BTreeMap<(c_int, i32), Rc<i32>>>,
+    /// Each is made once, since they cannot be freed.
+    pub fortran_kinds: RefCell<Vec<Rc<Datatype>>>,
+    /// Until then, errors that belong to no object go to the world's handler, as they did before MPI 4.0.
+    pub self_has_errhandler: Cell<bool>,
+    prepared: Cell<bool>,
+}
+
+struct Global(Process);
+
+// SAFETY: `edge::call` lets one thread in at a time: by its lock or, below MPI_THREAD_MULTIPLE, by the program's
+// promise. Stateless procedures do not come here.
+unsafe impl Sync for Global {}
+
+static PROCESS: Global = Global(Process {
+    engine: OnceCell::new(),
+    job: OnceCell::new(),
+    comms: Table::new(),
+    groups: Table::new(),
+    datatypes: Table::new(),
+    errhandlers: Table::new(),
+    ops: Table::new(),
+    infos: Table::new(),
+    keyvals: Table::new(),
+    messages: Table::new(),
+    sessions: Table::new(),
+    open_sessions: Cell::new(0),
+    user_errors: RefCell::new(UserErrors::NONE),
+    retired_keyvals: RefCell::new(Vec::new()),
+    predefined_attributes: RefCell::new(BTreeMap::new()),
+    fortran_kinds: RefCell::new(Vec::new()),
+    self_has_errhandler: Cell::new(false),
+    prepared: Cell::new(false),
+});
+
+#[inline(always)]
+pub fn process() -> &'static Process {
+    &PROCESS.0
+}
+
+#[inline(always)]
+pub fn engine() -> &'static Rc<Engine> {
+    process().engine.get().expect("only procedures that need MPI running use the engine")
+}
+
+impl Process {
+    /// Makes the predefined objects that need no engine.
+    pub fn prepare(&self) {
+        if self.prepared.replace(true) {
+            return;
+        }
+        self.groups.predefine(|_, _| Group::consecutive(0..0, None));
+        self.datatypes
+            .predefine(|name, _| Datatype::named(name).expect("the core knows every predefined datatype"));
+        self.infos.predefine(|_, _| Rc::default());
+        self.ops.predefine(|_, handle| Op::new(Function::Builtin(builtin(handle))));
+        self.errhandlers.predefine(|_, handle| {
+            Rc::new(Errhandler::new(if handle == MPI_ERRORS_RETURN { Action::Return } else { Action::Abort }))
+        });
+    }
+}
+
+fn builtin(op: Handle) -> Builtin {
+    match op {
+        MPI_MAX => Builtin::Max,
+        MPI_MIN => Builtin::Min,
+        MPI_SUM => Builtin::Sum,
+        MPI_PROD => Builtin::Product,
+        MPI_LAND => Builtin::LogicalAnd,
+        MPI_LOR => Builtin::LogicalOr,
+        MPI_LXOR => Builtin::LogicalXor,
+        MPI_BAND => Builtin::BitAnd,
+        MPI_BOR => Builtin::BitOr,
+        MPI_BXOR => Builtin::BitXor,
+        MPI_MAXLOC => Builtin::MaxLocation,
+        MPI_MINLOC => Builtin::MinLocation,
+        MPI_REPLACE => Builtin::Replace,
+        _ => Builtin::NoOp,
+    }
+}

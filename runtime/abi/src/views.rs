@@ -1,0 +1,138 @@
+//! Safe views of the caller's statuses, requests and weights, which bodies read and write in place.
+
+use std::ffi::c_int;
+
+use weft_core::request::RequestId;
+use weft_core::{Rank, Result, Status, ensure};
+
+use crate::argument::Arg;
+use crate::constants::*;
+use crate::handles::Handle;
+use crate::{decode, encode};
+
+/// The layout of `MPI_Status`, and of both of Fortran's.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct RawStatus {
+    #[cfg(not(feature = "standard"))]
+    private: [u32; 2],
+    pub source: c_int,
+    pub tag: c_int,
+    pub error: c_int,
+    #[cfg(feature = "standard")]
+    private: [u32; 5],
+}
+
+impl RawStatus {
+    /// The private words hold 63 bits of length, around the flag, as MPICH's do.
+    #[inline(always)]
+    pub fn set(&mut self, status: Status) {
+        self.source = encode::rank_number(status.source);
+        self.tag = status.tag.unwrap_or(MPI_ANY_TAG);
+        self.private[0] = status.bytes as u32;
+        self.private[1] = ((status.bytes >> 32) as u32) << 1 | u32::from(status.cancelled);
+    }
+
+    pub fn get(&self) -> Status {
+        Status {
+            source: Rank::Of(self.source as u32),
+            tag: Some(self.tag),
+            bytes: (self.private[1] as usize >> 1) << 32 | self.private[0] as usize,
+            cancelled: self.private[1] & 1 != 0,
+        }
+    }
+}
+
+/// An array of the caller's that may be absent.
+#[derive(Clone, Copy)]
+pub struct View<T> {
+    array: Arg<*mut T>,
+    len: usize,
+}
+
+impl<T: Copy> View<T> {
+    /// # Safety
+    /// Unless it is null, the pointer has `len` elements for the length of the call.
+    #[inline(always)]
+    pub unsafe fn new(array: Arg<*mut T>, len: usize) -> View<T> {
+        View { array, len }
+    }
+
+    #[inline(always)]
+    pub fn required(self, name: &str) -> Result<View<T>> {
+        ensure!(!self.array.raw.is_null(), Arg, "{name} cannot be ignored in this call");
+        Ok(self)
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn at(self, position: usize) -> Result<Arg<T>> {
+        assert!(position < self.len);
+        // SAFETY: the position is within the array.
+        unsafe { self.array.load_at(position) }
+    }
+
+    /// Does nothing if the array is absent.
+    #[inline(always)]
+    pub fn update(self, position: usize, change: impl FnOnce(&mut T)) {
+        assert!(position < self.len);
+        if !self.array.raw.is_null() {
+            // SAFETY: the position is within the array, and nothing else refers to it during `change`.
+            change(unsafe { &mut *self.array.raw.add(position) });
+        }
+    }
+}
+
+pub type Statuses = View<RawStatus>;
+
+impl Statuses {
+    /// It leaves the error field alone, as the standard asks.
+    #[inline(always)]
+    pub fn set(self, position: usize, status: Status) {
+        self.update(position, |raw| raw.set(status));
+    }
+
+    pub fn get(self) -> Result<RawStatus> {
+        Ok(self.at(0)?.raw)
+    }
+}
+
+pub type Requests = View<Handle>;
+
+impl Requests {
+    #[inline(always)]
+    pub fn get(self, position: usize) -> Result<Option<RequestId>> {
+        decode::request_or_null(self.at(position)?)
+    }
+}
+
+/// In the MPICH ABI, `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY` point at these.
+#[cfg(not(feature = "standard"))]
+pub static WEIGHT_SENTINELS: [c_int; 2] = [0; 2];
+
+pub enum Weights {
+    Unweighted,
+    Given(View<c_int>),
+}
+
+impl Weights {
+    pub fn read(&self, len: usize) -> Result<Option<Vec<i32>>> {
+        let Weights::Given(view) = self else { return Ok(None) };
+        (0..len)
+            .map(|position| Ok(decode::length(view.at(position)?)? as i32))
+            .collect::<Result<_>>()
+            .map(Some)
+    }
+
+    pub fn write(&self, weights: &[i32]) {
+        if let Weights::Given(view) = self {
+            (0..view.len())
+                .zip(weights)
+                .for_each(|(position, weight)| view.update(position, |it| *it = *weight));
+        }
+    }
+}

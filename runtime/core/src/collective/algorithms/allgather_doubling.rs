@@ -1,0 +1,25 @@
+//! Bruck's algorithm: each step doubles the run of blocks that a rank has, starting with its own.
+//! Cost: ⌈log p⌉ steps, n(p - 1) bytes.
+
+use crate::collective::{Blocks, Team};
+
+pub async fn allgather_doubling(team: Team<'_>, blocks: &Blocks) {
+    let owner = |place: u32| team.after(team.rank, place);
+    let length =
+        |places: std::ops::Range<u32>| places.map(|place| blocks.len_of(owner(place))).sum::<usize>();
+    let packed = team.scratch(blocks.total());
+    packed.copy_from(&blocks.get(team.rank));
+    for distance in team.distances() {
+        let (count, held) = (distance.min(team.size - distance), length(0..distance));
+        let (out, into) = (
+            packed.slice(0..length(0..count)),
+            packed.slice(held..held + length(distance..distance + count)),
+        );
+        team.exchange(team.before(team.rank, distance), &out, owner(distance), into).await;
+    }
+    let mut position = length(0..1);
+    for block in (1..team.size).map(|place| blocks.get(owner(place))) {
+        block.copy_from(&packed.slice(position..packed.len()));
+        position += block.len();
+    }
+}

@@ -1,0 +1,39 @@
+//! Recursive doubling. Ranks beyond a power of two first hand their operand to a neighbour. Partners combine the
+//! same operands in the order of their ranks, so every rank gets the same bits.
+//! Cost: ⌊log p⌋ steps and 2 more unless p is a power of two; n bytes a step.
+
+use std::mem::swap;
+
+use crate::Span;
+use crate::collective::Team;
+use crate::op::Reducer;
+
+pub async fn allreduce_doubling(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
+    let players = 1 << team.size.ilog2();
+    let paired = 2 * (team.size - players);
+    if team.rank < paired && team.rank.is_multiple_of(2) {
+        team.send(team.rank + 1, input).await;
+        return team.receive(team.rank + 1, output.clone()).await;
+    }
+    output.copy_from(input);
+    let scratch = team.scratch(input.len());
+    let (mut partial, mut theirs) = (output, &scratch);
+    if team.rank < paired {
+        team.receive(team.rank - 1, theirs.clone()).await;
+        reducer.apply(theirs, partial);
+    }
+    let player = if team.rank < paired { team.rank / 2 } else { team.rank - paired / 2 };
+    for bit in 0..players.trailing_zeros() {
+        let other = player ^ 1 << bit;
+        let partner = if other < paired / 2 { 2 * other + 1 } else { other + paired / 2 };
+        team.exchange(partner, partial, partner, theirs.clone()).await;
+        if partner > team.rank {
+            swap(&mut partial, &mut theirs);
+        }
+        reducer.apply(theirs, partial);
+    }
+    output.copy_from(partial);
+    if team.rank < paired {
+        team.send(team.rank - 1, output).await;
+    }
+}

@@ -1,0 +1,21 @@
+//! Each block goes straight to its rank, several at a time. Cost: p - 1 messages, n(p - 1) bytes.
+
+use crate::collective::{Blocks, Team};
+
+const AT_ONCE: u32 = 8;
+
+pub async fn alltoall_direct(team: Team<'_>, out: &Blocks, into: &Blocks) {
+    let exchange = |distance: u32| {
+        let (to, from) = (team.after(team.rank, distance), team.before(team.rank, distance));
+        team.exchange(to, &out.get(to), from, into.get(from))
+    };
+    for first in (0..team.size).step_by(AT_ONCE as usize) {
+        let exchanges: Vec<_> = (first.max(1)..team.size.min(first + AT_ONCE)).map(exchange).collect();
+        if first == 0 {
+            team.call.copy(&out.get(team.rank), &into.get(team.rank));
+        }
+        for exchange in exchanges {
+            exchange.await;
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Cost: p - 1 receives at the root, n(p - 1) bytes.
+
+use crate::Span;
+use crate::collective::team::all;
+use crate::collective::{Blocks, Team};
+
+pub async fn gather_linear(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks, root: u32) {
+    if team.rank == root {
+        mine.inspect(|mine| team.call.copy(mine, &blocks.get(root)));
+        all((0..team.size).filter(|rank| *rank != root).map(|rank| team.receive(rank, blocks.get(rank))))
+            .await;
+    } else if let Some(mine) = mine {
+        team.send(root, mine).await;
+    }
+}

@@ -1,0 +1,58 @@
+use crate::Span;
+
+/// A buffer with one block for each rank.
+#[derive(Clone)]
+pub enum Blocks {
+    /// Adjacent blocks of this length, which every rank knows.
+    Even(Span, usize),
+    Listed(Vec<Span>),
+}
+
+impl Blocks {
+    /// For a rank on which the buffer is not used. It still says which kind the others have.
+    pub fn unused(even: bool) -> Blocks {
+        if even { Blocks::Even(Span::EMPTY, 0) } else { Blocks::Listed(Vec::new()) }
+    }
+
+    /// Cuts `span` into blocks of these lengths.
+    pub fn cut(span: &Span, lengths: impl IntoIterator<Item = usize>) -> Blocks {
+        let mut end = 0;
+        let block = |len| {
+            end += len;
+            span.slice(end - len..end)
+        };
+        Blocks::Listed(lengths.into_iter().map(block).collect())
+    }
+
+    /// Cuts `span` into `count` nearly equal blocks, at multiples of `unit`.
+    pub(super) fn shares(span: &Span, unit: usize, count: u32) -> Blocks {
+        let (units, count) = (span.len() / unit, count as usize);
+        Blocks::cut(span, (0..count).map(|share| (units / count + usize::from(share < units % count)) * unit))
+    }
+
+    #[inline]
+    pub fn get(&self, rank: u32) -> Span {
+        match self {
+            Blocks::Even(span, len) => span.slice(rank as usize * len..(rank as usize + 1) * len),
+            Blocks::Listed(spans) => spans[rank as usize].clone(),
+        }
+    }
+
+    pub(super) fn len_of(&self, rank: u32) -> usize {
+        match self {
+            Blocks::Even(_, len) => *len,
+            Blocks::Listed(spans) => spans[rank as usize].len(),
+        }
+    }
+
+    pub(super) fn total(&self) -> usize {
+        match self {
+            Blocks::Even(span, _) => span.len(),
+            Blocks::Listed(spans) => spans.iter().map(Span::len).sum(),
+        }
+    }
+
+    pub(super) fn is_even(&self) -> bool {
+        matches!(self, Blocks::Even(..))
+    }
+}

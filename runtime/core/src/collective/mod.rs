@@ -1,0 +1,101 @@
+//! Collectives. Each algorithm is one `async fn` over a [`Team`], so the blocking, nonblocking and persistent forms
+//! run the same code, and so do subsets of a communicator.
+
+mod algorithms;
+mod blocks;
+mod choice;
+mod levels;
+mod operations;
+mod team;
+mod words;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::comm::{Comm, Lane};
+use crate::request::{Activity, RequestId};
+use crate::{Engine, Error, Result};
+pub use blocks::Blocks;
+pub(crate) use levels::Levels;
+pub use operations::*;
+pub(crate) use team::Team;
+pub(crate) use words::swap_with_remote;
+
+/// One call of a collective. Its messages share a context and a tag, and are told apart by sender and order.
+pub struct Call<'a> {
+    pub(crate) engine: &'a Engine,
+    context: u64,
+    tag: i32,
+    /// The first failure. The algorithm goes on after it, so that the other ranks are not left waiting.
+    error: Cell<Option<Error>>,
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub(crate) fn new(engine: &'a Engine, context: u64, tag: i32) -> Call<'a> {
+        Call { engine, context, tag, error: Cell::new(None) }
+    }
+
+    #[cold]
+    fn fail(&self, error: Error) {
+        self.error.set(self.error.take().or(Some(error)));
+    }
+
+    #[inline(always)]
+    fn result(self) -> Result<()> {
+        self.error.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+impl Comm {
+    /// Must be taken when the user calls, not when a future is first polled: only that order is the same everywhere.
+    #[inline(always)]
+    fn next_tag(&self) -> i32 {
+        (self.collectives.replace(self.collectives.get().wrapping_add(1)) & i32::MAX as u32) as i32
+    }
+
+    #[inline(always)]
+    pub(crate) fn next_call(&self) -> Call<'_> {
+        Call::new(&self.engine, self.context(Lane::Collective), self.next_tag())
+    }
+}
+
+/// A collective with its arguments, ready to run in any of the three forms.
+pub struct Collective<Work> {
+    comm: Rc<Comm>,
+    work: Work,
+}
+
+impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
+    #[inline(always)]
+    pub fn new(comm: Rc<Comm>, work: Work) -> Collective<Work> {
+        Collective { comm, work }
+    }
+
+    #[inline(always)]
+    pub fn run(self) -> Result<()> {
+        let call = self.comm.next_call();
+        call.engine.block_on((self.work)(&call, &self.comm));
+        call.result()
+    }
+
+    fn launch(self: Rc<Self>, lane: Lane, tag: i32) -> Activity {
+        self.comm.engine.clone().task(async move {
+            let call = Call::new(&self.comm.engine, self.comm.context(lane), tag);
+            (self.work)(&call, &self.comm).await;
+            call.result().into()
+        })
+    }
+
+    pub fn start(self) -> RequestId {
+        let comm = self.comm.clone();
+        let activity = Rc::new(self).launch(Lane::Collective, comm.next_tag());
+        comm.engine.request(Some(comm.clone()), activity)
+    }
+
+    /// Its tag is fixed now, since ranks may start their persistent collectives in different orders.
+    pub fn persist(self) -> RequestId {
+        let (comm, tag, this) = (self.comm.clone(), self.comm.next_tag(), Rc::new(self));
+        comm.engine.persistent(comm.clone(), move || Ok(this.clone().launch(Lane::PersistentCollective, tag)))
+    }
+}

@@ -1,0 +1,125 @@
+//! What an algorithm sees: some processes, numbered from zero, and messages between them.
+
+use weft_transport::Peer;
+
+use super::Call;
+use crate::comm::Comm;
+use crate::engine::Pending;
+use crate::messaging::{Envelope, Pattern};
+use crate::{Group, Span, error};
+
+#[derive(Clone, Copy)]
+pub struct Team<'a> {
+    pub call: &'a Call<'a>,
+    pub group: &'a Group,
+    pub rank: u32,
+    pub size: u32,
+}
+
+impl<'a> Call<'a> {
+    /// `None` if this process is not in the group.
+    pub(crate) fn team(&'a self, group: &'a Group) -> Option<Team<'a>> {
+        Some(Team { call: self, group, rank: group.rank_of(self.engine.rank)?, size: group.size() })
+    }
+
+    /// The message is on its way before the result is awaited.
+    #[inline]
+    pub(super) fn send(&self, to: Peer, span: &Span) -> Pending<'a> {
+        let envelope = Envelope { context: self.context, source: self.engine.rank, tag: self.tag };
+        let transfer = self.engine.messaging.borrow_mut().send(to, envelope, span, false);
+        self.engine.pending(transfer)
+    }
+
+    /// The receive is posted before the result is awaited.
+    #[inline]
+    pub(super) fn receive(&'a self, from: Peer, span: Span) -> impl Future<Output = ()> + use<'a> {
+        let pattern = Pattern::new(self.context, Some(from), Some(self.tag));
+        let transfer = self.engine.messaging.borrow_mut().receive(pattern, span);
+        let pending = self.engine.pending(Some(transfer));
+        async move {
+            let outcome = pending.await;
+            self.check_fit(outcome.sent, outcome.kept);
+        }
+    }
+
+    #[inline(always)]
+    fn check_fit(&self, sent: usize, room: usize) {
+        if sent > room {
+            self.fail(error!(
+                Truncate,
+                "{sent} bytes came for a buffer of {room}; the ranks' counts or types disagree"
+            ));
+        }
+    }
+
+    /// A rank's message to itself.
+    #[inline]
+    pub(super) fn copy(&self, from: &Span, into: &Span) {
+        self.check_fit(from.len(), into.len());
+        into.copy_from(from);
+    }
+}
+
+impl Comm {
+    /// Its local group.
+    #[inline(always)]
+    pub(crate) fn team<'a>(&'a self, call: &'a Call<'a>) -> Team<'a> {
+        Team { call, group: &self.group, rank: self.rank, size: self.size() }
+    }
+}
+
+impl<'a> Team<'a> {
+    #[inline]
+    pub(super) fn send(self, to: u32, span: &Span) -> Pending<'a> {
+        self.call.send(self.group.peer(to), span)
+    }
+
+    #[inline]
+    pub(super) fn receive(self, from: u32, span: Span) -> impl Future<Output = ()> + use<'a> {
+        self.call.receive(self.group.peer(from), span)
+    }
+
+    #[inline]
+    pub(super) fn exchange(
+        self,
+        to: u32,
+        out: &Span,
+        from: u32,
+        into: Span,
+    ) -> impl Future<Output = ()> + use<'a> {
+        let (sending, receiving) = (self.send(to, out), self.receive(from, into));
+        async move {
+            receiving.await;
+            sending.await;
+        }
+    }
+
+    #[inline]
+    pub(super) fn scratch(self, len: usize) -> Span {
+        self.call.engine.scratch.take(len)
+    }
+
+    /// The rank `steps` after `rank`, round the ring; `steps` is at most the size.
+    #[inline(always)]
+    pub(super) fn after(self, rank: u32, steps: u32) -> u32 {
+        if rank + steps >= self.size { rank + steps - self.size } else { rank + steps }
+    }
+
+    #[inline(always)]
+    pub(super) fn before(self, rank: u32, steps: u32) -> u32 {
+        self.after(rank, self.size - steps)
+    }
+
+    /// 1, 2, 4 and so on, below the size.
+    #[inline(always)]
+    pub(super) fn distances(self) -> impl DoubleEndedIterator<Item = u32> + use<> {
+        (0..self.size.next_power_of_two().trailing_zeros()).map(|bit| 1 << bit)
+    }
+}
+
+/// Starts all the operations, then awaits each.
+pub async fn all(operations: impl Iterator<Item = impl Future>) {
+    for operation in operations.collect::<Vec<_>>() {
+        operation.await;
+    }
+}

@@ -1,0 +1,79 @@
+//! Small collectives on numbers, from which communicators are made.
+
+use weft_transport::Peer;
+
+use super::{Blocks, Call, Team};
+use crate::Span;
+use crate::comm::Comm;
+
+const WORD: usize = size_of::<u64>();
+
+fn span_of(words: &[u64]) -> Span {
+    Span::from_bytes(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
+}
+
+fn words_of(span: &Span) -> Vec<u64> {
+    span.to_vec().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()
+}
+
+impl Call<'_> {
+    pub(super) async fn swap(&self, other: Peer, out: &Span, into: Span) {
+        let sending = self.send(other, out);
+        self.receive(other, into).await;
+        sending.await;
+    }
+
+    async fn swap_for(&self, other: Peer, ours: &[u64], count: usize) -> Vec<u64> {
+        let theirs = Span::zeroed(count * WORD);
+        self.swap(other, &span_of(ours), theirs.clone()).await;
+        words_of(&theirs)
+    }
+
+    /// Both give equally many.
+    pub(crate) async fn swap_words(&self, other: Peer, ours: &[u64]) -> Vec<u64> {
+        self.swap_for(other, ours, ours.len()).await
+    }
+
+    pub(crate) async fn swap_lists(&self, other: Peer, ours: &[u64]) -> Vec<u64> {
+        let count = self.swap_words(other, &[ours.len() as u64]).await[0];
+        self.swap_for(other, ours, count as usize).await
+    }
+}
+
+impl Team<'_> {
+    /// Everyone gives equally many, and gets the root's.
+    pub(crate) async fn share_words(self, root: u32, words: Vec<u64>) -> Vec<u64> {
+        let span = span_of(&words);
+        self.bcast(&span, root).await;
+        words_of(&span)
+    }
+
+    pub(crate) async fn share_list(self, root: u32, mut words: Vec<u64>) -> Vec<u64> {
+        words.resize(self.share_words(root, vec![words.len() as u64]).await[0] as usize, 0);
+        self.share_words(root, words).await
+    }
+
+    pub(crate) async fn gather_words(self, mine: u64) -> Vec<u64> {
+        let span = span_of(&vec![mine; self.size as usize]);
+        self.allgather(&Blocks::Even(span.clone(), WORD)).await;
+        words_of(&span)
+    }
+
+    /// Sends each rank its list, and returns what came, in the order of the senders.
+    pub(crate) async fn deal_lists(self, lists: Vec<Vec<u64>>) -> Vec<u64> {
+        let lengths = span_of(&lists.iter().map(|list| (list.len() * WORD) as u64).collect::<Vec<_>>());
+        self.alltoall(None, &Blocks::Even(lengths.clone(), WORD)).await;
+        let lengths = words_of(&lengths).into_iter().map(|len| len as usize);
+        let received = Span::zeroed(lengths.clone().sum());
+        let out = Blocks::Listed(lists.iter().map(|list| span_of(list)).collect());
+        self.alltoall(Some(&out), &Blocks::cut(&received, lengths)).await;
+        words_of(&received)
+    }
+}
+
+/// Gives everyone the list of the other side's rank 0. It is empty on an intracommunicator.
+pub async fn swap_with_remote(call: &Call<'_>, comm: &Comm, ours: Vec<u64>) -> Vec<u64> {
+    let Some(remote) = &comm.remote else { return Vec::new() };
+    let theirs = if comm.rank == 0 { call.swap_lists(remote.peer(0), &ours).await } else { Vec::new() };
+    comm.team(call).share_list(0, theirs).await
+}

@@ -1,0 +1,163 @@
+//! Communicators.
+
+mod create;
+mod grid;
+mod inter;
+mod point_to_point;
+mod topology;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+use crate::attributes::Attributes;
+use crate::collective::Levels;
+use crate::errhandler::Errhandler;
+use crate::request::SendBuffer;
+use crate::{Comparison, Engine, Group, HandleIndex, Info, Result, ensure};
+pub use grid::{Grid, balance_dimensions};
+pub use point_to_point::{Claimed, Mode};
+pub use topology::{Edges, Graph, Topology};
+
+/// A communicator's separate streams of messages.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Lane {
+    PointToPoint,
+    Collective,
+    PersistentCollective,
+    /// For making a communicator among only some of the members.
+    Creation,
+    Partitioned,
+}
+
+impl Lane {
+    pub const COUNT: u64 = 8;
+}
+
+pub struct Comm {
+    pub handle: HandleIndex,
+    pub engine: Rc<Engine>,
+    pub rank: u32,
+    pub group: Rc<Group>,
+    /// The other side of an intercommunicator.
+    pub remote: Option<Rc<Group>>,
+    pub errhandler: RefCell<Rc<Errhandler>>,
+    pub name: RefCell<Vec<u8>>,
+    pub hints: Rc<Info>,
+    pub attributes: Attributes,
+    pub topology: OnceCell<Rc<Topology>>,
+    pub send_buffer: SendBuffer,
+    /// The same on every member, and never used again. `MPI_Comm_idup` learns it after it returns.
+    id: Cell<u64>,
+    /// How many collectives have been called; it tags their messages.
+    pub(crate) collectives: Cell<u32>,
+    pub(crate) levels: OnceCell<Option<Levels>>,
+}
+
+/// The hints that are understood, and their defaults. Others are dropped.
+const HINTS: [&str; 5] = [
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+];
+
+impl Comm {
+    /// `group` includes this process.
+    fn new(
+        engine: &Rc<Engine>,
+        id: u64,
+        group: Rc<Group>,
+        remote: Option<Rc<Group>>,
+        errhandler: Rc<Errhandler>,
+    ) -> Rc<Comm> {
+        Rc::new(Comm {
+            handle: HandleIndex::default(),
+            engine: engine.clone(),
+            rank: group.rank_of(engine.rank).expect("a process only makes communicators that it is in"),
+            group,
+            remote,
+            errhandler: errhandler.into(),
+            name: RefCell::default(),
+            hints: Rc::default(),
+            attributes: Attributes::default(),
+            topology: OnceCell::new(),
+            send_buffer: SendBuffer::default(),
+            id: Cell::new(id),
+            collectives: Cell::new(0),
+            levels: OnceCell::new(),
+        })
+    }
+
+    pub fn world(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
+        Comm::new(engine, 0, Group::consecutive(0..engine.size, None), None, errhandler)
+    }
+
+    pub fn of_self(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
+        Comm::new(
+            engine,
+            Lane::COUNT,
+            Group::consecutive(engine.rank..engine.rank + 1, None),
+            None,
+            errhandler,
+        )
+    }
+
+    fn derive(&self, id: u64, group: Rc<Group>, remote: Option<Rc<Group>>) -> Rc<Comm> {
+        Comm::new(&self.engine, id, group, remote, self.errhandler.borrow().clone())
+    }
+
+    #[inline(always)]
+    pub(crate) fn context(&self, lane: Lane) -> u64 {
+        self.id.get() | lane as u64
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> u32 {
+        self.group.size()
+    }
+
+    /// The group whose ranks name destinations and sources.
+    #[inline(always)]
+    pub fn others(&self) -> &Group {
+        self.remote.as_deref().unwrap_or(&self.group)
+    }
+
+    pub fn require_intra(&self) -> Result<()> {
+        ensure!(self.remote.is_none(), Comm, "this call does not take an intercommunicator");
+        Ok(())
+    }
+
+    pub fn require_remote(&self) -> Result<&Rc<Group>> {
+        self.remote.as_ref().ok_or_else(|| crate::error!(Comm, "this call takes only an intercommunicator"))
+    }
+
+    pub fn compare(&self, other: &Comm) -> Comparison {
+        if std::ptr::eq(self, other) {
+            return Comparison::Identical;
+        }
+        if self.remote.is_some() != other.remote.is_some() {
+            return Comparison::Unequal;
+        }
+        self.group.compare(&other.group).max(self.others().compare(other.others())).max(Comparison::Congruent)
+    }
+
+    pub fn set_hints(&self, info: Option<&Info>) {
+        for key in HINTS.map(str::as_bytes) {
+            if let Some(value) =
+                info.and_then(|info| info.get(key)).filter(|value| value == b"true" || value == b"false")
+            {
+                self.hints.set(key, &value);
+            }
+        }
+    }
+
+    pub fn hints_in_use(&self) -> Rc<Info> {
+        let used = Info::of([("mpi_memory_alloc_kinds", "mpi,system")]);
+        HINTS
+            .map(str::as_bytes)
+            .iter()
+            .for_each(|key| used.set(key, &self.hints.get(key).unwrap_or(b"false".into())));
+        used
+    }
+}

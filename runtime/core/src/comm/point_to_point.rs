@@ -1,0 +1,141 @@
+//! Sends, receives and probes, in terms of a communicator's ranks.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::{Comm, Lane};
+use crate::messaging::{Envelope, Message, Pattern};
+use crate::request::{Activity, SendBuffer};
+use crate::{Completion, HandleIndex, Rank, Result, Span, Status};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Standard,
+    Synchronous,
+    Buffered,
+}
+
+/// A message that a matched probe has taken out of the queue.
+pub struct Claimed {
+    pub handle: HandleIndex,
+    pub comm: Rc<Comm>,
+    pub status: Status,
+    message: Cell<Option<(Envelope, Message)>>,
+}
+
+impl Claimed {
+    pub fn receive(&self, span: Span) -> Activity {
+        let Some((envelope, message)) = self.message.take() else { return Activity::FromNobody };
+        Activity::Transfer(self.comm.engine.messaging.borrow_mut().receive_claimed(envelope, message, span))
+    }
+}
+
+fn status_of(envelope: Envelope, bytes: usize) -> Status {
+    Status { source: Rank::Of(envelope.source), tag: Some(envelope.tag), bytes, cancelled: false }
+}
+
+impl Comm {
+    #[inline(always)]
+    fn post_send(&self, span: &Span, to: Rank, tag: i32, synchronous: bool) -> Option<u32> {
+        let Rank::Of(to) = to else { return None };
+        let envelope = Envelope { context: self.context(Lane::PointToPoint), source: self.rank, tag };
+        self.engine.messaging.borrow_mut().send(self.others().peer(to), envelope, span, synchronous)
+    }
+
+    /// `None` for the null process.
+    #[inline(always)]
+    fn pattern(&self, from: Rank, tag: Option<i32>) -> Option<Pattern> {
+        let source = match from {
+            Rank::Of(rank) => Some(rank),
+            Rank::Any => None,
+            _ => return None,
+        };
+        Some(Pattern::new(self.context(Lane::PointToPoint), source, tag))
+    }
+
+    #[inline(always)]
+    fn post_receive(&self, span: Span, from: Rank, tag: Option<i32>) -> Option<u32> {
+        Some(self.engine.messaging.borrow_mut().receive(self.pattern(from, tag)?, span))
+    }
+
+    #[inline(always)]
+    pub fn start_send(&self, mode: Mode, span: &Span, to: Rank, tag: i32) -> Result<Activity> {
+        match mode {
+            Mode::Buffered if to != Rank::Null => self.send_buffered(span, to, tag),
+            _ => Ok(Activity::of_send(self.post_send(span, to, tag, mode == Mode::Synchronous))),
+        }
+    }
+
+    #[inline(always)]
+    pub fn send(&self, mode: Mode, span: &Span, to: Rank, tag: i32) -> Result<()> {
+        if let Activity::Transfer(transfer) = self.start_send(mode, span, to, tag)? {
+            self.engine.wait_until(|| self.engine.collect(transfer));
+        }
+        Ok(())
+    }
+
+    fn send_buffered(&self, span: &Span, to: Rank, tag: i32) -> Result<Activity> {
+        let nearer =
+            [Some(&self.send_buffer), self.group.session.as_ref().map(|session| &session.send_buffer)];
+        let buffer: &SendBuffer =
+            nearer.into_iter().flatten().find(|it| it.is_attached()).unwrap_or(&self.engine.send_buffer);
+        buffer.make_room(&self.engine, span.len())?;
+        Ok(buffer.track(&self.engine, self.post_send(&span.snapshot(), to, tag, false), span.len()))
+    }
+
+    #[inline(always)]
+    pub fn start_receive(&self, span: Span, from: Rank, tag: Option<i32>) -> Activity {
+        self.post_receive(span, from, tag).map_or(Activity::FromNobody, Activity::Transfer)
+    }
+
+    #[inline(always)]
+    pub fn receive(&self, span: Span, from: Rank, tag: Option<i32>) -> Completion {
+        let Some(transfer) = self.post_receive(span, from, tag) else { return Status::FROM_NOBODY.into() };
+        self.engine
+            .wait_until(
+                #[inline(always)]
+                || self.engine.collect(transfer),
+            )
+            .completion()
+    }
+
+    pub async fn exchange(
+        &self,
+        out: (Span, Rank, i32),
+        (span, from, tag): (Span, Rank, Option<i32>),
+    ) -> Completion {
+        let sending = self.engine.pending(self.post_send(&out.0, out.1, out.2, false));
+        let receiving = self.post_receive(span, from, tag);
+        let received = self.engine.pending(receiving).await;
+        sending.await;
+        if receiving.is_some() { received.completion() } else { Status::FROM_NOBODY.into() }
+    }
+
+    pub fn start_exchange(
+        self: Rc<Comm>,
+        out: (Span, Rank, i32),
+        into: (Span, Rank, Option<i32>),
+    ) -> Activity {
+        self.engine.clone().task(async move { self.exchange(out, into).await })
+    }
+
+    pub fn probe(&self, from: Rank, tag: Option<i32>) -> Option<Status> {
+        let Some(pattern) = self.pattern(from, tag) else { return Some(Status::FROM_NOBODY) };
+        self.engine.messaging.borrow_mut().probe(pattern).map(|(envelope, bytes)| status_of(envelope, bytes))
+    }
+
+    pub fn claim(self: &Rc<Comm>, from: Rank, tag: Option<i32>) -> Option<Rc<Claimed>> {
+        let message = match self.pattern(from, tag) {
+            Some(pattern) => Some(self.engine.messaging.borrow_mut().claim(pattern)?),
+            None => None,
+        };
+        let status =
+            message.as_ref().map_or(Status::FROM_NOBODY, |(envelope, it)| status_of(*envelope, it.bytes()));
+        Some(Rc::new(Claimed {
+            handle: HandleIndex::default(),
+            comm: self.clone(),
+            status,
+            message: message.into(),
+        }))
+    }
+}

@@ -1,0 +1,108 @@
+//! Datatypes. Each constructor describes its type as repeated and joined [`Piece`]s, which carry the bounds, the
+//! plan for copying and the sequence of basic elements.
+
+mod arrays;
+mod bounds;
+mod construct;
+pub mod external32;
+mod piece;
+mod plan;
+mod predefined;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use crate::attributes::Attributes;
+use crate::{HandleIndex, Result, ensure};
+pub use arrays::{Distribution, Order};
+pub use construct::{Argument, Combiner, Recipe, Unit};
+use piece::Piece;
+pub use piece::{Basic, Number, Operand};
+pub(crate) use plan::Run;
+pub use predefined::TypeClass;
+
+pub struct Datatype {
+    pub handle: HandleIndex,
+    pub name: RefCell<Vec<u8>>,
+    pub attributes: Attributes,
+    pub committed: Cell<bool>,
+    pub recipe: Recipe,
+    extent: isize,
+    /// Whether any number of these is one contiguous block.
+    dense: bool,
+    piece: Piece,
+}
+
+/// Deeper types are refused, since walking and dropping them recurses.
+pub const DEEPEST_NESTING: u32 = 1000;
+
+impl Datatype {
+    fn new(piece: Option<Piece>, recipe: Recipe) -> Result<Rc<Datatype>> {
+        let Some((extent, mut piece)) = piece.and_then(|piece| Some((piece.bounds.extent()?, piece))) else {
+            return Err(crate::error!(
+                ValueTooLarge,
+                "the datatype's size or extent does not fit in 63 bits"
+            ));
+        };
+        piece.depth = piece.depth.max(recipe.types.iter().map(|old| old.piece.depth + 1).max().unwrap_or(0));
+        ensure!(piece.depth <= DEEPEST_NESTING, Type, "datatypes nest at most {DEEPEST_NESTING} deep");
+        Ok(Rc::new(Datatype {
+            handle: HandleIndex::default(),
+            name: RefCell::default(),
+            attributes: Attributes::default(),
+            committed: Cell::new(recipe.is_predefined()),
+            recipe,
+            extent,
+            dense: piece.plan.is_contiguous() && extent == piece.plan.size as isize,
+            piece,
+        }))
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.piece.plan.size
+    }
+
+    #[inline(always)]
+    pub fn extent(&self) -> isize {
+        self.extent
+    }
+
+    pub fn lower_bound(&self) -> isize {
+        self.piece.bounds.lower()
+    }
+
+    /// The offset of the first byte of data, and the distance from there to past the last.
+    pub fn true_bounds(&self) -> (isize, isize) {
+        self.piece.bounds.data.map_or((0, 0), |(low, high)| (low, high - low))
+    }
+
+    /// Where `count` of these begin, if they are one block.
+    #[inline(always)]
+    pub(crate) fn contiguous_offset(&self, count: usize) -> Option<isize> {
+        let plan = &self.piece.plan;
+        (self.dense || plan.size == 0 || count == 0 || (count == 1 && plan.is_contiguous()))
+            .then_some(plan.offset)
+    }
+
+    /// Visits the given bytes of an array of these.
+    pub(crate) fn walk(&self, bytes: std::ops::Range<usize>, mut visit: impl FnMut(Run)) {
+        self.piece.plan.walk_copies(0, self.extent, bytes, &mut visit);
+    }
+
+    /// What predefined operations see, if all its elements are alike.
+    #[inline(always)]
+    pub fn operand(&self) -> Option<Operand> {
+        self.piece.operand
+    }
+
+    /// The number of basic elements in the first `bytes` of an array of these, unless one is cut.
+    pub fn elements_in(&self, bytes: usize) -> Option<usize> {
+        if self.size() == 0 { (bytes == 0).then_some(0) } else { self.piece.signature.elements_in(bytes) }
+    }
+
+    /// The reverse of [`Datatype::elements_in`].
+    pub fn bytes_of(&self, elements: usize) -> Option<usize> {
+        if self.size() == 0 { Some(0) } else { self.piece.signature.bytes_of(elements) }
+    }
+}

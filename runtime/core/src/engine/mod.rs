@@ -1,0 +1,205 @@
+//! One process's MPI state. It is a plain value, so tests can run a thousand in one process.
+
+mod gate;
+mod wait;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use weft_settings::{SPIN_MICROSECONDS, UNEXPECTED_LIMIT};
+use weft_transport::{Fault, Links, Peer};
+
+use crate::comm::Lane;
+use crate::memory::ScratchPool;
+use crate::messaging::{Messaging, Outcome};
+use crate::request::{Request, SendBuffer};
+use crate::{Completion, Slab};
+pub use gate::Gate;
+
+/// An operation of several steps that goes on in the background.
+struct Task {
+    future: Pin<Box<dyn Future<Output = Completion>>>,
+    result: TaskResult,
+}
+
+pub(crate) type TaskResult = Rc<RefCell<Option<Completion>>>;
+
+pub struct Engine {
+    pub rank: Peer,
+    pub size: u32,
+    /// For buffered sends on communicators that have none of their own.
+    pub send_buffer: SendBuffer,
+    /// Whether several threads may be in a call at once.
+    pub threaded: Cell<bool>,
+    pub(crate) messaging: RefCell<Messaging>,
+    pub(crate) requests: RefCell<Slab<Request>>,
+    pub(crate) scratch: ScratchPool,
+    pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
+    tasks: RefCell<VecDeque<Task>>,
+    /// The count of events when the tasks were last polled.
+    tasks_polled_at: Cell<u64>,
+    next_name: Cell<u64>,
+    patience: Duration,
+    spins: Cell<u32>,
+    misses: Cell<u32>,
+}
+
+fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output> {
+    match future.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}
+
+impl Engine {
+    /// `seed` is random, so that the names that different processes give to communicators do not meet.
+    pub fn new(links: Links, host_of: Box<dyn Fn(Peer) -> u32>, seed: u64) -> Result<Rc<Engine>, Fault> {
+        Ok(Rc::new(Engine {
+            rank: links.rank(),
+            size: links.size(),
+            send_buffer: SendBuffer::default(),
+            threaded: Cell::new(false),
+            messaging: RefCell::new(Messaging::new(links, UNEXPECTED_LIMIT.number()?.unwrap_or_default())),
+            requests: RefCell::default(),
+            scratch: ScratchPool::default(),
+            host_of,
+            tasks: RefCell::default(),
+            tasks_polled_at: Cell::new(0),
+            next_name: Cell::new(seed),
+            patience: Duration::from_micros(SPIN_MICROSECONDS.number()?.unwrap_or_default() as u64),
+            spins: Cell::new(0),
+            misses: Cell::new(0),
+        }))
+    }
+
+    /// A number that no other communicator, or channel within one, has.
+    pub(crate) fn fresh_name(&self) -> u64 {
+        self.next_name.replace(self.next_name.get().wrapping_add(1)).wrapping_mul(Lane::COUNT)
+    }
+
+    #[inline(always)]
+    fn events(&self) -> u64 {
+        self.messaging.borrow().events()
+    }
+
+    /// Wakes whoever waits for something that the engine cannot see, such as a generalized request.
+    pub(crate) fn note_event(&self) {
+        self.messaging.borrow_mut().note_event();
+    }
+
+    /// Returns the count of events.
+    #[inline(never)]
+    pub fn progress(&self) -> u64 {
+        self.progress_inline()
+    }
+
+    #[inline(always)]
+    fn progress_inline(&self) -> u64 {
+        let events = {
+            let mut messaging = self.messaging.borrow_mut();
+            messaging.progress();
+            messaging.events()
+        };
+        if self.tasks.borrow().is_empty() || self.tasks_polled_at.replace(events) == events {
+            return events;
+        }
+        self.poll_tasks();
+        self.events()
+    }
+
+    /// A task is out of the queue while it is polled, since it may run a callback that calls MPI.
+    #[inline(never)]
+    fn poll_tasks(&self) {
+        let count = self.tasks.borrow().len();
+        for _ in 0..count {
+            let Some(task) = self.tasks.borrow_mut().pop_front() else { break };
+            self.advance(task);
+        }
+    }
+
+    fn advance(&self, mut task: Task) {
+        match poll(task.future.as_mut()) {
+            Some(completion) => {
+                task.result.replace(Some(completion));
+                self.note_event();
+            }
+            None => self.tasks.borrow_mut().push_back(task),
+        }
+    }
+
+    pub(crate) fn spawn(&self, future: impl Future<Output = Completion> + 'static) -> TaskResult {
+        let result = TaskResult::default();
+        self.advance(Task { future: Box::pin(future), result: result.clone() });
+        result
+    }
+
+    #[inline(always)]
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        self.wait_until(|| poll(future.as_mut()))
+    }
+
+    /// The outcome of a transfer that is done, which is then forgotten.
+    #[inline(always)]
+    pub(crate) fn collect(&self, transfer: u32) -> Option<Outcome> {
+        let mut messaging = self.messaging.borrow_mut();
+        messaging.outcome(transfer).inspect(|_| messaging.release(transfer))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pending(&self, transfer: Option<u32>) -> Pending<'_> {
+        Pending { engine: self, transfer }
+    }
+
+    /// Finishes what peers may still need from this process.
+    pub fn flush(&self) {
+        self.wait_until(|| self.messaging.borrow().is_flushed().then_some(()));
+    }
+
+    /// Comes once every rank has flushed.
+    pub fn close(&self) {
+        self.flush();
+        while !self.messaging.borrow_mut().links.close() {
+            self.progress();
+            std::thread::yield_now();
+        }
+        self.messaging.borrow().links.report();
+    }
+}
+
+/// A transfer that has begun, to be awaited.
+#[must_use]
+pub(crate) struct Pending<'a> {
+    engine: &'a Engine,
+    transfer: Option<u32>,
+}
+
+impl Future for Pending<'_> {
+    type Output = Outcome;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context) -> Poll<Outcome> {
+        let Some(transfer) = self.transfer else { return Poll::Ready(Outcome::NOTHING) };
+        let Some(outcome) = self.engine.collect(transfer) else { return Poll::Pending };
+        self.transfer = None;
+        Poll::Ready(outcome)
+    }
+}
+
+impl Drop for Pending<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(transfer) = self.transfer {
+            self.engine.messaging.borrow_mut().release(transfer);
+        }
+    }
+}
+
+/// Ends when `holds`, which must change only with an event.
+pub(crate) async fn until(mut holds: impl FnMut() -> bool) {
+    std::future::poll_fn(|_| if holds() { Poll::Ready(()) } else { Poll::Pending }).await;
+}

@@ -1,0 +1,99 @@
+//! How a rank waits: it spins briefly, then yields its processor between polls, then sleeps.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use weft_transport::{Alarm, Fault};
+
+use super::{Engine, Gate};
+
+/// A few microseconds' worth. With more ranks than processors there is no spinning at all.
+const SPINS: u32 = 1024;
+/// Enough for a message whose sender did not see this rank arm to become visible.
+const POLLS_AFTER_ARMING: u32 = 32;
+
+#[derive(Default)]
+struct Idle {
+    polls: u32,
+    since: Option<Instant>,
+}
+
+impl Engine {
+    /// Makes progress until `ready`, which is asked again only after something has happened.
+    #[inline(always)]
+    pub fn wait_until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
+        loop {
+            if let Some(value) = ready() {
+                return value;
+            }
+            self.wait_for_event();
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_event(&self) {
+        let (seen, mut idle) = (self.events(), Idle::default());
+        if self.threaded.get() {
+            Gate::wake_sleepers();
+        }
+        while self.progress_inline() == seen {
+            idle.polls = idle.polls.saturating_add(1);
+            if idle.polls >= self.spins.get() || Gate::is_wanted() {
+                self.rest(&mut idle, seen);
+                if self.events() != seen {
+                    return;
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn rest(&self, idle: &mut Idle, seen: u64) {
+        if idle.since.get_or_insert_with(Instant::now).elapsed() < self.patience {
+            self.give_way();
+        } else {
+            self.sleep(seen);
+        }
+    }
+
+    fn give_way(&self) {
+        self.spins.set(if self.messaging.borrow_mut().links.is_crowded() { 0 } else { SPINS });
+        Gate::opened(std::thread::yield_now);
+    }
+
+    fn sleep(&self, seen: u64) {
+        let mut sleep = self.messaging.borrow_mut().links.arm();
+        if (0..POLLS_AFTER_ARMING).all(|_| self.progress() == seen) {
+            // Without an alarm, which takes a descriptor, the sleep's own limit has to do.
+            let alarm = self.threaded.get().then(Alarm::new).and_then(|alarm| alarm.ok()).map(Arc::new);
+            if let Some(alarm) = &alarm {
+                sleep.until(alarm.wake());
+                Gate::with_sleepers(|sleepers| sleepers.push(alarm.clone()));
+            }
+            let has_launcher = Gate::opened(|| sleep.wait());
+            if let Some(alarm) = &alarm {
+                Gate::with_sleepers(|sleepers| sleepers.retain(|other| !Arc::ptr_eq(other, alarm)));
+            }
+            if !has_launcher {
+                self.messaging.borrow().links.fail(Fault::new("the launcher has gone, so the job ends"));
+            }
+        }
+        self.messaging.borrow_mut().links.disarm();
+    }
+
+    /// For calls that look and return, such as `MPI_Test`. Programs call them in loops, so those that keep
+    /// finding nothing give way to whoever has work.
+    pub fn look<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+        let found = ready().or_else(|| {
+            self.progress();
+            ready()
+        });
+        let misses = if found.is_some() { 0 } else { self.misses.get() + 1 };
+        self.misses.set(misses);
+        if misses > self.spins.get() || (misses > 0 && Gate::is_wanted()) {
+            self.misses.set(0);
+            self.give_way();
+        }
+        found
+    }
+}

@@ -1,0 +1,98 @@
+use std::fmt;
+use std::rc::Rc;
+
+use crate::comm::Comm;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+macro_rules! classes {
+    ($($class:ident $name:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Class {
+            $($class,)*
+            /// The code that a user's callback returned, passed on untouched.
+            Returned(i32),
+        }
+
+        impl Class {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Class::$class => concat!("MPI_ERR_", $name),)*
+                    Class::Returned(_) => "MPI_ERR_OTHER",
+                }
+            }
+        }
+    };
+}
+
+classes! {
+    Abi "ABI", Arg "ARG", Buffer "BUFFER", Comm "COMM", Count "COUNT", Dims "DIMS", Errhandler "ERRHANDLER",
+    Group "GROUP", Info "INFO", InfoKey "INFO_KEY", InfoNoKey "INFO_NOKEY", InfoValue "INFO_VALUE",
+    InStatus "IN_STATUS", Keyval "KEYVAL", NoMemory "NO_MEM", Op "OP", Other "OTHER", Rank "RANK",
+    Request "REQUEST", Root "ROOT", Session "SESSION", Tag "TAG", Topology "TOPOLOGY", Truncate "TRUNCATE",
+    Type "TYPE", UnsupportedDatarep "UNSUPPORTED_DATAREP", UnsupportedOperation "UNSUPPORTED_OPERATION",
+    ValueTooLarge "VALUE_TOO_LARGE",
+}
+
+/// One word wide, so that success costs nothing.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    class: Class,
+    message: String,
+    comm: Option<Rc<Comm>>,
+}
+
+impl Error {
+    #[cold]
+    #[inline(never)]
+    pub fn new(class: Class, message: fmt::Arguments) -> Error {
+        Error(Box::new(Details { class, message: message.to_string(), comm: None }))
+    }
+
+    /// Has it raised on `comm`, for calls that name only a request or a message.
+    pub fn on(mut self, comm: Option<&Rc<Comm>>) -> Error {
+        self.0.comm = comm.cloned();
+        self
+    }
+
+    pub fn class(&self) -> Class {
+        self.0.class
+    }
+
+    pub fn comm(&self) -> Option<&Rc<Comm>> {
+        self.0.comm.as_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {self}", self.class().name())
+    }
+}
+
+/// An [`Error`] of the given [`Class`], with a formatted message.
+#[macro_export]
+macro_rules! error {
+    ($class:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::Class::$class, format_args!($($message)+))
+    };
+}
+
+/// Returns an [`error!`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err($crate::error!($($error)+));
+        }
+    };
+}

@@ -1,0 +1,139 @@
+//! Ordered sets of processes.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use weft_transport::Peer;
+
+use crate::{HandleIndex, Result, Session, ensure};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Comparison {
+    Identical,
+    Congruent,
+    Similar,
+    Unequal,
+}
+
+enum Members {
+    /// Takes no memory however large the job is.
+    Consecutive(Range<Peer>),
+    Listed(Box<[Peer]>, OnceCell<FxHashMap<Peer, u32>>),
+}
+
+pub struct Group {
+    pub handle: HandleIndex,
+    /// The session that it derives from.
+    pub session: Option<Rc<Session>>,
+    members: Members,
+}
+
+impl Group {
+    pub fn consecutive(peers: Range<Peer>, session: Option<Rc<Session>>) -> Rc<Group> {
+        Rc::new(Group { handle: HandleIndex::default(), session, members: Members::Consecutive(peers) })
+    }
+
+    /// A group of the same session.
+    pub fn derive(&self, peers: impl IntoIterator<Item = Peer>) -> Rc<Group> {
+        let (peers, session): (Box<[Peer]>, _) = (peers.into_iter().collect(), self.session.clone());
+        if peers.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+            let first = peers.first().copied().unwrap_or(0);
+            return Group::consecutive(first..first + peers.len() as Peer, session);
+        }
+        Rc::new(Group {
+            handle: HandleIndex::default(),
+            session,
+            members: Members::Listed(peers, OnceCell::new()),
+        })
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> u32 {
+        match &self.members {
+            Members::Consecutive(peers) => peers.end - peers.start,
+            Members::Listed(peers, _) => peers.len() as u32,
+        }
+    }
+
+    #[inline(always)]
+    pub fn peer(&self, rank: u32) -> Peer {
+        match &self.members {
+            Members::Consecutive(peers) => peers.start + rank,
+            Members::Listed(peers, _) => peers[rank as usize],
+        }
+    }
+
+    pub fn peers(&self) -> impl Iterator<Item = Peer> {
+        (0..self.size()).map(|rank| self.peer(rank))
+    }
+
+    pub fn rank_of(&self, peer: Peer) -> Option<u32> {
+        match &self.members {
+            Members::Consecutive(peers) => peers.contains(&peer).then(|| peer - peers.start),
+            Members::Listed(_, ranks) => {
+                ranks.get_or_init(|| self.peers().zip(0..).collect()).get(&peer).copied()
+            }
+        }
+    }
+
+    pub fn contains(&self, peer: Peer) -> bool {
+        self.rank_of(peer).is_some()
+    }
+
+    pub fn is_within(&self, other: &Group) -> bool {
+        self.peers().all(|peer| other.contains(peer))
+    }
+
+    pub fn compare(&self, other: &Group) -> Comparison {
+        if self.peers().eq(other.peers()) {
+            Comparison::Identical
+        } else if self.size() == other.size() && self.is_within(other) {
+            Comparison::Similar
+        } else {
+            Comparison::Unequal
+        }
+    }
+
+    pub fn union(&self, other: &Group) -> Rc<Group> {
+        self.derive(self.peers().chain(other.peers().filter(|peer| !self.contains(*peer))))
+    }
+
+    pub fn intersection(&self, other: &Group) -> Rc<Group> {
+        self.derive(self.peers().filter(|peer| other.contains(*peer)))
+    }
+
+    pub fn difference(&self, other: &Group) -> Rc<Group> {
+        self.derive(self.peers().filter(|peer| !other.contains(*peer)))
+    }
+
+    pub fn check_rank(&self, rank: i64) -> Result<u32> {
+        let size = self.size();
+        ensure!((0..size.into()).contains(&rank), Rank, "rank {rank} is not among the group's {size} ranks");
+        Ok(rank as u32)
+    }
+
+    /// The members with these ranks, which must be distinct.
+    pub fn select(&self, ranks: impl IntoIterator<Item = i64>) -> Result<Rc<Group>> {
+        let mut seen = vec![false; self.size() as usize];
+        let peers = ranks.into_iter().map(|rank| {
+            let rank = self.check_rank(rank)?;
+            ensure!(!std::mem::replace(&mut seen[rank as usize], true), Rank, "rank {rank} is listed twice");
+            Ok(self.peer(rank))
+        });
+        Ok(self.derive(peers.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// As [`Group::select`], from triples of first rank, last rank and stride.
+    pub fn select_ranges(&self, ranges: &[[i32; 3]]) -> Result<Rc<Group>> {
+        for &[first, last, stride] in ranges {
+            let leads_there = stride != 0 && (first == last || (last > first) == (stride > 0));
+            ensure!(leads_there, Arg, "a stride of {stride} does not lead from rank {first} to rank {last}");
+        }
+        self.select(ranges.iter().flat_map(|range| {
+            let [first, last, stride] = range.map(i64::from);
+            (0..=(last - first) / stride).map(move |step| first + step * stride)
+        }))
+    }
+}

@@ -1,0 +1,236 @@
+use std::ops::Range;
+use std::rc::Rc;
+use std::slice;
+
+use weft_transport::Region;
+
+use super::copy;
+use super::scratch::Scratch;
+use crate::datatype::{Datatype, Run};
+
+/// The bytes of a message, in the order in which they are sent, wherever they lie. Like a `Cell`, it can be
+/// written through any copy of it, and it lends its memory only for the length of a copy or a reduction.
+#[derive(Clone)]
+pub struct Span {
+    start: *mut u8,
+    len: usize,
+    backing: Backing,
+}
+
+#[derive(Clone)]
+enum Backing {
+    Contiguous,
+    Owned(#[expect(dead_code, reason = "keeps the memory alive")] Rc<Scratch>),
+    /// An array of the datatype, less this many bytes at its front.
+    Scattered(Rc<Datatype>, usize),
+}
+
+impl Span {
+    pub const EMPTY: Span = Span { start: std::ptr::dangling_mut(), len: 0, backing: Backing::Contiguous };
+
+    /// `None` if the size overflows.
+    ///
+    /// # Safety
+    /// `count` of `datatype` at `base` stay valid, and out of others' hands, for as long as an operation uses them.
+    #[inline(always)]
+    pub unsafe fn of_user(base: *mut u8, count: usize, datatype: &Rc<Datatype>) -> Option<Span> {
+        let len = datatype.size().checked_mul(count).filter(|len| *len <= isize::MAX as usize)?;
+        Some(match datatype.contiguous_offset(count) {
+            Some(offset) => Span { start: base.wrapping_offset(offset), len, backing: Backing::Contiguous },
+            None => Span { start: base, len, backing: Backing::Scattered(datatype.clone(), 0) },
+        })
+    }
+
+    /// # Safety
+    /// As for [`Span::of_user`].
+    pub unsafe fn of_user_bytes(start: *mut u8, len: usize) -> Span {
+        Span { start, len, backing: Backing::Contiguous }
+    }
+
+    #[inline]
+    pub(super) fn over(scratch: Rc<Scratch>, len: usize) -> Span {
+        assert!(len <= scratch.capacity());
+        Span { start: scratch.start(), len, backing: Backing::Owned(scratch) }
+    }
+
+    pub fn zeroed(len: usize) -> Span {
+        Span::over(Scratch::new(len), len)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Span {
+        let span = Span::zeroed(bytes.len());
+        span.write(0, bytes);
+        span
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.len];
+        self.read(0, &mut bytes);
+        bytes
+    }
+
+    /// A contiguous copy that owns its memory.
+    pub fn snapshot(&self) -> Span {
+        let copy = Span::zeroed(self.len);
+        copy.copy_from(self);
+        copy
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline(always)]
+    pub fn is_contiguous(&self) -> bool {
+        !matches!(self.backing, Backing::Scattered(..))
+    }
+
+    /// Whether both begin at the same byte of the same buffer.
+    pub fn starts_with(&self, other: &Span) -> bool {
+        let skipped =
+            |span: &Span| if let Backing::Scattered(_, skipped) = span.backing { skipped } else { 0 };
+        self.start == other.start && skipped(self) == skipped(other)
+    }
+
+    #[inline]
+    pub fn slice(&self, bytes: Range<usize>) -> Span {
+        assert!(bytes.start <= bytes.end && bytes.end <= self.len);
+        let (start, backing) = match &self.backing {
+            Backing::Scattered(datatype, skipped) => {
+                (self.start, Backing::Scattered(datatype.clone(), skipped + bytes.start))
+            }
+            backing => (self.start.wrapping_add(bytes.start), backing.clone()),
+        };
+        Span { start, len: bytes.len(), backing }
+    }
+
+    /// For a transport. The transfer keeps the span until the transport has finished with the region.
+    pub(crate) fn region(&self, len: usize) -> Option<Region> {
+        // SAFETY: the memory is valid while the span is in use, and references to it never outlive a call here.
+        self.is_contiguous().then(|| unsafe { Region::new(self.start, len.min(self.len)) })
+    }
+
+    /// Fills `into` with the bytes from `position` on.
+    #[inline(always)]
+    pub fn read(&self, position: usize, into: &mut [u8]) {
+        assert!(position <= self.len && into.len() <= self.len - position);
+        if self.is_contiguous() {
+            // SAFETY: the range was checked to be within the span.
+            unsafe { copy::bytes(self.start.wrapping_add(position), into.as_mut_ptr(), into.len()) }
+        } else {
+            self.each_run(position, into.len(), |place, done, Run { len, count, stride, .. }| {
+                // SAFETY: the runs lie in the user's buffer, and together are as long as `into`.
+                unsafe {
+                    copy::strided((place, stride), (into.as_mut_ptr().add(done), len as isize), len, count)
+                }
+            });
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, position: usize, from: &[u8]) {
+        assert!(position <= self.len && from.len() <= self.len - position);
+        if self.is_contiguous() {
+            // SAFETY: the range was checked to be within the span.
+            unsafe { copy::bytes(from.as_ptr(), self.start.wrapping_add(position), from.len()) }
+        } else {
+            self.each_run(position, from.len(), |place, done, Run { len, count, stride, .. }| {
+                // SAFETY: the runs lie in the user's buffer, and together are as long as `from`.
+                unsafe { copy::strided((from.as_ptr().add(done), len as isize), (place, stride), len, count) }
+            });
+        }
+    }
+
+    /// Gives each run its address and the number of bytes before it.
+    #[inline(never)]
+    fn each_run(&self, position: usize, len: usize, mut visit: impl FnMut(*mut u8, usize, Run)) {
+        let Backing::Scattered(datatype, skipped) = &self.backing else { return };
+        let mut done = 0;
+        datatype.walk(skipped + position..skipped + position + len, |run| {
+            visit(self.start.wrapping_offset(run.offset), done, run);
+            done += run.len * run.count;
+        });
+    }
+
+    /// Copies as much as both have.
+    #[inline]
+    pub fn copy_from(&self, from: &Span) {
+        let len = self.len.min(from.len);
+        if !(self.is_contiguous() && from.is_contiguous()) {
+            self.copy_in_pieces(from, len);
+        } else if self.start != from.start {
+            // SAFETY: both are contiguous and at least this long.
+            unsafe { copy::bytes(from.start, self.start, len) }
+        }
+    }
+
+    #[inline(never)]
+    fn copy_in_pieces(&self, from: &Span, len: usize) {
+        let mut piece = [0; 4096];
+        for position in (0..len).step_by(piece.len()) {
+            let piece = &mut piece[..(len - position).min(4096)];
+            from.read(position, piece);
+            self.write(position, piece);
+        }
+    }
+
+    /// Lends `input`'s bytes and this span's, which are equally many, to `work`.
+    #[inline]
+    pub(crate) fn combine(&self, input: &Span, work: impl FnOnce(&[u8], &mut [u8])) {
+        assert_eq!(self.len, input.len);
+        if self.is_empty() {
+            return;
+        }
+        if self.is_contiguous()
+            && input.is_contiguous()
+            && self.start.addr().abs_diff(input.start.addr()) >= self.len
+        {
+            // SAFETY: both are valid for this length and do not overlap, and their operation alone uses them.
+            unsafe {
+                work(
+                    slice::from_raw_parts(input.start, self.len),
+                    slice::from_raw_parts_mut(self.start, self.len),
+                )
+            }
+        } else {
+            let mut result = self.to_vec();
+            work(&input.to_vec(), &mut result);
+            self.write(0, &result);
+        }
+    }
+
+    /// Lends both spans to `work` as arrays of `datatype`, gaps and all, by their base addresses.
+    pub(crate) fn combine_as(
+        &self,
+        input: &Span,
+        datatype: &Rc<Datatype>,
+        work: impl FnOnce(*mut u8, *mut u8),
+    ) {
+        let count = self.len / datatype.size();
+        let laid_out = |span: &Span| -> (*mut u8, Option<(Span, Rc<Scratch>)>) {
+            if let Some(offset) = datatype.contiguous_offset(count).filter(|_| span.is_contiguous()) {
+                return (span.start.wrapping_offset(-offset), None);
+            }
+            let (lowest, reach) = datatype.true_bounds();
+            let spread = datatype.extent() * (count as isize - 1);
+            // Rounded down, so that the base is as well aligned as the scratch memory.
+            let first = (lowest + spread.min(0)) & !15;
+            let scratch = Scratch::new((lowest + reach + spread.max(0) - first) as usize);
+            let base = scratch.start().wrapping_offset(-first);
+            let array = Span { start: base, len: span.len, backing: Backing::Scattered(datatype.clone(), 0) };
+            array.copy_from(span);
+            (base, Some((array, scratch)))
+        };
+        let ((input, _kept), (inout, staged)) = (laid_out(input), laid_out(self));
+        work(input, inout);
+        if let Some((array, _scratch)) = &staged {
+            self.copy_from(array);
+        }
+    }
+}

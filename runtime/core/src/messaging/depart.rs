@@ -1,0 +1,193 @@
+//! Everything that this process sends.
+
+use std::mem;
+
+use weft_transport::{Links, Peer, RemoteKey};
+
+use super::transfer::Stage;
+use super::wire::{Envelope, HEADER, Head, Offer};
+use super::{Messaging, OVERHEAD, State};
+use crate::Span;
+
+/// The most that a head and an eager payload's header take together.
+const LONGEST_EAGER_HEAD: usize = HEADER + 8;
+
+/// Work towards one peer that waits for room, or for the links to be free.
+pub enum Chore {
+    /// Send this transfer's first message.
+    Start(u32),
+    Stream {
+        send: u32,
+        receive: u32,
+        sent: usize,
+        len: usize,
+    },
+    /// Get the data of an offer that this receive has matched.
+    Fetch(u32, Offer),
+    /// Tell the sender that this receive has its data, and finish the receive.
+    Acknowledge {
+        send: u32,
+        receive: u32,
+    },
+    /// Withdraw a send's exposed memory, and finish the send if one is given.
+    Unexpose(RemoteKey, Option<u32>),
+    Tell(Head),
+}
+
+impl State {
+    pub(super) fn queue(&mut self, peer: Peer, chore: Chore) {
+        self.peers[peer as usize].backlog = true;
+        self.chores.entry(peer).or_default().push_back(chore);
+    }
+
+    /// For answers, which must not wait behind a long stream.
+    pub(super) fn queue_first(&mut self, peer: Peer, chore: Chore) {
+        self.peers[peer as usize].backlog = true;
+        self.chores.entry(peer).or_default().push_front(chore);
+    }
+}
+
+fn tell(links: &mut Links, peer: Peer, head: Head, payload: &Span) -> bool {
+    links.send(peer, head.len() + payload.len(), |room| payload.read(0, head.write(room)))
+}
+
+impl Messaging {
+    /// Returns the transfer to wait for, unless the message has gone already.
+    #[inline(always)]
+    pub fn send(&mut self, peer: Peer, envelope: Envelope, span: &Span, synchronous: bool) -> Option<u32> {
+        let state = &mut self.state.peers[peer as usize];
+        let (len, head) = (span.len(), Head::Eager(envelope));
+        if len < state.eager as usize && !state.backlog && !synchronous {
+            let spent = state.spent + (len + OVERHEAD) as u32;
+            if spent <= self.state.budget
+                && self.links.send(
+                    peer,
+                    HEADER + len,
+                    #[inline(always)]
+                    |room| span.read(0, head.write(room)),
+                )
+            {
+                state.spent = spent;
+                return None;
+            }
+        }
+        Some(self.send_slowly(peer, envelope, span, synchronous))
+    }
+
+    #[inline(never)]
+    fn send_slowly(&mut self, peer: Peer, envelope: Envelope, span: &Span, synchronous: bool) -> u32 {
+        let state = &mut self.state.peers[peer as usize];
+        if state.eager == 0 {
+            state.eager =
+                self.links.limits(peer).eager.saturating_sub(LONGEST_EAGER_HEAD).min(1 << 30) as u32 + 1;
+        }
+        if span.len() < state.eager as usize && state.spent > self.state.budget / 2 {
+            // Credit may be waiting to be read.
+            self.progress();
+        }
+        let id = self.state.transfers.begin(span.clone(), Stage::Queued(peer, envelope, synchronous));
+        if self.state.peers[peer as usize].backlog || !self.start(id) {
+            self.state.queue(peer, Chore::Start(id));
+        }
+        id
+    }
+
+    /// Returns whether there was room.
+    fn start(&mut self, id: u32) -> bool {
+        let (links, transfer) = (&mut self.links, &mut self.state.transfers[id]);
+        let Stage::Queued(peer, envelope, synchronous) = transfer.stage else { return true };
+        let (state, len) = (&mut self.state.peers[peer as usize], transfer.span.len());
+        if len < state.eager as usize && state.spent as usize + len + OVERHEAD <= self.state.budget as usize {
+            let head = if synchronous { Head::Synchronous(envelope, id) } else { Head::Eager(envelope) };
+            if !tell(links, peer, head, &transfer.span) {
+                return false;
+            }
+            state.spent += (len + OVERHEAD) as u32;
+            transfer.stage = Stage::Offered(peer, None);
+            if !synchronous {
+                self.state.transfers.finish(id);
+            }
+            return true;
+        }
+        let worth_reading = len > 0 && len >= links.limits(peer).read_from;
+        let key = transfer
+            .span
+            .region(len)
+            .filter(|_| worth_reading)
+            .and_then(|it| links.to(peer).expose(peer, it));
+        let told = tell(links, peer, Head::Offer(envelope, Offer { send: id, len, key }), &Span::EMPTY);
+        match (told, key) {
+            (true, _) => transfer.stage = Stage::Offered(peer, key),
+            (false, Some(key)) => links.to(peer).withdraw(key),
+            (false, None) => {}
+        }
+        told
+    }
+
+    #[inline(never)]
+    pub(super) fn do_chores(&mut self) {
+        self.check_peers();
+        let mut chores = mem::take(&mut self.state.chores);
+        chores.retain(|&peer, queue| {
+            while queue.front_mut().is_some_and(|chore| self.attempt(peer, chore)) {
+                queue.pop_front();
+                self.note_event();
+            }
+            self.state.peers[peer as usize].backlog = !queue.is_empty();
+            !queue.is_empty()
+        });
+        self.state.chores = chores;
+    }
+
+    /// Returns whether the chore is done. It queues no other.
+    fn attempt(&mut self, peer: Peer, chore: &mut Chore) -> bool {
+        let (links, transfers) = (&mut self.links, &mut self.state.transfers);
+        match *chore {
+            Chore::Start(id) => self.start(id),
+            Chore::Stream { send, receive, ref mut sent, len } => {
+                let (head, piece) = (Head::Data { receive }, links.limits(peer).fragment - HEADER);
+                while *sent < len {
+                    let (span, piece) = (&transfers[send].span, piece.min(len - *sent));
+                    if !links.send(peer, HEADER + piece, |room| span.read(*sent, head.write(room))) {
+                        return false;
+                    }
+                    *sent += piece;
+                    transfers.events += 1;
+                }
+                transfers.finish(send);
+                true
+            }
+            Chore::Fetch(receive, Offer { send, key, .. }) => {
+                let transfer = &mut transfers[receive];
+                let len = transfer.outcome.kept;
+                if let Some((key, into)) = key.zip(transfer.span.region(len))
+                    && len > 0
+                    && links.to(peer).read(peer, key, into, receive)
+                {
+                    transfer.stage = Stage::Reading(peer, send);
+                    return true;
+                }
+                transfer.stage = Stage::Filling(0);
+                *chore = match len {
+                    0 => Chore::Acknowledge { send, receive },
+                    _ => Chore::Tell(Head::Ask { send, receive, len }),
+                };
+                self.attempt(peer, chore)
+            }
+            Chore::Acknowledge { send, receive } => {
+                // The receive ends only now, so that its owner cannot leave the sender waiting.
+                let told = tell(links, peer, Head::Received { send }, &Span::EMPTY);
+                if told {
+                    transfers.finish(receive);
+                }
+                told
+            }
+            Chore::Unexpose(key, send) => {
+                links.to(peer).withdraw(key);
+                send.inspect(|send| transfers.finish(*send));
+                true
+            }
+            Chore::Tell(head) => tell(links, peer, head, &Span::EMPTY),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The queues of posted receives and of unexpected messages.
+//!
+//! Most programs receive in about the order in which messages come, so both queues start as plain lists, searched
+//! from the front. Only when a search passes [`NEAR`] entries are the passed ones moved to a hash index. An entry
+//! moves once, so a match takes constant time on average however long the queues are, wildcards included.
+
+use std::collections::VecDeque;
+
+use super::chains::Chains;
+use super::wire::Envelope;
+use crate::Slab;
+
+const NEAR: usize = 8;
+const ANY: u32 = u32::MAX;
+/// The ways to leave source and tag open.
+const SHAPES: u32 = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Pattern {
+    context: u64,
+    source: u32,
+    tag: u32,
+}
+
+impl Pattern {
+    #[inline(always)]
+    pub fn new(context: u64, source: Option<u32>, tag: Option<i32>) -> Pattern {
+        Pattern { context, source: source.unwrap_or(ANY), tag: tag.map_or(ANY, |tag| tag as u32) }
+    }
+
+    /// The pattern of that shape which matches `envelope`.
+    fn around(envelope: &Envelope, shape: u32) -> Pattern {
+        let Envelope { context, source, tag } = *envelope;
+        Pattern::new(context, (shape & 1 == 0).then_some(source), (shape & 2 == 0).then_some(tag))
+    }
+
+    fn shape(&self) -> u32 {
+        u32::from(self.source == ANY) | u32::from(self.tag == ANY) << 1
+    }
+
+    #[inline(always)]
+    fn matches(&self, envelope: &Envelope) -> bool {
+        self.context == envelope.context
+            && (self.source == envelope.source || self.source == ANY)
+            && (self.tag == envelope.tag as u32 || self.tag == ANY)
+    }
+}
+
+/// Finds the first entry that `wanted` accepts, passing to `index` those too far in front of it.
+#[inline(always)]
+fn search<T>(list: &mut VecDeque<T>, wanted: impl Fn(&T) -> bool, mut index: impl FnMut(T)) -> Option<usize> {
+    let found = list.iter().position(wanted);
+    let passed = found.unwrap_or(list.len());
+    if passed <= NEAR {
+        return found;
+    }
+    list.drain(..passed).for_each(&mut index);
+    found.map(|_| 0)
+}
+
+#[derive(Default)]
+pub struct Posted {
+    /// Patterns with their transfers. All are newer than the indexed ones.
+    recent: VecDeque<(Pattern, u32)>,
+    /// The same, with their place in the order of posting.
+    indexed: Slab<(Pattern, u32, u64)>,
+    chains: Chains<Pattern>,
+    indexed_by_shape: [u32; SHAPES as usize],
+    indexed_ever: u64,
+}
+
+impl Posted {
+    #[inline(always)]
+    pub fn push(&mut self, pattern: Pattern, transfer: u32) {
+        self.recent.push_back((pattern, transfer));
+    }
+
+    /// The oldest receive that matches.
+    #[inline(always)]
+    pub fn take(&mut self, envelope: &Envelope) -> Option<u32> {
+        if self.indexed.is_empty() {
+            let &(oldest, transfer) = self.recent.front()?;
+            if oldest.matches(envelope) {
+                self.recent.pop_front();
+                return Some(transfer);
+            }
+        }
+        self.take_further(*envelope)
+    }
+
+    #[inline(never)]
+    fn take_further(&mut self, envelope: Envelope) -> Option<u32> {
+        let shapes = (0..SHAPES).filter(|shape| self.indexed_by_shape[*shape as usize] > 0);
+        let candidates = shapes.filter_map(|shape| self.chains.first(&Pattern::around(&envelope, shape)));
+        if let Some(node) = candidates.min_by_key(|node| self.indexed[*node].2) {
+            return Some(self.unindex(node));
+        }
+        let position = search(
+            &mut self.recent,
+            |(pattern, _)| pattern.matches(&envelope),
+            |(pattern, transfer)| {
+                self.chains.push(pattern, self.indexed.insert((pattern, transfer, self.indexed_ever)));
+                self.indexed_by_shape[pattern.shape() as usize] += 1;
+                self.indexed_ever += 1;
+            },
+        )?;
+        self.recent.remove(position).map(|(_, transfer)| transfer)
+    }
+
+    fn unindex(&mut self, node: u32) -> u32 {
+        let (pattern, transfer, _) = self.indexed.remove(node);
+        self.chains.remove(pattern, node);
+        self.indexed_by_shape[pattern.shape() as usize] -= 1;
+        transfer
+    }
+
+    pub fn cancel(&mut self, transfer: u32) {
+        if let Some(position) = self.recent.iter().position(|entry| entry.1 == transfer) {
+            self.recent.remove(position);
+            return;
+        }
+        let node = self.indexed.iter().find(|(_, entry)| entry.1 == transfer).map(|(node, _)| node);
+        node.map(|node| self.unindex(node));
+    }
+}
+
+pub struct Unexpected<T> {
+    /// All are newer than the indexed ones.
+    recent: VecDeque<(Envelope, T)>,
+    indexed: Slab<(Envelope, T)>,
+    /// Each indexed message is in one chain of each shape.
+    chains: Chains<Pattern>,
+}
+
+enum Place {
+    Recent(usize),
+    Indexed(u32),
+}
+
+impl<T> Default for Unexpected<T> {
+    fn default() -> Self {
+        Unexpected { recent: VecDeque::new(), indexed: Slab::new(), chains: Chains::default() }
+    }
+}
+
+impl<T> Unexpected<T> {
+    pub fn push(&mut self, envelope: Envelope, message: T) {
+        self.recent.push_back((envelope, message));
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.recent.is_empty() && self.indexed.is_empty()
+    }
+
+    fn find(&mut self, pattern: Pattern) -> Option<Place> {
+        if let Some(node) = self.chains.first(&pattern) {
+            return Some(Place::Indexed(node / SHAPES));
+        }
+        let position = search(
+            &mut self.recent,
+            |(envelope, _)| pattern.matches(envelope),
+            |(envelope, message)| {
+                let index = self.indexed.insert((envelope, message));
+                (0..SHAPES).for_each(|shape| {
+                    self.chains.push(Pattern::around(&envelope, shape), index * SHAPES + shape)
+                });
+            },
+        );
+        position.map(Place::Recent)
+    }
+
+    fn remove(&mut self, place: Place) -> Option<(Envelope, T)> {
+        match place {
+            Place::Recent(position) => self.recent.remove(position),
+            Place::Indexed(index) => {
+                let (envelope, message) = self.indexed.remove(index);
+                (0..SHAPES).for_each(|shape| {
+                    self.chains.remove(Pattern::around(&envelope, shape), index * SHAPES + shape)
+                });
+                Some((envelope, message))
+            }
+        }
+    }
+
+    /// The oldest message that matches.
+    pub fn peek(&mut self, pattern: Pattern) -> Option<&(Envelope, T)> {
+        match self.find(pattern)? {
+            Place::Recent(position) => self.recent.get(position),
+            Place::Indexed(index) => self.indexed.get(index),
+        }
+    }
+
+    pub fn take(&mut self, pattern: Pattern) -> Option<(Envelope, T)> {
+        self.find(pattern).and_then(|place| self.remove(place))
+    }
+
+    /// Looks at every message, so it is for rare uses.
+    pub fn take_if(&mut self, wanted: impl Fn(&T) -> bool) -> Option<(Envelope, T)> {
+        let recent = self.recent.iter().position(|(_, message)| wanted(message)).map(Place::Recent);
+        let indexed = || {
+            self.indexed.iter().find(|(_, (_, message))| wanted(message)).map(|(at, _)| Place::Indexed(at))
+        };
+        recent.or_else(indexed).and_then(|place| self.remove(place))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::simulator::seeded;
+
+    #[derive(Debug, Clone)]
+    enum Step {
+        Arrive(Envelope),
+        Post(Pattern),
+        Cancel(usize),
+    }
+
+    /// Runs of one kind of step, so that the queues grow long enough to be indexed.
+    fn steps() -> impl Strategy<Value = Vec<Step>> {
+        let arrive = (0..3u64, 0..4u32, 0..6)
+            .prop_map(|(context, source, tag)| Step::Arrive(Envelope { context, source, tag }));
+        let post = (0..3u64, prop::option::weighted(0.8, 0..4u32), prop::option::weighted(0.8, 0..6))
+            .prop_map(|(context, source, tag)| Step::Post(Pattern::new(context, source, tag)));
+        let run = prop_oneof![
+            4 => prop::collection::vec(arrive, 0..40),
+            4 => prop::collection::vec(post, 0..40),
+            1 => prop::collection::vec(any::<usize>().prop_map(Step::Cancel), 0..5),
+        ];
+        prop::collection::vec(run, 0..20).prop_map(|runs| runs.concat())
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn the_queues_match_as_two_plain_lists_do(steps in steps()) {
+            let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
+            let (mut receives, mut messages) = (Vec::<(Pattern, u32)>::new(), Vec::<(Envelope, u32)>::new());
+            for (id, step) in (0..).zip(steps) {
+                match step {
+                    Step::Arrive(envelope) => {
+                        let expected = receives.iter().position(|(pattern, _)| pattern.matches(&envelope));
+                        prop_assert_eq!(posted.take(&envelope), expected.map(|at| receives.remove(at).1));
+                        if expected.is_none() {
+                            unexpected.push(envelope, id);
+                            messages.push((envelope, id));
+                        }
+                    }
+                    Step::Post(pattern) => {
+                        let expected = messages.iter().position(|(envelope, _)| pattern.matches(envelope));
+                        prop_assert_eq!(unexpected.peek(pattern), expected.map(|at| &messages[at]));
+                        prop_assert_eq!(unexpected.take(pattern), expected.map(|at| messages.remove(at)));
+                        if expected.is_none() {
+                            posted.push(pattern, id);
+                            receives.push((pattern, id));
+                        }
+                    }
+                    Step::Cancel(which) if !receives.is_empty() => posted.cancel(receives.remove(which % receives.len()).1),
+                    Step::Cancel(which) if !messages.is_empty() => {
+                        let expected = messages.remove(which % messages.len());
+                        prop_assert_eq!(unexpected.take_if(|id| *id == expected.1), Some(expected));
+                    }
+                    Step::Cancel(_) => {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Point-to-point messages between processes.
+//!
+//! A short message is sent at once, whole. A long one is offered; when a receive matches it, the receiver reads it
+//! through the transport or asks for it in pieces. A sender has a budget of bytes that each receiver may have to
+//! hold for it, which the receiver tops up as it matches them. With the budget spent, short messages are offered
+//! too: memory stays bounded, and every message can still be matched.
+
+mod arrive;
+mod chains;
+mod depart;
+mod matching;
+mod transfer;
+mod wire;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use weft_transport::{Fault, Links, Peer};
+
+pub use arrive::Message;
+use depart::Chore;
+pub use matching::Pattern;
+use matching::{Posted, Unexpected};
+pub use transfer::Outcome;
+use transfer::{Stage, Transfers};
+pub use wire::Envelope;
+
+/// What holding a message costs beyond its payload.
+const OVERHEAD: usize = 128;
+
+#[derive(Clone, Copy, Default)]
+struct PeerState {
+    /// The longest payload that goes at once. Zero until the peer is first sent to.
+    eager: u32,
+    /// Of this process's budget at the peer.
+    spent: u32,
+    /// Of the peer's budget here, not yet given back.
+    owed: u32,
+    /// Whether it has chores waiting, which a new message must not overtake.
+    backlog: bool,
+}
+
+pub struct Messaging {
+    pub links: Links,
+    state: State,
+}
+
+/// Everything but the links, so that it can be their inbox.
+struct State {
+    peers: Vec<PeerState>,
+    budget: u32,
+    transfers: Transfers,
+    posted: Posted,
+    unexpected: Unexpected<Message>,
+    spare_payloads: Vec<Vec<u8>>,
+    chores: BTreeMap<Peer, VecDeque<Chore>>,
+    /// A peer that sent nonsense.
+    confused: Option<Peer>,
+}
+
+impl Messaging {
+    /// `unexpected_limit` bounds the bytes held for all senders together.
+    pub fn new(links: Links, unexpected_limit: usize) -> Messaging {
+        let size = links.size() as usize;
+        let state = State {
+            peers: vec![PeerState::default(); size],
+            budget: (unexpected_limit / size).min(1 << 30) as u32,
+            transfers: Transfers::default(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            spare_payloads: Vec::new(),
+            chores: BTreeMap::new(),
+            confused: None,
+        };
+        Messaging { links, state }
+    }
+
+    #[inline(always)]
+    pub fn progress(&mut self) {
+        self.links.poll(&mut self.state);
+        if !self.state.chores.is_empty() {
+            self.do_chores();
+        }
+    }
+
+    /// Changes whenever something happens that a waiter may be waiting for.
+    #[inline(always)]
+    pub fn events(&self) -> u64 {
+        self.state.transfers.events
+    }
+
+    pub fn note_event(&mut self) {
+        self.state.transfers.events += 1;
+    }
+
+    #[inline(always)]
+    pub fn outcome(&self, transfer: u32) -> Option<Outcome> {
+        let transfer = &self.state.transfers[transfer];
+        matches!(transfer.stage, Stage::Done).then_some(transfer.outcome)
+    }
+
+    /// The transfer goes on if it is not done, and is forgotten when it is.
+    #[inline(always)]
+    pub fn release(&mut self, transfer: u32) {
+        self.state.transfers.release(transfer);
+    }
+
+    /// Whether peers need nothing more from this process, apart from receives that it has yet to post.
+    pub fn is_flushed(&self) -> bool {
+        self.state.chores.is_empty() && !self.state.transfers.has_released_sends()
+    }
+
+    /// Cancels the transfer if it is not matched yet. Either way it will be done.
+    pub fn cancel(&mut self, id: u32) {
+        match self.state.transfers[id].stage {
+            Stage::Posted => {
+                self.state.posted.cancel(id);
+                self.state.transfers.finish_cancelled(id);
+            }
+            Stage::Queued(peer, ..) => {
+                self.state
+                    .chores
+                    .entry(peer)
+                    .or_default()
+                    .retain(|chore| !matches!(chore, Chore::Start(it) if *it == id));
+                self.state.transfers.finish_cancelled(id);
+            }
+            Stage::Offered(peer, _) => self.state.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id })),
+            _ => {}
+        }
+    }
+
+    fn check_peers(&self) {
+        if let Some(peer) = self.state.confused {
+            self.links.fail(Fault::new(format!(
+                "rank {peer} sent a message that makes no sense; check that all ranks use one version of Weft"
+            )));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Sends and receives that are under way.
+
+use std::ops::{Index, IndexMut};
+
+use weft_transport::{Peer, RemoteKey};
+
+use super::wire::Envelope;
+use crate::{Completion, Rank, Slab, Span, Status, error};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Stage {
+    /// A send that waits for room, and whether it is synchronous.
+    Queued(Peer, Envelope, bool),
+    /// A send that waits for its receiver, with the key to its memory if that is exposed.
+    Offered(Peer, Option<RemoteKey>),
+    /// A send that its receiver has answered.
+    Answered,
+    /// A receive with no message yet.
+    Posted,
+    /// A receive that reads from this send.
+    Reading(Peer, u32),
+    /// A receive that has got this many bytes.
+    Filling(usize),
+    /// A receive that has its data and has yet to tell the sender.
+    Acknowledging,
+    Done,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Outcome {
+    pub source: u32,
+    pub tag: i32,
+    /// How many bytes the message had, and how many of them the buffer took.
+    pub sent: usize,
+    pub kept: usize,
+    pub cancelled: bool,
+}
+
+impl Outcome {
+    pub const NOTHING: Outcome = Outcome { source: 0, tag: 0, sent: 0, kept: 0, cancelled: false };
+
+    #[inline(always)]
+    pub fn completion(self) -> Completion {
+        let Outcome { source, tag, sent, kept, cancelled } = self;
+        let truncated = || {
+            error!(
+                Truncate,
+                "rank {source} sent {sent} bytes with tag {tag}, but the buffer has room for {kept}"
+            )
+        };
+        Completion {
+            status: Status { source: Rank::Of(source), tag: Some(tag), bytes: kept, cancelled },
+            error: (kept < sent).then(truncated),
+        }
+    }
+}
+
+pub struct Transfer {
+    pub span: Span,
+    pub stage: Stage,
+    pub outcome: Outcome,
+    released: bool,
+}
+
+impl Transfer {
+    /// Notes the message that a receive has matched, and returns how many of its bytes fit.
+    #[inline(always)]
+    pub fn matched(&mut self, envelope: Envelope, sent: usize) -> usize {
+        let kept = sent.min(self.span.len());
+        self.outcome = Outcome { source: envelope.source, tag: envelope.tag, sent, kept, cancelled: false };
+        kept
+    }
+}
+
+#[derive(Default)]
+pub struct Transfers {
+    slab: Slab<Transfer>,
+    pub events: u64,
+}
+
+impl Transfers {
+    #[inline(always)]
+    pub fn begin(&mut self, span: Span, stage: Stage) -> u32 {
+        self.slab.insert(Transfer { span, stage, outcome: Outcome::NOTHING, released: false })
+    }
+
+    pub fn get_mut(&mut self, id: u32) -> Option<&mut Transfer> {
+        self.slab.get_mut(id)
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self, id: u32) {
+        self.events += 1;
+        let transfer = &mut self.slab[id];
+        transfer.stage = Stage::Done;
+        if transfer.released {
+            self.forget(id);
+        }
+    }
+
+    #[cold]
+    fn forget(&mut self, id: u32) {
+        self.slab.remove(id);
+    }
+
+    pub fn finish_cancelled(&mut self, id: u32) {
+        self.slab[id].outcome.cancelled = true;
+        self.finish(id);
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self, id: u32) {
+        match &mut self.slab[id] {
+            Transfer { stage: Stage::Done, .. } => drop(self.slab.remove(id)),
+            transfer => transfer.released = true,
+        }
+    }
+
+    pub fn has_released_sends(&self) -> bool {
+        self.slab.iter().any(|(_, transfer)| transfer.released && !matches!(transfer.stage, Stage::Posted))
+    }
+}
+
+impl Index<u32> for Transfers {
+    type Output = Transfer;
+
+    #[inline(always)]
+    fn index(&self, id: u32) -> &Transfer {
+        &self.slab[id]
+    }
+}
+
+impl IndexMut<u32> for Transfers {
+    #[inline(always)]
+    fn index_mut(&mut self, id: u32) -> &mut Transfer {
+        &mut self.slab[id]
+    }
+}

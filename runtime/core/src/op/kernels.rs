@@ -1,0 +1,128 @@
+//! The loop for each predefined operation on each kind of operand.
+
+use half::{bf16, f16};
+use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
+
+use super::Builtin;
+use super::numbers::{Arithmetic, Packed};
+use crate::datatype::{Number, Operand};
+use crate::memory::with_widest_vectors;
+
+/// The second operand becomes the result.
+pub type Kernel = fn(&[u8], &mut [u8]);
+
+#[inline(always)]
+fn each<T: Packed>(left: &[u8], right: &mut [u8], combine: impl Fn(T, T) -> T) {
+    for (left, right) in left.chunks_exact(T::SIZE).zip(right.chunks_exact_mut(T::SIZE)) {
+        combine(T::load(left), T::load(right)).store(right);
+    }
+}
+
+#[inline(always)]
+fn each_in_vectors<T: Packed>(left: &[u8], right: &mut [u8], combine: impl Fn(T, T) -> T) {
+    with_widest_vectors(
+        #[inline(always)]
+        || each(left, right, combine),
+    );
+}
+
+fn logical<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
+    Some(match op {
+        Builtin::LogicalAnd => |l, r| each(l, r, |a: T, b| T::from_truth(a.is_true() & b.is_true())),
+        Builtin::LogicalOr => |l, r| each(l, r, |a: T, b| T::from_truth(a.is_true() | b.is_true())),
+        Builtin::LogicalXor => |l, r| each(l, r, |a: T, b| T::from_truth(a.is_true() ^ b.is_true())),
+        _ => return None,
+    })
+}
+
+fn real<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
+    Some(match op {
+        Builtin::Sum => |l, r| each_in_vectors(l, r, T::plus),
+        Builtin::Product => |l, r| each_in_vectors(l, r, T::times),
+        Builtin::Max => |l, r| each_in_vectors(l, r, |a: T, b| if a > b { a } else { b }),
+        Builtin::Min => |l, r| each_in_vectors(l, r, |a: T, b| if a < b { a } else { b }),
+        _ => return logical::<T>(op),
+    })
+}
+
+/// The same for integers of every width.
+fn bitwise(op: Builtin) -> Option<Kernel> {
+    Some(match op {
+        Builtin::BitAnd => |l, r| each_in_vectors(l, r, |a: u8, b| a & b),
+        Builtin::BitOr => |l, r| each_in_vectors(l, r, |a: u8, b| a | b),
+        Builtin::BitXor => |l, r| each_in_vectors(l, r, |a: u8, b| a ^ b),
+        _ => return None,
+    })
+}
+
+fn complex<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
+    match op {
+        Builtin::Sum => real::<T>(op),
+        Builtin::Product => Some(|l, r| {
+            each(l, r, |(a, b): (T, T), (c, d)| (a.times(c).minus(b.times(d)), a.times(d).plus(b.times(c))));
+        }),
+        _ => None,
+    }
+}
+
+/// Of equal values, the one with the lower index wins.
+fn located<T: Arithmetic, I: Arithmetic>(op: Builtin) -> Option<Kernel> {
+    Some(match op {
+        Builtin::MaxLocation => {
+            |l, r| each(l, r, |a: (T, I), b| if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b })
+        }
+        Builtin::MinLocation => {
+            |l, r| each(l, r, |a: (T, I), b| if a.0 < b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b })
+        }
+        _ => return None,
+    })
+}
+
+fn located_by_int<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
+    located::<T, i32>(op)
+}
+
+macro_rules! for_number {
+    ($number:expr, $family:ident($op:expr)) => {
+        match $number {
+            Number::I8 => $family::<i8>($op),
+            Number::U8 => $family::<u8>($op),
+            Number::I16 => $family::<i16>($op),
+            Number::U16 => $family::<u16>($op),
+            Number::I32 => $family::<i32>($op),
+            Number::U32 => $family::<u32>($op),
+            Number::I64 => $family::<i64>($op),
+            Number::U64 => $family::<u64>($op),
+            Number::I128 => $family::<i128>($op),
+            float => for_float!(float, $family($op)),
+        }
+    };
+}
+
+macro_rules! for_float {
+    ($number:expr, $family:ident($op:expr)) => {
+        match $number {
+            Number::F16 => $family::<f16>($op),
+            Number::Bf16 => $family::<bf16>($op),
+            Number::F32 => $family::<f32>($op),
+            Number::F64 => $family::<f64>($op),
+            Number::F80 => $family::<X87DoubleExtended>($op),
+            Number::F128 => $family::<Quad>($op),
+            _ => None,
+        }
+    };
+}
+
+pub fn find(op: Builtin, operand: Operand) -> Option<Kernel> {
+    match operand {
+        Operand::Integer(number) => for_number!(number, real(op)).or_else(|| bitwise(op)),
+        Operand::Real(number) => for_float!(number, real(op)),
+        Operand::Complex(number) => for_float!(number, complex(op)),
+        Operand::Logical(number) => for_number!(number, logical(op)),
+        Operand::Byte => bitwise(op),
+        Operand::Pair(number, Number::I32) => for_number!(number, located_by_int(op)),
+        Operand::Pair(Number::F32, Number::F32) => located::<f32, f32>(op),
+        Operand::Pair(Number::F64, Number::F64) => located::<f64, f64>(op),
+        Operand::Pair(..) => None,
+    }
+}

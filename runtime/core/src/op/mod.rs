@@ -1,0 +1,101 @@
+//! Reduction operations. They work on packed bytes, so the algorithms need not know the datatype.
+
+mod kernels;
+mod numbers;
+
+use std::rc::Rc;
+
+use crate::datatype::Datatype;
+use crate::{HandleIndex, Result, Span, error};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Builtin {
+    Max,
+    Min,
+    Sum,
+    Product,
+    LogicalAnd,
+    LogicalOr,
+    LogicalXor,
+    BitAnd,
+    BitOr,
+    BitXor,
+    MaxLocation,
+    MinLocation,
+    Replace,
+    NoOp,
+}
+
+/// It gets the base addresses of the input and of the result, the count and the datatype.
+pub type UserFunction = Box<dyn Fn(*mut u8, *mut u8, usize, &Rc<Datatype>)>;
+
+pub enum Function {
+    Builtin(Builtin),
+    User { function: UserFunction, commutative: bool },
+}
+
+pub struct Op {
+    pub handle: HandleIndex,
+    function: Function,
+}
+
+impl Op {
+    pub fn new(function: Function) -> Rc<Op> {
+        Rc::new(Op { handle: HandleIndex::default(), function })
+    }
+
+    pub fn is_commutative(&self) -> bool {
+        match self.function {
+            Function::Builtin(builtin) => !matches!(builtin, Builtin::Replace | Builtin::NoOp),
+            Function::User { commutative, .. } => commutative,
+        }
+    }
+}
+
+/// An operation together with the datatype that it works on.
+pub struct Reducer {
+    /// The packed size of one operand. Data may be cut at multiples of it.
+    pub unit: usize,
+    pub commutative: bool,
+    how: How,
+}
+
+enum How {
+    Kernel(kernels::Kernel),
+    User(Rc<Op>, Rc<Datatype>),
+}
+
+impl Reducer {
+    /// For no data.
+    pub const NOTHING: Reducer = Reducer { unit: 1, commutative: true, how: How::Kernel(|_, _| ()) };
+
+    #[inline]
+    pub fn new(op: &Rc<Op>, datatype: &Rc<Datatype>) -> Result<Reducer> {
+        let how = match op.function {
+            Function::Builtin(_) if datatype.size() == 0 => return Ok(Reducer::NOTHING),
+            Function::Builtin(builtin) => {
+                let kernel = datatype.operand().and_then(|operand| kernels::find(builtin, operand));
+                How::Kernel(kernel.ok_or_else(|| {
+                    error!(Op, "the reduction {builtin:?} is not defined for this datatype")
+                })?)
+            }
+            Function::User { .. } => How::User(op.clone(), datatype.clone()),
+        };
+        Ok(Reducer { unit: datatype.size().max(1), commutative: op.is_commutative(), how })
+    }
+
+    /// `right` becomes `left` ∘ `right`.
+    #[inline]
+    pub fn apply(&self, left: &Span, right: &Span) {
+        match &self.how {
+            How::Kernel(kernel) => right.combine(left, kernel),
+            How::User(op, datatype) => {
+                if let (Function::User { function, .. }, false) = (&op.function, right.is_empty()) {
+                    right.combine_as(left, datatype, |left_base, right_base| {
+                        function(left_base, right_base, right.len() / self.unit, datatype);
+                    });
+                }
+            }
+        }
+    }
+}
