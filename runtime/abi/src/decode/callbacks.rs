@@ -102,10 +102,8 @@ unsafe fn copy_callback<T: Object>(argument: Pointer, state: Pointer) -> Result<
     Ok(Box::new(move |entry| {
         let ((holder, keyval, value), mut copy, mut flag) = (identify::<T>(&entry), 0, 0);
         // SAFETY: both pointers are valid during the call.
-        returned(
-            unsafe { user(holder, keyval, state.raw, value, &mut copy, &mut flag) },
-            "attribute's copy",
-        )?;
+        let code = unsafe { user(holder, keyval, state.raw, value, &mut copy, &mut flag) };
+        returned(code, "attribute's copy")?;
         Ok((flag != 0)
             .then(|| if copy == value { entry.value.clone() } else { AttributeValue::Pointer(copy) }))
     }))
@@ -118,9 +116,8 @@ unsafe fn delete_callback<T: Object>(argument: Pointer, state: Pointer) -> Resul
     Ok(Box::new(move |entry| {
         let (holder, keyval, value) = identify::<T>(&entry);
         // SAFETY: it gets what the user gave.
-        user.map_or(Ok(()), |user| {
-            returned(unsafe { user(holder, keyval, value, state.raw) }, "attribute's delete")
-        })
+        let code = user.map_or(MPI_SUCCESS, |user| unsafe { user(holder, keyval, value, state.raw) });
+        returned(code, "attribute's delete")
     }))
 }
 
