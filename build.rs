@@ -1,13 +1,103 @@
-//! Gathers what the `weft` binary carries inside it.
+//! Gathers what the `weft` binary carries inside it: templates, recipes, and the runtime, wrapper and
+//! launcher, each built by a nested cargo.
 
 use std::fmt::Write;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
+
+enum Part {
+    /// A package's static library, with these features.
+    Archive(&'static str, &'static str),
+    /// A package's program of this name.
+    Program(&'static str, &'static str),
+}
+
+/// Each part, under the name by which `src/build/embedded.rs` includes it.
+const PARTS: &[(&str, Part)] = &[
+    ("mpi.a", Part::Archive("weft-abi", "")),
+    ("mpi_abi.a", Part::Archive("weft-abi", "standard")),
+    ("wrapper", Part::Program("weft-wrapper", "weft-wrapper")),
+    ("mpiexec", Part::Program("weft-launcher", "mpiexec")),
+];
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     list_folder("templates", &out.join("templates.rs"));
     list_folder("build-configs/recipes", &out.join("recipes.rs"));
+
+    // Above the profile's folder, so that builds with different features share one nested build.
+    let nested = out.ancestors().nth(4).unwrap().join("embedded");
+    fs::create_dir_all(&nested).unwrap();
+    // Both ABIs' archives have one file name there.
+    let turn = fs::File::create(nested.join("lock")).unwrap();
+    let mut hash = DefaultHasher::new();
+    for (name, part) in PARTS {
+        let embedded = out.join(name);
+        if cfg!(clippy) {
+            fs::write(&embedded, "").unwrap();
+            continue;
+        }
+        turn.lock().unwrap();
+        let built = build(part, &nested);
+        let strip: &[&str] = match part {
+            Part::Archive(..) => &["-R", ".llvmbc", "-R", ".llvmcmd", "--strip-debug", "-D"],
+            Part::Program(..) => &["--strip-all"],
+        };
+        run(Command::new("objcopy").args(strip).arg(built).arg(&embedded));
+        turn.unlock().unwrap();
+        hash.write(&fs::read(embedded).unwrap());
+    }
+    println!("cargo::rustc-env=WEFT_EMBEDDED_HASH={:016x}", hash.finish());
+}
+
+/// Builds `part`, and has cargo run this script again when one of its sources changes.
+fn build(part: &Part, nested: &Path) -> PathBuf {
+    let profile = if env::var("PROFILE").unwrap() == "release" { "embed" } else { "embed-dev" };
+    let target = env::var("TARGET").unwrap();
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap());
+    cargo.args(["rustc", "--locked", "--profile", profile, "--target", &target, "--target-dir"]).arg(nested);
+    // A builder's own flags, such as target-cpu=native, must not reach every node of a cluster.
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "").env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    cargo.env("CARGO_BUILD_BUILD_DIR", nested);
+    // This script's own features and cfgs are not those of the nested build scripts.
+    for (name, _) in env::vars_os() {
+        if name
+            .to_str()
+            .is_some_and(|name| name.starts_with("CARGO_FEATURE_") || name.starts_with("CARGO_CFG_"))
+        {
+            cargo.env_remove(name);
+        }
+    }
+    let file = match part {
+        Part::Archive(package, features) => {
+            cargo.args(["-p", package, "--lib", "--crate-type", "staticlib", "--features", features]);
+            format!("lib{}.a", package.replace('-', "_"))
+        }
+        Part::Program(package, name) => {
+            // Static programs start sooner, and need no particular glibc.
+            cargo.args(["-p", package, "--bin", name, "--", "-C", "target-feature=+crt-static"]);
+            name.to_string()
+        }
+    };
+    run(&mut cargo);
+
+    let built = nested.join(target).join(profile).join(file);
+    let rule = fs::read_to_string(built.with_extension("d")).unwrap().replace("\\ ", "\0");
+    let sources = rule.split_whitespace().skip(1).map(|source| PathBuf::from(source.replace('\0', " ")));
+    for source in sources.filter(|source| !source.starts_with(nested)) {
+        println!("cargo::rerun-if-changed={}", source.display());
+        let manifest = source.ancestors().map(|folder| folder.join("Cargo.toml")).find(|file| file.exists());
+        manifest.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
+    }
+    println!("cargo::rerun-if-changed=Cargo.toml\ncargo::rerun-if-changed=Cargo.lock");
+    built
+}
+
+fn run(command: &mut Command) {
+    let status = command.status().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(status.success(), "{:?} failed", command.get_program());
 }
 
 /// Writes an array of the name and text of every file under `folder`.

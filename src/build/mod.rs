@@ -2,6 +2,8 @@
 
 mod adopted;
 pub mod archive;
+pub mod bundled;
+mod embedded;
 mod log;
 mod source;
 
@@ -77,6 +79,7 @@ pub enum Verdict {
 struct Site<'a> {
     job: &'a Job,
     prefix: &'a Prefix,
+    templates: &'a Templates,
     /// For intermediate files.
     work: &'a Path,
     /// Becomes the variant's folder.
@@ -115,7 +118,7 @@ pub fn build(config: &Config, prefix: &Prefix, options: &Options) -> Result<Repo
     };
     // All that can be wrong with the configuration is found before anything is written.
     let manifest = current()?;
-    Templates::new(&manifest.templates)?;
+    let templates = Templates::new(&manifest.templates)?;
     let mut plan = Plan::new(config, &manifest)?;
     plan.compare(&manifest, prefix.root());
     source::check_archives(config, &plan.to_build())?;
@@ -147,7 +150,7 @@ pub fn build(config: &Config, prefix: &Prefix, options: &Options) -> Result<Repo
     let bar = output::progress("Building", jobs.len());
     let results = parallel::map(&jobs, cores, |job| {
         bar.set_message(job.variant.name.clone());
-        let result = attempt(job, prefix, &transaction, (cores / jobs.len()).max(1));
+        let result = attempt(job, prefix, &transaction, &templates, (cores / jobs.len()).max(1));
         bar.inc(1);
         result
     });
@@ -182,7 +185,13 @@ pub fn build(config: &Config, prefix: &Prefix, options: &Options) -> Result<Repo
 }
 
 /// Builds one variant into `transaction`'s staging area.
-fn attempt(job: &Job, prefix: &Prefix, transaction: &Transaction, cores: usize) -> (Outcome, Option<Built>) {
+fn attempt(
+    job: &Job,
+    prefix: &Prefix,
+    transaction: &Transaction,
+    templates: &Templates,
+    cores: usize,
+) -> (Outcome, Option<Built>) {
     let (start, name) = (Instant::now(), &job.variant.name);
     let log_path = prefix.state("logs").join(format!("{name}.log"));
     let result = Log::create(&log_path).and_then(|log| {
@@ -193,8 +202,9 @@ fn attempt(job: &Job, prefix: &Prefix, transaction: &Transaction, cores: usize) 
             .cannot("create", &scratch)?;
         let folder = work.path().join("variant");
         std::fs::create_dir(&folder).cannot("create", &folder)?;
-        let site = Site { job, prefix, work: work.path(), folder: &folder, log: &log, cores };
+        let site = Site { job, prefix, templates, work: work.path(), folder: &folder, log: &log, cores };
         let built = match &job.stack.method {
+            Method::Bundled { rpath } => bundled::build(&site, *rpath),
             Method::Adopted { home, features } => adopted::build(&site, home, features),
             Method::Source(source) => source::build(&site, source),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::recipe::Recipe;
-use crate::config::{self, Config, Fabric, check_name};
+use crate::config::{self, Config, Fabric, Rpath, check_name};
 use crate::error::{Error, Result};
 use crate::manifest::{self, Family, Manifest, Origin, Patch};
 use crate::{build, files, probe};
@@ -20,6 +20,7 @@ pub struct Stack {
 }
 
 pub enum Method {
+    Bundled { rpath: Rpath },
     Adopted { home: PathBuf, features: Vec<String> },
     Source(Box<Source>),
 }
@@ -67,8 +68,9 @@ impl Stack {
             let inputs = format!("{:?} {:?}", source.recipe.family, source.install_root);
             (source.recipe.family, version, Method::Source(Box::new(source)), inputs)
         } else {
-            let error = config.source.error(&["stack", name], "this weft has no bundled runtime");
-            return Err(error.help("give the stack a `prefix` or a `source`"));
+            let rpath = declared.rpath.unwrap_or_default();
+            let inputs = format!("{} {rpath:?}", build::bundled::inputs(&manifest.templates));
+            (Family::Weft, env!("CARGO_PKG_VERSION").into(), Method::Bundled { rpath }, inputs)
         };
         let description =
             declared.description.clone().unwrap_or_else(|| format!("{} {version}", family.title()));
@@ -78,6 +80,7 @@ impl Stack {
     /// The fabrics that it can be built for.
     pub fn fabrics(&self) -> Vec<Fabric> {
         match &self.method {
+            Method::Bundled { .. } => build::bundled::fabrics(),
             Method::Adopted { .. } => vec![Fabric::Native],
             Method::Source(source) => source.recipe.fabrics.keys().copied().collect(),
         }
@@ -96,6 +99,7 @@ impl Stack {
     pub fn why_no_cuda(&self, lists: bool) -> Option<String> {
         let name = &self.name;
         match &self.method {
+            Method::Bundled { .. } => Some("the bundled runtime does not serve CUDA".into()),
             Method::Adopted { features, .. } if !features.iter().any(|feature| feature == "cuda") => {
                 Some(format!("{name} was built without CUDA"))
             }
@@ -123,6 +127,7 @@ impl Stack {
         fabric: Fabric,
     ) -> Origin {
         match &self.method {
+            Method::Bundled { .. } => Origin::Bundled,
             Method::Adopted { home, .. } => Origin::Adopted { prefix: home.clone() },
             Method::Source(source) => Origin::Source {
                 source: match &source.archive {

@@ -1,0 +1,122 @@
+//! A variant of the bundled runtime: a link, not a compile.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use weft_api::kit::{self, Library};
+
+use super::{Site, embedded};
+use crate::config::{Fabric, Rpath};
+use crate::error::{Context, Result};
+use crate::files;
+use crate::manifest::Built;
+use crate::templates::{self, Replacements};
+
+/// Raise this when the same inputs would give a different variant, so that installed ones are rebuilt.
+const REVISION: u32 = 1;
+/// The templates under this folder are installed in each variant's `share`.
+const SHARE: &str = "share/";
+/// What Rust's standard library needs. Since glibc 2.34 all are part of libc.
+const SYSTEM_LIBRARIES: [&str; 6] = ["-Wl,--as-needed", "-lpthread", "-ldl", "-lrt", "-lutil", "-lm"];
+
+/// A hash of all that goes into every variant.
+pub fn inputs(replacements: &Replacements) -> String {
+    let installed = templates::embedded().filter(|(name, _)| name.starts_with(SHARE) || *name == "mpi.pc");
+    let texts = installed.map(|(name, text)| replacements.get(name).map_or(text, String::as_str));
+    files::sha256(format!("{REVISION} {} {}", embedded::HASH, texts.collect::<String>()))
+}
+
+/// The `tcp` fabric is always offered, as the variant for a machine with nothing better.
+pub fn fabrics() -> Vec<Fabric> {
+    let is_served =
+        |fabric: &Fabric| *fabric == Fabric::Tcp || kit::NETWORK_TRANSPORTS.contains(&fabric.name());
+    [Fabric::Tcp, Fabric::Verbs, Fabric::Ofi].into_iter().filter(is_served).collect()
+}
+
+pub(super) fn build(site: &Site, rpath: Rpath) -> Result<Built> {
+    let variant = &site.job.variant;
+    let is_wanted = |name: &&str| [Fabric::Tcp.name(), variant.fabric.name()].contains(name);
+    let network: Vec<&str> = kit::NETWORK_TRANSPORTS.iter().copied().filter(is_wanted).collect();
+
+    for header in kit::headers() {
+        files::write(&site.folder.join(header.path), header.text)?;
+    }
+    files::write(&site.work.join("variant.c"), kit::variant_source(&variant.name, &network))?;
+    link(site, Library::Mpi, embedded::MPI)?;
+    link(site, Library::MpiAbi, embedded::MPI_ABI)?;
+    let languages = install_programs(site, rpath)?;
+    for (name, _) in templates::embedded().filter(|(name, _)| name.starts_with(SHARE)) {
+        files::write(&site.folder.join(name), site.templates.render(name, variant)?)?;
+    }
+    Ok(Built {
+        languages,
+        abis: vec!["mpich".into(), "standard".into()],
+        transports: ["shm"].iter().chain(&network).map(ToString::to_string).collect(),
+        library_folder: "lib".into(),
+        ..Built::default()
+    })
+}
+
+/// Links one of the C libraries. Paths are relative, so that none of them ends up in the library.
+fn link(site: &Site, library: Library, archive: &[u8]) -> Result<()> {
+    let (compiler, soname) = (&site.job.compiler, library.soname());
+    files::write(&site.work.join("runtime.a"), archive)?;
+    files::write(&site.work.join("exports.map"), library.version_script())?;
+    let mut cc = compiler.shell.command(&compiler.record.cc);
+    cc.current_dir(site.work)
+        .env("TMPDIR", site.work)
+        .args(&compiler.c.dialect.shared)
+        .args(&compiler.cflags);
+    cc.args(["-o", soname, "variant.c", &format!("-Wl,-u,{}", library.anchor()), "runtime.a"]);
+    cc.arg(format!("-Wl,-soname,{soname},--version-script=exports.map,--gc-sections,-z,defs"));
+    site.log.run(cc.arg("-Wl,-Bsymbolic-functions,-z,relro,-z,noexecstack").args(SYSTEM_LIBRARIES))?;
+    install_library(site, soname)
+}
+
+/// Moves a library from the work folder into `lib`, with the name that `-l` looks for.
+fn install_library(site: &Site, soname: &str) -> Result<()> {
+    let installed = site.folder.join("lib").join(soname);
+    files::symlink(soname, &installed.with_extension(""))?;
+    std::fs::rename(site.work.join(soname), &installed).cannot("create", &installed)
+}
+
+/// Installs the wrappers, pkg-config files and launcher, and says which languages they compile.
+fn install_programs(site: &Site, rpath: Rpath) -> Result<Vec<String>> {
+    let variant = &site.job.variant;
+    let words =
+        |program: Option<&PathBuf>| program.iter().map(|path| path.to_string_lossy().into()).collect();
+    let config = weft_wrapper::Config {
+        variant: variant.name.clone(),
+        version: variant.version.clone(),
+        cc: words(Some(&variant.compiler.cc)),
+        cxx: words(variant.compiler.cxx.as_ref()),
+        rpath: match rpath {
+            Rpath::Runpath => weft_wrapper::Rpath::Runpath,
+            Rpath::Rpath => weft_wrapper::Rpath::Rpath,
+            Rpath::None => weft_wrapper::Rpath::None,
+        },
+        ..Default::default()
+    };
+    let path = site.folder.join(weft_wrapper::CONFIG_PATH);
+    files::write(&path, config.render().cannot("write", &path)?)?;
+    for file in config.pkg_config_files() {
+        let values: BTreeMap<_, _> = file.variables.into_iter().collect();
+        files::write(&site.folder.join(file.path), site.templates.render("mpi.pc", &values)?)?;
+    }
+    let wrappers: Vec<&str> = config.wrappers().map(|wrapper| wrapper.name).collect();
+    install_program(site.folder, embedded::WRAPPER, &wrappers)?;
+    install_program(site.folder, embedded::MPIEXEC, &["mpiexec", "mpirun"])?;
+
+    let languages = [("c", &config.cc), ("cxx", &config.cxx), ("fortran", &config.fc)];
+    Ok(languages.iter().filter(|(_, words)| !words.is_empty()).map(|(name, _)| name.to_string()).collect())
+}
+
+/// Installs `program` under the first of `names`. The others are links to it and to its man page.
+fn install_program(folder: &Path, program: &[u8], names: &[&str]) -> Result<()> {
+    files::write_program(&folder.join("bin").join(names[0]), program)?;
+    for name in &names[1..] {
+        files::symlink(names[0], &folder.join("bin").join(name))?;
+        files::symlink(format!("{}.1", names[0]), &folder.join(format!("share/man/man1/{name}.1")))?;
+    }
+    Ok(())
+}

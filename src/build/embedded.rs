@@ -1,0 +1,14 @@
+//! What build.rs compiled.
+
+macro_rules! part {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
+pub static MPI: &[u8] = part!("mpi.a");
+pub static MPI_ABI: &[u8] = part!("mpi_abi.a");
+pub static WRAPPER: &[u8] = part!("wrapper");
+pub static MPIEXEC: &[u8] = part!("mpiexec");
+/// Changes when any of them does.
+pub const HASH: &str = env!("WEFT_EMBEDDED_HASH");
