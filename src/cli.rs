@@ -1,11 +1,12 @@
 //! The one table of subcommands, behind parsing, `--help`, the man pages and the completions.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 
 use crate::error::Result;
 use crate::output::Output;
+use crate::select::ofed;
 
 /// Builds a cluster's whole MPI stack from one TOML file
 #[derive(Parser)]
@@ -20,6 +21,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a commented weft.toml from the compilers, CUDA toolkits and fabrics found here
+    Init(crate::init::Args),
     /// Show the variant matrix, what is up to date and why a cell is excluded
     Plan(crate::plan::Args),
     /// Build and install every variant and its modulefiles
@@ -36,6 +39,22 @@ enum Command {
     Release(crate::release::Args),
     /// Compare the binary interfaces of two MPI prefixes, and exit 1 on a break
     AbiDiff(crate::abi_diff::Args),
+    /// Choose the default MPI, for one user or for the system
+    Select(crate::select::Args),
+    /// Remove variants and their modulefiles
+    Remove(crate::undo::RemoveArgs),
+    /// Undo the last change to a prefix: files, modules, default and cache
+    Rollback(PrefixArg),
+    /// Check that the wrappers, launcher, headers and libraries in this shell are all one MPI
+    Doctor(crate::doctor::Args),
+    /// Print the JSON Schema of weft.toml
+    Schema,
+    /// List or print the templates that a site can replace
+    Template(crate::describe::TemplateArgs),
+    /// Print a shell's completion script
+    Completions(crate::describe::CompletionsArgs),
+    /// Print or write the man pages
+    Man(crate::describe::ManArgs),
 }
 
 /// The `--prefix` option of every command that works on an installed distribution.
@@ -47,9 +66,13 @@ pub struct PrefixArg {
 }
 
 pub fn run() -> Result<()> {
+    if std::env::args_os().next().is_some_and(|called_as| Path::new(&called_as).ends_with(ofed::NAME)) {
+        return ofed::run();
+    }
     let cli = Cli::parse();
     let output = &Output { json: cli.json };
     match cli.command {
+        Command::Init(args) => crate::init::run(args, output),
         Command::Plan(args) => crate::plan::run(args, output),
         Command::Build(args) => crate::build::run(args, output),
         Command::List(args) => crate::list::run(args, output),
@@ -58,5 +81,13 @@ pub fn run() -> Result<()> {
         Command::Notes(args) => crate::notes::run(args, output),
         Command::Release(args) => crate::release::run(args, output),
         Command::AbiDiff(args) => crate::abi_diff::run(args, output),
+        Command::Select(args) => crate::select::run(args, output),
+        Command::Remove(args) => crate::undo::remove(args, output),
+        Command::Rollback(args) => crate::undo::rollback(args, output),
+        Command::Doctor(args) => crate::doctor::run(args, output),
+        Command::Schema => crate::describe::schema(),
+        Command::Template(args) => crate::describe::template(args, output),
+        Command::Completions(args) => crate::describe::completions(args),
+        Command::Man(args) => crate::describe::man(args),
     }
 }

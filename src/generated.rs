@@ -84,6 +84,9 @@ fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
     for (name, folder) in &variant.built.paths {
         environment.prepend(name, literal(folder));
     }
+    let has_wrapper = |language: &str| {
+        variant.compiles(language) || language == "fortran" && variant.built.fortran_header_only
+    };
     environment.set("MPI_HOME", home.clone());
     environment.set("MPI_DIR", home.clone());
     for (language, name, wrapper) in [
@@ -93,11 +96,11 @@ fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
         ("fortran", "MPIF90", "mpif90"),
         ("fortran", "MPIF77", "mpif77"),
     ] {
-        if variant.compiles(language) {
+        if has_wrapper(language) {
             environment.set(name, home.join("bin").join(wrapper));
         }
     }
-    for (name, value) in family_variables(variant, &home, |language| variant.compiles(language)) {
+    for (name, value) in family_variables(variant, &home, has_wrapper) {
         environment.set(&name, value);
     }
     for (name, value) in variant.built.defaults.iter().chain(&variant.env).collect::<BTreeMap<_, _>>() {

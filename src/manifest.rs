@@ -65,6 +65,8 @@ pub struct Variant {
 pub struct Built {
     /// Of `c`, `cxx` and `fortran`, those that its wrappers compile.
     pub languages: Vec<String>,
+    /// Its Fortran modules do not suit the compiler, but `mpif.h` does.
+    pub fortran_header_only: bool,
     /// Of `mpich`, `openmpi` and `standard`, the ABIs that its libraries have.
     pub abis: Vec<String>,
     /// The bundled runtime's transports that this variant holds; empty for other MPIs.

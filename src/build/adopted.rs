@@ -3,17 +3,14 @@
 
 use std::path::Path;
 
-use weft_modules::Value;
+use weft_modules::{Value, quote};
 
 use super::Site;
-use crate::error::{Error, Result};
+use crate::error::{Context, Result};
 use crate::manifest::{Built, Family};
-use crate::probe::mpi;
+use crate::probe::mpi::{self, C_TRIAL, FORTRAN_TRIAL};
 use crate::shell::{self, Shell};
-use crate::{files, generated};
-
-const C_TRIAL: &str = "#include <mpi.h>\nint main(void) { return MPI_Init(0, 0); }\n";
-const FORTRAN_TRIAL: &str = "program trial\nuse mpi\ninteger :: status\ncall MPI_Init(status)\nend program\n";
+use crate::{files, generated, probe};
 
 pub(super) fn build(site: &Site, home: &Path, features: &[String]) -> Result<Built> {
     let (variant, library_folder) = (&site.job.variant, mpi::library_folder(home));
@@ -25,38 +22,71 @@ pub(super) fn build(site: &Site, home: &Path, features: &[String]) -> Result<Bui
         library_folder,
         ..Built::default()
     };
-    let mut shell = site.job.compiler.shell.clone();
-    shell.set("HOME", site.work);
-    for (name, value) in
-        generated::family_variables(variant, &Value::literal(home.to_string_lossy()), |_| true)
-    {
-        shell.set(name, value.text);
-    }
-
-    let compiler = &variant.compiler;
-    for (language, wrapper, program, file, text) in [
-        ("c", "mpicc", Some(&compiler.cc), "trial.c", C_TRIAL),
-        ("cxx", "mpicxx", compiler.cxx.as_ref(), "trial.cpp", C_TRIAL),
-        ("fortran", "mpif90", compiler.fc.as_ref(), "trial.f90", FORTRAN_TRIAL),
-    ] {
-        let Some(program) = program else { continue };
-        files::write(&site.work.join(file), text)?;
-        let result =
-            site.log.run(shell.command(home.join("bin").join(wrapper)).arg(file).current_dir(site.work));
-        let problem = format!("{wrapper} does not work with {}", program.display());
-        match result {
-            Ok(()) => built.languages.push(language.into()),
-            Err(error) if language == "c" => return Err(Error::failed(format!("{problem}: {error}"))),
-            Err(_) => {
-                built.remarks.push(format!("{problem}, so the module leaves it on the MPI's own compiler."))
-            }
+    let shell_for = |points_at_compilers: bool| {
+        let mut shell = site.job.compiler.shell.clone();
+        shell.set("HOME", site.work);
+        let home = Value::literal(home.to_string_lossy());
+        for (name, value) in generated::family_variables(variant, &home, |_| points_at_compilers) {
+            shell.set(name, value.text);
         }
-    }
+        shell
+    };
+    let (mut shell, as_installed) = (shell_for(true), shell_for(false));
+
     find_libraries(&mut built, &shell, home);
     if variant.family == Family::Intel {
         find_libfabric(&mut built, home);
+        find_gfortran_modules(&mut built, &shell, home);
+    }
+    for (name, value) in &built.defaults {
+        shell.set(name, value);
+    }
+
+    let attempt = |shell: &Shell, wrapper: &str, file: &str, text: &str| {
+        files::write(&site.work.join(file), text)?;
+        site.log.run(shell.command(home.join("bin").join(wrapper)).arg(file).current_dir(site.work))
+    };
+    let compiler = &variant.compiler;
+    attempt(&shell, "mpicc", "trial.c", C_TRIAL)
+        .context(|| format!("mpicc does not work with {}", compiler.cc.display()))?;
+    built.languages.push("c".into());
+    let left_alone = |wrapper, program: &Path| {
+        format!(
+            "{wrapper} does not work with {}, so the module leaves it on the MPI's own compiler.",
+            program.display()
+        )
+    };
+    if let Some(cxx) = &compiler.cxx {
+        match attempt(&shell, "mpicxx", "trial.cpp", C_TRIAL) {
+            Ok(()) => built.languages.push("cxx".into()),
+            Err(_) => built.remarks.push(left_alone("mpicxx", cxx)),
+        }
+    }
+    if let Some(fc) = &compiler.fc {
+        let works = |shell: &Shell, text: &str| attempt(shell, "mpif90", "trial.f90", text).is_ok();
+        let with_header = FORTRAN_TRIAL.replace("use mpi", "include 'mpif.h'");
+        if works(&shell, FORTRAN_TRIAL) {
+            built.languages.push("fortran".into());
+        } else if !works(&as_installed, FORTRAN_TRIAL) && works(&shell, &with_header) {
+            built.fortran_header_only = true;
+            built
+                .remarks
+                .push(format!("{} cannot read its Fortran modules, so only mpif.h works.", fc.display()));
+        } else {
+            built.remarks.push(left_alone("mpif90", fc));
+        }
     }
     Ok(built)
+}
+
+/// Intel's wheels keep gfortran's modules one folder away from where their own wrapper looks.
+fn find_gfortran_modules(built: &mut Built, shell: &Shell, home: &Path) {
+    let flags = shell::capture_text(shell.command(home.join("bin/mpif90")).arg("-show")).unwrap_or_default();
+    let version = flags.split_once("/include/gfortran/").and_then(|(_, rest)| probe::first_version(rest));
+    let folder = version.map(|version| home.join("include/mpi/gfortran").join(version));
+    if let Some(folder) = folder.filter(|folder| folder.is_dir()) {
+        built.defaults.insert("I_MPI_FCFLAGS".into(), format!("-I{}", quote::sh(&folder.to_string_lossy())));
+    }
 }
 
 /// An MPI may share its folder with other software, as in a conda environment. On `LD_LIBRARY_PATH`,

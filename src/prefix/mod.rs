@@ -84,12 +84,17 @@ impl Prefix {
         Ok(Lock { prefix: self, _file: file })
     }
 
-    /// Locks a prefix that must already hold a distribution, and reads its manifest.
-    pub fn lock_installed(&self) -> Result<(Lock<'_>, Manifest)> {
+    /// Locks a prefix that `weft` has written to before, and creates none.
+    pub fn lock_existing(&self) -> Result<Lock<'_>> {
         if !self.state("lock").exists() {
             self.manifest()?;
         }
-        Ok((self.lock()?, self.manifest()?))
+        self.lock()
+    }
+
+    /// Locks a prefix that must already hold a distribution, and reads its manifest.
+    pub fn lock_installed(&self) -> Result<(Lock<'_>, Manifest)> {
+        Ok((self.lock_existing()?, self.manifest()?))
     }
 }
 

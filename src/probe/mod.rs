@@ -13,6 +13,10 @@ pub fn stamp(path: &Path) -> String {
     path.metadata().map_or_else(|_| "missing".into(), |found| format!("{}@{}", found.len(), found.mtime()))
 }
 
+pub fn has_rdma_device() -> bool {
+    std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
+}
+
 /// The first word of `text` that reads like a version, such as `12.2.0` or `4.1rc1`.
 pub fn first_version(text: &str) -> Option<String> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');

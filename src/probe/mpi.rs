@@ -11,6 +11,11 @@ use crate::shell::{self, Shell};
 pub const SYSTEM_LIBRARY_FOLDERS: [&str; 4] =
     ["/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"];
 
+/// The least programs that use the C header and the Fortran module.
+pub const C_TRIAL: &str = "#include <mpi.h>\nint main(void) { return MPI_Init(0, 0); }\n";
+pub const FORTRAN_TRIAL: &str =
+    "program trial\nuse mpi\ninteger :: status\ncall MPI_Init(status)\nend program\n";
+
 /// Changes when the MPI at `home` is replaced.
 pub fn stamp(home: &Path) -> String {
     ["bin/mpicc", "bin/mpiexec", "include/mpi.h"].map(|file| super::stamp(&home.join(file))).concat()

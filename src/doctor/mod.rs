@@ -1,0 +1,115 @@
+//! `weft doctor`: is everything that this shell would use one and the same MPI?
+//!
+//! The MPI is the one whose `mpicc` comes first on PATH. It need not be one that Weft installed.
+
+mod host;
+mod libraries;
+mod tools;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::error::{Context, Error, Result};
+use crate::output::{self, Output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also check which MPI library this program would load
+    program: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    /// The prefix of the MPI that everything was compared with.
+    mpi: Option<PathBuf>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    /// What was being checked, such as `launcher`.
+    check: &'static str,
+    problem: String,
+    cure: String,
+}
+
+/// The MPI in use.
+struct Mpi {
+    /// With no link in it.
+    home: PathBuf,
+}
+
+impl Mpi {
+    /// The prefix that the program at `path` really lives in.
+    fn of_program(path: &Path) -> Option<Mpi> {
+        Some(Mpi { home: path.canonicalize().ok()?.parent()?.parent()?.into() })
+    }
+
+    fn owns(&self, path: &Path) -> bool {
+        let Ok(path) = path.canonicalize() else { return false };
+        // /usr holds other prefixes, such as /usr/local and OFED's /usr/mpi.
+        let is_nested = self.home == Path::new("/usr")
+            && ["/usr/local", "/usr/mpi"].iter().any(|other| path.starts_with(other));
+        path.starts_with(&self.home) && !is_nested
+    }
+}
+
+impl std::fmt::Display for Mpi {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "the MPI in {}", self.home.display())
+    }
+}
+
+/// The folders in a variable such as `CPATH`.
+fn folders(variable: &str) -> Vec<PathBuf> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    std::env::split_paths(&value).filter(|folder| !folder.as_os_str().is_empty()).collect()
+}
+
+pub fn run(args: Args, output: &Output) -> Result<()> {
+    let find = |program: &PathBuf| {
+        let found =
+            Some(program.clone()).filter(|path| path.is_file()).or_else(|| which::which(program).ok());
+        found.ok_or_else(|| Error::usage(format!("cannot find the program {}", program.display())))
+    };
+    let program = args.program.as_ref().map(find).transpose()?;
+    let scratch = tempfile::tempdir().cannot("create a folder in", std::env::temp_dir())?;
+    let mpi = which::which("mpicc").ok().and_then(|mpicc| Mpi::of_program(&mpicc));
+    let mut findings = Vec::new();
+    match &mpi {
+        None => findings.push(Finding {
+            check: "wrapper",
+            problem: "There is no mpicc on PATH, so no MPI is in use.".into(),
+            cure: "Load an MPI's module, or source its bin/mpivars.sh.".into(),
+        }),
+        Some(mpi) => {
+            findings.extend(tools::programs(mpi));
+            findings.extend(tools::compilers(mpi, scratch.path())?);
+            findings.extend(tools::variables(mpi));
+            findings.extend(tools::pkg_config(mpi));
+            findings.extend(libraries::search_path(mpi));
+            findings.extend(program.iter().flat_map(|program| libraries::program(mpi, program)));
+            findings.extend(host::limits(mpi));
+        }
+    }
+    findings.extend(host::settings());
+
+    let report = Report { mpi: mpi.map(|mpi| mpi.home), findings };
+    output.report(&report, || {
+        report
+            .findings
+            .iter()
+            .map(|Finding { check, problem, cure }| format!("{check}: {problem}\n  cure: {cure}\n"))
+            .collect()
+    })?;
+    match (report.findings.len(), &report.mpi) {
+        (0, Some(home)) if std::io::stderr().is_terminal() => {
+            output::note(format_args!("All is well with {}.", home.display()))
+        }
+        (0, _) => {}
+        (count, _) => return Err(Error::failed(format!("found {}", output::count(count, "problem")))),
+    }
+    Ok(())
+}
