@@ -3,6 +3,8 @@
 all:
 	@.ci/install-packages build
 	cargo build --locked --release -p weft
+	@echo "The weft command is target/release/weft."
+	target/release/weft release build-configs/default.toml
 
 test: lint
 	cargo test --locked --workspace
@@ -24,3 +26,17 @@ bench: test-packages
 
 test-abi-diff: test-packages
 	cargo test --locked --test main abi_diff -- --include-ignored
+
+.PHONY: test-stacks test-crashes test-install
+
+# Adopts four established MPIs, and builds MPICH from source.
+test-stacks: test-packages
+	cargo test --locked --test main toolchain::stacks -- --include-ignored
+
+# Kills weft build at 50 seeded times, and at each rename of its commit.
+test-crashes: test-packages
+	cargo test --locked --test main toolchain::transactions -- --include-ignored
+
+# Installs weft with cargo from a clone, and runs a program from the tarball that it releases.
+test-install: test-packages
+	tests/toolchain/install-from-git

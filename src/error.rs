@@ -42,7 +42,9 @@ impl Error {
     /// Adds the cure for a `word` that is not among `choices`.
     pub fn choices<T: AsRef<str>>(self, word: &str, choices: impl IntoIterator<Item = T>) -> Self {
         let choices: Vec<String> = choices.into_iter().map(|choice| choice.as_ref().into()).collect();
-        let likeness = |choice: &String| strsim::normalized_damerau_levenshtein(word, choice);
+        let likeness = |choice: &String| {
+            strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &choice.to_lowercase())
+        };
         match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
             Some(closest) if likeness(closest) >= 0.5 => self.help(format!("did you mean `{closest}`?")),
             Some(_) => self.help(format!("choose from: {}", choices.join(", "))),
@@ -63,8 +65,8 @@ impl Error {
         self.status
     }
 
-    /// Writes to standard error, in colour on a terminal unless `NO_COLOR` is set.
-    pub fn print(&self) {
+    /// With colours, which `output::note` drops off a terminal or under `NO_COLOR`.
+    pub fn render(&self) -> String {
         let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
         if let Some(Place { file, text, span }) = self.place.as_deref() {
             let mark = AnnotationKind::Primary.span(span.clone());
@@ -73,7 +75,7 @@ impl Error {
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(help));
         }
-        crate::output::note(Renderer::styled().render(&[group]));
+        Renderer::styled().render(&[group])
     }
 }
 

@@ -4,7 +4,7 @@ fn main() -> ExitCode {
     match weft::cli::run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            error.print();
+            weft::output::note(error.render());
             ExitCode::from(error.status())
         }
     }

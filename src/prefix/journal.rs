@@ -47,7 +47,7 @@ struct Step {
 /// Swaps `paths` between `.weft/pending/tree` and the prefix.
 pub fn commit(prefix: &Prefix, title: &str, paths: Vec<PathBuf>) -> Result<()> {
     write(prefix, &prefix.state(PENDING), JOURNAL, title, paths)?;
-    recover(prefix)
+    recover(prefix).map(drop)
 }
 
 pub fn roll_back(prefix: &Prefix) -> Result<String> {
@@ -62,9 +62,12 @@ pub fn roll_back(prefix: &Prefix) -> Result<String> {
 }
 
 /// Finishes a change that has its journal, and throws away one that has not.
-pub fn recover(prefix: &Prefix) -> Result<()> {
+/// If it was a rollback, returns what that undid.
+pub fn recover(prefix: &Prefix) -> Result<Option<String>> {
     let (pending, undo) = (prefix.state(PENDING), prefix.state(UNDO));
+    let mut undone = None;
     if let Some(journal) = read(&undo.join(UNDOING))? {
+        undone = read(&undo.join(JOURNAL))?.map(|last| last.title);
         apply(prefix, &undo, &journal)?;
         fs::rename(undo.join(UNDOING), undo.join(JOURNAL)).cannot("update", &undo)?;
     }
@@ -72,11 +75,12 @@ pub fn recover(prefix: &Prefix) -> Result<()> {
         Some(journal) => {
             apply(prefix, &pending, &journal)?;
             files::remove(&undo)?;
-            fs::rename(&pending, &undo).cannot("create", &undo)
+            fs::rename(&pending, &undo).cannot("create", &undo)?;
         }
-        // What a killed build's compilers still write there is thrown away the next time.
-        None => files::remove(&pending).or_else(|_| files::remove(&pending)),
+        // A killed build's compilers may still be creating files there.
+        None => files::remove(&pending).or_else(|_| files::remove(&pending))?,
     }
+    Ok(undone)
 }
 
 /// Whether a change was cut short after its journal was written.

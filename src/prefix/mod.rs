@@ -31,6 +31,8 @@ pub struct Prefix {
 /// While this lives, no other `weft` changes the prefix.
 pub struct Lock<'a> {
     prefix: &'a Prefix,
+    /// What a rollback that had been cut short undid, now that taking the lock has finished it.
+    undone: Option<String>,
     _file: File,
 }
 
@@ -80,8 +82,7 @@ impl Prefix {
             result => result.map_err(Into::into),
         }
         .cannot("lock", &path)?;
-        journal::recover(self)?;
-        Ok(Lock { prefix: self, _file: file })
+        Ok(Lock { prefix: self, undone: journal::recover(self)?, _file: file })
     }
 
     /// Locks a prefix that `weft` has written to before, and creates none.
@@ -105,6 +106,6 @@ impl Lock<'_> {
 
     /// Undoes the last change, and says what it was. Rolling back is itself a change.
     pub fn roll_back(&mut self) -> Result<String> {
-        journal::roll_back(self.prefix)
+        self.undone.take().map_or_else(|| journal::roll_back(self.prefix), Ok)
     }
 }

@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 
 mod install;
+mod modules;
 mod run;
 
 use std::fs;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use install::{Install, cached, install, mpich};
+pub use modules::Tool;
 pub use run::{Ran, Run};
 
 pub const WEFT: &str = env!("CARGO_BIN_EXE_weft");
