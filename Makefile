@@ -40,3 +40,11 @@ test-crashes: test-packages
 # Installs weft with cargo from a clone, and runs a program from the tarball that it releases.
 test-install: test-packages
 	tests/toolchain/install-from-git
+
+.PHONY: conformance
+
+# MPICH's test suite; for example, make conformance CONFORMANCE='pt2pt --abi standard'
+conformance: test-packages
+	cargo build --locked --release -p weft
+	target/release/weft build tests/conformance/weft.toml --prefix target/conformance/root
+	tests/conformance/run.py --prefix target/conformance/root/weft/*/gcc-nocuda-tcp $(CONFORMANCE)

@@ -1,0 +1,24 @@
+/* What the suite's configure script finds on Linux, given --enable-strictmpi. */
+#define HAVE_STDARG_H 1
+#define HAVE_STDINT_H 1
+#define HAVE_STDLIB_H 1
+#define HAVE_STRING_H 1
+#define HAVE_LIMITS_H 1
+#define HAVE_UNISTD_H 1
+#define HAVE_PTHREAD_H 1
+#define HAVE_SYS_RESOURCE_H 1
+#define HAVE_SYS_TIME_H 1
+#define HAVE_GETRUSAGE 1
+#define HAVE_PTHREAD_BARRIER_INIT 1
+#define HAVE__BOOL 1
+#define HAVE_LONG_LONG 1
+#define HAVE_LONG_DOUBLE 1
+#define HAVE_FLOAT__COMPLEX 1
+#define HAVE_DOUBLE__COMPLEX 1
+#define HAVE_LONG_DOUBLE__COMPLEX 1
+#define USE_LONG_DOUBLE_COMPLEX 1
+#define HAVE_FORTRAN_BINDING 1
+#define F77_NAME_LOWER_USCORE 1
+#define USE_STRICT_MPI 1
+#define POINTERINT_t long
+#define THREAD_PACKAGE_NAME THREAD_PACKAGE_POSIX
