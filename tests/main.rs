@@ -3,3 +3,4 @@
 pub mod support;
 
 mod abi_diff;
+mod transports;

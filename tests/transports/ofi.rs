@@ -1,0 +1,74 @@
+//! libfabric, with the providers that need no hardware.
+
+use std::process::Command;
+
+use super::{Program, SHORT, number, report};
+use crate::support::{Run, install};
+
+fn program(name: &str) -> Program {
+    let variant = install().prefix.file_name().unwrap().to_str().unwrap().replace("-tcp", "-ofi");
+    Program::for_variant(name, &install().prefix.with_file_name(variant))
+}
+
+fn over(provider: &str, program: &Program, ranks: u32) -> Command {
+    let mut command = program.launch(&format!("-n {ranks}"), "ofi");
+    command.env("WEFT_OFI_PROVIDER", provider);
+    command
+}
+
+#[test]
+fn the_tcp_provider_passes_the_suite() {
+    let ran = over("tcp", &program("suite"), 2).succeeds();
+    ran.says("of up to 16777216 bytes on 2 ranks").says("provider=tcp");
+    let report = report(&ran, 0, "ofi");
+    assert!(number(report, "reads") > 0 && number(report, "injected") > 0, "{ran}");
+    assert_eq!(number(report, "rejected"), 0);
+}
+
+#[test]
+fn the_tcp_provider_passes_the_suite_with_more_ranks_and_other_limits() {
+    let suite = program("suite");
+    over("tcp", &suite, 4).args(SHORT).succeeds().says("on 4 ranks");
+    // Messages this long take the provider's own rendezvous, and so complete out of order.
+    over("tcp", &suite, 2).env("WEFT_OFI_EAGER_LIMIT", "256k").args(SHORT).succeeds();
+}
+
+#[test]
+fn socket_providers_are_used_only_when_asked_for() {
+    let (ring, hosts) = (program("ring"), "-launcher fork -hosts a:2,b:1");
+    ring.launch(hosts, "").succeeds().says("rank 1: transport tcp").says("ofi is not used");
+    ring.launch(hosts, "shm,ofi").succeeds().says("rank 1: transport ofi").says("rank 0: transport shm");
+}
+
+#[test]
+fn loading_libfabric_leaves_the_programs_signals_alone() {
+    over("tcp", &program("ring"), 2).arg("signal").succeeds();
+}
+
+#[test]
+fn a_provider_or_device_that_is_not_there_is_an_error() {
+    let ring = program("ring");
+    over("cxi", &ring, 2).exits(1).says("WEFT_OFI_PROVIDER is \"cxi\", which does not work here");
+    over("tcp", &ring, 2).env("WEFT_OFI_DEVICE", "hsn0").exits(1).says("libfabric has only lo; name one");
+}
+
+#[test]
+fn ranks_that_differ_in_their_settings_are_told_so() {
+    let ring = program("ring");
+    let mut command = over("tcp", &ring, 1);
+    command.args([":", "-n", "1", "env", "WEFT_OFI_EAGER_LIMIT=64k"]).arg(&ring.path);
+    command.exits(1).says("give every rank the same WEFT_OFI_PROVIDER and WEFT_OFI_EAGER_LIMIT");
+}
+
+#[test]
+fn without_libfabric_the_variant_runs_unless_ofi_is_demanded() {
+    let ring = program("ring");
+    ring.scratch.write("broken/libfabric.so.1", "");
+    let launch = |transports| {
+        let mut command = ring.launch("-launcher fork -hosts a,b", transports);
+        command.env("LD_LIBRARY_PATH", ring.scratch.join("broken"));
+        command
+    };
+    launch("").succeeds().says("transport tcp");
+    launch("ofi").exits(1).says("the ofi transport cannot start: cannot load libfabric");
+}

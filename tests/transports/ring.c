@@ -1,0 +1,58 @@
+/* usage: ring [MODE]
+ * Passes a token round the ranks once, and prints "ring of N". Then, by MODE:
+ *   busy    keeps passing it
+ *   idle    waits for a message that never comes
+ *   vanish  as idle, but rank 1 shuts its network connections and lives on
+ *   late    rank 1 stays out of MPI until rank 0 has sent to it for the first time
+ *   heap    rank 0 prints the bytes that it has allocated
+ *   signal  rank 0 fails if MPI_Init has taken over a signal */
+#include <malloc.h>
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static int rank, size;
+
+static void pass_token(void) {
+    int token = 0;
+    if (rank > 0) MPI_Recv(&token, 1, MPI_INT, rank - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (token++ != rank) MPI_Abort(MPI_COMM_WORLD, 9);
+    MPI_Send(&token, 1, MPI_INT, (rank + 1) % size, 0, MPI_COMM_WORLD);
+    if (rank > 0) return;
+    fclose(fopen("sent", "w"));
+    MPI_Recv(&token, 1, MPI_INT, size - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (token != size) MPI_Abort(MPI_COMM_WORLD, 9);
+}
+
+static void shut_connections(void) {
+    for (int fd = 3; fd < 100; fd++) {
+        struct sockaddr_storage peer;
+        socklen_t length = sizeof peer;
+        if (!getpeername(fd, (struct sockaddr *)&peer, &length) && peer.ss_family != AF_UNIX) shutdown(fd, SHUT_RDWR);
+    }
+}
+
+int main(int argc, char **argv) {
+    const char *mode = argc > 1 ? argv[1] : "";
+    void (*before[SIGSYS])(int);
+    struct sigaction action;
+    for (int number = 1; number < SIGSYS; number++) sigaction(number, NULL, &action), before[number] = action.sa_handler;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+
+    while (!strcmp(mode, "late") && rank == 1 && access("sent", F_OK)) usleep(1000);
+    pass_token();
+    if (rank == 0) printf("ring of %d\n", size), fflush(stdout);
+
+    while (!strcmp(mode, "busy")) pass_token();
+    if (!strcmp(mode, "vanish") && rank == 1) shut_connections(), pause();
+    if (!strcmp(mode, "idle") || !strcmp(mode, "vanish")) MPI_Probe(MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (!strcmp(mode, "heap") && rank == 0) printf("heap=%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd);
+    for (int number = 1; !strcmp(mode, "signal") && number < SIGSYS; number++)
+        if (sigaction(number, NULL, &action), action.sa_handler != before[number]) MPI_Abort(MPI_COMM_WORLD, number);
+    return MPI_Finalize();
+}
