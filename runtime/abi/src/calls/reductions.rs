@@ -64,7 +64,9 @@ fn prefix(
     inclusive: bool,
 ) -> Result<Collective<impl AsyncFn(&Call, &Comm)>> {
     comm.require_intra()?;
-    let output = if inclusive || comm.rank > 0 || send.is_in_place() { receive.span()? } else { Span::EMPTY };
+    // Rank 0 of an exclusive scan has no output, but must refuse the same buffer twice as the others do.
+    let matters = inclusive || comm.rank > 0 || send.is_in_place() || send.has_base_of(&receive);
+    let output = if matters { receive.span()? } else { Span::EMPTY };
     let (input, reducer) = (input(send, &output, &comm)?, Reducer::new(&op, &send.datatype()?)?);
     Ok(Collective::new(comm, async move |call, comm| {
         collective::scan(call, comm, &input, &output, &reducer, inclusive).await

@@ -129,6 +129,10 @@ impl Operand {
         self.base.is(MPI_IN_PLACE)
     }
 
+    pub fn has_base_of(&self, other: &Operand) -> bool {
+        self.base.raw == other.base.raw
+    }
+
     #[inline(always)]
     pub fn count(&self) -> Result<usize> {
         count(self.count)

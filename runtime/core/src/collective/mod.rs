@@ -28,12 +28,30 @@ pub struct Call<'a> {
     tag: i32,
     /// The first failure. The algorithm goes on after it, so that the other ranks are not left waiting.
     error: Cell<Option<Error>>,
+    fit: Cell<Fit>,
+}
+
+/// How a call's messages must compare with the buffers that receive them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fit {
+    /// They may be shorter. Programs do gather and scatter into blocks with room to spare.
+    Within,
+    /// All ranks give one length, and pass on what they receive.
+    Exact,
+    /// They had to be exact and one was not. From then on this rank sends empty messages, so that those who
+    /// depend on it fail too.
+    Broken,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
     pub(crate) fn new(engine: &'a Engine, context: u64, tag: i32) -> Call<'a> {
-        Call { engine, context, tag, error: Cell::new(None) }
+        Call { engine, context, tag, error: Cell::new(None), fit: Cell::new(Fit::Within) }
+    }
+
+    #[inline(always)]
+    fn expect_exact_lengths(&self) {
+        self.fit.set(Fit::Exact);
     }
 
     #[cold]

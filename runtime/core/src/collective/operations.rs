@@ -16,6 +16,7 @@ pub async fn barrier(call: &Call<'_>, comm: &Comm) {
 }
 
 pub async fn bcast(call: &Call<'_>, comm: &Comm, data: &Span, root: Rank) {
+    call.expect_exact_lengths();
     let team = comm.team(call);
     match (root, &comm.remote, comm.levels()) {
         (Rank::Of(root), None, None) => team.bcast(data, root).await,
@@ -112,6 +113,7 @@ pub async fn reduce(
     reducer: &Reducer,
     root: Rank,
 ) {
+    call.expect_exact_lengths();
     let team = comm.team(call);
     match (root, &comm.remote, comm.levels().filter(|_| reducer.commutative)) {
         (Rank::Of(root), None, None) => team.reduce(input, output, reducer, root).await,
@@ -155,6 +157,7 @@ async fn reduce_across(call: &Call<'_>, comm: &Comm, input: &Span, output: &Span
 
 /// `output` may be `input`.
 pub async fn allreduce(call: &Call<'_>, comm: &Comm, input: &Span, output: &Span, reducer: &Reducer) {
+    call.expect_exact_lengths();
     let team = comm.team(call);
     match (&comm.remote, comm.levels().filter(|_| reducer.commutative)) {
         (None, None) => team.allreduce(input, output, reducer).await,
@@ -188,6 +191,7 @@ pub async fn reduce_scatter(
     mine: &Span,
     reducer: &Reducer,
 ) {
+    call.expect_exact_lengths();
     let team = comm.team(call);
     if comm.remote.is_none() {
         return team.reduce_scatter(input, lengths, mine, reducer).await;
@@ -205,6 +209,7 @@ pub async fn scan(
     reducer: &Reducer,
     inclusive: bool,
 ) {
+    call.expect_exact_lengths();
     by::scan_doubling(comm.team(call), input, output, reducer, inclusive).await;
 }
 

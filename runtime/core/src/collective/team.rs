@@ -2,11 +2,11 @@
 
 use weft_transport::Peer;
 
-use super::Call;
+use super::{Call, Fit};
 use crate::comm::Comm;
 use crate::engine::Pending;
 use crate::messaging::{Envelope, Pattern};
-use crate::{Group, Span, error};
+use crate::{Class, Error, Group, Span};
 
 #[derive(Clone, Copy)]
 pub struct Team<'a> {
@@ -26,6 +26,8 @@ impl<'a> Call<'a> {
     #[inline]
     pub(super) fn send(&self, to: Peer, span: &Span) -> Pending<'a> {
         let envelope = Envelope { context: self.context, source: self.engine.rank, tag: self.tag };
+        let empty = Span::EMPTY;
+        let span = if self.fit.get() == Fit::Broken { &empty } else { span };
         let transfer = self.engine.messaging.borrow_mut().send(to, envelope, span, false);
         self.engine.pending(transfer)
     }
@@ -33,23 +35,31 @@ impl<'a> Call<'a> {
     /// The receive is posted before the result is awaited.
     #[inline]
     pub(super) fn receive(&'a self, from: Peer, span: Span) -> impl Future<Output = ()> + use<'a> {
-        let pattern = Pattern::new(self.context, Some(from), Some(self.tag));
+        let (pattern, room) = (Pattern::new(self.context, Some(from), Some(self.tag)), span.len());
         let transfer = self.engine.messaging.borrow_mut().receive(pattern, span);
         let pending = self.engine.pending(Some(transfer));
-        async move {
-            let outcome = pending.await;
-            self.check_fit(outcome.sent, outcome.kept);
-        }
+        async move { self.check_fit(pending.await.sent, room) }
     }
 
     #[inline(always)]
     fn check_fit(&self, sent: usize, room: usize) {
-        if sent > room {
-            self.fail(error!(
-                Truncate,
-                "{sent} bytes came for a buffer of {room}; the ranks' counts or types disagree"
-            ));
+        if sent != room {
+            self.misfit(sent, room);
         }
+    }
+
+    #[cold]
+    fn misfit(&self, sent: usize, room: usize) {
+        if self.fit.get() != Fit::Within {
+            self.fit.set(Fit::Broken);
+        } else if sent < room {
+            return;
+        }
+        let class = if sent > room { Class::Truncate } else { Class::Count };
+        self.fail(Error::new(
+            class,
+            format_args!("{sent} bytes came for a buffer of {room}; the ranks' counts or types disagree"),
+        ));
     }
 
     /// A rank's message to itself.
