@@ -4,6 +4,7 @@ use weft_core::comm::{Claimed, Comm, Mode};
 use weft_core::request::{Activity, RequestId};
 use weft_core::{Completion, Rank, Result, Span};
 
+use super::requests::{Regardless, settle};
 use crate::process::engine;
 use crate::views::Statuses;
 
@@ -125,10 +126,10 @@ pub fn improbe(
     Ok((message.is_some(), message))
 }
 
-pub fn mrecv(data: Span, message: &Option<Rc<Claimed>>, status: Statuses) -> Result<()> {
+pub fn mrecv(data: Span, message: &Option<Rc<Claimed>>, status: Statuses) -> Result<Regardless<()>> {
     let request = imrecv(data, message)?;
-    super::requests::settle(request);
-    report(engine().finish(request).0, status)
+    settle(request);
+    Ok(((), report(engine().finish(request).0, status)))
 }
 
 pub fn imrecv(data: Span, message: &Option<Rc<Claimed>>) -> Result<RequestId> {

@@ -2,12 +2,17 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use weft_core::request::{Activity, Generalized, Progress, RequestId};
-use weft_core::{Completion, Error, Result, error};
+use weft_core::{Completion, Result, error};
 
 use crate::constants::*;
 use crate::edge::code_of;
 use crate::process::engine;
 use crate::views::{Requests, Statuses};
+
+/// A result that the caller gets even if the call fails, so that it can tell which request did.
+pub type Regardless<T> = (T, Result<()>);
+
+const NOT_YET: Regardless<bool> = (false, Ok(()));
 
 /// What a call does with the requests that it finds complete.
 #[derive(Clone, Copy)]
@@ -63,30 +68,26 @@ fn conclude(requests: Requests, position: usize, then: Then, statuses: Statuses,
     report(completion(requests, position, request, then), progress != Progress::Inactive, statuses, place)
 }
 
-/// The statuses' error fields are set only if some request failed.
+/// MPI sets the statuses' error fields only if some request failed, but MPICH's programs read them regardless.
 #[inline(always)]
 fn conclude_each(
     requests: Requests,
-    positions: impl ExactSizeIterator<Item = usize>,
+    positions: impl Iterator<Item = usize>,
     then: Then,
     statuses: Statuses,
 ) -> Result<()> {
-    #[cold]
-    fn in_statuses(failures: Vec<(usize, Error)>, count: usize, statuses: Statuses) -> Error {
-        (0..count).for_each(|place| statuses.update(place, |status| status.error = MPI_SUCCESS));
-        failures
-            .iter()
-            .for_each(|(place, error)| statuses.update(*place, |status| status.error = code_of(error)));
-        let (place, first) = &failures[0];
-        error!(InStatus, "the request of status {place} failed: {first}").on(first.comm())
-    }
-    let (count, mut failures) = (positions.len(), Vec::new());
+    let mut failure = None;
     for (place, position) in positions.enumerate() {
-        if let Err(error) = conclude(requests, position, then, statuses, place) {
-            failures.push((place, error));
+        let result = conclude(requests, position, then, statuses, place);
+        statuses
+            .update(place, |status| status.error = result.as_ref().map_or_else(code_of, |()| MPI_SUCCESS));
+        if let Err(error) = result {
+            failure.get_or_insert((place, error));
         }
     }
-    if failures.is_empty() { Ok(()) } else { Err(in_statuses(failures, count, statuses)) }
+    failure.map_or(Ok(()), |(place, first)| {
+        Err(error!(InStatus, "the request of status {place} failed: {first}").on(first.comm()))
+    })
 }
 
 #[inline(always)]
@@ -122,34 +123,33 @@ fn none_pending(requests: Requests) -> Result<bool> {
         .is_some())
 }
 
-pub fn test(request: Requests, status: Statuses) -> Result<bool> {
-    Ok(none_pending(request)? && wait(request, status).map(|()| true)?)
+pub fn test(request: Requests, status: Statuses) -> Result<Regardless<bool>> {
+    Ok(if none_pending(request)? { (true, wait(request, status)) } else { NOT_YET })
 }
 
-pub fn request_get_status(request: Option<RequestId>, status: Statuses) -> Result<bool> {
+pub fn request_get_status(request: Option<RequestId>, status: Statuses) -> Result<Regardless<bool>> {
     let Some(progress) = engine().look(|| Some(progress_of(request)).filter(|it| *it != Progress::Pending))
     else {
-        return Ok(false);
+        return Ok(NOT_YET);
     };
     let completion = request.map_or(Completion::EMPTY, |request| engine().peek(request));
-    report(completion, progress == Progress::Complete, status, 0).map(|()| true)
+    Ok((true, report(completion, progress == Progress::Complete, status, 0)))
 }
 
-fn look_at_all(requests: Requests, statuses: Statuses, then: Then) -> Result<bool> {
-    Ok(none_pending(requests)?
-        && conclude_each(requests, 0..requests.len(), then, statuses).map(|()| true)?)
+fn look_at_all(requests: Requests, statuses: Statuses, then: Then) -> Result<Regardless<bool>> {
+    if !none_pending(requests)? {
+        return Ok(NOT_YET);
+    }
+    Ok((true, conclude_each(requests, 0..requests.len(), then, statuses)))
 }
 
-pub fn testall(requests: Requests, statuses: Statuses) -> Result<bool> {
+pub fn testall(requests: Requests, statuses: Statuses) -> Result<Regardless<bool>> {
     look_at_all(requests, statuses, Then::Finish)
 }
 
-pub fn request_get_status_all(requests: Requests, statuses: Statuses) -> Result<bool> {
+pub fn request_get_status_all(requests: Requests, statuses: Statuses) -> Result<Regardless<bool>> {
     look_at_all(requests, statuses, Then::Leave)
 }
-
-/// A result that the caller gets even if the call fails, so that it can tell which request did.
-pub type Regardless<T> = (T, Result<()>);
 
 fn conclude_any(
     requests: Requests,

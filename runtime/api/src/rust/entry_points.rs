@@ -173,6 +173,12 @@ impl<'a> Statements<'a> {
             }
             (class, None) => {
                 self.before.push(format!("{name}.require()?;"));
+                // A call that fails to make an object leaves the null handle. Messages' calls have no time for it.
+                if let Class::Handle(object) = class
+                    && !matches!(object, "Request" | "Message")
+                {
+                    self.before.push(format!("{name}.store(MPI_{}_NULL);", object.to_uppercase()));
+                }
                 let cast = if matches!(class, Class::Pointer | Class::Opaque) { ".cast()" } else { "" };
                 format!("{name}{cast}.store({encode}({name}_out)?)")
             }
