@@ -17,7 +17,8 @@ fn checked(key: &[u8]) -> Result<&[u8]> {
     Ok(key)
 }
 
-pub fn describe_environment(info: &Info) {
+/// What a process knows by itself, and so can say alike before, during and after MPI.
+fn describe_process(info: &Info) {
     let words: Vec<_> = std::env::args_os().collect();
     if let [command, arguments @ ..] = &words[..] {
         info.set(b"command", command.as_bytes());
@@ -25,14 +26,18 @@ pub fn describe_environment(info: &Info) {
             info.set(b"argv", arguments.join(" ".as_ref()).as_bytes());
         }
     }
+    info.set(b"host", weft_transport::host_name().as_bytes());
+    info.set(b"arch", std::env::consts::ARCH.as_bytes());
+}
+
+pub fn describe_environment(info: &Info) {
+    describe_process(info);
     if let Some(job) = process().job.get() {
         info.set(b"maxprocs", job.size.to_string().as_bytes());
     }
     if let Some((level, _)) = INITIALIZED.get() {
         info.set(b"thread_level", super::sessions::level_name(*level).as_bytes());
     }
-    info.set(b"host", weft_transport::host_name().as_bytes());
-    info.set(b"arch", std::env::consts::ARCH.as_bytes());
 }
 
 pub fn info_create() -> Result<Rc<Info>> {
@@ -40,7 +45,7 @@ pub fn info_create() -> Result<Rc<Info>> {
 }
 
 pub fn info_create_env() -> Result<Rc<Info>> {
-    info_create().inspect(|info| describe_environment(info))
+    info_create().inspect(|info| describe_process(info))
 }
 
 pub fn info_dup(info: Rc<Info>) -> Result<Rc<Info>> {

@@ -75,7 +75,8 @@ pub fn balance_dimensions(processes: usize, mut sizes: Vec<usize>) -> Result<Vec
     Ok(sizes)
 }
 
-/// Tries each descending factorisation that could still beat the best spread from largest to smallest factor.
+/// Tries each descending factorisation that could still match the best spread from largest to smallest factor.
+/// Of those with equal spreads, the one whose smallest factors are larger wins.
 fn search(
     rest: usize,
     open: usize,
@@ -87,7 +88,11 @@ fn search(
         |smallest: usize, chosen: &[usize]| chosen.first().map_or(0, |largest| largest - smallest);
     if rest == 1 {
         let spread = spread_down_to(if open > 0 { 1 } else { chosen.last().copied().unwrap_or(1) }, chosen);
-        if best.as_ref().is_none_or(|(known, _)| spread < *known) {
+        let wins_tie = |rival: &[usize]| {
+            chosen.len().cmp(&rival.len()).then_with(|| chosen.iter().rev().cmp(rival.iter().rev())).is_gt()
+        };
+        if best.as_ref().is_none_or(|(known, rival)| spread < *known || (spread == *known && wins_tie(rival)))
+        {
             *best = Some((spread, chosen.clone()));
         }
         return;
@@ -96,7 +101,7 @@ fn search(
     for (position, &factor) in
         divisors.iter().enumerate().filter(|(_, it)| rest.is_multiple_of(**it) && suffices(**it))
     {
-        if best.as_ref().is_none_or(|(known, _)| spread_down_to(factor, chosen) < *known) {
+        if best.as_ref().is_none_or(|(known, _)| spread_down_to(factor, chosen) <= *known) {
             chosen.push(factor);
             search(rest / factor, open - 1, &divisors[..=position], chosen, best);
             chosen.pop();
@@ -115,6 +120,7 @@ mod tests {
             (7, vec![0, 0], vec![7, 1]),
             (6, vec![0, 3, 0], vec![2, 3, 1]),
             (72, vec![0, 0], vec![9, 8]),
+            (5040, vec![0; 3], vec![21, 16, 15]),
             (1, vec![], vec![]),
             (1 << 30, vec![0; 3], vec![1024; 3]),
         ] {

@@ -93,7 +93,7 @@ fn named(name: &str) -> Option<Piece> {
         "LONG_DOUBLE" => Real(LONG_DOUBLE),
         "REAL16" => Real(F128),
         "COMPLEX4" => Complex(F16),
-        "C_FLOAT_COMPLEX" | "CXX_FLOAT_COMPLEX" | "COMPLEX" | "COMPLEX8" => Complex(F32),
+        "C_COMPLEX" | "CXX_FLOAT_COMPLEX" | "COMPLEX" | "COMPLEX8" => Complex(F32),
         "C_DOUBLE_COMPLEX" | "CXX_DOUBLE_COMPLEX" | "DOUBLE_COMPLEX" | "COMPLEX16" => Complex(F64),
         "C_LONG_DOUBLE_COMPLEX" | "CXX_LONG_DOUBLE_COMPLEX" => Complex(LONG_DOUBLE),
         "COMPLEX32" => Complex(F128),
