@@ -3,4 +3,5 @@
 pub mod support;
 
 mod abi_diff;
+mod runtime;
 mod transports;

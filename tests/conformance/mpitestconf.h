@@ -18,7 +18,25 @@
 #define HAVE_LONG_DOUBLE__COMPLEX 1
 #define USE_LONG_DOUBLE_COMPLEX 1
 #define HAVE_FORTRAN_BINDING 1
+#define HAVE_MPI_INTEGER16 1
 #define F77_NAME_LOWER_USCORE 1
 #define USE_STRICT_MPI 1
 #define POINTERINT_t long
 #define THREAD_PACKAGE_NAME THREAD_PACKAGE_POSIX
+
+/* The suite is older than MPI 4.1, which gave these procedures their names. */
+#define MPIX_Delete_error_class MPI_Remove_error_class
+#define MPIX_Delete_error_code MPI_Remove_error_code
+#define MPIX_Delete_error_string MPI_Remove_error_string
+
+/* The standard ABI has these only under their newer names. */
+#include <mpi.h>
+#ifdef MPI_ABI_VERSION
+#define MPI_Type_hvector MPI_Type_create_hvector
+#define MPI_Type_hindexed MPI_Type_create_hindexed
+#define MPI_Fint int
+#define MPI_Message_c2f MPI_Message_toint
+#define MPI_Message_f2c MPI_Message_fromint
+#define PMPI_Message_c2f PMPI_Message_toint
+#define PMPI_Message_f2c PMPI_Message_fromint
+#endif

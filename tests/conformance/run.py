@@ -147,7 +147,7 @@ def main() -> int:
     deadline = time.monotonic() + options.stop_after
     source = suite.fetch()
     lines, excluded = suite.lines(source), suite.exclusions()
-    if unknown := excluded.keys() - {name for line in lines for name in (line.name, line.program)}:
+    if unknown := {name.partition(" [")[0] for name in excluded} - {line.program for line in lines}:
         sys.exit(f"The exclusion lists name tests that the suite lacks: {', '.join(sorted(unknown))}")
     cases = choose(lines, options)
     if not cases:
@@ -168,7 +168,7 @@ def main() -> int:
             return f"needs {chapter}"
         if line.gigabytes > options.memory:
             return f"machine: needs {line.gigabytes} GB of memory"
-        return excluded.get(line.name) or excluded.get(line.program)
+        return excluded.get(line.program) or excluded.get(f"{line.program} [{case.kind}]")
 
     def build(kind: str, program: str) -> Path | CannotBuild | None:
         try:

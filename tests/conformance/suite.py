@@ -120,7 +120,7 @@ def parse_line(folder: str, words: list[str]) -> Line:
 
 
 def exclusions() -> dict[str, str]:
-    """The reason for each program, or single line, that the exclusion lists name."""
+    """The reason for each program that the exclusion lists name."""
     reasons: dict[str, str] = {}
     for path in sorted(HERE.glob("excluded-*.txt")):
         for number, row in enumerate(path.read_text().splitlines(), 1):

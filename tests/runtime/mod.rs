@@ -1,0 +1,3 @@
+//! MPI programs on the bundled runtime.
+
+mod corners;
