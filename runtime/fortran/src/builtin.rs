@@ -83,3 +83,5 @@ macro_rules! mpich_sizeof {
 }
 
 mpich_sizeof!("i1": 1, "i2": 2, "i4": 4, "i8": 8, "r4": 4, "r8": 8, "cx8": 8, "cx16": 16, "l4": 4, "ch1": 1);
+// As MPICH 4.0 and earlier name them.
+mpich_sizeof!("i": 4, "r": 4, "d": 8, "cx": 8, "l": 4, "ch": 1);

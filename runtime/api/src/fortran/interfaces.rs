@@ -98,7 +98,8 @@ fn declaration(routine: &Routine, parameter: &Parameter) -> String {
         }
         Class::Pointer if is_f08 || routine.c_pointer => "type(c_ptr)".into(),
         Class::Pointer if kind.name == "pointer" => integer(Width::Aint).into(),
-        Class::Buffer if is_f08 => "type(*), dimension(..), asynchronous".into(),
+        Class::Buffer if is_f08 && routine.keeps(parameter) => "type(*), dimension(..), asynchronous".into(),
+        Class::Buffer if is_f08 => "type(*), dimension(..)".into(),
         Class::Buffer | Class::Pointer => return unchecked(name),
         Class::Callback(_) | Class::CountingCallback(_) if !is_f08 => return format!("external :: {name}"),
         Class::CountingCallback(interface) if routine.function.large => {

@@ -84,6 +84,11 @@ impl<'a> Routine<'a> {
         self.parameters().find(|p| p.kind.class == Class::Handle("Request") && p.direction == Direction::Out)
     }
 
+    /// Whether the buffer may be used after the call returns.
+    fn keeps(&self, buffer: &Parameter) -> bool {
+        self.request().is_some() || matches!(buffer.kind.name, "buffer" | "attached")
+    }
+
     /// Whether Fortran passes a default integer where C has a whole word.
     fn narrows(&self, parameter: &Parameter) -> bool {
         self.function.procedure.deprecated
