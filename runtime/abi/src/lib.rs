@@ -7,6 +7,8 @@ mod calls;
 mod decode;
 mod edge;
 mod encode;
+#[cfg(not(feature = "standard"))]
+mod fortran;
 mod handles;
 mod lifecycle;
 mod process;

@@ -5,6 +5,11 @@ pub static MPI_UNWEIGHTED: &c_int = &crate::views::WEIGHT_SENTINELS[0];
 #[unsafe(no_mangle)]
 pub static MPI_WEIGHTS_EMPTY: &c_int = &crate::views::WEIGHT_SENTINELS[1];
 
+// Draws the Fortran library's private functions out of the archive with the rest.
+#[used]
+static FORTRAN_SUPPORT: extern "C" fn(crate::fortran::Family, Handle, c_int, i64) -> c_int =
+    crate::fortran::weft_fortran_set_attr;
+
 // The Fortran library sets these to its own sentinels when it is loaded.
 #[unsafe(no_mangle)]
 pub static mut MPI_F_STATUS_IGNORE: usize = 0;

@@ -15,6 +15,12 @@ const MPICH_EXTRAS: &[&str] = &[
     "MPI_F08_STATUS_IGNORE",
     "MPI_F08_STATUSES_IGNORE",
     "MPIR_Dup_fn",
+    // For `libmpifort` alone.
+    "weft_fortran_create_keyval",
+    "weft_fortran_set_attr",
+    "weft_fortran_get_attr",
+    "weft_fortran_watch",
+    "weft_fortran_refuse_section",
 ];
 
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::slice;
 
-use crate::constants::{MPI_COMM_SELF, MPI_ERR_BUFFER, MPI_SUCCESS};
+use crate::constants::{MPI_COMM_NULL, MPI_SUCCESS};
 use crate::descriptor::{Descriptor, Section};
 use crate::{Handle, sentinels};
 
@@ -33,14 +33,13 @@ unsafe extern "C" {
         watcher: unsafe extern "C" fn(*mut c_void, Event),
         state: *mut c_void,
     );
-    fn weft_fortran_raise(function: *const c_char, comm: Handle, class: c_int, cause: *const c_char)
-    -> c_int;
+    fn weft_fortran_refuse_section(function: *const c_char, comm: Handle) -> c_int;
 }
 
 /// Runs `body` with C's addresses for the buffers. The copies of a call that makes a request follow it.
 #[inline(always)]
 pub unsafe fn call<const N: usize>(
-    function: &CStr,
+    function: &'static CStr,
     comm: Option<Handle>,
     buffers: [(*mut c_void, Use); N],
     request: Option<*mut Handle>,
@@ -54,9 +53,7 @@ pub unsafe fn call<const N: usize>(
             return body(addresses);
         }
         let Some(copies) = Copies::of(&buffers, &mut addresses, request.is_some()) else {
-            let cause = c"the buffer is an array section with gaps, and this call needs a contiguous one";
-            let comm = comm.unwrap_or(MPI_COMM_SELF);
-            return weft_fortran_raise(function.as_ptr(), comm, MPI_ERR_BUFFER, cause.as_ptr());
+            return weft_fortran_refuse_section(function.as_ptr(), comm.unwrap_or(MPI_COMM_NULL));
         };
         let code = body(addresses);
         copies.finish(request.filter(|_| code == MPI_SUCCESS).map(|request| *request));

@@ -8,77 +8,69 @@ use crate::constants::MPI_SUCCESS;
 use crate::sentinels::{self, RawStatus};
 use crate::{Handle, entry_points};
 
-/// What a key belongs to. The C library has the same list.
+/// Which family of attribute procedures was called. The C library has the same list.
 #[repr(C)]
-enum Holder {
+enum Family {
     Comm,
     Datatype,
+    Deprecated,
 }
 
 unsafe extern "C" {
     fn weft_fortran_create_keyval(
-        holder: Holder,
-        word_size: usize,
+        family: Family,
         copy: *mut c_void,
         delete: *mut c_void,
         keyval: *mut c_int,
         state: i64,
     ) -> c_int;
-    fn weft_fortran_set_attr(
-        holder: Holder,
-        word_size: usize,
-        object: Handle,
-        keyval: c_int,
-        value: i64,
-    ) -> c_int;
+    fn weft_fortran_set_attr(family: Family, holder: Handle, keyval: c_int, value: i64) -> c_int;
     fn weft_fortran_get_attr(
-        holder: Holder,
-        word_size: usize,
-        object: Handle,
+        family: Family,
+        holder: Handle,
         keyval: c_int,
-        value: *mut c_void,
+        value: &mut i64,
         flag: *mut c_int,
     ) -> c_int;
 }
 
-/// `Word` is an address-sized integer, or a default one in the procedures of MPI 1.
+/// A word is an address-sized integer, or a default one in the procedures of MPI 1.
 macro_rules! attributes {
-    ($holder:expr, $create_keyval:ident, $set_attr:ident, $get_attr:ident) => {
-        pub unsafe fn $create_keyval<Word: Copy + Into<i64>>(
+    ($family:expr, $word:ty, $create:ident, $set:ident, $get:ident) => {
+        pub unsafe fn $create(
             copy: *mut c_void,
             delete: *mut c_void,
             keyval: *mut c_int,
-            state: *mut Word,
+            state: *mut $word,
         ) -> c_int {
-            // SAFETY: they are the caller's arguments.
+            // SAFETY: they are the caller's arguments. Old programs pass a default 0 for an address-sized state.
             unsafe {
-                weft_fortran_create_keyval($holder, size_of::<Word>(), copy, delete, keyval, (*state).into())
+                weft_fortran_create_keyval($family, copy, delete, keyval, state.read_unaligned().into())
             }
         }
 
-        pub unsafe fn $set_attr<Word: Copy + Into<i64>>(
-            object: Handle,
-            keyval: c_int,
-            value: *mut Word,
-        ) -> c_int {
+        pub unsafe fn $set(holder: Handle, keyval: c_int, value: *mut $word) -> c_int {
             // SAFETY: they are the caller's arguments.
-            unsafe { weft_fortran_set_attr($holder, size_of::<Word>(), object, keyval, (*value).into()) }
+            unsafe { weft_fortran_set_attr($family, holder, keyval, value.read_unaligned().into()) }
         }
 
-        pub unsafe fn $get_attr<Word>(
-            object: Handle,
-            keyval: c_int,
-            value: *mut Word,
-            flag: *mut c_int,
-        ) -> c_int {
+        pub unsafe fn $get(holder: Handle, keyval: c_int, value: *mut $word, flag: *mut c_int) -> c_int {
+            let mut word = 0;
             // SAFETY: they are the caller's arguments.
-            unsafe { weft_fortran_get_attr($holder, size_of::<Word>(), object, keyval, value.cast(), flag) }
+            unsafe {
+                let code = weft_fortran_get_attr($family, holder, keyval, &mut word, flag);
+                if code == MPI_SUCCESS && *flag != 0 {
+                    value.write_unaligned(word as $word);
+                }
+                code
+            }
         }
     };
 }
 
-attributes!(Holder::Comm, comm_create_keyval, comm_set_attr, comm_get_attr);
-attributes!(Holder::Datatype, type_create_keyval, type_set_attr, type_get_attr);
+attributes!(Family::Comm, i64, comm_create_keyval, comm_set_attr, comm_get_attr);
+attributes!(Family::Datatype, i64, type_create_keyval, type_set_attr, type_get_attr);
+attributes!(Family::Deprecated, c_int, keyval_create, attr_put, attr_get);
 
 #[derive(Clone, Copy)]
 struct Generalized {

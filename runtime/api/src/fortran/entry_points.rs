@@ -60,7 +60,7 @@ impl<'a> Body<'a> {
         let arguments: Vec<_> = routine.function.parameters().map(|p| this.argument(p)).collect();
         // A word that MPI keeps for Fortran, and a callback that gets it, follow other rules than C's.
         let callee = match routine.parameters().any(|parameter| parameter.kind.class == Class::Opaque) {
-            true => format!("stateful::{}", procedure.body),
+            true => format!("stateful::{}", procedure.name.to_lowercase()),
             false => routine.function.name(),
         };
         let mut call = format!("{callee}({})", arguments.join(", "));

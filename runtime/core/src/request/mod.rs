@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::comm::Comm;
-use crate::engine::TaskResult;
+use crate::engine::{TaskResult, until};
 use crate::{Completion, Engine, Result, Status, ensure, error};
 pub use buffered::{Attachment, SendBuffer};
 pub use partitioned::Partitions;
@@ -56,7 +56,7 @@ pub struct Generalized {
 struct Extras {
     restart: Option<Rc<dyn Fn() -> Result<Activity>>>,
     partitions: Option<Rc<Partitions>>,
-    /// Runs after each completion, before the user learns of it.
+    /// They run whenever the user is about to learn of a completion, so perhaps twice for one.
     epilogues: Vec<Rc<dyn Fn()>>,
     prologues: Vec<Rc<dyn Fn()>>,
 }
@@ -135,7 +135,14 @@ impl Engine {
         let activity =
             self.requests.borrow().get(id.0).map_or(Activity::Inactive, |request| request.activity.clone());
         let Completion { status, error } = self.completion_of(&activity);
+        if self.progress_of(id) == Progress::Complete {
+            self.epilogues_of(id).iter().for_each(|epilogue| epilogue());
+        }
         Completion { status, error: error.map(|error| error.on(self.comm_of(id).as_ref())) }
+    }
+
+    fn epilogues_of(&self, id: RequestId) -> Vec<Rc<dyn Fn()>> {
+        self.requests.borrow()[id.0].extras.as_ref().map_or_else(Vec::new, |extras| extras.epilogues.clone())
     }
 
     /// Ends a request that is not pending. Unless it is persistent it is gone afterwards, and this says so.
@@ -202,18 +209,27 @@ impl Engine {
     }
 
     /// An operation that is under way goes on.
-    pub fn free_request(&self, id: RequestId) -> Result<()> {
+    pub fn free_request(self: &Rc<Self>, id: RequestId) -> Result<()> {
         if let Ok(operation) = self.generalized(id)
             && !operation.complete.get()
         {
             operation.abandoned.set(true);
             return Ok(());
         }
-        let request = self.requests.borrow_mut().remove(id.0);
-        if request.extras.as_ref().is_some_and(|extras| !extras.epilogues.is_empty()) {
-            // Staged buffers must outlive the operation, whose end nobody will report now.
-            std::mem::forget(request.extras);
+        if self.progress_of(id) != Progress::Inactive && !self.epilogues_of(id).is_empty() {
+            // Staged buffers must outlive the operation, and still be delivered.
+            let engine = self.clone();
+            self.spawn(async move {
+                until(|| engine.progress_of(id) != Progress::Pending).await;
+                let (completion, is_gone) = engine.finish(id);
+                if !is_gone {
+                    let _gone = engine.requests.borrow_mut().remove(id.0);
+                }
+                completion
+            });
+            return Ok(());
         }
+        let request = self.requests.borrow_mut().remove(id.0);
         self.let_go(request.activity)
     }
 
@@ -237,7 +253,7 @@ impl Engine {
         }
     }
 
-    pub fn complete_generalized(&self, id: RequestId) -> Result<()> {
+    pub fn complete_generalized(self: &Rc<Self>, id: RequestId) -> Result<()> {
         let operation = self.generalized(id)?;
         operation.complete.set(true);
         self.note_event();

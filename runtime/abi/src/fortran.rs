@@ -1,0 +1,194 @@
+//! What `libmpifort` needs and the C interface cannot say. Only the MPICH ABI has these, and they are private.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::rc::Rc;
+
+use weft_core::attributes::{AttributeValue, CopyCallback, DeleteCallback, Entry, Keyval};
+use weft_core::comm::Comm;
+use weft_core::datatype::Datatype;
+use weft_core::{Result, error};
+
+use crate::argument::Arg;
+use crate::calls::attributes as calls;
+use crate::constants::*;
+use crate::decode::{self, Key, returned};
+use crate::edge::{Access, Subject, call};
+use crate::encode;
+use crate::handles::{Handle, Object};
+use crate::process::engine;
+
+/// Which family of attribute procedures was called. `libmpifort` has the same list.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "libmpifort makes the values")]
+pub enum Family {
+    Comm,
+    Datatype,
+    /// MPI 1's, on communicators, whose words are default integers.
+    Deprecated,
+}
+
+impl Family {
+    fn value(self, word: i64) -> AttributeValue {
+        match self {
+            Family::Deprecated => AttributeValue::Integer(Rc::new(word as i32)),
+            _ => AttributeValue::Address(Rc::new(word)),
+        }
+    }
+
+    fn subject(self, holder: Handle) -> Subject {
+        if self == Family::Datatype { Subject::None } else { Subject::Comm(holder) }
+    }
+
+    fn identify(self, entry: &Entry) -> (Handle, c_int, i64) {
+        let handle_at = if self == Family::Datatype { Datatype::handle_at } else { Comm::handle_at };
+        (handle_at(entry.holder), Keyval::handle_at(entry.keyval), word(entry.value))
+    }
+}
+
+fn word(value: &AttributeValue) -> i64 {
+    match value {
+        AttributeValue::Pointer(pointer) => *pointer as i64,
+        AttributeValue::Address(value) => **value,
+        AttributeValue::Integer(value) => (**value).into(),
+    }
+}
+
+// A default integer is the first half of a word, so one type of callback serves every family.
+const _: () = assert!(cfg!(target_endian = "little"));
+type CopySubroutine =
+    extern "C" fn(&mut Handle, &mut c_int, &mut i64, &mut i64, &mut i64, &mut c_int, &mut c_int);
+type DeleteSubroutine = extern "C" fn(&mut Handle, &mut c_int, &mut i64, &mut i64, &mut c_int);
+
+fn copy_callback(family: Family, user: CopySubroutine, state: i64) -> CopyCallback {
+    Box::new(move |entry| {
+        let ((mut holder, mut keyval, original), mut copy, mut flag, mut code) =
+            (family.identify(&entry), 0, 0, 0);
+        user(&mut holder, &mut keyval, &mut { state }, &mut { original }, &mut copy, &mut flag, &mut code);
+        returned(code, "attribute's copy")?;
+        Ok((flag != 0).then(|| family.value(copy)))
+    })
+}
+
+fn delete_callback(family: Family, user: DeleteSubroutine, state: i64) -> DeleteCallback {
+    Box::new(move |entry| {
+        let ((mut holder, mut keyval, mut value), mut code) = (family.identify(&entry), 0);
+        user(&mut holder, &mut keyval, &mut value, &mut { state }, &mut code);
+        returned(code, "attribute's delete")
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn weft_fortran_create_keyval(
+    family: Family,
+    copy: CopySubroutine,
+    delete: DeleteSubroutine,
+    keyval: &mut c_int,
+    state: i64,
+) -> c_int {
+    let name = ["MPI_Comm_create_keyval", "MPI_Type_create_keyval", "MPI_Keyval_create"][family as usize];
+    call(Access::Running, name, Subject::None, || {
+        let create =
+            if family == Family::Datatype { calls::type_create_keyval } else { calls::comm_create_keyval };
+        *keyval = encode::keyval(create(
+            copy_callback(family, copy, state),
+            delete_callback(family, delete, state),
+        )?)?;
+        Ok(())
+    })
+}
+
+/// Fortran's number for a predefined key is one more than C's.
+fn key(keyval: c_int) -> Result<Key> {
+    let predefined = decode::keyval(Arg::new("keyval", keyval.wrapping_sub(1))).ok();
+    match predefined {
+        Some(key @ Key::Predefined(_)) => Ok(key),
+        _ => decode::keyval(Arg::new("keyval", keyval)),
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn weft_fortran_set_attr(family: Family, holder: Handle, keyval: c_int, word: i64) -> c_int {
+    let name = ["MPI_Comm_set_attr", "MPI_Type_set_attr", "MPI_Attr_put"][family as usize];
+    call(Access::Running, name, family.subject(holder), || match family {
+        Family::Datatype => calls::type_set_attr(
+            decode::datatype(Arg::new("datatype", holder))?,
+            key(keyval)?,
+            family.value(word),
+        ),
+        _ => calls::comm_set_attr(decode::comm(Arg::new("comm", holder))?, key(keyval)?, family.value(word)),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn weft_fortran_get_attr(
+    family: Family,
+    holder: Handle,
+    keyval: c_int,
+    value: &mut i64,
+    flag: &mut c_int,
+) -> c_int {
+    let name = ["MPI_Comm_get_attr", "MPI_Type_get_attr", "MPI_Attr_get"][family as usize];
+    call(Access::Running, name, family.subject(holder), || {
+        let (found, is_found) = match family {
+            Family::Datatype => {
+                calls::type_get_attr(decode::datatype(Arg::new("datatype", holder))?, key(keyval)?)
+            }
+            _ => calls::comm_get_attr(decode::comm(Arg::new("comm", holder))?, key(keyval)?),
+        }?;
+        (*value, *flag) = (found.as_ref().map_or(0, word), is_found.into());
+        Ok(())
+    })
+}
+
+/// What happens to a watched request. `libmpifort` has the same list.
+#[repr(C)]
+enum Event {
+    Starting,
+    /// It may come more than once.
+    Complete,
+    Freed,
+}
+
+struct Watcher {
+    notify: extern "C" fn(*mut c_void, Event),
+    state: *mut c_void,
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        (self.notify)(self.state, Event::Freed);
+    }
+}
+
+/// Lets the packed copy of an array section follow its request.
+#[unsafe(no_mangle)]
+extern "C" fn weft_fortran_watch(
+    request: Handle,
+    notify: extern "C" fn(*mut c_void, Event),
+    state: *mut c_void,
+) {
+    call(Access::Running, "a nonblocking call", Subject::None, || {
+        let request = decode::request(Arg::new("request", request))?;
+        let before = Rc::new(Watcher { notify, state });
+        let after = before.clone();
+        engine().surround(
+            request,
+            Rc::new(move || (before.notify)(before.state, Event::Starting)),
+            Rc::new(move || (after.notify)(after.state, Event::Complete)),
+        );
+        Ok(())
+    });
+}
+
+/// # Safety
+/// `function` is a string that lasts as long as the process.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn weft_fortran_refuse_section(function: *const c_char, comm: Handle) -> c_int {
+    // SAFETY: the same condition.
+    let name = unsafe { CStr::from_ptr(function) }.to_str().unwrap_or_default();
+    let subject = if comm == MPI_COMM_NULL { Subject::None } else { Subject::Comm(comm) };
+    call(Access::Running, name, subject, || {
+        Err(error!(Buffer, "the buffer is an array section with gaps; this call needs a contiguous one"))
+    })
+}
