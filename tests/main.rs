@@ -3,5 +3,6 @@
 pub mod support;
 
 mod abi_diff;
+mod fortran;
 mod runtime;
 mod transports;

@@ -1,6 +1,8 @@
-! Usage: hello RANKS. Uses the mpi module, or mpif.h when compiled with -DMPIF_H.
+! Usage: hello RANKS. Uses the mpi module, or mpif.h with -DMPIF_H, or mpi_f08 with -DUSE_F08.
 program hello
-#ifndef MPIF_H
+#if defined(USE_F08)
+  use mpi_f08
+#elif !defined(MPIF_H)
   use mpi
 #endif
   implicit none

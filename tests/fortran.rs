@@ -1,0 +1,199 @@
+//! Fortran programs, built with a variant's `mpifort` or with MPICH's, on Weft's libraries.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::{Install, Run, cached, checkout, clean, install, scratch};
+
+const FACES: [&str; 3] = ["-DMPIF_H", "-DUSE_MPI", "-DUSE_MPI_F08"];
+
+// The programs that every face can compile, and their ranks.
+const ARGUMENTS: (&str, usize) = ("arguments.F90", 2);
+const CALLBACKS: (&str, usize) = ("callbacks.F90", 2);
+const ALLTOALLW: (&str, usize) = ("in_place_alltoallw.F90", 3);
+
+fn source(name: &str) -> PathBuf {
+    checkout("tests/fortran").join(name)
+}
+
+#[track_caller]
+fn passes(install: &Install, name: &str, ranks: usize, flags: &[&str]) {
+    let scratch = scratch();
+    let program = install.compile(&scratch, &source(name), flags);
+    install.mpiexec(ranks, program).succeeds().says("passed");
+}
+
+fn every_face_passes(install: &Install, (name, ranks): (&str, usize)) {
+    for face in FACES {
+        passes(install, name, ranks, &[face]);
+    }
+}
+
+#[test]
+fn sentinels_strings_and_indices_are_converted() {
+    every_face_passes(install(), ARGUMENTS);
+}
+
+#[test]
+fn callbacks_are_called_in_fortrans_way() {
+    every_face_passes(install(), CALLBACKS);
+}
+
+#[test]
+fn alltoallw_in_place_reads_no_send_arguments() {
+    every_face_passes(install(), ALLTOALLW);
+}
+
+#[test]
+fn fixed_form_programs_of_the_first_standard_run() {
+    passes(install(), "fixed_form.f", 1, &[]);
+    passes(install(), "fixed_form.f", 1, &["-ffixed-line-length-132"]);
+}
+
+#[test]
+fn array_sections_work_in_every_kind_of_call() {
+    passes(install(), "sections.F90", 2, &["-DUSE_MPI_F08", "-O2"]);
+}
+
+#[test]
+fn c_sees_fortrans_calls_attributes_and_sentinels() {
+    passes(install(), "mixed.f90", 1, &[source("mixed.c").to_str().unwrap()]);
+}
+
+#[test]
+fn a_profiler_in_fortran_replaces_routines_of_every_face() {
+    passes(install(), "profiler.f90", 1, &[]);
+}
+
+#[test]
+fn the_modules_need_no_flags_and_catch_wrong_arguments() {
+    let scratch = scratch();
+    let check = |file: &Path, face: &str| {
+        let mut compiler = scratch.command("gfortran");
+        compiler.args(["-fsyntax-only", "-I"]).arg(install().prefix.join("include")).arg(face).arg(file).run()
+    };
+    let wrong = "#include \"face.h\"\nuse face\ncall MPI_Barrier(1.5, ierror)\nend\n";
+    let wrong = scratch.write("wrong.F90", wrong);
+    fs::copy(source("face.h"), scratch.join("face.h")).unwrap();
+    for face in ["-DUSE_MPI", "-DUSE_MPI_F08"] {
+        let ran = check(&source(ARGUMENTS.0), face);
+        assert!(ran.status.success() && ran.stderr.is_empty(), "{ran}");
+        assert!(!check(&wrong, face).says("MPI_Barrier").status.success());
+    }
+}
+
+#[test]
+fn other_compilers_get_their_own_modules_and_flags() {
+    let scratch = scratch();
+    let compilers = "[compiler.flang]\ncc = 'clang-19'\nfc = 'flang-new-19'\n\
+                     [compiler.gcc11]\ncc = 'gcc-11'\nfc = 'gfortran-11'\n";
+    let stack = "[stack.weft]\ncuda = ['none']\nfabrics = ['tcp']\n";
+    scratch
+        .write("weft.toml", format!("[distribution]\nname = 'two'\nversion = '1.0.0'\n{compilers}{stack}"));
+    scratch.weft(&["build", "--prefix", "root"]).succeeds();
+    let variants = scratch.weft(&["list", "--json", "--prefix", "root"]).succeeds().json();
+    assert_eq!(variants.as_array().unwrap().len(), 2);
+    for listed in variants.as_array().unwrap() {
+        let prefix = listed["prefix"].as_str().unwrap().into();
+        let variant = Install { root: scratch.join("root"), prefix, listed: listed.clone() };
+        let command = clean(variant.bin("mpifort")).arg("-show").succeeds().stdout;
+        assert_eq!(command.contains("-fallow-argument-mismatch"), command.contains("gfortran"), "{command}");
+        for program in [ARGUMENTS, CALLBACKS] {
+            every_face_passes(&variant, program);
+        }
+        passes(&variant, "sections.F90", 2, &["-DUSE_MPI_F08"]);
+        passes(&variant, "fixed_form.f", 1, &[]);
+        passes(&variant, "profiler.f90", 1, &[]);
+    }
+}
+
+#[test]
+fn a_module_of_another_compiler_is_reported_with_both_names() {
+    let scratch = scratch();
+    let program = scratch.write("program.f90", "use mpi\nend\n");
+    let ran = scratch.command(install().bin("mpifort")).env("WEFT_FC", "flang-new-19").arg(program).exits(1);
+    ran.says("flang-new-19").says("gfortran");
+}
+
+/// Debian's MPICH 4.0.2, unpacked: unlike later releases' builds, its modules suit Debian's gfortran.
+struct OldMpich {
+    include: PathBuf,
+    library: PathBuf,
+}
+
+fn old_mpich() -> OldMpich {
+    let folder = cached("debian-mpich", |folder| {
+        let script =
+            "apt-get -qq download libmpich-dev libmpich12 && for it in *.deb; do dpkg -x $it .; done";
+        Command::new("sh").current_dir(folder).args(["-ec", script]).succeeds();
+    });
+    let platform = format!("{}-linux-gnu", std::env::consts::ARCH);
+    OldMpich {
+        include: folder.join("usr/include").join(&platform).join("mpich"),
+        library: folder.join("usr/lib").join(&platform).join("libmpichfort.so.12"),
+    }
+}
+
+#[test]
+fn programs_built_against_mpich_run_unchanged() {
+    let (scratch, mpich) = (scratch(), old_mpich());
+    // Debian gives the library another name.
+    symlink(install().prefix.join("lib/libmpifort.so.12"), scratch.join("libmpichfort.so.12")).unwrap();
+    let libraries = std::env::join_paths([scratch.path(), &install().prefix.join("lib")]).unwrap();
+    let missing = scratch.write("missing_from_mpich.f90", "subroutine MPI_F_sync_reg(buffer)\nend\n");
+    for (name, ranks) in [ARGUMENTS, CALLBACKS, ALLTOALLW, ("fixed_form.f", 1)] {
+        for face in ["-DMPIF_H", "-DUSE_MPI"] {
+            let mut compiler = scratch.command("gfortran");
+            compiler.args([face, "-fallow-argument-mismatch", "-Wl,--allow-shlib-undefined", "-I"]);
+            compiler.args([&mpich.include, &source(name), &missing, &mpich.library]).succeeds();
+            let mut job = install().mpiexec(ranks, scratch.join("a.out"));
+            job.env("LD_LIBRARY_PATH", &libraries).env("LD_BIND_NOW", "1").succeeds().says("passed");
+        }
+    }
+}
+
+fn symbols(library: &Path) -> BTreeSet<String> {
+    let listed = clean("nm").args(["-D", "--defined-only", "-j"]).arg(library).succeeds().stdout;
+    listed.lines().map(String::from).collect()
+}
+
+#[test]
+fn every_procedure_has_the_symbols_that_it_has_in_mpich() {
+    let [c, fortran] =
+        ["libmpi.so.12", "libmpifort.so.12"].map(|it| symbols(&install().prefix.join("lib").join(it)));
+    let procedures: BTreeSet<_> =
+        c.iter().filter_map(|name| Some(name.strip_prefix('P')?.to_lowercase())).collect();
+    let ours = &c | &fortran;
+    let mut wanted = symbols(&old_mpich().library);
+    wanted.retain(|symbol| {
+        let procedure = symbol.to_lowercase();
+        let is_of_module = procedure.starts_with("__mpi_sizeofs") || procedure.starts_with("__mpi_constants");
+        is_of_module || procedures.contains(procedure.trim_start_matches('p').trim_end_matches('_'))
+    });
+    assert!(wanted.len() > 2000);
+    assert_eq!(wanted.difference(&ours).collect::<Vec<_>>(), Vec::<&String>::new());
+}
+
+#[test]
+fn constants_have_their_values_in_mpich() {
+    let read = |include: &Path| -> BTreeMap<String, i64> {
+        let header = fs::read_to_string(include.join("mpif.h")).unwrap();
+        let definitions =
+            header.lines().filter_map(|line| line.trim().strip_prefix("PARAMETER (")?.split_once('='));
+        let value = |text: &str| match text.strip_suffix("-1") {
+            Some(size) if !size.is_empty() => size.parse::<i64>().ok().map(|size| size - 1),
+            _ => text.parse().ok(),
+        };
+        definitions
+            .filter_map(|(name, text)| Some((name.into(), value(text.trim_end_matches(')'))?)))
+            .collect()
+    };
+    let (ours, mut theirs) = (read(&install().prefix.join("include")), read(&old_mpich().include));
+    theirs.retain(|name, _| name.starts_with("MPI_") && !name.ends_with("_VERSION"));
+    assert!(theirs.len() > 200);
+    theirs.retain(|name, value| ours.get(name) != Some(value));
+    assert_eq!(theirs, BTreeMap::new());
+}
