@@ -18,6 +18,7 @@ enum Part {
 const PARTS: &[(&str, Part)] = &[
     ("mpi.a", Part::Archive("weft-abi", "")),
     ("mpi_abi.a", Part::Archive("weft-abi", "standard")),
+    ("fortran.a", Part::Archive("weft-fortran", "")),
     ("wrapper", Part::Program("weft-wrapper", "weft-wrapper")),
     ("mpiexec", Part::Program("weft-launcher", "mpiexec")),
 ];

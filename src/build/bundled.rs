@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use weft_api::kit::{self, Library};
 
-use super::{Site, embedded};
+use super::{Site, embedded, fortran};
 use crate::config::{Fabric, Rpath};
 use crate::error::{Context, Result};
 use crate::files;
@@ -42,8 +42,9 @@ pub(super) fn build(site: &Site, rpath: Rpath) -> Result<Built> {
         files::write(&site.folder.join(header.path), header.text)?;
     }
     files::write(&site.work.join("variant.c"), kit::variant_source(&variant.name, &network))?;
-    link(site, Library::Mpi, embedded::MPI)?;
-    link(site, Library::MpiAbi, embedded::MPI_ABI)?;
+    link(site, Library::Mpi, embedded::MPI, &["variant.c"], &[])?;
+    link(site, Library::MpiAbi, embedded::MPI_ABI, &["variant.c"], &[])?;
+    fortran::install(site)?;
     let languages = install_programs(site, rpath)?;
     for (name, _) in templates::embedded().filter(|(name, _)| name.starts_with(SHARE)) {
         files::write(&site.folder.join(name), site.templates.render(name, variant)?)?;
@@ -57,8 +58,14 @@ pub(super) fn build(site: &Site, rpath: Rpath) -> Result<Built> {
     })
 }
 
-/// Links one of the C libraries. Paths are relative, so that none of them ends up in the library.
-fn link(site: &Site, library: Library, archive: &[u8]) -> Result<()> {
+/// Links `archive` with `inputs` and `libraries`. Paths are relative, so that none ends up in the result.
+pub(super) fn link(
+    site: &Site,
+    library: Library,
+    archive: &[u8],
+    inputs: &[&str],
+    libraries: &[&str],
+) -> Result<()> {
     let (compiler, soname) = (&site.job.compiler, library.soname());
     files::write(&site.work.join("runtime.a"), archive)?;
     files::write(&site.work.join("exports.map"), library.version_script())?;
@@ -67,7 +74,10 @@ fn link(site: &Site, library: Library, archive: &[u8]) -> Result<()> {
         .env("TMPDIR", site.work)
         .args(&compiler.c.dialect.shared)
         .args(&compiler.cflags);
-    cc.args(["-o", soname, "variant.c", &format!("-Wl,-u,{}", library.anchor()), "runtime.a"]);
+    cc.args(["-o", soname])
+        .args(inputs)
+        .args([&format!("-Wl,-u,{}", library.anchor()), "runtime.a"])
+        .args(libraries);
     cc.arg(format!("-Wl,-soname,{soname},--version-script=exports.map,--gc-sections,-z,defs"));
     site.log.run(cc.arg("-Wl,-Bsymbolic-functions,-z,relro,-z,noexecstack").args(SYSTEM_LIBRARIES))?;
     install_library(site, soname)
@@ -90,12 +100,20 @@ fn install_programs(site: &Site, rpath: Rpath) -> Result<Vec<String>> {
         version: variant.version.clone(),
         cc: words(Some(&variant.compiler.cc)),
         cxx: words(variant.compiler.cxx.as_ref()),
+        fc: words(variant.compiler.fc.as_ref()),
+        fortran_flags: site
+            .job
+            .compiler
+            .fortran
+            .iter()
+            .flat_map(|found| found.allow_mismatch())
+            .cloned()
+            .collect(),
         rpath: match rpath {
             Rpath::Runpath => weft_wrapper::Rpath::Runpath,
             Rpath::Rpath => weft_wrapper::Rpath::Rpath,
             Rpath::None => weft_wrapper::Rpath::None,
         },
-        ..Default::default()
     };
     let path = site.folder.join(weft_wrapper::CONFIG_PATH);
     files::write(&path, config.render().cannot("write", &path)?)?;

@@ -4,6 +4,7 @@ mod adopted;
 pub mod archive;
 pub mod bundled;
 mod embedded;
+mod fortran;
 mod log;
 mod source;
 

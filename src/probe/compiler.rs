@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::dialect::{self, Identity};
 use crate::config::{self, Config};
@@ -21,7 +22,12 @@ pub struct Compiler {
     pub shell: Shell,
     /// Changes when one of the programs is replaced.
     pub stamp: String,
+    /// The bundled runtime's modules, which its first variant compiles for all of them.
+    pub fortran_modules: OnceLock<Result<Compiled>>,
 }
+
+/// The name and contents of each object and module file.
+pub type Compiled = Vec<(String, Vec<u8>)>;
 
 /// Every compiler that `config` declares or, if it declares none, those on PATH.
 pub fn all(config: &Config) -> Result<BTreeMap<String, Compiler>> {
@@ -84,7 +90,16 @@ fn probe(config: &Config, name: &str, declared: &config::Compiler) -> Result<Com
         fortran_version: fortran.as_ref().map(|found| found.version.clone()),
         module: declared.module.clone(),
     };
-    Ok(Compiler { record, c, fortran, cflags: Vec::new(), fflags: Vec::new(), shell, stamp })
+    Ok(Compiler {
+        record,
+        c,
+        fortran,
+        cflags: Vec::new(),
+        fflags: Vec::new(),
+        shell,
+        stamp,
+        fortran_modules: OnceLock::new(),
+    })
 }
 
 fn not_found(key: &str, written: &str) -> Error {
