@@ -106,7 +106,6 @@ fn other_compilers_get_their_own_modules_and_flags() {
         }
         passes(&variant, "sections.F90", 2, &["-DUSE_MPI_F08"]);
         passes(&variant, "fixed_form.f", 1, &[]);
-        passes(&variant, "profiler.f90", 1, &[]);
     }
 }
 

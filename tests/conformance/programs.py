@@ -97,7 +97,8 @@ class Builder:
         fortran = [str(path) for path in sources if path.suffix != ".c"]
         if language and fortran:
             if c:
-                self.run([self.cc, *flags, "-c", *c], home)
+                # Some name their header as ../../include/mpitestconf.h.
+                self.run([self.cc, *flags, f"-I{home.parent}", "-c", *c], home)
             objects = [*(f"{Path(path).stem}.o" for path in c), str(self.folder / f"mtest_{language}.o")]
             command = [self.fc, "-w", f"-I{self.folder}/include", f"-I{self.folder}", *fortran, *objects]
             is_gfortran = "GNU" in self.run([self.fc, "--version"], home) if "allocmem" in program else False

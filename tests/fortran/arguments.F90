@@ -153,8 +153,8 @@ contains
 #if !defined(MPIF_H)
     call MPI_Sizeof(block, bytes, ierror)
     call check(bytes == 4, 'the size of an integer')
-    call MPI_Sizeof((1d0, 1d0), bytes, ierror)
-    call check(bytes == 16, 'the size of a complex number')
+    call MPI_Sizeof((1.0, 1.0), bytes, ierror)
+    call check(bytes == 8, 'the size of a complex number')
 #endif
     call MPI_Free_mem(block, ierror)
   end subroutine
