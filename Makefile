@@ -48,3 +48,10 @@ conformance: test-packages
 	cargo build --locked --release -p weft
 	target/release/weft build tests/conformance/weft.toml --prefix target/conformance/root
 	tests/conformance/run.py --prefix target/conformance/root/weft/*/gcc-nocuda-tcp $(CONFORMANCE)
+
+.PHONY: test-release
+
+# As root: packages in a clean Debian, lintian and rpmlint, and releases of established MPIs.
+test-release: test-packages
+	@.ci/install-packages release
+	cargo test --locked --test main release:: -- --include-ignored

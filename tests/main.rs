@@ -4,5 +4,6 @@ pub mod support;
 
 mod abi_diff;
 mod fortran;
+mod release;
 mod runtime;
 mod transports;

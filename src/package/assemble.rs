@@ -173,7 +173,7 @@ impl<'a> Assembler<'a> {
             rpm,
             // The system's choice must not outlive what it names.
             before_removal: Some(format!(
-                "choice={choice}\nif [ -f \"$choice\" ] && read -r chosen <\"$choice\" && [ \"$chosen\" = {} ]; then\n    \
+                "choice=$DPKG_ROOT{choice}\nif [ -f \"$choice\" ] && read -r chosen <\"$choice\" && [ \"$chosen\" = {} ]; then\n    \
                  rm -f \"$choice\"\nfi\n",
                 quote::sh(name)
             )),

@@ -48,8 +48,8 @@ pub fn write(package: &Package, edition: &Edition) -> io::Result<Vec<u8>> {
     let mut deb = ar::Builder::new(Vec::new());
     for (name, bytes) in [
         ("debian-binary", b"2.0\n".to_vec()),
-        ("control.tar.gz", archive(&with_folders(below(Path::new(""), &control)), edition.time)?),
-        ("data.tar.gz", archive(&data, edition.time)?),
+        ("control.tar.gz", archive(&with_folders(below(Path::new(""), &control)), edition.time, mode)?),
+        ("data.tar.gz", archive(&data, edition.time, mode)?),
     ] {
         let mut header = ar::Header::new(name.into(), bytes.len() as u64);
         header.set_mode(0o100644);
@@ -59,8 +59,19 @@ pub fn write(package: &Package, edition: &Edition) -> io::Result<Vec<u8>> {
     deb.into_inner()
 }
 
+/// Debian's shared libraries are not executable, where RPM's are.
+fn mode(path: &Path, entry: &Entry) -> u16 {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_library = name.starts_with("lib") && name.contains(".so") && matches!(entry, Entry::File { .. });
+    if is_library { 0o644 } else { entry.mode() }
+}
+
 fn control_file(package: &Package, edition: &Edition, data: &BTreeMap<PathBuf, &Entry>) -> String {
     let siblings = package.siblings.iter().map(|name| format!("{name} (>= {})", version(edition)));
+    // A modulefile moves from the common package to a variant's when that variant is first built.
+    let replaced = package.siblings.iter().filter(|_| !package.tree.is_empty());
+    let replaced =
+        Vec::from_iter(replaced.map(|name| format!("{name} (<< {})", version(edition)))).join(", ");
     let kibibytes: usize = data.values().map(|entry| entry.bytes().len().div_ceil(1024).max(1)).sum();
     let fields = [
         ("Package", package.name.clone()),
@@ -70,6 +81,7 @@ fn control_file(package: &Package, edition: &Edition, data: &BTreeMap<PathBuf, &
         ("Installed-Size", kibibytes.to_string()),
         ("Depends", siblings.chain(package.deb.requires.iter().cloned()).collect::<Vec<_>>().join(", ")),
         ("Recommends", Vec::from_iter(package.deb.recommends.iter().cloned()).join(", ")),
+        ("Replaces", replaced),
         ("Section", if package.tree.is_empty() { "metapackages" } else { "devel" }.into()),
         ("Priority", "optional".into()),
         ("Homepage", edition.homepage.clone().unwrap_or_default()),

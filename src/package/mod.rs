@@ -165,7 +165,11 @@ impl Writer<'_> {
                         .map(|(path, entry)| (top.join(path), entry));
                     let name =
                         format!("{}_{}_{}.tar.gz", package.name, edition.version, std::env::consts::ARCH);
-                    self.save(name, tarball::archive(&with_folders(entries), edition.time).context(failed)?)
+                    self.save(
+                        name,
+                        tarball::archive(&with_folders(entries), edition.time, |_, entry| entry.mode())
+                            .context(failed)?,
+                    )
                 }
             }
         };

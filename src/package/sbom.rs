@@ -8,8 +8,8 @@ use super::assemble::{NO_LICENSE, meta_name};
 use super::contents::{Edition, Entry, Package};
 use crate::manifest::{Manifest, Origin, Variant};
 
-/// One line for each crate inside the bundled runtime, its wrapper and its launcher: name, version, licence.
-const EMBEDDED_CRATES: &str = "";
+/// One line for each crate inside the bundled runtime, its wrapper and its launcher: `name|version|licence`.
+const EMBEDDED_CRATES: &str = include_str!(concat!(env!("OUT_DIR"), "/embedded-crates.txt"));
 
 /// One variant's part of the bill.
 pub struct Part {
@@ -28,10 +28,18 @@ fn properties<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> Value {
 
 fn embedded_crates() -> impl Iterator<Item = Value> {
     EMBEDDED_CRATES.lines().filter_map(|line| {
-        let [name, version, license] = line.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
+        let [name, version, license] = line.splitn(3, '|').collect::<Vec<_>>().try_into().ok()?;
         let purl = format!("pkg:cargo/{name}@{}", version.replace('+', "%2B"));
         let licenses = json!([{ "expression": license.replace('/', " OR ") }]);
         Some(json!({ "type": "library", "bom-ref": purl, "purl": purl, "name": name, "version": version, "licenses": licenses }))
+    })
+}
+
+/// Rust's library is in every part of the bundled runtime, and glibc in its wrapper and launcher.
+fn linked_in() -> [Value; 2] {
+    [("rust-std", "MIT OR Apache-2.0"), ("glibc", "LGPL-2.1-or-later")].map(|(name, license)| {
+        let reference = format!("static:{name}");
+        json!({ "type": "library", "bom-ref": reference, "name": name, "licenses": [{ "expression": license }] })
     })
 }
 
@@ -62,7 +70,7 @@ impl Part {
             component["licenses"] = json!([{ "expression": package.license }]);
         }
         match &variant.origin {
-            Origin::Bundled => uses.extend(embedded_crates()),
+            Origin::Bundled => uses.extend(embedded_crates().chain(linked_in())),
             Origin::Adopted { prefix } => facts.push(("adopted-prefix", prefix.display().to_string())),
             Origin::Source { source, sha256, patches, options } => {
                 facts.push(("configure", options.join(" ")));

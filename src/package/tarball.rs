@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -10,12 +10,16 @@ use tar::{Builder, EntryType, Header};
 
 use super::contents::Entry;
 
-pub fn archive(entries: &BTreeMap<PathBuf, &Entry>, time: u32) -> io::Result<Vec<u8>> {
+pub fn archive(
+    entries: &BTreeMap<PathBuf, &Entry>,
+    time: u32,
+    mode: fn(&Path, &Entry) -> u16,
+) -> io::Result<Vec<u8>> {
     let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     for (path, entry) in entries {
         let path = path.strip_prefix("/").unwrap_or(path);
         let mut header = Header::new_gnu();
-        header.set_mode(entry.mode().into());
+        header.set_mode(mode(path, entry).into());
         header.set_mtime(time.into());
         header.set_size(entry.bytes().len() as u64);
         header.set_uid(0);

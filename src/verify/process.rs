@@ -61,12 +61,12 @@ impl Supervisor {
 
     fn watch(&self, mut child: Child, log: &File, deadline: Instant) -> io::Result<Ending> {
         loop {
-            if log.metadata()?.len() > LOG_LIMIT_MIB << 20 {
+            if self.interrupted.load(Ordering::Relaxed) {
+                return Ok(Ending::Interrupted);
+            } else if log.metadata()?.len() > LOG_LIMIT_MIB << 20 {
                 return Ok(Ending::LogTooLong);
             } else if let Some(status) = child.try_wait()? {
                 return Ok(Ending::Exited(status));
-            } else if self.interrupted.load(Ordering::Relaxed) {
-                return Ok(Ending::Interrupted);
             } else if Instant::now() > deadline {
                 return Ok(Ending::TimedOut);
             }

@@ -27,7 +27,13 @@ take() {
         program=$(in_suite "$name")
         cp "$program" .
     done
+    touch .taken
 }
+
+# Programs that were built elsewhere need the variant's libraries even if its module leaves them out.
+if [ -e .taken ]; then
+    export LD_LIBRARY_PATH="$MPI_PREFIX/lib:$MPI_PREFIX/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+fi
 
 # copy_suite: makes a private copy of the suite's source in ./source.
 copy_suite() {

@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 
 enum { LARGEST = 4 << 20, WINDOW = 16, BATCHES = 3 };
-static const double BATCH_SECONDS = 0.003;
+static const double BATCH_SECONDS = 0.001;
 
 static int rank;
 static unsigned char *buffer;

@@ -1,0 +1,83 @@
+//! Releases of established MPIs, and the ready flows on real suites. `make test-release` runs these.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::*;
+use crate::support::{WEFT, cached, checkout, mpich};
+
+fn peer(name: &str) -> String {
+    let mut command = Command::new(checkout("tests/lab/peer"));
+    command.args([name, "printenv", "MPI_HOME"]).run_within(Duration::from_secs(900)).stdout.trim().into()
+}
+
+/// Other MPIs listen on every interface that they find.
+fn isolated(scratch: &Scratch, arguments: &[&str]) -> Ran {
+    let mut command = scratch.command(checkout("tests/lab/loopback-only"));
+    command.env("PATH", "/usr/sbin:/usr/bin").arg(WEFT).args(arguments).run_within(Duration::from_secs(1800))
+}
+
+#[test]
+#[ignore = "installs three MPIs: make test-release"]
+fn a_release_of_three_stacks_states_exactly_the_one_change() {
+    let scratch = scratch();
+    let stacks = |mpich: &str| {
+        format!("[stack.openmpi]\nprefix = '{}'\n[stack.mpich]\nprefix = '{mpich}'", peer("openmpi"))
+    };
+    let [earlier, later] = ["5.0.0", "5.0.1"].map(|version| {
+        let prefix = cached(&format!("mpich-{version}"), |folder| {
+            Command::new("python3").args(["-m", "venv"]).arg(folder).succeeds();
+            Command::new(folder.join("bin/pip"))
+                .args(["install", "--no-deps", &format!("mpich=={version}")])
+                .succeeds();
+        });
+        prefix.display().to_string()
+    });
+    scratch.write("old.toml", config("1.0.0", &stacks(&earlier)));
+    scratch.write("new.toml", config("1.1.0", &stacks(&later)));
+    for arguments in
+        [&["release", "old.toml", "--out", "old"][..], &["release", "new.toml", "--previous", "old"]]
+    {
+        let ran = isolated(&scratch, arguments);
+        assert!(ran.status.success(), "{ran}");
+    }
+    let changes = section(&scratch.read("dist/notes/MPI_README.txt"), "Changes");
+    assert_eq!(
+        changes,
+        format!(
+            "Since 1.0.0: * mpich: The MPI changed from MPICH 5.0.0 to MPICH 5.0.1. \
+             * mpich: Its origin changed from {earlier} to {later}. * Unchanged: openmpi and weft."
+        )
+    );
+
+    // MPICH 5.0.2 changed the soname of its standard ABI.
+    scratch.write("new.toml", config("1.1.0", &stacks(mpich().to_str().unwrap())));
+    let refused = isolated(&scratch, &["release", "new.toml", "--previous", "old"]);
+    assert_eq!(refused.says("does not announce").says("libmpi_abi.so.1").status.code(), Some(1));
+}
+
+#[test]
+#[ignore = "installs three MPIs: make test-release"]
+fn ready_flows_run_real_benchmarks_only_where_they_fit() {
+    let scratch = scratch();
+    let (intel, mvapich) = (peer("impi"), peer("mvapich"));
+    scratch.write(
+        "weft.toml",
+        format!(
+            "[compiler.gcc]\ncc = 'gcc'\n[stack.impi]\nprefix = '{intel}'\n[stack.mvapich]\nprefix = '{mvapich}'\n\
+             [verify.suites]\nimb = '{intel}/bin'\nosu = '{mvapich}/libexec'"
+        ),
+    );
+    scratch.weft(&["build", "--prefix", "root"]).succeeds();
+    for (stack, flow, status) in [
+        ("impi", "imb-mpi1", "passed"),
+        ("impi", "imb-nbc", "passed"),
+        ("impi", "imb-rma", "passed"),
+        ("impi", "osu", "not_run"),
+        ("mvapich", "osu", "passed"),
+    ] {
+        let ran =
+            isolated(&scratch, &["verify", "--prefix", "root", "--json", "--variant", stack, "--flow", flow]);
+        assert_eq!(result(&ran.json(), flow)["status"], status, "{ran}");
+    }
+}
