@@ -55,3 +55,13 @@ conformance: test-packages
 test-release: test-packages
 	@.ci/install-packages release
 	cargo test --locked --test main release:: -- --include-ignored
+
+.PHONY: test-long docs
+
+# Data of more than 2^31 elements, a million objects, and a minute of threads.
+test-long: test-packages
+	cargo test --locked --test main runtime:: -- --ignored
+
+docs:
+	cargo run --locked -q -p weft-api --example procedures_page >docs/procedures.md
+	cargo run --locked -q -p weft-settings --example settings_page >docs/settings.md

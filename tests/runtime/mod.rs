@@ -1,3 +1,19 @@
-//! MPI programs on the bundled runtime.
+//! The MPI library, through real programs.
 
+mod abi;
 mod corners;
+mod interface;
+mod machine;
+mod semantics;
+
+use std::path::PathBuf;
+
+use crate::support::{Scratch, checkout, install};
+
+fn source(name: &str) -> PathBuf {
+    checkout("tests/runtime").join(name)
+}
+
+fn build(scratch: &Scratch, name: &str) -> PathBuf {
+    install().compile(scratch, &source(name), &["-O2", "-Wall", "-Wextra", "-Werror", "-pthread"])
+}

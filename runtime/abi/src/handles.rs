@@ -53,8 +53,10 @@ pub trait Object: Sized + 'static {
 
     #[inline(always)]
     fn find(handle: Handle) -> Option<Rc<Self>> {
-        let user = || untagged(Self::TAG, handle).filter(|index| *index as usize >= Self::PREDEFINED.len());
-        Self::at(user().or_else(|| Self::predefined(handle))?)
+        match untagged(Self::TAG, handle) {
+            Some(index) if index as usize >= Self::PREDEFINED.len() => Self::at(index),
+            _ => Self::at(Self::predefined(handle)?),
+        }
     }
 
     #[inline(always)]

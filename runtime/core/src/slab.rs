@@ -42,6 +42,13 @@ impl<T> Slab<T> {
         value
     }
 
+    /// Drops the value where it lies.
+    #[inline(always)]
+    pub fn discard(&mut self, index: u32) {
+        self.entries[index as usize] = None;
+        self.free.push(index);
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.entries.len() == self.free.len()

@@ -68,6 +68,23 @@ impl Setting {
     }
 }
 
+/// The page of the manual that lists the settings.
+pub fn page() -> String {
+    let row = |Setting { name, kind, default, help }: &Setting| {
+        let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
+        format!("| `{name}` | {kind} | {default} | {help} |\n")
+    };
+    format!(
+        "# Run-time settings\n\n\
+         A job reads these environment variables when it starts; give every rank the same values. Numbers take \
+         `k`, `m` or `g` for powers of 1024. Where no default is shown, the runtime decides. A wrong value stops \
+         the job with an error that names it.\n\n\
+         This page is generated from `runtime/settings` by `make docs`.\n\n\
+         | Variable | Values | Default | Meaning |\n|---|---|---|---|\n{}",
+        ALL.iter().copied().map(row).collect::<String>()
+    )
+}
+
 fn words(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|word| !word.is_empty())
 }

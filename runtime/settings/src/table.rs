@@ -24,7 +24,8 @@ settings! {
     SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "",
         "The largest message, in bytes, that shared memory carries before its receive is posted.";
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",
-        "The smallest message, in bytes, that is read straight from the sending process.";
+        "The smallest message, in bytes, that is read straight from the sending process. Unless it is set, \
+         long messages are copied through shared memory in pieces.";
     NETWORK_TIMEOUT: Kind::Number(3, 86400), "30",
         "Seconds without a sign of life from a peer's host, after which the job ends.";
     TCP_INTERFACES: Kind::Text, "",

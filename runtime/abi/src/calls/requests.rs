@@ -23,7 +23,8 @@ enum Then {
 
 #[inline(always)]
 fn progress_of(request: Option<RequestId>) -> Progress {
-    request.map_or(Progress::Inactive, |request| engine().progress_of(request))
+    let Some(request) = request else { return Progress::Inactive };
+    engine().progress_of(request)
 }
 
 #[inline(always)]
@@ -92,7 +93,10 @@ fn conclude_each(
 
 #[inline(always)]
 fn validate(requests: Requests) -> Result<()> {
-    (0..requests.len()).try_for_each(|position| requests.get(position).map(drop))
+    for position in 0..requests.len() {
+        requests.get(position)?;
+    }
+    Ok(())
 }
 
 fn progresses(requests: Requests) -> impl Iterator<Item = Progress> {

@@ -7,6 +7,8 @@ mod choice;
 mod levels;
 mod operations;
 mod team;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::cell::Cell;

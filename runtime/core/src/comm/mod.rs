@@ -103,7 +103,7 @@ impl Comm {
         )
     }
 
-    fn derive(&self, id: u64, group: Rc<Group>, remote: Option<Rc<Group>>) -> Rc<Comm> {
+    pub(crate) fn derive(&self, id: u64, group: Rc<Group>, remote: Option<Rc<Group>>) -> Rc<Comm> {
         Comm::new(&self.engine, id, group, remote, self.errhandler.borrow().clone())
     }
 

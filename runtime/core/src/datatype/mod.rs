@@ -8,6 +8,8 @@ pub mod external32;
 mod piece;
 mod plan;
 mod predefined;
+#[cfg(test)]
+mod tests;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

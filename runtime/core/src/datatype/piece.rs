@@ -176,13 +176,17 @@ impl Piece {
             plans.push(piece.plan.repeat(count, extent).shifted(start));
         }
         let pieces = runs.map(|(_, _, piece)| piece);
-        let operands = pieces.clone().filter(|piece| piece.plan.size > 0).map(|piece| piece.operand);
+        let with_data = pieces.clone().filter(|piece| piece.plan.size > 0);
         Some(Piece {
             plan: Plan::sequence(plans),
             bounds,
             signature,
-            operand: operands.reduce(|a, b| a.filter(|_| a == b)).flatten(),
-            alignment: pieces.clone().map(|piece| piece.alignment).max().unwrap_or(1),
+            operand: with_data
+                .clone()
+                .map(|piece| piece.operand)
+                .reduce(|a, b| a.filter(|_| a == b))
+                .flatten(),
+            alignment: with_data.map(|piece| piece.alignment).max().unwrap_or(1),
             depth: pieces.map(|piece| piece.depth + 1).max().unwrap_or(0),
         })
     }

@@ -48,7 +48,7 @@ pub struct Engine {
     misses: Cell<u32>,
 }
 
-fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output> {
+pub(crate) fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output> {
     match future.poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(value) => Some(value),
         Poll::Pending => None,

@@ -7,8 +7,8 @@ use weft_transport::{Alarm, Fault};
 
 use super::{Engine, Gate};
 
-/// A few microseconds' worth. With more ranks than processors there is no spinning at all.
-const SPINS: u32 = 1024;
+/// About ten microseconds' worth. With more ranks than processors there is no spinning at all.
+const SPINS: u32 = 4096;
 /// Enough for a message whose sender did not see this rank arm to become visible.
 const POLLS_AFTER_ARMING: u32 = 32;
 

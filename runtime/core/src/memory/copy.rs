@@ -2,6 +2,8 @@
 
 use std::ptr;
 
+use crate::datatype::{Datatype, Run};
+
 /// # Safety
 /// Both ranges are valid. They may overlap.
 #[inline(always)]
@@ -29,30 +31,80 @@ pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Copies `count` blocks of `len` bytes, stepping each side by its own stride.
+/// Fills `into` from an array of `datatype`, from byte `position` of its data on.
 ///
 /// # Safety
-/// Every block is valid on both sides.
-#[inline]
-pub unsafe fn strided(
-    (from, from_stride): (*const u8, isize),
-    (to, to_stride): (*mut u8, isize),
-    len: usize,
-    count: usize,
-) {
-    let each = |len: usize| {
-        for block in 0..count as isize {
-            // SAFETY: the caller vouches for every block.
-            unsafe {
-                bytes(from.wrapping_offset(block * from_stride), to.wrapping_offset(block * to_stride), len)
-            };
+/// The array at `base` has those bytes.
+#[inline(never)]
+pub unsafe fn gather(base: *mut u8, datatype: &Datatype, position: usize, into: &mut [u8]) {
+    let mut packed = into.as_mut_ptr();
+    datatype.walk(position..position + into.len(), |run| {
+        each_block(
+            base,
+            run,
+            &mut packed,
+            #[inline(always)]
+            |place, packed, len| {
+                // SAFETY: the runs lie in the array, and together are as long as `into`.
+                unsafe { bytes(place, packed, len) }
+            },
+        );
+    });
+}
+
+/// The reverse of [`gather`].
+///
+/// # Safety
+/// The same.
+#[inline(never)]
+pub unsafe fn scatter(base: *mut u8, datatype: &Datatype, position: usize, from: &[u8]) {
+    let mut packed = from.as_ptr().cast_mut();
+    datatype.walk(position..position + from.len(), |run| {
+        each_block(
+            base,
+            run,
+            &mut packed,
+            #[inline(always)]
+            |place, packed, len| {
+                // SAFETY: the runs lie in the array, and together are as long as `from`, which is only read.
+                unsafe { bytes(packed, place, len) }
+            },
+        );
+    });
+}
+
+/// Gives `copy` each block's place in the array, its place among the packed bytes, and its length.
+#[inline(always)]
+fn each_block(base: *mut u8, run: Run, packed: &mut *mut u8, copy: impl Fn(*mut u8, *mut u8, usize) + Copy) {
+    /// With a constant length, each block is one load and one store, and four share a turn of the loop.
+    #[inline(always)]
+    fn with_len(
+        first: *mut u8,
+        packed: *mut u8,
+        run: Run,
+        len: usize,
+        copy: impl Fn(*mut u8, *mut u8, usize) + Copy,
+    ) {
+        for turn in 0..run.count / 4 {
+            for block in 0..4 {
+                let block = 4 * turn + block;
+                copy(
+                    first.wrapping_offset(block as isize * run.stride),
+                    packed.wrapping_add(block * len),
+                    len,
+                );
+            }
         }
-    };
-    // With a constant length, each block is one load and one store.
-    match len {
-        4 => each(4),
-        8 => each(8),
-        16 => each(16),
-        _ => each(len),
+        for block in run.count / 4 * 4..run.count {
+            copy(first.wrapping_offset(block as isize * run.stride), packed.wrapping_add(block * len), len);
+        }
     }
+    let first = base.wrapping_offset(run.offset);
+    match run.len {
+        4 => with_len(first, *packed, run, 4, copy),
+        8 => with_len(first, *packed, run, 8, copy),
+        16 => with_len(first, *packed, run, 16, copy),
+        len => with_len(first, *packed, run, len, copy),
+    }
+    *packed = packed.wrapping_add(run.len * run.count);
 }

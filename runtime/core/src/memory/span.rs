@@ -6,27 +6,55 @@ use weft_transport::Region;
 
 use super::copy;
 use super::scratch::Scratch;
-use crate::datatype::{Datatype, Run};
+use crate::datatype::Datatype;
 
 /// The bytes of a message, in the order in which they are sent, wherever they lie. Like a `Cell`, it can be
 /// written through any copy of it, and it lends its memory only for the length of a copy or a reduction.
-#[derive(Clone)]
+///
+/// Its fields are whole words, and the short path never takes its address, so it stays in registers there. A copy
+/// through memory would stall until every earlier store, even one to another core's cache line, had finished.
 pub struct Span {
     start: *mut u8,
     len: usize,
-    backing: Backing,
+    /// With one, `start` is the base of an array of it, and the bytes begin `skipped` bytes into the array.
+    scattered: Option<Rc<Datatype>>,
+    skipped: usize,
+    owner: Option<Rc<Scratch>>,
 }
 
-#[derive(Clone)]
-enum Backing {
-    Contiguous,
-    Owned(#[expect(dead_code, reason = "keeps the memory alive")] Rc<Scratch>),
-    /// An array of the datatype, less this many bytes at its front.
-    Scattered(Rc<Datatype>, usize),
+impl Clone for Span {
+    #[inline(always)]
+    fn clone(&self) -> Span {
+        Span { scattered: self.scattered.clone(), owner: self.owner.clone(), ..*self }
+    }
+}
+
+impl Drop for Span {
+    #[inline(always)]
+    fn drop(&mut self) {
+        /// By value, since `Rc`'s own drop would take the span's address.
+        #[inline(never)]
+        fn release(_: Option<Rc<Datatype>>, _: Option<Rc<Scratch>>) {}
+
+        match (self.scattered.take(), self.owner.take()) {
+            (None, None) => {}
+            (scattered, owner) => release(scattered, owner),
+        }
+    }
 }
 
 impl Span {
-    pub const EMPTY: Span = Span { start: std::ptr::dangling_mut(), len: 0, backing: Backing::Contiguous };
+    pub const EMPTY: Span = Span::contiguous(std::ptr::dangling_mut(), 0);
+
+    #[inline(always)]
+    const fn contiguous(start: *mut u8, len: usize) -> Span {
+        Span { start, len, scattered: None, skipped: 0, owner: None }
+    }
+
+    #[inline(always)]
+    fn array(base: *mut u8, len: usize, datatype: &Rc<Datatype>) -> Span {
+        Span { start: base, len, scattered: Some(datatype.clone()), skipped: 0, owner: None }
+    }
 
     /// `None` if the size overflows.
     ///
@@ -36,21 +64,21 @@ impl Span {
     pub unsafe fn of_user(base: *mut u8, count: usize, datatype: &Rc<Datatype>) -> Option<Span> {
         let len = datatype.size().checked_mul(count).filter(|len| *len <= isize::MAX as usize)?;
         Some(match datatype.contiguous_offset(count) {
-            Some(offset) => Span { start: base.wrapping_offset(offset), len, backing: Backing::Contiguous },
-            None => Span { start: base, len, backing: Backing::Scattered(datatype.clone(), 0) },
+            Some(offset) => Span::contiguous(base.wrapping_offset(offset), len),
+            None => Span::array(base, len, datatype),
         })
     }
 
     /// # Safety
     /// As for [`Span::of_user`].
     pub unsafe fn of_user_bytes(start: *mut u8, len: usize) -> Span {
-        Span { start, len, backing: Backing::Contiguous }
+        Span::contiguous(start, len)
     }
 
     #[inline]
     pub(super) fn over(scratch: Rc<Scratch>, len: usize) -> Span {
         assert!(len <= scratch.capacity());
-        Span { start: scratch.start(), len, backing: Backing::Owned(scratch) }
+        Span { start: scratch.start(), len, scattered: None, skipped: 0, owner: Some(scratch) }
     }
 
     pub fn zeroed(len: usize) -> Span {
@@ -88,26 +116,21 @@ impl Span {
 
     #[inline(always)]
     pub fn is_contiguous(&self) -> bool {
-        !matches!(self.backing, Backing::Scattered(..))
+        self.scattered.is_none()
     }
 
     /// Whether both begin at the same byte of the same buffer.
     pub fn starts_with(&self, other: &Span) -> bool {
-        let skipped =
-            |span: &Span| if let Backing::Scattered(_, skipped) = span.backing { skipped } else { 0 };
-        self.start == other.start && skipped(self) == skipped(other)
+        self.start == other.start && self.skipped == other.skipped
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn slice(&self, bytes: Range<usize>) -> Span {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);
-        let (start, backing) = match &self.backing {
-            Backing::Scattered(datatype, skipped) => {
-                (self.start, Backing::Scattered(datatype.clone(), skipped + bytes.start))
-            }
-            backing => (self.start.wrapping_add(bytes.start), backing.clone()),
-        };
-        Span { start, len: bytes.len(), backing }
+        let (moved, skipped) =
+            if self.is_contiguous() { (bytes.start, 0) } else { (0, self.skipped + bytes.start) };
+        let (scattered, owner) = (self.scattered.clone(), self.owner.clone());
+        Span { start: self.start.wrapping_add(moved), len: bytes.len(), scattered, skipped, owner }
     }
 
     /// For a transport. The transfer keeps the span until the transport has finished with the region.
@@ -120,42 +143,25 @@ impl Span {
     #[inline(always)]
     pub fn read(&self, position: usize, into: &mut [u8]) {
         assert!(position <= self.len && into.len() <= self.len - position);
-        if self.is_contiguous() {
-            // SAFETY: the range was checked to be within the span.
-            unsafe { copy::bytes(self.start.wrapping_add(position), into.as_mut_ptr(), into.len()) }
-        } else {
-            self.each_run(position, into.len(), |place, done, Run { len, count, stride, .. }| {
-                // SAFETY: the runs lie in the user's buffer, and together are as long as `into`.
-                unsafe {
-                    copy::strided((place, stride), (into.as_mut_ptr().add(done), len as isize), len, count)
-                }
-            });
+        // SAFETY: the range was checked to be within the span.
+        unsafe {
+            match &self.scattered {
+                None => copy::bytes(self.start.wrapping_add(position), into.as_mut_ptr(), into.len()),
+                Some(datatype) => copy::gather(self.start, datatype, self.skipped + position, into),
+            }
         }
     }
 
     #[inline(always)]
     pub fn write(&self, position: usize, from: &[u8]) {
         assert!(position <= self.len && from.len() <= self.len - position);
-        if self.is_contiguous() {
-            // SAFETY: the range was checked to be within the span.
-            unsafe { copy::bytes(from.as_ptr(), self.start.wrapping_add(position), from.len()) }
-        } else {
-            self.each_run(position, from.len(), |place, done, Run { len, count, stride, .. }| {
-                // SAFETY: the runs lie in the user's buffer, and together are as long as `from`.
-                unsafe { copy::strided((from.as_ptr().add(done), len as isize), (place, stride), len, count) }
-            });
+        // SAFETY: the range was checked to be within the span.
+        unsafe {
+            match &self.scattered {
+                None => copy::bytes(from.as_ptr(), self.start.wrapping_add(position), from.len()),
+                Some(datatype) => copy::scatter(self.start, datatype, self.skipped + position, from),
+            }
         }
-    }
-
-    /// Gives each run its address and the number of bytes before it.
-    #[inline(never)]
-    fn each_run(&self, position: usize, len: usize, mut visit: impl FnMut(*mut u8, usize, Run)) {
-        let Backing::Scattered(datatype, skipped) = &self.backing else { return };
-        let mut done = 0;
-        datatype.walk(skipped + position..skipped + position + len, |run| {
-            visit(self.start.wrapping_offset(run.offset), done, run);
-            done += run.len * run.count;
-        });
     }
 
     /// Copies as much as both have.
@@ -223,7 +229,7 @@ impl Span {
             let first = (lowest + spread.min(0)) & !15;
             let scratch = Scratch::new((lowest + reach + spread.max(0) - first) as usize);
             let base = scratch.start().wrapping_offset(-first);
-            let array = Span { start: base, len: span.len, backing: Backing::Scattered(datatype.clone(), 0) };
+            let array = Span::array(base, span.len, datatype);
             array.copy_from(span);
             (base, Some((array, scratch)))
         };

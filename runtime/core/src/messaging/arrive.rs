@@ -5,7 +5,7 @@ use weft_transport::{Inbox, Peer};
 use super::depart::Chore;
 use super::transfer::Stage;
 use super::wire::{Envelope, Head, Offer};
-use super::{Messaging, OVERHEAD, Pattern, State};
+use super::{Messaging, OVERHEAD, Pattern, Queues, State};
 use crate::Span;
 
 const SPARE_PAYLOADS: usize = 64;
@@ -42,24 +42,32 @@ impl Messaging {
     #[inline(always)]
     pub fn receive(&mut self, pattern: Pattern, span: Span) -> u32 {
         let id = self.state.transfers.begin(span, Stage::Posted);
-        if self.state.unexpected.is_empty() || !self.receive_unexpected(id, pattern) {
-            self.state.posted.push(pattern, id);
+        match self.state.queues(pattern.context) {
+            Queues { posted, unexpected } if unexpected.is_empty() => posted.push(pattern, id),
+            _ => self.receive_after_search(id, pattern),
         }
         id
     }
 
     #[inline(never)]
-    fn receive_unexpected(&mut self, id: u32, pattern: Pattern) -> bool {
-        self.claim(pattern).map(|(envelope, message)| self.hand_over(id, envelope, message)).is_some()
+    fn receive_after_search(&mut self, id: u32, pattern: Pattern) {
+        match self.claim(pattern) {
+            Some((envelope, message)) => self.hand_over(id, envelope, message),
+            None => self.state.queues(pattern.context).posted.push(pattern, id),
+        }
     }
 
     /// The envelope and length of the message that `pattern` would receive.
     pub fn probe(&mut self, pattern: Pattern) -> Option<(Envelope, usize)> {
-        self.state.unexpected.peek(pattern).map(|(envelope, message)| (*envelope, message.bytes()))
+        self.state
+            .queues(pattern.context)
+            .unexpected
+            .peek(pattern)
+            .map(|(envelope, message)| (*envelope, message.bytes()))
     }
 
     pub fn claim(&mut self, pattern: Pattern) -> Option<(Envelope, Message)> {
-        self.state.unexpected.take(pattern)
+        self.state.queues(pattern.context).unexpected.take(pattern)
     }
 
     pub fn receive_claimed(&mut self, envelope: Envelope, message: Message, span: Span) -> u32 {
@@ -122,7 +130,7 @@ impl State {
 
     #[inline(always)]
     fn arrive_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8], synchronous: Option<u32>) {
-        match self.posted.take(&envelope) {
+        match self.queues(envelope.context).posted.take(&envelope) {
             Some(id) => self.deliver(id, peer, envelope, payload, synchronous),
             None => self.hold(peer, envelope, payload, synchronous),
         }
@@ -135,7 +143,9 @@ impl State {
         let mut copy = self.spare_payloads.pop().filter(fits).unwrap_or_default();
         copy.clear();
         copy.extend_from_slice(payload);
-        self.unexpected.push(envelope, Message { peer, body: Body::Whole(copy, synchronous) });
+        self.queues(envelope.context)
+            .unexpected
+            .push(envelope, Message { peer, body: Body::Whole(copy, synchronous) });
         self.transfers.events += 1;
     }
 
@@ -147,9 +157,12 @@ impl State {
         match head {
             Head::Eager(envelope) => self.arrive_whole(peer, envelope, payload, None),
             Head::Synchronous(envelope, send) => self.arrive_whole(peer, envelope, payload, Some(send)),
-            Head::Offer(envelope, offer) => match self.posted.take(&envelope) {
+            Head::Offer(envelope, offer) => match self.queues(envelope.context).posted.take(&envelope) {
                 Some(id) => self.accept(id, peer, envelope, offer),
-                None => self.unexpected.push(envelope, Message { peer, body: Body::Offered(offer) }),
+                None => self
+                    .queues(envelope.context)
+                    .unexpected
+                    .push(envelope, Message { peer, body: Body::Offered(offer) }),
             },
             Head::Ask { send, receive, len } => {
                 self.transfers.get_mut(send).filter(|transfer| len <= transfer.span.len())?;
@@ -172,8 +185,8 @@ impl State {
                 *spent = spent.checked_sub(amount)?;
             }
             Head::Withdraw { send } => {
-                if let Some((_, message)) =
-                    self.unexpected.take_if(|it| it.waiting_send() == Some((peer, send)))
+                let is_it = |message: &Message| message.waiting_send() == Some((peer, send));
+                if let Some((_, message)) = self.queues.iter_mut().find_map(|it| it.unexpected.take_if(is_it))
                 {
                     if let Body::Whole(payload, _) = &message.body {
                         self.refund(peer, payload.len());

@@ -71,11 +71,11 @@ impl Messaging {
                 return None;
             }
         }
-        Some(self.send_slowly(peer, envelope, span, synchronous))
+        Some(self.send_slowly(peer, envelope, span.clone(), synchronous))
     }
 
     #[inline(never)]
-    fn send_slowly(&mut self, peer: Peer, envelope: Envelope, span: &Span, synchronous: bool) -> u32 {
+    fn send_slowly(&mut self, peer: Peer, envelope: Envelope, span: Span, synchronous: bool) -> u32 {
         let state = &mut self.state.peers[peer as usize];
         if state.eager == 0 {
             state.eager =
@@ -85,7 +85,7 @@ impl Messaging {
             // Credit may be waiting to be read.
             self.progress();
         }
-        let id = self.state.transfers.begin(span.clone(), Stage::Queued(peer, envelope, synchronous));
+        let id = self.state.transfers.begin(span, Stage::Queued(peer, envelope, synchronous));
         if self.state.peers[peer as usize].backlog || !self.start(id) {
             self.state.queue(peer, Chore::Start(id));
         }

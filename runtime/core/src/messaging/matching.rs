@@ -17,15 +17,21 @@ const SHAPES: u32 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pattern {
-    context: u64,
-    source: u32,
-    tag: u32,
+    pub context: u64,
+    /// The source above the tag. One word, so that a pattern is passed in registers.
+    label: u64,
 }
 
 impl Pattern {
     #[inline(always)]
     pub fn new(context: u64, source: Option<u32>, tag: Option<i32>) -> Pattern {
-        Pattern { context, source: source.unwrap_or(ANY), tag: tag.map_or(ANY, |tag| tag as u32) }
+        let (source, tag) = (source.unwrap_or(ANY), tag.map_or(ANY, |tag| tag as u32));
+        Pattern { context, label: u64::from(source) << 32 | u64::from(tag) }
+    }
+
+    #[inline(always)]
+    fn source_and_tag(&self) -> (u32, u32) {
+        ((self.label >> 32) as u32, self.label as u32)
     }
 
     /// The pattern of that shape which matches `envelope`.
@@ -35,14 +41,16 @@ impl Pattern {
     }
 
     fn shape(&self) -> u32 {
-        u32::from(self.source == ANY) | u32::from(self.tag == ANY) << 1
+        let (source, tag) = self.source_and_tag();
+        u32::from(source == ANY) | u32::from(tag == ANY) << 1
     }
 
     #[inline(always)]
     fn matches(&self, envelope: &Envelope) -> bool {
+        let (source, tag) = self.source_and_tag();
         self.context == envelope.context
-            && (self.source == envelope.source || self.source == ANY)
-            && (self.tag == envelope.tag as u32 || self.tag == ANY)
+            && (source == envelope.source || source == ANY)
+            && (tag == envelope.tag as u32 || tag == ANY)
     }
 }
 

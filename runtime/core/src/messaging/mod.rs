@@ -9,6 +9,8 @@ mod arrive;
 mod chains;
 mod depart;
 mod matching;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod wire;
 
@@ -16,6 +18,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use weft_transport::{Fault, Links, Peer};
 
+use crate::comm::Lane;
 pub use arrive::Message;
 use depart::Chore;
 pub use matching::Pattern;
@@ -49,12 +52,25 @@ struct State {
     peers: Vec<PeerState>,
     budget: u32,
     transfers: Transfers,
-    posted: Posted,
-    unexpected: Unexpected<Message>,
+    /// A pair for each lane, so that a collective's messages need not pass the receives that the user has posted.
+    queues: [Queues; Lane::COUNT as usize],
     spare_payloads: Vec<Vec<u8>>,
     chores: BTreeMap<Peer, VecDeque<Chore>>,
     /// A peer that sent nonsense.
     confused: Option<Peer>,
+}
+
+#[derive(Default)]
+struct Queues {
+    posted: Posted,
+    unexpected: Unexpected<Message>,
+}
+
+impl State {
+    #[inline(always)]
+    fn queues(&mut self, context: u64) -> &mut Queues {
+        &mut self.queues[(context % Lane::COUNT) as usize]
+    }
 }
 
 impl Messaging {
@@ -65,8 +81,7 @@ impl Messaging {
             peers: vec![PeerState::default(); size],
             budget: (unexpected_limit / size).min(1 << 30) as u32,
             transfers: Transfers::default(),
-            posted: Posted::default(),
-            unexpected: Unexpected::default(),
+            queues: Default::default(),
             spare_payloads: Vec::new(),
             chores: BTreeMap::new(),
             confused: None,
@@ -113,7 +128,7 @@ impl Messaging {
     pub fn cancel(&mut self, id: u32) {
         match self.state.transfers[id].stage {
             Stage::Posted => {
-                self.state.posted.cancel(id);
+                self.state.queues.iter_mut().for_each(|queues| queues.posted.cancel(id));
                 self.state.transfers.finish_cancelled(id);
             }
             Stage::Queued(peer, ..) => {

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use weft_transport::{Peer, RemoteKey};
 
 use super::wire::Envelope;
-use crate::{Completion, Rank, Slab, Span, Status, error};
+use crate::{Completion, Error, Rank, Slab, Span, Status, error};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Stage {
@@ -42,15 +42,17 @@ impl Outcome {
     #[inline(always)]
     pub fn completion(self) -> Completion {
         let Outcome { source, tag, sent, kept, cancelled } = self;
-        let truncated = || {
+        #[cold]
+        #[inline(never)]
+        fn truncated(source: u32, tag: i32, sent: usize, kept: usize) -> Error {
             error!(
                 Truncate,
                 "rank {source} sent {sent} bytes with tag {tag}, but the buffer has room for {kept}"
             )
-        };
+        }
         Completion {
             status: Status { source: Rank::Of(source), tag: Some(tag), bytes: kept, cancelled },
-            error: (kept < sent).then(truncated),
+            error: (kept < sent).then(|| truncated(source, tag, sent, kept)),
         }
     }
 }
@@ -111,7 +113,7 @@ impl Transfers {
     #[inline(always)]
     pub fn release(&mut self, id: u32) {
         match &mut self.slab[id] {
-            Transfer { stage: Stage::Done, .. } => drop(self.slab.remove(id)),
+            Transfer { stage: Stage::Done, .. } => self.slab.discard(id),
             transfer => transfer.released = true,
         }
     }

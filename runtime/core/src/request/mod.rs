@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use crate::comm::Comm;
 use crate::engine::{TaskResult, until};
+use crate::messaging::Outcome;
 use crate::{Completion, Engine, Result, Status, ensure, error};
 pub use buffered::{Attachment, SendBuffer};
 pub use partitioned::Partitions;
@@ -117,7 +118,6 @@ impl Engine {
         if complete { Progress::Complete } else { Progress::Pending }
     }
 
-    #[inline(always)]
     fn completion_of(&self, activity: &Activity) -> Completion {
         match activity {
             Activity::Inactive | Activity::Sent => Completion::EMPTY,
@@ -149,23 +149,22 @@ impl Engine {
     #[inline(always)]
     pub fn finish(&self, id: RequestId) -> (Completion, bool) {
         let mut requests = self.requests.borrow_mut();
-        if requests.get(id.0).is_none_or(|request| request.extras.is_some()) {
-            drop(requests);
-            return self.finish_with_extras(id);
-        }
-        let Request { comm, activity, .. } = requests.remove(id.0);
-        drop(requests);
-        (self.conclude(activity, comm.as_ref()), true)
+        let completion = match requests.get(id.0) {
+            Some(Request { extras: None, activity: Activity::Sent, .. }) => Completion::EMPTY,
+            Some(Request { extras: None, activity: Activity::Transfer(transfer), comm }) => {
+                let Completion { status, error } =
+                    self.collect(*transfer).map_or(Completion::EMPTY, Outcome::completion);
+                Completion { status, error: error.map(|error| error.on(comm.as_ref())) }
+            }
+            _ => {
+                drop(requests);
+                return self.finish_in_general(id);
+            }
+        };
+        requests.discard(id.0);
+        (completion, true)
     }
 
-    #[inline(always)]
-    fn conclude(&self, activity: Activity, comm: Option<&Rc<Comm>>) -> Completion {
-        let Completion { status, error } = self.completion_of(&activity);
-        let released = self.let_go(activity);
-        Completion { status, error: error.or(released.err()).map(|error| error.on(comm)) }
-    }
-
-    #[inline(always)]
     fn let_go(&self, activity: Activity) -> Result<()> {
         match activity {
             Activity::Transfer(transfer) => self.messaging.borrow_mut().release(transfer),
@@ -176,12 +175,14 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn finish_with_extras(&self, id: RequestId) -> (Completion, bool) {
+    fn finish_in_general(&self, id: RequestId) -> (Completion, bool) {
         if self.progress_of(id) == Progress::Inactive {
             return (Completion::EMPTY, !self.has_request(id));
         }
         let activity = std::mem::replace(&mut self.requests.borrow_mut()[id.0].activity, Activity::Inactive);
-        let completion = self.conclude(activity, self.comm_of(id).as_ref());
+        let Completion { status, error } = self.completion_of(&activity);
+        let error = error.or(self.let_go(activity).err()).map(|error| error.on(self.comm_of(id).as_ref()));
+        let completion = Completion { status, error };
         let (epilogues, persists) =
             self.with_extras(id, |extras| (extras.epilogues.clone(), extras.restart.is_some()));
         epilogues.iter().for_each(|epilogue| epilogue());

@@ -29,7 +29,8 @@ const BURST: usize = 64;
 const HEADER_ROOM: usize = 64;
 const EAGER: usize = 16 << 10;
 const FRAGMENT: usize = 16 << 10;
-const SINGLE_COPY_FROM: usize = 256 << 10;
+/// Two processors copying pieces at once beat one that has the kernel pin and copy each page, at every size measured.
+const SINGLE_COPY_FROM: usize = usize::MAX;
 
 struct Outgoing {
     producer: Producer,

@@ -1,0 +1,352 @@
+//! Every algorithm, and every operation on top of them, against a plain reference.
+
+use std::rc::Rc;
+
+use super::{Blocks, Team, algorithms as by, operations};
+use crate::comm::Comm;
+use crate::datatype::Datatype;
+use crate::op::{Builtin, Function, Op, Reducer};
+use crate::simulator::{Words, simulate, user_function};
+use crate::{Group, Rank, Span};
+
+/// What varies from run to run.
+#[derive(Clone, Copy)]
+struct Case {
+    size: u32,
+    root: u32,
+    /// Words in a block.
+    count: usize,
+    gaps: bool,
+    in_place: bool,
+    commutative: bool,
+}
+
+fn word(from: u32, to: u32, position: usize) -> u64 {
+    (u64::from(from) << 40 | u64::from(to) << 20 | position as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        | 1 << 32
+}
+
+/// Composes the maps x → high·x + low, which is associative and not commutative.
+fn compose(left: u64, right: u64) -> u64 {
+    let [high, low] = [left >> 32, left].map(|half| (half as u32).wrapping_mul((right >> 32) as u32));
+    u64::from(high) << 32 | u64::from(low.wrapping_add(right as u32))
+}
+
+impl Case {
+    fn block(self, from: u32, to: u32) -> impl Iterator<Item = u64> {
+        (0..self.count).map(move |position| word(from, to, position))
+    }
+
+    fn buffer(self, words: impl IntoIterator<Item = u64>) -> Words {
+        Words::new(words, self.gaps)
+    }
+
+    fn blank(self, blocks: u32) -> Words {
+        self.buffer(vec![0; self.count * blocks as usize])
+    }
+
+    fn blocks(self, words: &Words) -> Blocks {
+        Blocks::Even(words.span.clone(), 8 * self.count)
+    }
+
+    fn reducer(self) -> Reducer {
+        let function = match self.commutative {
+            true => Function::Builtin(Builtin::Sum),
+            false => Function::User { function: user_function(compose), commutative: false },
+        };
+        Reducer::new(&Op::new(function), &Datatype::named("MPI_UINT64_T").unwrap()).unwrap()
+    }
+
+    /// Of the blocks that these ranks have for `to`.
+    fn reduced(self, ranks: std::ops::Range<u32>, to: u32) -> Vec<u64> {
+        let combine = if self.commutative { u64::wrapping_add } else { compose };
+        (0..self.count)
+            .filter_map(|at| ranks.clone().map(|from| word(from, to, at)).reduce(combine))
+            .collect()
+    }
+
+    /// The input and the output of a reduction.
+    fn operands(self, rank: u32) -> (Rc<Words>, Rc<Words>) {
+        let input = Rc::new(self.buffer(self.block(rank, 0)));
+        (input.clone(), if self.in_place { input } else { Rc::new(self.blank(1)) })
+    }
+}
+
+fn run(size: u32, seed: u64, count: usize, check: &impl AsyncFn(Team, &Comm, Case)) {
+    let bit = |position: u32| (seed.wrapping_mul(0x2545_f491_4f6c_dd1d) >> (40 + position)) & 1 == 1;
+    let case = Case {
+        size,
+        root: (seed as u32 * 7 + 3) % size,
+        count,
+        gaps: bit(0),
+        in_place: bit(1),
+        commutative: bit(2),
+    };
+    simulate(size, [1, 3][usize::from(bit(3))], seed, async |comm| {
+        let call = comm.next_call();
+        check(comm.team(&call), &comm, case).await;
+        call.result().unwrap();
+    });
+}
+
+fn at_every_size(check: impl AsyncFn(Team, &Comm, Case)) {
+    for size in (1..=17).chain([64]) {
+        (0..8)
+            .for_each(|seed| run(size, seed + 8 * u64::from(size), [0, 1, 3, 40][seed as usize % 4], &check));
+    }
+    run(1000, 5, 1, &check);
+}
+
+/// With blocks on both sides of each threshold in the table of choices.
+fn through_every_choice(check: impl AsyncFn(Team, &Comm, Case)) {
+    for size in [1, 2, 3, 6, 16, 17] {
+        (0..16).for_each(|seed| run(size, 3 * seed + 2, [1, 20, 300, 1100][seed as usize % 4], &check));
+    }
+}
+
+async fn check_bcast(rank: u32, case: Case, bcast: impl AsyncFnOnce(&Span)) {
+    let data = case.buffer(case.block(rank, 0));
+    bcast(&data.span).await;
+    assert!(case.block(case.root, 0).eq(data.read()));
+}
+
+async fn check_gather(rank: u32, case: Case, gather: impl AsyncFnOnce(Option<&Span>, &Blocks)) {
+    let (mine, is_root) = (case.buffer(case.block(rank, 0)), rank == case.root);
+    let all = case.blank(if is_root { case.size } else { 0 });
+    let blocks = if is_root { case.blocks(&all) } else { Blocks::unused(true) };
+    let in_place = is_root && case.in_place;
+    if in_place {
+        blocks.get(rank).copy_from(&mine.span);
+    }
+    gather((!in_place).then_some(&mine.span), &blocks).await;
+    assert!(!is_root || (0..case.size).flat_map(|from| case.block(from, 0)).eq(all.read()));
+}
+
+async fn check_scatter(rank: u32, case: Case, scatter: impl AsyncFnOnce(&Blocks, Option<&Span>)) {
+    let (mine, is_root) = (case.blank(1), rank == case.root);
+    let all = case.buffer((0..if is_root { case.size } else { 0 }).flat_map(|to| case.block(rank, to)));
+    let in_place = is_root && case.in_place;
+    scatter(
+        &if is_root { case.blocks(&all) } else { Blocks::unused(true) },
+        (!in_place).then_some(&mine.span),
+    )
+    .await;
+    assert!(in_place || case.block(case.root, rank).eq(mine.read()));
+}
+
+async fn check_allgather(rank: u32, case: Case, allgather: impl AsyncFnOnce(&Blocks)) {
+    let all = case.blank(case.size);
+    case.blocks(&all).get(rank).copy_from(&case.buffer(case.block(rank, 0)).span);
+    allgather(&case.blocks(&all)).await;
+    assert!((0..case.size).flat_map(|from| case.block(from, 0)).eq(all.read()));
+}
+
+async fn check_alltoall(rank: u32, case: Case, alltoall: impl AsyncFnOnce(Option<&Blocks>, &Blocks)) {
+    let [out, into] = [(); 2].map(|()| case.buffer((0..case.size).flat_map(|to| case.block(rank, to))));
+    alltoall((!case.in_place).then_some(&case.blocks(&out)), &case.blocks(&into)).await;
+    assert!((0..case.size).flat_map(|from| case.block(from, rank)).eq(into.read()));
+}
+
+/// The result is that of `ranks`, unless there are none.
+async fn check_reduction(
+    rank: u32,
+    case: Case,
+    ranks: std::ops::Range<u32>,
+    reduce: impl AsyncFnOnce(&Span, &Span, &Reducer),
+) {
+    let (input, output) = case.operands(rank);
+    reduce(&input.span, &output.span, &case.reducer()).await;
+    assert!(ranks.is_empty() || output.read() == case.reduced(ranks, 0));
+    assert!(case.in_place || case.block(rank, 0).eq(input.read()), "the input was changed");
+}
+
+fn at_root(rank: u32, case: Case) -> std::ops::Range<u32> {
+    0..if rank == case.root { case.size } else { 0 }
+}
+
+#[test]
+fn nobody_leaves_a_barrier_before_everybody_has_entered() {
+    for (size, hosts) in (1..=17).chain([64, 1000]).flat_map(|size| [(size, 1), (size, 3)]) {
+        let entered = std::cell::Cell::new(0);
+        simulate(size, hosts, size.into(), async |comm| {
+            crate::engine::until(|| comm.rank != size / 2 || entered.get() == size - 1).await;
+            entered.update(|count| count + 1);
+            operations::barrier(&comm.next_call(), &comm).await;
+            assert_eq!(entered.get(), size);
+        });
+    }
+}
+
+#[test]
+fn rooted_algorithms_equal_the_reference() {
+    at_every_size(async |team, _, case| {
+        let (rank, root) = (team.rank, case.root);
+        check_bcast(rank, case, async |data| by::bcast_binomial(team, data, root).await).await;
+        check_gather(rank, case, async |mine, all| by::gather_linear(team, mine, all, root).await).await;
+        check_gather(rank, case, async |mine, all| by::gather_binomial(team, mine, all, root).await).await;
+        check_scatter(rank, case, async |all, mine| by::scatter_linear(team, all, mine, root).await).await;
+        check_scatter(rank, case, async |all, mine| by::scatter_binomial(team, all, mine, root).await).await;
+    });
+}
+
+#[test]
+fn allgather_algorithms_equal_the_reference() {
+    at_every_size(async |team, _, case| {
+        check_allgather(team.rank, case, async |all| by::allgather_ring(team, all).await).await;
+        check_allgather(team.rank, case, async |all| by::allgather_doubling(team, all).await).await;
+    });
+}
+
+#[test]
+fn alltoall_algorithms_equal_the_reference() {
+    at_every_size(async |team, _, case| {
+        let (rank, apart) = (team.rank, Case { in_place: false, ..case });
+        check_alltoall(rank, apart, async |out, into| by::alltoall_direct(team, out.unwrap(), into).await)
+            .await;
+        check_alltoall(rank, case, async |_, into| by::alltoall_in_place(team, into).await).await;
+        check_alltoall(rank, case, async |out, into| {
+            by::alltoall_doubling(team, out.unwrap_or(into), into).await
+        })
+        .await;
+    });
+}
+
+#[test]
+fn reduction_algorithms_equal_the_reference() {
+    at_every_size(async |team, _, case| {
+        let rank = team.rank;
+        check_reduction(rank, case, at_root(rank, case), async |a, b, op| {
+            by::reduce_binomial(team, a, b, op, case.root).await
+        })
+        .await;
+        check_reduction(rank, case, 0..case.size, async |a, b, op| {
+            by::allreduce_doubling(team, a, b, op).await
+        })
+        .await;
+        check_reduction(rank, case, 0..rank + 1, async |a, b, op| {
+            by::scan_doubling(team, a, b, op, true).await
+        })
+        .await;
+        check_reduction(rank, case, 0..rank, async |a, b, op| by::scan_doubling(team, a, b, op, false).await)
+            .await;
+
+        let case = Case { commutative: true, ..case };
+        let (inputs, apart) =
+            (case.buffer((0..case.size).flat_map(|to| case.block(rank, to))), case.blank(1));
+        let mine = if case.in_place { case.blocks(&inputs).get(rank) } else { apart.span.clone() };
+        by::reduce_scatter_ring(team, &case.blocks(&inputs), &mine, &case.reducer()).await;
+        apart.span.copy_from(&mine);
+        assert_eq!(apart.read(), case.reduced(0..case.size, rank));
+    });
+}
+
+#[test]
+fn neighbours_on_a_ring_of_any_length_get_each_others_facing_blocks() {
+    at_every_size(async |team, _, case| {
+        let ranks = [team.before(team.rank, 1), team.after(team.rank, 1)];
+        let (out, into) = (case.buffer((0..2).flat_map(|side| case.block(team.rank, side))), case.blank(2));
+        let neighbours = [(); 2].map(|()| ranks.map(Rank::Of).into());
+        by::neighbours_direct(team, &neighbours, true, &case.blocks(&out), &case.blocks(&into)).await;
+        assert!(case.block(ranks[0], 1).chain(case.block(ranks[1], 0)).eq(into.read()));
+    });
+}
+
+#[test]
+fn operations_equal_the_reference_on_one_host_and_on_several() {
+    through_every_choice(async |team, comm, case| {
+        let (call, rank, root) = (team.call, team.rank, Rank::Of(case.root));
+        check_gather(rank, case, async |mine, all| operations::gather(call, comm, mine, all, root).await)
+            .await;
+        check_scatter(rank, case, async |all, mine| operations::scatter(call, comm, all, mine, root).await)
+            .await;
+        check_allgather(rank, case, async |all| operations::allgather(call, comm, None, all).await).await;
+        check_alltoall(rank, case, async |out, into| operations::alltoall(call, comm, out, into).await).await;
+
+        let (inputs, mine) = (case.buffer((0..case.size).flat_map(|to| case.block(rank, to))), case.blank(1));
+        let lengths = vec![8 * case.count; case.size as usize];
+        operations::reduce_scatter(call, comm, &inputs.span, &lengths, &mine.span, &case.reducer()).await;
+        assert_eq!(mine.read(), case.reduced(0..case.size, rank));
+
+        // These choose by each rank's share of the whole.
+        let case = Case { count: case.count * case.size as usize + 1, ..case };
+        check_reduction(rank, case, at_root(rank, case), async |a, b, op| {
+            operations::reduce(call, comm, a, b, op, root).await
+        })
+        .await;
+        check_reduction(rank, case, 0..case.size, async |a, b, op| {
+            operations::allreduce(call, comm, a, b, op).await
+        })
+        .await;
+        check_bcast(rank, Case { count: 4 * case.count, ..case }, async |data| {
+            operations::bcast(call, comm, data, root).await
+        })
+        .await;
+    });
+}
+
+#[test]
+fn each_side_of_an_intercommunicator_gets_the_other_sides_data() {
+    through_every_choice(async |team, world, case| {
+        if case.size == 1 {
+            return;
+        }
+        let (call, me, is_low) = (team.call, team.rank, team.rank <= case.size / 3);
+        let (low, high) = (0..case.size / 3 + 1, case.size / 3 + 1..case.size);
+        let (ours, theirs) = if is_low { (low, high) } else { (high, low) };
+        let [local, remote] = [&ours, &theirs].map(|peers| Group::consecutive(peers.clone(), None));
+        let comm = &*world.derive(0, local, Some(remote));
+        let case = Case { root: 0, in_place: false, ..case };
+        let root = if !is_low {
+            Rank::Of(0)
+        } else if me == 0 {
+            Rank::Root
+        } else {
+            Rank::Null
+        };
+
+        let (mine, all) = (case.buffer(case.block(me, 0)), case.blank(theirs.len() as u32));
+        operations::allgather(call, comm, Some(&mine.span), &case.blocks(&all)).await;
+        assert!(theirs.clone().flat_map(|from| case.block(from, 0)).eq(all.read()));
+        let out = case.buffer(theirs.clone().flat_map(|to| case.block(me, to)));
+        operations::alltoall(call, comm, Some(&case.blocks(&out)), &case.blocks(&all)).await;
+        assert!(theirs.clone().flat_map(|from| case.block(from, me)).eq(all.read()));
+        operations::gather(call, comm, Some(&mine.span), &case.blocks(&all), root).await;
+        assert!(me != 0 || theirs.clone().flat_map(|from| case.block(from, 0)).eq(all.read()));
+        operations::scatter(call, comm, &case.blocks(&out), Some(&mine.span), root).await;
+        assert!(is_low || case.block(0, me).eq(mine.read()));
+        operations::bcast(call, comm, &mine.span, root).await;
+        assert!(is_low || case.block(0, 0).eq(mine.read()));
+        check_reduction(me, case, theirs.clone(), async |a, b, op| {
+            operations::allreduce(call, comm, a, b, op).await
+        })
+        .await;
+        let at_root = if me == 0 { theirs } else { 0..0 };
+        check_reduction(me, case, at_root, async |a, b, op| {
+            operations::reduce(call, comm, a, b, op, root).await
+        })
+        .await;
+    });
+}
+
+#[test]
+fn a_floating_point_allreduce_gives_the_same_bits_on_every_rank_and_in_every_order_of_delivery() {
+    for (size, hosts, count) in [(7, 1, 5), (7, 3, 5), (6, 1, 7000), (12, 3, 7000)] {
+        let run = |seed| {
+            simulate(size, hosts, seed, async |comm| {
+                let terms = (0..count).map(|at| {
+                    (word(comm.rank, 0, at) as i64 as f64 * 10f64.powi(comm.rank as i32 % 5)).to_bits()
+                });
+                let sum = Words::new(terms, false);
+                let reducer = Reducer::new(
+                    &Op::new(Function::Builtin(Builtin::Sum)),
+                    &Datatype::named("MPI_DOUBLE").unwrap(),
+                );
+                operations::allreduce(&comm.next_call(), &comm, &sum.span, &sum.span, &reducer.unwrap())
+                    .await;
+                sum.read()
+            })
+        };
+        let results: Vec<_> = (0..4).flat_map(run).collect();
+        assert!(results.iter().all(|result| *result == results[0]));
+    }
+}

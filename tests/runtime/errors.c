@@ -1,0 +1,42 @@
+/* Wrong arguments give their error classes. With an argument, the default handler is left to deal with one. */
+#include "check.h"
+
+#define FAILS(class, call) CHECK((call) == MPI_ERR_##class)
+
+int main(int argc, char **argv) {
+    int data[4] = {0}, out[4];
+    MPI_Datatype loose, stale;
+    MPI_Request request = (MPI_Request)MPI_INT;
+    MPI_Status status;
+    (void)argv;
+    start(MPI_THREAD_SINGLE);
+    if (argc > 1 && rank == 1) MPI_Send(data, 1, MPI_INT, 7, 0, WORLD);
+    MPI_Barrier(WORLD);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Type_contiguous(2, MPI_INT, &loose);
+    FAILS(RANK, MPI_Send(data, 1, MPI_INT, size, 0, WORLD));
+    FAILS(RANK, MPI_Send(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD));
+    FAILS(TAG, MPI_Send(data, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD));
+    FAILS(COUNT, MPI_Send(data, -1, MPI_INT, 0, 0, WORLD));
+    FAILS(COUNT, MPI_Send_c(data, (MPI_Count)1 << 62, MPI_INT, 0, 0, WORLD));
+    FAILS(BUFFER, MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD));
+    FAILS(BUFFER, MPI_Bsend(data, 1, MPI_INT, 0, 0, WORLD));
+    FAILS(TYPE, MPI_Send(data, 1, MPI_DATATYPE_NULL, 0, 0, WORLD));
+    FAILS(TYPE, MPI_Send(data, 1, loose, 0, 0, WORLD));
+    stale = loose;
+    MPI_Type_free(&loose);
+    FAILS(TYPE, MPI_Type_size(stale, out));
+    FAILS(COMM, MPI_Barrier(MPI_COMM_NULL));
+    FAILS(COMM, MPI_Barrier((MPI_Comm)MPI_INT));
+    FAILS(ROOT, MPI_Bcast(data, 1, MPI_INT, size, WORLD));
+    FAILS(OP, MPI_Allreduce(data, out, 1, MPI_FLOAT, MPI_BAND, WORLD));
+    FAILS(REQUEST, MPI_Wait(&request, &status));
+    FAILS(ARG, MPI_Comm_rank(WORLD, NULL));
+    FAILS(TOPOLOGY, MPI_Cartdim_get(WORLD, out));
+    FAILS(TRUNCATE, MPI_Sendrecv(data, 4, MPI_INT, rank, 0, out, 2, MPI_INT, rank, 0, WORLD, &status));
+    MPI_Irecv(out, 1, MPI_INT, rank, 0, WORLD, &request);
+    MPI_Send(data, 2, MPI_INT, rank, 0, WORLD);
+    FAILS(IN_STATUS, MPI_Waitall(1, &request, &status));
+    CHECK(status.MPI_ERROR == MPI_ERR_TRUNCATE);
+    return finish();
+}

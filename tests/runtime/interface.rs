@@ -1,0 +1,64 @@
+//! The API table against the standard, the libraries and the docs.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use weft_api::kit::Library;
+use weft_api::table::procedures;
+
+use super::source;
+use crate::support::{Run, cached, checkout, clean, install, scratch};
+
+#[test]
+fn the_table_agrees_with_the_mpi_forums_description() {
+    let folder = cached("pympistandard-0.2.0", |folder| {
+        Command::new("python3").args(["-m", "venv"]).arg(folder).succeeds();
+        let mut pip = Command::new(folder.join("bin/pip"));
+        pip.args(["install", "--no-deps", "pympistandard==0.2.0", "--target"]).arg(folder).succeeds();
+    });
+    let standard: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.join("pympistandard/data/apis.json")).unwrap()).unwrap();
+    for procedure in procedures().iter().filter(|procedure| !procedure.removed) {
+        let described = standard[format!("mpi_{}", procedure.name.to_lowercase())]["parameters"].as_array();
+        let described = described.unwrap_or_else(|| panic!("the standard has no MPI_{}", procedure.name));
+        let names = described
+            .iter()
+            .map(|it| it["name"].as_str().unwrap())
+            .filter(|name| !["ierror", "varargs"].contains(name));
+        let ours: Vec<_> = procedure.parameters.iter().map(|parameter| parameter.name).collect();
+        assert_eq!(ours, names.collect::<Vec<_>>(), "MPI_{}", procedure.name);
+        let widens = described.iter().any(|it| it["kind"].as_str().unwrap().starts_with("POLY"));
+        assert_eq!(procedure.has_large_form(), widens, "MPI_{}", procedure.name);
+    }
+}
+
+#[test]
+fn each_library_exports_its_list_and_nothing_else() {
+    for library in [Library::Mpi, Library::MpiAbi] {
+        let file = install().prefix.join("lib").join(library.soname());
+        let symbols =
+            clean("nm").args(["--dynamic", "--defined-only", "--just-symbols"]).arg(file).succeeds().stdout;
+        assert_eq!(
+            symbols.lines().map(String::from).collect::<BTreeSet<_>>(),
+            library.exports().into_iter().collect()
+        );
+    }
+}
+
+#[test]
+fn a_profiler_sees_the_programs_calls_and_not_the_runtimes_own() {
+    let scratch = scratch();
+    let profiler = "#include <mpi.h>\n#include <stdio.h>\n
+        int MPI_Barrier(MPI_Comm comm) { puts(\"a barrier\"); return PMPI_Barrier(comm); }";
+    let profiler = scratch.write("profiler.c", profiler);
+    let program = install().compile(&scratch, &source("errors.c"), &[profiler.to_str().unwrap()]);
+    assert_eq!(install().mpiexec(1, program).succeeds().stdout.matches("a barrier").count(), 3);
+}
+
+#[test]
+fn the_generated_pages_are_current() {
+    for (page, text) in [("procedures", weft_api::procedures_page()), ("settings", weft_settings::page())] {
+        assert!(fs::read_to_string(checkout(&format!("docs/{page}.md"))).unwrap() == text, "run `make docs`");
+    }
+}
