@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use rustix::process::{
-    Pid, Signal, WaitOptions, kill_process_group, set_parent_process_death_signal, waitpid,
+    Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, kill_process_group,
+    set_parent_process_death_signal, setrlimit, waitpid,
 };
 
 use super::{Event, start_thread};
@@ -112,6 +113,9 @@ pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::
         };
         forked.push((host, child, near));
     }
+    // Each link takes two descriptors, so the usual soft limit would stop at 500 hosts.
+    let open_files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
     let mut links = Vec::new();
     for (host, child, socket) in forked {
         let orders = start_writer(socket.try_clone()?)?;

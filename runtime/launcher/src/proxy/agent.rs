@@ -101,7 +101,7 @@ impl Agent {
             pending(&self.uplink.output),
             self.input.as_ref().and_then(pending),
         ];
-        let starting = self.spawner.as_ref().map(|_| Instant::now());
+        let starting = self.spawner.as_ref().filter(|_| !self.suspended).map(|_| Instant::now());
         let times =
             [starting, self.deadline.filter(|_| !self.done), self.pulse.as_ref().map(|pulse| pulse.next)];
         let [requests, output, signal, orders, ..] = wait_for(sources, times.into_iter().flatten().min())?;
@@ -128,7 +128,7 @@ impl Agent {
 
     fn start_some(&mut self) -> io::Result<()> {
         for _ in 0..STARTS_PER_TURN {
-            let Some(spawner) = &self.spawner else { break };
+            let Some(spawner) = self.spawner.as_ref().filter(|_| !self.suspended) else { break };
             let index = self.ranks.started();
             let Some((rank, processors)) = spawner.ranks.get(index) else {
                 self.spawner = None;
