@@ -2,62 +2,38 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use rustix::process::{
-    Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, kill_process_group,
+    Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, kill_process, kill_process_group,
     set_parent_process_death_signal, setrlimit, waitpid,
 };
 
-use super::{Event, start_thread};
+use super::{Event, remote, start_thread};
 use crate::job::Plan;
 use crate::options::Starter;
 use crate::protocol::{self, Decoder};
 use crate::signals::{self, Signals};
-use crate::{VERSION, hosts, proxy};
-
-/// Starts of the names of variables that describe a host or a login, and so are not sent over ssh.
-const HOST_BOUND: [&str; 11] = [
-    "DBUS_SESSION_",
-    "DISPLAY",
-    "HOSTNAME",
-    "KRB5CCNAME",
-    "SLURMD_",
-    "SSH_",
-    "XAUTHORITY",
-    "XDG_RUNTIME_DIR",
-    "XDG_SESSION_",
-    "SLURM_NODEID",
-    "PBS_NODENUM",
-];
-/// Variables by which srun would shape the proxies as it does tasks. The ranks get them back.
-const TASK_SHAPING: [&str; 9] = [
-    "SLURM_CPUS_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-    "SLURM_TRES_PER_TASK",
-    "SLURM_DISTRIBUTION",
-    "SLURM_EXACT",
-    "SLURM_LABELIO",
-    "SLURM_UNBUFFEREDIO",
-    "SLURM_STDOUTMODE",
-    "SLURM_HINT",
-];
+use crate::{hosts, proxy};
 
 /// A child process that leads to the proxies of some hosts.
 pub struct Link {
     pub hosts: Vec<usize>,
-    pub is_remote: bool,
+    starter: Starter,
     pub is_open: bool,
     child: Pid,
     orders: Sender<Arc<Vec<u8>>>,
 }
 
 impl Link {
+    pub fn is_remote(&self) -> bool {
+        self.starter != Starter::Fork
+    }
+
     pub fn send(&self, order: &Arc<Vec<u8>>) {
         // A link that takes no more is reported by its reader.
         let _ = self.orders.send(order.clone());
@@ -65,9 +41,12 @@ impl Link {
 
     /// A local proxy is never killed: it is what clears up.
     pub fn cut(&mut self) {
-        if self.is_remote {
-            let _ = kill_process_group(self.child, Signal::KILL);
-        }
+        let _ = match self.starter {
+            Starter::Fork => Ok(()),
+            Starter::Ssh => kill_process_group(self.child, Signal::KILL),
+            // Its own child then cancels the step.
+            Starter::Slurm => kill_process(self.child, Signal::KILL),
+        };
         self.is_open = false;
     }
 
@@ -93,12 +72,7 @@ pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::
     let input_host = job.input_rank.map(|rank| job.host_of_rank[rank as usize] as usize);
     job.input_is_inherited =
         input_host.is_some_and(|host| local.contains(&host)) && !io::stdin().is_terminal();
-    let forwarded = std::env::vars_os().filter(|(name, _)| match starter {
-        Starter::Fork => false,
-        Starter::Ssh => !HOST_BOUND.iter().any(|start| name.as_bytes().starts_with(start.as_bytes())),
-        Starter::Slurm => TASK_SHAPING.iter().any(|shaping| name == shaping),
-    });
-    job.forwarded = forwarded.collect();
+    job.forwarded = remote::forwarded(*starter);
 
     // Every fork comes before the first thread.
     let mut forked = Vec::new();
@@ -124,74 +98,32 @@ pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::
             read_plain(socket, host, &events);
             events.send(Event::Closed(number))
         })?;
-        links.push(Link { hosts: vec![host], is_remote: false, is_open: true, child, orders });
+        links.push(Link { hosts: vec![host], starter: Starter::Fork, is_open: true, child, orders });
     }
 
     for hosts in remote.chunks(if *starter == Starter::Slurm { usize::MAX } else { 1 }) {
         let names: Vec<_> = hosts.iter().map(|&host| job.hosts[host].clone()).collect();
-        let mut command = Command::new(&starter_command[0]);
-        command.args(&starter_command[1..]);
-        if *starter == Starter::Slurm {
-            add_srun_arguments(&mut command, &names)
-        } else {
-            add_ssh_arguments(&mut command, &names[0])
-        }?;
-        links.push(start_remote(
-            command,
-            names.into_iter().zip(hosts.iter().copied()).collect(),
-            links.len(),
-            events,
-        )?);
+        let command = remote::command(*starter, starter_command, &names)?;
+        let hosts = names.into_iter().zip(hosts.iter().copied()).collect();
+        links.push(start_remote(*starter, command, hosts, links.len(), events)?);
     }
     Ok(links)
 }
 
-fn add_ssh_arguments(command: &mut Command, host: &str) -> io::Result<()> {
-    if std::path::Path::new(command.get_program()).ends_with("ssh") {
-        // Nobody could answer a prompt, and a terminal would alter the bytes.
-        command.args(["-T", "-x", "-o", "BatchMode=yes"]);
-    }
-    let program = std::env::current_exe()?;
-    let words = [
-        b"exec",
-        program.as_os_str().as_bytes(),
-        proxy::FLAG.as_bytes(),
-        VERSION.as_bytes(),
-        host.as_bytes(),
-    ];
-    let line = shlex::bytes::try_join(words).map_err(io::Error::other)?;
-    command.arg(host).arg(std::ffi::OsStr::from_bytes(&line));
-    Ok(())
-}
-
-/// One step, with one task on each host that has all the job's processors there.
-fn add_srun_arguments(command: &mut Command, hosts: &[String]) -> io::Result<()> {
-    command.args([format!("--nodes={}", hosts.len()), format!("--ntasks={}", hosts.len())]);
-    command.args([&format!("--nodelist={}", hosts.join(",")), "--ntasks-per-node=1", "--whole", "--overlap"]);
-    command.args([
-        "--cpu-bind=none",
-        "--mpi=none",
-        "--export=ALL",
-        "--input=all",
-        "--wait=0",
-        "--kill-on-bad-exit",
-    ]);
-    command.arg(std::env::current_exe()?).args([proxy::FLAG, VERSION]);
-    for name in TASK_SHAPING {
-        command.env_remove(name);
-    }
-    Ok(())
-}
-
 fn start_remote(
+    starter: Starter,
     mut command: Command,
     hosts: HashMap<String, usize>,
     number: usize,
     events: &Sender<Event>,
 ) -> io::Result<Link> {
     let ((from_proxy, output), (input, to_proxy)) = (io::pipe()?, io::pipe()?);
+    if starter == Starter::Slurm {
+        // Only there does srun say which host's task has died.
+        command.stderr(output.try_clone()?);
+    }
     // In a group of its own it is spared the terminal's signals, which the head passes on in good order.
-    command.stdin(input).stdout(output).stderr(Stdio::inherit()).process_group(0);
+    command.stdin(input).stdout(output).process_group(0);
     let prepare = || {
         signals::unblock();
         signals::write_from_background();
@@ -213,7 +145,7 @@ fn start_remote(
     })?;
     Ok(Link {
         hosts: served,
-        is_remote: true,
+        starter,
         is_open: true,
         child: Pid::from_child(&child),
         orders: start_writer(to_proxy)?,
@@ -242,7 +174,8 @@ fn read_wrapped(source: impl Read, hosts: &HashMap<String, usize>, events: &Send
         if !stray.is_empty() {
             let _ = events.send(Event::Stray(stray.into()));
         }
-        match wrapped.and_then(|(name, bytes)| Some((*hosts.get(name)?, bytes))) {
+        let failed = remote::host_of_failed_task(stray).map(|name| (name, Vec::new()));
+        match wrapped.or(failed).and_then(|(name, bytes)| Some((*hosts.get(name)?, bytes))) {
             Some((host, bytes)) if bytes.is_empty() => {
                 drop(events.send(Event::Lost(host, "its proxy was killed".into())))
             }

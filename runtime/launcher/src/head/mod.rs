@@ -2,6 +2,7 @@
 
 mod console;
 mod links;
+mod remote;
 mod verdict;
 
 use std::io;
@@ -129,7 +130,7 @@ impl Head {
         }
         let ((prints, to_print), (input_taken, taken)) = (channel(), channel());
         let mut head = Head {
-            pulse: plan.job.patience.filter(|_| links.iter().any(|link| link.is_remote)).map(Pulse::new),
+            pulse: plan.job.patience.filter(|_| links.iter().any(|link| link.is_remote())).map(Pulse::new),
             job: plan.job,
             links,
             hosts,
@@ -300,7 +301,7 @@ impl Head {
         for (answered, times) in [(true, 1), (false, FIRST_ANSWER)] {
             let mut silent = Vec::new();
             for (number, host) in self.hosts.iter_mut().enumerate() {
-                if !host.is_over && host.has_answered == answered && self.links[host.link].is_remote {
+                if !host.is_over && host.has_answered == answered && self.links[host.link].is_remote() {
                     host.silent_beats += 1;
                     silent.extend((host.silent_beats >= Pulse::BEATS * times).then_some(number));
                 }
@@ -350,7 +351,8 @@ impl Head {
     fn end_ranks(&mut self, signal: i32) {
         self.tell_all(Order::End(signal));
         // A host that has not answered is not worth waiting for: its proxy ends with its link.
-        let unstarted = |host: &Host| !host.has_answered && !host.is_over && self.links[host.link].is_remote;
+        let unstarted =
+            |host: &Host| !host.has_answered && !host.is_over && self.links[host.link].is_remote();
         let unstarted: Vec<_> = (0..self.hosts.len()).filter(|&host| unstarted(&self.hosts[host])).collect();
         unstarted.iter().for_each(|&host| self.hosts[host].is_over = true);
         self.cut_finished_links(&unstarted);
