@@ -38,6 +38,8 @@ pub enum Order {
     /// Send this signal, and KILL after the grace period.
     End(i32),
     Ping,
+    /// Every host is done.
+    Dismiss,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

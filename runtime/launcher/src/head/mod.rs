@@ -95,6 +95,7 @@ pub fn run(plan: Plan) -> u8 {
         }
     };
     head.run_while(&events, |head| head.hosts.iter().any(|host| !host.is_over));
+    head.tell_all(Order::Dismiss);
     head.alarms.retain(|(_, alarm)| *alarm == Alarm::Leave);
     head.set_alarm(HANG_UP, Alarm::CutLinks);
     head.run_while(&events, |head| head.links.iter().any(|link| link.is_open));

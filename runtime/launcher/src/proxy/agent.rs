@@ -39,6 +39,8 @@ struct Agent {
     /// When to kill whatever is left.
     deadline: Option<Instant>,
     done: bool,
+    /// Whether to keep reading once done. srun soon stops passing input to any task if one has exited.
+    stays: bool,
     scratch: Vec<u8>,
 }
 
@@ -56,6 +58,7 @@ pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
     let mut agent = Agent {
         ranks: Ranks::new(&job, job.ranks_on(host).count())?,
         pulse: job.patience.filter(|_| uplink.is_remote()).map(Pulse::new),
+        stays: uplink.is_remote(),
         job: *job,
         host,
         uplink,
@@ -85,7 +88,8 @@ impl Agent {
         self.start_some()?;
         self.finish_if_over();
         self.feed_input();
-        if self.uplink.output.flush().is_err() || self.done && self.uplink.output.unsent.is_empty() {
+        let leaving = self.done && !self.stays;
+        if self.uplink.output.flush().is_err() || leaving && self.uplink.output.unsent.is_empty() {
             return Ok(false);
         }
 
@@ -184,6 +188,7 @@ impl Agent {
                 self.uplink.report(Report::Suspended);
             }
             Order::End(signal) => self.end(signal),
+            Order::Dismiss => self.stays = false,
             Order::Ping => self.uplink.report(Report::Alive),
         }
     }
@@ -205,6 +210,7 @@ impl Agent {
             let ranks = crate::head::name_ranks(self.job.ranks_on(self.host));
             self.refuse((1, format!("the proxy that ran {ranks} was killed")));
             self.end(libc::SIGTERM);
+            self.stays = false;
         }
     }
 
