@@ -65,3 +65,9 @@ test-long: test-packages
 docs:
 	cargo run --locked -q -p weft-api --example procedures_page >docs/procedures.md
 	cargo run --locked -q -p weft-settings --example settings_page >docs/settings.md
+
+.PHONY: test-cluster
+
+# Jobs and faults under real Slurm, and on four namespace hosts with sshd. Needs root.
+test-cluster: test-packages
+	cargo test --locked --test main launch::cluster -- --include-ignored

@@ -4,6 +4,7 @@ pub mod support;
 
 mod abi_diff;
 mod fortran;
+mod launch;
 mod release;
 mod runtime;
 mod transports;

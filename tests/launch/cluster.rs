@@ -1,0 +1,154 @@
+//! Real Slurm, and four hosts made of namespaces, each with a real sshd. `make test-cluster` runs these.
+
+use std::process::Command;
+
+use super::{Job, assert_one_world, this_host};
+use crate::support::{Ran, Run, cached, checkout, mpich};
+
+const SSH: &[&str] = &["with-hosts"];
+const SLURM: &[&str] = &["with-hosts", "with-slurm"];
+const PAIRS: [&str; 8] = ["node1", "node1", "node2", "node2", "node3", "node3", "node4", "node4"];
+
+#[track_caller]
+fn run_in(lab: &[&str], script: &str) -> Ran {
+    let path = |name: &&str| checkout("tests/lab").join(name);
+    // Each downloads its packages on first use, which it cannot do from inside the other.
+    let cache = cached("lab", |folder| {
+        for wrapper in SLURM.iter().map(path) {
+            Command::new(wrapper).arg("true").env("XDG_CACHE_HOME", folder).succeeds();
+        }
+    });
+    let wrappers: Vec<_> = lab.iter().map(path).collect();
+    let job = Job::new();
+    let mut command = job.script(&wrappers, script);
+    let ran = command.env("XDG_CACHE_HOME", cache).env("MPICH", mpich()).succeeds();
+    println!("{}", ran.stdout);
+    ran
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn slurm_gives_one_world_on_one_node() {
+    for launcher in ["srun -n 2 --mpi=pmi2", "srun -n 2 --mpi=pmix", "salloc -n 2 mpiexec"] {
+        assert_one_world(
+            &run_in(&["with-slurm"], &format!("{launcher} \"$JOB\" hello")),
+            &[&*this_host(); 2],
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn slurm_gives_one_world_across_nodes() {
+    for mode in ["pmi2", "pmix"] {
+        let ran = run_in(SLURM, &format!("srun -N 4 -n 6 -m cyclic --mpi={mode} \"$JOB\" hello"));
+        assert_one_world(&ran, &["node1", "node2", "node3", "node4", "node1", "node2"]);
+    }
+    // With ssh out of use, only srun can have started the proxies.
+    assert_one_world(&run_in(SLURM, r#"WEFT_SSH=false salloc -N 4 -n 8 mpiexec "$JOB" hello"#), &PAIRS);
+    let batch = r#"WEFT_SSH=false sbatch -Q --wait -N 4 -n 8 -o out -e errors --wrap 'mpiexec "$JOB" hello'; cat out"#;
+    assert_one_world(&run_in(SLURM, batch), &PAIRS);
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn srun_passes_on_an_abort_and_refuses_to_run_without_a_protocol() {
+    let script = r#"
+        for mode in pmi2 pmix; do
+            srun -N 2 --mpi=$mode "$JOB" child
+            srun -N 2 --mpi=$mode "$JOB" abort 7 || echo "$mode failed"
+        done
+        srun -N 2 --mpi=none "$JOB" hello || echo "none failed""#;
+    let ran = run_in(SLURM, script);
+    ran.says("pmi2 failed").says("pmix failed").says("none failed").says("use srun --mpi=pmi2");
+    assert_eq!(ran.stdout.matches("rank 0 of 1").count(), 4, "{ran}");
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn a_dead_rank_ends_a_job_that_srun_started_directly() {
+    for mode in ["pmi2", "pmix"] {
+        let script =
+            format!(r#"start 8 srun -N 4 -n 8 --mpi={mode} "$JOB" loop; kill -KILL $(pid_of 5); finish"#);
+        let ran = run_in(SLURM, &script);
+        assert!(!ran.says("nothing left").says("node3").stdout.contains("status 0"), "{ran}");
+    }
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn ssh_gives_one_world() {
+    for launcher in [
+        "mpiexec -hosts 'node[1-4]' -ppn 2",
+        "printf 'node%s slots=2\n' 1 2 3 4 >hosts; mpirun --hostfile hosts",
+        "printf 'node%s\n' 1 1 2 2 3 3 4 4 >nodes; PBS_NODEFILE=nodes mpiexec",
+        r#""$MPICH/bin/mpiexec" -hosts node1,node2,node3,node4 -ppn 2 -n 8"#,
+    ] {
+        assert_one_world(&run_in(SSH, &format!("{launcher} \"$JOB\" hello")), &PAIRS);
+    }
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn bytes_cross_ssh_and_srun_unchanged() {
+    let script = r#"
+        head -c 3000000 /dev/urandom >input
+        mpiexec -hosts node1,node2 --stdin 1 cat <input | cmp - input
+        salloc -N 4 mpiexec --stdin 2 cat <input | cmp - input"#;
+    run_in(SLURM, script);
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn the_launcher_opens_no_port_and_shows_nothing_on_a_command_line() {
+    let script = r#"
+        export TOKEN=hush-$RANDOM
+        start 2 mpiexec -hosts login,node1 "$JOB" loop
+        grep -qa "TOKEN=$TOKEN" "/proc/$(pid_of 1)/environ"
+        cat /proc/[0-9]*/cmdline >commands || true
+        grep -qa -- --weft-proxy commands
+        echo "on command lines: $(grep -ca "$TOKEN" commands)"
+        { ss -Hltunp && ssh -n node1 ss -Hltunp; } | grep -oP '"\K[^"]+(?=",)' | sort -u | xargs echo listening:
+        kill $launcher && finish"#;
+    run_in(SSH, script).says("on command lines: 0\n").says("listening: job sshd\n");
+}
+
+/// Each fault strikes node3, which has ranks 4 and 5. `finish` fails if anything is left running.
+fn faults_end_the_job(lab: &[&str], launcher: &str) {
+    let agent = r#"$(parent_of "$(pid_of 4)")"#;
+    for (fault, status, message) in [
+        ("kill -KILL $(pid_of 5)".into(), 137, "on node3 was killed by signal 9"),
+        (format!("kill -KILL {agent}"), 1, "lost ranks 4-5 on node3: its proxy was killed"),
+        (format!("kill -TERM $(parent_of {agent})"), 1, "on node3, the proxy that ran ranks 4-5 was killed"),
+        (format!("kill -KILL $(parent_of {agent})"), 1, "ranks 4-5"),
+        (format!("kill -KILL $(parent_of {agent}) {agent}"), 1, "ranks 4-5"),
+        ("ip link set node3 down".into(), 1, "lost ranks 4-5 on node3: no answer for 4 s"),
+        ("kill -INT $(cat head)".into(), 130, "ended the job on signal 2"),
+        ("kill -KILL $(cat head)".into(), 137, ""),
+    ] {
+        let script = format!(
+            r#"export WEFT_HOST_TIMEOUT_SECONDS=4
+            start 8 {launcher} sh -c 'echo $$ >head; exec mpiexec -hosts node[1-4]:2 "$JOB" loop'
+            echo '{fault}'; {fault} || true
+            finish; ip link set node3 up"#
+        );
+        let ran = run_in(lab, &script);
+        ran.says(message);
+        // salloc has a status of its own for a command that a signal ends.
+        if launcher.is_empty() || !fault.contains("head") {
+            ran.says(&format!("status {status}, nothing left"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn faults_end_a_job_started_by_ssh() {
+    faults_end_the_job(SSH, "");
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn faults_end_a_job_started_by_srun() {
+    faults_end_the_job(SLURM, "salloc -N 4 -n 8");
+}
