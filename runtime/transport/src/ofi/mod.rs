@@ -83,7 +83,7 @@ struct Ofi {
 
 fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     let wanted = OFI_PROVIDER.text()?;
-    let provider = Provider::choose(Library::load()?, &wanted, &OFI_DEVICE.text()?)?;
+    let provider = Provider::choose(Library::load(job.size)?, &wanted, &OFI_DEVICE.text()?)?;
     let offer = provider.offer.clone();
     if offer.is_over_sockets() && wanted.is_empty() && TRANSPORTS.list()?.is_empty() {
         return Err(Fault::new(

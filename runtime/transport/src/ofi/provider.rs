@@ -11,6 +11,7 @@ use crate::{Context as _, Fault};
 const OLDEST_INTERFACE: u32 = 1 << 16 | 5;
 /// From 1.18, EFA reads memory with its device unless told otherwise.
 const NEWEST_INTERFACE: u32 = 1 << 16 | 18;
+const DEFAULT_UNIVERSE: u32 = 1024;
 const WITHIN_A_HOST: [&str; 2] = ["shm", "sm2"];
 const OVER_SOCKETS: [&str; 4] = ["tcp", "net", "udp", "sockets"];
 
@@ -41,8 +42,11 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn load() -> Result<Library, Fault> {
-        for (name, value) in ENVIRONMENT.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()) {
+    pub fn load(ranks: u32) -> Result<Library, Fault> {
+        // The verbs provider sizes a queue for this many peers, and its default is too much for some devices.
+        let peers = ranks.min(DEFAULT_UNIVERSE).to_string();
+        let environment = ENVIRONMENT.into_iter().chain([("FI_UNIVERSE_SIZE", &peers[..])]);
+        for (name, value) in environment.filter(|(name, _)| std::env::var_os(name).is_none()) {
             // SAFETY: not against a thread of the program that reads the environment during `MPI_Init`, but
             // libfabric takes these in no other way.
             unsafe { std::env::set_var(name, value) };
