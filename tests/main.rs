@@ -8,3 +8,4 @@ mod launch;
 mod release;
 mod runtime;
 mod transports;
+mod wrappers;

@@ -13,7 +13,7 @@ use crate::manifest::Built;
 use crate::templates::{self, Replacements};
 
 /// Raise this when the same inputs would give a different variant, so that installed ones are rebuilt.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 /// The templates under this folder are installed in each variant's `share`.
 const SHARE: &str = "share/";
 /// What Rust's standard library needs. Since glibc 2.34 all are part of libc.
@@ -80,7 +80,8 @@ pub(super) fn link(
         .args(libraries);
     cc.arg(format!("-Wl,-soname,{soname},--version-script=exports.map,--gc-sections,-z,defs"));
     site.log.run(cc.arg("-Wl,-Bsymbolic-functions,-z,relro,-z,noexecstack").args(SYSTEM_LIBRARIES))?;
-    install_library(site, soname)
+    install_library(site, soname)?;
+    super::static_library::install(site, soname, &[inputs, &["runtime.a"]].concat())
 }
 
 /// Moves a library from the work folder into `lib`, with the name that `-l` looks for.

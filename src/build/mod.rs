@@ -7,6 +7,7 @@ mod embedded;
 mod fortran;
 mod log;
 mod source;
+mod static_library;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;

@@ -13,7 +13,26 @@ use crate::installation::Installation;
 use crate::names::Language;
 
 /// What the runtime's archive needs of the C library; a shared library records this itself.
-pub const SYSTEM_LIBRARIES: &[&str] = &["pthread", "dl", "rt", "m"];
+const SYSTEM_LIBRARIES: [&str; 4] = ["-lpthread", "-ldl", "-lrt", "-lm"];
+
+/// Once a static program has threads, libgfortran calls these through weak references, which draw nothing
+/// out of an archive. It would jump to address zero at exit.
+#[rustfmt::skip]
+const WEAK_PTHREAD_CALLS: &[&str] = &[
+    "cond_broadcast", "cond_destroy", "cond_init", "cond_wait", "create", "getspecific", "join", "key_create",
+    "key_delete", "mutex_destroy", "mutex_init", "mutex_lock", "mutex_trylock", "mutex_unlock", "self",
+    "setspecific",
+];
+
+/// What follows MPI's archives in a static link.
+pub fn static_system_flags(language: Language) -> Vec<String> {
+    let mut flags = SYSTEM_LIBRARIES.map(String::from).to_vec();
+    if language == Language::Fortran {
+        let wanted: Vec<_> = WEAK_PTHREAD_CALLS.iter().map(|call| format!("-u,pthread_{call}")).collect();
+        flags.push(format!("-Wl,{}", wanted.join(",")));
+    }
+    flags
+}
 
 pub struct Flags<'a> {
     pub installation: &'a Installation,
@@ -71,16 +90,18 @@ impl Flags<'_> {
         if self.rpath()? != Rpath::None {
             words.extend(rpath_flags(&folder)?);
         }
-        let mut libraries = self.installation.wrapper.libraries().to_vec();
+        let libraries = self.installation.wrapper.libraries();
+        words.extend(libraries.iter().map(|name| format!("-l{name}").into()));
         if self.arguments.intent.links_statically {
             // Left to itself, the linker would go on to take another MPI's archive.
             let mut archives = libraries.iter().map(|name| folder.join(format!("lib{name}.a")));
             if let Some(missing) = archives.find(|archive| !archive.is_file()) {
                 return Err(Error::NoArchive(missing));
             }
-            libraries.extend(SYSTEM_LIBRARIES);
+            words.extend(
+                static_system_flags(self.installation.wrapper.language).into_iter().map(OsString::from),
+            );
         }
-        words.extend(libraries.iter().map(|name| format!("-l{name}").into()));
         Ok(words)
     }
 

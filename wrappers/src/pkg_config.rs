@@ -1,7 +1,7 @@
 //! The pkg-config files, which give a wrapper's flags without running it.
 
 use crate::config::{Config, Rpath};
-use crate::flags::SYSTEM_LIBRARIES;
+use crate::flags::static_system_flags;
 use crate::names::{Language, Wrapper};
 
 /// Each package, and the wrapper that it stands for.
@@ -18,6 +18,9 @@ const PACKAGES: &[(&str, &str)] = &[
     ("ompi-fort", "mpifort"),
 ];
 
+/// CMake's FindMPI reads these, and looks for each `-l` in the system's folders and never in the `-L`.
+const READ_BY_FIND_MPI: &[&str] = &["mpi-c", "mpi-cxx", "mpi-fort"];
+
 #[derive(Debug)]
 pub struct PkgConfigFile {
     /// Relative to the variant's prefix.
@@ -31,16 +34,24 @@ impl Config {
         let files = PACKAGES.iter().filter_map(|(package, name)| {
             let wrapper = self.wrappers().find(|wrapper| wrapper.name == *name)?;
             let path = format!("lib/pkgconfig/{package}.pc");
-            Some(PkgConfigFile { path, variables: self.pkg_config_variables(wrapper) })
+            Some(PkgConfigFile { path, variables: self.pkg_config_variables(package, wrapper) })
         });
         files.collect()
     }
 
-    fn pkg_config_variables(&self, wrapper: Wrapper) -> Vec<(&'static str, String)> {
+    fn pkg_config_variables(&self, package: &str, wrapper: Wrapper) -> Vec<(&'static str, String)> {
         let link =
             |names: &[&str]| names.iter().map(|name| format!("-l{name}")).collect::<Vec<_>>().join(" ");
         let flags = if wrapper.language == Language::Fortran { &self.fortran_flags[..] } else { &[] };
         let rpath = if self.rpath == Rpath::None { "" } else { "-Wl,-rpath,${libdir}" };
+        let mut libraries = link(wrapper.libraries());
+        let mut leading = String::new();
+        if READ_BY_FIND_MPI.contains(&package) {
+            // Only the linker sees MPI's libraries. They lead because FindMPI splits the first word at spaces,
+            // and pkgconf joins adjacent `-Wl,` words without escaping them. FindMPI insists on one `-l`.
+            leading = format!("-Wl,--push-state,--no-as-needed,{},--pop-state", libraries.replace(' ', ","));
+            libraries = "-lm".into();
+        }
         vec![
             ("variant", self.variant.clone()),
             ("version", self.version.clone()),
@@ -48,8 +59,9 @@ impl Config {
             ("include_folder", wrapper.include_folder().into()),
             ("flags", flags.join(" ")),
             ("rpath", rpath.into()),
-            ("libraries", link(wrapper.libraries())),
-            ("system_libraries", link(SYSTEM_LIBRARIES)),
+            ("leading", leading),
+            ("libraries", libraries),
+            ("system_libraries", static_system_flags(wrapper.language).join(" ")),
         ]
     }
 }

@@ -1,0 +1,51 @@
+//! The archives behind `mpicc -static`.
+
+use std::path::Path;
+
+use object::Object;
+
+use super::Site;
+use crate::error::{Context, Result};
+use crate::files;
+
+/// Makes the static twin of the installed library `soname` from the same `inputs`, in the work folder.
+///
+/// It is one object in which only that library's exports are global. Rust's standard library is inside,
+/// and would otherwise collide with the copy in any other Rust archive of the program.
+pub(super) fn install(site: &Site, soname: &str, inputs: &[&str]) -> Result<()> {
+    let shared = site.folder.join("lib").join(soname);
+    let bytes = std::fs::read(&shared).cannot("read", &shared)?;
+    let exports = object::File::parse(&*bytes).and_then(|file| file.exports()).cannot("read", &shared)?;
+    let listed = |before: &str| -> String {
+        exports.iter().map(|export| format!("{before}{}\n", String::from_utf8_lossy(export.name()))).collect()
+    };
+    files::write(&site.work.join("roots"), listed("-u "))?;
+    files::write(&site.work.join("globals"), listed(""))?;
+
+    let compiler = &site.job.compiler;
+    let tool = |name: &Path| {
+        let mut command = compiler.shell.command(name);
+        command.current_dir(site.work).env("TMPDIR", site.work);
+        command
+    };
+    let mut objects = Vec::new();
+    let is_file = |input: &&&str| !input.starts_with('-');
+    for input in inputs.iter().filter(is_file) {
+        if let Some(stem) = input.strip_suffix(".c") {
+            // Data only. A site's `-flto` would leave `ld` no object that it can read.
+            site.log.run(tool(&compiler.record.cc).args(["-c", "-fPIC", input]))?;
+            objects.push(format!("{stem}.o"));
+        } else {
+            objects.push(input.to_string());
+        }
+    }
+    let prelink = ["-r", "--gc-sections", "--force-group-allocation", "-z", "noexecstack", "@roots"];
+    site.log.run(tool("ld".as_ref()).args(prelink).args(objects).args(["-o", "weft.o"]))?;
+    site.log.run(tool("objcopy".as_ref()).args([
+        "--keep-global-symbols=globals",
+        "--strip-unneeded",
+        "weft.o",
+    ]))?;
+    let archive = shared.with_extension("").with_extension("a");
+    site.log.run(tool("ar".as_ref()).arg("rcsD").arg(archive).arg("weft.o"))
+}

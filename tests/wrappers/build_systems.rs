@@ -1,0 +1,111 @@
+//! CMake, Meson and pkg-config, each building C, C++ and Fortran programs that then run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{assert_loads_from, assert_sums, project};
+use crate::support::{Run, Scratch, install, scratch};
+
+const FOLDERS: [&str; 2] = ["plain", "my mpi"];
+
+/// A copy of the variant, which must not refer to the place that it came from.
+fn moved_prefix(scratch: &Scratch, folder: &str) -> PathBuf {
+    scratch.command("cp").arg("-a").arg(&install().prefix).arg(folder).succeeds();
+    scratch.join(folder).canonicalize().unwrap()
+}
+
+pub fn with_wrappers(mut command: Command, prefix: &Path) -> Command {
+    command.env("PATH", format!("{}/bin:/usr/bin:/bin", prefix.display()));
+    command
+}
+
+fn with_pkg_config(mut command: Command, prefix: &Path) -> Command {
+    command.env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
+    command
+}
+
+#[track_caller]
+fn assert_all_run(scratch: &Scratch, prefix: &Path) {
+    for name in ["sum-c", "sum-cpp", "sum-f90"] {
+        let program = scratch.join("build").join(name);
+        assert_loads_from(prefix, &program);
+        assert_sums(prefix, &program);
+    }
+}
+
+#[test]
+fn cmake_finds_the_wrappers() {
+    for folder in FOLDERS {
+        let scratch = scratch();
+        let prefix = moved_prefix(&scratch, folder);
+        let mut cmake = with_wrappers(scratch.command("cmake"), &prefix);
+        cmake.args(["-B", "build", "-S"]).arg(project("")).succeeds();
+        scratch.command("cmake").args(["--build", "build"]).succeeds();
+        assert_all_run(&scratch, &prefix);
+    }
+}
+
+#[test]
+fn cmake_needs_only_the_pkg_config_files() {
+    for folder in FOLDERS {
+        let scratch = scratch();
+        let prefix = moved_prefix(&scratch, folder);
+        fs::rename(prefix.join("bin"), scratch.join("hidden")).unwrap();
+        // So that it does not find the wrappers of an MPI that this machine may have.
+        let no_search = ["-DMPI_SKIP_COMPILER_WRAPPER=ON", "-B", "build", "-S"];
+        let mut cmake = with_pkg_config(scratch.command("cmake"), &prefix);
+        cmake.args(no_search).arg(project("")).succeeds();
+        scratch.command("cmake").args(["--build", "build"]).succeeds();
+        fs::rename(scratch.join("hidden"), prefix.join("bin")).unwrap();
+        assert_all_run(&scratch, &prefix);
+    }
+}
+
+#[test]
+fn meson_finds_the_wrappers() {
+    for folder in FOLDERS {
+        let scratch = scratch();
+        let prefix = moved_prefix(&scratch, folder);
+        let mut meson = with_wrappers(scratch.command("meson"), &prefix);
+        let setup = meson.args(["setup", "-Dmethod=config-tool", "build"]).arg(project("")).succeeds();
+        setup.says(&format!("MPI for fortran found: YES {}", install().listed["version"].as_str().unwrap()));
+        scratch.command("ninja").args(["-C", "build"]).succeeds();
+        assert_all_run(&scratch, &prefix);
+    }
+}
+
+#[test]
+fn meson_prefers_weft_to_the_systems_open_mpi() {
+    for folder in FOLDERS {
+        let scratch = scratch();
+        let prefix = moved_prefix(&scratch, folder);
+        for name in ["ompi-c", "ompi-cxx", "ompi-fort"] {
+            scratch.write(format!("system/{name}.pc"), "Name: Open MPI\nDescription: MPI\nVersion: 4.1.4\n");
+        }
+        let mut meson = with_pkg_config(with_wrappers(scratch.command("meson"), &prefix), &prefix);
+        meson.env("PKG_CONFIG_LIBDIR", scratch.join("system"));
+        meson.args(["setup", "build"]).arg(project("")).succeeds();
+        scratch.command("ninja").args(["-C", "build"]).succeeds();
+        assert_all_run(&scratch, &prefix);
+    }
+}
+
+#[test]
+fn pkg_config_flags_build_in_a_makefile() {
+    let makefile = "\
+        build/sum-c: sum.c; gcc $< -o $@ $(shell pkg-config --cflags --libs mpi-c)\n\
+        build/sum-cpp: sum.cpp; g++ $< -o $@ $(shell pkg-config --cflags --libs mpi-cxx)\n\
+        build/sum-f90: sum.f90; gfortran $< -o $@ $(shell pkg-config --cflags --libs mpi-fort)\n\
+        build/sum-abi: sum.c; gcc $< -o $@ $(shell pkg-config --cflags --libs mpi-abi)\n\
+        all: build/sum-c build/sum-cpp build/sum-f90 build/sum-abi\n";
+    for folder in FOLDERS {
+        let scratch = scratch();
+        let prefix = moved_prefix(&scratch, folder);
+        scratch.command("cp").arg("-r").arg(project(".")).arg(".").succeeds();
+        scratch.write("build/Makefile", makefile);
+        with_pkg_config(scratch.command("make"), &prefix).args(["-f", "build/Makefile", "all"]).succeeds();
+        assert_all_run(&scratch, &prefix);
+        assert_sums(&prefix, &scratch.join("build/sum-abi"));
+    }
+}
