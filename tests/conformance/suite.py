@@ -78,7 +78,13 @@ def fetch() -> Path:
             ["maint/gentests_dtp.sh", "--with-dtpools-datatypes=MPI_INT,MPI_INT:4+MPI_DOUBLE:8"],
             [sys.executable, "maint/gen_coll_cvar.py"],
             # These keep handles in arrays of int, which are too narrow on the standard ABI.
-            ["sed", "-Ei", r"s/int( \*(send|recv)types)/MPI_Datatype\1/", "coll/nonblocking2.c", "coll/nonblocking3.c"],
+            [
+                "sed",
+                "-Ei",
+                r"s/int( \*(send|recv)types)/MPI_Datatype\1/",
+                "coll/nonblocking2.c",
+                "coll/nonblocking3.c",
+            ],
         ]
         for command in commands:
             subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
