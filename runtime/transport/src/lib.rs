@@ -83,6 +83,11 @@ pub trait Transport {
     /// Does a bounded amount of work. A fault, such as a dead peer, ends the job.
     fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault>;
 
+    /// Whether a short message would probably be taken now. It spares exposing memory only to withdraw it again.
+    fn has_room(&mut self, _peer: Peer) -> bool {
+        true
+    }
+
     /// Lets `peer` read `memory` until it is withdrawn. With `None` the core copies.
     fn expose(&mut self, _peer: Peer, _memory: Region) -> Option<RemoteKey> {
         None

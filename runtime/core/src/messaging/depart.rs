@@ -110,6 +110,9 @@ impl Messaging {
             return true;
         }
         let worth_reading = len > 0 && len >= links.limits(peer).read_from;
+        if worth_reading && !links.to(peer).has_room(peer) {
+            return false;
+        }
         let key = transfer
             .span
             .region(len)

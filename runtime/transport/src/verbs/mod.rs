@@ -160,6 +160,10 @@ impl Transport for Verbs {
         self.progress(inbox)
     }
 
+    fn has_room(&mut self, peer: Peer) -> bool {
+        self.connection_to(peer).is_some_and(|place| self.connections[place].may_start_packet(&self.outbox))
+    }
+
     fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
         let (Lease(lease), registration) =
             (!memory.is_empty()).then(|| self.cache.acquire(memory, false))??;

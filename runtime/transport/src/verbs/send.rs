@@ -24,7 +24,12 @@ impl Connection {
             Some(held) => self.health.check(held.post(&self.endpoint.pair)),
             None => {}
         }
-        (self.credits.spare() > 0 && self.has_room(outbox)).then(|| outbox.draft())?
+        self.may_start_packet(outbox).then(|| outbox.draft())?
+    }
+
+    #[inline]
+    pub fn may_start_packet(&self, outbox: &Outbox) -> bool {
+        self.credits.spare() > 0 && self.has_room(outbox)
     }
 
     #[inline]
