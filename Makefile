@@ -71,3 +71,9 @@ docs:
 # Jobs and faults under real Slurm, and on four namespace hosts with sshd. Needs root.
 test-cluster: test-packages
 	cargo test --locked --test main launch::cluster -- --include-ignored
+
+.PHONY: test-rdma
+
+# The transport suite, memory and faults on emulated RDMA devices, in several boots of a guest.
+test-rdma: test-packages
+	cargo test --locked --test main rdma:: -- --include-ignored --skip rdma::guest:: --test-threads=1 --nocapture

@@ -5,6 +5,7 @@ pub mod support;
 mod abi_diff;
 mod fortran;
 mod launch;
+mod rdma;
 mod release;
 mod runtime;
 mod transports;

@@ -4,7 +4,7 @@ use crate::table::procedures;
 use crate::{Abi, c, fortran};
 
 /// The transports between hosts that the runtime has. Shared memory is in every variant.
-pub const NETWORK_TRANSPORTS: &[&str] = &["tcp", "ofi"];
+pub const NETWORK_TRANSPORTS: &[&str] = &["tcp", "verbs", "ofi"];
 
 /// Symbols of the MPICH ABI that are not procedures.
 const MPICH_EXTRAS: &[&str] = &[

@@ -50,6 +50,9 @@ settings! {
         "The largest message, in bytes, that verbs carries before its receive is posted; the same on all ranks.";
     VERBS_RECEIVE_BUFFERS: Kind::Number(64, 1 << 24), "16384",
         "The most receive buffers that a rank posts. A connection takes 8, or 4 in jobs of over 256 ranks.";
+    VERBS_READ_SIZE: Kind::Number(1024, u64::MAX), "",
+        "The longest RDMA read, in bytes, within the device's limit. By default 64m, or 32k on Soft-RoCE. \
+         Shorter reads recover faster on a network that loses packets.";
     VERBS_SERVICE_LEVEL: Kind::Number(0, 15), "0",
         "The InfiniBand service level, or the RoCE priority, of connections made without RDMA CM.";
     VERBS_TRAFFIC_CLASS: Kind::Number(0, 255), "0",

@@ -70,7 +70,7 @@ impl Connection {
             is_listed: false,
             inbound: Inbound::new(&endpoint),
             reads: Reads::default(),
-            health: Health::default(),
+            health: Health::new(is_caller),
             endpoint,
         }
     }

@@ -28,6 +28,8 @@ enum Farewell {
 
 #[derive(Default)]
 pub struct Health {
+    /// A callee may not until the caller's first packet has come.
+    may_speak: bool,
     quiet_ticks: u32,
     failure: Option<String>,
     /// When the peer said that it may go away.
@@ -36,9 +38,13 @@ pub struct Health {
 }
 
 impl Health {
+    pub fn new(is_caller: bool) -> Health {
+        Health { may_speak: is_caller, ..Health::default() }
+    }
+
     #[inline]
     pub fn hear(&mut self) {
-        self.quiet_ticks = 0;
+        (self.quiet_ticks, self.may_speak) = (0, true);
     }
 
     /// The first failure is the cause of the others.
@@ -75,9 +81,11 @@ impl Connection {
             let seconds = outbox.shared.device().options.patience.as_secs();
             self.health.fail(format!("it has not answered for {seconds} s"));
         }
-        // Until the caller's first packet has come, this side has never had a credit and must not speak.
-        let may_speak = self.sequence > 0 || self.credits.any();
-        if self.health.quiet_ticks > 1 && self.under_way == 0 && self.health.is_open() && may_speak {
+        if self.health.quiet_ticks > 1
+            && self.under_way == 0
+            && self.health.is_open()
+            && self.health.may_speak
+        {
             self.signal(outbox, outbox.shared.beacon.probe(self.beacon));
         }
     }

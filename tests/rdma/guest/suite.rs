@@ -1,0 +1,84 @@
+//! The suite that every transport passes, on each device and each way of connecting.
+
+use super::*;
+
+const BRIEFLY: &str = "-m 70000 -s 1 -b 8192 -n 200";
+
+#[track_caller]
+fn suite(ranks: usize, settings: &str, options: &str) -> Report {
+    let ran = job(ranks, &format!("{settings} exec suite {options}")).run_within(crate::rdma::LIMIT);
+    assert!(ran.status.success(), "{ran}");
+    Report::of(ran.says("passed: "), 0)
+}
+
+guest_tests! {
+    fn soft_roce_passes_briefly() {
+        suite(2, ROCE, BRIEFLY).has("device=rxe0 emulated=yes rdma_cm=no srq=yes gid=192.0.2.1 ring_writes=0");
+    }
+
+    fn rdma_cm_and_the_ring_pass_briefly() {
+        let report = suite(3, &format!("{ROCE_CM} WEFT_VERBS_RING=on"), BRIEFLY);
+        report.has("rdma_cm=yes connections=2");
+        assert!(report.count("ring_writes") > 0, "{report:?}");
+    }
+
+    fn soft_iwarp_passes_briefly() {
+        suite(2, IWARP, BRIEFLY).has("device=siw0 emulated=yes link=iwarp rdma_cm=yes");
+    }
+}
+
+mod long {
+    use super::*;
+
+    guest_tests! {
+        fn soft_roce_passes_without_rdma_cm() {
+            suite(2, ROCE, "").has("rdma_cm=no");
+        }
+
+        fn soft_roce_passes_with_rdma_cm() {
+            // With reads as long as the device allows.
+            suite(2, &format!("{ROCE_CM} WEFT_VERBS_READ_SIZE=1g"), "").has("rdma_cm=yes");
+        }
+
+        fn soft_iwarp_passes() {
+            suite(2, IWARP, "").has("link=iwarp");
+        }
+
+        fn soft_iwarp_passes_with_a_receive_queue_for_each_of_many_peers() {
+            suite(5, &format!("{IWARP} WEFT_VERBS_SRQ=off"), BRIEFLY).has("srq=no connections=4");
+        }
+
+        fn ring_passes_when_forced_on() {
+            let report = suite(2, &format!("{ROCE} WEFT_VERBS_RING=on"), "");
+            assert!(report.count("ring_writes") > 1000, "{report:?}");
+        }
+
+        fn ring_passes_on_soft_iwarp() {
+            assert!(suite(3, &format!("{IWARP} WEFT_VERBS_RING=on"), BRIEFLY).count("ring_writes") > 0);
+        }
+
+        fn libfabric_passes_with_its_verbs_provider() {
+            let mut command = job_on("ofi", 2, "WEFT_OFI_PROVIDER=verbs WEFT_OFI_DEVICE=rxe0 exec suite");
+            let ran = command.run_within(crate::rdma::LIMIT);
+            assert!(ran.status.success(), "{ran}");
+            Report::of(ran.says("passed: "), 0).has("device=rxe0 emulated=yes");
+        }
+
+        fn loss_of_one_packet_in_twenty_is_survived() {
+            let cable = Cable::new();
+            cable.lose(5);
+            // Each lost packet at the end of a message costs one timeout of the device.
+            let settings = format!("{CABLE} WEFT_VERBS_ACK_TIMEOUT=11 WEFT_VERBS_READ_SIZE=4k");
+            suite(2, &settings, "-s 1").has("device=end0");
+            suite(2, &format!("{settings} WEFT_VERBS_RDMA_CM=on WEFT_VERBS_RING=on"), BRIEFLY).has("rdma_cm=yes");
+            assert!(cable.dropped() > 1000);
+        }
+
+        fn memory_that_is_not_cached_or_not_pinned_passes() {
+            let options = "-m 1000000 -s 1 -n 200";
+            suite(2, &format!("{ROCE} WEFT_REGISTRATION_CACHE=off"), options).has("cache=off cache_hits=0");
+            let report = suite(2, &format!("{ROCE} WEFT_REGISTRATION_LIMIT=300k"), options);
+            assert!((1..=300 << 10).contains(&report.count("most_pinned")), "{report:?}");
+        }
+    }
+}
