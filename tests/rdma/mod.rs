@@ -48,7 +48,7 @@ mod long {
             #[test]
             #[ignore = "make test-rdma"]
             fn $name() {
-                in_guest(&[concat!("::long::", stringify!($name))]);
+                in_guest(&[concat!("::long::", stringify!($name)), "--skip", "rdma::long::"]);
             }
         )*};
     }

@@ -69,7 +69,7 @@ mod long {
             cable.lose(5);
             // Each lost packet at the end of a message costs one timeout of the device.
             let settings = format!("{CABLE} WEFT_VERBS_ACK_TIMEOUT=11 WEFT_VERBS_READ_SIZE=4k");
-            suite(2, &settings, "-s 1").has("device=end0");
+            suite(2, &settings, "-m 1048576 -s 1").has("device=end0");
             suite(2, &format!("{settings} WEFT_VERBS_RDMA_CM=on WEFT_VERBS_RING=on"), BRIEFLY).has("rdma_cm=yes");
             assert!(cable.dropped() > 1000);
         }
