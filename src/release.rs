@@ -44,6 +44,10 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     let config = Config::load(args.config.as_deref())?;
     let prefix = Prefix::new(&args.out.join("root"))?;
     let previous = args.previous.as_ref().map(|folder| Previous::open(folder, &prefix)).transpose()?;
+    if let Some(previous) = &previous {
+        let checked = previous.check_precedes(&config.distribution.version);
+        checked.map_err(|error| config.source.blame(&["distribution", "version"], error))?;
+    }
     package::source_date()?;
 
     let mut report = Report::default();

@@ -29,6 +29,15 @@ impl Previous {
         }
         Ok(Previous { root: prefix.root().into(), manifest: prefix.manifest()? })
     }
+
+    pub fn check_precedes(&self, version: &str) -> Result<()> {
+        let earlier = &self.manifest.distribution.version;
+        if semver::Version::parse(earlier).ok() > semver::Version::parse(version).ok() {
+            return Err(Error::usage(format!("{version} comes before {earlier}, its previous release"))
+                .help("raise the version, or give an earlier release to --previous"));
+        }
+        Ok(())
+    }
 }
 
 pub struct Changes {

@@ -22,6 +22,8 @@ pub struct Build<'a> {
     pub results: VariantResults,
     /// Empty for an adopted MPI, whose files are not the distribution's.
     pub linkage: Linkage,
+    /// The parts of the standard that the bundled runtime does not have.
+    pub missing_parts: Vec<&'static str>,
 }
 
 impl<'a> Facts<'a> {

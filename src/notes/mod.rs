@@ -76,7 +76,7 @@ pub fn write(root: &Path, manifest: &Manifest, changes: Option<&Changes>, out: &
     let mut builds = Vec::from_iter(all.map(|((variant, modules), results)| {
         // A damaged variant still gets notes, which say that it failed or was not verified.
         let linkage = Linkage::of(&assemble::built_files(root, variant).unwrap_or_default());
-        Build { variant, modules, results, linkage }
+        Build { variant, modules, results, linkage, missing_parts: support::missing_parts(root, variant) }
     }));
     builds.sort_by_key(|build| &build.variant.name);
     let facts = &Facts { manifest, builds, changes };

@@ -216,5 +216,9 @@ fn known_issues(facts: &Facts, builds: &[&Build]) -> Block {
         }
         items.extend(built.remarks.iter().map(|remark| format!("{name}: {remark}")));
     }
+    let lacking = distinct(builds.iter().map(|build| (&build.variant.version, &build.missing_parts)));
+    for (version, parts) in lacking.into_iter().filter(|(_, parts)| !parts.is_empty()) {
+        items.push(format!("Weft {version} lacks {}. Programs that use them do not link.", listed(parts)));
+    }
     Block::list_or(items, "None is known.")
 }

@@ -39,6 +39,22 @@ pub fn missing_transports(variant: &Variant) -> Vec<Transport> {
     Transport::ALL.into_iter().filter(missing).collect()
 }
 
+/// Read from the variant's own header, which declares a procedure only once it works.
+pub fn missing_parts(root: &std::path::Path, variant: &Variant) -> Vec<&'static str> {
+    let parts = [
+        ("one-sided communication", "MPI_Win_create("),
+        ("MPI-IO", "MPI_File_open("),
+        ("dynamic processes", "MPI_Comm_spawn("),
+        ("the MPI_T tool interface", "MPI_T_init_thread("),
+    ];
+    match std::fs::read_to_string(variant.home(root).join("include/mpi.h")) {
+        Ok(header) if variant.family == Family::Weft => {
+            parts.into_iter().filter(|(_, call)| !header.contains(call)).map(|(part, _)| part).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// "Tested" needs a pass, and is never said alone where something failed.
 fn tested<'a>(results: impl IntoIterator<Item = &'a FlowResult>) -> String {
     let results = Vec::from_iter(results);

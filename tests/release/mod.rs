@@ -9,10 +9,11 @@ mod whole;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{Ran, Run, Scratch, scratch};
+use crate::support::{Ran, Run, Scratch, WEFT, checkout, scratch};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const VARIANT: &str = concat!("weft-", env!("CARGO_PKG_VERSION"), "-gcc-nocuda-tcp");
@@ -60,6 +61,12 @@ fn built(more: &str) -> Scratch {
 fn release(scratch: &Scratch, config: &str, arguments: &[&str], status: i32) -> Ran {
     scratch.write("weft.toml", config);
     scratch.weft(&["release"]).args(arguments).exits(status)
+}
+
+/// Runs `weft` with only loopback, for flows that would use any interface that they find.
+fn isolated(scratch: &Scratch, arguments: &[&str]) -> Ran {
+    let mut command = scratch.command(checkout("tests/lab/loopback-only"));
+    command.env("PATH", "/usr/sbin:/usr/bin").arg(WEFT).args(arguments).run_within(Duration::from_secs(600))
 }
 
 /// The first variant's result for `flow`, from the JSON of `weft verify`.

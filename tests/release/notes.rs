@@ -60,6 +60,15 @@ print(json.dumps([tags, ''.join(texts)]))";
 }
 
 #[test]
+fn parts_of_the_standard_that_the_header_lacks_are_known_issues() {
+    let scratch = built("");
+    scratch.write(Path::new("root").join(HOME).join("include/mpi.h"), "MPI_Win_create( MPI_T_init_thread(");
+    scratch.weft(&["notes", "--prefix", "root"]).succeeds();
+    let issues = section(&scratch.read("root/notes/weft_release_notes.txt"), "Known Issues");
+    assert_holds(&issues, "lacks MPI-IO and dynamic processes.");
+}
+
+#[test]
 fn emulated_rdma_is_called_emulated() {
     // A stand-in for the runtime's report, so that no RDMA device is needed.
     let scratch = built(

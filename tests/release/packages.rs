@@ -1,5 +1,5 @@
 use super::*;
-use crate::support::{WEFT, checkout, mpich};
+use crate::support::mpich;
 
 fn package(scratch: &Scratch, out: &str) -> PathBuf {
     scratch.weft(&["package", "--prefix", "root", "--out", out]).succeeds();

@@ -1,20 +1,13 @@
 //! Releases of established MPIs, and the ready flows on real suites. `make test-release` runs these.
 
 use std::process::Command;
-use std::time::Duration;
 
 use super::*;
-use crate::support::{WEFT, cached, checkout, mpich};
+use crate::support::{cached, mpich};
 
 fn peer(name: &str) -> String {
     let mut command = Command::new(checkout("tests/lab/peer"));
     command.args([name, "printenv", "MPI_HOME"]).run_within(Duration::from_secs(900)).stdout.trim().into()
-}
-
-/// Other MPIs listen on every interface that they find.
-fn isolated(scratch: &Scratch, arguments: &[&str]) -> Ran {
-    let mut command = scratch.command(checkout("tests/lab/loopback-only"));
-    command.env("PATH", "/usr/sbin:/usr/bin").arg(WEFT).args(arguments).run_within(Duration::from_secs(1800))
 }
 
 #[test]

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::process::Command;
-use std::time::Duration;
 
 use super::*;
-use crate::support::{cached, checkout};
+use crate::support::cached;
 
 const SECOND_COMPILER: &str = "[compiler.other]\ncc = 'gcc-12'\n";
 

@@ -14,7 +14,9 @@ fn the_embedded_default_is_released_with_no_configuration() {
 }
 
 fn assert_released_whole(scratch: &Scratch) {
-    let report = scratch.weft(&["release", "--json"]).succeeds().json();
+    let ran = isolated(scratch, &["release", "--json"]);
+    assert!(ran.status.success(), "{ran}");
+    let report = ran.json();
     let mut verification = report["verification"].clone();
     let is_wanted = |it: &Value| {
         it["variant"].as_str().is_some_and(|name| name.contains("-gcc") && name.ends_with("-tcp"))
@@ -93,6 +95,7 @@ fn a_break_needs_a_version_that_announces_it() {
     let header = Path::new("old/root").join(HOME).join("include/mpi.h");
     scratch.write(&header, scratch.read(&header) + "#undef MPI_ANY_TAG\n#define MPI_ANY_TAG (-7)\n");
 
+    release(&scratch, &config("0.9.0", QUICK), &["--previous", "old"], 2).says("comes before 1.0.0");
     release(&scratch, &config("1.1.0", QUICK), &["--previous", "old"], 1).says("MPI_ANY_TAG").says("2.0.0");
     assert!(!scratch.join("dist/packages").exists());
     release(&scratch, &config("2.0.0", QUICK), &["--previous", "old"], 0);
