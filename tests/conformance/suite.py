@@ -85,6 +85,13 @@ def fetch() -> Path:
                 "coll/nonblocking2.c",
                 "coll/nonblocking3.c",
             ],
+            # The two null handles are equal only in the MPICH ABI.
+            [
+                "sed",
+                "-i",
+                "/message != /s/MPI_REQUEST_NULL/MPI_MESSAGE_NULL/",
+                "threads/pt2pt/mt_probe_impl.c",
+            ],
         ]
         for command in commands:
             subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
