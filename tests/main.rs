@@ -8,5 +8,6 @@ mod launch;
 mod rdma;
 mod release;
 mod runtime;
+mod toolchain;
 mod transports;
 mod wrappers;
