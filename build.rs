@@ -23,6 +23,9 @@ const PARTS: &[(&str, Part)] = &[
     ("mpiexec", Part::Program("weft-launcher", "mpiexec")),
 ];
 
+/// Beside the parts, the code that decides what an installed variant holds.
+const INSTALLER: &[&str] = &["build-configs/compilers.toml", "runtime/api", "src/build"];
+
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     list_folder("templates", &out.join("templates.rs"));
@@ -50,6 +53,9 @@ fn main() {
         run(Command::new("objcopy").args(strip).arg(built).arg(&embedded));
         turn.unlock().unwrap();
         hash.write(&fs::read(embedded).unwrap());
+    }
+    for path in INSTALLER {
+        files(Path::new(path)).for_each(|file| hash.write(&fs::read(file).unwrap()));
     }
     println!("cargo::rustc-env=WEFT_EMBEDDED_HASH={:016x}", hash.finish());
 }
@@ -118,17 +124,20 @@ fn run(command: &mut Command) {
     assert!(status.success(), "{:?} failed", command.get_program());
 }
 
+/// Every file under `path`, in order. Cargo runs this script again when they change.
+fn files(path: &Path) -> impl Iterator<Item = PathBuf> {
+    println!("cargo::rerun-if-changed={}", path.display());
+    let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter();
+    entries.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file())
+}
+
 /// Writes an array of the name and text of every file under `folder`.
 fn list_folder(folder: &str, list: &Path) {
-    println!("cargo::rerun-if-changed={folder}");
     let folder = fs::canonicalize(folder).unwrap();
     let mut entries = String::new();
-    for entry in walkdir::WalkDir::new(&folder).sort_by_file_name() {
-        let path = entry.unwrap().into_path();
-        if path.is_file() {
-            let name = path.strip_prefix(&folder).unwrap();
-            writeln!(entries, "({name:?}, include_str!({path:?})),").unwrap();
-        }
+    for path in files(&folder) {
+        let name = path.strip_prefix(&folder).unwrap();
+        writeln!(entries, "({name:?}, include_str!({path:?})),").unwrap();
     }
     fs::write(list, format!("&[{entries}]")).unwrap();
 }

@@ -12,8 +12,6 @@ use crate::files;
 use crate::manifest::Built;
 use crate::templates::{self, Replacements};
 
-/// Raise this when the same inputs would give a different variant, so that installed ones are rebuilt.
-const REVISION: u32 = 2;
 /// The templates under this folder are installed in each variant's `share`.
 const SHARE: &str = "share/";
 /// What Rust's standard library needs. Since glibc 2.34 all are part of libc.
@@ -23,7 +21,7 @@ const SYSTEM_LIBRARIES: [&str; 6] = ["-Wl,--as-needed", "-lpthread", "-ldl", "-l
 pub fn inputs(replacements: &Replacements) -> String {
     let installed = templates::embedded().filter(|(name, _)| name.starts_with(SHARE) || *name == "mpi.pc");
     let texts = installed.map(|(name, text)| replacements.get(name).map_or(text, String::as_str));
-    files::sha256(format!("{REVISION} {} {}", embedded::HASH, texts.collect::<String>()))
+    files::sha256(format!("{} {}", embedded::HASH, texts.collect::<String>()))
 }
 
 /// The `tcp` fabric is always offered, as the variant for a machine with nothing better.

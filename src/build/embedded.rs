@@ -11,5 +11,5 @@ pub static MPI_ABI: &[u8] = part!("mpi_abi.a");
 pub static FORTRAN: &[u8] = part!("fortran.a");
 pub static WRAPPER: &[u8] = part!("wrapper");
 pub static MPIEXEC: &[u8] = part!("mpiexec");
-/// Changes when any of them does.
+/// Changes when any of them does, or the code that installs them.
 pub const HASH: &str = env!("WEFT_EMBEDDED_HASH");
