@@ -196,8 +196,7 @@ impl Manifest {
         struct Versioned {
             format: u32,
         }
-        let damaged =
-            |error: Error| error.help("restore it with `weft rollback`, or build into a new prefix");
+        let damaged = |error: Error| error.help("restore it from a backup, or build into a new prefix");
         let format = serde_json::from_str::<Versioned>(&text).cannot("read", &path).map_err(damaged)?.format;
         if format > FORMAT {
             let error = Error::failed(format!("{} has format {format}, from a newer weft", path.display()));

@@ -27,9 +27,11 @@ impl Config {
             return Err(error.help("write three numbers, such as \"1.3.0\""));
         }
         let root = distribution.install_root();
-        if !root.is_absolute() || root.parent().is_none() || root.iter().any(|part| part == "..") {
+        let splits = root.to_string_lossy().contains([':', ',']);
+        if splits || !root.is_absolute() || root.parent().is_none() || root.iter().any(|part| part == "..") {
             let error = self.source.error(&["distribution", "install_root"], "packages cannot install here");
-            return Err(error.help("write an absolute folder with no `..`, such as \"/opt/acme-hpc\""));
+            return Err(error
+                .help("write an absolute folder with no `..`, colon or comma, such as \"/opt/acme-hpc\""));
         }
 
         let compilers = self.compiler.iter().map(|(name, compiler)| ("compiler", name, &compiler.module));

@@ -13,6 +13,18 @@ fn is_mpi_library(name: &str) -> bool {
     ["libmpi", "libmpich", "libmpi_abi", "libmpifort", "libmpichfort", "libmpi_mpifh"].contains(&stem)
 }
 
+/// A library that has gone from behind the name that programs link to.
+pub(super) fn missing(mpi: &Mpi) -> Option<Finding> {
+    let folder = mpi.home.join(probe::mpi::library_folder(&mpi.home));
+    let names = probe::mpi::libraries(&folder).into_iter().filter(|name| is_mpi_library(name));
+    let link = names.map(|name| folder.join(name)).find(|path| !path.exists())?;
+    Some(Finding {
+        check: "library",
+        problem: format!("{} is missing.", folder.join(link.read_link().ok()?).display()),
+        cure: "Install this MPI again; `weft build` repairs a variant.".into(),
+    })
+}
+
 /// Entries of `LD_LIBRARY_PATH` that another MPI left ahead of this one's.
 pub(super) fn search_path(mpi: &Mpi) -> Vec<Finding> {
     let holds_mpi = |folder: &Path| probe::mpi::libraries(folder).iter().any(|name| is_mpi_library(name));

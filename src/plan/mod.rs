@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
+use weft_settings::TRANSPORTS;
 
 use crate::config::{Config, Fabric, NO_CUDA};
 use crate::error::{Error, Result};
-use crate::manifest::{Built, Installed, Manifest, Variant};
+use crate::manifest::{Built, Family, Installed, Manifest, Variant};
 use crate::output::Output;
 use crate::prefix::Prefix;
 use crate::probe::compiler::Compiler;
@@ -116,6 +117,11 @@ impl Plan {
                         toolkits.insert(cuda.to_string(), probe::cuda::probe(config, cuda)?);
                     }
                     let (compiler, cuda) = (compilers[compiler].clone(), toolkits.get(cuda).cloned());
+                    if stack.family == Family::Weft {
+                        check_transports(&declared.env, &name, fabric).map_err(|error| {
+                            config.source.blame(&["stack", &stack.name, "env", TRANSPORTS.name], error)
+                        })?;
+                    }
                     let mut env = stack.defaults(fabric);
                     env.extend(declared.env.clone());
                     let variant = Variant {
@@ -194,6 +200,16 @@ impl Job {
         variant.inputs =
             files::sha256(serde_json::to_vec(&inputs).unwrap_or_else(|_| format!("{inputs:?}").into()));
         Job { variant, stack, compiler }
+    }
+}
+
+/// A site default that names a transport which the variant lacks would stop every job.
+fn check_transports(env: &BTreeMap<String, String>, variant: &str, fabric: Fabric) -> Result<()> {
+    let mut named = env.get(TRANSPORTS.name).into_iter().flat_map(|list| list.split(',')).map(str::trim);
+    match named.find(|name| !["", "shm", "tcp", fabric.name()].contains(name)) {
+        Some(name) => Err(Error::usage(format!("{variant} has no {name} transport"))
+            .help(format!("set fabrics = [\"{name}\"] for this stack, or take {name} out of the list"))),
+        None => Ok(()),
     }
 }
 

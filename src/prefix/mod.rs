@@ -41,9 +41,9 @@ impl Prefix {
     pub fn new(root: &Path) -> Result<Prefix> {
         let root = root.canonicalize().or_else(|_| std::path::absolute(root)).cannot("find", root)?;
         let root: PathBuf = root.components().collect();
-        if root.to_str().is_none_or(|text| text.contains(|c: char| c == ':' || c.is_control())) {
-            return Err(Error::usage(format!("{root:?} cannot go on PATH"))
-                .help("choose a prefix in UTF-8 with no colon or control character"));
+        if root.to_str().is_none_or(|text| text.contains(|c: char| c == ':' || c == ',' || c.is_control())) {
+            return Err(Error::usage(format!("{root:?} cannot go on PATH and in linker options"))
+                .help("choose a prefix in UTF-8 with no colon, comma or control character"));
         }
         Ok(Prefix { root })
     }

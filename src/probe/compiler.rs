@@ -77,6 +77,12 @@ fn probe(config: &Config, name: &str, declared: &config::Compiler) -> Result<Com
     let c = identify(&shell, &cc, false).map_err(|error| blame("cc", error))?;
     let fortran = fc.as_ref().map(|fc| identify(&shell, fc, true).map_err(|error| blame("fc", error)));
     let fortran = fortran.transpose()?;
+    // The C++ driver prints the same banner, but mangles the names in C sources.
+    let program = cc.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    if program.contains(&c.dialect.cxx) {
+        let error = Error::usage(format!("{program} is a C++ compiler"));
+        return Err(blame("cc", error.help(format!("name it in `cxx`, and {} in `cc`", c.dialect.cc))));
+    }
     let stamp =
         [Some(&cc), cxx.as_ref(), fc.as_ref()].into_iter().flatten().map(|path| super::stamp(path)).collect();
     let record = manifest::Compiler {

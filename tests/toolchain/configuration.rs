@@ -21,6 +21,12 @@ fn a_mistake_is_pointed_at_with_its_cure_and_nothing_is_written() {
         ("[compiler.a] #!\ncxx = 'g++'", "add a line cc"),
         ("[compiler.a]\ncc = 'gcc-99' #!", "this machine has"),
         ("[compiler.a]\ncc = 'gcc -O2' #!", "`cflags`"),
+        ("[compiler.a]\ncc = 'g++-12' #!", "name it in `cxx`"),
+        ("[distribution]\ninstall_root = '/opt/a,b' #!", "comma"),
+        (
+            "[stack.weft]\nfabrics = ['tcp']\nenv = { WEFT_TRANSPORTS = 'shm,verbs' } #!",
+            "has no verbs transport",
+        ),
         ("[compiler.a]\ncc = 'true' #!", "not a C compiler"),
         ("[compiler.a]\ncc = 'gcc'\nfc = 'gcc' #!", "not a Fortran compiler"),
         ("[compiler.a]\ncc = 'gcc'\nmodule = 'gcc/99' #!", "MODULEPATH"),
@@ -75,6 +81,13 @@ fn a_file_as_windows_saves_it_in_a_folder_with_accents_gives_the_same_install() 
         files
     });
     assert_eq!(clean, saved);
+}
+
+#[test]
+fn a_prefix_that_a_search_path_or_linker_option_would_split_is_refused() {
+    for prefix in ["a:b", "a,b"] {
+        scratch().weft(&["build", "--prefix", prefix]).exits(2).says("no colon, comma");
+    }
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn a_program_that_would_load_another_mpi_is_named() {
 }
 
 #[test]
-fn a_variant_whose_compiler_has_gone_is_named() {
+fn a_variants_missing_compiler_and_library_are_named() {
     let scratch = scratch();
     let compiler = scratch.script("vendor/cc", "exec gcc \"$@\"");
     let root = build(&scratch, &format!("[compiler.vendor]\ncc = 'vendor/cc'\n{WEFT_TCP}"));
@@ -67,6 +67,8 @@ fn a_variant_whose_compiler_has_gone_is_named() {
     let mut doctor =
         Tool::Lmod.shell("bash", &scratch, &root, "module load vendor weft; \"$WEFT\" doctor --json");
     assert_finds(&doctor.env("WEFT", WEFT).exits(1), &["compiler"], compiler.to_str().unwrap());
+    std::fs::remove_file(root.join(format!("weft/{VERSION}/vendor-nocuda-tcp/lib/libmpi.so.12"))).unwrap();
+    doctor.exits(1).says("lib/libmpi.so.12 is missing");
 }
 
 #[test]
