@@ -3,6 +3,13 @@
 
 #define FAILS(class, call) CHECK((call) == MPI_ERR_##class)
 
+static int size_in_handler;
+
+static void ask_size(MPI_Comm *comm, int *code, ...) {
+    (void)code;
+    MPI_Comm_size(*comm, &size_in_handler);
+}
+
 int main(int argc, char **argv) {
     int data[4] = {0}, out[4];
     MPI_Datatype loose, stale;
@@ -38,5 +45,20 @@ int main(int argc, char **argv) {
     MPI_Send(data, 2, MPI_INT, rank, 0, WORLD);
     FAILS(IN_STATUS, MPI_Waitall(1, &request, &status));
     CHECK(status.MPI_ERROR == MPI_ERR_TRUNCATE);
+    MPI_Isendrecv(data, 1, MPI_INT, MPI_PROC_NULL, 0, out, 1, MPI_INT, rank, 1, WORLD, &request);
+    FAILS(REQUEST, MPI_Cancel(&request));
+    MPI_Send(data, 1, MPI_INT, rank, 1, WORLD);
+    MPI_Wait(&request, &status);
+
+    MPI_Comm freed;
+    MPI_Errhandler handler;
+    MPI_Comm_dup(MPI_COMM_SELF, &freed);
+    MPI_Comm_create_errhandler(ask_size, &handler);
+    MPI_Comm_set_errhandler(freed, handler);
+    MPI_Irecv(out, 1, MPI_INT, 0, 0, freed, &request);
+    MPI_Send(data, 2, MPI_INT, 0, 0, freed);
+    MPI_Comm_free(&freed);
+    FAILS(TRUNCATE, MPI_Wait(&request, &status));
+    CHECK(size_in_handler == 1);
     return finish();
 }

@@ -1,6 +1,7 @@
 //! What surrounds every call: the check that MPI is running, the lock, and the error handlers.
 
 use std::ffi::c_int;
+use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -71,6 +72,8 @@ pub fn code_of(error: &Error) -> c_int {
 #[inline(never)]
 fn raise(name: &str, subject: Subject, error: Error) -> c_int {
     let _gate = enter(Access::Anytime, name);
+    // The user may have freed it while the request was pending, and its handler needs a handle.
+    let lent = error.comm().filter(|comm| Rc::clone(comm).hand_out().is_ok());
     let of_comm = |comm: &Comm| (comm.errhandler.borrow().clone(), comm.handle.get());
     let named = error.comm().map(|comm| of_comm(comm)).or_else(|| match subject {
         Subject::None => None,
@@ -88,5 +91,6 @@ fn raise(name: &str, subject: Subject, error: Error) -> c_int {
         Some((Action::Call(_, function), index)) => function(*index, code),
         _ => lifecycle::abort(code, format_args!("{name}: {error} ({})", error.class().name())),
     }
+    lent.map(|comm| comm.take_back());
     code
 }

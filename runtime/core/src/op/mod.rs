@@ -6,7 +6,7 @@ mod numbers;
 use std::rc::Rc;
 
 use crate::datatype::Datatype;
-use crate::{HandleIndex, Result, Span, error};
+use crate::{Error, HandleIndex, Result, Span, error};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Builtin {
@@ -65,6 +65,14 @@ enum How {
     User(Rc<Op>, Rc<Datatype>),
 }
 
+#[cold]
+fn undefined(datatype: &Datatype) -> Error {
+    match &datatype.name.borrow()[..] {
+        [] => error!(Op, "op is not defined for the datatype's elements, or they are of several kinds"),
+        name => error!(Op, "op is not defined for {}", String::from_utf8_lossy(name)),
+    }
+}
+
 impl Reducer {
     /// For no data.
     pub const NOTHING: Reducer = Reducer { unit: 1, commutative: true, how: How::Kernel(|_, _| ()) };
@@ -75,9 +83,7 @@ impl Reducer {
             Function::Builtin(_) if datatype.size() == 0 => return Ok(Reducer::NOTHING),
             Function::Builtin(builtin) => {
                 let kernel = datatype.operand().and_then(|operand| kernels::find(builtin, operand));
-                How::Kernel(kernel.ok_or_else(|| {
-                    error!(Op, "the reduction {builtin:?} is not defined for this datatype")
-                })?)
+                How::Kernel(kernel.ok_or_else(|| undefined(datatype))?)
             }
             Function::User { .. } => How::User(op.clone(), datatype.clone()),
         };

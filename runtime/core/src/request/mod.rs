@@ -242,6 +242,10 @@ impl Engine {
             Activity::Inactive => {
                 return Err(error!(Request, "the request is not active").on(self.comm_of(id).as_ref()));
             }
+            Activity::Task(result) if result.borrow().is_none() => {
+                return Err(error!(Request, "only a single send or receive can be cancelled")
+                    .on(self.comm_of(id).as_ref()));
+            }
             _ => {}
         }
         Ok(())
