@@ -77,7 +77,9 @@ pub(super) fn link(
         .args([&format!("-Wl,-u,{}", library.anchor()), "runtime.a"])
         .args(libraries);
     cc.arg(format!("-Wl,-soname,{soname},--version-script=exports.map,--gc-sections,-z,defs"));
-    site.log.run(cc.arg("-Wl,-Bsymbolic-functions,-z,relro,-z,noexecstack").args(SYSTEM_LIBRARIES))?;
+    // Helper threads and an exit handler outlive any `dlclose`, so the library must too.
+    site.log
+        .run(cc.arg("-Wl,-Bsymbolic-functions,-z,relro,-z,noexecstack,-z,nodelete").args(SYSTEM_LIBRARIES))?;
     install_library(site, soname)?;
     super::static_library::install(site, soname, &[inputs, &["runtime.a"]].concat())
 }

@@ -170,6 +170,11 @@ impl Transport for Ofi {
         self.verdict.due()
     }
 
+    fn has_room(&mut self, peer: Peer) -> bool {
+        let index = self.contact(peer);
+        self.next_slot(index).is_some()
+    }
+
     fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
         let (Lease(lease), registration) = self.leases.acquire(memory, false)?;
         Some([registration.place(memory.start().addr()), registration.key(), lease.into()])
