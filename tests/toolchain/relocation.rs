@@ -16,7 +16,11 @@ fn a_moved_install_works_with_no_variable_and_remembers_no_old_place() {
     for (bin, wrapper, example) in
         [(home.join("bin"), "mpif90", "hello.f90"), (scratch.join("links"), "mpicc", "hello.c")]
     {
-        scratch.command(bin.join(wrapper)).arg(home.join("share/examples").join(example)).succeeds();
+        scratch
+            .command(bin.join(wrapper))
+            .env_clear()
+            .arg(home.join("share/examples").join(example))
+            .succeeds();
         scratch
             .command(bin.join("mpiexec"))
             .env_clear()

@@ -81,6 +81,10 @@ fn start(words: &[OsString], language: Language, failure_note: Option<String>) -
     }
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env(DEPTH_VARIABLE, (depth + 1).to_string());
+    // A compiler finds its assembler and linker through it, so the system's default must be spelled out.
+    if env::var_os("PATH").is_none() {
+        command.env("PATH", "/usr/bin:/bin");
+    }
     let cannot_start = |cause| Error::Start { program: words[0].clone().into(), language, cause };
 
     let Some(note) = failure_note else { return Err(cannot_start(command.exec())) };
