@@ -57,7 +57,7 @@ fn a_pass_lapses_when_the_library_is_deleted() {
     );
     assert_holds(&scratch.read("root/notes/MPI_README.txt"), "0 passed");
     scratch.weft(&["package", "--prefix", "root", "--out", "packages"]).exits(1).says("libmpi.so.12");
-    assert_fails(&scratch, "c", "build exited with status 1");
+    assert_fails(&scratch, "c", "never loaded this variant's MPI library");
 }
 
 #[test]
