@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+mod cuda;
 mod install;
 mod modules;
 mod run;
@@ -9,6 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use cuda::cuda_toolkit;
 pub use install::{Install, cached, install, mpich};
 pub use modules::Tool;
 pub use run::{Ran, Run};
