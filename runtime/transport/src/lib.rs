@@ -8,6 +8,7 @@ mod job;
 mod links;
 mod loopback;
 mod ofi;
+mod one_sided;
 mod region;
 pub mod registration;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use std::os::fd::BorrowedFd;
 pub use fault::{Context, Fault};
 pub use job::{Job, random_word};
 pub use links::Links;
+pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
 pub use sleep::{Alarm, Sleep};
 
@@ -53,6 +55,8 @@ pub trait Inbox {
     fn message(&mut self, from: Peer, bytes: &[u8]);
     /// Without success the core has the data copied instead.
     fn read_finished(&mut self, token: u32, success: bool);
+    /// Only an inbox whose owner calls [`OneSided::start`] is told this. `fetched` is an atomic's old value.
+    fn access_finished(&mut self, _token: u64, _fetched: u64) {}
 }
 
 /// How to wait for a transport.
@@ -99,6 +103,11 @@ pub trait Transport {
     /// With `false` nothing was started and the core has the data copied.
     fn read(&mut self, _peer: Peer, _key: RemoteKey, _into: Region, _token: u32) -> bool {
         false
+    }
+
+    /// `None` if it has no device that reaches a peer's memory.
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        None
     }
 
     /// Prepares for a sleep. The caller polls once more before it sleeps.

@@ -5,7 +5,7 @@ use weft_settings::{REPORT, TRANSPORTS};
 use crate::crowding;
 use crate::loopback::Loopback;
 use crate::shm::{self, Shm};
-use crate::{Driver, Fault, Inbox, Job, Limits, Peer, Sleep, Transport};
+use crate::{Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Sleep, Transport};
 
 /// Between two hosts, the first of these that both have started is used.
 const PREFERENCE: [&str; 3] = ["verbs", "ofi", "tcp"];
@@ -157,6 +157,11 @@ impl Links {
             (Route::Network(index), _) => &mut *self.networks[usize::from(index)].0,
             _ => &mut self.loopback,
         }
+    }
+
+    /// The name and the device of the network, if any, that reaches the memory of the job's ranks that have it too.
+    pub fn one_sided(&mut self) -> Option<(&'static str, &mut dyn OneSided)> {
+        self.networks.iter_mut().find_map(|(transport, _)| Some((transport.name(), transport.one_sided()?)))
     }
 
     pub fn limits(&mut self, peer: Peer) -> Limits {

@@ -1,0 +1,43 @@
+//! Writes, reads and atomics on the memory of a peer that takes no part in them.
+
+use crate::{Peer, Region, RemoteKey};
+
+/// The memory is the host's, and is left to the transport until the access is reported.
+#[derive(Debug, Clone, Copy)]
+pub enum Access {
+    Write(Region),
+    Read(Region),
+    /// This and the next work on a 64-bit word at an address that is a multiple of 8, and fetch its old value.
+    FetchAdd(u64),
+    CompareSwap {
+        expected: u64,
+        new: u64,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Atomics {
+    None,
+    /// They are atomic only against others through the target's device, so the target and its neighbours must use
+    /// the device too.
+    AmongThemselves,
+    /// They are also atomic against the target's processors.
+    Coherent,
+}
+
+pub trait OneSided {
+    /// What the device offers on this rank's memory, and can start on others'.
+    fn atomics(&self) -> Atomics;
+
+    /// Opens `memory` to whoever has the key, until it is unshared. With `None` it is empty or cannot be pinned.
+    fn share(&mut self, memory: Region) -> Option<RemoteKey>;
+
+    fn unshare(&mut self, key: RemoteKey);
+
+    /// Starts an access at `offset` bytes into memory that `peer` has shared, or queues it. A later poll reports
+    /// `token` once the access is complete both here and there. An access beyond the memory ends the job.
+    ///
+    /// Atomics to one peer take effect in the order in which they were started. Nothing else is ordered, not even
+    /// with messages. The peer may be on this host and, if the device has atomics, this rank itself.
+    fn start(&mut self, peer: Peer, key: RemoteKey, offset: usize, access: Access, token: u64);
+}
