@@ -54,3 +54,16 @@ fn half_precision_and_bfloat16_are_reduced() {
     let scratch = scratch();
     install().mpiexec(2, build(&scratch, "halves.c")).succeeds().says("passed");
 }
+
+#[test]
+fn tools_set_every_setting_read_counters_and_hear_events_on_both_abis() {
+    let scratch = scratch();
+    for wrapper in ["mpicc", "mpicc_abi"] {
+        scratch.command(install().bin(wrapper)).arg(source("tools.c")).succeeds();
+        let ran = install().mpiexec(2, scratch.join("a.out")).arg("shm_messages").succeeds();
+        ran.says("passed").says("transport shm: peers=1");
+        for setting in weft_settings::ALL {
+            ran.says(&format!("variable {}\n", setting.name));
+        }
+    }
+}

@@ -56,6 +56,9 @@ fn enter(access: Access, name: &str) -> Option<Gate> {
             if process().engine.get().is_some() { "after MPI was finalized" } else { "before MPI_Init" };
         lifecycle::abort(1, format_args!("{name} was called {when}"));
     }
+    if process().tools.listens() {
+        crate::calls::events::deliver();
+    }
     gate
 }
 

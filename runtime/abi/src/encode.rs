@@ -19,6 +19,8 @@ pub fn int<T>(value: T) -> Result<T> {
 }
 
 pub use {int as pointer, int as thread_level};
+pub use {int as registration, int as source_order, int as ticks};
+pub use {int as cvar_handle, int as enumeration, int as pvar_handle, int as pvar_session};
 
 pub fn logical(value: bool) -> Result<c_int> {
     Ok(value.into())

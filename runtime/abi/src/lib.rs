@@ -13,6 +13,7 @@ mod handles;
 mod lifecycle;
 mod process;
 mod system;
+mod tools;
 mod views;
 
 #[allow(dead_code, reason = "the headers have constants that only programs use")]
@@ -34,7 +35,7 @@ mod entry_points {
     use crate::edge::{Access, Subject, call};
     use crate::handles::{Handle, release};
     use crate::views::RawStatus;
-    use crate::{calls, decode, encode};
+    use crate::{calls, decode, encode, tools};
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
     #[cfg(not(feature = "standard"))]

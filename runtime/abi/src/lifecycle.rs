@@ -28,8 +28,8 @@ pub fn is_running() -> bool {
     (INITIALIZED.get().is_some() && !FINALIZED.load(Acquire)) || process().open_sessions.get() > 0
 }
 
-fn refresh_gate() {
-    OPEN.store(is_running() && !engine().threaded.get(), Relaxed);
+pub fn refresh_gate() {
+    OPEN.store(is_running() && !engine().threaded.get() && !process().tools.listens(), Relaxed);
 }
 
 pub fn abort(code: c_int, message: fmt::Arguments) -> ! {
@@ -51,7 +51,8 @@ fn start(level: c_int) -> Result<()> {
     if process().engine.get().is_none() {
         join_job().unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
     }
-    engine().threaded.update(|threaded| threaded || level == MPI_THREAD_MULTIPLE);
+    let has_threads = level == MPI_THREAD_MULTIPLE || process().tools.threaded.get();
+    engine().threaded.update(|threaded| threaded || has_threads);
     Ok(())
 }
 

@@ -16,6 +16,7 @@ use weft_transport::Job;
 use crate::calls::errors::UserErrors;
 use crate::constants::*;
 use crate::handles::{Handle, Table};
+use crate::tools::Tools;
 
 pub struct Process {
     pub engine: OnceCell<Rc<Engine>>,
@@ -39,6 +40,7 @@ pub struct Process {
     pub fortran_kinds: RefCell<Vec<Rc<Datatype>>>,
     /// Until then, errors that belong to no object go to the world's handler, as they did before MPI 4.0.
     pub self_has_errhandler: Cell<bool>,
+    pub tools: Tools,
     prepared: Cell<bool>,
 }
 
@@ -66,6 +68,7 @@ static PROCESS: Global = Global(Process {
     predefined_attributes: RefCell::new(BTreeMap::new()),
     fortran_kinds: RefCell::new(Vec::new()),
     self_has_errhandler: Cell::new(false),
+    tools: Tools::new(),
     prepared: Cell::new(false),
 });
 

@@ -9,6 +9,12 @@ typedef int MPI_Request;
 typedef int MPI_Session;
 typedef int MPI_Win;
 typedef struct ADIOI_FileD *MPI_File;
+typedef struct MPIR_T_enum_s *MPI_T_enum;
+typedef struct MPIR_T_cvar_handle_s *MPI_T_cvar_handle;
+typedef struct MPIR_T_pvar_handle_s *MPI_T_pvar_handle;
+typedef struct MPIR_T_pvar_session_s *MPI_T_pvar_session;
+typedef struct MPIR_T_event_registration_s *MPI_T_event_registration;
+typedef struct MPIR_T_event_instance_s *MPI_T_event_instance;
 
 typedef long MPI_Aint;
 typedef long long MPI_Count;

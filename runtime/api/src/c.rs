@@ -12,6 +12,7 @@ pub fn header(abi: Abi) -> String {
         Abi::Standard => ("MPI 5.0 standard ABI (libmpi_abi.so.1)", include_str!("../abi/standard.h")),
     };
     let callbacks = include_str!("../abi/callbacks.h");
+    let tools = include_str!("../abi/tools.h");
     let version = env!("CARGO_PKG_VERSION");
     let definitions: String = constants(abi).iter().map(definition).collect();
     let procedures = procedures();
@@ -33,6 +34,7 @@ extern "C" {{
 
 {types}
 {callbacks}
+{tools}
 {definitions}
 {prototypes}
 #ifdef __cplusplus
@@ -98,6 +100,6 @@ fn type_name(class: Class, large: bool) -> String {
         Class::Buffer | Class::Pointer | Class::Opaque => "void".into(),
         Class::CountingCallback(name) if large => format!("MPI_{name}_c"),
         Class::Handle(name) | Class::Callback(name) | Class::CountingCallback(name) => format!("MPI_{name}"),
-        Class::Status(c_type) | Class::CommandLine(c_type) => c_type.into(),
+        Class::Status(c_type) | Class::Tool(c_type, _) | Class::CommandLine(c_type) => c_type.into(),
     }
 }

@@ -14,6 +14,7 @@ const MPICH_EXTRAS: &[&str] = &[
     "MPI_F_STATUSES_IGNORE",
     "MPI_F08_STATUS_IGNORE",
     "MPI_F08_STATUSES_IGNORE",
+    "MPI_T_PVAR_ALL_HANDLES",
     "MPIR_Dup_fn",
     // For `libmpifort` alone.
     "weft_fortran_create_keyval",

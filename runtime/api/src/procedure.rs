@@ -79,6 +79,10 @@ pub struct Procedure {
     pub returns: Option<Kind>,
     pub access: Access,
     pub form: Option<Form>,
+    /// Part of `MPI_T`, which is initialised by itself and returns its errors to the caller.
+    pub of_tools: bool,
+    /// A null pointer declines an output.
+    pub outputs_optional: bool,
     /// The body is told whether the large-count form was called.
     pub tells_width: bool,
     /// Its outputs are stored even when it fails: the body returns them beside a result.

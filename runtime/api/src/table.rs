@@ -9,7 +9,7 @@
 //! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`, `removed`,
-//! `deprecated`, `mpich` and `c_only` (see [`Procedure`]).
+//! `tool`, `describes`, `deprecated`, `mpich` and `c_only` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
 
@@ -45,6 +45,10 @@ chapters! {
     "attributes": "Attributes",
     "topologies": "Topologies",
     "languages": "Conversions between languages",
+    "tools": "The tool interface",
+    "control_variables": "Control variables",
+    "performance_variables": "Performance variables",
+    "events": "Events",
 }
 
 pub fn procedures() -> Vec<Procedure> {
@@ -95,6 +99,8 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         returns: None,
         access: Access::Running,
         form: None,
+        of_tools: false,
+        outputs_optional: false,
         tells_width: false,
         stores_regardless: false,
         variadic: false,
@@ -113,6 +119,8 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "collective" => procedure.form = Some(Form::Blocking),
             "as" => procedure.body = argument().into(),
             "returns" => procedure.returns = Some(kind(argument())),
+            "tool" => (procedure.of_tools, procedure.c_only) = (true, true),
+            "describes" => procedure.outputs_optional = true,
             "width" => procedure.tells_width = true,
             "regardless" => procedure.stores_regardless = true,
             "variadic" => procedure.variadic = true,

@@ -16,6 +16,7 @@ mod info;
 #[allow(unsafe_code)]
 mod memory;
 mod messaging;
+pub mod observe;
 pub mod op;
 pub mod request;
 mod session;

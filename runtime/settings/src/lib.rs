@@ -3,9 +3,14 @@
 
 mod table;
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 pub use table::*;
+
+/// Values that the program has chosen, by the settings' names. Changing the environment is unsafe beside threads.
+static CHOSEN: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
 
 /// The values that a setting accepts.
 #[derive(Debug, Clone, Copy)]
@@ -50,9 +55,17 @@ impl Setting {
         }
     }
 
-    /// The checked value from the environment, or the default where it is unset or empty.
+    /// Takes the place of the environment's value, for this process.
+    pub fn choose(&'static self, value: &str) -> Result<(), Invalid> {
+        self.check(value)?;
+        CHOSEN.lock().unwrap_or_else(PoisonError::into_inner).insert(self.name, value.into());
+        Ok(())
+    }
+
+    /// The checked value from the program or the environment, or the default where it is unset or empty.
     pub fn text(&'static self) -> Result<String, Invalid> {
-        let value = std::env::var_os(self.name).unwrap_or_default();
+        let chosen = CHOSEN.lock().unwrap_or_else(PoisonError::into_inner).get(self.name).map(Into::into);
+        let value = chosen.or_else(|| std::env::var_os(self.name)).unwrap_or_default();
         let value = value.to_string_lossy();
         let value = if value.trim().is_empty() { self.default } else { value.trim() };
         self.check(value).map(|()| value.into())

@@ -9,6 +9,9 @@ macro_rules! settings {
     };
 }
 
+/// Those that `mpiexec` has read before any rank starts.
+pub static OF_LAUNCHER: &[&Setting] = &[&GRACE_SECONDS, &HOST_TIMEOUT_SECONDS, &SSH, &SRUN];
+
 settings! {
     TRANSPORTS: Kind::List(&["shm", "tcp", "verbs", "ofi"]), "",
         "The only transports that the job may use. One that cannot start is an error.";

@@ -252,21 +252,32 @@ impl Links {
         self.all().map(Transport::close).filter(|closed| !closed).count() == 0
     }
 
-    /// Says what each transport carried, if the user asked.
-    pub fn report(&self) {
-        let Some(job) = self.job.as_ref().filter(|_| self.wants_report) else { return };
+    /// The name of each transport that has carried something, with its device and counters.
+    fn accounts(&self) -> impl Iterator<Item = (&'static str, Vec<(&'static str, String)>)> {
         let shm = self.shm.iter().map(|shm| (Route::Shm, shm as &dyn Transport, self.shm_traffic));
         let networks =
             (0..).zip(&self.networks).map(|(index, (it, traffic))| (Route::Network(index), &**it, *traffic));
-        for (route, transport, Traffic { messages, bytes }) in
-            shm.chain(networks).filter(|it| it.2.messages > 0)
-        {
-            let peers = self.routes.iter().filter(|used| **used == route).count();
-            let details: String =
-                transport.details().iter().map(|(key, value)| format!(" {key}={value}")).collect();
-            let name = transport.name();
-            job.say(format!("transport {name}: peers={peers} messages={messages} bytes={bytes}{details}"));
+        shm.chain(networks).filter(|it| it.2.messages > 0).map(|(route, transport, traffic)| {
+            let peers = self.routes.iter().filter(|used| **used == route).count() as u64;
+            let counts = [("peers", peers), ("messages", traffic.messages), ("bytes", traffic.bytes)];
+            let counts = counts.into_iter().map(|(name, count)| (name, count.to_string()));
+            (transport.name(), counts.chain(transport.details()).collect())
+        })
+    }
+
+    /// Says what each transport carried, if the user asked.
+    pub fn report(&self) {
+        let Some(job) = self.job.as_ref().filter(|_| self.wants_report) else { return };
+        for (name, details) in self.accounts() {
+            let details: String = details.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+            job.say(format!("transport {name}:{details}"));
         }
+    }
+
+    /// One number of that report, as it stands now.
+    pub fn counter(&self, transport: &str, counter: &str) -> Option<u64> {
+        let (_, details) = self.accounts().find(|(name, _)| *name == transport)?;
+        details.iter().find(|(name, _)| *name == counter)?.1.parse().ok()
     }
 
     /// Ends the job.

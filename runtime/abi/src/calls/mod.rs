@@ -6,21 +6,25 @@ pub mod attributes;
 pub mod buffers;
 pub mod collectives;
 pub mod communicators;
+pub mod control_variables;
 pub mod datatype_queries;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
+pub mod events;
 pub mod groups;
 pub mod info;
 pub mod languages;
 pub mod neighbourhood;
 pub mod packing;
 pub mod partitioned;
+pub mod performance_variables;
 pub mod point_to_point;
 pub mod reductions;
 pub mod requests;
 pub mod sessions;
 pub mod status;
+pub mod tools;
 pub mod topologies;
 
 /// A string as it is returned: cut to fit `room` with its terminator, and with its length.

@@ -4,8 +4,10 @@ mod buffers;
 mod callbacks;
 mod numbers;
 mod objects;
+mod tools;
 
 pub use buffers::*;
 pub use callbacks::*;
 pub use numbers::*;
 pub use objects::*;
+pub use tools::*;

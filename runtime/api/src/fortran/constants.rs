@@ -13,6 +13,8 @@ pub fn numbers() -> Vec<Constant> {
     let mut shared = constants(Abi::Mpich);
     shared
         .retain(|constant| !constant.c_type.ends_with('*') && own.iter().all(|it| it.name != constant.name));
+    // The tool interface is C's alone, but for its error classes.
+    shared.retain(|constant| !constant.name.starts_with("MPI_T_") || !constant.meaning.is_empty());
     own.into_iter().filter(|constant| constant.value != "-").chain(shared).collect()
 }
 

@@ -108,7 +108,7 @@ fn declaration(routine: &Routine, parameter: &Parameter) -> String {
         Class::Callback(interface) | Class::CountingCallback(interface) => {
             return format!("procedure(MPI_{interface}) :: {name}");
         }
-        Class::CommandLine(_) => unreachable!("Fortran has no {name}"),
+        Class::Tool(..) | Class::CommandLine(_) => unreachable!("Fortran has no {name}"),
     };
     let is_array = parameter.length.is_some() && kind.class != Class::String;
     let extents: Vec<_> = element_shape.into_iter().chain(is_array.then_some("*")).collect();

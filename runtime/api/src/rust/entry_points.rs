@@ -27,6 +27,9 @@ fn entry_point(function: Function) -> String {
             let arguments = join(function.parameters().map(|parameter| parameter.name.into()));
             format!("calls::{}::{}({arguments})", procedure.chapter, procedure.body)
         }
+        (access, None) if procedure.of_tools => {
+            format!("tools::call(Access::{access:?}, move || unsafe {{\n{}}})", Statements::of(function))
+        }
         (access, None) => {
             let (subject, statements) = (subject(function), Statements::of(function));
             format!(
@@ -136,7 +139,9 @@ impl<'a> Statements<'a> {
         let decode = format!("decode::{}", kind.name);
         let parts: String = parameter.parts.iter().map(|part| format!(", {part}")).collect();
         let value = match (kind.passing, parameter.length) {
-            (Passing::View, _) if kind.class == Class::Buffer => format!("{decode}({name}{parts})?"),
+            (Passing::View, _) if kind.class == Class::Buffer || self.function.procedure.of_tools => {
+                format!("{decode}({name}{parts})?")
+            }
             (Passing::View, None) if *direction == Direction::Out => format!("{decode}({name}, 1)?"),
             (Passing::View, None) => format!("{decode}({name}, 1)?.required({name}.name)?"),
             (Passing::View, Some(Length::Implied)) => format!("{decode}({name}, usize::MAX)?"),
@@ -170,6 +175,9 @@ impl<'a> Statements<'a> {
             (_, Some(length)) => {
                 self.before.push(format!("let {name}_room = {};", self.length(length)));
                 format!("{name}.store_all({name}_room, {name}_out, {encode})?")
+            }
+            (_, None) if self.function.procedure.outputs_optional => {
+                format!("if !{name}.raw.is_null() {{ {name}.store({encode}({name}_out)?) }}")
             }
             (class, None) => {
                 self.before.push(format!("{name}.require()?;"));
@@ -210,7 +218,10 @@ pub(crate) fn raw_type(parameter: &Parameter, large: bool) -> String {
     let class = parameter.kind.class;
     let by_value = parameter.direction == Direction::In
         && parameter.length.is_none()
-        && matches!(class, Class::Integer(..) | Class::Logical | Class::Handle(_) | Class::CommandLine(_));
+        && matches!(
+            class,
+            Class::Integer(..) | Class::Logical | Class::Handle(_) | Class::Tool(..) | Class::CommandLine(_)
+        );
     format!("{}{}", if by_value { "" } else { "*mut " }, element_type(class, large))
 }
 
@@ -220,7 +231,8 @@ pub(crate) fn element_type(class: Class, large: bool) -> &'static str {
             Width::Int | Width::Fint => "c_int",
             Width::Aint | Width::Count => "i64",
         },
-        Class::Logical | Class::Index | Class::Weights => "c_int",
+        Class::Logical | Class::Index | Class::Weights | Class::Tool(_, Width::Int) => "c_int",
+        Class::Tool(..) => "usize",
         Class::Range => "[c_int; 3]",
         Class::Double => "f64",
         Class::Handle(_) => "Handle",

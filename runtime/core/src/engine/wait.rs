@@ -6,6 +6,7 @@ use std::time::Instant;
 use weft_transport::{Alarm, Fault};
 
 use super::{Engine, Gate};
+use crate::observe::Happening;
 
 /// About ten microseconds' worth. With more ranks than processors there is no spinning at all.
 const SPINS: u32 = 4096;
@@ -70,7 +71,11 @@ impl Engine {
                 sleep.until(alarm.wake());
                 Gate::with_sleepers(|sleepers| sleepers.push(alarm.clone()));
             }
+            let began = Instant::now();
             let has_launcher = Gate::opened(|| sleep.wait());
+            if let Some(journal) = self.messaging.borrow_mut().journal() {
+                journal.note(Happening::Slept, [began.elapsed().as_nanos() as i64, 0, 0]);
+            }
             if let Some(alarm) = &alarm {
                 Gate::with_sleepers(|sleepers| sleepers.retain(|other| !Arc::ptr_eq(other, alarm)));
             }

@@ -7,6 +7,7 @@ use super::transfer::Stage;
 use super::wire::{Envelope, Head, Offer};
 use super::{Messaging, OVERHEAD, Pattern, Queues, State};
 use crate::Span;
+use crate::observe::Happening;
 
 const SPARE_PAYLOADS: usize = 64;
 
@@ -143,10 +144,16 @@ impl State {
         let mut copy = self.spare_payloads.pop().filter(fits).unwrap_or_default();
         copy.clear();
         copy.extend_from_slice(payload);
-        self.queues(envelope.context)
-            .unexpected
-            .push(envelope, Message { peer, body: Body::Whole(copy, synchronous) });
+        self.keep_unexpected(envelope, Message { peer, body: Body::Whole(copy, synchronous) });
         self.transfers.events += 1;
+    }
+
+    #[inline(always)]
+    fn keep_unexpected(&mut self, envelope: Envelope, message: Message) {
+        if let Some(journal) = &mut self.journal {
+            journal.note_message(Happening::Unexpected, envelope.source, envelope, message.bytes());
+        }
+        self.queues(envelope.context).unexpected.push(envelope, message);
     }
 
     /// `None` if the message makes no sense.
@@ -159,10 +166,7 @@ impl State {
             Head::Synchronous(envelope, send) => self.arrive_whole(peer, envelope, payload, Some(send)),
             Head::Offer(envelope, offer) => match self.queues(envelope.context).posted.take(&envelope) {
                 Some(id) => self.accept(id, peer, envelope, offer),
-                None => self
-                    .queues(envelope.context)
-                    .unexpected
-                    .push(envelope, Message { peer, body: Body::Offered(offer) }),
+                None => self.keep_unexpected(envelope, Message { peer, body: Body::Offered(offer) }),
             },
             Head::Ask { send, receive, len } => {
                 self.transfers.get_mut(send).filter(|transfer| len <= transfer.span.len())?;

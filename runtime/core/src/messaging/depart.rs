@@ -8,6 +8,7 @@ use super::transfer::Stage;
 use super::wire::{Envelope, HEADER, Head, Offer};
 use super::{Messaging, OVERHEAD, State};
 use crate::Span;
+use crate::observe::Happening;
 
 /// The most that a head and an eager payload's header take together.
 const LONGEST_EAGER_HEAD: usize = HEADER + 8;
@@ -123,6 +124,9 @@ impl Messaging {
             (true, _) => transfer.stage = Stage::Offered(peer, key),
             (false, Some(key)) => links.to(peer).withdraw(key),
             (false, None) => {}
+        }
+        if told && let Some(journal) = &mut self.state.journal {
+            journal.note_message(Happening::Offered, peer, envelope, len);
         }
         told
     }

@@ -83,6 +83,10 @@ impl Posted {
         self.recent.push_back((pattern, transfer));
     }
 
+    pub fn len(&self) -> usize {
+        self.recent.len() + self.indexed.len()
+    }
+
     /// The oldest receive that matches.
     #[inline(always)]
     pub fn take(&mut self, envelope: &Envelope) -> Option<u32> {
@@ -152,6 +156,10 @@ impl<T> Default for Unexpected<T> {
 }
 
 impl<T> Unexpected<T> {
+    pub fn len(&self) -> usize {
+        self.recent.len() + self.indexed.len()
+    }
+
     pub fn push(&mut self, envelope: Envelope, message: T) {
         self.recent.push_back((envelope, message));
     }

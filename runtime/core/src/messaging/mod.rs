@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, VecDeque};
 use weft_transport::{Fault, Links, Peer};
 
 use crate::comm::Lane;
+use crate::observe::Journal;
 pub use arrive::Message;
 use depart::Chore;
 pub use matching::Pattern;
@@ -58,6 +59,8 @@ struct State {
     chores: BTreeMap<Peer, VecDeque<Chore>>,
     /// A peer that sent nonsense.
     confused: Option<Peer>,
+    /// Kept only while a tool listens.
+    journal: Option<Box<Journal>>,
 }
 
 #[derive(Default)]
@@ -85,6 +88,7 @@ impl Messaging {
             spare_payloads: Vec::new(),
             chores: BTreeMap::new(),
             confused: None,
+            journal: None,
         };
         Messaging { links, state }
     }
@@ -142,6 +146,16 @@ impl Messaging {
             Stage::Offered(peer, _) => self.state.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id })),
             _ => {}
         }
+    }
+
+    pub fn journal(&mut self) -> &mut Option<Box<Journal>> {
+        &mut self.state.journal
+    }
+
+    /// Of the program's posted receives, and of its unexpected messages.
+    pub fn queue_lengths(&self) -> (usize, usize) {
+        let Queues { posted, unexpected } = &self.state.queues[Lane::PointToPoint as usize];
+        (posted.len(), unexpected.len())
     }
 
     fn check_peers(&self) {

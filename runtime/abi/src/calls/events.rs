@@ -1,0 +1,226 @@
+//! Events wait in the engine's journal, and reach their callbacks as the next MPI call begins.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use weft_core::observe::{Event, Happening, nanoseconds};
+use weft_core::{Info, Result};
+
+use crate::constants::*;
+use crate::decode::{DropListener, Farewell, Listener, Text, Value};
+use crate::handles::Handle;
+use crate::lifecycle;
+use crate::process::process;
+use crate::tools::{NULL, index_of, item, refusal, tools};
+use crate::views::View;
+
+/// Each with its name, its number of elements and its description. Every element is an `MPI_Count`.
+const EVENTS: [(Happening, &str, usize, &str); 3] = [
+    (
+        Happening::Unexpected,
+        "queues_unexpected_message",
+        3,
+        "A message came before its receive: source, tag, bytes",
+    ),
+    (
+        Happening::Offered,
+        "rendezvous",
+        3,
+        "A send waits for its receive: the receiver's world rank, tag, bytes",
+    ),
+    (Happening::Slept, "sleep", 1, "A wait gave up its processor: nanoseconds"),
+];
+const SOURCES: [(&str, &str); 1] = [("engine", "The progress engine, on this process's monotonic clock")];
+
+pub struct Registration {
+    what: Happening,
+    /// By safety level.
+    listeners: BTreeMap<c_int, Listener>,
+    on_drop: Option<DropListener>,
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    EVENTS.iter().map(|(_, name, ..)| *name)
+}
+
+fn required_safety() -> c_int {
+    let has_threads = process().engine.get().is_some_and(|engine| engine.threaded.get());
+    if has_threads { MPI_T_CB_REQUIRE_THREAD_SAFE } else { MPI_T_CB_REQUIRE_NONE }
+}
+
+/// Has the engine keep a journal only while someone will read it.
+pub fn follow_registrations() {
+    process().engine.get().map(|engine| engine.turn_journal(tools().listens()));
+}
+
+/// Callbacks may call MPI and `MPI_T`, so nothing is borrowed while they run.
+pub fn deliver() {
+    let Some(engine) = process().engine.get().filter(|_| !tools().is_delivering.get()) else { return };
+    let Some(journal) = engine.turn_journal(tools().listens()) else { return };
+    tools().is_delivering.set(true);
+    let (safety, handles) =
+        (required_safety(), Vec::from_iter(tools().registrations.borrow().keys().copied()));
+    let listener = |handle: usize, what: Happening| {
+        let listeners = with(handle, |it| {
+            (it.what == what).then(|| it.listeners.range(safety..).next())?.map(|it| it.1.clone())
+        });
+        listeners.ok().flatten()
+    };
+    let mut dropped = BTreeMap::new();
+    for event in journal.events {
+        for &handle in &handles {
+            let Some(listener) = listener(handle, event.what) else {
+                *dropped.entry((handle, event.what as usize)).or_insert(0) += 1;
+                continue;
+            };
+            let instance = tools().new_handle();
+            tools().instance.set(Some((instance, event)));
+            (listener.notify)(instance, handle, safety);
+        }
+    }
+    tools().instance.set(None);
+    for handle in handles {
+        let Ok((what, Some(on_drop))) = with(handle, |it| (it.what, it.on_drop.clone())) else { continue };
+        let count = journal.dropped[what as usize] + dropped.get(&(handle, what as usize)).unwrap_or(&0);
+        if count > 0 {
+            on_drop(count as i64, handle, safety, listener(handle, what).map_or(0, |it| it.user_data));
+        }
+    }
+    tools().is_delivering.set(false);
+}
+
+fn with<T>(handle: usize, work: impl FnOnce(&mut Registration) -> T) -> Result<T> {
+    tools()
+        .registrations
+        .borrow_mut()
+        .get_mut(&handle)
+        .map(work)
+        .ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
+}
+
+pub fn t_source_get_num() -> Result<usize> {
+    Ok(SOURCES.len())
+}
+
+pub fn t_source_get_info(index: c_int, name: Text, description: Text) -> Result<(c_int, i64, i64, Rc<Info>)> {
+    let (title, help) = item(SOURCES, index)?;
+    name.set(title);
+    description.set(help);
+    Ok((MPI_T_SOURCE_ORDERED, 1_000_000_000, i64::MAX, Rc::default()))
+}
+
+pub fn t_source_get_timestamp(index: c_int) -> Result<i64> {
+    item(SOURCES, index).map(|_| nanoseconds())
+}
+
+pub fn t_event_get_num() -> Result<usize> {
+    Ok(EVENTS.len())
+}
+
+pub fn t_event_get_index(name: &[u8]) -> Result<usize> {
+    index_of(names(), |known| known.as_bytes() == name)
+}
+
+pub fn t_event_get_info(
+    index: c_int,
+    name: Text,
+    datatypes: View<Handle>,
+    offsets: View<i64>,
+    count: View<c_int>,
+    description: Text,
+) -> Result<(c_int, usize, Rc<Info>, c_int)> {
+    let (_, title, elements, help) = item(EVENTS, index)?;
+    name.set(title);
+    description.set(help);
+    for element in 0..count.at(0).map_or(0, |room| elements.min(room.raw.max(0) as usize)) {
+        datatypes.update(element, |datatype| *datatype = MPI_COUNT);
+        offsets.update(element, |offset| *offset = (element * size_of::<i64>()) as i64);
+    }
+    count.update(0, |count| *count = elements as c_int);
+    Ok((MPI_T_VERBOSITY_TUNER_BASIC, NULL, Rc::default(), MPI_T_BIND_NO_OBJECT))
+}
+
+pub fn t_event_handle_alloc(index: c_int) -> Result<usize> {
+    let (what, handle) = (item(EVENTS, index)?.0, tools().new_handle());
+    // What happened earlier is not this registration's.
+    deliver();
+    let was_listening = tools().listens();
+    tools()
+        .registrations
+        .borrow_mut()
+        .insert(handle, Registration { what, listeners: BTreeMap::new(), on_drop: None });
+    if !was_listening {
+        follow_registrations();
+        lifecycle::refresh_gate();
+    }
+    Ok(handle)
+}
+
+/// No hint is used.
+pub fn t_event_handle_set_info(handle: usize) -> Result<()> {
+    with(handle, |_| ())
+}
+
+pub fn t_event_handle_get_info(handle: usize) -> Result<Rc<Info>> {
+    with(handle, |_| Rc::default())
+}
+
+pub fn t_event_callback_set_info(handle: usize, _safety: c_int) -> Result<()> {
+    t_event_handle_set_info(handle)
+}
+
+pub fn t_event_callback_get_info(handle: usize, _safety: c_int) -> Result<Rc<Info>> {
+    t_event_handle_get_info(handle)
+}
+
+pub fn t_event_handle_free(handle: usize, farewell: Option<Farewell>) -> Result<()> {
+    with(handle, |_| ())?;
+    deliver();
+    tools().registrations.borrow_mut().remove(&handle);
+    if !tools().listens() {
+        follow_registrations();
+        lifecycle::refresh_gate();
+    }
+    if let Some(farewell) = farewell {
+        farewell(handle, required_safety());
+    }
+    Ok(())
+}
+
+pub fn t_event_register_callback(handle: usize, safety: c_int, listener: Option<Listener>) -> Result<()> {
+    with(handle, |registration| {
+        registration.listeners.remove(&safety);
+        registration.listeners.extend(listener.map(|listener| (safety, listener)));
+    })
+}
+
+pub fn t_event_set_dropped_handler(handle: usize, on_drop: Option<DropListener>) -> Result<()> {
+    with(handle, |registration| registration.on_drop = on_drop)
+}
+
+fn current(instance: usize) -> Result<Event> {
+    let running = tools().instance.get().filter(|(handle, _)| *handle == instance);
+    running.map(|(_, event)| event).ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
+}
+
+fn elements(instance: usize) -> Result<Vec<[u8; 8]>> {
+    let event = current(instance)?;
+    Ok(event.values[..EVENTS[event.what as usize].2].iter().map(|value| value.to_ne_bytes()).collect())
+}
+
+pub fn t_event_read(instance: usize, element: c_int, value: Value) -> Result<()> {
+    item(elements(instance)?, element).map(|bytes| value.set(&bytes))
+}
+
+pub fn t_event_copy(instance: usize, value: Value) -> Result<()> {
+    elements(instance).map(|all| value.set(all.as_flattened()))
+}
+
+pub fn t_event_get_timestamp(instance: usize) -> Result<i64> {
+    current(instance).map(|event| event.nanoseconds)
+}
+
+pub fn t_event_get_source(instance: usize) -> Result<usize> {
+    current(instance).map(|_| 0)
+}

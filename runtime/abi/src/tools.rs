@@ -1,0 +1,91 @@
+//! The state of `MPI_T`, and what surrounds its calls. It starts and ends apart from MPI, and has no error handlers.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+
+use weft_core::observe::Event;
+use weft_core::{Class, Error, Gate, Result};
+use weft_settings::Setting;
+
+use crate::calls::events::Registration;
+use crate::calls::performance_variables::Meter;
+use crate::constants::*;
+use crate::edge::Access;
+use crate::process::process;
+
+pub const NULL: usize = 0;
+pub const ALL_HANDLES: usize = 1;
+
+/// Objects by handle. No handle is given twice, so a stale one, or one of another kind, is always refused.
+pub type Handles<T> = RefCell<BTreeMap<usize, T>>;
+
+pub struct Tools {
+    /// Calls of `MPI_T_init_thread` that are not finalized.
+    pub users: Cell<usize>,
+    /// A tool may call from any thread, so the engine needs its lock.
+    pub threaded: Cell<bool>,
+    pub settings: Handles<&'static Setting>,
+    pub sessions: Handles<BTreeMap<usize, Meter>>,
+    pub registrations: Handles<Registration>,
+    /// The event whose callback is running.
+    pub instance: Cell<Option<(usize, Event)>>,
+    pub is_delivering: Cell<bool>,
+    last_handle: Cell<usize>,
+}
+
+impl Tools {
+    pub const fn new() -> Tools {
+        Tools {
+            users: Cell::new(0),
+            threaded: Cell::new(false),
+            settings: RefCell::new(BTreeMap::new()),
+            sessions: RefCell::new(BTreeMap::new()),
+            registrations: RefCell::new(BTreeMap::new()),
+            instance: Cell::new(None),
+            is_delivering: Cell::new(false),
+            // Lower numbers are the predefined handles and the enumerations.
+            last_handle: Cell::new(4096),
+        }
+    }
+
+    pub fn new_handle(&self) -> usize {
+        self.last_handle.update(|last| last + 1);
+        self.last_handle.get()
+    }
+
+    pub fn listens(&self) -> bool {
+        !self.registrations.borrow().is_empty()
+    }
+}
+
+pub fn tools() -> &'static Tools {
+    &process().tools
+}
+
+pub fn refusal(code: c_int) -> Error {
+    Error::new(Class::Returned(code), format_args!(""))
+}
+
+/// The item at a position that the user gave.
+pub fn item<T>(items: impl IntoIterator<Item = T>, index: c_int) -> Result<T> {
+    let found = usize::try_from(index).ok().and_then(|index| items.into_iter().nth(index));
+    found.ok_or_else(|| refusal(MPI_T_ERR_INVALID_INDEX))
+}
+
+pub fn index_of<T>(items: impl IntoIterator<Item = T>, is_it: impl FnMut(T) -> bool) -> Result<usize> {
+    items.into_iter().position(is_it).ok_or_else(|| refusal(MPI_T_ERR_INVALID_NAME))
+}
+
+pub fn call(access: Access, body: impl FnOnce() -> Result<()>) -> c_int {
+    let _gate = Gate::enter();
+    process().prepare();
+    if access == Access::Running && tools().users.get() == 0 {
+        return MPI_T_ERR_NOT_INITIALIZED;
+    }
+    match body().map_err(|error| error.class()) {
+        Ok(()) => MPI_SUCCESS,
+        Err(Class::Returned(code)) => code,
+        Err(_) => MPI_T_ERR_INVALID,
+    }
+}
