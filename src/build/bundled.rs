@@ -31,7 +31,7 @@ pub fn fabrics() -> Vec<Fabric> {
     [Fabric::Tcp, Fabric::Verbs, Fabric::Ofi].into_iter().filter(is_served).collect()
 }
 
-pub(super) fn build(site: &Site, rpath: Rpath) -> Result<Built> {
+pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Built> {
     let variant = &site.job.variant;
     let is_wanted = |name: &&str| [Fabric::Tcp.name(), variant.fabric.name()].contains(name);
     let network: Vec<&str> = kit::NETWORK_TRANSPORTS.iter().copied().filter(is_wanted).collect();
@@ -43,6 +43,7 @@ pub(super) fn build(site: &Site, rpath: Rpath) -> Result<Built> {
     link(site, Library::Mpi, embedded::MPI, &["variant.c"], &[])?;
     link(site, Library::MpiAbi, embedded::MPI_ABI, &["variant.c"], &[])?;
     fortran::install(site)?;
+    link_other_names(site, mvapich_names)?;
     let languages = install_programs(site, rpath)?;
     for (name, _) in templates::embedded().filter(|(name, _)| name.starts_with(SHARE)) {
         files::write(&site.folder.join(name), site.templates.render(name, variant)?)?;
@@ -89,6 +90,21 @@ fn install_library(site: &Site, soname: &str) -> Result<()> {
     let installed = site.folder.join("lib").join(soname);
     files::symlink(soname, &installed.with_extension(""))?;
     std::fs::rename(site.work.join(soname), &installed).cannot("create", &installed)
+}
+
+/// Debian's names for the MPICH ABI, and MVAPICH's. Being links, each loads as the one library.
+fn link_other_names(site: &Site, mvapich_names: bool) -> Result<()> {
+    let folder = site.folder.join("lib");
+    for (library, debian, mvapich) in [
+        (Library::Mpi, "libmpich.so.12", "libmpi.so.0"),
+        (Library::Fortran, "libmpichfort.so.12", "libmpifort.so.0"),
+    ] {
+        let names = [debian].into_iter().chain(mvapich_names.then_some(mvapich));
+        for name in names.filter(|_| folder.join(library.soname()).exists()) {
+            files::symlink(library.soname(), &folder.join(name))?;
+        }
+    }
+    Ok(())
 }
 
 /// Installs the wrappers, pkg-config files and launcher, and says which languages they compile.

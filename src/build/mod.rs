@@ -206,7 +206,7 @@ fn attempt(
         std::fs::create_dir(&folder).cannot("create", &folder)?;
         let site = Site { job, prefix, templates, work: work.path(), folder: &folder, log: &log, cores };
         let built = match &job.stack.method {
-            Method::Bundled { rpath } => bundled::build(&site, *rpath),
+            Method::Bundled { rpath, mvapich_names } => bundled::build(&site, *rpath, *mvapich_names),
             Method::Adopted { home, features } => adopted::build(&site, home, features),
             Method::Source(source) => source::build(&site, source),
         };

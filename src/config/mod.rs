@@ -135,6 +135,8 @@ pub struct Stack {
     pub env: BTreeMap<String, String>,
     /// How the bundled runtime's wrappers record its libraries in programs.
     pub rpath: Option<Rpath>,
+    /// Whether the bundled runtime also serves programs built for MVAPICH's libmpi.so.0.
+    pub mvapich_names: bool,
     /// The folder of an MPI that is already installed.
     pub prefix: Option<PathBuf>,
     /// The tar archive of an MPI's source: a file or a URL.

@@ -20,7 +20,7 @@ pub struct Stack {
 }
 
 pub enum Method {
-    Bundled { rpath: Rpath },
+    Bundled { rpath: Rpath, mvapich_names: bool },
     Adopted { home: PathBuf, features: Vec<String> },
     Source(Box<Source>),
 }
@@ -68,9 +68,9 @@ impl Stack {
             let inputs = format!("{:?} {:?}", source.recipe.family, source.install_root);
             (source.recipe.family, version, Method::Source(Box::new(source)), inputs)
         } else {
-            let rpath = declared.rpath.unwrap_or_default();
-            let inputs = format!("{} {rpath:?}", build::bundled::inputs(&manifest.templates));
-            (Family::Weft, env!("CARGO_PKG_VERSION").into(), Method::Bundled { rpath }, inputs)
+            let (rpath, mvapich_names) = (declared.rpath.unwrap_or_default(), declared.mvapich_names);
+            let inputs = format!("{} {rpath:?} {mvapich_names}", build::bundled::inputs(&manifest.templates));
+            (Family::Weft, env!("CARGO_PKG_VERSION").into(), Method::Bundled { rpath, mvapich_names }, inputs)
         };
         let description =
             declared.description.clone().unwrap_or_else(|| format!("{} {version}", family.title()));

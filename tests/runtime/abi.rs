@@ -112,3 +112,27 @@ fn a_second_mpi_in_the_process_is_named_in_either_link_order() {
         install().mpiexec(1, scratch.join("a.out")).exits(1).says("libmpi.so.12").says("libmpi_other.so");
     }
 }
+
+#[test]
+fn programs_that_need_debians_or_mvapichs_names_get_the_one_library() {
+    let scratch = scratch();
+    let config = "[compiler.gcc]\ncc = 'gcc'\n[stack.weft]\nfabrics = ['tcp']\nmvapich_names = true";
+    scratch.write("weft.toml", config);
+    scratch.weft(&["build", "--prefix", "root"]).succeeds();
+    let listed = scratch.weft(&["list", "--json", "--prefix", "root"]).succeeds().json();
+    let prefix = scratch.join(listed[0]["prefix"].as_str().unwrap());
+
+    let mut link = scratch.command(prefix.join("bin/mpicc"));
+    link.arg(source("tour.c")).args(["-Wl,--no-as-needed", "-L."]);
+    for name in ["libmpich.so.12", "libmpi.so.0"] {
+        let soname = format!("-Wl,-soname,{name}");
+        scratch.command("cc").args(["-shared", "-xc", "/dev/null", &soname, "-o", name]).succeeds();
+        link.arg(format!("-l:{name}"));
+    }
+    link.succeeds();
+    scratch.command(prefix.join("bin/mpiexec")).args(["-n", "2", "./a.out"]).succeeds().says("ranks of Weft");
+
+    assert!(!prefix.join("lib/libmpichfort.so.12").is_symlink(), "that variant has no Fortran");
+    assert!(install().prefix.join("lib/libmpichfort.so.12").exists());
+    assert!(!install().mpiexec(1, scratch.join("a.out")).run().says("libmpi.so.0").status.success());
+}
