@@ -118,6 +118,8 @@ fn install_programs(site: &Site, rpath: Rpath) -> Result<Vec<String>> {
         cc: words(Some(&variant.compiler.cc)),
         cxx: words(variant.compiler.cxx.as_ref()),
         fc: words(variant.compiler.fc.as_ref()),
+        nvcc: words(variant.cuda.as_ref().map(|cuda| cuda.root.join("bin/nvcc")).as_ref()),
+        javac: Vec::new(),
         fortran_flags: site
             .job
             .compiler

@@ -121,7 +121,8 @@ pub fn check_default(variable: &str, value: &str) -> Result<()> {
         return Err(Error::usage(format!("the value of {variable} holds a line break or control character"))
             .help("module tools cannot set such a value; write it on one line"));
     }
-    const FOR_WRAPPERS: [&str; 4] = ["WEFT_CC", "WEFT_CXX", "WEFT_FC", "WEFT_RPATH"];
+    const FOR_WRAPPERS: [&str; 6] =
+        ["WEFT_CC", "WEFT_CXX", "WEFT_FC", "WEFT_NVCC", "WEFT_JAVAC", "WEFT_RPATH"];
     match weft_settings::ALL.iter().find(|setting| setting.name == variable) {
         Some(setting) => setting.check(value).map_err(|invalid| Error::usage(invalid.to_string())),
         None if variable.starts_with("WEFT_") && !FOR_WRAPPERS.contains(&variable) => {

@@ -3,6 +3,7 @@
 mod build_systems;
 mod compiling;
 mod linking;
+mod nvcc;
 
 use std::path::{Path, PathBuf};
 

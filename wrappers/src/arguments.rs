@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use crate::error::Error;
 use crate::names::Language;
 use crate::query::Query;
-use crate::response_file;
+use crate::{nvcc, response_file};
 
 /// Options whose value is the next word, in the drivers of GCC, Clang, Intel and NVIDIA HPC.
 #[rustfmt::skip]
@@ -63,6 +63,7 @@ pub struct Intent {
     pub verbose: bool,
     pub links_statically: bool,
     pub chooses_dynamic_tags: bool,
+    is_for_nvcc: bool,
     has_linkable_input: bool,
     stops_before_linking: bool,
     /// From `-x`; `None` while suffixes decide.
@@ -98,6 +99,15 @@ impl Arguments {
             }
         }
         Ok(arguments)
+    }
+
+    /// The command line can name its own compiler, so only now is it known to be nvcc's.
+    pub fn read_again_for_nvcc(&mut self) {
+        self.intent = Intent { is_for_nvcc: true, ..Intent::default() };
+        self.options.iter().chain(&self.after_options).for_each(|word| self.intent.read(word.as_bytes()));
+        // nvcc has many ways to pass a list to the linker.
+        self.intent.chooses_dynamic_tags |=
+            self.options.iter().any(|word| word.to_string_lossy().contains("able-new-dtags"));
     }
 
     fn take_own(&mut self, word: &[u8], language: Language) -> Result<bool, Error> {
@@ -178,6 +188,8 @@ impl Intent {
     fn read_option(&mut self, option: &[u8]) {
         let is_among = |options: &[&str]| options.iter().any(|known| known.as_bytes() == option);
         match option {
+            _ if self.is_for_nvcc && is_among(nvcc::TAKES_VALUE) => self.awaited = Some(Value::Opaque),
+            _ if self.is_for_nvcc && is_among(nvcc::STOPS_BEFORE_LINKING) => self.stops_before_linking = true,
             b"--" => self.options_ended = true,
             b"-v" => self.verbose = true,
             b"-static" | b"--static" | b"-static-pie" | b"--static-pie" => self.links_statically = true,

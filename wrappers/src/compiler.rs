@@ -40,6 +40,12 @@ impl Compiler {
         Ok(Compiler { words, variants_own })
     }
 
+    /// Only NVIDIA's own driver: front ends such as `nvcc_wrapper` take GCC's flags.
+    pub fn is_nvcc(&self) -> bool {
+        let is_nvcc = |name: &str| name.split(['-', '.']).next() == Some("nvcc");
+        self.words.iter().filter_map(|word| Path::new(word).file_name()?.to_str()).any(is_nvcc)
+    }
+
     pub fn takes_variants_fortran_flags(&self) -> bool {
         let family = fortran_family(&self.words);
         self.words == self.variants_own || (family.is_some() && family == fortran_family(&self.variants_own))

@@ -29,6 +29,8 @@ pub struct Config {
     pub cc: Vec<String>,
     pub cxx: Vec<String>,
     pub fc: Vec<String>,
+    pub nvcc: Vec<String>,
+    pub javac: Vec<String>,
     /// Flags in `fc`'s own dialect, which no other family of compiler is given.
     pub fortran_flags: Vec<String>,
     pub rpath: Rpath,
@@ -43,6 +45,8 @@ impl Config {
             Language::C => &self.cc,
             Language::Cxx => &self.cxx,
             Language::Fortran => &self.fc,
+            Language::Cuda => &self.nvcc,
+            Language::Java => &self.javac,
         }
     }
 
@@ -54,12 +58,14 @@ impl Config {
     pub fn render(&self) -> Result<String, ConfigError> {
         let mut text =
             format!("# Written by weft for this variant's wrapper compilers.\nformat = {FORMAT}\n");
-        let entries: [(&str, &[String]); 7] = [
+        let entries: [(&str, &[String]); 9] = [
             ("variant", std::slice::from_ref(&self.variant)),
             ("version", std::slice::from_ref(&self.version)),
             ("cc", &self.cc),
             ("cxx", &self.cxx),
             ("fc", &self.fc),
+            ("nvcc", &self.nvcc),
+            ("javac", &self.javac),
             ("fortran_flags", &self.fortran_flags),
             ("rpath", &[self.rpath.to_string()]),
         ];
@@ -88,6 +94,8 @@ impl Config {
             "cc" => self.cc = words,
             "cxx" => self.cxx = words,
             "fc" => self.fc = words,
+            "nvcc" => self.nvcc = words,
+            "javac" => self.javac = words,
             "fortran_flags" => self.fortran_flags = words,
             "rpath" => self.rpath = words.join(" ").parse()?,
             unknown => return Err(ConfigError(format!("unknown key {unknown:?}"))),

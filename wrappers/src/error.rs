@@ -16,6 +16,7 @@ pub enum Error {
     CallsItself(Language),
     NoArchive(PathBuf),
     ColonInPrefix(PathBuf),
+    UnfitForNvcc(PathBuf),
     Start { program: PathBuf, language: Language, cause: io::Error },
     Output(io::Error),
 }
@@ -26,7 +27,8 @@ impl Error {
             // A shell's statuses, which build tools already know.
             Error::Start { cause, .. } if cause.kind() == io::ErrorKind::NotFound => 127,
             Error::Start { .. } => 126,
-            Error::OwnPath(_) | Error::Output(_) | Error::NoArchive(_) | Error::ColonInPrefix(_) => 1,
+            Error::OwnPath(_) | Error::Output(_) | Error::NoArchive(_) => 1,
+            Error::ColonInPrefix(_) | Error::UnfitForNvcc(_) => 1,
             _ => 2,
         }
     }
@@ -72,7 +74,12 @@ impl fmt::Display for Error {
             ),
             Error::ColonInPrefix(path) => write!(
                 f,
-                "the loader cannot search {}, since ':' separates its paths; rename the folder",
+                "{} cannot go on a search path, which ':' separates; rename the folder",
+                path.display()
+            ),
+            Error::UnfitForNvcc(path) => write!(
+                f,
+                "nvcc would hand the quote, dollar or backslash in {} to a shell; rename the folder",
                 path.display()
             ),
             Error::Start { program, language, cause } => write!(

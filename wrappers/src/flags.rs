@@ -11,6 +11,7 @@ use crate::config::Rpath;
 use crate::error::Error;
 use crate::installation::Installation;
 use crate::names::Language;
+use crate::nvcc;
 
 /// What the runtime's archive needs of the C library; a shared library records this itself.
 const SYSTEM_LIBRARIES: [&str; 4] = ["-lpthread", "-ldl", "-lrt", "-lm"];
@@ -51,9 +52,13 @@ impl Flags<'_> {
         if compiles {
             words.extend(self.dialect());
         }
+        if compiles && self.compiler.is_nvcc() {
+            let given = self.compiler.words.iter().chain(&self.arguments.options);
+            words.extend(nvcc::defaults(&self.installation.config, given));
+        }
         words.extend_from_slice(&self.arguments.options);
         if compiles {
-            words.push(self.include());
+            words.push(self.include()?);
         }
         if links {
             words.extend(self.libraries()?);
@@ -62,8 +67,8 @@ impl Flags<'_> {
         Ok(words)
     }
 
-    pub fn compile(&self) -> Vec<OsString> {
-        [self.dialect(), self.arguments.options.clone(), vec![self.include()]].concat()
+    pub fn compile(&self) -> Result<Vec<OsString>, Error> {
+        Ok([self.dialect(), self.arguments.options.clone(), vec![self.include()?]].concat())
     }
 
     /// Holds no dynamic tag: a build system puts these flags after its user's, where a tag would win.
@@ -71,8 +76,12 @@ impl Flags<'_> {
         Ok([self.arguments.options.clone(), self.libraries()?].concat())
     }
 
-    fn include(&self) -> OsString {
-        joined("-I", &self.installation.include_folder())
+    fn include(&self) -> Result<OsString, Error> {
+        self.searching("-I", &self.installation.include_folder())
+    }
+
+    fn searching(&self, option: &str, folder: &Path) -> Result<OsString, Error> {
+        if self.compiler.is_nvcc() { nvcc::with_path(option, folder) } else { Ok(joined(option, folder)) }
     }
 
     fn dialect(&self) -> Vec<OsString> {
@@ -86,9 +95,9 @@ impl Flags<'_> {
 
     fn libraries(&self) -> Result<Vec<OsString>, Error> {
         let folder = self.installation.library_folder();
-        let mut words = vec![joined("-L", &folder)];
+        let mut words = vec![self.searching("-L", &folder)?];
         if self.rpath()? != Rpath::None {
-            words.extend(rpath_flags(&folder)?);
+            words.extend(self.rpath_flags(&folder)?);
         }
         let libraries = self.installation.wrapper.libraries();
         words.extend(libraries.iter().map(|name| format!("-l{name}").into()));
@@ -119,22 +128,25 @@ impl Flags<'_> {
     fn dynamic_tag(&self) -> Result<Option<OsString>, Error> {
         let chosen = self.arguments.intent.chooses_dynamic_tags
             || self.compiler.words.iter().any(|word| word.as_bytes().ends_with(b"able-new-dtags"));
+        let lead = if self.compiler.is_nvcc() { "-Xlinker=" } else { "-Wl," };
         Ok(match self.rpath()? {
-            Rpath::Runpath if !chosen => Some("-Wl,--enable-new-dtags".into()),
-            Rpath::Rpath if !chosen => Some("-Wl,--disable-new-dtags".into()),
+            Rpath::Runpath if !chosen => Some(format!("{lead}--enable-new-dtags").into()),
+            Rpath::Rpath if !chosen => Some(format!("{lead}--disable-new-dtags").into()),
             _ => None,
         })
     }
-}
 
-fn rpath_flags(folder: &Path) -> Result<Vec<OsString>, Error> {
-    let bytes = folder.as_os_str().as_bytes();
-    if bytes.contains(&b':') {
-        Err(Error::ColonInPrefix(folder.into()))
-    } else if bytes.contains(&b',') {
-        Ok(vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder.into()])
-    } else {
-        Ok(vec![joined("-Wl,-rpath,", folder)])
+    fn rpath_flags(&self, folder: &Path) -> Result<Vec<OsString>, Error> {
+        let bytes = folder.as_os_str().as_bytes();
+        if bytes.contains(&b':') {
+            Err(Error::ColonInPrefix(folder.into()))
+        } else if self.compiler.is_nvcc() {
+            Ok(vec!["-Xlinker".into(), nvcc::with_path("-rpath=", folder)?])
+        } else if bytes.contains(&b',') {
+            Ok(vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder.into()])
+        } else {
+            Ok(vec![joined("-Wl,-rpath,", folder)])
+        }
     }
 }
 

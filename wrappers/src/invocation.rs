@@ -14,7 +14,7 @@ use crate::flags::Flags;
 use crate::installation::Installation;
 use crate::names::Language;
 use crate::query::{HELP, Query};
-use crate::quoting;
+use crate::{javac, quoting};
 
 /// Counts the wrappers above this one. A few are legitimate, as when a profiler's wrapper sits between.
 const DEPTH_VARIABLE: &str = "_WEFT_WRAPPER_DEPTH";
@@ -26,32 +26,44 @@ pub fn run(called_as: &Path, words: Vec<OsString>) -> Result<ExitCode, Error> {
     let Installation { wrapper, config, .. } = &installation;
     let mut arguments = Arguments::parse(words, wrapper.language)?;
     let compiler = Compiler::choose(config, wrapper.language, arguments.compiler.take())?;
+    if compiler.is_nvcc() {
+        arguments.read_again_for_nvcc();
+    }
     let flags = Flags { installation: &installation, compiler: &compiler, arguments: &arguments };
 
     if let Some(query) = arguments.query {
         return print_line(answer(query, &flags)?).map(|()| ExitCode::SUCCESS);
     }
+    if wrapper.language == Language::Java {
+        return start(&javac::command(&flags)?, wrapper.language, None);
+    }
+    let mut command = flags.command(arguments.intent.needs())?;
     if arguments.intent.verbose && !arguments.intent.has_input() {
         // The shape of MPICH's line, which configure scripts cut the version from.
         print_line(format!("{} for Weft version {}", wrapper.name, config.version).into())?;
+        // To nvcc, -v alone is a build with no input.
+        command.extend(compiler.is_nvcc().then(|| "--version".into()));
     }
     let failure_note = match wrapper.language {
         Language::Fortran => compiler.module_mismatch_note(&arguments.intent.files),
         _ => None,
     };
     let failure_note = failure_note.map(|note| format!("{}: note: {note}", wrapper.name));
-    start(&flags.command(arguments.intent.needs())?, wrapper.language, failure_note)
+    start(&command, wrapper.language, failure_note)
 }
 
 fn answer(query: Query, flags: &Flags) -> Result<Vec<u8>, Error> {
     let installation = flags.installation;
     let Installation { wrapper, config, .. } = installation;
+    let is_java = wrapper.language == Language::Java;
     let words = match query {
+        Query::Command | Query::CompileCommand | Query::LinkCommand if is_java => javac::command(flags)?,
+        Query::CompileFlags | Query::LinkFlags if is_java => javac::arguments(flags)?,
         Query::Command => flags.command(flags.arguments.intent.needs_when_shown())?,
         Query::CompileCommand => flags.command(Needs::Compile)?,
         Query::LinkCommand => flags.command(Needs::CompileAndLink)?,
         Query::Compiler => flags.compiler.words.clone(),
-        Query::CompileFlags => flags.compile(),
+        Query::CompileFlags => flags.compile()?,
         Query::LinkFlags => flags.link()?,
         Query::IncludeFolders => vec![installation.include_folder().into()],
         Query::LibraryFolders => vec![installation.library_folder().into()],

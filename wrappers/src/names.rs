@@ -5,6 +5,8 @@ pub enum Language {
     C,
     Cxx,
     Fortran,
+    Cuda,
+    Java,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +31,8 @@ pub const WRAPPERS: &[Wrapper] = &[
     Wrapper { name: "mpif77", language: Language::Fortran, abi: Abi::Mpich },
     Wrapper { name: "mpicc_abi", language: Language::C, abi: Abi::Standard },
     Wrapper { name: "mpicxx_abi", language: Language::Cxx, abi: Abi::Standard },
+    Wrapper { name: "mpiacc", language: Language::Cuda, abi: Abi::Mpich },
+    Wrapper { name: "mpijavac", language: Language::Java, abi: Abi::Mpich },
 ];
 
 impl Wrapper {
@@ -62,6 +66,8 @@ impl Language {
             Language::C => "C",
             Language::Cxx => "C++",
             Language::Fortran => "Fortran",
+            Language::Cuda => "CUDA",
+            Language::Java => "Java",
         }
     }
 
@@ -71,15 +77,19 @@ impl Language {
             Language::C => "WEFT_CC",
             Language::Cxx => "WEFT_CXX",
             Language::Fortran => "WEFT_FC",
+            Language::Cuda => "WEFT_NVCC",
+            Language::Java => "WEFT_JAVAC",
         }
     }
 
-    /// MPICH's and Intel's options that do the same.
+    /// The options that do the same. Those of C, C++ and Fortran are MPICH's and Intel's.
     pub(crate) fn options(self) -> &'static [&'static str] {
         match self {
             Language::C => &["-cc="],
             Language::Cxx => &["-cxx="],
             Language::Fortran => &["-fc=", "-f90=", "-f77="],
+            Language::Cuda => &["-nvcc="],
+            Language::Java => &["-javac="],
         }
     }
 }

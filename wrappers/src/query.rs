@@ -30,6 +30,7 @@ Runs the compiler with the flags that MPI needs. All other options are the compi
   -showme:version                      print the version and the variant
   -showme:help                         print this text
   -cc=, -cxx=, -fc=COMMAND             use another compiler, as WEFT_CC, WEFT_CXX and WEFT_FC do
+  -nvcc=, -javac=COMMAND               the same for mpiacc and mpijavac, as WEFT_NVCC and WEFT_JAVAC do
   -norpath                             record no library path, as WEFT_RPATH=none does";
 
 impl Query {

@@ -32,6 +32,8 @@ impl Prefix {
             cc: recorder("cc"),
             cxx: recorder("c++"),
             fc: recorder("gfortran-12"),
+            nvcc: recorder("nvcc"),
+            javac: recorder("javac"),
             fortran_flags: vec!["-fgnu-only".into()],
             ..Config::default()
         };
@@ -226,4 +228,52 @@ fn another_fortran_compiler_gets_no_foreign_flag_and_a_module_failure_names_both
     prefix.assert_refuses("WEFT_FC=false mpifort module.f90", 1, "gfortran-12, and this call used false");
     assert_eq!(prefix.says("WEFT_FC=true mpifort module.f90"), "");
     assert_eq!(prefix.run("WEFT_FC=false mpifort header.f90").stderr, b"");
+}
+
+const FORWARD: &str = "-forward-unknown-to-host-compiler";
+
+#[test]
+fn nvcc_gets_flags_in_its_own_syntax() {
+    let prefix = Prefix::new("p");
+    // The recorder stands for the host compiler too.
+    let defaults = format!("{FORWARD}|-ccbin=printf");
+    let link = "-LP/lib|-Xlinker|-rpath=P/lib|-lmpi|";
+    let linked = format!("nvcc|-Xlinker=--enable-new-dtags|{defaults}|-Xptxas|-c|a.cu|-IP/include|{link}");
+    assert_eq!(prefix.says("mpiacc -Xptxas -c a.cu"), linked);
+    assert_eq!(prefix.says("mpicxx -cxx='printf %s| nvcc' -Xptxas -c a.cu"), linked);
+    for mode in ["-c", "-dc", "-dlink", "-lib", "-ptx"] {
+        assert_eq!(
+            prefix.says(&format!("mpiacc {mode} a.cu")),
+            format!("nvcc|{defaults}|{mode}|a.cu|-IP/include|")
+        );
+    }
+    assert_eq!(prefix.says("mpiacc -arch sm_90 --version"), "nvcc|-arch|sm_90|--version|");
+    assert_eq!(prefix.says("mpiacc -showme:compile"), "-IP/include");
+    assert_eq!(prefix.says("mpiacc -showme:link"), "-LP/lib -Xlinker -rpath=P/lib -lmpi");
+    assert_eq!(prefix.says("WEFT_NVCC=nvcc_wrapper mpiacc -showme:link"), "-LP/lib -Wl,-rpath,P/lib -lmpi");
+
+    let own = "-ccbin clang++ -Xcompiler=-Wl\\\\,--disable-new-dtags a.o";
+    let expected =
+        format!("nvcc|{FORWARD}|-ccbin|clang++|-Xcompiler=-Wl\\,--disable-new-dtags|a.o|-IP/include|{link}");
+    assert_eq!(prefix.says(&format!("mpiacc {own}")), expected);
+    assert_eq!(prefix.says("NVCC_CCBIN=g++ mpiacc -c a.cu"), format!("nvcc|{FORWARD}|-c|a.cu|-IP/include|"));
+    prefix.assert_refuses("mv p 'a$b'; 'a$b/bin/mpiacc' a.cu", 1, "to a shell; rename the folder");
+}
+
+#[test]
+fn javac_gets_the_jar_after_the_class_path_that_it_would_use() {
+    let prefix = Prefix::new("p");
+    prefix.says("echo '-classpath \"in file\"' > options");
+    for (variables, arguments, own) in [
+        ("", "A.java", "."),
+        ("CLASSPATH=x:$PWD/p/lib/mpi.jar:y", "A.java", "x:y"),
+        ("CLASSPATH=x", "-cp y A.java", "y"),
+        ("", "-cp y --class-path=z A.java", "z"),
+        ("", "@options A.java", "in file"),
+    ] {
+        let expected = format!("javac|{}-cp|{own}:P/lib/mpi.jar|", recorded(arguments));
+        assert_eq!(prefix.says(&format!("{variables} mpijavac {arguments}")), expected);
+        assert_eq!(prefix.says(&format!("{variables} mpijavac {arguments} --showme | sh")), expected);
+    }
+    assert_eq!(prefix.says("mpijavac --showme:compile"), "-cp .:P/lib/mpi.jar");
 }
