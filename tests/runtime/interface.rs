@@ -19,7 +19,7 @@ fn the_table_agrees_with_the_mpi_forums_description() {
     });
     let standard: serde_json::Value =
         serde_json::from_slice(&fs::read(folder.join("pympistandard/data/apis.json")).unwrap()).unwrap();
-    for procedure in procedures().iter().filter(|procedure| !procedure.removed) {
+    for procedure in procedures().iter().filter(|procedure| !procedure.removed && !procedure.extension) {
         let described = standard[format!("mpi_{}", procedure.name.to_lowercase())]["parameters"].as_array();
         let described = described.unwrap_or_else(|| panic!("the standard has no MPI_{}", procedure.name));
         let names = described

@@ -21,7 +21,7 @@ pub fn procedures_page() -> String {
             let [large, standard, fortran] =
                 [procedure.has_large_form(), !procedure.mpich_only, !procedure.c_only]
                     .map(|has| if has { "yes" } else { "" });
-            page += &format!("| `MPI_{}` | {large} | {standard} | {fortran} |\n", procedure.name);
+            page += &format!("| `{}` | {large} | {standard} | {fortran} |\n", procedure.full_name());
         }
     }
     page

@@ -94,6 +94,8 @@ pub struct Procedure {
     pub deprecated: bool,
     pub mpich_only: bool,
     pub c_only: bool,
+    /// It is not in the standard, so its name begins with `MPIX_`.
+    pub extension: bool,
 }
 
 /// One C function: a procedure in its ordinary or its large-count form.
@@ -104,6 +106,11 @@ pub struct Function<'a> {
 }
 
 impl Procedure {
+    /// Of its ordinary form.
+    pub fn full_name(&self) -> String {
+        format!("MPI{}_{}", if self.extension { "X" } else { "" }, self.name)
+    }
+
     pub fn is_in(&self, abi: Abi) -> bool {
         abi == Abi::Mpich || !self.mpich_only
     }
@@ -128,7 +135,7 @@ impl Procedure {
 
 impl<'a> Function<'a> {
     pub fn name(&self) -> String {
-        format!("MPI_{}{}", self.procedure.name, if self.large { "_c" } else { "" })
+        format!("{}{}", self.procedure.full_name(), if self.large { "_c" } else { "" })
     }
 
     pub fn parameters(self) -> impl Iterator<Item = &'a Parameter> {

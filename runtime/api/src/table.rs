@@ -9,7 +9,7 @@
 //! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`, `removed`,
-//! `tool`, `describes`, `deprecated`, `mpich` and `c_only` (see [`Procedure`]).
+//! `tool`, `describes`, `deprecated`, `extension`, `mpich` and `c_only` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
 
@@ -108,6 +108,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         deprecated: false,
         mpich_only: false,
         c_only: false,
+        extension: false,
     };
     let mut words = attributes.split_whitespace();
     while let Some(word) = words.next() {
@@ -126,6 +127,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "variadic" => procedure.variadic = true,
             "deprecated" => procedure.deprecated = true,
             "removed" => (procedure.removed, procedure.deprecated, procedure.mpich_only) = (true, true, true),
+            "extension" => procedure.extension = true,
             "mpich" => procedure.mpich_only = true,
             "c_only" => procedure.c_only = true,
             _ => panic!("{name}: unknown attribute `{word}`"),

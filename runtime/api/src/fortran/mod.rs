@@ -54,7 +54,7 @@ impl<'a> Routine<'a> {
     /// The name that programs call.
     fn generic_name(&self) -> String {
         match self.widens_an_integer() {
-            true => format!("MPI_{}", self.function.procedure.name),
+            true => self.function.procedure.full_name(),
             // Fortran cannot tell two subroutine arguments apart, so such a large form keeps its `_c`.
             false => self.function.name(),
         }
