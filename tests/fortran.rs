@@ -13,6 +13,7 @@ const FACES: [&str; 3] = ["-DMPIF_H", "-DUSE_MPI", "-DUSE_MPI_F08"];
 // The programs that every face can compile, and their ranks.
 const ARGUMENTS: (&str, usize) = ("arguments.F90", 2);
 const CALLBACKS: (&str, usize) = ("callbacks.F90", 2);
+const FILES: (&str, usize) = ("files.F90", 2);
 const ALLTOALLW: (&str, usize) = ("in_place_alltoallw.F90", 3);
 
 fn source(name: &str) -> PathBuf {
@@ -40,6 +41,11 @@ fn sentinels_strings_and_indices_are_converted() {
 #[test]
 fn callbacks_are_called_in_fortrans_way() {
     every_face_passes(install(), CALLBACKS);
+}
+
+#[test]
+fn files_have_handles_handlers_and_representations() {
+    every_face_passes(install(), FILES);
 }
 
 #[test]

@@ -16,12 +16,21 @@ macro_rules! embed {
 
 const STANDARD: &str = include_str!("../../build-configs/flows/standard.toml");
 const SUITES: &[(&str, &str)] =
-    embed!("build-configs/flows", ".toml", ["imb", "osu", "mpich-tests", "linpack", "npb", "namd"]);
+    embed!("build-configs/flows", ".toml", ["imb", "osu", "mpich-tests", "linpack", "hdf5", "npb", "namd"]);
 /// What `$FLOW_SOURCES` holds.
 pub const SOURCES: &[(&str, &str)] = embed!(
     "templates/flows",
     "",
-    ["CMakeLists.txt", "collectives.c", "functions.sh", "hello.F90", "hello.c", "hello.cpp", "pingpong.c"]
+    [
+        "CMakeLists.txt",
+        "collectives.c",
+        "functions.sh",
+        "hdf5.c",
+        "hello.F90",
+        "hello.c",
+        "hello.cpp",
+        "pingpong.c"
+    ]
 );
 
 pub struct NamedFlow {

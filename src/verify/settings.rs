@@ -28,7 +28,7 @@ pub struct Settings {
     pub env: BTreeMap<String, String>,
     /// Flows to report as not run, each with the reason.
     pub skip: BTreeMap<String, String>,
-    /// The folders of outside suites to run: imb, osu, mpich-tests, linpack, npb, namd.
+    /// The folders of outside suites to run: imb, osu, mpich-tests, linpack, hdf5, npb, namd.
     pub suites: BTreeMap<String, PathBuf>,
     /// The site's own flows, by name.
     pub flow: BTreeMap<String, Flow>,

@@ -14,7 +14,7 @@ HERE = Path(__file__).resolve().parent
 FORTRAN_FOLDERS = ["f77", "f90", "f08"]
 FOLDERS = [
     *["attr", "coll", "comm", "datatype", "errhan", "group", "info", "init", "part", "pt2pt", "topo"],
-    *["mpi_t", "errors", "threads", *FORTRAN_FOLDERS],
+    *["io", "mpi_t", "errors", "threads", *FORTRAN_FOLDERS],
 ]
 # What the suite's configure script would put in its lists. Any other @name@ becomes nothing.
 LIST_WORDS = {
@@ -95,8 +95,20 @@ def fetch() -> Path:
         ]
         for command in commands:
             subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        merge_io_templates(folder)
 
-    return cached("mpich-4.0.2-suite", unpack)
+    return cached("mpich-4.0.2-suite-with-io", unpack)
+
+
+def merge_io_templates(source: Path) -> None:
+    """Most of Fortran's I/O tests are made from a template."""
+    harness = ["ioharness.defn", "ioharness.tlt"]
+    subprocess.run(["make", "-sf", "Makefile.ap", "srcdir=.", *harness], cwd=source / "f90/io", check=True)
+    script = source / "maint/testmerge"
+    script.write_text(script.with_suffix(".in").read_text().replace("@PERL@", "perl"))
+    for language in FORTRAN_FOLDERS:
+        merge = ["perl", str(script), f"-defn={source}/maint/common.defn", *harness]
+        subprocess.run(merge, cwd=source / language / "io", check=True, stdout=subprocess.DEVNULL)
 
 
 def lines(source: Path) -> list[Line]:

@@ -74,3 +74,19 @@ fn ready_flows_run_real_benchmarks_only_where_they_fit() {
         assert_eq!(result(&ran.json(), flow)["status"], status, "{ran}");
     }
 }
+
+#[test]
+#[ignore = "downloads HDF5: make test-release"]
+fn debians_parallel_hdf5_runs_unchanged() {
+    let hdf5 = cached("debian-hdf5-mpich", |folder| {
+        let unpack = "apt-get -qq download libhdf5-mpich-dev libhdf5-mpich-103-1 libsz2 libaec0 && \
+                      for it in *.deb; do dpkg -x $it .; done";
+        Command::new("sh").args(["-ec", unpack]).current_dir(folder).succeeds();
+    });
+    let scratch = built(&format!("[verify.suites]\nhdf5 = '{}'", hdf5.display()));
+    let ran = isolated(&scratch, &["verify", "--prefix", "root", "--json", "--flow", "hdf5"]);
+    let results = ran.json();
+    let result = result(&results, "hdf5");
+    assert_eq!(result["status"], "passed", "{ran}");
+    assert!(result["libraries"].to_string().contains(&format!("{HOME}/lib/libmpi")), "{ran}");
+}

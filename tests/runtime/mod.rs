@@ -2,6 +2,7 @@
 
 mod abi;
 mod corners;
+mod files;
 mod interface;
 mod machine;
 mod semantics;

@@ -30,6 +30,7 @@ pub enum Subject {
     None,
     Comm(Handle),
     Session(Handle),
+    File(isize),
     Errhandler(Handle),
 }
 
@@ -84,14 +85,18 @@ fn raise(name: &str, subject: Subject, error: Error) -> c_int {
         Subject::Session(handle) => {
             Session::find(handle).map(|it| (it.errhandler.borrow().clone(), it.handle.get()))
         }
+        Subject::File(pointer) => {
+            let file = crate::decode::find_file(pointer);
+            Some((crate::calls::files::errhandler_of(file.as_deref()), file.and_then(|it| it.handle.get())))
+        }
         Subject::Errhandler(handle) => Errhandler::find(handle).map(|errhandler| (errhandler, None)),
     });
     let fallback = if process().self_has_errhandler.get() { MPI_COMM_SELF } else { MPI_COMM_WORLD };
     let handler = named.or_else(|| Comm::find(fallback).map(|comm| of_comm(&comm)));
-    let code = code_of(&error);
+    let mut code = code_of(&error);
     match handler.as_ref().map(|(errhandler, index)| (&errhandler.action, index)) {
         Some((Action::Return, _)) => {}
-        Some((Action::Call(_, function), index)) => function(*index, code),
+        Some((Action::Call(_, function), index)) => code = function(*index, code),
         _ => lifecycle::abort(code, format_args!("{name}: {error} ({})", error.class().name())),
     }
     lent.map(|comm| comm.take_back());

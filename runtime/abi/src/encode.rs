@@ -7,6 +7,7 @@ use weft_core::attributes::{AttributeValue, Keyval};
 use weft_core::comm::{Claimed, Comm, Topology};
 use weft_core::datatype::{Combiner, Datatype, Unit};
 use weft_core::errhandler::Errhandler;
+use weft_core::file::{File, Mode};
 use weft_core::op::Op;
 use weft_core::request::{Attachment, RequestId};
 use weft_core::{Comparison, Group, Info, Rank, Result, Session, error};
@@ -115,6 +116,18 @@ macro_rules! objects {
 }
 
 objects!(comm: Comm, datatype: Datatype, errhandler: Errhandler, op: Op, info: Info, session: Session);
+
+pub fn file(file: Rc<File>) -> Result<isize> {
+    file.hand_out().map(|handle| handle as _)
+}
+
+pub fn file_offset(offset: u64) -> Result<i64> {
+    i64::try_from(offset).map_err(|_| error!(ValueTooLarge, "the offset, {offset}, does not fit in 63 bits"))
+}
+
+pub fn amode(mode: Mode) -> Result<c_int> {
+    Ok(crate::decode::FILE_MODES.iter().filter(|(_, flag)| mode.has(*flag)).map(|(bit, _)| bit).sum())
+}
 
 pub fn group(group: Rc<Group>) -> Result<Handle> {
     if group.size() == 0 { Ok(MPI_GROUP_EMPTY) } else { group.hand_out() }

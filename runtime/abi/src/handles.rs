@@ -8,6 +8,7 @@ use weft_core::attributes::Keyval;
 use weft_core::comm::{Claimed, Comm};
 use weft_core::datatype::Datatype;
 use weft_core::errhandler::Errhandler;
+use weft_core::file::File;
 use weft_core::op::Op;
 use weft_core::{Group, HandleIndex, Info, Result, Session, Slab, ensure};
 
@@ -136,6 +137,7 @@ objects! {
     Comm: comms, 0x1, MPI_COMM_NULL, PREDEFINED_COMM, predefined_comm;
     Group: groups, 0x2, MPI_GROUP_NULL, PREDEFINED_GROUP, predefined_group;
     Datatype: datatypes, 0x3, MPI_DATATYPE_NULL, PREDEFINED_DATATYPE, predefined_datatype;
+    File: files, 0x4, MPI_FILE_NULL, &[], |_| None;
     Errhandler: errhandlers, 0x5, MPI_ERRHANDLER_NULL, PREDEFINED_ERRHANDLER, predefined_errhandler;
     Op: ops, 0x6, MPI_OP_NULL, PREDEFINED_OP, predefined_op;
     Info: infos, 0x7, MPI_INFO_NULL, PREDEFINED_INFO, predefined_info;
@@ -162,6 +164,10 @@ pub mod release {
 
     pub fn message(message: Option<Rc<Claimed>>) -> Handle {
         message.map_or(MPI_MESSAGE_NULL, object)
+    }
+
+    pub fn file(file: Rc<File>) -> isize {
+        object(file) as _
     }
 
     pub fn request(_: RequestId) -> Handle {

@@ -9,6 +9,7 @@ use weft_core::attributes::Keyval;
 use weft_core::comm::{Claimed, Comm};
 use weft_core::datatype::Datatype;
 use weft_core::errhandler::{Action, Errhandler};
+use weft_core::file::{File, Representation};
 use weft_core::op::{Builtin, Function, Op};
 use weft_core::{Engine, Group, Info, Session};
 use weft_transport::Job;
@@ -25,6 +26,11 @@ pub struct Process {
     pub groups: Table<Group>,
     pub datatypes: Table<Datatype>,
     pub errhandlers: Table<Errhandler>,
+    pub files: Table<File>,
+    /// That of `MPI_FILE_NULL`, once the user has set it.
+    pub file_errhandler: RefCell<Option<Rc<Errhandler>>>,
+    /// Those that the user has registered.
+    pub representations: RefCell<Vec<Representation>>,
     pub ops: Table<Op>,
     pub infos: Table<Info>,
     pub keyvals: Table<Keyval>,
@@ -57,6 +63,9 @@ static PROCESS: Global = Global(Process {
     groups: Table::new(),
     datatypes: Table::new(),
     errhandlers: Table::new(),
+    files: Table::new(),
+    file_errhandler: RefCell::new(None),
+    representations: RefCell::new(Vec::new()),
     ops: Table::new(),
     infos: Table::new(),
     keyvals: Table::new(),

@@ -92,6 +92,7 @@ fn type_name(class: Class, large: bool) -> String {
             Width::Fint => "MPI_Fint",
             Width::Aint => "MPI_Aint",
             Width::Count => "MPI_Count",
+            Width::Offset => "MPI_Offset",
         }
         .into(),
         Class::Logical | Class::Index | Class::Range | Class::Weights => "int".into(),

@@ -7,6 +7,7 @@ pub enum Width {
     Fint,
     Aint,
     Count,
+    Offset,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +65,7 @@ pub enum Passing {
 
 use Class::*;
 use Passing::*;
-use Width::{Aint, Count, Fint, Int};
+use Width::{Aint, Count, Fint, Int, Offset};
 
 const INT: Class = Integer(Int, Int);
 
@@ -79,6 +80,8 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (Integer(Aint, Count), Value, &["byte_offset", "byte_size"]),
     (Integer(Aint, Aint), Value, &["address"]),
     (Integer(Count, Count), Value, &["large_count", "large_count_or_undefined", "large_offset"]),
+    (Integer(Offset, Offset), Value, &["file_offset", "view_displacement"]),
+    (INT, Value, &["amode", "whence"]),
     (Logical, Value, &["logical"]),
     (Index, Value, &["index"]),
     (Range, Value, &["range"]),
@@ -88,6 +91,7 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (Handle("Comm"), Ignored, &["any_comm"]),
     (Handle("Datatype"), Value, &["datatype", "datatype_or_null"]),
     (Handle("Errhandler"), Value, &["errhandler"]),
+    (Handle("File"), Value, &["file", "file_or_null"]),
     (Handle("Group"), Value, &["group"]),
     (Handle("Info"), Value, &["info", "info_or_null"]),
     (Handle("Info"), Ignored, &["any_info"]),
@@ -101,6 +105,7 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (Status("MPI_F08_status"), View, &["f08_status"]),
     (Buffer, View, &["buffer", "bytes", "data", "partitioned", "attached"]),
     (Buffer, View, &["operand", "blocks", "blocks_v", "blocks_w", "shares"]),
+    (Buffer, View, &["file_data"]),
     (Pointer, Value, &["pointer", "detached"]),
     (String, Value, &["string"]),
     (Opaque, Value, &["attribute", "extra_state"]),
@@ -111,6 +116,9 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (Callback("Comm_delete_attr_function"), Value, &["comm_delete_attr_function"]),
     (Callback("Type_copy_attr_function"), Value, &["type_copy_attr_function"]),
     (Callback("Type_delete_attr_function"), Value, &["type_delete_attr_function"]),
+    (Callback("File_errhandler_function"), Value, &["file_errhandler_function"]),
+    (CountingCallback("Datarep_conversion_function"), Value, &["datarep_conversion_function"]),
+    (Callback("Datarep_extent_function"), Value, &["datarep_extent_function"]),
     (Callback("Copy_function"), Value, &["copy_function"]),
     (Callback("Delete_function"), Value, &["delete_function"]),
     (Callback("Grequest_query_function"), Value, &["grequest_query_function"]),
@@ -140,6 +148,13 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (CommandLine("int "), Ignored, &["argument_count"]),
     (CommandLine("char **"), Ignored, &["arguments"]),
 ];
+
+impl Class {
+    /// Whether it is a handle that is a pointer even in the MPICH ABI, and so wider than Fortran's.
+    pub fn is_wide_handle(self) -> bool {
+        self == Handle("File")
+    }
+}
 
 impl Kind {
     pub fn named(wanted: &str) -> Option<Kind> {

@@ -87,6 +87,8 @@ pub struct Procedure {
     pub tells_width: bool,
     /// Its outputs are stored even when it fails: the body returns them beside a result.
     pub stores_regardless: bool,
+    /// Its errors go to the handler of `MPI_FILE_NULL`.
+    pub fails_as_file: bool,
     pub variadic: bool,
     /// MPI 3.0 removed it; old programs still call it.
     pub removed: bool,
@@ -127,7 +129,7 @@ impl Procedure {
     /// The object on whose error handler a failure is raised.
     pub fn subject(&self) -> Option<&Parameter> {
         self.parameters.iter().find(|parameter| {
-            matches!(parameter.kind.class, Class::Handle("Comm" | "Session"))
+            matches!(parameter.kind.class, Class::Handle("Comm" | "File" | "Session"))
                 && parameter.direction != Direction::Out
         })
     }

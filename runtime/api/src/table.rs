@@ -9,7 +9,7 @@
 //! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`, `removed`,
-//! `tool`, `describes`, `deprecated`, `extension`, `mpich` and `c_only` (see [`Procedure`]).
+//! `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `mpich` and `c_only` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
 
@@ -44,6 +44,8 @@ chapters! {
     "communicators": "Communicators",
     "attributes": "Attributes",
     "topologies": "Topologies",
+    "files": "Files",
+    "file_access": "Reading and writing files",
     "languages": "Conversions between languages",
     "tools": "The tool interface",
     "control_variables": "Control variables",
@@ -103,6 +105,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         outputs_optional: false,
         tells_width: false,
         stores_regardless: false,
+        fails_as_file: false,
         variadic: false,
         removed: false,
         deprecated: false,
@@ -124,6 +127,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "describes" => procedure.outputs_optional = true,
             "width" => procedure.tells_width = true,
             "regardless" => procedure.stores_regardless = true,
+            "file_errors" => procedure.fails_as_file = true,
             "variadic" => procedure.variadic = true,
             "deprecated" => procedure.deprecated = true,
             "removed" => (procedure.removed, procedure.deprecated, procedure.mpich_only) = (true, true, true),

@@ -10,14 +10,16 @@ pub struct Errhandler {
 pub enum Action {
     Abort,
     Return,
-    /// The user's function, which gets the index of the object's handle and the error code.
-    Call(Owner, Box<dyn Fn(Option<u32>, i32)>),
+    /// The user's function, which gets the index of the object's handle and the error code. As in MPICH, it may
+    /// change the code that the call returns.
+    Call(Owner, Box<dyn Fn(Option<u32>, i32) -> i32>),
 }
 
 /// The kind of object that a user's handler was written for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Owner {
     Comm,
+    File,
     Session,
 }
 

@@ -32,6 +32,10 @@ classes! {
     Request "REQUEST", Root "ROOT", Session "SESSION", Tag "TAG", Topology "TOPOLOGY", Truncate "TRUNCATE",
     Type "TYPE", UnsupportedDatarep "UNSUPPORTED_DATAREP", UnsupportedOperation "UNSUPPORTED_OPERATION",
     ValueTooLarge "VALUE_TOO_LARGE",
+
+    Access "ACCESS", Amode "AMODE", BadFile "BAD_FILE", Conversion "CONVERSION", DupDatarep "DUP_DATAREP",
+    File "FILE", FileExists "FILE_EXISTS", FileInUse "FILE_IN_USE", Io "IO", NoSpace "NO_SPACE",
+    NoSuchFile "NO_SUCH_FILE", NotSame "NOT_SAME", Quota "QUOTA", ReadOnly "READ_ONLY",
 }
 
 /// One word wide, so that success costs nothing.

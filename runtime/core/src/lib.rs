@@ -11,6 +11,7 @@ pub mod datatype;
 mod engine;
 pub mod errhandler;
 mod error;
+pub mod file;
 mod group;
 mod info;
 #[allow(unsafe_code)]

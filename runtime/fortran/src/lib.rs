@@ -8,6 +8,8 @@
 
 #[cfg(not(test))]
 mod builtin;
+#[cfg(not(test))]
+mod conversions;
 mod descriptor;
 mod integers;
 #[cfg(not(test))]

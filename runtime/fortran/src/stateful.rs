@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::mem;
 
 use crate::constants::MPI_SUCCESS;
+pub use crate::conversions::{register_datarep, register_datarep_c};
 use crate::sentinels::{self, RawStatus};
 use crate::{Handle, entry_points};
 
@@ -109,7 +110,7 @@ pub unsafe fn grequest_start(
 }
 
 /// Some callbacks never set `ierror`.
-fn with_ierror(callback: impl FnOnce(&mut c_int)) -> c_int {
+pub fn with_ierror(callback: impl FnOnce(&mut c_int)) -> c_int {
     let mut ierror = MPI_SUCCESS;
     callback(&mut ierror);
     ierror

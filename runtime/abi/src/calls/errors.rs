@@ -69,7 +69,7 @@ pub fn comm_get_errhandler(comm: Rc<Comm>) -> Result<Rc<Errhandler>> {
 pub fn invoke(errhandler: Rc<Errhandler>, owner: &HandleIndex, code: c_int) -> Result<()> {
     match &errhandler.action {
         Action::Return => {}
-        Action::Call(_, function) => function(owner.get(), code),
+        Action::Call(_, function) => _ = function(owner.get(), code),
         Action::Abort => {
             let (meaning, _) = error_string(code).unwrap_or_default();
             lifecycle::abort(

@@ -12,6 +12,8 @@ pub mod datatypes;
 pub mod environment;
 pub mod errors;
 pub mod events;
+pub mod file_access;
+pub mod files;
 pub mod groups;
 pub mod info;
 pub mod languages;

@@ -21,7 +21,7 @@ use crate::views::RawStatus;
 
 type Pointer = Arg<*mut c_void>;
 
-unsafe fn function<F: Copy>(argument: Pointer) -> Result<F> {
+pub(super) unsafe fn function<F: Copy>(argument: Pointer) -> Result<F> {
     argument.require()?;
     // SAFETY: it is not null, and the caller vouches for its type.
     Ok(unsafe { transmute_copy(&argument.raw) })
@@ -59,11 +59,12 @@ pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFuncti
 unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner) -> Result<Action> {
     // SAFETY: this is an error handler's type.
     let user: unsafe extern "C" fn(*mut Handle, *mut c_int, ...) = unsafe { function(argument) }?;
-    // SAFETY: both pointers are valid during the call.
-    Ok(Action::Call(
-        owner,
-        Box::new(move |index, mut code| unsafe { user(&mut T::handle_at(index), &mut code) }),
-    ))
+    let call = move |index, mut code| {
+        // SAFETY: both pointers are valid during the call.
+        unsafe { user(&mut T::handle_at(index), &mut code) };
+        code
+    };
+    Ok(Action::Call(owner, Box::new(call)))
 }
 
 pub unsafe fn comm_errhandler_function(argument: Pointer) -> Result<Action> {

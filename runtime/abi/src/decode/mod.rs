@@ -2,12 +2,14 @@
 
 mod buffers;
 mod callbacks;
+mod files;
 mod numbers;
 mod objects;
 mod tools;
 
 pub use buffers::*;
 pub use callbacks::*;
+pub use files::*;
 pub use numbers::*;
 pub use objects::*;
 pub use tools::*;

@@ -60,7 +60,7 @@ impl<'a> Body<'a> {
         let arguments: Vec<_> = routine.function.parameters().map(|p| this.argument(p)).collect();
         // A word that MPI keeps for Fortran, and a callback that gets it, follow other rules than C's.
         let callee = match routine.parameters().any(|parameter| parameter.kind.class == Class::Opaque) {
-            true => format!("stateful::{}", procedure.name.to_lowercase()),
+            true => format!("stateful::{}{}", procedure.name.to_lowercase(), if large { "_c" } else { "" }),
             false => routine.function.name(),
         };
         let mut call = format!("{callee}({})", arguments.join(", "));
@@ -131,6 +131,12 @@ impl<'a> Body<'a> {
                     return format!("&raw mut wide_{name}");
                 }
             },
+            class if class.is_wide_handle() && is_value => return format!("*{name} as isize"),
+            class if class.is_wide_handle() => {
+                self.before.push(format!("let mut wide_{name} = *{name} as isize;"));
+                self.after.push(format!("*{name} = wide_{name} as c_int;"));
+                return format!("&raw mut wide_{name}");
+            }
             _ if is_value => return format!("*{name}"),
             _ => {}
         }
@@ -186,5 +192,9 @@ fn usage(buffer: &Parameter) -> &'static str {
 }
 
 fn pointee(parameter: &Parameter, large: bool) -> &'static str {
-    if parameter.kind.class == Class::Opaque { "i64" } else { element_type(parameter.kind.class, large) }
+    match parameter.kind.class {
+        Class::Opaque => "i64",
+        class if class.is_wide_handle() => "c_int",
+        class => element_type(class, large),
+    }
 }

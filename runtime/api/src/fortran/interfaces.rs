@@ -68,6 +68,7 @@ fn integer(width: Width) -> &'static str {
         Width::Int | Width::Fint => "integer",
         Width::Aint => "integer(MPI_ADDRESS_KIND)",
         Width::Count => "integer(MPI_COUNT_KIND)",
+        Width::Offset => "integer(MPI_OFFSET_KIND)",
     }
 }
 

@@ -46,10 +46,13 @@ fn entry_point(function: Function) -> String {
 }
 
 fn subject(function: Function) -> String {
+    if function.procedure.fails_as_file {
+        return "Subject::File(MPI_FILE_NULL as _)".into();
+    }
     let given = function.procedure.parameters.iter().find(|parameter| parameter.kind.name == "errhandler");
     match (function.procedure.subject(), given) {
         (Some(Parameter { name, kind, direction, .. }), _) => {
-            let variant = if kind.class == Class::Handle("Comm") { "Comm" } else { "Session" };
+            let Class::Handle(variant) = kind.class else { unreachable!("a subject is a handle") };
             match direction {
                 Direction::In => format!("Subject::{variant}({name})"),
                 _ => format!(
@@ -153,7 +156,7 @@ impl<'a> Statements<'a> {
             (_, Some(Length::Implied)) => format!("Array::new({name}, {decode})"),
             (_, Some(length)) => format!("{name}.load_all({}, {decode})?", self.length(length)),
             _ if matches!(kind.class, Class::CountingCallback(_)) => {
-                format!("{decode}({name}, {})?", self.function.large)
+                format!("{decode}({name}{parts}, {})?", self.function.large)
             }
             _ if *direction == Direction::In => format!("{decode}({name}{parts})?"),
             _ => format!("{decode}({name}.load()?)?"),
@@ -185,7 +188,7 @@ impl<'a> Statements<'a> {
                 if let Class::Handle(object) = class
                     && !matches!(object, "Request" | "Message")
                 {
-                    self.before.push(format!("{name}.store(MPI_{}_NULL);", object.to_uppercase()));
+                    self.before.push(format!("{name}.store(MPI_{}_NULL as _);", object.to_uppercase()));
                 }
                 let cast = if matches!(class, Class::Pointer | Class::Opaque) { ".cast()" } else { "" };
                 format!("{name}{cast}.store({encode}({name}_out)?)")
@@ -229,12 +232,13 @@ pub(crate) fn element_type(class: Class, large: bool) -> &'static str {
     match class {
         Class::Integer(small, wide) => match if large { wide } else { small } {
             Width::Int | Width::Fint => "c_int",
-            Width::Aint | Width::Count => "i64",
+            Width::Aint | Width::Count | Width::Offset => "i64",
         },
         Class::Logical | Class::Index | Class::Weights | Class::Tool(_, Width::Int) => "c_int",
         Class::Tool(..) => "usize",
         Class::Range => "[c_int; 3]",
         Class::Double => "f64",
+        _ if class.is_wide_handle() => "isize",
         Class::Handle(_) => "Handle",
         Class::Status(_) => "RawStatus",
         Class::String => "c_char",

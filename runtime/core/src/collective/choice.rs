@@ -74,7 +74,7 @@ impl Team<'_> {
     }
 
     /// Each rank's own block is in place.
-    pub(super) async fn allgather(self, blocks: &Blocks) {
+    pub(crate) async fn allgather(self, blocks: &Blocks) {
         if ALLGATHER_BY_DOUBLING.holds(self, blocks.total() / self.size as usize) {
             by::allgather_doubling(self, blocks).await;
         } else {
@@ -82,7 +82,7 @@ impl Team<'_> {
         }
     }
 
-    pub(super) async fn alltoall(self, out: Option<&Blocks>, into: &Blocks) {
+    pub(crate) async fn alltoall(self, out: Option<&Blocks>, into: &Blocks) {
         match out {
             _ if into.is_even() && ALLTOALL_BY_DOUBLING.holds(self, into.len_of(0)) => {
                 Box::pin(by::alltoall_doubling(self, out.unwrap_or(into), into)).await;

@@ -80,12 +80,12 @@ impl Comm {
 
 impl<'a> Team<'a> {
     #[inline]
-    pub(super) fn send(self, to: u32, span: &Span) -> Pending<'a> {
+    pub(crate) fn send(self, to: u32, span: &Span) -> Pending<'a> {
         self.call.send(self.group.peer(to), span)
     }
 
     #[inline]
-    pub(super) fn receive(self, from: u32, span: Span) -> impl Future<Output = ()> + use<'a> {
+    pub(crate) fn receive(self, from: u32, span: Span) -> impl Future<Output = ()> + use<'a> {
         self.call.receive(self.group.peer(from), span)
     }
 
@@ -105,7 +105,7 @@ impl<'a> Team<'a> {
     }
 
     #[inline]
-    pub(super) fn scratch(self, len: usize) -> Span {
+    pub(crate) fn scratch(self, len: usize) -> Span {
         self.call.engine.scratch.take(len)
     }
 

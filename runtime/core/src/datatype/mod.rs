@@ -8,6 +8,7 @@ pub mod external32;
 mod piece;
 mod plan;
 mod predefined;
+mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ use piece::Piece;
 pub use piece::{Basic, Number, Operand};
 pub(crate) use plan::Run;
 pub use predefined::TypeClass;
+pub use stored::Measure;
 
 pub struct Datatype {
     pub handle: HandleIndex,

@@ -33,6 +33,13 @@ pub struct Run {
     pub stride: isize,
 }
 
+impl Run {
+    /// Where its last block ends, if it ascends from zero or above.
+    pub fn end(&self) -> usize {
+        self.offset as usize + (self.count - 1) * self.stride as usize + self.len
+    }
+}
+
 impl Plan {
     pub const fn block(size: usize) -> Plan {
         Plan { offset: 0, size, shape: None }

@@ -71,7 +71,7 @@ impl Gate {
     }
 
     /// Lets other threads in during `wait`, which must touch no MPI object.
-    pub(super) fn opened<T>(wait: impl FnOnce() -> T) -> T {
+    pub(crate) fn opened<T>(wait: impl FnOnce() -> T) -> T {
         let was_held = HELD.with(|held| held.take()).is_some();
         let result = wait();
         if was_held {

@@ -1,6 +1,7 @@
 //! The core's unsafe edge: users' buffers and scratch memory, behind [`Span`].
 
 mod copy;
+mod lend;
 mod scratch;
 mod span;
 mod vector;

@@ -6,7 +6,7 @@ use weft_transport::Region;
 
 use super::copy;
 use super::scratch::Scratch;
-use crate::datatype::Datatype;
+use crate::datatype::{Datatype, Run};
 
 /// The bytes of a message, in the order in which they are sent, wherever they lie. Like a `Cell`, it can be
 /// written through any copy of it, and it lends its memory only for the length of a copy or a reduction.
@@ -131,6 +131,18 @@ impl Span {
             if self.is_contiguous() { (bytes.start, 0) } else { (0, self.skipped + bytes.start) };
         let (scattered, owner) = (self.scattered.clone(), self.owner.clone());
         Span { start: self.start.wrapping_add(moved), len: bytes.len(), scattered, skipped, owner }
+    }
+
+    /// The bytes of a contiguous span that the runs name, which ascend within it.
+    pub(crate) fn picked(&self, runs: &[Run]) -> crate::Result<Span> {
+        let ascends = |run: &Run| run.offset >= 0 && run.stride >= 0 && run.end() <= self.len;
+        assert!(self.is_contiguous() && runs.iter().all(ascends));
+        let (layout, mut picked) = (Datatype::of_runs(runs)?, self.clone());
+        if let Some(offset) = layout.contiguous_offset(1) {
+            return Ok(self.slice(offset as usize..offset as usize + layout.size()));
+        }
+        (picked.len, picked.scattered) = (layout.size(), Some(layout));
+        Ok(picked)
     }
 
     /// For a transport. The transfer keeps the span until the transport has finished with the region.

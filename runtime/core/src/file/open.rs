@@ -1,0 +1,218 @@
+//! Opening and closing, and the collective calls that concern the file as a whole.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::OpenOptions;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::agreement::{agree, from_first, require_same};
+use super::storage::failure;
+use super::{Desk, Direction, File, Hints, Storage, View, hints};
+use crate::comm::Comm;
+use crate::errhandler::Errhandler;
+use crate::{HandleIndex, Info, Result, ensure};
+
+/// Unless a hint says otherwise.
+const AGGREGATORS_PER_HOST: usize = 4;
+/// MPICH's programs may name the kind of file system before the path.
+const PREFIXES: [&str; 11] =
+    ["ufs", "nfs", "xfs", "pvfs2", "gpfs", "panfs", "lustre", "daos", "testfs", "ime", "quobyte"];
+
+/// A set of the flags below.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Mode(pub u16);
+
+impl Mode {
+    pub const READ_ONLY: u16 = 1 << 0;
+    pub const WRITE_ONLY: u16 = 1 << 1;
+    pub const READ_WRITE: u16 = 1 << 2;
+    pub const CREATE: u16 = 1 << 3;
+    pub const EXCLUSIVE: u16 = 1 << 4;
+    pub const DELETE_ON_CLOSE: u16 = 1 << 5;
+    pub const UNIQUE_OPEN: u16 = 1 << 6;
+    pub const SEQUENTIAL: u16 = 1 << 7;
+    pub const APPEND: u16 = 1 << 8;
+    /// Any bit that MPI does not define.
+    pub const UNKNOWN: u16 = 1 << 9;
+
+    /// Whether it has any of them.
+    pub fn has(self, flags: u16) -> bool {
+        self.0 & flags != 0
+    }
+
+    fn check(self) -> Result<()> {
+        ensure!(!self.has(Mode::UNKNOWN), Amode, "amode has a bit that is no MPI_MODE_ constant for files");
+        ensure!(
+            (self.0 & (Mode::READ_ONLY | Mode::WRITE_ONLY | Mode::READ_WRITE)).is_power_of_two(),
+            Amode,
+            "amode must have exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR"
+        );
+        ensure!(
+            !(self.has(Mode::READ_ONLY) && self.has(Mode::CREATE | Mode::EXCLUSIVE)),
+            Amode,
+            "MPI_MODE_RDONLY goes with neither MPI_MODE_CREATE nor MPI_MODE_EXCL"
+        );
+        ensure!(
+            !(self.has(Mode::READ_WRITE) && self.has(Mode::SEQUENTIAL)),
+            Amode,
+            "MPI_MODE_SEQUENTIAL does not go with MPI_MODE_RDWR"
+        );
+        Ok(())
+    }
+
+    pub(super) fn allow(self, direction: Direction) -> Result<()> {
+        match direction {
+            Direction::Read => {
+                ensure!(!self.has(Mode::WRITE_ONLY), Access, "the file was opened with MPI_MODE_WRONLY");
+            }
+            Direction::Write => {
+                ensure!(!self.has(Mode::READ_ONLY), ReadOnly, "the file was opened with MPI_MODE_RDONLY");
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn allow_random_access(self) -> Result<()> {
+        ensure!(
+            !self.has(Mode::SEQUENTIAL),
+            UnsupportedOperation,
+            "the file was opened with MPI_MODE_SEQUENTIAL, which allows only the shared pointer's reads and writes"
+        );
+        Ok(())
+    }
+}
+
+/// The prefix, if there is one, and the path.
+fn split_name(name: &[u8]) -> (Option<&'static str>, &Path) {
+    let split = PREFIXES.iter().find_map(|prefix| {
+        let (head, rest) = name.split_at_checked(prefix.len())?;
+        head.eq_ignore_ascii_case(prefix.as_bytes()).then_some((Some(*prefix), rest.strip_prefix(b":")?))
+    });
+    let (prefix, path) = split.unwrap_or((None, name));
+    (prefix, Path::new(OsStr::from_bytes(path)))
+}
+
+fn remove(path: &Path) -> Result<()> {
+    std::fs::remove_file(path).map_err(|cause| failure("delete", path, cause))
+}
+
+pub fn delete(name: &[u8]) -> Result<()> {
+    remove(split_name(name).1)
+}
+
+fn open_storage(name: &[u8], mode: Mode, info: Option<&Info>, is_first: bool) -> Result<Storage> {
+    let (prefix, path) = split_name(name);
+    let (mut options, creates) = (OpenOptions::new(), is_first && mode.has(Mode::CREATE));
+    options.read(!mode.has(Mode::WRITE_ONLY)).write(!mode.has(Mode::READ_ONLY));
+    options.create(creates).create_new(creates && mode.has(Mode::EXCLUSIVE));
+    options.mode(hints::permissions(info).unwrap_or(0o666));
+    let coherent = hints::truth(info, "weft_coherent").or((prefix == Some("nfs")).then_some(false));
+    Storage::open(path, &mut options, coherent)
+}
+
+/// The ranks with the hosts taken in turn, and how many of them aggregate by default.
+fn spread(hosts: &[u64]) -> (Vec<u32>, usize) {
+    let mut seen = BTreeMap::new();
+    let turn =
+        |(host, rank): (&u64, u32)| (*seen.entry(*host).and_modify(|turn| *turn += 1).or_insert(0), rank);
+    let mut turns: Vec<(usize, u32)> = hosts.iter().zip(0..).map(turn).collect();
+    turns.sort_unstable();
+    let by_default = turns.partition_point(|(turn, _)| *turn < AGGREGATORS_PER_HOST);
+    (turns.into_iter().map(|(_, rank)| rank).collect(), by_default)
+}
+
+impl File {
+    pub async fn open(
+        comm: &Comm,
+        name: &[u8],
+        mode: Mode,
+        info: Option<&Info>,
+        errhandler: Rc<Errhandler>,
+    ) -> Result<Rc<File>> {
+        comm.require_intra()?;
+        let (call, engine) = (comm.next_call(), &comm.engine);
+        let team = comm.team(&call);
+        require_same(team, "amode", mode.0.into()).await?;
+        mode.check()?;
+        // Rank 0 goes first, since it may have to create the file.
+        let mut opened = None;
+        let block_size =
+            from_first(team, || opened.insert(open_storage(name, mode, info, true)?).block_size()).await?;
+        let storage = agree(team, opened.map_or_else(|| open_storage(name, mode, info, false), Ok)).await?;
+        let start = if mode.has(Mode::APPEND) { from_first(team, || storage.size()).await? } else { 0 };
+        let (candidates, aggregators) =
+            spread(&team.gather_words((engine.host_of)(engine.rank).into()).await);
+        let hints = Hints::new(aggregators, block_size).updated(team, info).await;
+        let comm = comm.derive(from_first(team, || Ok(engine.fresh_name())).await?, comm.group.clone(), None);
+        let file = Rc::new(File {
+            handle: HandleIndex::default(),
+            mode,
+            errhandler: errhandler.clone().into(),
+            name: name.into(),
+            storage: Some(Rc::new(storage)).into(),
+            view: Rc::new(View::of_bytes()?).into(),
+            pointer: start.into(),
+            desk: Desk::open(comm.clone(), start),
+            comm,
+            atomic: Cell::new(false),
+            hints: hints.into(),
+            candidates,
+            begun: RefCell::default(),
+        });
+        file.set_errhandler(errhandler);
+        Ok(file)
+    }
+
+    /// The file is closed even if this fails.
+    pub async fn close(&self) -> Result<()> {
+        let call = self.comm.next_call();
+        let (team, storage) = (self.comm.team(&call), self.storage()?);
+        let (path, deletes) = (storage.path.clone(), self.mode.has(Mode::DELETE_ON_CLOSE));
+        self.desk.settle().await;
+        let synced = if deletes { Ok(()) } else { storage.sync() };
+        drop((storage, self.storage.take()));
+        let synced = agree(team, synced).await;
+        self.desk.close().await;
+        if deletes {
+            from_first(team, || remove(&path).map(|()| 0)).await?;
+        }
+        synced
+    }
+
+    pub async fn sync(&self) -> Result<()> {
+        let (call, storage) = (self.comm.next_call(), self.storage()?);
+        let synced = agree(self.comm.team(&call), storage.sync()).await;
+        storage.distrust_cache();
+        synced
+    }
+
+    async fn resize(&self, size: i64, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
+        let (call, storage) = (self.comm.next_call(), self.storage()?);
+        let team = self.comm.team(&call);
+        require_same(team, "size", size as u64).await?;
+        ensure!(size >= 0, Arg, "size is {size}; it must be zero or more");
+        self.mode.allow(Direction::Write)?;
+        self.mode.allow_random_access()?;
+        let changed = from_first(team, || change(&storage, size as u64).map(|()| 0)).await;
+        storage.distrust_cache();
+        changed.map(drop)
+    }
+
+    pub async fn set_size(&self, size: i64) -> Result<()> {
+        self.resize(size, Storage::set_size).await
+    }
+
+    pub async fn preallocate(&self, size: i64) -> Result<()> {
+        self.resize(size, Storage::preallocate).await
+    }
+
+    pub async fn set_atomic(&self, atomic: bool) -> Result<()> {
+        require_same(self.comm.team(&self.comm.next_call()), "flag", atomic.into()).await?;
+        self.atomic.set(atomic);
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! Collective reads and writes in two phases: an exchange among the ranks, and large accesses to the file.
+//!
+//! In each round, each aggregator has one window of the file. Ranks tell it which of the window's bytes are theirs,
+//! and the data goes straight between their buffers and its copy of the window. It writes only the bytes that some
+//! rank gave. A round begins at the first byte that is left, so holes cost nothing.
+//! Cost of a round: one alltoall of 16 bytes, and two messages for each rank and window that it has bytes in.
+
+use std::ops::Range;
+
+use super::agreement::from_first;
+use super::hints::{Gathering, Hints};
+use super::parcel::{Parcel, covered};
+use super::{Direction, File, Storage, Transfer};
+use crate::collective::{Blocks, Team};
+use crate::{Result, Span};
+
+/// Stretches of this length go to the file as fast from their own rank.
+const COARSE: u64 = 128 << 10;
+const NOTHING_LEFT: u64 = u64::MAX;
+
+/// What a rank says of its part: the offsets that enclose it, and its grain. A grain of zero forbids gathering.
+type Outline = [u64; 3];
+
+fn span_of<const N: usize>(rows: impl Iterator<Item = [u64; N]>) -> Span {
+    Span::from_bytes(&rows.flatten().flat_map(u64::to_le_bytes).collect::<Vec<_>>())
+}
+
+fn rows_of<const N: usize>(span: &Span) -> Vec<[u64; N]> {
+    let words: Vec<_> = span.to_vec().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+    words.as_chunks().0.to_vec()
+}
+
+fn outline(transfer: &Transfer) -> Option<Outline> {
+    if transfer.data.is_empty() {
+        return Some([0, 0, u64::MAX]);
+    }
+    let reach = transfer.view.reach(transfer.start..transfer.end())?;
+    Some([reach.start, reach.end, transfer.view.grain().min(transfer.data.len()) as u64])
+}
+
+/// The offsets that enclose all the parts, if they are to be gathered.
+fn worth_gathering(mut outlines: Vec<Outline>, gathering: Gathering) -> Option<Range<u64>> {
+    let finest = outlines.iter().map(|[.., grain]| *grain).min()?;
+    outlines.retain(|[start, end, _]| start < end);
+    outlines.sort_unstable();
+    let meet = outlines.windows(2).any(|pair| pair[1][0] <= pair[0][1]);
+    let reach = outlines.first()?[0]..outlines.iter().map(|[_, end, _]| *end).max()?;
+    (finest > 0 && (gathering == Gathering::Always || (meet && finest < COARSE))).then_some(reach)
+}
+
+impl File {
+    /// Returns the bytes that were moved. The ranks have yet to agree on the result.
+    pub(super) async fn transfer_together(
+        &self,
+        team: Team<'_>,
+        transfer: Result<Transfer>,
+    ) -> Result<usize> {
+        let (hints, atomic) = (self.hints.get(), self.atomic.get());
+        let mine = transfer.as_ref().ok().and_then(outline).unwrap_or_default();
+        let outlines = span_of(std::iter::repeat_n(mine, team.size as usize));
+        team.allgather(&Blocks::Even(outlines.clone(), size_of::<Outline>())).await;
+        let mut transfer = transfer?;
+        let gathering = hints.gathering(transfer.direction);
+        let reach = worth_gathering(rows_of(&outlines), gathering);
+        let Some(mut reach) = reach.filter(|_| !atomic && gathering != Gathering::Never) else {
+            return self.transfer_alone(&transfer).await;
+        };
+        // A rank must see its own writes, although another now writes or reads for it.
+        transfer.storage.distrust_cache();
+        if transfer.direction == Direction::Read {
+            reach.end = reach.end.min(from_first(team, || transfer.storage.size()).await?);
+            let end = transfer.view.first_from(reach.end, transfer.start..transfer.end());
+            transfer.data = transfer.data.slice(0..end - transfer.start);
+        }
+        let aggregators = &self.candidates[..hints.aggregators as usize];
+        let result = in_rounds(team, &transfer, aggregators, hints, reach).await;
+        transfer.storage.distrust_cache();
+        result.map(|()| transfer.data.len())
+    }
+}
+
+/// It goes on after a failure, since the other ranks do.
+async fn in_rounds(
+    team: Team<'_>,
+    transfer: &Transfer,
+    aggregators: &[u32],
+    hints: Hints,
+    reach: Range<u64>,
+) -> Result<()> {
+    let alignment = if hints.alignment <= hints.window { hints.alignment } else { 1 };
+    let aligned = |offset: u64| offset - offset % alignment;
+    let share = reach.end.saturating_sub(aligned(reach.start)).div_ceil(aggregators.len() as u64);
+    let width = share.next_multiple_of(alignment).clamp(1, aligned(hints.window));
+    let turn = aggregators.iter().position(|rank| *rank == team.rank);
+    let memory = team.scratch(if turn.is_some() { width as usize } else { 0 });
+
+    let (mut position, mut first, mut result) = (transfer.start, reach.start, Ok(()));
+    let offset_of = |at| if at < transfer.end() { transfer.view.offset_of(at) } else { NOTHING_LEFT };
+    while first < reach.end {
+        let window_start = |turn: usize| aligned(first) + turn as u64 * width;
+        let (mut parcels, mut next) = (Vec::new(), offset_of(position));
+        while next < window_start(aggregators.len()) {
+            let turn = ((next - window_start(0)) / width) as usize;
+            let end = transfer.view.first_from(window_start(turn + 1), position..transfer.end());
+            parcels.push(Parcel::new(transfer, position..end, aggregators[turn], window_start(turn)));
+            (position, next) = (end, offset_of(end));
+        }
+        let mut notices = vec![[0, next]; team.size as usize];
+        parcels
+            .iter()
+            .for_each(|parcel| notices[parcel.aggregator as usize][0] = parcel.description.len() as u64);
+        let (out, into) = (span_of(notices.into_iter()), Span::zeroed(16 * team.size as usize));
+        team.alltoall(Some(&Blocks::Even(out, 16)), &Blocks::Even(into.clone(), 16)).await;
+        let notices = rows_of::<2>(&into);
+
+        let window =
+            Window { storage: &transfer.storage, start: window_start(turn.unwrap_or(0)), memory: &memory };
+        result = result.and(exchange(team, transfer.direction, &parcels, &notices, window).await);
+        first = notices.iter().map(|[_, next]| *next).min().unwrap_or(NOTHING_LEFT);
+    }
+    result
+}
+
+struct Window<'a> {
+    storage: &'a Storage,
+    start: u64,
+    memory: &'a Span,
+}
+
+/// Each notice begins with the length of that rank's description for this one.
+async fn exchange(
+    team: Team<'_>,
+    direction: Direction,
+    parcels: &[Parcel],
+    notices: &[[u64; 2]],
+    window: Window<'_>,
+) -> Result<()> {
+    let own = parcels.iter().find(|parcel| parcel.aggregator == team.rank);
+    let others = || parcels.iter().filter(|parcel| parcel.aggregator != team.rank);
+    let clients = notices.iter().zip(0..).filter(|([len, _], rank)| *len > 0 && *rank != team.rank);
+    let clients: Vec<_> = clients.map(|([len, _], rank)| (rank, Span::zeroed(*len as usize))).collect();
+
+    // Between two ranks the description comes before the data, whichever way that goes.
+    let mut sends: Vec<_> =
+        others().map(|parcel| team.send(parcel.aggregator, &parcel.description)).collect();
+    let descriptions: Vec<_> = clients.iter().map(|(rank, into)| team.receive(*rank, into.clone())).collect();
+    let mut receives = Vec::new();
+    for Parcel { aggregator, data, .. } in others() {
+        match direction {
+            Direction::Read => receives.push(team.receive(*aggregator, data.clone())),
+            Direction::Write => sends.push(team.send(*aggregator, data)),
+        }
+    }
+    for description in descriptions {
+        description.await;
+    }
+    let described = clients.iter().map(|(_, description)| description).chain(own.map(|own| &own.description));
+    let layouts: Vec<_> = described.map(Parcel::runs).collect();
+    let places = layouts.iter().map(|runs| window.memory.picked(runs)).collect::<Result<Vec<_>>>()?;
+    let theirs = clients.iter().map(|(rank, _)| *rank).zip(&places);
+    let own = own.zip(places.last());
+
+    let mut result = Ok(());
+    if direction == Direction::Read {
+        result = window.read(covered(&layouts));
+        sends.extend(theirs.map(|(rank, place)| team.send(rank, place)));
+        own.inspect(|(own, place)| copy(place, &own.data));
+    } else {
+        receives.extend(theirs.map(|(rank, place)| team.receive(rank, place.clone())));
+        own.inspect(|(own, place)| copy(&own.data, place));
+    }
+    for receive in receives {
+        receive.await;
+    }
+    // Other aggregators wait for these, and this rank sends nothing while it writes.
+    for send in sends {
+        send.await;
+    }
+    if direction == Direction::Write { window.write(covered(&layouts)) } else { result }
+}
+
+/// With one side in one piece, the other's blocks are copied only once.
+fn copy(from: &Span, to: &Span) {
+    if from.is_lendable() {
+        from.lend(|bytes| to.write(0, bytes));
+    } else if to.is_lendable() {
+        let Ok(_) = to.lend_mut(|bytes| {
+            from.read(0, bytes);
+            Ok::<_, std::convert::Infallible>(bytes.len())
+        });
+    } else {
+        to.copy_from(from);
+    }
+}
+
+impl Window<'_> {
+    fn write(&self, stretches: Vec<Range<usize>>) -> Result<()> {
+        let write = |bytes: &[u8], part: Range<usize>| {
+            self.storage.write(self.start + part.start as u64, &bytes[part])
+        };
+        self.memory.lend(|bytes| stretches.into_iter().try_for_each(|part| write(bytes, part)))
+    }
+
+    fn read(&self, stretches: Vec<Range<usize>>) -> Result<()> {
+        let Some((first, last)) = stretches.first().zip(stretches.last()) else { return Ok(()) };
+        let read = self.memory.slice(first.start..last.end).lend_mut(|into| {
+            let found = self.storage.read(self.start + first.start as u64, into);
+            // Whatever is missing, no rank gets what the memory held before.
+            into[*found.as_ref().unwrap_or(&0)..].fill(0);
+            found.map(|_| into.len())
+        });
+        read.map(drop)
+    }
+}

@@ -1,0 +1,92 @@
+//! `MPI_Register_datarep`. Fortran's callbacks take their arguments by reference and return through the last.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::{mem, ptr};
+
+use crate::constants::MPI_SUCCESS;
+use crate::stateful::with_ierror;
+use crate::{Handle, entry_points};
+
+type Pointer = *mut c_void;
+type Convert<Count> =
+    unsafe extern "C" fn(Pointer, &mut Handle, &mut Count, Pointer, &mut i64, &mut i64, &mut c_int);
+type Measure = unsafe extern "C" fn(&mut Handle, *mut i64, &mut i64, &mut c_int);
+type Register = unsafe extern "C" fn(*mut c_char, Pointer, Pointer, Pointer, Pointer) -> c_int;
+
+unsafe extern "C" {
+    fn dlsym(library: Pointer, name: *const c_char) -> Pointer;
+}
+
+/// It lives as long as the process, as the representation does.
+struct Callbacks {
+    /// For reading and for writing.
+    convert: [Pointer; 2],
+    measure: Pointer,
+    state: i64,
+}
+
+/// A program that is not position-independent has addresses of its own for the library's procedures.
+fn is_null_conversion(function: Pointer) -> bool {
+    // SAFETY: each name is a string, and the null library is the loader's default order.
+    let named = |name: &std::ffi::CStr| unsafe { dlsym(ptr::null_mut(), name.as_ptr()) } == function;
+    [c"mpi_conversion_fn_null_", c"mpi_conversion_fn_null_c_"].into_iter().any(named)
+        || function == entry_points::pmpi_conversion_fn_null_ as Pointer
+        || function == entry_points::pmpi_conversion_fn_null_c_ as Pointer
+}
+
+unsafe extern "C" fn on_convert<Count, const WHICH: usize>(
+    buffer: Pointer,
+    mut datatype: Handle,
+    mut count: Count,
+    stored: Pointer,
+    mut position: i64,
+    callbacks: &Callbacks,
+) -> c_int {
+    let mut state = callbacks.state;
+    // SAFETY: it is the program's subroutine, which has these arguments.
+    with_ierror(|ierror| unsafe {
+        let user = mem::transmute::<Pointer, Convert<Count>>(callbacks.convert[WHICH]);
+        user(buffer, &mut datatype, &mut count, stored, &mut position, &mut state, ierror);
+    })
+}
+
+unsafe extern "C" fn on_measure(mut datatype: Handle, extent: *mut i64, callbacks: &Callbacks) -> c_int {
+    // SAFETY: it is the program's subroutine, which has these arguments.
+    with_ierror(|ierror| unsafe {
+        let user = mem::transmute::<Pointer, Measure>(callbacks.measure);
+        user(&mut datatype, extent, &mut { callbacks.state }, ierror);
+    })
+}
+
+unsafe fn register<Count>(in_c: Register, name: *mut c_char, callbacks: Callbacks) -> c_int {
+    let relays = [on_convert::<Count, 0> as Pointer, on_convert::<Count, 1> as Pointer];
+    let [read, write] = [0, 1].map(|which| {
+        if is_null_conversion(callbacks.convert[which]) { ptr::null_mut() } else { relays[which] }
+    });
+    let callbacks = Box::into_raw(Box::new(callbacks));
+    // SAFETY: the relays have C's types and get the box, which is freed only if C does not keep it.
+    unsafe {
+        let code = in_c(name, read, write, on_measure as Pointer, callbacks.cast());
+        if code != MPI_SUCCESS {
+            drop(Box::from_raw(callbacks));
+        }
+        code
+    }
+}
+
+macro_rules! forms {
+    ($($name:ident: $count:ty, $in_c:ident;)*) => {$(
+        pub unsafe fn $name(name: *mut c_char, read: Pointer, write: Pointer, measure: Pointer, state: *mut i64) -> c_int {
+            // SAFETY: they are the caller's arguments.
+            unsafe {
+                let callbacks = Callbacks { convert: [read, write], measure, state: state.read_unaligned() };
+                register::<$count>(entry_points::$in_c, name, callbacks)
+            }
+        }
+    )*};
+}
+
+forms! {
+    register_datarep: c_int, MPI_Register_datarep;
+    register_datarep_c: i64, MPI_Register_datarep_c;
+}

@@ -1,0 +1,35 @@
+//! Parallel I/O, on this machine's file system and on a mock of one that promises as little as NFS.
+
+use std::process::Command;
+
+use super::{build, source};
+use crate::support::{Run, Scratch, install, scratch};
+
+fn run(scratch: &Scratch, parts: &[&str], adjust: impl Fn(&mut Command)) {
+    let mut command = install().mpiexec(3, scratch.join("files"));
+    adjust(command.args(parts).current_dir(scratch.path()));
+    command.succeeds().says("passed");
+}
+
+#[test]
+fn files_hold_what_was_written_and_failures_reach_every_rank_on_both_abis() {
+    let scratch = scratch();
+    for wrapper in ["mpicc", "mpicc_abi"] {
+        scratch.command(install().bin(wrapper)).arg(source("files.c")).args(["-o", "files"]).succeeds();
+        run(&scratch, &["data", "representations", "failures"], |_| {});
+    }
+}
+
+#[test]
+fn files_are_right_with_stale_caches_short_transfers_and_no_locks() {
+    let scratch = scratch();
+    build(&scratch, "files.c");
+    scratch
+        .command("cc")
+        .args(["-shared", "-fPIC", "-o", "remote.so"])
+        .arg(source("remote_files.c"))
+        .succeeds();
+    run(&scratch, &["data", "late-failure"], |command| {
+        command.env("LD_PRELOAD", scratch.join("remote.so")).env("FILE_NAME", "nfs:remote.data");
+    });
+}
