@@ -24,7 +24,8 @@ const PARTS: &[(&str, Part)] = &[
 ];
 
 /// Beside the parts, the code that decides what an installed variant holds.
-const INSTALLER: &[&str] = &["build-configs/compilers.toml", "runtime/api", "src/build"];
+const INSTALLER: &[&str] =
+    &["build-configs/compilers.toml", "runtime/api", "runtime/cuda/kernels.cu", "src/build"];
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());

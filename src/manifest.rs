@@ -71,7 +71,7 @@ pub struct Built {
     pub abis: Vec<String>,
     /// The bundled runtime's transports that this variant holds; empty for other MPIs.
     pub transports: Vec<String>,
-    /// What another MPI says it was built with, such as `cuda`, `ucx` or `ofi`.
+    /// What it was built with, such as `cuda`, `ucx` or `ofi`.
     pub features: Vec<String>,
     /// Why a language is missing, and the like.
     pub remarks: Vec<String>,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use weft_api::kit::{self, Library};
+use weft_api::kit::{self, Gpu, Library};
 
-use super::{Site, embedded, fortran};
+use super::{Site, cuda, embedded, fortran};
 use crate::config::{Fabric, Rpath};
 use crate::error::{Context, Result};
 use crate::files;
@@ -36,10 +36,15 @@ pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Bu
     let is_wanted = |name: &&str| [Fabric::Tcp.name(), variant.fabric.name()].contains(name);
     let network: Vec<&str> = kit::NETWORK_TRANSPORTS.iter().copied().filter(is_wanted).collect();
 
-    for header in kit::headers() {
+    let kernels = variant.cuda.as_ref().map(|toolkit| cuda::kernels(site, toolkit)).transpose()?;
+    let gpu = kernels
+        .as_deref()
+        .map_or(Gpu::Absent { advice: &site.job.gpu_advice }, |kernels| Gpu::Cuda { kernels });
+
+    for header in kit::headers().into_iter().chain(kit::extension_headers(gpu)) {
         files::write(&site.folder.join(header.path), header.text)?;
     }
-    files::write(&site.work.join("variant.c"), kit::variant_source(&variant.name, &network))?;
+    files::write(&site.work.join("variant.c"), kit::variant_source(&variant.name, &network, gpu))?;
     link(site, Library::Mpi, embedded::MPI, &["variant.c"], &[])?;
     link(site, Library::MpiAbi, embedded::MPI_ABI, &["variant.c"], &[])?;
     fortran::install(site)?;
@@ -52,6 +57,7 @@ pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Bu
         languages,
         abis: vec!["mpich".into(), "standard".into()],
         transports: ["shm"].iter().chain(&network).map(ToString::to_string).collect(),
+        features: kernels.iter().map(|_| "cuda".into()).collect(),
         library_folder: "lib".into(),
         ..Built::default()
     })

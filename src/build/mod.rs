@@ -3,6 +3,7 @@
 mod adopted;
 pub mod archive;
 pub mod bundled;
+mod cuda;
 mod embedded;
 mod fortran;
 mod log;

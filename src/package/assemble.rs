@@ -155,7 +155,7 @@ impl<'a> Assembler<'a> {
         if !unpackaged.is_empty() {
             description += &format!(" It needs these libraries from the site: {}.", unpackaged.join(", "));
         }
-        let cuda = variant.cuda.as_ref().map_or("no CUDA", |cuda| &cuda.name);
+        let cuda = variant.cuda.as_ref().map_or("no CUDA".into(), |cuda| format!("CUDA {}", cuda.version));
         let choice = quote::sh(&self.edition.install_root.join(selector::SYSTEM_CHOICE).to_string_lossy());
         Ok(Package {
             name: variant_name(self.manifest, variant),

@@ -89,6 +89,15 @@ impl<'a> Axes<'a> {
         })
     }
 
+    /// The CUDA cell of this compiler that is most like the one with this fabric.
+    pub fn nearest_with_cuda(&self, compiler: &str, fabric: Fabric) -> Option<(&'a str, Fabric)> {
+        let toolkits = self.toolkits.iter().filter(|cuda| **cuda != NO_CUDA);
+        let cells = toolkits.flat_map(|&cuda| self.fabrics.iter().map(move |&fabric| (cuda, fabric)));
+        cells
+            .filter(|&(cuda, fabric)| self.why_excluded(compiler, cuda, fabric).is_none())
+            .min_by_key(|&(_, other)| other != fabric)
+    }
+
     pub fn why_excluded(&self, compiler: &str, cuda: &str, fabric: Fabric) -> Option<String> {
         let matching = self.exclusions.iter().find(|rule| {
             rule.compiler.as_ref().is_none_or(|name| name == compiler)

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
+use weft_modules::Layout;
 use weft_settings::TRANSPORTS;
 
 use crate::config::{Config, Fabric, NO_CUDA};
@@ -65,6 +66,8 @@ pub struct Job {
     pub variant: Variant,
     pub stack: Arc<Stack>,
     pub compiler: Arc<Compiler>,
+    /// What the bundled runtime without CUDA tells a user who gives it a GPU buffer.
+    pub gpu_advice: String,
 }
 
 #[derive(Serialize)]
@@ -116,6 +119,12 @@ impl Plan {
                     if cuda != NO_CUDA && !toolkits.contains_key(cuda) {
                         toolkits.insert(cuda.to_string(), probe::cuda::probe(config, cuda)?);
                     }
+                    let gpu_advice = match stack.family == Family::Weft && cuda == NO_CUDA {
+                        true => {
+                            gpu_advice(config, &stack, compiler, axes.nearest_with_cuda(compiler, fabric))
+                        }
+                        false => String::new(),
+                    };
                     let (compiler, cuda) = (compilers[compiler].clone(), toolkits.get(cuda).cloned());
                     if stack.family == Family::Weft {
                         check_transports(&declared.env, &name, fabric).map_err(|error| {
@@ -139,7 +148,7 @@ impl Plan {
                         inputs: String::new(),
                         built: Built::default(),
                     };
-                    job = Some(Job::new(variant, stack.clone(), compiler));
+                    job = Some(Job::new(variant, stack.clone(), compiler, gpu_advice));
                 }
                 cells.push(Cell {
                     name,
@@ -192,14 +201,30 @@ impl Plan {
 }
 
 impl Job {
-    fn new(mut variant: Variant, stack: Arc<Stack>, compiler: Arc<Compiler>) -> Job {
+    fn new(mut variant: Variant, stack: Arc<Stack>, compiler: Arc<Compiler>, gpu_advice: String) -> Job {
         // A description or a site default changes only generated files, so neither is here.
         let Variant { name, origin, compiler: record, cuda, .. } = &variant;
+        let shared = format!("{}{gpu_advice}", stack.inputs);
         let inputs =
-            (name, origin, record, cuda, &compiler.stamp, &compiler.cflags, &compiler.fflags, &stack.inputs);
+            (name, origin, record, cuda, &compiler.stamp, &compiler.cflags, &compiler.fflags, shared);
         variant.inputs =
             files::sha256(serde_json::to_vec(&inputs).unwrap_or_else(|_| format!("{inputs:?}").into()));
-        Job { variant, stack, compiler }
+        Job { variant, stack, compiler, gpu_advice }
+    }
+}
+
+fn gpu_advice(config: &Config, stack: &Stack, compiler: &str, cuda_cell: Option<(&str, Fabric)>) -> String {
+    let Stack { name, version, .. } = stack;
+    let Some((cuda, fabric)) = cuda_cell else {
+        return format!("no CUDA variant was built for {compiler}, so ask the administrator for one");
+    };
+    let cell = format!("{version}-{compiler}-{cuda}-{fabric}");
+    match config.modules.layout {
+        Layout::Flat => format!("load the module {name}/{cell}"),
+        Layout::Hierarchical => {
+            let toolkit = config.cuda[cuda].module.as_deref().unwrap_or(cuda);
+            format!("load the modules {toolkit} and {name}/{version}-{fabric}, which give {name}-{cell}")
+        }
     }
 }
 

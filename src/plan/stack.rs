@@ -99,7 +99,7 @@ impl Stack {
     pub fn why_no_cuda(&self, lists: bool) -> Option<String> {
         let name = &self.name;
         match &self.method {
-            Method::Bundled { .. } => Some("the bundled runtime does not serve CUDA".into()),
+            Method::Bundled { .. } => None,
             Method::Adopted { features, .. } if !features.iter().any(|feature| feature == "cuda") => {
                 Some(format!("{name} was built without CUDA"))
             }

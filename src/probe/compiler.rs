@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::dialect::{self, Identity};
 use crate::config::{self, Config};
@@ -24,7 +24,12 @@ pub struct Compiler {
     pub stamp: String,
     /// The bundled runtime's modules, which its first variant compiles for all of them.
     pub fortran_modules: OnceLock<Result<Compiled>>,
+    /// The same for its kernels.
+    pub cuda_kernels: Arc<Mutex<Kernels>>,
 }
+
+/// Each toolkit's fat binary, by its name.
+pub type Kernels = BTreeMap<String, Result<Vec<u8>>>;
 
 /// The name and contents of each object and module file.
 pub type Compiled = Vec<(String, Vec<u8>)>;
@@ -105,6 +110,7 @@ fn probe(config: &Config, name: &str, declared: &config::Compiler) -> Result<Com
         shell,
         stamp,
         fortran_modules: OnceLock::new(),
+        cuda_kernels: Arc::default(),
     })
 }
 

@@ -82,12 +82,10 @@ fn the_plan_says_why_a_cell_is_out_and_changes_nothing() {
 fn cuda_is_never_an_empty_label() {
     let scratch = scratch();
     let config = format!("{C_ONLY}{}{WEFT_TCP}", stand_in_cuda(&scratch));
-    build_command(&scratch, &format!("{config}cuda = ['none', 'cuda13']"))
-        .exits(2)
-        .says("does not serve CUDA");
+    build_command(&scratch, &config).exits(1).says("cuda/bin/nvcc is missing");
     let missing = format!("{C_ONLY}[cuda.cuda13]\nroot = 'hidden'\n{}", stand_in(&scratch, "1.0"));
     build_command(&scratch, &missing).exits(2).says("no CUDA toolkit is in");
-    build(&scratch, &config);
+    build(&scratch, &format!("{config}cuda = ['none']"));
     assert_eq!(column(&listed(&scratch), "cuda"), ["none"]);
 }
 

@@ -9,6 +9,7 @@ mod edge;
 mod encode;
 #[cfg(not(feature = "standard"))]
 mod fortran;
+mod gpu;
 mod handles;
 mod lifecycle;
 mod process;

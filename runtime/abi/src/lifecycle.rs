@@ -17,7 +17,7 @@ use crate::constants::*;
 use crate::edge::OPEN;
 use crate::handles::Object;
 use crate::process::{engine, process};
-use crate::system;
+use crate::{gpu, system};
 
 /// The level and the main thread, from `MPI_Init` on. Any thread may ask for them at any time.
 pub static INITIALIZED: OnceLock<(c_int, ThreadId)> = OnceLock::new();
@@ -68,6 +68,8 @@ fn join_job() -> Result<(), Fault> {
         comm.name.replace(name.into());
         comm
     });
+    engine.memory_kinds.set(gpu::memory_kinds());
+    gpu::start();
     process().engine.get_or_init(|| engine);
     Ok(())
 }
@@ -80,6 +82,7 @@ fn stop() -> Result<()> {
     engine().flush();
     Collective::new(world, async |call, comm| barrier(call, comm).await).run()?;
     engine().close();
+    gpu::stop();
     let left = process().job.get().map_or(Ok(()), |job| job.launcher().finalize());
     left.map_err(|cause| error!(Other, "{cause}"))
 }

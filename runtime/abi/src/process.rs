@@ -22,6 +22,7 @@ use crate::tools::Tools;
 pub struct Process {
     pub engine: OnceCell<Rc<Engine>>,
     pub job: OnceCell<Job>,
+    pub gpus: crate::gpu::Support,
     pub comms: Table<Comm>,
     pub groups: Table<Group>,
     pub datatypes: Table<Datatype>,
@@ -59,6 +60,7 @@ unsafe impl Sync for Global {}
 static PROCESS: Global = Global(Process {
     engine: OnceCell::new(),
     job: OnceCell::new(),
+    gpus: OnceCell::new(),
     comms: Table::new(),
     groups: Table::new(),
     datatypes: Table::new(),

@@ -90,16 +90,56 @@ pub fn fortran_sources() -> Vec<File> {
     ]
 }
 
-/// The C file that makes a variant what it is. The linker drops the transports that it does not name.
-pub fn variant_source(variant_name: &str, network_transports: &[&str]) -> String {
-    let name: String = variant_name.bytes().map(|byte| format!("{byte}, ")).collect();
+/// What a variant does with a buffer in a GPU's memory.
+#[derive(Debug, Clone, Copy)]
+pub enum Gpu<'a> {
+    Cuda {
+        kernels: &'a [u8],
+    },
+    /// It refuses the buffer, and tells the user what to do.
+    Absent {
+        advice: &'a str,
+    },
+}
+
+/// Open MPI's header for extensions, which build systems read. Unlike the others, it differs between variants.
+pub fn extension_headers(gpu: Gpu) -> [File; 2] {
+    let text = format!(
+        "/* What this variant of Weft supports. Generated.\n   \
+         A program may run under another variant than it was built with, so ask MPIX_Query_cuda_support too. */\n\
+         #ifndef MPI_EXT_INCLUDED\n#define MPI_EXT_INCLUDED\n\n#include \"mpi.h\"\n\n\
+         #define MPIX_CUDA_AWARE_SUPPORT {}\n\n#endif\n",
+        u8::from(matches!(gpu, Gpu::Cuda { .. }))
+    );
+    ["include/mpi-ext.h", "include/mpi_abi/mpi-ext.h"].map(|path| File { path, text: text.clone() })
+}
+
+/// The C file that makes a variant what it is. The linker drops the transports and GPU support that it does not name.
+pub fn variant_source(variant_name: &str, network_transports: &[&str], gpu: Gpu) -> String {
     let each =
         |render: fn(&str) -> String| network_transports.iter().map(|name| render(name)).collect::<String>();
     let declarations = each(|name| format!("extern const char weft_transport_{name}[];\n"));
     let list = each(|name| format!("weft_transport_{name}, "));
+    let (driver, kernels, advice) = match gpu {
+        Gpu::Cuda { kernels } => ("weft_gpu_cuda", kernels, ""),
+        Gpu::Absent { advice } => ("0", &[][..], advice),
+    };
+    let [name, kernels, advice] = [variant_name.as_bytes(), kernels, advice.as_bytes()].map(string_literal);
     format!(
         "{declarations}\
+         extern const char weft_gpu_cuda[];\n\
          const void *const weft_variant_transports[] = {{ {list}0 }};\n\
-         const unsigned char weft_variant_name[] = {{ {name}0 }};\n"
+         const void *const weft_variant_gpu = {driver};\n\
+         const unsigned char weft_variant_name[] = {name};\n\
+         const unsigned char weft_variant_gpu_advice[] = {advice};\n\
+         __attribute__((aligned(16))) const unsigned char weft_variant_kernels[] = {kernels};\n"
     )
+}
+
+/// Compilers read it much faster than a list of numbers.
+fn string_literal(bytes: &[u8]) -> String {
+    let escape = |byte: &u8| {
+        ['\\'].into_iter().chain([byte >> 6, byte >> 3 & 7, byte & 7].map(|digit| char::from(b'0' + digit)))
+    };
+    format!("\"{}\"", bytes.iter().flat_map(escape).collect::<String>())
 }

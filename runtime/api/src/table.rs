@@ -46,6 +46,7 @@ chapters! {
     "topologies": "Topologies",
     "files": "Files",
     "file_access": "Reading and writing files",
+    "gpus": "GPU support",
     "languages": "Conversions between languages",
     "tools": "The tool interface",
     "control_variables": "Control variables",

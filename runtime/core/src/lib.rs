@@ -12,6 +12,7 @@ mod engine;
 pub mod errhandler;
 mod error;
 pub mod file;
+pub mod gpu;
 mod group;
 mod info;
 #[allow(unsafe_code)]

@@ -77,6 +77,14 @@ settings! {
         "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is on.";
     ZERO_COPY_UNCACHED_FROM: Kind::Number(0, u64::MAX), "256k",
         "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is off.";
+    CUDA_DEFAULT_STREAM: Kind::Choice(&["wait", "ignore"]), "wait",
+        "Whether MPI's work on a GPU waits for what the program has put on CUDA's legacy default stream.";
+    CUDA_IPC: Kind::Choice(&["on", "off"]), "on",
+        "Whether ranks on one host copy straight between their GPUs' buffers.";
+    CUDA_IPC_CACHE: Kind::Number(0, u64::MAX), "128",
+        "How many of other ranks' GPU allocations a rank keeps mapped after their transfers.";
+    CUDA_SCRATCH_LIMIT: Kind::Number(0, u64::MAX), "1g",
+        "Bytes of a GPU's memory that a rank may take for packing and reducing. Past it, the host's memory is used.";
     GRACE_SECONDS: Kind::Number(0, 86400), "3",
         "How long mpiexec lets ranks run after the signal that ends a job, before it kills them.";
     HOST_TIMEOUT_SECONDS: Kind::Number(0, 86400), "20",

@@ -164,6 +164,11 @@ impl Links {
         self.networks.iter_mut().find_map(|(transport, _)| Some((transport.name(), transport.one_sided()?)))
     }
 
+    /// Whether `peer` is reached through this host's memory.
+    pub fn is_neighbour(&mut self, peer: Peer) -> bool {
+        self.route(peer) == Route::Shm
+    }
+
     pub fn limits(&mut self, peer: Peer) -> Limits {
         self.to(peer).limits()
     }

@@ -28,6 +28,7 @@ fn describe_process(info: &Info) {
     }
     info.set(b"host", weft_transport::host_name().as_bytes());
     info.set(b"arch", std::env::consts::ARCH.as_bytes());
+    info.set(b"mpi_memory_alloc_kinds", crate::gpu::memory_kinds().as_bytes());
 }
 
 pub fn describe_environment(info: &Info) {

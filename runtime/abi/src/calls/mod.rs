@@ -14,6 +14,7 @@ pub mod errors;
 pub mod events;
 pub mod file_access;
 pub mod files;
+pub mod gpus;
 pub mod groups;
 pub mod info;
 pub mod languages;

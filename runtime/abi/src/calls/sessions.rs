@@ -40,7 +40,10 @@ pub fn session_finalize(_: &Rc<Session>) -> Result<()> {
 
 pub fn session_get_info(_: Rc<Session>) -> Result<Rc<Info>> {
     let level = if engine().threaded.get() { MPI_THREAD_MULTIPLE } else { MPI_THREAD_SERIALIZED };
-    Ok(Info::of([("thread_level", level_name(level)), ("mpi_memory_alloc_kinds", "mpi,system")]))
+    Ok(Info::of([
+        ("thread_level", level_name(level)),
+        ("mpi_memory_alloc_kinds", engine().memory_kinds.get()),
+    ]))
 }
 
 pub fn session_get_num_psets(_: Rc<Session>) -> Result<usize> {

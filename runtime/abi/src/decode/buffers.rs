@@ -13,6 +13,7 @@ use weft_core::{Error, Result, Span, ensure, error};
 use super::{count, datatype, large_count, length};
 use crate::argument::{Arg, Array};
 use crate::constants::*;
+use crate::gpu;
 use crate::handles::Handle;
 
 type Base = Arg<*mut c_void>;
@@ -44,9 +45,18 @@ unsafe fn span_at(
     {
         return Err(error);
     }
+    let start = base.raw.cast::<u8>().wrapping_offset(offset);
     // SAFETY: the caller vouches for the memory.
-    let span = unsafe { Span::of_user(base.raw.cast::<u8>().wrapping_offset(offset), count, &datatype) };
-    span.ok_or_else(|| error!(Count, "{} would be longer than 63 bits can count", { base.name }))
+    let span = unsafe { Span::of_user(start, count, &datatype) };
+    let span =
+        span.ok_or_else(|| error!(Count, "{} would be longer than 63 bits can count", { base.name }))?;
+    if gpu::is_worth_a_look(span.len())
+        && let Some(device) = gpu::find_array(base.name, start.addr(), count, &datatype)?
+    {
+        // SAFETY: that is where it was found.
+        return Ok(unsafe { span.on(device) });
+    }
+    Ok(span)
 }
 
 #[cold]
@@ -82,7 +92,14 @@ pub unsafe fn bytes(base: Base, size: Arg<impl Into<i64>>) -> Result<Span> {
         base.require()?;
     }
     // SAFETY: the caller vouches for the memory.
-    Ok(unsafe { Span::of_user_bytes(base.raw.cast(), size) })
+    let span = unsafe { Span::of_user_bytes(base.raw.cast(), size) };
+    if gpu::is_worth_a_look(size)
+        && let Some(device) = gpu::find(base.name, base.raw.addr()..base.raw.addr().saturating_add(size))?
+    {
+        // SAFETY: that is where it was found.
+        return Ok(unsafe { span.on(device) });
+    }
+    Ok(span)
 }
 
 /// Any address.

@@ -95,7 +95,8 @@ impl Team<'_> {
     /// `output` matters at the root only, where it may be `input`.
     pub(super) async fn reduce(self, input: &Span, output: &Span, reducer: &Reducer, root: u32) {
         if self.size > 2 && self.reduces_by_ring(input.len(), reducer) {
-            let whole = if self.rank == root { output.clone() } else { self.scratch(input.len()) };
+            let whole =
+                if self.rank == root { output.clone() } else { self.scratch_beside(input, input.len()) };
             let [inputs, outputs] = [input, &whole].map(|span| Blocks::shares(span, reducer.unit, self.size));
             let mine = outputs.get(self.rank);
             Box::pin(async {
@@ -131,12 +132,12 @@ impl Team<'_> {
         reducer: &Reducer,
     ) {
         if self.reduces_by_ring(input.len(), reducer) {
-            let result = self.scratch(mine.len());
+            let result = self.scratch_beside(input, mine.len());
             by::reduce_scatter_ring(self, &Blocks::cut(input, lengths.iter().copied()), &result, reducer)
                 .await;
             mine.copy_from(&result);
         } else {
-            let whole = self.scratch(input.len());
+            let whole = self.scratch_beside(input, input.len());
             by::allreduce_doubling(self, input, &whole, reducer).await;
             let start = lengths[..self.rank as usize].iter().sum();
             mine.copy_from(&whole.slice(start..whole.len()));

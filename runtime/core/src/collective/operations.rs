@@ -119,7 +119,7 @@ pub async fn reduce(
         (Rank::Of(root), None, None) => team.reduce(input, output, reducer, root).await,
         (Rank::Of(root), None, Some(levels)) => {
             let ((host, leaders), (here, leader)) = (levels.teams(call), levels.locate(comm, root));
-            let partial = team.scratch(if leaders.is_some() { input.len() } else { 0 });
+            let partial = team.scratch_beside(input, if leaders.is_some() { input.len() } else { 0 });
             Box::pin(host.reduce(input, &partial, reducer, 0)).await;
             if let Some(leaders) = leaders {
                 Box::pin(leaders.reduce(&partial, &partial, reducer, leader)).await;
@@ -142,7 +142,7 @@ pub async fn reduce(
 /// The result is at rank 0.
 async fn reduce_own_side(call: &Call<'_>, comm: &Comm, input: &Span, reducer: &Reducer) -> Span {
     let team = comm.team(call);
-    let result = team.scratch(if comm.rank == 0 { input.len() } else { 0 });
+    let result = team.scratch_beside(input, if comm.rank == 0 { input.len() } else { 0 });
     team.reduce(input, &result, reducer, 0).await;
     result
 }
@@ -196,7 +196,7 @@ pub async fn reduce_scatter(
     if comm.remote.is_none() {
         return team.reduce_scatter(input, lengths, mine, reducer).await;
     }
-    let theirs = team.scratch(input.len());
+    let theirs = team.scratch_beside(input, input.len());
     reduce_across(call, comm, input, &theirs, reducer).await;
     team.scatter(&Blocks::cut(&theirs, lengths.iter().copied()), Some(mine), 0).await;
 }

@@ -109,6 +109,17 @@ impl<'a> Team<'a> {
         self.call.engine.scratch.take(len)
     }
 
+    /// On the GPU of `data`, if it is on one, so that what is reduced or passed on there stays there.
+    #[inline(always)]
+    pub(super) fn scratch_beside(self, data: &Span, len: usize) -> Span {
+        if data.is_on_device()
+            && let Some(scratch) = data.device_scratch(len)
+        {
+            return scratch;
+        }
+        self.scratch(len)
+    }
+
     /// The rank `steps` after `rank`, round the ring; `steps` is at most the size.
     #[inline(always)]
     pub(super) fn after(self, rank: u32, steps: u32) -> u32 {

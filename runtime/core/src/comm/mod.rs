@@ -153,7 +153,7 @@ impl Comm {
     }
 
     pub fn hints_in_use(&self) -> Rc<Info> {
-        let used = Info::of([("mpi_memory_alloc_kinds", "mpi,system")]);
+        let used = Info::of([("mpi_memory_alloc_kinds", self.engine.memory_kinds.get())]);
         HINTS
             .map(str::as_bytes)
             .iter()

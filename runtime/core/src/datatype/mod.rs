@@ -9,6 +9,7 @@ mod piece;
 mod plan;
 mod predefined;
 mod stored;
+mod table;
 #[cfg(test)]
 mod tests;
 

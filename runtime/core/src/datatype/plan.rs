@@ -11,11 +11,11 @@ pub struct Plan {
     pub offset: isize,
     pub size: usize,
     /// Without one, the bytes are contiguous.
-    shape: Option<Rc<Shape>>,
+    pub(super) shape: Option<Rc<Shape>>,
 }
 
 #[derive(Debug)]
-enum Shape {
+pub(super) enum Shape {
     Repeat {
         stride: isize,
         item: Plan,

@@ -14,6 +14,7 @@ use weft_settings::{SPIN_MICROSECONDS, UNEXPECTED_LIMIT};
 use weft_transport::{Fault, Links, Peer};
 
 use crate::comm::Lane;
+use crate::gpu::HOST_MEMORY_KINDS;
 use crate::memory::ScratchPool;
 use crate::messaging::{Messaging, Outcome};
 use crate::request::{Request, SendBuffer};
@@ -35,6 +36,8 @@ pub struct Engine {
     pub send_buffer: SendBuffer,
     /// Whether several threads may be in a call at once.
     pub threaded: Cell<bool>,
+    /// The value of `mpi_memory_alloc_kinds`.
+    pub memory_kinds: Cell<&'static str>,
     pub(crate) messaging: RefCell<Messaging>,
     pub(crate) requests: RefCell<Slab<Request>>,
     pub(crate) scratch: ScratchPool,
@@ -63,6 +66,7 @@ impl Engine {
             size: links.size(),
             send_buffer: SendBuffer::default(),
             threaded: Cell::new(false),
+            memory_kinds: Cell::new(HOST_MEMORY_KINDS),
             messaging: RefCell::new(Messaging::new(links, UNEXPECTED_LIMIT.number()?.unwrap_or_default())),
             requests: RefCell::default(),
             scratch: ScratchPool::default(),

@@ -1,7 +1,10 @@
 //! Copy loops. A call to `memcpy` costs more than a short copy itself, so short ones are spelled out.
 
 use std::ptr;
+use std::rc::Rc;
 
+use super::backing::Backing;
+use super::device::place;
 use crate::datatype::{Datatype, Run};
 
 /// # Safety
@@ -34,9 +37,19 @@ pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
 /// Fills `into` from an array of `datatype`, from byte `position` of its data on.
 ///
 /// # Safety
-/// The array at `base` has those bytes.
+/// The array at `base` has those bytes, and is on a GPU if `backing` is.
 #[inline(never)]
-pub unsafe fn gather(base: *mut u8, datatype: &Datatype, position: usize, into: &mut [u8]) {
+pub unsafe fn gather(
+    base: *mut u8,
+    datatype: &Rc<Datatype>,
+    backing: Option<&Backing>,
+    position: usize,
+    into: &mut [u8],
+) {
+    if let Some(Backing::Device { memory, .. }) = backing {
+        // SAFETY: the same condition.
+        return unsafe { memory.reader(place(base, datatype, position), into.len())(into) };
+    }
     let mut packed = into.as_mut_ptr();
     datatype.walk(position..position + into.len(), |run| {
         each_block(
@@ -57,7 +70,17 @@ pub unsafe fn gather(base: *mut u8, datatype: &Datatype, position: usize, into: 
 /// # Safety
 /// The same.
 #[inline(never)]
-pub unsafe fn scatter(base: *mut u8, datatype: &Datatype, position: usize, from: &[u8]) {
+pub unsafe fn scatter(
+    base: *mut u8,
+    datatype: &Rc<Datatype>,
+    backing: Option<&Backing>,
+    position: usize,
+    from: &[u8],
+) {
+    if let Some(Backing::Device { memory, .. }) = backing {
+        // SAFETY: the same condition.
+        return unsafe { memory.writer(place(base, datatype, position), from.len())(from) };
+    }
     let mut packed = from.as_ptr().cast_mut();
     datatype.walk(position..position + from.len(), |run| {
         each_block(

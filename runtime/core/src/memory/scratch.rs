@@ -1,34 +1,16 @@
 //! Memory of the runtime's own, kept between calls so that collectives neither allocate nor fault pages in.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::Span;
+use super::backing::Backing;
 
 const KEPT_BLOCKS: usize = 8;
 const LARGEST_KEPT: usize = 16 << 20;
 
-/// Its words are aligned for any type.
-pub struct Scratch(Box<[Cell<u128>]>);
-
-impl Scratch {
-    pub fn new(len: usize) -> Rc<Scratch> {
-        let words = Box::into_raw(vec![0u128; len.div_ceil(size_of::<u128>())].into_boxed_slice());
-        // SAFETY: `Cell<u128>` has the layout of `u128`. Going this way leaves the pages untouched.
-        Rc::new(Scratch(unsafe { Box::from_raw(words as *mut [Cell<u128>]) }))
-    }
-
-    pub fn start(&self) -> *mut u8 {
-        self.0.as_ptr().cast_mut().cast()
-    }
-
-    pub fn capacity(&self) -> usize {
-        size_of_val(&*self.0)
-    }
-}
-
 #[derive(Default)]
-pub struct ScratchPool(RefCell<Vec<Rc<Scratch>>>);
+pub struct ScratchPool(RefCell<Vec<Rc<Backing>>>);
 
 impl ScratchPool {
     /// The bytes are left over from earlier use.
@@ -44,11 +26,11 @@ impl ScratchPool {
     }
 
     #[cold]
-    fn grow(&self, len: usize) -> Rc<Scratch> {
+    fn grow(&self, len: usize) -> Rc<Backing> {
         if len > LARGEST_KEPT {
-            return Scratch::new(len);
+            return Backing::zeroed(len);
         }
-        let (mut blocks, block) = (self.0.borrow_mut(), Scratch::new(len.next_power_of_two().max(256)));
+        let (mut blocks, block) = (self.0.borrow_mut(), Backing::zeroed(len.next_power_of_two().max(256)));
         blocks.retain(|kept| Rc::strong_count(kept) > 1);
         if blocks.len() < KEPT_BLOCKS {
             blocks.push(block.clone());

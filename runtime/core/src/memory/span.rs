@@ -4,8 +4,8 @@ use std::slice;
 
 use weft_transport::Region;
 
+use super::backing::Backing;
 use super::copy;
-use super::scratch::Scratch;
 use crate::datatype::{Datatype, Run};
 
 /// The bytes of a message, in the order in which they are sent, wherever they lie. Like a `Cell`, it can be
@@ -14,12 +14,12 @@ use crate::datatype::{Datatype, Run};
 /// Its fields are whole words, and the short path never takes its address, so it stays in registers there. A copy
 /// through memory would stall until every earlier store, even one to another core's cache line, had finished.
 pub struct Span {
-    start: *mut u8,
-    len: usize,
+    pub(super) start: *mut u8,
+    pub(super) len: usize,
     /// With one, `start` is the base of an array of it, and the bytes begin `skipped` bytes into the array.
-    scattered: Option<Rc<Datatype>>,
-    skipped: usize,
-    owner: Option<Rc<Scratch>>,
+    pub(super) scattered: Option<Rc<Datatype>>,
+    pub(super) skipped: usize,
+    pub(super) owner: Option<Rc<Backing>>,
 }
 
 impl Clone for Span {
@@ -34,7 +34,7 @@ impl Drop for Span {
     fn drop(&mut self) {
         /// By value, since `Rc`'s own drop would take the span's address.
         #[inline(never)]
-        fn release(_: Option<Rc<Datatype>>, _: Option<Rc<Scratch>>) {}
+        fn release(_: Option<Rc<Datatype>>, _: Option<Rc<Backing>>) {}
 
         match (self.scattered.take(), self.owner.take()) {
             (None, None) => {}
@@ -76,13 +76,13 @@ impl Span {
     }
 
     #[inline]
-    pub(super) fn over(scratch: Rc<Scratch>, len: usize) -> Span {
+    pub(super) fn over(scratch: Rc<Backing>, len: usize) -> Span {
         assert!(len <= scratch.capacity());
         Span { start: scratch.start(), len, scattered: None, skipped: 0, owner: Some(scratch) }
     }
 
     pub fn zeroed(len: usize) -> Span {
-        Span::over(Scratch::new(len), len)
+        Span::over(Backing::zeroed(len), len)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Span {
@@ -114,6 +114,7 @@ impl Span {
         self.len == 0
     }
 
+    /// Whether it is one block that the processor can reach.
     #[inline(always)]
     pub fn is_contiguous(&self) -> bool {
         self.scattered.is_none()
@@ -159,7 +160,9 @@ impl Span {
         unsafe {
             match &self.scattered {
                 None => copy::bytes(self.start.wrapping_add(position), into.as_mut_ptr(), into.len()),
-                Some(datatype) => copy::gather(self.start, datatype, self.skipped + position, into),
+                Some(datatype) => {
+                    copy::gather(self.start, datatype, self.owner.as_deref(), self.skipped + position, into)
+                }
             }
         }
     }
@@ -171,7 +174,9 @@ impl Span {
         unsafe {
             match &self.scattered {
                 None => copy::bytes(from.as_ptr(), self.start.wrapping_add(position), from.len()),
-                Some(datatype) => copy::scatter(self.start, datatype, self.skipped + position, from),
+                Some(datatype) => {
+                    copy::scatter(self.start, datatype, self.owner.as_deref(), self.skipped + position, from)
+                }
             }
         }
     }
@@ -190,9 +195,18 @@ impl Span {
 
     #[inline(never)]
     fn copy_in_pieces(&self, from: &Span, len: usize) {
-        let mut piece = [0; 4096];
-        for position in (0..len).step_by(piece.len()) {
-            let piece = &mut piece[..(len - position).min(4096)];
+        if self.is_on_device() || from.is_on_device() {
+            self.copy_with_device(from, len);
+        } else {
+            self.copy_through(from, len, &mut [0; 4096]);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn copy_through(&self, from: &Span, len: usize, room: &mut [u8]) {
+        let step = room.len();
+        for position in (0..len).step_by(step) {
+            let piece = &mut room[..step.min(len - position)];
             from.read(position, piece);
             self.write(position, piece);
         }
@@ -231,7 +245,7 @@ impl Span {
         work: impl FnOnce(*mut u8, *mut u8),
     ) {
         let count = self.len / datatype.size();
-        let laid_out = |span: &Span| -> (*mut u8, Option<(Span, Rc<Scratch>)>) {
+        let laid_out = |span: &Span| -> (*mut u8, Option<(Span, Rc<Backing>)>) {
             if let Some(offset) = datatype.contiguous_offset(count).filter(|_| span.is_contiguous()) {
                 return (span.start.wrapping_offset(-offset), None);
             }
@@ -239,7 +253,7 @@ impl Span {
             let spread = datatype.extent() * (count as isize - 1);
             // Rounded down, so that the base is as well aligned as the scratch memory.
             let first = (lowest + spread.min(0)) & !15;
-            let scratch = Scratch::new((lowest + reach + spread.max(0) - first) as usize);
+            let scratch = Backing::zeroed((lowest + reach + spread.max(0) - first) as usize);
             let base = scratch.start().wrapping_offset(-first);
             let array = Span::array(base, span.len, datatype);
             array.copy_from(span);

@@ -164,10 +164,13 @@ impl State {
         match head {
             Head::Eager(envelope) => self.arrive_whole(peer, envelope, payload, None),
             Head::Synchronous(envelope, send) => self.arrive_whole(peer, envelope, payload, Some(send)),
-            Head::Offer(envelope, offer) => match self.queues(envelope.context).posted.take(&envelope) {
-                Some(id) => self.accept(id, peer, envelope, offer),
-                None => self.keep_unexpected(envelope, Message { peer, body: Body::Offered(offer) }),
-            },
+            Head::Offer(envelope, offer) => {
+                self.devices.keep_ticket(peer, offer.send, payload);
+                match self.queues(envelope.context).posted.take(&envelope) {
+                    Some(id) => self.accept(id, peer, envelope, offer),
+                    None => self.keep_unexpected(envelope, Message { peer, body: Body::Offered(offer) }),
+                }
+            }
             Head::Ask { send, receive, len } => {
                 self.transfers.get_mut(send).filter(|transfer| len <= transfer.span.len())?;
                 self.answered(peer, send, false)?;
@@ -177,7 +180,7 @@ impl State {
                 let transfer = self.transfers.get_mut(receive)?;
                 let Stage::Filling(got) = transfer.stage else { return None };
                 let got_now = Some(got + payload.len()).filter(|it| *it <= transfer.outcome.kept)?;
-                transfer.span.write(got, payload);
+                self.devices.write(receive, &transfer.span, got, transfer.outcome.kept, payload);
                 transfer.stage = Stage::Filling(got_now);
                 if got_now == transfer.outcome.kept {
                     self.transfers.finish(receive);
@@ -195,6 +198,7 @@ impl State {
                     if let Body::Whole(payload, _) = &message.body {
                         self.refund(peer, payload.len());
                     }
+                    self.devices.take_ticket(peer, send);
                     self.queue_first(peer, Chore::Tell(Head::Withdrawn { send }));
                 }
             }

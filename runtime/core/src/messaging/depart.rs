@@ -119,7 +119,10 @@ impl Messaging {
             .region(len)
             .filter(|_| worth_reading)
             .and_then(|it| links.to(peer).expose(peer, it));
-        let told = tell(links, peer, Head::Offer(envelope, Offer { send: id, len, key }), &Span::EMPTY);
+        let ticket =
+            (transfer.span.is_on_device() && links.is_neighbour(peer)).then(|| transfer.span.ticket());
+        let ticket = ticket.flatten().map_or(Span::EMPTY, |ticket| Span::from_bytes(&ticket));
+        let told = tell(links, peer, Head::Offer(envelope, Offer { send: id, len, key }), &ticket);
         match (told, key) {
             (true, _) => transfer.stage = Stage::Offered(peer, key),
             (false, Some(key)) => links.to(peer).withdraw(key),
@@ -148,14 +151,15 @@ impl Messaging {
 
     /// Returns whether the chore is done. It queues no other.
     fn attempt(&mut self, peer: Peer, chore: &mut Chore) -> bool {
-        let (links, transfers) = (&mut self.links, &mut self.state.transfers);
+        let (links, State { transfers, devices, .. }) = (&mut self.links, &mut self.state);
         match *chore {
             Chore::Start(id) => self.start(id),
             Chore::Stream { send, receive, ref mut sent, len } => {
                 let (head, piece) = (Head::Data { receive }, links.limits(peer).fragment - HEADER);
                 while *sent < len {
                     let (span, piece) = (&transfers[send].span, piece.min(len - *sent));
-                    if !links.send(peer, HEADER + piece, |room| span.read(*sent, head.write(room))) {
+                    let fill = |room: &mut [u8]| devices.read(send, span, *sent, len, head.write(room));
+                    if !links.send(peer, HEADER + piece, fill) {
                         return false;
                     }
                     *sent += piece;
@@ -165,8 +169,14 @@ impl Messaging {
                 true
             }
             Chore::Fetch(receive, Offer { send, key, .. }) => {
-                let transfer = &mut transfers[receive];
+                let (transfer, ticket) = (&transfers[receive], devices.take_ticket(peer, send));
                 let len = transfer.outcome.kept;
+                // A rank reaches its own GPU buffers without a ticket.
+                let own = (peer == links.rank()).then(|| &transfers[send].span);
+                let own = own.filter(|own| own.is_on_device() || transfer.span.is_on_device());
+                let is_copied = own.inspect(|own| transfer.span.copy_from(own)).is_some()
+                    || ticket.is_some_and(|ticket| transfer.span.redeem(peer, &ticket, len));
+                let (transfer, len) = (&mut transfers[receive], if is_copied { 0 } else { len });
                 if let Some((key, into)) = key.zip(transfer.span.region(len))
                     && len > 0
                     && links.to(peer).read(peer, key, into, receive)

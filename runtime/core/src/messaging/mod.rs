@@ -8,6 +8,7 @@
 mod arrive;
 mod chains;
 mod depart;
+mod devices;
 mod matching;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use crate::comm::Lane;
 use crate::observe::Journal;
 pub use arrive::Message;
 use depart::Chore;
+use devices::Devices;
 pub use matching::Pattern;
 use matching::{Posted, Unexpected};
 pub use transfer::Outcome;
@@ -57,6 +59,7 @@ struct State {
     queues: [Queues; Lane::COUNT as usize],
     spare_payloads: Vec<Vec<u8>>,
     chores: BTreeMap<Peer, VecDeque<Chore>>,
+    devices: Devices,
     /// A peer that sent nonsense.
     confused: Option<Peer>,
     /// Kept only while a tool listens.
@@ -87,6 +90,7 @@ impl Messaging {
             queues: Default::default(),
             spare_payloads: Vec::new(),
             chores: BTreeMap::new(),
+            devices: Devices::default(),
             confused: None,
             journal: None,
         };

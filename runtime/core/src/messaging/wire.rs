@@ -30,6 +30,7 @@ pub enum Head {
     Eager(Envelope),
     /// The same, and the sender waits for `Received`.
     Synchronous(Envelope, u32),
+    /// A payload is the ticket to data on a GPU.
     Offer(Envelope, Offer),
     /// Asks for the first `len` bytes of an offer, as `Data`.
     Ask {

@@ -5,9 +5,10 @@ mod numbers;
 
 use std::rc::Rc;
 
-use crate::datatype::Datatype;
+use crate::datatype::{Datatype, Operand};
 use crate::{Error, HandleIndex, Result, Span, error};
 
+/// The GPU's kernels know them by their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Builtin {
     Max,
@@ -61,7 +62,8 @@ pub struct Reducer {
 }
 
 enum How {
-    Kernel(kernels::Kernel),
+    /// With what it computes, for a GPU to do in its place.
+    Kernel(kernels::Kernel, (Builtin, Operand)),
     User(Rc<Op>, Rc<Datatype>),
 }
 
@@ -75,15 +77,16 @@ fn undefined(datatype: &Datatype) -> Error {
 
 impl Reducer {
     /// For no data.
-    pub const NOTHING: Reducer = Reducer { unit: 1, commutative: true, how: How::Kernel(|_, _| ()) };
+    pub const NOTHING: Reducer =
+        Reducer { unit: 1, commutative: true, how: How::Kernel(|_, _| (), (Builtin::NoOp, Operand::Byte)) };
 
     #[inline]
     pub fn new(op: &Rc<Op>, datatype: &Rc<Datatype>) -> Result<Reducer> {
         let how = match op.function {
             Function::Builtin(_) if datatype.size() == 0 => return Ok(Reducer::NOTHING),
             Function::Builtin(builtin) => {
-                let kernel = datatype.operand().and_then(|operand| kernels::find(builtin, operand));
-                How::Kernel(kernel.ok_or_else(|| undefined(datatype))?)
+                let how = |operand| Some(How::Kernel(kernels::find(builtin, operand)?, (builtin, operand)));
+                datatype.operand().and_then(how).ok_or_else(|| undefined(datatype))?
             }
             Function::User { .. } => How::User(op.clone(), datatype.clone()),
         };
@@ -94,7 +97,11 @@ impl Reducer {
     #[inline]
     pub fn apply(&self, left: &Span, right: &Span) {
         match &self.how {
-            How::Kernel(kernel) => right.combine(left, kernel),
+            How::Kernel(kernel, what) => {
+                if !right.is_on_device() || right.reduce_on_device(left, *what).is_none() {
+                    right.combine(left, kernel);
+                }
+            }
             How::User(op, datatype) => {
                 if let (Function::User { function, .. }, false) = (&op.function, right.is_empty()) {
                     right.combine_as(left, datatype, |left_base, right_base| {

@@ -16,7 +16,7 @@ pub async fn allreduce_doubling(team: Team<'_>, input: &Span, output: &Span, red
         return team.receive(team.rank + 1, output.clone()).await;
     }
     output.copy_from(input);
-    let scratch = team.scratch(input.len());
+    let scratch = team.scratch_beside(input, input.len());
     let (mut partial, mut theirs) = (output, &scratch);
     if team.rank < paired {
         team.receive(team.rank - 1, theirs.clone()).await;

@@ -8,7 +8,7 @@ pub async fn alltoall_in_place(team: Team<'_>, blocks: &Blocks) {
         (0..team.size).map(|sum| team.before(sum, team.rank)).filter(|partner| *partner != team.rank)
     {
         let block = blocks.get(partner);
-        let out = team.scratch(block.len());
+        let out = team.scratch_beside(&block, block.len());
         out.copy_from(&block);
         team.exchange(partner, &out, partner, block).await;
     }

@@ -11,7 +11,7 @@ pub async fn reduce_binomial(team: Team<'_>, input: &Span, output: &Span, reduce
     let top = if reducer.commutative { root } else { 0 };
     let (tree, mut partial) = (Tree::new(team, top), input.clone());
     for (child, _) in tree.children() {
-        let theirs = team.scratch(input.len());
+        let theirs = team.scratch_beside(input, input.len());
         team.receive(child, theirs.clone()).await;
         reducer.apply(&partial, &theirs);
         partial = theirs;

@@ -12,7 +12,7 @@ pub async fn reduce_scatter_ring(team: Team<'_>, inputs: &Blocks, mine: &Span, r
     for step in 2..=team.size {
         let own = inputs.get(team.before(team.rank, step));
         let lands_in_place = step == team.size && !mine.starts_with(&own);
-        let theirs = if lands_in_place { mine.clone() } else { team.scratch(own.len()) };
+        let theirs = if lands_in_place { mine.clone() } else { team.scratch_beside(&own, own.len()) };
         team.exchange(next, &partial, previous, theirs.clone()).await;
         if step == team.size && !lands_in_place {
             return reducer.apply(&theirs, mine);

@@ -6,8 +6,10 @@ use crate::collective::Team;
 use crate::op::Reducer;
 
 pub async fn scan_doubling(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, inclusive: bool) {
-    let (partial, theirs) =
-        (if inclusive { output.clone() } else { team.scratch(input.len()) }, team.scratch(input.len()));
+    let (partial, theirs) = (
+        if inclusive { output.clone() } else { team.scratch_beside(input, input.len()) },
+        team.scratch_beside(input, input.len()),
+    );
     partial.copy_from(input);
     for distance in team.distances() {
         let receiving = team.rank.checked_sub(distance).map(|lower| team.receive(lower, theirs.clone()));

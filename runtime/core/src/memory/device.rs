@@ -1,0 +1,206 @@
+//! Spans in a GPU's memory.
+//!
+//! Such a span always has a datatype, if only bytes. So it is never taken for contiguous, nothing gives its address
+//! to the processor, and the short path needs no test for it.
+
+use std::rc::Rc;
+use std::slice;
+
+use weft_transport::Peer;
+
+use super::Span;
+use super::backing::Backing;
+use crate::datatype::{Datatype, Operand};
+use crate::op::Builtin;
+
+/// The most that is held on the host while data passes between two layouts or two GPUs.
+const PIECE: usize = 4 << 20;
+
+/// Where some bytes lie: from `base` on or, with a datatype, from `skipped` bytes into an array of it at `base`.
+#[derive(Clone)]
+pub struct Place {
+    pub base: usize,
+    pub datatype: Option<Rc<Datatype>>,
+    pub skipped: usize,
+}
+
+impl Place {
+    pub fn at(base: usize) -> Place {
+        Place { base, datatype: None, skipped: 0 }
+    }
+
+    pub fn after(&self, bytes: usize) -> Place {
+        match self.datatype {
+            None => Place::at(self.base + bytes),
+            Some(_) => Place { skipped: self.skipped + bytes, ..self.clone() },
+        }
+    }
+}
+
+/// Each call takes the next bytes, while the GPU fetches those after them.
+pub type Reader = Box<dyn FnMut(&mut [u8])>;
+/// Each call gives the next bytes. The one that gives the last returns when all have arrived.
+pub type Writer = Box<dyn FnMut(&[u8])>;
+
+/// One allocation of a GPU. Its work is complete when a method returns, and a failure of the GPU ends the job.
+///
+/// Every `unsafe` method has one condition: its places hold `len` bytes for as long as they are used.
+#[allow(clippy::missing_safety_doc, reason = "it is stated once, above")]
+pub trait DeviceMemory {
+    /// Equal for memory that one kernel can reach.
+    fn gpu(&self) -> u64;
+
+    /// Memory of the runtime's own on the same GPU, with its address.
+    fn scratch(&self, len: usize) -> Option<(usize, Box<dyn DeviceMemory>)>;
+
+    unsafe fn reader(&self, from: Place, len: usize) -> Reader;
+
+    unsafe fn writer(&self, to: Place, len: usize) -> Writer;
+
+    /// Waits for the program's own work on this GPU. The other methods do that themselves, but only for this GPU.
+    fn wait_for_program(&self);
+
+    /// `to` is in this memory. `from` is on the same GPU, or on any if neither has a datatype.
+    unsafe fn copy(&self, from: &Place, to: &Place, len: usize);
+
+    /// `right` becomes `left` ∘ `right`. With `false` the GPU has no such arithmetic, and nothing was done.
+    unsafe fn reduce(&self, what: (Builtin, Operand), left: usize, right: usize, len: usize) -> bool;
+
+    /// What another process on this host needs to copy from these bytes.
+    fn ticket(&self, address: usize, len: usize) -> Option<Vec<u8>>;
+
+    /// Copies what `peer`'s ticket stands for. With `false` it is out of reach, and nothing was done.
+    unsafe fn redeem(&self, peer: Peer, ticket: &[u8], to: &Place, len: usize) -> bool;
+}
+
+/// What puts a span on a GPU.
+pub struct Device(Rc<Backing>);
+
+impl Device {
+    pub fn new(memory: Box<dyn DeviceMemory>, byte: Rc<Datatype>) -> Device {
+        Device(Rc::new(Backing::Device { memory, byte }))
+    }
+}
+
+pub(super) fn place(base: *mut u8, datatype: &Rc<Datatype>, skipped: usize) -> Place {
+    match datatype.contiguous_offset(usize::MAX) {
+        Some(offset) => Place::at(base.addr().wrapping_add_signed(offset) + skipped),
+        None => Place { base: base.addr(), datatype: Some(datatype.clone()), skipped },
+    }
+}
+
+impl Span {
+    /// # Safety
+    /// The span's bytes are in that memory.
+    #[inline(always)]
+    pub unsafe fn on(mut self, Device(backing): Device) -> Span {
+        if let Backing::Device { byte, .. } = &*backing {
+            self.scattered = self.scattered.take().or_else(|| Some(byte.clone()));
+        }
+        self.owner = Some(backing);
+        self
+    }
+
+    #[inline(always)]
+    pub fn is_on_device(&self) -> bool {
+        self.scattered.is_some() && matches!(self.owner.as_deref(), Some(Backing::Device { .. }))
+    }
+
+    fn device(&self) -> Option<(&dyn DeviceMemory, Place)> {
+        let Backing::Device { memory, .. } = self.owner.as_deref()? else { return None };
+        Some((&**memory, place(self.start, self.scattered.as_ref()?, self.skipped)))
+    }
+
+    /// Scratch memory on this span's GPU, if it has one with room.
+    #[inline(never)]
+    pub(crate) fn device_scratch(&self, len: usize) -> Option<Span> {
+        let Backing::Device { memory, byte } = self.owner.as_deref().filter(|_| len > 0)? else {
+            return None;
+        };
+        let (address, scratch) = memory.scratch(len)?;
+        let start = std::ptr::without_provenance_mut(address);
+        // SAFETY: the scratch memory is that long, and the span keeps it.
+        Some(unsafe { Span::of_user_bytes(start, len).on(Device::new(scratch, byte.clone())) })
+    }
+
+    /// For the first `len` bytes of a span on a GPU. The transfer keeps the span while it uses this.
+    pub(crate) fn reader(&self, len: usize) -> Option<Reader> {
+        // SAFETY: they are within the span.
+        self.device().map(|(memory, place)| unsafe { memory.reader(place, len.min(self.len)) })
+    }
+
+    /// As [`Span::reader`].
+    pub(crate) fn writer(&self, len: usize) -> Option<Writer> {
+        // SAFETY: they are within the span.
+        self.device().map(|(memory, place)| unsafe { memory.writer(place, len.min(self.len)) })
+    }
+
+    /// One of the two is on a GPU, and both have `len` bytes.
+    #[inline(never)]
+    pub(super) fn copy_with_device(&self, from: &Span, len: usize) {
+        let is_itself = self.starts_with(from)
+            && self.scattered.as_ref().map(Rc::as_ptr) == from.scattered.as_ref().map(Rc::as_ptr);
+        // SAFETY: both spans have `len` bytes, and a contiguous one is in the host's memory.
+        unsafe {
+            match (from.device(), self.device()) {
+                _ if len == 0 || is_itself => {}
+                (Some((theirs, from)), Some((ours, to))) if theirs.gpu() == ours.gpu() => {
+                    ours.copy(&from, &to, len)
+                }
+                (Some((theirs, from)), Some((ours, to)))
+                    if from.datatype.is_none() && to.datatype.is_none() =>
+                {
+                    theirs.wait_for_program();
+                    ours.copy(&from, &to, len);
+                }
+                _ if from.is_contiguous() => self.write(0, slice::from_raw_parts(from.start, len)),
+                _ if self.is_contiguous() => from.read(0, slice::from_raw_parts_mut(self.start, len)),
+                _ => self.copy_through(from, len, &mut vec![0; len.min(PIECE)]),
+            }
+        }
+    }
+
+    /// These bytes, contiguous on the GPU of `beside`, and their address. They are copied unless they are so already.
+    fn packed_beside(&self, beside: &Span) -> Option<(Span, usize)> {
+        let gpu = beside.device()?.0.gpu();
+        match self.device() {
+            Some((memory, Place { base, datatype: None, .. })) if memory.gpu() == gpu => {
+                Some((self.clone(), base))
+            }
+            _ => beside.device_scratch(self.len).inspect(|copy| copy.copy_from(self))?.packed_beside(beside),
+        }
+    }
+
+    /// This span becomes `left` ∘ itself, unless its GPU cannot do that.
+    #[inline(never)]
+    pub(crate) fn reduce_on_device(&self, left: &Span, what: (Builtin, Operand)) -> Option<()> {
+        assert_eq!(self.len, left.len);
+        let (memory, _) = self.device().filter(|_| !self.is_empty())?;
+        let ((_kept, left), (result, right)) = (left.packed_beside(self)?, self.packed_beside(self)?);
+        // SAFETY: both spans are that long.
+        unsafe { memory.reduce(what, left, right, self.len) }.then(|| self.copy_from(&result))
+    }
+
+    /// Lets another process on this host copy these bytes while the span lives. Those that cannot be shared where
+    /// they lie are first copied on the GPU, and the span then stands for the copy.
+    pub(crate) fn ticket(&mut self) -> Option<Vec<u8>> {
+        let in_place = |span: &Span| match span.device()? {
+            (memory, Place { base, datatype: None, .. }) => memory.ticket(base, span.len),
+            _ => None,
+        };
+        in_place(self).or_else(|| {
+            let copy = self.device_scratch(self.len)?;
+            let ticket = in_place(&copy)?;
+            copy.copy_from(self);
+            *self = copy;
+            Some(ticket)
+        })
+    }
+
+    /// Fills the first `len` bytes from `peer`'s ticket, if this span is on a GPU that can reach them.
+    pub(crate) fn redeem(&self, peer: Peer, ticket: &[u8], len: usize) -> bool {
+        // SAFETY: they are within the span.
+        self.device()
+            .is_some_and(|(memory, to)| unsafe { memory.redeem(peer, ticket, &to, len.min(self.len)) })
+    }
+}

@@ -1,0 +1,123 @@
+//! Copies between the GPUs of two processes on one host, through CUDA IPC.
+//!
+//! Opening a handle is slow, so mappings are kept. One is found by its allocation's number, which is new for memory
+//! that is freed and allocated again at the same address. Another number for addresses that overlap a mapping's
+//! therefore shows that mapping to be stale, and it is closed first.
+
+use std::ops::Range;
+
+use weft_core::gpu::Place;
+use weft_transport::Peer;
+
+use crate::context::Context;
+use crate::sys::{Allocation, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, CUDA_SUCCESS, IpcHandle};
+
+struct Ticket {
+    handle: IpcHandle,
+    /// The whole allocation's number and addresses, in its owner.
+    their_id: u64,
+    theirs: Range<usize>,
+    offset: usize,
+}
+
+impl Ticket {
+    fn to_bytes(&self) -> Vec<u8> {
+        let words =
+            [self.their_id as usize, self.theirs.start, self.theirs.end, self.offset].map(usize::to_le_bytes);
+        [&self.handle.0, words.as_flattened()].concat()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Ticket> {
+        let (handle, words) = bytes.split_first_chunk()?;
+        let [id, start, end, offset] =
+            <[_; 4]>::try_from(words.as_chunks().0).ok()?.map(usize::from_le_bytes);
+        Some(Ticket { handle: IpcHandle(*handle), their_id: id as u64, theirs: start..end, offset })
+    }
+}
+
+pub struct Mapping {
+    peer: Peer,
+    their_id: u64,
+    theirs: Range<usize>,
+    base: usize,
+    id: u64,
+}
+
+impl Context {
+    pub fn ticket(&self, allocation: &Allocation, address: usize, len: usize) -> Option<Vec<u8>> {
+        if !(self.cuda.uses_ipc && allocation.can_share(address, len)) {
+            return None;
+        }
+        let (their_id, theirs) = (allocation.id, allocation.base..allocation.base + allocation.len);
+        let (mut handle, _current) = (IpcHandle([0; 64]), self.enter());
+        self.wait_for_program();
+        // SAFETY: `handle` is a valid place for the result.
+        let status = unsafe { (self.cuda.driver.cuIpcGetMemHandle)(&mut handle, theirs.start) };
+        (status == CUDA_SUCCESS)
+            .then(|| Ticket { handle, their_id, offset: address - theirs.start, theirs }.to_bytes())
+    }
+
+    /// # Safety
+    /// `to` holds `len` bytes.
+    pub unsafe fn redeem(&self, peer: Peer, ticket: &[u8], to: &Place, len: usize) -> Option<()> {
+        let ticket =
+            Ticket::from_bytes(ticket).filter(|it| it.offset.saturating_add(len) <= it.theirs.len())?;
+        let _current = self.cuda.uses_ipc.then(|| self.enter())?;
+        let known = self
+            .mappings
+            .borrow_mut()
+            .extract_if(.., |it| it.peer == peer && it.their_id == ticket.their_id)
+            .next();
+        let mapping = known.or_else(|| self.open_mapping(peer, &ticket))?;
+        // SAFETY: the mapping has the bytes, and their owner waits for this copy.
+        unsafe { self.start_copy(&Place::at(mapping.base + ticket.offset), to, len) };
+        self.finish();
+        self.cuda.counters.ipc_copies.update(|count| count + 1);
+        let mut mappings = self.mappings.borrow_mut();
+        mappings.push(mapping);
+        if mappings.len() > self.cuda.kept_mappings {
+            self.close_mapping(mappings.remove(0));
+        }
+        Some(())
+    }
+
+    /// It fails where the GPUs cannot reach each other, or this process is not allowed to see the other one.
+    fn open_mapping(&self, peer: Peer, Ticket { handle, their_id, theirs, .. }: &Ticket) -> Option<Mapping> {
+        for context in self.cuda.contexts.borrow().values() {
+            context.close_mappings(|it| {
+                it.peer == peer
+                    && it.their_id != *their_id
+                    && it.theirs.start < theirs.end
+                    && theirs.start < it.theirs.end
+            });
+        }
+        let (driver, mut base) = (&self.cuda.driver, 0);
+        // SAFETY: `base` is a valid place for the result, and the driver checks the handle.
+        let status =
+            unsafe { (driver.cuIpcOpenMemHandle_v2)(&mut base, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) };
+        (status == CUDA_SUCCESS).then(|| {
+            self.cuda.counters.ipc_opens.update(|count| count + 1);
+            Mapping {
+                peer,
+                their_id: *their_id,
+                theirs: theirs.clone(),
+                base,
+                id: driver.allocation_at(base).id,
+            }
+        })
+    }
+
+    pub fn close_mappings(&self, chosen: impl Fn(&Mapping) -> bool) {
+        self.mappings.borrow_mut().extract_if(.., |it| chosen(it)).for_each(|it| self.close_mapping(it));
+    }
+
+    /// If the program has destroyed the context, the mapping went with it and its address may be another's now.
+    fn close_mapping(&self, Mapping { base, id, .. }: Mapping) {
+        let there = self.cuda.driver.allocation_at(base);
+        if there.len > 0 && there.id == id {
+            let _current = self.enter();
+            // SAFETY: it is open in this context, and no copy uses it. Nothing is lost if it cannot be closed.
+            unsafe { (self.cuda.driver.cuIpcCloseMemHandle)(base) };
+        }
+    }
+}
