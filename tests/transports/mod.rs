@@ -1,5 +1,6 @@
 //! What every transport must do, through real jobs. Each job runs in a network namespace of its own.
 
+pub mod accesses;
 mod ofi;
 mod tcp;
 mod variants;
@@ -44,6 +45,15 @@ impl Program {
             .arg(&self.path);
         command
     }
+}
+
+/// Runs `script` after two-hosts.sh.
+fn on_two_hosts(ring: &Program, script: &str) -> Command {
+    let mut command = ring.isolated();
+    command.args(["unshare", "--mount", "bash", "-c", &format!("source \"$0\"; {script}")]);
+    command.arg(checkout("tests/transports/two-hosts.sh")).env("ON_HOST", checkout("tests/lab/on-host"));
+    command.env("MPIEXEC", &ring.mpiexec).env("RING", &ring.path);
+    command
 }
 
 /// The number after the first `key=` in `text`.

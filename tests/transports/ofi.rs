@@ -1,8 +1,10 @@
 //! libfabric, with the providers that need no hardware.
 
 use std::process::Command;
+use std::time::Duration;
 
-use super::{Program, SHORT, number, report};
+use super::accesses::AS_A_RANK;
+use super::{Program, SHORT, number, on_two_hosts, report};
 use crate::support::{Run, install};
 
 fn program(name: &str) -> Program {
@@ -31,6 +33,40 @@ fn the_tcp_provider_passes_the_suite_with_more_ranks_and_other_limits() {
     over("tcp", &suite, 4).args(SHORT).succeeds().says("on 4 ranks");
     // Messages this long take the provider's own rendezvous, and so complete out of order.
     over("tcp", &suite, 2).env("WEFT_OFI_EAGER_LIMIT", "256k").args(SHORT).succeeds();
+}
+
+#[test]
+fn the_tcp_provider_writes_reads_and_has_atomics_while_the_target_takes_no_part() {
+    let rank = Program { path: std::env::current_exe().unwrap(), ..program("ring") };
+    over("tcp", &rank, 3).args(AS_A_RANK).succeeds().says("accessed with atomics");
+}
+
+#[test]
+fn a_cut_cable_ends_the_job_before_and_after_connecting() {
+    let ring = program("ring");
+    for mode in ["cut", "busy", "idle"] {
+        let script = format!(
+            "address 10.9.0.1/24 10.9.0.2/24
+            cut() {{ ip -n right link set eth0 down; touch cut; }}
+            WEFT_TRANSPORTS=ofi WEFT_OFI_PROVIDER=tcp WEFT_OFI_DEVICE=eth0 ring_until {mode} cut"
+        );
+        let ran =
+            on_two_hosts(&ring, &script).env("WEFT_NETWORK_TIMEOUT", "3").run_within(Duration::from_secs(60));
+        assert_eq!(ran.status.code(), Some(1), "{ran}");
+        assert!(
+            ["lost rank 0 on left: ", "lost rank 1 on right: "].iter().any(|it| ran.stderr.contains(it)),
+            "{ran}"
+        );
+    }
+}
+
+#[test]
+fn a_peer_that_only_computes_is_not_taken_for_lost() {
+    over("tcp", &program("ring"), 2)
+        .env("WEFT_NETWORK_TIMEOUT", "3")
+        .arg("away")
+        .succeeds()
+        .says("ring of 2");
 }
 
 #[test]

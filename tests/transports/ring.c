@@ -4,6 +4,8 @@
  *   idle    waits for a message that never comes
  *   vanish  as idle, but rank 1 shuts its network connections and lives on
  *   late    rank 1 stays out of MPI until rank 0 has sent to it for the first time
+ *   away    rank 1 stays out of MPI for 5 s, while rank 0 calls it and sends more than its buffers hold
+ *   cut     rank 0 prints a line and waits for the file `cut`, all before the first message
  *   heap    rank 0 prints the bytes that it has allocated
  *   signal  rank 0 fails if MPI_Init has taken over a signal */
 #include <malloc.h>
@@ -27,6 +29,15 @@ static void pass_token(void) {
     if (token != size) MPI_Abort(MPI_COMM_WORLD, 9);
 }
 
+static void send_to_absent_rank(void) {
+    if (rank == 1) sleep(5);
+    for (int serial = 0, received; serial < 2000; serial++) {
+        if (rank == 0) MPI_Send(&serial, 1, MPI_INT, 1, 2, MPI_COMM_WORLD);
+        if (rank == 1) MPI_Recv(&received, 1, MPI_INT, 0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1 && received != serial) MPI_Abort(MPI_COMM_WORLD, 9);
+    }
+}
+
 static void shut_connections(void) {
     for (int fd = 3; fd < 100; fd++) {
         struct sockaddr_storage peer;
@@ -45,6 +56,9 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
 
     while (!strcmp(mode, "late") && rank == 1 && access("sent", F_OK)) usleep(1000);
+    if (!strcmp(mode, "away")) send_to_absent_rank();
+    if (!strcmp(mode, "cut") && rank == 0) puts("started"), fflush(stdout);
+    while (!strcmp(mode, "cut") && access("cut", F_OK)) usleep(1000);
     pass_token();
     if (rank == 0) printf("ring of %d\n", size), fflush(stdout);
 

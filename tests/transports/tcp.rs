@@ -1,8 +1,7 @@
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::{Program, SHORT, number, report};
-use crate::support::{Run, checkout};
+use super::{Program, SHORT, number, on_two_hosts, report};
+use crate::support::Run;
 
 #[test]
 fn passes_the_suite() {
@@ -56,15 +55,6 @@ fn ranks_listen_only_on_the_ports_allowed() {
 fn an_unknown_interface_is_refused_with_those_that_exist() {
     let ran = Program::new("ring").launch("-n 2", "tcp").env("WEFT_TCP_INTERFACES", "ib0").exits(1);
     ran.says("WEFT_TCP_INTERFACES is \"ib0\"").says("has only lo 127.0.0.1");
-}
-
-/// Runs `script` after two-hosts.sh.
-fn on_two_hosts(ring: &Program, script: &str) -> Command {
-    let mut command = ring.isolated();
-    command.args(["unshare", "--mount", "bash", "-c", &format!("source \"$0\"; {script}")]);
-    command.arg(checkout("tests/transports/two-hosts.sh")).env("ON_HOST", checkout("tests/lab/on-host"));
-    command.env("MPIEXEC", &ring.mpiexec).env("RING", &ring.path);
-    command
 }
 
 #[test]

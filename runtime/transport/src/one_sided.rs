@@ -41,3 +41,25 @@ pub trait OneSided {
     /// with messages. The peer may be on this host and, if the device has atomics, this rank itself.
     fn start(&mut self, peer: Peer, key: RemoteKey, offset: usize, access: Access, token: u64);
 }
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    writes: u64,
+    reads: u64,
+    atomics: u64,
+}
+
+impl Tally {
+    pub fn count(&mut self, access: &Access) {
+        match access {
+            Access::Write(_) => self.writes += 1,
+            Access::Read(_) => self.reads += 1,
+            _ => self.atomics += 1,
+        }
+    }
+
+    pub fn details(&self) -> [(&'static str, String); 3] {
+        [("window_writes", self.writes), ("window_reads", self.reads), ("window_atomics", self.atomics)]
+            .map(|(name, count)| (name, count.to_string()))
+    }
+}

@@ -24,6 +24,11 @@ impl Region {
         self.len == 0
     }
 
+    pub(crate) fn addresses(self) -> std::ops::Range<usize> {
+        let start = self.start.expose_provenance();
+        start..start + self.len
+    }
+
     /// Its first `len` bytes, or all of it.
     pub fn first(self, len: usize) -> Region {
         Region { len: len.min(self.len), ..self }

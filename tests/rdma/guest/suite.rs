@@ -1,6 +1,7 @@
 //! The suite that every transport passes, on each device and each way of connecting.
 
 use super::*;
+use crate::transports::accesses::AS_A_RANK;
 
 const BRIEFLY: &str = "-m 70000 -s 1 -b 8192 -n 200";
 
@@ -11,7 +12,21 @@ fn suite(ranks: usize, settings: &str, options: &str) -> Report {
     Report::of(ran.says("passed: "), 0)
 }
 
+/// Three ranks access the first one's memory.
+#[track_caller]
+fn accesses(fabric: &str, settings: &str) -> Ran {
+    let (binary, arguments) = (std::env::current_exe().unwrap(), AS_A_RANK.join(" "));
+    let line = format!("{settings} exec '{}' {arguments}", binary.display());
+    let ran = job_on(fabric, 3, &line).run_within(crate::rdma::LIMIT);
+    assert!(ran.status.success(), "{ran}");
+    ran
+}
+
 guest_tests! {
+    fn soft_roce_writes_reads_and_has_atomics() {
+        accesses("verbs", ROCE).says("accessed with atomics");
+    }
+
     fn soft_roce_passes_briefly() {
         suite(2, ROCE, BRIEFLY).has("device=rxe0 emulated=yes rdma_cm=no srq=yes gid=192.0.2.1 ring_writes=0");
     }
@@ -40,6 +55,14 @@ mod long {
             suite(2, &format!("{ROCE_CM} WEFT_VERBS_READ_SIZE=1g"), "").has("rdma_cm=yes");
         }
 
+        fn soft_roce_has_atomics_with_rdma_cm() {
+            accesses("verbs", ROCE_CM).says("accessed with atomics");
+        }
+
+        fn soft_iwarp_writes_and_reads() {
+            accesses("verbs", IWARP).says("accessed without atomics");
+        }
+
         fn soft_iwarp_passes() {
             suite(2, IWARP, "").has("link=iwarp");
         }
@@ -62,6 +85,10 @@ mod long {
             let ran = command.run_within(crate::rdma::LIMIT);
             assert!(ran.status.success(), "{ran}");
             Report::of(ran.says("passed: "), 0).has("device=rxe0 emulated=yes");
+        }
+
+        fn libfabric_writes_reads_and_has_atomics_with_its_verbs_provider() {
+            accesses("ofi", "WEFT_OFI_PROVIDER=verbs WEFT_OFI_DEVICE=rxe0").says("accessed with atomics");
         }
 
         fn loss_of_one_packet_in_twenty_is_survived() {

@@ -1,9 +1,10 @@
 //! A peer that this rank has written to or heard from.
 
-use std::time::Instant;
+use std::collections::VecDeque;
 
-use super::endpoint::{Address, Endpoint};
+use super::endpoint::{Address, Endpoint, Remote};
 use super::envelope::Order;
+use super::transfer::Transfer;
 use super::{NAME, Secret};
 use crate::{Fault, Job, Peer};
 
@@ -15,8 +16,11 @@ pub struct Contact {
     pub numbered: u32,
     /// The slot and length of a message that the provider has not taken yet.
     pub refused: Option<(usize, usize)>,
-    /// Since when it has refused, until that has been reported.
-    pub refusing_since: Option<Instant>,
+    pub beacon: Remote,
+    pub quiet_ticks: u32,
+    /// Whether an atomic is under way, and those that wait for it.
+    pub has_atomic: bool,
+    pub later_atomics: VecDeque<Transfer>,
     pub slots_held: usize,
     pub order: Order,
     pub was_greeted: bool,
@@ -26,12 +30,19 @@ pub struct Contact {
 }
 
 /// Publishes what [`Contact::look_up`] reads.
-pub fn publish(job: &Job, endpoint: &Endpoint, secret: Secret, buffer_len: usize) -> Result<(), Fault> {
+pub fn publish(
+    job: &Job,
+    endpoint: &Endpoint,
+    secret: Secret,
+    [place, key]: [u64; 2],
+    buffer_len: usize,
+) -> Result<(), Fault> {
     let name = endpoint.name().map_err(|code| {
         Fault::new(format!("cannot get the address of a libfabric endpoint: {}", endpoint.explain(code)))
     })?;
     let text = format!("{}\0{}\0", crate::host_name(), terms(endpoint, buffer_len));
-    Ok(job.launcher().put(NAME, &[&secret.to_bytes(), text.as_bytes(), &name].concat())?)
+    let beacon = (u128::from(key) << 64 | u128::from(place)).to_le_bytes();
+    Ok(job.launcher().put(NAME, &[&secret.to_bytes(), &beacon, text.as_bytes(), &name].concat())?)
 }
 
 /// What two ranks must agree on.
@@ -44,6 +55,8 @@ impl Contact {
     pub fn look_up(job: &Job, endpoint: &Endpoint, rank: Peer, buffer_len: usize) -> Result<Contact, Fault> {
         let card = job.launcher().get(rank, NAME)?;
         let (secret, rest) = card.split_first_chunk().unwrap_or((&[0; 16], &[]));
+        let (beacon, rest) = rest.split_first_chunk().unwrap_or((&[0; 16], &[]));
+        let beacon = u128::from_le_bytes(*beacon);
         let mut parts = rest.splitn(3, |byte| *byte == 0);
         let [host, theirs, name] = [(); 3].map(|()| parts.next().unwrap_or_default());
         let (host, theirs) = (String::from_utf8_lossy(host).into_owned(), String::from_utf8_lossy(theirs));
@@ -67,7 +80,10 @@ impl Contact {
             secret: Secret::from_bytes(*secret),
             numbered: 0,
             refused: None,
-            refusing_since: None,
+            beacon: Remote { peer: address, place: beacon as u64, key: (beacon >> 64) as u64 },
+            quiet_ticks: 0,
+            has_atomic: false,
+            later_atomics: VecDeque::new(),
             slots_held: 0,
             order: Order::default(),
             was_greeted: false,
@@ -75,6 +91,11 @@ impl Contact {
             said_goodbye: false,
             heard_goodbye: false,
         })
+    }
+
+    /// Otherwise this rank has only accessed its memory, and it may not know of this rank.
+    pub fn exchanges_messages(&self) -> bool {
+        self.was_greeted || self.has_greeted
     }
 }
 

@@ -71,6 +71,7 @@ pub struct Endpoint {
     pub domain: Object<fid_domain>,
     fabric: Object<fid_fabric>,
     bell: Option<c_int>,
+    pub has_atomics: bool,
     provider: Provider,
 }
 
@@ -123,7 +124,22 @@ impl Endpoint {
                 (completions.operations().control)(completions.fid(), FI_GETWAIT, (&raw mut bell).cast());
             }
             let (bell, buffers) = ((bell >= 0).then_some(bell), None.into());
-            Ok(Endpoint { endpoint, buffers, addresses, completions, domain, fabric, bell, provider })
+            let has_atomics = (*info).caps & FI_ATOMIC != 0
+                && (*endpoint.0).atomic.as_ref().is_some_and(|atomics| {
+                    (atomics.readwritevalid)(endpoint.0, FI_UINT64, FI_SUM, &mut 0) == 0
+                        && (atomics.compwritevalid)(endpoint.0, FI_UINT64, FI_CSWAP, &mut 0) == 0
+                });
+            Ok(Endpoint {
+                endpoint,
+                buffers,
+                addresses,
+                completions,
+                domain,
+                fabric,
+                bell,
+                has_atomics,
+                provider,
+            })
         }
     }
 
@@ -194,15 +210,85 @@ impl Endpoint {
     /// As for [`Endpoint::send`].
     pub unsafe fn read(
         &self,
-        into: Region,
-        key: Descriptor,
-        from: Source,
+        (into, key): (Region, Descriptor),
+        from: Remote,
         context: Context,
     ) -> Result<bool, Code> {
         // SAFETY: the caller's promise, and the endpoint was opened with FI_RMA.
         accepted(unsafe {
             let read = (*(*self.endpoint.0).rma).read;
             read(self.endpoint.0, into.start(), into.len(), key, from.peer, from.place, from.key, context)
+        })
+    }
+
+    /// It completes once the data is in the peer's memory.
+    ///
+    /// # Safety
+    /// As for [`Endpoint::send`].
+    pub unsafe fn write(
+        &self,
+        (from, mut key): (Region, Descriptor),
+        to: Remote,
+        context: Context,
+    ) -> Result<bool, Code> {
+        let local = libc::iovec { iov_base: from.start().cast(), iov_len: from.len() };
+        let remote = fi_rma_iov { addr: to.place, len: from.len(), key: to.key };
+        let request = fi_msg_rma {
+            msg_iov: &local,
+            desc: &mut key,
+            iov_count: 1,
+            addr: to.peer,
+            rma_iov: &remote,
+            rma_iov_count: 1,
+            context,
+            data: 0,
+        };
+        // SAFETY: the caller's promise, and the endpoint was opened with FI_RMA.
+        accepted(unsafe {
+            ((*(*self.endpoint.0).rma).writemsg)(
+                self.endpoint.0,
+                &request,
+                FI_COMPLETION | FI_DELIVERY_COMPLETE,
+            )
+        })
+    }
+
+    /// The first word gets the old value, and the second is the addend.
+    ///
+    /// # Safety
+    /// As for [`Endpoint::send`], and the endpoint has atomics.
+    pub unsafe fn fetch_add(
+        &self,
+        (words, key): (*mut [u64; 3], Descriptor),
+        at: Remote,
+        context: Context,
+    ) -> Result<bool, Code> {
+        let (endpoint, old) = (self.endpoint.0, words.cast::<u64>());
+        // SAFETY: the caller's promise.
+        accepted(unsafe {
+            let (apply, addend) = ((*(*endpoint).atomic).readwrite, old.add(1));
+            apply(endpoint, addend, 1, key, old, key, at.peer, at.place, at.key, FI_UINT64, FI_SUM, context)
+        })
+    }
+
+    /// The first word gets the old value, the second is the new one and the third the expected one.
+    ///
+    /// # Safety
+    /// As for [`Endpoint::fetch_add`].
+    pub unsafe fn compare_swap(
+        &self,
+        (words, key): (*mut [u64; 3], Descriptor),
+        at: Remote,
+        context: Context,
+    ) -> Result<bool, Code> {
+        let (endpoint, old) = (self.endpoint.0, words.cast::<u64>());
+        // SAFETY: the caller's promise.
+        accepted(unsafe {
+            let (apply, new, expected) = ((*(*endpoint).atomic).compwrite, old.add(1), old.add(2));
+            apply(
+                endpoint, new, 1, key, expected, key, old, key, at.peer, at.place, at.key, FI_UINT64,
+                FI_CSWAP, context,
+            )
         })
     }
 
@@ -236,9 +322,13 @@ impl Endpoint {
     }
 }
 
-/// Memory that a peer has exposed.
+pub fn empty_batch() -> [fi_cq_msg_entry; 16] {
+    [(); _].map(|()| Zeroed::zeroed())
+}
+
+/// Memory that a peer has exposed or shared.
 #[derive(Clone, Copy)]
-pub struct Source {
+pub struct Remote {
     pub peer: Address,
     pub place: u64,
     pub key: u64,

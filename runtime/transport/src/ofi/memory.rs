@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use super::endpoint::{Code, Descriptor, Endpoint, Object};
 use super::sys::*;
-use crate::registration::{Cache, Lease, Registrar};
-use crate::{Fault, Job, Region, Secret};
+use crate::registration::{Cache, Lease, Registrar, Rights};
+use crate::{Fault, Job, Region, RemoteKey, Secret};
 
 pub struct Registration {
     pub region: Object<fid_mr>,
@@ -23,14 +23,15 @@ impl Registration {
         unsafe { (*self.region.0).mem_desc }
     }
 
-    pub fn key(&self) -> u64 {
+    /// What a peer calls `address`, and its key to it.
+    pub fn name_of(&self, address: usize) -> [u64; 2] {
         // SAFETY: it is open, and enabled.
-        unsafe { (*self.region.0).key }
+        [(address - self.origin) as u64, unsafe { (*self.region.0).key }]
     }
 
-    /// What a peer calls `address`.
-    pub fn place(&self, address: usize) -> u64 {
-        (address - self.origin) as u64
+    pub fn remote_key(&self, memory: Region, Lease(lease): Lease) -> RemoteKey {
+        let [place, key] = self.name_of(memory.start().addr());
+        [place, key, lease.into()]
     }
 }
 
@@ -84,8 +85,14 @@ impl Domain {
 impl Registrar for Domain {
     type Handle = Registration;
 
-    fn register(&mut self, pages: Range<usize>, writable: bool) -> io::Result<Registration> {
-        self.register_for(if writable { FI_REMOTE_READ | FI_READ } else { FI_REMOTE_READ }, pages)
+    fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Registration> {
+        // Some providers take only writable memory as the source of a write.
+        let access = match rights {
+            Rights::Read => FI_REMOTE_READ,
+            Rights::Fill => FI_REMOTE_READ | FI_READ | FI_WRITE,
+            Rights::All => FI_REMOTE_READ | FI_READ | FI_WRITE | FI_REMOTE_WRITE,
+        };
+        self.register_for(access, memory)
     }
 }
 
@@ -93,17 +100,29 @@ impl Registrar for Domain {
 pub enum Leases {
     Cached(Box<Cache<Domain>>),
     /// A socket provider pins nothing, so there is nothing to keep or to limit.
-    Plain {
-        domain: Domain,
-        open: BTreeMap<u32, Registration>,
-        last: u32,
-    },
+    Plain(Uncached),
+}
+
+pub struct Uncached {
+    open: BTreeMap<u32, Registration>,
+    last: u32,
+    domain: Domain,
+}
+
+impl Uncached {
+    fn add(&mut self, memory: Region, rights: Rights) -> Option<(Lease, &Registration)> {
+        let registration =
+            (!memory.is_empty()).then(|| self.domain.register(memory.addresses(), rights))?.ok()?;
+        self.last = self.last.wrapping_add(1);
+        let Entry::Vacant(entry) = self.open.entry(self.last) else { return None };
+        Some((Lease(self.last), entry.insert(registration)))
+    }
 }
 
 impl Leases {
     pub fn new(job: &Job, domain: Domain) -> Result<Leases, Fault> {
         if domain.endpoint.offer().is_over_sockets() {
-            return Ok(Leases::Plain { domain, open: BTreeMap::new(), last: 0 });
+            return Ok(Leases::Plain(Uncached { open: BTreeMap::new(), last: 0, domain }));
         }
         Ok(Leases::Cached(Box::new(Cache::new(job, domain)?)))
     }
@@ -116,20 +135,21 @@ impl Leases {
     pub fn acquire(&mut self, memory: Region, writable: bool) -> Option<(Lease, &Registration)> {
         match self {
             Leases::Cached(cache) => cache.acquire(memory, writable),
-            Leases::Plain { domain, open, last } => {
-                let start = memory.start().expose_provenance();
-                let registration = domain.register(start..start + memory.len(), writable).ok()?;
-                *last = last.wrapping_add(1);
-                let Entry::Vacant(entry) = open.entry(*last) else { return None };
-                Some((Lease(*last), entry.insert(registration)))
-            }
+            Leases::Plain(plain) => plain.add(memory, if writable { Rights::Fill } else { Rights::Read }),
+        }
+    }
+
+    pub fn share(&mut self, memory: Region) -> Option<(Lease, &Registration)> {
+        match self {
+            Leases::Cached(cache) => cache.share(memory),
+            Leases::Plain(plain) => plain.add(memory, Rights::All),
         }
     }
 
     pub fn release(&mut self, lease: Lease) {
         match self {
             Leases::Cached(cache) => cache.release(lease),
-            Leases::Plain { open, .. } => drop(open.remove(&lease.0)),
+            Leases::Plain(plain) => drop(plain.open.remove(&lease.0)),
         }
     }
 

@@ -5,15 +5,17 @@
 //! so that no send returns while its message waits for a connection. The last is a goodbye.
 
 mod contact;
+mod deputy;
 mod endpoint;
 mod envelope;
+mod health;
 mod memory;
 mod provider;
-mod read;
 mod receive;
 mod send;
 mod slots;
 mod sys;
+mod transfer;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -21,18 +23,21 @@ use std::time::{Duration, Instant};
 
 use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, TRANSPORTS};
 
+use crate::one_sided::Tally;
 use crate::registration::{Cache, Lease, explain_refusal};
 use crate::{
-    Context, Driver, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Secret, Transport, Verdict, Wake,
+    Context, Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Secret, Transport,
+    Verdict, Wake,
 };
 use contact::Contact;
+use deputy::{Deputy, Duty};
 use endpoint::{Descriptor, Endpoint};
 use envelope::ENVELOPE;
-use memory::{Domain, Leases};
+use memory::{Domain, Leases, Registration};
 use provider::{Library, Provider};
-use read::Read;
-use slots::{READS, RECEIVES, SENDS, Slots};
-use sys::{FI_MR_LOCAL, FI_RECV, FI_SEND};
+use slots::{RECEIVES, SENDS, Slots, TRANSFERS};
+use sys::{FI_MR_LOCAL, FI_READ, FI_RECV, FI_REMOTE_READ, FI_SEND, FI_WRITE};
+use transfer::Transfer;
 
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
@@ -50,13 +55,18 @@ struct Counters {
     injected: u64,
     reads: u64,
     rejected: u64,
+    accesses: Tally,
 }
 
 struct Ofi {
-    /// The registrations are closed first, then the endpoint, and only then is its memory freed.
+    /// The deputy stops first. Then the registrations are closed, then the endpoint, and then its memory is freed.
+    deputy: Deputy,
     leases: Leases,
+    /// A word that every peer may read.
+    _beacon: (Registration, Box<u64>),
     endpoint: Rc<Endpoint>,
-    slots: Slots,
+    slots: Rc<Slots>,
+    is_iwarp: bool,
     descriptor: Descriptor,
     buffer_len: usize,
     job: Job,
@@ -73,8 +83,10 @@ struct Ofi {
     holders: [usize; SENDS.end],
     reserved: usize,
     idle_receives: Vec<usize>,
-    reads: [Option<Read>; READS.end - READS.start],
-    waiting_reads: VecDeque<Read>,
+    transfers: [Option<Transfer>; TRANSFERS.end - TRANSFERS.start],
+    waiting: VecDeque<Transfer>,
+    polls_until_clock: u32,
+    last_tick: Instant,
     counters: Counters,
     verdict: Verdict,
     closing_since: Option<Instant>,
@@ -94,28 +106,45 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     let buffer_len = (ENVELOPE + eager).max(BUFFER).min(offer.longest_transfer);
     let longest = buffer_len - ENVELOPE;
 
-    let slots = Slots::new(buffer_len);
-    let endpoint = Rc::new(Endpoint::open(provider, job.size, READS.end)?);
+    let slots = Rc::new(Slots::new(buffer_len));
+    let endpoint = Rc::new(Endpoint::open(provider, job.size, TRANSFERS.end)?);
     let mut domain = Domain::new(endpoint.clone(), Secret::random()?);
+    let mut register = |access, memory| {
+        domain
+            .register_for(access, memory)
+            .map_err(|error| explain_refusal(&error))
+            .cannot("register buffers")
+    };
     let mut descriptor = std::ptr::null_mut();
     if offer.mr_mode & FI_MR_LOCAL != 0 {
-        let registration = domain.register_for(FI_SEND | FI_RECV, slots.memory());
-        let registration =
-            registration.map_err(|error| explain_refusal(&error)).cannot("register buffers")?;
+        let registration = register(FI_SEND | FI_RECV | FI_READ | FI_WRITE, slots.memory())?;
         descriptor = registration.descriptor();
         endpoint.buffers.set(Some(registration.region));
     }
+    let word = Box::new(0u64);
+    let address = (&raw const *word).expose_provenance();
+    let (beacon, secret) =
+        (register(FI_REMOTE_READ, address..address + size_of::<u64>())?, Secret::random()?);
+    contact::publish(job, &endpoint, secret, beacon.name_of(address), buffer_len)?;
     let leases = Leases::new(job, domain)?;
     let read_from = leases.cache().map_or(longest, Cache::read_from);
     let mut ofi = Box::new(Ofi {
         limits: Limits { eager: eager.min(longest), fragment: longest, read_from },
+        deputy: Deputy::start(Duty {
+            endpoint: endpoint.clone(),
+            slots: slots.clone(),
+            descriptor,
+            buffer_len,
+        })?,
         leases,
+        _beacon: (beacon, word),
+        is_iwarp: offer.is_iwarp(),
         endpoint,
         slots,
         descriptor,
         buffer_len,
         job: job.clone(),
-        secret: Secret::random()?,
+        secret,
         timeout: Duration::from_secs(NETWORK_TIMEOUT.number()?.unwrap_or_default() as u64),
         places: vec![u32::MAX; job.size as usize],
         contacts: Vec::new(),
@@ -124,16 +153,29 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
         holders: [0; _],
         reserved: 0,
         idle_receives: RECEIVES.take(offer.most_receives.max(1)).collect(),
-        reads: Default::default(),
-        waiting_reads: VecDeque::new(),
+        transfers: Default::default(),
+        waiting: VecDeque::new(),
+        polls_until_clock: 0,
+        last_tick: Instant::now(),
         counters: Counters::default(),
         verdict: Verdict::default(),
         closing_since: None,
         last_goodbye: None,
     });
     ofi.post_receives()?;
-    contact::publish(job, &ofi.endpoint, ofi.secret, buffer_len)?;
+    ofi.deputy.leave();
     Ok(ofi)
+}
+
+impl Ofi {
+    /// Everything that calls the provider happens in a visit.
+    #[inline]
+    fn visit<T>(&mut self, work: impl FnOnce(&mut Ofi) -> T) -> T {
+        self.deputy.enter();
+        let result = work(self);
+        self.deputy.leave();
+        result
+    }
 }
 
 impl Transport for Ofi {
@@ -150,7 +192,7 @@ impl Transport for Ofi {
         if !self.contacts[index].was_greeted {
             self.next_slot(index)?;
             self.contacts[index].was_greeted = true;
-            self.post(index, 0, false);
+            self.visit(|ofi| ofi.post(index, 0, false));
         }
         self.reserved = len;
         // SAFETY: the slot is free, and the caller has finished with it when it commits.
@@ -158,16 +200,22 @@ impl Transport for Ofi {
     }
 
     fn commit(&mut self, peer: Peer) {
-        self.post(self.places[peer as usize] as usize, self.reserved, false);
+        self.visit(|ofi| ofi.post(ofi.places[peer as usize] as usize, ofi.reserved, false));
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
-        self.take_completions(inbox);
-        self.post_receives()?;
-        self.offer_again();
-        self.post_reads();
-        self.leases.tidy();
-        self.verdict.due()
+        self.visit(|ofi| {
+            ofi.take_completions(inbox);
+            ofi.post_receives()?;
+            ofi.offer_again();
+            match ofi.polls_until_clock {
+                0 => ofi.check_health(),
+                _ => ofi.polls_until_clock -= 1,
+            }
+            ofi.post_transfers();
+            ofi.leases.tidy();
+            ofi.verdict.due()
+        })
     }
 
     fn has_room(&mut self, peer: Peer) -> bool {
@@ -176,22 +224,32 @@ impl Transport for Ofi {
     }
 
     fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
-        let (Lease(lease), registration) = self.leases.acquire(memory, false)?;
-        Some([registration.place(memory.start().addr()), registration.key(), lease.into()])
+        self.visit(|ofi| ofi.leases.acquire(memory, false).map(|(lease, it)| it.remote_key(memory, lease)))
     }
 
     fn withdraw(&mut self, [.., lease]: RemoteKey) {
-        self.leases.release(Lease(lease as u32));
+        self.visit(|ofi| ofi.leases.release(Lease(lease as u32)));
     }
 
-    fn read(&mut self, peer: Peer, [place, key, _]: RemoteKey, into: Region, token: u32) -> bool {
-        !into.is_empty() && self.start_read(peer, place, key, into, token)
+    fn read(&mut self, peer: Peer, key: RemoteKey, into: Region, token: u32) -> bool {
+        !into.is_empty() && self.visit(|ofi| ofi.start_read(peer, key, into, token))
+    }
+
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        Some(self)
     }
 
     fn arm(&mut self) -> Wake<'_> {
+        // A sleep is one visit, or the deputy would take what should end it.
+        self.deputy.enter();
         // Nothing signals that a provider would now take what it refused.
-        let has_refused = !self.refusing.is_empty() || !self.waiting_reads.is_empty();
+        let has_refused = !self.refusing.is_empty() || !self.waiting.is_empty();
         if has_refused || self.closing_since.is_some() { Wake::Soon } else { self.endpoint.arm() }
+    }
+
+    fn disarm(&mut self) {
+        self.deputy.leave();
+        self.polls_until_clock = 0;
     }
 
     /// A send's completion need not mean that it has arrived, so this waits for each peer's goodbye.
@@ -199,21 +257,23 @@ impl Transport for Ofi {
         let since = *self.closing_since.get_or_insert_with(Instant::now);
         self.verdict = Verdict::default();
         for index in 0..self.contacts.len() {
-            if !self.contacts[index].said_goodbye && self.next_slot(index).is_some() {
-                self.post(index, 0, true);
+            let contact = &self.contacts[index];
+            if contact.exchanges_messages() && !contact.said_goodbye && self.next_slot(index).is_some() {
+                self.visit(|ofi| ofi.post(index, 0, true));
             }
         }
-        if self.contacts.iter().any(|contact| !contact.heard_goodbye) {
+        let mut talkers = self.contacts.iter().filter(|contact| contact.exchanges_messages());
+        if talkers.clone().any(|contact| !contact.heard_goodbye) {
             self.last_goodbye = None;
             return since.elapsed() >= self.timeout;
         }
-        self.contacts.iter().all(|contact| contact.said_goodbye && contact.slots_held == 0)
+        talkers.all(|contact| contact.said_goodbye && contact.slots_held == 0)
             || self.last_goodbye.get_or_insert_with(Instant::now).elapsed() >= LINGER
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {
         let offer = self.endpoint.offer();
-        let Counters { injected, reads, rejected } = self.counters;
+        let Counters { injected, reads, rejected, accesses } = &self.counters;
         let mut details = vec![
             ("provider", offer.provider.clone()),
             ("device", offer.device.clone()),
@@ -222,6 +282,7 @@ impl Transport for Ofi {
             ("reads", reads.to_string()),
             ("rejected", rejected.to_string()),
         ];
+        details.extend(accesses.details());
         details.extend(self.leases.cache().into_iter().flat_map(Cache::details));
         details
     }

@@ -90,6 +90,17 @@ impl Drop for List {
     }
 }
 
+impl List {
+    /// The entries are valid while the list is.
+    fn offers(&self) -> Vec<(Offer, *mut fi_info)> {
+        // SAFETY: the list came from `fi_getinfo`.
+        unsafe {
+            let entries = iter::successors(self.0.as_mut(), |info| info.next.as_mut());
+            entries.map(|info| (Offer::of(info), ptr::from_mut(info))).collect()
+        }
+    }
+}
+
 /// One way to reach the fabric.
 #[derive(Clone)]
 pub struct Offer {
@@ -134,11 +145,20 @@ impl Offer {
         self.is_one_of(&OVER_SOCKETS)
     }
 
+    /// What the kernel says of the device, if it is an RDMA device.
+    fn attribute(&self, name: &str) -> String {
+        let device = self.device.trim_end_matches("-dgram").trim_end_matches("-xrc");
+        fs::read_to_string(format!("/sys/class/infiniband/{device}/{name}")).unwrap_or_default()
+    }
+
     /// Whether the device is Soft-RoCE or soft-iWARP.
     pub fn is_emulated(&self) -> bool {
-        let device = self.device.trim_end_matches("-dgram").trim_end_matches("-xrc");
-        let description = fs::read_to_string(format!("/sys/class/infiniband/{device}/node_desc"));
-        description.is_ok_and(|text| text.starts_with("rxe") || text.starts_with("Software iWARP"))
+        let description = self.attribute("node_desc");
+        description.starts_with("rxe") || description.starts_with("Software iWARP")
+    }
+
+    pub fn is_iwarp(&self) -> bool {
+        self.attribute("node_type").contains("RNIC")
     }
 }
 
@@ -152,18 +172,15 @@ pub struct Provider {
 impl Provider {
     /// Takes libfabric's own favourite of what `provider` and `device` allow; either may be empty.
     pub fn choose(library: Library, provider: &str, device: &str) -> Result<Provider, Fault> {
-        let list = discover(library, provider)?;
-        // SAFETY: the entries are valid while the list is.
-        let mut offers: Vec<_> = unsafe {
-            let entries = iter::successors(list.0.as_mut(), |info| info.next.as_mut());
-            entries.map(|info| (Offer::of(info), ptr::from_mut(info))).collect()
-        };
+        let list = discover(library, provider, 0)?;
+        let mut offers = list.offers();
         offers.retain(|(offer, _)| !offer.is_one_of(&WITHIN_A_HOST));
         offers.sort_by_key(|(offer, _)| offer.is_over_sockets());
         if let Some((offer, info)) =
             offers.iter().find(|(offer, _)| device.is_empty() || offer.device == device)
         {
-            return Ok(Provider { library, info: *info, offer: offer.clone(), _list: list });
+            let plain = Provider { library, info: *info, offer: offer.clone(), _list: list };
+            return Ok(plain.with_atomics().unwrap_or(plain));
         }
         let mut devices: Vec<_> = offers.iter().map(|(offer, _)| &offer.device[..]).collect();
         devices.sort_unstable();
@@ -180,10 +197,19 @@ impl Provider {
             ),
         }))
     }
+
+    /// They are asked for apart, so that they have no say in the choice.
+    fn with_atomics(&self) -> Option<Provider> {
+        let list = discover(self.library, &self.offer.provider, FI_ATOMIC).ok()?;
+        let identity = |it: &Offer| (it.provider.clone(), it.device.clone(), it.address_format);
+        let (offer, info) =
+            list.offers().into_iter().find(|(it, _)| identity(it) == identity(&self.offer))?;
+        Some(Provider { library: self.library, info, offer, _list: list })
+    }
 }
 
 /// Asks for little and offers to do much, so that every provider of reliable datagrams qualifies.
-fn discover(library: Library, provider: &str) -> Result<List, Fault> {
+fn discover(library: Library, provider: &str, extras: u64) -> Result<List, Fault> {
     let interface = (library.version)().min(NEWEST_INTERFACE);
     if interface < OLDEST_INTERFACE {
         return Err(Fault::new("libfabric is older than 1.5; install a later one"));
@@ -194,7 +220,15 @@ fn discover(library: Library, provider: &str) -> Result<List, Fault> {
     unsafe {
         let allocated = List((library.dupinfo)(ptr::null()), library);
         let hints = allocated.0.as_mut().ok_or("out of memory").cannot("query libfabric")?;
-        hints.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
+        hints.caps = FI_MSG
+            | FI_SEND
+            | FI_RECV
+            | FI_RMA
+            | FI_READ
+            | FI_REMOTE_READ
+            | FI_WRITE
+            | FI_REMOTE_WRITE
+            | extras;
         hints.mode = FI_CONTEXT | FI_CONTEXT2;
         (*hints.ep_attr).r#type = FI_EP_RDM;
         let domain = &mut *hints.domain_attr;

@@ -1,10 +1,11 @@
 //! Completions, and the messages among them.
 
 use super::Ofi;
-use super::endpoint::{Code, Failure};
+use super::deputy::Kept;
+use super::endpoint::{Code, Failure, empty_batch};
 use super::envelope::Envelope;
-use super::slots::{READS, RECEIVES, SENDS};
-use super::sys::{Zeroed, fi_cq_msg_entry};
+use super::slots::{RECEIVES, SENDS, TRANSFERS};
+use super::sys::fi_cq_msg_entry;
 use crate::{Fault, Inbox};
 
 impl Ofi {
@@ -15,32 +16,48 @@ impl Ofi {
             match unsafe { self.endpoint.receive(buffer, self.descriptor, self.slots.context(slot)) } {
                 Ok(true) => self.idle_receives.pop(),
                 Ok(false) => break,
-                Err(code) => return Err(self.fault("cannot post a receive", code)),
+                Err(code) => return Err(self.fault("cannot post a receive", &self.endpoint.explain(code))),
             };
         }
         Ok(())
     }
 
     pub(super) fn take_completions(&mut self, inbox: &mut dyn Inbox) {
-        let mut entries = [(); 16].map(|()| fi_cq_msg_entry::zeroed());
-        let count = self.endpoint.complete(&mut entries).unwrap_or_else(|failure| {
-            self.take_failure(&failure);
-            0
-        });
-        for entry in &entries[..count] {
-            match self.slots.slot_of(entry.op_context) {
-                Some(slot) if RECEIVES.contains(&slot) => self.take_message(slot, entry.len, inbox),
-                Some(slot) if SENDS.contains(&slot) => self.free_send(slot),
-                Some(slot) => self.part_was_read(slot, inbox),
-                None => {}
+        if !self.deputy.kept.is_empty() {
+            self.take_kept(inbox);
+        }
+        let mut entries = empty_batch();
+        match self.endpoint.complete(&mut entries) {
+            Ok(count) => entries[..count].iter().for_each(|entry| self.take_entry(entry, inbox)),
+            Err(failure) => self.take_failure(&failure),
+        }
+    }
+
+    #[cold]
+    fn take_kept(&mut self, inbox: &mut dyn Inbox) {
+        for kept in std::mem::take(&mut self.deputy.kept) {
+            match kept {
+                Kept::Message(bytes) => self.take_message(&bytes, inbox),
+                Kept::Entry(entry) => self.take_entry(&entry, inbox),
+                Kept::Failure(failure) => self.take_failure(&failure),
             }
         }
     }
 
-    fn take_message(&mut self, slot: usize, len: usize, inbox: &mut dyn Inbox) {
-        self.idle_receives.push(slot);
-        // SAFETY: the provider has finished with the slot, and gets it back only after this.
-        let bytes = unsafe { self.slots.buffer(slot).first(len).bytes() };
+    fn take_entry(&mut self, entry: &fi_cq_msg_entry, inbox: &mut dyn Inbox) {
+        match self.slots.slot_of(entry.op_context) {
+            Some(slot) if RECEIVES.contains(&slot) => {
+                self.idle_receives.push(slot);
+                // SAFETY: the provider has finished with the slot, and gets it back only after this.
+                self.take_message(unsafe { self.slots.buffer(slot).first(entry.len).bytes() }, inbox);
+            }
+            Some(slot) if SENDS.contains(&slot) => self.free_send(slot),
+            Some(slot) => self.finish_part(slot, inbox),
+            None => {}
+        }
+    }
+
+    fn take_message(&mut self, bytes: &[u8], inbox: &mut dyn Inbox) {
         let Some((envelope, body)) =
             Envelope::open(bytes, &self.secret).filter(|(it, _)| it.from < self.job.size)
         else {
@@ -49,6 +66,7 @@ impl Ofi {
         };
         let index = self.contact(envelope.from);
         let contact = &mut self.contacts[index];
+        contact.quiet_ticks = 0;
         contact.order.arrive(envelope, body, |envelope, body| {
             if envelope.is_goodbye {
                 contact.heard_goodbye = true;
@@ -71,25 +89,29 @@ impl Ofi {
                 self.free_send(slot);
             }
             Some(slot) => {
-                if let Some(read) = self.reads[slot - READS.start].take() {
-                    self.lose(read.contact, code);
+                if let Some(transfer) = self.transfers[slot - TRANSFERS.start].take() {
+                    self.lose(transfer.contact, code);
                 }
             }
             None if self.closing_since.is_some() => {}
-            None => self.verdict.reach(self.fault("lost a peer", code)),
+            None => self.verdict.reach(self.fault("lost a peer", &self.endpoint.explain(code))),
         }
     }
 
     #[cold]
     pub(super) fn lose(&mut self, index: usize, code: Code) {
+        self.lose_because(index, &self.endpoint.explain(code));
+    }
+
+    pub(super) fn lose_because(&mut self, index: usize, cause: &str) {
         let contact = &mut self.contacts[index];
         if !std::mem::replace(&mut contact.heard_goodbye, true) && self.closing_since.is_none() {
-            self.verdict.reach(self.fault(&format!("lost {}", self.contacts[index]), code));
+            self.verdict.reach(self.fault(&format!("lost {}", self.contacts[index]), cause));
         }
     }
 
-    fn fault(&self, what: &str, code: Code) -> Fault {
-        let (offer, cause) = (self.endpoint.offer(), self.endpoint.explain(code));
+    fn fault(&self, what: &str, cause: &str) -> Fault {
+        let offer = self.endpoint.offer();
         Fault::new(format!("libfabric's {} provider on {} {what}: {cause}", offer.provider, offer.device))
     }
 }

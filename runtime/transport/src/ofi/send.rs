@@ -1,7 +1,5 @@
 //! Messages on their way out.
 
-use std::time::Instant;
-
 use super::Ofi;
 use super::contact::Contact;
 use super::envelope::{ENVELOPE, Envelope};
@@ -15,7 +13,7 @@ impl Ofi {
     /// The peer's place in `contacts`.
     pub(super) fn contact(&mut self, peer: Peer) -> usize {
         if self.places[peer as usize] == u32::MAX {
-            let contact = Contact::look_up(&self.job, &self.endpoint, peer, self.buffer_len);
+            let contact = self.visit(|ofi| Contact::look_up(&ofi.job, &ofi.endpoint, peer, ofi.buffer_len));
             self.places[peer as usize] = self.contacts.len() as u32;
             self.contacts.push(contact.unwrap_or_else(|fault| self.job.fail(fault)));
         }
@@ -43,9 +41,7 @@ impl Ofi {
         contact.slots_held += 1;
         self.holders[slot] = index;
         if !self.offer(slot, ENVELOPE + len) {
-            let contact = &mut self.contacts[index];
-            contact.refused = Some((slot, ENVELOPE + len));
-            contact.refusing_since = Some(Instant::now());
+            self.contacts[index].refused = Some((slot, ENVELOPE + len));
             self.refusing.push(index);
         }
     }
@@ -86,16 +82,8 @@ impl Ofi {
         let mut refusing = std::mem::take(&mut self.refusing);
         refusing.retain(|&index| {
             let is_refused = self.contacts[index].refused.is_some_and(|(slot, len)| !self.offer(slot, len));
-            let contact = &mut self.contacts[index];
             if !is_refused {
-                contact.refused = None;
-            } else if contact.refusing_since.take_if(|since| since.elapsed() >= self.timeout).is_some() {
-                self.job.say(format!(
-                    "{contact} has taken nothing for {:?}; still waiting, in case it is only computing. If not, \
-                     check that {} reaches it (WEFT_OFI_DEVICE)",
-                    self.timeout,
-                    self.endpoint.offer().device
-                ));
+                self.contacts[index].refused = None;
             }
             is_refused
         });

@@ -8,8 +8,7 @@ use crate::Region;
 
 pub const RECEIVES: Range<usize> = 0..64;
 pub const SENDS: Range<usize> = RECEIVES.end..RECEIVES.end + 64;
-/// These have no buffer.
-pub const READS: Range<usize> = SENDS.end..SENDS.end + 16;
+pub const TRANSFERS: Range<usize> = SENDS.end..SENDS.end + 16;
 
 pub struct Slots {
     contexts: Box<[UnsafeCell<fi_context2>]>,
@@ -23,19 +22,19 @@ impl Slots {
     pub fn new(buffer_len: usize) -> Slots {
         // Whole pages, so that none of the program's data is registered with them.
         let (stride, page) = (buffer_len.next_multiple_of(64), rustix::param::page_size());
-        let mut memory = vec![0; SENDS.end * stride + 2 * page];
+        let mut memory = vec![0; TRANSFERS.end * stride + 2 * page];
         let start = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(page));
-        let contexts = (0..READS.end).map(|_| fi_context2::zeroed().into()).collect();
+        let contexts = (0..TRANSFERS.end).map(|_| fi_context2::zeroed().into()).collect();
         Slots { contexts, _memory: memory, start, stride }
     }
 
     pub fn memory(&self) -> Range<usize> {
         let start = self.start.expose_provenance();
-        start..start + SENDS.end * self.stride
+        start..start + TRANSFERS.end * self.stride
     }
 
     pub fn buffer(&self, slot: usize) -> Region {
-        assert!(slot < SENDS.end);
+        assert!(slot < TRANSFERS.end);
         // SAFETY: it lies in `self`, which outlives the endpoint.
         unsafe { Region::new(self.start.add(slot * self.stride), self.stride) }
     }
@@ -46,6 +45,6 @@ impl Slots {
 
     pub fn slot_of(&self, context: usize) -> Option<usize> {
         let slot = context.checked_sub(self.context(0).addr())? / size_of::<fi_context2>();
-        (slot < READS.end).then_some(slot)
+        (slot < TRANSFERS.end).then_some(slot)
     }
 }

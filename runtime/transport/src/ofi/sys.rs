@@ -39,10 +39,15 @@ macro_rules! declare {
 declare! {
     const FI_MSG: u64 = 1 << 1;
     const FI_RMA: u64 = 1 << 2;
+    const FI_ATOMIC: u64 = 1 << 4;
     const FI_READ: u64 = 1 << 8;
+    const FI_WRITE: u64 = 1 << 9;
     const FI_RECV: u64 = 1 << 10;
     const FI_SEND: u64 = 1 << 11;
     const FI_REMOTE_READ: u64 = 1 << 12;
+    const FI_REMOTE_WRITE: u64 = 1 << 13;
+    const FI_COMPLETION: u64 = 1 << 24;
+    const FI_DELIVERY_COMPLETE: u64 = 1 << 28;
     const FI_CONTEXT: u64 = 1 << 59;
     const FI_CONTEXT2: u64 = 1 << 52;
     const FI_ADDR_UNSPEC: u64 = u64::MAX;
@@ -59,6 +64,9 @@ declare! {
     const FI_WAIT_FD: c_int = 3;
     const FI_GETWAIT: c_int = 5;
     const FI_ENABLE: c_int = 6;
+    const FI_UINT64: c_int = 7;
+    const FI_SUM: c_int = 2;
+    const FI_CSWAP: c_int = 12;
     const FI_EAGAIN: isize = 11;
     const FI_EAVAIL: isize = 259;
     const FI_ENOKEY: isize = 266;
@@ -89,6 +97,11 @@ declare! {
         wait_set: usize,
     }
     #[whole] struct fi_cq_msg_entry { op_context: usize, flags: u64, len: usize }
+    #[whole] struct fi_rma_iov { addr: u64, len: usize, key: u64 }
+    #[whole] struct fi_msg_rma {
+        msg_iov: *const libc::iovec, desc: *mut *mut c_void, iov_count: usize, addr: u64, rma_iov: *const fi_rma_iov,
+        rma_iov_count: usize, context: Context, data: u64,
+    }
     // Later releases add a field, which they fill only for a caller that asked for their interface.
     #[partial] struct fi_cq_err_entry {
         op_context: usize, flags: u64, len: usize, buf: usize, data: u64, tag: u64, olen: usize, err: c_int,
@@ -103,6 +116,7 @@ declare! {
     #[partial] struct fid_mr { fid: fid, mem_desc: *mut c_void, key: u64 }
     #[partial] struct fid_ep {
         fid: fid, ops: Unused, cm: *const fi_ops_cm, msg: *const fi_ops_msg, rma: *const fi_ops_rma,
+        tagged: Unused, atomic: *const fi_ops_atomic,
     }
 
     #[partial] struct fi_ops {
@@ -153,6 +167,22 @@ declare! {
     #[partial] struct fi_ops_rma {
         size: usize,
         read: unsafe extern "C" fn(*mut fid_ep, *mut u8, usize, *mut c_void, u64, u64, u64, Context) -> isize,
+        readv: Unused, readmsg: Unused, write: Unused, writev: Unused,
+        writemsg: unsafe extern "C" fn(*mut fid_ep, *const fi_msg_rma, u64) -> isize,
+    }
+    #[partial] struct fi_ops_atomic {
+        size: usize, write: Unused, writev: Unused, writemsg: Unused, inject: Unused,
+        readwrite: unsafe extern "C" fn(
+            *mut fid_ep, *const u64, usize, *mut c_void, *mut u64, *mut c_void, u64, u64, u64, c_int, c_int, Context,
+        ) -> isize,
+        readwritev: Unused, readwritemsg: Unused,
+        compwrite: unsafe extern "C" fn(
+            *mut fid_ep, *const u64, usize, *mut c_void, *const u64, *mut c_void, *mut u64, *mut c_void,
+            u64, u64, u64, c_int, c_int, Context,
+        ) -> isize,
+        compwritev: Unused, compwritemsg: Unused, writevalid: Unused,
+        readwritevalid: unsafe extern "C" fn(*mut fid_ep, c_int, c_int, *mut usize) -> c_int,
+        compwritevalid: unsafe extern "C" fn(*mut fid_ep, c_int, c_int, *mut usize) -> c_int,
     }
 }
 
@@ -177,7 +207,7 @@ mod tests {
 
     #[test]
     fn the_declarations_agree_with_the_installed_headers() {
-        let headers = ["fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma"];
+        let headers = ["fi_atomic", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma"];
         let mut source: String = headers.map(|name| format!("#include <rdma/{name}.h>\n")).concat();
         source.extend(super::claims().iter().map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n")));
         let mut compiler = Command::new("cc");

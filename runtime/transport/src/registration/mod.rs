@@ -20,13 +20,23 @@ use watcher::{Cursor, Watcher};
 /// Devices keep few translations on the chip, and eviction looks through all the entries.
 const MOST_KEPT: usize = 1024;
 
+/// Each includes those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rights {
+    /// The device may read it, for this rank or for a peer.
+    Read,
+    /// It may fill it with what this rank reads.
+    Fill,
+    /// Peers may write to it, and apply atomics.
+    All,
+}
+
 /// A device's way to pin memory.
 pub trait Registrar {
     /// Dropping it deregisters the memory.
     type Handle;
 
-    /// Lets peers read these whole pages and, if `writable`, lets the device fill them.
-    fn register(&mut self, pages: Range<usize>, writable: bool) -> io::Result<Self::Handle>;
+    fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Self::Handle>;
 }
 
 /// One use of a registration. The number fits in a [`crate::RemoteKey`].
@@ -74,6 +84,11 @@ pub fn explain_refusal(error: &io::Error) -> String {
         ),
         None => error.to_string(),
     }
+}
+
+fn pages_of(memory: &Range<usize>) -> Range<usize> {
+    let page = rustix::param::page_size();
+    memory.start - memory.start % page..memory.end.next_multiple_of(page)
 }
 
 impl<R: Registrar> Cache<R> {
@@ -127,9 +142,7 @@ impl<R: Registrar> Cache<R> {
 
     /// Keeps `memory` registered until the lease is released. With `None` the caller has the data copied.
     pub fn acquire(&mut self, memory: Region, writable: bool) -> Option<(Lease, &R::Handle)> {
-        let page = rustix::param::page_size();
-        let start = memory.start().expose_provenance();
-        let pages = start - start % page..(start + memory.len()).next_multiple_of(page);
+        let pages = pages_of(&memory.addresses());
         let watcher = self.watcher.filter(|watcher| !watcher.has_change_under_way());
         self.forget_changed();
 
@@ -141,9 +154,20 @@ impl<R: Registrar> Cache<R> {
             }
             None => {
                 let keep = watcher.is_some_and(|watcher| self.mappings.watch(watcher, &pages));
-                self.add(pages, writable, keep)?
+                self.add(pages, if writable { Rights::Fill } else { Rights::Read }, keep)?
             }
         };
+        self.lend(id)
+    }
+
+    /// Opens exactly `memory`, and not the rest of its pages, to all that peers can do until the lease is released.
+    pub fn share(&mut self, memory: Region) -> Option<(Lease, &R::Handle)> {
+        self.forget_changed();
+        let id = (!memory.is_empty()).then(|| self.add(memory.addresses(), Rights::All, false))??;
+        self.lend(id)
+    }
+
+    fn lend(&mut self, id: u32) -> Option<(Lease, &R::Handle)> {
         let entry = self.entries[id as usize].as_mut()?;
         entry.users += 1;
         entry.last_use = self.hits + self.registrations;
@@ -210,7 +234,8 @@ impl<R: Registrar> Cache<R> {
         oldest.map(|(id, _)| id).map(|id| self.discard(id)).is_some()
     }
 
-    fn add(&mut self, pages: Range<usize>, writable: bool, keep: bool) -> Option<u32> {
+    fn add(&mut self, memory: Range<usize>, rights: Rights, keep: bool) -> Option<u32> {
+        let pages = pages_of(&memory);
         if pages.len() > self.limit {
             let (needed, limit) = (pages.len() >> 10, self.limit >> 10);
             self.report_refusal(format_args!(
@@ -227,8 +252,8 @@ impl<R: Registrar> Cache<R> {
         let keep = keep && (self.index.len() < MOST_KEPT || self.evict_oldest());
         // A kept entry serves both directions. It also needs write access to hold the very pages that the
         // program will write to, and not ones that it still shares.
-        let (handle, kept) = match self.register(&pages, writable || keep) {
-            Err(_) if keep && !writable => (self.register(&pages, false), false),
+        let (handle, kept) = match self.register(&memory, if keep { Rights::Fill } else { rights }) {
+            Err(_) if keep && rights == Rights::Read => (self.register(&memory, rights), false),
             handle => (handle, keep),
         };
         let handle = handle.inspect_err(|error| self.report_refusal(explain_refusal(error))).ok()?;
@@ -247,9 +272,9 @@ impl<R: Registrar> Cache<R> {
         Some(id)
     }
 
-    fn register(&mut self, pages: &Range<usize>, writable: bool) -> io::Result<R::Handle> {
+    fn register(&mut self, memory: &Range<usize>, rights: Rights) -> io::Result<R::Handle> {
         loop {
-            match self.registrar.register(pages.clone(), writable) {
+            match self.registrar.register(memory.clone(), rights) {
                 Err(error) if error.kind() == io::ErrorKind::OutOfMemory && self.evict_oldest() => {}
                 result => return result,
             }

@@ -20,7 +20,7 @@ struct Device {
 impl Registrar for Device {
     type Handle = (u8, Rc<()>);
 
-    fn register(&mut self, pages: Range<usize>, _writable: bool) -> io::Result<Self::Handle> {
+    fn register(&mut self, pages: Range<usize>, _rights: Rights) -> io::Result<Self::Handle> {
         // SAFETY: the tests register mapped memory.
         Ok((unsafe { ptr::with_exposed_provenance::<u8>(pages.end - 1).read() }, self.live.clone()))
     }

@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::device::{Device, Memory};
-use super::sys::{IBV_ACCESS_LOCAL_WRITE, ibv_sge};
+use super::sys::ibv_sge;
 
 /// Each buffer follows a cache line that holds its local key.
 const LINE: usize = 64;
@@ -16,7 +16,7 @@ pub struct Buffer(usize);
 impl Buffer {
     pub fn allocate(device: &Arc<Device>, count: usize, len: usize) -> io::Result<(Memory, Vec<Buffer>)> {
         let stride = LINE + len.next_multiple_of(LINE);
-        let memory = Memory::new(device, count * stride, IBV_ACCESS_LOCAL_WRITE)?;
+        let memory = Memory::new(device, count * stride, device.filling_access())?;
         let carve = |nth| {
             // SAFETY: it is an aligned place in the new memory.
             unsafe { memory.at(nth * stride).cast::<u32>().write(memory.segment(0, 0).lkey) };

@@ -1,8 +1,9 @@
-//! The state of one connection, and its send queue. Other files add sending, receiving, reading and health.
+//! The state of one connection, and its send queue. Other files add sending, receiving, reading, accesses and health.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::access::Accesses;
 use super::buffer::Buffer;
 use super::credits::Credits;
 use super::device::Remote;
@@ -23,6 +24,7 @@ pub enum Work {
     Packet = 1,
     InlinePacket,
     Read,
+    Access,
     /// It concerns only the beacons.
     Signal,
 }
@@ -46,6 +48,7 @@ pub struct Connection {
     pub is_listed: bool,
     pub inbound: Inbound,
     pub reads: Reads,
+    pub accesses: Accesses,
     pub health: Health,
 }
 
@@ -70,6 +73,7 @@ impl Connection {
             is_listed: false,
             inbound: Inbound::new(&endpoint),
             reads: Reads::default(),
+            accesses: Accesses::default(),
             health: Health::new(is_caller),
             endpoint,
         }
@@ -127,6 +131,8 @@ impl Connection {
         self.health.hear();
         if is(Work::Read) {
             self.reads.finish_piece();
+        } else if is(Work::Access) {
+            self.accesses.finish_piece(outbox);
         }
     }
 }

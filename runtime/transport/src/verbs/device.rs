@@ -10,10 +10,14 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use super::options::Options;
 use super::port::{Link, Port};
 use super::sys::*;
-use crate::Fault;
-use crate::registration::{Registrar, explain_refusal};
+use crate::registration::{Registrar, Rights, explain_refusal};
+use crate::{Atomics, Fault};
 
 pub const ANY_ACCESS: u32 = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+/// Where the device takes more, this keeps completions coming, which are a connection's sign of life.
+const LONGEST_PIECE: usize = 64 << 20;
+/// Soft-RoCE answers a read faster than a kernel takes packets in, and after each loss sends all the rest again.
+const SOFT_ROCE_READ: usize = 32 << 10;
 
 /// Every port on this host that offers reliable connections, with its open device.
 pub fn survey(api: &Ibverbs) -> Result<(Vec<Port>, Vec<Owned<ibv_context>>), Fault> {
@@ -125,6 +129,35 @@ impl Device {
         (self.port.limits.max_qp_init_rd_atom.min(16) as u8, self.port.limits.max_qp_rd_atom.min(16) as u8)
     }
 
+    pub fn longest_read(&self) -> usize {
+        let usual = if self.port.is_soft_roce() { SOFT_ROCE_READ } else { LONGEST_PIECE };
+        self.options.read_size.unwrap_or(usual).min(self.port.state.max_msg_sz as usize)
+    }
+
+    pub fn longest_write(&self) -> usize {
+        LONGEST_PIECE.min(self.port.state.max_msg_sz as usize)
+    }
+
+    /// They take a connection from a rank to itself, which iWARP does not make from one queue pair.
+    pub fn atomics(&self) -> Atomics {
+        match self.port.limits.atomic_cap {
+            _ if self.port.link == Link::Iwarp => Atomics::None,
+            IBV_ATOMIC_HCA => Atomics::AmongThemselves,
+            IBV_ATOMIC_GLOB => Atomics::Coherent,
+            _ => Atomics::None,
+        }
+    }
+
+    /// Whatever a peer can do with this device.
+    pub fn full_access(&self) -> u32 {
+        ANY_ACCESS | if self.atomics() == Atomics::None { 0 } else { IBV_ACCESS_REMOTE_ATOMIC }
+    }
+
+    /// For memory that is read into. On iWARP the answer to a read arrives as a remote write.
+    pub fn filling_access(&self) -> u32 {
+        IBV_ACCESS_LOCAL_WRITE | if self.port.link == Link::Iwarp { IBV_ACCESS_REMOTE_WRITE } else { 0 }
+    }
+
     pub fn describe_status(&self, status: u32) -> String {
         match status {
             IBV_WC_WR_FLUSH_ERR => "the connection was closed".into(),
@@ -163,10 +196,13 @@ impl Registration {
 impl Registrar for Arc<Device> {
     type Handle = Registration;
 
-    fn register(&mut self, pages: Range<usize>, writable: bool) -> io::Result<Registration> {
-        // On iWARP the answer to a read arrives as a remote write.
-        let filling = if self.port.link == Link::Iwarp { ANY_ACCESS } else { IBV_ACCESS_LOCAL_WRITE };
-        Registration::new(self, pages, IBV_ACCESS_REMOTE_READ | if writable { filling } else { 0 })
+    fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Registration> {
+        let access = match rights {
+            Rights::Read => IBV_ACCESS_REMOTE_READ,
+            Rights::Fill => IBV_ACCESS_REMOTE_READ | self.filling_access(),
+            Rights::All => self.full_access(),
+        };
+        Registration::new(self, memory, access)
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Draft {
 
 impl Draft {
     /// # Safety
-    /// The buffer was allocated with `capacity` bytes.
+    /// The buffer was allocated with at least `capacity` bytes.
     pub unsafe fn new(buffer: Buffer, capacity: usize) -> Draft {
         Draft { buffer, capacity, body_len: 0, booked: None }
     }

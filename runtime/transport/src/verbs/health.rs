@@ -29,7 +29,7 @@ enum Farewell {
 #[derive(Default)]
 pub struct Health {
     /// A callee may not until the caller's first packet has come.
-    may_speak: bool,
+    pub may_speak: bool,
     quiet_ticks: u32,
     failure: Option<String>,
     /// When the peer said that it may go away.
@@ -93,7 +93,10 @@ impl Connection {
     /// Returns whether this side may now go away.
     pub fn leave(&mut self, outbox: &mut Outbox) -> bool {
         self.flush();
-        if self.health.failure.is_some() || self.health.left.is_some_and(|left| left.elapsed() > COURTESY) {
+        if self.peer == outbox.shared.rank
+            || self.health.failure.is_some()
+            || self.health.left.is_some_and(|left| left.elapsed() > COURTESY)
+        {
             return true;
         }
         if self.health.farewell == Farewell::Unsaid

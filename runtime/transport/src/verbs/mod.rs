@@ -3,6 +3,7 @@
 //! Messages travel in packets: sent into a shared receive queue under credits or, from a busy peer, written into a
 //! ring. Long data is exposed by its sender and read in place by its receiver.
 
+mod access;
 mod beacon;
 mod buffer;
 mod connect;
@@ -24,7 +25,7 @@ mod send;
 mod shared;
 mod sys;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,7 +34,9 @@ use std::time::{Duration, Instant};
 use rustix::event::epoll;
 
 use crate::registration::{Cache, Lease};
-use crate::{Context, Driver, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Verdict, Wake};
+use crate::{
+    Context, Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Transport, Verdict, Wake,
+};
 use connect::Connector;
 use connection::Connection;
 use device::{Device, Remote};
@@ -67,6 +70,8 @@ struct Verbs {
     /// The connections that have a ring here, and those that have something left to do.
     rings: Vec<usize>,
     listed: Vec<usize>,
+    /// For the peers that are still being called.
+    early_accesses: BTreeMap<Peer, VecDeque<access::Task>>,
     /// Between a reservation and its commit.
     reserved: Option<(usize, Draft)>,
     outbox: Outbox,
@@ -99,6 +104,7 @@ impl Verbs {
             by_pair: BTreeMap::new(),
             rings: Vec::new(),
             listed: Vec::new(),
+            early_accesses: BTreeMap::new(),
             reserved: None,
             outbox: Outbox::new(shared)?,
             cache: Cache::new(job, shared.device().clone())?,
@@ -134,7 +140,7 @@ impl Transport for Verbs {
     }
 
     fn limits(&self) -> Limits {
-        let longest = self.outbox.shared.device().options.packet - packet::OVERHEAD;
+        let longest = self.outbox.longest_packet - packet::OVERHEAD;
         Limits { eager: longest, fragment: longest, read_from: self.cache.read_from() }
     }
 
@@ -182,6 +188,10 @@ impl Transport for Verbs {
         connection.post_reads(&mut self.outbox);
         self.review(place);
         true
+    }
+
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        Some(self)
     }
 
     fn arm(&mut self) -> Wake<'_> {
@@ -241,6 +251,7 @@ impl Transport for Verbs {
             ("control_requests", counters.control),
         ];
         details.extend(counts.map(|(name, count)| (name, count.to_string())));
+        details.extend(counters.accesses.details());
         details.extend(self.cache.details());
         details
     }

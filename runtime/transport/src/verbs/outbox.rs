@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use super::access::Finished;
 use super::buffer::Buffer;
 use super::draft::Draft;
+use super::packet::WORD;
 use super::shared::Shared;
 use crate::Fault;
+use crate::one_sided::Tally;
 
 const BUFFERS_AT_A_TIME: usize = 32;
 const MOST_BUFFERS: usize = 512;
@@ -22,12 +25,17 @@ pub struct Counters {
     pub bytes_read: u64,
     /// Credits, ring offers, probes and farewells.
     pub control: u64,
+    pub accesses: Tally,
 }
 
 pub struct Outbox {
     pub free: Vec<Buffer>,
     allocated: usize,
+    /// Of those that this side sends.
+    pub longest_packet: usize,
     pub under_way: u32,
+    /// Accesses that the next poll reports.
+    pub finished: Vec<Finished>,
     pub counters: Counters,
     pub shared: Arc<Shared>,
 }
@@ -36,22 +44,30 @@ impl Outbox {
     /// It takes its first buffers now, so that a host that cannot lock them says so at the start.
     pub fn new(shared: &Arc<Shared>) -> Result<Outbox, Fault> {
         let free = shared.allocate(BUFFERS_AT_A_TIME)?;
+        let device = shared.device();
         Ok(Outbox {
             allocated: free.len(),
             free,
+            longest_packet: device.options.packet.min(device.longest_write() / WORD * WORD),
             under_way: 0,
+            finished: Vec::new(),
             counters: Counters::default(),
             shared: shared.clone(),
         })
     }
 
     #[inline]
-    pub fn draft(&mut self) -> Option<Draft> {
+    pub fn buffer(&mut self) -> Option<Buffer> {
         if self.free.is_empty() {
             self.grow();
         }
+        self.free.pop()
+    }
+
+    #[inline]
+    pub fn draft(&mut self) -> Option<Draft> {
         // SAFETY: every buffer here has the length of a packet.
-        self.free.pop().map(|buffer| unsafe { Draft::new(buffer, self.shared.device().options.packet) })
+        self.buffer().map(|buffer| unsafe { Draft::new(buffer, self.longest_packet) })
     }
 
     #[cold]

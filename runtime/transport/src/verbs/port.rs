@@ -33,6 +33,10 @@ impl Port {
         EMULATORS.contains(&self.limits.vendor_id)
     }
 
+    pub fn is_soft_roce(&self) -> bool {
+        self.is_emulated() && self.link == Link::Roce
+    }
+
     pub fn gid(&self) -> ibv_gid_entry {
         self.gids.first().copied().unwrap_or_default()
     }

@@ -3,7 +3,7 @@
 use super::connect::Card;
 use super::connection::{Connection, place_of};
 use super::queues::{EMPTY_BATCH, Side};
-use super::shared::News;
+use super::shared::{Joined, News};
 use super::{Route, Verbs, ring};
 use crate::{Fault, Inbox, Peer, Verdict};
 
@@ -35,6 +35,9 @@ impl Verbs {
         }
         if !self.listed.is_empty() {
             self.attend(inbox, is_drained);
+        }
+        if !self.outbox.finished.is_empty() {
+            self.report_accesses(inbox);
         }
         self.cache.tidy();
         match self.fault.take() {
@@ -105,6 +108,7 @@ impl Verbs {
                 inbox.read_finished(read.token, true);
             }
             connection.post_reads(&mut self.outbox);
+            connection.post_accesses(&mut self.outbox, &mut self.cache);
             if !connection.is_still_busy() {
                 connection.flush();
             }
@@ -122,16 +126,28 @@ impl Verbs {
         }
     }
 
+    fn report_accesses(&mut self, inbox: &mut dyn Inbox) {
+        for finished in self.outbox.finished.drain(..) {
+            finished.lease.into_iter().for_each(|lease| self.cache.release(lease));
+            inbox.access_finished(finished.token, finished.fetched);
+        }
+    }
+
+    pub fn join(&mut self, joined: Joined) {
+        let place = self.connections.len();
+        self.routes[joined.peer as usize] = Route::Connected(place as u32);
+        self.by_pair.insert(joined.endpoint.pair.number, place);
+        let mut connection = Connection::new(joined, place as u32);
+        connection.accesses.waiting = self.early_accesses.remove(&connection.peer).unwrap_or_default();
+        self.connections.push(connection);
+        self.review(place);
+    }
+
     #[cold]
     pub fn take_news(&mut self) {
         for news in self.outbox.shared.news.take() {
             match news {
-                News::Joined(joined) => {
-                    let place = self.connections.len();
-                    self.routes[joined.peer as usize] = Route::Connected(place as u32);
-                    self.by_pair.insert(joined.endpoint.pair.number, place);
-                    self.connections.push(Connection::new(joined, place as u32));
-                }
+                News::Joined(joined) => self.join(joined),
                 News::Unreachable(peer, reason) => self.report("cannot reach", peer, &reason),
                 News::Failed(fault) => self.fault = Some(fault),
                 News::Tick => self.has_ticked = true,
@@ -154,6 +170,7 @@ impl Verbs {
 fn needs_attention(connection: &Connection) -> bool {
     connection.is_holding
         || !connection.reads.is_empty()
+        || !connection.accesses.waiting.is_empty()
         || connection.must_reply()
         || connection.health.loss().is_some()
 }

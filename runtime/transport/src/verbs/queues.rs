@@ -204,6 +204,30 @@ impl Pair {
         check(unsafe { post(self.pair.pointer(), &mut work, &mut null_mut()) })
     }
 
+    /// The operands are the addend, or the expected and the new value.
+    ///
+    /// # Safety
+    /// The local word is left to the device until the request completes.
+    pub unsafe fn post_atomic(&self, mut request: Request, [first, swap]: [u64; 2]) -> io::Result<()> {
+        let [a, b, c, d, e, f, g, h] = first.to_ne_bytes();
+        let mut work = ibv_send_wr {
+            wr_id: request.id.unwrap_or(0),
+            sg_list: &raw mut request.local,
+            num_sge: 1,
+            opcode: request.opcode,
+            send_flags: IBV_SEND_SIGNALED,
+            remote_addr: request.remote.address,
+            rkey: u32::from_ne_bytes([a, b, c, d]),
+            remote_qkey: u32::from_ne_bytes([e, f, g, h]),
+            swap,
+            atomic_rkey: request.remote.key,
+            ..Default::default()
+        };
+        let post = provided(self.queues.device.provider.post_send)?;
+        // SAFETY: the caller's promise.
+        check(unsafe { post(self.pair.pointer(), &mut work, &mut null_mut()) })
+    }
+
     /// Gives a buffer of `len` bytes to this pair, or to the queue that it shares. Its completion returns it.
     #[inline]
     pub fn expect(&self, buffer: Buffer, len: usize) -> io::Result<()> {

@@ -3,18 +3,13 @@
 use std::collections::VecDeque;
 
 use super::connection::{Connection, Work};
-use super::device::{Device, Remote};
+use super::device::Remote;
 use super::outbox::Outbox;
-use super::port::Link;
 use super::queues::Request;
 use super::sys::{IBV_WR_RDMA_READ, ibv_sge};
 use crate::Region;
 use crate::registration::Lease;
 
-/// Where the device takes more, this keeps completions coming, which are a connection's sign of life.
-const LONGEST_PIECE: usize = 64 << 20;
-/// Soft-RoCE answers a read faster than a kernel takes packets in, and after each loss sends all the rest again.
-const SOFT_ROCE_PIECE: usize = 32 << 10;
 /// The rest of the send queue is left for packets.
 const MOST_PIECES: u32 = 16;
 
@@ -69,14 +64,9 @@ impl Reads {
     }
 }
 
-fn longest_piece(Device { port, options, .. }: &Device) -> usize {
-    let usual = if port.is_emulated() && port.link == Link::Roce { SOFT_ROCE_PIECE } else { LONGEST_PIECE };
-    options.read_size.unwrap_or(usual).min(port.state.max_msg_sz as usize)
-}
-
 impl Connection {
     pub fn post_reads(&mut self, outbox: &mut Outbox) {
-        let longest = longest_piece(outbox.shared.device());
+        let longest = outbox.shared.device().longest_read();
         while self.reads.under_way < MOST_PIECES && self.has_room(outbox) {
             let Some(read) = self.reads.queue.get_mut(self.reads.posted) else { return };
             let len = longest.min(read.into.len() - read.posted);

@@ -8,13 +8,12 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use super::Method;
-use super::card::{Address, Card, Greeting};
+use super::card::{Address, Greeting};
 use super::desk::{Desk, Reception};
+use super::{Method, path};
 use crate::verbs::buffer::Buffer;
-use crate::verbs::device::{ANY_ACCESS, Device, Memory, Remote};
+use crate::verbs::device::{Device, Memory, Remote};
 use crate::verbs::packet::take;
-use crate::verbs::port::Link;
 use crate::verbs::queues::{EMPTY_BATCH, Pair, Queues, Request, Side};
 use crate::verbs::sys::*;
 use crate::{Fault, Peer};
@@ -74,22 +73,6 @@ impl Datagrams {
         Ok(Datagrams { calling, pair, sending, free, _memory: memory, device: device.clone() })
     }
 
-    fn path_to(&self, to: &Address) -> ibv_ah_attr {
-        let (port, options) = (&self.device.port, &self.device.options);
-        let in_other_subnet = port.gid().gid[..8] != to.gid[..8];
-        let is_global =
-            port.link == Link::Roce || port.state.flags & IBV_QPF_GRH_REQUIRED != 0 || in_other_subnet;
-        let grh = ibv_global_route {
-            dgid: to.gid,
-            sgid_index: port.gid().gid_index as u8,
-            hop_limit: u8::MAX,
-            traffic_class: options.traffic_class,
-            ..Default::default()
-        };
-        let (sl, is_global) = (options.service_level, is_global.into());
-        ibv_ah_attr { grh, dlid: to.lid, sl, is_global, port_num: port.number, ..Default::default() }
-    }
-
     /// With no buffer free the datagram is as good as lost, and the caller will repeat itself.
     fn send(
         &mut self,
@@ -102,8 +85,9 @@ impl Datagrams {
         let rest = [&[is_answer.into()], &self.address().encode()[..], &pair.to_le_bytes()].concat();
         let bytes = [sign(&rest).encode(), rest].concat();
         // SAFETY: the domain is live.
-        let handle =
-            unsafe { Owned::new((api.ibv_create_ah)(domain, &mut self.path_to(to)), api.ibv_destroy_ah) }?;
+        let handle = unsafe {
+            Owned::new((api.ibv_create_ah)(domain, &mut path::to(&self.device, to)), api.ibv_destroy_ah)
+        }?;
         let Some(mut buffer) = self.free.pop() else { return Ok(()) };
         let remote = Remote { address: handle.pointer().expose_provenance() as u64, key: to.number };
         let request = Request { remote, ..Request::send(buffer.segment(bytes.len()), Some(0)) };
@@ -124,44 +108,12 @@ impl Datagrams {
         self.calling.remove(&peer).map_or_else(create, Ok).map_err(self.device.cannot("create a queue pair"))
     }
 
-    /// Both directions start at a packet number that comes from the callee's secret, which neither a stranger nor
-    /// a stray packet of an earlier job has.
-    fn join(&self, pair: &Pair, theirs: &Datagram, callee: &Card) -> io::Result<()> {
-        let (start_depth, answer_depth) = self.device.read_depths();
-        let first = u128::from_le_bytes(callee.secret.sign(b"first packet")) as u32 & 0xff_ffff;
-        let step = |qp_state| ibv_qp_attr {
-            qp_state,
-            port_num: self.device.port.number,
-            qp_access_flags: ANY_ACCESS,
-            ah_attr: self.path_to(&theirs.from),
-            path_mtu: self.address().mtu.min(theirs.from.mtu).into(),
-            dest_qp_num: theirs.pair,
-            rq_psn: first,
-            sq_psn: first,
-            max_dest_rd_atomic: answer_depth,
-            max_rd_atomic: start_depth.min(theirs.from.reads),
-            min_rnr_timer: 12,
-            timeout: self.device.options.ack_timeout,
-            retry_cnt: 7,
-            rnr_retry: 7,
-            ..Default::default()
-        };
-        pair.modify(step(IBV_QPS_INIT), IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)?;
-        let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
-        pair.modify(
-            step(IBV_QPS_RTR),
-            path | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-        )?;
-        let retries = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
-        pair.modify(step(IBV_QPS_RTS), retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC)
-    }
-
     fn handle(&mut self, desk: &mut Desk, datagram: &Datagram) -> Result<(), Fault> {
         let (greeting, peer) = (&datagram.greeting, datagram.greeting.rank);
         if datagram.is_answer {
             if desk.awaits(greeting, &datagram.rest) {
                 let pair = self.pair_for(desk, peer)?;
-                let joined = self.join(&pair, datagram, &desk.calls[&peer].card);
+                let joined = path::join(&pair, &datagram.from, datagram.pair, &desk.calls[&peer].card.secret);
                 joined
                     .map_err(self.device.cannot(&format!("connect to rank {peer} at {}", datagram.from)))?;
                 desk.open(greeting, pair, None)?;
@@ -173,7 +125,7 @@ impl Datagrams {
             Reception::Repeated => {}
             Reception::Welcome => {
                 let pair = self.pair_for(desk, peer)?;
-                let joined = self.join(&pair, datagram, &desk.card);
+                let joined = path::join(&pair, &datagram.from, datagram.pair, &desk.card.secret);
                 joined
                     .map_err(self.device.cannot(&format!("connect to rank {peer} at {}", datagram.from)))?;
                 desk.hand_over(greeting, false, (pair, None), |_| Ok(()))?;
@@ -187,9 +139,7 @@ impl Datagrams {
 
 impl Method for Datagrams {
     fn address(&self) -> Address {
-        let (port, (_, reads)) = (&self.device.port, self.device.read_depths());
-        let (lid, mtu) = (port.state.lid, port.state.active_mtu as u8);
-        Address { gid: port.gid().gid, number: self.pair.number, lid, mtu, reads }
+        path::address(&self.device, self.pair.number)
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

@@ -7,12 +7,13 @@
 mod card;
 mod datagrams;
 mod desk;
+mod path;
 mod rdma_cm;
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -23,9 +24,10 @@ use super::health::TICKS;
 use super::options::{Choice, Options};
 use super::packet::OVERHEAD;
 use super::port::{self, Link};
-use super::shared::{News, Order, Shared, lock};
-use super::sys::Ibverbs;
-use crate::{Context, Fault, Job, Peer, background};
+use super::queues::Pair;
+use super::shared::{Endpoint, Joined, News, Order, Shared, lock};
+use super::sys::{IBV_QPT_RC, Ibverbs};
+use crate::{Context, Fault, Job, Peer, Secret, background};
 use card::Address;
 pub use card::Card;
 use datagrams::Datagrams;
@@ -116,6 +118,18 @@ impl Connector {
         }
         self.shared.orders.put(Order::Call(peer, card));
         Ok(())
+    }
+
+    /// One queue pair that is joined to itself, for this rank's atomics on its own memory. It carries no packets.
+    pub fn call_self(&self) -> Result<Joined, Fault> {
+        let (shared, device, secret) = (&self.shared, self.shared.device(), Secret::random()?);
+        let pair = Pair::new(&shared.queues, IBV_QPT_RC, shared.depths())
+            .and_then(|pair| {
+                path::join(&pair, &path::address(device, 0), pair.number, &secret).map(|()| pair)
+            })
+            .map_err(device.cannot("connect this rank to itself"))?;
+        let endpoint = Arc::new(Endpoint { pair, held: Mutex::new(None), id: None });
+        Ok(Joined { peer: shared.rank, endpoint, beacon: shared.beacon.remote(), is_caller: true })
     }
 }
 

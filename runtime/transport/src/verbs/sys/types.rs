@@ -61,7 +61,8 @@ structures! {
     ibv_device_attr {
         _identity: [u64; 12], vendor_id: u32, _parts: [u32; 3], max_qp_wr: u32, _segments: [u32; 4],
         max_cqe: u32, _regions: [u32; 2], max_qp_rd_atom: u32, _atomics: [u32; 2], max_qp_init_rd_atom: u32,
-        _others: [u32; 13], max_srq: u32, max_srq_wr: u32, _keys: [u8; 7], phys_port_cnt: u8,
+        _reliable_datagrams: u32, atomic_cap: u32, _others: [u32; 11],
+        max_srq: u32, max_srq_wr: u32, _keys: [u8; 7], phys_port_cnt: u8,
     }
     ibv_port_attr {
         state: u32, _max_mtu: u32, active_mtu: u32, gid_tbl_len: u32, _capabilities: u32, max_msg_sz: u32,
@@ -82,11 +83,14 @@ structures! {
     ibv_send_wr {
         wr_id: u64, _next: Pointer, sg_list: *mut ibv_sge, num_sge: c_int, opcode: u32, send_flags: u32,
         _immediate: u32,
-        // For a datagram these are the address handle, the queue pair and the queue key.
+        // For a datagram these are the address handle, the queue pair and the queue key. For an atomic the second
+        // and third are its first operand.
         remote_addr as "wr.rdma.remote_addr": u64,
         rkey as "wr.rdma.rkey": u32,
         remote_qkey as "wr.ud.remote_qkey": u32,
-        _others: [u64; 9],
+        swap as "wr.atomic.swap": u64,
+        atomic_rkey as "wr.atomic.rkey": u32,
+        _others: [u32; 15],
     }
     ibv_srq_init_attr {
         _context: Pointer, max_wr as "attr.max_wr": u32, max_sge as "attr.max_sge": u32, _limit: u32,
@@ -137,6 +141,8 @@ numbers! {
         IBV_QPS_INIT = 1, IBV_QPS_RTR = 2, IBV_QPS_RTS = 3, IBV_WC_SUCCESS = 0, IBV_WC_WR_FLUSH_ERR = 5,
         IBV_ACCESS_LOCAL_WRITE = 1, IBV_ACCESS_REMOTE_WRITE = 2, IBV_ACCESS_REMOTE_READ = 4,
         IBV_WR_RDMA_WRITE = 0, IBV_WR_SEND = 2, IBV_WR_RDMA_READ = 4, IBV_SEND_SIGNALED = 2, IBV_SEND_INLINE = 8,
+        IBV_ACCESS_REMOTE_ATOMIC = 8, IBV_ATOMIC_HCA = 1, IBV_ATOMIC_GLOB = 2,
+        IBV_WR_ATOMIC_CMP_AND_SWP = 5, IBV_WR_ATOMIC_FETCH_AND_ADD = 6,
         RDMA_PS_TCP = 0x106, RDMA_CM_EVENT_ADDR_RESOLVED = 0, RDMA_CM_EVENT_ROUTE_RESOLVED = 2,
         RDMA_CM_EVENT_CONNECT_REQUEST = 4, RDMA_CM_EVENT_ESTABLISHED = 9,
     }

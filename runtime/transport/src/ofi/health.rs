@@ -1,0 +1,49 @@
+//! Tells a peer that is cut off from one that computes.
+//!
+//! A contact that has gone quiet is probed with a read of its beacon, which its device or its deputy answers. One
+//! from which nothing comes for the whole timeout is lost. Time counts in ticks that this rank has seen, so neither
+//! computing nor being suspended counts against a peer.
+
+use std::collections::BTreeMap;
+
+use super::Ofi;
+
+/// In one timeout.
+const TICKS: u32 = 10;
+const POLLS_PER_CLOCK: u32 = 64;
+
+impl Ofi {
+    #[cold]
+    pub(super) fn check_health(&mut self) {
+        self.polls_until_clock = POLLS_PER_CLOCK;
+        let elapsed = self.last_tick.elapsed();
+        if elapsed < self.timeout / TICKS || self.closing_since.is_some() {
+            return;
+        }
+        self.last_tick += elapsed;
+        // A transfer that only waits for a slot has asked its peer nothing yet.
+        let mut was_asked = BTreeMap::new();
+        for transfer in &self.waiting {
+            *was_asked.entry(transfer.contact).or_default() |= transfer.was_refused;
+        }
+        was_asked.extend(self.transfers.iter().flatten().map(|transfer| (transfer.contact, true)));
+
+        for index in 0..self.contacts.len() {
+            let (contact, was_asked) = (&mut self.contacts[index], was_asked.get(&index));
+            if contact.heard_goodbye || !was_asked.map_or(contact.exchanges_messages(), |was| *was) {
+                continue;
+            }
+            contact.quiet_ticks += 1;
+            if contact.quiet_ticks >= TICKS {
+                let seconds = self.timeout.as_secs();
+                self.lose_because(
+                    index,
+                    &format!("it has not answered for {seconds} s (WEFT_NETWORK_TIMEOUT)"),
+                );
+            } else if contact.quiet_ticks > 1 && was_asked.is_none() {
+                let peer = contact.rank;
+                self.probe(peer);
+            }
+        }
+    }
+}
