@@ -10,7 +10,7 @@ use crate::Result;
 pub const MOST_RANKS: u32 = 1 << 20;
 const LARGEST_FILE: u64 = 64 << 20;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Host {
     pub name: String,
     /// How many ranks it takes before the next host's turn.
@@ -162,6 +162,11 @@ pub fn allocation() -> Result<Allocation> {
 
 pub fn this_host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// The hosts of a job that names none.
+pub fn alone() -> Vec<Host> {
+    vec![Host { name: this_host(), slots: None, limit: None }]
 }
 
 pub fn is_this_host(name: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,17 +14,22 @@ use crate::binding::Binding;
 use crate::hosts::{self, Host};
 use crate::options::{Inherit, Options, Starter};
 use crate::placement::{Placement, merge, total_slots};
+use crate::spawned::Universe;
 
 pub type Variables = Vec<(OsString, OsString)>;
 
 /// What every proxy is told.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
+    /// No other job has it, since ranks tell worlds apart by it.
     pub name: String,
     pub programs: Vec<Program>,
     pub hosts: Vec<String>,
     pub host_of_rank: Vec<u32>,
     pub universe_size: u32,
+    pub universe: Universe,
+    /// Where the parents of a spawned world wait for it.
+    pub parent_port: Option<Vec<u8>>,
     /// The head's variables that do not reach a proxy by inheritance.
     pub forwarded: Variables,
     /// This variant's `lib` folder.
@@ -43,6 +49,7 @@ pub struct Program {
     pub command: Vec<OsString>,
     /// One more than its highest rank.
     pub end: u32,
+    pub app_number: u32,
     pub directory: PathBuf,
     pub search_path: Option<OsString>,
     pub inherit: Inherit,
@@ -82,19 +89,23 @@ pub fn plan(options: Options) -> Result<Plan> {
     let allocated: HashMap<_, _> =
         merge(&allocation.hosts).into_iter().map(|host| (host.name, host.slots)).collect();
     let first_listed = options.programs.iter().map(|(own, _)| &own.hosts).find(|hosts| !hosts.is_empty());
-    let alone = vec![Host { name: hosts::this_host(), slots: None, limit: None }];
+    let alone = hosts::alone();
     let lists = [Some(&options.global.hosts), first_listed, Some(&allocation.hosts)];
     let common = lists.into_iter().flatten().find(|hosts| !hosts.is_empty()).unwrap_or(&alone);
 
-    let mut placement = Placement::default();
-    let mut programs = Vec::new();
-    let mut slots = if common == &alone { crate::binding::allowed_processors().len() as u32 } else { 0 };
-    for (own, command) in &options.programs {
-        let mut hosts =
-            merge(&one_name_for_this_host(if own.hosts.is_empty() { common } else { &own.hosts }));
+    let with_slots = |listed: &[Host]| {
+        let mut hosts = merge(&one_name_for_this_host(listed));
         for host in &mut hosts {
             host.slots = options.per_host.or(host.slots).or_else(|| *allocated.get(&host.name)?);
         }
+        hosts
+    };
+
+    let mut placement = Placement::beside(&options.taken);
+    let mut programs = Vec::new();
+    let mut slots = if common == &alone { crate::binding::allowed_processors().len() as u32 } else { 0 };
+    for (own, command) in &options.programs {
+        let hosts = with_slots(if own.hosts.is_empty() { common } else { &own.hosts });
         slots = slots.max(total_slots(&hosts));
         let fill = if options.programs.len() == 1 { total_slots(&hosts) } else { 1 };
         placement.add(own.count.unwrap_or(fill), &hosts, options.round_robin)?;
@@ -105,6 +116,7 @@ pub fn plan(options: Options) -> Result<Plan> {
         programs.push(Program {
             command: command.clone(),
             end: placement.host_of_rank.len() as u32,
+            app_number: own.app_number.unwrap_or(programs.len() as u32),
             directory: directory
                 .map_err(|error| format!("no folder to start in: {error}; name one with -wdir"))?,
             search_path: own.search_path.clone().or(global.search_path.clone()),
@@ -112,6 +124,12 @@ pub fn plan(options: Options) -> Result<Plan> {
             variables: [&global.variables[..], &own.variables].concat(),
         });
     }
+    let universe = Universe {
+        hosts: with_slots(common),
+        taken: placement.taken(),
+        starter: options.starter,
+        starter_command: options.starter_command.clone(),
+    };
     let Placement { names: hosts, host_of_rank, .. } = placement;
     if let Some(rank) = options.input_rank.filter(|&rank| rank as usize >= host_of_rank.len()) {
         return Err(format!("--stdin: there is no rank {rank} in a job of {}", host_of_rank.len()));
@@ -127,11 +145,13 @@ pub fn plan(options: Options) -> Result<Plan> {
         }
     });
     let job = Job {
-        name: format!("weft-{}", std::process::id()),
+        name: format!("weft-{:x}", RandomState::new().hash_one(std::process::id())),
         programs,
         hosts,
         host_of_rank,
         universe_size: options.universe_size.unwrap_or(slots),
+        universe,
+        parent_port: options.parent_port,
         forwarded: Vec::new(),
         libraries: libraries(),
         binding: options.binding,

@@ -16,6 +16,7 @@ mod placement;
 mod protocol;
 mod proxy;
 mod signals;
+mod spawned;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let status = match arguments.split_first() {
         Some((flag, rest)) if flag == proxy::FLAG => proxy::serve_remotely(rest),
+        Some((flag, [])) if flag == weft_pmi::spawn::FLAG => spawned::run(),
         _ => options::parse(arguments).and_then(carry_out),
     };
     ExitCode::from(status.unwrap_or_else(|message| {
@@ -48,7 +50,7 @@ fn carry_out(request: Request) -> Result<u8> {
             if !options.quiet && !options.ignored.is_empty() {
                 complain(&format!("ignoring {}, meant for another MPI", options.ignored.join(", ")));
             }
-            return Ok(head::run(job::plan(*options)?));
+            return Ok(head::run(job::plan(*options)?).status);
         }
     };
     Ok(std::io::stdout().write_all(text.as_bytes()).is_err().into())

@@ -1,6 +1,6 @@
 //! Decides which host runs each rank.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::Result;
 use crate::hosts::{Host, MOST_RANKS};
@@ -13,6 +13,8 @@ pub struct Placement {
     pub host_of_rank: Vec<u32>,
     /// For each name, its number and how many ranks it has.
     taken: HashMap<String, (u32, u32)>,
+    /// The ranks of other worlds.
+    others: BTreeMap<String, u32>,
 }
 
 /// Adds up the slots of each name that is listed more than once.
@@ -37,6 +39,17 @@ pub fn total_slots(hosts: &[Host]) -> u32 {
 }
 
 impl Placement {
+    pub fn beside(others: &[(String, u32)]) -> Placement {
+        Placement { others: others.iter().cloned().collect(), ..Placement::default() }
+    }
+
+    /// How many ranks each host has, of all worlds.
+    pub fn taken(&self) -> Vec<(String, u32)> {
+        let mut all = self.others.clone();
+        self.taken.iter().for_each(|(name, (_, ranks))| *all.entry(name.clone()).or_default() += ranks);
+        all.into_iter().collect()
+    }
+
     /// Places the next `count` ranks. With `in_turn`, each host takes one at a time.
     pub fn add(&mut self, count: u32, hosts: &[Host], in_turn: bool) -> Result<()> {
         let size = self.host_of_rank.len() + count as usize;
@@ -64,6 +77,7 @@ impl Placement {
 
     fn room(&self, host: &Host, round: u32) -> u32 {
         let capacity = slots(host).saturating_mul(round).min(host.limit.unwrap_or(u32::MAX));
+        let capacity = capacity.saturating_sub(self.others.get(&host.name).copied().unwrap_or(0));
         capacity.saturating_sub(self.taken.get(&host.name).map_or(0, |(_, ranks)| *ranks))
     }
 
@@ -100,6 +114,14 @@ mod tests {
     #[test]
     fn a_later_program_takes_the_slots_that_are_left() {
         assert_eq!(place("a:2,b:2", &[1, 2, 2], false), "aabba");
+    }
+
+    #[test]
+    fn a_spawned_world_takes_the_slots_that_others_have_left() {
+        let mut placement = Placement::beside(&[("a".into(), 2), ("b".into(), 1)]);
+        placement.add(3, &parse_list("a:2,b:2,c").unwrap(), false).unwrap();
+        assert_eq!(placement.names, ["b", "c", "a"]);
+        assert_eq!(placement.taken(), [("a".into(), 3), ("b".into(), 2), ("c".into(), 1)]);
     }
 
     #[test]

@@ -26,6 +26,11 @@ const BYTES_PER_LINE: usize = 540;
 pub enum Order {
     Start(Box<Job>),
     BarrierOver(Vec<Entry>),
+    /// To a rank's [`Report::Names`].
+    Answer {
+        rank: u32,
+        line: String,
+    },
     /// For the input rank; empty at the end of the input.
     Input(Vec<u8>),
     OutputWritten {
@@ -57,6 +62,11 @@ pub enum Report {
     },
     /// All of them have.
     Barrier(Vec<Entry>),
+    /// A request to the name service.
+    Names {
+        rank: u32,
+        line: String,
+    },
     Aborted {
         rank: u32,
         code: i32,

@@ -6,10 +6,13 @@ use std::os::fd::BorrowedFd;
 use rustix::fs::{FileType, fstat};
 
 use crate::environment::{Launcher, find_launcher};
-use crate::{Error, Result, mapping, pmi1};
+use crate::{Error, NameAnswer, NameRequest, NameTable, Result, mapping, pmi1};
 
 /// What a launcher tells a rank at the start.
 pub struct World {
+    /// Empty when there is no launcher.
+    pub name: String,
+    pub parent_port: Option<Vec<u8>>,
     pub rank: u32,
     pub size: u32,
     pub app_number: Option<u32>,
@@ -26,6 +29,10 @@ pub(crate) trait Backend: Send {
     fn lifeline(&self) -> Option<BorrowedFd<'_>>;
     fn abort(&mut self, status: i32);
     fn finalize(&mut self) -> Result<()>;
+    /// For what only that protocol offers.
+    fn as_pmi1(&mut self) -> Option<&mut pmi1::Connection> {
+        None
+    }
 }
 
 /// A rank's connection to whatever started it.
@@ -34,6 +41,8 @@ pub struct Client {
     /// `None` in a world of one that has no launcher.
     backend: Option<Box<dyn Backend>>,
     own_values: BTreeMap<String, Vec<u8>>,
+    /// For when the launcher keeps none.
+    own_names: NameTable,
     process: u32,
     finalized: bool,
 }
@@ -44,7 +53,7 @@ impl Client {
         match find_launcher()? {
             Launcher::None => Client::new(
                 None,
-                World { rank: 0, size: 1, app_number: None, universe_size: 1, hosts: vec![0] },
+                World { name: String::new(), parent_port: None, rank: 0, size: 1, app_number: None, universe_size: 1, hosts: vec![0] },
             ),
             Launcher::Pmi1 { socket, rank, size } => {
                 print_by_lines();
@@ -65,7 +74,8 @@ impl Client {
 
     fn new(backend: Option<Box<dyn Backend>>, world: World) -> Result<Client> {
         let process = std::process::id();
-        let mut client = Client { world, backend, own_values: BTreeMap::new(), process, finalized: false };
+        let (own_values, own_names) = Default::default();
+        let mut client = Client { world, backend, own_values, own_names, process, finalized: false };
         if client.world.hosts.is_empty() {
             client.world.hosts = client.compare_hosts()?;
         }
@@ -96,9 +106,36 @@ impl Client {
         self.world.app_number
     }
 
-    /// How many processes the launcher has room for; never less than [`Client::size`].
+    /// How many processes the launcher has room for; never less than [`Client::size`]. With no launcher, it
+    /// is the number of processors.
     pub fn universe_size(&self) -> u32 {
-        self.world.universe_size.max(self.size())
+        match self.backend {
+            Some(_) => self.world.universe_size.max(self.size()),
+            None => std::thread::available_parallelism().map_or(1, |count| count.get() as u32),
+        }
+    }
+
+    /// What the launcher calls this job. It is empty when there is no launcher.
+    pub fn job_name(&self) -> &str {
+        &self.world.name
+    }
+
+    /// Where the parents of a spawned world wait for it.
+    pub fn parent_port(&self) -> Option<&[u8]> {
+        self.world.parent_port.as_deref()
+    }
+
+    /// What Weft's launcher hands on to the worlds that this one spawns. Any other hands on nothing.
+    pub fn universe(&mut self) -> Result<Vec<u8>> {
+        self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(Vec::new()), |it| it.universe())
+    }
+
+    /// Asks the launcher's name service or, where there is none to ask, this process's own.
+    pub fn ask_names(&mut self, request: &NameRequest) -> Result<NameAnswer> {
+        match self.backend().ok().flatten().and_then(|backend| backend.as_pmi1()) {
+            Some(connection) => connection.ask_names(request),
+            None => Ok(self.own_names.answer(request)),
+        }
     }
 
     /// Hosts are numbered from zero, in the order of their lowest ranks. `rank` must be below the size.
@@ -156,6 +193,17 @@ impl Client {
         let result = self.backend().ok().flatten().map_or(Ok(()), |backend| backend.finalize());
         self.finalized = true;
         result
+    }
+
+    /// Whether [`Client::resume`] can follow [`Client::finalize`]. Other launchers let a process join only once.
+    pub fn can_resume(&mut self) -> bool {
+        self.backend.as_mut().is_none_or(|backend| backend.as_pmi1().is_some_and(|it| it.is_to_weft))
+    }
+
+    /// Tells the launcher that this rank has to finalize again.
+    pub fn resume(&mut self) -> Result<()> {
+        self.finalized = false;
+        self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(()), pmi1::Connection::greet)
     }
 
     fn backend(&mut self) -> Result<Option<&mut Box<dyn Backend>>> {

@@ -35,6 +35,8 @@ pub enum Error {
     Malformed(String),
     #[error("rank {rank} published nothing under {key:?} before the last barrier")]
     Missing { rank: u32, key: String },
+    #[error("the port name is longer than this launcher takes; use Weft's mpiexec")]
+    LongPort,
     #[error("this process is a fork of a rank and cannot use that rank's connection to the launcher")]
     Forked,
     #[error("the connection to the launcher has been finalized")]

@@ -7,13 +7,16 @@ mod client;
 mod environment;
 mod error;
 mod mapping;
+mod names;
 mod pmi1;
 mod pmix;
 mod server;
+pub mod spawn;
 mod wire;
 
 pub use client::{Client, abort_status};
 pub use environment::is_launcher_variable;
 pub use error::{Error, Result};
+pub use names::{NameAnswer, NameRequest, NameTable};
 pub use server::{Entry, Job, Request, Server};
-pub use wire::LONGEST_LINE;
+pub use wire::{LONGEST_LINE, from_hex, to_hex};

@@ -9,7 +9,7 @@ use rustix::net::{SendFlags, send};
 
 use crate::client::{Backend, World};
 use crate::wire::{LONGEST_LINE, Message, from_hex, malformed, to_hex};
-use crate::{Error, Result, mapping};
+use crate::{Error, NameAnswer, NameRequest, Result, mapping, names};
 
 /// Hydra and Slurm read a request into a buffer of 1,024 bytes.
 const LONGEST_REQUEST: usize = 1000;
@@ -20,17 +20,19 @@ pub struct Connection {
     store: String,
     longest_value: usize,
     answer: Vec<u8>,
+    pub is_to_weft: bool,
 }
 
 impl Connection {
     pub fn open(socket: BorrowedFd<'static>, rank: u32, size: u32) -> Result<(Self, World)> {
         let mut connection =
-            Connection { socket, rank, store: String::new(), longest_value: 0, answer: Vec::new() };
-        connection.call("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+            Connection { socket, rank, store: String::new(), longest_value: 0, answer: Vec::new(), is_to_weft: false };
+        connection.greet()?;
 
         // Weft's launcher puts every fact into its greeting, which saves five round trips.
         let greeting = connection.answer.clone();
         let greeting = Message::parse(&greeting)?;
+        connection.is_to_weft = greeting.field(mapping::KEY).is_some();
         connection.store = connection.fact(greeting, "kvsname", "my_kvsname")?;
         connection.longest_value = connection.fact(greeting, "vallen_max", "maxes")?;
         let app_number: i64 = connection.fact(greeting, "appnum", "appnum")?;
@@ -40,6 +42,8 @@ impl Connection {
             None => connection.get_word(mapping::KEY)?,
         };
         let world = World {
+            name: connection.store.clone(),
+            parent_port: greeting.field("parent").and_then(from_hex),
             rank,
             size,
             app_number: app_number.try_into().ok(),
@@ -47,6 +51,31 @@ impl Connection {
             hosts: placement.and_then(|text| mapping::parse(&text, size)).unwrap_or_default(),
         };
         Ok((connection, world))
+    }
+
+    pub fn greet(&mut self) -> Result<()> {
+        self.call("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init").map(drop)
+    }
+
+    pub fn universe(&mut self) -> Result<Vec<u8>> {
+        let mut whole = Vec::new();
+        while self.is_to_weft {
+            let answer = self.call(&format!("cmd=get_universe from={}", whole.len()), "universe")?;
+            match answer.field("part").and_then(from_hex) {
+                Some(part) if part.is_empty() => break,
+                Some(part) => whole.extend(part),
+                None => return Err(malformed(&self.answer)),
+            }
+        }
+        Ok(whole)
+    }
+
+    pub fn ask_names(&mut self, request: &NameRequest) -> Result<NameAnswer> {
+        let line = request.line();
+        if line.len() > LONGEST_REQUEST && !self.is_to_weft {
+            return Err(Error::LongPort);
+        }
+        self.ask(&line, request.answer_command()).map(names::read_answer)
     }
 
     fn fact<T: std::str::FromStr>(&mut self, greeting: Message, field: &str, topic: &str) -> Result<T> {
@@ -162,5 +191,9 @@ impl Backend for Connection {
 
     fn finalize(&mut self) -> Result<()> {
         self.call("cmd=finalize", "finalize_ack").map(drop)
+    }
+
+    fn as_pmi1(&mut self) -> Option<&mut Connection> {
+        Some(self)
     }
 }

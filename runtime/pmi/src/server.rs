@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::wire::Message;
-use crate::{Result, mapping};
+use crate::wire::{Message, to_hex};
+use crate::{NameRequest, Result, mapping};
 
 /// The limits that Hydra and Slurm announce, which MPICH's client sizes its buffers by.
 const LIMITS: &str = "kvsname_max=256 keylen_max=64 vallen_max=1024";
 const LONGEST_MAPPING: usize = 900;
+/// An answer must fit the socket at once.
+const LONGEST_PART: usize = 8 << 10;
 
 pub struct Job<'a> {
     /// One word.
@@ -27,6 +29,8 @@ pub enum Request {
     Query(String),
     /// Once every rank has asked, exchange the servers' new entries and answer [`Server::BARRIER_OVER`].
     Barrier,
+    /// The answer must come from the one name service that all hosts share.
+    Names(NameRequest),
     Finalize(String),
     Abort(i32),
 }
@@ -37,6 +41,9 @@ pub struct Server {
     mapping: String,
     values: BTreeMap<String, String>,
     unshared: Vec<Entry>,
+    /// The end of the greeting.
+    parent: String,
+    universe: Vec<u8>,
 }
 
 impl Server {
@@ -52,18 +59,26 @@ impl Server {
             mapping,
             values,
             unshared: Vec::new(),
+            parent: String::new(),
+            universe: Vec::new(),
         }
+    }
+
+    /// Where the ranks find their parents, if they were spawned, and what they hand on when they spawn.
+    pub fn with_family(self, parent_port: Option<&[u8]>, universe: Vec<u8>) -> Server {
+        let parent = parent_port.map(|port| format!(" parent={}", to_hex(port))).unwrap_or_default();
+        Server { parent, universe, ..self }
     }
 
     /// Takes one line from a rank that runs the program numbered `app_number`.
     pub fn handle(&mut self, line: &[u8], app_number: u32) -> Result<Request> {
-        let Server { name, universe_size, mapping, .. } = &*self;
+        let Server { name, universe_size, mapping, parent, .. } = &*self;
         let request = Message::parse(line)?;
         let answer = match request.command {
             "init" if request.field("pmi_version") == Some("1") => {
                 return Ok(Request::Init(format!(
                     "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1 kvsname={name} {LIMITS} \
-                     appnum={app_number} size={universe_size} {}={mapping}\n",
+                     appnum={app_number} size={universe_size} {}={mapping}{parent}\n",
                     mapping::KEY
                 )));
             }
@@ -72,6 +87,13 @@ impl Server {
             "get_appnum" => format!("appnum rc=0 appnum={app_number}"),
             "get_universe_size" => format!("universe_size rc=0 size={universe_size}"),
             "get_my_kvsname" => format!("my_kvsname rc=0 kvsname={name}"),
+            "get_universe" => {
+                let rest = self.universe.get(request.required::<usize>("from")?..).unwrap_or_default();
+                format!("universe rc=0 part={}", to_hex(&rest[..rest.len().min(LONGEST_PART)]))
+            }
+            "publish_name" | "lookup_name" | "unpublish_name" => {
+                return NameRequest::parse(line).map(Request::Names);
+            }
             "put" => {
                 self.unshared.push((request.required("key")?, request.required("value")?));
                 "put_result rc=0".into()
@@ -83,7 +105,7 @@ impl Server {
             "barrier_in" => return Ok(Request::Barrier),
             "finalize" => return Ok(Request::Finalize("cmd=finalize_ack rc=0\n".into())),
             "abort" => return Ok(Request::Abort(request.required("exitcode").unwrap_or(1))),
-            other => format!("{}_result rc=1 msg=not_supported", other.trim_end_matches("_name")),
+            other => format!("{other}_result rc=1 msg=not_supported"),
         };
         Ok(Request::Query(format!("cmd={answer}\n")))
     }

@@ -148,7 +148,7 @@ impl Console {
 }
 
 /// Another program may have left the descriptor not blocking.
-fn write_all(sink: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
+pub fn write_all(sink: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
     while !bytes.is_empty() {
         match rustix::io::write(sink, bytes) {
             Ok(count) => bytes = &bytes[count..],

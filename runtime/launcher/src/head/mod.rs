@@ -2,6 +2,7 @@
 
 mod console;
 mod links;
+mod names;
 mod remote;
 mod verdict;
 
@@ -10,11 +11,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+pub use console::write_all;
 use console::{Console, Print};
 use links::Link;
+use names::Names;
 pub use verdict::name_ranks;
 use verdict::{Kind, Verdict};
 use weft_pmi::Entry;
+use weft_pmi::spawn::Ended;
 
 use crate::job::{Job, Plan};
 use crate::protocol::{self, Ending, Order, Pulse, Report, Stage};
@@ -43,6 +47,10 @@ enum Event {
     },
     OutputFailed(io::Error),
     Flushed,
+    /// From the rank that spawned this world.
+    NameAnswer(String),
+    /// That rank has gone, or given up.
+    Orphaned,
 }
 
 #[derive(Default, Clone)]
@@ -76,6 +84,7 @@ struct Head {
     prints: Sender<Print>,
     input_taken: Sender<()>,
     barrier: Barrier,
+    names: Names,
     /// The first rank to end well, which no later barrier can include.
     departed: Option<Ending>,
     verdict: Option<Verdict>,
@@ -85,13 +94,17 @@ struct Head {
     leaving: bool,
 }
 
-/// Runs the job to its end, and returns its exit status.
-pub fn run(plan: Plan) -> u8 {
+/// Runs the job to its end. Unless it is a spawned world, the reason has been printed.
+pub fn run(plan: Plan) -> Ended {
+    let is_spawned = plan.job.parent_port.is_some();
     let (mut head, events) = match Head::start(plan) {
         Ok(started) => started,
         Err(error) => {
-            crate::complain(&format!("cannot start the job: {error}"));
-            return 1;
+            let reason = format!("cannot start the job: {error}");
+            if !is_spawned {
+                crate::complain(&reason);
+            }
+            return Ended { status: 1, reason };
         }
     };
     head.run_while(&events, |head| head.hosts.iter().any(|host| !host.is_over));
@@ -113,7 +126,8 @@ pub fn run(plan: Plan) -> u8 {
     {
         signals::die_of(signal);
     }
-    head.verdict.map_or(0, |verdict| verdict.status)
+    let (status, reason) = head.verdict.map(|verdict| (verdict.status, verdict.reason)).unwrap_or_default();
+    Ended { status, reason }
 }
 
 fn start_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<()> {
@@ -138,6 +152,7 @@ impl Head {
             prints,
             input_taken,
             barrier: Barrier::default(),
+            names: Names::default(),
             departed: None,
             verdict: None,
             signalled_at: None,
@@ -149,9 +164,14 @@ impl Head {
             head.set_alarm(limit, Alarm::TimeLimit(limit));
         }
 
-        let console =
-            Console::new(plan.label, head.job.host_of_rank.len(), head.job.input_rank, events.clone());
+        // A spawned world shares its output with its parent.
+        let writers = head.job.host_of_rank.len() + usize::from(head.job.parent_port.is_some());
+        let console = Console::new(plan.label, writers, head.job.input_rank, events.clone());
         start_thread(move || console.run(to_print))?;
+        if head.job.parent_port.is_some() {
+            let events = events.clone();
+            start_thread(move || names::listen_to_parent(events))?;
+        }
         if head.job.input_rank.is_some() && !head.job.input_is_inherited {
             let events = events.clone();
             start_thread(move || console::relay_input(events, taken))?;
@@ -170,7 +190,8 @@ impl Head {
 
     /// Prints the verdict after all the output, and waits until that is written.
     fn flush(&mut self, events: &Receiver<Event>) {
-        let reason = self.verdict.as_ref().map(|verdict| &verdict.reason).filter(|reason| !reason.is_empty());
+        let reason = self.verdict.as_ref().map(|verdict| &verdict.reason);
+        let reason = reason.filter(|reason| !reason.is_empty() && self.job.parent_port.is_none());
         let _ = self.prints.send(Print::Last(reason.map(|reason| format!("mpiexec: {reason}"))));
         self.leaving = false;
         if self.signalled_at.is_some() {
@@ -221,6 +242,8 @@ impl Head {
             Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
             Event::OutputFailed(error) => self.fail(Verdict::of_output(&error), Duration::ZERO),
             Event::Flushed => self.leaving = true,
+            Event::NameAnswer(line) => self.pass_on_name_answer(line),
+            Event::Orphaned => self.fail(Verdict::of_orphaning(), Duration::ZERO),
         }
     }
 
@@ -241,6 +264,7 @@ impl Head {
                     self.tell_all(Order::BarrierOver(entries));
                 }
             }
+            Report::Names { rank, line } => self.take_name_request(rank, &line),
             Report::Aborted { rank, code } => {
                 self.fail(Verdict::of_abort(&self.job, rank, code), Duration::ZERO)
             }

@@ -67,6 +67,10 @@ impl Verdict {
         Verdict { kind: Kind::Signal(signal), status: 128 + signal as u8, reason }
     }
 
+    pub fn of_orphaning() -> Verdict {
+        Verdict::failure(1, "the rank that spawned them has gone".into())
+    }
+
     pub fn of_timeout(limit: Duration) -> Verdict {
         Verdict::failure(TIMED_OUT, format!("ended the job at its time limit of {} s", limit.as_secs_f64()))
     }

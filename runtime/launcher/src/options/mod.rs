@@ -30,6 +30,7 @@ pub struct Scoped {
     pub search_path: Option<OsString>,
     pub variables: Vec<(OsString, OsString)>,
     pub inherit: Option<Inherit>,
+    pub app_number: Option<u32>,
 }
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
@@ -38,7 +39,7 @@ pub enum Inherit {
     Only(Vec<String>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Starter {
     Fork,
     Ssh,
@@ -61,6 +62,9 @@ pub struct Options {
     pub universe_size: Option<u32>,
     pub quiet: bool,
     pub ignored: Vec<String>,
+    /// For a spawned world, where its parents wait and how many ranks the hosts have already.
+    pub parent_port: Option<Vec<u8>>,
+    pub taken: Vec<(String, u32)>,
 }
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Request> {

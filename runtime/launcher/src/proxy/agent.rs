@@ -148,7 +148,7 @@ impl Agent {
             match spawner.spawn(&self.job, index) {
                 Ok(mut spawned) => {
                     let input = spawned.input.take();
-                    self.ranks.add(*rank, self.job.program_of(*rank) as u32, spawned)?;
+                    self.ranks.add(*rank, self.job.programs[self.job.program_of(*rank)].app_number, spawned)?;
                     if let Some(pipe) = input {
                         self.input = Some(Outbox::new(pipe)?);
                         self.early_input.take().into_iter().for_each(|bytes| self.obey(Order::Input(bytes)));
@@ -169,6 +169,7 @@ impl Agent {
         match order {
             Order::Start(_) => {}
             Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
+            Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
             Order::Input(bytes) => match &mut self.input {
                 Some(_) if bytes.is_empty() => self.input = None,
                 Some(input) => input.unsent.extend(bytes),

@@ -57,7 +57,7 @@ impl Ranks {
             all: Vec::new(),
             open_outputs: HashMap::new(),
             running: HashMap::new(),
-            server: Server::new(&facts),
+            server: Server::new(&facts).with_family(job.parent_port.as_deref(), job.universe.for_ranks()),
             expected,
             waiting: 0,
         })
@@ -151,6 +151,9 @@ impl Ranks {
                 Request::Init(answer) => rank.reply(Stage::Initialized, &answer),
                 Request::Query(answer) => rank.reply(rank.stage, &answer),
                 Request::Finalize(answer) => rank.reply(Stage::Finalized, &answer),
+                Request::Names(request) => {
+ uplink.report(Report::Names { rank: rank.number, line: request.line() });
+}
                 Request::Abort(code) => {
                     rank.stage = Stage::Aborted;
                     uplink.report(Report::Aborted { rank: rank.number, code });
@@ -168,6 +171,13 @@ impl Ranks {
             }
         }
         Ok(())
+    }
+
+    /// The rank may be another host's.
+    pub fn pass_on(&mut self, number: u32, answer: &str) {
+        if let Some(rank) = self.all.iter_mut().find(|rank| rank.number == number) {
+            rank.reply(rank.stage, answer);
+        }
     }
 
     pub fn end_barrier(&mut self, entries: Vec<Entry>) {

@@ -1,0 +1,120 @@
+//! A world that `MPI_Comm_spawn` asks for has an `mpiexec` of its own, which the calling rank starts.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::thread::{CpuSet, sched_setaffinity};
+use serde::{Deserialize, Serialize};
+use weft_pmi::spawn::{Ended, Program, Spawn};
+
+use crate::binding::{Width, allowed_processors};
+use crate::hosts::{self, Host};
+use crate::options::{Options, Scoped, Starter};
+use crate::placement::Placement;
+use crate::{Result, head, job};
+
+/// What a spawned world inherits from the job of its parents.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Universe {
+    pub hosts: Vec<Host>,
+    /// How many ranks each host has already.
+    pub taken: Vec<(String, u32)>,
+    pub starter: Option<Starter>,
+    pub starter_command: Option<String>,
+}
+
+impl Universe {
+    /// What a proxy hands to a rank that spawns. The rank may be bound to fewer processors than the job has.
+    pub fn for_ranks(&self) -> Vec<u8> {
+        postcard::to_stdvec(&(self, allowed_processors())).expect("it has a known length")
+    }
+}
+
+/// Runs the world to its end. Whatever goes wrong is for the rank to report.
+pub fn run() -> Result<u8> {
+    close_inherited_descriptors();
+    let spawn = Spawn::read(io::stdin().lock()).map_err(|_| {
+        format!("{} is only for the library of this release of Weft", weft_pmi::spawn::FLAG)
+    })?;
+    let ended = match options(spawn).and_then(job::plan) {
+        Ok(plan) => head::run(plan),
+        Err(reason) => Ended { status: crate::BAD_USAGE, reason },
+    };
+    tell_parent(&ended.line());
+    Ok(ended.status)
+}
+
+pub fn tell_parent(line: &str) {
+    // A parent that has gone is noticed where its answers are read.
+    let _ = head::write_all(rustix::stdio::stdin(), line.as_bytes());
+}
+
+/// The new world must not hold the parent's files and pipes open.
+fn close_inherited_descriptors() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > libc::STDERR_FILENO) {
+        // SAFETY: nothing in this process owns a descriptor yet.
+        unsafe { libc::close(descriptor) };
+    }
+}
+
+fn options(spawn: Spawn) -> Result<Options> {
+    let mut universe = match &spawn.universe[..] {
+        [] => {
+            let allocated = Some(hosts::allocation()?.hosts).filter(|hosts| !hosts.is_empty());
+            Universe { hosts: allocated.unwrap_or_else(hosts::alone), ..Universe::default() }
+        }
+        bytes => {
+            let (universe, processors): (Universe, Vec<u32>) = postcard::from_bytes(bytes)
+                .map_err(|_| "the job's mpiexec is of another release than its library; use the library's")?;
+            let mut allowed = CpuSet::new();
+            processors.iter().for_each(|&processor| allowed.set(processor as usize));
+            // A rank that has since been confined to others keeps those.
+            let _ = sched_setaffinity(None, &allowed);
+            universe
+        }
+    };
+    let mut earlier = Placement::beside(&universe.taken);
+    earlier.add(spawn.busy, &universe.hosts, false)?;
+    universe.taken = earlier.taken();
+
+    let mut options = Options {
+        programs: spawn.programs.iter().map(program).collect::<Result<_>>()?,
+        global: Scoped { hosts: universe.hosts, ..Scoped::default() },
+        starter: universe.starter,
+        starter_command: universe.starter_command,
+        universe_size: Some(spawn.universe_size),
+        taken: universe.taken,
+        parent_port: Some(spawn.port),
+        ..Options::default()
+    };
+    // It cannot know which processors the other worlds are bound to.
+    options.binding.width = Width::Unbound;
+    Ok(options)
+}
+
+fn program(program: &Program) -> Result<(Scoped, Vec<OsString>)> {
+    let word = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
+    let mut own =
+        Scoped { count: Some(program.count), app_number: Some(program.app_number), ..Scoped::default() };
+    for [key, value] in &program.hints {
+        let in_key = |problem| format!("the info key {}: {problem}", String::from_utf8_lossy(key));
+        match &key[..] {
+            b"wdir" => own.directory = Some(word(value).into()),
+            b"path" => own.search_path = Some(word(value)),
+            b"host" => own.hosts.extend(hosts::parse_list(&String::from_utf8_lossy(value)).map_err(in_key)?),
+            b"hostfile" => own.hosts.extend(hosts::read_file(word(value).as_ref()).map_err(in_key)?),
+            b"env" => {
+                for line in value.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+                    let at = line.iter().position(|byte| *byte == b'=').filter(|at| *at > 0);
+                    let at = at.ok_or_else(|| in_key("write one NAME=VALUE on each line".into()))?;
+                    own.variables.push((word(&line[..at]), word(&line[at + 1..])));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((own, program.command.iter().map(|bytes| word(bytes)).collect()))
+}

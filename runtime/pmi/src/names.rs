@@ -1,0 +1,75 @@
+//! PMI-1's name service. Services and ports are words here.
+
+use std::collections::BTreeMap;
+
+use crate::Result;
+use crate::wire::{Message, malformed};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum NameRequest {
+    Publish { service: String, port: String },
+    Lookup { service: String },
+    Unpublish { service: String },
+}
+
+/// `None` for a refusal. Otherwise the port that was looked up, or an empty word.
+pub type NameAnswer = Option<String>;
+
+impl NameRequest {
+    pub fn parse(line: &[u8]) -> Result<NameRequest> {
+        let message = Message::parse(line)?;
+        let service = message.required("service")?;
+        match message.command {
+            "publish_name" => Ok(NameRequest::Publish { service, port: message.required("port")? }),
+            "lookup_name" => Ok(NameRequest::Lookup { service }),
+            "unpublish_name" => Ok(NameRequest::Unpublish { service }),
+            _ => Err(malformed(line)),
+        }
+    }
+
+    /// Without its newline.
+    pub fn line(&self) -> String {
+        match self {
+            NameRequest::Publish { service, port } => format!("cmd=publish_name service={service} port={port}"),
+            NameRequest::Lookup { service } => format!("cmd=lookup_name service={service}"),
+            NameRequest::Unpublish { service } => format!("cmd=unpublish_name service={service}"),
+        }
+    }
+
+    pub(crate) fn answer_command(&self) -> &'static str {
+        match self {
+            NameRequest::Publish { .. } => "publish_result",
+            NameRequest::Lookup { .. } => "lookup_result",
+            NameRequest::Unpublish { .. } => "unpublish_result",
+        }
+    }
+
+    pub fn answer_line(&self, answer: NameAnswer) -> String {
+        let command = self.answer_command();
+        match answer {
+            None => format!("cmd={command} rc=1 info=fail msg=refused\n"),
+            Some(port) if port.is_empty() => format!("cmd={command} rc=0 info=ok\n"),
+            Some(port) => format!("cmd={command} rc=0 info=ok port={port}\n"),
+        }
+    }
+}
+
+/// Slurm says only in `info` that it refuses.
+pub fn read_answer(answer: Message) -> NameAnswer {
+    (answer.succeeded() && answer.field("info") != Some("fail"))
+        .then(|| answer.field("port").unwrap_or_default().into())
+}
+
+#[derive(Default)]
+pub struct NameTable(BTreeMap<String, String>);
+
+impl NameTable {
+    pub fn answer(&mut self, request: &NameRequest) -> NameAnswer {
+        match request {
+            NameRequest::Publish { service, port } => (!self.0.contains_key(service))
+                .then(|| self.0.insert(service.clone(), port.clone()).unwrap_or_default()),
+            NameRequest::Lookup { service } => self.0.get(service).cloned(),
+            NameRequest::Unpublish { service } => self.0.remove(service).map(|_| String::new()),
+        }
+    }
+}

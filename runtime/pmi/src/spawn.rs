@@ -1,0 +1,113 @@
+//! What a rank and the `mpiexec` that it starts for a new world say to each other, on that one's standard input.
+//!
+//! The rank sends a [`Spawn`]. The launcher then passes on its ranks' name requests, each of which the rank answers,
+//! and says last how the world [`Ended`]. If the rank hangs up, the launcher ends the world.
+
+use std::io::BufRead;
+
+use crate::Result;
+use crate::wire::{Message, from_hex, malformed, to_hex};
+
+/// The only argument of that `mpiexec`.
+pub const FLAG: &str = "--weft-spawn";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Spawn {
+    pub programs: Vec<Program>,
+    /// Where the new world finds its parents.
+    pub port: Vec<u8>,
+    /// What Weft's launcher told the rank about the hosts. Under any other it is empty.
+    pub universe: Vec<u8>,
+    pub universe_size: u32,
+    /// How many slots are taken beyond those that `universe` knows of.
+    pub busy: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Program {
+    pub command: Vec<Vec<u8>>,
+    pub count: u32,
+    pub app_number: u32,
+    /// Info keys and their values.
+    pub hints: Vec<[Vec<u8>; 2]>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ended {
+    pub status: u8,
+    /// Empty if every rank ended well.
+    pub reason: String,
+}
+
+fn list<'a>(items: impl IntoIterator<Item = &'a Vec<u8>>) -> String {
+    items.into_iter().map(|item| to_hex(item) + ",").collect()
+}
+
+fn bytes(message: Message, name: &str) -> Result<Vec<u8>> {
+    message.field(name).and_then(from_hex).ok_or_else(|| malformed(name.as_bytes()))
+}
+
+fn items(message: Message, name: &str) -> Result<Vec<Vec<u8>>> {
+    let items = message.field(name).and_then(|text| text.split_terminator(',').map(from_hex).collect());
+    items.ok_or_else(|| malformed(name.as_bytes()))
+}
+
+impl Spawn {
+    pub fn lines(&self) -> String {
+        let program = |Program { command, count, app_number, hints }: &Program| {
+            let (command, hints) = (list(command), list(hints.as_flattened()));
+            format!("cmd=program count={count} appnum={app_number} command={command} hints={hints}\n")
+        };
+        let Spawn { programs, port, universe, universe_size, busy } = self;
+        let (programs, port, universe): (String, _, _) =
+            (programs.iter().map(program).collect(), to_hex(port), to_hex(universe));
+        format!("{programs}cmd=spawn port={port} universe={universe} size={universe_size} busy={busy}\n")
+    }
+
+    pub fn read(mut source: impl BufRead) -> Result<Spawn> {
+        let mut programs = Vec::new();
+        loop {
+            let mut line = Vec::new();
+            source.read_until(b'\n', &mut line)?;
+            let message = Message::parse(&line)?;
+            if message.command != "program" {
+                let (port, universe) = (bytes(message, "port")?, bytes(message, "universe")?);
+                let (universe_size, busy) = (message.required("size")?, message.required("busy")?);
+                return Ok(Spawn { programs, port, universe, universe_size, busy });
+            }
+            programs.push(Program {
+                command: items(message, "command")?,
+                count: message.required("count")?,
+                app_number: message.required("appnum")?,
+                hints: items(message, "hints")?.as_chunks().0.into(),
+            });
+        }
+    }
+}
+
+impl Ended {
+    pub fn line(&self) -> String {
+        format!("cmd=ended status={} reason={}\n", self.status, to_hex(self.reason.as_bytes()))
+    }
+
+    pub fn parse(line: &[u8]) -> Result<Ended> {
+        let message = Message::parse(line)?;
+        let reason = String::from_utf8_lossy(&bytes(message, "reason")?).into();
+        Ok(Ended { status: message.required("status")?, reason })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_words_survive_and_a_cut_request_is_refused() {
+        let command = [&b"./a b"[..], b"", b":", b"\n,\xff", b""].map(Vec::from).into();
+        let program = Program { command, count: 3, app_number: 7, hints: vec![["wdir".into(), "".into()]] };
+        let spawn = Spawn { programs: vec![program; 2], port: "p".into(), busy: 2, ..Spawn::default() };
+        let lines = spawn.lines();
+        assert_eq!(Spawn::read(lines.as_bytes()).unwrap(), spawn);
+        assert!((0..lines.len() - 2).all(|len| Spawn::read(&lines.as_bytes()[..len]).is_err()));
+    }
+}
