@@ -99,7 +99,9 @@ def execute(case: Case, program: Path, options: argparse.Namespace) -> tuple[str
     limit = min(line.seconds, options.time_limit or line.seconds)
     environment = dict(os.environ, WEFT_TRANSPORTS=case.transport, MPIEXEC_TIMEOUT=str(limit))
     environment.update(setting.partition("=")[::2] for setting in line.environment)
-    command = [options.prefix / "bin/mpiexec", "-n", str(line.ranks), program, *line.arguments]
+    # Without room in the universe, the tests of spawning pass without spawning.
+    sizes = ["-n", str(line.ranks), *(["-usize", "64"] if "spawn" in line.program.split("/") else [])]
+    command = [options.prefix / "bin/mpiexec", *sizes, program, *line.arguments]
     began = time.monotonic()
     done = subprocess.run(
         ["timeout", "--kill-after=5", str(limit + 20), *command],

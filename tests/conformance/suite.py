@@ -14,7 +14,7 @@ HERE = Path(__file__).resolve().parent
 FORTRAN_FOLDERS = ["f77", "f90", "f08"]
 FOLDERS = [
     *["attr", "coll", "comm", "datatype", "errhan", "group", "info", "init", "part", "pt2pt", "topo"],
-    *["io", "mpi_t", "errors", "threads", *FORTRAN_FOLDERS],
+    *["io", "spawn", "mpi_t", "errors", "threads", *FORTRAN_FOLDERS],
 ]
 # What the suite's configure script would put in its lists. Any other @name@ becomes nothing.
 LIST_WORDS = {
@@ -135,11 +135,12 @@ def parse_line(folder: str, words: list[str]) -> Line:
     def values(key: str) -> list[str]:
         return [word.partition("=")[2] for word in words if word.startswith(f"{key}=")]
 
+    settings = [it.replace("MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT", "WEFT_CONNECT_TIMEOUT") for it in values("env")]
     return Line(
         program=f"{folder}/{words[0]}",
         ranks=int(words[1]) if words[1:] and words[1].isdigit() else 2,
         arguments=tuple(values("arg")),
-        environment=tuple(setting for setting in values("env") if not setting.startswith("MPIR_CVAR_")),
+        environment=tuple(setting for setting in settings if not setting.startswith("MPIR_CVAR_")),
         seconds=int([*values("timeLimit"), "180"][0]),
         gigabytes=float([*values("mem"), "0"][0]),
         must_fail=bool(values("resultTest")),

@@ -11,6 +11,11 @@ const PAIRS: [&str; 8] = ["node1", "node1", "node2", "node2", "node3", "node3", 
 
 #[track_caller]
 fn run_in(lab: &[&str], script: &str) -> Ran {
+    run_job_in(&Job::new(), lab, script)
+}
+
+#[track_caller]
+fn run_job_in(job: &Job, lab: &[&str], script: &str) -> Ran {
     let path = |name: &&str| checkout("tests/lab").join(name);
     // Each downloads its packages on first use, which it cannot do from inside the other.
     let cache = cached("lab", |folder| {
@@ -19,7 +24,6 @@ fn run_in(lab: &[&str], script: &str) -> Ran {
         }
     });
     let wrappers: Vec<_> = lab.iter().map(path).collect();
-    let job = Job::new();
     let mut command = job.script(&wrappers, script);
     let ran = command.env("XDG_CACHE_HOME", cache).env("MPICH", mpich()).succeeds();
     println!("{}", ran.stdout);
@@ -85,6 +89,24 @@ fn ssh_gives_one_world() {
         r#""$MPICH/bin/mpiexec" -hosts node1,node2,node3,node4 -ppn 2 -n 8"#,
     ] {
         assert_one_world(&run_in(SSH, &format!("{launcher} \"$JOB\" hello")), &PAIRS);
+    }
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn spawned_worlds_take_free_slots_or_the_hosts_named() {
+    let job = Job::of("family.c");
+    for (lab, script, hosts) in [
+        (SSH, r#"mpiexec -hosts node[1-3]:2 -n 3 "$JOB" place"#, "node2 node3 node3"),
+        (SSH, r#""$JOB" place node4,node1:2"#, "node4 node1 node1"),
+        (
+            SSH,
+            r#""$MPICH/bin/mpiexec" -hosts node1,node2 -n 2 "$JOB" place node3:2,node4"#,
+            "node3 node3 node4",
+        ),
+        (SLURM, r#"WEFT_SSH=false salloc -N 4 -n 8 mpiexec -n 3 "$JOB" place"#, "node2 node3 node3"),
+    ] {
+        run_job_in(&job, lab, script).says(&format!("spawned on {hosts}\n")).says("passed on");
     }
 }
 

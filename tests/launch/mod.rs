@@ -1,6 +1,7 @@
 //! Real MPI programs under Weft's launcher and others'.
 
 mod cluster;
+mod dynamic;
 mod one_host;
 
 use std::ffi::OsStr;
@@ -9,7 +10,7 @@ use std::process::Command;
 
 use crate::support::{Ran, Scratch, checkout, install, scratch};
 
-/// `job.c`, compiled in a scratch folder.
+/// A program, compiled in a scratch folder.
 struct Job {
     scratch: Scratch,
     program: PathBuf,
@@ -17,8 +18,12 @@ struct Job {
 
 impl Job {
     fn new() -> Job {
+        Job::of("job.c")
+    }
+
+    fn of(source: &str) -> Job {
         let scratch = scratch();
-        Job { program: install().compile(&scratch, &checkout("tests/launch/job.c"), &[]), scratch }
+        Job { program: install().compile(&scratch, &checkout("tests/launch").join(source), &[]), scratch }
     }
 
     /// A shell script with the functions of `scenario.sh` and Weft on its PATH, run by the `wrappers`.

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::fmt;
+use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,12 +12,12 @@ use weft_core::collective::{Collective, barrier};
 use weft_core::comm::Comm;
 use weft_core::errhandler::Errhandler;
 use weft_core::{Engine, Info, Result, ensure, error};
-use weft_transport::{Fault, Job, Links, random_word};
+use weft_transport::{Context, Fault, Job, Links, random_word};
 
 use crate::constants::*;
 use crate::edge::OPEN;
 use crate::handles::Object;
-use crate::process::{engine, process};
+use crate::process::{engine, job, process};
 use crate::{gpu, system};
 
 /// The level and the main thread, from `MPI_Init` on. Any thread may ask for them at any time.
@@ -42,18 +43,15 @@ pub fn abort(code: c_int, message: fmt::Arguments) -> ! {
     }
 }
 
-fn start(level: c_int) -> Result<()> {
-    ensure!(
-        !STOPPED.load(Relaxed),
-        Other,
-        "MPI cannot start again after MPI_Finalize; keep a session open across it"
-    );
-    if process().engine.get().is_none() {
-        join_job().unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
-    }
+fn start(level: c_int) {
+    let joined = match process().engine.get() {
+        None => join_job(),
+        Some(_) if STOPPED.swap(false, Relaxed) => rejoin_job(),
+        Some(_) => Ok(()),
+    };
+    joined.unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
     let has_threads = level == MPI_THREAD_MULTIPLE || process().tools.threaded.get();
     engine().threaded.update(|threaded| threaded || has_threads);
-    Ok(())
 }
 
 fn join_job() -> Result<(), Fault> {
@@ -71,25 +69,45 @@ fn join_job() -> Result<(), Fault> {
     engine.memory_kinds.set(gpu::memory_kinds());
     gpu::start();
     process().engine.get_or_init(|| engine);
-    Ok(())
+    let parent_port = job.launcher().parent_port().map(Vec::from);
+    let found = parent_port.map_or(Ok(()), |port| crate::calls::dynamic::find_parents(&world(), &port));
+    found.cannot("reach the processes that spawned this one")
+}
+
+/// For a session after `MPI_Finalize`. Like the first start, it needs every rank.
+fn rejoin_job() -> Result<(), Fault> {
+    job().launcher().resume()?;
+    gpu::start();
+    engine().reopen(|links| links.reopen(job(), &system::variant_name(), &system::variant_transports()))
+}
+
+fn world() -> Rc<Comm> {
+    Comm::find(MPI_COMM_WORLD).expect("it is predefined")
 }
 
 fn stop() -> Result<()> {
     if STOPPED.swap(true, Relaxed) {
         return Ok(());
     }
-    let world = Comm::find(MPI_COMM_WORLD).expect("it is predefined");
     engine().flush();
-    Collective::new(world, async |call, comm| barrier(call, comm).await).run()?;
+    Collective::new(world().for_finalizing(), async |call, comm| barrier(call, comm).await).run()?;
     engine().close();
     gpu::stop();
-    let left = process().job.get().map_or(Ok(()), |job| job.launcher().finalize());
-    left.map_err(|cause| error!(Other, "{cause}"))
+    // A launcher that lets a process join only once is told at exit, since a session may follow.
+    let can_resume = job().launcher().can_resume();
+    if !can_resume || !process().offspring.borrow().is_empty() || job().offspring_status() != 0 {
+        system::at_exit(leave_if_unused);
+    }
+    if can_resume { leave_launcher() } else { Ok(()) }
+}
+
+fn leave_launcher() -> Result<()> {
+    job().launcher().finalize().map_err(|cause| error!(Other, "{cause}"))
 }
 
 pub fn start_world(level: c_int) -> Result<()> {
     ensure!(INITIALIZED.get().is_none(), Other, "MPI is initialised already; ask MPI_Initialized first");
-    start(level)?;
+    start(level);
     INITIALIZED.get_or_init(|| (level, thread::current().id()));
     crate::calls::info::describe_environment(&Info::find(MPI_INFO_ENV).expect("it is predefined"));
     refresh_gate();
@@ -110,8 +128,8 @@ pub fn end_world() -> Result<()> {
 }
 
 pub fn start_session(level: c_int) -> Result<()> {
-    start(level)?;
-    system::once_at_exit(stop_if_unused);
+    start(level);
+    system::at_exit(leave_if_unused);
     process().open_sessions.update(|count| count + 1);
     refresh_gate();
     Ok(())
@@ -124,9 +142,18 @@ pub fn end_session() {
     refresh_gate();
 }
 
-fn stop_if_unused() {
-    let _gate = weft_core::Gate::enter();
-    if !is_running() {
-        stop().unwrap_or_else(|error| abort(1, format_args!("{error}")));
+fn leave_if_unused() {
+    let gate = weft_core::Gate::enter();
+    if is_running() {
+        return;
+    }
+    let left = stop().and_then(|()| {
+        process().offspring.borrow_mut().wait();
+        leave_launcher()
+    });
+    left.unwrap_or_else(|error| abort(1, format_args!("{error}")));
+    drop(gate);
+    if job().offspring_status() != 0 {
+        system::change_exit_status(job().offspring_status());
     }
 }

@@ -12,7 +12,7 @@ use weft_core::errhandler::{Action, Errhandler};
 use weft_core::file::{File, Representation};
 use weft_core::op::{Builtin, Function, Op};
 use weft_core::{Engine, Group, Info, Session};
-use weft_transport::Job;
+use weft_transport::{Job, Offspring};
 
 use crate::calls::errors::UserErrors;
 use crate::constants::*;
@@ -23,6 +23,9 @@ pub struct Process {
     pub engine: OnceCell<Rc<Engine>>,
     pub job: OnceCell<Job>,
     pub gpus: crate::gpu::Support,
+    /// What `MPI_Comm_get_parent` gives.
+    pub parents: RefCell<Option<Rc<Comm>>>,
+    pub offspring: RefCell<Offspring>,
     pub comms: Table<Comm>,
     pub groups: Table<Group>,
     pub datatypes: Table<Datatype>,
@@ -61,6 +64,8 @@ static PROCESS: Global = Global(Process {
     engine: OnceCell::new(),
     job: OnceCell::new(),
     gpus: OnceCell::new(),
+    parents: RefCell::new(None),
+    offspring: RefCell::new(Offspring::NONE),
     comms: Table::new(),
     groups: Table::new(),
     datatypes: Table::new(),
@@ -91,6 +96,10 @@ pub fn process() -> &'static Process {
 #[inline(always)]
 pub fn engine() -> &'static Rc<Engine> {
     process().engine.get().expect("only procedures that need MPI running use the engine")
+}
+
+pub fn job() -> &'static Job {
+    process().job.get().expect("only procedures that need MPI running use the job")
 }
 
 impl Process {

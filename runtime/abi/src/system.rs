@@ -1,7 +1,9 @@
 //! What the edge needs from the C library, the loader and the variant's C file.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, mem, ptr};
 
 use weft_settings::SECOND_MPI;
@@ -31,16 +33,38 @@ pub fn exit_saying(code: c_int, message: fmt::Arguments) -> ! {
     std::process::exit(if code as u8 == 0 { 1 } else { code })
 }
 
-/// Not in a forked child, which is no part of the job.
-pub fn once_at_exit(work: fn()) {
+/// `work` is always the same, and may be asked for again by a later exit handler. It does not run in a forked child,
+/// which is no part of the job.
+pub fn at_exit(work: fn()) {
     static WORK: OnceLock<(fn(), u32)> = OnceLock::new();
+    static IS_DUE: AtomicBool = AtomicBool::new(false);
     extern "C" fn run() {
         WORK.get().filter(|(_, pid)| *pid == std::process::id()).inspect(|(work, _)| work());
+        IS_DUE.store(false, Relaxed);
     }
-    if WORK.set((work, std::process::id())).is_ok() {
+    WORK.get_or_init(|| (work, std::process::id()));
+    if !IS_DUE.swap(true, Relaxed) {
         // SAFETY: `run` takes no arguments and lives as long as the library.
         unsafe { libc::atexit(run) };
     }
+}
+
+/// For an exit handler.
+pub fn change_exit_status(status: u8) -> ! {
+    // SAFETY: glibc lets a handler call it, and goes on with the handlers that are left.
+    unsafe { libc::exit(status.into()) }
+}
+
+/// The launcher of the variant that this library belongs to.
+pub fn own_mpiexec() -> Result<PathBuf, Fault> {
+    let (library, _) = object_at(own_mpiexec as *const c_void).unwrap_or_default();
+    let prefix =
+        std::fs::canonicalize(&library).ok().and_then(|file| Some(file.parent()?.parent()?.to_owned()));
+    prefix.map(|prefix| prefix.join("bin/mpiexec")).filter(|file| file.exists()).ok_or_else(|| {
+        Fault::new(format!(
+            "there is no ../bin/mpiexec beside {library}; load the library from a whole variant"
+        ))
+    })
 }
 
 pub fn seconds() -> f64 {

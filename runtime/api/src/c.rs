@@ -78,6 +78,7 @@ fn declaration(parameter: &Parameter, large: bool) -> String {
         Class::Buffer | Class::String | Class::Status(_) => format!("{constant}{base} *{name}"),
         // As an array, GCC would warn that the sentinels point at nothing.
         Class::Weights => format!("{constant}{base} *{name}"),
+        Class::Strings(stars) => format!("{base} {stars}{name}[]"),
         Class::Range => format!("{constant}{base} {name}[][3]"),
         _ if parameter.length.is_some() => format!("{constant}{base} {name}[]"),
         _ if *direction == Direction::In => format!("{base} {name}"),
@@ -97,7 +98,7 @@ fn type_name(class: Class, large: bool) -> String {
         .into(),
         Class::Logical | Class::Index | Class::Range | Class::Weights => "int".into(),
         Class::Double => "double".into(),
-        Class::String => "char".into(),
+        Class::String | Class::Strings(_) => "char".into(),
         Class::Buffer | Class::Pointer | Class::Opaque => "void".into(),
         Class::CountingCallback(name) if large => format!("MPI_{name}_c"),
         Class::Handle(name) | Class::Callback(name) | Class::CountingCallback(name) => format!("MPI_{name}"),

@@ -31,6 +31,8 @@ pub enum Class {
     /// An address that MPI hands back through a `void *` parameter.
     Pointer,
     String,
+    /// An array of strings or of lists of them, by the stars of its elements in C.
+    Strings(&'static str),
     /// A function of type `MPI_<name>`.
     Callback(&'static str),
     /// A callback whose large-count form has its own type.
@@ -93,7 +95,7 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (Handle("Errhandler"), Value, &["errhandler"]),
     (Handle("File"), Value, &["file", "file_or_null"]),
     (Handle("Group"), Value, &["group"]),
-    (Handle("Info"), Value, &["info", "info_or_null"]),
+    (Handle("Info"), Value, &["info", "info_or_null", "roots_info"]),
     (Handle("Info"), Ignored, &["any_info"]),
     (Handle("Message"), Value, &["message"]),
     (Handle("Op"), Value, &["op"]),
@@ -107,7 +109,10 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (Buffer, View, &["operand", "blocks", "blocks_v", "blocks_w", "shares"]),
     (Buffer, View, &["file_data"]),
     (Pointer, Value, &["pointer", "detached"]),
-    (String, Value, &["string"]),
+    (String, Value, &["string", "roots_string"]),
+    (Strings("*"), View, &["argument_list", "commands"]),
+    (Strings("**"), View, &["argument_lists"]),
+    (INT, View, &["error_codes"]),
     (Opaque, Value, &["attribute", "extra_state"]),
     (CountingCallback("User_function"), Value, &["user_function"]),
     (Callback("Comm_errhandler_function"), Value, &["comm_errhandler_function"]),

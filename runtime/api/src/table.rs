@@ -47,6 +47,7 @@ chapters! {
     "files": "Files",
     "file_access": "Reading and writing files",
     "gpus": "GPU support",
+    "dynamic": "Dynamic processes",
     "languages": "Conversions between languages",
     "tools": "The tool interface",
     "control_variables": "Control variables",

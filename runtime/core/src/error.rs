@@ -26,6 +26,7 @@ macro_rules! classes {
 }
 
 classes! {
+    Name "NAME", Port "PORT", Service "SERVICE", Spawn "SPAWN",
     Abi "ABI", Arg "ARG", Buffer "BUFFER", Comm "COMM", Count "COUNT", Dims "DIMS", Errhandler "ERRHANDLER",
     Group "GROUP", Info "INFO", InfoKey "INFO_KEY", InfoNoKey "INFO_NOKEY", InfoValue "INFO_VALUE",
     InStatus "IN_STATUS", Keyval "KEYVAL", NoMemory "NO_MEM", Op "OP", Other "OTHER", Rank "RANK",

@@ -9,6 +9,8 @@
 #[cfg(not(test))]
 mod builtin;
 #[cfg(not(test))]
+mod commands;
+#[cfg(not(test))]
 mod conversions;
 mod descriptor;
 mod integers;
@@ -39,7 +41,7 @@ mod entry_points {
     use crate::constants::*;
     use crate::integers::set_ierror;
     use crate::sentinels::RawStatus;
-    use crate::{Handle, builtin, integers, sections, sentinels, stateful, strings};
+    use crate::{Handle, builtin, commands, integers, sections, sentinels, stateful, strings};
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
 }

@@ -1,7 +1,7 @@
 //! `MPI_BOTTOM`, `MPI_STATUS_IGNORE` and the like are variables in common blocks, known by their addresses.
 //! A program's own copy of a block takes the place of the library's, so they must never be bound locally.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
 use crate::constants::*;
@@ -29,6 +29,8 @@ unsafe extern "C" {
     static mut SCALARS: Scalars;
     #[link_name = "mpipriv2_"]
     static mut STATUSES_IGNORE: RawStatus;
+    #[link_name = "mpiprivc_"]
+    static mut NO_ARGUMENTS: [c_char; 2];
     #[link_name = "mpifcmb5_"]
     static mut UNWEIGHTED: c_int;
     #[link_name = "mpifcmb9_"]
@@ -103,4 +105,15 @@ pub fn weights(weights: *mut c_int) -> *mut c_int {
         it if it == &raw mut WEIGHTS_EMPTY => MPI_WEIGHTS_EMPTY,
         _ => weights,
     }
+}
+
+/// Either `MPI_ARGV_NULL` or `MPI_ARGVS_NULL`.
+pub fn is_no_arguments(array: *const c_char) -> bool {
+    let first = (&raw const NO_ARGUMENTS).cast::<c_char>();
+    array == first || array == first.wrapping_add(1)
+}
+
+/// `MPI_ERRCODES_IGNORE` follows `MPI_STATUSES_IGNORE` in their block.
+pub fn error_codes(codes: *mut c_int) -> *mut c_int {
+    if codes == (&raw mut STATUSES_IGNORE).wrapping_add(1).cast() { ptr::null_mut() } else { codes }
 }

@@ -34,9 +34,8 @@ impl Universe {
 /// Runs the world to its end. Whatever goes wrong is for the rank to report.
 pub fn run() -> Result<u8> {
     close_inherited_descriptors();
-    let spawn = Spawn::read(io::stdin().lock()).map_err(|_| {
-        format!("{} is only for the library of this release of Weft", weft_pmi::spawn::FLAG)
-    })?;
+    let spawn = Spawn::read(io::stdin().lock())
+        .map_err(|_| format!("{} is only for the library of this release of Weft", weft_pmi::spawn::FLAG))?;
     let ended = match options(spawn).and_then(job::plan) {
         Ok(plan) => head::run(plan),
         Err(reason) => Ended { status: crate::BAD_USAGE, reason },

@@ -43,6 +43,8 @@ pub struct Client {
     own_values: BTreeMap<String, Vec<u8>>,
     /// For when the launcher keeps none.
     own_names: NameTable,
+    /// How often it has resumed. Keys differ each time, since none may be put twice.
+    round: u32,
     process: u32,
     finalized: bool,
 }
@@ -53,7 +55,15 @@ impl Client {
         match find_launcher()? {
             Launcher::None => Client::new(
                 None,
-                World { name: String::new(), parent_port: None, rank: 0, size: 1, app_number: None, universe_size: 1, hosts: vec![0] },
+                World {
+                    name: String::new(),
+                    parent_port: None,
+                    rank: 0,
+                    size: 1,
+                    app_number: None,
+                    universe_size: 1,
+                    hosts: vec![0],
+                },
             ),
             Launcher::Pmi1 { socket, rank, size } => {
                 print_by_lines();
@@ -75,7 +85,8 @@ impl Client {
     fn new(backend: Option<Box<dyn Backend>>, world: World) -> Result<Client> {
         let process = std::process::id();
         let (own_values, own_names) = Default::default();
-        let mut client = Client { world, backend, own_values, own_names, process, finalized: false };
+        let mut client =
+            Client { world, backend, own_values, own_names, round: 0, process, finalized: false };
         if client.world.hosts.is_empty() {
             client.world.hosts = client.compare_hosts()?;
         }
@@ -132,7 +143,9 @@ impl Client {
 
     /// Asks the launcher's name service or, where there is none to ask, this process's own.
     pub fn ask_names(&mut self, request: &NameRequest) -> Result<NameAnswer> {
-        match self.backend().ok().flatten().and_then(|backend| backend.as_pmi1()) {
+        let connection = self.backend.as_mut().and_then(|backend| backend.as_pmi1());
+        // Weft's launcher goes on answering, for the worlds that this rank has spawned.
+        match connection.filter(|connection| connection.is_to_weft || !self.finalized) {
             Some(connection) => connection.ask_names(request),
             None => Ok(self.own_names.answer(request)),
         }
@@ -152,7 +165,8 @@ impl Client {
     /// Publishes a value, which other ranks can get after the next barrier. Put each key once: launchers
     /// disagree on which value of a repeated key wins.
     pub fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        self.backend()?.map(|backend| backend.put(&short_word(key), value)).transpose()?;
+        let word = self.word(key);
+        self.backend()?.map(|backend| backend.put(&word, value)).transpose()?;
         self.own_values.insert(key.into(), value.into());
         Ok(())
     }
@@ -166,7 +180,8 @@ impl Client {
         let value = if rank == self.rank() {
             self.own_values.get(key).cloned()
         } else {
-            self.backend()?.map_or(Ok(None), |backend| backend.get(rank, &short_word(key)))?
+            let word = self.word(key);
+            self.backend()?.map_or(Ok(None), |backend| backend.get(rank, &word))?
         };
         value.ok_or_else(|| Error::Missing { rank, key: key.into() })
     }
@@ -200,10 +215,20 @@ impl Client {
         self.backend.as_mut().is_none_or(|backend| backend.as_pmi1().is_some_and(|it| it.is_to_weft))
     }
 
-    /// Tells the launcher that this rank has to finalize again.
+    /// Starts afresh with no keys. If this rank had finalized, the launcher is told that it has to again.
     pub fn resume(&mut self) -> Result<()> {
-        self.finalized = false;
+        self.round += 1;
+        if !std::mem::take(&mut self.finalized) {
+            return Ok(());
+        }
         self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(()), pmi1::Connection::greet)
+    }
+
+    fn word(&self, key: &str) -> String {
+        match self.round {
+            0 => short_word(key).into(),
+            round => short_word(&format!("{key}.{round}")).into(),
+        }
     }
 
     fn backend(&mut self) -> Result<Option<&mut Box<dyn Backend>>> {

@@ -30,7 +30,9 @@ impl NameRequest {
     /// Without its newline.
     pub fn line(&self) -> String {
         match self {
-            NameRequest::Publish { service, port } => format!("cmd=publish_name service={service} port={port}"),
+            NameRequest::Publish { service, port } => {
+                format!("cmd=publish_name service={service} port={port}")
+            }
             NameRequest::Lookup { service } => format!("cmd=lookup_name service={service}"),
             NameRequest::Unpublish { service } => format!("cmd=unpublish_name service={service}"),
         }

@@ -25,8 +25,14 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(socket: BorrowedFd<'static>, rank: u32, size: u32) -> Result<(Self, World)> {
-        let mut connection =
-            Connection { socket, rank, store: String::new(), longest_value: 0, answer: Vec::new(), is_to_weft: false };
+        let mut connection = Connection {
+            socket,
+            rank,
+            store: String::new(),
+            longest_value: 0,
+            answer: Vec::new(),
+            is_to_weft: false,
+        };
         connection.greet()?;
 
         // Weft's launcher puts every fact into its greeting, which saves five round trips.

@@ -124,7 +124,13 @@ impl Session {
         let size = size.ok_or(Error::Pmix { call: "PMIx_Get", reason: "the job has no size".into() })?;
         let nodes: Option<Vec<_>> = (0..size).map(|rank| session.number(rank, c"pmix.nodeid")).collect();
         let world = World {
-            name: session.own.namespace.iter().take_while(|byte| **byte != 0).map(|&it| char::from(it)).collect(),
+            name: session
+                .own
+                .namespace
+                .iter()
+                .take_while(|byte| **byte != 0)
+                .map(|&it| char::from(it))
+                .collect(),
             parent_port: None,
             rank,
             size,

@@ -31,6 +31,11 @@ settings! {
          long messages are copied through shared memory in pieces.";
     NETWORK_TIMEOUT: Kind::Number(3, 86400), "30",
         "Seconds without a sign of life from a peer's host, after which the job ends.";
+    CONNECT_TIMEOUT: Kind::Number(0, u32::MAX as u64), "180",
+        "Seconds that `MPI_Comm_connect` waits to be accepted, unless its info has a `timeout`; 0 is no limit.";
+    NAME_FOLDER: Kind::Text, "",
+        "A folder in which `MPI_Publish_name` keeps names, so that separate jobs can look them up. \
+         By default a name is known within its job.";
     TCP_INTERFACES: Kind::Text, "",
         "The only networks that TCP may use, best first: interface names or subnets, such as `ib0,10.1.0.0/16`.";
     TCP_FIRST_PORT: Kind::Number(1, 65535), "",

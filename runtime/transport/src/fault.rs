@@ -49,7 +49,7 @@ impl<T, E: fmt::Display> Context<T> for Result<T, E> {
 pub(crate) struct Verdict(Option<(Fault, Instant)>);
 
 impl Verdict {
-    const GRACE: Duration = Duration::from_secs(1);
+    pub const GRACE: Duration = Duration::from_secs(1);
 
     /// Only the first counts.
     pub fn reach(&mut self, fault: Fault) {

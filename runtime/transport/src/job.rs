@@ -1,8 +1,8 @@
 //! This process's place in its job.
 
-use std::cell::{RefCell, RefMut};
 use std::fmt::Display;
-use std::rc::Rc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::rand::{GetRandomFlags, getrandom};
 use weft_pmi::Client;
@@ -14,24 +14,36 @@ use crate::{Context, Fault, Peer};
 pub struct Job {
     pub rank: Peer,
     pub size: u32,
-    launcher: Rc<RefCell<Client>>,
+    /// The threads that serve spawned worlds use it too.
+    launcher: Arc<Mutex<Client>>,
+    offspring_status: Arc<AtomicU8>,
 }
 
 impl Job {
     pub fn join() -> Result<Job, Fault> {
         let launcher = Client::connect()?;
-        Ok(Job { rank: launcher.rank(), size: launcher.size(), launcher: Rc::new(RefCell::new(launcher)) })
+        let (rank, size) = (launcher.rank(), launcher.size());
+        Ok(Job { rank, size, launcher: Arc::new(Mutex::new(launcher)), offspring_status: Arc::default() })
     }
 
-    pub fn launcher(&self) -> RefMut<'_, Client> {
-        self.launcher.borrow_mut()
+    pub fn launcher(&self) -> MutexGuard<'_, Client> {
+        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The exit status of the first world that this rank spawned and that has failed, or else zero.
+    pub fn offspring_status(&self) -> u8 {
+        self.offspring_status.load(Relaxed)
+    }
+
+    pub(crate) fn note_failed_offspring(&self, status: u8) {
+        let _ = self.offspring_status.compare_exchange(0, status, Relaxed, Relaxed);
     }
 
     /// Ends the whole job because of `cause`.
     #[cold]
     pub fn fail(&self, cause: impl Display) -> ! {
         self.say(cause);
-        self.launcher().abort(1)
+        self.launcher().abort(self.offspring_status().max(1).into())
     }
 
     /// Writes one line in one piece, so that ranks that share a terminal do not interleave.

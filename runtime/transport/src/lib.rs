@@ -5,8 +5,11 @@ mod background;
 mod crowding;
 mod fault;
 mod job;
+mod joining;
 mod links;
 mod loopback;
+mod names;
+mod offspring;
 mod ofi;
 mod one_sided;
 mod region;
@@ -23,17 +26,21 @@ use std::os::fd::BorrowedFd;
 
 pub use fault::{Context, Fault};
 pub use job::{Job, random_word};
+pub use joining::Trade;
 pub use links::Links;
+pub use offspring::{Offspring, Outlook};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
 pub use sleep::{Alarm, Sleep};
+pub use tcp::{Contact, Roster, Tie};
+pub use weft_pmi::spawn::Program;
 
 use fault::Verdict;
 use job::Directory;
 pub use job::host_name;
 use secret::Secret;
 
-/// A process, by its rank in the job.
+/// A process, by its rank in the job. Higher numbers are the [`Roster`]'s.
 pub type Peer = u32;
 
 /// What a peer needs to read an exposed region. Its meaning is the transport's own.
@@ -53,6 +60,12 @@ pub struct Limits {
 pub trait Inbox {
     /// Messages from one peer arrive in the order of their commits.
     fn message(&mut self, from: Peer, bytes: &[u8]);
+    /// The same, from a process of another world, which the inbox may never have heard of.
+    fn foreign_message(&mut self, from: Peer, bytes: &[u8]) {
+        self.message(from, bytes);
+    }
+    /// A process of another world has come or gone.
+    fn roster_changed(&mut self) {}
     /// Without success the core has the data copied instead.
     fn read_finished(&mut self, token: u32, success: bool);
     /// Only an inbox whose owner calls [`OneSided::start`] is told this. `fetched` is an atomic's old value.

@@ -1,11 +1,14 @@
 //! Starts a rank's transports and chooses the one for each peer.
 
+use std::rc::Rc;
+
 use weft_settings::{REPORT, TRANSPORTS};
 
 use crate::crowding;
 use crate::loopback::Loopback;
 use crate::shm::{self, Shm};
-use crate::{Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Sleep, Transport};
+use crate::tcp::abroad;
+use crate::{Contact, Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Roster, Sleep, Transport};
 
 /// Between two hosts, the first of these that both have started is used.
 const PREFERENCE: [&str; 3] = ["verbs", "ofi", "tcp"];
@@ -28,6 +31,8 @@ struct Traffic {
 pub struct Links {
     job: Option<Job>,
     rank: Peer,
+    size: u32,
+    roster: Rc<Roster>,
     routes: Vec<Route>,
     /// Apart from the others, so that the short path has no indirect call.
     shm: Option<Shm>,
@@ -95,6 +100,16 @@ impl Links {
         Ok(links)
     }
 
+    /// As [`Links::open`], after [`Links::close`].
+    pub fn reopen(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
+        let roster = self.roster.clone();
+        roster.part_from_all();
+        // The old transports may hold ports that the new ones need.
+        *self = Links::new(self.rank, self.size);
+        *self = Links { roster, ..Links::open(job, variant, drivers)? };
+        Ok(())
+    }
+
     /// A rank with no launcher that reaches every other through `transport`.
     pub fn over(rank: Peer, size: u32, transport: Box<dyn Transport>) -> Links {
         Links { networks: vec![(transport, Traffic::default())], ..Links::new(rank, size) }
@@ -104,6 +119,8 @@ impl Links {
         Links {
             job: None,
             rank,
+            size,
+            roster: Rc::new(Roster::new(size)),
             routes: vec![Route::Unused; size as usize],
             shm: None,
             shm_traffic: Traffic::default(),
@@ -119,7 +136,19 @@ impl Links {
     }
 
     pub fn size(&self) -> u32 {
-        self.routes.len() as u32
+        self.size
+    }
+
+    pub fn roster(&self) -> &Rc<Roster> {
+        &self.roster
+    }
+
+    /// What other worlds need to reach this process, which starts to listen for them when first asked.
+    pub fn contact(&mut self) -> Result<Contact, Fault> {
+        if let (Some(job), None) = (&self.job, self.roster.own()) {
+            self.networks.push((abroad::open(job, &self.roster)?, Traffic::default()));
+        }
+        self.roster.own().ok_or_else(|| Fault::new("this process is in no job"))
     }
 
     /// Has `fill` write a message of `len` bytes in place, and sends it. `false` means "full for now".
@@ -175,9 +204,9 @@ impl Links {
 
     #[inline(always)]
     fn route(&mut self, peer: Peer) -> Route {
-        match self.routes[peer as usize] {
-            Route::Unused => self.choose_route(peer),
-            route => route,
+        match self.routes.get(peer as usize) {
+            None | Some(Route::Unused) => self.choose_route(peer),
+            Some(route) => *route,
         }
     }
 
@@ -185,6 +214,10 @@ impl Links {
     fn choose_route(&mut self, peer: Peer) -> Route {
         let route = if peer == self.rank {
             Route::Loopback
+        } else if peer >= self.size {
+            self.routes.resize(self.routes.len().max(peer as usize + 1), Route::Unused);
+            // It was started last.
+            Route::Network(self.networks.len() as u8 - 1)
         } else if self.shm.as_ref().is_some_and(|shm| shm.reaches(peer)) {
             Route::Shm
         } else {
@@ -229,9 +262,9 @@ impl Links {
         polled.unwrap_or_else(|fault| self.fail(fault));
     }
 
-    /// Whether this host has more ranks than the job has processors on it.
+    /// Whether this host has more ranks than the job has processors on it. Other worlds may add to them.
     pub fn is_crowded(&mut self) -> bool {
-        self.shm.as_mut().map_or(self.is_crowded, Shm::is_crowded)
+        self.shm.as_mut().map_or(self.is_crowded, Shm::is_crowded) || !self.roster.is_empty()
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {

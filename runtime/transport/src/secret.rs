@@ -10,6 +10,9 @@ use crate::{Fault, random_word};
 pub struct Secret([u8; 16]);
 
 impl Secret {
+    /// For hashes that every process must compute alike.
+    pub const PUBLIC: Secret = Secret([0; 16]);
+
     pub fn random() -> Result<Secret, Fault> {
         Ok(Secret((u128::from(random_word()?) << 64 | u128::from(random_word()?)).to_le_bytes()))
     }
@@ -24,5 +27,10 @@ impl Secret {
 
     pub fn sign(&self, text: &[u8]) -> [u8; 16] {
         SipHasher24::new_with_key(&self.0).hash(text).as_bytes()
+    }
+
+    /// Half a signature.
+    pub fn digest(&self, text: &[u8]) -> u64 {
+        u128::from_le_bytes(self.sign(text)) as u64
     }
 }

@@ -101,7 +101,9 @@ pub fn comm_split_type(comm: Rc<Comm>, kind: SplitType, key: i32, hints: Hints) 
 
 pub fn comm_free(comm: &Rc<Comm>) -> Result<()> {
     ensure!(comm.predefined_name().is_none(), Comm, "a predefined communicator cannot be freed");
-    comm.attributes.delete_all(&comm.handle)
+    comm.attributes.delete_all(&comm.handle)?;
+    super::dynamic::forget_if_parents(comm);
+    Ok(())
 }
 
 pub fn comm_set_name(comm: Rc<Comm>, name: &[u8]) -> Result<()> {

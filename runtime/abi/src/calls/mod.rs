@@ -9,6 +9,7 @@ pub mod communicators;
 pub mod control_variables;
 pub mod datatype_queries;
 pub mod datatypes;
+pub mod dynamic;
 pub mod environment;
 pub mod errors;
 pub mod events;

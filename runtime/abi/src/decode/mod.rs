@@ -2,6 +2,7 @@
 
 mod buffers;
 mod callbacks;
+mod dynamic;
 mod files;
 mod numbers;
 mod objects;
@@ -9,6 +10,7 @@ mod tools;
 
 pub use buffers::*;
 pub use callbacks::*;
+pub use dynamic::*;
 pub use files::*;
 pub use numbers::*;
 pub use objects::*;

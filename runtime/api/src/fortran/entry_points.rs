@@ -111,6 +111,10 @@ impl<'a> Body<'a> {
             Class::Status(_) => return format!("sentinels::status({name})"),
             Class::Weights => return format!("sentinels::weights({name})"),
             Class::String => return self.string(parameter),
+            Class::Strings(_) => return self.strings(parameter),
+            Class::Integer(..) if kind.name == "error_codes" => {
+                return format!("sentinels::error_codes({name})");
+            }
             Class::Index => self.index(parameter),
             Class::Pointer if kind.name == "detached" && is_f08 => {
                 self.after.push(format!("sentinels::restore_automatic({name}.cast());"));
@@ -168,6 +172,18 @@ impl<'a> Body<'a> {
         self.before.push(format!("let mut {name} = {limit};"));
         self.after.push(format!("{name}.finish{finish};"));
         format!("{name}.text()")
+    }
+
+    fn strings(&mut self, parameter: &Parameter) -> String {
+        let Parameter { name, kind, parts, .. } = parameter;
+        let count = parts.first().map_or("1".into(), |count| format!("*{count}"));
+        self.hidden.push(format!("{name}_length: usize"));
+        let count = format!("commands::significant({count}, *root, *comm)");
+        self.before.push(format!(
+            "let mut {name} = commands::{}({name}.cast(), {name}_length, {count});",
+            kind.name
+        ));
+        format!("{name}.pointer()")
     }
 
     /// What a failed call leaves unwritten must not be counted from one.

@@ -82,7 +82,11 @@ fn declaration(routine: &Routine, parameter: &Parameter) -> String {
         Class::Index | Class::Weights => "integer".into(),
         Class::Logical => "logical".into(),
         Class::Double => result_type(kind.class).into(),
-        Class::String => "character(len=*)".into(),
+        Class::String | Class::Strings("*") => "character(len=*)".into(),
+        Class::Strings(_) => {
+            element_shape = parameter.parts.first().copied();
+            "character(len=*)".into()
+        }
         Class::Opaque => integer(Width::Aint).into(),
         Class::Handle(handle) if is_f08 => format!("type(MPI_{handle})"),
         Class::Handle(_) => "integer".into(),

@@ -242,6 +242,8 @@ pub(crate) fn element_type(class: Class, large: bool) -> &'static str {
         Class::Handle(_) => "Handle",
         Class::Status(_) => "RawStatus",
         Class::String => "c_char",
+        Class::Strings("*") => "*mut c_char",
+        Class::Strings(_) => "*mut *mut c_char",
         // Never read, and no wider than a register.
         Class::CommandLine(_) => "usize",
         Class::Buffer | Class::Pointer | Class::Opaque | Class::Callback(_) | Class::CountingCallback(_) => {

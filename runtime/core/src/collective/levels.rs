@@ -1,6 +1,6 @@
 //! Collectives over several hosts work within each host, and between one leader from each.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Call, Team};
@@ -24,12 +24,13 @@ impl Comm {
 impl Levels {
     fn of(comm: &Comm) -> Option<Levels> {
         let host_of = &comm.engine.host_of;
-        let mut leaders = BTreeMap::new();
-        comm.group.peers().for_each(|peer| _ = leaders.entry(host_of(peer)).or_insert(peer));
+        // In the order of their ranks, since members in different worlds number the hosts differently.
+        let mut hosts = BTreeSet::new();
+        let leaders: Vec<_> = comm.group.peers().filter(|peer| hosts.insert(host_of(*peer))).collect();
         let here = host_of(comm.engine.rank);
         (2..comm.size() as usize).contains(&leaders.len()).then(|| Levels {
             host: comm.group.derive(comm.group.peers().filter(|peer| host_of(*peer) == here)),
-            leaders: comm.group.derive(leaders.into_values()),
+            leaders: comm.group.derive(leaders),
         })
     }
 

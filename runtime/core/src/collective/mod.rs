@@ -21,7 +21,7 @@ pub use blocks::Blocks;
 pub(crate) use levels::Levels;
 pub use operations::*;
 pub(crate) use team::Team;
-pub(crate) use words::swap_with_remote;
+pub(crate) use words::{span_of, swap_with_remote, words_of};
 
 /// One call of a collective. Its messages share a context and a tag, and are told apart by sender and order.
 pub struct Call<'a> {

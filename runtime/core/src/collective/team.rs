@@ -25,7 +25,7 @@ impl<'a> Call<'a> {
     /// The message is on its way before the result is awaited.
     #[inline]
     pub(super) fn send(&self, to: Peer, span: &Span) -> Pending<'a> {
-        let envelope = Envelope { context: self.context, source: self.engine.rank, tag: self.tag };
+        let envelope = Envelope { context: self.context, source: self.engine.source_for(to), tag: self.tag };
         let empty = Span::EMPTY;
         let span = if self.fit.get() == Fit::Broken { &empty } else { span };
         let transfer = self.engine.messaging.borrow_mut().send(to, envelope, span, false);

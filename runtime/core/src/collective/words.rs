@@ -8,11 +8,11 @@ use crate::comm::Comm;
 
 const WORD: usize = size_of::<u64>();
 
-fn span_of(words: &[u64]) -> Span {
+pub fn span_of(words: &[u64]) -> Span {
     Span::from_bytes(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
 }
 
-fn words_of(span: &Span) -> Vec<u64> {
+pub fn words_of(span: &Span) -> Vec<u64> {
     span.to_vec().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()
 }
 
@@ -54,8 +54,13 @@ impl Team<'_> {
     }
 
     pub(crate) async fn gather_words(self, mine: u64) -> Vec<u64> {
-        let span = span_of(&vec![mine; self.size as usize]);
-        self.allgather(&Blocks::Even(span.clone(), WORD)).await;
+        self.gather_lists(&[mine]).await
+    }
+
+    /// Everyone gives equally many.
+    pub(crate) async fn gather_lists(self, mine: &[u64]) -> Vec<u64> {
+        let span = span_of(&mine.repeat(self.size as usize));
+        self.allgather(&Blocks::Even(span.clone(), mine.len() * WORD)).await;
         words_of(&span)
     }
 

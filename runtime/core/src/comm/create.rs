@@ -3,6 +3,8 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
+use weft_transport::Peer;
+
 use super::{Comm, Lane};
 use crate::collective::{self, Call, Collective, Team};
 use crate::errhandler::Errhandler;
@@ -44,6 +46,10 @@ impl Comm {
 
     /// `None` for a member with no colour, or with nobody of its colour on the other side.
     pub fn split(&self, colour: Option<u32>, key: i32) -> Option<Rc<Comm>> {
+        self.split_among(colour, key, |_| true)
+    }
+
+    fn split_among(&self, colour: Option<u32>, key: i32, is_near: impl Fn(Peer) -> bool) -> Option<Rc<Comm>> {
         let mine = u64::from(colour.map_or(0, |colour| colour + 1)) << 32
             | u64::from(key.wrapping_sub(i32::MIN) as u32);
         let (name, ours, theirs) = self.together(async |call| {
@@ -54,7 +60,7 @@ impl Comm {
             let mut ranks: Vec<_> =
                 words.iter().zip(0..).filter(|(word, _)| *word >> 32 == mine >> 32).collect();
             ranks.sort_unstable();
-            group.derive(ranks.iter().map(|(_, rank)| group.peer(*rank)))
+            group.derive(ranks.iter().map(|(_, rank)| group.peer(*rank)).filter(|peer| is_near(*peer)))
         };
         let remote = self.remote.as_ref().map(|remote| part(remote, &theirs));
         let is_member = colour.is_some() && remote.as_ref().is_none_or(|remote| remote.size() > 0);
@@ -62,7 +68,9 @@ impl Comm {
     }
 
     pub fn split_by_host(&self, takes_part: bool, key: i32) -> Option<Rc<Comm>> {
-        self.split(takes_part.then(|| (self.engine.host_of)(self.engine.rank)), key)
+        let (host_of, here) = (&self.engine.host_of, (self.engine.host_of)(self.engine.rank));
+        // Other worlds number their hosts from zero too.
+        self.split_among(takes_part.then_some(here), key, |peer| host_of(peer) == here)
     }
 
     fn require_subgroup(&self, group: &Group) -> Result<()> {

@@ -5,29 +5,42 @@ use std::rc::Rc;
 use weft_transport::Peer;
 
 use super::create::call_by_string;
+use super::worlds::trade_contacts;
 use super::{Comm, Lane};
 use crate::collective::{Call, Team, swap_with_remote};
 use crate::errhandler::Errhandler;
-use crate::{Engine, Group, Result, ensure};
+use crate::{Class, Engine, Error, Group, Result, ensure};
+
+/// How a leader reaches the other one.
+type Bridge<'a> = Result<(Call<'a>, Peer)>;
 
 /// The leaders swap their groups and each tells its own. Only the leader has a `bridge`; if that is an error, the
-/// whole team fails. Returns the new name and the remote group.
+/// rest of the team fails with `class`. Returns the new name and the remote group.
 async fn meet(
     team: Team<'_>,
     leader: u32,
-    bridge: Option<Result<(Call<'_>, Peer)>>,
+    bridge: Option<Bridge<'_>>,
+    class: Class,
 ) -> Result<(u64, Rc<Group>)> {
     let mut words = Vec::new();
     if let Some(Ok((call, other))) = &bridge {
-        let ours: Vec<_> =
-            [call.engine.fresh_name()].into_iter().chain(team.group.peers().map(u64::from)).collect();
+        // Ranks in the job serve only if everyone is in it.
+        let is_one_world = team.group.peers().chain([*other]).all(|peer| peer < call.engine.size);
+        let ranks = team.group.peers().filter(|_| is_one_world).map(u64::from);
+        let ours: Vec<_> = [call.engine.fresh_name()].into_iter().chain(ranks).collect();
         words = call.swap_lists(*other, &ours).await;
         words[0] = words[0].min(ours[0]);
+        words.truncate(if is_one_world { usize::MAX } else { 1 });
     }
     let words = team.share_list(leader, words).await;
-    bridge.transpose()?;
-    ensure!(!words.is_empty(), Comm, "the local leader could not reach the remote one");
-    let remote = team.group.derive(words[1..].iter().map(|peer| *peer as Peer));
+    let bridge = bridge.transpose()?;
+    let remote = match &words[..] {
+        [] => {
+            return Err(Error::new(class, format_args!("the call failed at rank {leader}, which leads it")));
+        }
+        [_] => team.group.derive(trade_contacts(team, leader, bridge.as_ref()).await?),
+        [_, ranks @ ..] => team.group.derive(ranks.iter().map(|peer| *peer as Peer)),
+    };
     ensure!(
         !remote.peers().any(|peer| team.group.contains(peer)),
         Comm,
@@ -51,8 +64,13 @@ impl Comm {
             ensure!(other != self.engine.rank, Rank, "remote_leader is the local leader itself");
             Ok((Call::new(&self.engine, comm.context(Lane::Creation), tag), other))
         });
-        let (name, remote) = self.together(async |call| meet(self.team(call), leader, bridge).await)?;
-        Ok(self.derive(name, self.group.clone(), Some(remote)))
+        self.join_by(leader, bridge, Class::Comm)
+    }
+
+    pub(super) fn join_by(&self, leader: u32, bridge: Option<Bridge>, class: Class) -> Result<Rc<Comm>> {
+        let (name, remote) =
+            self.together(async |call| meet(self.team(call), leader, bridge, class).await)?;
+        Ok(self.derive(name, self.group.clone(), Some(remote)).watching_other_worlds())
     }
 
     pub fn from_groups(
@@ -67,8 +85,8 @@ impl Comm {
         let bridge = (team.rank == leader).then(|| {
             Ok((call_by_string(engine, string), remote.peer(remote.check_rank(remote_leader.into())?)))
         });
-        let (name, remote) = engine.block_on(meet(team, leader, bridge))?;
-        Ok(Some(Comm::new(engine, name, local, Some(remote), errhandler)))
+        let (name, remote) = engine.block_on(meet(team, leader, bridge, Class::Comm))?;
+        Ok(Some(Comm::new(engine, name, local, Some(remote), errhandler).watching_other_worlds()))
     }
 
     pub fn merge(&self, high: bool) -> Result<Rc<Comm>> {
@@ -76,7 +94,8 @@ impl Comm {
         let (name, theirs) = self.together(async |call| {
             (self.new_name(call).await, swap_with_remote(call, self, vec![high.into()]).await[0] != 0)
         });
-        let (first, second) = match (high, self.group.peer(0)) < (theirs, remote.peer(0)) {
+        let seniority = |group: &Group| self.engine.roster.seniority(group.peer(0));
+        let (first, second) = match (high, seniority(&self.group)) < (theirs, seniority(remote)) {
             true => (&self.group, remote),
             false => (remote, &self.group),
         };

@@ -4,10 +4,14 @@ mod create;
 mod grid;
 mod inter;
 mod point_to_point;
+mod ports;
 mod topology;
+mod worlds;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
+
+use weft_transport::Tie;
 
 use crate::attributes::Attributes;
 use crate::collective::Levels;
@@ -16,6 +20,8 @@ use crate::request::SendBuffer;
 use crate::{Comparison, Engine, Group, HandleIndex, Info, Result, ensure};
 pub use grid::{Grid, balance_dimensions};
 pub use point_to_point::{Claimed, Mode};
+pub use ports::Meeting;
+pub(crate) use ports::Ports;
 pub use topology::{Edges, Graph, Topology};
 
 /// A communicator's separate streams of messages.
@@ -51,6 +57,8 @@ pub struct Comm {
     /// How many collectives have been called; it tags their messages.
     pub(crate) collectives: Cell<u32>,
     pub(crate) levels: OnceCell<Option<Levels>>,
+    /// To the other worlds that it has members in.
+    ties: Vec<Tie>,
 }
 
 /// The hints that are understood, and their defaults. Others are dropped.
@@ -75,6 +83,7 @@ impl Comm {
             handle: HandleIndex::default(),
             engine: engine.clone(),
             rank: group.rank_of(engine.rank).expect("a process only makes communicators that it is in"),
+            ties: engine.ties(&group, remote.as_ref()),
             group,
             remote,
             errhandler: errhandler.into(),
@@ -91,6 +100,11 @@ impl Comm {
 
     pub fn world(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
         Comm::new(engine, 0, Group::consecutive(0..engine.size, None), None, errhandler)
+    }
+
+    /// The world again, for the barrier that ends MPI, which must match none of the program's collectives.
+    pub fn for_finalizing(&self) -> Rc<Comm> {
+        self.derive(2 * Lane::COUNT, self.group.clone(), None)
     }
 
     pub fn of_self(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {

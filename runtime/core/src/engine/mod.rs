@@ -11,12 +11,12 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use weft_settings::{SPIN_MICROSECONDS, UNEXPECTED_LIMIT};
-use weft_transport::{Fault, Links, Peer};
+use weft_transport::{Fault, Links, Peer, Roster};
 
-use crate::comm::Lane;
+use crate::comm::{Lane, Ports};
 use crate::gpu::HOST_MEMORY_KINDS;
 use crate::memory::ScratchPool;
-use crate::messaging::{Messaging, Outcome};
+use crate::messaging::{Envelope, Messaging, Outcome};
 use crate::request::{Request, SendBuffer};
 use crate::{Completion, Slab};
 pub use gate::Gate;
@@ -41,6 +41,8 @@ pub struct Engine {
     pub(crate) messaging: RefCell<Messaging>,
     pub(crate) requests: RefCell<Slab<Request>>,
     pub(crate) scratch: ScratchPool,
+    pub(crate) roster: Rc<Roster>,
+    pub(crate) ports: Ports,
     pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
     tasks: RefCell<VecDeque<Task>>,
     /// The count of events when the tasks were last polled.
@@ -61,6 +63,7 @@ pub(crate) fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output>
 impl Engine {
     /// `seed` is random, so that the names that different processes give to communicators do not meet.
     pub fn new(links: Links, host_of: Box<dyn Fn(Peer) -> u32>, seed: u64) -> Result<Rc<Engine>, Fault> {
+        let (roster, of_hosts) = (links.roster().clone(), links.roster().clone());
         Ok(Rc::new(Engine {
             rank: links.rank(),
             size: links.size(),
@@ -70,7 +73,9 @@ impl Engine {
             messaging: RefCell::new(Messaging::new(links, UNEXPECTED_LIMIT.number()?.unwrap_or_default())),
             requests: RefCell::default(),
             scratch: ScratchPool::default(),
-            host_of,
+            roster,
+            ports: Ports::default(),
+            host_of: Box::new(move |peer| of_hosts.host(peer).unwrap_or_else(|| host_of(peer))),
             tasks: RefCell::default(),
             tasks_polled_at: Cell::new(0),
             next_name: Cell::new(seed),
@@ -83,6 +88,12 @@ impl Engine {
     /// A number that no other communicator, or channel within one, has.
     pub(crate) fn fresh_name(&self) -> u64 {
         self.next_name.replace(self.next_name.get().wrapping_add(1)).wrapping_mul(Lane::COUNT)
+    }
+
+    /// The source to put in an envelope that `to` matches by [`Peer`].
+    #[inline(always)]
+    pub(crate) fn source_for(&self, to: Peer) -> u32 {
+        if to < self.size { self.rank } else { Envelope::SENDER }
     }
 
     #[inline(always)]
@@ -172,6 +183,13 @@ impl Engine {
             std::thread::yield_now();
         }
         self.messaging.borrow().links.report();
+    }
+
+    /// Comes after [`Engine::close`], on every rank.
+    pub fn reopen(&self, reopen: impl FnOnce(&mut Links) -> Result<(), Fault>) -> Result<(), Fault> {
+        let mut messaging = self.messaging.borrow_mut();
+        messaging.forget_peers();
+        reopen(&mut messaging.links)
     }
 }
 

@@ -31,6 +31,17 @@ impl Engine {
         }
     }
 
+    /// For what also depends on the clock or on something outside MPI. `ready` is asked after every sleep too.
+    pub(crate) fn wait_polling<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
+        loop {
+            if let Some(value) = ready() {
+                return value;
+            }
+            Gate::wake_sleepers();
+            self.sleep(self.events());
+        }
+    }
+
     #[inline(never)]
     fn wait_for_event(&self) {
         let (seen, mut idle) = (self.events(), Idle::default());

@@ -116,7 +116,7 @@ impl State {
     fn refund(&mut self, peer: Peer, len: usize) {
         let owed = &mut self.peers[peer as usize].owed;
         *owed += (len + OVERHEAD) as u32;
-        if *owed > self.budget / 4 {
+        if *owed > self.most_owed {
             let amount = std::mem::take(owed);
             self.queue_first(peer, Chore::Tell(Head::Credit(amount)));
         }
@@ -160,7 +160,12 @@ impl State {
     #[inline(never)]
     fn arrive(&mut self, peer: Peer, message: &[u8]) -> Option<()> {
         self.transfers.events += 1;
-        let (head, payload) = Head::read(message)?;
+        let (mut head, payload) = Head::read(message)?;
+        if let Head::Eager(envelope) | Head::Synchronous(envelope, _) | Head::Offer(envelope, _) = &mut head
+            && envelope.source == Envelope::SENDER
+        {
+            envelope.source = peer;
+        }
         match head {
             Head::Eager(envelope) => self.arrive_whole(peer, envelope, payload, None),
             Head::Synchronous(envelope, send) => self.arrive_whole(peer, envelope, payload, Some(send)),
@@ -210,6 +215,13 @@ impl State {
         Some(())
     }
 
+    #[cold]
+    fn note_confusion(&mut self, peer: Peer) {
+        self.confused = Some(peer);
+        // It is reported where the chores are done.
+        self.chores.entry(peer).or_default();
+    }
+
     /// The receiver no longer needs to read this send's memory.
     fn answered(&mut self, peer: Peer, send: u32, finished: bool) -> Option<()> {
         let transfer = self.transfers.get_mut(send)?;
@@ -231,10 +243,19 @@ impl Inbox for State {
         if let Some((envelope, payload)) = Head::read_eager(bytes) {
             self.arrive_whole(from, envelope, payload, None);
         } else if self.arrive(from, bytes).is_none() {
-            self.confused = Some(from);
-            // It is reported where the chores are done.
-            self.chores.entry(from).or_default();
+            self.note_confusion(from);
         }
+    }
+
+    fn foreign_message(&mut self, from: Peer, bytes: &[u8]) {
+        self.make_room_for(from);
+        if self.arrive(from, bytes).is_none() {
+            self.note_confusion(from);
+        }
+    }
+
+    fn roster_changed(&mut self) {
+        self.transfers.events += 1;
     }
 
     fn read_finished(&mut self, receive: u32, success: bool) {

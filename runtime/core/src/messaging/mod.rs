@@ -27,11 +27,13 @@ use devices::Devices;
 pub use matching::Pattern;
 use matching::{Posted, Unexpected};
 pub use transfer::Outcome;
-use transfer::{Stage, Transfers};
+use transfer::{Stage, Transfer, Transfers};
 pub use wire::Envelope;
 
 /// What holding a message costs beyond its payload.
 const OVERHEAD: usize = 128;
+/// A sender in a larger world has a smaller budget than this one would give it.
+const MOST_OWED_BETWEEN_WORLDS: u32 = 16 << 10;
 
 #[derive(Clone, Copy, Default)]
 struct PeerState {
@@ -54,6 +56,8 @@ pub struct Messaging {
 struct State {
     peers: Vec<PeerState>,
     budget: u32,
+    /// With more, a peer is given credit.
+    most_owed: u32,
     transfers: Transfers,
     /// A pair for each lane, so that a collective's messages need not pass the receives that the user has posted.
     queues: [Queues; Lane::COUNT as usize],
@@ -77,15 +81,24 @@ impl State {
     fn queues(&mut self, context: u64) -> &mut Queues {
         &mut self.queues[(context % Lane::COUNT) as usize]
     }
+
+    fn make_room_for(&mut self, peer: Peer) {
+        if peer as usize >= self.peers.len() {
+            self.peers.resize(peer as usize + 1, PeerState::default());
+            self.most_owed = self.most_owed.min(MOST_OWED_BETWEEN_WORLDS);
+        }
+    }
 }
 
 impl Messaging {
     /// `unexpected_limit` bounds the bytes held for all senders together.
     pub fn new(links: Links, unexpected_limit: usize) -> Messaging {
         let size = links.size() as usize;
+        let budget = (unexpected_limit / size).min(1 << 30) as u32;
         let state = State {
             peers: vec![PeerState::default(); size],
-            budget: (unexpected_limit / size).min(1 << 30) as u32,
+            budget,
+            most_owed: budget / 4,
             transfers: Transfers::default(),
             queues: Default::default(),
             spare_payloads: Vec::new(),
@@ -129,7 +142,32 @@ impl Messaging {
 
     /// Whether peers need nothing more from this process, apart from receives that it has yet to post.
     pub fn is_flushed(&self) -> bool {
-        self.state.chores.is_empty() && !self.state.transfers.has_released_sends()
+        let is_awaited = |transfer: &Transfer| match transfer.stage {
+            Stage::Posted => false,
+            Stage::Offered(peer, _) | Stage::Reading(peer, _) => self.links.roster().absence(peer).is_none(),
+            _ => true,
+        };
+        self.state.chores.is_empty() && !self.state.transfers.released().any(is_awaited)
+    }
+
+    /// Whether a send that nobody waits for is still under way in this context.
+    pub fn is_sending_on(&self, context: u64) -> bool {
+        self.state.transfers.released().any(|transfer| transfer.sent_on == Some(context))
+    }
+
+    /// For a process of another world, before its first use.
+    pub fn make_room_for(&mut self, peer: Peer) {
+        self.state.make_room_for(peer);
+    }
+
+    /// Has `peer` connected, by a message that means nothing.
+    pub fn greet(&mut self, peer: Peer) {
+        self.state.queue(peer, Chore::Tell(wire::Head::Credit(0)));
+    }
+
+    pub fn forget_peers(&mut self) {
+        self.state.chores.clear();
+        self.state.peers.fill(PeerState::default());
     }
 
     /// Cancels the transfer if it is not matched yet. Either way it will be done.

@@ -61,6 +61,8 @@ pub struct Transfer {
     pub span: Span,
     pub stage: Stage,
     pub outcome: Outcome,
+    /// The context of a send.
+    pub sent_on: Option<u64>,
     released: bool,
 }
 
@@ -83,7 +85,7 @@ pub struct Transfers {
 impl Transfers {
     #[inline(always)]
     pub fn begin(&mut self, span: Span, stage: Stage) -> u32 {
-        self.slab.insert(Transfer { span, stage, outcome: Outcome::NOTHING, released: false })
+        self.slab.insert(Transfer { span, stage, outcome: Outcome::NOTHING, sent_on: None, released: false })
     }
 
     pub fn get_mut(&mut self, id: u32) -> Option<&mut Transfer> {
@@ -118,8 +120,9 @@ impl Transfers {
         }
     }
 
-    pub fn has_released_sends(&self) -> bool {
-        self.slab.iter().any(|(_, transfer)| transfer.released && !matches!(transfer.stage, Stage::Posted))
+    /// Those that go on with nobody waiting for them.
+    pub fn released(&self) -> impl Iterator<Item = &Transfer> {
+        self.slab.iter().map(|(_, transfer)| transfer).filter(|transfer| transfer.released)
     }
 }
 

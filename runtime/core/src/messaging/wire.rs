@@ -14,6 +14,11 @@ pub struct Envelope {
     pub tag: i32,
 }
 
+impl Envelope {
+    /// As a source, the number by which a receiver in another world knows the sender.
+    pub const SENDER: u32 = SOURCE_MASK;
+}
+
 /// A message whose data stays with its sender until it is received.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Offer {

@@ -148,7 +148,11 @@ impl Agent {
             match spawner.spawn(&self.job, index) {
                 Ok(mut spawned) => {
                     let input = spawned.input.take();
-                    self.ranks.add(*rank, self.job.programs[self.job.program_of(*rank)].app_number, spawned)?;
+                    self.ranks.add(
+                        *rank,
+                        self.job.programs[self.job.program_of(*rank)].app_number,
+                        spawned,
+                    )?;
                     if let Some(pipe) = input {
                         self.input = Some(Outbox::new(pipe)?);
                         self.early_input.take().into_iter().for_each(|bytes| self.obey(Order::Input(bytes)));

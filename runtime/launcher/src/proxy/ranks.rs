@@ -152,8 +152,8 @@ impl Ranks {
                 Request::Query(answer) => rank.reply(rank.stage, &answer),
                 Request::Finalize(answer) => rank.reply(Stage::Finalized, &answer),
                 Request::Names(request) => {
- uplink.report(Report::Names { rank: rank.number, line: request.line() });
-}
+                    uplink.report(Report::Names { rank: rank.number, line: request.line() });
+                }
                 Request::Abort(code) => {
                     rank.stage = Stage::Aborted;
                     uplink.report(Report::Aborted { rank: rank.number, code });

@@ -19,7 +19,8 @@ pub struct Card {
 /// Names this kernel and network namespace. Host names do not: containers share and repeat them.
 pub fn this_network() -> String {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| crate::host_name());
-    format!("{}{}", boot.trim(), fs::read_link("/proc/thread-self/ns/net").unwrap_or_default().display())
+    let namespace = fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
+    format!("{:x}", Secret::PUBLIC.digest(format!("{boot}{}", namespace.display()).as_bytes()))
 }
 
 impl Card {

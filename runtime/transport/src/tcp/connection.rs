@@ -38,7 +38,7 @@ pub struct Connection {
     /// Short frames since the last poll.
     streak: u32,
     said_goodbye: bool,
-    heard_goodbye: bool,
+    pub heard_goodbye: bool,
     watched_for: EventFlags,
     segments: Option<u32>,
     silence: Duration,

@@ -16,12 +16,15 @@ use std::time::Instant;
 use rustix::event::PollFlags;
 use rustix::net::{SendFlags, send};
 
-use crate::{Peer, Secret};
+use crate::Secret;
+
+/// What a process goes by: within a job, its rank.
+pub type Number = u64;
 
 pub const PROTOCOL: &[u8; 8] = b"weft-tcp";
 const CHALLENGE: usize = 16;
 const PROOF: usize = 16;
-pub const GREETING: usize = PROTOCOL.len() + size_of::<Peer>() + CHALLENGE;
+pub const GREETING: usize = PROTOCOL.len() + size_of::<Number>() + CHALLENGE;
 const AGREED: u8 = b'+';
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,8 +43,8 @@ pub struct Handshake {
     /// The address that this rank called, if it is the caller.
     pub called: Option<SocketAddr>,
     /// Only a claim while a proof is awaited.
-    peer: Peer,
-    rank: Peer,
+    peer: Number,
+    rank: Number,
     secret: Secret,
     /// All that a proof signs but the role.
     transcript: Vec<u8>,
@@ -57,12 +60,18 @@ fn challenge() -> io::Result<[u8; CHALLENGE]> {
 }
 
 impl Handshake {
-    pub fn call(socket: TcpStream, address: SocketAddr, rank: Peer, peer: Peer, theirs: Secret) -> Handshake {
+    pub fn call(
+        socket: TcpStream,
+        address: SocketAddr,
+        rank: Number,
+        peer: Number,
+        theirs: Secret,
+    ) -> Handshake {
         let answering = Handshake::answer(socket, address.ip(), rank, theirs);
         Handshake { awaits: Awaits::Connection, called: Some(address), peer, ..answering }
     }
 
-    pub fn answer(socket: TcpStream, address: IpAddr, rank: Peer, secret: Secret) -> Handshake {
+    pub fn answer(socket: TcpStream, address: IpAddr, rank: Number, secret: Secret) -> Handshake {
         Handshake {
             socket,
             awaits: Awaits::Greeting,
@@ -77,7 +86,7 @@ impl Handshake {
     }
 
     /// `None` for a caller that has proved nothing yet.
-    pub fn peer(&self) -> Option<Peer> {
+    pub fn peer(&self) -> Option<Number> {
         (!matches!(self.awaits, Awaits::Greeting | Awaits::Proof)).then_some(self.peer)
     }
 
@@ -86,7 +95,7 @@ impl Handshake {
     }
 
     /// Call when the socket is ready. Returns the peer once only [`Handshake::finish`] is left.
-    pub fn step(&mut self) -> io::Result<Option<Peer>> {
+    pub fn step(&mut self) -> io::Result<Option<Number>> {
         if !self.hear()? {
             return Ok(None);
         }
@@ -101,7 +110,7 @@ impl Handshake {
             Awaits::Greeting => {
                 let claim =
                     heard.strip_prefix(PROTOCOL).and_then(<[u8]>::first_chunk).ok_or_else(stranger)?;
-                self.peer = Peer::from_le_bytes(*claim);
+                self.peer = Number::from_le_bytes(*claim);
                 let challenge = challenge()?;
                 self.transcript.extend(heard.iter().chain(&challenge));
                 self.say(&[challenge, self.proof(b"called")].concat())?;

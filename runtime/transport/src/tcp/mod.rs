@@ -4,9 +4,11 @@
 //! writes them, without blocking. A read of exposed memory is a request that the exposing rank answers straight
 //! from that memory, and the answer is received straight into the reader's.
 
+pub(crate) mod abroad;
 mod card;
 mod conduit;
 mod connection;
+mod contact;
 mod dial;
 mod frame;
 mod handshake;
@@ -14,6 +16,7 @@ mod incoming;
 pub(crate) mod interfaces;
 mod mail;
 mod outgoing;
+mod roster;
 mod socket;
 mod start;
 mod switchboard;
@@ -23,18 +26,24 @@ mod tests;
 use std::collections::BTreeSet;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
 use crate::{
-    Context, Directory, Driver, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Verdict, Wake,
+    Context, Directory, Driver, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Secret, Transport,
+    Verdict, Wake,
 };
 use card::Card;
 use connection::{Connection, Exposed, Loss};
+pub use contact::Contact;
 use frame::{HEADER, Kind, REQUEST_BODY, Request};
+use handshake::Number;
 use incoming::Spares;
+use roster::Fate;
+pub use roster::{Roster, Tie};
 use start::{Exchange, Options};
 use switchboard::{News, Order};
 
@@ -50,6 +59,8 @@ const FEW: usize = 2;
 const NEWS: usize = usize::MAX;
 const UNCONNECTED: u32 = u32::MAX;
 const DIALLED: u32 = u32::MAX - 1;
+/// What is sent to such a peer is dropped.
+const GONE: u32 = u32::MAX - 2;
 const POLLS_PER_CLOCK: u32 = 64;
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 
@@ -61,6 +72,9 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
 
 struct Tcp {
     directory: Box<dyn Directory>,
+    /// Only between worlds.
+    roster: Option<Rc<Roster>>,
+    has_new_fates: bool,
     exchange: Exchange,
     limits: Limits,
     timeout: Duration,
@@ -86,17 +100,22 @@ struct Tcp {
 
 impl Tcp {
     fn start(rank: Peer, size: u32, options: &Options, directory: Box<dyn Directory>) -> Result<Tcp, Fault> {
-        let exchange = Exchange::start(rank, size, options)?;
+        Tcp::over(Exchange::start(rank.into(), Some(size), Secret::random()?, options)?, options, directory)
+    }
+
+    fn over(exchange: Exchange, options: &Options, directory: Box<dyn Directory>) -> Result<Tcp, Fault> {
         let poller = epoll::create(CreateFlags::CLOEXEC).cannot("create an epoll descriptor")?;
         epoll::add(&poller, &exchange.news, EventData::new_u64(NEWS as u64), EventFlags::IN)
             .cannot("watch for connections")?;
         let eager = options.eager_limit + HEADER_ROOM;
         Ok(Tcp {
             directory,
+            roster: None,
+            has_new_fates: false,
             exchange,
             limits: Limits { eager, fragment: FRAGMENT, read_from: options.eager_limit.max(FRAGMENT) },
             timeout: options.timeout,
-            places: vec![UNCONNECTED; size as usize],
+            places: Vec::new(),
             connections: Vec::new(),
             written: Vec::new(),
             poller,
@@ -115,32 +134,58 @@ impl Tcp {
     }
 
     fn card(&self, peer: Peer) -> Result<Card, Fault> {
+        if let Some(roster) = &self.roster {
+            return roster.card(peer).ok_or_else(|| Fault::new("a process of another job gave no address"));
+        }
         Card::decode(&self.directory.get(peer, NAME)?).ok_or_else(|| {
             Fault::new(format!("rank {peer} runs another release of Weft; use one for the job"))
         })
     }
 
     fn describe(&self, peer: Peer) -> String {
+        if let Some(roster) = &self.roster {
+            return roster.describe(peer);
+        }
         self.card(peer)
             .map_or_else(|_| format!("rank {peer}"), |card| format!("rank {peer} on {}", card.host))
     }
 
-    fn connection(&mut self, peer: Peer) -> Option<&mut Connection> {
-        self.connections.get_mut(self.places[peer as usize] as usize)
+    fn peer(&self, number: Number) -> Peer {
+        self.roster.as_ref().map_or(number as Peer, |roster| roster.peer(number))
+    }
+
+    fn place(&self, peer: Peer) -> u32 {
+        self.places.get(peer as usize).copied().unwrap_or(UNCONNECTED)
+    }
+
+    fn set_place(&mut self, peer: Peer, place: u32) {
+        self.places.resize(self.places.len().max(peer as usize + 1), UNCONNECTED);
+        self.places[peer as usize] = place;
+    }
+
+    /// Within a job, a lost peer ends it. Between worlds the roster decides.
+    fn give_up_on(&mut self, peer: Peer, reason: String) {
+        if self.roster.is_some() {
+            self.set_place(peer, GONE);
+            self.note_fate(peer, Fate::Lost(reason));
+        } else if !self.is_closing {
+            self.verdict.reach(Fault::new(reason));
+        }
     }
 
     #[cold]
     fn dial(&mut self, peer: Peer) {
-        self.places[peer as usize] = DIALLED;
+        self.set_place(peer, DIALLED);
+        let number = self.roster.as_ref().map_or(peer.into(), |roster| roster.number(peer));
         match self.card(peer) {
-            Ok(card) => self.exchange.dial(peer, &card),
+            Ok(card) => self.exchange.dial(number, &card),
             Err(fault) => self.verdict.reach(fault),
         }
     }
 
     fn send_staged(&mut self, peer: Peer, kind: Kind) {
-        let index = self.places[peer as usize] as usize;
-        let connection = &mut self.connections[index];
+        let index = self.place(peer) as usize;
+        let Some(connection) = self.connections.get_mut(index) else { return };
         connection.send(kind, &mut self.stage[..self.staged]);
         if connection.has_backlog && connection.wire.start_minding() {
             self.exchange.orders.send(Order::Mind(connection.wire.clone()));
@@ -153,23 +198,24 @@ impl Tcp {
     #[cold]
     fn take_news(&mut self, news: News) -> Result<(), Fault> {
         match news {
-            News::Connected(peer, socket) => {
-                let index = self.connections.len();
-                self.places[peer as usize] = index as u32;
+            News::Connected(number, socket) => {
+                let (peer, index) = (self.peer(number), self.connections.len());
+                self.set_place(peer, index as u32);
+                self.note_fate(peer, Fate::Connected);
                 self.connections.push(Connection::new(peer, socket));
                 let first = if index == FEW { 0 } else { index };
                 (first..=index).try_for_each(|index| self.watch(index))?;
             }
             News::Unreachable(..) if self.is_closing => {}
-            News::Unreachable(peer, tried) => self.verdict.reach(Fault::new(format!(
+            News::Unreachable(number, tried) => self.give_up_on(self.peer(number), format!(
                 "cannot reach {} from {} ({tried}); check that it runs and that no firewall is between them, \
                  or name a network that both have in WEFT_TCP_INTERFACES",
-                self.describe(peer),
+                self.describe(self.peer(number)),
                 self.exchange.card.host,
-            ))),
-            News::Silent(peer) => self.directory.say(&format!(
+            )),
+            News::Silent(number) => self.directory.say(&format!(
                 "{} has not answered a call for {:?}; still waiting, in case it is only stopped",
-                self.describe(peer),
+                self.describe(self.peer(number)),
                 self.timeout
             )),
             News::Broken(error) => return Err(error).cannot("accept connections (see ulimit -n)"),
@@ -185,15 +231,18 @@ impl Tcp {
 
     fn serve(&mut self, index: usize, is_readable: bool, inbox: &mut dyn Inbox) -> Result<(), Fault> {
         let connection = &mut self.connections[index];
-        let mut outcome = Ok(());
+        let (mut outcome, before) = (Ok(()), (connection.heard_goodbye, connection.has_ended));
         if is_readable && !connection.has_ended {
             outcome = connection.receive(&mut self.spares, &self.exposed, inbox);
         }
         if outcome.is_ok() && connection.has_backlog && !connection.has_ended {
             outcome = connection.flush();
         }
-        if let Err(loss) = outcome {
-            self.lose(index, &loss);
+        let (peer, after) = (connection.peer, (connection.heard_goodbye, connection.has_ended));
+        match outcome {
+            Err(loss) => self.lose(index, &loss),
+            Ok(()) if after != before => self.note_fate(peer, Fate::Finalized),
+            Ok(()) => {}
         }
         self.watch(index)
     }
@@ -217,8 +266,8 @@ impl Tcp {
     fn lose(&mut self, index: usize, loss: &Loss) {
         self.connections[index].has_ended = true;
         if !self.is_closing {
-            let peer = self.describe(self.connections[index].peer);
-            self.verdict.reach(Fault::new(format!("lost the TCP connection to {peer}: {loss}")));
+            let peer = self.connections[index].peer;
+            self.give_up_on(peer, format!("lost the TCP connection to {}: {loss}", self.describe(peer)));
         }
     }
 
@@ -238,36 +287,10 @@ impl Tcp {
                 }
             }
         }
-        Ok(())
-    }
-}
-
-impl Transport for Tcp {
-    fn name(&self) -> &'static str {
-        NAME
+        self.roster.as_ref().filter(|_| !self.is_closing).map_or(Ok(()), |roster| roster.check_ties())
     }
 
-    fn limits(&self) -> Limits {
-        self.limits
-    }
-
-    fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]> {
-        if self.places[peer as usize] == UNCONNECTED {
-            self.dial(peer);
-        }
-        let connection = self.connection(peer)?;
-        if connection.has_backlog && connection.wire.is_full() {
-            return None;
-        }
-        self.staged = HEADER + len;
-        Some(&mut self.stage[HEADER..self.staged])
-    }
-
-    fn commit(&mut self, peer: Peer) {
-        self.send_staged(peer, Kind::Message);
-    }
-
-    fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+    fn poll_connections(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
         while let Some(index) = self.written.pop() {
             self.connections[index].was_written = false;
             self.connections[index].end_streak();
@@ -286,6 +309,37 @@ impl Transport for Tcp {
         }
         self.verdict.due()
     }
+}
+
+impl Transport for Tcp {
+    fn name(&self) -> &'static str {
+        if self.roster.is_some() { abroad::NAME } else { NAME }
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]> {
+        let place = self.place(peer);
+        if place == UNCONNECTED {
+            self.dial(peer);
+        }
+        let is_full = |connection: &Connection| connection.has_backlog && connection.wire.is_full();
+        if self.connections.get(place as usize).map_or(place != GONE, is_full) {
+            return None;
+        }
+        self.staged = HEADER + len;
+        Some(&mut self.stage[HEADER..self.staged])
+    }
+
+    fn commit(&mut self, peer: Peer) {
+        self.send_staged(peer, Kind::Message);
+    }
+
+    fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+        if self.roster.is_some() { self.poll_abroad(inbox) } else { self.poll_connections(inbox) }
+    }
 
     fn expose(&mut self, peer: Peer, memory: Region) -> Option<RemoteKey> {
         self.last_key += 1;
@@ -298,7 +352,8 @@ impl Transport for Tcp {
     }
 
     fn read(&mut self, peer: Peer, [key, ..]: RemoteKey, into: Region, token: u32) -> bool {
-        let Some(connection) = self.connection(peer) else { return false };
+        let place = self.place(peer);
+        let Some(connection) = self.connections.get_mut(place as usize) else { return false };
         connection.incoming.expect(into, token);
         self.staged = HEADER + REQUEST_BODY;
         self.stage[HEADER..self.staged].copy_from_slice(&Request { key, len: into.len() }.encode());

@@ -8,11 +8,12 @@ use weft_settings::{NETWORK_TIMEOUT, TCP_EAGER_LIMIT, TCP_FIRST_PORT, TCP_INTERF
 
 use super::card::{self, Card};
 use super::dial::Dial;
+use super::handshake::Number;
 use super::interfaces::{self, Interface};
 use super::mail::{self, Receiver, Sender};
 use super::socket;
 use super::switchboard::{Identity, MOST_UNPROVED, News, Order, Switchboard};
-use crate::{Context, Fault, Peer, Secret};
+use crate::{Context, Fault, Secret};
 
 pub struct Options {
     pub interfaces: Vec<String>,
@@ -50,7 +51,13 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn start(rank: Peer, size: u32, options: &Options) -> Result<Exchange, Fault> {
+    /// Without a `size`, callers may have any number.
+    pub fn start(
+        rank: Number,
+        size: Option<u32>,
+        secret: Secret,
+        options: &Options,
+    ) -> Result<Exchange, Fault> {
         let interfaces = interfaces::find().cannot("list this host's network interfaces")?;
         let (host, addresses) = (crate::host_name(), interfaces::choose(&interfaces, &options.interfaces));
         if addresses.is_empty() {
@@ -64,24 +71,23 @@ impl Exchange {
                 ),
             }));
         }
-        socket::make_room_for(u64::from(size) + MOST_UNPROVED as u64);
+        socket::make_room_for(size.map_or(0, u64::from) + MOST_UNPROVED as u64);
         let listener = socket::listen(&addresses, options.ports.clone()).cannot(&format!(
             "listen on {host} (each rank needs a port from WEFT_TCP_FIRST_PORT to WEFT_TCP_LAST_PORT)"
         ))?;
         let port = listener.local_addr().cannot("find the listening port")?.port();
-        let secret = Secret::random()?;
         let card = Card { host, network: card::this_network(), secret, port, addresses: addresses.clone() };
 
         let (orders, their_orders) = mail::channel().cannot("create an event descriptor")?;
         let (their_news, news) = mail::channel().cannot("create an event descriptor")?;
-        let identity = Identity { rank, size, secret, addresses };
+        let identity = Identity { rank, size: size.map_or(Number::MAX, Number::from), secret, addresses };
         let switchboard = Switchboard::new(identity, listener, options.timeout, their_news);
         let thread = crate::background::spawn("weft-tcp", move || switchboard.run(&their_orders));
         let thread = Some(thread.cannot("start a thread (see ulimit -u)")?);
         Ok(Exchange { card, orders, news, interfaces, thread, process: std::process::id() })
     }
 
-    pub fn dial(&self, peer: Peer, card: &Card) {
+    pub fn dial(&self, peer: Number, card: &Card) {
         let dial = Dial::new(card.secret, card.routes(&self.card.network, &self.interfaces));
         self.orders.send(Order::Dial(peer, Box::new(dial)));
     }

@@ -13,11 +13,11 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
 use super::dial::Dial;
-use super::handshake::{Awaits, Handshake};
+use super::handshake::{Awaits, Handshake, Number};
 use super::mail::{Receiver, Sender};
 use super::outgoing::Wire;
 use super::socket;
-use crate::{Peer, Secret};
+use crate::Secret;
 
 /// Callers that have proved nothing hold at most this many descriptors.
 pub const MOST_UNPROVED: usize = 128;
@@ -27,22 +27,23 @@ const HANDSHAKE_TICK: Duration = Duration::from_millis(25);
 const BACKLOG_TICK: Duration = Duration::from_millis(2);
 
 pub enum Order {
-    Dial(Peer, Box<Dial>),
+    Dial(Number, Box<Dial>),
     Mind(Arc<Wire>),
     Stop,
 }
 
 pub enum News {
-    Connected(Peer, TcpStream),
-    Unreachable(Peer, String),
+    Connected(Number, TcpStream),
+    Unreachable(Number, String),
     /// Something took the call but has long said nothing. A rank that a debugger has stopped looks like this.
-    Silent(Peer),
+    Silent(Number),
     Broken(io::Error),
 }
 
 pub struct Identity {
-    pub rank: Peer,
-    pub size: u32,
+    pub rank: Number,
+    /// Callers' numbers are below it.
+    pub size: Number,
     pub secret: Secret,
     pub addresses: Vec<IpAddr>,
 }
@@ -52,10 +53,10 @@ pub struct Switchboard {
     listener: TcpListener,
     timeout: Duration,
     news: Sender<News>,
-    dials: BTreeMap<Peer, Box<Dial>>,
+    dials: BTreeMap<Number, Box<Dial>>,
     /// Oldest first.
     handshakes: Vec<Handshake>,
-    connected: BTreeSet<Peer>,
+    connected: BTreeSet<Number>,
     backlogs: Vec<Arc<Wire>>,
 }
 
@@ -176,7 +177,7 @@ impl Switchboard {
         self.handshakes.retain(|it| it.peer().is_none_or(|peer| !self.connected.contains(&peer)));
     }
 
-    fn check_patience(&mut self, handshake: &Handshake, now: Instant) -> io::Result<Option<Peer>> {
+    fn check_patience(&mut self, handshake: &Handshake, now: Instant) -> io::Result<Option<Number>> {
         if now < handshake.since + self.timeout {
             return Ok(None);
         }

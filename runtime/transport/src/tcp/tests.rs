@@ -7,7 +7,6 @@ use super::frame::Header;
 use super::handshake::{GREETING, PROTOCOL};
 use super::switchboard::MOST_UNPROVED;
 use super::*;
-use crate::Secret;
 use crate::rig::{Noticeboard, Rank, deliver, pattern, region, run, until};
 
 fn job_with(size: u32, timeout: u64) -> (Vec<Rank<Tcp>>, Noticeboard) {

@@ -1,0 +1,131 @@
+//! The worlds that a rank spawns. Each has an `mpiexec` of its own, and a thread here that listens to it.
+
+use std::io::{BufRead, BufReader};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+
+use rustix::io::retry_on_intr;
+use rustix::net::{SendFlags, send};
+use weft_pmi::NameRequest;
+use weft_pmi::spawn::{Ended, FLAG, Program, Spawn};
+
+use crate::{Context, Fault, Job, background};
+
+/// What a rank and its listener both know of one world.
+#[derive(Default)]
+pub struct Outlook {
+    ended: OnceLock<Ended>,
+    /// Until then a failure is an error of the call, and from then on one of the job.
+    has_joined: OnceLock<()>,
+}
+
+impl Outlook {
+    /// Why the world will never call its parents, if it has ended.
+    pub fn failure(&self) -> Option<&str> {
+        let reason = &self.ended.get()?.reason;
+        Some(if reason.is_empty() { "they ended without calling MPI_Init" } else { reason })
+    }
+
+    pub fn note_joined(&self) {
+        self.has_joined.get_or_init(|| ());
+    }
+}
+
+struct World {
+    size: u32,
+    outlook: Arc<Outlook>,
+    listener: JoinHandle<()>,
+}
+
+pub struct Offspring(Vec<World>);
+
+impl Offspring {
+    pub const NONE: Offspring = Offspring(Vec::new());
+
+    fn running(&mut self) -> u32 {
+        self.0.retain(|world| world.outlook.ended.get().is_none() || !world.listener.is_finished());
+        self.0.iter().map(|world| world.size).sum()
+    }
+
+    /// How many more processes the universe has slots for, as far as this rank knows.
+    pub fn room(&mut self, job: &Job) -> u32 {
+        let universe = job.launcher().universe_size();
+        universe.saturating_sub(job.size + self.running())
+    }
+
+    /// The new world calls `port`.
+    pub fn spawn(
+        &mut self,
+        job: &Job,
+        mpiexec: &Path,
+        programs: Vec<Program>,
+        port: &str,
+    ) -> Result<Arc<Outlook>, Fault> {
+        let size = programs.iter().map(|program| program.count).fold(0, u32::saturating_add);
+        let universe = job.launcher().universe()?;
+        let busy = self.running() + if universe.is_empty() { job.size } else { 0 };
+        let universe_size = job.launcher().universe_size();
+        let request = Spawn { programs, port: port.into(), universe, universe_size, busy };
+
+        let (near, far) = UnixStream::pair().cannot("make a socket")?;
+        let launcher = Command::new(mpiexec).arg(FLAG).stdin(OwnedFd::from(far)).spawn();
+        let launcher = launcher.cannot(&format!("run {}, which starts new processes", mpiexec.display()))?;
+        let outlook = Arc::<Outlook>::default();
+        let (job, shared) = (job.clone(), outlook.clone());
+        let listener =
+            background::spawn("weft-spawn", move || follow(&job, launcher, near, &request, &shared));
+        let listener = listener.cannot("start a thread (see ulimit -u)")?;
+        self.0.push(World { size, outlook: outlook.clone(), listener });
+        Ok(outlook)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// They would be ended if this process left first.
+    pub fn wait(&mut self) {
+        self.0.drain(..).for_each(|world| _ = world.listener.join());
+    }
+}
+
+fn follow(job: &Job, mut launcher: Child, socket: UnixStream, request: &Spawn, outlook: &Outlook) {
+    tell(&socket, &request.lines());
+    let ended =
+        serve(job, &socket).unwrap_or_else(|| Ended { status: 1, reason: "their mpiexec was killed".into() });
+    if ended.status != 0 && outlook.has_joined.get().is_some() {
+        job.say(format!("among the processes that it spawned, {}", ended.reason));
+        job.note_failed_offspring(ended.status);
+    }
+    outlook.ended.get_or_init(|| ended);
+    drop(socket);
+    // The program may have reaped it.
+    let _ = launcher.wait();
+}
+
+/// Answers the world's name requests until it has ended.
+fn serve(job: &Job, socket: &UnixStream) -> Option<Ended> {
+    for line in BufReader::new(socket).lines() {
+        let line = line.ok()?;
+        let Ok(request) = NameRequest::parse(line.as_bytes()) else {
+            return Ended::parse(line.as_bytes()).ok();
+        };
+        let answer = job.launcher().ask_names(&request).unwrap_or_default();
+        tell(socket, &request.answer_line(answer));
+    }
+    None
+}
+
+/// A launcher that has gone is noticed where its answers are read.
+fn tell(socket: &UnixStream, text: &str) {
+    let mut rest = text.as_bytes();
+    while !rest.is_empty()
+        && let Ok(count) = retry_on_intr(|| send(socket, rest, SendFlags::NOSIGNAL))
+    {
+        rest = &rest[count..];
+    }
+}
