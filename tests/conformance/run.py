@@ -20,6 +20,19 @@ from programs import Builder, CannotBuild
 OUTCOMES = ["passed", "failed", "skipped"]
 NOT_RUN = "not run"
 TCP_FOLDERS = ["coll", "pt2pt"]
+TRANSPORTS = ["shm", "tcp", "verbs", "ofi"]
+# Between them, these use each kind of window, of epoch and of operation.
+ONE_SIDED_SAMPLE = {
+    f"rma/{name}"
+    for names in [
+        "putfidx accfence2 transpose1 transpose3 transpose7 test1_dt test2 test4 mixedsync pscw_ordering",
+        "lockopts lockcontention fetchandadd at_complete rmazero put_bottom get_struct acc_loc acc_pairtype",
+        "strided_putget_indexed strided_getacc_indexed get_accumulate_long_derived fetch_and_op_long",
+        "fetch_and_op_double compare_and_swap flush reqops rget_unlock win_flavors win_dynamic_acc aint",
+        "linked_list_fop win_shared_create_no_allocshm",
+    ]
+    for name in names.split()
+}
 # What a test may print besides its verdict.
 HARMLESS = re.compile(r"\s*(Test Passed|FORTRAN STOP)?\s*")
 SUCCESS = re.compile(r"\s*No [Ee]rrors\s*")
@@ -62,7 +75,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--work", type=Path, default=suite.HERE.parents[1] / "target/conformance/work")
     add("--language", choices=["c", "fortran"])
     add("--abi", choices=["mpich", "standard"])
-    add("--transport", choices=["shm", "tcp"])
+    add("--transport", choices=TRANSPORTS)
+    add("--sample", action="store_true", help="only the one-sided tests that every network must pass")
     add("--resume", action="store_true", help="run only what has no recorded outcome")
     add("--failed", action="store_true", help="run only what failed last time")
     add("--stop-after", type=float, default=float("inf"), metavar="SECONDS", help="then start no more tests")
@@ -76,6 +90,10 @@ def available_gigabytes() -> float:
     return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) / 2**20
 
 
+def is_for_tcp(line: suite.Line) -> bool:
+    return line.program.split("/")[0] in TCP_FOLDERS or line.program in ONE_SIDED_SAMPLE
+
+
 def choose(lines: list[suite.Line], options: argparse.Namespace) -> list[Case]:
     def is_named(line: suite.Line) -> bool:
         patterns = [name.rstrip("/") + ending for name in options.tests for ending in [" *", "/*"]]
@@ -83,14 +101,14 @@ def choose(lines: list[suite.Line], options: argparse.Namespace) -> list[Case]:
 
     return [
         Case(line, "fortran" if line.is_fortran else abi, transport)
-        for transport in ["shm", "tcp"]
+        for transport in ([options.transport] if options.transport else ["shm", "tcp"])
         for abi in ["mpich", "standard"]
         for line in filter(is_named, lines)
-        if options.transport in (None, transport) and options.abi in (None, abi)
+        if options.abi in (None, abi) and (line.program in ONE_SIDED_SAMPLE or not options.sample)
         if options.language in (None, "fortran" if line.is_fortran else "c")
         if abi == "mpich" or not line.is_fortran
         # Naming a transport runs any folder over it.
-        if transport == "shm" or options.transport or line.program.split("/")[0] in TCP_FOLDERS
+        if transport == "shm" or options.transport or is_for_tcp(line)
     ]
 
 

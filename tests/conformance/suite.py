@@ -14,7 +14,7 @@ HERE = Path(__file__).resolve().parent
 FORTRAN_FOLDERS = ["f77", "f90", "f08"]
 FOLDERS = [
     *["attr", "coll", "comm", "datatype", "errhan", "group", "info", "init", "part", "pt2pt", "topo"],
-    *["io", "spawn", "mpi_t", "errors", "threads", *FORTRAN_FOLDERS],
+    *["io", "rma", "spawn", "mpi_t", "errors", "threads", *FORTRAN_FOLDERS],
 ]
 # What the suite's configure script would put in its lists. Any other @name@ becomes nothing.
 LIST_WORDS = {

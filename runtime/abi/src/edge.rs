@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use weft_core::comm::Comm;
 use weft_core::errhandler::{Action, Errhandler};
+use weft_core::window::Window;
 use weft_core::{Class, Error, Gate, Result, Session};
 
 use crate::constants::*;
@@ -30,6 +31,7 @@ pub enum Subject {
     None,
     Comm(Handle),
     Session(Handle),
+    Win(Handle),
     File(isize),
     Errhandler(Handle),
 }
@@ -88,6 +90,9 @@ fn raise(name: &str, subject: Subject, error: Error) -> c_int {
         Subject::File(pointer) => {
             let file = crate::decode::find_file(pointer);
             Some((crate::calls::files::errhandler_of(file.as_deref()), file.and_then(|it| it.handle.get())))
+        }
+        Subject::Win(handle) => {
+            Window::find(handle).map(|it| (it.errhandler.borrow().clone(), it.handle.get()))
         }
         Subject::Errhandler(handle) => Errhandler::find(handle).map(|errhandler| (errhandler, None)),
     });

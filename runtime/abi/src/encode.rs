@@ -10,6 +10,7 @@ use weft_core::errhandler::Errhandler;
 use weft_core::file::{File, Mode};
 use weft_core::op::Op;
 use weft_core::request::{Attachment, RequestId};
+use weft_core::window::Window;
 use weft_core::{Comparison, Group, Info, Rank, Result, Session, error};
 
 use crate::constants::*;
@@ -32,7 +33,11 @@ pub fn size<R: TryFrom<usize>>(value: usize) -> Result<R> {
         .map_err(|_| error!(ValueTooLarge, "the result, {value}, does not fit; use the call's _c form"))
 }
 
-pub use {size as byte_size, size as dimensions, size as length};
+pub use {size as byte_size, size as dimensions, size as length, size as window_size};
+
+pub fn disp_unit<R: TryFrom<usize>>(unit: isize) -> Result<R> {
+    size(unit as usize)
+}
 
 pub fn count_or_undefined<R: TryFrom<usize> + From<c_int>>(value: Option<usize>) -> Result<R> {
     Ok(value.and_then(|value| R::try_from(value).ok()).unwrap_or(MPI_UNDEFINED.into()))
@@ -116,6 +121,7 @@ macro_rules! objects {
 }
 
 objects!(comm: Comm, datatype: Datatype, errhandler: Errhandler, op: Op, info: Info, session: Session);
+objects!(win: Window);
 
 pub fn file(file: Rc<File>) -> Result<isize> {
     file.hand_out().map(|handle| handle as _)

@@ -6,15 +6,15 @@ use std::rc::Rc;
 use weft_core::attributes::{AttributeValue, CopyCallback, DeleteCallback, Entry, Keyval};
 use weft_core::comm::Comm;
 use weft_core::datatype::Datatype;
+use weft_core::window::Window;
 use weft_core::{Result, error};
 
 use crate::argument::Arg;
 use crate::calls::attributes as calls;
-use crate::constants::*;
 use crate::decode::{self, Key, returned};
 use crate::edge::{Access, Subject, call};
 use crate::encode;
-use crate::handles::{Handle, Object};
+use crate::handles::{Handle, Object, untagged};
 use crate::process::engine;
 
 /// Which family of attribute procedures was called. `libmpifort` has the same list.
@@ -26,6 +26,7 @@ pub enum Family {
     Datatype,
     /// MPI 1's, on communicators, whose words are default integers.
     Deprecated,
+    Window,
 }
 
 impl Family {
@@ -37,11 +38,19 @@ impl Family {
     }
 
     fn subject(self, holder: Handle) -> Subject {
-        if self == Family::Datatype { Subject::None } else { Subject::Comm(holder) }
+        match self {
+            Family::Datatype => Subject::None,
+            Family::Window => Subject::Win(holder),
+            _ => Subject::Comm(holder),
+        }
     }
 
     fn identify(self, entry: &Entry) -> (Handle, c_int, i64) {
-        let handle_at = if self == Family::Datatype { Datatype::handle_at } else { Comm::handle_at };
+        let handle_at = match self {
+            Family::Datatype => Datatype::handle_at,
+            Family::Window => Window::handle_at,
+            _ => Comm::handle_at,
+        };
         (handle_at(entry.holder), Keyval::handle_at(entry.keyval), word(entry.value))
     }
 }
@@ -86,10 +95,15 @@ extern "C" fn weft_fortran_create_keyval(
     keyval: &mut c_int,
     state: i64,
 ) -> c_int {
-    let name = ["MPI_Comm_create_keyval", "MPI_Type_create_keyval", "MPI_Keyval_create"][family as usize];
+    let name =
+        ["MPI_Comm_create_keyval", "MPI_Type_create_keyval", "MPI_Keyval_create", "MPI_Win_create_keyval"]
+            [family as usize];
     call(Access::Running, name, Subject::None, || {
-        let create =
-            if family == Family::Datatype { calls::type_create_keyval } else { calls::comm_create_keyval };
+        let create = match family {
+            Family::Datatype => calls::type_create_keyval,
+            Family::Window => calls::win_create_keyval,
+            _ => calls::comm_create_keyval,
+        };
         *keyval = encode::keyval(create(
             copy_callback(family, copy, state),
             delete_callback(family, delete, state),
@@ -102,20 +116,24 @@ extern "C" fn weft_fortran_create_keyval(
 fn key(keyval: c_int) -> Result<Key> {
     let predefined = decode::keyval(Arg::new("keyval", keyval.wrapping_sub(1))).ok();
     match predefined {
-        Some(key @ Key::Predefined(_)) => Ok(key),
+        Some(key @ Key::Predefined(..)) => Ok(key),
         _ => decode::keyval(Arg::new("keyval", keyval)),
     }
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn weft_fortran_set_attr(family: Family, holder: Handle, keyval: c_int, word: i64) -> c_int {
-    let name = ["MPI_Comm_set_attr", "MPI_Type_set_attr", "MPI_Attr_put"][family as usize];
+    let name =
+        ["MPI_Comm_set_attr", "MPI_Type_set_attr", "MPI_Attr_put", "MPI_Win_set_attr"][family as usize];
     call(Access::Running, name, family.subject(holder), || match family {
         Family::Datatype => calls::type_set_attr(
             decode::datatype(Arg::new("datatype", holder))?,
             key(keyval)?,
             family.value(word),
         ),
+        Family::Window => {
+            calls::win_set_attr(decode::win(Arg::new("win", holder))?, key(keyval)?, family.value(word))
+        }
         _ => calls::comm_set_attr(decode::comm(Arg::new("comm", holder))?, key(keyval)?, family.value(word)),
     })
 }
@@ -128,12 +146,14 @@ extern "C" fn weft_fortran_get_attr(
     value: &mut i64,
     flag: &mut c_int,
 ) -> c_int {
-    let name = ["MPI_Comm_get_attr", "MPI_Type_get_attr", "MPI_Attr_get"][family as usize];
+    let name =
+        ["MPI_Comm_get_attr", "MPI_Type_get_attr", "MPI_Attr_get", "MPI_Win_get_attr"][family as usize];
     call(Access::Running, name, family.subject(holder), || {
         let (found, is_found) = match family {
             Family::Datatype => {
                 calls::type_get_attr(decode::datatype(Arg::new("datatype", holder))?, key(keyval)?)
             }
+            Family::Window => calls::win_get_attr(decode::win(Arg::new("win", holder))?, key(keyval)?),
             _ => calls::comm_get_attr(decode::comm(Arg::new("comm", holder))?, key(keyval)?),
         }?;
         (*value, *flag) = (found.as_ref().map_or(0, word), is_found.into());
@@ -181,13 +201,23 @@ extern "C" fn weft_fortran_watch(
     });
 }
 
+/// If `subject` is a window, its operations no longer need the packed copies of array sections after this.
+#[unsafe(no_mangle)]
+extern "C" fn weft_fortran_settle(subject: Handle) {
+    call(Access::Anytime, "a one-sided call", Subject::None, || {
+        Window::find(subject).inspect(|window| window.settle_all());
+        Ok(())
+    });
+}
+
 /// # Safety
 /// `function` is a string that lasts as long as the process.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn weft_fortran_refuse_section(function: *const c_char, comm: Handle) -> c_int {
+unsafe extern "C" fn weft_fortran_refuse_section(function: *const c_char, subject: Handle) -> c_int {
     // SAFETY: the same condition.
     let name = unsafe { CStr::from_ptr(function) }.to_str().unwrap_or_default();
-    let subject = if comm == MPI_COMM_NULL { Subject::None } else { Subject::Comm(comm) };
+    let subject =
+        if untagged(Window::TAG, subject).is_some() { Subject::Win(subject) } else { Subject::Comm(subject) };
     call(Access::Running, name, subject, || {
         Err(error!(Buffer, "the buffer is an array section with gaps; this call needs a contiguous one"))
     })

@@ -10,6 +10,7 @@ use weft_core::datatype::Datatype;
 use weft_core::errhandler::Errhandler;
 use weft_core::file::File;
 use weft_core::op::Op;
+use weft_core::window::Window;
 use weft_core::{Group, HandleIndex, Info, Result, Session, Slab, ensure};
 
 use crate::constants::*;
@@ -141,6 +142,7 @@ objects! {
     Errhandler: errhandlers, 0x5, MPI_ERRHANDLER_NULL, PREDEFINED_ERRHANDLER, predefined_errhandler;
     Op: ops, 0x6, MPI_OP_NULL, PREDEFINED_OP, predefined_op;
     Info: infos, 0x7, MPI_INFO_NULL, PREDEFINED_INFO, predefined_info;
+    Window: windows, 0x8, MPI_WIN_NULL, &[], |_| None;
     Keyval: keyvals, 0x9, MPI_KEYVAL_INVALID as Handle, &[], |_| None;
     Claimed: messages, 0xc, MPI_MESSAGE_NULL, &[], |_| None;
     Session: sessions, 0xe, MPI_SESSION_NULL, &[], |_| None;
@@ -161,6 +163,8 @@ pub mod release {
     }
 
     released!(comm: Comm, group: Group, datatype: Datatype, errhandler: Errhandler, op: Op, info: Info, session: Session);
+
+    released!(win: Window);
 
     pub fn message(message: Option<Rc<Claimed>>) -> Handle {
         message.map_or(MPI_MESSAGE_NULL, object)

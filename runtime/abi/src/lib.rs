@@ -11,6 +11,7 @@ mod encode;
 mod fortran;
 mod gpu;
 mod handles;
+mod helper;
 mod lifecycle;
 mod process;
 mod system;

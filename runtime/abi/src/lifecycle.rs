@@ -30,7 +30,7 @@ pub fn is_running() -> bool {
 }
 
 pub fn refresh_gate() {
-    OPEN.store(is_running() && !engine().threaded.get() && !process().tools.listens(), Relaxed);
+    OPEN.store(is_running() && !engine().is_shared() && !process().tools.listens(), Relaxed);
 }
 
 pub fn abort(code: c_int, message: fmt::Arguments) -> ! {
@@ -89,6 +89,7 @@ fn stop() -> Result<()> {
     if STOPPED.swap(true, Relaxed) {
         return Ok(());
     }
+    process().helper.dismiss();
     engine().flush();
     Collective::new(world().for_finalizing(), async |call, comm| barrier(call, comm).await).run()?;
     engine().close();

@@ -11,12 +11,14 @@ use weft_core::datatype::Datatype;
 use weft_core::errhandler::{Action, Errhandler};
 use weft_core::file::{File, Representation};
 use weft_core::op::{Builtin, Function, Op};
+use weft_core::window::Window;
 use weft_core::{Engine, Group, Info, Session};
 use weft_transport::{Job, Offspring};
 
 use crate::calls::errors::UserErrors;
 use crate::constants::*;
 use crate::handles::{Handle, Table};
+use crate::helper::Helper;
 use crate::tools::Tools;
 
 pub struct Process {
@@ -37,6 +39,8 @@ pub struct Process {
     pub representations: RefCell<Vec<Representation>>,
     pub ops: Table<Op>,
     pub infos: Table<Info>,
+    pub windows: Table<Window>,
+    pub helper: Helper,
     pub keyvals: Table<Keyval>,
     pub messages: Table<Claimed>,
     pub sessions: Table<Session>,
@@ -75,6 +79,8 @@ static PROCESS: Global = Global(Process {
     representations: RefCell::new(Vec::new()),
     ops: Table::new(),
     infos: Table::new(),
+    windows: Table::new(),
+    helper: Helper::new(),
     keyvals: Table::new(),
     messages: Table::new(),
     sessions: Table::new(),

@@ -21,6 +21,7 @@ const MPICH_EXTRAS: &[&str] = &[
     "weft_fortran_set_attr",
     "weft_fortran_get_attr",
     "weft_fortran_watch",
+    "weft_fortran_settle",
     "weft_fortran_refuse_section",
 ];
 

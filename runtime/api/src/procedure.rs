@@ -129,7 +129,7 @@ impl Procedure {
     /// The object on whose error handler a failure is raised.
     pub fn subject(&self) -> Option<&Parameter> {
         self.parameters.iter().find(|parameter| {
-            matches!(parameter.kind.class, Class::Handle("Comm" | "File" | "Session"))
+            matches!(parameter.kind.class, Class::Handle("Comm" | "File" | "Session" | "Win"))
                 && parameter.direction != Direction::Out
         })
     }

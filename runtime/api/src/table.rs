@@ -44,6 +44,8 @@ chapters! {
     "communicators": "Communicators",
     "attributes": "Attributes",
     "topologies": "Topologies",
+    "windows": "Windows",
+    "one_sided": "One-sided communication",
     "files": "Files",
     "file_access": "Reading and writing files",
     "gpus": "GPU support",

@@ -1,4 +1,4 @@
-//! Values that users cache on communicators and datatypes.
+//! Values that users cache on communicators, datatypes and windows.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -17,6 +17,7 @@ pub enum AttributeValue {
 pub enum Holder {
     Comm,
     Datatype,
+    Window,
 }
 
 /// What a callback is told: the handle indices of the object and of the key, and the value.

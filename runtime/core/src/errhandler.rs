@@ -21,6 +21,7 @@ pub enum Owner {
     Comm,
     File,
     Session,
+    Window,
 }
 
 impl Errhandler {

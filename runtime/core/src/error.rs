@@ -26,6 +26,9 @@ macro_rules! classes {
 }
 
 classes! {
+    Assert "ASSERT", Disp "DISP", LockType "LOCKTYPE", RmaAttach "RMA_ATTACH", RmaFlavor "RMA_FLAVOR",
+    RmaRange "RMA_RANGE", RmaShared "RMA_SHARED", RmaSync "RMA_SYNC", Size "SIZE", Win "WIN",
+
     Name "NAME", Port "PORT", Service "SERVICE", Spawn "SPAWN",
     Abi "ABI", Arg "ARG", Buffer "BUFFER", Comm "COMM", Count "COUNT", Dims "DIMS", Errhandler "ERRHANDLER",
     Group "GROUP", Info "INFO", InfoKey "INFO_KEY", InfoNoKey "INFO_NOKEY", InfoValue "INFO_VALUE",

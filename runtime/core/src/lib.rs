@@ -26,6 +26,7 @@ mod session;
 mod simulator;
 mod slab;
 mod status;
+pub mod window;
 
 pub use engine::{Engine, Gate};
 pub use error::{Class, Error, Result};

@@ -33,14 +33,16 @@ unsafe extern "C" {
         watcher: unsafe extern "C" fn(*mut c_void, Event),
         state: *mut c_void,
     );
-    fn weft_fortran_refuse_section(function: *const c_char, comm: Handle) -> c_int;
+    fn weft_fortran_refuse_section(function: *const c_char, subject: Handle) -> c_int;
+    fn weft_fortran_settle(subject: Handle);
 }
 
-/// Runs `body` with C's addresses for the buffers. The copies of a call that makes a request follow it.
+/// Runs `body` with C's addresses for the buffers. The copies of a call that makes a request follow it, and
+/// any other operation on a window is completed at once. `subject` is the call's communicator or window.
 #[inline(always)]
 pub unsafe fn call<const N: usize>(
     function: &'static CStr,
-    comm: Option<Handle>,
+    subject: Option<Handle>,
     buffers: [(*mut c_void, Use); N],
     request: Option<*mut Handle>,
     body: impl Fn([*mut c_void; N]) -> c_int,
@@ -53,9 +55,12 @@ pub unsafe fn call<const N: usize>(
             return body(addresses);
         }
         let Some(copies) = Copies::of(&buffers, &mut addresses, request.is_some()) else {
-            return weft_fortran_refuse_section(function.as_ptr(), comm.unwrap_or(MPI_COMM_NULL));
+            return weft_fortran_refuse_section(function.as_ptr(), subject.unwrap_or(MPI_COMM_NULL));
         };
         let code = body(addresses);
+        if let (Some(subject), None) = (subject, request) {
+            weft_fortran_settle(subject);
+        }
         copies.finish(request.filter(|_| code == MPI_SUCCESS).map(|request| *request));
         code
     }

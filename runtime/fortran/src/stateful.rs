@@ -15,6 +15,7 @@ enum Family {
     Comm,
     Datatype,
     Deprecated,
+    Window,
 }
 
 unsafe extern "C" {
@@ -71,6 +72,7 @@ macro_rules! attributes {
 
 attributes!(Family::Comm, i64, comm_create_keyval, comm_set_attr, comm_get_attr);
 attributes!(Family::Datatype, i64, type_create_keyval, type_set_attr, type_get_attr);
+attributes!(Family::Window, i64, win_create_keyval, win_set_attr, win_get_attr);
 attributes!(Family::Deprecated, c_int, keyval_create, attr_put, attr_get);
 
 #[derive(Clone, Copy)]

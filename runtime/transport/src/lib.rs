@@ -1,7 +1,7 @@
 //! Transports only move bytes. Matching, rendezvous, flow control and datatypes belong to the core, which
 //! reaches every peer through [`Links`].
 
-mod background;
+pub mod background;
 mod crowding;
 mod fault;
 mod job;
@@ -31,6 +31,7 @@ pub use links::Links;
 pub use offspring::{Offspring, Outlook};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
+pub use shm::{Handover, Invitation, Neighbour, SharedMemory};
 pub use sleep::{Alarm, Sleep};
 pub use tcp::{Contact, Roster, Tie};
 pub use weft_pmi::spawn::Program;

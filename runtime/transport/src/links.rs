@@ -8,7 +8,9 @@ use crate::crowding;
 use crate::loopback::Loopback;
 use crate::shm::{self, Shm};
 use crate::tcp::abroad;
-use crate::{Contact, Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Roster, Sleep, Transport};
+use crate::{
+    Contact, Driver, Fault, Inbox, Job, Limits, Neighbour, OneSided, Peer, Roster, Sleep, Transport,
+};
 
 /// Between two hosts, the first of these that both have started is used.
 const PREFERENCE: [&str; 3] = ["verbs", "ofi", "tcp"];
@@ -194,8 +196,13 @@ impl Links {
     }
 
     /// Whether `peer` is reached through this host's memory.
-    pub fn is_neighbour(&mut self, peer: Peer) -> bool {
-        self.route(peer) == Route::Shm
+    pub fn is_neighbour(&self, peer: Peer) -> bool {
+        peer != self.rank && self.shm.as_ref().is_some_and(|shm| shm.reaches(peer))
+    }
+
+    /// Another process on this host, if its memory can be read and written.
+    pub fn neighbour(&self, peer: Peer) -> Option<Neighbour> {
+        self.shm.as_ref().filter(|_| self.is_neighbour(peer))?.process_of(peer)
     }
 
     pub fn limits(&mut self, peer: Peer) -> Limits {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use weft_core::attributes::{AttributeValue, CopyCallback, DeleteCallback, Holder, Keyval};
 use weft_core::comm::Comm;
 use weft_core::datatype::Datatype;
+use weft_core::window::{Flavor, Window};
 use weft_core::{HandleIndex, LARGEST_TAG, Result, error};
 
 use crate::constants::*;
@@ -15,7 +16,9 @@ fn user_key(key: Key, holder: Holder) -> Result<Rc<Keyval>> {
     match key {
         Key::User(keyval) if keyval.holder == holder => Ok(keyval),
         Key::User(_) => Err(error!(Keyval, "the key was made for another kind of object")),
-        Key::Predefined(_) => Err(error!(Keyval, "a predefined key can only be read, from a communicator")),
+        Key::Predefined(..) => {
+            Err(error!(Keyval, "a predefined key can only be read, from its own kind of object"))
+        }
     }
 }
 
@@ -28,7 +31,7 @@ fn retire(keyval: Option<Rc<Keyval>>) {
     retired.extract_if(.., |keyval| Rc::strong_count(keyval) == 2).for_each(|keyval| _ = keyval.take_back());
 }
 
-fn predefined(key: c_int) -> Option<AttributeValue> {
+fn of_comm(_: &Comm, key: c_int) -> Option<AttributeValue> {
     let launcher = || process().job.get().map(|job| job.launcher());
     let value = match key {
         MPI_TAG_UB => LARGEST_TAG,
@@ -39,12 +42,34 @@ fn predefined(key: c_int) -> Option<AttributeValue> {
         MPI_APPNUM => launcher()?.app_number()? as i32,
         _ => process().user_errors.borrow().last_code(),
     };
+    kept(key, value)
+}
+
+fn of_window(window: &Window, key: c_int) -> Option<AttributeValue> {
+    let value = match (key, window.flavor) {
+        (MPI_WIN_BASE, _) => return Some(AttributeValue::Pointer(window.own_part().address)),
+        (MPI_WIN_SIZE, _) => return Some(AttributeValue::Address(window.size.clone())),
+        (MPI_WIN_DISP_UNIT, _) => window.own_part().unit.try_into().unwrap_or(MPI_UNDEFINED),
+        (MPI_WIN_MODEL, _) => MPI_WIN_UNIFIED,
+        (_, Flavor::Create) => MPI_WIN_FLAVOR_CREATE,
+        (_, Flavor::Allocate) => MPI_WIN_FLAVOR_ALLOCATE,
+        (_, Flavor::Shared) => MPI_WIN_FLAVOR_SHARED,
+        (_, Flavor::Dynamic) => MPI_WIN_FLAVOR_DYNAMIC,
+    };
+    kept(key, value)
+}
+
+fn of_datatype(_: &Datatype, _: c_int) -> Option<AttributeValue> {
+    None
+}
+
+fn kept(key: c_int, value: c_int) -> Option<AttributeValue> {
     let mut kept = process().predefined_attributes.borrow_mut();
     Some(AttributeValue::Integer(kept.entry((key, value)).or_insert_with(|| Rc::new(value)).clone()))
 }
 
 macro_rules! attribute_calls {
-    ($($holder:ident: $create:ident, $free:ident, $set:ident, $get:ident, $delete:ident;)*) => {$(
+    ($($holder:ident, $predefined:ident: $create:ident, $free:ident, $set:ident, $get:ident, $delete:ident;)*) => {$(
         pub fn $create(copy: CopyCallback, delete: DeleteCallback) -> Result<Option<Rc<Keyval>>> {
             retire(None);
             Ok(Some(Rc::new(Keyval { handle: HandleIndex::default(), holder: Holder::$holder, copy, delete })))
@@ -60,9 +85,9 @@ macro_rules! attribute_calls {
         }
 
         pub fn $get(holder: Rc<$holder>, key: Key) -> Result<(Option<AttributeValue>, bool)> {
-            let value = match (key, Holder::$holder) {
-                (Key::Predefined(key), Holder::Comm) => predefined(key),
-                (key, kind) => holder.attributes.get(&user_key(key, kind)?),
+            let value = match key {
+                Key::Predefined(Holder::$holder, key) => $predefined(&holder, key),
+                key => holder.attributes.get(&user_key(key, Holder::$holder)?),
             };
             Ok((value.clone(), value.is_some()))
         }
@@ -74,6 +99,7 @@ macro_rules! attribute_calls {
 }
 
 attribute_calls! {
-    Comm: comm_create_keyval, comm_free_keyval, comm_set_attr, comm_get_attr, comm_delete_attr;
-    Datatype: type_create_keyval, type_free_keyval, type_set_attr, type_get_attr, type_delete_attr;
+    Window, of_window: win_create_keyval, win_free_keyval, win_set_attr, win_get_attr, win_delete_attr;
+    Comm, of_comm: comm_create_keyval, comm_free_keyval, comm_set_attr, comm_get_attr, comm_delete_attr;
+    Datatype, of_datatype: type_create_keyval, type_free_keyval, type_set_attr, type_get_attr, type_delete_attr;
 }

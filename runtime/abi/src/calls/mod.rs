@@ -20,6 +20,7 @@ pub mod groups;
 pub mod info;
 pub mod languages;
 pub mod neighbourhood;
+pub mod one_sided;
 pub mod packing;
 pub mod partitioned;
 pub mod performance_variables;
@@ -30,6 +31,7 @@ pub mod sessions;
 pub mod status;
 pub mod tools;
 pub mod topologies;
+pub mod windows;
 
 /// A string as it is returned: cut to fit `room` with its terminator, and with its length.
 fn with_length(text: impl Into<Vec<u8>>, room: std::ffi::c_int) -> (Vec<u8>, usize) {

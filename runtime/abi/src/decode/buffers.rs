@@ -19,7 +19,7 @@ use crate::handles::Handle;
 type Base = Arg<*mut c_void>;
 
 #[inline(always)]
-fn committed(argument: Arg<Handle>) -> Result<Rc<Datatype>> {
+pub(super) fn committed(argument: Arg<Handle>) -> Result<Rc<Datatype>> {
     let datatype = datatype(argument)?;
     ensure!(datatype.committed.get(), Type, "{} is not committed; call MPI_Type_commit first", {
         argument.name

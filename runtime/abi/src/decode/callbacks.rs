@@ -11,6 +11,7 @@ use weft_core::comm::Comm;
 use weft_core::datatype::Datatype;
 use weft_core::errhandler::{Action, Owner};
 use weft_core::op::UserFunction;
+use weft_core::window::Window;
 use weft_core::{Class, Completion, Error, Result, Session, Status};
 
 use crate::argument::Arg;
@@ -77,6 +78,11 @@ pub unsafe fn session_errhandler_function(argument: Pointer) -> Result<Action> {
     unsafe { errhandler_function::<Session>(argument, Owner::Session) }
 }
 
+pub unsafe fn win_errhandler_function(argument: Pointer) -> Result<Action> {
+    // SAFETY: the same condition.
+    unsafe { errhandler_function::<Window>(argument, Owner::Window) }
+}
+
 fn duplicates(argument: Pointer) -> bool {
     #[cfg(feature = "standard")]
     return argument.is(MPI_COMM_DUP_FN);
@@ -134,6 +140,8 @@ macro_rules! attribute_callbacks {
 attribute_callbacks! {
     comm_copy_attr_function -> CopyCallback = copy_callback::<Comm>;
     type_copy_attr_function -> CopyCallback = copy_callback::<Datatype>;
+    win_copy_attr_function -> CopyCallback = copy_callback::<Window>;
+    win_delete_attr_function -> DeleteCallback = delete_callback::<Window>;
     comm_delete_attr_function -> DeleteCallback = delete_callback::<Comm>;
     type_delete_attr_function -> DeleteCallback = delete_callback::<Datatype>;
 }

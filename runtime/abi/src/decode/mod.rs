@@ -7,6 +7,7 @@ mod files;
 mod numbers;
 mod objects;
 mod tools;
+mod windows;
 
 pub use buffers::*;
 pub use callbacks::*;
@@ -15,3 +16,4 @@ pub use files::*;
 pub use numbers::*;
 pub use objects::*;
 pub use tools::*;
+pub use windows::*;

@@ -32,13 +32,14 @@ naturals! {
     Count: count, small_count, large_count;
     Arg: length, extent_count, size, byte_size;
     Dims: dimensions;
+    Size: window_size;
 }
 
 pub fn offset(argument: Arg<impl Into<i64>>) -> Result<isize> {
     Ok(argument.raw.into() as isize)
 }
 
-pub use {offset as address, offset as byte_offset};
+pub use {offset as address, offset as byte_offset, offset as large_offset};
 
 pub fn int(argument: Arg<c_int>) -> Result<c_int> {
     Ok(argument.raw)
@@ -78,6 +79,7 @@ pub fn color(argument: Arg<c_int>) -> Result<Option<u32>> {
     int_or_undefined(argument)?.map(|_| Ok(length(argument)? as u32)).transpose()
 }
 
+#[inline(always)]
 pub fn rank(argument: Arg<c_int>) -> Result<Rank> {
     if argument.raw == MPI_PROC_NULL {
         Ok(Rank::Null)

@@ -3,12 +3,13 @@
 use std::ffi::{c_int, c_void};
 use std::rc::Rc;
 
-use weft_core::attributes::{AttributeValue, Keyval};
+use weft_core::attributes::{AttributeValue, Holder, Keyval};
 use weft_core::comm::{Claimed, Comm};
 use weft_core::datatype::Datatype;
 use weft_core::errhandler::Errhandler;
 use weft_core::op::Op;
 use weft_core::request::RequestId;
+use weft_core::window::Window;
 use weft_core::{Class, Error, Group, Info, Result, Session};
 
 use crate::argument::Arg;
@@ -45,12 +46,17 @@ objects! {
     op: Op, Op, "operation";
     info: Info, Info, "info object";
     session: Session, Session, "session";
+    win: Window, Win, "window";
     claimed: Claimed, Request, "message";
     user_keyval: Keyval, Keyval, "attribute key";
 }
 
 pub fn comm_or_null(argument: Arg<Handle>) -> Result<Option<Rc<Comm>>> {
     (argument.raw != MPI_COMM_NULL).then(|| comm(argument)).transpose()
+}
+
+pub fn win_or_null(argument: Arg<Handle>) -> Result<Option<Rc<Window>>> {
+    (argument.raw != MPI_WIN_NULL).then(|| win(argument)).transpose()
 }
 
 pub fn datatype_or_null(argument: Arg<Handle>) -> Result<Option<Rc<Datatype>>> {
@@ -83,14 +89,17 @@ pub fn request_or_null(argument: Arg<Handle>) -> Result<Option<RequestId>> {
 }
 
 pub enum Key {
-    Predefined(c_int),
+    Predefined(Holder, c_int),
     User(Rc<Keyval>),
 }
 
 pub fn keyval(Arg { name, raw }: Arg<c_int>) -> Result<Key> {
     match raw {
         MPI_TAG_UB | MPI_HOST | MPI_IO | MPI_WTIME_IS_GLOBAL | MPI_UNIVERSE_SIZE | MPI_LASTUSEDCODE
-        | MPI_APPNUM => Ok(Key::Predefined(raw)),
+        | MPI_APPNUM => Ok(Key::Predefined(Holder::Comm, raw)),
+        MPI_WIN_BASE | MPI_WIN_SIZE | MPI_WIN_DISP_UNIT | MPI_WIN_CREATE_FLAVOR | MPI_WIN_MODEL => {
+            Ok(Key::Predefined(Holder::Window, raw))
+        }
         _ => user_keyval(Arg::new(name, raw as Handle)).map(Key::User),
     }
 }

@@ -67,10 +67,12 @@ impl<'a> Body<'a> {
         if !this.sections.is_empty() {
             let request =
                 routine.request().map_or("None".into(), |request| format!("Some({})", request.name));
-            let comm = procedure.subject().filter(|subject| subject.kind.class == Class::Handle("Comm"));
-            let comm = comm.map_or("None".into(), |comm| format!("Some(*{})", comm.name));
+            let subject =
+                procedure.subject().filter(|it| matches!(it.kind.class, Class::Handle("Comm" | "Win")));
+            let subject = subject.map_or("None".into(), |subject| format!("Some(*{})", subject.name));
             let (name, buffers) = (routine.function.name(), this.sections.join(", "));
-            call = format!("sections::call(c{name:?}, {comm}, [{buffers}], {request}, |[{buffers}]| {call})");
+            call =
+                format!("sections::call(c{name:?}, {subject}, [{buffers}], {request}, |[{buffers}]| {call})");
         }
 
         let pointee = |p: &Parameter| if routine.narrows(p) { "c_int" } else { pointee(p, large) };
@@ -201,7 +203,7 @@ impl<'a> Body<'a> {
 fn usage(buffer: &Parameter) -> &'static str {
     match buffer.kind.name {
         "buffer" => "Address",
-        "attached" | "partitioned" => "Lent",
+        "attached" | "exposed" | "partitioned" => "Lent",
         _ if buffer.direction == Direction::In => "Read",
         _ => "Written",
     }

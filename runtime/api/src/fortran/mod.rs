@@ -86,7 +86,9 @@ impl<'a> Routine<'a> {
 
     /// Whether the buffer may be used after the call returns.
     fn keeps(&self, buffer: &Parameter) -> bool {
-        self.request().is_some() || matches!(buffer.kind.name, "buffer" | "attached")
+        self.request().is_some()
+            || self.function.procedure.subject().is_some_and(|it| it.kind.class == Class::Handle("Win"))
+            || matches!(buffer.kind.name, "buffer" | "attached" | "exposed")
     }
 
     /// Whether Fortran passes a default integer where C has a whole word.

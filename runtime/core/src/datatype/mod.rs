@@ -82,6 +82,12 @@ impl Datatype {
         self.piece.bounds.data.map_or((0, 0), |(low, high)| (low, high - low))
     }
 
+    /// The offsets that the data of `count` of these spans. `None` if there is none, or they overflow.
+    pub(crate) fn reach(&self, count: usize) -> Option<std::ops::Range<isize>> {
+        let (low, high) = self.piece.bounds.repeat(0, count, self.extent)?.data?;
+        Some(low..high)
+    }
+
     /// Where `count` of these begin, if they are one block.
     #[inline(always)]
     pub(crate) fn contiguous_offset(&self, count: usize) -> Option<isize> {

@@ -51,6 +51,18 @@ pub enum Operand {
     Pair(Number, Number),
 }
 
+impl Operand {
+    /// Without gaps.
+    pub fn size(self) -> usize {
+        match self {
+            Operand::Integer(number) | Operand::Real(number) | Operand::Logical(number) => number.size(),
+            Operand::Complex(number) => 2 * number.size(),
+            Operand::Byte => 1,
+            Operand::Pair(value, index) => value.size() + index.size(),
+        }
+    }
+}
+
 /// One basic element: a number, or two for a complex one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Basic {

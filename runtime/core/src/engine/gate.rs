@@ -5,8 +5,8 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use weft_transport::Alarm;
@@ -16,6 +16,8 @@ type Sleepers = Vec<Arc<Alarm>>;
 
 static LOCK: Mutex<Sleepers> = Mutex::new(Vec::new());
 static QUEUED: AtomicU32 = AtomicU32::new(0);
+/// How often the lock has been taken.
+static TURNS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     // Without a destructor, so that MPI can be called while the thread ends.
@@ -48,7 +50,12 @@ impl Gate {
             QUEUED.fetch_sub(1, Relaxed);
             guard
         });
+        TURNS.store(Gate::turns() + 1, Relaxed);
         HELD.with(|held| held.set(Some(guard)));
+    }
+
+    pub(super) fn turns() -> u64 {
+        TURNS.load(Relaxed)
     }
 
     /// `None` if this thread does not hold the lock.

@@ -1,6 +1,7 @@
 //! One process's MPI state. It is a plain value, so tests can run a thousand in one process.
 
 mod gate;
+mod helper;
 mod wait;
 
 use std::cell::{Cell, RefCell};
@@ -29,6 +30,9 @@ struct Task {
 
 pub(crate) type TaskResult = Rc<RefCell<Option<Completion>>>;
 
+/// A task waits for something that comes with no event, so the tasks are polled at every turn.
+const WATCHING: u64 = u64::MAX;
+
 pub struct Engine {
     pub rank: Peer,
     pub size: u32,
@@ -38,6 +42,8 @@ pub struct Engine {
     pub threaded: Cell<bool>,
     /// The value of `mpi_memory_alloc_kinds`.
     pub memory_kinds: Cell<&'static str>,
+    /// How many threads of the runtime's own are in [`Engine::serve`].
+    pub helpers: Cell<u32>,
     pub(crate) messaging: RefCell<Messaging>,
     pub(crate) requests: RefCell<Slab<Request>>,
     pub(crate) scratch: ScratchPool,
@@ -45,12 +51,13 @@ pub struct Engine {
     pub(crate) ports: Ports,
     pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
     tasks: RefCell<VecDeque<Task>>,
-    /// The count of events when the tasks were last polled.
+    /// The count of events when the tasks were last polled, or [`WATCHING`].
     tasks_polled_at: Cell<u64>,
     next_name: Cell<u64>,
     patience: Duration,
     spins: Cell<u32>,
     misses: Cell<u32>,
+    breaths: Cell<u32>,
 }
 
 pub(crate) fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output> {
@@ -70,6 +77,7 @@ impl Engine {
             send_buffer: SendBuffer::default(),
             threaded: Cell::new(false),
             memory_kinds: Cell::new(HOST_MEMORY_KINDS),
+            helpers: Cell::new(0),
             messaging: RefCell::new(Messaging::new(links, UNEXPECTED_LIMIT.number()?.unwrap_or_default())),
             requests: RefCell::default(),
             scratch: ScratchPool::default(),
@@ -82,7 +90,14 @@ impl Engine {
             patience: Duration::from_micros(SPIN_MICROSECONDS.number()?.unwrap_or_default() as u64),
             spins: Cell::new(0),
             misses: Cell::new(0),
+            breaths: Cell::new(0),
         }))
+    }
+
+    /// Whether every call must take the [`Gate`].
+    #[inline(always)]
+    pub fn is_shared(&self) -> bool {
+        self.threaded.get() || self.helpers.get() > 0
     }
 
     /// A number that no other communicator, or channel within one, has.
@@ -150,6 +165,15 @@ impl Engine {
         let result = TaskResult::default();
         self.advance(Task { future: Box::pin(future), result: result.clone() });
         result
+    }
+
+    /// For a task that waits for another process to change memory.
+    pub(crate) async fn watching<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
+        let pending = || {
+            self.tasks_polled_at.set(WATCHING);
+            Poll::Pending
+        };
+        std::future::poll_fn(|_| ready().map_or_else(pending, Poll::Ready)).await
     }
 
     #[inline(always)]

@@ -1,22 +1,25 @@
 //! How a rank waits: it spins briefly, then yields its processor between polls, then sleeps.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use weft_transport::{Alarm, Fault};
+use weft_transport::{Alarm, Fault, Wake};
 
-use super::{Engine, Gate};
+use super::{Engine, Gate, WATCHING};
 use crate::observe::Happening;
 
 /// About ten microseconds' worth. With more ranks than processors there is no spinning at all.
 const SPINS: u32 = 4096;
 /// Enough for a message whose sender did not see this rank arm to become visible.
 const POLLS_AFTER_ARMING: u32 = 32;
+const CALLS_PER_BREATH: u32 = 32;
 
 #[derive(Default)]
 struct Idle {
     polls: u32,
     since: Option<Instant>,
+    /// What it waits for comes with no event.
+    is_watching: bool,
 }
 
 impl Engine {
@@ -38,14 +41,14 @@ impl Engine {
                 return value;
             }
             Gate::wake_sleepers();
-            self.sleep(self.events());
+            self.sleep(self.events(), false);
         }
     }
 
     #[inline(never)]
     fn wait_for_event(&self) {
         let (seen, mut idle) = (self.events(), Idle::default());
-        if self.threaded.get() {
+        if self.is_shared() {
             Gate::wake_sleepers();
         }
         while self.progress_inline() == seen {
@@ -59,12 +62,37 @@ impl Engine {
         }
     }
 
+    /// As [`Engine::wait_until`], for something that comes with no event, such as another process's store.
+    #[inline(always)]
+    pub(crate) fn watch(&self, mut holds: impl FnMut() -> bool) {
+        let mut idle = Idle { is_watching: true, ..Idle::default() };
+        while !holds() {
+            let seen = self.progress();
+            idle.polls = idle.polls.saturating_add(1);
+            if (idle.polls >= self.spins.get() || Gate::is_wanted()) && !holds() {
+                Gate::wake_sleepers();
+                self.rest(&mut idle, seen);
+            }
+        }
+    }
+
+    /// For calls that need no progress themselves, but that programs spin on while they wait for other processes.
+    #[inline(always)]
+    pub(crate) fn breathe(&self) {
+        if self.breaths.replace(self.breaths.get().wrapping_add(1)).is_multiple_of(CALLS_PER_BREATH) {
+            self.progress();
+            if self.spins.get() == 0 || Gate::is_wanted() {
+                self.give_way();
+            }
+        }
+    }
+
     #[cold]
     fn rest(&self, idle: &mut Idle, seen: u64) {
         if idle.since.get_or_insert_with(Instant::now).elapsed() < self.patience {
             self.give_way();
         } else {
-            self.sleep(seen);
+            self.sleep(seen, idle.is_watching);
         }
     }
 
@@ -73,20 +101,33 @@ impl Engine {
         Gate::opened(std::thread::yield_now);
     }
 
-    fn sleep(&self, seen: u64) {
-        let mut sleep = self.messaging.borrow_mut().links.arm();
-        if (0..POLLS_AFTER_ARMING).all(|_| self.progress() == seen) {
+    fn sleep(&self, seen: u64, is_watching: bool) {
+        let is_brief = is_watching || self.tasks_polled_at.get() == WATCHING;
+        let slept = self.sleep_after(|| self.progress(), seen, is_brief);
+        if let (Some(slept), Some(journal)) = (slept, self.messaging.borrow_mut().journal()) {
+            journal.note(Happening::Slept, [slept.as_nanos() as i64, 0, 0]);
+        }
+    }
+
+    /// Returns how long it slept, unless `progress` found work first.
+    pub(super) fn sleep_after(
+        &self,
+        progress: impl Fn() -> u64,
+        seen: u64,
+        is_brief: bool,
+    ) -> Option<Duration> {
+        let (mut sleep, mut slept) = (self.messaging.borrow_mut().links.arm(), None);
+        sleep.until(if is_brief { Wake::Soon } else { Wake::Never });
+        if (0..POLLS_AFTER_ARMING).all(|_| progress() == seen) {
             // Without an alarm, which takes a descriptor, the sleep's own limit has to do.
-            let alarm = self.threaded.get().then(Alarm::new).and_then(|alarm| alarm.ok()).map(Arc::new);
+            let alarm = self.is_shared().then(Alarm::new).and_then(|alarm| alarm.ok()).map(Arc::new);
             if let Some(alarm) = &alarm {
                 sleep.until(alarm.wake());
                 Gate::with_sleepers(|sleepers| sleepers.push(alarm.clone()));
             }
             let began = Instant::now();
             let has_launcher = Gate::opened(|| sleep.wait());
-            if let Some(journal) = self.messaging.borrow_mut().journal() {
-                journal.note(Happening::Slept, [began.elapsed().as_nanos() as i64, 0, 0]);
-            }
+            slept = Some(began.elapsed());
             if let Some(alarm) = &alarm {
                 Gate::with_sleepers(|sleepers| sleepers.retain(|other| !Arc::ptr_eq(other, alarm)));
             }
@@ -95,6 +136,7 @@ impl Engine {
             }
         }
         self.messaging.borrow_mut().links.disarm();
+        slept
     }
 
     /// For calls that look and return, such as `MPI_Test`. Programs call them in loops, so those that keep

@@ -7,8 +7,10 @@ mod lend;
 mod scratch;
 mod span;
 mod vector;
+mod window;
 
 pub use device::{Device, DeviceMemory, Place, Reader, Writer};
 pub use scratch::ScratchPool;
 pub use span::Span;
 pub use vector::with_widest_vectors;
+pub use window::Atomic;

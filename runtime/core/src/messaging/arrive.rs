@@ -192,6 +192,7 @@ impl State {
                 }
             }
             Head::Received { send } => self.answered(peer, send, true)?,
+            Head::Window(name) => self.arrive_at_window(peer, name, payload)?,
             Head::Credit(amount) => {
                 let spent = &mut self.peers[peer as usize].spent;
                 *spent = spent.checked_sub(amount)?;
@@ -256,6 +257,11 @@ impl Inbox for State {
 
     fn roster_changed(&mut self) {
         self.transfers.events += 1;
+    }
+
+    fn access_finished(&mut self, token: u64, fetched: u64) {
+        self.transfers.events += 1;
+        self.windows.access_finished(token, fetched);
     }
 
     fn read_finished(&mut self, receive: u32, success: bool) {

@@ -9,6 +9,7 @@ use super::wire::{Envelope, HEADER, Head, Offer};
 use super::{Messaging, OVERHEAD, State};
 use crate::Span;
 use crate::observe::Happening;
+use crate::window::Answer;
 
 /// The most that a head and an eager payload's header take together.
 const LONGEST_EAGER_HEAD: usize = HEADER + 8;
@@ -33,6 +34,9 @@ pub enum Chore {
     /// Withdraw a send's exposed memory, and finish the send if one is given.
     Unexpose(RemoteKey, Option<u32>),
     Tell(Head),
+    /// Send this request to a window, header and all.
+    AskWindow(Vec<u8>),
+    AnswerWindow(Answer, Vec<u8>),
 }
 
 impl State {
@@ -206,6 +210,10 @@ impl Messaging {
                 true
             }
             Chore::Tell(head) => tell(links, peer, head, &Span::EMPTY),
+            Chore::AskWindow(ref message) => {
+                links.send(peer, message.len(), |room| room.copy_from_slice(message))
+            }
+            Chore::AnswerWindow(answer, ref mut data) => super::windows::answer(links, peer, answer, data),
         }
     }
 }

@@ -13,6 +13,7 @@ mod matching;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod windows;
 mod wire;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -21,6 +22,7 @@ use weft_transport::{Fault, Links, Peer};
 
 use crate::comm::Lane;
 use crate::observe::Journal;
+use crate::window::Service;
 pub use arrive::Message;
 use depart::Chore;
 use devices::Devices;
@@ -62,6 +64,7 @@ struct State {
     /// A pair for each lane, so that a collective's messages need not pass the receives that the user has posted.
     queues: [Queues; Lane::COUNT as usize],
     spare_payloads: Vec<Vec<u8>>,
+    windows: Service,
     chores: BTreeMap<Peer, VecDeque<Chore>>,
     devices: Devices,
     /// A peer that sent nonsense.
@@ -102,6 +105,7 @@ impl Messaging {
             transfers: Transfers::default(),
             queues: Default::default(),
             spare_payloads: Vec::new(),
+            windows: Service::default(),
             chores: BTreeMap::new(),
             devices: Devices::default(),
             confused: None,

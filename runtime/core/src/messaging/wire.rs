@@ -49,6 +49,8 @@ pub enum Head {
     Received {
         send: u32,
     },
+    /// A request to the window of this name, or an answer.
+    Window(u64),
     /// The receiver holds this much less on the sender's behalf.
     Credit(u32),
     /// Asks for an unmatched message to be dropped. The answer, if it was, is `Withdrawn`.
@@ -100,6 +102,7 @@ impl Head {
             Head::Ask { send, receive, len } => put(4, len as u64, send, receive, &[]),
             Head::Data { receive } => put(5, 0, receive, 0, &[]),
             Head::Received { send } => put(6, 0, send, 0, &[]),
+            Head::Window(name) => put(10, name, 0, 0, &[]),
             Head::Credit(amount) => put(7, 0, amount, 0, &[]),
             Head::Withdraw { send } => put(8, 0, send, 0, &[]),
             Head::Withdrawn { send } => put(9, 0, send, 0, &[]),
@@ -129,6 +132,7 @@ impl Head {
             4 => Head::Ask { send: narrow, receive: envelope.source, len: envelope.context as usize },
             5 => Head::Data { receive: narrow },
             6 => Head::Received { send: narrow },
+            10 => Head::Window(envelope.context),
             7 => Head::Credit(narrow),
             8 => Head::Withdraw { send: narrow },
             9 => Head::Withdrawn { send: narrow },

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use crate::datatype::{Datatype, Operand};
 use crate::{Error, HandleIndex, Result, Span, error};
+pub(crate) use kernels::{Kernel, find as find_kernel};
 
 /// The GPU's kernels know them by their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +46,14 @@ impl Op {
         Rc::new(Op { handle: HandleIndex::default(), function })
     }
 
+    #[inline(always)]
+    pub fn builtin(&self) -> Option<Builtin> {
+        match self.function {
+            Function::Builtin(builtin) => Some(builtin),
+            Function::User { .. } => None,
+        }
+    }
+
     pub fn is_commutative(&self) -> bool {
         match self.function {
             Function::Builtin(builtin) => !matches!(builtin, Builtin::Replace | Builtin::NoOp),
@@ -68,7 +77,7 @@ enum How {
 }
 
 #[cold]
-fn undefined(datatype: &Datatype) -> Error {
+pub(crate) fn undefined(datatype: &Datatype) -> Error {
     match &datatype.name.borrow()[..] {
         [] => error!(Op, "op is not defined for the datatype's elements, or they are of several kinds"),
         name => error!(Op, "op is not defined for {}", String::from_utf8_lossy(name)),

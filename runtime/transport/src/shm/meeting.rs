@@ -19,10 +19,13 @@ use crate::{Context, Fault, Job, Peer, random_word};
 
 const KEY: &str = "shm";
 
+/// A socket's name and its password.
+pub type Invitation = [u8; 16];
+
 pub struct Meeting {
     /// The host's ranks, ascending.
     pub ranks: Vec<Peer>,
-    host: Option<(UnixListener, [u8; 8])>,
+    host: Option<(UnixListener, Invitation)>,
 }
 
 pub fn abstract_address(name: u64) -> io::Result<SocketAddr> {
@@ -35,29 +38,38 @@ impl Meeting {
         if ranks[0] != job.rank {
             return Ok(Meeting { ranks, host: None });
         }
-        let (name, password) = (random_word()?, random_word()?.to_ne_bytes());
-        let listener = abstract_address(name).and_then(|address| UnixListener::bind_addr(&address));
-        let listener = listener.cannot("listen for this host's ranks")?;
-        job.launcher().put(KEY, &[name.to_ne_bytes(), password].concat())?;
-        Ok(Meeting { ranks, host: Some((listener, password)) })
+        let (listener, invitation) = listen()?;
+        job.launcher().put(KEY, &invitation)?;
+        Ok(Meeting { ranks, host: Some((listener, invitation)) })
     }
 
     /// Comes after the barrier. The memory is `len` zero bytes, of which only those touched take up room.
     pub fn share(&self, job: &Job, len: usize) -> Result<OwnedFd, Fault> {
-        let Some((listener, password)) = &self.host else {
+        let Some((listener, invitation)) = &self.host else {
             let card = job.launcher().get(self.ranks[0], KEY)?;
             return fetch(&card).cannot(&format!("get shared memory from rank {}", self.ranks[0]));
         };
-        let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
-        ftruncate(&memory, len as u64)
-            .cannot(&format!("size shared memory to {len} bytes (see ulimit -f)"))?;
+        let memory = create(len)?;
         let mut waiting = self.ranks.len() - 1;
         while waiting > 0 {
             let (caller, _) = listener.accept().cannot("accept one of this host's ranks")?;
-            waiting -= usize::from(hand_over(caller, password, &memory).is_ok());
+            waiting -= usize::from(hand_over(caller, invitation, &memory).is_ok());
         }
         Ok(memory)
     }
+}
+
+pub fn listen() -> Result<(UnixListener, Invitation), Fault> {
+    let (name, password) = (random_word()?, random_word()?);
+    let listener = abstract_address(name).and_then(|address| UnixListener::bind_addr(&address));
+    let invitation = (u128::from(password) << 64 | u128::from(name)).to_le_bytes();
+    Ok((listener.cannot("listen for this host's ranks")?, invitation))
+}
+
+pub fn create(len: usize) -> Result<OwnedFd, Fault> {
+    let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
+    ftruncate(&memory, len as u64).cannot(&format!("size shared memory to {len} bytes (see ulimit -f)"))?;
+    Ok(memory)
 }
 
 fn require_same_user(socket: &UnixStream) -> io::Result<()> {
@@ -65,11 +77,11 @@ fn require_same_user(socket: &UnixStream) -> io::Result<()> {
     if same { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
 }
 
-fn hand_over(mut caller: UnixStream, password: &[u8; 8], memory: &OwnedFd) -> io::Result<()> {
+pub fn hand_over(mut caller: UnixStream, invitation: &Invitation, memory: &OwnedFd) -> io::Result<()> {
     require_same_user(&caller)?;
     let mut given = [0; 8];
     caller.read_exact(&mut given)?;
-    if given != *password {
+    if given != invitation[8..] {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let descriptors = [memory.as_fd()];
@@ -80,9 +92,9 @@ fn hand_over(mut caller: UnixStream, password: &[u8; 8], memory: &OwnedFd) -> io
     Ok(())
 }
 
-fn fetch(card: &[u8]) -> io::Result<OwnedFd> {
+pub fn fetch(card: &[u8]) -> io::Result<OwnedFd> {
     let (name, password) = card.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
-    let mut host = UnixStream::connect_addr(&abstract_address(u64::from_ne_bytes(*name))?)?;
+    let mut host = UnixStream::connect_addr(&abstract_address(u64::from_le_bytes(*name))?)?;
     require_same_user(&host)?;
     host.write_all(password)?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];

@@ -8,6 +8,7 @@ mod meeting;
 mod ring;
 mod segment;
 mod single_copy;
+mod window_memory;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -16,9 +17,11 @@ use weft_settings::{SHM_EAGER_LIMIT, SHM_SINGLE_COPY_FROM};
 
 use crate::{Context, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Wake, random_word};
 use doorbell::Doorbell;
-pub use meeting::Meeting;
+pub use meeting::{Invitation, Meeting};
 use ring::{Consumer, Producer};
 use segment::{MOST_RANKS, Plan, Segment};
+pub use single_copy::Neighbour;
+pub use window_memory::{Handover, SharedMemory};
 
 const AWAKE: u32 = 0;
 const WAITS_FOR_MESSAGE: u32 = 1;
@@ -116,6 +119,12 @@ impl Shm {
 
     fn neighbour(&self, peer: Peer) -> usize {
         self.ranks.partition_point(|rank| *rank < peer)
+    }
+
+    /// `None` if the kernel does not let this process at the memory of `peer`, which has joined.
+    pub fn process_of(&self, peer: Peer) -> Option<Neighbour> {
+        let mailbox = self.segment.mailbox(self.neighbour(peer));
+        single_copy::check(mailbox).ok().map(|()| Neighbour::of(mailbox))
     }
 
     /// Until every rank has joined, some are still starting and need the processors.

@@ -1,8 +1,9 @@
-//! Reads another rank's memory through the kernel.
+//! Reads and writes another rank's memory through the kernel.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
+use libc::{c_ulong, iovec};
 use rustix::process::{PTracer, getppid, set_ptracer};
 
 use super::segment::Mailbox;
@@ -31,17 +32,53 @@ pub fn check(owner: &Mailbox) -> io::Result<()> {
 }
 
 pub fn read(owner: &Mailbox, address: u64, into: Region) -> io::Result<()> {
-    let mut done = 0;
-    // One call moves at most 2 GiB.
-    while done < into.len() {
-        let iov_len = into.len() - done;
-        let local = libc::iovec { iov_base: into.start().wrapping_add(done).cast(), iov_len };
-        let remote = libc::iovec { iov_base: (address as usize + done) as *mut _, iov_len };
-        // SAFETY: the local range is the rest of a valid region, and the kernel checks the remote one.
-        match unsafe { libc::process_vm_readv(owner.pid.load(Relaxed) as _, &local, 1, &remote, 1, 0) } {
-            moved @ 1.. => done += moved as usize,
-            _ => return Err(io::Error::last_os_error()),
-        }
+    (0..into.len()).step_by(Neighbour::LONGEST).try_for_each(|done| {
+        let piece = into.after(done).first(Neighbour::LONGEST);
+        Neighbour::of(owner).read([(address as usize + done, piece.len())].into_iter(), piece)
+    })
+}
+
+/// A process on this host. Its memory is named by blocks, each an address and a length, which together are as long
+/// as the local region.
+#[derive(Clone, Copy)]
+pub struct Neighbour(libc::pid_t);
+
+type Move = unsafe extern "C" fn(libc::pid_t, *const iovec, c_ulong, *const iovec, c_ulong, c_ulong) -> isize;
+
+impl Neighbour {
+    /// Of a local region, in bytes. The kernel moves less than 2 GiB at a time.
+    pub const LONGEST: usize = 1 << 30;
+
+    pub(super) fn of(mailbox: &Mailbox) -> Neighbour {
+        Neighbour(mailbox.pid.load(Relaxed) as _)
     }
-    Ok(())
+
+    pub fn read(self, blocks: impl Iterator<Item = (usize, usize)>, into: Region) -> io::Result<()> {
+        self.transfer(libc::process_vm_readv, blocks, into)
+    }
+
+    pub fn write(self, blocks: impl Iterator<Item = (usize, usize)>, from: Region) -> io::Result<()> {
+        self.transfer(libc::process_vm_writev, blocks, from)
+    }
+
+    fn transfer(
+        self,
+        call: Move,
+        blocks: impl Iterator<Item = (usize, usize)>,
+        mut rest: Region,
+    ) -> io::Result<()> {
+        let blocks: Vec<_> =
+            blocks.map(|(address, iov_len)| iovec { iov_base: address as *mut _, iov_len }).collect();
+        for remote in blocks.chunks(libc::UIO_MAXIOV as usize) {
+            let piece = rest.first(remote.iter().map(|block| block.iov_len).sum());
+            let local = iovec { iov_base: piece.start().cast(), iov_len: piece.len() };
+            // SAFETY: the local range is part of a valid region, and the kernel checks the remote ones.
+            match unsafe { call(self.0, &local, 1, remote.as_ptr(), remote.len() as _, 0) } {
+                -1 => return Err(io::Error::last_os_error()),
+                moved if moved as usize == piece.len() => rest = rest.after(piece.len()),
+                _ => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
+            }
+        }
+        Ok(())
+    }
 }

@@ -1,0 +1,207 @@
+//! Accumulates. Those on the same element must all go one way, so the way depends on nothing but the area's
+//! [`Arbiter`], the element's type and its address.
+//!
+//! Under a device, aligned 64-bit integers are changed one by one with its atomics, and everything else under a lock.
+
+use weft_transport::{Access, RemoteKey};
+
+use super::transfer::{PIECE, Way};
+use super::{Arbiter, Area, Reach};
+use crate::datatype::{Number, Operand};
+use crate::window::change::{Change, Given, Verb, words};
+use crate::window::host::ACCUMULATE_LOCK;
+use crate::window::place::{Block, Place, pieces};
+use crate::window::service::Landing;
+use crate::window::wire::Scope;
+use crate::{Result, Span};
+
+const WORD: usize = size_of::<u64>();
+
+/// An accumulate's local buffers.
+#[derive(Clone)]
+struct Buffers {
+    change: Change,
+    operand: Span,
+    result: Option<Span>,
+}
+
+impl Buffers {
+    fn part(&self, bytes: std::ops::Range<usize>) -> Buffers {
+        let change = self.change;
+        Buffers {
+            change,
+            operand: self.operand.slice(change.operand_len(bytes.start)..change.operand_len(bytes.end)),
+            result: self.result.as_ref().map(|result| result.slice(bytes)),
+        }
+    }
+
+    fn apply_to(&self, target: &Span) {
+        self.result.as_ref().inspect(|result| result.copy_from(target));
+        match self.change.verb {
+            Verb::SwapIfEqual => {
+                let mut bytes = target.to_vec();
+                (self.change.apply)(&self.operand.to_vec(), &mut bytes);
+                target.write(0, &bytes);
+            }
+            verb if verb == Change::REPLACE.verb => target.copy_from(&self.operand),
+            _ if self.change.writes() => target.combine(&self.operand, self.change.apply),
+            _ => {}
+        }
+    }
+
+    /// These are for one word.
+    fn given(&self) -> Given {
+        given(&self.operand)
+    }
+
+    fn fetched(&self, old: u64) {
+        self.result.as_ref().inspect(|result| result.write(0, &old.to_le_bytes()));
+    }
+}
+
+#[inline(always)]
+fn given(operand: &Span) -> Given {
+    let mut given = Given::default();
+    operand.read(0, &mut given[..operand.len()]);
+    given
+}
+
+impl Area {
+    /// `operand` and `result` are as long as `place` needs.
+    #[inline(always)]
+    pub fn accumulate(
+        &self,
+        change: Change,
+        place: Place,
+        operand: &Span,
+        result: Option<&Span>,
+    ) -> Result<()> {
+        let member = self.member(place.rank);
+        if let (Arbiter::Processors, Reach::Mapped(window), Some(neighbour), None) =
+            (self.arbiter, &member.reach, member.neighbour, place.scattered)
+            && let Some(target) = window.atomic(place.offset as usize, place.len)
+        {
+            let given = given(operand);
+            if let Some(old) =
+                self.host().alongside_others(neighbour, || change.update(&given, target, place.len))
+            {
+                result.inspect(|result| result.write(0, &old.to_le_bytes()[..place.len]));
+                return Ok(());
+            }
+        }
+        self.accumulate_in_pieces(
+            place,
+            Buffers { change, operand: operand.clone(), result: result.cloned() },
+        )
+    }
+
+    #[inline(never)]
+    fn accumulate_in_pieces(&self, place: Place, buffers: Buffers) -> Result<()> {
+        let (rank, change) = (place.rank, buffers.change);
+        let (reach, has_device) = (&self.member(rank).reach, matches!(self.arbiter, Arbiter::Device { .. }));
+        if !has_device && matches!(reach, Reach::Device | Reach::Messages) {
+            self.ask(Scope::Atomic, change, place, &buffers.operand, buffers.result.as_ref());
+            return Ok(());
+        }
+        let is_of_words = matches!(change.element, Some(Operand::Integer(Number::I64 | Number::U64)));
+        pieces(place.len, PIECE - PIECE % change.unit()).try_for_each(|bytes| {
+            let (place, buffers) = (place.part(bytes.clone()), buffers.part(bytes));
+            if !(has_device && is_of_words) {
+                return self.under_lock(place, &buffers);
+            }
+            self.with_blocks(place, |blocks| {
+                blocks.iter().try_for_each(|block| {
+                    let buffers = buffers.part(block.bytes.clone());
+                    if !(block.address() | block.bytes.start | block.bytes.end).is_multiple_of(WORD) {
+                        return self.under_lock(place.part(block.bytes.clone()), &buffers);
+                    }
+                    self.word_by_word(rank, block, &buffers);
+                    Ok(())
+                })
+            })
+        })
+    }
+
+    fn under_lock(&self, place: Place, buffers: &Buffers) -> Result<()> {
+        let rank = place.rank;
+        if let Reach::Mapped(window) = &self.member(rank).reach {
+            self.exclusively(rank, || buffers.apply_to(&place.within(window)));
+            return Ok(());
+        }
+        let copy = self.engine().scratch.take(place.len);
+        self.with_blocks(place, |blocks| {
+            let carry = |way| {
+                self.move_blocks(way, rank, blocks, &copy)?;
+                // Whoever holds the host's lock uses the kernel, and must not wait.
+                if matches!(self.member(rank).reach, Reach::Device) {
+                    self.settle(rank);
+                }
+                Ok(())
+            };
+            self.exclusively(rank, || {
+                carry(Way::Read)?;
+                buffers.apply_to(&copy);
+                if buffers.change.writes() { carry(Way::Write) } else { Ok(()) }
+            })
+        })
+    }
+
+    fn exclusively<T>(&self, rank: u32, work: impl FnOnce() -> T) -> T {
+        if let (Arbiter::Processors | Arbiter::HostLock, Some(neighbour)) =
+            (self.arbiter, self.member(rank).neighbour)
+        {
+            return self.host().exclusively(neighbour, work);
+        }
+        self.acquire(rank, ACCUMULATE_LOCK, true);
+        let result = work();
+        self.release(rank, ACCUMULATE_LOCK, true);
+        self.settle(rank);
+        result
+    }
+
+    fn word_by_word(&self, rank: u32, block: &Block<RemoteKey>, buffers: &Buffers) {
+        let (change, key) = (buffers.change, block.chunk.handle);
+        let each =
+            pieces(block.bytes.len(), WORD).map(|bytes| (block.offset + bytes.start, buffers.part(bytes)));
+        if let (Arbiter::Device { is_coherent: true }, Reach::Mapped(window)) =
+            (self.arbiter, &self.member(rank).reach)
+        {
+            for (offset, word) in each {
+                let target = window.atomic(offset, WORD).expect("the block is aligned and in the window");
+                word.fetched(change.update(&word.given(), target, WORD));
+            }
+        } else if change.adds(WORD) || !change.writes() || change.verb == Verb::SwapIfEqual {
+            for (offset, word) in each {
+                let access = match words(&word.given()) {
+                    [new, expected] if change.verb == Verb::SwapIfEqual => {
+                        Access::CompareSwap { expected, new }
+                    }
+                    [amount, _] => Access::FetchAdd(amount),
+                };
+                self.start(rank, key, offset, access, Landing::Fetch(word.result.unwrap_or(Span::EMPTY)));
+            }
+        } else {
+            self.swap_until_done(rank, key, each.collect());
+        }
+    }
+
+    /// For the operations that devices lack. A wrong guess of a word's value fetches the next guess.
+    fn swap_until_done(&self, rank: u32, key: RemoteKey, words: Vec<(usize, Buffers)>) {
+        let found = Span::zeroed(words.len() * WORD);
+        let mut guesses: Vec<_> =
+            (0..).step_by(WORD).zip(words).map(|(position, word)| (position, word, 0)).collect();
+        while !guesses.is_empty() {
+            for &(position, (offset, ref word), expected) in &guesses {
+                let access =
+                    Access::CompareSwap { expected, new: word.change.of_word(&word.given(), expected, WORD) };
+                self.start(rank, key, offset, access, Landing::Fetch(found.slice(position..position + WORD)));
+            }
+            self.settle(rank);
+            guesses.retain_mut(|(position, (_, word), expected)| {
+                let old = found.atomic(*position, WORD).expect("it is aligned").load();
+                word.fetched(old);
+                std::mem::replace(expected, old) != old
+            });
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! The ranks tell each other their sizes, those of each host map one piece of memory, and then all agree on the means
+//! of access that every one of them has.
+
+use std::cell::RefCell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
+
+use weft_transport::{Atomics, Fault, Handover, Invitation, Neighbour, RemoteKey, SharedMemory};
+
+use super::{Arbiter, Area, Directory, Member, Reach, share, unshare, withdraw};
+use crate::comm::{Comm, Mode};
+use crate::engine::poll;
+use crate::window::host::{HEADER, Host};
+use crate::window::place::Chunk;
+use crate::window::service::Exposed;
+use crate::window::tags;
+use crate::{Gate, Rank, Result, Span, error};
+
+const PAGE: usize = 4096;
+
+/// What a rank brings.
+pub enum Memory {
+    /// The program's own, with its address.
+    Given(usize, Span),
+    Allocated(usize),
+    /// Allocated so that every member can load and store it.
+    Shared {
+        size: usize,
+        is_contiguous: bool,
+    },
+    Dynamic,
+}
+
+/// What each rank says first.
+struct Wish {
+    name: u64,
+    size: usize,
+    unit: isize,
+    is_contiguous: bool,
+}
+
+/// What each rank says once it has its memory.
+struct Card {
+    is_ready: bool,
+    base: usize,
+    /// Whether its data is in the host's memory, and it can get at its neighbours'.
+    uses_kernel: bool,
+    /// A hash of its network's name, or zero if the device cannot serve this area.
+    network: u64,
+    atomics: Atomics,
+    header_key: RemoteKey,
+    data_key: RemoteKey,
+}
+
+fn gather<const N: usize, T>(comm: &Comm, mine: [u64; N], read: impl Fn([u64; N]) -> T) -> Vec<T> {
+    let words = comm.engine.block_on(comm.team(&comm.next_call()).gather_lists(&mine));
+    words.as_chunks().0.iter().copied().map(read).collect()
+}
+
+impl Wish {
+    fn gather(comm: &Comm, memory: &Memory, unit: isize) -> Vec<Wish> {
+        let (size, is_contiguous) = match *memory {
+            Memory::Given(_, ref span) => (span.len(), false),
+            Memory::Allocated(size) => (size, false),
+            Memory::Shared { size, is_contiguous } => (size, is_contiguous),
+            Memory::Dynamic => (0, false),
+        };
+        let mine = [comm.engine.fresh_name(), size as u64, unit as u64, is_contiguous.into()];
+        gather(comm, mine, |[name, size, unit, is_contiguous]| Wish {
+            name,
+            size: size as usize,
+            unit: unit as isize,
+            is_contiguous: is_contiguous != 0,
+        })
+    }
+}
+
+impl Card {
+    const UNREADY: Card = Card {
+        is_ready: false,
+        base: 0,
+        uses_kernel: false,
+        network: 0,
+        atomics: Atomics::None,
+        header_key: [0; 3],
+        data_key: [0; 3],
+    };
+
+    fn words(&self) -> [u64; 11] {
+        let Card {
+            is_ready,
+            base,
+            uses_kernel,
+            network,
+            atomics,
+            header_key: [a, b, c],
+            data_key: [d, e, f],
+        } = *self;
+        [is_ready.into(), base as u64, uses_kernel.into(), network, atomics as u64, a, b, c, d, e, f]
+    }
+
+    fn of([is_ready, base, uses_kernel, network, atomics, a, b, c, d, e, f]: [u64; 11]) -> Card {
+        let kinds = [Atomics::AmongThemselves, Atomics::Coherent];
+        Card {
+            is_ready: is_ready != 0,
+            base: base as usize,
+            uses_kernel: uses_kernel != 0,
+            network,
+            atomics: kinds.into_iter().find(|kind| *kind as u64 == atomics).unwrap_or(Atomics::None),
+            header_key: [a, b, c],
+            data_key: [d, e, f],
+        }
+    }
+
+    /// Opens this rank's memory to the device, if it can, and returns the keys to take back.
+    fn offer_device(&mut self, comm: &Comm, header: &Span, data: &Span) -> Vec<RemoteKey> {
+        let engine = &comm.engine;
+        let device = engine.messaging.borrow_mut().links.one_sided().map(|(name, it)| (name, it.atomics()));
+        let Some((network, atomics)) = device.filter(|_| !comm.spans_worlds()) else {
+            return Vec::new();
+        };
+        let keys = [header, data].map(|memory| share(engine, memory));
+        if let (Some(header_key), Some(data_key)) = (keys[0], keys[1].or(data.is_empty().then_some([0; 3]))) {
+            (self.header_key, self.data_key, self.atomics) = (header_key, data_key, atomics);
+            self.network = BuildHasherDefault::<DefaultHasher>::default().hash_one(network) | 1;
+        }
+        keys.into_iter().flatten().collect()
+    }
+}
+
+/// Where each neighbour's data begins in the host's memory, and the length of it all.
+fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, is_contiguous: bool) -> (Vec<usize>, usize) {
+    let mut end = (sizes.len() * HEADER).next_multiple_of(PAGE);
+    let starts = sizes.map(|size| {
+        let room = if is_contiguous { size } else { size.next_multiple_of(PAGE) };
+        let start = end;
+        end = end.saturating_add(room);
+        start
+    });
+    (starts.collect(), end)
+}
+
+/// The first neighbour makes the memory, and must then serve the handover until all have answered.
+fn map(comm: &Comm, neighbours: &[u32], len: usize) -> Result<(SharedMemory, Option<Handover>), Fault> {
+    if neighbours.len() == 1 {
+        return Ok((SharedMemory::alone(len)?, None));
+    }
+    if neighbours[0] != comm.rank {
+        let message = Span::zeroed(size_of::<Invitation>());
+        let length =
+            comm.receive(message.clone(), Rank::Of(neighbours[0]), Some(tags::INVITATION)).status.bytes;
+        let invitation = Invitation::try_from(&message.to_vec()[..length])
+            .map_err(|_| Fault::new(format!("rank {} could not make {len} bytes of it", neighbours[0])))?;
+        return Ok((Gate::opened(|| SharedMemory::join(&invitation, len))?, None));
+    }
+    let made = SharedMemory::create(len);
+    let invitation =
+        made.as_ref().map_or(Span::EMPTY, |(_, handover)| Span::from_bytes(&handover.invitation));
+    for &neighbour in &neighbours[1..] {
+        comm.send(Mode::Standard, &invitation, Rank::Of(neighbour), tags::INVITATION)
+            .expect("only a buffered send can fail");
+    }
+    made.map(|(memory, handover)| (memory, Some(handover)))
+}
+
+fn gather_cards(comm: &Comm, mine: &Card, handover: Option<Handover>) -> Vec<Card> {
+    let Some(handover) = handover else { return gather(comm, mine.words(), Card::of) };
+    let (call, mine, mut words) = (comm.next_call(), mine.words(), None);
+    let mut gathering = std::pin::pin!(comm.team(&call).gather_lists(&mine));
+    comm.engine.watch(|| {
+        handover.serve();
+        words = words.take().or_else(|| poll(gathering.as_mut()));
+        words.is_some()
+    });
+    words.unwrap_or_default().as_chunks().0.iter().copied().map(Card::of).collect()
+}
+
+/// The ranks that this one shares memory with, itself included.
+fn neighbours(comm: &Comm, memory: &Memory) -> Vec<u32> {
+    let messaging = comm.engine.messaging.borrow();
+    let is_near = |rank: &u32| {
+        matches!(memory, Memory::Shared { .. })
+            || *rank == comm.rank
+            || messaging.links.is_neighbour(comm.group.peer(*rank))
+    };
+    (0..comm.size()).filter(is_near).collect()
+}
+
+impl Area {
+    /// Collective, and it fails on all ranks or none. Nothing else uses `comm`'s point-to-point tags.
+    pub fn new(comm: Rc<Comm>, memory: &Memory, unit: isize) -> Result<Area> {
+        let engine = &comm.engine;
+        let (wishes, neighbours) = (Wish::gather(&comm, memory, unit), neighbours(&comm, memory));
+        let (name, me) = (wishes[0].name, neighbours.partition_point(|rank| *rank < comm.rank));
+        let is_allocated = matches!(memory, Memory::Allocated(_) | Memory::Shared { .. });
+        let is_dynamic = matches!(memory, Memory::Dynamic);
+        let sizes = neighbours.iter().map(|rank| if is_allocated { wishes[*rank as usize].size } else { 0 });
+        let (starts, len) = lay_out(sizes, wishes.iter().any(|wish| wish.is_contiguous));
+
+        let (host, handover) = match map(&comm, &neighbours, len) {
+            Ok((mapping, handover)) => (Host::new(mapping, me, neighbours.len()), handover),
+            Err(fault) => {
+                gather_cards(&comm, &Card::UNREADY, None);
+                return Err(error!(NoMemory, "the window has no memory: {fault}"));
+            }
+        };
+        let allocated = |host: &Host, neighbour: usize| {
+            let start = starts[neighbour];
+            host.memory.slice(start..start + wishes[neighbours[neighbour] as usize].size)
+        };
+        let (base, data) = match memory {
+            Memory::Given(base, span) => (*base, span.clone()),
+            Memory::Dynamic => (0, Span::EMPTY),
+            _ => (allocated(&host, me).address().unwrap_or_default(), allocated(&host, me)),
+        };
+        let is_in_host = data.address().is_some();
+        let process = |rank: &u32| engine.messaging.borrow().links.neighbour(comm.group.peer(*rank));
+        let processes: Vec<Option<Neighbour>> =
+            neighbours.iter().map(|rank| (!is_allocated).then(|| process(rank)).flatten()).collect();
+        let uses_kernel = is_in_host && processes.iter().flatten().count() == neighbours.len() - 1;
+        let mut mine = Card { is_ready: true, base, uses_kernel, ..Card::UNREADY };
+        let is_spread = neighbours.len() < wishes.len();
+        let mut shared =
+            if is_spread { mine.offer_device(&comm, &host.header(me), &data) } else { Vec::new() };
+
+        // Requests may come as soon as any other rank has all the cards.
+        let chunk = (!data.is_empty()).then(|| Chunk { start: base, len: data.len(), handle: data.clone() });
+        let exposed = Rc::new(Exposed { chunks: RefCell::new(chunk.into_iter().collect()), host });
+        engine.messaging.borrow_mut().windows().exposed.insert(name, exposed.clone());
+        let cards = gather_cards(&comm, &mine, handover);
+        if let Some(rank) = cards.iter().position(|card| !card.is_ready) {
+            withdraw(engine, name, shared);
+            return Err(error!(NoMemory, "rank {rank} could not get its memory for the window"));
+        }
+
+        let atomics = cards.iter().map(|card| card.atomics).min().unwrap_or(Atomics::None);
+        let uses_device = cards.iter().all(|card| card.network != 0 && card.network == mine.network)
+            && (atomics != Atomics::None || !is_dynamic);
+        if !uses_device {
+            shared.drain(..).for_each(|key| unshare(engine, key));
+        }
+        let uses_kernel = neighbours.iter().all(|rank| cards[*rank as usize].uses_kernel);
+        let arbiter = match atomics {
+            Atomics::AmongThemselves | Atomics::Coherent if uses_device => {
+                Arbiter::Device { is_coherent: atomics == Atomics::Coherent }
+            }
+            _ if uses_kernel && neighbours.len() > 1 => Arbiter::HostLock,
+            _ => Arbiter::Processors,
+        };
+        let members = (0..).zip(wishes.iter().zip(&cards)).map(|(rank, (wish, card))| {
+            let neighbour = neighbours.binary_search(&rank).ok();
+            let reach = match (neighbour, neighbour.and_then(|it| processes[it]).filter(|_| uses_kernel)) {
+                (Some(neighbour), _) if is_allocated => Reach::Mapped(allocated(&exposed.host, neighbour)),
+                _ if rank == comm.rank && is_in_host && !is_dynamic => Reach::Mapped(data.clone()),
+                (_, Some(process)) => Reach::Kernel(process),
+                _ if uses_device => Reach::Device,
+                _ => Reach::Messages,
+            };
+            Member {
+                peer: comm.group.peer(rank),
+                base: card.base,
+                size: wish.size,
+                unit: wish.unit,
+                reach,
+                neighbour,
+                header_key: card.header_key,
+                data_key: card.data_key,
+                batches: Default::default(),
+                listing: Default::default(),
+            }
+        });
+        let members: Box<[Member]> = members.collect();
+        let sends_requests = |member: &Member| match member.reach {
+            Reach::Messages => member.peer != engine.rank,
+            Reach::Device => atomics == Atomics::None,
+            _ => false,
+        };
+        Ok(Area {
+            needs_helper: members.iter().any(sends_requests),
+            members,
+            name,
+            arbiter,
+            exposed,
+            directory: is_dynamic.then(|| Directory::new(uses_device).into()),
+            shared: shared.into(),
+            refused: Rc::default(),
+            comm: comm.clone(),
+        })
+    }
+}

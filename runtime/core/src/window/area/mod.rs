@@ -1,0 +1,149 @@
+//! Memory on each rank of a communicator that the others can reach, each by the best means that it has. A window has
+//! one area for its data and another for its notification counters. Epochs are not its concern.
+
+mod accumulate;
+mod create;
+mod directory;
+mod locks;
+mod transfer;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use weft_transport::{Neighbour, Peer, RemoteKey};
+
+use super::batch::Batches;
+use super::host::Host;
+use super::service::Exposed;
+use crate::collective::barrier;
+use crate::comm::Comm;
+use crate::{Engine, Result, Span, ensure};
+pub use create::Memory;
+use directory::{Directory, Listing};
+
+/// How this process gets at a member's data.
+pub enum Reach {
+    Mapped(Span),
+    /// It is private memory of another process on this host.
+    Kernel(Neighbour),
+    Device,
+    Messages,
+}
+
+/// What makes accumulates and locks atomic. It is the same for all members.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arbiter {
+    /// The processors of the target's host. Other hosts send messages.
+    Processors,
+    /// The same, but some neighbours go through the kernel, which has no atomics, so every accumulate takes a lock.
+    HostLock,
+    /// The target's device. Unless it is coherent, even the target itself must use it.
+    Device { is_coherent: bool },
+}
+
+pub struct Member {
+    peer: Peer,
+    /// In its own address space.
+    pub base: usize,
+    pub size: usize,
+    pub unit: isize,
+    pub reach: Reach,
+    /// Its number on this host, if it is here.
+    pub neighbour: Option<usize>,
+    header_key: RemoteKey,
+    data_key: RemoteKey,
+    pub batches: Batches,
+    /// What it had attached when this process last looked.
+    listing: RefCell<Option<Rc<Listing>>>,
+}
+
+pub struct Area {
+    pub comm: Rc<Comm>,
+    pub members: Box<[Member]>,
+    /// Whether other members send this one requests, which must be answered even while the program computes.
+    pub needs_helper: bool,
+    name: u64,
+    arbiter: Arbiter,
+    exposed: Rc<Exposed>,
+    /// Only a dynamic window has one.
+    directory: Option<RefCell<Directory>>,
+    /// Of the memory that is open to the device until the area is freed.
+    shared: RefCell<Vec<RemoteKey>>,
+    refused: Rc<Cell<bool>>,
+}
+
+impl Area {
+    #[inline(always)]
+    fn engine(&self) -> &Engine {
+        &self.comm.engine
+    }
+
+    #[inline(always)]
+    fn host(&self) -> &Host {
+        &self.exposed.host
+    }
+
+    #[inline(always)]
+    pub fn member(&self, rank: u32) -> &Member {
+        &self.members[rank as usize]
+    }
+
+    pub fn mine(&self) -> &Member {
+        self.member(self.comm.rank)
+    }
+
+    /// Whether all operations on `rank` travel as messages, and so take effect in order.
+    pub fn is_ordered(&self, rank: u32) -> bool {
+        matches!(self.member(rank).reach, Reach::Messages)
+    }
+
+    /// Waits until the operations so far on `rank` are complete, here and there.
+    #[inline(always)]
+    pub fn settle(&self, rank: u32) {
+        if let Some(batch) = self.member(rank).batches.seal() {
+            self.engine().wait_until(|| batch.is_complete().then_some(()));
+        }
+    }
+
+    #[inline(always)]
+    pub fn report_refusals(&self) -> Result<()> {
+        ensure!(
+            !self.refused.take(),
+            RmaRange,
+            "an earlier operation named memory that its target has not attached to the window"
+        );
+        Ok(())
+    }
+
+    pub fn barrier(&self) {
+        self.engine().block_on(barrier(&self.comm.next_call(), &self.comm));
+    }
+
+    /// Collective.
+    pub fn free(&self) {
+        (0..self.comm.size()).for_each(|rank| self.settle(rank));
+        self.barrier();
+        let attached = self.directory.as_ref().map(|directory| directory.borrow().keys());
+        withdraw(
+            self.engine(),
+            self.name,
+            self.shared.take().into_iter().chain(attached.into_iter().flatten()),
+        );
+    }
+}
+
+/// `None` if there is no device, or it cannot take the memory.
+fn share(engine: &Engine, memory: &Span) -> Option<RemoteKey> {
+    engine.messaging.borrow_mut().links.one_sided()?.1.share(memory.region(memory.len())?)
+}
+
+fn unshare(engine: &Engine, key: RemoteKey) {
+    if let Some((_, device)) = engine.messaging.borrow_mut().links.one_sided() {
+        device.unshare(key);
+    }
+}
+
+fn withdraw(engine: &Engine, name: u64, keys: impl IntoIterator<Item = RemoteKey>) {
+    keys.into_iter().for_each(|key| unshare(engine, key));
+    engine.messaging.borrow_mut().windows().exposed.remove(&name);
+}

@@ -1,0 +1,188 @@
+//! Puts and gets. Through a mapping or the kernel they are complete at once.
+
+use std::io;
+
+use weft_transport::{Access, Neighbour, RemoteKey};
+
+use super::{Area, Reach};
+use crate::datatype::Run;
+use crate::window::change::Change;
+use crate::window::place::{Block, Place, blocks, pieces};
+use crate::window::service::{Asked, LONGEST_REQUEST, Landing};
+use crate::window::wire::{Request, Scope};
+use crate::{Result, Span, error};
+
+/// These bound the memory that unfinished operations hold, here and at the target.
+const REQUESTS_IN_FLIGHT: usize = 128;
+const ACCESSES_IN_FLIGHT: usize = 256;
+/// Scattered data moves in pieces of this many bytes.
+pub const PIECE: usize = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Write,
+    Read,
+}
+
+impl Area {
+    /// `local` is as long as `place`.
+    #[inline(always)]
+    pub fn put(&self, place: Place, local: &Span) -> Result<()> {
+        match &self.member(place.rank).reach {
+            Reach::Mapped(window) => place.within(window).copy_from(local),
+            Reach::Messages => self.ask(Scope::Plain, Change::REPLACE, place, local, None),
+            _ => self.transfer(Way::Write, place, local)?,
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn get(&self, place: Place, local: &Span) -> Result<()> {
+        match &self.member(place.rank).reach {
+            Reach::Mapped(window) => local.copy_from(&place.within(window)),
+            Reach::Messages => self.ask(Scope::Plain, Change::KEEP, place, &Span::EMPTY, Some(local)),
+            _ => self.transfer(Way::Read, place, local)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn transfer(&self, way: Way, place: Place, local: &Span) -> Result<()> {
+        let is_contiguous = place.scattered.is_none() && local.address().is_some();
+        pieces(place.len, if is_contiguous { Neighbour::LONGEST } else { PIECE }).try_for_each(|bytes| {
+            self.with_blocks(place.part(bytes.clone()), |blocks| {
+                self.move_blocks(way, place.rank, blocks, &local.slice(bytes))
+            })
+        })
+    }
+
+    pub(super) fn with_blocks(
+        &self,
+        place: Place,
+        work: impl FnOnce(&[Block<RemoteKey>]) -> Result<()>,
+    ) -> Result<()> {
+        let (listing, rank) = (self.listing(place.rank)?, place.rank);
+        let blocks = blocks(&listing.chunks, &place.runs(self.member(rank).base));
+        work(
+            &blocks
+                .ok_or_else(|| error!(RmaRange, "rank {rank} has not attached all of the target buffer"))?,
+        )
+    }
+
+    /// Through the kernel or the device. The blocks cover `local`.
+    pub(super) fn move_blocks(
+        &self,
+        way: Way,
+        rank: u32,
+        blocks: &[Block<RemoteKey>],
+        local: &Span,
+    ) -> Result<()> {
+        let Reach::Kernel(process) = self.member(rank).reach else {
+            for block in blocks {
+                self.start_transfer(
+                    way,
+                    rank,
+                    block.chunk.handle,
+                    block.offset,
+                    local.slice(block.bytes.clone()),
+                );
+            }
+            return Ok(());
+        };
+        let staged = local.address().is_none().then(|| self.engine().scratch.take(local.len()));
+        let near = staged.as_ref().unwrap_or(local);
+        let region = near.region(near.len()).expect("it is contiguous");
+        let blocks = blocks.iter().map(|block| (block.address(), block.bytes.len()));
+        let moved = match way {
+            Way::Write => {
+                near.copy_from(local);
+                process.write(blocks, region)
+            }
+            Way::Read => process.read(blocks, region).map(|()| local.copy_from(near)),
+        };
+        moved.map_err(|cause: io::Error| {
+            error!(
+                RmaRange,
+                "the origin buffer, or rank {rank}'s memory in the window, is not valid: {cause}"
+            )
+        })
+    }
+
+    pub(super) fn start_transfer(&self, way: Way, rank: u32, key: RemoteKey, offset: usize, local: Span) {
+        let staged = local.address().is_none().then(|| match way {
+            Way::Write => local.snapshot(),
+            Way::Read => Span::zeroed(local.len()),
+        });
+        let region = staged.as_ref().unwrap_or(&local).region(local.len()).expect("it is contiguous");
+        let (access, landing) = match (way, staged) {
+            (Way::Write, staged) => (Access::Write(region), Landing::Release(staged.unwrap_or(local))),
+            (Way::Read, None) => (Access::Read(region), Landing::Release(local)),
+            (Way::Read, Some(from)) => (Access::Read(region), Landing::Copy { from, into: local }),
+        };
+        self.start(rank, key, offset, access, landing);
+    }
+
+    pub(super) fn start(&self, rank: u32, key: RemoteKey, offset: usize, access: Access, landing: Landing) {
+        let (messaging, member) = (&self.engine().messaging, self.member(rank));
+        self.engine().wait_until(|| {
+            (messaging.borrow_mut().windows().started.len() < ACCESSES_IN_FLIGHT).then_some(())
+        });
+        let mut messaging = messaging.borrow_mut();
+        let token = messaging.windows().started.insert((landing, member.batches.join()));
+        let (_, device) = messaging.links.one_sided().expect("the area was made with a device");
+        device.start(member.peer, key, offset, access, token.into());
+    }
+
+    /// Has the target do the work. The operand is copied before this returns.
+    #[inline(never)]
+    pub(super) fn ask(
+        &self,
+        scope: Scope,
+        change: Change,
+        place: Place,
+        operand: &Span,
+        result: Option<&Span>,
+    ) {
+        let member = self.member(place.rank);
+        let room = self.engine().messaging.borrow_mut().window_room(member.peer).min(LONGEST_REQUEST);
+        let rounded = |len: usize| len - len % change.unit();
+        // Most of a message is left for data until the layout turns out to need more.
+        let (mut done, mut longest) = (0, rounded(room - room.min(512) / 2));
+        while done < place.len {
+            let bytes = done..place.len.min(done + longest);
+            let runs = place.part(bytes.clone()).runs(member.base);
+            let request = Request { scope, change, fetches: result.is_some(), runs };
+            let operand = operand.slice(change.operand_len(bytes.start)..change.operand_len(bytes.end));
+            if request.len() + operand.len() > room {
+                longest = rounded(bytes.len() / 2);
+                continue;
+            }
+            done = bytes.end;
+            self.send(
+                place.rank,
+                &request,
+                &operand,
+                result.map_or(Span::EMPTY, |result| result.slice(bytes)),
+            );
+        }
+    }
+
+    pub(super) fn ask_to_add(&self, rank: u32, header_offset: usize, amount: u64, into: Span) {
+        let runs = vec![Run { offset: header_offset as isize, len: size_of::<u64>(), count: 1, stride: 0 }];
+        let request =
+            Request { scope: Scope::Header, change: Change::count_up(), fetches: !into.is_empty(), runs };
+        self.send(rank, &request, &Span::from_bytes(&amount.to_le_bytes()), into);
+    }
+
+    fn send(&self, rank: u32, request: &Request, operand: &Span, into: Span) {
+        let (messaging, member) = (&self.engine().messaging, self.member(rank));
+        let in_flight = || messaging.borrow_mut().windows().asked.get(&member.peer).map_or(0, |it| it.len());
+        self.engine().wait_until(|| (in_flight() < REQUESTS_IN_FLIGHT).then_some(()));
+        let mut messaging = messaging.borrow_mut();
+        let asked = Asked { into, refused: self.refused.clone(), _batch: member.batches.join() };
+        messaging.windows().asked.entry(member.peer).or_default().push_back(asked);
+        messaging.ask_window(member.peer, self.name, request.len() + operand.len(), |room| {
+            operand.read(0, request.write(room));
+        });
+    }
+}

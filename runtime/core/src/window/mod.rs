@@ -1,0 +1,221 @@
+//! Windows and one-sided communication.
+//!
+//! No operation, lock or flush needs its target's program to call MPI, so any of them may wait for its own completion.
+
+mod area;
+mod batch;
+mod change;
+mod epochs;
+mod host;
+mod notify;
+mod operations;
+mod place;
+mod service;
+mod wire;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use crate::attributes::Attributes;
+use crate::comm::Comm;
+use crate::errhandler::Errhandler;
+use crate::{Group, HandleIndex, Info, Rank, Result, Span, ensure};
+use area::{Area, Memory, Reach};
+use epochs::Epochs;
+pub use operations::Target;
+pub(crate) use service::Service;
+pub(crate) use wire::Answer;
+
+/// Of the messages on a window's own communicator.
+mod tags {
+    pub const INVITATION: i32 = 0;
+    pub const POSTED: i32 = 1;
+    pub const COMPLETED: i32 = 2;
+}
+
+/// How a window gets its memory.
+pub enum Source {
+    /// The program's own, with its address.
+    Given(usize, Span),
+    Allocated(usize),
+    Shared(usize),
+    Dynamic,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flavor {
+    Create,
+    Allocate,
+    Shared,
+    Dynamic,
+}
+
+/// One rank's memory, as this process can load and store it.
+pub struct Part {
+    pub address: usize,
+    pub size: usize,
+    pub unit: isize,
+}
+
+pub struct Window {
+    pub handle: HandleIndex,
+    pub errhandler: RefCell<Rc<Errhandler>>,
+    pub name: RefCell<Vec<u8>>,
+    pub attributes: Attributes,
+    pub flavor: Flavor,
+    /// Of this rank's memory. C reads it through a pointer.
+    pub size: Rc<i64>,
+    hints: Info,
+    data: Area,
+    counters: RefCell<Option<Rc<Area>>>,
+    epochs: Epochs,
+}
+
+const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
+
+/// A hint's key, its default, and whether a value makes sense.
+type Hint = (&'static str, &'static str, fn(&str) -> bool);
+
+/// The hints that are understood. Others are dropped.
+const HINTS: [Hint; 7] = {
+    let is_boolean: fn(&str) -> bool = |value| matches!(value, "true" | "false");
+    [
+        ("no_locks", "false", is_boolean),
+        ("accumulate_ordering", "rar,raw,war,waw", |value| {
+            value == "none" || value.split(',').all(|order| matches!(order, "rar" | "raw" | "war" | "waw"))
+        }),
+        ("accumulate_ops", "same_op_no_op", |value| matches!(value, "same_op" | "same_op_no_op")),
+        ("mpi_accumulate_granularity", "0", |value| value == "0"),
+        ("same_size", "false", is_boolean),
+        ("same_disp_unit", "false", is_boolean),
+        (NONCONTIGUOUS, "false", is_boolean),
+    ]
+};
+
+impl Window {
+    /// Collective.
+    pub fn new(
+        comm: &Rc<Comm>,
+        source: Source,
+        unit: isize,
+        hints: Option<&Info>,
+        errhandler: Rc<Errhandler>,
+    ) -> Result<Rc<Window>> {
+        comm.require_intra()?;
+        let host_of = &comm.engine.host_of;
+        ensure!(
+            !matches!(source, Source::Shared(_))
+                || comm.group.peers().all(|peer| host_of(peer) == host_of(comm.engine.rank)),
+            RmaShared,
+            "the ranks are not all on one host; split comm with MPI_COMM_TYPE_SHARED first"
+        );
+        let (own, naming) = comm.duplicate();
+        naming.run()?;
+        let is_contiguous =
+            hints.and_then(|it| it.get(NONCONTIGUOUS.as_bytes())).is_none_or(|it| it != b"true");
+        let (flavor, memory) = match source {
+            Source::Given(address, span) => (Flavor::Create, Memory::Given(address, span)),
+            Source::Allocated(size) => (Flavor::Allocate, Memory::Allocated(size)),
+            Source::Shared(size) => (Flavor::Shared, Memory::Shared { size, is_contiguous }),
+            Source::Dynamic => (Flavor::Dynamic, Memory::Dynamic),
+        };
+        let data = Area::new(own, &memory, unit)?;
+        let window = Window {
+            handle: HandleIndex::default(),
+            errhandler: errhandler.into(),
+            name: RefCell::default(),
+            attributes: Attributes::default(),
+            flavor,
+            size: Rc::new(data.mine().size as i64),
+            hints: Info::default(),
+            counters: RefCell::default(),
+            epochs: Epochs::new(comm.size()),
+            data,
+        };
+        HINTS.iter().for_each(|(key, default, _)| window.hints.set(key.as_bytes(), default.as_bytes()));
+        window.set_hints(hints);
+        Ok(Rc::new(window))
+    }
+
+    /// Collective. If it fails, the window is as it was.
+    pub fn free(&self) -> Result<()> {
+        self.require_no_epoch()?;
+        self.attributes.delete_all(&self.handle)?;
+        self.data.free();
+        self.counters.take().inspect(|counters| counters.free());
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn comm(&self) -> &Comm {
+        &self.data.comm
+    }
+
+    pub fn group(&self) -> Rc<Group> {
+        self.comm().group.clone()
+    }
+
+    /// Whether peers' requests must be answered while the program computes. See [`crate::Engine::serve`].
+    pub fn needs_helper(&self) -> bool {
+        self.data.needs_helper
+            || self.counters.borrow().as_ref().is_some_and(|counters| counters.needs_helper)
+    }
+
+    /// `None` for the null process.
+    #[inline(always)]
+    fn check_rank(&self, rank: Rank) -> Result<Option<u32>> {
+        let (Rank::Of(rank), size) = (rank, self.data.members.len()) else { return Ok(None) };
+        ensure!((rank as usize) < size, Rank, "the rank is {rank}; the window's are 0 to {}", size - 1);
+        Ok(Some(rank))
+    }
+
+    pub fn own_part(&self) -> Part {
+        let mine = self.data.mine();
+        Part { address: mine.base, size: mine.size, unit: mine.unit }
+    }
+
+    /// It is empty if this process cannot load and store it. The null process stands for the first that is not.
+    pub fn shared_part(&self, rank: Rank) -> Result<Part> {
+        ensure!(
+            self.flavor != Flavor::Dynamic,
+            RmaFlavor,
+            "a dynamic window has no memory of its own to share"
+        );
+        let part = |rank: u32| {
+            let member = self.data.member(rank);
+            match &member.reach {
+                Reach::Mapped(memory) if member.size > 0 => Part {
+                    address: memory.address().unwrap_or_default(),
+                    size: member.size,
+                    unit: member.unit,
+                },
+                _ => Part { address: 0, size: 0, unit: member.unit },
+            }
+        };
+        let first = || (0..self.comm().size()).find(|rank| self.data.member(*rank).size > 0).unwrap_or(0);
+        Ok(part(self.check_rank(rank)?.unwrap_or_else(first)))
+    }
+
+    pub fn attach(&self, address: usize, memory: Span) -> Result<()> {
+        self.data.attach(address, memory)
+    }
+
+    pub fn detach(&self, address: usize) -> Result<()> {
+        self.data.detach(address)
+    }
+
+    pub fn set_hints(&self, info: Option<&Info>) {
+        for (key, _, makes_sense) in HINTS {
+            let value = info.and_then(|info| info.get(key.as_bytes()));
+            if let Some(value) = value.filter(|value| str::from_utf8(value).is_ok_and(makes_sense)) {
+                self.hints.set(key.as_bytes(), &value);
+            }
+        }
+    }
+
+    pub fn hints_in_use(&self) -> Rc<Info> {
+        let (used, key) = (self.hints.duplicate(), b"mpi_memory_alloc_kinds");
+        self.comm().hints_in_use().get(key).inspect(|kinds| used.set(key, kinds));
+        used
+    }
+}

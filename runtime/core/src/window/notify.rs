@@ -1,0 +1,112 @@
+//! Notified operations. The counters are an area of their own, and a notification is an atomic addition to one.
+
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+
+use super::Window;
+use super::area::{Area, Memory, Reach};
+use super::change::Change;
+use super::place::Place;
+use crate::engine::until;
+use crate::request::RequestId;
+use crate::{Rank, Result, ensure, error};
+
+const COUNTER: usize = size_of::<u64>();
+
+/// The counter's offset in `rank`'s memory.
+fn offset_of(counters: &Area, rank: u32, index: i32) -> Result<usize> {
+    let count = counters.member(rank).size / COUNTER;
+    let index = usize::try_from(index).ok().filter(|index| *index < count).ok_or_else(|| {
+        error!(Other, "notification_idx is {index}, but rank {rank} has {count} notification counters")
+    })?;
+    Ok(index * COUNTER)
+}
+
+fn own(counters: &Area, index: i32) -> Result<&AtomicU64> {
+    let Reach::Mapped(memory) = &counters.mine().reach else { unreachable!("allocated memory is mapped") };
+    Ok(memory.word(offset_of(counters, counters.comm.rank, index)?))
+}
+
+fn count_up(counters: &Area, rank: u32, offset: usize) -> Result<()> {
+    let one = counters.comm.engine.scratch.take(COUNTER);
+    one.write(0, &1u64.to_le_bytes());
+    let place = Place { rank, offset: offset as isize, len: COUNTER, scattered: None };
+    counters.accumulate(Change::count_up(), place, &one, None)
+}
+
+impl Window {
+    fn counters(&self) -> Result<Rc<Area>> {
+        let counters = self.counters.borrow().clone();
+        counters.ok_or_else(|| error!(Other, "the window has no counters; call MPIX_Win_create_notify first"))
+    }
+
+    /// Collective.
+    pub fn create_counters(&self, count: usize) -> Result<()> {
+        ensure!(self.counters().is_err(), Other, "the window has counters; call MPIX_Win_free_notify first");
+        let counters = Area::new(self.data.comm.clone(), &Memory::Allocated(count * COUNTER), 1)?;
+        self.counters.replace(Some(Rc::new(counters)));
+        Ok(())
+    }
+
+    /// Collective.
+    pub fn free_counters(&self) -> Result<()> {
+        let counters = self.counters()?;
+        self.settle_all();
+        counters.free();
+        self.counters.take();
+        Ok(())
+    }
+
+    /// Programs spin on it, so it makes progress.
+    pub fn counter(&self, index: i32) -> Result<i64> {
+        let counters = self.counters()?;
+        let counter = own(&counters, index)?;
+        self.comm().engine.look(|| None::<()>);
+        Ok(counter.load(Acquire) as i64)
+    }
+
+    pub fn set_counter(&self, index: i32, value: i64) -> Result<()> {
+        own(&*self.counters()?, index)?.store(value as u64, SeqCst);
+        Ok(())
+    }
+
+    /// It completes once the counter is at least `expected`, and fails if the counters are freed before that.
+    pub fn counter_request(&self, index: i32, expected: i64) -> Result<RequestId> {
+        let (engine, counters) = (self.comm().engine.clone(), self.counters()?);
+        own(&counters, index)?;
+        let counters = Rc::downgrade(&counters);
+        let activity = self.comm().engine.task(async move {
+            let outcome = engine.watching(|| match counters.upgrade() {
+                Some(counters) => own(&counters, index)
+                    .is_ok_and(|it| it.load(Acquire) as i64 >= expected)
+                    .then_some(Ok(())),
+                None => Some(Err(error!(Other, "the counters were freed before one reached {expected}"))),
+            });
+            outcome.await.into()
+        });
+        Ok(self.comm().engine.request(None, activity))
+    }
+
+    /// Runs `operation` on `rank`, and adds one to a counter there once it has taken effect.
+    pub fn notified(&self, rank: Rank, index: i32, operation: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Some(rank) = self.check_rank(rank)? else { return Ok(()) };
+        let counters = self.counters()?;
+        let offset = offset_of(&counters, rank, index)?;
+        operation()?;
+        let batches = &self.data.member(rank).batches;
+        let is_ordered = self.data.is_ordered(rank) && counters.is_ordered(rank);
+        let Some(earlier) = (!is_ordered).then(|| batches.seal()).flatten() else {
+            return count_up(&counters, rank, offset);
+        };
+        // A flush waits for this batch, and then for the counters'.
+        let batch = batches.join();
+        self.comm().engine.spawn(async move {
+            until(|| earlier.is_complete()).await;
+            let counted = count_up(&counters, rank, offset);
+            drop(batch);
+            counted.into()
+        });
+        Ok(())
+    }
+}
