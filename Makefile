@@ -41,13 +41,19 @@ test-crashes: test-packages
 test-install: test-packages
 	tests/toolchain/install-from-git
 
-.PHONY: conformance
+.PHONY: conformance conformance-variant test-mpi4py
 
-# MPICH's test suite; for example, make conformance CONFORMANCE='pt2pt --abi standard'
-conformance: test-packages
+conformance-variant: test-packages
 	cargo build --locked --release -p weft
 	target/release/weft build tests/conformance/weft.toml --prefix target/conformance/root
+
+# MPICH's test suite; for example, make conformance CONFORMANCE='pt2pt --abi standard'
+conformance: conformance-variant
 	tests/conformance/run.py --prefix target/conformance/root/weft/*/gcc-nocuda-tcp $(CONFORMANCE)
+
+# mpi4py's own tests, beside their results on MPICH; for example, make test-mpi4py MPI4PY='--ranks 2'
+test-mpi4py: conformance-variant
+	tests/conformance/mpi4py_suite.py --prefix target/conformance/root/weft/*/gcc-nocuda-tcp $(MPI4PY)
 
 .PHONY: test-release
 
