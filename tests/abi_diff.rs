@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{Ran, Run, WEFT, cached, checkout, clean, scratch};
+use crate::support::{Ran, Run, WEFT, cached, clean, install, peer, scratch};
 
 fn abi_diff(old: &Path, new: &Path, status: i32) -> Ran {
     clean(WEFT).args(["abi-diff", "--json"]).args([old, new]).exits(status)
@@ -45,11 +45,6 @@ fn intel_mpi(version: &str) -> PathBuf {
     })
 }
 
-fn peer(name: &str) -> PathBuf {
-    let mut printenv = Command::new(checkout("tests/lab/peer"));
-    printenv.args([name, "printenv", "MPI_HOME"]).succeeds().stdout.trim_end().into()
-}
-
 #[test]
 #[ignore = "downloads two releases of Intel MPI"]
 fn a_vendors_minor_release_only_adds() {
@@ -75,4 +70,21 @@ fn open_mpi_breaks_programs_built_with_mpich() {
     for name in ["libmpi", "MPI_Comm", "MPI_Status", "MPI_ANY_SOURCE", "MPI_COMM_WORLD", "MPI_STATUS_SIZE"] {
         assert!(broken.contains(name), "{name}");
     }
+}
+
+#[test]
+#[ignore = "downloads MPICH"]
+fn weft_breaks_nothing_in_the_standards_part_of_mpich() {
+    let report = abi_diff(&peer("mpich"), &install().prefix, 1).json();
+    let is_excepted = |change: &serde_json::Value| {
+        let name = change["name"].as_str().unwrap().to_lowercase();
+        let is_vendors =
+            ["mpix_", "pmpix_", "__mpi_constants_mod_stream"].iter().any(|it| name.starts_with(it));
+        // The classes that MPI 3.0 removed; and `mpi_f08`, whose types no two MPIs share.
+        is_vendors || name == "libmpicxx" || change["kind"] == "cxx_symbol" || name.contains("_f08")
+    };
+    let changes = report["changes"].as_array().unwrap().iter();
+    let breaks: Vec<_> =
+        changes.filter(|change| change["severity"] == "break" && !is_excepted(change)).collect();
+    assert!(breaks.is_empty(), "{breaks:#?}");
 }

@@ -3,19 +3,17 @@
 use std::process::Command;
 
 use super::*;
-use crate::support::{cached, mpich};
-
-fn peer(name: &str) -> String {
-    let mut command = Command::new(checkout("tests/lab/peer"));
-    command.args([name, "printenv", "MPI_HOME"]).run_within(Duration::from_secs(900)).stdout.trim().into()
-}
+use crate::support::{cached, mpich, peer};
 
 #[test]
 #[ignore = "installs three MPIs: make test-release"]
 fn a_release_of_three_stacks_states_exactly_the_one_change() {
     let scratch = scratch();
     let stacks = |mpich: &str| {
-        format!("[stack.openmpi]\nprefix = '{}'\n[stack.mpich]\nprefix = '{mpich}'", peer("openmpi"))
+        format!(
+            "[stack.openmpi]\nprefix = '{}'\n[stack.mpich]\nprefix = '{mpich}'",
+            peer("openmpi").display()
+        )
     };
     let [earlier, later] = ["5.0.0", "5.0.1"].map(|version| {
         let prefix = cached(&format!("mpich-{version}"), |folder| {
@@ -54,6 +52,7 @@ fn a_release_of_three_stacks_states_exactly_the_one_change() {
 fn ready_flows_run_real_benchmarks_only_where_they_fit() {
     let scratch = scratch();
     let (intel, mvapich) = (peer("impi"), peer("mvapich"));
+    let (intel, mvapich) = (intel.display(), mvapich.display());
     scratch.write(
         "weft.toml",
         format!(
@@ -89,4 +88,31 @@ fn debians_parallel_hdf5_runs_unchanged() {
     let result = result(&results, "hdf5");
     assert_eq!(result["status"], "passed", "{ran}");
     assert!(result["libraries"].to_string().contains(&format!("{HOME}/lib/libmpi")), "{ran}");
+}
+
+#[test]
+#[ignore = "installs two MPIs and builds HPC Challenge: make test-release"]
+fn unchanged_benchmarks_run_on_the_bundled_runtime_and_appear_in_its_notes() {
+    let scratch = scratch();
+    let hpcc = cached("hpcc-1.5.0-source", |folder| {
+        // Only the upstream tarball is needed, and some mirrors have nothing else of this package.
+        Command::new(checkout("tests/lab/debian-source")).arg("hpcc=1.5.0-3").current_dir(folder).run();
+        let unpack = "tar xf hpcc_*.orig.tar.* --strip-components=1";
+        Command::new("sh").args(["-c", unpack]).current_dir(folder).succeeds();
+    });
+    let suites = format!(
+        "mvapich_names = true\n[verify.suites]\nimb = {:?}\nosu = {:?}\nlinpack = {hpcc:?}",
+        peer("impi").join("bin"),
+        peer("mvapich").join("libexec")
+    );
+    scratch.write("weft.toml", config("1.0.0", &suites));
+    scratch.weft(&["build", "--prefix", "root"]).succeeds();
+    let flows = ["imb-mpi1", "imb-nbc", "imb-rma", "osu", "linpack"];
+    for flow in flows {
+        let ran = isolated(&scratch, &["verify", "--prefix", "root", "--json", "--flow", flow]);
+        assert_eq!(result(&ran.json(), flow)["status"], "passed", "{ran}");
+    }
+    scratch.weft(&["notes", "--prefix", "root"]).succeeds();
+    let notes = scratch.read("root/notes/weft_release_notes.txt");
+    assert!(flows.iter().all(|flow| notes.contains(flow)), "{notes}");
 }

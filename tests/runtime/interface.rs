@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use weft_api::kit::Library;
 use weft_api::table::procedures;
 
 use super::source;
-use crate::support::{Run, cached, checkout, clean, install, scratch};
+use crate::support::{Run, cached, checkout, clean, install, mpich, scratch};
 
 #[test]
 fn the_table_agrees_with_the_mpi_forums_description() {
@@ -33,17 +34,31 @@ fn the_table_agrees_with_the_mpi_forums_description() {
     }
 }
 
+fn exported(prefix: &Path, library: Library) -> BTreeSet<String> {
+    let file = prefix.join("lib").join(library.soname());
+    let listed = clean("nm").args(["--dynamic", "--defined-only", "--just-symbols"]).arg(file).succeeds();
+    listed.stdout.lines().map(String::from).collect()
+}
+
 #[test]
 fn each_library_exports_its_list_and_nothing_else() {
     for library in [Library::Mpi, Library::MpiAbi] {
-        let file = install().prefix.join("lib").join(library.soname());
-        let symbols =
-            clean("nm").args(["--dynamic", "--defined-only", "--just-symbols"]).arg(file).succeeds().stdout;
-        assert_eq!(
-            symbols.lines().map(String::from).collect::<BTreeSet<_>>(),
-            library.exports().into_iter().collect()
-        );
+        assert_eq!(exported(&install().prefix, library), library.exports().into_iter().collect());
     }
+}
+
+#[test]
+fn each_library_has_every_procedure_that_mpich_has() {
+    for library in [Library::Mpi, Library::MpiAbi] {
+        let (ours, theirs) = (exported(&install().prefix, library), exported(&mpich(), library));
+        let missing: Vec<_> = theirs
+            .difference(&ours)
+            .filter(|name| name.trim_start_matches('P').starts_with("MPI_"))
+            .collect();
+        assert!(missing.is_empty(), "{} lacks {missing:?}", library.soname());
+    }
+    let standard = exported(&install().prefix, Library::MpiAbi);
+    assert_eq!(standard.iter().filter(|name| name.starts_with("MPI_")).count(), 664);
 }
 
 #[test]

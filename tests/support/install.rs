@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use super::{Run, Scratch, WEFT, clean};
+use super::{Run, Scratch, WEFT, checkout, clean};
 
 /// The embedded default, built by this `weft`. Tests only read it.
 pub struct Install {
@@ -82,4 +83,12 @@ pub fn mpich() -> PathBuf {
         Command::new("python3").args(["-m", "venv"]).arg(folder).succeeds();
         Command::new(folder.join("bin/pip")).args(["install", "--no-deps", "mpich==5.0.2"]).succeeds();
     })
+}
+
+/// The prefix of an established MPI, which is installed on first use.
+pub fn peer(name: &str) -> PathBuf {
+    let mut command = Command::new(checkout("tests/lab/peer"));
+    let ran = command.args([name, "printenv", "MPI_HOME"]).run_within(Duration::from_secs(900));
+    assert!(ran.status.success(), "{ran}");
+    ran.stdout.trim_end().into()
 }

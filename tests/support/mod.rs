@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use cuda::cuda_toolkit;
-pub use install::{Install, cached, install, mpich};
+pub use install::{Install, cached, install, mpich, peer};
 pub use modules::Tool;
 pub use run::{Ran, Run};
 

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use super::{assert_loads_from, assert_sums, project};
-use crate::support::{Run, Scratch, install, scratch};
+use crate::support::{Run, Scratch, install, peer, scratch};
 
 const FOLDERS: [&str; 2] = ["plain", "my mpi"];
 
@@ -107,5 +108,46 @@ fn pkg_config_flags_build_in_a_makefile() {
         with_pkg_config(scratch.command("make"), &prefix).args(["-f", "build/Makefile", "all"]).succeeds();
         assert_all_run(&scratch, &prefix);
         assert_sums(&prefix, &scratch.join("build/sum-abi"));
+    }
+}
+
+#[test]
+#[ignore = "installs Open MPI and builds rsmpi: make test-stacks"]
+fn rsmpi_cmake_and_meson_link_only_weft_beside_a_second_mpi() {
+    let (other, crates) = (peer("openmpi"), scratch());
+    let manifest = "[package]\nname = 'sum'\nedition = '2024'\n\
+                    [dependencies]\nmpi = { version = '=0.8.1', default-features = false }";
+    crates.write("Cargo.toml", manifest);
+    crates.write("src/main.rs", fs::read(project("sum.rs")).unwrap());
+    for folder in FOLDERS {
+        let scratch = scratch();
+        let prefix = moved_prefix(&scratch, folder);
+        let path = format!("{}/bin:/usr/bin:/bin:{}/bin", prefix.display(), other.display());
+        let beside_other = |mut command: Command| {
+            command.env("PATH", &path).env("LIBRARY_PATH", other.join("lib"));
+            command.env("PKG_CONFIG_LIBDIR", other.join("lib/pkgconfig"));
+            with_pkg_config(command, &prefix)
+        };
+        for (tool, arguments) in
+            [("cmake", &["-GNinja", "-B", "build", "-S"][..]), ("meson", &["setup", "build"])]
+        {
+            beside_other(scratch.command(tool)).args(arguments).arg(project("")).succeeds();
+            beside_other(scratch.command("ninja")).args(["-C", "build"]).succeeds();
+            assert_all_run(&scratch, &prefix);
+            fs::remove_dir_all(scratch.join("build")).unwrap();
+        }
+
+        let mut cargo = beside_other(Command::new(env!("CARGO")));
+        cargo.env("RUSTC", Path::new(env!("CARGO")).with_file_name("rustc"));
+        cargo.env("MPICC", prefix.join("bin/mpicc")).args(["build", "--target-dir", "target"]);
+        let built = cargo.current_dir(crates.path()).run_within(Duration::from_secs(900));
+        assert!(built.status.success(), "{built}");
+        // Its probe drops the RUNPATH, so the program needs the module or `mpiexec`.
+        let program = crates.join("target/debug/sum");
+        let listed =
+            scratch.command(prefix.join("bin/mpiexec")).args(["-n", "1", "ldd"]).arg(&program).succeeds();
+        assert_eq!(listed.stdout.matches("\tlibmpi").count(), 1, "{listed}");
+        listed.says(&format!("=> {}/lib/libmpi.so.12", prefix.display()));
+        assert_sums(&prefix, &program);
     }
 }

@@ -47,3 +47,8 @@ extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
 int MPIR_Dup_fn(MPI_Comm comm, int keyval, void *extra_state, void *value_in, void *value_out, int *flag);
 
 typedef void MPI_Handler_function(MPI_Comm *comm, int *error_code, ...);
+
+extern struct MPIR_T_pvar_handle_s *const MPI_T_PVAR_ALL_HANDLES;
+
+#define MPI_AINT_FMT_DEC_SPEC "%ld"
+#define MPI_AINT_FMT_HEX_SPEC "%lx"

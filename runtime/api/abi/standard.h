@@ -26,3 +26,5 @@ typedef struct {
     int MPI_ERROR;
     int MPI_internal[5];
 } MPI_Status;
+
+#define MPI_T_PVAR_ALL_HANDLES ((MPI_T_pvar_handle)1)
