@@ -76,7 +76,7 @@ docs:
 
 # Jobs and faults under real Slurm, and on four namespace hosts with sshd. Needs root.
 test-cluster: test-packages
-	cargo test --locked --test main launch::cluster -- --include-ignored
+	cargo test --locked --test main launch:: -- --include-ignored
 
 .PHONY: test-rdma
 

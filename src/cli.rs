@@ -47,6 +47,8 @@ enum Command {
     Rollback(PrefixArg),
     /// Check that the wrappers, launcher, headers and libraries in this shell are all one MPI
     Doctor(crate::doctor::Args),
+    /// Explain what the ranks of a running job are waiting for
+    Inspect(crate::inspect::Args),
     /// Print the JSON Schema of weft.toml
     Schema,
     /// List or print the templates that a site can replace
@@ -85,6 +87,7 @@ pub fn run() -> Result<()> {
         Command::Remove(args) => crate::undo::remove(args, output),
         Command::Rollback(args) => crate::undo::rollback(args, output),
         Command::Doctor(args) => crate::doctor::run(args, output),
+        Command::Inspect(args) => crate::inspect::run(args, output),
         Command::Schema => crate::describe::schema(),
         Command::Template(args) => crate::describe::template(args, output),
         Command::Completions(args) => crate::describe::completions(args),

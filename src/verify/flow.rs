@@ -157,6 +157,7 @@ impl Subject<'_> {
         shell.set("VARIANT", &variant.name);
         shell.set("MPI_FAMILY", variant.family.title().to_lowercase().replace(' ', ""));
         for (name, path) in [
+            ("WEFT", std::env::current_exe().ok().as_ref()),
             ("MPI_PREFIX", Some(&variant.home(self.root))),
             ("FLOW_SOURCES", Some(&self.root.join(SOURCES))),
             ("CONFIG_DIR", self.settings.folder.as_ref()),

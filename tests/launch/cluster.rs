@@ -5,29 +5,34 @@ use std::process::Command;
 use super::{Job, assert_one_world, this_host};
 use crate::support::{Ran, Run, cached, checkout, mpich};
 
-const SSH: &[&str] = &["with-hosts"];
-const SLURM: &[&str] = &["with-hosts", "with-slurm"];
+pub const SSH: &[&str] = &["with-hosts"];
+pub const SLURM: &[&str] = &["with-hosts", "with-slurm"];
 const PAIRS: [&str; 8] = ["node1", "node1", "node2", "node2", "node3", "node3", "node4", "node4"];
 
-#[track_caller]
-fn run_in(lab: &[&str], script: &str) -> Ran {
-    run_job_in(&Job::new(), lab, script)
+impl Job {
+    /// Runs a script inside these scripts of the lab.
+    #[track_caller]
+    pub(super) fn run_in(&self, lab: &[&str], script: &str) -> Ran {
+        let path = |name: &&str| checkout("tests/lab").join(name);
+        let mut command = self.script(&Vec::from_iter(lab.iter().map(path)), script);
+        if lab.iter().any(|name| SLURM.contains(name)) {
+            // Each downloads its packages on first use, which it cannot do from inside the other.
+            let cache = cached("lab", |folder| {
+                for wrapper in SLURM.iter().map(path) {
+                    Command::new(wrapper).arg("true").env("XDG_CACHE_HOME", folder).succeeds();
+                }
+            });
+            command.env("XDG_CACHE_HOME", cache).env("MPICH", mpich());
+        }
+        let ran = command.succeeds();
+        println!("{}", ran.stdout);
+        ran
+    }
 }
 
 #[track_caller]
-fn run_job_in(job: &Job, lab: &[&str], script: &str) -> Ran {
-    let path = |name: &&str| checkout("tests/lab").join(name);
-    // Each downloads its packages on first use, which it cannot do from inside the other.
-    let cache = cached("lab", |folder| {
-        for wrapper in SLURM.iter().map(path) {
-            Command::new(wrapper).arg("true").env("XDG_CACHE_HOME", folder).succeeds();
-        }
-    });
-    let wrappers: Vec<_> = lab.iter().map(path).collect();
-    let mut command = job.script(&wrappers, script);
-    let ran = command.env("XDG_CACHE_HOME", cache).env("MPICH", mpich()).succeeds();
-    println!("{}", ran.stdout);
-    ran
+fn run_in(lab: &[&str], script: &str) -> Ran {
+    Job::new().run_in(lab, script)
 }
 
 #[test]
@@ -106,7 +111,7 @@ fn spawned_worlds_take_free_slots_or_the_hosts_named() {
         ),
         (SLURM, r#"WEFT_SSH=false salloc -N 4 -n 8 mpiexec -n 3 "$JOB" place"#, "node2 node3 node3"),
     ] {
-        run_job_in(&job, lab, script).says(&format!("spawned on {hosts}\n")).says("passed on");
+        job.run_in(lab, script).says(&format!("spawned on {hosts}\n")).says("passed on");
     }
 }
 

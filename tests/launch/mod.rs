@@ -2,6 +2,7 @@
 
 mod cluster;
 mod dynamic;
+mod inspect;
 mod one_host;
 
 use std::ffi::OsStr;

@@ -4,6 +4,7 @@
 mod argument;
 #[forbid(unsafe_code)]
 mod calls;
+mod debuggers;
 mod decode;
 mod edge;
 mod encode;
@@ -13,6 +14,7 @@ mod gpu;
 mod handles;
 mod helper;
 mod lifecycle;
+mod message_queues;
 mod process;
 mod system;
 mod tools;
@@ -32,6 +34,9 @@ mod constants {
 mod entry_points {
     use std::ffi::{c_char, c_int, c_void};
 
+    use weft_core::note_call;
+    use weft_debugger::records;
+
     use crate::argument::{Arg, Array};
     use crate::constants::*;
     use crate::edge::{Access, Subject, call};
@@ -40,6 +45,7 @@ mod entry_points {
     use crate::{calls, decode, encode, tools};
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
+    include!("debugger_symbols.rs");
     #[cfg(not(feature = "standard"))]
     include!("mpich_symbols.rs");
 }

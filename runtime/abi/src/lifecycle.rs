@@ -18,7 +18,7 @@ use crate::constants::*;
 use crate::edge::OPEN;
 use crate::handles::Object;
 use crate::process::{engine, job, process};
-use crate::{gpu, system};
+use crate::{debuggers, gpu, system};
 
 /// The level and the main thread, from `MPI_Init` on. Any thread may ask for them at any time.
 pub static INITIALIZED: OnceLock<(c_int, ThreadId)> = OnceLock::new();
@@ -63,12 +63,12 @@ fn join_job() -> Result<(), Fault> {
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
     process().comms.predefine(|name, handle| {
         let comm = if handle == MPI_COMM_WORLD { Comm::world } else { Comm::of_self }(&engine, fatal.clone());
-        comm.name.replace(name.into());
+        comm.set_name(name.as_bytes());
         comm
     });
     engine.memory_kinds.set(gpu::memory_kinds());
     gpu::start();
-    process().engine.get_or_init(|| engine);
+    debuggers::announce(process().engine.get_or_init(|| engine), job.launcher().job_name());
     let parent_port = job.launcher().parent_port().map(Vec::from);
     let found = parent_port.map_or(Ok(()), |port| crate::calls::dynamic::find_parents(&world(), &port));
     found.cannot("reach the processes that spawned this one")

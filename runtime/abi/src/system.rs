@@ -91,6 +91,12 @@ fn object_at(address: *const c_void) -> Option<(String, usize)> {
     }
 }
 
+/// `None` when the runtime is part of the program.
+pub fn own_library() -> Option<std::path::PathBuf> {
+    let (path, _) = object_at(own_library as *const c_void)?;
+    std::path::absolute(path).ok().filter(|path| path.to_string_lossy().contains(".so"))
+}
+
 /// Two MPIs in one process each get some of the calls, and fail far from the cause.
 pub fn require_one_mpi() -> Result<(), Fault> {
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {

@@ -25,6 +25,13 @@ const MPICH_EXTRAS: &[&str] = &[
     "weft_fortran_refuse_section",
 ];
 
+/// What debuggers look up, in both ABIs.
+const DEBUGGER_SYMBOLS: &str = "weft_debug_root MPIR_dll_name MPIR_debug_gate mqs_setup_basic_callbacks \
+    mqs_version_string mqs_version_compatibility mqs_dll_taddr_width mqs_dll_error_string mqs_setup_image \
+    mqs_image_has_queues mqs_destroy_image_info mqs_setup_process mqs_process_has_queues mqs_destroy_process_info \
+    mqs_update_communicator_list mqs_setup_communicator_iterator mqs_next_communicator mqs_get_communicator \
+    mqs_get_comm_group mqs_get_comm_coll_state mqs_setup_operation_iterator mqs_next_operation";
+
 #[derive(Debug, Clone)]
 pub struct File {
     pub path: &'static str,
@@ -63,7 +70,7 @@ impl Library {
         let functions =
             procedures.iter().filter(|procedure| procedure.is_in(abi)).flat_map(|p| p.functions());
         let twins = functions.flat_map(|function| [function.name(), format!("P{}", function.name())]);
-        twins.chain(extras.iter().map(ToString::to_string)).collect()
+        twins.chain(extras.iter().copied().chain(DEBUGGER_SYMBOLS.split(' ')).map(String::from)).collect()
     }
 
     /// It names no version, as MPICH's libraries do not.

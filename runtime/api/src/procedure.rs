@@ -71,6 +71,8 @@ pub enum Form {
 pub struct Procedure {
     /// Without `MPI_` and without `_c`.
     pub name: String,
+    /// The name of its blocking form.
+    pub stem: &'static str,
     pub chapter: &'static str,
     /// The function in the chapter's module that does the work.
     pub body: String,

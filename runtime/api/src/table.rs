@@ -99,6 +99,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
     let (name, (parameters, attributes)) = pieces.unwrap_or_else(|| panic!("no parameter list in {entry}"));
     let mut procedure = Procedure {
         name: name.into(),
+        stem: name,
         chapter,
         body: name.to_lowercase(),
         parameters: parameters.split_terminator(',').map(parse_parameter).collect(),

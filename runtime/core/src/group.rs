@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use weft_debugger::records;
 use weft_transport::Peer;
 
 use crate::{HandleIndex, Result, Session, ensure};
@@ -62,6 +63,18 @@ impl Group {
         match &self.members {
             Members::Consecutive(peers) => peers.start + rank,
             Members::Listed(peers, _) => peers[rank as usize],
+        }
+    }
+
+    /// It is right for as long as the group lives.
+    pub(crate) fn record(&self) -> records::Group {
+        match &self.members {
+            Members::Consecutive(peers) => {
+                records::Group { size: self.size(), first: peers.start, listed: 0 }
+            }
+            Members::Listed(peers, _) => {
+                records::Group { size: self.size(), first: 0, listed: records::address(&**peers) }
+            }
         }
     }
 

@@ -28,7 +28,7 @@ mod slab;
 mod status;
 pub mod window;
 
-pub use engine::{Engine, Gate};
+pub use engine::{Engine, Gate, note_call};
 pub use error::{Class, Error, Result};
 pub use group::{Comparison, Group};
 pub use info::Info;

@@ -5,11 +5,13 @@
 //! their output by lines, so a remote proxy wraps its bytes in short lines that carry its name. Lines without
 //! the mark, such as a login script's, are only text.
 
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use weft_debugger::survey::Survey;
 use weft_pmi::Entry;
 
 use crate::Result;
@@ -43,6 +45,13 @@ pub enum Order {
     /// Send this signal, and KILL after the grace period.
     End(i32),
     Ping,
+    /// Watch the ranks for a moment.
+    Survey,
+    /// To a host's [`Report::Asked`].
+    Surveyed {
+        host: usize,
+        survey: Survey,
+    },
     /// Every host is done.
     Dismiss,
 }
@@ -56,6 +65,11 @@ pub enum Report {
         bytes: Vec<u8>,
     },
     InputTaken,
+    /// All of the host's ranks have been started.
+    Started(Vec<Started>),
+    Survey(Survey),
+    /// `weft inspect` has called on this host.
+    Asked,
     /// The first of a host's ranks has entered the barrier.
     Waiting {
         rank: u32,
@@ -95,6 +109,13 @@ pub enum Stage {
     Initialized,
     Finalized,
     Aborted,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Started {
+    pub rank: u32,
+    pub program: OsString,
+    pub pid: i32,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

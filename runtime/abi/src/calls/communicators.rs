@@ -52,7 +52,7 @@ pub fn comm_dup(comm: Rc<Comm>) -> Result<Rc<Comm>> {
 }
 
 pub fn comm_dup_with_info(comm: Rc<Comm>, hints: Hints) -> Result<Rc<Comm>> {
-    let (copy, named) = duplicate(&comm, comm.duplicate(), hints, Collective::run)?;
+    let (copy, named) = duplicate(&comm, comm.duplicate(), hints, |naming| naming.run())?;
     named.map(|()| copy)
 }
 
@@ -107,7 +107,7 @@ pub fn comm_free(comm: &Rc<Comm>) -> Result<()> {
 }
 
 pub fn comm_set_name(comm: Rc<Comm>, name: &[u8]) -> Result<()> {
-    comm.name.replace(name.into());
+    comm.set_name(name);
     Ok(())
 }
 

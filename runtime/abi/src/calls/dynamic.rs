@@ -77,7 +77,7 @@ pub fn comm_disconnect(comm: &Rc<Comm>) -> Result<()> {
 /// Collective over a world that was spawned.
 pub fn find_parents(world: &Comm, port: &[u8]) -> Result<()> {
     let parents = world.meet(0, Class::Spawn, || engine().connect(port, None))?;
-    parents.name.replace("MPI_COMM_PARENT".into());
+    parents.set_name(b"MPI_COMM_PARENT");
     process().parents.replace(Some(parents));
     Ok(())
 }

@@ -32,8 +32,9 @@ fn entry_point(function: Function) -> String {
         }
         (access, None) => {
             let (subject, statements) = (subject(function), Statements::of(function));
+            let note = if access == Access::Stateless { "".into() } else { format!("note_call(c{name:?});") };
             format!(
-                "call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{statements}}})"
+                "call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{note}{statements}}})"
             )
         }
     };
@@ -93,6 +94,9 @@ impl<'a> Statements<'a> {
         let form_arguments = usize::from(procedure.form == Some(Form::Persistent));
         let arguments = this.arguments[..this.arguments.len() - form_arguments].join(", ");
         let mut call = format!("calls::{}::{}({arguments})?", procedure.chapter, procedure.body);
+        if procedure.form.is_some() {
+            call += &format!(".counted(const {{ records::collective({:?}) }})", procedure.stem);
+        }
         match procedure.form {
             Some(Form::Blocking) => call += ".run()?",
             Some(Form::Nonblocking) => call += ".start()",

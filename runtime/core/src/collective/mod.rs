@@ -4,6 +4,7 @@
 mod algorithms;
 mod blocks;
 mod choice;
+mod counted;
 mod levels;
 mod operations;
 mod team;
@@ -15,9 +16,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::comm::{Comm, Lane};
-use crate::request::{Activity, RequestId};
+use crate::request::RequestId;
 use crate::{Engine, Error, Result};
 pub use blocks::Blocks;
+pub use counted::Counted;
 pub(crate) use levels::Levels;
 pub use operations::*;
 pub(crate) use team::Team;
@@ -71,7 +73,8 @@ impl Comm {
     /// Must be taken when the user calls, not when a future is first polled: only that order is the same everywhere.
     #[inline(always)]
     fn next_tag(&self) -> i32 {
-        (self.collectives.replace(self.collectives.get().wrapping_add(1)) & i32::MAX as u32) as i32
+        let calls = &self.record.collectives;
+        (calls.replace(calls.get().wrapping_add(1)) & i32::MAX as u32) as i32
     }
 
     #[inline(always)]
@@ -92,30 +95,28 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
         Collective { comm, work }
     }
 
+    /// `kind` is its place in [`weft_debugger::records::COLLECTIVES`].
     #[inline(always)]
-    pub fn run(self) -> Result<()> {
+    pub fn counted(self, kind: usize) -> Counted<Work> {
+        Counted { collective: self, kind }
+    }
+
+    #[inline(always)]
+    pub fn run(&self) -> Result<()> {
         let call = self.comm.next_call();
         call.engine.block_on((self.work)(&call, &self.comm));
         call.result()
     }
 
-    fn launch(self: Rc<Self>, lane: Lane, tag: i32) -> Activity {
-        self.comm.engine.clone().task(async move {
-            let call = Call::new(&self.comm.engine, self.comm.context(lane), tag);
-            (self.work)(&call, &self.comm).await;
-            call.result().into()
-        })
+    async fn perform(&self, lane: Lane, tag: i32) -> Result<()> {
+        let call = Call::new(&self.comm.engine, self.comm.context(lane), tag);
+        (self.work)(&call, &self.comm).await;
+        call.result()
     }
 
     pub fn start(self) -> RequestId {
-        let comm = self.comm.clone();
-        let activity = Rc::new(self).launch(Lane::Collective, comm.next_tag());
+        let (comm, tag) = (self.comm.clone(), self.comm.next_tag());
+        let activity = comm.engine.task(async move { self.perform(Lane::Collective, tag).await.into() });
         comm.engine.request(Some(comm.clone()), activity)
-    }
-
-    /// Its tag is fixed now, since ranks may start their persistent collectives in different orders.
-    pub fn persist(self) -> RequestId {
-        let (comm, tag, this) = (self.comm.clone(), self.comm.next_tag(), Rc::new(self));
-        comm.engine.persistent(comm.clone(), move || Ok(this.clone().launch(Lane::PersistentCollective, tag)))
     }
 }

@@ -10,6 +10,9 @@ use crate::collective::{self, Call, Collective, Team};
 use crate::errhandler::Errhandler;
 use crate::{Engine, Group, Result, ensure};
 
+/// `MPI_Comm_idup` learns its copy's name after it returns.
+const UNNAMED: u64 = Lane::COUNT.wrapping_neg();
+
 /// A name that every member of the team gets alike.
 pub(super) async fn agree_on_name(team: Team<'_>) -> u64 {
     team.share_words(0, vec![team.call.engine.fresh_name()]).await[0]
@@ -33,10 +36,15 @@ impl Comm {
 
     /// A copy, with the topology but not the attributes, that can be used once the collective has ended.
     pub fn duplicate(self: &Rc<Comm>) -> (Rc<Comm>, Collective<impl AsyncFn(&Call, &Comm) + use<>>) {
-        let copy = self.derive(0, self.group.clone(), self.remote.clone());
+        let copy = self.derive(UNNAMED, self.group.clone(), self.remote.clone());
         self.topology.get().map(|topology| copy.topology.get_or_init(|| topology.clone()));
         let named = copy.clone();
-        (copy, Collective::new(self.clone(), async move |call, comm| named.id.set(comm.new_name(call).await)))
+        (
+            copy,
+            Collective::new(self.clone(), async move |call, comm| {
+                named.record.id.set(comm.new_name(call).await)
+            }),
+        )
     }
 
     /// Runs `work` as one blocking collective.

@@ -11,6 +11,7 @@ mod worlds;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
+use weft_debugger::records::{self, Text};
 use weft_transport::Tie;
 
 use crate::attributes::Attributes;
@@ -52,13 +53,18 @@ pub struct Comm {
     pub attributes: Attributes,
     pub topology: OnceCell<Rc<Topology>>,
     pub send_buffer: SendBuffer,
-    /// The same on every member, and never used again. `MPI_Comm_idup` learns it after it returns.
-    id: Cell<u64>,
-    /// How many collectives have been called; it tags their messages.
-    pub(crate) collectives: Cell<u32>,
+    /// Its id is never used again, and its count of collectives tags their messages.
+    pub(crate) record: records::Comm,
+    listing: Cell<u32>,
     pub(crate) levels: OnceCell<Option<Levels>>,
     /// To the other worlds that it has members in.
     ties: Vec<Tie>,
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        self.engine.showcase.hide(self.listing.get());
+    }
 }
 
 /// The hints that are understood, and their defaults. Others are dropped.
@@ -79,10 +85,18 @@ impl Comm {
         remote: Option<Rc<Group>>,
         errhandler: Rc<Errhandler>,
     ) -> Rc<Comm> {
-        Rc::new(Comm {
+        let rank = group.rank_of(engine.rank).expect("a process only makes communicators that it is in");
+        let record = records::Comm {
+            id: id.into(),
+            rank,
+            local: group.record(),
+            remote: remote.as_ref().map(|remote| remote.record()).unwrap_or_default(),
+            ..records::Comm::default()
+        };
+        let comm = Rc::new(Comm {
             handle: HandleIndex::default(),
             engine: engine.clone(),
-            rank: group.rank_of(engine.rank).expect("a process only makes communicators that it is in"),
+            rank,
             ties: engine.ties(&group, remote.as_ref()),
             group,
             remote,
@@ -92,10 +106,17 @@ impl Comm {
             attributes: Attributes::default(),
             topology: OnceCell::new(),
             send_buffer: SendBuffer::default(),
-            id: Cell::new(id),
-            collectives: Cell::new(0),
+            record,
+            listing: Cell::new(0),
             levels: OnceCell::new(),
-        })
+        });
+        comm.listing.set(engine.showcase.show(&comm.record));
+        comm
+    }
+
+    pub fn set_name(&self, name: &[u8]) {
+        self.name.replace(name.into());
+        self.record.name.set(Text::of(name));
     }
 
     pub fn world(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
@@ -123,7 +144,7 @@ impl Comm {
 
     #[inline(always)]
     pub(crate) fn context(&self, lane: Lane) -> u64 {
-        self.id.get() | lane as u64
+        self.record.id.get() | lane as u64
     }
 
     #[inline(always)]

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use weft_debugger::Queue;
+
 use super::{Comm, Lane};
 use crate::messaging::{Envelope, Message, Pattern};
 use crate::request::{Activity, SendBuffer};
@@ -39,7 +41,11 @@ impl Comm {
     fn post_send(&self, span: &Span, to: Rank, tag: i32, synchronous: bool) -> Option<u32> {
         let Rank::Of(to) = to else { return None };
         let envelope = Envelope { context: self.context(Lane::PointToPoint), source: self.rank, tag };
-        self.engine.messaging.borrow_mut().send(self.others().peer(to), envelope, span, synchronous)
+        let mut messaging = self.engine.messaging.borrow_mut();
+        let transfer = messaging.send(self.others().peer(to), envelope, span, synchronous)?;
+        let queue = if synchronous { Queue::SynchronousSend } else { Queue::Send };
+        messaging.label(transfer, queue, Pattern::new(envelope.context, Some(to), Some(tag)));
+        Some(transfer)
     }
 
     /// `None` for the null process.
@@ -55,7 +61,10 @@ impl Comm {
 
     #[inline(always)]
     fn post_receive(&self, span: Span, from: Rank, tag: Option<i32>) -> Option<u32> {
-        Some(self.engine.messaging.borrow_mut().receive(self.pattern(from, tag)?, span))
+        let (pattern, mut messaging) = (self.pattern(from, tag)?, self.engine.messaging.borrow_mut());
+        let transfer = messaging.receive(pattern, span);
+        messaging.label(transfer, Queue::Receive, pattern);
+        Some(transfer)
     }
 
     #[inline(always)]
@@ -117,6 +126,14 @@ impl Comm {
         into: (Span, Rank, Option<i32>),
     ) -> Activity {
         self.engine.clone().task(async move { self.exchange(out, into).await })
+    }
+
+    /// Waits until `find`, which probes with these arguments, finds something.
+    pub fn await_message<T>(&self, from: Rank, tag: Option<i32>, find: impl FnMut() -> Option<T>) -> T {
+        let listing = self.pattern(from, tag).map(|it| self.engine.messaging.borrow_mut().list_probe(it));
+        let found = self.engine.wait_until(find);
+        self.engine.messaging.borrow_mut().delist_probe(listing);
+        found
     }
 
     pub fn probe(&self, from: Rank, tag: Option<i32>) -> Option<Status> {

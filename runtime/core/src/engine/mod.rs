@@ -2,6 +2,7 @@
 
 mod gate;
 mod helper;
+mod showcase;
 mod wait;
 
 use std::cell::{Cell, RefCell};
@@ -21,6 +22,8 @@ use crate::messaging::{Envelope, Messaging, Outcome};
 use crate::request::{Request, SendBuffer};
 use crate::{Completion, Slab};
 pub use gate::Gate;
+use showcase::Showcase;
+pub use showcase::note_call;
 
 /// An operation of several steps that goes on in the background.
 struct Task {
@@ -50,6 +53,7 @@ pub struct Engine {
     pub(crate) roster: Rc<Roster>,
     pub(crate) ports: Ports,
     pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
+    pub(crate) showcase: Showcase,
     tasks: RefCell<VecDeque<Task>>,
     /// The count of events when the tasks were last polled, or [`WATCHING`].
     tasks_polled_at: Cell<u64>,
@@ -84,6 +88,7 @@ impl Engine {
             roster,
             ports: Ports::default(),
             host_of: Box::new(move |peer| of_hosts.host(peer).unwrap_or_else(|| host_of(peer))),
+            showcase: Showcase::default(),
             tasks: RefCell::default(),
             tasks_polled_at: Cell::new(0),
             next_name: Cell::new(seed),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use weft_transport::{Alarm, Fault, Wake};
 
+use super::showcase::Waiting;
 use super::{Engine, Gate, WATCHING};
 use crate::observe::Happening;
 
@@ -15,9 +16,9 @@ const POLLS_AFTER_ARMING: u32 = 32;
 const CALLS_PER_BREATH: u32 = 32;
 
 #[derive(Default)]
-struct Idle {
+struct Idle<'a> {
     polls: u32,
-    since: Option<Instant>,
+    since: Option<(Instant, Waiting<'a>)>,
     /// What it waits for comes with no event.
     is_watching: bool,
 }
@@ -88,8 +89,9 @@ impl Engine {
     }
 
     #[cold]
-    fn rest(&self, idle: &mut Idle, seen: u64) {
-        if idle.since.get_or_insert_with(Instant::now).elapsed() < self.patience {
+    fn rest<'a>(&'a self, idle: &mut Idle<'a>, seen: u64) {
+        let (since, _) = idle.since.get_or_insert_with(|| (Instant::now(), self.showcase.waiting()));
+        if since.elapsed() < self.patience {
             self.give_way();
         } else {
             self.sleep(seen, idle.is_watching);
@@ -97,11 +99,13 @@ impl Engine {
     }
 
     fn give_way(&self) {
+        self.showcase.count_poll();
         self.spins.set(if self.messaging.borrow_mut().links.is_crowded() { 0 } else { SPINS });
         Gate::opened(std::thread::yield_now);
     }
 
     fn sleep(&self, seen: u64, is_watching: bool) {
+        self.showcase.count_poll();
         let is_brief = is_watching || self.tasks_polled_at.get() == WATCHING;
         let slept = self.sleep_after(|| self.progress(), seen, is_brief);
         if let (Some(slept), Some(journal)) = (slept, self.messaging.borrow_mut().journal()) {

@@ -104,6 +104,12 @@ impl Span {
         copy
     }
 
+    /// For people to read, in a debugger.
+    #[inline(always)]
+    pub(crate) fn shown_address(&self) -> u64 {
+        self.start.addr() as u64
+    }
+
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.len

@@ -15,6 +15,7 @@ const SPARE_PAYLOADS: usize = 64;
 pub struct Message {
     peer: Peer,
     body: Body,
+    listing: Option<u32>,
 }
 
 enum Body {
@@ -68,7 +69,8 @@ impl Messaging {
     }
 
     pub fn claim(&mut self, pattern: Pattern) -> Option<(Envelope, Message)> {
-        self.state.queues(pattern.context).unexpected.take(pattern)
+        let claimed = self.state.queues(pattern.context).unexpected.take(pattern);
+        claimed.inspect(|(_, message)| self.state.delist(message.listing))
     }
 
     pub fn receive_claimed(&mut self, envelope: Envelope, message: Message, span: Span) -> u32 {
@@ -77,7 +79,7 @@ impl Messaging {
         id
     }
 
-    fn hand_over(&mut self, id: u32, envelope: Envelope, Message { peer, body }: Message) {
+    fn hand_over(&mut self, id: u32, envelope: Envelope, Message { peer, body, .. }: Message) {
         match body {
             Body::Whole(payload, send) => {
                 self.state.deliver(id, peer, envelope, &payload, send);
@@ -144,12 +146,14 @@ impl State {
         let mut copy = self.spare_payloads.pop().filter(fits).unwrap_or_default();
         copy.clear();
         copy.extend_from_slice(payload);
-        self.keep_unexpected(envelope, Message { peer, body: Body::Whole(copy, synchronous) });
+        self.keep_unexpected(envelope, peer, Body::Whole(copy, synchronous));
         self.transfers.events += 1;
     }
 
     #[inline(always)]
-    fn keep_unexpected(&mut self, envelope: Envelope, message: Message) {
+    fn keep_unexpected(&mut self, envelope: Envelope, peer: Peer, body: Body) {
+        let mut message = Message { peer, body, listing: None };
+        message.listing = self.list_unexpected(envelope, message.bytes());
         if let Some(journal) = &mut self.journal {
             journal.note_message(Happening::Unexpected, envelope.source, envelope, message.bytes());
         }
@@ -173,7 +177,7 @@ impl State {
                 self.devices.keep_ticket(peer, offer.send, payload);
                 match self.queues(envelope.context).posted.take(&envelope) {
                     Some(id) => self.accept(id, peer, envelope, offer),
-                    None => self.keep_unexpected(envelope, Message { peer, body: Body::Offered(offer) }),
+                    None => self.keep_unexpected(envelope, peer, Body::Offered(offer)),
                 }
             }
             Head::Ask { send, receive, len } => {
@@ -201,6 +205,7 @@ impl State {
                 let is_it = |message: &Message| message.waiting_send() == Some((peer, send));
                 if let Some((_, message)) = self.queues.iter_mut().find_map(|it| it.unexpected.take_if(is_it))
                 {
+                    self.delist(message.listing);
                     if let Body::Whole(payload, _) = &message.body {
                         self.refund(peer, payload.len());
                     }

@@ -6,12 +6,13 @@
 
 use std::collections::VecDeque;
 
+use weft_debugger::records::ANY;
+
 use super::chains::Chains;
 use super::wire::Envelope;
 use crate::Slab;
 
 const NEAR: usize = 8;
-const ANY: u32 = u32::MAX;
 /// The ways to leave source and tag open.
 const SHAPES: u32 = 4;
 
@@ -30,7 +31,7 @@ impl Pattern {
     }
 
     #[inline(always)]
-    fn source_and_tag(&self) -> (u32, u32) {
+    pub(super) fn source_and_tag(&self) -> (u32, u32) {
         ((self.label >> 32) as u32, self.label as u32)
     }
 

@@ -9,6 +9,7 @@ mod arrive;
 mod chains;
 mod depart;
 mod devices;
+mod labels;
 mod matching;
 #[cfg(test)]
 mod tests;
@@ -18,8 +19,10 @@ mod wire;
 
 use std::collections::{BTreeMap, VecDeque};
 
+use weft_debugger::records::Label;
 use weft_transport::{Fault, Links, Peer};
 
+use crate::Slab;
 use crate::comm::Lane;
 use crate::observe::Journal;
 use crate::window::Service;
@@ -63,6 +66,9 @@ struct State {
     transfers: Transfers,
     /// A pair for each lane, so that a collective's messages need not pass the receives that the user has posted.
     queues: [Queues; Lane::COUNT as usize],
+    /// The labels of the program's unexpected messages and probes.
+    queued: Slab<(), Label>,
+    labelled: u32,
     spare_payloads: Vec<Vec<u8>>,
     windows: Service,
     chores: BTreeMap<Peer, VecDeque<Chore>>,
@@ -104,6 +110,8 @@ impl Messaging {
             most_owed: budget / 4,
             transfers: Transfers::default(),
             queues: Default::default(),
+            queued: Slab::new(),
+            labelled: 0,
             spare_payloads: Vec::new(),
             windows: Service::default(),
             chores: BTreeMap::new(),

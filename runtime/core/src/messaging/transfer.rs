@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use weft_debugger::records::Label;
 use weft_transport::{Peer, RemoteKey};
 
 use super::wire::Envelope;
@@ -78,7 +79,7 @@ impl Transfer {
 
 #[derive(Default)]
 pub struct Transfers {
-    slab: Slab<Transfer>,
+    slab: Slab<Transfer, Label>,
     pub events: u64,
 }
 
@@ -88,6 +89,15 @@ impl Transfers {
         self.slab.insert(Transfer { span, stage, outcome: Outcome::NOTHING, sent_on: None, released: false })
     }
 
+    #[inline(always)]
+    pub fn label(&mut self, id: u32) -> &mut Label {
+        self.slab.label(id)
+    }
+
+    pub fn table(&self) -> u64 {
+        self.slab.table()
+    }
+
     pub fn get_mut(&mut self, id: u32) -> Option<&mut Transfer> {
         self.slab.get_mut(id)
     }
@@ -95,6 +105,7 @@ impl Transfers {
     #[inline(always)]
     pub fn finish(&mut self, id: u32) {
         self.events += 1;
+        self.slab.label(id).queue = 0;
         let transfer = &mut self.slab[id];
         transfer.stage = Stage::Done;
         if transfer.released {

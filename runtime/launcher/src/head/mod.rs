@@ -1,6 +1,8 @@
 //! The process that the user started. It joins the hosts' barriers, and decides when and why the job ends.
 
 mod console;
+mod debugger;
+mod inquiry;
 mod links;
 mod names;
 mod remote;
@@ -13,15 +15,15 @@ use std::time::{Duration, Instant};
 
 pub use console::write_all;
 use console::{Console, Print};
+use inquiry::{Asker, Inquiry};
 use links::Link;
 use names::Names;
-pub use verdict::name_ranks;
 use verdict::{Kind, Verdict};
 use weft_pmi::Entry;
 use weft_pmi::spawn::Ended;
 
 use crate::job::{Job, Plan};
-use crate::protocol::{self, Ending, Order, Pulse, Report, Stage};
+use crate::protocol::{self, Ending, Order, Pulse, Report, Stage, Started};
 use crate::signals::{self, Signals};
 
 /// When one rank exits with an error, others are often about to say why.
@@ -47,6 +49,7 @@ enum Event {
     },
     OutputFailed(io::Error),
     Flushed,
+    Asked(Asker),
     /// From the rank that spawned this world.
     NameAnswer(String),
     /// That rank has gone, or given up.
@@ -72,6 +75,7 @@ struct Barrier {
 #[derive(Clone, Copy, PartialEq)]
 enum Alarm {
     TimeLimit(Duration),
+    EndInquiry,
     EndRanks,
     CutLinks,
     Leave,
@@ -84,6 +88,8 @@ struct Head {
     prints: Sender<Print>,
     input_taken: Sender<()>,
     barrier: Barrier,
+    started: Vec<Started>,
+    inquiry: Inquiry,
     names: Names,
     /// The first rank to end well, which no later barrier can include.
     departed: Option<Ending>,
@@ -152,6 +158,8 @@ impl Head {
             prints,
             input_taken,
             barrier: Barrier::default(),
+            started: Vec::new(),
+            inquiry: Inquiry::default(),
             names: Names::default(),
             departed: None,
             verdict: None,
@@ -176,6 +184,8 @@ impl Head {
             let events = events.clone();
             start_thread(move || console::relay_input(events, taken))?;
         }
+        let askers = events.clone();
+        start_thread(move || inquiry::listen(askers))?;
         start_thread(
             move || while signals.wait().is_ok_and(|signal| events.send(Event::Signal(signal)).is_ok()) {},
         )?;
@@ -213,7 +223,11 @@ impl Head {
         }
         while let Some(due) = self.alarms.iter().position(|(time, _)| *time <= now) {
             match self.alarms.remove(due).1 {
-                Alarm::TimeLimit(limit) => self.fail(Verdict::of_timeout(limit), Duration::ZERO),
+                Alarm::TimeLimit(limit) => {
+                    self.verdict.get_or_insert(Verdict::of_timeout(limit));
+                    self.inquire(Asker::TimeLimit);
+                }
+                Alarm::EndInquiry => self.end_inquiry(),
                 Alarm::EndRanks => self.end_ranks(libc::SIGTERM),
                 Alarm::CutLinks => self.links.iter_mut().for_each(Link::cut),
                 Alarm::Leave => self.leaving = true,
@@ -241,6 +255,7 @@ impl Head {
             }
             Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
             Event::OutputFailed(error) => self.fail(Verdict::of_output(&error), Duration::ZERO),
+            Event::Asked(asker) => self.inquire(asker),
             Event::Flushed => self.leaving = true,
             Event::NameAnswer(line) => self.pass_on_name_answer(line),
             Event::Orphaned => self.fail(Verdict::of_orphaning(), Duration::ZERO),
@@ -254,6 +269,14 @@ impl Head {
                 drop(self.prints.send(Print::Output { host, rank, stream, bytes }))
             }
             Report::Notice(text) => drop(self.prints.send(Print::Line(format!("mpiexec: {text}")))),
+            Report::Started(ranks) => {
+                self.started.extend(ranks);
+                if self.started.len() == self.job.host_of_rank.len() {
+                    debugger::publish(&self.job, std::mem::take(&mut self.started));
+                }
+            }
+            Report::Survey(survey) => self.take_survey(host, survey),
+            Report::Asked => self.inquire(Asker::Host(host)),
             Report::InputTaken => drop(self.input_taken.send(())),
             Report::Waiting { rank } => self.barrier.first_rank = self.barrier.first_rank.or(Some(rank)),
             Report::Barrier(entries) => {
@@ -266,6 +289,7 @@ impl Head {
             }
             Report::Names { rank, line } => self.take_name_request(rank, &line),
             Report::Aborted { rank, code } => {
+                debugger::note_abort();
                 self.fail(Verdict::of_abort(&self.job, rank, code), Duration::ZERO)
             }
             Report::Ended(ending) => self.take_ending(ending),

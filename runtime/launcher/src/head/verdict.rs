@@ -4,6 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use weft_debugger::survey::name_ranks;
+
 use crate::job::Job;
 use crate::protocol::{Ending, Stage};
 use crate::signals;
@@ -87,16 +89,6 @@ impl Verdict {
 fn name_rank(job: &Job, rank: u32) -> String {
     let program = job.programs.get(job.program_of(rank)).map(|program| program.command[0].to_string_lossy());
     format!("rank {rank} ({}) on {}", program.unwrap_or_default(), job.host_of(rank))
-}
-
-/// Such as `rank 3` or `ranks 0-3, 8`.
-pub fn name_ranks(ranks: impl Iterator<Item = u32>) -> String {
-    let ranks: Vec<_> = ranks.collect();
-    let runs = ranks.chunk_by(|one, next| one + 1 == *next).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, abridge(runs.collect()))
 }
 
 fn abridge(mut items: Vec<String>) -> String {

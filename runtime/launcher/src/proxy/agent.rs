@@ -1,18 +1,20 @@
 //! The agent's event loop: it starts a host's ranks, obeys the head, and ends them if the head goes.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
+use weft_debugger::survey::name_ranks;
 
 use super::family::kill_descendants;
+use super::inquiry::{self, Callers};
 use super::ranks::Ranks;
 use super::spawn::{Refusal, Spawner};
 use super::uplink::{Outbox, Uplink};
 use crate::job::Job;
-use crate::protocol::{Order, Pulse, Report};
+use crate::protocol::{Order, Pulse, Report, Started};
 use crate::signals::{self, Signals};
 
 /// How long a proxy waits to hear what its job is.
@@ -30,6 +32,9 @@ struct Agent {
     ranks: Ranks,
     /// `None` once no more ranks are to start.
     spawner: Option<Spawner>,
+    started: Vec<Started>,
+    /// On the head's own host, the head takes the calls.
+    callers: Option<Callers>,
     input: Option<Outbox>,
     /// Input that came before its rank had started.
     early_input: Option<Vec<u8>>,
@@ -48,7 +53,7 @@ pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
     let mut scratch = vec![0; 64 << 10];
     let mut orders = Vec::new();
     while orders.is_empty() {
-        let [arrived] = wait_for([Some((&uplink.input, PollFlags::IN))], Some(Instant::now() + FIRST_WAIT))?;
+        let [arrived] = wait_for([readable(&uplink.input)], Some(Instant::now() + FIRST_WAIT))?;
         let Some(received) = uplink.receive(&mut scratch).filter(|_| arrived) else { return Ok(()) };
         orders = received;
     }
@@ -59,6 +64,8 @@ pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
         ranks: Ranks::new(&job, job.ranks_on(host).count())?,
         pulse: job.patience.filter(|_| uplink.is_remote()).map(Pulse::new),
         stays: uplink.is_remote(),
+        callers: uplink.is_remote().then(Callers::listen).flatten(),
+        started: Vec::new(),
         job: *job,
         host,
         uplink,
@@ -93,22 +100,23 @@ impl Agent {
             return Ok(false);
         }
 
-        fn pending(outbox: &Outbox) -> Option<(&OwnedFd, PollFlags)> {
-            (!outbox.unsent.is_empty()).then_some((&outbox.descriptor, PollFlags::OUT))
+        fn pending(outbox: &Outbox) -> Option<(BorrowedFd<'_>, PollFlags)> {
+            (!outbox.unsent.is_empty()).then_some((outbox.descriptor.as_fd(), PollFlags::OUT))
         }
-        let readable = |source| Some((source, PollFlags::IN));
         let sources = [
             readable(&self.ranks.requests),
             readable(&self.ranks.outputs).filter(|_| self.ranks.head_keeps_up()),
             readable(&self.signals.0),
             readable(&self.uplink.input),
+            self.callers.as_ref().and_then(|callers| readable(&callers.listener)),
             pending(&self.uplink.output),
             self.input.as_ref().and_then(pending),
         ];
         let starting = self.spawner.as_ref().filter(|_| !self.suspended).map(|_| Instant::now());
         let times =
             [starting, self.deadline.filter(|_| !self.done), self.pulse.as_ref().map(|pulse| pulse.next)];
-        let [requests, output, signal, orders, ..] = wait_for(sources, times.into_iter().flatten().min())?;
+        let [requests, output, signal, orders, call, ..] =
+            wait_for(sources, times.into_iter().flatten().min())?;
 
         if requests {
             self.ranks.serve_requests(&mut self.uplink, &mut self.scratch);
@@ -118,6 +126,9 @@ impl Agent {
         }
         if signal {
             self.take_signal(self.signals.wait()?);
+        }
+        if call && self.callers.as_mut().is_some_and(Callers::admit) {
+            self.uplink.report(Report::Asked);
         }
         if orders {
             let Some(orders) = self.uplink.receive(&mut self.scratch) else { return Ok(false) };
@@ -134,10 +145,7 @@ impl Agent {
         for _ in 0..STARTS_PER_TURN {
             let Some(spawner) = self.spawner.as_ref().filter(|_| !self.suspended) else { break };
             let index = self.ranks.started();
-            let Some((rank, processors)) = spawner.ranks.get(index) else {
-                self.spawner = None;
-                break;
-            };
+            let (rank, processors) = &spawner.ranks[index];
             if self.job.binding.report {
                 let list = processors.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
                 let state =
@@ -148,6 +156,12 @@ impl Agent {
             match spawner.spawn(&self.job, index) {
                 Ok(mut spawned) => {
                     let input = spawned.input.take();
+                    self.started.push(Started {
+                        rank: *rank,
+                        program: spawned.file.clone().into(),
+                        pid: spawned.pid,
+                    });
+                    let is_last = self.started.len() == spawner.ranks.len();
                     self.ranks.add(
                         *rank,
                         self.job.programs[self.job.program_of(*rank)].app_number,
@@ -156,6 +170,10 @@ impl Agent {
                     if let Some(pipe) = input {
                         self.input = Some(Outbox::new(pipe)?);
                         self.early_input.take().into_iter().for_each(|bytes| self.obey(Order::Input(bytes)));
+                    }
+                    if is_last {
+                        self.spawner = None;
+                        self.uplink.report(Report::Started(std::mem::take(&mut self.started)));
                     }
                 }
                 Err(refusal) => self.refuse(refusal),
@@ -193,6 +211,11 @@ impl Agent {
                 self.uplink.report(Report::Suspended);
             }
             Order::End(signal) => self.end(signal),
+            Order::Survey => self.uplink.report(Report::Survey(inquiry::survey(&self.job.hosts[self.host]))),
+            Order::Surveyed { host, survey } if host == self.host => {
+                self.callers.iter_mut().for_each(|callers| callers.answer(&survey));
+            }
+            Order::Surveyed { .. } => {}
             Order::Dismiss => self.stays = false,
             Order::Ping => self.uplink.report(Report::Alive),
         }
@@ -212,7 +235,7 @@ impl Agent {
         if signal == libc::SIGCHLD {
             self.ranks.reap(&mut self.uplink, &mut self.scratch);
         } else if signals::ENDING.contains(&signal) {
-            let ranks = crate::head::name_ranks(self.job.ranks_on(self.host));
+            let ranks = name_ranks(self.job.ranks_on(self.host));
             self.refuse((1, format!("the proxy that ran {ranks} was killed")));
             self.end(libc::SIGTERM);
             self.stays = false;
@@ -248,9 +271,13 @@ impl Agent {
     }
 }
 
+fn readable(source: &impl AsFd) -> Option<(BorrowedFd<'_>, PollFlags)> {
+    Some((source.as_fd(), PollFlags::IN))
+}
+
 /// Which of the sources are ready.
 fn wait_for<const N: usize>(
-    sources: [Option<(&OwnedFd, PollFlags)>; N],
+    sources: [Option<(BorrowedFd, PollFlags)>; N],
     until: Option<Instant>,
 ) -> io::Result<[bool; N]> {
     let mut polled: Vec<_> =

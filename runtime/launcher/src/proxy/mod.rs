@@ -4,6 +4,7 @@
 
 mod agent;
 mod family;
+mod inquiry;
 mod ranks;
 mod spawn;
 mod uplink;

@@ -38,6 +38,7 @@ pub struct Spawner {
 
 pub struct Spawned {
     pub pid: i32,
+    pub file: PathBuf,
     pub connection: OwnedFd,
     pub outputs: [OwnedFd; 2],
     pub input: Option<OwnedFd>,
@@ -131,6 +132,7 @@ impl Spawner {
         let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
         Ok(Spawned {
             pid: child.id() as i32,
+            file: found.file.clone(),
             connection: connection.into(),
             outputs: [out.into(), error.into()],
             input: child.stdin.take().map(Into::into),

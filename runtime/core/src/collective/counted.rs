@@ -1,0 +1,55 @@
+//! The program's own collective calls, which their communicator counts in and out.
+
+use std::rc::Rc;
+
+use weft_debugger::records::{Count, Form};
+
+use super::{Call, Collective};
+use crate::Result;
+use crate::comm::{Comm, Lane};
+use crate::request::{Activity, RequestId};
+
+pub struct Counted<Work> {
+    pub(super) collective: Collective<Work>,
+    /// Its place in [`weft_debugger::records::COLLECTIVES`].
+    pub(super) kind: usize,
+}
+
+impl<Work: AsyncFn(&Call, &Comm) + 'static> Counted<Work> {
+    #[inline(always)]
+    fn count(&self, form: Form) -> &Count {
+        &self.collective.comm.record.counts[form as usize][self.kind]
+    }
+
+    #[inline(always)]
+    pub fn run(self) -> Result<()> {
+        let count = self.count(Form::Blocking);
+        count.entered.update(|calls| calls + 1);
+        let result = self.collective.run();
+        count.left.update(|calls| calls + 1);
+        result
+    }
+
+    fn launch(self: Rc<Self>, form: Form, lane: Lane, tag: i32) -> Activity {
+        self.count(form).entered.update(|calls| calls + 1);
+        self.collective.comm.engine.clone().task(async move {
+            let result = self.collective.perform(lane, tag).await;
+            self.count(form).left.update(|calls| calls + 1);
+            result.into()
+        })
+    }
+
+    pub fn start(self) -> RequestId {
+        let comm = self.collective.comm.clone();
+        let activity = Rc::new(self).launch(Form::Nonblocking, Lane::Collective, comm.next_tag());
+        comm.engine.request(Some(comm.clone()), activity)
+    }
+
+    /// Its tag is fixed now, since ranks may start their persistent collectives in different orders.
+    pub fn persist(self) -> RequestId {
+        let comm = self.collective.comm.clone();
+        let (tag, this) = (comm.next_tag(), Rc::new(self));
+        let restart = move || Ok(this.clone().launch(Form::Persistent, Lane::PersistentCollective, tag));
+        comm.engine.persistent(comm.clone(), restart)
+    }
+}

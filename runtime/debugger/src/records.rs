@@ -1,0 +1,185 @@
+//! The layout of what a rank shows. Everything is reached from one [`Root`], with no need for debug information.
+//! Any change here needs a new [`VERSION`].
+
+use std::cell::Cell;
+
+pub const VERSION: u64 = 1;
+/// A rank maps a memory file with this name, followed by its root's address in hexadecimal.
+pub const MARKER: &str = "weft-rank-";
+/// For a wildcard source or tag.
+pub const ANY: u32 = u32::MAX;
+
+/// The first 14 have the numbers that padb gives them.
+pub const COLLECTIVES: [&str; 22] = [
+    "Barrier",
+    "Bcast",
+    "Allgather",
+    "Allgatherv",
+    "Allreduce",
+    "Alltoall",
+    "Alltoallv",
+    "Reduce_scatter",
+    "Reduce",
+    "Gather",
+    "Gatherv",
+    "Scan",
+    "Scatter",
+    "Scatterv",
+    "Alltoallw",
+    "Exscan",
+    "Reduce_scatter_block",
+    "Neighbor_allgather",
+    "Neighbor_allgatherv",
+    "Neighbor_alltoall",
+    "Neighbor_alltoallv",
+    "Neighbor_alltoallw",
+];
+
+/// The place of `name` in [`COLLECTIVES`], for use while compiling.
+pub const fn collective(name: &str) -> usize {
+    let mut index = 0;
+    while !COLLECTIVES[index].eq_ignore_ascii_case(name) {
+        index += 1;
+    }
+    index
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "survey", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "lowercase"))]
+pub enum Form {
+    Blocking,
+    Nonblocking,
+    Persistent,
+}
+
+pub const FORMS: [Form; 3] = [Form::Blocking, Form::Nonblocking, Form::Persistent];
+
+/// # Safety
+/// Any bytes are a value of the type, and it has no padding.
+pub unsafe trait Record: Default {}
+
+/// The address of something that another process will read, so that no store to it is optimised away.
+pub fn address<T: ?Sized>(shown: &T) -> u64 {
+    std::ptr::from_ref(shown).cast::<u8>().expose_provenance() as u64
+}
+
+/// Its addresses lead to a word or a [`Table`].
+#[repr(C)]
+#[derive(Default)]
+pub struct Root {
+    pub version: u64,
+    pub rank: u32,
+    pub size: u32,
+    pub job: Text,
+    /// A word that holds the address of the latest call's name.
+    pub call: u64,
+    /// A byte that is 1 if several threads may call MPI at once.
+    pub threaded: u64,
+    /// A word that changes whenever a message moves.
+    pub events: u64,
+    /// A word that changes whenever a waiting or testing thread has looked for messages.
+    pub polls: u64,
+    /// Of [`Label`]: sends and receives.
+    pub transfers: u64,
+    /// Of [`Label`]: unexpected messages and probes.
+    pub queued: u64,
+    /// Of the addresses of [`Comm`], or zeros.
+    pub comms: u64,
+    /// Of [`Waiter`].
+    pub waiters: u64,
+}
+
+/// An array whose entries each begin with a record. A vacant one is all zeros, or says that it is vacant.
+#[repr(C)]
+#[derive(Default)]
+pub struct Table {
+    pub address: u64,
+    pub stride: u64,
+    pub length: u64,
+}
+
+/// Cut short if need be, and ended by a zero.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Text(pub [u8; 64]);
+
+impl Default for Text {
+    fn default() -> Text {
+        Text([0; 64])
+    }
+}
+
+impl Text {
+    pub fn of(bytes: &[u8]) -> Text {
+        let (mut text, length) = (Text::default(), bytes.len().min(63));
+        text.0[..length].copy_from_slice(&bytes[..length]);
+        text
+    }
+}
+
+/// A message of the program's own.
+#[repr(C)]
+#[derive(Default, Clone, Copy)]
+pub struct Label {
+    /// Zero if vacant, or else a [`crate::Queue`].
+    pub queue: u32,
+    /// It grows with each label of a table.
+    pub order: u32,
+    /// The other side's rank in the communicator.
+    pub other: u32,
+    pub tag: u32,
+    pub comm: u64,
+    pub bytes: u64,
+    pub buffer: u64,
+}
+
+#[repr(C)]
+#[derive(Default, Clone, Copy)]
+pub struct Waiter {
+    /// Zero if vacant. A wait that goes on after something has happened gets a new one.
+    pub serial: u64,
+    /// The address of the call's name.
+    pub call: u64,
+    pub thread: u64,
+}
+
+#[repr(C)]
+#[derive(Default, Clone, Copy)]
+pub struct Group {
+    pub size: u32,
+    /// The members are consecutive world ranks from this one, unless `listed` has the address of their list.
+    pub first: u32,
+    pub listed: u64,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Comm {
+    /// The same on every member. Communicators with no member in common may share it.
+    pub id: Cell<u64>,
+    pub rank: u32,
+    /// How many collectives of any kind have been called, the library's own included.
+    pub collectives: Cell<u32>,
+    /// By form and collective.
+    pub counts: [[Count; COLLECTIVES.len()]; FORMS.len()],
+    pub local: Group,
+    /// Empty but for an intercommunicator.
+    pub remote: Group,
+    pub name: Cell<Text>,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Count {
+    pub entered: Cell<u64>,
+    pub left: Cell<u64>,
+}
+
+macro_rules! records {
+    ($($record:ty),*) => {
+        // SAFETY: each is made of integers, which fill it.
+        $(unsafe impl Record for $record {})*
+    };
+}
+
+records!(u8, u32, u64, Root, Table, Text, Label, Waiter, Comm);

@@ -1,0 +1,70 @@
+//! How `weft inspect` asks `mpiexec` for a survey: it connects to an abstract Unix socket named after the process,
+//! and reads to the end. It sends nothing, and each side checks who the other is.
+
+use std::io::{self, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::Duration;
+
+use rustix::net::sockopt::socket_peercred;
+
+use super::{Process, Survey};
+use crate::records::VERSION;
+
+const NAME: &str = "weft-job-";
+const PATIENCE: Duration = Duration::from_secs(10);
+
+fn address(process: Process) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("{NAME}{}", process.0))
+}
+
+pub fn listen() -> io::Result<UnixListener> {
+    UnixListener::bind_addr(&address(Process(std::process::id()))?)
+}
+
+/// `None` for a caller who is neither the job's owner nor root.
+pub fn accept(listener: &UnixListener) -> io::Result<Option<UnixStream>> {
+    let (caller, _) = listener.accept()?;
+    let user = socket_peercred(&caller)?.uid;
+    caller.set_write_timeout(Some(PATIENCE))?;
+    Ok((user.is_root() || user == rustix::process::getuid()).then_some(caller))
+}
+
+/// The processes that seem to be listening.
+pub fn listeners() -> Vec<Process> {
+    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let pid = |line: &str| line.rsplit_once(&format!(" @{NAME}"))?.1.parse().ok().map(Process);
+    let all: std::collections::BTreeSet<_> =
+        String::from_utf8_lossy(&table).lines().filter_map(pid).collect();
+    all.into_iter().collect()
+}
+
+pub fn ask(launcher: Process) -> io::Result<Survey> {
+    let mut stream = UnixStream::connect_addr(&address(launcher)?)?;
+    if socket_peercred(&stream)?.pid.as_raw_pid() as u32 != launcher.0 {
+        return Err(io::Error::other("another process has taken its socket"));
+    }
+    stream.set_read_timeout(Some(PATIENCE))?;
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes)?;
+    decode(&bytes)
+}
+
+/// A caller who has left needs no answer.
+pub fn answer(mut caller: UnixStream, survey: &Survey) {
+    let _ = caller.write_all(&encode(survey));
+}
+
+pub fn encode(survey: &Survey) -> Vec<u8> {
+    postcard::to_extend(&(VERSION, survey), Vec::new()).expect("every list has a known length")
+}
+
+pub fn decode(bytes: &[u8]) -> io::Result<Survey> {
+    match postcard::take_from_bytes(bytes) {
+        Ok((VERSION, rest)) => {
+            postcard::from_bytes(rest).map_err(|_| io::Error::other("its answer is damaged"))
+        }
+        Ok(_) => Err(io::Error::other("it is of another release; use that release's weft")),
+        Err(_) => Err(io::Error::other("it gave no answer")),
+    }
+}

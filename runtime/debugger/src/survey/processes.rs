@@ -1,0 +1,88 @@
+//! This host's processes, as `/proc` shows them. The kernel decides whose the caller may look at.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use crate::records::MARKER;
+use crate::{Memory, Snapshot, Unreadable};
+
+/// A process, or one of its threads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process(pub u32);
+
+impl Process {
+    fn file(self, name: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs::read(format!("/proc/{}/{name}", self.0)).ok()?).into())
+    }
+
+    /// The fields after the name begin with the state and the parent.
+    fn stat(self, field: usize) -> Option<String> {
+        Some(self.file("stat")?.rsplit_once(") ")?.1.split(' ').nth(field)?.into())
+    }
+
+    pub(super) fn state(self) -> Option<char> {
+        self.stat(0)?.chars().next()
+    }
+
+    pub fn name(self) -> String {
+        self.file("comm").unwrap_or_default().trim_end().replace(char::is_control, "?")
+    }
+
+    pub fn owner(self) -> Option<u32> {
+        Some(fs::metadata(format!("/proc/{}", self.0)).ok()?.uid())
+    }
+
+    pub fn variable(self, name: &str) -> Option<String> {
+        let all = self.file("environ")?;
+        all.split('\0').find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into()))
+    }
+
+    /// Itself, then its parent, and so on.
+    pub fn lineage(self) -> impl Iterator<Item = Process> {
+        std::iter::successors(Some(self), |it| it.stat(1)?.parse().ok().filter(|pid| *pid > 0).map(Process))
+    }
+
+    pub(super) fn threads(self) -> Vec<Process> {
+        numbered(&format!("/proc/{}/task", self.0))
+    }
+
+    fn root(self) -> Option<u64> {
+        let maps = self.file("maps")?;
+        let (_, rest) = maps.split_once(&format!(" /memfd:{MARKER}"))?;
+        u64::from_str_radix(rest.split_whitespace().next()?, 16).ok()
+    }
+}
+
+fn numbered(folder: &str) -> Vec<Process> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Process)).collect()
+}
+
+/// A process that has started Weft's MPI.
+#[derive(Clone, Copy)]
+pub struct Rank {
+    pub process: Process,
+    root: u64,
+}
+
+pub fn ranks_here(is_wanted: impl Fn(Process) -> bool) -> Vec<Rank> {
+    let wanted = numbered("/proc").into_iter().filter(|process| is_wanted(*process));
+    wanted.filter_map(|process| Some(Rank { process, root: process.root()? })).collect()
+}
+
+impl Memory for File {
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.read_exact_at(into, address).is_ok()
+    }
+}
+
+impl Rank {
+    pub fn snapshot(self) -> Result<Snapshot, String> {
+        let memory = File::open(format!("/proc/{}/mem", self.process.0))
+            .map_err(|error| format!("{error}; with kernel.yama.ptrace_scope above 1, only root may look"))?;
+        // A table may move while it is read.
+        let mut tries = (0..5).map(|_| Snapshot::read(&memory, self.root));
+        let found = tries.find(|it| *it != Err(Unreadable::Memory)).unwrap_or(Err(Unreadable::Memory));
+        found.map_err(|why| why.to_string())
+    }
+}

@@ -1,0 +1,73 @@
+//! The MPIR process-acquisition interface, by which a debugger learns where the ranks are.
+
+use std::ffi::{CString, c_char, c_int};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicPtr};
+
+use crate::job::Job;
+use crate::protocol::Started;
+
+const SPAWNED: c_int = 1;
+const ABORTING: c_int = 2;
+
+#[repr(C)]
+struct Descriptor {
+    host_name: *mut c_char,
+    executable_name: *mut c_char,
+    pid: c_int,
+}
+
+// In assembly, since the compiler drops or hides a program's symbols when nothing of its own reads them.
+std::arch::global_asm!(
+    ".pushsection .bss",
+    ".balign 8",
+    ".macro variable name, bytes",
+    r".globl \name; .type \name, %object; .size \name, \bytes; \name: .zero \bytes",
+    ".endm",
+    "variable MPIR_proctable, 8",
+    ".irp name, proctable_size, being_debugged, debug_state, i_am_starter, partial_attach_ok",
+    r"variable MPIR_\name, 4",
+    ".endr",
+    ".popsection",
+    ".pushsection .text",
+    ".balign 4",
+    ".globl MPIR_Breakpoint; .type MPIR_Breakpoint, %function; MPIR_Breakpoint: ret",
+    ".size MPIR_Breakpoint, . - MPIR_Breakpoint",
+    ".popsection",
+);
+
+// SAFETY: each is defined above, with this size, as zeros; the function only returns.
+unsafe extern "C" {
+    safe static MPIR_proctable: AtomicPtr<Descriptor>;
+    safe static MPIR_proctable_size: AtomicI32;
+    safe static MPIR_being_debugged: AtomicI32;
+    safe static MPIR_debug_state: AtomicI32;
+    safe fn MPIR_Breakpoint();
+}
+
+/// A debugger that started `mpiexec` stops it here. The ranks then wait in `MPI_Init` for the head's first barrier.
+pub fn publish(job: &Job, mut processes: Vec<Started>) {
+    processes.sort_by_key(|process| process.rank);
+    let lasting = |bytes: Vec<u8>| CString::new(bytes).unwrap_or_default().into_raw();
+    let hosts: Vec<_> = job.hosts.iter().map(|host| lasting(host.clone().into())).collect();
+    let describe = |Started { rank, program, pid }: &Started| Descriptor {
+        host_name: hosts[job.host_of_rank[*rank as usize] as usize],
+        executable_name: lasting(program.clone().into_vec()),
+        pid: *pid,
+    };
+    MPIR_proctable.store(Vec::from_iter(processes.iter().map(describe)).leak().as_mut_ptr(), SeqCst);
+    MPIR_proctable_size.store(processes.len() as c_int, SeqCst);
+    enter(SPAWNED);
+}
+
+pub fn note_abort() {
+    enter(ABORTING);
+}
+
+fn enter(state: c_int) {
+    MPIR_debug_state.store(state, SeqCst);
+    if MPIR_being_debugged.load(SeqCst) != 0 {
+        MPIR_Breakpoint();
+    }
+}

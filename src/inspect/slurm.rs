@@ -1,0 +1,86 @@
+//! Jobs that Slurm runs. One more step, overlapping the job's own, surveys each node.
+
+use std::collections::BTreeMap;
+use std::process::{Command, Stdio};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use weft_debugger::survey::{Process, Survey, channel, observe, ranks_here};
+
+use super::this_host;
+use crate::error::{Context, Error, Result};
+use crate::output;
+
+const MARK: &str = "weft-survey ";
+/// Slurm splits longer lines.
+const BYTES_PER_LINE: usize = 600;
+
+/// Nothing where Slurm is absent or knows no such job.
+fn ask(program: &str, arguments: &[&str]) -> String {
+    let ran = Command::new(program).args(arguments).stdin(Stdio::null()).output();
+    ran.map(|ran| String::from_utf8_lossy(&ran.stdout).into()).unwrap_or_default()
+}
+
+pub fn running_jobs() -> Vec<(u32, String)> {
+    let listed = ask("squeue", &["--me", "--noheader", "--states=running", "--format=%A %j"]);
+    let parse =
+        |line: &str| line.split_once(' ').and_then(|(job, name)| Some((job.parse().ok()?, name.into())));
+    listed.lines().filter_map(parse).collect()
+}
+
+pub fn job_of(rank: Process) -> Option<u32> {
+    rank.variable("SLURM_JOB_ID")?.parse().ok()
+}
+
+pub fn job_of_srun(process: Process) -> Option<u32> {
+    if process.name() != "srun" {
+        return None;
+    }
+    let (steps, host) = (ask("scontrol", &["--oneliner", "show", "step"]), this_host());
+    let wanted = format!("SrunHost:Pid={}:{}", host.split('.').next()?, process.0);
+    let step = steps.lines().find(|step| step.split_whitespace().any(|field| field == wanted))?;
+    step.strip_prefix("StepId=")?.split('.').next()?.parse().ok()
+}
+
+/// `None` if Slurm runs no such job.
+pub fn survey(job: u32) -> Option<Result<Survey>> {
+    let nodes = ask("squeue", &["--noheader", "--states=running", "--format=%D", &format!("--jobs={job}")]);
+    Some(survey_nodes(job, nodes.trim().parse().ok()?))
+}
+
+fn survey_nodes(job: u32, nodes: u32) -> Result<Survey> {
+    let weft = std::env::current_exe().context(|| "cannot find the weft command itself".into())?;
+    let mut srun = Command::new("srun");
+    // Those of the caller's own allocation would shape the step.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("SLURM_") && name != "SLURM_CONF") {
+            srun.env_remove(name);
+        }
+    }
+    srun.args([format!("--jobid={job}"), format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
+    srun.args(["--ntasks-per-node=1", "--overlap", "--immediate=10", "--mpi=none", "--label", "--chdir=/"]);
+    srun.arg(&weft).args(["inspect", "--survey-this-node", &job.to_string()]);
+    let ran = srun.stdin(Stdio::null()).output().context(|| "cannot run srun".into())?;
+
+    let (printed, mut answers) = (String::from_utf8_lossy(&ran.stdout), BTreeMap::<&str, Vec<u8>>::new());
+    for (task, digits) in printed.lines().filter_map(|line| line.split_once(MARK)) {
+        answers.entry(task).or_default().extend(BASE64_STANDARD.decode(digits).unwrap_or_default());
+    }
+    let complaint = String::from_utf8_lossy(&ran.stderr).lines().next().unwrap_or_default().to_string();
+    if answers.is_empty() {
+        return Err(Error::failed(format!("cannot reach the nodes of Slurm job {job}: {complaint}"))
+            .help(format!("the job must be your own, and its nodes must have {}", weft.display())));
+    }
+    let mut survey = Survey::default();
+    survey.problems.extend((answers.len() < nodes as usize).then_some(complaint));
+    for answer in answers.values() {
+        survey.add(channel::decode(answer).context(|| format!("cannot survey a node of Slurm job {job}"))?);
+    }
+    Ok(survey)
+}
+
+pub fn answer(job: u32) -> Result<()> {
+    let host = this_host();
+    let survey = observe(&ranks_here(|process| job_of(process) == Some(job)), &host);
+    let line = |bytes: &[u8]| format!("{MARK}{}\n", BASE64_STANDARD.encode(bytes));
+    output::print(&channel::encode(&survey).chunks(BYTES_PER_LINE).map(line).collect::<String>())
+}
