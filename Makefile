@@ -24,6 +24,14 @@ bench: test-packages
 	bench/compare --prefix "$$(target/release/weft list --prefix target/bench --json | \
 		python3 -c 'import json, sys; print(json.load(sys.stdin)[0]["prefix"])')" $(BENCH)
 
+.PHONY: bench-java
+
+# What Java adds to C's ping-pong.
+bench-java: test-packages
+	cargo build --locked --release -p weft
+	target/release/weft build tests/java/weft.toml --prefix target/bench-java
+	bench/java target/bench-java/weft/*/gcc-nocuda-tcp
+
 test-abi-diff: test-packages
 	cargo test --locked --test main abi_diff -- --include-ignored
 

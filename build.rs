@@ -25,12 +25,13 @@ const PARTS: &[(&str, Part)] = &[
 
 /// Beside the parts, the code that decides what an installed variant holds.
 const INSTALLER: &[&str] =
-    &["build-configs/compilers.toml", "runtime/api", "runtime/cuda/kernels.cu", "src/build"];
+    &["build-configs/compilers.toml", "runtime/api", "runtime/java", "runtime/cuda/kernels.cu", "src/build"];
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     list_folder("templates", &out.join("templates.rs"));
     list_folder("build-configs/recipes", &out.join("recipes.rs"));
+    list_folder("runtime/java", &out.join("java.rs"));
     list_crates(&out.join("embedded-crates.txt"));
 
     // Above the profile's folder, so that builds with different features share one nested build.

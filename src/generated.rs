@@ -73,6 +73,14 @@ fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
     };
     let libraries = home.join(&variant.built.library_folder.to_string_lossy());
     let mut environment = Environment::default();
+    if let Some(jdk) = &variant.built.jdk {
+        // Java looks in the current folder only while CLASSPATH is unset.
+        environment.prepend("CLASSPATH", Value::literal("."));
+        environment.prepend("CLASSPATH", home.join("lib/mpi.jar"));
+        if !is_system(&jdk.home) {
+            environment.prepend("PATH", literal(&jdk.home).join("bin"));
+        }
+    }
     if !searched_anyway {
         environment.prepend("PATH", home.join("bin"));
         environment.prepend("MANPATH", home.join("share/man"));
@@ -95,6 +103,7 @@ fn mpi(manifest: &Manifest, variant: &Variant) -> Mpi {
         ("fortran", "MPIFC", "mpif90"),
         ("fortran", "MPIF90", "mpif90"),
         ("fortran", "MPIF77", "mpif77"),
+        ("java", "MPIJAVAC", "mpijavac"),
     ] {
         if has_wrapper(language) {
             environment.set(name, home.join("bin").join(wrapper));

@@ -55,6 +55,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         "toolkits": toolkits.iter().map(|(name, root)| json!({
             "name": string(name), "root": string(&root.to_string_lossy()),
         })).collect::<Vec<_>>(),
+        "jdk": probe::jdk::installed().map(|jdk| string(&jdk.home.to_string_lossy())),
         "served": list(&served),
         "found": list(&usable),
     });

@@ -63,10 +63,12 @@ pub struct Variant {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Built {
-    /// Of `c`, `cxx` and `fortran`, those that its wrappers compile.
+    /// Of `c`, `cxx`, `fortran` and `java`, those that its wrappers compile.
     pub languages: Vec<String>,
     /// Its Fortran modules do not suit the compiler, but `mpif.h` does.
     pub fortran_header_only: bool,
+    /// What its Java bindings were built with.
+    pub jdk: Option<Jdk>,
     /// Of `mpich`, `openmpi` and `standard`, the ABIs that its libraries have.
     pub abis: Vec<String>,
     /// The bundled runtime's transports that this variant holds; empty for other MPIs.
@@ -163,6 +165,18 @@ pub struct Cuda {
     pub root: PathBuf,
     /// The site's own module.
     pub module: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Jdk {
+    pub home: PathBuf,
+    pub version: String,
+}
+
+impl Jdk {
+    pub fn javac(&self) -> PathBuf {
+        self.home.join("bin/javac")
+    }
 }
 
 impl Variant {

@@ -4,6 +4,7 @@ pub mod support;
 
 mod abi_diff;
 mod fortran;
+mod java;
 mod launch;
 mod rdma;
 mod release;

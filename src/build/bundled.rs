@@ -48,6 +48,7 @@ pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Bu
     link(site, Library::Mpi, embedded::MPI, &["variant.c"], &[])?;
     link(site, Library::MpiAbi, embedded::MPI_ABI, &["variant.c"], &[])?;
     fortran::install(site)?;
+    site.job.stack.java.iter().try_for_each(|java| java.install(site))?;
     link_other_names(site, mvapich_names)?;
     let languages = install_programs(site, rpath)?;
     for (name, _) in templates::embedded().filter(|(name, _)| name.starts_with(SHARE)) {
@@ -59,6 +60,7 @@ pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Bu
         transports: ["shm"].iter().chain(&network).map(ToString::to_string).collect(),
         features: kernels.iter().map(|_| "cuda".into()).collect(),
         library_folder: "lib".into(),
+        jdk: site.job.stack.java.as_ref().map(|java| java.jdk.clone()),
         ..Built::default()
     })
 }
@@ -125,7 +127,7 @@ fn install_programs(site: &Site, rpath: Rpath) -> Result<Vec<String>> {
         cxx: words(variant.compiler.cxx.as_ref()),
         fc: words(variant.compiler.fc.as_ref()),
         nvcc: words(variant.cuda.as_ref().map(|cuda| cuda.root.join("bin/nvcc")).as_ref()),
-        javac: Vec::new(),
+        javac: words(site.job.stack.java.as_ref().map(|java| java.jdk.javac()).as_ref()),
         fortran_flags: site
             .job
             .compiler
@@ -150,7 +152,8 @@ fn install_programs(site: &Site, rpath: Rpath) -> Result<Vec<String>> {
     install_program(site.folder, embedded::WRAPPER, &wrappers)?;
     install_program(site.folder, embedded::MPIEXEC, &["mpiexec", "mpirun"])?;
 
-    let languages = [("c", &config.cc), ("cxx", &config.cxx), ("fortran", &config.fc)];
+    let languages =
+        [("c", &config.cc), ("cxx", &config.cxx), ("fortran", &config.fc), ("java", &config.javac)];
     Ok(languages.iter().filter(|(_, words)| !words.is_empty()).map(|(name, _)| name.to_string()).collect())
 }
 

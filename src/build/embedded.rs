@@ -11,5 +11,7 @@ pub static MPI_ABI: &[u8] = part!("mpi_abi.a");
 pub static FORTRAN: &[u8] = part!("fortran.a");
 pub static WRAPPER: &[u8] = part!("wrapper");
 pub static MPIEXEC: &[u8] = part!("mpiexec");
+/// The path and text of each source of the Java bindings.
+pub static JAVA: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/java.rs"));
 /// Changes when any of them does, or the code that installs them.
 pub const HASH: &str = env!("WEFT_EMBEDDED_HASH");

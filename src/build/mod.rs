@@ -6,6 +6,7 @@ pub mod bundled;
 mod cuda;
 mod embedded;
 mod fortran;
+pub mod java;
 mod log;
 mod source;
 mod static_library;

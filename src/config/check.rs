@@ -91,6 +91,7 @@ impl Config {
             ("fabrics", stack.fabrics.is_some() && adopted, "an installed MPI keeps the fabrics it has"),
             ("rpath", stack.rpath.is_some() && (adopted || built), "it is for the bundled runtime"),
             ("mvapich_names", stack.mvapich_names && (adopted || built), "it is for the bundled runtime"),
+            ("java", stack.java.is_some() && (adopted || built), "it is for the bundled runtime"),
             ("sha256", stack.sha256.is_some() && !built, FROM_SOURCE),
             ("version", stack.version.is_some() && !built, FROM_SOURCE),
             ("recipe", stack.recipe.is_some() && !built, FROM_SOURCE),

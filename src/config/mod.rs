@@ -137,6 +137,8 @@ pub struct Stack {
     pub rpath: Option<Rpath>,
     /// Whether the bundled runtime also serves programs built for MVAPICH's libmpi.so.0.
     pub mvapich_names: bool,
+    /// Gives the bundled runtime Java bindings: the folder of a JDK, or true for JAVA_HOME's or else the one on PATH.
+    pub java: Option<Java>,
     /// The folder of an MPI that is already installed.
     pub prefix: Option<PathBuf>,
     /// The tar archive of an MPI's source: a file or a URL.
@@ -151,6 +153,13 @@ pub struct Stack {
     pub patches: Vec<PathBuf>,
     /// Further options for the configure script of `source`.
     pub options: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false or the folder of a JDK")]
+pub enum Java {
+    Wanted(bool),
+    Home(PathBuf),
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

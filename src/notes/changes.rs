@@ -193,6 +193,7 @@ fn differences(old: &Variant, new: &Variant) -> Vec<String> {
         ("The compiler", |it| format!("{} {}", it.compiler.family, it.compiler.version)),
         ("The Fortran compiler", super::support::fortran_compiler),
         ("CUDA", |it| it.cuda.as_ref().map(|cuda| cuda.version.clone()).unwrap_or_default()),
+        ("The JDK", |it| it.built.jdk.as_ref().map(|jdk| jdk.version.clone()).unwrap_or_default()),
         ("The languages", super::support::languages),
         ("The ABIs", super::support::abis),
         ("The transports", |it| it.built.transports.join(", ")),

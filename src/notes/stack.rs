@@ -81,6 +81,9 @@ fn dependencies(facts: &Facts, builds: &[&Build]) -> Vec<Block> {
     let variants = || builds.iter().map(|build| build.variant);
     let glibc = builds.iter().filter_map(|build| build.linkage.glibc()).max();
     let mut items = Vec::from_iter(glibc.map(|glibc| format!("glibc {glibc} or later.")));
+    if variants().any(|it| it.built.jdk.is_some()) {
+        items.push(format!("Java {} or later, for Java programs.", crate::probe::jdk::OLDEST));
+    }
     let adopted =
         distinct(variants().filter(|it| matches!(it.origin, Origin::Adopted { .. })).map(provenance));
     items.extend(adopted.iter().map(|mpi| format!("{mpi}. The packages do not hold it.")));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::contents::Relations;
 use super::elf::Linkage;
-use crate::manifest::{Family, Variant};
+use crate::manifest::{Family, Jdk, Variant};
 use crate::shell::{Shell, capture_text};
 
 /// Libraries whose Debian package can be named on any build host.
@@ -77,7 +77,8 @@ impl Dependencies {
             found.rpm.recommends.insert(format!("{library}()(64bit)"));
         }
         let compiler = &variant.compiler;
-        for program in [&compiler.cc].into_iter().chain(&compiler.cxx).chain(&compiler.fc) {
+        let javac = variant.built.jdk.as_ref().map(Jdk::javac);
+        for program in [&compiler.cc].into_iter().chain(&compiler.cxx).chain(&compiler.fc).chain(&javac) {
             if let Some(package) = owner(program) {
                 found.deb.recommends.insert(package);
                 found.rpm.recommends.insert(program.to_string_lossy().into());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::recipe::Recipe;
+use crate::build::java::Bindings;
 use crate::config::{self, Config, Fabric, Rpath, check_name};
 use crate::error::{Error, Result};
 use crate::manifest::{self, Family, Manifest, Origin, Patch};
@@ -15,6 +16,7 @@ pub struct Stack {
     pub family: Family,
     pub description: String,
     pub method: Method,
+    pub java: Option<Bindings>,
     /// Changes whenever all its variants must be built again.
     pub inputs: String,
 }
@@ -74,7 +76,10 @@ impl Stack {
         };
         let description =
             declared.description.clone().unwrap_or_else(|| format!("{} {version}", family.title()));
-        Ok(Stack { name: name.into(), version, family, description, method, inputs })
+        let jdk = declared.java.as_ref().map(|wanted| probe::jdk::probe(config, name, wanted)).transpose()?;
+        let java = jdk.flatten().map(Bindings::new);
+        let inputs = inputs + &java.as_ref().map(Bindings::stamp).unwrap_or_default();
+        Ok(Stack { name: name.into(), version, family, description, method, java, inputs })
     }
 
     /// The fabrics that it can be built for.

@@ -1,8 +1,9 @@
-//! Asking this machine about its compilers, CUDA toolkits and installed MPIs.
+//! Asking this machine about its compilers, CUDA toolkits, JDKs and installed MPIs.
 
 pub mod compiler;
 pub mod cuda;
 pub mod dialect;
+pub mod jdk;
 pub mod mpi;
 
 use std::os::unix::fs::MetadataExt;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use toml::Spanned;
 
-use super::settings::{Flow, Settings, Transport};
+use super::settings::{Flow, Language, Settings, Transport};
 use crate::manifest::{Family, Variant};
 
 macro_rules! embed {
@@ -23,6 +23,7 @@ pub const SOURCES: &[(&str, &str)] = embed!(
     "",
     [
         "CMakeLists.txt",
+        "Hello.java",
         "collectives.c",
         "functions.sh",
         "hdf5.c",
@@ -76,6 +77,8 @@ pub fn promises(variant: &Variant, transport: Transport) -> bool {
 impl NamedFlow {
     pub fn is_for(&self, variant: &Variant) -> bool {
         self.flow.stacks.as_ref().is_none_or(|stacks| stacks.contains(&variant.stack))
+            // A stack has Java only by choice, so its absence is not worth a line in the notes.
+            && (self.flow.language != Some(Language::Java) || variant.built.jdk.is_some())
             && self.flow.transport.is_none_or(|transport| promises(variant, transport))
     }
 }

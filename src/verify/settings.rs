@@ -76,17 +76,18 @@ pub enum Language {
     C,
     Cxx,
     Fortran,
+    Java,
 }
 
 impl Language {
-    pub const ALL: [Self; 3] = [Self::C, Self::Cxx, Self::Fortran];
+    pub const ALL: [Self; 4] = [Self::C, Self::Cxx, Self::Fortran, Self::Java];
 
     pub fn name(self) -> &'static str {
-        ["c", "cxx", "fortran"][self as usize]
+        ["c", "cxx", "fortran", "java"][self as usize]
     }
 
     pub fn title(self) -> &'static str {
-        ["C", "C++", "Fortran"][self as usize]
+        ["C", "C++", "Fortran", "Java"][self as usize]
     }
 }
 

@@ -86,7 +86,7 @@ fn declaration(parameter: &Parameter, large: bool) -> String {
     }
 }
 
-fn type_name(class: Class, large: bool) -> String {
+pub(crate) fn type_name(class: Class, large: bool) -> String {
     match class {
         Class::Integer(small, wide) => match if large { wide } else { small } {
             Width::Int => "int",

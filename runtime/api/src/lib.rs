@@ -5,6 +5,7 @@
 mod c;
 pub mod constants;
 pub mod fortran;
+pub mod java;
 pub mod kinds;
 pub mod kit;
 mod page;

@@ -5,6 +5,7 @@
 mod agent;
 mod family;
 mod inquiry;
+mod java;
 mod ranks;
 mod spawn;
 mod uplink;

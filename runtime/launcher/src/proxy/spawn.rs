@@ -26,6 +26,7 @@ pub type Refusal = (u8, String);
 /// A program as found on this host.
 struct Found {
     file: PathBuf,
+    command: Vec<OsString>,
     environment: BTreeMap<OsString, OsString>,
 }
 
@@ -101,7 +102,7 @@ impl Spawner {
             ("MPI_LOCALNRANKS", self.ranks.len()),
         ];
         let mut command = Command::new(&found.file);
-        command.arg0(&program.command[0]).args(&program.command[1..]).current_dir(&program.directory);
+        command.arg0(&found.command[0]).args(&found.command[1..]).current_dir(&program.directory);
         command
             .env_clear()
             .envs(&found.environment)
@@ -165,7 +166,11 @@ fn find(job: &Job, program: &Program) -> Result<Found, Refusal> {
         let others = env::split_paths(list).filter(|other| other != own && !list.is_empty());
         *list = env::join_paths([own.clone()].into_iter().chain(others)).unwrap_or_default();
     }
-    Ok(Found { file, environment })
+    let mut command = program.command.clone();
+    if let Some(own) = &job.libraries {
+        super::java::add_jar(own, &mut command, &mut environment);
+    }
+    Ok(Found { file, command, environment })
 }
 
 /// Looks in `-path`, then `PATH`, then the working folder, as other launchers do.

@@ -45,6 +45,20 @@ fn the_launchers_own_libraries_come_first_wherever_it_is_moved() {
         let ran = run(clean(&link).args(["printenv", "LD_LIBRARY_PATH"]).env("LD_LIBRARY_PATH", before));
         assert_eq!(ran.lines(), [format!("{}/lib{after}", prefix.display())]);
     }
+
+    let java = scratch.path().join("java");
+    write_script(&java, "#!/bin/sh\necho \"$CLASSPATH $*\"");
+    let given = |words: &str| run(clean(&link).arg(&java).args(words.split(' '))).lines().concat();
+    assert_eq!(given("-cp a Main"), " -cp a Main");
+    let jar = prefix.join("lib/mpi.jar");
+    fs::write(&jar, "").unwrap();
+    for (words, extended) in [
+        ("-ea -p m -cp a Main -cp b", "-ea -p m -cp a:JAR Main -cp b"),
+        ("--class-path=a Main", "--class-path=a:JAR Main"),
+        ("-jar a.jar -cp b", "-jar a.jar -cp b"),
+    ] {
+        assert_eq!(given(words), format!(".:JAR {extended}").replace("JAR", jar.to_str().unwrap()));
+    }
 }
 
 #[test]
