@@ -52,7 +52,8 @@ impl Bindings {
         let (compiler, include) = (&site.job.compiler, self.jdk.home.join("include"));
         let variant = site.folder.strip_prefix(site.work).unwrap_or(site.folder);
         let mut cc = compiler.shell.command(&compiler.record.cc);
-        cc.current_dir(site.work).env("TMPDIR", site.work).args(&compiler.c.dialect.shared).arg("-O1");
+        // Not optimised: each function is one call, and there are hundreds to compile.
+        cc.current_dir(site.work).env("TMPDIR", site.work).args(&compiler.c.dialect.shared);
         cc.args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(site.work, ".c")?);
         for folder in [variant.join("include"), include.join("linux"), include] {
             cc.arg("-I").arg(folder);
