@@ -20,7 +20,7 @@ pub fn abi_get_version() -> Result<(c_int, c_int)> {
 
 pub fn abi_get_info() -> Result<Option<Rc<Info>>> {
     let sizes = ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"].map(|key| (key, "8"));
-    Ok(cfg!(feature = "standard").then(|| Info::of(sizes)))
+    Ok(Some(Info::of(sizes)))
 }
 
 /// The sizes of Fortran's default kinds, which the predefined datatypes have in every variant.

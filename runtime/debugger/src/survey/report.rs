@@ -11,6 +11,7 @@ use super::{Observation, State};
 use crate::Queue;
 
 const MOST_LINES: usize = 5;
+const MOST_COUNTS: usize = 3;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -102,7 +103,10 @@ fn collectives(rank: &Observation, detail: Detail) -> Vec<Phrase> {
         let mut parts: Vec<_> =
             active.iter().map(|it| format!("in {} call {}", procedure(it), it.left + 1)).collect();
         if !done.is_empty() && (active.is_empty() || detail == Detail::EachRank) {
-            let counts: Vec<_> = done.iter().map(|it| format!("{} {}", it.left, procedure(it))).collect();
+            let mut counts: Vec<_> = done.iter().map(|it| format!("{} {}", it.left, procedure(it))).collect();
+            if detail == Detail::Screenful && counts.len() > MOST_COUNTS {
+                counts.splice(MOST_COUNTS.., ["...".into()]);
+            }
             parts.push(format!("completed {}", counts.join(", ")));
         }
         (active.is_empty(), Phrase::new(format!("{}: {}", title(comm), parts.join("; "))))
