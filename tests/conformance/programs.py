@@ -8,13 +8,6 @@ from pathlib import Path
 
 from suite import FORTRAN_FOLDERS, HERE
 
-# The suite's folders for other chapters of MPI, with the chapter's name and its procedures.
-CHAPTERS = {
-    "rma": ("one-sided communication", "win_"),
-    "io": ("I/O", "file_"),
-    "spawn": ("spawning", "comm_(spawn|connect|accept)"),
-    "mpi_t": ("the tools interface", "t_"),
-}
 SUPPORT = ["util/mtest.c", "util/mtest_common.c", "util/dtypes.c"]
 FORTRAN_SUPPORT = {"f77": "util/mtest_f77.f", "f90": "util/mtest_f90.f90", "f08": "util/mtest_f08.f90"}
 
@@ -31,14 +24,9 @@ class Builder:
         self.folder = work / kind
         self.cc = str(prefix / "bin" / ("mpicc_abi" if kind == "standard" else "mpicc"))
         self.fc = str(prefix / "bin/mpifort")
-        header = (prefix / "include/mpi.h").read_text().lower()
-        self.lacks = [
-            name for name, (_, calls) in CHAPTERS.items() if not re.search(f" pmpi_{calls}", header)
-        ]
         includes = [self.folder / "include", source / "include", source / "dtpools/include"]
-        self.cflags = ["-O0", "-w", "-pipe", "-pthread", *(f"-I{folder}" for folder in includes)]
-        if "rma" not in self.lacks:
-            self.cflags.append("-DHAVE_MPI_WIN_CREATE")
+        self.cflags = ["-O0", "-w", "-pipe", "-pthread", "-DHAVE_MPI_WIN_CREATE"]
+        self.cflags += [f"-I{folder}" for folder in includes]
 
         # Programs find a rebuilt library by themselves, so only what they were compiled from matters.
         headers = {"mpich": "mpi.h", "standard": "mpi_abi/mpi.h", "fortran": "*.*"}[kind]
@@ -48,14 +36,6 @@ class Builder:
             shutil.rmtree(self.folder, ignore_errors=True)
             self.make_support()
             stamp.touch()
-
-    def missing_chapter(self, program: str, output: str = "") -> str | None:
-        """The chapter that Weft lacks and `program` needs, going by its folder or the linker's output."""
-        for folder, (name, procedures) in CHAPTERS.items():
-            is_called = re.search(rf"undefined reference to .p?mpi_{procedures}", output, re.IGNORECASE)
-            if (folder in program.split("/") or is_called) and folder in self.lacks:
-                return name
-        return None
 
     def make_support(self) -> None:
         include = self.folder / "include"

@@ -184,8 +184,6 @@ def main() -> int:
 
     def reason_to_skip(case: Case) -> str | None:
         line = case.line
-        if chapter := builders[case.kind].missing_chapter(line.program):
-            return f"needs {chapter}"
         if line.gigabytes > options.memory:
             return f"machine: needs {line.gigabytes} GB of memory"
         return excluded.get(line.program) or excluded.get(f"{line.program} [{case.kind}]")
@@ -202,8 +200,7 @@ def main() -> int:
         if reason := reason_to_skip(case):
             outcome, detail = "skipped", reason
         elif isinstance(program, CannotBuild):
-            chapter = builders[case.kind].missing_chapter(case.line.program, str(program))
-            outcome, detail = ("skipped", f"needs {chapter}") if chapter else ("failed", str(program))
+            outcome, detail = "failed", str(program)
         elif program and began < deadline:
             outcome, detail = execute(case, program, options)
         else:
