@@ -92,6 +92,8 @@ def fetch() -> Path:
                 "/message != /s/MPI_REQUEST_NULL/MPI_MESSAGE_NULL/",
                 "threads/pt2pt/mt_probe_impl.c",
             ],
+            # The suite's own build replaces this stale copy too.
+            ["cp", "f90/io/c2f902cio.c", "f08/io"],
         ]
         for command in commands:
             subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
