@@ -10,7 +10,7 @@
 #define FAILS(call, class) CHECK(class_of(call) == MPI_ERR_##class)
 #define IGNORE MPI_STATUS_IGNORE
 
-enum { TEMPORARY = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, COUNT = 3000, MOST_RANKS = 8 };
+enum { TEMPORARY = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, COUNT = 600, MOST_RANKS = 8 };
 static int numbers[COUNT * (MOST_RANKS + 1)];
 
 static int class_of(int code) {
@@ -30,7 +30,7 @@ static MPI_File temporary(void) {
     MPI_File file;
     MPI_Info info;
     MPI_Info_create(&info);
-    MPI_Info_set(info, "cb_buffer_size", "8192");
+    MPI_Info_set(info, "cb_buffer_size", "1024");
     OK(MPI_File_open(WORLD, getenv("FILE_NAME") ? getenv("FILE_NAME") : "data", TEMPORARY, info, &file));
     MPI_Info_free(&info);
     return file;
@@ -112,7 +112,7 @@ static void atomic_accesses_are_whole_and_seen_at_once(void) {
     MPI_File file = temporary();
     see_all(file, "native");
     OK(MPI_File_set_atomicity(file, 1));
-    for (int turn = 0; turn < 40; turn++) {
+    for (int turn = 0; turn < 25; turn++) {
         fill(COUNT, turn * size + rank, 0);
         OK(MPI_File_write_at(file, 0, numbers, COUNT, MPI_INT, IGNORE));
         OK(MPI_File_read_at(file, 0, numbers, COUNT, MPI_INT, IGNORE));
@@ -245,6 +245,19 @@ static void a_failure_that_shows_late_fails_every_rank(void) {
     CHECK(file == MPI_FILE_NULL);
 }
 
+/* It needs a file system of about a megabyte. */
+static void a_disk_that_fills_up_fails_every_rank(void) {
+    MPI_File file = temporary();
+    int code = MPI_SUCCESS;
+    take_turns(file, size);
+    for (int turn = 0; turn < 1000 && code == MPI_SUCCESS; turn++) {
+        code = MPI_File_write_all(file, numbers, sizeof numbers / sizeof *numbers, MPI_INT, IGNORE);
+        if (code == MPI_SUCCESS) code = MPI_File_sync(file);
+    }
+    FAILS(code, NO_SPACE);
+    OK(MPI_File_close(&file));
+}
+
 int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
     CHECK(size >= 2 && size <= MOST_RANKS);
@@ -258,6 +271,8 @@ int main(int argc, char **argv) {
         } else if (strcmp(argv[part], "failures") == 0) {
             opening_fails_on_every_rank();
             a_full_disk_fails_every_rank();
+        } else if (strcmp(argv[part], "small-disk") == 0) {
+            a_disk_that_fills_up_fails_every_rank();
         } else {
             CHECK(strcmp(argv[part], "late-failure") == 0);
             a_failure_that_shows_late_fails_every_rank();

@@ -1,9 +1,10 @@
-//! Parallel I/O, on this machine's file system and on a mock of one that promises as little as NFS.
+//! Parallel I/O, on a local file system, on a mock of one that promises little, and on NFS.
 
 use std::process::Command;
+use std::time::Duration;
 
 use super::{build, source};
-use crate::support::{Run, Scratch, install, scratch};
+use crate::support::{Run, Scratch, checkout, install, scratch};
 
 fn run(scratch: &Scratch, parts: &[&str], adjust: impl Fn(&mut Command)) {
     let mut command = install().mpiexec(3, scratch.join("files"));
@@ -32,4 +33,14 @@ fn files_are_right_with_stale_caches_short_transfers_and_no_locks() {
     run(&scratch, &["data", "late-failure"], |command| {
         command.env("LD_PRELOAD", scratch.join("remote.so")).env("FILE_NAME", "nfs:remote.data");
     });
+}
+
+#[test]
+#[ignore = "boots a guest: make test-long"]
+fn files_are_right_on_nfs_with_a_client_for_each_rank() {
+    let scratch = scratch();
+    let mut command = Command::new(checkout("tests/lab/with-nfs"));
+    command.current_dir(scratch.path()).arg(install().bin("mpiexec")).args(["-n", "3", "sh", "-c"]);
+    command.arg(r#"cd "/mnt/$PMI_RANK" && exec "$0" data representations small-disk"#);
+    command.arg(build(&scratch, "files.c")).run_within(Duration::from_secs(600)).says("passed");
 }
