@@ -72,7 +72,7 @@ test-release: test-packages
 
 .PHONY: test-long docs
 
-# Data of more than 2^31 elements, a million objects, and a minute of threads.
+# Data of more than 2^31 elements, a million objects, a minute of threads, and files on NFS.
 test-long: test-packages
 	cargo test --locked --test main runtime:: -- --ignored
 

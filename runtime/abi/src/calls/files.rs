@@ -96,7 +96,9 @@ pub fn file_set_view(
     file_set_info(file, hints)
 }
 
-pub fn file_get_view(file: Rc<File>) -> Result<(u64, Rc<Datatype>, Rc<Datatype>, Vec<u8>)> {
+type DescribedView = (u64, Rc<Datatype>, Rc<Datatype>, Vec<u8>);
+
+pub fn file_get_view(file: Rc<File>) -> Result<DescribedView> {
     let view = file.view();
     let copy = |which: usize| match view.types.as_ref().map(|types| types[which].clone()) {
         Some(datatype) if datatype.recipe.is_predefined() => Ok(datatype),

@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
+use crate::collective::span_of;
 use crate::comm::Comm;
 use crate::engine::until;
 use crate::{Completion, LARGEST_TAG, Rank, Span};
@@ -47,8 +48,7 @@ impl Desk {
     }
 
     async fn send(&self, words: &[u64], to: Rank, tag: i32) {
-        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        self.comm.exchange((Span::from_bytes(&bytes), to, tag), (Span::EMPTY, Rank::Null, None)).await;
+        self.comm.exchange((span_of(words), to, tag), (Span::EMPTY, Rank::Null, None)).await;
     }
 
     async fn receive<const N: usize>(&self, from: Rank, tag: Option<i32>) -> ([u64; N], Rank, i32) {

@@ -11,7 +11,7 @@ use super::agreement::from_first;
 use super::hints::{Gathering, Hints};
 use super::parcel::{Parcel, covered};
 use super::{Direction, File, Storage, Transfer};
-use crate::collective::{Blocks, Team};
+use crate::collective::{Blocks, Team, span_of, words_of};
 use crate::{Result, Span};
 
 /// Stretches of this length go to the file as fast from their own rank.
@@ -21,13 +21,8 @@ const NOTHING_LEFT: u64 = u64::MAX;
 /// What a rank says of its part: the offsets that enclose it, and its grain. A grain of zero forbids gathering.
 type Outline = [u64; 3];
 
-fn span_of<const N: usize>(rows: impl Iterator<Item = [u64; N]>) -> Span {
-    Span::from_bytes(&rows.flatten().flat_map(u64::to_le_bytes).collect::<Vec<_>>())
-}
-
 fn rows_of<const N: usize>(span: &Span) -> Vec<[u64; N]> {
-    let words: Vec<_> = span.to_vec().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-    words.as_chunks().0.to_vec()
+    words_of(span).as_chunks().0.to_vec()
 }
 
 fn outline(transfer: &Transfer) -> Option<Outline> {
@@ -57,7 +52,7 @@ impl File {
     ) -> Result<usize> {
         let (hints, atomic) = (self.hints.get(), self.atomic.get());
         let mine = transfer.as_ref().ok().and_then(outline).unwrap_or_default();
-        let outlines = span_of(std::iter::repeat_n(mine, team.size as usize));
+        let outlines = span_of(&mine.repeat(team.size as usize));
         team.allgather(&Blocks::Even(outlines.clone(), size_of::<Outline>())).await;
         let mut transfer = transfer?;
         let gathering = hints.gathering(transfer.direction);
@@ -109,7 +104,7 @@ async fn in_rounds(
         parcels
             .iter()
             .for_each(|parcel| notices[parcel.aggregator as usize][0] = parcel.description.len() as u64);
-        let (out, into) = (span_of(notices.into_iter()), Span::zeroed(16 * team.size as usize));
+        let (out, into) = (span_of(notices.as_flattened()), Span::zeroed(16 * team.size as usize));
         team.alltoall(Some(&Blocks::Even(out, 16)), &Blocks::Even(into.clone(), 16)).await;
         let notices = rows_of::<2>(&into);
 
