@@ -34,11 +34,17 @@ fn outline(transfer: &Transfer) -> Option<Outline> {
 }
 
 /// The offsets that enclose all the parts, if they are to be gathered.
-fn worth_gathering(mut outlines: Vec<Outline>, gathering: Gathering) -> Option<Range<u64>> {
+fn worth_gathering(
+    mut outlines: Vec<Outline>,
+    gathering: Gathering,
+    direction: Direction,
+) -> Option<Range<u64>> {
     let finest = outlines.iter().map(|[.., grain]| *grain).min()?;
     outlines.retain(|[start, end, _]| start < end);
     outlines.sort_unstable();
-    let meet = outlines.windows(2).any(|pair| pair[1][0] <= pair[0][1]);
+    // Writers of adjacent bytes would contend for the block that they share; readers would not.
+    let margin = u64::from(direction == Direction::Write);
+    let meet = outlines.windows(2).any(|pair| pair[1][0] < pair[0][1] + margin);
     let reach = outlines.first()?[0]..outlines.iter().map(|[_, end, _]| *end).max()?;
     (finest > 0 && (gathering == Gathering::Always || (meet && finest < COARSE))).then_some(reach)
 }
@@ -56,7 +62,7 @@ impl File {
         team.allgather(&Blocks::Even(outlines.clone(), size_of::<Outline>())).await;
         let mut transfer = transfer?;
         let gathering = hints.gathering(transfer.direction);
-        let reach = worth_gathering(rows_of(&outlines), gathering);
+        let reach = worth_gathering(rows_of(&outlines), gathering, transfer.direction);
         let Some(mut reach) = reach.filter(|_| !atomic && gathering != Gathering::Never) else {
             return self.transfer_alone(&transfer).await;
         };
