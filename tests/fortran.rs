@@ -14,6 +14,7 @@ const FACES: [&str; 3] = ["-DMPIF_H", "-DUSE_MPI", "-DUSE_MPI_F08"];
 const ARGUMENTS: (&str, usize) = ("arguments.F90", 2);
 const CALLBACKS: (&str, usize) = ("callbacks.F90", 2);
 const FILES: (&str, usize) = ("files.F90", 2);
+const WINDOWS: (&str, usize) = ("windows.F90", 2);
 const ALLTOALLW: (&str, usize) = ("in_place_alltoallw.F90", 3);
 
 fn source(name: &str) -> PathBuf {
@@ -46,6 +47,11 @@ fn callbacks_are_called_in_fortrans_way() {
 #[test]
 fn files_have_handles_handlers_and_representations() {
     every_face_passes(install(), FILES);
+}
+
+#[test]
+fn windows_have_addresses_attributes_and_handlers() {
+    every_face_passes(install(), WINDOWS);
 }
 
 #[test]

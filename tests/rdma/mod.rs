@@ -10,7 +10,7 @@ use crate::support::{Install, Run, checkout, clean, install, scratch};
 const LIMIT: Duration = Duration::from_secs(1800);
 
 /// The shared install's variant for `fabric`, to compile and launch with.
-fn variant(fabric: &str) -> Install {
+pub fn variant(fabric: &str) -> Install {
     let Install { root, prefix, listed } = install();
     let name = prefix.file_name().unwrap().to_str().unwrap().replace("-tcp", &format!("-{fabric}"));
     Install { root: root.clone(), prefix: prefix.with_file_name(name), listed: listed.clone() }
@@ -19,9 +19,10 @@ fn variant(fabric: &str) -> Install {
 /// One boot, for the guest's tests that `filters` select.
 fn in_guest(filters: &[&str]) {
     let (scratch, verbs) = (scratch(), variant("verbs"));
-    for source in ["transports/suite", "rdma/traffic", "rdma/memory", "rdma/footprint"] {
+    for source in ["transports/suite", "rdma/traffic", "rdma/memory", "rdma/footprint", "runtime/windows"] {
         verbs.compile(&scratch, &checkout(&format!("tests/{source}.c")), &["-O2"]);
     }
+    verbs.compile(&scratch, &verbs.prefix.join("share/examples/jacobi.c"), &["-O2"]);
     verbs.compile(&scratch, &checkout("tests/rdma/stranger.c"), &["-lrdmacm", "-libverbs"]);
     for fabric in ["verbs", "ofi"] {
         std::os::unix::fs::symlink(variant(fabric).prefix, scratch.join(fabric)).unwrap();
@@ -41,7 +42,7 @@ fn short_pass_in_the_guest() {
 }
 
 mod long {
-    use super::in_guest;
+    use super::*;
 
     macro_rules! a_boot_each {
         ($($name:ident),*) => {$(
@@ -53,7 +54,33 @@ mod long {
         )*};
     }
 
-    a_boot_each!(soft_roce, soft_iwarp, ring, libfabric, loss, memory, faults);
+    a_boot_each!(soft_roce, soft_iwarp, ring, libfabric, loss, memory, faults, windows);
+
+    /// The run on the host compiles the programs.
+    #[test]
+    #[ignore = "make test-rdma"]
+    fn a_sample_of_mpichs_one_sided_tests_passes_on_soft_roce() {
+        let (scratch, runner) = (scratch(), checkout("tests/conformance/run.py"));
+        let run = |mut command: Command, transport| {
+            command.args([
+                "--sample",
+                "--abi",
+                "mpich",
+                "--work",
+                "work",
+                "--transport",
+                transport,
+                "--prefix",
+            ]);
+            let ran = command.arg(variant("verbs").prefix).current_dir(scratch.path()).run_within(2 * LIMIT);
+            assert!(ran.status.success(), "{ran}");
+            ran.says(" 0 failed, 0 skipped");
+        };
+        run(Command::new(&runner), "shm");
+        let mut guest = Command::new(checkout("tests/lab/rdma-vm"));
+        guest.args(["--timeout", &LIMIT.as_secs().to_string(), "--"]).arg(runner);
+        run(guest, "verbs");
+    }
 }
 
 #[test]

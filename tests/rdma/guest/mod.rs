@@ -13,6 +13,7 @@ mod counters;
 mod faults;
 mod memory;
 mod suite;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
