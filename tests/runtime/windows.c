@@ -328,6 +328,17 @@ static void creation_fails_on_every_rank(int is_one_host) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
+static void allocations_are_aligned_as_asked(void) {
+    MPI_Info hints;
+    void *memory;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "mpi_minimum_memory_alignment", "1048576");
+    MPI_Alloc_mem(8, hints, &memory);
+    CHECK((uintptr_t)memory % 1048576 == 0);
+    MPI_Free_mem(memory);
+    MPI_Info_free(&hints);
+}
+
 static int helper_threads(void) {
     glob_t threads;
     int count = 0;
@@ -368,6 +379,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(host, &on_host);
     MPI_Comm_free(&host);
 
+    allocations_are_aligned_as_asked();
     creation_fails_on_every_rank(on_host == size);
     for (kind = 0; kind < KINDS; kind++) {
         if (kind == SHARED && on_host < size) continue;

@@ -74,11 +74,12 @@ pub fn seconds() -> f64 {
     now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9
 }
 
-/// Aligned to a cache line.
-pub fn allocate(size: usize) -> Option<usize> {
+/// Aligned to a cache line at least.
+pub fn allocate(size: usize, alignment: usize) -> Option<usize> {
     let mut memory = ptr::null_mut();
     // SAFETY: `memory` is a valid place for the result.
-    (unsafe { libc::posix_memalign(&mut memory, 64, size.max(1)) } == 0).then(|| memory.expose_provenance())
+    (unsafe { libc::posix_memalign(&mut memory, alignment.max(64), size.max(1)) } == 0)
+        .then(|| memory.expose_provenance())
 }
 
 /// The file that holds `address`, and where it is loaded.

@@ -74,9 +74,12 @@ pub fn pcontrol(_level: c_int) -> Result<()> {
     Ok(())
 }
 
-pub fn alloc_mem(size: isize) -> Result<usize> {
+pub fn alloc_mem(size: isize, hints: Option<Rc<Info>>) -> Result<usize> {
     let size = usize::try_from(size).map_err(|_| error!(Arg, "size is {size}; it must be zero or more"))?;
-    system::allocate(size).ok_or_else(|| error!(NoMemory, "{size} bytes cannot be allocated"))
+    let asked = hints.and_then(|hints| hints.get(b"mpi_minimum_memory_alignment"));
+    let alignment = asked.and_then(|text| str::from_utf8(&text).ok()?.parse::<usize>().ok());
+    system::allocate(size, alignment.filter(|it| it.is_power_of_two()).unwrap_or(1))
+        .ok_or_else(|| error!(NoMemory, "{size} bytes cannot be allocated"))
 }
 
 pub fn free_mem(base: Location) -> Result<()> {

@@ -3,7 +3,7 @@ use std::rc::Rc;
 
 use weft_core::comm::Comm;
 use weft_core::errhandler::{Errhandler, Owner};
-use weft_core::window::{Part, Source, Window};
+use weft_core::window::{Memory, Part, Window};
 use weft_core::{Group, Info, Rank, Result, Span};
 
 pub use super::errors::comm_create_errhandler as win_create_errhandler;
@@ -16,9 +16,9 @@ use crate::process::process;
 
 type Hints = Option<Rc<Info>>;
 
-fn create(source: Source, unit: isize, hints: Hints, comm: Rc<Comm>) -> Result<(usize, Rc<Window>)> {
+fn create(memory: Memory, unit: isize, hints: Hints, comm: Rc<Comm>) -> Result<(usize, Rc<Window>)> {
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
-    let window = Window::new(&comm, source, unit, hints.as_deref(), fatal)?;
+    let window = Window::new(&comm, memory, unit, hints.as_deref(), fatal)?;
     process().helper.follow(false, Some(&window));
     Ok((window.own_part().address, window))
 }
@@ -29,11 +29,11 @@ pub fn win_create(
     hints: Hints,
     comm: Rc<Comm>,
 ) -> Result<Rc<Window>> {
-    Ok(create(Source::Given(address, memory), unit, hints, comm)?.1)
+    Ok(create(Memory::Given(address, memory), unit, hints, comm)?.1)
 }
 
 pub fn win_allocate(size: usize, unit: isize, hints: Hints, comm: Rc<Comm>) -> Result<(usize, Rc<Window>)> {
-    create(Source::Allocated(size), unit, hints, comm)
+    create(Memory::Allocated(size), unit, hints, comm)
 }
 
 pub fn win_allocate_shared(
@@ -42,11 +42,11 @@ pub fn win_allocate_shared(
     hints: Hints,
     comm: Rc<Comm>,
 ) -> Result<(usize, Rc<Window>)> {
-    create(Source::Shared(size), unit, hints, comm)
+    create(Memory::Shared(size), unit, hints, comm)
 }
 
 pub fn win_create_dynamic(hints: Hints, comm: Rc<Comm>) -> Result<Rc<Window>> {
-    Ok(create(Source::Dynamic, 1, hints, comm)?.1)
+    Ok(create(Memory::Dynamic, 1, hints, comm)?.1)
 }
 
 pub fn win_attach(window: Rc<Window>, (address, memory): (usize, Span)) -> Result<()> {

@@ -120,8 +120,8 @@ pub unsafe fn event_free_function(
     type Function = unsafe extern "C" fn(usize, c_int, *mut c_void);
     // SAFETY: this is a free callback's type.
     let user = unsafe { transmute::<*mut c_void, Option<Function>>(argument.raw) };
-    // SAFETY: it gets what the user gave.
     Ok(user.map(|user| {
+        // SAFETY: it gets what the user gave.
         Box::new(move |registration, safety| unsafe { user(registration, safety, data.raw) }) as _
     }))
 }

@@ -244,11 +244,8 @@ impl Window {
         if !is_ordered {
             self.settle(rank);
         }
-        match self.epochs.grant(rank).replace(Grant::None) {
-            held @ (Grant::Shared | Grant::Exclusive) => {
-                self.data.release(rank, EPOCH_LOCK, held == Grant::Exclusive)
-            }
-            _ => {}
+        if let held @ (Grant::Shared | Grant::Exclusive) = self.epochs.grant(rank).replace(Grant::None) {
+            self.data.release(rank, EPOCH_LOCK, held == Grant::Exclusive);
         }
     }
 

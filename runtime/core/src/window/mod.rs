@@ -20,7 +20,8 @@ use crate::attributes::Attributes;
 use crate::comm::Comm;
 use crate::errhandler::Errhandler;
 use crate::{Group, HandleIndex, Info, Rank, Result, Span, ensure};
-use area::{Area, Memory, Reach};
+pub use area::Memory;
+use area::{Area, Reach};
 use epochs::Epochs;
 pub use operations::Target;
 pub(crate) use service::Service;
@@ -31,15 +32,6 @@ mod tags {
     pub const INVITATION: i32 = 0;
     pub const POSTED: i32 = 1;
     pub const COMPLETED: i32 = 2;
-}
-
-/// How a window gets its memory.
-pub enum Source {
-    /// The program's own, with its address.
-    Given(usize, Span),
-    Allocated(usize),
-    Shared(usize),
-    Dynamic,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,7 +88,7 @@ impl Window {
     /// Collective.
     pub fn new(
         comm: &Rc<Comm>,
-        source: Source,
+        memory: Memory,
         unit: isize,
         hints: Option<&Info>,
         errhandler: Rc<Errhandler>,
@@ -104,22 +96,22 @@ impl Window {
         comm.require_intra()?;
         let host_of = &comm.engine.host_of;
         ensure!(
-            !matches!(source, Source::Shared(_))
+            !matches!(memory, Memory::Shared(_))
                 || comm.group.peers().all(|peer| host_of(peer) == host_of(comm.engine.rank)),
             RmaShared,
             "the ranks are not all on one host; split comm with MPI_COMM_TYPE_SHARED first"
         );
         let (own, naming) = comm.duplicate();
         naming.run()?;
-        let is_contiguous =
-            hints.and_then(|it| it.get(NONCONTIGUOUS.as_bytes())).is_none_or(|it| it != b"true");
-        let (flavor, memory) = match source {
-            Source::Given(address, span) => (Flavor::Create, Memory::Given(address, span)),
-            Source::Allocated(size) => (Flavor::Allocate, Memory::Allocated(size)),
-            Source::Shared(size) => (Flavor::Shared, Memory::Shared { size, is_contiguous }),
-            Source::Dynamic => (Flavor::Dynamic, Memory::Dynamic),
+        let flavor = match memory {
+            Memory::Given(..) => Flavor::Create,
+            Memory::Allocated(_) => Flavor::Allocate,
+            Memory::Shared(_) => Flavor::Shared,
+            Memory::Dynamic => Flavor::Dynamic,
         };
-        let data = Area::new(own, &memory, unit)?;
+        let may_have_gaps =
+            hints.and_then(|it| it.get(NONCONTIGUOUS.as_bytes())).is_some_and(|it| it == b"true");
+        let data = Area::new(own, &memory, unit, flavor == Flavor::Shared && !may_have_gaps)?;
         let window = Window {
             handle: HandleIndex::default(),
             errhandler: errhandler.into(),
@@ -142,8 +134,7 @@ impl Window {
         self.require_no_epoch()?;
         self.attributes.delete_all(&self.handle)?;
         self.data.free();
-        self.counters.take().inspect(|counters| counters.free());
-        Ok(())
+        if self.counters.borrow().is_some() { self.free_counters() } else { Ok(()) }
     }
 
     #[inline(always)]

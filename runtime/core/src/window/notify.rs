@@ -41,10 +41,15 @@ impl Window {
         counters.ok_or_else(|| error!(Other, "the window has no counters; call MPIX_Win_create_notify first"))
     }
 
+    /// Comes before a value is lost that a request may have been waiting for.
+    fn let_requests_look(&self) {
+        self.comm().engine.progress();
+    }
+
     /// Collective.
     pub fn create_counters(&self, count: usize) -> Result<()> {
         ensure!(self.counters().is_err(), Other, "the window has counters; call MPIX_Win_free_notify first");
-        let counters = Area::new(self.data.comm.clone(), &Memory::Allocated(count * COUNTER), 1)?;
+        let counters = Area::new(self.data.comm.clone(), &Memory::Allocated(count * COUNTER), 1, false)?;
         self.counters.replace(Some(Rc::new(counters)));
         Ok(())
     }
@@ -54,6 +59,7 @@ impl Window {
         let counters = self.counters()?;
         self.settle_all();
         counters.free();
+        self.let_requests_look();
         self.counters.take();
         Ok(())
     }
@@ -67,6 +73,7 @@ impl Window {
     }
 
     pub fn set_counter(&self, index: i32, value: i64) -> Result<()> {
+        self.let_requests_look();
         own(&*self.counters()?, index)?.store(value as u64, SeqCst);
         Ok(())
     }

@@ -24,10 +24,7 @@ pub enum Memory {
     Given(usize, Span),
     Allocated(usize),
     /// Allocated so that every member can load and store it.
-    Shared {
-        size: usize,
-        is_contiguous: bool,
-    },
+    Shared(usize),
     Dynamic,
 }
 
@@ -58,12 +55,11 @@ fn gather<const N: usize, T>(comm: &Comm, mine: [u64; N], read: impl Fn([u64; N]
 }
 
 impl Wish {
-    fn gather(comm: &Comm, memory: &Memory, unit: isize) -> Vec<Wish> {
-        let (size, is_contiguous) = match *memory {
-            Memory::Given(_, ref span) => (span.len(), false),
-            Memory::Allocated(size) => (size, false),
-            Memory::Shared { size, is_contiguous } => (size, is_contiguous),
-            Memory::Dynamic => (0, false),
+    fn gather(comm: &Comm, memory: &Memory, unit: isize, is_contiguous: bool) -> Vec<Wish> {
+        let size = match *memory {
+            Memory::Given(_, ref span) => span.len(),
+            Memory::Allocated(size) | Memory::Shared(size) => size,
+            Memory::Dynamic => 0,
         };
         let mine = [comm.engine.fresh_name(), size as u64, unit as u64, is_contiguous.into()];
         gather(comm, mine, |[name, size, unit, is_contiguous]| Wish {
@@ -179,7 +175,7 @@ fn gather_cards(comm: &Comm, mine: &Card, handover: Option<Handover>) -> Vec<Car
 fn neighbours(comm: &Comm, memory: &Memory) -> Vec<u32> {
     let messaging = comm.engine.messaging.borrow();
     let is_near = |rank: &u32| {
-        matches!(memory, Memory::Shared { .. })
+        matches!(memory, Memory::Shared(_))
             || *rank == comm.rank
             || messaging.links.is_neighbour(comm.group.peer(*rank))
     };
@@ -188,11 +184,13 @@ fn neighbours(comm: &Comm, memory: &Memory) -> Vec<u32> {
 
 impl Area {
     /// Collective, and it fails on all ranks or none. Nothing else uses `comm`'s point-to-point tags.
-    pub fn new(comm: Rc<Comm>, memory: &Memory, unit: isize) -> Result<Area> {
+    /// With `is_contiguous`, each rank's allocated memory follows its neighbour's at once.
+    pub fn new(comm: Rc<Comm>, memory: &Memory, unit: isize, is_contiguous: bool) -> Result<Area> {
         let engine = &comm.engine;
-        let (wishes, neighbours) = (Wish::gather(&comm, memory, unit), neighbours(&comm, memory));
+        let (wishes, neighbours) =
+            (Wish::gather(&comm, memory, unit, is_contiguous), neighbours(&comm, memory));
         let (name, me) = (wishes[0].name, neighbours.partition_point(|rank| *rank < comm.rank));
-        let is_allocated = matches!(memory, Memory::Allocated(_) | Memory::Shared { .. });
+        let is_allocated = matches!(memory, Memory::Allocated(_) | Memory::Shared(_));
         let is_dynamic = matches!(memory, Memory::Dynamic);
         let sizes = neighbours.iter().map(|rank| if is_allocated { wishes[*rank as usize].size } else { 0 });
         let (starts, len) = lay_out(sizes, wishes.iter().any(|wish| wish.is_contiguous));
