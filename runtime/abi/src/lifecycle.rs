@@ -77,7 +77,6 @@ fn join_job() -> Result<(), Fault> {
 /// For a session after `MPI_Finalize`. Like the first start, it needs every rank.
 fn rejoin_job() -> Result<(), Fault> {
     job().launcher().resume()?;
-    gpu::start();
     engine().reopen(|links| links.reopen(job(), &system::variant_name(), &system::variant_transports()))
 }
 
