@@ -271,7 +271,7 @@ impl Links {
 
     /// Whether this host has more ranks than the job has processors on it. Other worlds may add to them.
     pub fn is_crowded(&mut self) -> bool {
-        self.shm.as_mut().map_or(self.is_crowded, Shm::is_crowded) || !self.roster.is_empty()
+        self.shm.as_mut().map_or(self.is_crowded, Shm::is_crowded) || self.roster.has_connections()
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {

@@ -36,6 +36,7 @@ struct World {
     /// By rank.
     members: BTreeMap<u32, Peer>,
     tie: Tie,
+    is_over: bool,
 }
 
 /// While one exists, the death of its world ends this job too.
@@ -48,10 +49,11 @@ struct Book {
     foreigners: Vec<Foreigner>,
     peers: BTreeMap<Number, Peer>,
     worlds: Vec<World>,
-    /// The latest world of each name. A script can run several in turn in one job.
-    places: BTreeMap<u64, usize>,
+    /// By name, which several can have in turn: a script may run two programs in one job.
+    places: BTreeMap<u64, Vec<usize>>,
     hosts: BTreeMap<(usize, u32), u32>,
     losses: Vec<(Peer, Instant)>,
+    connected: usize,
 }
 
 pub struct Roster {
@@ -73,6 +75,10 @@ impl Roster {
         self.book.borrow().foreigners.is_empty()
     }
 
+    pub(crate) fn has_connections(&self) -> bool {
+        self.book.borrow().connected > 0
+    }
+
     pub(crate) fn own(&self) -> Option<Contact> {
         self.book.borrow().own.clone()
     }
@@ -84,9 +90,10 @@ impl Roster {
     /// For when the transports have been closed.
     pub(crate) fn part_from_all(&self) {
         let book = &mut *self.book.borrow_mut();
-        (book.own, book.losses) = Default::default();
+        (book.own, book.losses, book.connected) = Default::default();
         book.foreigners.iter_mut().for_each(|foreigner| foreigner.fate = Fate::Finalized);
         book.peers.clear();
+        book.places.clear();
     }
 
     pub(super) fn peer(&self, number: Number) -> Peer {
@@ -109,13 +116,14 @@ impl Roster {
         let peer = self.peer(number_of(contact.card.secret));
         let Book { foreigners, worlds, places, hosts, .. } = &mut *self.book.borrow_mut();
         foreigners[self.index(peer)].contact.get_or_insert_with(|| {
-            let latest = places.get(&contact.world).copied();
-            let place = latest.filter(|place| !worlds[*place].members.contains_key(&contact.rank));
-            let place = place.unwrap_or_else(|| {
-                worlds.push(World::default());
-                worlds.len() - 1
-            });
-            places.insert(contact.world, place);
+            let namesakes = places.entry(contact.world).or_default();
+            let has_room = |world: &World| !world.is_over && !world.members.contains_key(&contact.rank);
+            let place =
+                namesakes.iter().copied().find(|place| has_room(&worlds[*place])).unwrap_or_else(|| {
+                    namesakes.push(worlds.len());
+                    worlds.push(World::default());
+                    worlds.len() - 1
+                });
             worlds[place].members.insert(contact.rank, peer);
             let next_host = self.size + hosts.len() as u32;
             hosts.entry((place, contact.host)).or_insert(next_host);
@@ -193,7 +201,13 @@ impl Roster {
     pub(super) fn set_fate(&self, peer: Peer, fate: Fate) {
         let book = &mut *self.book.borrow_mut();
         book.losses.extend(matches!(fate, Fate::Lost(_)).then(|| (peer, Instant::now())));
-        book.foreigners[self.index(peer)].fate = fate;
+        let foreigner = &mut book.foreigners[self.index(peer)];
+        book.connected -= usize::from(foreigner.fate == Fate::Connected);
+        book.connected += usize::from(fate == Fate::Connected);
+        if let Some((_, world)) = foreigner.contact {
+            book.worlds[world].is_over |= fate != Fate::Connected;
+        }
+        foreigner.fate = fate;
     }
 
     /// Fails for a loss that still matters after a moment, in which a disconnection may end.
@@ -205,5 +219,38 @@ impl Roster {
             |peer: &Peer| self.world(*peer).is_some_and(|it| is_tied(it) && !self.has_finalized(it));
         let reason = due.into_iter().map(|(peer, _)| peer).find(matters).and_then(|peer| self.absence(peer));
         reason.map_or(Ok(()), |reason| Err(Fault::new(reason)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Secret;
+
+    fn contact(world: u64, rank: u32) -> Contact {
+        let (host, network, secret) = (String::new(), String::new(), Secret::random().unwrap());
+        Contact {
+            world,
+            rank,
+            host: rank / 2,
+            card: Card { host, network, secret, port: 1, addresses: vec![] },
+        }
+    }
+
+    #[test]
+    fn each_process_gets_one_number_and_worlds_of_one_name_are_told_apart() {
+        let roster = Roster::new(2);
+        roster.set_own(contact(1, 0));
+        assert_eq!(roster.introduce(contact(1, 1)), 1);
+
+        let early_caller = contact(2, 0);
+        let first = roster.peer(number_of(early_caller.card.secret));
+        assert_eq!([first, roster.introduce(contact(2, 1)), roster.introduce(early_caller)], [2, 3, 2]);
+        assert!(roster.host(2) == roster.host(3) && roster.host(2) >= Some(2));
+
+        roster.set_fate(first, Fate::Finalized);
+        let later = [2, 0].map(|rank| roster.world(roster.introduce(contact(2, rank))).unwrap());
+        assert!(later[0] == later[1] && !roster.has_finalized(later[0]));
+        assert!(roster.has_finalized(roster.world(3).unwrap()));
     }
 }
