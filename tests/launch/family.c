@@ -55,6 +55,31 @@ static void exercise(MPI_Comm comm, int expected_size) {
     MPI_Comm_free(&host);
 }
 
+/* Everyone counts itself in rank 0's window, and adds its rank to a file. */
+static void share_window_and_file(MPI_Comm comm) {
+    int me, count, *counter, read[16], sum = 0;
+    char name[4200];
+    MPI_Win window;
+    MPI_File file;
+    MPI_Comm_rank(comm, &me);
+    MPI_Comm_size(comm, &count);
+    MPI_Win_allocate(sizeof(int), 1, MPI_INFO_NULL, comm, &counter, &window);
+    *counter = 0;
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(&(int){1}, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    CHECK(*counter == (me == 0 ? count : 0));
+    MPI_Win_free(&window);
+
+    snprintf(name, sizeof name, "%s.data", self);
+    CHECK(!MPI_File_open(comm, name, MPI_MODE_RDWR | MPI_MODE_CREATE | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file));
+    CHECK(!MPI_File_write_shared(file, &me, 1, MPI_INT, MPI_STATUS_IGNORE) && !MPI_File_sync(file));
+    MPI_Barrier(comm);
+    CHECK(!MPI_File_sync(file) && !MPI_File_read_at_all(file, 0, read, count, MPI_INT, MPI_STATUS_IGNORE));
+    for (int i = 0; i < count; i++) sum += 1 << read[i];
+    CHECK(sum == (1 << count) - 1 && !MPI_File_close(&file));
+}
+
 /* Both sides ask to come first. */
 static MPI_Comm merged(MPI_Comm inter, int expected_size) {
     MPI_Comm all;
@@ -68,6 +93,7 @@ static void meet_cousins(MPI_Comm group, int leader, MPI_Comm bridge, int expect
     MPI_Comm inter;
     MPI_Intercomm_create(group, leader, bridge, 0, 5, &inter);
     MPI_Comm all = merged(inter, expected_size);
+    share_window_and_file(all);
     MPI_Comm_disconnect(&all);
     MPI_Comm_disconnect(&inter);
 }
@@ -125,6 +151,7 @@ static void cousin(void) {
     MPI_Intercomm_create(WORLD, 0, parents, 0, 5, &inter);
     MPI_Comm_remote_size(inter, &others);
     MPI_Comm all = merged(inter, others + 2);
+    share_window_and_file(all);
     MPI_Comm_disconnect(&all);
     MPI_Comm_disconnect(&inter);
     MPI_Comm_disconnect(&parents);

@@ -70,6 +70,7 @@ impl Engine {
                 self.messaging.borrow_mut().receive(Pattern::new(NOTES, None, None), note.clone());
             self.pending(Some(receiving)).await;
             self.take_note(&words_of(&note));
+            self.note_event();
         }
     }
 
