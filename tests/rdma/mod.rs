@@ -23,7 +23,9 @@ fn in_guest(filters: &[&str]) {
         verbs.compile(&scratch, &checkout(&format!("tests/{source}.c")), &["-O2"]);
     }
     verbs.compile(&scratch, &verbs.prefix.join("share/examples/jacobi.c"), &["-O2"]);
-    verbs.compile(&scratch, &checkout("tests/rdma/stranger.c"), &["-lrdmacm", "-libverbs"]);
+    for source in ["stranger", "resend"] {
+        verbs.compile(&scratch, &checkout(&format!("tests/rdma/{source}.c")), &["-lrdmacm", "-libverbs"]);
+    }
     for fabric in ["verbs", "ofi"] {
         std::os::unix::fs::symlink(variant(fabric).prefix, scratch.join(fabric)).unwrap();
     }

@@ -61,6 +61,9 @@ settings! {
     VERBS_READ_SIZE: Kind::Number(1024, u64::MAX), "",
         "The longest RDMA read, in bytes, within the device's limit. By default 64m, or 32k on Soft-RoCE. \
          Shorter reads recover faster on a network that loses packets.";
+    VERBS_WRITE_SIZE: Kind::Number(1024, u64::MAX), "",
+        "The longest send or RDMA write, in bytes, within the device's limit. By default 64m, or one MTU on \
+         Soft-RoCE, which can garble longer ones when packets are lost.";
     VERBS_SERVICE_LEVEL: Kind::Number(0, 15), "0",
         "The InfiniBand service level, or the RoCE priority, of connections made without RDMA CM.";
     VERBS_TRAFFIC_CLASS: Kind::Number(0, 255), "0",

@@ -25,7 +25,8 @@ use std::time::Duration;
 use crate::support::{Ran, Run, clean};
 
 const ROCE: &str = "WEFT_VERBS_DEVICE=rxe0";
-const ROCE_CM: &str = "WEFT_VERBS_DEVICE=rxe0 WEFT_VERBS_RDMA_CM=on";
+/// With sends and writes as long as on hardware.
+const ROCE_CM: &str = "WEFT_VERBS_DEVICE=rxe0 WEFT_VERBS_RDMA_CM=on WEFT_VERBS_WRITE_SIZE=64m";
 const IWARP: &str = "WEFT_VERBS_DEVICE=siw0";
 /// Ranks at both ends of a [`Cable`].
 const CABLE: &str = "WEFT_VERBS_DEVICE=end$((PMI_RANK % 2))";
@@ -132,6 +133,11 @@ impl Cable {
 
     fn lose(&self, percent: u32) {
         shell(&format!("for n in 0 1; do tc qdisc replace dev wire$n root netem loss {percent}%; done"));
+    }
+
+    /// RoCE's MTU then grows from 1024 to 4096.
+    fn carry_jumbo_frames(&self) {
+        shell("for n in 0 1; do ip link set wire$n mtu 9000; done");
     }
 
     fn dropped(&self) -> u64 {

@@ -45,6 +45,9 @@ guest_tests! {
 mod long {
     use super::*;
 
+    /// A loss that no later packet reveals costs a timeout of the device, and all of a read after a loss is repeated.
+    const LOSSY: &str = "WEFT_VERBS_ACK_TIMEOUT=10 WEFT_VERBS_READ_SIZE=4k";
+
     guest_tests! {
         fn soft_roce_passes_without_rdma_cm() {
             suite(2, ROCE, "").has("rdma_cm=no");
@@ -93,12 +96,20 @@ mod long {
 
         fn loss_of_one_packet_in_twenty_is_survived() {
             let cable = Cable::new();
+            cable.carry_jumbo_frames();
             cable.lose(5);
-            // Each lost packet at the end of a message costs one timeout of the device.
-            let settings = format!("{CABLE} WEFT_VERBS_ACK_TIMEOUT=11 WEFT_VERBS_READ_SIZE=4k");
-            suite(2, &settings, "-m 1048576 -s 1").has("device=end0");
-            suite(2, &format!("{settings} WEFT_VERBS_RDMA_CM=on WEFT_VERBS_RING=on"), BRIEFLY).has("rdma_cm=yes");
-            assert!(cable.dropped() > 1000);
+            suite(2, &format!("{CABLE} {LOSSY}"), "-s 1").has("device=end0");
+            assert!(cable.dropped() > 10_000);
+        }
+
+        fn loss_is_survived_by_plain_verbs_rdma_cm_the_ring_and_accesses() {
+            let cable = Cable::new();
+            cable.lose(5);
+            shell("resend 1024 3");
+            let settings = format!("{CABLE} {LOSSY} WEFT_VERBS_RDMA_CM=on WEFT_VERBS_RING=on");
+            suite(2, &settings, BRIEFLY).has("rdma_cm=yes");
+            accesses("verbs", &format!("{CABLE} {LOSSY}")).says("accessed with atomics");
+            assert!(cable.dropped() > 200);
         }
 
         fn memory_that_is_not_cached_or_not_pinned_passes() {

@@ -134,8 +134,10 @@ impl Device {
         self.options.read_size.unwrap_or(usual).min(self.port.state.max_msg_sz as usize)
     }
 
+    /// Of a send too. After a loss, Soft-RoCE can garble one that takes several packets: see tests/rdma/resend.c.
     pub fn longest_write(&self) -> usize {
-        LONGEST_PIECE.min(self.port.state.max_msg_sz as usize)
+        let usual = if self.port.is_soft_roce() { 128 << self.port.state.active_mtu } else { LONGEST_PIECE };
+        self.options.write_size.unwrap_or(usual).min(self.port.state.max_msg_sz as usize)
     }
 
     /// They take a connection from a rank to itself, which iWARP does not make from one queue pair.

@@ -30,6 +30,7 @@ pub struct Options {
     /// The credits with which each side of a connection starts.
     pub first_window: u8,
     pub read_size: Option<usize>,
+    pub write_size: Option<usize>,
     pub service_level: u8,
     pub traffic_class: u8,
     pub ack_timeout: u8,
@@ -56,6 +57,7 @@ impl Options {
             packet: number(&settings::VERBS_EAGER_LIMIT)?.next_multiple_of(8) + HEADER_ROOM + OVERHEAD,
             first_window: if ranks <= 256 { 8 } else { 4 },
             read_size: settings::VERBS_READ_SIZE.number()?,
+            write_size: settings::VERBS_WRITE_SIZE.number()?,
             service_level: number(&settings::VERBS_SERVICE_LEVEL)? as u8,
             traffic_class: number(&settings::VERBS_TRAFFIC_CLASS)? as u8,
             ack_timeout: number(&settings::VERBS_ACK_TIMEOUT)? as u8,
