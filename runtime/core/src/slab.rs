@@ -41,6 +41,10 @@ impl<T, Label: Default> Slab<T, Label> {
         &mut self.entries[index as usize].label
     }
 
+    pub fn label_of(&self, index: u32) -> &Label {
+        &self.entries[index as usize].label
+    }
+
     /// The address of the [`Table`] of labels.
     pub fn table(&self) -> u64 {
         address(&self.table)

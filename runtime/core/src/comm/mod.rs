@@ -37,7 +37,9 @@ pub(crate) enum Lane {
 }
 
 impl Lane {
-    pub const COUNT: u64 = 8;
+    /// Added to the lanes of a communicator that the library keeps for itself.
+    const PRIVATE: u64 = 8;
+    pub const COUNT: u64 = 16;
 }
 
 pub struct Comm {
@@ -55,7 +57,7 @@ pub struct Comm {
     pub send_buffer: SendBuffer,
     /// Its id is never used again, and its count of collectives tags their messages.
     pub(crate) record: records::Comm,
-    listing: Cell<u32>,
+    listing: Cell<Option<u32>>,
     pub(crate) levels: OnceCell<Option<Levels>>,
     /// To the other worlds that it has members in.
     ties: Vec<Tie>,
@@ -107,11 +109,17 @@ impl Comm {
             topology: OnceCell::new(),
             send_buffer: SendBuffer::default(),
             record,
-            listing: Cell::new(0),
+            listing: Cell::new(None),
             levels: OnceCell::new(),
         });
-        comm.listing.set(engine.showcase.show(&comm.record));
+        comm.listing.set(Some(engine.showcase.show(&comm.record)));
         comm
+    }
+
+    /// Keeps the messages of a window's or a file's own communicator from being shown as the program's.
+    pub(crate) fn make_private(&self) {
+        self.record.id.update(|id| id | Lane::PRIVATE);
+        self.engine.showcase.hide(self.listing.take());
     }
 
     pub fn set_name(&self, name: &[u8]) {

@@ -107,7 +107,7 @@ impl Comm {
         let (engine, call) = (&self.engine, self.next_call());
         let worlds = engine.foreigners([&self.group].into_iter().chain(&self.remote));
         let mut parting = std::pin::pin!(async {
-            until(|| !engine.messaging.borrow().is_sending_on(self.context(Lane::PointToPoint))).await;
+            until(|| !engine.messaging.borrow().has_released_on(self.context(Lane::PointToPoint))).await;
             barrier(&call, self).await;
         });
         // Programs often finalize on one side while the other disconnects.

@@ -54,8 +54,8 @@ impl Showcase {
         self.comms.borrow_mut().list(address(comm))
     }
 
-    pub(crate) fn hide(&self, comm: u32) {
-        self.comms.borrow_mut().delist(comm);
+    pub(crate) fn hide(&self, comm: Option<u32>) {
+        comm.map(|comm| self.comms.borrow_mut().delist(comm));
     }
 }
 

@@ -148,6 +148,7 @@ impl File {
             spread(&team.gather_words((engine.host_of)(engine.rank).into()).await);
         let hints = Hints::new(aggregators, block_size).updated(team, info).await;
         let comm = comm.derive(from_first(team, || Ok(engine.fresh_name())).await?, comm.group.clone(), None);
+        comm.make_private();
         let file = Rc::new(File {
             handle: HandleIndex::default(),
             mode,

@@ -35,8 +35,9 @@ pub struct Storage {
     pub path: PathBuf,
     /// Otherwise each host has a cache of its own, as with NFS.
     pub coherent: bool,
-    /// Another host may have written what this one has cached.
-    stale: Cell<bool>,
+    /// How often another host may have written what this one has cached, and how many of those times are made good.
+    doubts: Cell<u64>,
+    settled: Cell<u64>,
     unsynced: Cell<bool>,
 }
 
@@ -75,7 +76,9 @@ impl Storage {
             if file.metadata()?.is_dir() {
                 return Err(Errno::ISDIR.into());
             }
-            Ok(Storage { file, path, coherent, stale: Cell::new(false), unsynced: Cell::new(false) })
+            // With another descriptor of the file open, the client keeps what it has cached.
+            let (doubts, settled) = (Cell::new(1), Cell::new(0));
+            Ok(Storage { file, path, coherent, doubts, settled, unsynced: Cell::new(false) })
         });
         opened.map_err(|cause| failure("open", path, cause))
     }
@@ -86,7 +89,7 @@ impl Storage {
 
     /// Makes the next read see what other hosts have written by now.
     pub fn distrust_cache(&self) {
-        self.stale.set(!self.coherent);
+        self.doubts.update(|count| count + 1);
     }
 
     /// Opening is what makes a client ask its server. The descriptor's link still leads to a renamed file.
@@ -111,10 +114,12 @@ impl Storage {
 
     /// Returns how many bytes there were before the end of the file.
     pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
-        if self.stale.take() {
+        let doubts = self.doubts.get();
+        if !self.coherent && self.settled.get() < doubts {
             self.revalidate()?;
             // A client that is writing the file too cannot tell others' changes from its own.
             self.attempt("drop the cache of", |file| Ok(fadvise(file, 0, None, Advice::DontNeed)?))?;
+            self.settled.update(|settled| settled.max(doubts));
         }
         self.attempt("read", |file| {
             let mut filled = 0;

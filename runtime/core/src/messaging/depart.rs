@@ -91,7 +91,6 @@ impl Messaging {
             self.progress();
         }
         let id = self.state.transfers.begin(span, Stage::Queued(peer, envelope, synchronous));
-        self.state.transfers[id].sent_on = Some(envelope.context);
         if self.state.peers[peer as usize].backlog || !self.start(id) {
             self.state.queue(peer, Chore::Start(id));
         }

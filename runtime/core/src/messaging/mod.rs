@@ -162,9 +162,9 @@ impl Messaging {
         self.state.chores.is_empty() && !self.state.transfers.released().any(is_awaited)
     }
 
-    /// Whether a send that nobody waits for is still under way in this context.
-    pub fn is_sending_on(&self, context: u64) -> bool {
-        self.state.transfers.released().any(|transfer| transfer.sent_on == Some(context))
+    /// Whether a send or receive that nobody waits for is still under way in this context.
+    pub fn has_released_on(&self, context: u64) -> bool {
+        self.state.transfers.has_released_on(context)
     }
 
     /// For a process of another world, before its first use.

@@ -62,8 +62,6 @@ pub struct Transfer {
     pub span: Span,
     pub stage: Stage,
     pub outcome: Outcome,
-    /// The context of a send.
-    pub sent_on: Option<u64>,
     released: bool,
 }
 
@@ -86,7 +84,7 @@ pub struct Transfers {
 impl Transfers {
     #[inline(always)]
     pub fn begin(&mut self, span: Span, stage: Stage) -> u32 {
-        self.slab.insert(Transfer { span, stage, outcome: Outcome::NOTHING, sent_on: None, released: false })
+        self.slab.insert(Transfer { span, stage, outcome: Outcome::NOTHING, released: false })
     }
 
     #[inline(always)]
@@ -129,6 +127,14 @@ impl Transfers {
             Transfer { stage: Stage::Done, .. } => self.slab.discard(id),
             transfer => transfer.released = true,
         }
+    }
+
+    /// Whether one of the program's messages on that communicator goes on with nobody waiting for it.
+    pub fn has_released_on(&self, comm: u64) -> bool {
+        self.slab.iter().any(|(id, transfer)| {
+            let label = self.slab.label_of(id);
+            transfer.released && label.queue != 0 && label.comm == comm
+        })
     }
 
     /// Those that go on with nobody waiting for them.

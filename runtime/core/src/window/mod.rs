@@ -103,6 +103,7 @@ impl Window {
         );
         let (own, naming) = comm.duplicate();
         naming.run()?;
+        own.make_private();
         let flavor = match memory {
             Memory::Given(..) => Flavor::Create,
             Memory::Allocated(_) => Flavor::Allocate,
