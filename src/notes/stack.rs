@@ -7,7 +7,7 @@ use super::document::{Block, Document, Section};
 use super::facts::{Build, Facts, distinct, listed, warning};
 use super::plot::{figure, size_label};
 use super::{guide, support};
-use crate::manifest::{Origin, Variant};
+use crate::manifest::{Family, Origin, Variant};
 use crate::output::count;
 use crate::package::dependencies::opened_libraries;
 use crate::verify::results::{FlowResult, Status, tally};
@@ -218,6 +218,11 @@ fn known_issues(facts: &Facts, builds: &[&Build]) -> Block {
             items.push(format!("{name} has no {missing}, which the runtime does not serve."));
         }
         items.extend(built.remarks.iter().map(|remark| format!("{name}: {remark}")));
+    }
+    if builds.iter().any(|build| build.variant.family == Family::Weft && build.variant.cuda.is_some()) {
+        items.push(
+            "Weft's CUDA support was tested only on a stand-in for NVIDIA's driver, never on a GPU.".into(),
+        );
     }
     let lacking = distinct(builds.iter().map(|build| (&build.variant.version, &build.missing_parts)));
     for (version, parts) in lacking.into_iter().filter(|(_, parts)| !parts.is_empty()) {

@@ -3,6 +3,7 @@
 //!
 //! Nothing here starts CUDA: it works in the contexts of the buffers that the program gives it.
 
+mod adapters;
 mod context;
 mod kernels;
 mod memory;
@@ -20,7 +21,7 @@ use std::rc::Rc;
 
 use weft_core::gpu::{self, DeviceMemory, Gpus};
 use weft_core::{Result, ensure};
-use weft_settings::{CUDA_DEFAULT_STREAM, CUDA_IPC, CUDA_IPC_CACHE, CUDA_SCRATCH_LIMIT, REPORT};
+use weft_settings::{CUDA_DEFAULT_STREAM, CUDA_IPC, CUDA_IPC_CACHE, CUDA_RDMA, CUDA_SCRATCH_LIMIT, REPORT};
 use weft_transport::{Fault, Job};
 
 use context::Context;
@@ -38,6 +39,7 @@ struct Cuda {
     kernels: *const u8,
     waits_for_default_stream: bool,
     uses_ipc: bool,
+    uses_rdma: bool,
     kept_mappings: usize,
     scratch_limit: usize,
     wants_report: bool,
@@ -63,6 +65,7 @@ impl Cuda {
             kernels,
             waits_for_default_stream: CUDA_DEFAULT_STREAM.text()? == "wait",
             uses_ipc: CUDA_IPC.text()? == "on",
+            uses_rdma: CUDA_RDMA.text()? == "on",
             kept_mappings: CUDA_IPC_CACHE.number()?.unwrap_or_default(),
             scratch_limit: CUDA_SCRATCH_LIMIT.number()?.unwrap_or_default(),
             wants_report: REPORT.list()?.iter().any(|report| report == "transports"),
@@ -119,7 +122,7 @@ impl Gpus for Cuda {
             true => self.primary_context(allocation.ordinal),
             false => self.context(allocation.context),
         };
-        Ok(Box::new(Memory { context, allocation, _block: None }))
+        Ok(Box::new(Memory::new(context, allocation)))
     }
 
     fn close(&self) {

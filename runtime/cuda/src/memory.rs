@@ -1,21 +1,31 @@
+use std::cell::Cell;
+use std::ffi::c_uint;
 use std::rc::Rc;
 
 use weft_core::datatype::Operand;
 use weft_core::gpu::{DeviceMemory, Place, Reader, Writer};
 use weft_core::op::Builtin;
-use weft_transport::Peer;
+use weft_transport::{GpuAllocation, Peer};
 
 use crate::context::Context;
 use crate::pipeline::Pipeline;
 use crate::scratch::Block;
-use crate::sys::Allocation;
+use crate::sharing::Mapping;
+use crate::sys::{Allocation, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS};
 
-/// One allocation, the program's or the runtime's own.
+/// One allocation, the program's, the runtime's own or another process's.
 pub struct Memory {
     pub context: Rc<Context>,
     pub allocation: Allocation,
     /// Scratch memory is busy while it is held.
-    pub _block: Option<Rc<Block>>,
+    _block: Option<Rc<Block>>,
+    mapping: Cell<Option<Mapping>>,
+}
+
+impl Memory {
+    pub fn new(context: Rc<Context>, allocation: Allocation) -> Memory {
+        Memory { context, allocation, _block: None, mapping: Cell::new(None) }
+    }
 }
 
 impl DeviceMemory for Memory {
@@ -25,11 +35,8 @@ impl DeviceMemory for Memory {
 
     fn scratch(&self, len: usize) -> Option<(usize, Box<dyn DeviceMemory>)> {
         let block = self.context.take_block(len)?;
-        let memory = Memory {
-            context: self.context.clone(),
-            allocation: block.allocation,
-            _block: Some(block.clone()),
-        };
+        let memory =
+            Memory { _block: Some(block.clone()), ..Memory::new(self.context.clone(), block.allocation) };
         Some((block.address, Box::new(memory)))
     }
 
@@ -65,8 +72,34 @@ impl DeviceMemory for Memory {
             .is_some()
     }
 
+    fn for_adapter(&self, address: usize, len: usize) -> Option<&dyn GpuAllocation> {
+        (self.context.cuda.uses_rdma && self.allocation.can_share(address, len)).then_some(self)
+    }
+
     fn ticket(&self, address: usize, len: usize) -> Option<Vec<u8>> {
         self.context.ticket(&self.allocation, address, len)
+    }
+
+    fn complete_copies_at_once(&self) {
+        let (set, _current) = (self.context.cuda.driver.cuPointerSetAttribute, self.context.enter());
+        let yes: c_uint = 1;
+        // SAFETY: the attribute is that wide.
+        let status =
+            unsafe { set((&raw const yes).cast(), CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, self.allocation.base) };
+        self.context.cuda.require("share a window's memory", status);
+    }
+
+    fn map(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<(usize, Box<dyn DeviceMemory>)> {
+        let (address, mapping) = self.context.map(peer, ticket, len)?;
+        let memory = Memory::new(self.context.clone(), Allocation::default());
+        memory.mapping.set(Some(mapping));
+        Some((address, Box::new(memory)))
+    }
+
+    fn unmap(&self) {
+        if let Some(mapping) = self.mapping.take() {
+            self.context.close_mapping(mapping);
+        }
     }
 
     unsafe fn redeem(&self, peer: Peer, ticket: &[u8], to: &Place, len: usize) -> bool {

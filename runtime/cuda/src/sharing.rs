@@ -27,11 +27,13 @@ impl Ticket {
         [&self.handle.0, words.as_flattened()].concat()
     }
 
-    fn from_bytes(bytes: &[u8]) -> Option<Ticket> {
+    /// `None` unless it stands for `len` bytes or more.
+    fn from_bytes(bytes: &[u8], len: usize) -> Option<Ticket> {
         let (handle, words) = bytes.split_first_chunk()?;
         let [id, start, end, offset] =
             <[_; 4]>::try_from(words.as_chunks().0).ok()?.map(usize::from_le_bytes);
-        Some(Ticket { handle: IpcHandle(*handle), their_id: id as u64, theirs: start..end, offset })
+        let ticket = Ticket { handle: IpcHandle(*handle), their_id: id as u64, theirs: start..end, offset };
+        (offset.saturating_add(len) <= ticket.theirs.len()).then_some(ticket)
     }
 }
 
@@ -60,8 +62,7 @@ impl Context {
     /// # Safety
     /// `to` holds `len` bytes.
     pub unsafe fn redeem(&self, peer: Peer, ticket: &[u8], to: &Place, len: usize) -> Option<()> {
-        let ticket =
-            Ticket::from_bytes(ticket).filter(|it| it.offset.saturating_add(len) <= it.theirs.len())?;
+        let ticket = Ticket::from_bytes(ticket, len)?;
         let _current = self.cuda.uses_ipc.then(|| self.enter())?;
         let known = self
             .mappings
@@ -79,6 +80,13 @@ impl Context {
             self.close_mapping(mappings.remove(0));
         }
         Some(())
+    }
+
+    /// A mapping that is the caller's to close, and the address of the ticket's bytes in it.
+    pub fn map(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<(usize, Mapping)> {
+        let (ticket, _current) =
+            (Ticket::from_bytes(ticket, len)?, self.cuda.uses_ipc.then(|| self.enter())?);
+        self.open_mapping(peer, &ticket).map(|mapping| (mapping.base + ticket.offset, mapping))
     }
 
     /// It fails where the GPUs cannot reach each other, or this process is not allowed to see the other one.
@@ -112,7 +120,7 @@ impl Context {
     }
 
     /// If the program has destroyed the context, the mapping went with it and its address may be another's now.
-    fn close_mapping(&self, Mapping { base, id, .. }: Mapping) {
+    pub fn close_mapping(&self, Mapping { base, id, .. }: Mapping) {
         let there = self.cuda.driver.allocation_at(base);
         if there.len > 0 && there.id == id {
             let _current = self.enter();

@@ -17,6 +17,7 @@ pub struct IpcHandle(pub [u8; 64]);
 
 pub const CUDA_SUCCESS: c_uint = 0;
 pub const CU_POINTER_ATTRIBUTE_CONTEXT: c_uint = 1;
+pub const CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: c_uint = 6;
 pub const CU_POINTER_ATTRIBUTE_BUFFER_ID: c_uint = 7;
 pub const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: c_uint = 9;
 pub const CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: c_uint = 10;
@@ -27,6 +28,7 @@ pub const CU_STREAM_DEFAULT: c_uint = 0;
 pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
 pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
+pub const CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD: c_uint = 1;
 pub const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
 
 macro_rules! driver {
@@ -54,6 +56,7 @@ macro_rules! driver {
 driver! {
     fn cuGetErrorString(error: Status, text: *mut *const c_char);
     fn cuPointerGetAttributes(count: c_uint, which: *mut c_uint, into: *mut *mut c_void, address: usize);
+    fn cuPointerSetAttribute(value: *const c_void, which: c_uint, address: usize);
     fn cuDeviceGet(device: *mut c_int, ordinal: c_int);
     fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     fn cuDevicePrimaryCtxRelease_v2(device: c_int);
@@ -72,6 +75,7 @@ driver! {
     fn cuIpcGetMemHandle(handle: *mut IpcHandle, base: usize);
     fn cuIpcOpenMemHandle_v2(base: *mut usize, handle: IpcHandle, flags: c_uint);
     fn cuIpcCloseMemHandle(base: usize);
+    fn cuMemGetHandleForAddressRange(handle: *mut c_void, start: usize, len: usize, kind: c_uint, flags: u64);
     fn cuModuleLoadData(module: *mut Handle, image: *const c_void);
     fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
     fn cuLaunchKernel(

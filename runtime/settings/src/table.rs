@@ -91,6 +91,10 @@ settings! {
         "Whether ranks on one host copy straight between their GPUs' buffers.";
     CUDA_IPC_CACHE: Kind::Number(0, u64::MAX), "128",
         "How many of other ranks' GPU allocations a rank keeps mapped after their transfers.";
+    CUDA_RDMA: Kind::Choice(&["on", "off"]), "on",
+        "Whether a verbs adapter that can reach a GPU's memory reads and fills it in place.";
+    CUDA_RDMA_CACHE: Kind::Number(0, u64::MAX), "256m",
+        "Bytes of a GPU's memory that a rank keeps registered with the adapter after their transfers.";
     CUDA_SCRATCH_LIMIT: Kind::Number(0, u64::MAX), "1g",
         "Bytes of a GPU's memory that a rank may take for packing and reducing. Past it, the host's memory is used.";
     GRACE_SECONDS: Kind::Number(0, 86400), "3",

@@ -4,6 +4,7 @@
 pub mod background;
 mod crowding;
 mod fault;
+mod gpu;
 mod job;
 mod joining;
 mod links;
@@ -25,6 +26,7 @@ mod verbs;
 use std::os::fd::BorrowedFd;
 
 pub use fault::{Context, Fault};
+pub use gpu::{GpuAllocation, GpuRegion};
 pub use job::{Job, random_word};
 pub use joining::Trade;
 pub use links::Links;
@@ -116,6 +118,16 @@ pub trait Transport {
     /// Starts filling `into` from the start of a region that `peer` exposed; a later poll reports `token`.
     /// With `false` nothing was started and the core has the data copied.
     fn read(&mut self, _peer: Peer, _key: RemoteKey, _into: Region, _token: u32) -> bool {
+        false
+    }
+
+    /// As [`Transport::expose`]. A peer reads it in the same way.
+    fn expose_gpu(&mut self, _memory: GpuRegion) -> Option<RemoteKey> {
+        None
+    }
+
+    /// As [`Transport::read`].
+    fn read_to_gpu(&mut self, _peer: Peer, _key: RemoteKey, _into: GpuRegion, _token: u32) -> bool {
         false
     }
 

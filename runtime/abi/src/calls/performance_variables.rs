@@ -45,6 +45,7 @@ const COUNTERS: &[(&[&str], &str, c_int, &str)] = &[
     (RDMA, "window_reads", COUNTER, "Reads of a window that went through the device"),
     (RDMA, "window_atomics", COUNTER, "Atomics on a window that went through the device"),
     (RDMA, "registrations", COUNTER, "Registrations of the program's memory"),
+    (RDMA, "gpu_registrations", COUNTER, "Registrations of a GPU's memory"),
     (RDMA, "cache_hits", COUNTER, "Transfers that found their memory registered"),
     (RDMA, "most_pinned", LEVEL, "The most bytes that were registered at one time"),
 ];

@@ -50,7 +50,10 @@ pub fn win_create_dynamic(hints: Hints, comm: Rc<Comm>) -> Result<Rc<Window>> {
 }
 
 pub fn win_attach(window: Rc<Window>, (address, memory): (usize, Span)) -> Result<()> {
-    window.attach(address, memory)
+    let needed = window.needs_helper();
+    let attached = window.attach(address, memory);
+    process().helper.follow(needed, Some(&window));
+    attached
 }
 
 pub fn win_detach(window: Rc<Window>, base: Location) -> Result<()> {

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::slice;
 
-use weft_transport::Peer;
+use weft_transport::{GpuAllocation, GpuRegion, Peer, Region};
 
 use super::Span;
 use super::backing::Backing;
@@ -66,8 +66,20 @@ pub trait DeviceMemory {
     /// `right` becomes `left` ∘ `right`. With `false` the GPU has no such arithmetic, and nothing was done.
     unsafe fn reduce(&self, what: (Builtin, Operand), left: usize, right: usize, len: usize) -> bool;
 
+    /// What a network adapter needs to reach these bytes, if it may.
+    fn for_adapter(&self, address: usize, len: usize) -> Option<&dyn GpuAllocation>;
+
     /// What another process on this host needs to copy from these bytes.
     fn ticket(&self, address: usize, len: usize) -> Option<Vec<u8>>;
+
+    /// Keeps the program's own copies to this memory, which has a ticket, from returning before they have arrived.
+    fn complete_copies_at_once(&self);
+
+    /// What `peer`'s ticket stands for, as this GPU reaches it, with its address.
+    fn map(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<(usize, Box<dyn DeviceMemory>)>;
+
+    /// Ends the use of memory from [`DeviceMemory::map`].
+    fn unmap(&self);
 
     /// Copies what `peer`'s ticket stands for. With `false` it is out of reach, and nothing was done.
     unsafe fn redeem(&self, peer: Peer, ticket: &[u8], to: &Place, len: usize) -> bool;
@@ -114,13 +126,58 @@ impl Span {
     /// Scratch memory on this span's GPU, if it has one with room.
     #[inline(never)]
     pub(crate) fn device_scratch(&self, len: usize) -> Option<Span> {
+        self.beside(len, |memory| memory.scratch(len))
+    }
+
+    /// The `len` bytes that `obtain` gets from this span's GPU.
+    fn beside(
+        &self,
+        len: usize,
+        obtain: impl FnOnce(&dyn DeviceMemory) -> Option<(usize, Box<dyn DeviceMemory>)>,
+    ) -> Option<Span> {
         let Backing::Device { memory, byte } = self.owner.as_deref().filter(|_| len > 0)? else {
             return None;
         };
-        let (address, scratch) = memory.scratch(len)?;
+        let (address, obtained) = obtain(&**memory)?;
         let start = std::ptr::without_provenance_mut(address);
-        // SAFETY: the scratch memory is that long, and the span keeps it.
-        Some(unsafe { Span::of_user_bytes(start, len).on(Device::new(scratch, byte.clone())) })
+        // SAFETY: the memory is that long, and the span keeps it.
+        Some(unsafe { Span::of_user_bytes(start, len).on(Device::new(obtained, byte.clone())) })
+    }
+
+    /// Its memory and address, if it is one block on a GPU.
+    fn device_block(&self) -> Option<(&dyn DeviceMemory, usize)> {
+        self.device().and_then(|(memory, place)| place.datatype.is_none().then_some((memory, place.base)))
+    }
+
+    /// As [`Span::array_at`], for one block on a GPU.
+    pub(super) fn device_array_at(
+        &self,
+        offset: isize,
+        count: usize,
+        datatype: &Rc<Datatype>,
+    ) -> Option<Span> {
+        let start = self.start.with_addr(self.device_block()?.1);
+        // SAFETY: the array is within this span, whose memory it keeps, and is on the GPU before it is used.
+        unsafe {
+            let array = Span::of_user_bytes(start, self.len).array_at(offset, count, datatype)?;
+            Some(array.on(Device(self.owner.clone()?)))
+        }
+    }
+
+    /// Lets other processes on this host map these bytes, where they lie, and use them at any time.
+    pub(crate) fn standing_ticket(&self) -> Option<Vec<u8>> {
+        let (memory, address) = self.device_block()?;
+        memory.ticket(address, self.len).inspect(|_| memory.complete_copies_at_once())
+    }
+
+    /// The `len` bytes of `peer`'s standing ticket, if this span's GPU can reach them.
+    pub(crate) fn map_beside(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<Span> {
+        self.beside(len, |memory| memory.map(peer, ticket, len))
+    }
+
+    /// A span from [`Span::map_beside`] is not used after this. It does nothing to others.
+    pub(crate) fn unmap(&self) {
+        self.device().inspect(|(memory, _)| memory.unmap());
     }
 
     /// For the first `len` bytes of a span on a GPU. The transfer keeps the span while it uses this.
@@ -163,10 +220,8 @@ impl Span {
     /// These bytes, contiguous on the GPU of `beside`, and their address. They are copied unless they are so already.
     fn packed_beside(&self, beside: &Span) -> Option<(Span, usize)> {
         let gpu = beside.device()?.0.gpu();
-        match self.device() {
-            Some((memory, Place { base, datatype: None, .. })) if memory.gpu() == gpu => {
-                Some((self.clone(), base))
-            }
+        match self.device_block() {
+            Some((memory, base)) if memory.gpu() == gpu => Some((self.clone(), base)),
             _ => beside.device_scratch(self.len).inspect(|copy| copy.copy_from(self))?.packed_beside(beside),
         }
     }
@@ -181,13 +236,21 @@ impl Span {
         unsafe { memory.reduce(what, left, right, self.len) }.then(|| self.copy_from(&result))
     }
 
+    /// As [`Span::region`], for one block of a GPU's memory.
+    pub(crate) fn gpu_region(&self, len: usize) -> Option<GpuRegion<'_>> {
+        let (memory, base) = self.device_block()?;
+        let allocation = memory.for_adapter(base, self.len)?;
+        memory.wait_for_program();
+        // SAFETY: the memory is valid while the span is in use, and nothing makes a reference to it.
+        let region = unsafe { Region::new(self.start.with_addr(base), len.min(self.len)) };
+        Some(GpuRegion { region, allocation })
+    }
+
     /// Lets another process on this host copy these bytes while the span lives. Those that cannot be shared where
     /// they lie are first copied on the GPU, and the span then stands for the copy.
     pub(crate) fn ticket(&mut self) -> Option<Vec<u8>> {
-        let in_place = |span: &Span| match span.device()? {
-            (memory, Place { base, datatype: None, .. }) => memory.ticket(base, span.len),
-            _ => None,
-        };
+        let in_place =
+            |span: &Span| span.device_block().and_then(|(memory, base)| memory.ticket(base, span.len));
         in_place(self).or_else(|| {
             let copy = self.device_scratch(self.len)?;
             let ticket = in_place(&copy)?;

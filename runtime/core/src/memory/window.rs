@@ -63,7 +63,8 @@ impl Span {
 
     /// An array whose base is `offset` bytes into this span. `None` if it does not lie within.
     pub(crate) fn array_at(&self, offset: isize, count: usize, datatype: &Rc<Datatype>) -> Option<Span> {
-        let (start, reach) = (self.region(0)?.start(), datatype.reach(count)?);
+        let Some(region) = self.region(0) else { return self.device_array_at(offset, count, datatype) };
+        let (start, reach) = (region.start(), datatype.reach(count)?);
         if offset.checked_add(reach.start)? < 0 || offset.checked_add(reach.end)? > self.len() as isize {
             return None;
         }

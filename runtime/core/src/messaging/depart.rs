@@ -56,6 +56,22 @@ fn tell(links: &mut Links, peer: Peer, head: Head, payload: &Span) -> bool {
     links.send(peer, head.len() + payload.len(), |room| payload.read(0, head.write(room)))
 }
 
+fn expose(links: &mut Links, peer: Peer, span: &Span) -> Option<RemoteKey> {
+    match span.region(span.len()) {
+        Some(memory) => links.to(peer).expose(peer, memory),
+        None => links.to(peer).expose_gpu(span.gpu_region(span.len())?),
+    }
+}
+
+fn read(links: &mut Links, peer: Peer, key: RemoteKey, into: &Span, len: usize, receive: u32) -> bool {
+    match into.region(len) {
+        Some(memory) => links.to(peer).read(peer, key, memory, receive),
+        None => {
+            into.gpu_region(len).is_some_and(|memory| links.to(peer).read_to_gpu(peer, key, memory, receive))
+        }
+    }
+}
+
 impl Messaging {
     /// Returns the transfer to wait for, unless the message has gone already.
     #[inline(always)]
@@ -118,11 +134,7 @@ impl Messaging {
         if worth_reading && !links.to(peer).has_room(peer) {
             return false;
         }
-        let key = transfer
-            .span
-            .region(len)
-            .filter(|_| worth_reading)
-            .and_then(|it| links.to(peer).expose(peer, it));
+        let key = worth_reading.then(|| expose(links, peer, &transfer.span)).flatten();
         let ticket =
             (transfer.span.is_on_device() && links.is_neighbour(peer)).then(|| transfer.span.ticket());
         let ticket = ticket.flatten().map_or(Span::EMPTY, |ticket| Span::from_bytes(&ticket));
@@ -181,10 +193,7 @@ impl Messaging {
                 let is_copied = own.inspect(|own| transfer.span.copy_from(own)).is_some()
                     || ticket.is_some_and(|ticket| transfer.span.redeem(peer, &ticket, len));
                 let (transfer, len) = (&mut transfers[receive], if is_copied { 0 } else { len });
-                if let Some((key, into)) = key.zip(transfer.span.region(len))
-                    && len > 0
-                    && links.to(peer).read(peer, key, into, receive)
-                {
+                if len > 0 && key.is_some_and(|key| read(links, peer, key, &transfer.span, len, receive)) {
                     transfer.stage = Stage::Reading(peer, send);
                     return true;
                 }

@@ -1,7 +1,8 @@
 //! Long messages in a GPU's memory.
 //!
-//! On one host an offer carries a ticket, with which a receiver on a GPU copies the data itself. Otherwise the data
-//! is streamed as any other, through a pipeline that overlaps the GPU's copies with the transport's.
+//! On one host an offer carries a ticket, with which a receiver on a GPU copies the data itself. Between hosts an
+//! adapter may read it in place. Otherwise the data is streamed as any other, through a pipeline that overlaps the
+//! GPU's copies with the transport's.
 
 use rustc_hash::FxHashMap;
 use weft_transport::Peer;

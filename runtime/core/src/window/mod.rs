@@ -149,8 +149,8 @@ impl Window {
 
     /// Whether peers' requests must be answered while the program computes. See [`crate::Engine::serve`].
     pub fn needs_helper(&self) -> bool {
-        self.data.needs_helper
-            || self.counters.borrow().as_ref().is_some_and(|counters| counters.needs_helper)
+        self.data.needs_helper.get()
+            || self.counters.borrow().as_ref().is_some_and(|counters| counters.needs_helper.get())
     }
 
     /// `None` for the null process.
@@ -176,7 +176,7 @@ impl Window {
         let part = |rank: u32| {
             let member = self.data.member(rank);
             match &member.reach {
-                Reach::Mapped(memory) if member.size > 0 => Part {
+                Reach::Mapped(memory) if member.size > 0 && !memory.is_on_device() => Part {
                     address: memory.address().unwrap_or_default(),
                     size: member.size,
                     unit: member.unit,

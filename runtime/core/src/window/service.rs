@@ -13,6 +13,7 @@ use super::change::Given;
 use super::host::Host;
 use super::place::{Block, Chunk, blocks};
 use super::wire::{self, Answer, Message, Request, Scope};
+use crate::datatype::{Datatype, Run};
 use crate::{Slab, Span};
 
 /// The most bytes that one request may cover.
@@ -107,7 +108,12 @@ impl Exposed {
             return Some(change.update(&given, word, len).to_le_bytes()[..len].into());
         }
         let chunks = self.chunks.borrow();
-        let blocks = blocks(&chunks, runs)?;
+        let whole;
+        let mut blocks = blocks(&chunks, runs)?;
+        if let Some(handle) = joined_on_gpu(&blocks, runs) {
+            whole = Chunk { start: 0, len, handle };
+            blocks = vec![Block { chunk: &whole, offset: 0, bytes: 0..len }];
+        }
         Some(match scope {
             Scope::Plain if *fetches => gather(&blocks, len),
             Scope::Plain if operand.len() == len => {
@@ -125,6 +131,17 @@ impl Exposed {
             }),
         })
     }
+}
+
+/// Several blocks on a GPU as one span, so that one kernel moves them all.
+fn joined_on_gpu(blocks: &[Block<Span>], runs: &[Run]) -> Option<Span> {
+    let chunk = blocks.get(1).map(|block| block.chunk).filter(|chunk| chunk.handle.is_on_device())?;
+    let within = |run: &Run| {
+        let offset = run.offset.wrapping_sub_unsigned(chunk.start);
+        (offset >= 0 && run.stride >= 0 && run.len * run.count > 0).then_some(Run { offset, ..*run })
+    };
+    let runs = runs.iter().map(within).collect::<Option<Vec<_>>>()?;
+    chunk.handle.array_at(0, 1, &Datatype::of_runs(&runs).ok()?)
 }
 
 fn gather(blocks: &[Block<Span>], len: usize) -> Vec<u8> {
@@ -145,7 +162,6 @@ mod tests {
     use super::super::change::Change;
     use super::super::host::HEADER;
     use super::*;
-    use crate::datatype::Run;
     use crate::simulator::seeded;
 
     proptest! {

@@ -1,5 +1,6 @@
 //! Keeps the user's memory registered with a device after a transfer, so that the next one need not pin it.
 
+mod gpu;
 mod mappings;
 #[cfg(test)]
 mod tests;
@@ -11,9 +12,12 @@ use std::io;
 use std::ops::Range;
 
 use rustix::process::{Resource, getrlimit};
-use weft_settings::{REGISTRATION_CACHE, REGISTRATION_LIMIT, ZERO_COPY_FROM, ZERO_COPY_UNCACHED_FROM};
+use weft_settings::{
+    CUDA_RDMA_CACHE, REGISTRATION_CACHE, REGISTRATION_LIMIT, ZERO_COPY_FROM, ZERO_COPY_UNCACHED_FROM,
+};
 
-use crate::{Fault, Job, Region};
+use crate::{Fault, GpuAllocation, Job, Region};
+use gpu::GpuEntries;
 use mappings::{Mappings, covers, overlaps};
 use watcher::{Cursor, Watcher};
 
@@ -37,6 +41,11 @@ pub trait Registrar {
     type Handle;
 
     fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Self::Handle>;
+
+    /// Whole pages, with [`Rights::Fill`].
+    fn register_gpu(&mut self, _pages: Range<usize>, _of: &dyn GpuAllocation) -> Option<Self::Handle> {
+        None
+    }
 }
 
 /// One use of a registration. The number fits in a [`crate::RemoteKey`].
@@ -58,6 +67,7 @@ pub struct Cache<R: Registrar> {
     vacant: Vec<u32>,
     /// By first and last address. No kept entry lies inside another, so both are in order.
     index: BTreeMap<(usize, usize), u32>,
+    gpu: GpuEntries,
     registrar: R,
     /// `None` when the cache is off.
     watcher: Option<&'static Watcher>,
@@ -112,6 +122,7 @@ impl<R: Registrar> Cache<R> {
         let limit = REGISTRATION_LIMIT.number()?.unwrap_or(share.min(lockable));
         let mut cache = Cache::with(registrar, watcher, limit);
         cache.read_from = threshold.number()?.unwrap_or(usize::MAX);
+        cache.gpu.limit = CUDA_RDMA_CACHE.number()?.unwrap_or_default();
         cache.job = (neighbours[0] == job.rank).then(|| job.clone());
         Ok(cache)
     }
@@ -121,6 +132,7 @@ impl<R: Registrar> Cache<R> {
             entries: Vec::new(),
             vacant: Vec::new(),
             index: BTreeMap::new(),
+            gpu: GpuEntries::default(),
             registrar,
             watcher,
             cursor: Cursor::default(),
@@ -190,11 +202,12 @@ impl<R: Registrar> Cache<R> {
         }
     }
 
-    pub fn details(&self) -> [(&'static str, String); 4] {
+    pub fn details(&self) -> [(&'static str, String); 5] {
         [
             ("cache", if self.watcher.is_some() { "on" } else { "off" }.into()),
             ("registrations", self.registrations.to_string()),
             ("cache_hits", self.hits.to_string()),
+            ("gpu_registrations", self.gpu.registrations.to_string()),
             ("most_pinned", self.most_pinned.to_string()),
         ]
     }
@@ -261,15 +274,20 @@ impl<R: Registrar> Cache<R> {
         self.registrations += 1;
         self.pinned += pages.len();
         self.most_pinned = self.most_pinned.max(self.pinned);
+        let id = self.insert(Entry { handle, pages: pages.clone(), users: 0, last_use: 0, kept });
+        if kept {
+            self.index.insert((pages.start, pages.end), id);
+        }
+        Some(id)
+    }
+
+    fn insert(&mut self, entry: Entry<R::Handle>) -> u32 {
         let id = self.vacant.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.entries.len() as u32 - 1
         });
-        if kept {
-            self.index.insert((pages.start, pages.end), id);
-        }
-        self.entries[id as usize] = Some(Entry { handle, pages, users: 0, last_use: 0, kept });
-        Some(id)
+        self.entries[id as usize] = Some(entry);
+        id
     }
 
     fn register(&mut self, memory: &Range<usize>, rights: Rights) -> io::Result<R::Handle> {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::ptr;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::options::Options;
 use super::port::{Link, Port};
 use super::sys::*;
 use crate::registration::{Registrar, Rights, explain_refusal};
-use crate::{Atomics, Fault};
+use crate::{Atomics, Fault, GpuAllocation};
 
 pub const ANY_ACCESS: u32 = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 /// Where the device takes more, this keeps completions coming, which are a connection's sign of life.
@@ -184,12 +185,16 @@ impl Registration {
     fn new(device: &Arc<Device>, pages: Range<usize>, access: u32) -> io::Result<Registration> {
         let (api, start) = (device.api, ptr::with_exposed_provenance_mut(pages.start));
         // SAFETY: the kernel checks the range, and registering alone changes nothing in it.
-        let region = unsafe {
-            Owned::new(
-                (api.ibv_reg_mr)(device.domain.pointer(), start, pages.len(), access),
-                api.ibv_dereg_mr,
-            )
-        }?;
+        unsafe {
+            Registration::adopt(device, (api.ibv_reg_mr)(device.domain.pointer(), start, pages.len(), access))
+        }
+    }
+
+    /// # Safety
+    /// `region` has just been returned by the library.
+    unsafe fn adopt(device: &Arc<Device>, region: *mut ibv_mr) -> io::Result<Registration> {
+        // SAFETY: the same condition.
+        let region = unsafe { Owned::new(region, device.api.ibv_dereg_mr) }?;
         let ibv_mr { lkey, rkey, .. } = region.fields();
         Ok(Registration { local_key: lkey, remote_key: rkey, _region: region, _device: device.clone() })
     }
@@ -205,6 +210,27 @@ impl Registrar for Arc<Device> {
             Rights::All => self.full_access(),
         };
         Registration::new(self, memory, access)
+    }
+
+    /// As a dma-buf, or else by its address, which a peer-memory module of the kernel may know.
+    fn register_gpu(&mut self, pages: Range<usize>, of: &dyn GpuAllocation) -> Option<Registration> {
+        let access = IBV_ACCESS_REMOTE_READ | self.filling_access();
+        let as_dma_buf = || {
+            let (register, file) = (DmaBuf::load().ok()?.ibv_reg_dmabuf_mr, of.export(pages.clone())?);
+            // SAFETY: the kernel checks the range, and keeps the dma-buf once it is closed here.
+            unsafe {
+                let region = register(
+                    self.domain.pointer(),
+                    0,
+                    pages.len(),
+                    pages.start as u64,
+                    file.as_raw_fd(),
+                    access,
+                );
+                Registration::adopt(self, region).ok()
+            }
+        };
+        as_dma_buf().or_else(|| Registration::new(self, pages, access).ok())
     }
 }
 

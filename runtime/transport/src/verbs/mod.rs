@@ -35,11 +35,12 @@ use rustix::event::epoll;
 
 use crate::registration::{Cache, Lease};
 use crate::{
-    Context, Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Transport, Verdict, Wake,
+    Context, Driver, Fault, GpuRegion, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Transport,
+    Verdict, Wake,
 };
 use connect::Connector;
 use connection::Connection;
-use device::{Device, Remote};
+use device::{Device, Registration, Remote};
 use draft::Draft;
 use outbox::Outbox;
 use port::Link;
@@ -132,6 +133,27 @@ impl Verbs {
         }
         None
     }
+
+    fn start_read(
+        &mut self,
+        peer: Peer,
+        [address, key, _]: RemoteKey,
+        into: Region,
+        token: u32,
+        acquire: impl FnOnce(&mut Cache<Arc<Device>>) -> Option<(Lease, &Registration)>,
+    ) -> bool {
+        let Some(place) = self.connection_to(peer).filter(|_| !into.is_empty()) else { return false };
+        let Some((lease, registration)) = acquire(&mut self.cache) else { return false };
+        let (from, connection) = (Remote { address, key: key as u32 }, &mut self.connections[place]);
+        connection.reads.push(Read::new(token, from, into, (lease, registration.local_key)));
+        connection.post_reads(&mut self.outbox);
+        self.review(place);
+        true
+    }
+}
+
+fn key_to(memory: Region, (Lease(lease), registration): (Lease, &Registration)) -> RemoteKey {
+    [memory.start().addr() as u64, registration.remote_key.into(), lease.into()]
 }
 
 impl Transport for Verbs {
@@ -171,23 +193,23 @@ impl Transport for Verbs {
     }
 
     fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
-        let (Lease(lease), registration) =
-            (!memory.is_empty()).then(|| self.cache.acquire(memory, false))??;
-        Some([memory.start().addr() as u64, registration.remote_key.into(), lease.into()])
+        (!memory.is_empty()).then(|| self.cache.acquire(memory, false))?.map(|held| key_to(memory, held))
+    }
+
+    fn expose_gpu(&mut self, memory: GpuRegion) -> Option<RemoteKey> {
+        self.cache.acquire_gpu(memory).map(|held| key_to(memory.region, held))
     }
 
     fn withdraw(&mut self, [_, _, lease]: RemoteKey) {
         self.cache.release(Lease(lease as u32));
     }
 
-    fn read(&mut self, peer: Peer, [address, key, _]: RemoteKey, into: Region, token: u32) -> bool {
-        let Some(place) = self.connection_to(peer).filter(|_| !into.is_empty()) else { return false };
-        let Some((lease, registration)) = self.cache.acquire(into, true) else { return false };
-        let (from, connection) = (Remote { address, key: key as u32 }, &mut self.connections[place]);
-        connection.reads.push(Read::new(token, from, into, (lease, registration.local_key)));
-        connection.post_reads(&mut self.outbox);
-        self.review(place);
-        true
+    fn read(&mut self, peer: Peer, key: RemoteKey, into: Region, token: u32) -> bool {
+        self.start_read(peer, key, into, token, |cache| cache.acquire(into, true))
+    }
+
+    fn read_to_gpu(&mut self, peer: Peer, key: RemoteKey, into: GpuRegion, token: u32) -> bool {
+        self.start_read(peer, key, into.region, token, |cache| cache.acquire_gpu(into))
     }
 
     fn one_sided(&mut self) -> Option<&mut dyn OneSided> {

@@ -5,6 +5,7 @@
 
 use weft_transport::{Access, RemoteKey};
 
+use super::gpu::is_on_gpu;
 use super::transfer::{PIECE, Way};
 use super::{Arbiter, Area, Reach};
 use crate::datatype::{Number, Operand};
@@ -44,9 +45,15 @@ impl Buffers {
                 target.write(0, &bytes);
             }
             verb if verb == Change::REPLACE.verb => target.copy_from(&self.operand),
+            _ if target.is_on_device() && self.apply_on_gpu(target).is_some() => {}
             _ if self.change.writes() => target.combine(&self.operand, self.change.apply),
             _ => {}
         }
+    }
+
+    fn apply_on_gpu(&self, target: &Span) -> Option<()> {
+        let (Verb::Op(builtin), true) = (self.change.verb, self.change.writes()) else { return None };
+        target.reduce_on_device(&self.operand, (builtin, self.change.element?))
     }
 
     /// These are for one word.
@@ -100,8 +107,7 @@ impl Area {
         let (rank, change) = (place.rank, buffers.change);
         let (reach, has_device) = (&self.member(rank).reach, matches!(self.arbiter, Arbiter::Device { .. }));
         if !has_device && matches!(reach, Reach::Device | Reach::Messages) {
-            self.ask(Scope::Atomic, change, place, &buffers.operand, buffers.result.as_ref());
-            return Ok(());
+            return self.ask_to_accumulate(place, &buffers);
         }
         let is_of_words = matches!(change.element, Some(Operand::Integer(Number::I64 | Number::U64)));
         pieces(place.len, PIECE - PIECE % change.unit()).try_for_each(|bytes| {
@@ -110,6 +116,9 @@ impl Area {
                 return self.under_lock(place, &buffers);
             }
             self.with_blocks(place, |blocks| {
+                if is_on_gpu(blocks) {
+                    return self.ask_to_accumulate(place, &buffers);
+                }
                 blocks.iter().try_for_each(|block| {
                     let buffers = buffers.part(block.bytes.clone());
                     if !(block.address() | block.bytes.start | block.bytes.end).is_multiple_of(WORD) {
@@ -122,6 +131,11 @@ impl Area {
         })
     }
 
+    fn ask_to_accumulate(&self, place: Place, buffers: &Buffers) -> Result<()> {
+        self.ask(Scope::Atomic, buffers.change, place, &buffers.operand, buffers.result.as_ref());
+        Ok(())
+    }
+
     fn under_lock(&self, place: Place, buffers: &Buffers) -> Result<()> {
         let rank = place.rank;
         if let Reach::Mapped(window) = &self.member(rank).reach {
@@ -130,6 +144,9 @@ impl Area {
         }
         let copy = self.engine().scratch.take(place.len);
         self.with_blocks(place, |blocks| {
+            if is_on_gpu(blocks) {
+                return self.ask_to_accumulate(place, buffers);
+            }
             let carry = |way| {
                 self.move_blocks(way, rank, blocks, &copy)?;
                 // Whoever holds the host's lock uses the kernel, and must not wait.

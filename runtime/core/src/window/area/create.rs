@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use weft_transport::{Atomics, Fault, Handover, Invitation, Neighbour, RemoteKey, SharedMemory};
 
-use super::{Arbiter, Area, Directory, Member, Reach, share, unshare, withdraw};
+use super::{Arbiter, Area, Directory, Member, Reach, gpu, share, unshare, withdraw};
 use crate::comm::{Comm, Mode};
 use crate::engine::poll;
 use crate::window::host::{HEADER, Host};
@@ -40,6 +40,7 @@ struct Wish {
 struct Card {
     is_ready: bool,
     base: usize,
+    is_on_gpu: bool,
     /// Whether its data is in the host's memory, and it can get at its neighbours'.
     uses_kernel: bool,
     /// A hash of its network's name, or zero if the device cannot serve this area.
@@ -49,7 +50,7 @@ struct Card {
     data_key: RemoteKey,
 }
 
-fn gather<const N: usize, T>(comm: &Comm, mine: [u64; N], read: impl Fn([u64; N]) -> T) -> Vec<T> {
+pub(super) fn gather<const N: usize, T>(comm: &Comm, mine: [u64; N], read: impl Fn([u64; N]) -> T) -> Vec<T> {
     let words = comm.engine.block_on(comm.team(&comm.next_call()).gather_lists(&mine));
     words.as_chunks().0.iter().copied().map(read).collect()
 }
@@ -75,6 +76,7 @@ impl Card {
     const UNREADY: Card = Card {
         is_ready: false,
         base: 0,
+        is_on_gpu: false,
         uses_kernel: false,
         network: 0,
         atomics: Atomics::None,
@@ -82,24 +84,39 @@ impl Card {
         data_key: [0; 3],
     };
 
-    fn words(&self) -> [u64; 11] {
+    fn words(&self) -> [u64; 12] {
         let Card {
             is_ready,
             base,
+            is_on_gpu,
             uses_kernel,
             network,
             atomics,
             header_key: [a, b, c],
             data_key: [d, e, f],
         } = *self;
-        [is_ready.into(), base as u64, uses_kernel.into(), network, atomics as u64, a, b, c, d, e, f]
+        [
+            is_ready.into(),
+            base as u64,
+            is_on_gpu.into(),
+            uses_kernel.into(),
+            network,
+            atomics as u64,
+            a,
+            b,
+            c,
+            d,
+            e,
+            f,
+        ]
     }
 
-    fn of([is_ready, base, uses_kernel, network, atomics, a, b, c, d, e, f]: [u64; 11]) -> Card {
+    fn of([is_ready, base, is_on_gpu, uses_kernel, network, atomics, a, b, c, d, e, f]: [u64; 12]) -> Card {
         let kinds = [Atomics::AmongThemselves, Atomics::Coherent];
         Card {
             is_ready: is_ready != 0,
             base: base as usize,
+            is_on_gpu: is_on_gpu != 0,
             uses_kernel: uses_kernel != 0,
             network,
             atomics: kinds.into_iter().find(|kind| *kind as u64 == atomics).unwrap_or(Atomics::None),
@@ -216,7 +233,8 @@ impl Area {
         let processes: Vec<Option<Neighbour>> =
             neighbours.iter().map(|rank| (!is_allocated).then(|| process(rank)).flatten()).collect();
         let uses_kernel = is_in_host && processes.iter().flatten().count() == neighbours.len() - 1;
-        let mut mine = Card { is_ready: true, base, uses_kernel, ..Card::UNREADY };
+        let mut mine =
+            Card { is_ready: true, base, is_on_gpu: data.is_on_device(), uses_kernel, ..Card::UNREADY };
         let is_spread = neighbours.len() < wishes.len();
         let mut shared =
             if is_spread { mine.offer_device(&comm, &host.header(me), &data) } else { Vec::new() };
@@ -231,6 +249,10 @@ impl Area {
             return Err(error!(NoMemory, "rank {rank} could not get its memory for the window"));
         }
 
+        let on_gpus = match cards.iter().any(|card| card.is_on_gpu) {
+            true => gpu::map_neighbours(&comm, &neighbours, &data, |rank| wishes[rank as usize].size),
+            false => Vec::new(),
+        };
         let atomics = cards.iter().map(|card| card.atomics).min().unwrap_or(Atomics::None);
         let uses_device = cards.iter().all(|card| card.network != 0 && card.network == mine.network)
             && (atomics != Atomics::None || !is_dynamic);
@@ -249,6 +271,7 @@ impl Area {
             let neighbour = neighbours.binary_search(&rank).ok();
             let reach = match (neighbour, neighbour.and_then(|it| processes[it]).filter(|_| uses_kernel)) {
                 (Some(neighbour), _) if is_allocated => Reach::Mapped(allocated(&exposed.host, neighbour)),
+                (Some(neighbour), _) if !on_gpus.is_empty() => Reach::Mapped(on_gpus[neighbour].clone()),
                 _ if rank == comm.rank && is_in_host && !is_dynamic => Reach::Mapped(data.clone()),
                 (_, Some(process)) => Reach::Kernel(process),
                 _ if uses_device => Reach::Device,
@@ -274,7 +297,7 @@ impl Area {
             _ => false,
         };
         Ok(Area {
-            needs_helper: members.iter().any(sends_requests),
+            needs_helper: members.iter().any(sends_requests).into(),
             members,
             name,
             arbiter,

@@ -10,8 +10,9 @@ use std::sync::atomic::fence;
 
 use weft_transport::RemoteKey;
 
+use super::gpu::ON_GPU;
 use super::transfer::Way;
-use super::{Area, Reach, share, unshare};
+use super::{Area, share, unshare};
 use crate::window::host::DIRECTORY;
 use crate::window::place::{Block, Chunk};
 use crate::{Result, Span, ensure, error};
@@ -65,7 +66,7 @@ impl Directory {
     pub fn keys(&self) -> Vec<RemoteKey> {
         let keys =
             self.chunks.iter().map(|chunk| chunk.handle).chain(self.tables.iter().map(|table| table.1));
-        keys.filter(|_| self.uses_device).collect()
+        keys.filter(|key| self.uses_device && *key != ON_GPU).collect()
     }
 
     /// The chunks from position `changed` on are not in the table yet.
@@ -106,13 +107,12 @@ impl Area {
             RmaAttach,
             "the {len} bytes at {start:#x} overlap memory that is attached already"
         );
-        ensure!(
-            memory.address().is_some() || self.members.iter().all(|it| matches!(it.reach, Reach::Messages)),
-            RmaAttach,
-            "only the host's memory can be attached to this window; use MPI_Win_create"
-        );
         let uses_device = directory.uses_device;
         let open = |memory: &Span| {
+            if memory.is_on_device() {
+                self.needs_helper.set(true);
+                return Ok(ON_GPU);
+            }
             let key = if uses_device { share(self.engine(), memory) } else { Some(RemoteKey::default()) };
             key.ok_or_else(|| {
                 error!(RmaAttach, "the device cannot pin {} more bytes; raise ulimit -l", memory.len())
@@ -144,7 +144,7 @@ impl Area {
         let chunk = directory.chunks.remove(position);
         self.exposed.chunks.borrow_mut().remove(position);
         directory.publish(&self.host().header(self.host().me), position);
-        if directory.uses_device {
+        if directory.uses_device && chunk.handle != ON_GPU {
             unshare(self.engine(), chunk.handle);
         }
         Ok(())

@@ -4,6 +4,7 @@
 mod accumulate;
 mod create;
 mod directory;
+mod gpu;
 mod locks;
 mod transfer;
 
@@ -61,7 +62,7 @@ pub struct Area {
     pub comm: Rc<Comm>,
     pub members: Box<[Member]>,
     /// Whether other members send this one requests, which must be answered even while the program computes.
-    pub needs_helper: bool,
+    pub needs_helper: Cell<bool>,
     name: u64,
     arbiter: Arbiter,
     exposed: Rc<Exposed>,
@@ -122,6 +123,12 @@ impl Area {
     /// Collective.
     pub fn free(&self) {
         (0..self.comm.size()).for_each(|rank| self.settle(rank));
+        // Before the barrier, after which its owner may free a GPU's memory.
+        for member in &self.members {
+            if let Reach::Mapped(memory) = &member.reach {
+                memory.unmap();
+            }
+        }
         self.barrier();
         let attached = self.directory.as_ref().map(|directory| directory.borrow().keys());
         withdraw(

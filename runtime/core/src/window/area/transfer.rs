@@ -4,6 +4,7 @@ use std::io;
 
 use weft_transport::{Access, Neighbour, RemoteKey};
 
+use super::gpu::is_on_gpu;
 use super::{Area, Reach};
 use crate::datatype::Run;
 use crate::window::change::Change;
@@ -50,8 +51,14 @@ impl Area {
     fn transfer(&self, way: Way, place: Place, local: &Span) -> Result<()> {
         let is_contiguous = place.scattered.is_none() && local.address().is_some();
         pieces(place.len, if is_contiguous { Neighbour::LONGEST } else { PIECE }).try_for_each(|bytes| {
-            self.with_blocks(place.part(bytes.clone()), |blocks| {
-                self.move_blocks(way, place.rank, blocks, &local.slice(bytes))
+            let (place, local) = (place.part(bytes.clone()), &local.slice(bytes));
+            self.with_blocks(place, |blocks| {
+                match way {
+                    _ if !is_on_gpu(blocks) => self.move_blocks(way, place.rank, blocks, local)?,
+                    Way::Write => self.ask(Scope::Plain, Change::REPLACE, place, local, None),
+                    Way::Read => self.ask(Scope::Plain, Change::KEEP, place, &Span::EMPTY, Some(local)),
+                }
+                Ok(())
             })
         })
     }

@@ -93,6 +93,13 @@ library! {
     fn rdma_event_str(event: u32) -> *const c_char;
 }
 
+library! {
+    DmaBuf, "libibverbs.so.1", "it came with rdma-core 34";
+    fn ibv_reg_dmabuf_mr(
+        domain: *mut ibv_pd, offset: u64, len: usize, address: u64, file: c_int, access: u32
+    ) -> *mut ibv_mr;
+}
+
 /// An object of one of the libraries. A structure that holds several lists each before those that it depends on.
 pub struct Owned<T, Status = c_int> {
     object: NonNull<T>,

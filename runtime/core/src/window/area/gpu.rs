@@ -1,0 +1,46 @@
+//! Windows in a GPU's memory. Neither the kernel nor the device reaches it, so neighbours map it where they all can,
+//! and otherwise its owner is asked.
+
+use weft_transport::RemoteKey;
+
+use super::create::gather;
+use crate::Span;
+use crate::comm::Comm;
+use crate::window::place::Block;
+
+/// A ticket's length, and room for it.
+const TICKET_WORDS: usize = 16;
+
+/// In a dynamic window's directory, it stands for memory on a GPU.
+pub const ON_GPU: RemoteKey = [u64::MAX; 3];
+
+pub fn is_on_gpu(blocks: &[Block<RemoteKey>]) -> bool {
+    blocks.iter().any(|block| block.chunk.handle == ON_GPU)
+}
+
+/// Collective. Gives each neighbour's data, if every one of them could map all the others'.
+pub fn map_neighbours(
+    comm: &Comm,
+    neighbours: &[u32],
+    data: &Span,
+    size_of: impl Fn(u32) -> usize,
+) -> Vec<Span> {
+    let mut mine = [[0; 8]; TICKET_WORDS];
+    if let Some(ticket) = (neighbours.len() > 1).then(|| data.standing_ticket()).flatten() {
+        mine[0] = ticket.len().to_le_bytes();
+        mine[1..].as_flattened_mut()[..ticket.len()].copy_from_slice(&ticket);
+    }
+    let tickets = gather(comm, mine.map(u64::from_le_bytes), |[len, words @ ..]| {
+        Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes).take(len as usize))
+    });
+    let map = |&rank: &u32| match rank == comm.rank {
+        true => data.is_on_device().then(|| data.clone()),
+        false => data.map_beside(comm.group.peer(rank), &tickets[rank as usize], size_of(rank)),
+    };
+    let mut mapped = Vec::from_iter(neighbours.iter().map_while(map));
+    let has_all = gather(comm, [(mapped.len() == neighbours.len()).into()], |[has_all]| has_all != 0);
+    if !neighbours.iter().all(|rank| has_all[*rank as usize]) {
+        mapped.drain(..).for_each(|memory| memory.unmap());
+    }
+    mapped
+}

@@ -1,0 +1,21 @@
+//! A GPU's memory, for an adapter that can reach it without the processor.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+
+use crate::Region;
+
+pub trait GpuAllocation {
+    /// No other allocation of this process ever has it, even one at the same address.
+    fn id(&self) -> u64;
+
+    /// These whole pages as a dma-buf, if the GPU's driver can make one.
+    fn export(&self, pages: Range<usize>) -> Option<OwnedFd>;
+}
+
+/// The processor cannot touch it.
+#[derive(Clone, Copy)]
+pub struct GpuRegion<'a> {
+    pub region: Region,
+    pub allocation: &'a dyn GpuAllocation,
+}
