@@ -91,3 +91,13 @@ test-cluster: test-packages
 # The transport suite, memory and faults on emulated RDMA devices, in several boots of a guest.
 test-rdma: test-packages
 	cargo test --locked --test main rdma:: -- --include-ignored --skip rdma::guest:: --test-threads=1 --nocapture
+
+.PHONY: test-cuda test-gpu
+
+# On the stand-in for NVIDIA's driver: twelve variants, messages of 64 MiB, and Soft-RoCE.
+test-cuda: test-packages
+	cargo test --locked --test main cuda:: -- --include-ignored --nocapture --test-threads=1
+
+# The tests of GPU buffers on this host's GPUs, then a benchmark.
+test-gpu: test-packages
+	TEST_ON_GPU=1 cargo test --locked --release --test main cuda::buffers -- --include-ignored --nocapture --test-threads=1
