@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -119,6 +120,25 @@ static void locks_exclude(void) {
 }
 
 /* Single elements and whole arrays of each type meet at rank 0. */
+/* Each odd rank queues for its even neighbour's lock while the even ranks, which hold all locks, turn to each other. */
+static void waiting_writers_do_not_block_lock_all(void) {
+    int64_t count;
+    if (rank % 2 == 0) MPI_Win_lock_all(0, win);
+    MPI_Barrier(WORLD);
+    if (rank % 2) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank - 1, 0, win);
+        MPI_Win_unlock(rank - 1, win);
+        return;
+    }
+    usleep(20000);
+    for (int target = size - 1; target >= 0; target--) {
+        MPI_Get(&count, 1, MPI_INT64_T, AT(target, guarded), 1, MPI_INT64_T, win);
+        MPI_Win_flush(target, win);
+    }
+    MPI_Win_unlock_all(win);
+    CHECK(count == 2 * rounds * size);
+}
+
 static void *add_to_rank_zero(void *tickets) {
     int64_t longs[FEW], before, seen = 0;
     int ints[FEW], int_before;
@@ -387,6 +407,7 @@ int main(int argc, char **argv) {
         fences_with_gaps();
         posts_and_starts();
         locks_exclude();
+        waiting_writers_do_not_block_lock_all();
         MPI_Barrier(WORLD);
         accumulates_are_atomic(threads);
         requests_and_order();

@@ -65,8 +65,7 @@ pub fn win_shared_query(window: Rc<Window>, rank: Rank) -> Result<(usize, isize,
 }
 
 pub fn win_free(window: &Rc<Window>) -> Result<()> {
-    let needed = window.needs_helper();
-    window.free().map(|()| process().helper.follow(needed, None))
+    window.free().map(|needed| process().helper.follow(needed, None))
 }
 
 pub fn win_get_group(window: Rc<Window>) -> Result<Rc<Group>> {

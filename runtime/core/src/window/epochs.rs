@@ -103,7 +103,6 @@ impl Window {
                 self.comm().engine.wait_until(|| (grant.get() != Grant::Requested).then_some(()));
             }
             (_, Access::Fenced) => self.epochs.access.set(Access::InFence),
-            (_, Access::LockedAll) => self.take_lock(rank, Grant::Shared),
             _ => {
                 return Err(error!(
                     RmaSync,
@@ -283,13 +282,9 @@ impl Window {
     pub fn lock_all(&self, is_assured: bool) -> Result<()> {
         self.epochs.require_no_access()?;
         self.epochs.access.set(Access::LockedAll);
+        // In one order everywhere. Locks taken on first use could each wait behind a writer that waits for the other.
         for rank in 0..self.comm().size() {
-            if is_assured {
-                self.take_lock(rank, Grant::Assured);
-            } else if self.data.member(rank).neighbour.is_some() {
-                // The program may load and store its memory from now on.
-                self.admit(rank)?;
-            }
+            self.take_lock(rank, if is_assured { Grant::Assured } else { Grant::Shared });
         }
         Ok(())
     }

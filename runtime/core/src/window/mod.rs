@@ -131,11 +131,16 @@ impl Window {
     }
 
     /// Collective. If it fails, the window is as it was.
-    pub fn free(&self) -> Result<()> {
+    /// Says whether it needed the helper to the last. An attribute's callback may change that.
+    pub fn free(&self) -> Result<bool> {
         self.require_no_epoch()?;
         self.attributes.delete_all(&self.handle)?;
+        let needed_helper = self.needs_helper();
         self.data.free();
-        if self.counters.borrow().is_some() { self.free_counters() } else { Ok(()) }
+        if self.counters.borrow().is_some() {
+            self.free_counters()?;
+        }
+        Ok(needed_helper)
     }
 
     #[inline(always)]

@@ -4,10 +4,10 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 
-use super::Window;
 use super::area::{Area, Memory, Reach};
 use super::change::Change;
 use super::place::Place;
+use super::{Flavor, Window};
 use crate::engine::until;
 use crate::request::RequestId;
 use crate::{Rank, Result, ensure, error};
@@ -102,15 +102,17 @@ impl Window {
         let offset = offset_of(&counters, rank, index)?;
         operation()?;
         let batches = &self.data.member(rank).batches;
-        let is_ordered = self.data.is_ordered(rank) && counters.is_ordered(rank);
+        // Only the target of a dynamic window knows whether it will take the data.
+        let is_ordered =
+            self.data.is_ordered(rank) && counters.is_ordered(rank) && self.flavor != Flavor::Dynamic;
         let Some(earlier) = (!is_ordered).then(|| batches.seal()).flatten() else {
             return count_up(&counters, rank, offset);
         };
         // A flush waits for this batch, and then for the counters'.
-        let batch = batches.join();
+        let (batch, refused) = (batches.join(), self.data.refused.clone());
         self.comm().engine.spawn(async move {
             until(|| earlier.is_complete()).await;
-            let counted = count_up(&counters, rank, offset);
+            let counted = if refused.get() { Ok(()) } else { count_up(&counters, rank, offset) };
             drop(batch);
             counted.into()
         });

@@ -158,6 +158,7 @@ impl Window {
         let (engine, rank) = (&self.comm().engine, self.check_rank(rank)?);
         rank.map_or(Ok(()), |rank| self.require_passive(rank))?;
         operation()?;
+        engine.breathe();
         let activity = match rank.and_then(|rank| self.data.member(rank).batches.seal()) {
             Some(batch) => engine.task(async move {
                 until(|| batch.is_complete()).await;

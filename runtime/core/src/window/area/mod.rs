@@ -70,7 +70,7 @@ pub struct Area {
     directory: Option<RefCell<Directory>>,
     /// Of the memory that is open to the device until the area is freed.
     shared: RefCell<Vec<RemoteKey>>,
-    refused: Rc<Cell<bool>>,
+    pub(super) refused: Rc<Cell<bool>>,
 }
 
 impl Area {

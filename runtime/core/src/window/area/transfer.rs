@@ -161,7 +161,7 @@ impl Area {
             let request = Request { scope, change, fetches: result.is_some(), runs };
             let operand = operand.slice(change.operand_len(bytes.start)..change.operand_len(bytes.end));
             if request.len() + operand.len() > room {
-                longest = rounded(bytes.len() / 2);
+                longest = rounded(bytes.len() / 2).max(change.unit());
                 continue;
             }
             done = bytes.end;
