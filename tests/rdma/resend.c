@@ -54,7 +54,9 @@ static void join(struct end *end, struct end *other) {
         IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC};
     for (int step = 0; step < 3; step++) {
         values.qp_state = IBV_QPS_INIT + step;
-        require(!ibv_modify_qp(end->pair, &values, IBV_QP_STATE | masks[step]), "cannot connect");
+        /* The search for the other end's Ethernet address can be lost too. */
+        for (int tries = 1, error; (error = ibv_modify_qp(end->pair, &values, IBV_QP_STATE | masks[step])); tries++)
+            require(tries < 10, strerror(error));
     }
 }
 
