@@ -54,11 +54,22 @@ pub trait Object: Sized + 'static {
     fn table() -> &'static Table<Self>;
 
     #[inline(always)]
-    fn find(handle: Handle) -> Option<Rc<Self>> {
+    fn place_of(handle: Handle) -> Option<u32> {
         match untagged(Self::TAG, handle) {
-            Some(index) if index as usize >= Self::PREDEFINED.len() => Self::at(index),
-            _ => Self::at(Self::predefined(handle)?),
+            Some(index) if index as usize >= Self::PREDEFINED.len() => Some(index),
+            _ => Self::predefined(handle),
         }
+    }
+
+    #[inline(always)]
+    fn find(handle: Handle) -> Option<Rc<Self>> {
+        Self::at(Self::place_of(handle)?)
+    }
+
+    /// `look` must run none of the program's callbacks, since the table is borrowed.
+    #[inline(always)]
+    fn peek<T>(handle: Handle, look: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
+        look(&Self::table().0.try_borrow().ok()?.get(Self::place_of(handle)?)?.0)
     }
 
     #[inline(always)]

@@ -16,6 +16,7 @@ mod helper;
 mod lifecycle;
 mod message_queues;
 mod process;
+mod shortcuts;
 mod system;
 mod tools;
 mod views;
@@ -39,10 +40,10 @@ mod entry_points {
 
     use crate::argument::{Arg, Array};
     use crate::constants::*;
-    use crate::edge::{Access, Subject, call};
+    use crate::edge::{Access, OPEN, Subject, call};
     use crate::handles::{Handle, release};
     use crate::views::RawStatus;
-    use crate::{calls, decode, encode, tools};
+    use crate::{calls, decode, encode, shortcuts, tools};
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
     include!("debugger_symbols.rs");

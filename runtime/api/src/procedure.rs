@@ -91,6 +91,8 @@ pub struct Procedure {
     pub stores_regardless: bool,
     /// Its errors go to the handler of `MPI_FILE_NULL`.
     pub fails_as_file: bool,
+    /// A function of the edge's `shortcuts` is offered its raw arguments first.
+    pub has_shortcut: bool,
     pub variadic: bool,
     /// MPI 3.0 removed it; old programs still call it.
     pub removed: bool,

@@ -9,7 +9,7 @@
 //! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`, `removed`,
-//! `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `mpich` and `c_only` (see [`Procedure`]).
+//! `shortcut`, `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `mpich` and `c_only` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
 
@@ -111,6 +111,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         tells_width: false,
         stores_regardless: false,
         fails_as_file: false,
+        has_shortcut: false,
         variadic: false,
         removed: false,
         deprecated: false,
@@ -133,6 +134,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "width" => procedure.tells_width = true,
             "regardless" => procedure.stores_regardless = true,
             "file_errors" => procedure.fails_as_file = true,
+            "shortcut" => procedure.has_shortcut = true,
             "variadic" => procedure.variadic = true,
             "deprecated" => procedure.deprecated = true,
             "removed" => (procedure.removed, procedure.deprecated, procedure.mpich_only) = (true, true, true),

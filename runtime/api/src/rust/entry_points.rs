@@ -38,6 +38,17 @@ fn entry_point(function: Function) -> String {
             )
         }
     };
+    let body = if procedure.has_shortcut {
+        let arguments = join(function.parameters().map(|parameter| parameter.name.into()));
+        format!(
+            "#[inline(never)] unsafe extern \"C\" fn in_full({signature}) -> c_int {{ {body} }}\n\
+             let is_open = OPEN.load(std::sync::atomic::Ordering::Relaxed);\n\
+             unsafe {{ if is_open && shortcuts::{}({arguments}).is_some() {{ MPI_SUCCESS }} else {{ in_full({arguments}) }} }}",
+            procedure.body
+        )
+    } else {
+        body
+    };
     // The weak alias lets a profiler define the `MPI_` name, even in a static link.
     format!(
         "#[unsafe(no_mangle)]\n\

@@ -96,6 +96,19 @@ impl Datatype {
             .then_some(plan.offset)
     }
 
+    /// Whether any array of these is one block that begins at its base.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.dense && self.piece.plan.offset == 0
+    }
+
+    /// `None` unless it is a predefined integer.
+    #[inline(always)]
+    pub fn integer_size(&self) -> Option<usize> {
+        (matches!(self.operand(), Some(Operand::Integer(_))) && self.recipe.is_predefined())
+            .then(|| self.size())
+    }
+
     /// Visits the given bytes of an array of these.
     pub(crate) fn walk(&self, bytes: std::ops::Range<usize>, mut visit: impl FnMut(Run)) {
         self.piece.plan.walk_copies(0, self.extent, bytes, &mut visit);

@@ -88,6 +88,14 @@ impl Engine {
         }
     }
 
+    /// Counts a call as [`Engine::breathe`] does, unless it is the one that must make progress.
+    #[inline(always)]
+    pub(crate) fn hold_breath(&self) -> bool {
+        let may = !self.breaths.get().is_multiple_of(CALLS_PER_BREATH);
+        self.breaths.update(|breaths| breaths.wrapping_add(may.into()));
+        may
+    }
+
     #[cold]
     fn rest<'a>(&'a self, idle: &mut Idle<'a>, seen: u64) {
         let (since, _) = idle.since.get_or_insert_with(|| (Instant::now(), self.showcase.waiting()));

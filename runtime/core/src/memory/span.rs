@@ -187,6 +187,23 @@ impl Span {
         }
     }
 
+    /// `None`, with nothing copied, unless both are contiguous and have those bytes.
+    #[inline(always)]
+    pub(crate) fn copy_block(
+        &self,
+        position: usize,
+        from: &Span,
+        from_position: usize,
+        len: usize,
+    ) -> Option<()> {
+        let fits =
+            |span: &Span, start: usize| span.is_contiguous() && start <= span.len && len <= span.len - start;
+        // SAFETY: both ranges are within their spans.
+        (fits(self, position) && fits(from, from_position)).then(|| unsafe {
+            copy::bytes(from.start.wrapping_add(from_position), self.start.wrapping_add(position), len)
+        })
+    }
+
     /// Copies as much as both have.
     #[inline]
     pub fn copy_from(&self, from: &Span) {

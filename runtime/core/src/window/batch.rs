@@ -29,6 +29,11 @@ impl Batches {
         batch
     }
 
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.0.borrow().strong_count() == 0
+    }
+
     /// `None` if everything is complete.
     #[inline(always)]
     pub fn seal(&self) -> Option<Sealed> {

@@ -19,7 +19,6 @@ enum Access {
     Started,
     /// This many targets are locked one by one.
     Locked(u32),
-    /// Ranks on other hosts are locked when they are first accessed.
     LockedAll,
 }
 
@@ -59,6 +58,21 @@ impl Epochs {
         &self.grants[rank as usize]
     }
 
+    #[inline(always)]
+    pub fn is_open_to(&self, rank: u32) -> bool {
+        matches!(self.grant(rank).get(), Grant::Assured | Grant::Shared | Grant::Exclusive)
+            || self.access.get() == Access::InFence
+    }
+
+    #[inline(always)]
+    pub fn is_locked(&self, rank: u32) -> bool {
+        match self.access.get() {
+            Access::LockedAll => true,
+            Access::Locked(_) => self.grant(rank).get() != Grant::None,
+            _ => false,
+        }
+    }
+
     fn require_no_access(&self) -> Result<()> {
         let closer = match self.access.get() {
             Access::None | Access::Fenced => return Ok(()),
@@ -89,10 +103,7 @@ impl Window {
     /// Comes before each operation.
     #[inline(always)]
     pub(super) fn admit(&self, rank: u32) -> Result<()> {
-        match (self.epochs.grant(rank).get(), self.epochs.access.get()) {
-            (Grant::Assured | Grant::Shared | Grant::Exclusive, _) | (_, Access::InFence) => Ok(()),
-            _ => self.admit_first(rank),
-        }
+        if self.epochs.is_open_to(rank) { Ok(()) } else { self.admit_first(rank) }
     }
 
     #[inline(never)]
@@ -115,11 +126,7 @@ impl Window {
 
     #[inline(always)]
     pub(super) fn require_passive(&self, rank: u32) -> Result<()> {
-        let is_locked = match self.epochs.access.get() {
-            Access::LockedAll => true,
-            Access::Locked(_) => self.epochs.grant(rank).get() != Grant::None,
-            _ => false,
-        };
+        let is_locked = self.epochs.is_locked(rank);
         ensure!(is_locked, RmaSync, "rank {rank} is not locked; call MPI_Win_lock or MPI_Win_lock_all first");
         Ok(())
     }

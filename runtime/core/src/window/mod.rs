@@ -7,13 +7,14 @@ mod batch;
 mod change;
 mod epochs;
 mod host;
+mod near;
 mod notify;
 mod operations;
 mod place;
 mod service;
 mod wire;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use crate::attributes::Attributes;
@@ -61,6 +62,8 @@ pub struct Window {
     data: Area,
     counters: RefCell<Option<Rc<Area>>>,
     epochs: Epochs,
+    /// An operation may have stored to mapped memory since the last fence.
+    has_stored: Cell<bool>,
 }
 
 const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
@@ -119,6 +122,7 @@ impl Window {
             name: RefCell::default(),
             attributes: Attributes::default(),
             flavor,
+            has_stored: Cell::new(false),
             size: Rc::new(data.mine().size as i64),
             hints: Info::default(),
             counters: RefCell::default(),

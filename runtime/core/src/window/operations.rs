@@ -36,6 +36,7 @@ impl Window {
     fn locate<'a>(&self, target: &'a Target) -> Result<Option<Place<'a>>> {
         let Some(rank) = self.check_rank(target.rank)? else { return Ok(None) };
         self.admit(rank)?;
+        self.has_stored.set(true);
         let Some(datatype) = target.datatype.as_ref().filter(|datatype| datatype.size() > 0) else {
             return Ok(Some(Place { rank, offset: 0, len: 0, scattered: None }));
         };

@@ -9,6 +9,7 @@ use super::gpu::is_on_gpu;
 use super::transfer::{PIECE, Way};
 use super::{Arbiter, Area, Reach};
 use crate::datatype::{Number, Operand};
+use crate::memory::Atomic;
 use crate::window::change::{Change, Given, Verb, words};
 use crate::window::host::ACCUMULATE_LOCK;
 use crate::window::place::{Block, Place, pieces};
@@ -74,6 +75,17 @@ fn given(operand: &Span) -> Given {
 }
 
 impl Area {
+    /// `None`, with nothing changed, if this accumulate must go another way.
+    #[inline(always)]
+    pub fn add_by_processor(&self, rank: u32, target: Atomic, amount: u64) -> Option<u64> {
+        let neighbour = self.member(rank).neighbour.filter(|_| self.arbiter == Arbiter::Processors)?;
+        self.host().alongside_others(
+            neighbour,
+            #[inline(always)]
+            || target.add(amount),
+        )
+    }
+
     /// `operand` and `result` are as long as `place` needs.
     #[inline(always)]
     pub fn accumulate(
