@@ -176,7 +176,7 @@ fn every_procedure_has_the_symbols_that_it_has_in_mpich() {
     let [c, fortran] =
         ["libmpi.so.12", "libmpifort.so.12"].map(|it| symbols(&install().prefix.join("lib").join(it)));
     let procedures: BTreeSet<_> =
-        c.iter().filter_map(|name| Some(name.strip_prefix('P')?.to_lowercase())).collect();
+        c.iter().filter(|name| name.starts_with("PMPI_")).map(|name| name[1..].to_lowercase()).collect();
     let ours = &c | &fortran;
     let mut wanted = symbols(&old_mpich().library);
     wanted.retain(|symbol| {

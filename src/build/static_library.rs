@@ -8,6 +8,14 @@ use super::Site;
 use crate::error::{Context, Result};
 use crate::files;
 
+/// With a section for each function, the sections' names would be a third of the archive.
+const MERGE: &str = "SECTIONS {
+    .text 0 : { *(.text .text.*) }
+    .rodata 0 : { *(.rodata .rodata.*) }
+    .data.rel.ro 0 : { *(.data.rel.ro .data.rel.ro.*) }
+    .gcc_except_table 0 : { *(.gcc_except_table .gcc_except_table.*) }
+}";
+
 /// Makes the static twin of the installed library `soname` from the same `inputs`, in the work folder.
 ///
 /// It is one object in which only that library's exports are global. Rust's standard library is inside,
@@ -20,6 +28,7 @@ pub(super) fn install(site: &Site, soname: &str, inputs: &[&str]) -> Result<()> 
         exports.iter().map(|export| format!("{before}{}\n", String::from_utf8_lossy(export.name()))).collect()
     };
     files::write(&site.work.join("roots"), listed("-u "))?;
+    files::write(&site.work.join("merge.ld"), MERGE)?;
     files::write(&site.work.join("globals"), listed(""))?;
 
     let compiler = &site.job.compiler;
@@ -39,7 +48,8 @@ pub(super) fn install(site: &Site, soname: &str, inputs: &[&str]) -> Result<()> 
             objects.push(input.to_string());
         }
     }
-    let prelink = ["-r", "--gc-sections", "--force-group-allocation", "-z", "noexecstack", "@roots"];
+    let prelink =
+        ["-r", "-Tmerge.ld", "--gc-sections", "--force-group-allocation", "-z", "noexecstack", "@roots"];
     site.log.run(tool("ld".as_ref()).args(prelink).args(objects).args(["-o", "weft.o"]))?;
     site.log.run(tool("objcopy".as_ref()).args([
         "--keep-global-symbols=globals",

@@ -26,6 +26,7 @@ pub const SOURCES: &[(&str, &str)] = embed!(
         "Hello.java",
         "collectives.c",
         "functions.sh",
+        "hang.c",
         "hdf5.c",
         "hello.F90",
         "hello.c",

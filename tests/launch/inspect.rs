@@ -65,7 +65,7 @@ fn run_in(lab: &[&str], script: &str) -> Ran {
         has_conclusion() {{ weft inspect "$1" >errors 2>&1 && [[ $(tail -n 1 errors) == "$2" ]]; }}
         concludes() {{ eventually has_conclusion "$@"; }}
         end() {{ kill -KILL $(cut -d ' ' -f 2 announced) 2>/dev/null || true; finish >/dev/null; }}
-        trap 'kill $launcher 2>/dev/null || true' EXIT"#
+        trap 'kill ${{launcher:-}} 2>/dev/null || true' EXIT"#
     );
     Job::of("../../templates/flows/hang.c").run_in(lab, &format!("{functions}\n{script}"))
 }
@@ -124,7 +124,7 @@ fn the_time_limit_explains_the_job_that_it_ends() {
 
 #[test]
 fn a_number_that_is_no_job_is_refused() {
-    let script = "weft inspect $$ || echo status $?; weft inspect 4194305 || echo again $?; launcher=";
+    let script = "weft inspect $$ || echo status $?; weft inspect 4194305 || echo again $?";
     run_in(LOOPBACK, script).says("is no running job's launcher").says("status 2").says("again 2");
 }
 
@@ -153,7 +153,7 @@ fn gdb_reads_the_process_table_of_a_stripped_launcher() {
             -ex 'printf "state %d, %d ranks\n", *(int *)&MPIR_debug_state, *(int *)&MPIR_proctable_size' \
             -ex 'printf "%s runs %s\n", $table[3], $table[4]' \
             -ex 'eval "shell grep -az ^PMI_RANK= /proc/%d/environ", *(int *)&$table[5]' \
-            -ex kill --args ./mpiexec -n 3 "$JOB" barrier; launcher="#;
+            -ex kill --args ./mpiexec -n 3 "$JOB" barrier"#;
     let ran = run_in(LOOPBACK, script);
     ran.says("state 1, 3 ranks")
         .says(&format!("{} runs /", super::this_host()))

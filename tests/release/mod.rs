@@ -30,6 +30,7 @@ cmake = "slow"
 pkg-config = "slow"
 transport-shm = "slow"
 transport-tcp = "slow"
+inspect = "slow"
 performance = "slow"
 "#;
 

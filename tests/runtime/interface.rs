@@ -21,7 +21,9 @@ fn the_table_agrees_with_the_mpi_forums_description() {
     let standard: serde_json::Value =
         serde_json::from_slice(&fs::read(folder.join("pympistandard/data/apis.json")).unwrap()).unwrap();
     for procedure in procedures().iter().filter(|procedure| !procedure.removed && !procedure.extension) {
-        let described = standard[format!("mpi_{}", procedure.name.to_lowercase())]["parameters"].as_array();
+        // The standard ABI has `_c` names for two procedures whose counts were always large.
+        let name = procedure.name.trim_end_matches("_c").to_lowercase();
+        let described = standard[format!("mpi_{name}")]["parameters"].as_array();
         let described = described.unwrap_or_else(|| panic!("the standard has no MPI_{}", procedure.name));
         let names = described
             .iter()
@@ -49,13 +51,18 @@ fn each_library_exports_its_list_and_nothing_else() {
 
 #[test]
 fn each_library_has_every_procedure_that_mpich_has() {
-    for library in [Library::Mpi, Library::MpiAbi] {
-        let (ours, theirs) = (exported(&install().prefix, library), exported(&mpich(), library));
-        let missing: Vec<_> = theirs
-            .difference(&ours)
-            .filter(|name| name.trim_start_matches('P').starts_with("MPI_"))
-            .collect();
-        assert!(missing.is_empty(), "{} lacks {missing:?}", library.soname());
+    // MPICH's library for the standard ABI also has calls that MPI 3.0 removed, which that ABI lacks.
+    let twins = |library| exported(&mpich(), library).into_iter().filter(|name| name.starts_with("PMPI_"));
+    let procedures = exported(&mpich(), Library::Mpi).into_iter().filter(|name| name.starts_with("MPI_"));
+    let wanted: [BTreeSet<_>; 2] =
+        [twins(Library::Mpi).chain(procedures).collect(), twins(Library::MpiAbi).collect()];
+    for (library, wanted) in [Library::Mpi, Library::MpiAbi].into_iter().zip(wanted) {
+        let ours = exported(&install().prefix, library);
+        assert!(
+            wanted.len() >= 664 && wanted.is_subset(&ours),
+            "{:?}",
+            wanted.difference(&ours).collect::<Vec<_>>()
+        );
     }
     let standard = exported(&install().prefix, Library::MpiAbi);
     assert_eq!(standard.iter().filter(|name| name.starts_with("MPI_")).count(), 664);
