@@ -59,6 +59,7 @@ fn mpiacc_builds_a_cuda_program_with_one_command() {
 }
 
 #[test]
+#[ignore = "slow: make test-cuda"]
 fn packages_and_notes_carry_the_version_and_say_how_cuda_was_tested() {
     let scratch = scratch();
     clean("cp").arg("-a").arg(SHARED.join("root")).arg(scratch.path()).succeeds();

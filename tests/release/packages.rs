@@ -42,6 +42,7 @@ fn the_tarball_runs_from_a_folder_with_a_space() {
 }
 
 #[test]
+#[ignore = "slow: make test-release"]
 fn other_folders_times_and_umasks_give_the_same_bytes() {
     let scratch = scratch();
     let both = every_language(config("1.0.0", ""));

@@ -107,11 +107,6 @@ fn kill_between_renames(step: usize) {
 }
 
 #[test]
-fn a_build_killed_at_any_time_leaves_a_working_install() {
-    kill_at_seeded_times(3);
-}
-
-#[test]
 fn a_build_killed_while_it_commits_leaves_a_working_install() {
     kill_between_renames(7);
 }

@@ -7,7 +7,9 @@
  *   away    rank 1 stays out of MPI for 5 s, while rank 0 calls it and sends more than its buffers hold
  *   cut     rank 0 prints a line and waits for the file `cut`, all before the first message
  *   heap    rank 0 prints the bytes that it has allocated
- *   signal  rank 0 fails if MPI_Init has taken over a signal */
+ *   signal  rank 0 fails if a library that MPI_Init loaded has taken over a signal */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <malloc.h>
 #include <mpi.h>
 #include <signal.h>
@@ -66,7 +68,12 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "vanish") && rank == 1) shut_connections(), pause();
     if (!strcmp(mode, "idle") || !strcmp(mode, "vanish")) MPI_Probe(MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (!strcmp(mode, "heap") && rank == 0) printf("heap=%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd);
-    for (int number = 1; !strcmp(mode, "signal") && number < SIGSYS; number++)
-        if (sigaction(number, NULL, &action), action.sa_handler != before[number]) MPI_Abort(MPI_COMM_WORLD, number);
+    for (int number = 1; !strcmp(mode, "signal") && number < SIGSYS; number++) {
+        Dl_info owner;
+        sigaction(number, NULL, &action);
+        /* Weft's own handler explains a fault in a GPU's memory, and then passes the signal on. */
+        int is_wefts = number == SIGSEGV && dladdr(action.sa_handler, &owner) && strstr(owner.dli_fname, "/libmpi.so");
+        if (action.sa_handler != before[number] && !is_wefts) MPI_Abort(MPI_COMM_WORLD, number);
+    }
     return MPI_Finalize();
 }

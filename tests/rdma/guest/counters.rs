@@ -27,10 +27,10 @@ guest_tests! {
     }
 
     fn a_repeated_large_send_is_neither_copied_nor_registered_again() {
-        // One byte more than Soft-RoCE reads at once.
-        let [sender, receiver] = traffic("WEFT_VERBS_READ_SIZE=1g", &format!("large {}", (8 << 20) + 1));
+        // One byte more than 32 of Soft-RoCE's reads.
+        let [sender, receiver] = traffic("", &format!("large {}", (1 << 20) + 1));
         sender.has("registrations=1 cache_hits=9");
-        receiver.has(&format!("registrations=1 cache_hits=9 reads=20 bytes_read={}", 10 * ((8 << 20) + 1)));
+        receiver.has(&format!("registrations=1 cache_hits=9 reads=330 bytes_read={}", 10 * ((1 << 20) + 1)));
         assert!(sender.count("bytes") < 2000, "{sender:?}");
     }
 
@@ -64,6 +64,11 @@ mod long {
     use super::*;
 
     guest_tests! {
+        fn soft_roce_reads_no_more_at_once_than_its_largest_message() {
+            let [_, receiver] = traffic("WEFT_VERBS_READ_SIZE=1g", &format!("large {}", (8 << 20) + 1));
+            receiver.has(&format!("reads=20 bytes_read={}", 10 * ((8 << 20) + 1)));
+        }
+
         fn ring_is_left_while_its_reader_sleeps_and_taken_up_again() {
             for report in traffic("WEFT_VERBS_RING=on WEFT_SPIN_MICROSECONDS=20000", "naps 10") {
                 assert!((20..200).contains(&report.count("ring_writes")), "{report:?}");
