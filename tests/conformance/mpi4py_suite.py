@@ -61,8 +61,8 @@ def run(home: Path, build: Path | None, prefix: Path, ranks: int, logs: Path) ->
         "HYDRA_IFACE": "lo",
     }
     script = 'exec "$0" "$1" --verbose >"$PMI_RANK.log" 2>&1'
-    launch = [prefix / "bin/mpiexec", "-n", str(ranks), "sh", "-c", script, home / "bin/python", home / "test/main.py"]
-    command = [HERE.parent / "lab/loopback-only", "timeout", str(SECONDS), *launch]
+    command: list[str | Path] = [HERE.parent / "lab/loopback-only", "timeout", str(SECONDS), prefix / "bin/mpiexec"]
+    command += ["-n", str(ranks), "sh", "-c", script, home / "bin/python", home / "test/main.py"]
     subprocess.run(command, cwd=logs, env=environment, stdin=subprocess.DEVNULL, check=False)
 
 

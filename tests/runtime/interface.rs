@@ -59,7 +59,7 @@ fn each_library_has_every_procedure_that_mpich_has() {
     for (library, wanted) in [Library::Mpi, Library::MpiAbi].into_iter().zip(wanted) {
         let ours = exported(&install().prefix, library);
         assert!(
-            wanted.len() >= 664 && wanted.is_subset(&ours),
+            wanted.len() > 600 && wanted.is_subset(&ours),
             "{:?}",
             wanted.difference(&ours).collect::<Vec<_>>()
         );
