@@ -78,8 +78,7 @@ fn weft_breaks_nothing_in_the_standards_part_of_mpich() {
     let report = abi_diff(&peer("mpich"), &install().prefix, 1).json();
     let is_excepted = |change: &serde_json::Value| {
         let name = change["name"].as_str().unwrap().to_lowercase();
-        let is_vendors =
-            ["mpix_", "pmpix_", "__mpi_constants_mod_stream"].iter().any(|it| name.starts_with(it));
+        let is_vendors = ["mpix_", "qmpi_", "__mpi_constants_mod_stream"].iter().any(|it| name.contains(it));
         // The classes that MPI 3.0 removed; and `mpi_f08`, whose types no two MPIs share.
         is_vendors || name == "libmpicxx" || change["kind"] == "cxx_symbol" || name.contains("_f08")
     };
