@@ -51,10 +51,11 @@ impl Bindings {
     fn link(&self, site: &Site) -> Result<Vec<u8>> {
         let (compiler, include) = (&site.job.compiler, self.jdk.home.join("include"));
         let variant = site.folder.strip_prefix(site.work).unwrap_or(site.folder);
+        write_sources(site.work, ".h")?;
         let mut cc = compiler.shell.command(&compiler.record.cc);
-        // Not optimised: each function is one call, and there are hundreds to compile.
         cc.current_dir(site.work).env("TMPDIR", site.work).args(&compiler.c.dialect.shared);
-        cc.args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(site.work, ".c")?);
+        // Each function is one call, so more would only take longer to compile.
+        cc.arg("-O1").args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(site.work, ".c")?);
         for folder in [variant.join("include"), include.join("linux"), include] {
             cc.arg("-I").arg(folder);
         }

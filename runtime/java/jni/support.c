@@ -1,23 +1,36 @@
 /* The native methods of mpi.Jni: all that the bindings need of the JVM. */
-#include <jni.h>
 #include <mpi.h>
-#include <stdint.h>
 #include <stdlib.h>
+
+#include "support.h"
 
 static JavaVM *machine;
 static jclass reduction;
 static jmethodID apply;
+/* Null in a JDK whose buffers have no such field. */
+static jfieldID buffer_address;
 
 JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM *loader, void *unused)
 {
     JNIEnv *jvm;
     if ((*loader)->GetEnv(loader, (void **)&jvm, JNI_VERSION_1_8) != JNI_OK) return JNI_ERR;
+    jclass buffer = (*jvm)->FindClass(jvm, "java/nio/Buffer");
+    if (buffer) buffer_address = (*jvm)->GetFieldID(jvm, buffer, "address", "J");
+    (*jvm)->ExceptionClear(jvm);
     jclass found = (*jvm)->FindClass(jvm, "mpi/Reduction");
     if (!found) return JNI_ERR;
     machine = loader;
     reduction = (*jvm)->NewGlobalRef(jvm, found);
     apply = (*jvm)->GetStaticMethodID(jvm, found, "apply", "(JJIJ)V");
     return reduction && apply ? JNI_VERSION_1_8 : JNI_ERR;
+}
+
+/* GetDirectBufferAddress reads the same field, but first enters the JVM to check the class, which Region has done. */
+void *locate(JNIEnv *jvm, jobject direct, jlong address)
+{
+    if (!direct) return (void *)address;
+    if (buffer_address) return (void *)(*jvm)->GetLongField(jvm, direct, buffer_address);
+    return (*jvm)->GetDirectBufferAddress(jvm, direct);
 }
 
 /* Any thread that makes progress may run a reduction, the library's own among them. */

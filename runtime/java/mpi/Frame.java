@@ -20,7 +20,7 @@ final class Frame implements AutoCloseable {
     final long address = Jni.address(memory);
     private int used = ROOM;
     private final ArrayList<Long> allocations = new ArrayList<>();
-    /** Holding them also keeps the collector from freeing a direct buffer during the call. */
+    /** Those that a request will take, or that have something to release. */
     private final ArrayList<Region> regions = new ArrayList<>();
     private Throwable failure;
     private boolean isOpen;
@@ -60,6 +60,15 @@ final class Frame implements AutoCloseable {
 
     @Override
     public void close() throws MPIException {
+        try {
+            if (failure != null || !regions.isEmpty() || !allocations.isEmpty()) settle();
+        } finally {
+            used = ROOM;
+            isOpen = false;
+        }
+    }
+
+    private void settle() throws MPIException {
         Throwable thrown = failure;
         try {
             for (int i = 0; i < regions.size(); i++) regions.get(i).release();
@@ -67,9 +76,7 @@ final class Frame implements AutoCloseable {
             for (int i = 0; i < allocations.size(); i++) Jni.free(allocations.get(i));
             allocations.clear();
             regions.clear();
-            used = ROOM;
             failure = null;
-            isOpen = false;
         }
         if (thrown != null) rethrow(thrown);
     }
@@ -81,13 +88,13 @@ final class Frame implements AutoCloseable {
     }
 
     long place(Region region, Region.Use use, boolean isLasting) throws MPIException {
-        regions.add(region);
+        if (isLasting || region.hasUserFunction()) regions.add(region);
         return region.place(this, use, isLasting);
     }
 
     /** The call's regions now belong to a request. */
     Request request(long handle) {
-        Request request = new Request(handle, regions.isEmpty() ? null : regions.toArray(new Region[0]));
+        Request request = new Request(handle, regions.isEmpty() ? null : Loan.of(regions.toArray(new Region[0])));
         regions.clear();
         return request;
     }
@@ -116,6 +123,11 @@ final class Frame implements AutoCloseable {
     Status status(Status into) {
         for (int i = 0; i < Status.FIELDS; i++) into.fields[i] = memory.getInt(STATUS + i * Integer.BYTES);
         return into;
+    }
+
+    long clearStatus() {
+        for (int at = 0; at < Status.FIELDS * Integer.BYTES; at += Long.BYTES) memory.putLong(STATUS + at, 0);
+        return address + STATUS;
     }
 
     long setStatus(Status status) {

@@ -57,6 +57,13 @@ final class Layout {
 
     /** Throws unless `count` elements, `displacement` units in, lie within the `capacity` bytes of `what`. */
     void requireWithin(int displacement, long unit, long count, long capacity, String what) throws MPIException {
+        // The usual case, which cannot overflow.
+        boolean isPlain = displacement == 0 && isSolid && trueLb == 0 && (count | size) >> 31 == 0;
+        if (!isPlain || count * size > capacity) requireSpreadWithin(displacement, unit, count, capacity, what);
+    }
+
+    private void requireSpreadWithin(int displacement, long unit, long count, long capacity, String what)
+            throws MPIException {
         String needs;
         try {
             long offset = Math.multiplyExact(displacement, unit), from = start(offset, count), to = end(offset, count);

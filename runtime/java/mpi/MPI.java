@@ -82,7 +82,7 @@ public final class MPI extends Constant {
         Request.freeAbandoned();
         Native.Finalize();
         Frame.isRunning = false;
-        Request.forgetBuffers();
+        Loan.forgetAll();
     }
 
     public static boolean isInitialized() throws MPIException {

@@ -34,8 +34,10 @@ final class Region {
     private Op op;
     private Reduction reduction;
 
-    /** The bytes that the call touches lie between these. */
+    /** The bytes of an array that the call touches lie between these. */
     private long start = Long.MAX_VALUE, end;
+    /** Set if the library works in the buffer itself. As a native call's argument, it lives until that returns. */
+    Buffer direct;
     /** Where an array's copy is. */
     private long image;
     private boolean isCopied, isCopiedWhole;
@@ -109,18 +111,25 @@ final class Region {
         return this;
     }
 
-    /** Checks it, and gives the address for the library. One that lasts beyond the call must be direct. */
+    boolean hasUserFunction() {
+        return op != null && op.function != null;
+    }
+
+    /** Checks it, and sets {@link #direct} or gives an address. One that lasts beyond the call must be direct. */
     long place(Frame frame, Use use, boolean isLasting) throws MPIException {
-        if (op != null && op.function != null) reduction = new Reduction(op.function, type, type.layout());
+        if (hasUserFunction()) reduction = new Reduction(op.function, type, type.layout());
         if (role != Role.DATA) return role == Role.IN_PLACE ? Jni.IN_PLACE : 0;
         if (isLasting) requireDirect();
-        measure(Element.bytes(data));
         if (data instanceof Buffer buffer) {
             if (use != Use.READ && !isOnlyRead && buffer.isReadOnly()) throw new ReadOnlyBufferException();
-            if (buffer.isDirect()) return Jni.address(buffer);
+            if (buffer.isDirect()) direct = buffer;
         }
-        if (end == 0) return frame.allocate(1);
+        measure(Element.bytes(data));
+        return direct != null ? 0 : placeCopy(frame, use);
+    }
 
+    private long placeCopy(Frame frame, Use use) throws MPIException {
+        if (end == 0) return frame.allocate(1);
         long first = start & -ALIGNMENT;
         image = frame.allocate(end - first + ALIGNMENT) - first;
         isCopied = true;
@@ -158,6 +167,7 @@ final class Region {
         if (layout.size == 0) return;
         long unit = hasTypes ? 1 : layout.extent;
         layout.requireWithin(displacement, unit, count, capacity, data == null ? "a null buffer" : "the buffer");
+        if (direct != null) return;
         start = Math.min(start, layout.start(displacement * unit, count));
         end = Math.max(end, layout.end(displacement * unit, count));
     }

@@ -2,41 +2,36 @@ package mpi;
 
 import java.util.Arrays;
 import java.util.Queue;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
 /** A nonblocking operation. Its buffers stay alive until it completes, even if it is dropped or freed. */
 public class Request extends Handle implements Freeable {
-    /** The buffers of every request that the library still has. */
-    private static final Set<Region[]> IN_USE = ConcurrentHashMap.newKeySet();
     /** Freed by the program. The library would not say when a freed request ends, so it is told only then. */
     private static final Queue<Request> ABANDONED = new ConcurrentLinkedQueue<>();
 
-    private Region[] regions;
+    /** Null if it has no buffers. */
+    private Loan loan;
 
-    Request(long handle, Region[] regions) {
+    Request(long handle, Loan loan) {
         super(handle);
-        this.regions = regions;
-        if (regions != null) IN_USE.add(regions);
+        this.loan = loan;
     }
 
     /** Takes the place of `other`, which becomes null. */
     Request(Request other) {
         super(other.handle);
-        regions = other.regions;
+        loan = other.loan;
         other.handle = Native.REQUEST_NULL;
-        other.regions = null;
+        other.loan = null;
     }
 
     @Override
     final void store(long changed) throws MPIException {
         handle = changed;
-        if (!isNull() || regions == null) return;
-        Region[] finished = regions;
-        regions = null;
-        IN_USE.remove(finished);
-        for (Region region : finished) region.release();
+        if (!isNull() || loan == null) return;
+        Loan finished = loan;
+        loan = null;
+        finished.end();
     }
 
     @Override
@@ -58,14 +53,9 @@ public class Request extends Handle implements Freeable {
     /** Before MPI ends. The buffers stay in use, since ending may still move data. */
     static void freeAbandoned() throws MPIException {
         for (Request request; (request = ABANDONED.poll()) != null;) {
-            request.regions = null;
+            request.loan = null;
             Native.Request_free(request);
         }
-    }
-
-    /** After MPI has ended. */
-    static void forgetBuffers() {
-        IN_USE.clear();
     }
 
     public final void cancel() throws MPIException {

@@ -4,7 +4,6 @@ package mpi;
 public final class Status {
     /** C's status has the same fields as Fortran's. */
     static final int FIELDS = MPI.F_STATUS_SIZE;
-    static final Status BLANK = new Status();
 
     final int[] fields = new int[FIELDS];
     private int index;

@@ -13,6 +13,8 @@ pub struct Crossing {
     pub before: Option<String>,
     /// The primitive type and the value that the native method takes.
     pub raw: Option<(&'static str, String)>,
+    /// The name and value of a direct buffer that it takes too. Unless it is null, it overrides the address.
+    pub direct: Option<(String, String)>,
     /// A number that C takes by address: its place in the frame, and its C type.
     pub slot: Option<(usize, String)>,
     pub c_argument: String,
@@ -75,6 +77,8 @@ fn buffer(procedure: &Procedure, parameter: &Parameter) -> Crossing {
     let is_lasting = has_output(procedure, Class::Handle("Request"));
     Crossing {
         declared: Some("Region"),
+        direct: Some((format!("{name}_direct"), format!("{name}.direct"))),
+        c_argument: format!("locate(jvm, {name}_direct, {name})"),
         after: (usage != "READ" && !is_lasting).then(|| format!("{name}.deliver(frame)")),
         ..by_address(parameter, format!("frame.place({name}, Region.Use.{usage}, {is_lasting})"))
     }
@@ -171,7 +175,7 @@ fn status(parameter: &Parameter) -> Crossing {
     match parameter.direction {
         Direction::Out => Crossing {
             output: Some(("Status", "frame.status(new Status())".into())),
-            ..by_address(parameter, "frame.setStatus(Status.BLANK)".into())
+            ..by_address(parameter, "frame.clearStatus()".into())
         },
         direction => Crossing {
             declared: Some("Status"),

@@ -11,6 +11,8 @@ use crate::procedure::{Access, Function, Procedure};
 use crate::table::procedures;
 use crossing::{Crossing, crossings};
 
+const BUFFER: &str = "java.nio.Buffer";
+
 /// What the `written` Java sources need beside them. `Native` has only the procedures that they call.
 pub fn generated(written: &str) -> Vec<File> {
     let procedures = procedures();
@@ -39,9 +41,7 @@ pub fn generated(written: &str) -> Vec<File> {
         },
         File {
             path: "jni/entry_points.c",
-            text: format!(
-                "/* Generated. */\n#include <jni.h>\n#include <mpi.h>\n#include <stdint.h>\n{functions}"
-            ),
+            text: format!("/* Generated. */\n#include <mpi.h>\n\n#include \"support.h\"\n{functions}"),
         },
     ]
 }
@@ -76,6 +76,7 @@ impl Call<'_> {
     /// The type, name and value of each argument of the native method.
     fn raw_arguments(&self) -> Vec<(&str, &str, &str)> {
         let mut arguments = self.each(|it| it.raw.as_ref().map(|(java, value)| (*java, &*it.name, &**value)));
+        arguments.extend(self.each(|it| it.direct.as_ref().map(|(name, value)| (BUFFER, &**name, &**value))));
         arguments.extend(self.has_slots().then_some(("long", "slots", "frame.address")));
         arguments
     }
@@ -128,11 +129,11 @@ impl Call<'_> {
         )
     }
 
-    /// It touches nothing of the JVM's: all its arguments are numbers and addresses.
+    /// Its arguments are numbers, addresses and direct buffers, so it never has to wait for the JVM.
     fn c(&self) -> String {
         let (symbol, result) = (self.procedure.name.replace('_', "_1"), self.raw_result());
-        let declared: String =
-            self.raw_arguments().iter().map(|(java, name, _)| format!(", j{java} {name}")).collect();
+        let declare = |(java, name, _)| format!(", j{} {name}", if java == BUFFER { "object" } else { java });
+        let declared: String = self.raw_arguments().into_iter().map(declare).collect();
         let (mut loads, mut stores) = (String::new(), String::new());
         for (name, (index, c_type)) in self.each(|it| Some((&it.name, it.slot.as_ref()?))) {
             loads += &format!("    {c_type} {name} = ({c_type})(intptr_t)((jlong *)slots)[{index}];\n");
