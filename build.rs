@@ -50,7 +50,12 @@ fn main() {
         let built = build(part, &nested);
         let strip: &[&str] = match part {
             Part::Archive(..) => &["-R", ".llvmbc", "-R", ".llvmcmd", "--strip-debug", "-D"],
-            Part::Program(..) => &["--strip-all"],
+            // The launcher keeps the types of the few variables that debuggers read.
+            Part::Program(..) => &[
+                "--strip-all",
+                "--rename-section=.mpir_info=.debug_info",
+                "--rename-section=.mpir_abbrev=.debug_abbrev",
+            ],
         };
         run(Command::new("objcopy").args(strip).arg(built).arg(&embedded));
         turn.unlock().unwrap();

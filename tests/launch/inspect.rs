@@ -161,6 +161,16 @@ fn gdb_reads_the_process_table_of_a_stripped_launcher() {
         .says("PMI_RANK=1");
 }
 
+/// padb reads them so.
+#[test]
+fn gdb_attaches_to_the_launcher_and_reads_the_variables_by_name() {
+    let script = r#"
+        start 2 mpiexec -n 2 "$JOB" barrier
+        gdb -q -batch -p $launcher -ex 'print MPIR_proctable_size' -ex 'print MPIR_proctable[1]' >table
+        grep "pid = $(pid_of 1)}" table >&2; end; cat table"#;
+    run_in(LOOPBACK, script).says("$1 = 2\n").says("/hang\", pid = ");
+}
+
 #[test]
 fn a_debugger_reads_the_queues_and_the_collective_state() {
     let script = format!(

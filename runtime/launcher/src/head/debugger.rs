@@ -19,25 +19,9 @@ struct Descriptor {
 }
 
 // In assembly, since the compiler drops or hides a program's symbols when nothing of its own reads them.
-std::arch::global_asm!(
-    ".pushsection .bss",
-    ".balign 8",
-    ".macro variable name, bytes",
-    r".globl \name; .type \name, %object; .size \name, \bytes; \name: .zero \bytes",
-    ".endm",
-    "variable MPIR_proctable, 8",
-    ".irp name, proctable_size, being_debugged, debug_state, i_am_starter, partial_attach_ok",
-    r"variable MPIR_\name, 4",
-    ".endr",
-    ".popsection",
-    ".pushsection .text",
-    ".balign 4",
-    ".globl MPIR_Breakpoint; .type MPIR_Breakpoint, %function; MPIR_Breakpoint: ret",
-    ".size MPIR_Breakpoint, . - MPIR_Breakpoint",
-    ".popsection",
-);
+std::arch::global_asm!(include_str!("debugger.s"));
 
-// SAFETY: each is defined above, with this size, as zeros; the function only returns.
+// SAFETY: each is defined there, with this size, as zeros; the function only returns.
 unsafe extern "C" {
     safe static MPIR_proctable: AtomicPtr<Descriptor>;
     safe static MPIR_proctable_size: AtomicI32;
