@@ -16,12 +16,12 @@ fn answer(cell: &str) -> String {
 
 #[test]
 fn each_variant_holds_and_answers_what_its_name_says_in_silence() {
-    let scratch = scratch();
+    let (scratch, launch) = (scratch(), "-memory-alloc-kinds cuda:device -n 2 ./a.out");
     for (cell, has_cuda) in [("gcc-nocuda-tcp", false), ("gcc-cuda13-tcp", true)] {
         let (home, digit) = (variant(&SHARED, cell), u8::from(has_cuda));
         for wrapper in ["bin/mpicc", "bin/mpicc_abi"] {
             scratch.command(home.join(wrapper)).arg(checkout("tests/cuda/query.c")).succeeds();
-            let ran = scratch.command(home.join("bin/mpiexec")).args(["-n", "2", "./a.out"]).succeeds();
+            let ran = scratch.command(home.join("bin/mpiexec")).args(launch.split(' ')).succeeds();
             ran.says(&format!("header={digit} library={digit} passed"));
             assert_eq!(ran.stderr, "");
         }

@@ -83,6 +83,7 @@ flags! {
     Quiet [] ["-q", "--quiet"] [] "Print no notices.";
     AlwaysOn [] ["--oversubscribe", "--allow-run-as-root", "--use-hwthread-cpus"] []
         "Accepted; these are always allowed.";
+    AlwaysOn [] ["-memory-alloc-kinds"] ["KINDS"] "Accepted; all the variant's kinds are always served.";
     Foreign [] ["--mca", "--gmca", "--prtemca", "--pmixmca"] ["NAME", "VALUE"] "Ignored, with a notice.";
     Version [] ["-V", "--version", "-info"] [] "Print the version.";
     Help [] ["-h", "--help"] [] "Print this help.";
