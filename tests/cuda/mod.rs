@@ -1,6 +1,7 @@
 //! CUDA variants, built with NVIDIA's toolkit. They run on a stand-in for its driver unless `TEST_ON_GPU` is set.
 
 mod buffers;
+mod ofi;
 mod soft_roce;
 mod variants;
 
@@ -33,6 +34,14 @@ static SHARED: LazyLock<PathBuf> = LazyLock::new(|| {
     compile.args(["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-o", "libcuda.so.1"]);
     compile.args(["driver.cpp", "kernels.cpp"].map(|name| checkout("tests/cuda/stand_in").join(name)));
     compile.arg("-I").arg(cuda_toolkit().join("include")).succeeds();
+    folder
+});
+
+/// A second distribution, of the CUDA variants that only the longer tests need.
+static NETWORKED: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = SHARED.join("networked");
+    fs::create_dir_all(&folder).unwrap();
+    build(&folder, &format!("{GCC}[stack.weft]\nfabrics = ['verbs', 'ofi']\ncuda = ['cuda13']\n"));
     folder
 });
 
@@ -77,6 +86,10 @@ impl Job {
     }
 
     fn under(cell: &str, placement: &str, line: &str) -> Job {
+        Job::at(&variant(&SHARED, cell), placement, line)
+    }
+
+    fn at(home: &Path, placement: &str, line: &str) -> Job {
         let (scratch, mut words) = (scratch(), line.split(' '));
         let mut command = scratch.command(checkout("tests/lab/loopback-only"));
         command.env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").env("WEFT_REPORT", "transports");
@@ -87,7 +100,7 @@ impl Job {
         } else {
             command.env("LD_LIBRARY_PATH", &*SHARED);
         }
-        command.arg(variant(&SHARED, cell).join("bin/mpiexec")).args(placement.split(' '));
+        command.arg(home.join("bin/mpiexec")).args(placement.split(' '));
         command.arg(program(words.next().unwrap())).args(words);
         Job { command, _scratch: scratch }
     }
