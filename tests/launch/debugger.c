@@ -49,6 +49,7 @@ static void print_communicator(void) {
     struct operation it;
     int members[64], calls, active;
     assert(!MQS(get_communicator, &process, &comm) && !MQS(get_comm_group, &process, members));
+    assert((long)comm.id >= 0);
     printf("%s: rank %ld of", comm.name, comm.rank);
     for (int rank = 0; rank < comm.size; rank++) printf(" %d", members[rank]);
     puts("");

@@ -224,7 +224,8 @@ pub extern "C" fn mqs_next_communicator(process: Theirs) -> c_int {
 pub extern "C" fn mqs_get_communicator(process: Theirs, into: &mut RawCommunicator) -> c_int {
     with_communicator(process, |comm| {
         let (size, name) = (comm.local.size() as c_long, Text::of(comm.name.as_bytes()));
-        *into = RawCommunicator { unique_id: comm.id, local_rank: comm.rank.into(), size, name };
+        // padb cannot read an id whose top bit is set, and the lowest never is.
+        *into = RawCommunicator { unique_id: comm.id >> 1, local_rank: comm.rank.into(), size, name };
         OK
     })
 }
