@@ -10,10 +10,10 @@
 #include "check.h"
 
 enum { CREATE, ALLOCATE, SHARED, DYNAMIC, KINDS };
-enum { MANY = 40000, FEW = 24, THREADS = 3, GUARD = 0x5a };
+enum { MANY = 40000, FEW = 24, ROW = 64, THREADS = 3, GUARD = 0x5a };
 
 typedef struct {
-    int64_t flag, guarded, longs[FEW], largest, swapped;
+    int64_t flag, guarded, longs[FEW], row[ROW], largest, swapped;
     int ints[FEW], ordered;
     double reals[FEW];
     struct { short value; int index; } pair;
@@ -80,6 +80,27 @@ static void fences_with_gaps(void) {
     for (int i = 0; i < 100; i++) CHECK(got[2 * i] == sent[i % 2 ? i : 500 + i / 2] && got[2 * i + 1] == 0);
 }
 
+/* The columns of a matrix, all but the last. */
+static void transposes(void) {
+    enum { SIDE = 30, MOVED = SIDE * (SIDE - 1) };
+    MPI_Datatype column, columns;
+    MPI_Type_vector(SIDE, 1, SIDE, MPI_INT, &column);
+    MPI_Type_create_hvector(SIDE - 1, 1, sizeof(int), column, &columns);
+    MPI_Type_commit(&columns);
+    memset(mine->data, 0, sizeof mine->data);
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+    MPI_Put(sent, MOVED, MPI_INT, AT(next, data), 1, columns, win);
+    MPI_Win_fence(0, win);
+    MPI_Accumulate(sent, MOVED, MPI_INT, AT(next, data), 1, columns, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    MPI_Get(got, MOVED, MPI_INT, AT(next, data), 1, columns, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    for (int i = 0; i < MOVED; i++) CHECK(got[i] == 2 * sent[i]);
+    for (int i = 0; i < SIDE * SIDE; i++)
+        CHECK(mine->data[i % SIDE * SIDE + i / SIDE] == (i < MOVED ? 2 * value(previous, 1, i) : 0));
+    MPI_Type_free(&column), MPI_Type_free(&columns);
+}
+
 static void posts_and_starts(void) {
     MPI_Group all, origin, target;
     MPI_Win_get_group(win, &all);
@@ -119,7 +140,6 @@ static void locks_exclude(void) {
     CHECK(rank != 0 || mine->guarded == 2 * rounds * size);
 }
 
-/* Single elements and whole arrays of each type meet at rank 0. */
 /* Each odd rank queues for its even neighbour's lock while the even ranks, which hold all locks, turn to each other. */
 static void waiting_writers_do_not_block_lock_all(void) {
     int64_t count;
@@ -139,6 +159,22 @@ static void waiting_writers_do_not_block_lock_all(void) {
     CHECK(count == 2 * rounds * size);
 }
 
+/* Under a device, the first single element changes the way that the arrays go, while other ranks are adding them. */
+static void arrays_meet_the_first_single_element(void) {
+    enum { TURNS = 4 };
+    int64_t ones[ROW];
+    for (int i = 0; i < ROW; i++) ones[i] = 1;
+    MPI_Win_lock_all(0, win);
+    for (int turn = 0; turn < TURNS; turn++) {
+        MPI_Accumulate(ones, ROW, MPI_INT64_T, AT(0, row), ROW, MPI_INT64_T, MPI_SUM, win);
+        if (rank == size - 1 && turn > 0) MPI_Accumulate(ones, 1, MPI_INT64_T, AT(0, row), 1, MPI_INT64_T, MPI_SUM, win);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < ROW && rank == 0; i++) CHECK(mine->row[i] == TURNS * size + (i ? 0 : TURNS - 1));
+}
+
+/* Single elements and whole arrays of each type meet at rank 0. */
 static void *add_to_rank_zero(void *tickets) {
     int64_t longs[FEW], before, seen = 0;
     int ints[FEW], int_before;
@@ -405,10 +441,12 @@ int main(int argc, char **argv) {
         if (kind == SHARED && on_host < size) continue;
         open_window();
         fences_with_gaps();
+        transposes();
         posts_and_starts();
         locks_exclude();
         waiting_writers_do_not_block_lock_all();
         MPI_Barrier(WORLD);
+        arrays_meet_the_first_single_element();
         accumulates_are_atomic(threads);
         requests_and_order();
         MPI_Barrier(WORLD);

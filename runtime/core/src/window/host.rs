@@ -15,6 +15,7 @@ use crate::Span;
 /// The offsets of a header's words. Those with different writers have different cache lines.
 pub const EPOCH_LOCK: usize = 0;
 pub const ACCUMULATE_LOCK: usize = 16;
+pub const BY_WORDS: usize = 32;
 const COMBINING: usize = 128;
 const UPDATING: usize = 256;
 pub const DIRECTORY: usize = 384;

@@ -50,6 +50,8 @@ impl Window {
     pub fn create_counters(&self, count: usize) -> Result<()> {
         ensure!(self.counters().is_err(), Other, "the window has counters; call MPIX_Win_free_notify first");
         let counters = Area::new(self.data.comm.clone(), &Memory::Allocated(count * COUNTER), 1, false)?;
+        // All accumulates here are short, so no target needs a mark.
+        counters.members.iter().for_each(|member| member.goes_by_words.set(true));
         self.counters.replace(Some(Rc::new(counters)));
         Ok(())
     }

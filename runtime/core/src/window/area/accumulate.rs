@@ -1,7 +1,8 @@
 //! Accumulates. Those on the same element must all go one way, so the way depends on nothing but the area's
-//! [`Arbiter`], the element's type and its address.
+//! [`Arbiter`], the element's type and its address, and a mark in the target's header.
 //!
-//! Under a device, aligned 64-bit integers are changed one by one with its atomics, and everything else under a lock.
+//! Under a device, accumulates take a lock. But the first short one on a target's 64-bit integers marks that target,
+//! under the lock and for good. From then on its aligned ones are changed one by one with the device's atomics.
 
 use weft_transport::{Access, RemoteKey};
 
@@ -11,13 +12,15 @@ use super::{Arbiter, Area, Reach};
 use crate::datatype::{Number, Operand};
 use crate::memory::Atomic;
 use crate::window::change::{Change, Given, Verb, words};
-use crate::window::host::ACCUMULATE_LOCK;
+use crate::window::host::{ACCUMULATE_LOCK, BY_WORDS};
 use crate::window::place::{Block, Place, pieces};
 use crate::window::service::Landing;
 use crate::window::wire::Scope;
 use crate::{Result, Span};
 
 const WORD: usize = size_of::<u64>();
+/// From this length on, the lock's round trips cost less than an atomic for each word.
+const LONG: usize = 64 * WORD;
 
 /// An accumulate's local buffers.
 #[derive(Clone)]
@@ -122,6 +125,7 @@ impl Area {
             return self.ask_to_accumulate(place, &buffers);
         }
         let is_of_words = matches!(change.element, Some(Operand::Integer(Number::I64 | Number::U64)));
+        let is_long = place.len >= LONG;
         pieces(place.len, PIECE - PIECE % change.unit()).try_for_each(|bytes| {
             let (place, buffers) = (place.part(bytes.clone()), buffers.part(bytes));
             if !(has_device && is_of_words) {
@@ -130,6 +134,17 @@ impl Area {
             self.with_blocks(place, |blocks| {
                 if is_on_gpu(blocks) {
                     return self.ask_to_accumulate(place, &buffers);
+                }
+                let goes_by_words = &self.member(rank).goes_by_words;
+                if !goes_by_words.get() {
+                    let combined = self.exclusively(rank, || {
+                        let marks = self.fetch_and_add(rank, BY_WORDS, (!is_long).into());
+                        (is_long && marks == 0).then(|| self.combine(place, blocks, &buffers))
+                    });
+                    match combined {
+                        Some(result) => return result,
+                        None => goes_by_words.set(true),
+                    }
                 }
                 blocks.iter().try_for_each(|block| {
                     let buffers = buffers.part(block.bytes.clone());
@@ -150,29 +165,29 @@ impl Area {
 
     fn under_lock(&self, place: Place, buffers: &Buffers) -> Result<()> {
         let rank = place.rank;
-        if let Reach::Mapped(window) = &self.member(rank).reach {
-            self.exclusively(rank, || buffers.apply_to(&place.within(window)));
-            return Ok(());
+        if matches!(self.member(rank).reach, Reach::Mapped(_)) {
+            return self.exclusively(rank, || self.combine(place, &[], buffers));
         }
-        let copy = self.engine().scratch.take(place.len);
         self.with_blocks(place, |blocks| {
             if is_on_gpu(blocks) {
                 return self.ask_to_accumulate(place, buffers);
             }
-            let carry = |way| {
-                self.move_blocks(way, rank, blocks, &copy)?;
-                // Whoever holds the host's lock uses the kernel, and must not wait.
-                if matches!(self.member(rank).reach, Reach::Device) {
-                    self.settle(rank);
-                }
-                Ok(())
-            };
-            self.exclusively(rank, || {
-                carry(Way::Read)?;
-                buffers.apply_to(&copy);
-                if buffers.change.writes() { carry(Way::Write) } else { Ok(()) }
-            })
+            self.exclusively(rank, || self.combine(place, blocks, buffers))
         })
+    }
+
+    /// The caller has the lock. Mapped memory needs no blocks.
+    fn combine(&self, place: Place, blocks: &[Block<RemoteKey>], buffers: &Buffers) -> Result<()> {
+        let rank = place.rank;
+        if let Reach::Mapped(window) = &self.member(rank).reach {
+            buffers.apply_to(&place.within(window));
+            return Ok(());
+        }
+        let copy = self.engine().scratch.take(place.len);
+        let carry = |way| self.move_blocks(way, rank, blocks, &copy).map(|()| self.await_device(rank));
+        carry(Way::Read)?;
+        buffers.apply_to(&copy);
+        if buffers.change.writes() { carry(Way::Write) } else { Ok(()) }
     }
 
     fn exclusively<T>(&self, rank: u32, work: impl FnOnce() -> T) -> T {

@@ -287,6 +287,7 @@ impl Area {
                 header_key: card.header_key,
                 data_key: card.data_key,
                 batches: Default::default(),
+                goes_by_words: Default::default(),
                 listing: Default::default(),
             }
         });

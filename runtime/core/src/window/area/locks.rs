@@ -44,6 +44,17 @@ impl Area {
         }
     }
 
+    /// Adds to a word of a header, and waits for its old value.
+    pub(super) fn fetch_and_add(&self, rank: u32, offset: usize, amount: u64) -> u64 {
+        if let Some(word) = self.near_word(rank, offset) {
+            return word.fetch_add(amount, SeqCst);
+        }
+        let fetched = Span::zeroed(WORD);
+        self.add_from_afar(rank, offset, amount, fetched.clone());
+        self.settle(rank);
+        fetched.word(0).load(Acquire)
+    }
+
     pub fn acquire(&self, rank: u32, lock: usize, is_exclusive: bool) {
         let admits = |ticket: u64, released: u64| {
             if is_exclusive { released == ticket } else { released as u32 == ticket as u32 }

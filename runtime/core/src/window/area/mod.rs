@@ -5,6 +5,7 @@ mod accumulate;
 mod create;
 mod directory;
 mod gpu;
+mod joined;
 mod locks;
 mod transfer;
 
@@ -54,6 +55,8 @@ pub struct Member {
     header_key: RemoteKey,
     data_key: RemoteKey,
     pub batches: Batches,
+    /// Whether this process knows that its 64-bit integers are changed one by one, with atomics.
+    pub goes_by_words: Cell<bool>,
     /// What it had attached when this process last looked.
     listing: RefCell<Option<Rc<Listing>>>,
 }

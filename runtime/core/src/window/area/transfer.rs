@@ -5,6 +5,7 @@ use std::io;
 use weft_transport::{Access, Neighbour, RemoteKey};
 
 use super::gpu::is_on_gpu;
+use super::joined::{Joined, WIDEST_GAP};
 use super::{Area, Reach};
 use crate::datatype::Run;
 use crate::window::change::Change;
@@ -84,6 +85,29 @@ impl Area {
         blocks: &[Block<RemoteKey>],
         local: &Span,
     ) -> Result<()> {
+        let Some(joined) = Joined::new(blocks, if way == Way::Read { WIDEST_GAP } else { 0 }) else {
+            return self.move_each(way, rank, blocks, local);
+        };
+        let copy = self.engine().scratch.take(joined.len);
+        if way == Way::Write {
+            joined.spread(local, &copy);
+        }
+        self.move_each(way, rank, &joined.blocks, &copy)?;
+        if way == Way::Read {
+            self.await_device(rank);
+            joined.pick(&copy, local);
+        }
+        Ok(())
+    }
+
+    /// Whoever holds the host's lock uses the kernel, and must not wait.
+    pub(super) fn await_device(&self, rank: u32) {
+        if matches!(self.member(rank).reach, Reach::Device) {
+            self.settle(rank);
+        }
+    }
+
+    fn move_each(&self, way: Way, rank: u32, blocks: &[Block<RemoteKey>], local: &Span) -> Result<()> {
         let Reach::Kernel(process) = self.member(rank).reach else {
             for block in blocks {
                 self.start_transfer(
