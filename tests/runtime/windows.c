@@ -244,6 +244,38 @@ static void requests_and_order(void) {
     MPI_Win_unlock(next, win);
 }
 
+/* Up to more blocks than one request can describe. */
+static int short_blocks(void) { return rounds < 200 ? 25 * rounds : 5000; }
+
+static void scatter_to_rank_zero(int round) {
+    int count = short_blocks(), *places = sent + count, *before = got + count;
+    MPI_Datatype uneven;
+    for (int i = 0; i < count; i++) places[i] = 3 * i + i % 2, sent[i] = value(0, round, i);
+    MPI_Type_create_indexed_block(count, 1, places, MPI_INT, &uneven);
+    MPI_Type_commit(&uneven);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    MPI_Put(sent, count, MPI_INT, AT(0, data), 1, uneven, win);
+    MPI_Win_flush(0, win);
+    MPI_Get_accumulate(sent, count, MPI_INT, before, count, MPI_INT, AT(0, data), 1, uneven, MPI_SUM, win);
+    MPI_Win_flush(0, win);
+    MPI_Get(got, count, MPI_INT, AT(0, data), 1, uneven, win);
+    MPI_Win_unlock(0, win);
+    for (int i = 0; i < count; i++) CHECK(before[i] == sent[i] && got[i] == 2 * sent[i]);
+    MPI_Type_free(&uneven);
+}
+
+static void expect_scattered(int round) {
+    for (int i = 0; i < short_blocks(); i++)
+        CHECK(mine->data[3 * i + i % 2] == 2 * value(0, round, i) && mine->data[3 * i + 2] == value(previous, 5, 3 * i + 2));
+}
+
+static void a_waiting_target_may_help(void) {
+    MPI_Barrier(WORLD);
+    if (rank == size - 1) scatter_to_rank_zero(7);
+    MPI_Barrier(WORLD);
+    if (rank == 0) expect_scattered(7);
+}
+
 /* Rank 0 makes no call until the last rank has locked, read, added and unlocked. */
 static void a_target_need_not_call(void) {
     int64_t one = 1;
@@ -252,11 +284,13 @@ static void a_target_need_not_call(void) {
         MPI_Get(got, MANY, MPI_INT, AT(0, data), MANY, MPI_INT, win);
         MPI_Win_unlock(0, win);
         expect(got, size - 1, 5);
+        scatter_to_rank_zero(6);
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
         MPI_Accumulate(&one, 1, MPI_INT64_T, AT(0, flag), 1, MPI_INT64_T, MPI_SUM, win);
         MPI_Win_unlock(0, win);
     }
     while (rank == 0 && !__atomic_load_n(&mine->flag, __ATOMIC_ACQUIRE)) sched_yield();
+    if (rank == 0) expect_scattered(6);
 }
 
 static void wait_for(int counter, MPI_Count expected, int by_request) {
@@ -451,6 +485,7 @@ int main(int argc, char **argv) {
         requests_and_order();
         MPI_Barrier(WORLD);
         a_target_need_not_call();
+        a_waiting_target_may_help();
         helpers += helper_threads();
         notifications_follow_their_data();
         mistakes_have_their_classes();

@@ -1,5 +1,8 @@
 //! What an operation does to its target's bytes.
 
+use std::ops::Range;
+
+use crate::Span;
 use crate::datatype::{Number, Operand};
 use crate::memory::Atomic;
 use crate::op::{Builtin, Kernel, find_kernel};
@@ -64,6 +67,11 @@ impl Change {
             _ if self.writes() => len,
             _ => 0,
         }
+    }
+
+    /// The part of `operand` that goes with these bytes of target.
+    pub fn operand_of(&self, operand: &Span, bytes: &Range<usize>) -> Span {
+        operand.slice(self.operand_len(bytes.start)..self.operand_len(bytes.end))
     }
 
     /// Data may be cut at multiples of this.

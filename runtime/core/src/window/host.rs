@@ -1,4 +1,5 @@
-//! The memory that a window's ranks on one host share: a header for each, then any data that MPI allocated.
+//! The memory that a window's ranks on one host share: a header for each, then any data that MPI allocated, or else
+//! their trays.
 //!
 //! Accumulates exclude each other in two ways. A long one takes the target's [`COMBINING`] flag and uses plain loads
 //! and stores. One that fits a processor atomic takes nothing: it names its target in its own [`UPDATING`] word and
@@ -17,7 +18,9 @@ pub const EPOCH_LOCK: usize = 0;
 pub const ACCUMULATE_LOCK: usize = 16;
 pub const BY_WORDS: usize = 32;
 const COMBINING: usize = 128;
+pub const BELL: usize = 192;
 const UPDATING: usize = 256;
+pub const OFFER: usize = 320;
 pub const DIRECTORY: usize = 384;
 pub const HEADER: usize = 512;
 
@@ -26,7 +29,7 @@ const SPINS: u32 = 256;
 /// Its ranks are numbered as "neighbours".
 pub struct Host {
     pub me: usize,
-    neighbours: usize,
+    pub neighbours: usize,
     pub memory: Span,
     _mapping: SharedMemory,
 }

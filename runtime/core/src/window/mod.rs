@@ -12,6 +12,7 @@ mod notify;
 mod operations;
 mod place;
 mod service;
+mod tray;
 mod wire;
 
 use std::cell::{Cell, RefCell};

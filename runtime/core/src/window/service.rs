@@ -59,6 +59,10 @@ impl Service {
         let (request, operand) = match wire::read(message)? {
             (Message::Answer(answer), data) => return self.answered(peer, answer, data).map(|()| None),
             (Message::Request(request), operand) => (request, operand),
+            (Message::Ring, _) => {
+                self.exposed.get(&name).inspect(|exposed| exposed.take_offers());
+                return Some(None);
+            }
         };
         let len = request.bytes().filter(|len| *len <= LONGEST_REQUEST)?;
         if operand.len() != request.change.operand_len(len) {
@@ -98,6 +102,13 @@ impl Service {
 }
 
 impl Exposed {
+    fn take_offers(&self) {
+        self.host.answer_bell(|message| match wire::read(message)? {
+            (Message::Request(request), operand) => self.carry_out(&request, request.bytes()?, operand),
+            _ => None,
+        });
+    }
+
     /// Returns the old bytes if they are wanted. With `None` the memory is not all in the window, and is untouched.
     fn carry_out(&self, request: &Request, len: usize, operand: &[u8]) -> Option<Vec<u8>> {
         let Request { scope, change, fetches, runs } = request;

@@ -11,6 +11,10 @@ const RUN: usize = 4 * WORD;
 const DONE: u8 = 3;
 const REFUSED: u8 = 4;
 const FETCHED: u8 = 5;
+const RUNG: u8 = 6;
+
+/// A whole message, which gets no answer: there may be a request in a tray.
+pub const RING: [u8; WORD] = (RUNG as u64).to_le_bytes();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -68,6 +72,7 @@ pub enum Answer {
 pub enum Message {
     Request(Request),
     Answer(Answer),
+    Ring,
 }
 
 fn code<T: PartialEq>(table: &[T], value: T) -> u8 {
@@ -154,6 +159,7 @@ pub fn read(message: &[u8]) -> Option<(Message, &[u8])> {
         DONE => Message::Answer(Answer::Done((u64::from_le_bytes(*what) >> 32) as u32)),
         REFUSED => Message::Answer(Answer::Refused),
         FETCHED => Message::Answer(Answer::Fetched),
+        RUNG => Message::Ring,
         scope => {
             let scope = *SCOPES.get(usize::from(scope))?;
             let verb =

@@ -35,7 +35,7 @@ impl Buffers {
         let change = self.change;
         Buffers {
             change,
-            operand: self.operand.slice(change.operand_len(bytes.start)..change.operand_len(bytes.end)),
+            operand: change.operand_of(&self.operand, &bytes),
             result: self.result.as_ref().map(|result| result.slice(bytes)),
         }
     }
@@ -126,7 +126,15 @@ impl Area {
         }
         let is_of_words = matches!(change.element, Some(Operand::Integer(Number::I64 | Number::U64)));
         let is_long = place.len >= LONG;
-        pieces(place.len, PIECE - PIECE % change.unit()).try_for_each(|bytes| {
+        pieces(place.len, PIECE - PIECE % change.unit()).try_for_each(|mut bytes| {
+            if self.arbiter == Arbiter::HostLock {
+                let Buffers { operand, result, .. } = buffers.part(bytes.clone());
+                let piece = place.part(bytes.clone());
+                bytes.start += self.delegate(Scope::Atomic, change, piece, &operand, result.as_ref());
+            }
+            if bytes.is_empty() {
+                return Ok(());
+            }
             let (place, buffers) = (place.part(bytes.clone()), buffers.part(bytes));
             if !(has_device && is_of_words) {
                 return self.under_lock(place, &buffers);

@@ -14,6 +14,7 @@ use crate::window::host::{HEADER, Host};
 use crate::window::place::Chunk;
 use crate::window::service::Exposed;
 use crate::window::tags;
+use crate::window::tray::TRAY;
 use crate::{Gate, Rank, Result, Span, error};
 
 const PAGE: usize = 4096;
@@ -209,7 +210,8 @@ impl Area {
         let (name, me) = (wishes[0].name, neighbours.partition_point(|rank| *rank < comm.rank));
         let is_allocated = matches!(memory, Memory::Allocated(_) | Memory::Shared(_));
         let is_dynamic = matches!(memory, Memory::Dynamic);
-        let sizes = neighbours.iter().map(|rank| if is_allocated { wishes[*rank as usize].size } else { 0 });
+        let sizes =
+            neighbours.iter().map(|rank| if is_allocated { wishes[*rank as usize].size } else { TRAY });
         let (starts, len) = lay_out(sizes, wishes.iter().any(|wish| wish.is_contiguous));
 
         let (host, handover) = match map(&comm, &neighbours, len) {
@@ -288,6 +290,7 @@ impl Area {
                 data_key: card.data_key,
                 batches: Default::default(),
                 goes_by_words: Default::default(),
+                was_away: Default::default(),
                 listing: Default::default(),
             }
         });

@@ -36,7 +36,8 @@ impl<'a, T> Joined<'a, T> {
 
     fn add(&mut self, block: &Block<'a, T>, widest_gap: usize) {
         let is_near = |last: &Block<T>| {
-            std::ptr::eq(last.chunk, block.chunk) && block.offset <= last.offset + last.bytes.len() + widest_gap
+            std::ptr::eq(last.chunk, block.chunk)
+                && block.offset <= last.offset + last.bytes.len() + widest_gap
         };
         if !self.blocks.last().is_some_and(is_near) {
             self.blocks.push(Block { bytes: self.len..self.len, ..*block });

@@ -3,6 +3,7 @@
 
 mod accumulate;
 mod create;
+mod delegate;
 mod directory;
 mod gpu;
 mod joined;
@@ -57,6 +58,8 @@ pub struct Member {
     pub batches: Batches,
     /// Whether this process knows that its 64-bit integers are changed one by one, with atomics.
     pub goes_by_words: Cell<bool>,
+    /// Whether it left this process's latest offer undone.
+    was_away: Cell<bool>,
     /// What it had attached when this process last looked.
     listing: RefCell<Option<Rc<Listing>>>,
 }

@@ -1,6 +1,7 @@
 //! Puts and gets. Through a mapping or the kernel they are complete at once.
 
 use std::io;
+use std::ops::Range;
 
 use weft_transport::{Access, Neighbour, RemoteKey};
 
@@ -51,7 +52,15 @@ impl Area {
     #[inline(never)]
     fn transfer(&self, way: Way, place: Place, local: &Span) -> Result<()> {
         let is_contiguous = place.scattered.is_none() && local.address().is_some();
-        pieces(place.len, if is_contiguous { Neighbour::LONGEST } else { PIECE }).try_for_each(|bytes| {
+        pieces(place.len, if is_contiguous { Neighbour::LONGEST } else { PIECE }).try_for_each(|mut bytes| {
+            let (piece, data) = (place.part(bytes.clone()), &local.slice(bytes.clone()));
+            bytes.start += match way {
+                Way::Write => self.delegate(Scope::Plain, Change::REPLACE, piece, data, None),
+                Way::Read => self.delegate(Scope::Plain, Change::KEEP, piece, &Span::EMPTY, Some(data)),
+            };
+            if bytes.is_empty() {
+                return Ok(());
+            }
             let (place, local) = (place.part(bytes.clone()), &local.slice(bytes));
             self.with_blocks(place, |blocks| {
                 match way {
@@ -174,21 +183,10 @@ impl Area {
         operand: &Span,
         result: Option<&Span>,
     ) {
-        let member = self.member(place.rank);
-        let room = self.engine().messaging.borrow_mut().window_room(member.peer).min(LONGEST_REQUEST);
-        let rounded = |len: usize| len - len % change.unit();
-        // Most of a message is left for data until the layout turns out to need more.
-        let (mut done, mut longest) = (0, rounded(room - room.min(512) / 2));
-        while done < place.len {
-            let bytes = done..place.len.min(done + longest);
-            let runs = place.part(bytes.clone()).runs(member.base);
-            let request = Request { scope, change, fetches: result.is_some(), runs };
-            let operand = operand.slice(change.operand_len(bytes.start)..change.operand_len(bytes.end));
-            if request.len() + operand.len() > room {
-                longest = rounded(bytes.len() / 2).max(change.unit());
-                continue;
-            }
-            done = bytes.end;
+        let peer = self.member(place.rank).peer;
+        let room = self.engine().messaging.borrow_mut().window_room(peer).min(LONGEST_REQUEST);
+        for (bytes, request) in self.requests(scope, change, place, result.is_some(), room) {
+            let operand = change.operand_of(operand, &bytes);
             self.send(
                 place.rank,
                 &request,
@@ -196,6 +194,33 @@ impl Area {
                 result.map_or(Span::EMPTY, |result| result.slice(bytes)),
             );
         }
+    }
+
+    /// Cuts an operation into requests that fit `room` with their operands, and says which bytes each covers.
+    pub(super) fn requests(
+        &self,
+        scope: Scope,
+        change: Change,
+        place: Place,
+        fetches: bool,
+        room: usize,
+    ) -> impl Iterator<Item = (Range<usize>, Request)> {
+        let (base, rounded) = (self.member(place.rank).base, move |len: usize| len - len % change.unit());
+        // Most of a message is left for data until the layout turns out to need more.
+        let (mut done, mut longest) = (0, rounded(room - room.min(512) / 2));
+        std::iter::from_fn(move || {
+            while done < place.len {
+                let bytes = done..place.len.min(done + longest);
+                let request = Request { scope, change, fetches, runs: place.part(bytes.clone()).runs(base) };
+                let needed = request.len() + change.operand_len(bytes.len());
+                if needed <= room {
+                    done = bytes.end;
+                    return Some((bytes, request));
+                }
+                longest = rounded(bytes.len() * room / needed * 7 / 8).max(change.unit());
+            }
+            None
+        })
     }
 
     pub(super) fn ask_to_add(&self, rank: u32, header_offset: usize, amount: u64, into: Span) {
