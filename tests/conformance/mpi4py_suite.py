@@ -59,6 +59,8 @@ def run(home: Path, build: Path | None, prefix: Path, ranks: int, logs: Path) ->
         "PYTHONPATH": str(build or ""),
         "OPENBLAS_NUM_THREADS": "1",
         "HYDRA_IFACE": "lo",
+        # Otherwise MPICH's ranks crawl where they outnumber the processors.
+        "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
     }
     script = 'exec "$0" "$1" --verbose >"$PMI_RANK.log" 2>&1'
     command: list[str | Path] = [HERE.parent / "lab/loopback-only", "timeout", str(SECONDS), prefix / "bin/mpiexec"]
@@ -96,7 +98,7 @@ def main() -> int:
         if abi == "standard":
             build = cached("mpi4py-4.1.2-standard", partial(build_on_standard_abi, home, prefix))
         for ranks in options.ranks or [1, 2, 3]:
-            baseline = cached(f"mpi4py-4.1.2-on-mpich-{abi}-{ranks}", partial(run, home, build, mpich, ranks))
+            baseline = cached(f"mpi4py-4.1.2-on-mpich-{ranks}", partial(run, home, None, mpich, ranks))
             theirs = read(baseline, ranks, "MPICH")
             logs = options.work.resolve() / f"{abi}-{ranks}"
             logs.mkdir(parents=True, exist_ok=True)

@@ -46,7 +46,9 @@ class Builder:
             (include / template.stem).write_text(re.sub(r"@\w+@", "integer*8", template.read_text()))
         sources = [*(self.source / name for name in SUPPORT), *self.source.glob("dtpools/src/*.c")]
         # Generating and checking data is where the tests of random datatypes spend their time.
-        self.run([self.cc, *self.cflags, "-O1", "-c", *map(str, sources)], self.folder)
+        checker = self.source / "dtpools/src/dtpools_init_verify.c"
+        self.run([self.cc, *self.cflags, "-O3", f"-include{HERE}/known_sizes.h", "-c", str(checker)], self.folder)
+        self.run([self.cc, *self.cflags, "-O1", "-c", *(str(it) for it in sources if it != checker)], self.folder)
         self.run(["ar", "rc", "support.a", *(f"{path.stem}.o" for path in sources)], self.folder)
         self.run([self.cc, *self.cflags, "-c", str(self.source / "util/mtest_single.c")], self.folder)
         threads = ["-DMTEST_USE_THREAD", str(self.source / "util/mtest_thread.c")]
@@ -68,7 +70,8 @@ class Builder:
         language = next((folder for folder in folders if folder in FORTRAN_FOLDERS), None)
         sources, flags = self.recipe(program, {None: "c", "f77": "f"}.get(language, "f90"))
         is_threaded = folders[0] == "threads"
-        flags += [*self.cflags, *(["-DMTEST_USE_THREAD"] if is_threaded else [])]
+        # The threads' tests of huge messages spend their time in their own loops.
+        flags += [*self.cflags, *(["-DMTEST_USE_THREAD", "-O2"] if is_threaded else [])]
         support = [
             str(self.folder / name)
             for name in ["mtest_thread.o" if is_threaded else "mtest_single.o", "support.a"]
