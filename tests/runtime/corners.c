@@ -59,6 +59,16 @@ static void every_rank_refuses_one_buffer_given_twice(void) {
     CHECK(MPI_Exscan(out, rank ? in : NULL, 1, MPI_INT, MPI_SUM, world) == MPI_SUCCESS);
 }
 
+/* MPI asks for one order, but mpi4py's own tests do this. */
+static void a_blocking_collective_may_pass_a_nonblocking_one(void) {
+    MPI_Request request;
+    int sum = 0, root = rank;
+    if (rank == 0) MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, world, &request);
+    CHECK(MPI_Bcast(&root, 1, MPI_INT, 2, world) == MPI_SUCCESS && root == 2);
+    if (rank != 0) MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, world, &request);
+    CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && sum == ranks * (ranks - 1) / 2);
+}
+
 static int keys_of_a_new_environment(void) {
     MPI_Info info;
     int count;
@@ -83,6 +93,7 @@ int main(void) {
     an_object_that_was_not_made_is_null();
     unequal_lengths_fail_wherever_the_result_is_wrong();
     every_rank_refuses_one_buffer_given_twice();
+    a_blocking_collective_may_pass_a_nonblocking_one();
 
     MPI_Finalize();
     if (rank == 0) puts("passed");

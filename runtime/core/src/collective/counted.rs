@@ -41,7 +41,8 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Counted<Work> {
 
     pub fn start(self) -> RequestId {
         let comm = self.collective.comm.clone();
-        let activity = Rc::new(self).launch(Form::Nonblocking, Lane::Collective, comm.next_tag());
+        let activity =
+            Rc::new(self).launch(Form::Nonblocking, Lane::NonblockingCollective, comm.next_nonblocking_tag());
         comm.engine.request(Some(comm.clone()), activity)
     }
 

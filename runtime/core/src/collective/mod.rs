@@ -69,12 +69,24 @@ impl<'a> Call<'a> {
     }
 }
 
+#[inline(always)]
+fn tag_of(call: u32) -> i32 {
+    (call & i32::MAX as u32) as i32
+}
+
 impl Comm {
     /// Must be taken when the user calls, not when a future is first polled: only that order is the same everywhere.
     #[inline(always)]
     fn next_tag(&self) -> i32 {
         let calls = &self.record.collectives;
-        (calls.replace(calls.get().wrapping_add(1)) & i32::MAX as u32) as i32
+        tag_of(calls.replace(calls.get().wrapping_add(1)).wrapping_sub(self.nonblocking.get()))
+    }
+
+    /// Programs written for MPICH may begin a nonblocking collective before a blocking one on some ranks, and after it
+    /// on others.
+    fn next_nonblocking_tag(&self) -> i32 {
+        self.record.collectives.update(|calls| calls.wrapping_add(1));
+        tag_of(self.nonblocking.replace(self.nonblocking.get().wrapping_add(1)))
     }
 
     #[inline(always)]
@@ -115,8 +127,9 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
     }
 
     pub fn start(self) -> RequestId {
-        let (comm, tag) = (self.comm.clone(), self.comm.next_tag());
-        let activity = comm.engine.task(async move { self.perform(Lane::Collective, tag).await.into() });
+        let (comm, tag) = (self.comm.clone(), self.comm.next_nonblocking_tag());
+        let activity =
+            comm.engine.task(async move { self.perform(Lane::NonblockingCollective, tag).await.into() });
         comm.engine.request(Some(comm.clone()), activity)
     }
 }

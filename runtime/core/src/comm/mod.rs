@@ -34,6 +34,7 @@ pub(crate) enum Lane {
     /// For making a communicator among only some of the members.
     Creation,
     Partitioned,
+    NonblockingCollective,
 }
 
 impl Lane {
@@ -57,6 +58,8 @@ pub struct Comm {
     pub send_buffer: SendBuffer,
     /// Its id is never used again, and its count of collectives tags their messages.
     pub(crate) record: records::Comm,
+    /// How many of those were nonblocking, which are numbered apart.
+    pub(crate) nonblocking: Cell<u32>,
     listing: Cell<Option<u32>>,
     pub(crate) levels: OnceCell<Option<Levels>>,
     /// To the other worlds that it has members in.
@@ -109,6 +112,7 @@ impl Comm {
             topology: OnceCell::new(),
             send_buffer: SendBuffer::default(),
             record,
+            nonblocking: Cell::new(0),
             listing: Cell::new(None),
             levels: OnceCell::new(),
         });
