@@ -101,3 +101,10 @@ test-cuda: test-packages
 # The tests of GPU buffers on this host's GPUs, then a benchmark.
 test-gpu: test-packages
 	TEST_ON_GPU=1 cargo test --locked --release --test main cuda::buffers -- --include-ignored --nocapture --test-threads=1
+
+.PHONY: test-checkpoint
+
+# Checkpoints and restarts with CRIU in the guest, on shared memory, TCP and emulated RDMA.
+test-checkpoint: test-packages
+	@.ci/install-packages checkpoint
+	cargo test --locked --test main checkpoint:: -- --include-ignored --nocapture --test-threads=1

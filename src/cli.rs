@@ -49,6 +49,8 @@ enum Command {
     Doctor(crate::doctor::Args),
     /// Explain what the ranks of a running job are waiting for
     Inspect(crate::inspect::Args),
+    /// Save a running job, or resume a saved one
+    Checkpoint(crate::checkpoint::Args),
     /// Print the JSON Schema of weft.toml
     Schema,
     /// List or print the templates that a site can replace
@@ -88,6 +90,7 @@ pub fn run() -> Result<()> {
         Command::Rollback(args) => crate::undo::rollback(args, output),
         Command::Doctor(args) => crate::doctor::run(args, output),
         Command::Inspect(args) => crate::inspect::run(args, output),
+        Command::Checkpoint(args) => crate::checkpoint::run(args, output),
         Command::Schema => crate::describe::schema(),
         Command::Template(args) => crate::describe::template(args, output),
         Command::Completions(args) => crate::describe::completions(args),

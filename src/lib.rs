@@ -3,6 +3,7 @@
 
 pub mod abi_diff;
 pub mod build;
+mod checkpoint;
 pub mod cli;
 pub mod config;
 pub mod describe;

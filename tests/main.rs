@@ -3,6 +3,7 @@
 pub mod support;
 
 mod abi_diff;
+mod checkpoint;
 mod cuda;
 mod fortran;
 mod java;

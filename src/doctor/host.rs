@@ -3,6 +3,7 @@
 use rustix::process::{Resource, getrlimit};
 
 use super::{Finding, Mpi};
+use crate::checkpoint::Ability;
 use crate::probe;
 
 /// Below this, registering a job's ordinary buffers soon fails.
@@ -47,6 +48,17 @@ pub(super) fn limits(mpi: &Mpi) -> Vec<Finding> {
         });
     }
     findings
+}
+
+/// Only a shell that asks for checkpoints has a problem without them.
+pub(super) fn checkpoints(ability: &Ability) -> Option<Finding> {
+    let is_wanted = weft_settings::CHECKPOINT_DIR.text().is_ok_and(|folder| !folder.is_empty());
+    (is_wanted && ability.obstacle.is_some()).then(|| Finding {
+        check: "checkpoint",
+        problem: ability.to_string(),
+        cure: "Install a CRIU that knows this kernel and that you may run, or unset WEFT_CHECKPOINT_DIR."
+            .into(),
+    })
 }
 
 pub(super) fn settings() -> impl Iterator<Item = Finding> {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::checkpoint::Ability;
 use crate::error::{Context, Error, Result};
 use crate::output::{self, Output};
 
@@ -25,6 +26,7 @@ struct Report {
     /// The prefix of the MPI that everything was compared with.
     mpi: Option<PathBuf>,
     findings: Vec<Finding>,
+    checkpoint: Ability,
 }
 
 #[derive(Serialize)]
@@ -96,8 +98,14 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         }
     }
     findings.extend(host::settings());
+    let checkpoint = Ability::try_out();
+    match host::checkpoints(&checkpoint) {
+        Some(finding) => findings.push(finding),
+        None if std::io::stderr().is_terminal() => output::note(format_args!("{checkpoint}")),
+        None => {}
+    }
 
-    let report = Report { mpi: mpi.map(|mpi| mpi.home), findings };
+    let report = Report { mpi: mpi.map(|mpi| mpi.home), findings, checkpoint };
     output.report(&report, || {
         report
             .findings

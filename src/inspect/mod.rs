@@ -1,6 +1,6 @@
 //! `weft inspect`: finds a job from its number, and has its ranks surveyed where they run.
 
-mod slurm;
+pub mod slurm;
 
 use std::collections::BTreeMap;
 
@@ -33,8 +33,8 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         return slurm::answer(job);
     }
     let local = if args.slurm { None } else { survey_process(Process(job))? };
-    let survey =
-        local.map_or_else(|| slurm::survey(job).unwrap_or_else(|| Err(unknown(Process(job)))), Ok)?;
+    let survey = local
+        .map_or_else(|| slurm::survey(job).unwrap_or_else(|| Err(unknown(Process(job), "inspect"))), Ok)?;
     if survey.ranks.is_empty() {
         let why = survey.problems.first().map_or("none has started Weft's MPI", String::as_str);
         return Err(Error::failed(format!("no rank of job {job} can be seen: {why}")));
@@ -44,17 +44,17 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     output.report(&reports, || Vec::from_iter(reports.iter().map(|it| it.text(detail))).join("\n\n"))
 }
 
-fn unknown(process: Process) -> Error {
+pub fn unknown(process: Process, verb: &str) -> Error {
     match process.owner() {
         Some(_) if !is_ours(process) => {
             Error::failed(format!("process {} belongs to another user", process.0))
-                .help("only a job's owner or root can inspect it")
+                .help(format!("only a job's owner or root can {verb} it"))
         }
         _ => Error::usage(format!("{} is no running job's launcher, rank or Slurm id", process.0)).help(CURE),
     }
 }
 
-fn is_ours(process: Process) -> bool {
+pub fn is_ours(process: Process) -> bool {
     let user = rustix::process::getuid();
     process.owner().is_some_and(|owner| user.is_root() || owner == user.as_raw())
 }
@@ -63,16 +63,25 @@ fn this_host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
+pub fn own_program() -> Result<std::path::PathBuf> {
+    std::env::current_exe().context(|| "cannot find the weft command itself".into())
+}
+
+/// The job's `mpiexec`, or its proxy on this host.
+pub fn launcher_of(process: Process) -> Option<Process> {
+    let listeners = channel::listeners();
+    // Such as `salloc`, or a script, around one `mpiexec`.
+    let below: Vec<_> = listeners.iter().filter(|it| it.lineage().any(|above| above == process)).collect();
+    let only_below = if let [one] = below[..] { Some(*one) } else { None };
+    process.lineage().find(|it| listeners.contains(it)).or(only_below)
+}
+
 /// `None` if the process is no part of a job.
 fn survey_process(process: Process) -> Result<Option<Survey>> {
     if !is_ours(process) {
         return Ok(None);
     }
-    let listeners = channel::listeners();
-    // Such as `salloc`, or a script, around one `mpiexec`.
-    let below: Vec<_> = listeners.iter().filter(|it| it.lineage().any(|above| above == process)).collect();
-    let only_below = if let [one] = below[..] { Some(*one) } else { None };
-    if let Some(launcher) = process.lineage().find(|it| listeners.contains(it)).or(only_below) {
+    if let Some(launcher) = launcher_of(process) {
         return channel::ask(launcher)
             .map(Some)
             .context(|| format!("cannot ask mpiexec, process {}", launcher.0));

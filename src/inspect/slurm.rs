@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use weft_debugger::survey::{Process, Survey, channel, observe, ranks_here};
 
-use super::this_host;
+use super::{own_program, this_host};
 use crate::error::{Context, Error, Result};
 use crate::output;
 
@@ -47,8 +47,14 @@ pub fn survey(job: u32) -> Option<Result<Survey>> {
     Some(survey_nodes(job, nodes.trim().parse().ok()?))
 }
 
-fn survey_nodes(job: u32, nodes: u32) -> Result<Survey> {
-    let weft = std::env::current_exe().context(|| "cannot find the weft command itself".into())?;
+/// `None` if Slurm runs no such job.
+pub fn first_node(job: u32) -> Option<String> {
+    let node = ask("squeue", &["--noheader", "--states=running", "--format=%B", &format!("--jobs={job}")]);
+    node.split_whitespace().next().map(Into::into)
+}
+
+/// The start of a command for a step with one task on each of so many of the job's nodes.
+pub fn beside(job: u32, nodes: u32) -> Command {
     let mut srun = Command::new("srun");
     // Those of the caller's own allocation would shape the step.
     for (name, _) in std::env::vars_os() {
@@ -57,9 +63,15 @@ fn survey_nodes(job: u32, nodes: u32) -> Result<Survey> {
         }
     }
     srun.args([format!("--jobid={job}"), format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
-    srun.args(["--ntasks-per-node=1", "--overlap", "--immediate=10", "--mpi=none", "--label", "--chdir=/"]);
-    srun.arg(&weft).args(["inspect", "--survey-this-node", &job.to_string()]);
-    let ran = srun.stdin(Stdio::null()).output().context(|| "cannot run srun".into())?;
+    srun.args(["--ntasks-per-node=1", "--overlap", "--immediate=10", "--mpi=none", "--chdir=/"]);
+    srun.stdin(Stdio::null());
+    srun
+}
+
+fn survey_nodes(job: u32, nodes: u32) -> Result<Survey> {
+    let (weft, mut srun) = (own_program()?, beside(job, nodes));
+    srun.arg("--label").arg(&weft).args(["inspect", "--survey-this-node", &job.to_string()]);
+    let ran = srun.output().context(|| "cannot run srun".into())?;
 
     let (printed, mut answers) = (String::from_utf8_lossy(&ran.stdout), BTreeMap::<&str, Vec<u8>>::new());
     for (task, digits) in printed.lines().filter_map(|line| line.split_once(MARK)) {

@@ -24,6 +24,7 @@ pub const SOURCES: &[(&str, &str)] = embed!(
     [
         "CMakeLists.txt",
         "Hello.java",
+        "checkpoint.c",
         "collectives.c",
         "functions.sh",
         "hang.c",

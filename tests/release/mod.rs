@@ -31,6 +31,7 @@ pkg-config = "slow"
 transport-shm = "slow"
 transport-tcp = "slow"
 inspect = "slow"
+checkpoint = "slow"
 performance = "slow"
 "#;
 

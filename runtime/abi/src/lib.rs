@@ -4,6 +4,7 @@
 mod argument;
 #[forbid(unsafe_code)]
 mod calls;
+mod checkpoints;
 mod debuggers;
 mod decode;
 mod edge;

@@ -69,6 +69,7 @@ fn join_job() -> Result<(), Fault> {
     engine.memory_kinds.set(gpu::memory_kinds());
     gpu::start();
     debuggers::announce(process().engine.get_or_init(|| engine), job.launcher().job_name());
+    process().checkpoints.start()?;
     let parent_port = job.launcher().parent_port().map(Vec::from);
     let found = parent_port.map_or(Ok(()), |port| crate::calls::dynamic::find_parents(&world(), &port));
     found.cannot("reach the processes that spawned this one")
@@ -80,7 +81,7 @@ fn rejoin_job() -> Result<(), Fault> {
     engine().reopen(|links| links.reopen(job(), &system::variant_name(), &system::variant_transports()))
 }
 
-fn world() -> Rc<Comm> {
+pub fn world() -> Rc<Comm> {
     Comm::find(MPI_COMM_WORLD).expect("it is predefined")
 }
 
@@ -88,6 +89,7 @@ fn stop() -> Result<()> {
     if STOPPED.swap(true, Relaxed) {
         return Ok(());
     }
+    process().checkpoints.dismiss();
     process().helper.dismiss();
     engine().flush();
     Collective::new(world().for_finalizing(), async |call, comm| barrier(call, comm).await).run()?;

@@ -16,6 +16,7 @@ use weft_core::{Engine, Group, Info, Session};
 use weft_transport::{Job, Offspring};
 
 use crate::calls::errors::UserErrors;
+use crate::checkpoints::Checkpoints;
 use crate::constants::*;
 use crate::handles::{Handle, Table};
 use crate::helper::Helper;
@@ -41,6 +42,7 @@ pub struct Process {
     pub infos: Table<Info>,
     pub windows: Table<Window>,
     pub helper: Helper,
+    pub checkpoints: Checkpoints,
     pub keyvals: Table<Keyval>,
     pub messages: Table<Claimed>,
     pub sessions: Table<Session>,
@@ -81,6 +83,7 @@ static PROCESS: Global = Global(Process {
     infos: Table::new(),
     windows: Table::new(),
     helper: Helper::new(),
+    checkpoints: Checkpoints::new(),
     keyvals: Table::new(),
     messages: Table::new(),
     sessions: Table::new(),

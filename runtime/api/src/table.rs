@@ -50,6 +50,7 @@ chapters! {
     "file_access": "Reading and writing files",
     "gpus": "GPU support",
     "dynamic": "Dynamic processes",
+    "checkpoints": "Checkpoints",
     "languages": "Conversions between languages",
     "tools": "The tool interface",
     "control_variables": "Control variables",

@@ -33,6 +33,7 @@ pub use error::{Class, Error, Result};
 pub use group::{Comparison, Group};
 pub use info::Info;
 pub use memory::Span;
+pub use messaging::Tally;
 pub use session::Session;
 pub use slab::Slab;
 pub use status::{Completion, Rank, Status};

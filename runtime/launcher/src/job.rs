@@ -11,6 +11,7 @@ use weft_settings::Setting;
 
 use crate::Result;
 use crate::binding::Binding;
+use crate::checkpoints::{self, Checkpoints, Restart};
 use crate::hosts::{self, Host};
 use crate::options::{Inherit, Options, Starter};
 use crate::placement::{Placement, merge, total_slots};
@@ -42,6 +43,7 @@ pub struct Job {
     pub grace: Duration,
     /// How long either end of a link to another host bears silence.
     pub patience: Option<Duration>,
+    pub checkpoints: Option<Checkpoints>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,16 +77,21 @@ impl Job {
         (0..).zip(&self.host_of_rank).filter(move |(_, on)| **on as usize == host).map(|(rank, _)| rank)
     }
 
+    pub fn restart(&self) -> Option<&Restart> {
+        self.checkpoints.as_ref()?.restart.as_ref()
+    }
+
     pub fn host_of(&self, rank: u32) -> &str {
         self.host_of_rank.get(rank as usize).map_or("", |&host| &self.hosts[host as usize])
     }
 }
 
-pub fn plan(options: Options) -> Result<Plan> {
+pub fn plan(mut options: Options) -> Result<Plan> {
     // One message here is better than the same from every rank.
     for setting in weft_settings::ALL {
         setting.text().map_err(|invalid| invalid.to_string())?;
     }
+    let checkpoints = checkpoints::plan(&mut options)?;
     let allocation = hosts::allocation()?;
     let allocated: HashMap<_, _> =
         merge(&allocation.hosts).into_iter().map(|host| (host.name, host.slots)).collect();
@@ -130,7 +137,13 @@ pub fn plan(options: Options) -> Result<Plan> {
         starter: options.starter,
         starter_command: options.starter_command.clone(),
     };
-    let Placement { names: hosts, host_of_rank, .. } = placement;
+    let (hosts, host_of_rank) = match checkpoints.as_ref().and_then(|it| it.restart.as_ref()) {
+        Some(restart) => {
+            let offered = (!std::ptr::eq(common, &alone)).then(|| with_slots(common));
+            (restart.hosts(offered)?, restart.record.host_of_rank.clone())
+        }
+        None => (placement.names, placement.host_of_rank),
+    };
     if let Some(rank) = options.input_rank.filter(|&rank| rank as usize >= host_of_rank.len()) {
         return Err(format!("--stdin: there is no rank {rank} in a job of {}", host_of_rank.len()));
     }
@@ -159,6 +172,7 @@ pub fn plan(options: Options) -> Result<Plan> {
         input_is_inherited: false,
         grace: seconds(&weft_settings::GRACE_SECONDS),
         patience: Some(seconds(&weft_settings::HOST_TIMEOUT_SECONDS)).filter(|patience| !patience.is_zero()),
+        checkpoints,
     };
     let starter_command = starter_command(starter, options.starter_command)?;
     Ok(Plan { job, starter, starter_command, label: options.label, timeout: options.timeout })

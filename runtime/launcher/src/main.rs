@@ -5,9 +5,10 @@
 //! ```
 //!
 //! The guard and the agent together are a host's proxy. Whichever of the three is killed, one that is left
-//! ends every process of the job. Nothing listens on a port and nothing is written to disk.
+//! ends every process of the job. Nothing listens on a port, and only checkpoints are written to disk.
 
 mod binding;
+mod checkpoints;
 mod head;
 mod hosts;
 mod job;

@@ -15,6 +15,7 @@ use weft_debugger::survey::Survey;
 use weft_pmi::Entry;
 
 use crate::Result;
+use crate::checkpoints::{Progress, Step};
 use crate::job::Job;
 
 /// A proxy stops reading its ranks' output while this many bytes of it wait to be written.
@@ -52,6 +53,7 @@ pub enum Order {
         host: usize,
         survey: Survey,
     },
+    Checkpoint(Step),
     /// Every host is done.
     Dismiss,
 }
@@ -86,6 +88,10 @@ pub enum Report {
         code: i32,
     },
     Ended(Ending),
+    /// The answer to a step.
+    Checkpoint(Result<Progress>),
+    /// A rank has asked for one.
+    CheckpointWanted,
     Notice(String),
     Failed {
         status: u8,

@@ -5,6 +5,7 @@ use std::os::fd::BorrowedFd;
 
 use rustix::fs::{FileType, fstat};
 
+use crate::checkpoint::Line;
 use crate::environment::{Launcher, find_launcher};
 use crate::{Error, NameAnswer, NameRequest, NameTable, Result, mapping, pmi1};
 
@@ -139,6 +140,11 @@ impl Client {
     /// What Weft's launcher hands on to the worlds that this one spawns. Any other hands on nothing.
     pub fn universe(&mut self) -> Result<Vec<u8>> {
         self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(Vec::new()), |it| it.universe())
+    }
+
+    /// Call it once. Only Weft's launcher gives a rank one, and only if the job has a folder for checkpoints.
+    pub fn take_checkpoint_line(&mut self) -> Option<Line> {
+        self.backend.as_mut()?.as_pmi1().filter(|it| it.is_to_weft).and_then(|_| Line::inherited())
     }
 
     /// Asks the launcher's name service or, where there is none to ask, this process's own.

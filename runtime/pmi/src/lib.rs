@@ -3,6 +3,7 @@
 //! The wire protocol is PMI-1, which MPICH's Hydra and Slurm's `pmi2` plugin also speak. Under a PMIx
 //! launcher, the client goes through the site's libpmix.
 
+pub mod checkpoint;
 mod client;
 mod environment;
 mod error;

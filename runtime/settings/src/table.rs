@@ -10,7 +10,8 @@ macro_rules! settings {
 }
 
 /// Those that `mpiexec` has read before any rank starts.
-pub static OF_LAUNCHER: &[&Setting] = &[&GRACE_SECONDS, &HOST_TIMEOUT_SECONDS, &SSH, &SRUN];
+pub static OF_LAUNCHER: &[&Setting] =
+    &[&GRACE_SECONDS, &HOST_TIMEOUT_SECONDS, &SSH, &SRUN, &CHECKPOINT_DIR, &CHECKPOINT_SECONDS, &CRIU];
 
 settings! {
     TRANSPORTS: Kind::List(&["shm", "tcp", "verbs", "ofi"]), "",
@@ -97,6 +98,13 @@ settings! {
         "Bytes of a GPU's memory that a rank keeps registered with the adapter after their transfers.";
     CUDA_SCRATCH_LIMIT: Kind::Number(0, u64::MAX), "1g",
         "Bytes of a GPU's memory that a rank may take for packing and reducing. Past it, the host's memory is used.";
+    CHECKPOINT_DIR: Kind::Text, "",
+        "The folder for the job's checkpoints. Without it the job cannot be checkpointed.";
+    CHECKPOINT_SECONDS: Kind::Number(0, u32::MAX as u64), "",
+        "How long the job runs between two checkpoints; 0 is for none but those asked for. \
+         By default none, or for a restarted job what it had before.";
+    CRIU: Kind::Text, "criu",
+        "The command, with any options, that saves and restores a host's processes.";
     GRACE_SECONDS: Kind::Number(0, 86400), "3",
         "How long mpiexec lets ranks run after the signal that ends a job, before it kills them.";
     HOST_TIMEOUT_SECONDS: Kind::Number(0, 86400), "20",

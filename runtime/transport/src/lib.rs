@@ -3,6 +3,7 @@
 
 pub mod background;
 mod crowding;
+mod device;
 mod fault;
 mod gpu;
 mod job;
@@ -25,6 +26,7 @@ mod verbs;
 
 use std::os::fd::BorrowedFd;
 
+pub use device::Device;
 pub use fault::{Context, Fault};
 pub use gpu::{GpuAllocation, GpuRegion};
 pub use job::{Job, random_word};
@@ -36,6 +38,7 @@ pub use region::Region;
 pub use shm::{Handover, Invitation, Neighbour, SharedMemory};
 pub use sleep::{Alarm, Sleep};
 pub use tcp::{Contact, Roster, Tie};
+pub use weft_pmi::checkpoint;
 pub use weft_pmi::spawn::Program;
 
 use fault::Verdict;

@@ -5,12 +5,11 @@ use std::rc::Rc;
 use weft_settings::{REPORT, TRANSPORTS};
 
 use crate::crowding;
+use crate::device::{Device, Keys};
 use crate::loopback::Loopback;
 use crate::shm::{self, Shm};
 use crate::tcp::abroad;
-use crate::{
-    Contact, Driver, Fault, Inbox, Job, Limits, Neighbour, OneSided, Peer, Roster, Sleep, Transport,
-};
+use crate::{Contact, Driver, Fault, Inbox, Job, Limits, Neighbour, Peer, Roster, Sleep, Transport};
 
 /// Between two hosts, the first of these that both have started is used.
 const PREFERENCE: [&str; 3] = ["verbs", "ofi", "tcp"];
@@ -40,6 +39,8 @@ pub struct Links {
     shm: Option<Shm>,
     shm_traffic: Traffic,
     loopback: Loopback,
+    loopback_traffic: Traffic,
+    keys: Keys,
     networks: Vec<(Box<dyn Transport>, Traffic)>,
     wants_report: bool,
     /// For when there is no shared memory to say.
@@ -112,6 +113,29 @@ impl Links {
         Ok(())
     }
 
+    /// For a checkpoint, after [`Links::close`]: gives up every connection, registration and ring.
+    pub fn release(&mut self) {
+        self.one_sided().into_iter().for_each(|(_, device)| device.release());
+        let (roster, keys) = (self.roster.clone(), std::mem::take(&mut self.keys));
+        *self = Links { roster, keys, ..Links::new(self.rank, self.size) };
+    }
+
+    /// As [`Links::open`], after [`Links::release`]. The keys of windows' memory stay good.
+    pub fn rebuild(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
+        let mut keys = std::mem::take(&mut self.keys);
+        self.reopen(job, variant, drivers)?;
+        keys.renew(job, self.networks.iter_mut().find_map(|(transport, _)| transport.one_sided()))?;
+        self.keys = keys;
+        // Windows reach a peer without a word to it, so all must be ready.
+        Ok(job.launcher().barrier()?)
+    }
+
+    /// Since the transports were opened.
+    pub fn messages_sent(&self) -> u64 {
+        let networks = self.networks.iter().map(|(_, traffic)| traffic);
+        networks.chain([&self.shm_traffic, &self.loopback_traffic]).map(|traffic| traffic.messages).sum()
+    }
+
     /// A rank with no launcher that reaches every other through `transport`.
     pub fn over(rank: Peer, size: u32, transport: Box<dyn Transport>) -> Links {
         Links { networks: vec![(transport, Traffic::default())], ..Links::new(rank, size) }
@@ -127,6 +151,8 @@ impl Links {
             shm: None,
             shm_traffic: Traffic::default(),
             loopback: Loopback::new(rank),
+            loopback_traffic: Traffic::default(),
+            keys: Keys::default(),
             networks: Vec::new(),
             wants_report: false,
             is_crowded: false,
@@ -176,9 +202,12 @@ impl Links {
                 let (transport, traffic) = &mut self.networks[usize::from(index)];
                 through((&mut **transport, traffic), peer, len, fill)
             }
-            _ => {
-                through((&mut self.loopback as &mut dyn Transport, &mut Traffic::default()), peer, len, fill)
-            }
+            _ => through(
+                (&mut self.loopback as &mut dyn Transport, &mut self.loopback_traffic),
+                peer,
+                len,
+                fill,
+            ),
         }
     }
 
@@ -191,8 +220,10 @@ impl Links {
     }
 
     /// The name and the device of the network, if any, that reaches the memory of the job's ranks that have it too.
-    pub fn one_sided(&mut self) -> Option<(&'static str, &mut dyn OneSided)> {
-        self.networks.iter_mut().find_map(|(transport, _)| Some((transport.name(), transport.one_sided()?)))
+    pub fn one_sided(&mut self) -> Option<(&'static str, Device<'_>)> {
+        let mut networks = self.networks.iter_mut();
+        let (name, device) = networks.find_map(|(it, _)| Some((it.name(), it.one_sided()?)))?;
+        Some((name, Device { device, keys: &mut self.keys, job: self.job.as_ref() }))
     }
 
     /// Whether `peer` is reached through this host's memory.

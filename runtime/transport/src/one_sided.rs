@@ -30,6 +30,7 @@ pub trait OneSided {
     fn atomics(&self) -> Atomics;
 
     /// Opens `memory` to whoever has the key, until it is unshared. With `None` it is empty or cannot be pinned.
+    /// A key's last word fits 32 bits, tells it from the others in use, and means nothing to a peer.
     fn share(&mut self, memory: Region) -> Option<RemoteKey>;
 
     fn unshare(&mut self, key: RemoteKey);

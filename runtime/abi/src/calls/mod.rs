@@ -4,6 +4,7 @@
 
 pub mod attributes;
 pub mod buffers;
+pub mod checkpoints;
 pub mod collectives;
 pub mod communicators;
 pub mod control_variables;

@@ -69,6 +69,11 @@ pub fn start() {
     }
 }
 
+/// Whether the program has started CUDA, whatever the variant.
+pub fn is_in_use() -> bool {
+    Probe::finds_cuda_started()
+}
+
 pub fn stop() {
     process().gpus.get().inspect(|gpus| gpus.close());
 }

@@ -51,8 +51,17 @@ impl Probe {
 
     #[inline]
     pub fn kind_of(address: usize) -> Kind {
-        let probe = PROBE.get().or_else(|| driver_has_come().then(Probe::load)?);
-        probe.filter(|probe| !probe.is_plainly_host(address)).map_or(Kind::Host, |probe| probe.ask(address))
+        let probe = Probe::get().filter(|probe| !probe.is_plainly_host(address));
+        probe.and_then(|probe| probe.ask(address)).unwrap_or(Kind::Host)
+    }
+
+    pub fn finds_cuda_started() -> bool {
+        Probe::get().is_some_and(|probe| probe.ask(probe.image).is_some())
+    }
+
+    #[inline]
+    fn get() -> Option<&'static Probe> {
+        PROBE.get().or_else(|| driver_has_come().then(Probe::load)?)
     }
 
     /// It spares most short messages the driver's lock and search.
@@ -61,15 +70,17 @@ impl Probe {
         self.stack.contains(&address) || (self.image..unsafe { libc::sbrk(0) }.addr()).contains(&address)
     }
 
-    fn ask(&self, address: usize) -> Kind {
+    /// `None` until the program has started CUDA.
+    fn ask(&self, address: usize) -> Option<Kind> {
         let (mut memory_type, mut is_managed): (c_uint, c_uint) = (0, 0);
         let mut which = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED];
         let mut into = [(&raw mut memory_type).cast(), (&raw mut is_managed).cast()];
         // SAFETY: each place is as wide as its attribute.
         match unsafe { (self.get_attributes)(2, which.as_mut_ptr(), into.as_mut_ptr(), address) } {
-            0 if is_managed != 0 => Kind::Managed,
-            0 if memory_type == CU_MEMORYTYPE_DEVICE => Kind::Device,
-            _ => Kind::Host,
+            0 if is_managed != 0 => Some(Kind::Managed),
+            0 if memory_type == CU_MEMORYTYPE_DEVICE => Some(Kind::Device),
+            0 => Some(Kind::Host),
+            _ => None,
         }
     }
 }

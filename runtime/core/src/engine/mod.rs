@@ -1,5 +1,6 @@
 //! One process's MPI state. It is a plain value, so tests can run a thousand in one process.
 
+mod checkpoint;
 mod gate;
 mod helper;
 mod showcase;
@@ -105,6 +106,10 @@ impl Engine {
         self.threaded.get() || self.helpers.get() > 0
     }
 
+    pub fn has_met_other_worlds(&self) -> bool {
+        self.roster.own().is_some()
+    }
+
     /// A number that no other communicator, or channel within one, has.
     pub(crate) fn fresh_name(&self) -> u64 {
         self.next_name.replace(self.next_name.get().wrapping_add(1)).wrapping_mul(Lane::COUNT)
@@ -122,7 +127,7 @@ impl Engine {
     }
 
     /// Wakes whoever waits for something that the engine cannot see, such as a generalized request.
-    pub(crate) fn note_event(&self) {
+    pub fn note_event(&self) {
         self.messaging.borrow_mut().note_event();
     }
 

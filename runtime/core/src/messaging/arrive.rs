@@ -16,6 +16,8 @@ pub struct Message {
     peer: Peer,
     body: Body,
     listing: Option<u32>,
+    /// An offer's key is good only until the links are next rebuilt.
+    rebuilds: u32,
 }
 
 enum Body {
@@ -79,7 +81,7 @@ impl Messaging {
         id
     }
 
-    fn hand_over(&mut self, id: u32, envelope: Envelope, Message { peer, body, .. }: Message) {
+    fn hand_over(&mut self, id: u32, envelope: Envelope, Message { peer, body, rebuilds, .. }: Message) {
         match body {
             Body::Whole(payload, send) => {
                 self.state.deliver(id, peer, envelope, &payload, send);
@@ -87,7 +89,10 @@ impl Messaging {
                     self.state.spare_payloads.push(payload);
                 }
             }
-            Body::Offered(offer) => self.state.accept(id, peer, envelope, offer),
+            Body::Offered(offer) => {
+                let key = offer.key.filter(|_| rebuilds == self.state.rebuilds);
+                self.state.accept(id, peer, envelope, Offer { key, ..offer });
+            }
         }
         // The sender may be waiting for the answer, and the caller may not be back for long.
         if !self.state.chores.is_empty() {
@@ -152,7 +157,7 @@ impl State {
 
     #[inline(always)]
     fn keep_unexpected(&mut self, envelope: Envelope, peer: Peer, body: Body) {
-        let mut message = Message { peer, body, listing: None };
+        let mut message = Message { peer, body, listing: None, rebuilds: self.rebuilds };
         message.listing = self.list_unexpected(envelope, message.bytes());
         if let Some(journal) = &mut self.journal {
             journal.note_message(Happening::Unexpected, envelope.source, envelope, message.bytes());
@@ -246,6 +251,7 @@ impl State {
 impl Inbox for State {
     #[inline(always)]
     fn message(&mut self, from: Peer, bytes: &[u8]) {
+        self.arrivals += 1;
         if let Some((envelope, payload)) = Head::read_eager(bytes) {
             self.arrive_whole(from, envelope, payload, None);
         } else if self.arrive(from, bytes).is_none() {

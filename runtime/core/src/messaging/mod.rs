@@ -9,6 +9,7 @@ mod arrive;
 mod chains;
 mod depart;
 mod devices;
+mod drain;
 mod labels;
 mod matching;
 #[cfg(test)]
@@ -29,6 +30,7 @@ use crate::window::Service;
 pub use arrive::Message;
 use depart::Chore;
 use devices::Devices;
+pub use drain::Tally;
 pub use matching::Pattern;
 use matching::{Posted, Unexpected};
 pub use transfer::Outcome;
@@ -64,6 +66,10 @@ struct State {
     /// With more, a peer is given credit.
     most_owed: u32,
     transfers: Transfers,
+    /// Messages of any kind since the links were opened.
+    arrivals: u64,
+    /// How often checkpoints have replaced the links.
+    rebuilds: u32,
     /// A pair for each lane, so that a collective's messages need not pass the receives that the user has posted.
     queues: [Queues; Lane::COUNT as usize],
     /// The labels of the program's unexpected messages and probes.
@@ -109,6 +115,8 @@ impl Messaging {
             budget,
             most_owed: budget / 4,
             transfers: Transfers::default(),
+            arrivals: 0,
+            rebuilds: 0,
             queues: Default::default(),
             queued: Slab::new(),
             labelled: 0,
@@ -179,6 +187,7 @@ impl Messaging {
 
     pub fn forget_peers(&mut self) {
         self.state.chores.clear();
+        self.state.arrivals = 0;
         self.state.peers.fill(PeerState::default());
     }
 

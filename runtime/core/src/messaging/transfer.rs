@@ -137,6 +137,10 @@ impl Transfers {
         })
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (u32, &Transfer)> {
+        self.slab.iter()
+    }
+
     /// Those that go on with nobody waiting for them.
     pub fn released(&self) -> impl Iterator<Item = &Transfer> {
         self.slab.iter().map(|(_, transfer)| transfer).filter(|transfer| transfer.released)

@@ -92,6 +92,10 @@ impl Service {
         Some(())
     }
 
+    pub fn uses_device(&self) -> bool {
+        !self.started.is_empty()
+    }
+
     pub fn access_finished(&mut self, token: u64, fetched: u64) {
         match self.started.remove(token as u32).0 {
             Landing::Release(_) => {}

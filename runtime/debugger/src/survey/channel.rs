@@ -11,15 +11,16 @@ use rustix::net::sockopt::socket_peercred;
 use super::{Process, Survey};
 use crate::records::VERSION;
 
-const NAME: &str = "weft-job-";
+/// What a socket is for is part of its name. Other requests to `mpiexec` have sockets of the same kind.
+pub const SURVEYS: &str = "job";
 const PATIENCE: Duration = Duration::from_secs(10);
 
-fn address(process: Process) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("{NAME}{}", process.0))
+fn address(purpose: &str, process: Process) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("weft-{purpose}-{}", process.0))
 }
 
-pub fn listen() -> io::Result<UnixListener> {
-    UnixListener::bind_addr(&address(Process(std::process::id()))?)
+pub fn listen(purpose: &str) -> io::Result<UnixListener> {
+    UnixListener::bind_addr(&address(purpose, Process(std::process::id()))?)
 }
 
 /// `None` for a caller who is neither the job's owner nor root.
@@ -33,17 +34,22 @@ pub fn accept(listener: &UnixListener) -> io::Result<Option<UnixStream>> {
 /// The processes that seem to be listening.
 pub fn listeners() -> Vec<Process> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
-    let pid = |line: &str| line.rsplit_once(&format!(" @{NAME}"))?.1.parse().ok().map(Process);
+    let pid = |line: &str| line.rsplit_once(&format!(" @weft-{SURVEYS}-"))?.1.parse().ok().map(Process);
     let all: std::collections::BTreeSet<_> =
         String::from_utf8_lossy(&table).lines().filter_map(pid).collect();
     all.into_iter().collect()
 }
 
-pub fn ask(launcher: Process) -> io::Result<Survey> {
-    let mut stream = UnixStream::connect_addr(&address(launcher)?)?;
+pub fn connect(purpose: &str, launcher: Process) -> io::Result<UnixStream> {
+    let stream = UnixStream::connect_addr(&address(purpose, launcher)?)?;
     if socket_peercred(&stream)?.pid.as_raw_pid() as u32 != launcher.0 {
         return Err(io::Error::other("another process has taken its socket"));
     }
+    Ok(stream)
+}
+
+pub fn ask(launcher: Process) -> io::Result<Survey> {
+    let mut stream = connect(SURVEYS, launcher)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes)?;

@@ -20,7 +20,7 @@ impl Process {
         Some(self.file("stat")?.rsplit_once(") ")?.1.split(' ').nth(field)?.into())
     }
 
-    pub(super) fn state(self) -> Option<char> {
+    pub fn state(self) -> Option<char> {
         self.stat(0)?.chars().next()
     }
 
@@ -42,8 +42,13 @@ impl Process {
         std::iter::successors(Some(self), |it| it.stat(1)?.parse().ok().filter(|pid| *pid > 0).map(Process))
     }
 
-    pub(super) fn threads(self) -> Vec<Process> {
+    pub fn threads(self) -> Vec<Process> {
         numbered(&format!("/proc/{}/task", self.0))
+    }
+
+    /// Itself and its descendants.
+    pub fn tree(self) -> Vec<Process> {
+        numbered("/proc").into_iter().filter(|other| other.lineage().any(|above| above == self)).collect()
     }
 
     fn root(self) -> Option<u64> {

@@ -31,7 +31,7 @@ pub struct Inquiry {
 
 /// If the socket cannot be had, the job runs all the same.
 pub fn listen(events: Sender<Event>) {
-    let Ok(listener) = channel::listen() else { return };
+    let Ok(listener) = channel::listen(channel::SURVEYS) else { return };
     while let Ok(caller) = channel::accept(&listener) {
         if caller.is_some_and(|caller| events.send(Event::Asked(Asker::Caller(caller))).is_err()) {
             return;

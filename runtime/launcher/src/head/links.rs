@@ -70,8 +70,14 @@ pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::
     let (local, remote): (Vec<_>, Vec<_>) = (0..job.hosts.len()).partition(is_local);
     // A terminal is read by the head alone, which the shell's job control governs.
     let input_host = job.input_rank.map(|rank| job.host_of_rank[rank as usize] as usize);
-    job.input_is_inherited =
-        input_host.is_some_and(|host| local.contains(&host)) && !io::stdin().is_terminal();
+    let can_be_shared = match job.checkpoints {
+        None => !io::stdin().is_terminal(),
+        // A checkpoint can hold a place in a file, but not the end of someone else's pipe.
+        Some(_) => {
+            job.restart().is_none() && std::fs::metadata("/proc/self/fd/0").is_ok_and(|it| it.is_file())
+        }
+    };
+    job.input_is_inherited = input_host.is_some_and(|host| local.contains(&host)) && can_be_shared;
     job.forwarded = remote::forwarded(*starter);
 
     // Every fork comes before the first thread.

@@ -1,5 +1,6 @@
 //! The process that the user started. It joins the hosts' barriers, and decides when and why the job ends.
 
+mod checkpoint;
 mod console;
 mod debugger;
 mod inquiry;
@@ -9,10 +10,12 @@ mod remote;
 mod verdict;
 
 use std::io;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use checkpoint::Conductor;
 pub use console::write_all;
 use console::{Console, Print};
 use inquiry::{Asker, Inquiry};
@@ -50,6 +53,10 @@ enum Event {
     OutputFailed(io::Error),
     Flushed,
     Asked(Asker),
+    CheckpointWanted {
+        caller: UnixStream,
+        stops: bool,
+    },
     /// From the rank that spawned this world.
     NameAnswer(String),
     /// That rank has gone, or given up.
@@ -76,6 +83,7 @@ struct Barrier {
 enum Alarm {
     TimeLimit(Duration),
     EndInquiry,
+    Checkpoint,
     EndRanks,
     CutLinks,
     Leave,
@@ -90,6 +98,7 @@ struct Head {
     barrier: Barrier,
     started: Vec<Started>,
     inquiry: Inquiry,
+    conductor: Conductor,
     names: Names,
     /// The first rank to end well, which no later barrier can include.
     departed: Option<Ending>,
@@ -160,6 +169,7 @@ impl Head {
             barrier: Barrier::default(),
             started: Vec::new(),
             inquiry: Inquiry::default(),
+            conductor: Conductor::new(plan.label),
             names: Names::default(),
             departed: None,
             verdict: None,
@@ -183,6 +193,11 @@ impl Head {
         if head.job.input_rank.is_some() && !head.job.input_is_inherited {
             let events = events.clone();
             start_thread(move || console::relay_input(events, taken))?;
+        }
+        if head.job.checkpoints.is_some() {
+            head.prepare_checkpoints();
+            let events = events.clone();
+            start_thread(move || checkpoint::listen(events))?;
         }
         let askers = events.clone();
         start_thread(move || inquiry::listen(askers))?;
@@ -228,11 +243,13 @@ impl Head {
                     self.inquire(Asker::TimeLimit);
                 }
                 Alarm::EndInquiry => self.end_inquiry(),
+                Alarm::Checkpoint => self.take_checkpoint(None, false),
                 Alarm::EndRanks => self.end_ranks(libc::SIGTERM),
                 Alarm::CutLinks => self.links.iter_mut().for_each(Link::cut),
                 Alarm::Leave => self.leaving = true,
             }
         }
+        self.advance_checkpoint();
     }
 
     fn handle(&mut self, event: Event) {
@@ -256,6 +273,7 @@ impl Head {
             Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
             Event::OutputFailed(error) => self.fail(Verdict::of_output(&error), Duration::ZERO),
             Event::Asked(asker) => self.inquire(asker),
+            Event::CheckpointWanted { caller, stops } => self.take_checkpoint(Some(caller), stops),
             Event::Flushed => self.leaving = true,
             Event::NameAnswer(line) => self.pass_on_name_answer(line),
             Event::Orphaned => self.fail(Verdict::of_orphaning(), Duration::ZERO),
@@ -277,6 +295,8 @@ impl Head {
             }
             Report::Survey(survey) => self.take_survey(host, survey),
             Report::Asked => self.inquire(Asker::Host(host)),
+            Report::Checkpoint(progress) => self.take_progress(host, progress),
+            Report::CheckpointWanted => self.take_checkpoint(None, false),
             Report::InputTaken => drop(self.input_taken.send(())),
             Report::Waiting { rank } => self.barrier.first_rank = self.barrier.first_rank.or(Some(rank)),
             Report::Barrier(entries) => {

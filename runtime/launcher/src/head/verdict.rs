@@ -1,6 +1,7 @@
 //! Why a job ended, in words and as an exit status.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ use crate::signals;
 
 /// The status of `timeout`.
 const TIMED_OUT: u8 = 124;
+/// `EX_TEMPFAIL`, so that a script does not take the job for finished.
+const CHECKPOINTED: u8 = 75;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -71,6 +74,15 @@ impl Verdict {
 
     pub fn of_orphaning() -> Verdict {
         Verdict::failure(1, "the rank that spawned them has gone".into())
+    }
+
+    pub fn of_checkpoint(folder: &Path) -> Verdict {
+        let folder = folder.to_string_lossy();
+        let folder = shlex::try_quote(&folder).unwrap_or_default();
+        Verdict::failure(
+            CHECKPOINTED,
+            format!("stopped the job; weft checkpoint --restart {folder} resumes it"),
+        )
     }
 
     pub fn of_timeout(limit: Duration) -> Verdict {

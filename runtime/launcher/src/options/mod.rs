@@ -60,6 +60,7 @@ pub struct Options {
     pub input_rank: Option<u32>,
     pub timeout: Option<Duration>,
     pub universe_size: Option<u32>,
+    pub restart: Option<PathBuf>,
     pub quiet: bool,
     pub ignored: Vec<String>,
     /// For a spawned world, where its parents wait and how many ranks the hosts have already.
@@ -85,6 +86,9 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
             if command.is_empty() {
                 return Err(no_program());
             }
+            if options.restart.is_some() {
+                return Err(NOT_FOR_RESTART.into());
+            }
             options.programs.push((std::mem::take(&mut local), command));
             if words.is_empty() {
                 return Ok(Request::Run(Box::new(options)));
@@ -109,8 +113,18 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
         }
         .map_err(|problem| format!("{name}: {problem}"))?;
     }
-    Err(no_program())
+    match options.restart {
+        None => Err(no_program()),
+        Some(_) if local.count.is_some() || !options.programs.is_empty() => Err(NOT_FOR_RESTART.into()),
+        Some(_) => {
+            options.global.hosts.extend(local.hosts);
+            Ok(Request::Run(Box::new(options)))
+        }
+    }
 }
+
+const NOT_FOR_RESTART: &str =
+    "--restart resumes the programs and ranks that were saved; give neither a program nor -n";
 
 fn no_program() -> String {
     "no program to run; try mpiexec -n 4 ./program, or see mpiexec --help".into()
@@ -206,6 +220,7 @@ impl Options {
             }
             Meaning::Timeout => self.timeout = seconds(text)?,
             Meaning::UniverseSize => self.universe_size = Some(count(text)?),
+            Meaning::Restart => self.restart = Some(value.into()),
             Meaning::Quiet => self.quiet = true,
             Meaning::Foreign => self.ignored.push(format!("--mca {text}")),
             Meaning::AlwaysOn | Meaning::ConfigFile | Meaning::Version | Meaning::Help => {}

@@ -26,6 +26,7 @@ pub enum Meaning {
     Input,
     Timeout,
     UniverseSize,
+    Restart,
     ConfigFile,
     Quiet,
     AlwaysOn,
@@ -79,6 +80,7 @@ flags! {
     Input [] ["--stdin", "-s"] ["RANK|none"] "Give standard input to this rank in place of rank 0.";
     Timeout [] ["--timeout"] ["SECONDS"] "End the job after this long, with status 124.";
     UniverseSize [] ["-usize"] ["N"] "Set MPI_UNIVERSE_SIZE.";
+    Restart [] ["--restart"] ["DIR"] "Resume the checkpoint in this folder, in place of starting a program.";
     ConfigFile [] ["-configfile", "--app"] ["FILE"] "Read one program and its options from each line.";
     Quiet [] ["-q", "--quiet"] [] "Print no notices.";
     AlwaysOn [] ["--oversubscribe", "--allow-run-as-root", "--use-hwthread-cpus"] []

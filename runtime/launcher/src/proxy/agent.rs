@@ -8,13 +8,14 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use weft_debugger::survey::name_ranks;
 
+use super::checkpoint::{Custody, Event, isolation};
 use super::family::kill_descendants;
 use super::inquiry::{self, Callers};
 use super::ranks::Ranks;
-use super::spawn::{Refusal, Spawner};
+use super::spawn::{Refusal, Spawned, Spawner};
 use super::uplink::{Outbox, Uplink};
 use crate::job::Job;
-use crate::protocol::{Order, Pulse, Report, Started};
+use crate::protocol::{Order, Pulse, Report, Stage, Started};
 use crate::signals::{self, Signals};
 
 /// How long a proxy waits to hear what its job is.
@@ -23,6 +24,7 @@ const FIRST_WAIT: Duration = Duration::from_secs(300);
 const LAST_WORDS: Duration = Duration::from_secs(1);
 /// Starting a few ranks at a time keeps the agent answering.
 const STARTS_PER_TURN: usize = 16;
+const SCRATCH: usize = 64 << 10;
 
 struct Agent {
     job: Job,
@@ -33,6 +35,8 @@ struct Agent {
     /// `None` once no more ranks are to start.
     spawner: Option<Spawner>,
     started: Vec<Started>,
+    /// Only in a job that can be checkpointed.
+    custody: Option<Custody>,
     /// On the head's own host, the head takes the calls.
     callers: Option<Callers>,
     input: Option<Outbox>,
@@ -50,7 +54,7 @@ struct Agent {
 }
 
 pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
-    let mut scratch = vec![0; 64 << 10];
+    let mut scratch = vec![0; SCRATCH];
     let mut orders = Vec::new();
     while orders.is_empty() {
         let [arrived] = wait_for([readable(&uplink.input)], Some(Instant::now() + FIRST_WAIT))?;
@@ -60,13 +64,33 @@ pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
     let Order::Start(job) = orders.remove(0) else { return Err(io::ErrorKind::InvalidData.into()) };
     let host = job.hosts.iter().position(|host| host == name);
     let host = host.ok_or_else(|| io::Error::other(format!("{name} is not one of the job's hosts")))?;
+    let callers = uplink.is_remote().then(Callers::listen).flatten();
+    let saved = job.restart().map(|restart| restart.record.hosts[host].clone());
+    let serve = |signals| serve(*job, host, uplink, callers, orders, signals);
+    match saved {
+        Some(saved) if isolation::prepare(&saved)? => {
+            super::supervise(signals, |signals| isolation::enter(&saved).and_then(|()| serve(signals)))
+        }
+        _ => serve(signals),
+    }
+}
+
+fn serve(
+    job: Job,
+    host: usize,
+    uplink: Uplink,
+    callers: Option<Callers>,
+    orders: Vec<Order>,
+    signals: Signals,
+) -> io::Result<()> {
     let mut agent = Agent {
         ranks: Ranks::new(&job, job.ranks_on(host).count())?,
         pulse: job.patience.filter(|_| uplink.is_remote()).map(Pulse::new),
         stays: uplink.is_remote(),
-        callers: uplink.is_remote().then(Callers::listen).flatten(),
+        callers,
+        custody: job.checkpoints.is_some().then(|| Custody::new(&job, host)).transpose()?,
         started: Vec::new(),
-        job: *job,
+        job,
         host,
         uplink,
         signals,
@@ -77,12 +101,11 @@ pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
         suspended: false,
         deadline: None,
         done: false,
-        scratch,
+        scratch: vec![0; SCRATCH],
     };
     agent.uplink.report(Report::Alive);
-    match Spawner::new(&agent.job, host) {
-        Ok(spawner) => agent.spawner = Some(spawner),
-        Err(refusal) => agent.refuse(refusal),
+    if agent.job.restart().is_none() {
+        agent.prepare_ranks()?;
     }
     orders.into_iter().for_each(|order| agent.obey(order));
     while agent.turn()? {}
@@ -90,6 +113,24 @@ pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
 }
 
 impl Agent {
+    fn prepare_ranks(&mut self) -> io::Result<()> {
+        match (Spawner::new(&self.job, self.host), &mut self.custody) {
+            (Ok(spawner), None) => self.spawner = Some(spawner),
+            (Ok(spawner), Some(custody)) => match custody.start(&spawner, &self.signals) {
+                Ok(all) => {
+                    spawner
+                        .ranks
+                        .iter()
+                        .for_each(|(rank, processors)| self.report_binding(*rank, processors));
+                    self.adopt_all(all, Stage::Started)?;
+                }
+                Err(refusal) => self.refuse(refusal),
+            },
+            (Err(refusal), _) => self.refuse(refusal),
+        }
+        Ok(())
+    }
+
     /// Whether there is more to do.
     fn turn(&mut self) -> io::Result<bool> {
         self.start_some()?;
@@ -109,12 +150,17 @@ impl Agent {
             readable(&self.signals.0),
             readable(&self.uplink.input),
             self.callers.as_ref().and_then(|callers| readable(&callers.listener)),
+            self.custody.as_ref().and_then(|custody| readable(&custody.news)),
             pending(&self.uplink.output),
             self.input.as_ref().and_then(pending),
         ];
         let starting = self.spawner.as_ref().filter(|_| !self.suspended).map(|_| Instant::now());
-        let times =
-            [starting, self.deadline.filter(|_| !self.done), self.pulse.as_ref().map(|pulse| pulse.next)];
+        let times = [
+            starting,
+            self.deadline.filter(|_| !self.done),
+            self.pulse.as_ref().map(|pulse| pulse.next),
+            self.custody.as_ref().and_then(|custody| custody.deadline),
+        ];
         let [requests, output, signal, orders, call, ..] =
             wait_for(sources, times.into_iter().flatten().min())?;
 
@@ -130,6 +176,7 @@ impl Agent {
         if call && self.callers.as_mut().is_some_and(Callers::admit) {
             self.uplink.report(Report::Asked);
         }
+        self.follow_custody()?;
         if orders {
             let Some(orders) = self.uplink.receive(&mut self.scratch) else { return Ok(false) };
             self.silent_beats = 0;
@@ -145,38 +192,66 @@ impl Agent {
         for _ in 0..STARTS_PER_TURN {
             let Some(spawner) = self.spawner.as_ref().filter(|_| !self.suspended) else { break };
             let index = self.ranks.started();
-            let (rank, processors) = &spawner.ranks[index];
-            if self.job.binding.report {
-                let list = processors.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-                let state =
-                    if list.is_empty() { "not bound".into() } else { format!("bound to processors {list}") };
-                self.uplink
-                    .report(Report::Notice(format!("rank {rank} on {} is {state}", self.job.host_of(*rank))));
-            }
-            match spawner.spawn(&self.job, index) {
-                Ok(mut spawned) => {
-                    let input = spawned.input.take();
-                    self.started.push(Started {
-                        rank: *rank,
-                        program: spawned.file.clone().into(),
-                        pid: spawned.pid,
-                    });
-                    let is_last = self.started.len() == spawner.ranks.len();
-                    self.ranks.add(
-                        *rank,
-                        self.job.programs[self.job.program_of(*rank)].app_number,
-                        spawned,
-                    )?;
-                    if let Some(pipe) = input {
-                        self.input = Some(Outbox::new(pipe)?);
-                        self.early_input.take().into_iter().for_each(|bytes| self.obey(Order::Input(bytes)));
-                    }
+            let ((rank, processors), is_last) =
+                (spawner.ranks[index].clone(), index + 1 == spawner.ranks.len());
+            let spawned = spawner.spawn(&self.job, index);
+            self.report_binding(rank, &processors);
+            match spawned {
+                Ok(spawned) => {
+                    self.adopt(rank, Stage::Started, spawned)?;
                     if is_last {
-                        self.spawner = None;
-                        self.uplink.report(Report::Started(std::mem::take(&mut self.started)));
+                        self.report_start();
                     }
                 }
                 Err(refusal) => self.refuse(refusal),
+            }
+        }
+        Ok(())
+    }
+
+    fn report_binding(&mut self, rank: u32, processors: &[u32]) {
+        if self.job.binding.report {
+            let list = processors.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+            let state =
+                if list.is_empty() { "not bound".into() } else { format!("bound to processors {list}") };
+            self.uplink
+                .report(Report::Notice(format!("rank {rank} on {} is {state}", self.job.host_of(rank))));
+        }
+    }
+
+    fn adopt(&mut self, rank: u32, stage: Stage, mut spawned: Spawned) -> io::Result<()> {
+        let input = spawned.channels.input.take();
+        self.started.push(Started { rank, program: spawned.file.clone().into(), pid: spawned.pid });
+        self.ranks.add(rank, self.job.programs[self.job.program_of(rank)].app_number, stage, spawned)?;
+        if let Some(pipe) = input {
+            self.input = Some(Outbox::new(pipe)?);
+            self.early_input.take().into_iter().for_each(|bytes| self.obey(Order::Input(bytes)));
+        }
+        Ok(())
+    }
+
+    fn adopt_all(&mut self, all: Vec<Spawned>, stage: Stage) -> io::Result<()> {
+        for (rank, spawned) in Vec::from_iter(self.job.ranks_on(self.host)).into_iter().zip(all) {
+            self.adopt(rank, stage, spawned)?;
+        }
+        self.report_start();
+        Ok(())
+    }
+
+    fn report_start(&mut self) {
+        self.spawner = None;
+        self.uplink.report(Report::Started(std::mem::take(&mut self.started)));
+    }
+
+    fn follow_custody(&mut self) -> io::Result<()> {
+        for event in self.custody.as_mut().map(Custody::events).unwrap_or_default() {
+            match event {
+                Event::Progress(progress) => self.uplink.report(Report::Checkpoint(progress)),
+                Event::Wanted => self.uplink.report(Report::CheckpointWanted),
+                Event::Ended { pid, wait_status } => {
+                    self.ranks.note_end(pid, wait_status, &mut self.uplink, &mut self.scratch);
+                }
+                Event::Restored(all) => self.adopt_all(all, Stage::Initialized)?,
             }
         }
         Ok(())
@@ -216,6 +291,11 @@ impl Agent {
                 self.callers.iter_mut().for_each(|callers| callers.answer(&survey));
             }
             Order::Surveyed { .. } => {}
+            Order::Checkpoint(step) => {
+                if let Some(answer) = self.custody.as_mut().and_then(|custody| custody.obey(step)) {
+                    self.uplink.report(Report::Checkpoint(answer));
+                }
+            }
             Order::Dismiss => self.stays = false,
             Order::Ping => self.uplink.report(Report::Alive),
         }
@@ -244,6 +324,7 @@ impl Agent {
 
     fn end(&mut self, signal: i32) {
         self.spawner = None;
+        self.custody.iter_mut().for_each(|custody| custody.is_restarting = false);
         if self.deadline.is_none() || signal == libc::SIGKILL {
             self.ranks.provoke(signal);
             self.kill_within(if signal == libc::SIGKILL { Duration::ZERO } else { self.job.grace });
@@ -256,7 +337,8 @@ impl Agent {
     }
 
     fn finish_if_over(&mut self) {
-        let ranks_are_over = self.spawner.is_none() && !self.ranks.any_running();
+        let is_restarting = self.custody.as_ref().is_some_and(|custody| custody.is_restarting);
+        let ranks_are_over = self.spawner.is_none() && !is_restarting && !self.ranks.any_running();
         if ranks_are_over && !self.ranks.any_output_open() {
             self.kill_within(Duration::ZERO);
         } else if ranks_are_over && self.ranks.head_keeps_up() && self.deadline.is_none() {

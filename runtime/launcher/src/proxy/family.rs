@@ -1,5 +1,7 @@
 //! Making descendants, and making sure that none is left.
 
+use std::collections::BTreeSet;
+use std::os::fd::{IntoRawFd, RawFd};
 use std::{fs, io};
 
 use rustix::io::retry_on_intr;
@@ -45,4 +47,21 @@ pub fn kill_descendants() {
 fn processes() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
+/// For a fork that never returns to the descriptors' owners. The standard three become `/dev/null`.
+pub fn close_all_but(kept: &[RawFd]) {
+    let null = fs::File::options().read(true).write(true).open("/dev/null").map(IntoRawFd::into_raw_fd);
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: BTreeSet<RawFd> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| !kept.contains(descriptor)) {
+        // SAFETY: their owners are never used or dropped again.
+        unsafe {
+            match null {
+                Ok(null) if descriptor <= 2 => libc::dup2(null, descriptor),
+                _ => libc::close(descriptor),
+            }
+        };
+    }
 }

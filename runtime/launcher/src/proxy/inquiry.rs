@@ -18,7 +18,9 @@ pub struct Callers {
 
 impl Callers {
     pub fn listen() -> Option<Callers> {
-        let listener = channel::listen().ok().filter(|listener| listener.set_nonblocking(true).is_ok())?;
+        let listener = channel::listen(channel::SURVEYS)
+            .ok()
+            .filter(|listener| listener.set_nonblocking(true).is_ok())?;
         Some(Callers { listener, waiting: Vec::new() })
     }
 

@@ -3,6 +3,8 @@
 //! Both adopt their orphaned descendants, so even a daemon that a rank starts stays within reach.
 
 mod agent;
+mod channels;
+mod checkpoint;
 mod family;
 mod inquiry;
 mod java;
@@ -65,12 +67,18 @@ fn guard(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) -> io:
     // Under its own name, it survives `pkill -9 mpiexec` and clears up.
     rustix::thread::set_name(c"weft-proxy")?;
     family::adopt_orphans()?;
+    supervise(signals, agent)
+}
+
+/// Runs `agent` in a child, and clears up after it.
+fn supervise(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) -> io::Result<()> {
     let guard = getpid();
     let Some(child) = fork()? else {
         let run = || {
             set_parent_process_death_signal(Some(Signal::TERM))?;
             family::adopt_orphans()?;
-            if getppid() == Some(guard) { agent(signals) } else { Ok(()) }
+            // The first process of a PID namespace sees no parent.
+            if getppid().is_none_or(|parent| parent == guard) { agent(signals) } else { Ok(()) }
         };
         if let Err(error) = run() {
             crate::complain(&format!("the proxy on {} failed: {error}", hosts::this_host()));

@@ -75,24 +75,16 @@ impl Ranks {
         !self.open_outputs.is_empty()
     }
 
-    pub fn add(&mut self, number: u32, program: u32, spawned: Spawned) -> io::Result<()> {
+    pub fn add(&mut self, number: u32, program: u32, stage: Stage, spawned: Spawned) -> io::Result<()> {
         let index = self.all.len();
-        watch(&self.requests, &spawned.connection, index)?;
-        for (key, pipe) in (2 * index..).zip(spawned.outputs) {
+        watch(&self.requests, &spawned.channels.connection, index)?;
+        for (key, pipe) in (2 * index..).zip(spawned.channels.outputs) {
             watch(&self.outputs, &pipe, key)?;
             self.open_outputs.insert(key, Output { pipe, in_mid_line: false });
         }
         self.running.insert(spawned.pid, index);
-        let (connection, request) = (Some(spawned.connection), Vec::new());
-        self.all.push(Rank {
-            number,
-            program,
-            connection,
-            request,
-            stage: Stage::Started,
-            provoked: false,
-            waiting: false,
-        });
+        let (connection, request) = (Some(spawned.channels.connection), Vec::new());
+        self.all.push(Rank { number, program, connection, request, stage, provoked: false, waiting: false });
         Ok(())
     }
 
@@ -110,12 +102,17 @@ impl Ranks {
 
     pub fn reap(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            let Some(index) = self.running.remove(&pid.as_raw_pid()) else { continue };
-            // Its last words may be an abort.
-            self.serve(index, uplink, scratch);
-            let Rank { number: rank, stage, provoked, .. } = self.all[index];
-            uplink.report(Report::Ended(Ending { rank, wait_status: status.as_raw(), stage, provoked }));
+            self.note_end(pid.as_raw_pid(), status.as_raw(), uplink, scratch);
         }
+    }
+
+    /// The process may be no rank.
+    pub fn note_end(&mut self, pid: i32, wait_status: i32, uplink: &mut Uplink, scratch: &mut [u8]) {
+        let Some(index) = self.running.remove(&pid) else { return };
+        // Its last words may be an abort.
+        self.serve(index, uplink, scratch);
+        let Rank { number: rank, stage, provoked, .. } = self.all[index];
+        uplink.report(Report::Ended(Ending { rank, wait_status, stage, provoked }));
     }
 
     pub fn serve_requests(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
@@ -242,7 +239,7 @@ fn watch(set: &OwnedFd, source: &OwnedFd, key: usize) -> io::Result<()> {
     Ok(epoll::add(set, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
 }
 
-fn ready(set: &OwnedFd) -> Vec<usize> {
+pub fn ready(set: &OwnedFd) -> Vec<usize> {
     let mut events = Vec::with_capacity(256);
     let _ = epoll::wait(set, rustix::buffer::spare_capacity(&mut events), Some(&Timespec::default()));
     events.iter().map(|event| event.data.u64() as usize).collect()

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -17,6 +16,7 @@ use rustix::process::{
 };
 use rustix::thread::{CpuSet, sched_setaffinity};
 
+use super::channels::{self, Channels};
 use crate::job::{Job, Program};
 use crate::options::Inherit;
 
@@ -40,62 +40,88 @@ pub struct Spawner {
 pub struct Spawned {
     pub pid: i32,
     pub file: PathBuf,
-    pub connection: OwnedFd,
-    pub outputs: [OwnedFd; 2],
-    pub input: Option<OwnedFd>,
+    pub channels: Channels,
+}
+
+/// Returns the limit as it was.
+pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, Refusal> {
+    let open_files = getrlimit(Resource::Nofile);
+    // A keeper needs both ends of every rank's channels to exist at once.
+    let needed = if job.checkpoints.is_some() { 8 } else { 3 } * ranks as u64 + 32;
+    if open_files.current.is_some_and(|allowed| allowed < needed) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..open_files }).map_err(|_| {
+            (1, format!("{ranks} ranks need {needed} open files; raise ulimit -Hn or use more hosts"))
+        })?;
+    }
+    Ok(open_files)
+}
+
+const THREADS: &str = "OMP_NUM_THREADS";
+
+fn threads(setting: &OsStr) -> Option<usize> {
+    setting.to_str()?.split(',').next()?.parse().ok()
+}
+
+/// The restart's own environment has to say.
+pub fn threads_of_saved_ranks() -> usize {
+    env::var_os(THREADS).and_then(|setting| threads(&setting)).map_or(1, |count| count.max(1))
+}
+
+pub fn set_of(processors: &[u32]) -> CpuSet {
+    let mut set = CpuSet::new();
+    processors.iter().for_each(|&processor| set.set(processor as usize));
+    set
 }
 
 impl Spawner {
     pub fn new(job: &Job, host: usize) -> Result<Spawner, Refusal> {
         let ranks: Vec<_> = job.ranks_on(host).collect();
-        let open_files = getrlimit(Resource::Nofile);
-        let needed = 3 * ranks.len() as u64 + 32;
-        if open_files.current.is_some_and(|allowed| allowed < needed) {
-            setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..open_files }).map_err(|_| {
-                (
-                    1,
-                    format!(
-                        "{} ranks need {needed} open files; raise ulimit -Hn or use more hosts",
-                        ranks.len()
-                    ),
-                )
-            })?;
-        }
+        let open_files = allow_open_files(job, ranks.len())?;
         let mut programs = BTreeMap::new();
         for number in ranks.iter().map(|&rank| job.program_of(rank)) {
             if let std::collections::btree_map::Entry::Vacant(entry) = programs.entry(number) {
                 entry.insert(find(job, &job.programs[number])?);
             }
         }
-        let threads = programs.values().filter_map(|found| {
-            found.environment.get(OsStr::new("OMP_NUM_THREADS"))?.to_str()?.split(',').next()?.parse().ok()
-        });
+        let threads =
+            programs.values().filter_map(|found| threads(found.environment.get(OsStr::new(THREADS))?));
         let processors = job.binding.assign(ranks.len(), threads.fold(1, usize::max));
         Ok(Spawner { ranks: ranks.into_iter().zip(processors).collect(), programs, open_files })
     }
 
-    /// Starts the rank at `index` among this host's.
-    pub fn spawn(&self, job: &Job, index: usize) -> Result<Spawned, Refusal> {
-        self.try_spawn(job, index).map_err(|error| {
-            let rank = self.ranks[index].0;
-            let file = self.programs[&job.program_of(rank)].file.display();
-            let (status, cure) = match Errno::from_io_error(&error) {
-                Some(Errno::NOENT) => (127, "; the interpreter or loader that it names is missing"),
-                Some(Errno::ACCESS) => (126, "; make it executable with chmod +x"),
-                Some(Errno::AGAIN) => (1, "; raise ulimit -u or start fewer ranks"),
-                _ => (126, ""),
-            };
-            (status, format!("cannot run {file} as rank {rank}: {error}{cure}"))
-        })
+    /// `index` is a rank's place among this host's.
+    pub fn file(&self, job: &Job, index: usize) -> &Path {
+        &self.programs[&job.program_of(self.ranks[index].0)].file
     }
 
-    fn try_spawn(&self, job: &Job, index: usize) -> io::Result<Spawned> {
+    pub fn spawn(&self, job: &Job, index: usize) -> Result<Spawned, Refusal> {
+        let opened = channels::open(job, self.ranks[index].0);
+        let (channels, far) = opened.map_err(|error| self.explain(job, index, error))?;
+        Ok(Spawned { pid: self.launch(job, index, far)?, file: self.file(job, index).into(), channels })
+    }
+
+    /// Returns its pid.
+    pub fn launch(&self, job: &Job, index: usize, ends: Channels) -> Result<i32, Refusal> {
+        self.try_launch(job, index, ends).map_err(|error| self.explain(job, index, error))
+    }
+
+    fn explain(&self, job: &Job, index: usize, error: io::Error) -> Refusal {
+        let (rank, file) = (self.ranks[index].0, self.file(job, index).display());
+        let (status, cure) = match Errno::from_io_error(&error) {
+            Some(Errno::NOENT) => (127, "; the interpreter or loader that it names is missing"),
+            Some(Errno::ACCESS) => (126, "; make it executable with chmod +x"),
+            Some(Errno::AGAIN) => (1, "; raise ulimit -u or start fewer ranks"),
+            _ => (126, ""),
+        };
+        (status, format!("cannot run {file} as rank {rank}: {error}{cure}"))
+    }
+
+    fn try_launch(&self, job: &Job, index: usize, ends: Channels) -> io::Result<i32> {
         let (rank, processors) = &self.ranks[index];
         let (program, found) = (&job.programs[job.program_of(*rank)], &self.programs[&job.program_of(*rank)]);
-        let (connection, far_end) = UnixStream::pair()?;
-        let ((out, out_far), (error, error_far)) = (io::pipe()?, io::pipe()?);
+        let Channels { connection, outputs: [out, error], input, checkpoints } = ends;
         let numbers = [
-            ("PMI_FD", far_end.as_raw_fd() as usize),
+            ("PMI_FD", connection.as_raw_fd() as usize),
             ("PMI_RANK", *rank as usize),
             ("PMI_SIZE", job.host_of_rank.len()),
             ("MPI_LOCALRANKID", index),
@@ -107,20 +133,20 @@ impl Spawner {
             .env_clear()
             .envs(&found.environment)
             .envs(numbers.map(|(name, value)| (name, value.to_string())));
-        command.stdout(out_far).stderr(error_far).process_group(0).stdin(
-            match job.input_rank == Some(*rank) {
-                false => Stdio::null(),
-                true if job.input_is_inherited => Stdio::inherit(),
-                true => Stdio::piped(),
-            },
+        command.envs(
+            checkpoints.iter().map(|line| (weft_pmi::checkpoint::VARIABLE, line.as_raw_fd().to_string())),
         );
+        command.stdout(out).stderr(error).process_group(0).stdin(match input {
+            Some(pipe) => pipe.into(),
+            None if job.input_rank == Some(*rank) => Stdio::inherit(),
+            None => Stdio::null(),
+        });
 
-        let mut affinity = CpuSet::new();
-        processors.iter().for_each(|&processor| affinity.set(processor as usize));
+        let affinity = set_of(processors);
         let (agent, open_files, bound) = (getpid(), self.open_files, !processors.is_empty());
         let prepare = move || {
             crate::signals::unblock();
-            fcntl_setfd(&far_end, FdFlags::empty())?;
+            checkpoints.iter().chain([&connection]).try_for_each(|end| fcntl_setfd(end, FdFlags::empty()))?;
             setrlimit(Resource::Nofile, open_files)?;
             if bound {
                 sched_setaffinity(None, &affinity)?;
@@ -130,14 +156,7 @@ impl Spawner {
             if getppid() == Some(agent) { Ok(()) } else { Err(Errno::SRCH.into()) }
         };
         // SAFETY: `prepare` makes only system calls.
-        let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
-        Ok(Spawned {
-            pid: child.id() as i32,
-            file: found.file.clone(),
-            connection: connection.into(),
-            outputs: [out.into(), error.into()],
-            input: child.stdin.take().map(Into::into),
-        })
+        Ok(unsafe { command.pre_exec(prepare) }.spawn()?.id() as i32)
     }
 }
 

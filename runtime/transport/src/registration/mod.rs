@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustix::process::{Resource, getrlimit};
 use weft_settings::{
@@ -19,7 +20,7 @@ use weft_settings::{
 use crate::{Fault, GpuAllocation, Job, Region};
 use gpu::GpuEntries;
 use mappings::{Mappings, covers, overlaps};
-use watcher::{Cursor, Watcher};
+use watcher::{Cursor, Watch};
 
 /// Devices keep few translations on the chip, and eviction looks through all the entries.
 const MOST_KEPT: usize = 1024;
@@ -70,7 +71,7 @@ pub struct Cache<R: Registrar> {
     gpu: GpuEntries,
     registrar: R,
     /// `None` when the cache is off.
-    watcher: Option<&'static Watcher>,
+    watcher: Option<Arc<Watch>>,
     cursor: Cursor,
     mappings: Mappings,
     limit: usize,
@@ -104,8 +105,8 @@ fn pages_of(memory: &Range<usize>) -> Range<usize> {
 impl<R: Registrar> Cache<R> {
     pub fn new(job: &Job, registrar: R) -> Result<Cache<R>, Fault> {
         let neighbours = job.launcher().ranks_on_this_host();
-        let watcher = (REGISTRATION_CACHE.text()? == "on").then(Watcher::get);
-        if let Some(Err(error)) = watcher
+        let watcher = (REGISTRATION_CACHE.text()? == "on").then(Watch::get);
+        if let Some(Err(error)) = &watcher
             && neighbours[0] == job.rank
         {
             job.say(format!(
@@ -127,7 +128,7 @@ impl<R: Registrar> Cache<R> {
         Ok(cache)
     }
 
-    fn with(registrar: R, watcher: Option<&'static Watcher>, limit: usize) -> Cache<R> {
+    fn with(registrar: R, watcher: Option<Arc<Watch>>, limit: usize) -> Cache<R> {
         Cache {
             entries: Vec::new(),
             vacant: Vec::new(),
@@ -155,16 +156,17 @@ impl<R: Registrar> Cache<R> {
     /// Keeps `memory` registered until the lease is released. With `None` the caller has the data copied.
     pub fn acquire(&mut self, memory: Region, writable: bool) -> Option<(Lease, &R::Handle)> {
         let pages = pages_of(&memory.addresses());
-        let watcher = self.watcher.filter(|watcher| !watcher.has_change_under_way());
+        let is_sure = self.watcher.as_ref().is_some_and(|watcher| !watcher.has_change_under_way());
         self.forget_changed();
 
         let before = self.index.range(..=(pages.start, usize::MAX)).next_back();
-        let id = match before.filter(|((from, to), _)| watcher.is_some() && covers(&(*from..*to), &pages)) {
+        let id = match before.filter(|((from, to), _)| is_sure && covers(&(*from..*to), &pages)) {
             Some((_, &id)) => {
                 self.hits += 1;
                 id
             }
             None => {
+                let watcher = self.watcher.as_ref().filter(|_| is_sure);
                 let keep = watcher.is_some_and(|watcher| self.mappings.watch(watcher, &pages));
                 self.add(pages, if writable { Rights::Fill } else { Rights::Read }, keep)?
             }
@@ -197,7 +199,7 @@ impl<R: Registrar> Cache<R> {
     /// Unpins memory that the program has freed. It is cheap enough for every poll.
     #[inline]
     pub fn tidy(&mut self) {
-        if self.watcher.is_some_and(|watcher| watcher.seems_ahead_of(&self.cursor)) {
+        if self.watcher.as_ref().is_some_and(|watcher| watcher.seems_ahead_of(&self.cursor)) {
             self.forget_changed();
         }
     }
@@ -213,7 +215,9 @@ impl<R: Registrar> Cache<R> {
     }
 
     fn forget_changed(&mut self) {
-        for changed in self.watcher.map(|watcher| watcher.changes(&mut self.cursor)).unwrap_or_default() {
+        for changed in
+            self.watcher.as_ref().map(|watcher| watcher.changes(&mut self.cursor)).unwrap_or_default()
+        {
             self.mappings.forget(&changed);
             self.discard_near(&changed, overlaps);
         }

@@ -30,7 +30,7 @@ impl Registrar for Device {
 fn cache(limit: usize) -> (MutexGuard<'static, ()>, Cache<Device>) {
     static ALONE: Mutex<()> = Mutex::new(());
     let alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
-    (alone, Cache::with(Device::default(), Some(Watcher::get().unwrap()), limit))
+    (alone, Cache::with(Device::default(), Some(Watch::get().unwrap()), limit))
 }
 
 fn map_at(address: *mut c_void, len: usize, flags: MapFlags) -> *mut c_void {

@@ -6,10 +6,11 @@
 
 use std::io;
 use std::mem;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Barrier, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Barrier, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::thread::JoinHandle;
 
 use linux_raw_sys::general::{
     UFFD_API, UFFD_EVENT_REMAP, UFFD_FEATURE_EVENT_REMAP, UFFD_FEATURE_EVENT_REMOVE,
@@ -17,7 +18,7 @@ use linux_raw_sys::general::{
     uffd_msg, uffdio_api, uffdio_range, uffdio_register, uffdio_writeprotect,
 };
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_WRITEPROTECT};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 
 use crate::background;
@@ -32,10 +33,20 @@ extern "C" fn count_fork() {
     FORKS.fetch_add(1, Relaxed);
 }
 
+/// The descriptor that is being read, if any.
+static EVENTS: AtomicI32 = AtomicI32::new(-1);
+
+/// A child's copy would keep the memory watched after the reader had stopped.
+extern "C" fn close_in_child() {
+    // SAFETY: a child of a rank never uses the watcher, and a negative number is refused.
+    unsafe { libc::close(EVENTS.swap(-1, Relaxed)) };
+}
+
 type Log = [(usize, usize); REMEMBERED];
 
 pub struct Watcher {
     events: OwnedFd,
+    stop: OwnedFd,
     log: Mutex<Log>,
     /// Changes so far. It is written under the log's lock.
     count: AtomicU64,
@@ -48,19 +59,47 @@ pub struct Cursor {
     forks: u64,
 }
 
-impl Watcher {
-    /// A mapping can have one watcher only, so there is one for the life of the process.
-    pub fn get() -> Result<&'static Watcher, &'static io::Error> {
-        static WATCHER: OnceLock<io::Result<Arc<Watcher>>> = OnceLock::new();
-        WATCHER.get_or_init(Watcher::start).as_deref()
-    }
+/// A watcher and its reader. They end with the last cache, since watched memory cannot be checkpointed.
+pub struct Watch {
+    watcher: Arc<Watcher>,
+    reader: Option<JoinHandle<()>>,
+}
 
-    fn start() -> io::Result<Arc<Watcher>> {
+impl Watch {
+    /// A mapping can have one watcher only, so all caches share it.
+    pub fn get() -> io::Result<Arc<Watch>> {
+        static CURRENT: Mutex<Weak<Watch>> = Mutex::new(Weak::new());
+        let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let watch = current.upgrade().map_or_else(|| Watcher::start().map(Arc::new), Ok)?;
+        *current = Arc::downgrade(&watch);
+        Ok(watch)
+    }
+}
+
+impl Deref for Watch {
+    type Target = Watcher;
+
+    fn deref(&self) -> &Watcher {
+        &self.watcher
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let _ = rustix::io::write(&self.watcher.stop, &1u64.to_ne_bytes());
+        let _ = self.reader.take().map(JoinHandle::join);
+    }
+}
+
+impl Watcher {
+    fn start() -> io::Result<Watch> {
         let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK;
         let unprivileged = UserfaultfdFlags::from_bits_retain(UFFD_USER_MODE_ONLY);
         // SAFETY: no fault is ever handled through it, so it cannot change what memory holds.
         let events = unsafe { userfaultfd(flags | unprivileged).or_else(|_| userfaultfd(flags)) }?;
-        let watcher = Arc::new(Watcher { events, log: Mutex::new([(0, 0); REMEMBERED]), count: 0.into() });
+        let stop = eventfd(0, EventfdFlags::CLOEXEC)?;
+        let watcher =
+            Arc::new(Watcher { events, stop, log: Mutex::new([(0, 0); REMEMBERED]), count: 0.into() });
         let features = UFFD_FEATURE_PAGEFAULT_FLAG_WP
             | UFFD_FEATURE_EVENT_UNMAP
             | UFFD_FEATURE_EVENT_REMOVE
@@ -71,16 +110,22 @@ impl Watcher {
         // A thread allocates as it starts, which must be over before anything can wait for it.
         let started = Arc::new(Barrier::new(2));
         let (reader, starting) = (watcher.clone(), started.clone());
-        background::spawn("weft-memory", move || {
+        let reader = background::spawn("weft-memory", move || {
             starting.wait();
-            loop {
+            while reader.wait_for_event() {
                 reader.record_event();
             }
+            // A thread frees memory as it ends, so the watching must end first.
+            // SAFETY: both descriptors are the watcher's, and both stay open.
+            unsafe { libc::dup3(reader.stop.as_raw_fd(), EVENTS.swap(-1, Relaxed), libc::O_CLOEXEC) };
         })?;
+        EVENTS.store(watcher.events.as_raw_fd(), Relaxed);
         started.wait();
-        // SAFETY: the handler only adds to a counter.
-        unsafe { libc::pthread_atfork(None, Some(count_fork), None) };
-        Ok(watcher)
+        static HANDLERS: Once = Once::new();
+        // SAFETY: the handlers only add to a counter and close a descriptor.
+        HANDLERS
+            .call_once(|| _ = unsafe { libc::pthread_atfork(None, Some(count_fork), Some(close_in_child)) });
+        Ok(Watch { watcher, reader: Some(reader) })
     }
 
     fn request<T>(&self, code: u32, mut argument: T) -> io::Result<()> {
@@ -95,8 +140,14 @@ impl Watcher {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// `false` when it is time to stop.
+    fn wait_for_event(&self) -> bool {
+        let mut sources = [&self.stop, &self.events].map(|source| PollFd::new(source, PollFlags::IN));
+        let _ = poll(&mut sources, None);
+        sources[0].revents().is_empty()
+    }
+
     fn record_event(&self) {
-        let _ = poll(&mut [PollFd::new(&self.events, PollFlags::IN)], None);
         let mut log = self.log();
         let mut bytes = [0u8; size_of::<uffd_msg>()];
         if rustix::io::read(&self.events, &mut bytes) != Ok(bytes.len()) {

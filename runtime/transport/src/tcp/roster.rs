@@ -79,7 +79,7 @@ impl Roster {
         self.book.borrow().connected > 0
     }
 
-    pub(crate) fn own(&self) -> Option<Contact> {
+    pub fn own(&self) -> Option<Contact> {
         self.book.borrow().own.clone()
     }
 

@@ -1,0 +1,119 @@
+//! The thread by which a rank takes part in checkpoints, whether it computes or waits. Only a job that has a folder
+//! for them has it, and then every call takes the lock.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use weft_core::{Gate, Tally};
+use weft_settings::CHECKPOINT_DIR;
+use weft_transport::checkpoint::{Line, Order, Word};
+use weft_transport::{Context, Fault, background};
+
+use crate::process::{engine, job, process};
+use crate::{gpu, system};
+
+/// How long a busy rank drains before it says how far it is.
+const ROUND: Duration = Duration::from_millis(20);
+const PAUSE: Duration = Duration::from_micros(100);
+
+pub struct Checkpoints {
+    thread: RefCell<Option<(JoinHandle<()>, Arc<Line>)>>,
+    /// The order that ended the latest one.
+    outcome: Cell<Option<Order>>,
+}
+
+impl Checkpoints {
+    pub const fn new() -> Checkpoints {
+        Checkpoints { thread: RefCell::new(None), outcome: Cell::new(None) }
+    }
+
+    pub fn start(&self) -> Result<(), Fault> {
+        let Some(line) = job().launcher().take_checkpoint_line().map(Arc::new) else {
+            if job().rank == 0
+                && job().launcher().parent_port().is_none()
+                && !CHECKPOINT_DIR.text()?.is_empty()
+            {
+                job().say(
+                    "WEFT_CHECKPOINT_DIR has no effect here; set it for Weft's mpiexec, and start with that",
+                );
+            }
+            return Ok(());
+        };
+        let listened = line.clone();
+        let thread = background::spawn("weft-checkpoint", move || listen(&listened));
+        self.thread.replace(Some((thread.cannot("start the thread that takes checkpoints")?, line)));
+        engine().helpers.update(|helpers| helpers + 1);
+        Ok(())
+    }
+
+    /// Comes before the ranks close their transports, which they could not do while some were held.
+    pub fn dismiss(&self) {
+        let Some((thread, line)) = self.thread.take() else { return };
+        line.hang_up();
+        engine().join_helper(thread);
+        engine().helpers.update(|helpers| helpers - 1);
+    }
+
+    /// Has the job checkpointed, and returns the order that ended it.
+    pub fn ask(&self) -> Order {
+        let Some(line) = self.thread.borrow().as_ref().map(|(_, line)| line.clone()) else {
+            return Order::ResumeUnsaved;
+        };
+        self.outcome.set(None);
+        line.say(&Word::Asks);
+        engine().wait_until(|| self.outcome.take())
+    }
+}
+
+fn listen(line: &Line) {
+    while let Some(order) = line.next_order() {
+        let _gate = Gate::enter();
+        if process().checkpoints.thread.borrow().is_some() {
+            let outcome = take_part(line, order).unwrap_or_else(|fault| job().fail(fault));
+            process().checkpoints.outcome.set(Some(outcome));
+            engine().note_event();
+        }
+    }
+}
+
+/// Returns the order to go on.
+fn take_part(line: &Line, mut order: Order) -> Result<Order, Fault> {
+    let next = || line.next_order().ok_or_else(|| Fault::new("the launcher has gone, so the job ends"));
+    while order == Order::Count {
+        line.say(&obstacle().map_or_else(count, |what| Word::Refused(what.into())));
+        while !line.has_news_within(PAUSE) {
+            engine().drain();
+        }
+        order = next()?;
+    }
+    if order == Order::Release {
+        engine().release();
+        line.say(&Word::Released { pid: std::process::id() as i32 });
+        order = next()?;
+        job().launcher().resume()?;
+        engine()
+            .rebuild(|links| links.rebuild(job(), &system::variant_name(), &system::variant_transports()))?;
+    }
+    Ok(order)
+}
+
+fn obstacle() -> Option<&'static str> {
+    if gpu::is_in_use() {
+        Some("a live GPU context")
+    } else {
+        engine().has_met_other_worlds().then_some("a port or a connection for dynamic processes")
+    }
+}
+
+fn count() -> Word {
+    let began = Instant::now();
+    loop {
+        let Tally { sent, received, is_idle } = engine().drain();
+        if is_idle || began.elapsed() >= ROUND {
+            return Word::Counted { sent, received, is_idle };
+        }
+        std::thread::yield_now();
+    }
+}

@@ -1,0 +1,59 @@
+//! Runs CRIU, and picks from its log what went wrong.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+use weft_settings::CRIU;
+
+use crate::Result;
+
+/// The first errors name the cause, and the later ones only what was given up.
+const ERRORS_SHOWN: usize = 2;
+
+/// The command, with the user's own options.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Criu(Vec<String>);
+
+impl Criu {
+    pub fn from_settings() -> Result<Criu> {
+        let text = CRIU.text().map_err(|invalid| invalid.to_string())?;
+        let words = shlex::split(&text).filter(|words| !words.is_empty());
+        words.map(Criu).ok_or_else(|| format!("{text:?} is not a command; check its quotes in {}", CRIU.name))
+    }
+
+    /// Saves the tree under `root`, which leads a session, and leaves it stopped. After a failure it runs on.
+    pub fn dump(&self, root: i32, images: &Path, channels: &[String]) -> Result<()> {
+        let sockets = channels.iter().filter_map(|channel| channel.strip_prefix("socket:"));
+        let mut options = vec![format!("--tree={root}"), format!("--ghost-limit={}", u32::MAX)];
+        options.extend(sockets.map(|inode| format!("--external=unix{inode}")));
+        self.run("dump", images, options)
+    }
+
+    /// Each of the descriptors takes the place of a channel that the tree had. The tree is left stopped.
+    pub fn restore(&self, images: &Path, channels: impl Iterator<Item = (i32, String)>) -> Result<()> {
+        let inherited = channels.map(|(descriptor, name)| format!("--inherit-fd=fd[{descriptor}]:{name}"));
+        self.run("restore", images, inherited.chain(["--restore-detached".into()]).collect())
+    }
+
+    fn run(&self, action: &str, images: &Path, options: Vec<String>) -> Result<()> {
+        let mut command = Command::new(&self.0[0]);
+        command.args(&self.0[1..]).arg(action).arg("--images-dir").arg(images).args(options);
+        // A restarted job belongs in the control groups of its new allocation.
+        command.args(["--leave-stopped", "--file-locks", "--manage-cgroups=ignore"]);
+        let ran = command.stdin(Stdio::null()).output().map_err(|error| {
+            format!("cannot run {}: {error}; install CRIU, or name it in {}", self.0[0], CRIU.name)
+        })?;
+        if ran.status.success() {
+            return Ok(());
+        }
+        let log = String::from_utf8_lossy(&[ran.stderr, ran.stdout].concat()).into_owned();
+        Err(format!("CRIU's {action} failed: {}", cause(&log).unwrap_or_else(|| ran.status.to_string())))
+    }
+}
+
+fn cause(log: &str) -> Option<String> {
+    let errors = log.lines().filter_map(|line| Some(line.split_once("Error (")?.1.split_once("): ")?.1));
+    let errors: Vec<_> = errors.take(ERRORS_SHOWN).collect();
+    if errors.is_empty() { log.lines().next_back().map(Into::into) } else { Some(errors.join("; ")) }
+}

@@ -1,0 +1,40 @@
+//! What `mpiexec` and `weft` both know of checkpoints: the folder, and how CRIU is run.
+//!
+//! ```text
+//! FOLDER/weft-checkpoint                 the record; renaming it into place completes a checkpoint
+//! FOLDER/weft-images-NAME/host-N/*.img   what CRIU wrote on each host
+//! ```
+#![forbid(unsafe_code)]
+
+mod criu;
+mod folder;
+mod record;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use criu::Criu;
+pub use folder::{Folder, check_images, seal_images};
+pub use record::{Host, Image, OpenFile, Program, Record};
+
+/// An error is a whole clause for the user.
+pub type Result<T, E = String> = std::result::Result<T, E>;
+
+/// What `weft checkpoint` asks of `mpiexec`, in one byte. The answer is an encoded `Result<Taken>`.
+pub mod request {
+    pub const PURPOSE: &str = "checkpoint";
+    pub const GO_ON: u8 = b'g';
+    pub const STOP: u8 = b's';
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Taken {
+    pub folder: std::ffi::OsString,
+    pub ranks: usize,
+    pub bytes: u64,
+}
+
+fn cannot(verb: &str, path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> String {
+    move |error| format!("cannot {verb} {}: {error}", path.into().display())
+}

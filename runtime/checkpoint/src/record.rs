@@ -1,0 +1,161 @@
+//! The record of a checkpoint: a line that names the format, a CRC-32, and the fields in postcard's encoding.
+//!
+//! That encoding has no names, so these structures are format 1 and never change. A new format gets new ones.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+const HEADING: &str = "Weft checkpoint, format ";
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The release that took it, whose `mpiexec` is the one that can restart it.
+    pub release: String,
+    pub mpiexec: OsString,
+    /// In seconds since 1970.
+    pub taken: u64,
+    /// The folder of images, beside the record.
+    pub images: String,
+    pub programs: Vec<Program>,
+    pub host_of_rank: Vec<u32>,
+    pub hosts: Vec<Host>,
+    /// The rank whose standard input is a pipe from `mpiexec`.
+    pub input_rank: Option<u32>,
+    pub labels_output: bool,
+    pub interval_seconds: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub name: OsString,
+    pub ranks: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    /// The pids of the root of the saved tree, and of each rank.
+    pub keeper: i32,
+    pub ranks: Vec<i32>,
+    /// Of any process or thread in the tree.
+    pub highest_pid: i32,
+    /// The monotonic and boot clocks, in seconds.
+    pub clocks: [i64; 2],
+    /// The pipes and sockets that lead out of the tree, as `/proc` names them.
+    pub channels: Vec<String>,
+    pub images: Vec<Image>,
+    pub open_files: Vec<OpenFile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub name: String,
+    pub len: u64,
+    pub crc32: u32,
+}
+
+/// One that the job was writing.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OpenFile {
+    pub path: OsString,
+    pub len: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Unreadable {
+    Damaged,
+    Format(u32),
+}
+
+impl Record {
+    pub fn bytes(&self) -> u64 {
+        self.hosts.iter().flat_map(|host| &host.images).fold(0, |sum, image| sum.saturating_add(image.len))
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let body = postcard::to_allocvec(self).expect("every list has a known length");
+        [format!("{HEADING}{FORMAT}\n").as_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body].concat()
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Record, Unreadable> {
+        let split = || {
+            let rest = bytes.strip_prefix(HEADING.as_bytes())?;
+            let (format, rest) = rest.split_at(rest.iter().position(|byte| *byte == b'\n')?);
+            Some((str::from_utf8(format).ok()?.parse().ok()?, rest[1..].split_first_chunk()?))
+        };
+        match split().ok_or(Unreadable::Damaged)? {
+            (FORMAT, (sum, body)) if crc32fast::hash(body).to_le_bytes() == *sum => {
+                postcard::from_bytes(body).ok().filter(Record::makes_sense).ok_or(Unreadable::Damaged)
+            }
+            (..=FORMAT, _) => Err(Unreadable::Damaged),
+            (later, _) => Err(Unreadable::Format(later)),
+        }
+    }
+
+    fn makes_sense(&self) -> bool {
+        let mut ranks_on = vec![0; self.hosts.len()];
+        let programs_ranks: u64 = self.programs.iter().map(|program| u64::from(program.ranks)).sum();
+        self.host_of_rank.iter().all(|host| ranks_on.get_mut(*host as usize).map(|it| *it += 1).is_some())
+            && self.hosts.iter().zip(ranks_on).all(|(host, ranks)| ranks > 0 && host.ranks.len() == ranks)
+            && programs_ranks == self.host_of_rank.len() as u64
+            && programs_ranks > 0
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    pub fn example() -> Record {
+        let host = Host {
+            name: "n1".into(),
+            keeper: 7,
+            ranks: vec![8, 300],
+            highest_pid: 301,
+            clocks: [50, 60],
+            channels: vec!["pipe:[9]".into()],
+            images: vec![Image { name: "a.img".into(), len: 3, crc32: 4 }],
+            open_files: vec![OpenFile { path: "/out".into(), len: 5 }],
+        };
+        Record {
+            release: "0.1.0".into(),
+            mpiexec: "/m".into(),
+            taken: 1,
+            images: "weft-images-1".into(),
+            programs: vec![Program { name: "a.out".into(), ranks: 2 }],
+            host_of_rank: vec![0, 0],
+            hosts: vec![host],
+            input_rank: Some(0),
+            labels_output: true,
+            interval_seconds: 60,
+        }
+    }
+
+    #[test]
+    fn a_record_of_format_1_is_read() {
+        assert_eq!(Record::decode(include_bytes!("../tests/format-1")), Ok(example()));
+    }
+
+    #[test]
+    fn a_later_format_is_told_from_damage() {
+        assert_eq!(Record::decode(b"Weft checkpoint, format 2\nanything"), Err(Unreadable::Format(2)));
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_changed_byte_or_cut_is_noticed(place: prop::sample::Index, change in 1u8..) {
+            let mut bytes = example().encode();
+            let place = place.index(bytes.len());
+            prop_assert!(Record::decode(&bytes[..place]).is_err());
+            bytes[place] ^= change;
+            prop_assert!(Record::decode(&bytes).is_err());
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Saving and restoring a host's tree of processes. These run in the worker.
+
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+
+use rustix::fs::Mode;
+use rustix::process::Pid;
+use rustix::thread::sched_setaffinity;
+use weft_checkpoint::{Folder, Host, check_images, seal_images};
+use weft_debugger::survey::Process;
+
+use super::{files, isolation};
+use crate::Result;
+use crate::checkpoints::Checkpoints;
+use crate::proxy::spawn::set_of;
+
+/// `ranks` has each one's number and pid.
+pub fn dump(
+    settings: &Checkpoints,
+    name: &str,
+    host: usize,
+    tree: Host,
+    ranks: &[(u32, i32)],
+) -> Result<Host> {
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
+    let folder = Folder(settings.folder.as_ref()).create_images(name, host)?;
+    settings.criu.dump(tree.keeper, &folder, &tree.channels)?;
+    // A rank that was killed just before would be missing, or saved as a zombie.
+    let is_dead = |pid: i32| matches!(Process(pid as u32).state(), None | Some('Z' | 'X'));
+    if let Some((rank, _)) = ranks.iter().find(|(_, pid)| is_dead(*pid)) {
+        return Err(format!("rank {rank} has ended"));
+    }
+    let processes = Process(tree.keeper as u32).tree();
+    let threads = processes.iter().flat_map(|process| process.threads());
+    Ok(Host {
+        highest_pid: threads.map(|thread| thread.0 as i32).max().unwrap_or_default(),
+        clocks: isolation::clocks(),
+        open_files: files::being_written(&processes),
+        images: seal_images(&folder)?,
+        ..tree
+    })
+}
+
+fn saved(settings: &Checkpoints, host: usize) -> Result<(PathBuf, &Host)> {
+    let restart = settings.restart.as_ref().ok_or("it is no restart")?;
+    Ok((Folder(restart.folder.as_ref()).images(&restart.record.images, host), &restart.record.hosts[host]))
+}
+
+pub fn check(settings: &Checkpoints, host: usize) -> Result<()> {
+    let (folder, saved) = saved(settings, host)?;
+    check_images(&folder, &saved.images)
+}
+
+/// `ends` take the place of the saved channels.
+pub fn restore(settings: &Checkpoints, host: usize, ends: &[RawFd], processors: &[Vec<u32>]) -> Result<()> {
+    let (folder, saved) = saved(settings, host)?;
+    for &end in ends {
+        // SAFETY: it takes only numbers.
+        unsafe { libc::fcntl(end, libc::F_SETFD, 0) };
+    }
+    let channels = ends.iter().copied().zip(saved.channels.iter().cloned());
+    files::rewound(&saved.open_files, &folder, || settings.criu.restore(&folder, channels))?;
+    // CRIU gives every thread its own processors.
+    for (&rank, processors) in saved.ranks.iter().zip(processors).filter(|(_, given)| !given.is_empty()) {
+        for thread in Process(rank as u32).tree().into_iter().flat_map(Process::threads) {
+            let _ = sched_setaffinity(Pid::from_raw(thread.0 as i32), &set_of(processors));
+        }
+    }
+    Ok(())
+}

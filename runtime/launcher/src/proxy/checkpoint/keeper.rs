@@ -1,0 +1,78 @@
+//! The parent of a host's ranks in a job that can be checkpointed. CRIU saves one tree, and the agent cannot be its
+//! root, since it must go on talking to the head.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{WaitOptions, setsid, wait};
+use serde::{Deserialize, Serialize};
+use weft_pmi::checkpoint::Line;
+
+use crate::job::Job;
+use crate::proxy::channels::Channels;
+use crate::proxy::family::{adopt_orphans, close_all_but, fork};
+use crate::proxy::spawn::{Refusal, Spawner};
+use crate::signals::Signals;
+
+#[derive(Serialize, Deserialize)]
+pub enum News {
+    /// One for each rank, in order.
+    Started(i32),
+    Refused(Refusal),
+    Ended {
+        pid: i32,
+        wait_status: i32,
+    },
+}
+
+/// `None` once the keeper has gone.
+pub fn listen(line: &Line) -> Option<News> {
+    postcard::from_bytes(&line.receive()?).ok()
+}
+
+/// Returns its pid.
+pub fn start(
+    job: &Job,
+    spawner: &Spawner,
+    ranks: Vec<Channels>,
+    agent: Line,
+    signals: &Signals,
+) -> io::Result<i32> {
+    match fork()? {
+        Some(keeper) => Ok(keeper.as_raw_pid()),
+        None => std::process::exit(run(job, spawner, ranks, &agent, signals).is_err().into()),
+    }
+}
+
+fn run(
+    job: &Job,
+    spawner: &Spawner,
+    ranks: Vec<Channels>,
+    agent: &Line,
+    signals: &Signals,
+) -> io::Result<()> {
+    let tell = |news: News| agent.send(&postcard::to_allocvec(&news).expect("it has a known length"));
+    setsid()?;
+    rustix::thread::set_name(c"weft-keeper")?;
+    adopt_orphans()?;
+    for (index, channels) in ranks.into_iter().enumerate() {
+        tell(spawner.launch(job, index, channels).map_or_else(News::Refused, News::Started));
+    }
+    close_all_but(&[agent.as_fd().as_raw_fd(), signals.0.as_raw_fd()]);
+    std::env::set_current_dir("/")?;
+    loop {
+        // With no child left, this fails and the keeper ends.
+        while let Some((pid, status)) = wait(WaitOptions::NOHANG)? {
+            tell(News::Ended { pid: pid.as_raw_pid(), wait_status: status.as_raw() });
+        }
+        let mut sources = [PollFd::new(agent, PollFlags::IN), PollFd::new(&signals.0, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut sources, None))?;
+        // The agent sends nothing, so it has gone.
+        if !sources[0].revents().is_empty() {
+            return Ok(());
+        }
+        signals.wait()?;
+    }
+}

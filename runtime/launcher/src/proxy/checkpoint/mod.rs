@@ -1,0 +1,310 @@
+//! A host's part in checkpoints.
+//!
+//! ```text
+//! agent ─┬─ keeper ── ranks     the tree that is saved, all at one instant and with its shared memory once
+//!        └─ worker ── criu      whatever takes long, so that the agent goes on answering
+//! ```
+
+mod files;
+mod images;
+pub mod isolation;
+mod keeper;
+
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::epoll;
+use weft_checkpoint::Folder;
+use weft_debugger::survey::{Process, name_ranks};
+use weft_pmi::checkpoint::{Line, Order, Word};
+
+use super::channels::{self, Channels};
+use super::family::{close_all_but, fork};
+use super::ranks::ready;
+use super::spawn::{Refusal, Spawned, Spawner};
+use crate::Result;
+use crate::checkpoints::{Checkpoints, Counts, Outcome, Progress, Step};
+use crate::job::Job;
+use crate::signals::{self, Signals};
+use keeper::News;
+
+/// How long a rank may take to let go of its MPI call.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Keys beside those of the ranks' lines.
+const KEEPER: usize = usize::MAX;
+const WORKER: usize = usize::MAX - 1;
+
+/// What the agent must act on.
+pub enum Event {
+    Progress(Result<Progress>),
+    Wanted,
+    Ended { pid: i32, wait_status: i32 },
+    Restored(Vec<Spawned>),
+}
+
+struct Ward {
+    rank: u32,
+    /// `None` once the rank has left MPI.
+    line: Option<Line>,
+    /// How many orders it has yet to answer. Only the last answer is to the present step.
+    owed: u32,
+    /// Of the process that calls MPI, which a script may have started.
+    pid: i32,
+}
+
+pub struct Custody {
+    /// Readable when there may be events.
+    pub news: OwnedFd,
+    /// When to stop waiting for the ranks' counts.
+    pub deadline: Option<Instant>,
+    pub is_restarting: bool,
+    job: Job,
+    host: usize,
+    /// The tree as it runs now.
+    tree: weft_checkpoint::Host,
+    keeper: Option<Line>,
+    wards: Vec<Ward>,
+    /// The ranks' answers so far, while some are awaited.
+    gathered: Option<Progress>,
+    worker: Option<PipeReader>,
+    /// Those that the worker is restoring.
+    restoring: Vec<Spawned>,
+    is_stopped: bool,
+}
+
+fn watch(set: &OwnedFd, source: impl std::os::fd::AsFd, key: usize) -> io::Result<()> {
+    Ok(epoll::add(set, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
+}
+
+impl Custody {
+    pub fn new(job: &Job, host: usize) -> io::Result<Custody> {
+        Ok(Custody {
+            news: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            deadline: None,
+            is_restarting: job.restart().is_some(),
+            job: job.clone(),
+            host,
+            tree: weft_checkpoint::Host { name: job.hosts[host].clone(), ..Default::default() },
+            keeper: None,
+            wards: Vec::new(),
+            gathered: None,
+            worker: None,
+            restoring: Vec::new(),
+            is_stopped: false,
+        })
+    }
+
+    fn settings(&self) -> &Checkpoints {
+        self.job.checkpoints.as_ref().expect("only such a job has a custody")
+    }
+
+    /// Makes all that leads into the tree, always in one order. Returns the keeper's far end, and the ranks' two.
+    fn open_channels(&mut self) -> io::Result<(OwnedFd, Vec<(Channels, Channels)>)> {
+        let (keeper, keepers_end) = Line::pair()?;
+        watch(&self.news, &keeper, KEEPER)?;
+        self.keeper = Some(keeper);
+        let mut pairs = Vec::new();
+        for rank in self.job.ranks_on(self.host) {
+            let (mut near, far) = channels::open(&self.job, rank)?;
+            let line = near.checkpoints.take().map(Line::from);
+            line.iter().try_for_each(|line| watch(&self.news, line, self.wards.len()))?;
+            self.wards.push(Ward { rank, line, owed: 0, pid: 0 });
+            pairs.push((near, far));
+        }
+        let name = |end: RawFd| Ok(std::fs::read_link(format!("/proc/self/fd/{end}"))?.display().to_string());
+        self.tree.channels =
+            far_ends(&keepers_end, &pairs).into_iter().map(name).collect::<io::Result<_>>()?;
+        Ok((keepers_end, pairs))
+    }
+
+    /// Starts all of the host's ranks, under a keeper.
+    pub fn start(&mut self, spawner: &Spawner, signals: &Signals) -> Result<Vec<Spawned>, Refusal> {
+        let refusal = |error| (1, format!("cannot start the ranks: {error}"));
+        let (keepers_end, pairs) = self.open_channels().map_err(refusal)?;
+        let (near, far): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        self.tree.keeper =
+            keeper::start(&self.job, spawner, far, keepers_end.into(), signals).map_err(refusal)?;
+        let mut spawned = Vec::new();
+        for (index, channels) in near.into_iter().enumerate() {
+            match self.keeper.as_ref().and_then(keeper::listen) {
+                Some(News::Started(pid)) => {
+                    self.tree.ranks.push(pid);
+                    spawned.push(Spawned { pid, file: spawner.file(&self.job, index).into(), channels });
+                }
+                Some(News::Refused(refusal)) => return Err(refusal),
+                _ => return Err((1, "the process that starts the ranks was killed".into())),
+            }
+        }
+        Ok(spawned)
+    }
+
+    /// Returns the answer, unless it will come as an event or there is none.
+    pub fn obey(&mut self, step: Step) -> Option<Result<Progress>> {
+        let (settings, host) = (self.settings().clone(), self.host);
+        let begun = match step {
+            Step::Count => {
+                self.deadline = Some(Instant::now() + PATIENCE);
+                self.ask_ranks(Order::Count, Progress::Counted(Counts::default()))
+            }
+            Step::Release => self.ask_ranks(Order::Release, Progress::Done),
+            Step::Dump(name) => {
+                self.is_stopped = true;
+                let (tree, ranks) =
+                    (self.tree.clone(), Vec::from_iter(self.wards.iter().map(|it| (it.rank, it.pid))));
+                self.delegate(&[], || {
+                    images::dump(&settings, &name, host, tree, &ranks).map(Progress::Dumped)
+                })
+            }
+            Step::RemoveImagesBut(kept) => self.delegate(&[], || {
+                Folder(settings.folder.as_ref()).remove_images_but(&kept);
+                Ok(Progress::Done)
+            }),
+            Step::Check => self.delegate(&[], || images::check(&settings, host).map(|()| Progress::Done)),
+            Step::Restore => self.restore(&settings),
+            Step::Resume(outcome) => {
+                self.resume(outcome);
+                Ok(())
+            }
+        };
+        begun.err().map(|why| self.answer(Err(why)))
+    }
+
+    fn answer(&mut self, answer: Result<Progress>) -> Result<Progress> {
+        (self.gathered, self.deadline) = (None, None);
+        answer
+    }
+
+    fn ask_ranks(&mut self, order: Order, nothing_yet: Progress) -> Result<()> {
+        if self.wards.is_empty() {
+            return Err("the ranks did not start".into());
+        }
+        self.gathered = Some(nothing_yet);
+        self.wards.iter_mut().try_for_each(|ward| {
+            ward.line.as_ref().ok_or_else(|| has_left(ward.rank))?.order(order);
+            ward.owed += 1;
+            Ok(())
+        })
+    }
+
+    fn resume(&mut self, outcome: Outcome) {
+        if std::mem::take(&mut self.is_stopped) {
+            let tree = Process(self.tree.keeper as u32).tree();
+            tree.into_iter().for_each(|process| signals::send(process.0 as i32, libc::SIGCONT));
+        }
+        let order = match outcome {
+            Outcome::Unsaved => Order::ResumeUnsaved,
+            Outcome::Saved => Order::ResumeSaved,
+            Outcome::Restarted => Order::ResumeRestarted,
+        };
+        self.wards.iter().flat_map(|ward| &ward.line).for_each(|line| line.order(order));
+    }
+
+    fn restore(&mut self, settings: &Checkpoints) -> Result<()> {
+        let saved = self.job.restart().ok_or("it is no restart")?.record.hosts[self.host].clone();
+        super::spawn::allow_open_files(&self.job, saved.ranks.len()).map_err(|(_, why)| why)?;
+        let (keepers_end, pairs) =
+            self.open_channels().map_err(|error| format!("cannot make pipes: {error}"))?;
+        let (ends, host) = (far_ends(&keepers_end, &pairs), self.host);
+        let processors = self.job.binding.assign(saved.ranks.len(), super::spawn::threads_of_saved_ranks());
+        self.delegate(&ends, || {
+            images::restore(settings, host, &ends, &processors).map(|()| Progress::Done)
+        })?;
+        for ((ward, (channels, _)), &pid) in self.wards.iter().zip(pairs).zip(&saved.ranks) {
+            let file = self.job.programs[self.job.program_of(ward.rank)].command[0].clone().into();
+            self.restoring.push(Spawned { pid, file, channels });
+        }
+        (self.tree.keeper, self.tree.ranks, self.is_stopped) = (saved.keeper, saved.ranks, true);
+        Ok(())
+    }
+
+    /// The worker has only the `kept` descriptors.
+    fn delegate(&mut self, kept: &[RawFd], work: impl FnOnce() -> Result<Progress>) -> Result<()> {
+        let start = || {
+            let (results, mut far) = io::pipe()?;
+            if fork()?.is_none() {
+                close_all_but(&[kept, &[far.as_raw_fd()]].concat());
+                signals::unblock();
+                let _ = postcard::to_allocvec(&work()).map(|bytes| far.write_all(&bytes));
+                std::process::exit(0);
+            }
+            watch(&self.news, &results, WORKER).map(|()| results)
+        };
+        self.worker = Some(start().map_err(|error: io::Error| format!("cannot start a process: {error}"))?);
+        Ok(())
+    }
+
+    pub fn events(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for key in ready(&self.news) {
+            match key {
+                KEEPER => match self.keeper.as_ref().and_then(keeper::listen) {
+                    Some(News::Ended { pid, wait_status }) => events.push(Event::Ended { pid, wait_status }),
+                    // If ranks are left they die with it, and the agent adopts them.
+                    _ => self.keeper = None,
+                },
+                WORKER => {
+                    let result = self.collect_work();
+                    if result.is_ok() && !self.restoring.is_empty() {
+                        self.is_restarting = false;
+                        events.push(Event::Restored(std::mem::take(&mut self.restoring)));
+                    }
+                    events.push(Event::Progress(result));
+                }
+                index => events.extend(self.hear(index)),
+            }
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            let late = name_ranks(self.wards.iter().filter(|ward| ward.owed > 0).map(|ward| ward.rank));
+            let why = format!(
+                "{late} gave no answer in {} s, being stopped or before MPI_Init",
+                PATIENCE.as_secs()
+            );
+            events.push(Event::Progress(self.answer(Err(why))));
+        }
+        events
+    }
+
+    fn collect_work(&mut self) -> Result<Progress> {
+        let mut bytes = Vec::new();
+        let _ = self.worker.take().map(|mut worker| worker.read_to_end(&mut bytes));
+        postcard::from_bytes(&bytes).unwrap_or_else(|_| Err("the process that ran CRIU was killed".into()))
+    }
+
+    fn hear(&mut self, index: usize) -> Option<Event> {
+        let ward = &mut self.wards[index];
+        let word = ward.line.as_ref()?.next_word();
+        match word {
+            Some(Word::Asks) => return Some(Event::Wanted),
+            Some(_) => ward.owed = ward.owed.saturating_sub(1),
+            None => (ward.line, ward.owed) = (None, 0),
+        }
+        let refusal = match (word, self.gathered.as_mut().filter(|_| ward.owed == 0)?) {
+            (Some(Word::Counted { sent, received, is_idle }), Progress::Counted(counts)) => {
+                counts.add(Counts { sent, received, busy_ranks: (!is_idle).into() });
+                None
+            }
+            (Some(Word::Released { pid }), _) => {
+                ward.pid = pid;
+                None
+            }
+            (Some(Word::Refused(what)), _) => {
+                Some(format!("rank {} has {what}, which cannot be saved", ward.rank))
+            }
+            _ => Some(has_left(ward.rank)),
+        };
+        let answer = match refusal {
+            Some(why) => Err(why),
+            None => Ok(self.gathered.take_if(|_| self.wards.iter().all(|ward| ward.owed == 0))?),
+        };
+        Some(Event::Progress(self.answer(answer)))
+    }
+}
+
+fn has_left(rank: u32) -> String {
+    format!("rank {rank} has ended or called MPI_Finalize")
+}
+
+fn far_ends(keepers: &OwnedFd, ranks: &[(Channels, Channels)]) -> Vec<RawFd> {
+    [keepers].into_iter().chain(ranks.iter().flat_map(|(_, far)| far.all())).map(AsRawFd::as_raw_fd).collect()
+}

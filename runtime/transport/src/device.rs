@@ -1,0 +1,94 @@
+//! The one-sided device, behind keys that outlive a checkpoint.
+//!
+//! A key's last word is a lease of 32 bits, and the rest of that word here counts the rebuilds before it was made.
+//! After a rebuild each rank shares its memory again and publishes what its old keys have become, so whoever holds
+//! one never needs to know.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use crate::{Access, Atomics, Fault, Job, OneSided, Peer, Region, RemoteKey};
+
+const RENEWED_KEY: &str = "renewed-keys";
+
+#[derive(Default)]
+pub(crate) struct Keys {
+    rebuilds: u64,
+    /// By the last word of the key that was given out, with the device's present key.
+    own: BTreeMap<u64, (Region, RemoteKey)>,
+    /// Of the peers that have been accessed by an old key.
+    renewed: BTreeMap<Peer, BTreeMap<u64, RemoteKey>>,
+}
+
+pub struct Device<'a> {
+    pub(crate) device: &'a mut dyn OneSided,
+    pub(crate) keys: &'a mut Keys,
+    pub(crate) job: Option<&'a Job>,
+}
+
+/// See [`OneSided`].
+impl Device<'_> {
+    pub fn atomics(&self) -> Atomics {
+        self.device.atomics()
+    }
+
+    pub fn share(self, memory: Region) -> Option<RemoteKey> {
+        let key @ [place, name, lease] = self.device.share(memory)?;
+        let last = self.keys.rebuilds << 32 | lease;
+        self.keys.own.insert(last, (memory, key));
+        Some([place, name, last])
+    }
+
+    pub fn unshare(self, [.., last]: RemoteKey) {
+        if let Some((_, key)) = self.keys.own.remove(&last) {
+            self.device.unshare(key);
+        }
+    }
+
+    pub fn start(self, peer: Peer, key: RemoteKey, offset: usize, access: Access, token: u64) {
+        let key = match self.job.filter(|_| key[2] >> 32 != self.keys.rebuilds) {
+            Some(job) => self.keys.renewed(job, peer, key[2]).unwrap_or_else(|fault| job.fail(fault)),
+            None => key,
+        };
+        self.device.start(peer, key, offset, access, token);
+    }
+
+    pub(crate) fn release(self) {
+        self.keys.own.values().for_each(|(_, key)| self.device.unshare(*key));
+    }
+}
+
+impl Keys {
+    /// Comes after [`Device::release`], and before the launcher's barrier.
+    pub fn renew(&mut self, job: &Job, mut device: Option<&mut dyn OneSided>) -> Result<(), Fault> {
+        self.rebuilds += 1;
+        self.renewed.clear();
+        let mut table = Vec::new();
+        for (last, (memory, key)) in &mut self.own {
+            *key = device.as_mut().and_then(|device| device.share(*memory)).ok_or_else(|| {
+                Fault::new(
+                    "cannot register a window's memory again after the checkpoint; \
+                     the host needs the kind of RDMA device and the ulimit -l that the job began with",
+                )
+            })?;
+            table.extend([*last, key[0], key[1], key[2]].map(u64::to_le_bytes).as_flattened());
+        }
+        if !table.is_empty() {
+            job.launcher().put(RENEWED_KEY, &table)?;
+        }
+        Ok(())
+    }
+
+    fn renewed(&mut self, job: &Job, peer: Peer, last: u64) -> Result<RemoteKey, Fault> {
+        let table = match self.renewed.entry(peer) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let bytes = job.launcher().get(peer, RENEWED_KEY)?;
+                let words = Vec::from_iter(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
+                unknown.insert(words.as_chunks().0.iter().map(|&[last, a, b, c]| (last, [a, b, c])).collect())
+            }
+        };
+        let gone = || Fault::new(format!("rank {peer} no longer has that memory in its window"));
+        table.get(&last).copied().ok_or_else(gone)
+    }
+}
