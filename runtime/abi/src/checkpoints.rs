@@ -92,6 +92,9 @@ fn take_part(line: &Line, mut order: Order) -> Result<Order, Fault> {
         engine().release();
         line.say(&Word::Released { pid: std::process::id() as i32 });
         order = next()?;
+        if order == Order::ResumeRestarted {
+            job().note_restart();
+        }
         job().launcher().resume()?;
         engine()
             .rebuild(|links| links.rebuild(job(), &system::variant_name(), &system::variant_transports()))?;

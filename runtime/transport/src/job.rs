@@ -1,7 +1,7 @@
 //! This process's place in its job.
 
 use std::fmt::Display;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::rand::{GetRandomFlags, getrandom};
@@ -17,13 +17,15 @@ pub struct Job {
     /// The threads that serve spawned worlds use it too.
     launcher: Arc<Mutex<Client>>,
     offspring_status: Arc<AtomicU8>,
+    is_restarted: Arc<AtomicBool>,
 }
 
 impl Job {
     pub fn join() -> Result<Job, Fault> {
         let launcher = Client::connect()?;
         let (rank, size) = (launcher.rank(), launcher.size());
-        Ok(Job { rank, size, launcher: Arc::new(Mutex::new(launcher)), offspring_status: Arc::default() })
+        let (offspring_status, is_restarted) = Default::default();
+        Ok(Job { rank, size, launcher: Arc::new(Mutex::new(launcher)), offspring_status, is_restarted })
     }
 
     pub fn launcher(&self) -> MutexGuard<'_, Client> {
@@ -37,6 +39,15 @@ impl Job {
 
     pub(crate) fn note_failed_offspring(&self, status: u8) {
         let _ = self.offspring_status.compare_exchange(0, status, Relaxed, Relaxed);
+    }
+
+    /// Whether this process has ever been restored from a checkpoint.
+    pub(crate) fn is_restarted(&self) -> bool {
+        self.is_restarted.load(Relaxed)
+    }
+
+    pub fn note_restart(&self) {
+        self.is_restarted.store(true, Relaxed);
     }
 
     /// Ends the whole job because of `cause`.

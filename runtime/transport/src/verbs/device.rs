@@ -10,6 +10,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use super::options::Options;
 use super::port::{Link, Port};
+use super::porter::Porter;
 use super::sys::*;
 use crate::registration::{Registrar, Rights, explain_refusal};
 use crate::{Atomics, Fault, GpuAllocation};
@@ -95,6 +96,7 @@ pub struct Device {
     /// A copy of the provider's table of functions, which are not symbols.
     pub provider: ibv_context,
     pub context: *mut ibv_context,
+    pub porter: Option<Porter>,
     /// `None` when librdmacm has opened the device, which it then never closes.
     _opened: Option<Owned<ibv_context>>,
 }
@@ -111,13 +113,16 @@ impl Device {
         (context, opened): (*mut ibv_context, Option<Owned<ibv_context>>),
         port: Port,
         options: Options,
+        is_restarted: bool,
     ) -> Result<Arc<Device>, Fault> {
         let api = Ibverbs::load()?;
         // SAFETY: the caller's promise.
         let (domain, provider) =
             unsafe { (Owned::new((api.ibv_alloc_pd)(context), api.ibv_dealloc_pd), *context) };
         let domain = domain.map_err(|error| refusal(&port, "create a protection domain", &error))?;
-        Ok(Arc::new(Device { api, port, options, domain, provider, context, _opened: opened }))
+        let porter = (is_restarted && port.is_emulated()).then(Porter::start).transpose();
+        let porter = porter.map_err(|error| refusal(&port, "start a thread", &error))?;
+        Ok(Arc::new(Device { api, port, options, domain, provider, context, porter, _opened: opened }))
     }
 
     /// For `map_err`.

@@ -16,6 +16,7 @@ mod options;
 mod outbox;
 mod packet;
 mod port;
+mod porter;
 mod progress;
 mod queues;
 mod read;

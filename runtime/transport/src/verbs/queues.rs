@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
 
 use super::buffer::Buffer;
 use super::device::{Device, Remote};
@@ -199,9 +200,8 @@ impl Pair {
             remote_qkey,
             ..Default::default()
         };
-        let post = provided(self.queues.device.provider.post_send)?;
         // SAFETY: the caller's promise.
-        check(unsafe { post(self.pair.pointer(), &mut work, &mut null_mut()) })
+        unsafe { self.submit(&mut work) }
     }
 
     /// The operands are the addend, or the expected and the new value.
@@ -223,9 +223,22 @@ impl Pair {
             atomic_rkey: request.remote.key,
             ..Default::default()
         };
-        let post = provided(self.queues.device.provider.post_send)?;
         // SAFETY: the caller's promise.
-        check(unsafe { post(self.pair.pointer(), &mut work, &mut null_mut()) })
+        unsafe { self.submit(&mut work) }
+    }
+
+    /// # Safety
+    /// The memory that `work` names is left to the device until the request completes.
+    #[inline(always)]
+    unsafe fn submit(&self, work: &mut ibv_send_wr) -> io::Result<()> {
+        let post = provided(self.queues.device.provider.post_send)?;
+        let (pair, work) = (AtomicPtr::new(self.pair.pointer()), AtomicPtr::new(work));
+        // SAFETY: the caller's promise. Both pointers are good until the porter has answered.
+        let call = move || unsafe { post(pair.into_inner(), work.into_inner(), &mut null_mut()) };
+        check(match &self.queues.device.porter {
+            None => call(),
+            Some(porter) => porter.call(call),
+        })
     }
 
     /// Gives a buffer of `len` bytes to this pair, or to the queue that it shares. Its completion returns it.

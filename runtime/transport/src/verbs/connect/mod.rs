@@ -90,7 +90,7 @@ impl Connector {
                 (None, Some(ours)) => (ours.pointer(), Some(ours)),
                 (None, None) => return Err(Fault::new(format!("{} has been renamed", port.device))),
             };
-            Device::new(context, port, options)?
+            Device::new(context, port, options, job.is_restarted())?
         };
         let shared = Shared::new(&device, job.rank, job.size)?;
         let method: Box<dyn Method> = match listener {

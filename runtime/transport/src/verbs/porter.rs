@@ -1,0 +1,43 @@
+//! Posts sends to an emulated device for the threads of a restarted rank.
+//!
+//! Such a device's doorbell is a `write`, which the kernel takes only from a thread that shares the opener's very
+//! record of credentials. CRIU gives each thread a record of its own, but a thread started since shares its parent's.
+
+use std::ffi::c_int;
+use std::io;
+use std::sync::mpsc::{Sender, channel};
+use std::thread::JoinHandle;
+
+use crate::background;
+
+type Errand = Box<dyn FnOnce() + Send>;
+
+pub struct Porter(Option<(Sender<Errand>, JoinHandle<()>)>);
+
+impl Porter {
+    /// On the thread that opened the device.
+    pub fn start() -> io::Result<Porter> {
+        let (errands, due) = channel::<Errand>();
+        let thread = background::spawn("weft-porter", move || due.into_iter().for_each(|errand| errand()))?;
+        Ok(Porter(Some((errands, thread))))
+    }
+
+    /// Waits for the call's status.
+    #[cold]
+    pub fn call(&self, call: impl FnOnce() -> c_int + Send + 'static) -> c_int {
+        let (answer, status) = channel();
+        if let Some((errands, _)) = &self.0 {
+            let _ = errands.send(Box::new(move || _ = answer.send(call())));
+        }
+        status.recv().unwrap_or(libc::EPIPE)
+    }
+}
+
+impl Drop for Porter {
+    fn drop(&mut self) {
+        if let Some((errands, thread)) = self.0.take() {
+            drop(errands);
+            let _ = thread.join();
+        }
+    }
+}
