@@ -74,7 +74,7 @@ test-release: test-packages
 
 # Data of more than 2^31 elements, a million objects, a minute of threads, and files on NFS.
 test-long: test-packages
-	cargo test --locked --test main runtime:: -- --ignored
+	cargo test --locked --test main runtime:: -- --ignored --skip soak
 
 docs:
 	cargo run --locked -q -p weft-api --example procedures_page >docs/procedures.md
@@ -101,6 +101,12 @@ test-cuda: test-packages
 # The tests of GPU buffers on this host's GPUs, then a benchmark.
 test-gpu: test-packages
 	TEST_ON_GPU=1 cargo test --locked --release --test main cuda::buffers -- --include-ignored --nocapture --test-threads=1
+
+.PHONY: test-soak
+
+# Half an hour of mixed operations with checked data.
+test-soak: test-packages
+	cargo test --locked --release --test main soak -- --ignored --nocapture
 
 .PHONY: test-checkpoint
 

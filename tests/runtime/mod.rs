@@ -6,6 +6,7 @@ mod files;
 mod interface;
 mod machine;
 mod semantics;
+mod stress;
 mod windows;
 
 use std::path::PathBuf;
