@@ -109,17 +109,27 @@ impl Team<'_> {
         }
     }
 
-    pub(super) async fn allreduce(self, input: &Span, output: &Span, reducer: &Reducer) {
-        if self.reduces_by_ring(input.len(), reducer) {
-            Box::pin(async {
-                let [inputs, outputs] =
-                    [input, output].map(|span| Blocks::shares(span, reducer.unit, self.size));
-                by::reduce_scatter_ring(self, &inputs, &outputs.get(self.rank), reducer).await;
-                by::allgather_ring(self, &outputs).await;
-            })
-            .await;
-        } else {
-            by::allreduce_doubling(self, input, output, reducer).await;
+    /// Its future is inlined, since each level is entered again when a message comes.
+    #[inline(always)]
+    pub(super) fn allreduce(
+        self,
+        input: &Span,
+        output: &Span,
+        reducer: &Reducer,
+    ) -> impl Future<Output = ()> {
+        #[inline(always)]
+        async move {
+            if self.reduces_by_ring(input.len(), reducer) {
+                Box::pin(async {
+                    let [inputs, outputs] =
+                        [input, output].map(|span| Blocks::shares(span, reducer.unit, self.size));
+                    by::reduce_scatter_ring(self, &inputs, &outputs.get(self.rank), reducer).await;
+                    by::allgather_ring(self, &outputs).await;
+                })
+                .await;
+            } else {
+                by::allreduce_doubling(self, input, output, reducer).await;
+            }
         }
     }
 

@@ -38,7 +38,10 @@ impl<'a> Call<'a> {
         let (pattern, room) = (Pattern::new(self.context, Some(from), Some(self.tag)), span.len());
         let transfer = self.engine.messaging.borrow_mut().receive(pattern, span);
         let pending = self.engine.pending(Some(transfer));
-        async move { self.check_fit(pending.await.sent, room) }
+        #[inline(always)]
+        async move {
+            self.check_fit(pending.await.sent, room)
+        }
     }
 
     #[inline(always)]
@@ -98,6 +101,7 @@ impl<'a> Team<'a> {
         into: Span,
     ) -> impl Future<Output = ()> + use<'a> {
         let (sending, receiving) = (self.send(to, out), self.receive(from, into));
+        #[inline(always)]
         async move {
             receiving.await;
             sending.await;

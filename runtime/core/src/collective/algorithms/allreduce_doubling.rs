@@ -15,6 +15,13 @@ pub async fn allreduce_doubling(team: Team<'_>, input: &Span, output: &Span, red
         team.send(team.rank + 1, input).await;
         return team.receive(team.rank + 1, output.clone()).await;
     }
+    let player = if team.rank < paired { team.rank / 2 } else { team.rank - paired / 2 };
+    let partner = |bit: u32| match player ^ 1 << bit {
+        other if other < paired / 2 => 2 * other + 1,
+        other => other + paired / 2,
+    };
+    // What follows is then done while the message travels.
+    let mut first = (team.rank >= paired && players > 1).then(|| team.send(partner(0), input));
     output.copy_from(input);
     let scratch = team.scratch_beside(input, input.len());
     let (mut partial, mut theirs) = (output, &scratch);
@@ -22,11 +29,10 @@ pub async fn allreduce_doubling(team: Team<'_>, input: &Span, output: &Span, red
         team.receive(team.rank - 1, theirs.clone()).await;
         reducer.apply(theirs, partial);
     }
-    let player = if team.rank < paired { team.rank / 2 } else { team.rank - paired / 2 };
-    for bit in 0..players.trailing_zeros() {
-        let other = player ^ 1 << bit;
-        let partner = if other < paired / 2 { 2 * other + 1 } else { other + paired / 2 };
-        team.exchange(partner, partial, partner, theirs.clone()).await;
+    for partner in (0..players.trailing_zeros()).map(partner) {
+        let sending = first.take().unwrap_or_else(|| team.send(partner, partial));
+        team.receive(partner, theirs.clone()).await;
+        sending.await;
         if partner > team.rank {
             swap(&mut partial, &mut theirs);
         }
