@@ -91,12 +91,13 @@ fn take(launcher: Process, stop: bool, output: &Output) -> Result<()> {
     let asked = stream.write_all(&[if stop { request::STOP } else { request::GO_ON }]);
     let _ = asked.and_then(|()| stream.read_to_end(&mut answer));
     let answer = postcard::from_bytes(&answer).unwrap_or_else(|_| Err(String::from("the job has ended")));
-    let Taken { folder, ranks, bytes } = answer.map_err(|why| {
+    let Taken { folder, ranks, bytes, has_stopped } = answer.map_err(|why| {
         Error::failed(format!("no checkpoint was taken: {why}")).help("any earlier checkpoint is as it was")
     })?;
-    let report = Report { folder: folder.to_string_lossy().into(), ranks, bytes, stopped: stop };
+    let report = Report { folder: folder.to_string_lossy().into(), ranks, bytes, stopped: has_stopped };
     output.report(&report, || {
-        let (ranks, fate) = (output::count(ranks, "rank"), if stop { "has stopped" } else { "goes on" });
+        let (ranks, fate) =
+            (output::count(ranks, "rank"), if has_stopped { "has stopped" } else { "goes on" });
         format!("Saved {ranks} in {} ({} MiB). The job {fate}.", report.folder, bytes.div_ceil(1 << 20))
     })
 }
@@ -130,16 +131,12 @@ impl Ability {
         let attempt = || {
             let criu = Criu::from_settings()?;
             let images = tempfile::tempdir().map_err(|error| format!("cannot create a folder: {error}"))?;
-            let mut sleep = Command::new("sleep");
-            sleep
-                .arg("600")
-                .current_dir("/")
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null());
-            // SAFETY: it makes one system call.
-            let started = unsafe { sleep.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.spawn();
-            let mut sleeper = started.map_err(|error| format!("cannot run sleep: {error}"))?;
+            let mut shell = Command::new("setsid");
+            shell.args(["sh", "-c", "exec sleep 600 >/dev/null"]).current_dir("/");
+            let started = shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+            let mut sleeper = started.map_err(|error| format!("cannot run setsid: {error}"))?;
+            // It leads its session by the time that the pipe closes.
+            let _ = sleeper.stdout.take().map(std::io::read_to_string);
             let dumped = criu.dump(sleeper.id() as i32, images.path(), &[]);
             let _ = sleeper.kill().and_then(|()| sleeper.wait());
             dumped

@@ -60,7 +60,7 @@ in_the_guest! {
     twenty_moments_on_shared_memory on "tcp": "moments shm 20";
     twenty_moments_on_tcp on "tcp": "moments tcp 20";
     twenty_moments_on_soft_roce on "verbs": "moments verbs 20 : goes_on verbs";
-    a_moment_on_libfabric on "ofi": "moments ofi 1";
+    a_moment_on_libfabric on "ofi": "moments ofi 1 : goes_on ofi";
     a_kill_a_full_disk_or_damage_loses_nothing on "tcp": "kills : full_disk : damage";
     every_way_to_begin_and_to_resume on "tcp": "generations : interval : hosts : possessions";
 }

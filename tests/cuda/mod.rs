@@ -1,6 +1,7 @@
 //! CUDA variants, built with NVIDIA's toolkit. They run on a stand-in for its driver unless `TEST_ON_GPU` is set.
 
 mod buffers;
+mod checkpoints;
 mod ofi;
 mod soft_roce;
 mod variants;

@@ -1,5 +1,6 @@
 //! Real MPI programs under Weft's launcher and others'.
 
+mod checkpoints;
 mod cluster;
 mod dynamic;
 mod inspect;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weft_transport::{Access, Atomics, Driver, Inbox, Job, Links, OneSided, Peer, Region, RemoteKey};
+use weft_transport::{Access, Atomics, Device, Driver, Inbox, Job, Links, Peer, Region, RemoteKey};
 
 unsafe extern "Rust" {
     safe static weft_transport_verbs: Driver;
@@ -45,7 +45,7 @@ fn region<T>(memory: &mut [T]) -> Region {
     unsafe { Region::new(memory.as_mut_ptr().cast(), size_of_val(memory)) }
 }
 
-fn device(links: &mut Links) -> &mut dyn OneSided {
+fn device(links: &mut Links) -> Device<'_> {
     links.one_sided().unwrap().1
 }
 

@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_micros(100);
 
 pub struct Checkpoints {
     thread: RefCell<Option<(JoinHandle<()>, Arc<Line>)>>,
-    /// The order that ended the latest one.
+    /// The order that ended the first one since the program asked.
     outcome: Cell<Option<Order>>,
 }
 
@@ -36,7 +36,8 @@ impl Checkpoints {
                 && !CHECKPOINT_DIR.text()?.is_empty()
             {
                 job().say(
-                    "WEFT_CHECKPOINT_DIR has no effect here; set it for Weft's mpiexec, and start with that",
+                    "WEFT_CHECKPOINT_DIR has no effect here; it must be set for Weft's mpiexec, \
+                     and this must be the rank's first MPI program",
                 );
             }
             return Ok(());
@@ -72,7 +73,7 @@ fn listen(line: &Line) {
         let _gate = Gate::enter();
         if process().checkpoints.thread.borrow().is_some() {
             let outcome = take_part(line, order).unwrap_or_else(|fault| job().fail(fault));
-            process().checkpoints.outcome.set(Some(outcome));
+            process().checkpoints.outcome.update(|first| first.or(Some(outcome)));
             engine().note_event();
         }
     }

@@ -47,6 +47,11 @@ impl Folder<'_> {
         }
     }
 
+    pub fn is_claimed(&self) -> bool {
+        let lock = OpenOptions::new().write(true).open(self.0.join(RECORD).with_extension("lock"));
+        lock.is_ok_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
     pub fn fresh_name(unique: u64) -> String {
         format!("{IMAGES}{unique:016x}")
     }
@@ -193,6 +198,7 @@ mod tests {
         let path = scratch.path().join("a é");
         let folder = Folder(&path);
         let _claim = folder.claim().unwrap();
+        assert!(folder.is_claimed());
         assert!(folder.claim().unwrap_err().contains("another job"));
         let [used, stale, other] =
             ["weft-images-1", "weft-images-2", "results"].map(|name| folder.create_images(name, 0).unwrap());

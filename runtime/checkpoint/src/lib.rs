@@ -33,6 +33,7 @@ pub struct Taken {
     pub folder: std::ffi::OsString,
     pub ranks: usize,
     pub bytes: u64,
+    pub has_stopped: bool,
 }
 
 fn cannot(verb: &str, path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> String {

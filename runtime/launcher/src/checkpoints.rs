@@ -31,6 +31,8 @@ pub struct Restart {
 pub enum Step {
     Count,
     Release,
+    /// Stop the processes. Where there is one host, CRIU does that itself.
+    Freeze,
     /// Into the images of this name.
     Dump(String),
     RemoveImagesBut(Vec<String>),
@@ -111,6 +113,10 @@ impl Restart {
             return Err(format!(
                 "Weft {release} took the checkpoint in {folder}; use weft checkpoint --restart"
             ));
+        }
+        if Folder(folder).is_claimed() {
+            let folder = folder.display();
+            return Err(format!("the job that is saved in {folder} is still running; end it first"));
         }
         Ok(Restart { folder: absolute(folder)?, record })
     }

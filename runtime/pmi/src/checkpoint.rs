@@ -60,7 +60,11 @@ impl Line {
         // SAFETY: the launcher opened it for this library alone.
         let line =
             (kind == Ok(SocketType::SEQPACKET)).then(|| unsafe { OwnedFd::from_raw_fd(descriptor) })?;
-        fcntl_setfd(&line, FdFlags::CLOEXEC).ok().map(|()| Line(line))
+        fcntl_setfd(&line, FdFlags::CLOEXEC).ok()?;
+        // An earlier program of the rank's script may have finished with it.
+        let is_hung_up =
+            poll(&mut [PollFd::new(&line, PollFlags::empty())], Some(&Timespec::default())) == Ok(1);
+        (!is_hung_up).then_some(Line(line))
     }
 
     /// The other end learns of a failure when it next reads.

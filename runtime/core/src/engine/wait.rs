@@ -129,6 +129,7 @@ impl Engine {
         is_brief: bool,
     ) -> Option<Duration> {
         let (mut sleep, mut slept) = (self.messaging.borrow_mut().links.arm(), None);
+        let rebuilds = self.messaging.borrow().rebuilds();
         sleep.until(if is_brief { Wake::Soon } else { Wake::Never });
         if (0..POLLS_AFTER_ARMING).all(|_| progress() == seen) {
             // Without an alarm, which takes a descriptor, the sleep's own limit has to do.
@@ -147,7 +148,10 @@ impl Engine {
                 self.messaging.borrow().links.fail(Fault::new("the launcher has gone, so the job ends"));
             }
         }
-        self.messaging.borrow_mut().links.disarm();
+        // After a checkpoint, the links that were armed are gone.
+        if self.messaging.borrow().rebuilds() == rebuilds {
+            self.messaging.borrow_mut().links.disarm();
+        }
         slept
     }
 

@@ -17,6 +17,10 @@ impl Messaging {
         Tally { sent: self.links.messages_sent(), received: self.state.arrivals, is_idle }
     }
 
+    pub fn rebuilds(&self) -> u32 {
+        self.state.rebuilds
+    }
+
     /// Comes when nothing is in flight. Receivers will have the data of these offers copied.
     pub fn withdraw_offered_memory(&mut self) {
         let exposed = self.state.transfers.all().filter_map(|(id, transfer)| match transfer.stage {

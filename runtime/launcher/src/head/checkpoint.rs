@@ -1,7 +1,7 @@
 //! Leads every host through a checkpoint or a restart, one step at a time.
 //!
 //! ```text
-//! remove stale images → count until nothing is in flight → release → dump → commit → remove the old images → resume
+//! remove stale images → count until nothing is in flight → release → freeze → dump → commit → remove the old images → resume
 //! check → restore → resume
 //! ```
 
@@ -19,21 +19,25 @@ use weft_debugger::survey::channel;
 
 use super::console::Print;
 use super::verdict::Verdict;
-use super::{Alarm, Event, Head};
+use super::{Alarm, Event, Head, start_thread};
 use crate::checkpoints::{Checkpoints, Counts, Outcome, Progress, Step};
 use crate::protocol::Order;
 use crate::{Result, VERSION};
 
 /// How long messages may take to come to rest.
 const PATIENCE: Duration = Duration::from_secs(300);
+const ENDING: &str = "the job is ending";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Clearing,
     /// With the previous round's counts.
     Draining(Option<Counts>),
     Releasing,
+    Freezing,
     Dumping,
+    /// On a thread, since the hosts must go on hearing from the head.
+    Committing,
     Tidying,
     Checking,
     Restoring,
@@ -44,28 +48,32 @@ struct Attempt {
     phase: Phase,
     began: Instant,
     awaited: BTreeSet<usize>,
-    /// The names of its own images, and of those of the folder's checkpoint.
+    /// The names of its own images, and of those that must stay.
     images: String,
-    kept: Option<String>,
+    kept: Vec<String>,
     counts: Counts,
     hosts: BTreeMap<usize, weft_checkpoint::Host>,
     refusal: Option<String>,
-    bytes: u64,
+    /// Its size, once it is complete.
+    bytes: Option<u64>,
 }
 
-#[derive(Default)]
 pub struct Conductor {
+    events: Sender<Event>,
     attempt: Option<Attempt>,
     callers: Vec<UnixStream>,
     stops: bool,
+    /// The callers of a job that is being stopped, who wait for its end.
+    answered: Vec<UnixStream>,
     /// It is held from the first checkpoint on.
     claim: Option<File>,
     labels_output: bool,
 }
 
 impl Conductor {
-    pub fn new(labels_output: bool) -> Conductor {
-        Conductor { labels_output, ..Conductor::default() }
+    pub fn new(events: Sender<Event>, labels_output: bool) -> Conductor {
+        let (attempt, callers, stops, answered, claim) = Default::default();
+        Conductor { events, attempt, callers, stops, answered, claim, labels_output }
     }
 }
 
@@ -87,11 +95,11 @@ impl Attempt {
             began: Instant::now(),
             awaited: BTreeSet::new(),
             images: Folder::fresh_name(RandomState::new().hash_one(std::process::id())),
-            kept: None,
+            kept: Vec::new(),
             counts: Counts::default(),
             hosts: BTreeMap::new(),
             refusal: None,
-            bytes: 0,
+            bytes: None,
         }
     }
 }
@@ -108,6 +116,7 @@ impl Head {
     /// Comes once, when the job starts.
     pub(super) fn prepare_checkpoints(&mut self) {
         if self.checkpoints().restart.is_some() {
+            self.conductor.claim = Folder(self.folder()).claim().ok();
             self.order_step(Attempt::new(Phase::Checking), Phase::Checking, Step::Check);
         } else {
             self.await_interval();
@@ -124,14 +133,15 @@ impl Head {
     pub(super) fn take_checkpoint(&mut self, caller: Option<UnixStream>, stops: bool) {
         self.conductor.callers.extend(caller);
         self.conductor.stops |= stops;
-        if self.conductor.attempt.is_some() {
+        if self.conductor.attempt.is_some() || self.verdict.is_some() {
             return;
         }
         let mut attempt = Attempt::new(Phase::Clearing);
         match self.claim_folder() {
             Ok(kept) => {
-                attempt.kept = kept.clone();
-                self.order_step(attempt, Phase::Clearing, Step::RemoveImagesBut(Vec::from_iter(kept)));
+                attempt.kept = Vec::from_iter(kept);
+                let step = Step::RemoveImagesBut(attempt.kept.clone());
+                self.order_step(attempt, Phase::Clearing, step);
             }
             Err(why) => self.conclude(Err(why)),
         }
@@ -163,33 +173,24 @@ impl Head {
 
     /// Goes on to the next step if no host is still at this one.
     pub(super) fn advance_checkpoint(&mut self) {
-        let is_due = |attempt: &mut Attempt| attempt.awaited.iter().all(|host| self.hosts[*host].is_over);
+        let is_due = |attempt: &mut Attempt| {
+            attempt.phase != Phase::Committing && attempt.awaited.iter().all(|host| self.hosts[*host].is_over)
+        };
         let Some(mut attempt) = self.conductor.attempt.take_if(is_due) else { return };
-        let is_committed = attempt.kept.as_ref() == Some(&attempt.images);
-        if (!attempt.awaited.is_empty() || self.verdict.is_some()) && !is_committed {
-            attempt.refusal.get_or_insert("the job is ending".into());
+        if !attempt.awaited.is_empty() || self.verdict.is_some() {
+            attempt.refusal.get_or_insert(ENDING.into());
         }
         let (counts, images) = (attempt.counts, attempt.images.clone());
         let is_at_rest = counts.sent == counts.received && counts.busy_ranks == 0;
         match (attempt.phase, attempt.refusal.clone()) {
-            (Phase::Tidying, Some(why)) if !is_committed => self.conclude(Err(why)),
-            (Phase::Tidying, _) => self.conclude(Ok(attempt.bytes)),
+            (Phase::Tidying | Phase::Committing, why) => {
+                self.conclude(attempt.bytes.ok_or(why.unwrap_or_default()))
+            }
             (Phase::Checking | Phase::Restoring, Some(why)) => {
                 self.fail(Verdict::failure(1, format!("cannot restart the job: {why}")), Duration::ZERO);
             }
-            (Phase::Dumping, refusal) => {
-                match refusal.map_or_else(|| self.commit(&mut attempt), Err) {
-                    Ok(bytes) => (attempt.kept, attempt.bytes) = (Some(images), bytes),
-                    Err(why) => attempt.refusal = Some(why),
-                }
-                // A commit can fail after it has taken effect, so the folder says what to keep.
-                match Folder(self.folder()).images_in_use() {
-                    Ok(kept) => {
-                        self.order_step(attempt, Phase::Tidying, Step::RemoveImagesBut(Vec::from_iter(kept)))
-                    }
-                    Err(why) => self.conclude(Err(why)),
-                }
-            }
+            (Phase::Dumping, None) => self.commit(attempt),
+            (Phase::Dumping, Some(_)) => self.tidy(attempt),
             (_, Some(why)) => self.conclude(Err(why)),
             (Phase::Clearing, None) => self.order_step(attempt, Phase::Draining(None), Step::Count),
             (Phase::Draining(previous), None) if is_at_rest && previous == Some(counts) => {
@@ -201,7 +202,12 @@ impl Head {
             (Phase::Draining(_), None) => {
                 self.order_step(attempt, Phase::Draining(Some(counts)), Step::Count)
             }
-            (Phase::Releasing, None) => self.order_step(attempt, Phase::Dumping, Step::Dump(images)),
+            (Phase::Releasing, None) if self.hosts.len() > 1 => {
+                self.order_step(attempt, Phase::Freezing, Step::Freeze)
+            }
+            (Phase::Releasing | Phase::Freezing, None) => {
+                self.order_step(attempt, Phase::Dumping, Step::Dump(images))
+            }
             (Phase::Checking, None) => self.order_step(attempt, Phase::Restoring, Step::Restore),
             (Phase::Restoring, None) => {
                 self.tell_all(Order::Checkpoint(Step::Resume(Outcome::Restarted)));
@@ -213,12 +219,37 @@ impl Head {
         }
     }
 
-    /// Returns the checkpoint's size.
-    fn commit(&self, attempt: &mut Attempt) -> Result<u64> {
+    fn tidy(&mut self, attempt: Attempt) {
+        let step = Step::RemoveImagesBut(attempt.kept.clone());
+        self.order_step(attempt, Phase::Tidying, step);
+    }
+
+    fn commit(&mut self, mut attempt: Attempt) {
+        let (record, folder) = (self.record(&mut attempt), self.folder().to_owned());
+        let events = self.conductor.events.clone();
+        self.conductor.attempt = Some(Attempt { phase: Phase::Committing, ..attempt });
+        let commit =
+            move || record.and_then(|record| Folder(&folder).commit(&record).map(|()| record.bytes()));
+        if let Err(error) = start_thread(move || events.send(Event::Committed(commit()))) {
+            self.take_commit(Err(format!("cannot start a thread: {error}")));
+        }
+    }
+
+    pub(super) fn take_commit(&mut self, bytes: Result<u64>) {
+        let Some(mut attempt) = self.conductor.attempt.take() else { return };
+        match bytes {
+            Ok(bytes) => (attempt.kept, attempt.bytes) = (vec![attempt.images.clone()], Some(bytes)),
+            // It may have taken effect all the same, so the next attempt finds out which images are stale.
+            Err(why) => return self.conclude(Err(why)),
+        }
+        self.tidy(attempt);
+    }
+
+    fn record(&self, attempt: &mut Attempt) -> Result<Record> {
         let job = &self.job;
         let starts = [0].into_iter().chain(job.programs.iter().map(|program| program.end));
         let programs = job.programs.iter().zip(starts);
-        let record = Record {
+        Ok(Record {
             release: VERSION.into(),
             mpiexec: std::env::current_exe()
                 .map_err(|error| format!("cannot find mpiexec itself: {error}"))?
@@ -233,25 +264,29 @@ impl Head {
             input_rank: job.input_rank.filter(|_| !job.input_is_inherited),
             labels_output: self.conductor.labels_output,
             interval_seconds: self.checkpoints().interval.unwrap_or_default().as_secs(),
-        };
-        Folder(self.folder()).commit(&record).map(|()| record.bytes())
+        })
     }
 
     fn conclude(&mut self, bytes: Result<u64>) {
         let (folder, ranks) = (self.checkpoints().folder.clone(), self.job.host_of_rank.len());
-        let answer = postcard::to_allocvec(&bytes.clone().map(|bytes| Taken { folder, ranks, bytes }));
-        for mut caller in self.conductor.callers.drain(..) {
+        let has_stopped = std::mem::take(&mut self.conductor.stops);
+        let answer =
+            postcard::to_allocvec(&bytes.clone().map(|bytes| Taken { folder, ranks, bytes, has_stopped }));
+        let mut callers = std::mem::take(&mut self.conductor.callers);
+        for caller in &mut callers {
             // A caller who has left needs no answer.
             let _ = caller.write_all(answer.as_ref().expect("it has a known length"));
         }
-        let outcome = match (bytes, std::mem::take(&mut self.conductor.stops)) {
+        let outcome = match (bytes, has_stopped) {
             (Ok(_), true) => {
+                self.conductor.answered.extend(callers);
+                self.conductor.claim = None;
                 self.verdict.get_or_insert(Verdict::of_checkpoint(self.checkpoints().folder.as_ref()));
                 return self.end_ranks(libc::SIGKILL);
             }
             (Ok(_), false) => Outcome::Saved,
             (Err(why), _) => {
-                if self.verdict.is_none() {
+                if self.verdict.is_none() && why != ENDING {
                     let _ = self.prints.send(Print::Line(format!("mpiexec: no checkpoint was taken: {why}")));
                 }
                 Outcome::Unsaved

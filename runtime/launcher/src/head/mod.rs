@@ -57,6 +57,8 @@ enum Event {
         caller: UnixStream,
         stops: bool,
     },
+    /// With the checkpoint's size.
+    Committed(crate::Result<u64>),
     /// From the rank that spawned this world.
     NameAnswer(String),
     /// That rank has gone, or given up.
@@ -169,7 +171,7 @@ impl Head {
             barrier: Barrier::default(),
             started: Vec::new(),
             inquiry: Inquiry::default(),
-            conductor: Conductor::new(plan.label),
+            conductor: Conductor::new(events.clone(), plan.label),
             names: Names::default(),
             departed: None,
             verdict: None,
@@ -274,6 +276,7 @@ impl Head {
             Event::OutputFailed(error) => self.fail(Verdict::of_output(&error), Duration::ZERO),
             Event::Asked(asker) => self.inquire(asker),
             Event::CheckpointWanted { caller, stops } => self.take_checkpoint(Some(caller), stops),
+            Event::Committed(bytes) => self.take_commit(bytes),
             Event::Flushed => self.leaving = true,
             Event::NameAnswer(line) => self.pass_on_name_answer(line),
             Event::Orphaned => self.fail(Verdict::of_orphaning(), Duration::ZERO),
@@ -289,7 +292,8 @@ impl Head {
             Report::Notice(text) => drop(self.prints.send(Print::Line(format!("mpiexec: {text}")))),
             Report::Started(ranks) => {
                 self.started.extend(ranks);
-                if self.started.len() == self.job.host_of_rank.len() {
+                // Restarted ranks have pids of a namespace, which would send a debugger to other processes.
+                if self.started.len() == self.job.host_of_rank.len() && self.job.restart().is_none() {
                     debugger::publish(&self.job, std::mem::take(&mut self.started));
                 }
             }

@@ -63,8 +63,13 @@ fn threads(setting: &OsStr) -> Option<usize> {
 }
 
 /// The restart's own environment has to say.
-pub fn threads_of_saved_ranks() -> usize {
-    env::var_os(THREADS).and_then(|setting| threads(&setting)).map_or(1, |count| count.max(1))
+pub fn threads_of_saved_ranks(job: &Job) -> usize {
+    let mut given = job.forwarded.iter().chain(&job.programs[0].variables);
+    let setting = given.rfind(|(name, _)| name == THREADS).map(|(_, value)| value.clone());
+    setting
+        .or_else(|| env::var_os(THREADS))
+        .and_then(|setting| threads(&setting))
+        .map_or(1, |count| count.max(1))
 }
 
 pub fn set_of(processors: &[u32]) -> CpuSet {

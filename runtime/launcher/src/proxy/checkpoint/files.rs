@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::SystemTime;
 
 use weft_checkpoint::OpenFile;
 use weft_debugger::survey::Process;
@@ -36,9 +37,10 @@ pub fn being_written(processes: &[Process]) -> Vec<OpenFile> {
 /// Runs `restore` with the files cut back. What was cut off is kept in `folder`, and put back if it fails.
 pub fn rewound(files: &[OpenFile], folder: &Path, restore: impl FnOnce() -> Result<()>) -> Result<()> {
     let grown = files.iter().filter(|file| fs::metadata(&file.path).is_ok_and(|now| now.len() > file.len));
-    let mut cut = Vec::new();
+    let (mut cut, unique) = (Vec::new(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
     let all_cut = grown.enumerate().try_for_each(|(number, file)| {
-        let kept = folder.join(format!("cut-off-{number}"));
+        let name = Path::new(&file.path).file_name().unwrap_or_default().to_string_lossy();
+        let kept = folder.join(format!("cut-off-{unique}-{number}-{name:.50}"));
         let (whole, end) = cut_back(file, &kept).map_err(|error| {
             format!("cannot cut {} back to {} bytes: {error}", file.path.display(), file.len)
         })?;
@@ -58,9 +60,10 @@ pub fn rewound(files: &[OpenFile], folder: &Path, restore: impl FnOnce() -> Resu
 /// Returns the file, and the copy of its end.
 fn cut_back(file: &OpenFile, kept: &Path) -> io::Result<(File, File)> {
     let mut whole = OpenOptions::new().read(true).write(true).open(&file.path)?;
-    let mut end = OpenOptions::new().read(true).write(true).create(true).truncate(true).open(kept)?;
+    let mut end = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(kept)?;
     whole.seek(SeekFrom::Start(file.len))?;
     io::copy(&mut whole, &mut end)?;
+    end.sync_all()?;
     whole.set_len(file.len)?;
     Ok((whole, end))
 }

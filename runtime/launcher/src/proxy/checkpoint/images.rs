@@ -2,6 +2,7 @@
 
 use std::os::fd::RawFd;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use rustix::fs::Mode;
 use rustix::process::Pid;
@@ -10,9 +11,23 @@ use weft_checkpoint::{Folder, Host, check_images, seal_images};
 use weft_debugger::survey::Process;
 
 use super::{files, isolation};
-use crate::Result;
 use crate::checkpoints::Checkpoints;
 use crate::proxy::spawn::set_of;
+use crate::{Result, signals};
+
+/// All hosts must have stopped before any is saved, or they would see different ends of a file that they share.
+pub fn freeze(keeper: i32, patience: Duration) -> Result<()> {
+    let (processes, began) = (Process(keeper as u32).tree(), Instant::now());
+    processes.iter().for_each(|process| signals::send(process.0 as i32, libc::SIGSTOP));
+    let runs = |thread: &Process| !matches!(thread.state(), None | Some('T' | 't' | 'Z' | 'X'));
+    while let Some(thread) = processes.iter().flat_map(|process| process.threads()).find(runs) {
+        if began.elapsed() > patience {
+            return Err(format!("process {} did not stop in {} s", thread.0, patience.as_secs()));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}
 
 /// `ranks` has each one's number and pid.
 pub fn dump(

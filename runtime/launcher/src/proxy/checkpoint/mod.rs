@@ -15,6 +15,7 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::epoll;
+use rustix::io::{FdFlags, fcntl_setfd};
 use weft_checkpoint::Folder;
 use weft_debugger::survey::{Process, name_ranks};
 use weft_pmi::checkpoint::{Line, Order, Word};
@@ -31,6 +32,8 @@ use keeper::News;
 
 /// How long a rank may take to let go of its MPI call.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// Orders must not fill the line of a rank that reads none.
+const MOST_OWED: u32 = 16;
 /// Keys beside those of the ranks' lines.
 const KEEPER: usize = usize::MAX;
 const WORKER: usize = usize::MAX - 1;
@@ -49,6 +52,8 @@ struct Ward {
     line: Option<Line>,
     /// How many orders it has yet to answer. Only the last answer is to the present step.
     owed: u32,
+    /// It has had an order since it was last told to go on.
+    is_held: bool,
     /// Of the process that calls MPI, which a script may have started.
     pid: i32,
 }
@@ -109,7 +114,7 @@ impl Custody {
             let (mut near, far) = channels::open(&self.job, rank)?;
             let line = near.checkpoints.take().map(Line::from);
             line.iter().try_for_each(|line| watch(&self.news, line, self.wards.len()))?;
-            self.wards.push(Ward { rank, line, owed: 0, pid: 0 });
+            self.wards.push(Ward { rank, line, owed: 0, is_held: false, pid: 0 });
             pairs.push((near, far));
         }
         let name = |end: RawFd| Ok(std::fs::read_link(format!("/proc/self/fd/{end}"))?.display().to_string());
@@ -148,6 +153,11 @@ impl Custody {
                 self.ask_ranks(Order::Count, Progress::Counted(Counts::default()))
             }
             Step::Release => self.ask_ranks(Order::Release, Progress::Done),
+            Step::Freeze => {
+                self.is_stopped = true;
+                let keeper = self.tree.keeper;
+                self.delegate(&[], || images::freeze(keeper, PATIENCE).map(|()| Progress::Done))
+            }
             Step::Dump(name) => {
                 self.is_stopped = true;
                 let (tree, ranks) =
@@ -181,8 +191,11 @@ impl Custody {
         }
         self.gathered = Some(nothing_yet);
         self.wards.iter_mut().try_for_each(|ward| {
+            if ward.owed >= MOST_OWED {
+                return Err(format!("rank {} has not answered earlier attempts", ward.rank));
+            }
             ward.line.as_ref().ok_or_else(|| has_left(ward.rank))?.order(order);
-            ward.owed += 1;
+            (ward.owed, ward.is_held) = (ward.owed + 1, true);
             Ok(())
         })
     }
@@ -197,7 +210,11 @@ impl Custody {
             Outcome::Saved => Order::ResumeSaved,
             Outcome::Restarted => Order::ResumeRestarted,
         };
-        self.wards.iter().flat_map(|ward| &ward.line).for_each(|line| line.order(order));
+        for ward in &mut self.wards {
+            if let (Some(line), true) = (&ward.line, std::mem::take(&mut ward.is_held) || ward.owed == 0) {
+                line.order(order);
+            }
+        }
     }
 
     fn restore(&mut self, settings: &Checkpoints) -> Result<()> {
@@ -206,7 +223,8 @@ impl Custody {
         let (keepers_end, pairs) =
             self.open_channels().map_err(|error| format!("cannot make pipes: {error}"))?;
         let (ends, host) = (far_ends(&keepers_end, &pairs), self.host);
-        let processors = self.job.binding.assign(saved.ranks.len(), super::spawn::threads_of_saved_ranks());
+        let processors =
+            self.job.binding.assign(saved.ranks.len(), super::spawn::threads_of_saved_ranks(&self.job));
         self.delegate(&ends, || {
             images::restore(settings, host, &ends, &processors).map(|()| Progress::Done)
         })?;
@@ -225,6 +243,8 @@ impl Custody {
             if fork()?.is_none() {
                 close_all_but(&[kept, &[far.as_raw_fd()]].concat());
                 signals::unblock();
+                // If the worker is killed, the step is over only when CRIU has ended too.
+                let _ = fcntl_setfd(&far, FdFlags::empty());
                 let _ = postcard::to_allocvec(&work()).map(|bytes| far.write_all(&bytes));
                 std::process::exit(0);
             }
