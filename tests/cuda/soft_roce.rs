@@ -24,7 +24,8 @@ fn in_guest(settings: &str, ranks: usize, line: &str) -> Ran {
     let (scratch, mut words) = (scratch(), line.split(' '));
     let mut command = Command::new(checkout("tests/lab/rdma-vm"));
     command.current_dir(scratch.path()).args(["--timeout", &LIMIT.as_secs().to_string(), "--", "env"]);
-    command.args(["WEFT_TRANSPORTS=verbs", "WEFT_REPORT=transports"]);
+    // A rank that spins takes the time of the emulated device, which works on the same processors.
+    command.args(["WEFT_TRANSPORTS=verbs", "WEFT_REPORT=transports", "WEFT_SPIN_MICROSECONDS=0"]);
     command.arg(format!("LD_LIBRARY_PATH={}", SHARED.display()));
     command.args((!settings.is_empty()).then_some(settings));
     command.arg(variant(&NETWORKED, "gcc-cuda13-verbs").join("bin/mpiexec")).args(["-n", &ranks.to_string()]);
