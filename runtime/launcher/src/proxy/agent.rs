@@ -251,6 +251,7 @@ impl Agent {
                 Event::Ended { pid, wait_status } => {
                     self.ranks.note_end(pid, wait_status, &mut self.uplink, &mut self.scratch);
                 }
+                Event::Lost(rank) => self.refuse((1, format!("rank {rank} was killed during a checkpoint"))),
                 Event::Restored(all) => self.adopt_all(all, Stage::Initialized)?,
             }
         }

@@ -38,8 +38,9 @@ pub fn kill_descendants() {
             // What is left runs as another user.
             return;
         }
-        for pid in killed {
-            let _ = retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+        // For any of them: one that is traced cannot be reaped until its tracer, perhaps a grandchild, is dead.
+        if !killed.is_empty() {
+            let _ = retry_on_intr(|| wait(WaitOptions::empty()));
         }
     }
 }

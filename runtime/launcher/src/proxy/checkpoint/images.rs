@@ -37,7 +37,7 @@ pub fn dump(
     tree: Host,
     ranks: &[(u32, i32)],
 ) -> Result<Host> {
-    rustix::process::umask(Mode::RWXG | Mode::RWXO);
+    keep_private();
     let folder = Folder(settings.folder.as_ref()).create_images(name, host)?;
     settings.criu.dump(tree.keeper, &folder, &tree.channels)?;
     // A rank that was killed just before would be missing, or saved as a zombie.
@@ -56,6 +56,11 @@ pub fn dump(
     })
 }
 
+/// CRIU writes among the images when it restores, too. A restored process gets its own mask back.
+fn keep_private() {
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
+}
+
 fn saved(settings: &Checkpoints, host: usize) -> Result<(PathBuf, &Host)> {
     let restart = settings.restart.as_ref().ok_or("it is no restart")?;
     Ok((Folder(restart.folder.as_ref()).images(&restart.record.images, host), &restart.record.hosts[host]))
@@ -69,6 +74,7 @@ pub fn check(settings: &Checkpoints, host: usize) -> Result<()> {
 /// `ends` take the place of the saved channels.
 pub fn restore(settings: &Checkpoints, host: usize, ends: &[RawFd], processors: &[Vec<u32>]) -> Result<()> {
     let (folder, saved) = saved(settings, host)?;
+    keep_private();
     for &end in ends {
         // SAFETY: it takes only numbers.
         unsafe { libc::fcntl(end, libc::F_SETFD, 0) };

@@ -42,7 +42,12 @@ const WORKER: usize = usize::MAX - 1;
 pub enum Event {
     Progress(Result<Progress>),
     Wanted,
-    Ended { pid: i32, wait_status: i32 },
+    Ended {
+        pid: i32,
+        wait_status: i32,
+    },
+    /// This rank has died, and its keeper is stopped and cannot say so.
+    Lost(u32),
     Restored(Vec<Spawned>),
 }
 
@@ -298,6 +303,9 @@ impl Custody {
             Some(Word::Asks) => return Some(Event::Wanted),
             Some(_) => ward.owed = ward.owed.saturating_sub(1),
             None => (ward.line, ward.owed) = (None, 0),
+        }
+        if word.is_none() && self.is_stopped && !self.is_restarting {
+            return Some(Event::Lost(ward.rank));
         }
         let refusal = match (word, self.gathered.as_mut().filter(|_| ward.owed == 0)?) {
             (Some(Word::Counted { sent, received, is_idle }), Progress::Counted(counts)) => {
