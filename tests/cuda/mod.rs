@@ -11,6 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 use crate::support::{Ran, Run, Scratch, WEFT, checkout, clean, cuda_toolkit, scratch};
 
@@ -50,7 +51,10 @@ static NETWORKED: LazyLock<PathBuf> = LazyLock::new(|| {
 fn build(folder: &Path, config: &str) {
     let toolkit = cuda_toolkit();
     fs::write(folder.join("weft.toml"), format!("{config}[cuda.cuda13]\nroot = {toolkit:?}\n")).unwrap();
-    clean(WEFT).current_dir(folder).args(["build", "--prefix", "root"]).succeeds();
+    // Twelve variants take a debug build minutes on a busy machine.
+    let limit = Duration::from_secs(1200);
+    let ran = clean(WEFT).current_dir(folder).args(["build", "--prefix", "root"]).run_within(limit);
+    assert!(ran.status.success(), "{ran}");
 }
 
 fn variant(folder: &Path, cell: &str) -> PathBuf {
