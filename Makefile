@@ -104,7 +104,7 @@ test-gpu: test-packages
 
 .PHONY: test-soak
 
-# Half an hour of mixed operations with checked data.
+# Half an hour of mixed operations with checked data, and 1,000 launches in which a rank is killed.
 test-soak: test-packages
 	cargo test --locked --release --test main soak -- --ignored --nocapture
 

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::{Job, assert_one_world, this_host};
 use crate::support::{Run, checkout, install, mpich};
 
@@ -75,4 +77,32 @@ fn no_file_or_process_outlives_a_job_however_it_ends() {
         ran.stdout.lines().filter_map(|line| line.strip_prefix("status ")?.split(',').next()).collect();
     assert_eq!(statuses, ["130", "137", "137", "130", "137", "137", "7"], "{ran}");
     ran.says("rank 2 of 3").says("files: []");
+}
+
+/// The moments run from before a rank's `exec` is over to well into its work.
+#[test]
+#[ignore = "make test-soak"]
+fn soak_of_a_thousand_launches_with_a_rank_killed_at_a_seeded_moment() {
+    let script = r#"
+        mount -t tmpfs none /dev/shm
+        mkdir temporary
+        export TMPDIR=$PWD/temporary
+        RANDOM=10
+        for launch in $(seq 1000); do
+            printf -v moment 0.%04d $((RANDOM % 300))
+            export MOMENT=$moment VICTIM=$((RANDOM % 4)) WEFT_TRANSPORTS=shm
+            ((launch % 2)) || WEFT_TRANSPORTS=tcp
+            status=0
+            mpiexec --timeout 60 -n 4 sh -c '[ $PMI_RANK != $VICTIM ] || { sleep $MOMENT; kill -KILL $$; } &
+                exec "$JOB" loop' >errors 2>&1 || status=$?
+            processes=(/proc/[0-9]*)
+            left=$(find /dev/shm temporary -mindepth 1)
+            if ((status == 0 || status == 124 || ${#processes[@]} != 1)) || [[ $left ]]; then
+                echo "launch $launch: status $status, ${processes[*]} $left" && cat errors && exit 1
+            fi
+        done
+        echo "all $launch ended""#;
+    let lab = checkout("tests/lab/loopback-only");
+    let alone = [lab.to_str().unwrap(), "unshare", "--map-root-user", "--mount-proc", "--pid", "--fork"];
+    Job::new().script(&alone, script).run_within(Duration::from_secs(1800)).says("all 1000 ended");
 }
