@@ -28,11 +28,12 @@ static void fill(uint64_t *words, int count)
         words[i] = state + (uint64_t)i * 0x100000001b3u;
 }
 
-/* One rank is late at one place of each step, so that the others wait in all sorts of calls. */
+/* One rank is late at one place of each step, so that the others wait in all sorts of calls. It is later
+ * each time, which leaves a slow host room to take its checkpoint. */
 static void dawdle(int step, int place)
 {
     if (awaited && step % size == rank && step % 7 == place && access(awaited, F_OK) != 0)
-        usleep(30000);
+        usleep(8000 * (unsigned)step);
 }
 
 int main(int argc, char **argv)

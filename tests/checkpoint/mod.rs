@@ -32,7 +32,8 @@ fn run_scenarios(mut command: Command, scenarios: &str) {
 
 fn guest(scratch: &Scratch, fabric: &str) -> Command {
     let mut command = prepare(scratch, fabric, "rdma-vm");
-    command.args(["--timeout", &LIMIT.as_secs().to_string(), "--"]);
+    // One emulated processor does this sooner than two that wait for each other.
+    command.env("RDMA_VM_CPUS", "1").args(["--timeout", &LIMIT.as_secs().to_string(), "--"]);
     command
 }
 
