@@ -14,6 +14,8 @@ from suite import HERE, cached
 
 MPI4PY = "mpi4py==4.1.2"
 SECONDS = 1500
+# mpi4py's own banner names only the libraries that it knows.
+NAME_LIBRARY = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.Get_library_version())"
 HEADING = re.compile(r"^\w+ \((\S+)\)", re.MULTILINE)
 
 
@@ -62,9 +64,9 @@ def run(home: Path, build: Path | None, prefix: Path, ranks: int, logs: Path) ->
         # Otherwise MPICH's ranks crawl where they outnumber the processors.
         "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
     }
-    script = 'exec "$0" "$1" --verbose >"$PMI_RANK.log" 2>&1'
+    script = 'exec >"$PMI_RANK.log" 2>&1; "$0" -c "$2" && exec "$0" "$1" --verbose'
     command: list[str | Path] = [HERE.parent / "lab/loopback-only", "timeout", str(SECONDS), prefix / "bin/mpiexec"]
-    command += ["-n", str(ranks), "sh", "-c", script, home / "bin/python", home / "test/main.py"]
+    command += ["-n", str(ranks), "sh", "-c", script, home / "bin/python", home / "test/main.py", NAME_LIBRARY]
     subprocess.run(command, cwd=logs, env=environment, stdin=subprocess.DEVNULL, check=False)
 
 
@@ -99,7 +101,7 @@ def main() -> int:
             build = cached("mpi4py-4.1.2-standard", partial(build_on_standard_abi, home, prefix))
         for ranks in options.ranks or [1, 2, 3]:
             baseline = cached(f"mpi4py-4.1.2-on-mpich-{ranks}", partial(run, home, None, mpich, ranks))
-            theirs = read(baseline, ranks, "MPICH")
+            theirs = read(baseline, ranks, "MPICH 5.0.2")
             logs = options.work.resolve() / f"{abi}-{ranks}"
             logs.mkdir(parents=True, exist_ok=True)
             run(home, build, prefix, ranks, logs)
