@@ -30,7 +30,7 @@ class Builder:
 
         # Programs find a rebuilt library by themselves, so only what they were compiled from matters.
         headers = {"mpich": "mpi.h", "standard": "mpi_abi/mpi.h", "fortran": "*.*"}[kind]
-        inputs = [HERE / "mpitestconf.h", *sorted((prefix / "include").glob(headers))]
+        inputs = [*sorted(HERE.glob("*.h")), *sorted((prefix / "include").glob(headers))]
         stamp = self.folder / hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
         if not stamp.exists():
             shutil.rmtree(self.folder, ignore_errors=True)
