@@ -51,7 +51,7 @@ pub enum Outcome {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Progress {
     Counted(Counts),
-    Dumped(weft_checkpoint::Host),
+    Dumped(Box<weft_checkpoint::Host>),
     Done,
 }
 

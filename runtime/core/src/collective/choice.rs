@@ -110,6 +110,7 @@ impl Team<'_> {
     }
 
     /// Its future is inlined, since each level is entered again when a message comes.
+    #[expect(clippy::manual_async_fn, reason = "an attribute on an async fn does not reach its future")]
     #[inline(always)]
     pub(super) fn allreduce(
         self,

@@ -165,7 +165,7 @@ impl Head {
         attempt.awaited.remove(&host);
         match progress {
             Ok(Progress::Counted(counts)) => attempt.counts.add(counts),
-            Ok(Progress::Dumped(saved)) => drop(attempt.hosts.insert(host, saved)),
+            Ok(Progress::Dumped(saved)) => drop(attempt.hosts.insert(host, *saved)),
             Ok(Progress::Done) => {}
             Err(why) => drop(attempt.refusal.get_or_insert(format!("on {}, {why}", self.job.hosts[host]))),
         }

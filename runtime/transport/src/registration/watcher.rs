@@ -122,9 +122,10 @@ impl Watcher {
         EVENTS.store(watcher.events.as_raw_fd(), Relaxed);
         started.wait();
         static HANDLERS: Once = Once::new();
-        // SAFETY: the handlers only add to a counter and close a descriptor.
-        HANDLERS
-            .call_once(|| _ = unsafe { libc::pthread_atfork(None, Some(count_fork), Some(close_in_child)) });
+        HANDLERS.call_once(|| {
+            // SAFETY: the handlers only add to a counter and close a descriptor.
+            unsafe { libc::pthread_atfork(None, Some(count_fork), Some(close_in_child)) };
+        });
         Ok(Watch { watcher, reader: Some(reader) })
     }
 

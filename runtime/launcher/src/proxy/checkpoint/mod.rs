@@ -168,7 +168,7 @@ impl Custody {
                 let (tree, ranks) =
                     (self.tree.clone(), Vec::from_iter(self.wards.iter().map(|it| (it.rank, it.pid))));
                 self.delegate(&[], || {
-                    images::dump(&settings, &name, host, tree, &ranks).map(Progress::Dumped)
+                    images::dump(&settings, &name, host, tree, &ranks).map(Box::new).map(Progress::Dumped)
                 })
             }
             Step::RemoveImagesBut(kept) => self.delegate(&[], || {
