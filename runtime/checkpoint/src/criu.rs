@@ -38,6 +38,10 @@ impl Criu {
 
     fn run(&self, action: &str, images: &Path, options: Vec<String>) -> Result<()> {
         let mut command = Command::new(&self.0[0]);
+        // Distributions install it where ordinary users' PATH does not lead.
+        let mut path = std::env::var_os("PATH").unwrap_or("/usr/bin".into());
+        path.push(":/usr/local/sbin:/usr/sbin");
+        command.env("PATH", path);
         command.args(&self.0[1..]).arg(action).arg("--images-dir").arg(images).args(options);
         // A restarted job belongs in the control groups of its new allocation.
         command.args(["--leave-stopped", "--file-locks", "--manage-cgroups=ignore"]);
@@ -53,7 +57,9 @@ impl Criu {
 }
 
 fn cause(log: &str) -> Option<String> {
-    let errors = log.lines().filter_map(|line| Some(line.split_once("Error (")?.1.split_once("): ")?.1));
+    // Those of util.c are of optional programs that it tries, such as iptables.
+    let lines = log.lines().filter(|line| !line.contains("(criu/util.c:"));
+    let errors = lines.filter_map(|line| Some(line.split_once("Error (")?.1.split_once("): ")?.1));
     let errors: Vec<_> = errors.take(ERRORS_SHOWN).collect();
     if errors.is_empty() { log.lines().next_back().map(Into::into) } else { Some(errors.join("; ")) }
 }
