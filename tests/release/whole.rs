@@ -22,8 +22,15 @@ fn assert_released_whole(scratch: &Scratch) {
         it["variant"].as_str().is_some_and(|name| name.contains("-gcc") && name.ends_with("-tcp"))
     };
     verification["variants"].as_array_mut().unwrap().retain(is_wanted);
+    // `make test-checkpoint` has that flow pass in the guest.
+    let lacks_criu = !isolated(scratch, &["checkpoint", "--check"]).status.success();
     for flow in verification["variants"][0]["flows"].as_array().unwrap() {
-        assert_eq!(flow["status"], "passed", "{flow}");
+        if flow["flow"] == "checkpoint" && lacks_criu {
+            assert_eq!(flow["status"], "not_run", "{flow}");
+            assert_holds(&flow.to_string(), "This host cannot checkpoint jobs");
+        } else {
+            assert_eq!(flow["status"], "passed", "{flow}");
+        }
     }
     for transport in ["shm", "tcp"] {
         let flow = result(&verification, &format!("transport-{transport}"));
