@@ -15,7 +15,7 @@ fn prepare(scratch: &Scratch, fabric: &str, lab: &str) -> Command {
     for source in ["templates/flows/checkpoint.c", "tests/checkpoint/belongings.c"] {
         variant.compile(scratch, &checkout(source), &["-O1"]);
     }
-    let folders = [scratch.path(), Path::new(WEFT).parent().unwrap(), &variant.prefix.join("bin")];
+    let folders = [scratch.path(), &variant.prefix.join("bin"), Path::new(WEFT).parent().unwrap()];
     let folders = folders.into_iter().chain(["/usr/sbin", "/usr/bin"].map(Path::new));
     let mut command = Command::new(checkout("tests/lab").join(lab));
     command.current_dir(scratch.path()).env("PATH", std::env::join_paths(folders).unwrap());
