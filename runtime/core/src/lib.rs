@@ -15,6 +15,7 @@ pub mod file;
 pub mod gpu;
 mod group;
 mod info;
+mod listed;
 #[allow(unsafe_code)]
 mod memory;
 mod messaging;

@@ -4,26 +4,28 @@ use std::rc::Rc;
 
 use super::bounds::Bounds;
 use super::plan::Plan;
+use crate::listed::listed;
 
-/// A machine representation.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Number {
-    I8,
-    U8,
-    I16,
-    U16,
-    I32,
-    U32,
-    I64,
-    U64,
-    I128,
-    F16,
-    Bf16,
-    F32,
-    F64,
-    /// The x87's extended precision, padded to 16 bytes.
-    F80,
-    F128,
+listed! {
+    /// A machine representation.
+    pub enum Number {
+        I8,
+        U8,
+        I16,
+        U16,
+        I32,
+        U32,
+        I64,
+        U64,
+        I128,
+        F16,
+        Bf16,
+        F32,
+        F64,
+        /// The x87's extended precision, padded to 16 bytes.
+        F80,
+        F128,
+    }
 }
 
 impl Number {

@@ -6,26 +6,28 @@ mod numbers;
 use std::rc::Rc;
 
 use crate::datatype::{Datatype, Operand};
+use crate::listed::listed;
 use crate::{Error, HandleIndex, Result, Span, error};
 pub(crate) use kernels::{Kernel, find as find_kernel};
 
-/// The GPU's kernels know them by their order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Builtin {
-    Max,
-    Min,
-    Sum,
-    Product,
-    LogicalAnd,
-    LogicalOr,
-    LogicalXor,
-    BitAnd,
-    BitOr,
-    BitXor,
-    MaxLocation,
-    MinLocation,
-    Replace,
-    NoOp,
+listed! {
+    /// The GPU's kernels know them by their order.
+    pub enum Builtin {
+        Max,
+        Min,
+        Sum,
+        Product,
+        LogicalAnd,
+        LogicalOr,
+        LogicalXor,
+        BitAnd,
+        BitOr,
+        BitXor,
+        MaxLocation,
+        MinLocation,
+        Replace,
+        NoOp,
+    }
 }
 
 /// It gets the base addresses of the input and of the result, the count and the datatype.

@@ -2,6 +2,7 @@
 
 use super::change::{Change, Verb};
 use crate::datatype::{Number, Operand, Run};
+use crate::listed::listed;
 use crate::op::Builtin;
 
 const WORD: usize = size_of::<u64>();
@@ -16,39 +17,15 @@ const RUNG: u8 = 6;
 /// A whole message, which gets no answer: there may be a request in a tray.
 pub const RING: [u8; WORD] = (RUNG as u64).to_le_bytes();
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
-    Plain,
-    /// Atomic against other accumulates.
-    Atomic,
-    /// On one word of the header.
-    Header,
+listed! {
+    pub enum Scope {
+        Plain,
+        /// Atomic against other accumulates.
+        Atomic,
+        /// On one word of the header.
+        Header,
+    }
 }
-
-const SCOPES: [Scope; 3] = [Scope::Plain, Scope::Atomic, Scope::Header];
-const BUILTINS: [Builtin; 14] = {
-    use Builtin::*;
-    [
-        Max,
-        Min,
-        Sum,
-        Product,
-        LogicalAnd,
-        LogicalOr,
-        LogicalXor,
-        BitAnd,
-        BitOr,
-        BitXor,
-        MaxLocation,
-        MinLocation,
-        Replace,
-        NoOp,
-    ]
-};
-const NUMBERS: [Number; 15] = {
-    use Number::*;
-    [I8, U8, I16, U16, I32, U32, I64, U64, I128, F16, Bf16, F32, F64, F80, F128]
-};
 
 /// Its operand follows it.
 pub struct Request {
@@ -75,25 +52,20 @@ pub enum Message {
     Ring,
 }
 
-fn code<T: PartialEq>(table: &[T], value: T) -> u8 {
-    table.iter().position(|known| *known == value).expect("the table is complete") as u8
-}
-
 fn write_element(element: Option<Operand>) -> [u8; 3] {
-    let number = |number| code(&NUMBERS, number);
     match element {
         None => [0, 0, 0],
         Some(Operand::Byte) => [1, 0, 0],
-        Some(Operand::Integer(it)) => [2, number(it), 0],
-        Some(Operand::Real(it)) => [3, number(it), 0],
-        Some(Operand::Complex(it)) => [4, number(it), 0],
-        Some(Operand::Logical(it)) => [5, number(it), 0],
-        Some(Operand::Pair(value, index)) => [6, number(value), number(index)],
+        Some(Operand::Integer(it)) => [2, it as u8, 0],
+        Some(Operand::Real(it)) => [3, it as u8, 0],
+        Some(Operand::Complex(it)) => [4, it as u8, 0],
+        Some(Operand::Logical(it)) => [5, it as u8, 0],
+        Some(Operand::Pair(value, index)) => [6, value as u8, index as u8],
     }
 }
 
 fn read_element([family, first, second]: [u8; 3]) -> Option<Option<Operand>> {
-    let (first, second) = (*NUMBERS.get(usize::from(first))?, *NUMBERS.get(usize::from(second))?);
+    let (first, second) = (*Number::ALL.get(usize::from(first))?, *Number::ALL.get(usize::from(second))?);
     Some(match family {
         0 => None,
         1 => Some(Operand::Byte),
@@ -115,11 +87,11 @@ impl Request {
     pub fn write<'a>(&self, room: &'a mut [u8]) -> &'a mut [u8] {
         let (head, operand) = room.split_at_mut(self.len());
         let verb = match self.change.verb {
-            Verb::Op(builtin) => code(&BUILTINS, builtin),
+            Verb::Op(builtin) => builtin as u8,
             Verb::SwapIfEqual => u8::MAX,
         };
         let [family, first, second] = write_element(self.change.element);
-        let what = [code(&SCOPES, self.scope), self.fetches.into(), verb, family, first, second, 0, 0];
+        let what = [self.scope as u8, self.fetches.into(), verb, family, first, second, 0, 0];
         let runs =
             self.runs.iter().flat_map(|run| [run.offset as usize, run.len, run.count, run.stride as usize]);
         let numbers = [self.runs.len()].into_iter().chain(runs).map(|number| (number as u64).to_le_bytes());
@@ -161,9 +133,9 @@ pub fn read(message: &[u8]) -> Option<(Message, &[u8])> {
         FETCHED => Message::Answer(Answer::Fetched),
         RUNG => Message::Ring,
         scope => {
-            let scope = *SCOPES.get(usize::from(scope))?;
+            let scope = *Scope::ALL.get(usize::from(scope))?;
             let verb =
-                BUILTINS.get(usize::from(verb)).map_or(Verb::SwapIfEqual, |builtin| Verb::Op(*builtin));
+                Builtin::ALL.get(usize::from(verb)).map_or(Verb::SwapIfEqual, |builtin| Verb::Op(*builtin));
             let change = Change::new(verb, read_element([family, first, second])?)?;
             let mut word = || Some(u64::from_le_bytes(*rest.split_off(..WORD)?.first_chunk()?) as usize);
             let runs = (0..word()?).map(|_| {
