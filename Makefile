@@ -15,14 +15,36 @@ lint: test-packages
 test-packages:
 	@.ci/install-packages test
 
-.PHONY: bench test-abi-diff
+.PHONY: bench-variant bench bench-osu bench-scale bench-plots test-abi-diff
 
-# Weft beside four established MPIs; for example, make bench BENCH='--suite tools'
-bench: test-packages
+bench-variant: test-packages
 	cargo build --locked --release -p weft
 	target/release/weft build --prefix target/bench
-	bench/compare --prefix "$$(target/release/weft list --prefix target/bench --json | \
-		python3 -c 'import json, sys; print(json.load(sys.stdin)[0]["prefix"])')" $(BENCH)
+
+BENCH_PREFIX = "$$(target/release/weft list --prefix target/bench --json | \
+	python3 -c 'import json, sys; print(json.load(sys.stdin)[0]["prefix"])')"
+
+# Weft beside four established MPIs; for example, make bench BENCH='--suite memory'
+bench: bench-variant
+	bench/compare --prefix $(BENCH_PREFIX) $(BENCH)
+
+# The unchanged OSU binaries on Weft and three peers; for example, make bench-osu BENCH='latency --sizes 1:4096'
+bench-osu: bench-variant
+	bench/osu --prefix $(BENCH_PREFIX) $(BENCH)
+
+# Start-up time and a job's memory from 16 to 160 ranks.
+bench-scale: bench-variant
+	bench/scale --prefix $(BENCH_PREFIX) $(BENCH)
+
+# Measures again, and draws the plots of docs/performance.md.
+bench-plots: bench-variant
+	@.ci/install-packages bench
+	for suite in shm tcp crowded tools memory; do \
+		bench/compare --prefix $(BENCH_PREFIX) --suite $$suite --save target/$$suite.json || exit; done
+	bench/osu --prefix $(BENCH_PREFIX) --save target/osu.json
+	mkdir -p docs/plots
+	bench/plot docs/plots/compare.svg $(patsubst %,target/%.json,shm tcp crowded tools memory)
+	bench/plot docs/plots/osu.svg target/osu.json
 
 .PHONY: bench-java
 
