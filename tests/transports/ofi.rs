@@ -77,6 +77,13 @@ fn socket_providers_are_used_only_when_asked_for() {
 }
 
 #[test]
+fn a_socket_provider_keeps_a_job_on_one_host_to_loopback() {
+    let script = r#"address 10.9.0.1/24 10.9.0.2/24
+        WEFT_TRANSPORTS=ofi WEFT_OFI_PROVIDER=tcp "$ON_HOST" left "$MPIEXEC" -n 2 "$RING""#;
+    on_two_hosts(&program("ring"), script).succeeds().says("device=lo ");
+}
+
+#[test]
 fn loading_libfabric_leaves_the_programs_signals_alone() {
     over("tcp", &program("ring"), 2).arg("signal").succeeds();
 }

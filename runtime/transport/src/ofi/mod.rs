@@ -95,7 +95,8 @@ struct Ofi {
 
 fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     let wanted = OFI_PROVIDER.text()?;
-    let provider = Provider::choose(Library::load(job.size)?, &wanted, &OFI_DEVICE.text()?)?;
+    let is_one_host = job.launcher().ranks_on_this_host().len() == job.size as usize;
+    let provider = Provider::choose(Library::load(job.size)?, &wanted, &OFI_DEVICE.text()?, is_one_host)?;
     let offer = provider.offer.clone();
     if offer.is_over_sockets() && wanted.is_empty() && TRANSPORTS.list()?.is_empty() {
         return Err(Fault::new(

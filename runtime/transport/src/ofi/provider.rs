@@ -14,6 +14,7 @@ const NEWEST_INTERFACE: u32 = 1 << 16 | 18;
 const DEFAULT_UNIVERSE: u32 = 1024;
 const WITHIN_A_HOST: [&str; 2] = ["shm", "sm2"];
 const OVER_SOCKETS: [&str; 4] = ["tcp", "net", "udp", "sockets"];
+const LOOPBACK: &str = "lo";
 
 /// Set before the library is loaded, unless the user has set them.
 const ENVIRONMENT: [(&str, &str); 3] = [
@@ -171,11 +172,19 @@ pub struct Provider {
 
 impl Provider {
     /// Takes libfabric's own favourite of what `provider` and `device` allow; either may be empty.
-    pub fn choose(library: Library, provider: &str, device: &str) -> Result<Provider, Fault> {
+    pub fn choose(
+        library: Library,
+        provider: &str,
+        device: &str,
+        is_one_host: bool,
+    ) -> Result<Provider, Fault> {
         let list = discover(library, provider, 0)?;
         let mut offers = list.offers();
         offers.retain(|(offer, _)| !offer.is_one_of(&WITHIN_A_HOST));
-        offers.sort_by_key(|(offer, _)| offer.is_over_sockets());
+        // A job on one host has no reason to listen on the network.
+        offers.sort_by_key(|(offer, _)| {
+            offer.is_over_sockets().then(|| is_one_host && offer.device != LOOPBACK)
+        });
         if let Some((offer, info)) =
             offers.iter().find(|(offer, _)| device.is_empty() || offer.device == device)
         {
