@@ -443,6 +443,29 @@ static int helper_threads(void) {
     return count;
 }
 
+static int open_on_copy(MPI_Comm comm, int key, void *state, void *old, void *copy, int *flag) {
+    (void)comm, (void)key, (void)state;
+    open_window();
+    *(void **)copy = old, *flag = 1;
+    return MPI_SUCCESS;
+}
+
+/* Its helper starts while the nonblocking duplication around it is still at work. */
+static void a_callback_makes_a_window(void) {
+    int key;
+    MPI_Comm comm, copy;
+    MPI_Request request;
+    kind = CREATE;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_create_keyval(open_on_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+    MPI_Comm_set_attr(comm, key, NULL);
+    MPI_Comm_idup(comm, &copy, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    fences_with_gaps();
+    close_window();
+    MPI_Comm_free(&copy), MPI_Comm_free(&comm), MPI_Comm_free_keyval(&key);
+}
+
 static void a_large_shared_window_is_filled(void) {
     enum { TOTAL = 128 << 20 };
     MPI_Aint share = TOTAL / size;
@@ -493,6 +516,7 @@ int main(int argc, char **argv) {
         else neighbours_load_and_store();
         close_window();
     }
+    a_callback_makes_a_window();
     if (rank == 0) printf("%d windows had a helper\n", helpers);
     return finish();
 }

@@ -7,7 +7,7 @@ use weft_core::attributes::{AttributeValue, CopyCallback, DeleteCallback, Entry,
 use weft_core::comm::Comm;
 use weft_core::datatype::Datatype;
 use weft_core::window::Window;
-use weft_core::{Result, error};
+use weft_core::{Gate, Result, error};
 
 use crate::argument::Arg;
 use crate::calls::attributes as calls;
@@ -125,6 +125,8 @@ fn key(keyval: c_int) -> Result<Key> {
 pub extern "C" fn weft_fortran_set_attr(family: Family, holder: Handle, keyval: c_int, word: i64) -> c_int {
     let name =
         ["MPI_Comm_set_attr", "MPI_Type_set_attr", "MPI_Attr_put", "MPI_Win_set_attr"][family as usize];
+    // The old value's callback may make a window, and start a thread.
+    let _gate = Gate::enter();
     call(Access::Running, name, family.subject(holder), || match family {
         Family::Datatype => calls::type_set_attr(
             decode::datatype(Arg::new("datatype", holder))?,

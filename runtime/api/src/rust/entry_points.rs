@@ -33,8 +33,9 @@ fn entry_point(function: Function) -> String {
         (access, None) => {
             let (subject, statements) = (subject(function), Statements::of(function));
             let note = if access == Access::Stateless { "".into() } else { format!("note_call(c{name:?});") };
+            let lock = if procedure.runs_callbacks { "let _gate = weft_core::Gate::enter();\n" } else { "" };
             format!(
-                "call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{note}{statements}}})"
+                "{lock}call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{note}{statements}}})"
             )
         }
     };
