@@ -30,7 +30,7 @@ use crate::job::Job;
 use crate::signals::{self, Signals};
 use keeper::News;
 
-/// How long a rank may take to let go of its MPI call.
+/// How long a rank may take to let go of its MPI call, or of its transports.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Orders must not fill the line of a rank that reads none.
 const MOST_OWED: u32 = 16;
@@ -66,7 +66,7 @@ struct Ward {
 pub struct Custody {
     /// Readable when there may be events.
     pub news: OwnedFd,
-    /// When to stop waiting for the ranks' counts.
+    /// When to stop waiting for the ranks' answers.
     pub deadline: Option<Instant>,
     pub is_restarting: bool,
     job: Job,
@@ -153,10 +153,7 @@ impl Custody {
     pub fn obey(&mut self, step: Step) -> Option<Result<Progress>> {
         let (settings, host) = (self.settings().clone(), self.host);
         let begun = match step {
-            Step::Count => {
-                self.deadline = Some(Instant::now() + PATIENCE);
-                self.ask_ranks(Order::Count, Progress::Counted(Counts::default()))
-            }
+            Step::Count => self.ask_ranks(Order::Count, Progress::Counted(Counts::default())),
             Step::Release => self.ask_ranks(Order::Release, Progress::Done),
             Step::Freeze => {
                 self.is_stopped = true;
@@ -194,7 +191,7 @@ impl Custody {
         if self.wards.is_empty() {
             return Err("the ranks did not start".into());
         }
-        self.gathered = Some(nothing_yet);
+        (self.gathered, self.deadline) = (Some(nothing_yet), Some(Instant::now() + PATIENCE));
         self.wards.iter_mut().try_for_each(|ward| {
             if ward.owed >= MOST_OWED {
                 return Err(format!("rank {} has not answered earlier attempts", ward.rank));
@@ -335,4 +332,38 @@ fn has_left(rank: u32) -> String {
 
 fn far_ends(keepers: &OwnedFd, ranks: &[(Channels, Channels)]) -> Vec<RawFd> {
     [keepers].into_iter().chain(ranks.iter().flat_map(|(_, far)| far.all())).map(AsRawFd::as_raw_fd).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rank_that_never_releases_its_transports_is_named() {
+        let criu = weft_checkpoint::Criu::from_settings().unwrap();
+        let job = Job {
+            name: String::new(),
+            programs: Vec::new(),
+            hosts: vec!["here".into()],
+            host_of_rank: vec![0],
+            universe_size: 1,
+            universe: Default::default(),
+            parent_port: None,
+            forwarded: Vec::new(),
+            libraries: None,
+            binding: Default::default(),
+            input_rank: None,
+            input_is_inherited: false,
+            grace: Duration::ZERO,
+            patience: None,
+            checkpoints: Some(Checkpoints { folder: "saved".into(), criu, interval: None, restart: None }),
+        };
+        let (mut custody, (line, _ranks_end)) = (Custody::new(&job, 0).unwrap(), Line::pair().unwrap());
+        custody.wards.push(Ward { rank: 0, line: Some(line), owed: 0, is_held: false, pid: 0 });
+        assert!(custody.obey(Step::Release).is_none() && custody.events().is_empty());
+        custody.deadline = custody.deadline.map(|_| Instant::now());
+        assert!(
+            matches!(&custody.events()[..], [Event::Progress(Err(why))] if why.contains("0 gave no answer"))
+        );
+    }
 }
