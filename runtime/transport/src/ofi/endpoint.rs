@@ -253,42 +253,43 @@ impl Endpoint {
         })
     }
 
-    /// The first word gets the old value, and the second is the addend.
+    /// Adds `operand`, or swaps it in if there is an `expected` value. The first of the words gets the old value.
     ///
     /// # Safety
     /// As for [`Endpoint::send`], and the endpoint has atomics.
-    pub unsafe fn fetch_add(
+    pub unsafe fn atomic(
         &self,
         (words, key): (*mut [u64; 3], Descriptor),
-        at: Remote,
+        (operand, expected): (u64, Option<u64>),
+        Remote { peer, place, key: their_key }: Remote,
         context: Context,
     ) -> Result<bool, Code> {
         let (endpoint, old) = (self.endpoint.0, words.cast::<u64>());
         // SAFETY: the caller's promise.
         accepted(unsafe {
-            let (apply, addend) = ((*(*endpoint).atomic).readwrite, old.add(1));
-            apply(endpoint, addend, 1, key, old, key, at.peer, at.place, at.key, FI_UINT64, FI_SUM, context)
-        })
-    }
-
-    /// The first word gets the old value, the second is the new one and the third the expected one.
-    ///
-    /// # Safety
-    /// As for [`Endpoint::fetch_add`].
-    pub unsafe fn compare_swap(
-        &self,
-        (words, key): (*mut [u64; 3], Descriptor),
-        at: Remote,
-        context: Context,
-    ) -> Result<bool, Code> {
-        let (endpoint, old) = (self.endpoint.0, words.cast::<u64>());
-        // SAFETY: the caller's promise.
-        accepted(unsafe {
-            let (apply, new, expected) = ((*(*endpoint).atomic).compwrite, old.add(1), old.add(2));
-            apply(
-                endpoint, new, 1, key, expected, key, old, key, at.peer, at.place, at.key, FI_UINT64,
-                FI_CSWAP, context,
-            )
+            words.write([0, operand, expected.unwrap_or(0)]);
+            let (atomics, operand) = (&*(*endpoint).atomic, old.add(1));
+            match expected {
+                None => (atomics.readwrite)(
+                    endpoint, operand, 1, key, old, key, peer, place, their_key, FI_UINT64, FI_SUM, context,
+                ),
+                Some(_) => (atomics.compwrite)(
+                    endpoint,
+                    operand,
+                    1,
+                    key,
+                    old.add(2),
+                    key,
+                    old,
+                    key,
+                    peer,
+                    place,
+                    their_key,
+                    FI_UINT64,
+                    FI_CSWAP,
+                    context,
+                ),
+            }
         })
     }
 

@@ -77,8 +77,7 @@ impl Domain {
             return 0;
         }
         self.keys_drawn += 1;
-        let random = u128::from_le_bytes(self.seed.sign(&self.keys_drawn.to_le_bytes())) as u64;
-        random >> (65 - 8 * offer.key_bytes.clamp(1, 8))
+        self.seed.digest(&self.keys_drawn.to_le_bytes()) >> (65 - 8 * offer.key_bytes.clamp(1, 8))
     }
 }
 

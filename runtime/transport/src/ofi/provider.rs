@@ -1,85 +1,18 @@
-//! Loads libfabric, and chooses a provider and a device.
+//! Chooses a provider and a device.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CString, c_int};
 use std::{fs, iter, ptr};
 
-use libloading::os::unix::Library as Loaded;
-
+use super::library::{Library, text};
 use super::sys::*;
 use crate::{Context as _, Fault};
 
 const OLDEST_INTERFACE: u32 = 1 << 16 | 5;
 /// From 1.18, EFA reads memory with its device unless told otherwise.
 const NEWEST_INTERFACE: u32 = 1 << 16 | 18;
-const DEFAULT_UNIVERSE: u32 = 1024;
 const WITHIN_A_HOST: [&str; 2] = ["shm", "sm2"];
 const OVER_SOCKETS: [&str; 4] = ["tcp", "net", "udp", "sockets"];
 const LOOPBACK: &str = "lo";
-
-/// Set before the library is loaded, unless the user has set them.
-const ENVIRONMENT: [(&str, &str); 3] = [
-    // Weft has its own registration cache, and a mapping can have only one watcher.
-    ("FI_MR_CACHE_MAX_COUNT", "0"),
-    // Or the PSM libraries, which libfabric may link to, take over the program's signals.
-    ("IPATH_NO_BACKTRACE", "1"),
-    ("HFI_NO_BACKTRACE", "1"),
-];
-
-#[derive(Clone, Copy)]
-pub struct Library {
-    version: extern "C" fn() -> u32,
-    getinfo: unsafe extern "C" fn(
-        u32,
-        *const c_char,
-        *const c_char,
-        u64,
-        *const fi_info,
-        *mut *mut fi_info,
-    ) -> c_int,
-    dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
-    freeinfo: unsafe extern "C" fn(*mut fi_info),
-    strerror: extern "C" fn(c_int) -> *const c_char,
-    pub fabric: unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, Context) -> c_int,
-}
-
-impl Library {
-    pub fn load(ranks: u32) -> Result<Library, Fault> {
-        // The verbs provider sizes a queue for this many peers, and its default is too much for some devices.
-        let peers = ranks.min(DEFAULT_UNIVERSE).to_string();
-        let environment = ENVIRONMENT.into_iter().chain([("FI_UNIVERSE_SIZE", &peers[..])]);
-        for (name, value) in environment.filter(|(name, _)| std::env::var_os(name).is_none()) {
-            // SAFETY: not against a thread of the program that reads the environment during `MPI_Init`, but
-            // libfabric takes these in no other way.
-            unsafe { std::env::set_var(name, value) };
-        }
-        // SAFETY: the site vouches for its library, and these are the signatures in its headers.
-        let load = || unsafe {
-            // It stays loaded, since providers run threads.
-            let loaded = std::mem::ManuallyDrop::new(Loaded::new("libfabric.so.1")?);
-            Ok::<_, libloading::Error>(Library {
-                version: *loaded.get(b"fi_version")?,
-                getinfo: *loaded.get(b"fi_getinfo")?,
-                dupinfo: *loaded.get(b"fi_dupinfo")?,
-                freeinfo: *loaded.get(b"fi_freeinfo")?,
-                strerror: *loaded.get(b"fi_strerror")?,
-                fabric: *loaded.get(b"fi_fabric")?,
-            })
-        };
-        load().cannot("load libfabric (install it, or put its folder on LD_LIBRARY_PATH)")
-    }
-
-    pub fn explain(&self, code: isize) -> String {
-        // SAFETY: it returns a static string.
-        unsafe { text((self.strerror)(code.unsigned_abs() as c_int)) }
-    }
-}
-
-/// # Safety
-/// `string` is null or ends with a zero.
-unsafe fn text(string: *const c_char) -> String {
-    // SAFETY: the caller's promise.
-    if string.is_null() { String::new() } else { unsafe { CStr::from_ptr(string) }.to_string_lossy().into() }
-}
 
 /// A list that libfabric allocated.
 struct List(*mut fi_info, Library);

@@ -92,7 +92,7 @@ impl Ofi {
             let part = self.next_part(transfer, memory);
             transfer.in_place.map_or((buffer.first(part.len()), self.descriptor), |(key, _)| (part, key))
         };
-        let words = buffer.start().cast::<[u64; 3]>();
+        let words = (buffer.start().cast::<[u64; 3]>(), self.descriptor);
         // SAFETY: the program's memory is ours until it is reported, and the slot, with its aligned buffer, is free.
         unsafe {
             match transfer.rest {
@@ -108,13 +108,9 @@ impl Ofi {
                     }
                     endpoint.write((from, key), remote, context)
                 }
-                Access::FetchAdd(addend) => {
-                    words.write([0, addend, 0]);
-                    endpoint.fetch_add((words, self.descriptor), remote, context)
-                }
+                Access::FetchAdd(addend) => endpoint.atomic(words, (addend, None), remote, context),
                 Access::CompareSwap { expected, new } => {
-                    words.write([0, new, expected]);
-                    endpoint.compare_swap((words, self.descriptor), remote, context)
+                    endpoint.atomic(words, (new, Some(expected)), remote, context)
                 }
             }
         }

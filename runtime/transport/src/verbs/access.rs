@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::connection::{Connection, Work};
-use super::device::{Device, Remote};
+use super::device::Device;
+use super::memory::Remote;
 use super::outbox::Outbox;
 use super::packet::WORD;
 use super::port::Link;
 use super::queues::Request;
 use super::sys::*;
-use super::{Route, Verbs};
+use super::{Route, Verbs, key_to};
 use crate::registration::{Cache, Lease};
 use crate::{Access, Atomics, OneSided, Peer, Region, RemoteKey};
 
@@ -175,8 +176,7 @@ impl OneSided for Verbs {
     }
 
     fn share(&mut self, memory: Region) -> Option<RemoteKey> {
-        let (Lease(lease), registration) = self.cache.share(memory)?;
-        Some([memory.start().addr() as u64, registration.remote_key.into(), lease.into()])
+        Some(key_to(memory, self.cache.share(memory)?))
     }
 
     fn unshare(&mut self, [.., lease]: RemoteKey) {

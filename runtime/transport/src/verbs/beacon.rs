@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::device::{ANY_ACCESS, Device, Memory, Remote};
+use super::device::{ANY_ACCESS, Device};
+use super::memory::{Memory, Remote};
 use super::packet::{Trailer, WORD};
 use super::queues::Request;
 use super::sys::{IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE};

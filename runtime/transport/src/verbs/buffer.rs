@@ -4,7 +4,8 @@ use std::io;
 use std::ptr;
 use std::sync::Arc;
 
-use super::device::{Device, Memory};
+use super::device::Device;
+use super::memory::Memory;
 use super::sys::ibv_sge;
 
 /// Each buffer follows a cache line that holds its local key.

@@ -12,6 +12,7 @@ mod credits;
 mod device;
 mod draft;
 mod health;
+mod memory;
 mod options;
 mod outbox;
 mod packet;
@@ -41,8 +42,9 @@ use crate::{
 };
 use connect::Connector;
 use connection::Connection;
-use device::{Device, Registration, Remote};
+use device::Device;
 use draft::Draft;
+use memory::{Registration, Remote};
 use outbox::Outbox;
 use port::Link;
 use read::Read;

@@ -3,7 +3,7 @@
 //! A message follows a word that holds its length, and is padded to a whole word. The trailer comes last so that
 //! in a ring, where nothing else announces a packet, its final byte does.
 
-use super::device::Remote;
+use super::memory::Remote;
 
 pub const WORD: usize = 8;
 /// What a packet adds to a single message.

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 
 use super::buffer::Buffer;
-use super::device::{Device, Remote};
+use super::device::Device;
+use super::memory::Remote;
 use super::sys::*;
 
 pub type Batch = [MaybeUninit<ibv_wc>; 16];

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::connection::{Connection, Work};
-use super::device::Remote;
+use super::memory::Remote;
 use super::outbox::Outbox;
 use super::queues::Request;
 use super::sys::{IBV_WR_RDMA_READ, ibv_sge};

@@ -5,7 +5,7 @@
 
 use super::buffer::Buffer;
 use super::connection::Connection;
-use super::device::Remote;
+use super::memory::Remote;
 use super::options::Choice;
 use super::outbox::Outbox;
 use super::packet::{self, LEAVING, OFFERS_RING, STARVED, Trailer};

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::device::{ANY_ACCESS, Device, Memory, Remote};
+use super::device::{ANY_ACCESS, Device};
+use super::memory::{Memory, Remote};
 use super::packet::{Trailer, WORD};
 
 const SLOTS: u8 = 32;

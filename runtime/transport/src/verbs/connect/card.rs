@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use crate::verbs::device::Remote;
+use crate::verbs::memory::Remote;
 use crate::verbs::packet::take;
 use crate::verbs::port::address_of;
 use crate::{Fault, Job, Peer, Secret, host_name};

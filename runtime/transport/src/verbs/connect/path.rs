@@ -36,7 +36,7 @@ pub fn to(device: &Device, to: &Address) -> ibv_ah_attr {
 pub fn join(pair: &Pair, theirs: &Address, their_pair: u32, secret: &Secret) -> io::Result<()> {
     let device = &pair.queues.device;
     let (start_depth, answer_depth) = device.read_depths();
-    let first = u128::from_le_bytes(secret.sign(b"first packet")) as u32 & 0xff_ffff;
+    let first = secret.digest(b"first packet") as u32 & 0xff_ffff;
     let step = |qp_state| ibv_qp_attr {
         qp_state,
         port_num: device.port.number,
