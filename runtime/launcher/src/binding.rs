@@ -70,6 +70,12 @@ pub fn allowed_processors() -> Vec<u32> {
     (0..CpuSet::MAX_CPU as u32).filter(|&number| allowed.is_set(number as usize)).collect()
 }
 
+pub fn set_of(processors: &[u32]) -> CpuSet {
+    let mut set = CpuSet::new();
+    processors.iter().for_each(|&processor| set.set(processor as usize));
+    set
+}
+
 fn topology() -> Vec<Processor> {
     let describe = |number: u32| {
         let folder = format!("/sys/devices/system/cpu/cpu{number}");

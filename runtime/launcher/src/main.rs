@@ -16,6 +16,7 @@ mod options;
 mod placement;
 mod protocol;
 mod proxy;
+mod pulse;
 mod signals;
 mod spawned;
 

@@ -6,7 +6,6 @@
 //! the mark, such as a login script's, are only text.
 
 use std::ffi::OsString;
-use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
@@ -179,29 +178,6 @@ pub fn unwrap(line: &str) -> (&str, Option<(&str, Vec<u8>)>) {
     let Some((text, wrapped)) = line.split_once(MARK) else { return (line.trim_end(), None) };
     let parts = wrapped.split_once(' ');
     (text, parts.and_then(|(host, digits)| Some((host, BASE64_STANDARD.decode(digits.trim_end()).ok()?))))
-}
-
-/// Divides the time that silence is borne into beats. Counting beats, not seconds, keeps a process that was
-/// itself stopped for a while from blaming the other end.
-pub struct Pulse {
-    interval: Duration,
-    pub next: Instant,
-}
-
-impl Pulse {
-    pub const BEATS: u32 = 4;
-
-    pub fn new(patience: Duration) -> Pulse {
-        Pulse { interval: patience / Pulse::BEATS, next: Instant::now() + patience / Pulse::BEATS }
-    }
-
-    pub fn beats(&mut self, now: Instant) -> bool {
-        let due = now >= self.next;
-        if due {
-            self.next = now + self.interval;
-        }
-        due
-    }
 }
 
 #[cfg(test)]

@@ -4,15 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::thread::sched_setaffinity;
 use serde::{Deserialize, Serialize};
 use weft_pmi::spawn::{Ended, Program, Spawn};
 
-use crate::binding::{Width, allowed_processors};
+use crate::binding::{Width, allowed_processors, set_of};
 use crate::hosts::{self, Host};
 use crate::options::{Options, Scoped, Starter};
 use crate::placement::Placement;
-use crate::{Result, head, job};
+use crate::{Result, head, job, proxy};
 
 /// What a spawned world inherits from the job of its parents.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -51,9 +51,7 @@ pub fn tell_parent(line: &str) {
 
 /// The new world must not hold the parent's files and pipes open.
 fn close_inherited_descriptors() {
-    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|descriptor| *descriptor > libc::STDERR_FILENO) {
+    for descriptor in proxy::open_descriptors().into_iter().filter(|it| *it > libc::STDERR_FILENO) {
         // SAFETY: nothing in this process owns a descriptor yet.
         unsafe { libc::close(descriptor) };
     }
@@ -68,10 +66,8 @@ fn options(spawn: Spawn) -> Result<Options> {
         bytes => {
             let (universe, processors): (Universe, Vec<u32>) = postcard::from_bytes(bytes)
                 .map_err(|_| "the job's mpiexec is of another release than its library; use the library's")?;
-            let mut allowed = CpuSet::new();
-            processors.iter().for_each(|&processor| allowed.set(processor as usize));
             // A rank that has since been confined to others keeps those.
-            let _ = sched_setaffinity(None, &allowed);
+            let _ = sched_setaffinity(None, &set_of(&processors));
             universe
         }
     };

@@ -15,7 +15,8 @@ use super::ranks::Ranks;
 use super::spawn::{Refusal, Spawned, Spawner};
 use super::uplink::{Outbox, Uplink};
 use crate::job::Job;
-use crate::protocol::{Order, Pulse, Report, Stage, Started};
+use crate::protocol::{Order, Report, Stage, Started};
+use crate::pulse::Pulse;
 use crate::signals::{self, Signals};
 
 /// How long a proxy waits to hear what its job is.

@@ -50,13 +50,15 @@ fn processes() -> impl Iterator<Item = Pid> {
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
 }
 
+pub fn open_descriptors() -> BTreeSet<RawFd> {
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
 /// For a fork that never returns to the descriptors' owners. The standard three become `/dev/null`.
 pub fn close_all_but(kept: &[RawFd]) {
     let null = fs::File::options().read(true).write(true).open("/dev/null").map(IntoRawFd::into_raw_fd);
-    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: BTreeSet<RawFd> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|descriptor| !kept.contains(descriptor)) {
+    for descriptor in open_descriptors().into_iter().filter(|descriptor| !kept.contains(descriptor)) {
         // SAFETY: their owners are never used or dropped again.
         unsafe {
             match null {

@@ -11,6 +11,7 @@ mod java;
 mod ranks;
 mod spawn;
 mod uplink;
+mod watch;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -19,7 +20,7 @@ use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, WaitOptions, getpid, getppid, set_parent_process_death_signal, waitpid};
 
-pub use family::fork;
+pub use family::{fork, open_descriptors};
 use uplink::Uplink;
 
 use crate::signals::{self, Signals};

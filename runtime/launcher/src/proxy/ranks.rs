@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 
-use rustix::event::{Timespec, epoll};
 use rustix::io::ioctl_fionbio;
 use rustix::process::{WaitOptions, wait};
 use weft_pmi::{Entry, LONGEST_LINE, Request, Server};
 
 use super::spawn::Spawned;
 use super::uplink::{Uplink, read_some};
+use super::watch::Watch;
 use crate::job::Job;
 use crate::protocol::{Ending, OUTPUT_WINDOW, Report, Stage, Stream};
 use crate::{Result, signals};
@@ -32,9 +32,9 @@ struct Output {
 
 pub struct Ranks {
     /// Readable when a rank has a request.
-    pub requests: OwnedFd,
+    pub requests: Watch,
     /// Readable when a rank has output.
-    pub outputs: OwnedFd,
+    pub outputs: Watch,
     /// Bytes of output that the head has not yet written.
     pub unwritten: usize,
     all: Vec<Rank>,
@@ -51,8 +51,8 @@ impl Ranks {
         let facts =
             weft_pmi::Job { name: &job.name, universe_size: job.universe_size, hosts: &job.host_of_rank };
         Ok(Ranks {
-            requests: epoll::create(epoll::CreateFlags::CLOEXEC)?,
-            outputs: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            requests: Watch::new()?,
+            outputs: Watch::new()?,
             unwritten: 0,
             all: Vec::new(),
             open_outputs: HashMap::new(),
@@ -116,7 +116,7 @@ impl Ranks {
     }
 
     pub fn serve_requests(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
-        for index in ready(&self.requests) {
+        for index in self.requests.ready() {
             self.serve(index, uplink, scratch);
         }
     }
@@ -187,7 +187,7 @@ impl Ranks {
     }
 
     pub fn forward_output(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
-        for key in ready(&self.outputs) {
+        for key in self.outputs.ready() {
             self.forward(key, uplink, scratch);
         }
     }
@@ -234,13 +234,7 @@ impl Rank {
     }
 }
 
-fn watch(set: &OwnedFd, source: &OwnedFd, key: usize) -> io::Result<()> {
+fn watch(set: &Watch, source: &OwnedFd, key: usize) -> io::Result<()> {
     ioctl_fionbio(source, true)?;
-    Ok(epoll::add(set, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
-}
-
-pub fn ready(set: &OwnedFd) -> Vec<usize> {
-    let mut events = Vec::with_capacity(256);
-    let _ = epoll::wait(set, rustix::buffer::spare_capacity(&mut events), Some(&Timespec::default()));
-    events.iter().map(|event| event.data.u64() as usize).collect()
+    set.add(source, key)
 }

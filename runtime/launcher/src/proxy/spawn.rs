@@ -14,9 +14,10 @@ use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::process::{
     Resource, Rlimit, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal, setrlimit,
 };
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::thread::sched_setaffinity;
 
 use super::channels::{self, Channels};
+use crate::binding::set_of;
 use crate::job::{Job, Program};
 use crate::options::Inherit;
 
@@ -70,12 +71,6 @@ pub fn threads_of_saved_ranks(job: &Job) -> usize {
         .or_else(|| env::var_os(THREADS))
         .and_then(|setting| threads(&setting))
         .map_or(1, |count| count.max(1))
-}
-
-pub fn set_of(processors: &[u32]) -> CpuSet {
-    let mut set = CpuSet::new();
-    processors.iter().for_each(|&processor| set.set(processor as usize));
-    set
 }
 
 impl Spawner {

@@ -11,8 +11,8 @@ use weft_checkpoint::{Folder, Host, check_images, seal_images};
 use weft_debugger::survey::Process;
 
 use super::{files, isolation};
+use crate::binding::set_of;
 use crate::checkpoints::Checkpoints;
-use crate::proxy::spawn::set_of;
 use crate::{Result, signals};
 
 /// All hosts must have stopped before any is saved, or they would see different ends of a file that they share.

@@ -14,7 +14,6 @@ use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::epoll;
 use rustix::io::{FdFlags, fcntl_setfd};
 use weft_checkpoint::Folder;
 use weft_debugger::survey::{Process, name_ranks};
@@ -22,8 +21,8 @@ use weft_pmi::checkpoint::{Line, Order, Word};
 
 use super::channels::{self, Channels};
 use super::family::{close_all_but, fork};
-use super::ranks::ready;
 use super::spawn::{Refusal, Spawned, Spawner};
+use super::watch::Watch;
 use crate::Result;
 use crate::checkpoints::{Checkpoints, Counts, Outcome, Progress, Step};
 use crate::job::Job;
@@ -65,7 +64,7 @@ struct Ward {
 
 pub struct Custody {
     /// Readable when there may be events.
-    pub news: OwnedFd,
+    pub news: Watch,
     /// When to stop waiting for the ranks' answers.
     pub deadline: Option<Instant>,
     pub is_restarting: bool,
@@ -83,14 +82,10 @@ pub struct Custody {
     is_stopped: bool,
 }
 
-fn watch(set: &OwnedFd, source: impl std::os::fd::AsFd, key: usize) -> io::Result<()> {
-    Ok(epoll::add(set, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
-}
-
 impl Custody {
     pub fn new(job: &Job, host: usize) -> io::Result<Custody> {
         Ok(Custody {
-            news: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            news: Watch::new()?,
             deadline: None,
             is_restarting: job.restart().is_some(),
             job: job.clone(),
@@ -112,13 +107,13 @@ impl Custody {
     /// Makes all that leads into the tree, always in one order. Returns the keeper's far end, and the ranks' two.
     fn open_channels(&mut self) -> io::Result<(OwnedFd, Vec<(Channels, Channels)>)> {
         let (keeper, keepers_end) = Line::pair()?;
-        watch(&self.news, &keeper, KEEPER)?;
+        self.news.add(&keeper, KEEPER)?;
         self.keeper = Some(keeper);
         let mut pairs = Vec::new();
         for rank in self.job.ranks_on(self.host) {
             let (mut near, far) = channels::open(&self.job, rank)?;
             let line = near.checkpoints.take().map(Line::from);
-            line.iter().try_for_each(|line| watch(&self.news, line, self.wards.len()))?;
+            line.iter().try_for_each(|line| self.news.add(line, self.wards.len()))?;
             self.wards.push(Ward { rank, line, owed: 0, is_held: false, pid: 0 });
             pairs.push((near, far));
         }
@@ -250,7 +245,7 @@ impl Custody {
                 let _ = postcard::to_allocvec(&work()).map(|bytes| far.write_all(&bytes));
                 std::process::exit(0);
             }
-            watch(&self.news, &results, WORKER).map(|()| results)
+            self.news.add(&results, WORKER).map(|()| results)
         };
         self.worker = Some(start().map_err(|error: io::Error| format!("cannot start a process: {error}"))?);
         Ok(())
@@ -258,7 +253,7 @@ impl Custody {
 
     pub fn events(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
-        for key in ready(&self.news) {
+        for key in self.news.ready() {
             match key {
                 KEEPER => match self.keeper.as_ref().and_then(keeper::listen) {
                     Some(News::Ended { pid, wait_status }) => events.push(Event::Ended { pid, wait_status }),

@@ -1,0 +1,32 @@
+//! Many descriptors, watched as one.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::event::{Timespec, epoll};
+
+/// Readable when any of its sources is. A source leaves it when it is closed.
+pub struct Watch(OwnedFd);
+
+impl Watch {
+    pub fn new() -> io::Result<Watch> {
+        Ok(Watch(epoll::create(epoll::CreateFlags::CLOEXEC)?))
+    }
+
+    pub fn add(&self, source: impl AsFd, key: usize) -> io::Result<()> {
+        Ok(epoll::add(&self.0, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
+    }
+
+    /// The keys of the sources that are readable now.
+    pub fn ready(&self) -> Vec<usize> {
+        let mut events = Vec::with_capacity(256);
+        let _ = epoll::wait(&self.0, rustix::buffer::spare_capacity(&mut events), Some(&Timespec::default()));
+        events.iter().map(|event| event.data.u64() as usize).collect()
+    }
+}
+
+impl AsFd for Watch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
