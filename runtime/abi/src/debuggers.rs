@@ -9,7 +9,7 @@ use weft_core::Engine;
 use weft_debugger::records::{MARKER, Root};
 
 use crate::entry_points::{MPIR_dll_name, weft_debug_root};
-use crate::system;
+use crate::loader;
 
 /// None of it is needed to run, so a failure only leaves the rank unseen.
 pub fn announce(engine: &Engine, job: &str) {
@@ -19,7 +19,7 @@ pub fn announce(engine: &Engine, job: &str) {
     unsafe { root.write(engine.root(if job.is_empty() { &alone } else { job })) };
 
     // The library is its own message-queue library, so the two always agree.
-    if let Some(path) = system::own_library() {
+    if let Some(path) = loader::own_library() {
         let (path, name) = (path.as_os_str().as_encoded_bytes(), &raw mut MPIR_dll_name);
         // SAFETY: as above; the path leaves room for the zero that is there already.
         unsafe { ptr::copy_nonoverlapping(path.as_ptr(), name.cast(), path.len().min(LONGEST_PATH - 1)) };

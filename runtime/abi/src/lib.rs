@@ -15,6 +15,7 @@ mod gpu;
 mod handles;
 mod helper;
 mod lifecycle;
+mod loader;
 mod message_queues;
 mod process;
 mod shortcuts;

@@ -55,7 +55,7 @@ fn start(level: c_int) {
 }
 
 fn join_job() -> Result<(), Fault> {
-    system::require_one_mpi()?;
+    crate::loader::require_one_mpi()?;
     let joined = Job::join()?;
     let job = process().job.get_or_init(|| joined);
     let links = Links::open(job, &system::variant_name(), &system::variant_transports())?;

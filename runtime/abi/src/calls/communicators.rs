@@ -7,7 +7,7 @@ use weft_core::request::RequestId;
 use weft_core::{Comparison, Group, Info, Rank, Result, ensure};
 
 use super::errors::suited;
-use super::with_length;
+use super::{Hints, with_length};
 use crate::argument::Arg;
 use crate::constants::*;
 use crate::decode::{self, SplitType};
@@ -15,8 +15,6 @@ use crate::handles::Object;
 use crate::process::engine;
 
 pub const HOST_RESOURCE: &str = "weft://host";
-
-type Hints = Option<Rc<Info>>;
 
 pub fn comm_size(comm: Rc<Comm>) -> Result<usize> {
     Ok(comm.size() as usize)

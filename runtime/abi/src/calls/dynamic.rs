@@ -7,15 +7,14 @@ use weft_core::{Class, Info, Rank, Result, ensure, error};
 use weft_settings::CONNECT_TIMEOUT;
 use weft_transport::{Fault, Program};
 
+use super::Hints;
 use crate::argument::Array;
 use crate::constants::*;
 use crate::decode::{AtRoot, Words};
 use crate::handles::Object;
+use crate::loader;
 use crate::process::{engine, job, process};
-use crate::system;
 use crate::views::View;
-
-type Hints = Option<Rc<Info>>;
 
 fn leader(comm: &Comm, root: Rank) -> Result<u32> {
     comm.require_intra()?;
@@ -162,7 +161,7 @@ fn launch(wishes: &[Wish], tallies: &mut Vec<u64>) -> Result<Meeting> {
         tallies.extend([wish.most as u64, count.into()]);
         programs.push(wish.program(count, position)?);
     }
-    let mpiexec = system::own_mpiexec().map_err(|fault| failed(&fault))?;
+    let mpiexec = loader::own_mpiexec().map_err(|fault| failed(&fault))?;
     let port = engine().open_port()?;
     let outlook = process().offspring.borrow_mut().spawn(job(), &mpiexec, programs, &port);
     let meeting = outlook.map_err(|fault| failed(&fault)).and_then(|outlook| {

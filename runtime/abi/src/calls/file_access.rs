@@ -2,22 +2,18 @@
 
 use std::rc::Rc;
 
+use weft_core::Result;
 use weft_core::file::Direction::{self, Read, Write};
 use weft_core::file::Place::{At, Individual, Shared};
 use weft_core::file::{Access, Buffer, File};
 use weft_core::request::RequestId;
-use weft_core::{Completion, Result};
 
+use super::point_to_point::report;
 use crate::decode::Location;
 use crate::views::Statuses;
 
 const ALONE: bool = false;
 const TOGETHER: bool = true;
-
-fn report(completion: Completion, status: Statuses) -> Result<()> {
-    status.set(0, completion.status);
-    completion.result()
-}
 
 macro_rules! form {
     ($form:ident $name:ident: $direction:ident, $collective:ident, $place:ident $(($offset:ident))?) => {

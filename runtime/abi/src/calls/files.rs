@@ -10,12 +10,10 @@ use weft_core::{Group, HandleIndex, Info, Result, ensure, error};
 pub use super::errors::comm_create_errhandler as file_create_errhandler;
 use super::errors::{invoke, suited};
 use super::requests::Regardless;
-use super::with_length;
+use super::{Hints, with_length};
 use crate::constants::*;
 use crate::handles::Object;
 use crate::process::{engine, process};
-
-type Hints = Option<Rc<Info>>;
 
 pub fn file_open(comm: Rc<Comm>, name: &[u8], mode: Mode, hints: Hints) -> Result<Rc<File>> {
     engine().block_on(File::open(&comm, name, mode, hints.as_deref(), errhandler_of(None)))

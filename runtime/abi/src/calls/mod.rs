@@ -34,6 +34,8 @@ pub mod tools;
 pub mod topologies;
 pub mod windows;
 
+type Hints = Option<std::rc::Rc<weft_core::Info>>;
+
 /// A string as it is returned: cut to fit `room` with its terminator, and with its length.
 fn with_length(text: impl Into<Vec<u8>>, room: std::ffi::c_int) -> (Vec<u8>, usize) {
     let mut text = text.into();

@@ -9,7 +9,7 @@ use crate::process::engine;
 use crate::views::Statuses;
 
 #[inline(always)]
-fn report(completion: Completion, status: Statuses) -> Result<()> {
+pub(super) fn report(completion: Completion, status: Statuses) -> Result<()> {
     status.set(0, completion.status);
     completion.result()
 }

@@ -8,13 +8,11 @@ use weft_core::{Group, Info, Rank, Result, Span};
 
 pub use super::errors::comm_create_errhandler as win_create_errhandler;
 use super::errors::{invoke, suited};
-use super::with_length;
+use super::{Hints, with_length};
 use crate::constants::*;
 use crate::decode::{Assertions, Location};
 use crate::handles::Object;
 use crate::process::process;
-
-type Hints = Option<Rc<Info>>;
 
 fn create(memory: Memory, unit: isize, hints: Hints, comm: Rc<Comm>) -> Result<(usize, Rc<Window>)> {
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");

@@ -46,7 +46,7 @@ pub struct Engine {
     pub threaded: Cell<bool>,
     /// The value of `mpi_memory_alloc_kinds`.
     pub memory_kinds: Cell<&'static str>,
-    /// How many threads of the runtime's own are in [`Engine::serve`].
+    /// How many threads of the runtime's own use the engine: those that serve windows and take checkpoints.
     pub helpers: Cell<u32>,
     pub(crate) messaging: RefCell<Messaging>,
     pub(crate) requests: RefCell<Slab<Request>>,
