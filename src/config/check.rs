@@ -16,6 +16,28 @@ pub fn check_name(name: &str) -> Result<()> {
         .help("use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit"))
 }
 
+/// Checks that `word`, written under `keys`, is the name of some `kind` of thing.
+pub fn check_among<T: AsRef<str>>(
+    config: &Config,
+    keys: &[&str],
+    kind: &str,
+    word: &str,
+    names: impl IntoIterator<Item = T>,
+) -> Result<()> {
+    let names: Vec<T> = names.into_iter().collect();
+    if names.iter().any(|name| name.as_ref() == word) {
+        return Ok(());
+    }
+    Err(config
+        .source
+        .blame(keys, Error::usage(format!("there is no {kind} named `{word}`")).choices(word, names)))
+}
+
+pub fn check_stack(config: &Config, keys: &[&str], stack: &str) -> Result<()> {
+    let implied = config.stack.is_empty().then_some("weft");
+    check_among(config, keys, "stack", stack, config.stack.keys().map(String::as_str).chain(implied))
+}
+
 impl Config {
     pub(super) fn check(&self) -> Result<()> {
         let blame =

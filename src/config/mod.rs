@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weft_modules::Layout;
 
-pub use check::{check_default, check_name};
+pub use check::{check_among, check_default, check_name, check_stack};
 pub use source::Source;
 
 /// The newest format of configuration that this release reads.

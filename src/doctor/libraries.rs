@@ -4,14 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{Finding, Mpi, folders};
-use crate::probe;
+use crate::probe::{self, mpi::is_mpi_library};
 use crate::shell::capture_text;
-
-/// As opposed to `libmpfr`, or to a library built on MPI such as `libmpi_hdf5`.
-fn is_mpi_library(name: &str) -> bool {
-    let stem = name.split(".so").next().unwrap_or(name);
-    ["libmpi", "libmpich", "libmpi_abi", "libmpifort", "libmpichfort", "libmpi_mpifh"].contains(&stem)
-}
 
 /// A library that has gone from behind the name that programs link to.
 pub(super) fn missing(mpi: &Mpi) -> Option<Finding> {
@@ -27,7 +21,7 @@ pub(super) fn missing(mpi: &Mpi) -> Option<Finding> {
 
 /// Entries of `LD_LIBRARY_PATH` that another MPI left ahead of this one's.
 pub(super) fn search_path(mpi: &Mpi) -> Vec<Finding> {
-    let holds_mpi = |folder: &Path| probe::mpi::libraries(folder).iter().any(|name| is_mpi_library(name));
+    let holds_mpi = |folder: &Path| probe::mpi::libraries(folder).iter().any(is_mpi_library);
     let ahead =
         folders("LD_LIBRARY_PATH").into_iter().take_while(|folder| !(mpi.owns(folder) && holds_mpi(folder)));
     let stale = ahead.filter_map(|folder| {

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Fabric};
+use crate::config::{Config, Fabric, check_stack};
 use crate::error::Result;
 use crate::manifest::Variant;
-use crate::verify::settings::{check_flow, check_stack};
+use crate::verify::settings::check_flow;
 
 /// What the maintainer adds to the release notes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::elf::Glibc;
-use crate::config::Config;
+use crate::config::{Config, check_among, check_stack};
 use crate::error::Result;
-use crate::verify::settings::{check_among, check_stack};
 
 /// Systems that `targets` can name without describing them.
 const KNOWN_SYSTEMS: &[(&str, &str, Glibc)] = &[

@@ -126,6 +126,14 @@ pub fn libraries(folder: &Path) -> BTreeSet<String> {
     names.flat_map(|entry| entry.file_name().into_string()).filter(|name| name.contains(".so")).collect()
 }
 
+/// As opposed to `libmpfr`, or to a library built on MPI such as `libmpi_hdf5`.
+pub fn is_mpi_library(path: impl AsRef<Path>) -> bool {
+    const STEMS: [&str; 6] =
+        ["libmpi", "libmpi_abi", "libmpich", "libmpifort", "libmpichfort", "libmpi_mpifh"];
+    let name = path.as_ref().file_name().unwrap_or_default().to_string_lossy();
+    name.split_once(".so").is_some_and(|(stem, _)| STEMS.contains(&stem))
+}
+
 pub fn system_has(library: &str) -> bool {
     SYSTEM_LIBRARY_FOLDERS.iter().any(|folder| Path::new(folder).join(library).exists())
 }

@@ -5,9 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::results::{Carrier, Measurement};
-
-const MPI_LIBRARIES: &[&str] =
-    &["libmpi", "libmpi_abi", "libmpich", "libmpifort", "libmpichfort", "libmpi_mpifh"];
+use crate::probe::mpi::is_mpi_library;
 
 fn fields(words: &str) -> BTreeMap<&str, &str> {
     words.split_whitespace().filter_map(|word| word.split_once('=')).collect()
@@ -50,11 +48,6 @@ pub fn measurements(output: &str) -> Vec<Measurement> {
         })
     };
     output.lines().filter_map(parse).collect()
-}
-
-pub fn is_mpi_library(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.split_once(".so").is_some_and(|(stem, _)| MPI_LIBRARIES.contains(&stem))
 }
 
 /// The MPI libraries that any process loaded, from the files that `LD_DEBUG=libs` wrote in `folder`.

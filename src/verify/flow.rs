@@ -1,20 +1,20 @@
 //! Runs one flow on one variant, and judges it.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Instant;
 
 use super::catalog::NamedFlow;
 use super::evidence;
 use super::host::Host;
-use super::process::{Ending, LOG_LIMIT_MIB, Supervisor};
+use super::process::Supervisor;
 use super::results::{FlowResult, Status};
 use super::settings::{Flow, Settings, Transport};
-use crate::error::{Context, Error, Result};
+use super::step::{Attempt, Step, last_line, one_line};
+use crate::error::{Context, Result};
 use crate::files;
 use crate::manifest::{Family, Variant};
-use crate::notes::text::printable;
+use crate::probe::mpi::is_mpi_library;
 use crate::shell::Shell;
 
 pub const SOURCES: &str = "verification/sources";
@@ -50,23 +50,6 @@ pub struct Subject<'a> {
 
 /// How a flow fell short of a pass, and why.
 type Shortfall = (Status, String);
-
-struct Attempt<'a> {
-    supervisor: &'a Supervisor,
-    shell: Shell,
-    launcher: &'a str,
-    work: PathBuf,
-    log: File,
-    start: Instant,
-    timeout: u32,
-}
-
-struct Step {
-    output: String,
-    /// `None` if it succeeded.
-    trouble: Option<String>,
-    was_ended: bool,
-}
 
 impl Subject<'_> {
     /// An error is verification's own, never the flow's.
@@ -243,74 +226,6 @@ impl Subject<'_> {
     fn has_shared_library(&self) -> bool {
         let folder = self.variant.home(self.root).join(&self.variant.built.library_folder);
         let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        self.variant.family == Family::Weft || entries.any(|entry| evidence::is_mpi_library(&entry.path()))
+        self.variant.family == Family::Weft || entries.any(|entry| is_mpi_library(entry.path()))
     }
-}
-
-impl Attempt<'_> {
-    fn step(&mut self, name: &str, script: &str) -> Result<Step> {
-        let mut run = || -> std::io::Result<_> {
-            writeln!(
-                self.log,
-                "--- {name}, with RANKS={}",
-                self.shell.get("RANKS").unwrap_or_default().display()
-            )?;
-            writeln!(self.log, "{}\n--- output", script.trim())?;
-            let from = self.log.metadata()?.len();
-            let functions =
-                format!(". \"$FLOW_SOURCES/functions.sh\"; launch() {{ {} \"$@\"; }}", self.launcher);
-            let mut command = self.shell.command("/bin/sh");
-            command.args(["-ec", &format!("{functions}; {script}"), name]).current_dir(&self.work);
-            let deadline = self.start + Duration::from_secs(self.timeout.into());
-            let ending = self.supervisor.run(&mut command, &self.log, deadline)?;
-            let mut output = Vec::new();
-            self.log.seek(SeekFrom::Start(from))?;
-            (&self.log).take(LOG_LIMIT_MIB << 20).read_to_end(&mut output)?;
-            Ok((ending, String::from_utf8_lossy(&output).into_owned()))
-        };
-        let (ending, output) = run().cannot("run a flow in", &self.work)?;
-        let trouble = match ending {
-            Ending::Interrupted => return Err(Error::failed("verification was interrupted")),
-            Ending::Exited(status) if status.success() => None,
-            Ending::Exited(status) => Some(match status.code() {
-                Some(code) => format!("{name} exited with status {code}"),
-                None => format!("{name} ended with {status}"),
-            }),
-            Ending::TimedOut => Some(format!("{name} was ended at the time limit of {} s", self.timeout)),
-            Ending::LogTooLong => Some(format!("{name} was ended after printing {LOG_LIMIT_MIB} MiB")),
-        };
-        trouble
-            .iter()
-            .try_for_each(|trouble| writeln!(self.log, "--- {trouble}"))
-            .cannot("log in", &self.work)?;
-        Ok(Step { output, trouble, was_ended: !matches!(ending, Ending::Exited(_)) })
-    }
-}
-
-impl Step {
-    fn failure(&self, reject: &[String]) -> Option<String> {
-        if self.was_ended {
-            return self.trouble.clone();
-        }
-        if let Some(text) = reject.iter().find(|text| evidence::mentions(&self.output, text)) {
-            let line = self.output.lines().find(|line| evidence::mentions(line, text));
-            return Some(format!("it printed \"{}\"", one_line(line.unwrap_or(text))));
-        }
-        let trouble = self.trouble.as_ref()?;
-        let is_complaint =
-            |line: &&str| ["rror", "cannot", "not found"].iter().any(|word| line.contains(word));
-        Some(match self.output.lines().find(is_complaint).map(one_line).or_else(|| last_line(&self.output)) {
-            Some(line) => format!("{trouble}: {line}"),
-            None => trouble.clone(),
-        })
-    }
-}
-
-fn last_line(output: &str) -> Option<String> {
-    output.lines().rfind(|line| !line.trim().is_empty() && !line.contains(": transport ")).map(one_line)
-}
-
-/// Short enough for a table; the log has the rest.
-fn one_line(text: &str) -> String {
-    printable(text).split_whitespace().collect::<Vec<_>>().join(" ").chars().take(300).collect()
 }

@@ -8,6 +8,7 @@ mod junit;
 mod process;
 pub mod results;
 pub mod settings;
+mod step;
 
 use std::fmt;
 use std::path::PathBuf;

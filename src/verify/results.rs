@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{self, NamedFlow};
-use super::evidence::is_mpi_library;
 use super::host::Host;
 use super::settings::{Language, Transport};
 use crate::error::{Context, Error, Result};
 use crate::manifest::{Manifest, Origin, Variant};
+use crate::probe::mpi::is_mpi_library;
 use crate::{files, output};
 
 const FORMAT: u32 = 1;

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::catalog;
-use crate::config::{Config, check_name};
-use crate::error::{Error, Result};
+use crate::config::{Config, check_among, check_name, check_stack};
+use crate::error::Result;
 
 /// How variants are verified.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -154,28 +154,6 @@ impl Settings {
         }
         self.skip.keys().try_for_each(|name| check_flow(config, &["verify", "skip", name], name))
     }
-}
-
-/// Checks that `word`, written under `keys`, is the name of some `kind` of thing.
-pub fn check_among<T: AsRef<str>>(
-    config: &Config,
-    keys: &[&str],
-    kind: &str,
-    word: &str,
-    names: impl IntoIterator<Item = T>,
-) -> Result<()> {
-    let names: Vec<T> = names.into_iter().collect();
-    if names.iter().any(|name| name.as_ref() == word) {
-        return Ok(());
-    }
-    Err(config
-        .source
-        .blame(keys, Error::usage(format!("there is no {kind} named `{word}`")).choices(word, names)))
-}
-
-pub fn check_stack(config: &Config, keys: &[&str], stack: &str) -> Result<()> {
-    let implied = config.stack.is_empty().then_some("weft");
-    check_among(config, keys, "stack", stack, config.stack.keys().map(String::as_str).chain(implied))
 }
 
 pub fn check_flow(config: &Config, keys: &[&str], flow: &str) -> Result<()> {
