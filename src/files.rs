@@ -9,6 +9,10 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Context, Result};
 
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).cannot("read", path)
+}
+
 pub fn read_text(path: &Path) -> Result<String> {
     fs::read_to_string(path).cannot("read", path)
 }

@@ -76,11 +76,8 @@ pub(super) fn link(
     let (compiler, soname) = (&site.job.compiler, library.soname());
     files::write(&site.work.join("runtime.a"), archive)?;
     files::write(&site.work.join("exports.map"), library.version_script())?;
-    let mut cc = compiler.shell.command(&compiler.record.cc);
-    cc.current_dir(site.work)
-        .env("TMPDIR", site.work)
-        .args(&compiler.c.dialect.shared)
-        .args(&compiler.cflags);
+    let mut cc = site.command(&compiler.record.cc);
+    cc.args(&compiler.c.dialect.shared).args(&compiler.cflags);
     cc.args(["-o", soname])
         .args(inputs)
         .args([&format!("-Wl,-u,{}", library.anchor()), "runtime.a"])

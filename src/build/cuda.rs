@@ -1,7 +1,7 @@
 //! A CUDA variant's kernels. Compiling them also proves that the toolkit works with the variant's compiler.
 
 use super::Site;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::manifest::Cuda;
 use crate::{files, shell};
 
@@ -15,11 +15,7 @@ pub(super) fn kernels(site: &Site, cuda: &Cuda) -> Result<Vec<u8>> {
 
 fn compile(site: &Site, cuda: &Cuda) -> Result<Vec<u8>> {
     let (compiler, program) = (&site.job.compiler, cuda.root.join("bin/nvcc"));
-    let nvcc = || {
-        let mut command = compiler.shell.command(&program);
-        command.current_dir(site.work).env("TMPDIR", site.work);
-        command
-    };
+    let nvcc = || site.command(&program);
     let listed = shell::capture_text(nvcc().arg("--list-gpu-code")).unwrap_or_default();
     let served: Vec<u32> =
         listed.lines().filter_map(|line| line.trim().strip_prefix("sm_")?.parse().ok()).collect();
@@ -55,5 +51,5 @@ fn compile(site: &Site, cuda: &Cuda) -> Result<Vec<u8>> {
         ))
     })?;
     let made = site.work.join("kernels.fatbin");
-    std::fs::read(&made).cannot("read", &made)
+    files::read(&made)
 }

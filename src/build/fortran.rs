@@ -37,15 +37,15 @@ fn compile(site: &Site) -> Result<Compiled> {
     let folder = site.work.join("fortran");
     for source in kit::fortran_sources() {
         files::write(&folder.join(source.path), source.text)?;
-        let mut command = compiler.shell.command(fc);
-        command.current_dir(&folder).env("TMPDIR", site.work).args(&compiler.fflags);
+        let mut command = site.command(fc);
+        command.current_dir(&folder).args(&compiler.fflags);
         site.log.run(command.args(["-c", "-fPIC", &identity.dialect.module_folder, ".", source.path]))?;
     }
     let mut compiled = Compiled::new();
     for entry in walkdir::WalkDir::new(&folder).sort_by_file_name() {
         let entry = entry.cannot("read", &folder)?;
         if matches!(entry.path().extension().and_then(OsStr::to_str), Some("o" | "mod")) {
-            let bytes = std::fs::read(entry.path()).cannot("read", entry.path())?;
+            let bytes = files::read(entry.path())?;
             compiled.push((entry.file_name().to_string_lossy().into(), bytes));
         }
     }

@@ -52,8 +52,8 @@ impl Bindings {
         let (compiler, include) = (&site.job.compiler, self.jdk.home.join("include"));
         let variant = site.folder.strip_prefix(site.work).unwrap_or(site.folder);
         write_sources(site.work, ".h")?;
-        let mut cc = compiler.shell.command(&compiler.record.cc);
-        cc.current_dir(site.work).env("TMPDIR", site.work).args(&compiler.c.dialect.shared);
+        let mut cc = site.command(&compiler.record.cc);
+        cc.args(&compiler.c.dialect.shared);
         // Each function is one call, so more would only take longer to compile.
         cc.arg("-O1").args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(site.work, ".c")?);
         for folder in [variant.join("include"), include.join("linux"), include] {
@@ -64,7 +64,7 @@ impl Bindings {
             "-Wl,-soname,{LIBRARY},-rpath,$ORIGIN,--enable-new-dtags,-z,defs,-z,relro,-z,noexecstack"
         ));
         site.log.run(&mut cc)?;
-        read(&site.work.join(LIBRARY))
+        files::read(&site.work.join(LIBRARY))
     }
 
     fn compile(&self, site: &Site) -> Result<Vec<u8>> {
@@ -95,7 +95,7 @@ impl Bindings {
             jar.arg(class.strip_prefix(&classes).unwrap_or(&class));
         }
         site.log.run(&mut jar)?;
-        read(&site.work.join(JAR))
+        files::read(&site.work.join(JAR))
     }
 }
 
@@ -106,8 +106,4 @@ fn write_sources(folder: &Path, extension: &str) -> Result<Vec<&'static str>> {
     let all = embedded::JAVA.iter().copied().chain(generated.iter().map(|file| (file.path, &*file.text)));
     let wanted = all.filter(|(path, _)| path.ends_with(extension));
     wanted.map(|(path, text)| files::write(&folder.join(path), text).map(|()| path)).collect()
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).cannot("read", path)
 }

@@ -8,16 +8,16 @@ mod embedded;
 mod fortran;
 pub mod java;
 mod log;
+mod report;
 mod source;
 mod static_library;
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
+use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Instant;
-
-use serde::Serialize;
 
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
@@ -29,6 +29,8 @@ use crate::prefix::{Prefix, Transaction};
 use crate::templates::Templates;
 use crate::{files, list, parallel};
 use log::Log;
+pub use report::Report;
+use report::{Outcome, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,33 +54,6 @@ pub struct Options {
     pub prune: bool,
 }
 
-#[derive(Serialize)]
-pub struct Report {
-    pub prefix: PathBuf,
-    /// Whether the prefix is any different now.
-    pub changed: bool,
-    pub variants: Vec<Outcome>,
-    pub removed: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct Outcome {
-    pub name: String,
-    pub result: Verdict,
-    pub seconds: f64,
-    pub remarks: Vec<String>,
-    pub error: Option<String>,
-    pub log: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Built,
-    UpToDate,
-    Failed,
-}
-
 /// Where one variant is being built.
 struct Site<'a> {
     job: &'a Job,
@@ -91,6 +66,15 @@ struct Site<'a> {
     log: &'a Log,
     /// This build's share of the cores.
     cores: usize,
+}
+
+impl Site<'_> {
+    /// A tool in the compiler's environment, which leaves nothing outside `work`.
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.job.compiler.shell.command(program);
+        command.current_dir(self.work).env("TMPDIR", self.work);
+        command
+    }
 }
 
 pub fn run(args: Args, output: &Output) -> Result<()> {
@@ -241,49 +225,4 @@ fn inventory(folder: &Path) -> Result<BTreeMap<PathBuf, Installed>> {
         files.insert(path.strip_prefix(folder).unwrap_or(path).into(), installed);
     }
     Ok(files)
-}
-
-impl Outcome {
-    fn new(name: &str, result: Verdict) -> Self {
-        Outcome { name: name.into(), result, seconds: 0.0, remarks: Vec::new(), error: None, log: None }
-    }
-}
-
-impl Report {
-    fn count(&self, verdict: Verdict) -> usize {
-        self.variants.iter().filter(|outcome| outcome.result == verdict).count()
-    }
-
-    /// Fails, with each failed cell's log and its last lines, if any cell did.
-    pub fn check(&self) -> Result<()> {
-        let failures = self.variants.iter().filter_map(|outcome| {
-            let log = outcome.log.as_ref().map(|log| format!("\nIts log is {}", log.display()));
-            Some(format!("{}: {}{}", outcome.name, outcome.error.as_ref()?, log.unwrap_or_default()))
-        });
-        match failures.collect::<Vec<_>>() {
-            failures if failures.is_empty() => Ok(()),
-            failures => {
-                let title = format!("{} failed to build", output::count(failures.len(), "variant"));
-                Err(Error::failed(format!("{title}\n\n{}\n", failures.join("\n\n")))
-                    .help("mend the cause and build again; what was installed before still works"))
-            }
-        }
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for Outcome { name, result, seconds, remarks, .. } in &self.variants {
-            match result {
-                Verdict::Built => writeln!(f, "built   {name} in {seconds:.1} s")?,
-                Verdict::Failed => writeln!(f, "FAILED  {name}")?,
-                Verdict::UpToDate => {}
-            }
-            remarks.iter().try_for_each(|remark| writeln!(f, "        {remark}"))?;
-        }
-        self.removed.iter().try_for_each(|name| writeln!(f, "removed {name}"))?;
-        let [built, current, failed] =
-            [Verdict::Built, Verdict::UpToDate, Verdict::Failed].map(|verdict| self.count(verdict));
-        writeln!(f, "{}: {built} built, {current} up to date, {failed} failed", self.prefix.display())
-    }
 }

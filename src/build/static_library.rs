@@ -1,7 +1,5 @@
 //! The archives behind `mpicc -static`.
 
-use std::path::Path;
-
 use object::Object;
 
 use super::Site;
@@ -22,7 +20,7 @@ const MERGE: &str = "SECTIONS {
 /// and would otherwise collide with the copy in any other Rust archive of the program.
 pub(super) fn install(site: &Site, soname: &str, inputs: &[&str]) -> Result<()> {
     let shared = site.folder.join("lib").join(soname);
-    let bytes = std::fs::read(&shared).cannot("read", &shared)?;
+    let bytes = files::read(&shared)?;
     let exports = object::File::parse(&*bytes).and_then(|file| file.exports()).cannot("read", &shared)?;
     let listed = |before: &str| -> String {
         exports.iter().map(|export| format!("{before}{}\n", String::from_utf8_lossy(export.name()))).collect()
@@ -31,18 +29,12 @@ pub(super) fn install(site: &Site, soname: &str, inputs: &[&str]) -> Result<()> 
     files::write(&site.work.join("merge.ld"), MERGE)?;
     files::write(&site.work.join("globals"), listed(""))?;
 
-    let compiler = &site.job.compiler;
-    let tool = |name: &Path| {
-        let mut command = compiler.shell.command(name);
-        command.current_dir(site.work).env("TMPDIR", site.work);
-        command
-    };
     let mut objects = Vec::new();
     let is_file = |input: &&&str| !input.starts_with('-');
     for input in inputs.iter().filter(is_file) {
         if let Some(stem) = input.strip_suffix(".c") {
             // Data only. A site's `-flto` would leave `ld` no object that it can read.
-            site.log.run(tool(&compiler.record.cc).args(["-c", "-fPIC", input]))?;
+            site.log.run(site.command(&site.job.compiler.record.cc).args(["-c", "-fPIC", input]))?;
             objects.push(format!("{stem}.o"));
         } else {
             objects.push(input.to_string());
@@ -50,12 +42,12 @@ pub(super) fn install(site: &Site, soname: &str, inputs: &[&str]) -> Result<()> 
     }
     let prelink =
         ["-r", "-Tmerge.ld", "--gc-sections", "--force-group-allocation", "-z", "noexecstack", "@roots"];
-    site.log.run(tool("ld".as_ref()).args(prelink).args(objects).args(["-o", "weft.o"]))?;
-    site.log.run(tool("objcopy".as_ref()).args([
+    site.log.run(site.command("ld").args(prelink).args(objects).args(["-o", "weft.o"]))?;
+    site.log.run(site.command("objcopy").args([
         "--keep-global-symbols=globals",
         "--strip-unneeded",
         "weft.o",
     ]))?;
     let archive = shared.with_extension("").with_extension("a");
-    site.log.run(tool("ar".as_ref()).arg("rcsD").arg(archive).arg("weft.o"))
+    site.log.run(site.command("ar").arg("rcsD").arg(archive).arg("weft.o"))
 }

@@ -54,7 +54,7 @@ pub fn built_files(root: &Path, variant: &Variant) -> Result<Tree> {
                 (Entry::Link(target.clone()), path.read_link().cannot("read", &path)? == *target)
             }
             Installed::File { sha256, .. } => {
-                let bytes = fs::read(&path).cannot("read", &path)?;
+                let bytes = files::read(&path)?;
                 let executable = fs::metadata(&path).cannot("read", &path)?.permissions().mode() & 0o100 != 0;
                 let intact = files::sha256(&bytes) == *sha256;
                 (Entry::File { bytes, executable }, intact)
