@@ -3,11 +3,11 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use sha2::{Digest, Sha256};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).cannot("read", path)
@@ -15,6 +15,15 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 
 pub fn read_text(path: &Path) -> Result<String> {
     fs::read_to_string(path).cannot("read", path)
+}
+
+/// For paths that were read from a file, and that are to be written or removed below some folder.
+pub fn check_inside<'a>(mut paths: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let is_name = |part| matches!(part, Component::Normal(_));
+    match paths.find(|path| path.as_os_str().is_empty() || !path.components().all(is_name)) {
+        Some(path) => Err(Error::failed(format!("{path:?} is no place inside the prefix"))),
+        None => Ok(()),
+    }
 }
 
 pub fn create_parent(path: &Path) -> Result<()> {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use weft_modules::{Base, Content, Environment, Mpi, Tree, Value, selector};
+use weft_modules::{Base, Content, Environment, Mpi, Page, Tree, Value, selector};
 
 use crate::error::Result;
 use crate::manifest::{Compiler, Cuda, Family, Manifest, Origin, Variant};
@@ -31,12 +31,7 @@ const SYSTEM_PREFIXES: [&str; 2] = ["/", "/usr"];
 
 pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
     let templates = Templates::new(&manifest.templates)?;
-    let mut pages = with_tree(manifest, |tree| tree.pages());
-    for (name, folder) in &manifest.registered {
-        pages.extend(selector::registration(name, &folder.to_string_lossy()));
-    }
-    pages.extend(selector::hooks(manifest.default.as_deref()));
-    let render = |page: weft_modules::Page| {
+    let render = |page: Page| {
         let body = match page.content {
             Content::Template(name, values) => Body::Text(templates.render(&name, &values)?),
             Content::Text(text) => Body::Text(text),
@@ -44,7 +39,17 @@ pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
         };
         Ok(File { path: page.path.into(), owner: page.owner, body })
     };
-    pages.into_iter().map(render).collect()
+    pages(manifest).into_iter().map(render).collect()
+}
+
+/// The files, before their templates are filled in.
+pub fn pages(manifest: &Manifest) -> Vec<Page> {
+    let mut pages = with_tree(manifest, |tree| tree.pages());
+    for (name, folder) in &manifest.registered {
+        pages.extend(selector::registration(name, &folder.to_string_lossy()));
+    }
+    pages.extend(selector::hooks(manifest.default.as_deref()));
+    pages
 }
 
 /// The modules to load for each of the manifest's variants, in order.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{self, Config, Distribution, Fabric, Modules};
 use crate::error::{Context, Error, Result};
+use crate::files;
 use crate::templates::{self, Replacements};
 
 pub const FORMAT: u32 = 1;
@@ -196,27 +197,50 @@ impl Variant {
     pub fn compiles(&self, language: &str) -> bool {
         self.built.languages.iter().any(|known| known == language)
     }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        let Variant { name, stack, version, compiler, cuda, path, built, .. } = self;
+        let cuda = cuda.iter().flat_map(|cuda| [&cuda.name, &cuda.version].into_iter().chain(&cuda.module));
+        let names = [name, stack, version, &compiler.name, &compiler.version].into_iter();
+        let names = names.chain(&compiler.module).chain(cuda).map(Path::new);
+        names.chain([path].into_iter().chain(built.files.keys()).map(PathBuf::as_path))
+    }
 }
 
 impl Manifest {
     /// `None` where nothing has been installed.
     pub fn read(root: &Path) -> Result<Option<Manifest>> {
         let path = root.join(FILE);
-        let text = match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            result => result.cannot("read", &path)?,
-        };
+        match std::fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            result => Manifest::parse(&result.cannot("read", &path)?, &path).map(Some),
+        }
+    }
+
+    /// `text` is that of the file at `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Manifest> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
         }
         let damaged = |error: Error| error.help("restore it from a backup, or build into a new prefix");
-        let format = serde_json::from_str::<Versioned>(&text).cannot("read", &path).map_err(damaged)?.format;
+        let format = serde_json::from_str::<Versioned>(text).cannot("read", path).map_err(damaged)?.format;
         if format > FORMAT {
             let error = Error::failed(format!("{} has format {format}, from a newer weft", path.display()));
             return Err(error.help("use that release of weft on this prefix"));
         }
-        serde_json::from_str(&text).cannot("read", &path).map_err(damaged)
+        let manifest: Manifest = serde_json::from_str(text).cannot("read", path).map_err(damaged)?;
+        files::check_inside(manifest.paths()).cannot("read", path).map_err(damaged)?;
+        Ok(manifest)
+    }
+
+    /// All that becomes a path, or part of one, in the prefix or among the packages.
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        let names = [&self.distribution.name, &self.distribution.version].into_iter();
+        let names = names.chain(self.registered.keys()).map(Path::new);
+        names
+            .chain(self.generated.iter().map(PathBuf::as_path))
+            .chain(self.variants.iter().flat_map(Variant::paths))
     }
 
     /// Copies in the parts of a configuration that later commands need.
@@ -251,5 +275,24 @@ impl Manifest {
             Error::usage(format!("no variant {name} is installed"))
                 .choices(name, self.variants.iter().map(|variant| &variant.name))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_that_leads_out_of_its_prefix_is_refused() {
+        let text = include_str!("../tests/toolchain/manifest-format-1.json");
+        assert!(Manifest::parse(text, FILE.as_ref()).is_ok());
+        let paths = ["weft/0.1.0/gcc12-nocuda-tcp", "bin/mpicc", "gcc/12.2.0"];
+        for right in paths.into_iter().chain(["acme-hpc", "gcc12", "cuda13", "13.2", "5.0.11"]) {
+            for wrong in ["/home", "../other", "a/../..", ".", ""] {
+                let text = text.replace(&format!("{right:?}"), &format!("{wrong:?}"));
+                let error = Manifest::parse(&text, FILE.as_ref()).unwrap_err().to_string();
+                assert!(error.starts_with(&format!("cannot read manifest.json: {wrong:?} is no")), "{error}");
+            }
+        }
     }
 }

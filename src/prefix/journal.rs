@@ -98,6 +98,9 @@ fn read(path: &Path) -> Result<Option<Journal>> {
             Error::failed(format!("{} is from a newer weft", path.display())).help("use that release")
         );
     }
+    files::check_inside(journal.steps.iter().map(|step| step.path.as_path()))
+        .cannot("read", path)
+        .map_err(|error| error.help("restore it from a backup, or remove it"))?;
     Ok(Some(journal))
 }
 

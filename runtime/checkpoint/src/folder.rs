@@ -6,8 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::record::Unreadable;
-use crate::{Image, Record, Result, cannot};
+use crate::{Image, Record, Result, Unreadable, cannot};
 
 const RECORD: &str = "weft-checkpoint";
 const IMAGES: &str = "weft-images-";
@@ -105,7 +104,7 @@ impl Folder<'_> {
     fn explain(&self, unreadable: Unreadable) -> String {
         let path = self.0.join(RECORD);
         match unreadable {
-            Unreadable::Damaged => damaged(&path, "its checksum is wrong"),
+            Unreadable::Damaged(how) => damaged(&path, how),
             Unreadable::Format(format) => {
                 format!("{} has format {format}, which is of a later Weft; use that release", path.display())
             }
@@ -121,7 +120,7 @@ impl Folder<'_> {
     /// The images that must outlive a failed attempt to replace them.
     pub fn images_in_use(&self) -> Result<Option<String>> {
         match self.load()? {
-            None | Some(Err(Unreadable::Damaged)) => Ok(None),
+            None | Some(Err(Unreadable::Damaged(_))) => Ok(None),
             Some(Ok(record)) => Ok(Some(record.images)),
             Some(Err(unreadable)) => Err(self.explain(unreadable)),
         }

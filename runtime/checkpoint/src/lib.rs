@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! FOLDER/weft-checkpoint                 the record; renaming it into place completes a checkpoint
+//! FOLDER/weft-checkpoint.lock            locked by the job that keeps its checkpoints here
 //! FOLDER/weft-images-NAME/host-N/*.img   what CRIU wrote on each host
 //! ```
 #![forbid(unsafe_code)]
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use criu::Criu;
 pub use folder::{Folder, check_images, seal_images};
-pub use record::{Host, Image, OpenFile, Program, Record};
+pub use record::{Host, Image, OpenFile, Program, Record, Unreadable};
 
 /// An error is a whole clause for the user.
 pub type Result<T, E = String> = std::result::Result<T, E>;

@@ -2,12 +2,16 @@
 //!
 //! That encoding has no names, so these structures are format 1 and never change. A new format gets new ones.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 const HEADING: &str = "Weft checkpoint, format ";
 const FORMAT: u32 = 1;
+/// Linux counts nanoseconds in 63 bits.
+const LATEST_CLOCK: i64 = i64::MAX / 1_000_000_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -65,7 +69,8 @@ pub struct OpenFile {
 
 #[derive(Debug, PartialEq)]
 pub enum Unreadable {
-    Damaged,
+    /// How it shows.
+    Damaged(&'static str),
     Format(u32),
 }
 
@@ -74,22 +79,23 @@ impl Record {
         self.hosts.iter().flat_map(|host| &host.images).fold(0, |sum, image| sum.saturating_add(image.len))
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         let body = postcard::to_allocvec(self).expect("every list has a known length");
         [format!("{HEADING}{FORMAT}\n").as_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body].concat()
     }
 
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Record, Unreadable> {
+    pub fn decode(bytes: &[u8]) -> Result<Record, Unreadable> {
         let split = || {
             let rest = bytes.strip_prefix(HEADING.as_bytes())?;
             let (format, rest) = rest.split_at(rest.iter().position(|byte| *byte == b'\n')?);
             Some((str::from_utf8(format).ok()?.parse().ok()?, rest[1..].split_first_chunk()?))
         };
-        match split().ok_or(Unreadable::Damaged)? {
+        match split().ok_or(Unreadable::Damaged("its first line is wrong"))? {
             (FORMAT, (sum, body)) if crc32fast::hash(body).to_le_bytes() == *sum => {
-                postcard::from_bytes(body).ok().filter(Record::makes_sense).ok_or(Unreadable::Damaged)
+                let record = postcard::from_bytes(body).ok().filter(Record::makes_sense);
+                record.ok_or(Unreadable::Damaged("it describes no job that could have been saved"))
             }
-            (..=FORMAT, _) => Err(Unreadable::Damaged),
+            (..=FORMAT, _) => Err(Unreadable::Damaged("its checksum is wrong")),
             (later, _) => Err(Unreadable::Format(later)),
         }
     }
@@ -101,7 +107,25 @@ impl Record {
             && self.hosts.iter().zip(ranks_on).all(|(host, ranks)| ranks > 0 && host.ranks.len() == ranks)
             && programs_ranks == self.host_of_rank.len() as u64
             && programs_ranks > 0
+            && self.interval_seconds <= u32::MAX.into()
+            && is_file_name(&self.images)
+            && self.hosts.iter().all(Host::makes_sense)
+            && BTreeSet::from_iter(self.hosts.iter().map(|host| &host.name)).len() == self.hosts.len()
     }
+}
+
+impl Host {
+    fn makes_sense(&self) -> bool {
+        // ssh would take such a name for an option, and kill such a pid for a whole group.
+        !self.name.starts_with('-')
+            && self.ranks.iter().chain([&self.keeper]).all(|pid| *pid > 0)
+            && self.clocks.iter().all(|seconds| (0..=LATEST_CLOCK).contains(seconds))
+            && self.images.iter().all(|image| is_file_name(&image.name))
+    }
+}
+
+fn is_file_name(name: &str) -> bool {
+    Path::new(name).file_name().is_some_and(|last| last == name)
 }
 
 #[cfg(test)]
@@ -144,6 +168,29 @@ pub(crate) mod tests {
     #[test]
     fn a_later_format_is_told_from_damage() {
         assert_eq!(Record::decode(b"Weft checkpoint, format 2\nanything"), Err(Unreadable::Format(2)));
+    }
+
+    #[test]
+    fn what_no_job_has_is_refused_though_its_checksum_is_right() {
+        let changes: [fn(&mut Record); 8] = [
+            |record| record.images = "../other".into(),
+            |record| record.interval_seconds = u64::MAX,
+            |record| record.hosts[0].images[0].name = "/dev/zero".into(),
+            |record| record.hosts[0].name = "-v".into(),
+            |record| record.hosts[0].keeper = -1,
+            |record| record.hosts[0].ranks[1] = 0,
+            |record| record.hosts[0].clocks[1] = i64::MIN,
+            |record| {
+                record.hosts = vec![Host { ranks: vec![8], ..record.hosts[0].clone() }; 2];
+                record.host_of_rank = vec![0, 1];
+            },
+        ];
+        for change in changes {
+            let mut record = example();
+            change(&mut record);
+            let read = Record::decode(&record.encode());
+            assert!(matches!(read, Err(Unreadable::Damaged(how)) if how.contains("no job")), "{record:?}");
+        }
     }
 
     proptest! {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::Result;
+use crate::{Result, ranges};
 
 /// The most ranks in a job, and so the most hosts and slots.
 pub const MOST_RANKS: u32 = 1 << 20;
@@ -21,7 +21,7 @@ pub struct Host {
 
 pub fn count(text: &str) -> Result<u32> {
     let number = text.parse().ok().filter(|number| (1..=MOST_RANKS).contains(number));
-    number.ok_or_else(|| format!("{text:?} is not a number from 1 to {MOST_RANKS}"))
+    number.ok_or_else(|| format!("{:?} is not a number from 1 to {MOST_RANKS}", shortened(text)))
 }
 
 /// `name`, `name:slots`, an IPv6 address, or `[address]:slots`.
@@ -44,10 +44,10 @@ fn shortened(text: &str) -> &str {
 }
 
 pub fn parse_list(text: &str) -> Result<Vec<Host>> {
-    let mut hosts = Vec::new();
-    for name in expand_ranges(text)? {
-        hosts.push(parse_host(&name)?);
-    }
+    let names = ranges::names(text, MOST_RANKS as usize).ok_or_else(|| {
+        format!("{:?} is not a list of up to {MOST_RANKS} hosts, such as a,b[1-4]", shortened(text))
+    })?;
+    let hosts: Vec<_> = names.map(|name| parse_host(&name)).collect::<Result<_>>()?;
     if hosts.is_empty() { Err("it names no host".into()) } else { Ok(hosts) }
 }
 
@@ -71,71 +71,29 @@ fn parse_line(line: &str) -> Result<Option<Host>> {
 }
 
 pub fn read_file(file: &Path) -> Result<Vec<Host>> {
-    let hosts: Vec<_> = read_lines(file, parse_line)?.into_iter().flatten().collect();
+    let hosts = read_lines(file, parse_line)?;
     if hosts.is_empty() {
         return Err(format!("{} names no host; write one on each line", file.display()));
     }
     Ok(hosts)
 }
 
-/// Parses each line of a text file, and puts the place in front of any error.
-pub fn read_lines<T>(file: &Path, parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+/// Parses each line of a text file, and puts the place in front of any error. A blank line gives `None`.
+pub fn read_lines<T>(file: &Path, parse: impl Fn(&str) -> Result<Option<T>>) -> Result<Vec<T>> {
     let (name, mut bytes) = (file.display(), Vec::new());
     let size = File::open(file).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
     if size.map_err(|error| format!("cannot read {name}: {error}"))? as u64 > LARGEST_FILE {
         return Err(format!("{name} is larger than {} MiB; is it the right file?", LARGEST_FILE >> 20));
     }
     let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
-    lines.map(|(line, number)| parse(line).map_err(|problem| format!("{name}:{number}: {problem}"))).collect()
-}
-
-/// Expands Slurm's notation, such as `login,rack[1-2]n[08-10,15]`.
-fn expand_ranges(text: &str) -> Result<Vec<String>> {
-    let wrong =
-        || format!("{:?} is not a list of up to {MOST_RANKS} hosts, such as a,b[1-4]", shortened(text));
-    let mut inside = false;
-    let patterns = text.split(|letter| {
-        inside = letter == '[' || inside && letter != ']';
-        letter == ',' && !inside
-    });
-    let mut names = Vec::new();
-    for pattern in patterns.map(str::trim).filter(|pattern| !pattern.is_empty()) {
-        names.extend(expand_pattern(pattern, MOST_RANKS as usize - names.len()).ok_or_else(wrong)?);
-    }
-    Ok(names)
-}
-
-fn expand_pattern(mut pattern: &str, room: usize) -> Option<Vec<String>> {
-    let mut names = vec![String::new()];
-    while let Some((before, rest)) = pattern.split_once('[').filter(|(_, rest)| !rest.contains("::")) {
-        let (ranges, after) = rest.split_once(']')?;
-        let mut numbers = Vec::new();
-        for range in ranges.split(',') {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let (width, range) = (first.len(), first.parse::<u32>().ok()?..=last.parse().ok()?);
-            if range.is_empty() || width > 20 || (numbers.len() + range.size_hint().0) * names.len() > room {
-                return None;
-            }
-            numbers.extend(range.map(|number| format!("{number:0width$}")));
+    let mut entries = Vec::new();
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        entries.extend(parse(line).map_err(|problem| format!("{name}:{number}: {problem}"))?);
+        if entries.len() > MOST_RANKS as usize {
+            return Err(format!("{name} has more than {MOST_RANKS} entries; is it the right file?"));
         }
-        names =
-            names.iter().flat_map(|name| numbers.iter().map(move |n| format!("{name}{before}{n}"))).collect();
-        pattern = after;
     }
-    (names.len() <= room).then(|| names.into_iter().map(|name| name + pattern).collect())
-}
-
-/// Expands counts such as `4(x2),3`, provided that there is one for each of the hosts.
-fn expand_counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
-    let mut counts = Vec::new();
-    for group in text.split(',') {
-        let (each, times) =
-            group.strip_suffix(')').and_then(|group| group.split_once("(x")).unwrap_or((group, "1"));
-        let times = times.parse().ok().filter(|&times| times <= hosts - counts.len())?;
-        counts.extend(std::iter::repeat_n(count(each).ok()?, times));
-    }
-    (counts.len() == hosts).then_some(counts)
+    Ok(entries)
 }
 
 /// The hosts that a scheduler has given to this job.
@@ -151,7 +109,7 @@ pub fn allocation() -> Result<Allocation> {
         let mut hosts = parse_list(&list).map_err(|problem| format!("SLURM_JOB_NODELIST: {problem}"))?;
         // Inside a step, the first counts the tasks of that step and may not cover the allocation.
         let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].into_iter();
-        let counts = counts.filter_map(variable).find_map(|text| expand_counts(&text, hosts.len()));
+        let counts = counts.filter_map(variable).find_map(|text| ranges::counts(&text, hosts.len()));
         hosts.iter_mut().zip(counts.unwrap_or_default()).for_each(|(host, slots)| host.slots = Some(slots));
         return Ok(Allocation { hosts, from_slurm: true });
     }
@@ -212,18 +170,21 @@ mod tests {
         let hosts = parse_list("fd00::1,[fd00::2]:4,10.0.0.1:2").unwrap();
         let hosts: Vec<_> = hosts.iter().map(|host| (&*host.name, host.slots)).collect();
         assert_eq!(hosts, [("fd00::1", None), ("fd00::2", Some(4)), ("10.0.0.1", Some(2))]);
+        let whole = Host { name: "1:2:3:4:5:6:7:8".into(), slots: Some(4), limit: None };
+        assert_eq!(parse_list("[1:2:3:4:5:6:7:8]:4").unwrap(), [whole]);
     }
 
     #[test]
-    fn slurms_ranges_and_counts_expand() {
-        let names = expand_ranges("x,r[1-2]n[09-10,7]-ib").unwrap();
-        assert_eq!(names, ["x", "r1n09-ib", "r1n10-ib", "r1n7-ib", "r2n09-ib", "r2n10-ib", "r2n7-ib"]);
-        for wrong in ["n[3-1]", "n[1", "n[]", "n[0-4000000000]", "n[1-2000][1-2000]"] {
-            assert!(expand_ranges(wrong).is_err(), "{wrong}");
+    fn what_is_far_too_long_is_refused_in_few_words() {
+        // Its names would take a terabyte.
+        let names = parse_list(&format!("n[1-1000000]{}", "a".repeat(1 << 20)));
+        let slots = parse_list(&format!("n:{}", "9".repeat(1 << 20)));
+        let lines = read(&"n\n".repeat(MOST_RANKS as usize + 1));
+        for (refused, why) in [(names, "not a host name"), (slots, "not a number"), (lines, "has more than")]
+        {
+            let message = refused.unwrap_err();
+            assert!(message.contains(why) && message.len() < 300, "{message:.300}");
         }
-        assert_eq!(expand_counts("4(x2),3", 3), Some(vec![4, 4, 3]));
-        assert_eq!(expand_counts("4(x2),3", 4), None);
-        assert_eq!(expand_counts("4(x99999999999)", 4), None);
     }
 
     proptest! {

@@ -17,6 +17,7 @@ mod placement;
 mod protocol;
 mod proxy;
 mod pulse;
+mod ranges;
 mod signals;
 mod spawned;
 

@@ -7,7 +7,7 @@ pub mod checkpoint;
 mod client;
 mod environment;
 mod error;
-mod mapping;
+pub mod mapping;
 mod names;
 mod pmi1;
 mod pmix;

@@ -8,16 +8,27 @@ pub const KEY: &str = "PMI_process_mapping";
 
 /// The host of each rank, or `None` for text that does not place them all.
 pub fn parse(text: &str, size: u32) -> Option<Vec<u32>> {
-    let blocks = text.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(").map(|block| {
+    let mut blocks = Vec::new();
+    for block in text.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(") {
         let numbers: Vec<u32> = block.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-        let [first, hosts, each] = numbers[..] else { return None };
-        Some((first..first.checked_add(hosts)?, each as usize))
-    });
-    let blocks: Vec<_> = blocks.collect::<Option<_>>()?;
-    let once = blocks.into_iter().filter(|(_, each)| *each > 0);
-    let once = once.flat_map(|(hosts, each)| hosts.flat_map(move |host| std::iter::repeat_n(host, each)));
-    let hosts = number_hosts(once.cycle().take(size as usize));
-    (hosts.len() == size as usize).then_some(hosts)
+        let [first, count, each] = numbers[..] else { return None };
+        let hosts = first..first.checked_add(count)?;
+        if count > 0 && each > 0 {
+            blocks.push((hosts, each as usize));
+        }
+    }
+    let (size, mut placed) = (size as usize, Vec::new());
+    while !blocks.is_empty() {
+        for (hosts, each) in &blocks {
+            for host in hosts.clone() {
+                placed.resize(size.min(placed.len() + each), host);
+                if placed.len() == size {
+                    return Some(number_hosts(placed));
+                }
+            }
+        }
+    }
+    None
 }
 
 pub fn format(hosts: &[u32]) -> String {

@@ -8,7 +8,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{SendFlags, send};
 
 use crate::client::{Backend, World};
-use crate::wire::{LONGEST_LINE, Message, from_hex, malformed, to_hex};
+use crate::wire::{LONGEST_LINE, Message, excerpt, from_hex, malformed, to_hex};
 use crate::{Error, NameAnswer, NameRequest, Result, mapping, names};
 
 /// Hydra and Slurm read a request into a buffer of 1,024 bytes.
@@ -109,7 +109,7 @@ impl Connection {
 
     /// Names only the command: the rest of a request may hold the job's secret.
     fn refusal(&self, request: &str) -> Error {
-        let answer = String::from_utf8_lossy(&self.answer).trim_end().into();
+        let answer = excerpt(&self.answer);
         Error::Refused { request: request.split(' ').next().unwrap_or_default().into(), answer }
     }
 

@@ -75,11 +75,15 @@ impl Spawn {
                 let (universe_size, busy) = (message.required("size")?, message.required("busy")?);
                 return Ok(Spawn { programs, port, universe, universe_size, busy });
             }
+            let (command, hints) = (items(message, "command")?, items(message, "hints")?);
+            let ([_, ..], (hints, [])) = (&command[..], hints.as_chunks()) else {
+                return Err(malformed(&line));
+            };
             programs.push(Program {
-                command: items(message, "command")?,
+                command,
                 count: message.required("count")?,
                 app_number: message.required("appnum")?,
-                hints: items(message, "hints")?.as_chunks().0.into(),
+                hints: hints.into(),
             });
         }
     }
@@ -109,5 +113,16 @@ mod tests {
         let lines = spawn.lines();
         assert_eq!(Spawn::read(lines.as_bytes()).unwrap(), spawn);
         assert!((0..lines.len() - 2).all(|len| Spawn::read(&lines.as_bytes()[..len]).is_err()));
+    }
+
+    #[test]
+    fn a_program_needs_a_name_and_a_hint_needs_a_value() {
+        let read = |words: &str| {
+            Spawn::read(
+                format!("cmd=program count=1 appnum=0 {words}\n{}", Spawn::default().lines()).as_bytes(),
+            )
+        };
+        assert!(read("command=61, hints=61,62,").is_ok());
+        assert!(read("command= hints=").is_err() && read("command=61, hints=61,").is_err());
     }
 }

@@ -26,7 +26,9 @@ impl<'a> Message<'a> {
 
     /// Words without `=` are passed over: Hydra sends unescaped text in `msg`.
     pub fn field(&self, name: &str) -> Option<&'a str> {
-        self.line.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
+        let value = self.line.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+        // As the last one is, so that a value means the same when it is passed on in another place.
+        value.map(str::trim_ascii_end)
     }
 
     pub fn required<T: FromStr>(&self, name: &str) -> Result<T> {
@@ -40,7 +42,12 @@ impl<'a> Message<'a> {
 }
 
 pub fn malformed(line: &[u8]) -> Error {
-    Error::Malformed(String::from_utf8_lossy(&line[..line.len().min(120)]).trim_end().into())
+    Error::Malformed(excerpt(line))
+}
+
+/// As much of a line as an error shows.
+pub fn excerpt(line: &[u8]) -> String {
+    String::from_utf8_lossy(&line[..line.len().min(120)]).trim_end().into()
 }
 
 /// Values are words, so bytes travel as hexadecimal digits.
@@ -77,6 +84,12 @@ mod tests {
         assert!(limits.succeeded());
         assert_eq!(limits.required::<u32>("vallen_max").unwrap(), 4096);
         assert_eq!(limits.field("kvsname"), None);
+    }
+
+    #[test]
+    fn a_value_is_the_same_in_any_place() {
+        let message = Message::parse(b"cmd=put key=a\t value=a\t\n").unwrap();
+        assert_eq!([message.field("key"), message.field("value")], [Some("a"); 2]);
     }
 
     #[test]

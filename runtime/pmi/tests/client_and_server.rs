@@ -109,6 +109,15 @@ fn a_dead_launcher_is_an_error() {
 }
 
 #[test]
+fn a_long_refusal_is_cut_short() {
+    let (near, far) = UnixStream::pair().unwrap();
+    writeln!(&far, "cmd=response_to_init rc=1 msg={}", "a".repeat(10_000)).unwrap();
+    let near: &UnixStream = Box::leak(Box::new(near));
+    let message = Client::over_socket(near.as_fd(), 0, 1).err().unwrap().to_string();
+    assert!(message.contains("rc=1 msg=aaa") && message.len() < 200, "{message}");
+}
+
+#[test]
 fn a_failing_abort_code_never_becomes_success() {
     assert_eq!([0, 7, 256, -1, 263].map(abort_status), [0, 7, 1, 255, 7]);
 }

@@ -160,8 +160,10 @@ fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
 
 /// The words of a file with one program a line, joined by `:`.
 fn read_programs(file: &Path) -> Result<Vec<OsString>> {
-    let lines = hosts::read_lines(file, |line| shlex::split(line).ok_or("a quote is not closed".into()))?;
-    let lines: Vec<_> = lines.into_iter().filter(|words| !words.is_empty()).collect();
+    let lines = hosts::read_lines(file, |line| {
+        let words = shlex::split(line).ok_or("a quote is not closed")?;
+        Ok((!words.is_empty()).then_some(words))
+    })?;
     Ok(lines.join(&":".to_owned()).into_iter().map(Into::into).collect())
 }
 
