@@ -5,11 +5,12 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::arguments::{Arguments, Needs};
+use crate::arguments::Arguments;
 use crate::compiler::Compiler;
 use crate::config::Rpath;
 use crate::error::Error;
 use crate::installation::Installation;
+use crate::intent::Needs;
 use crate::names::Language;
 use crate::nvcc;
 

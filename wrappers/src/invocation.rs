@@ -7,11 +7,12 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use crate::arguments::{Arguments, Needs};
+use crate::arguments::Arguments;
 use crate::compiler::Compiler;
 use crate::error::Error;
 use crate::flags::Flags;
 use crate::installation::Installation;
+use crate::intent::Needs;
 use crate::names::Language;
 use crate::query::{HELP, Query};
 use crate::{javac, quoting};

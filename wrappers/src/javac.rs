@@ -26,8 +26,7 @@ pub fn arguments(flags: &Flags) -> Result<Vec<OsString>, Error> {
 }
 
 fn class_path(given: &[OsString]) -> Option<OsString> {
-    let expand = |word: &[u8]| response_file::expand(word).unwrap_or_else(|| vec![word.into()]);
-    let mut words = given.iter().flat_map(|word| expand(word.as_bytes()));
+    let mut words = given.iter().flat_map(|word| response_file::expand_once(word.as_bytes()));
     let mut last = None;
     while let Some(word) = words.next() {
         if CLASS_PATH_OPTIONS.contains(&&word[..]) {

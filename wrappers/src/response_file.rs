@@ -3,17 +3,53 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// The words of the file that `word` names, if it names one.
-pub fn expand(word: &[u8]) -> Option<Vec<Vec<u8>>> {
+/// GCC's own limit.
+const MOST_NESTED: usize = 2000;
+
+struct OpenFile {
+    identity: (u64, u64),
+    unread: std::vec::IntoIter<Vec<u8>>,
+}
+
+/// Gives `take` the words that `word` stands for. `nested` counts the files that other files have named.
+pub fn expand(word: &[u8], nested: &mut usize, mut take: impl FnMut(&[u8])) {
+    let Some(first) = open(word, &[]) else { return take(word) };
+    let mut open_files = vec![first];
+    while let Some(file) = open_files.last_mut() {
+        let Some(word) = file.unread.next() else {
+            open_files.pop();
+            continue;
+        };
+        match (*nested < MOST_NESTED).then(|| open(&word, &open_files)).flatten() {
+            Some(file) => {
+                *nested += 1;
+                open_files.push(file);
+            }
+            None => take(&word),
+        }
+    }
+}
+
+/// For javac, whose files cannot name others.
+pub fn expand_once(word: &[u8]) -> Vec<Vec<u8>> {
+    open(word, &[]).map_or_else(|| vec![word.into()], |file| file.unread.collect())
+}
+
+/// The file that `word` names, unless that would close a circle, which the compiler reports.
+fn open(word: &[u8], open_files: &[OpenFile]) -> Option<OpenFile> {
     let path = Path::new(OsStr::from_bytes(word.strip_prefix(b"@")?));
     // Reading a pipe would leave nothing for the compiler.
-    if !path.is_file() {
+    let found = path.metadata().ok().filter(fs::Metadata::is_file)?;
+    let identity = (found.dev(), found.ino());
+    if open_files.iter().any(|file| file.identity == identity) {
         return None;
     }
     let text = fs::read(path).ok()?;
-    Some(split(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)))
+    let words = split(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text));
+    Some(OpenFile { identity, unread: words.into_iter() })
 }
 
 /// GCC's rules, which are not a shell's: no comments, and a backslash escapes inside either quote.
