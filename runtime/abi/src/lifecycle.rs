@@ -1,12 +1,12 @@
 //! Starting and ending MPI in this process. The world and the sessions share one engine.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::thread::{self, ThreadId};
 
 use weft_core::collective::{Collective, barrier};
 use weft_core::comm::Comm;
@@ -20,10 +20,14 @@ use crate::handles::Object;
 use crate::process::{engine, job, process};
 use crate::{debuggers, gpu, system};
 
-/// The level and the main thread, from `MPI_Init` on. Any thread may ask for them at any time.
-pub static INITIALIZED: OnceLock<(c_int, ThreadId)> = OnceLock::new();
+/// The thread level, from `MPI_Init` on. Any thread may ask for it at any time.
+pub static INITIALIZED: OnceLock<c_int> = OnceLock::new();
 pub static FINALIZED: AtomicBool = AtomicBool::new(false);
 static STOPPED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    pub static IS_MAIN_THREAD: Cell<bool> = const { Cell::new(false) };
+}
 
 pub fn is_running() -> bool {
     (INITIALIZED.get().is_some() && !FINALIZED.load(Acquire)) || process().open_sessions.get() > 0
@@ -110,7 +114,8 @@ fn leave_launcher() -> Result<()> {
 pub fn start_world(level: c_int) -> Result<()> {
     ensure!(INITIALIZED.get().is_none(), Other, "MPI is initialised already; ask MPI_Initialized first");
     start(level);
-    INITIALIZED.get_or_init(|| (level, thread::current().id()));
+    IS_MAIN_THREAD.set(true);
+    INITIALIZED.get_or_init(|| level);
     crate::calls::info::describe_environment(&Info::find(MPI_INFO_ENV).expect("it is predefined"));
     refresh_gate();
     Ok(())

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
 use weft_debugger::records;
 use weft_transport::Peer;
 
@@ -21,7 +20,8 @@ pub enum Comparison {
 enum Members {
     /// Takes no memory however large the job is.
     Consecutive(Range<Peer>),
-    Listed(Box<[Peer]>, OnceCell<FxHashMap<Peer, u32>>),
+    /// With the ranks in the order of their peers, once one has been looked for.
+    Listed(Box<[Peer]>, OnceCell<Box<[u32]>>),
 }
 
 pub struct Group {
@@ -85,8 +85,14 @@ impl Group {
     pub fn rank_of(&self, peer: Peer) -> Option<u32> {
         match &self.members {
             Members::Consecutive(peers) => peers.contains(&peer).then(|| peer - peers.start),
-            Members::Listed(_, ranks) => {
-                ranks.get_or_init(|| self.peers().zip(0..).collect()).get(&peer).copied()
+            Members::Listed(peers, ranks) => {
+                let peer_of = |rank: &u32| peers[*rank as usize];
+                let ranks = ranks.get_or_init(|| {
+                    let mut ranks = Box::from_iter(0..self.size());
+                    ranks.sort_unstable_by_key(peer_of);
+                    ranks
+                });
+                ranks.binary_search_by_key(&peer, peer_of).ok().map(|place| ranks[place])
             }
         }
     }

@@ -39,6 +39,13 @@ pub use session::Session;
 pub use slab::Slab;
 pub use status::{Completion, Rank, Status};
 
+/// Each has an engine receive any messages, and panics if it misbehaves.
+#[cfg(feature = "fuzz")]
+pub mod fuzz {
+    pub use crate::messaging::fuzz::*;
+    pub use crate::window::fuzz::*;
+}
+
 /// The place of an object in the table of handles, while the user holds a handle to it.
 pub type HandleIndex = std::cell::Cell<Option<u32>>;
 

@@ -1,6 +1,8 @@
 //! Many ranks in one thread, over a transport whose limits, delays and refusals come from a seed.
 #![allow(unsafe_code)]
 
+mod steps;
+
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -13,6 +15,7 @@ use crate::datatype::Datatype;
 use crate::engine::poll;
 use crate::errhandler::{Action, Errhandler};
 use crate::{Engine, Span};
+pub use steps::{Cost, count_steps};
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(0x5eed), failure_persistence: None, ..Config::default() }

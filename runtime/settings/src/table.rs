@@ -25,11 +25,19 @@ settings! {
     UNEXPECTED_LIMIT: Kind::Number(0, u64::MAX), "128m",
         "Bytes that a rank holds for messages not yet received, shared evenly among the senders. \
          Past its share, a sender keeps its data until the receive is posted.";
-    SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "",
-        "The largest message, in bytes, that shared memory carries before its receive is posted.";
+    SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "16k",
+        "The largest message, in bytes, that shared memory always carries before its receive is posted. \
+         It may carry up to 8 times as much.";
+    SHM_PIECE_SIZE: Kind::Number(1024, u64::MAX), "32k",
+        "The pieces, in bytes, in which a longer message is copied through shared memory.";
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",
         "The smallest message, in bytes, that is read straight from the sending process. Unless it is set, \
-         long messages are copied through shared memory in pieces.";
+         each rank times that against two ways of copying in pieces, and keeps to the quickest.";
+    REDUCE_BY_RING_FROM: Kind::Number(1024, u64::MAX), "8k",
+        "The smallest share of one rank, in bytes, for which a reduction goes round a ring; the same on all ranks.";
+    BCAST_BY_SCATTER_FROM: Kind::Number(1024, u64::MAX), "32k",
+        "The smallest share of one rank, in bytes, for which a broadcast to 8 or more ranks is scattered and gathered; \
+         the same on all ranks.";
     NETWORK_TIMEOUT: Kind::Number(3, 86400), "30",
         "Seconds without a sign of life from a peer's host, after which the job ends.";
     CONNECT_TIMEOUT: Kind::Number(0, u32::MAX as u64), "180",
@@ -74,7 +82,8 @@ settings! {
     OFI_PROVIDER: Kind::Text, "",
         "The libfabric provider to use, such as `efa`, `cxi`, `opx` or `verbs`. By default libfabric's first.";
     OFI_DEVICE: Kind::Text, "",
-        "The libfabric domain to use, as `fi_info` lists it. By default the provider's first.";
+        "The libfabric domain to use, as `fi_info` lists it. By default the provider's first, or loopback for a \
+         socket provider on one host.";
     OFI_EAGER_LIMIT: Kind::Number(0, 1 << 20), "",
         "The largest message, in bytes, that libfabric carries before its receive is posted.";
     REGISTRATION_CACHE: Kind::Choice(&["on", "off"]), "on",

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::{Access, Atomics, Fault, Job, OneSided, Peer, Region, RemoteKey};
+use crate::{Access, Atomics, Fault, Job, OneSided, Peer, Region, RemoteKey, valgrind};
 
 const RENEWED_KEY: &str = "renewed-keys";
 
@@ -50,6 +50,9 @@ impl Device<'_> {
             Some(job) => self.keys.renewed(job, peer, key[2]).unwrap_or_else(|fault| job.fail(fault)),
             None => key,
         };
+        if let Access::Read(into) = access {
+            valgrind::mark_defined(into);
+        }
         self.device.start(peer, key, offset, access, token);
     }
 

@@ -6,6 +6,7 @@ mod crowding;
 mod device;
 mod fault;
 mod gpu;
+mod interfaces;
 mod job;
 mod joining;
 mod links;
@@ -22,6 +23,7 @@ mod secret;
 mod shm;
 mod sleep;
 mod tcp;
+pub mod valgrind;
 mod verbs;
 
 use std::os::fd::BorrowedFd;
@@ -35,7 +37,7 @@ pub use links::Links;
 pub use offspring::{Offspring, Outlook};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
-pub use shm::{Handover, Invitation, Neighbour, SharedMemory};
+pub use shm::{Handover, Invitation, Neighbour, SharedMemory, prefetch};
 pub use sleep::{Alarm, Sleep};
 pub use tcp::{Contact, Roster, Tie};
 pub use weft_pmi::checkpoint;
@@ -46,8 +48,21 @@ use job::Directory;
 pub use job::host_name;
 use secret::Secret;
 
+/// Each feeds any bytes to a parser, and panics if that misbehaves.
+#[cfg(feature = "fuzz")]
+pub mod fuzz {
+    pub use crate::ofi::fuzz::*;
+    pub use crate::tcp::fuzz::*;
+    pub use crate::verbs::fuzz::*;
+}
+
 /// A process, by its rank in the job. Higher numbers are the [`Roster`]'s.
 pub type Peer = u32;
+
+/// The length of the header that most of the core's messages begin with.
+pub const HEADER: usize = 16;
+/// What a transport adds to an eager limit for the core's headers.
+const HEADER_ROOM: usize = 64;
 
 /// What a peer needs to read an exposed region. Its meaning is the transport's own.
 pub type RemoteKey = [u64; 3];
@@ -69,6 +84,10 @@ pub trait Inbox {
     /// The same, from a process of another world, which the inbox may never have heard of.
     fn foreign_message(&mut self, from: Peer, bytes: &[u8]) {
         self.message(from, bytes);
+    }
+    /// Whether its owner has something to send, which a peer may be waiting for.
+    fn is_impatient(&self) -> bool {
+        false
     }
     /// A process of another world has come or gone.
     fn roster_changed(&mut self) {}
@@ -111,6 +130,11 @@ pub trait Transport {
         true
     }
 
+    /// Whether this many bytes would probably be taken now, in pieces.
+    fn has_room_for(&mut self, _peer: Peer, _bytes: usize) -> bool {
+        true
+    }
+
     /// Lets `peer` read `memory` until it is withdrawn. With `None` the core copies.
     fn expose(&mut self, _peer: Peer, _memory: Region) -> Option<RemoteKey> {
         None
@@ -121,6 +145,11 @@ pub trait Transport {
     /// Starts filling `into` from the start of a region that `peer` exposed; a later poll reports `token`.
     /// With `false` nothing was started and the core has the data copied.
     fn read(&mut self, _peer: Peer, _key: RemoteKey, _into: Region, _token: u32) -> bool {
+        false
+    }
+
+    /// Whether only a clock can tell if a read beats having the data copied.
+    fn reads_are_on_trial(&self) -> bool {
         false
     }
 

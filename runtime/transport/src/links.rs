@@ -293,6 +293,12 @@ impl Links {
         }
     }
 
+    /// Gives `take` the next message from `peer`, if that is a neighbour and sends one within so many polls.
+    #[inline(always)]
+    pub fn next_from<T>(&mut self, peer: Peer, polls: u32, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        self.shm.as_mut()?.next_from(peer, polls, take)
+    }
+
     #[inline(never)]
     fn poll_others(&mut self, inbox: &mut dyn Inbox) {
         let polled = self.loopback.poll(inbox);
@@ -301,8 +307,13 @@ impl Links {
     }
 
     /// Whether this host has more ranks than the job has processors on it. Other worlds may add to them.
-    pub fn is_crowded(&mut self) -> bool {
-        self.shm.as_mut().map_or(self.is_crowded, Shm::is_crowded) || self.roster.has_connections()
+    pub fn is_crowded(&self) -> bool {
+        self.shm.as_ref().map_or(self.is_crowded, |shm| shm.is_crowded) || self.roster.has_connections()
+    }
+
+    /// The job's ranks that share this host's memory, in order, if they outnumber their processors.
+    pub fn crowd(&self) -> Vec<Peer> {
+        self.shm.iter().filter(|shm| shm.is_crowded).flat_map(|shm| shm.ranks.clone()).collect()
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {

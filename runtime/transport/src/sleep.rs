@@ -46,7 +46,7 @@ impl Sleep {
     }
 }
 
-/// Lets one thread end another's sleep.
+/// Lets one thread end another's sleep. Its descriptor is readable from a ring until [`Alarm::silence`].
 pub struct Alarm(OwnedFd);
 
 impl Alarm {
@@ -61,5 +61,16 @@ impl Alarm {
     pub fn ring(&self) {
         // It can only fail by having been rung too often.
         let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+
+    pub fn silence(&self) {
+        // It fails only if it is silent already.
+        let _ = rustix::io::read(&self.0, &mut [0; 8]);
+    }
+}
+
+impl AsFd for Alarm {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

@@ -35,11 +35,11 @@ pub fn finalized() -> Result<bool> {
 }
 
 pub fn query_thread() -> Result<c_int> {
-    Ok(INITIALIZED.get().map_or(MPI_THREAD_SINGLE, |(level, _)| *level))
+    Ok(*INITIALIZED.get().unwrap_or(&MPI_THREAD_SINGLE))
 }
 
 pub fn is_thread_main() -> Result<bool> {
-    Ok(INITIALIZED.get().is_some_and(|(_, main)| *main == std::thread::current().id()))
+    Ok(lifecycle::IS_MAIN_THREAD.get())
 }
 
 pub fn get_version() -> Result<(c_int, c_int)> {

@@ -36,7 +36,7 @@ pub fn describe_environment(info: &Info) {
     if let Some(job) = process().job.get() {
         info.set(b"maxprocs", job.size.to_string().as_bytes());
     }
-    if let Some((level, _)) = INITIALIZED.get() {
+    if let Some(level) = INITIALIZED.get() {
         info.set(b"thread_level", super::sessions::level_name(*level).as_bytes());
     }
 }

@@ -52,7 +52,9 @@ pub fn allreduce(
     let output = receive.span()?;
     let (input, reducer) = (input(send, &output, &comm)?, Reducer::new(&op, &send.datatype()?)?);
     Ok(Collective::new(comm, async move |call, comm| {
-        collective::allreduce(call, comm, &input, &output, &reducer).await
+        if !collective::short_allreduce(call, comm, &input, &output, &reducer) {
+            collective::allreduce(call, comm, &input, &output, &reducer).await;
+        }
     }))
 }
 

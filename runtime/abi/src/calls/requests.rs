@@ -1,7 +1,4 @@
-use std::cell::Cell;
-use std::rc::Rc;
-
-use weft_core::request::{Activity, Generalized, Progress, RequestId};
+use weft_core::request::{Progress, RequestId};
 use weft_core::{Completion, Result, error};
 
 use crate::constants::*;
@@ -246,9 +243,7 @@ pub fn grequest_start(
     free: Box<dyn Fn() -> Result<()>>,
     cancel: Box<dyn Fn(bool) -> Result<()>>,
 ) -> Result<RequestId> {
-    let operation =
-        Generalized { query, free, cancel, complete: Cell::new(false), abandoned: Cell::new(false) };
-    Ok(engine().request(None, Activity::Generalized(Rc::new(operation))))
+    Ok(engine().start_generalized(query, free, cancel))
 }
 
 pub fn grequest_complete(request: RequestId) -> Result<()> {

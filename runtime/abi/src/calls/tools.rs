@@ -25,7 +25,7 @@ pub fn t_init_thread(required: c_int) -> Result<c_int> {
     match process().engine.get() {
         // Too late to give it a lock: another thread may be inside it.
         Some(engine) if !engine.threaded.get() => {
-            Ok(required.min(INITIALIZED.get().map_or(MPI_THREAD_SERIALIZED, |(level, _)| *level)))
+            Ok(required.min(*INITIALIZED.get().unwrap_or(&MPI_THREAD_SERIALIZED)))
         }
         _ => {
             tools().threaded.update(|threaded| threaded || required != MPI_THREAD_SINGLE);

@@ -1,5 +1,7 @@
 //! Which algorithm serves which call. Every rule uses only what all the ranks know alike.
 
+use weft_settings::{BCAST_BY_SCATTER_FROM, Invalid, REDUCE_BY_RING_FROM};
+
 use super::algorithms as by;
 use super::{Blocks, Team};
 use crate::Span;
@@ -15,11 +17,34 @@ const ANY: u32 = u32::MAX;
 const KIB: usize = 1024;
 
 // Bytes are those of one rank's block. Where no rule holds, the operation's first algorithm is used.
-const BCAST_BY_SCATTER: Rule = Rule { ranks: 8..=ANY, bytes: 32 * KIB..=usize::MAX };
 const ROOTED_BY_TREE: Rule = Rule { ranks: 16..=ANY, bytes: 0..=KIB };
+const CROWD_BY_STAR: Rule = Rule { ranks: 3..=64, bytes: 0..=KIB };
 const ALLGATHER_BY_DOUBLING: Rule = Rule { ranks: 4..=ANY, bytes: 0..=2 * KIB };
 const ALLTOALL_BY_DOUBLING: Rule = Rule { ranks: 16..=ANY, bytes: 0..=128 };
-const REDUCTION_BY_RING: Rule = Rule { ranks: 2..=ANY, bytes: 8 * KIB..=usize::MAX };
+const BCAST_BY_SCATTER_FROM_RANKS: u32 = 8;
+/// Between two ranks doubling sends no more than a ring does, and in one step, though it has twice as much to reduce.
+const PAIR_BY_DOUBLING_UP_TO: usize = 1024 * KIB;
+
+/// The bytes of a rank's share from which two algorithms are used. A site can tune them.
+#[derive(Clone, Copy)]
+pub struct Thresholds {
+    bcast_by_scatter: usize,
+    reduction_by_ring: usize,
+}
+
+impl Thresholds {
+    /// The least that the settings allow.
+    const LEAST: usize = KIB;
+    /// Another world may have been started with other settings.
+    const BETWEEN_WORLDS: Thresholds = Thresholds { bcast_by_scatter: 32 * KIB, reduction_by_ring: 8 * KIB };
+
+    pub fn from_settings() -> Result<Thresholds, Invalid> {
+        Ok(Thresholds {
+            bcast_by_scatter: BCAST_BY_SCATTER_FROM.number()?.unwrap_or(Thresholds::LEAST),
+            reduction_by_ring: REDUCE_BY_RING_FROM.number()?.unwrap_or(Thresholds::LEAST),
+        })
+    }
+}
 
 impl Rule {
     #[inline(always)]
@@ -30,15 +55,45 @@ impl Rule {
 
 // The rarer algorithms are boxed, so that the future of a short call stays small.
 impl Team<'_> {
+    /// Whether each rank's share of `len` bytes reaches a threshold.
+    #[inline(always)]
+    fn shares_reach(self, len: usize, threshold: fn(Thresholds) -> usize) -> bool {
+        let engine = self.call.engine;
+        len >= Thresholds::LEAST * self.size as usize && {
+            let is_one_world = self.group.peers().all(|peer| peer < engine.size);
+            len / self.size as usize
+                >= threshold(if is_one_world { engine.thresholds } else { Thresholds::BETWEEN_WORLDS })
+        }
+    }
+
     #[inline(always)]
     fn reduces_by_ring(self, len: usize, reducer: &Reducer) -> bool {
-        len >= *REDUCTION_BY_RING.bytes.start()
+        (self.size > 2 || self.size == 2 && len > PAIR_BY_DOUBLING_UP_TO)
             && reducer.commutative
-            && REDUCTION_BY_RING.holds(self, len / self.size as usize)
+            && self.shares_reach(len, |it| it.reduction_by_ring)
+    }
+
+    /// Whether all its members are on one host, and share its processors.
+    #[inline(always)]
+    fn meets_in_star(self, len: usize) -> bool {
+        let crowd = &self.call.engine.crowd;
+        !crowd.is_empty()
+            && CROWD_BY_STAR.holds(self, len)
+            && self.group.peers().all(|peer| crowd.binary_search(&peer).is_ok())
+    }
+
+    #[inline(always)]
+    pub(super) async fn barrier(self) {
+        if self.meets_in_star(0) {
+            Box::pin(by::allreduce_star(self, &Span::EMPTY, &Span::EMPTY, &Reducer::NOTHING)).await;
+        } else {
+            by::barrier_dissemination(self).await;
+        }
     }
 
     pub(super) async fn bcast(self, data: &Span, root: u32) {
-        if BCAST_BY_SCATTER.holds(self, data.len() / self.size as usize) {
+        if self.size >= BCAST_BY_SCATTER_FROM_RANKS && self.shares_reach(data.len(), |it| it.bcast_by_scatter)
+        {
             let shares = Blocks::shares(data, 1, self.size);
             Box::pin(async {
                 by::scatter_linear(
@@ -120,7 +175,9 @@ impl Team<'_> {
     ) -> impl Future<Output = ()> {
         #[inline(always)]
         async move {
-            if self.reduces_by_ring(input.len(), reducer) {
+            if self.meets_in_star(input.len()) {
+                Box::pin(by::allreduce_star(self, input, output, reducer)).await;
+            } else if self.reduces_by_ring(input.len(), reducer) {
                 Box::pin(async {
                     let [inputs, outputs] =
                         [input, output].map(|span| Blocks::shares(span, reducer.unit, self.size));

@@ -4,9 +4,12 @@
 mod algorithms;
 mod blocks;
 mod choice;
+#[cfg(test)]
+mod costs;
 mod counted;
 mod levels;
 mod operations;
+mod short;
 mod team;
 #[cfg(test)]
 mod tests;
@@ -19,9 +22,11 @@ use crate::comm::{Comm, Lane};
 use crate::request::RequestId;
 use crate::{Engine, Error, Result};
 pub use blocks::Blocks;
+pub(crate) use choice::Thresholds;
 pub use counted::Counted;
 pub(crate) use levels::Levels;
 pub use operations::*;
+pub use short::short_allreduce;
 pub(crate) use team::Team;
 pub(crate) use words::{span_of, swap_with_remote, words_of};
 
@@ -51,6 +56,11 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub(crate) fn new(engine: &'a Engine, context: u64, tag: i32) -> Call<'a> {
         Call { engine, context, tag, error: Cell::new(None), fit: Cell::new(Fit::Within) }
+    }
+
+    #[inline(always)]
+    fn is_blocking(&self) -> bool {
+        self.context % Lane::COUNT == Lane::Collective as u64
     }
 
     #[inline(always)]

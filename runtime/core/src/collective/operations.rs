@@ -10,7 +10,7 @@ use crate::{Rank, Span};
 
 pub async fn barrier(call: &Call<'_>, comm: &Comm) {
     if comm.remote.is_none() && comm.levels().is_none() {
-        return by::barrier_dissemination(comm.team(call)).await;
+        return comm.team(call).barrier().await;
     }
     Box::pin(allreduce(call, comm, &Span::EMPTY, &Span::EMPTY, &Reducer::NOTHING)).await;
 }

@@ -1,12 +1,18 @@
 //! What an algorithm sees: some processes, numbered from zero, and messages between them.
 
+use std::rc::Rc;
+
 use weft_transport::Peer;
 
 use super::{Call, Fit};
 use crate::comm::Comm;
 use crate::engine::Pending;
 use crate::messaging::{Envelope, Pattern};
+use crate::op::Fold;
 use crate::{Class, Error, Group, Span};
+
+/// A shorter message is likely to come whole.
+const FOLD_PIECES_FROM: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Team<'a> {
@@ -23,7 +29,7 @@ impl<'a> Call<'a> {
     }
 
     /// The message is on its way before the result is awaited.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&self, to: Peer, span: &Span) -> Pending<'a> {
         let envelope = Envelope { context: self.context, source: self.engine.source_for(to), tag: self.tag };
         let empty = Span::EMPTY;
@@ -35,13 +41,22 @@ impl<'a> Call<'a> {
     /// The receive is posted before the result is awaited.
     #[inline]
     pub(super) fn receive(&'a self, from: Peer, span: Span) -> impl Future<Output = ()> + use<'a> {
-        let (pattern, room) = (Pattern::new(self.context, Some(from), Some(self.tag)), span.len());
-        let transfer = self.engine.messaging.borrow_mut().receive(pattern, span);
-        let pending = self.engine.pending(Some(transfer));
+        let room = span.len();
+        let pending = self.engine.pending(Some(self.post(from, span)));
         #[inline(always)]
         async move {
             self.check_fit(pending.await.sent, room)
         }
+    }
+
+    #[inline(always)]
+    fn post(&self, from: Peer, span: Span) -> u32 {
+        self.engine.messaging.borrow_mut().receive(self.pattern(from), span)
+    }
+
+    #[inline(always)]
+    fn pattern(&self, from: Peer) -> Pattern {
+        Pattern::new(self.context, Some(from), Some(self.tag))
     }
 
     #[inline(always)]
@@ -90,6 +105,52 @@ impl<'a> Team<'a> {
     #[inline]
     pub(crate) fn receive(self, from: u32, span: Span) -> impl Future<Output = ()> + use<'a> {
         self.call.receive(self.group.peer(from), span)
+    }
+
+    /// For an algorithm that has nothing else to do until the message comes. Unless this returns `true`, it is still
+    /// to be received.
+    #[inline(always)]
+    pub(super) fn intercept(self, from: u32, span: &Span) -> bool {
+        self.intercept_with(
+            from,
+            span.len(),
+            #[inline(always)]
+            |bytes| span.write(0, bytes),
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn intercept_with(self, from: u32, room: usize, take: impl FnOnce(&[u8])) -> bool {
+        let (call, from) = (self.call, self.group.peer(from));
+        if call.is_blocking()
+            && let Some((_, sent)) = call.engine.intercept(from, call.pattern(from), room, take)
+        {
+            call.check_fit(sent, room);
+            return true;
+        }
+        false
+    }
+
+    /// Receives the fold's other operand.
+    #[inline(always)]
+    pub(super) async fn receive_folding(self, from: u32, fold: Fold) {
+        let (call, room) = (self.call, fold.output.len());
+        if room < FOLD_PIECES_FROM {
+            if !self.intercept_with(
+                from,
+                room,
+                #[inline(always)]
+                |bytes| fold.absorb_whole(bytes),
+            ) {
+                self.receive(from, fold.output.clone()).await;
+                fold.finish();
+            }
+            return;
+        }
+        let (pattern, fold) = (call.pattern(self.group.peer(from)), Rc::new(fold));
+        let transfer = call.engine.messaging.borrow_mut().receive_folding(pattern, fold.clone());
+        call.check_fit(call.engine.pending(Some(transfer)).await.sent, room);
+        fold.finish();
     }
 
     #[inline]

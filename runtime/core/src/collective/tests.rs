@@ -223,6 +223,8 @@ fn reduction_algorithms_equal_the_reference() {
             by::allreduce_doubling(team, a, b, op).await
         })
         .await;
+        check_reduction(rank, case, 0..case.size, async |a, b, op| by::allreduce_star(team, a, b, op).await)
+            .await;
         check_reduction(rank, case, 0..rank + 1, async |a, b, op| {
             by::scan_doubling(team, a, b, op, true).await
         })
@@ -349,4 +351,41 @@ fn a_floating_point_allreduce_gives_the_same_bits_on_every_rank_and_in_every_ord
         let results: Vec<_> = (0..4).flat_map(run).collect();
         assert!(results.iter().all(|result| *result == results[0]));
     }
+}
+
+#[test]
+fn a_star_rounds_a_sum_as_doubling_does() {
+    for size in 2..=17 {
+        simulate(size, 1, size.into(), async |comm| {
+            let term =
+                |at| (word(comm.rank, 0, at) as i64 as f64 * 10f64.powi(comm.rank as i32 % 5)).to_bits();
+            let [star, doubling] = [(); 2].map(|()| Words::new((0..20).map(term), false));
+            let double = Datatype::named("MPI_DOUBLE").unwrap();
+            let (sum, call) =
+                (Reducer::new(&Op::new(Function::Builtin(Builtin::Sum)), &double).unwrap(), comm.next_call());
+            by::allreduce_star(comm.team(&call), &star.span, &star.span, &sum).await;
+            by::allreduce_doubling(comm.team(&call), &doubling.span, &doubling.span, &sum).await;
+            assert_eq!(star.read(), doubling.read());
+        });
+    }
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_users_function_may_assign_a_whole_structure_with_its_padding() {
+    let keep_larger = |left: *mut u8, right: *mut u8, _, _: &_| {
+        let (left, right) = (left.cast::<[u64; 2]>(), right.cast::<[u64; 2]>());
+        assert!(left.is_aligned() && right.is_aligned());
+        // SAFETY: a user's function gets two whole elements.
+        unsafe { *right = (*left).max(*right) };
+    };
+    simulate(5, 1, 0, async |comm| {
+        let members = ["MPI_UINT64_T", "MPI_UINT32_T"].map(|name| Datatype::named(name).unwrap());
+        let pair = Datatype::structure(false, &[1, 1], &[0, 8], &members).unwrap();
+        let op = Op::new(Function::User { function: Box::new(keep_larger), commutative: true });
+        let packed = |rank: u32| [&u64::from(rank * 3 % 5).to_ne_bytes()[..], &rank.to_ne_bytes()].concat();
+        let (data, call) = (Span::from_bytes(&packed(comm.rank)), comm.next_call());
+        by::allreduce_star(comm.team(&call), &data, &data, &Reducer::new(&op, &pair).unwrap()).await;
+        assert_eq!(data.to_vec(), packed(3));
+    });
 }

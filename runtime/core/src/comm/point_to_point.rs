@@ -99,6 +99,17 @@ impl Comm {
 
     #[inline(always)]
     pub fn receive(&self, span: Span, from: Rank, tag: Option<i32>) -> Completion {
+        if let (Rank::Of(rank), Some(pattern)) = (from, self.pattern(from, tag))
+            && let Some((envelope, bytes)) = self.engine.intercept(
+                self.others().peer(rank),
+                pattern,
+                span.len(),
+                #[inline(always)]
+                |bytes| span.write(0, bytes),
+            )
+        {
+            return status_of(envelope, bytes).into();
+        }
         let Some(transfer) = self.post_receive(span, from, tag) else { return Status::FROM_NOBODY.into() };
         self.engine
             .wait_until(

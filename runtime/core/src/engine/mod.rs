@@ -14,8 +14,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use weft_settings::{SPIN_MICROSECONDS, UNEXPECTED_LIMIT};
-use weft_transport::{Fault, Links, Peer, Roster};
+use weft_transport::{Fault, Links, Peer, Roster, valgrind};
 
+use crate::collective::Thresholds;
 use crate::comm::{Lane, Ports};
 use crate::gpu::HOST_MEMORY_KINDS;
 use crate::memory::ScratchPool;
@@ -55,6 +56,9 @@ pub struct Engine {
     pub(crate) ports: Ports,
     pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
     pub(crate) showcase: Showcase,
+    pub(crate) thresholds: Thresholds,
+    /// [`Links::crowd`] as it was at the start, since all its ranks must choose alike even across a checkpoint.
+    pub(crate) crowd: Vec<Peer>,
     tasks: RefCell<VecDeque<Task>>,
     /// The count of events when the tasks were last polled, or [`WATCHING`].
     tasks_polled_at: Cell<u64>,
@@ -79,6 +83,7 @@ impl Engine {
         Ok(Rc::new(Engine {
             rank: links.rank(),
             size: links.size(),
+            crowd: links.crowd(),
             send_buffer: SendBuffer::default(),
             threaded: Cell::new(false),
             memory_kinds: Cell::new(HOST_MEMORY_KINDS),
@@ -90,6 +95,7 @@ impl Engine {
             ports: Ports::default(),
             host_of: Box::new(move |peer| of_hosts.host(peer).unwrap_or_else(|| host_of(peer))),
             showcase: Showcase::default(),
+            thresholds: Thresholds::from_settings()?,
             tasks: RefCell::default(),
             tasks_polled_at: Cell::new(0),
             next_name: Cell::new(seed),
@@ -216,7 +222,13 @@ impl Engine {
             self.progress();
             std::thread::yield_now();
         }
-        self.messaging.borrow().links.report();
+        let mut messaging = self.messaging.borrow_mut();
+        messaging.links.report();
+        // Valgrind takes a running thread or a hash table for a possible leak.
+        if valgrind::is_watching() {
+            messaging.release_links();
+            messaging.free_hash_tables();
+        }
     }
 
     /// Comes after [`Engine::close`], on every rank.
@@ -232,6 +244,13 @@ impl Engine {
 pub(crate) struct Pending<'a> {
     engine: &'a Engine,
     transfer: Option<u32>,
+}
+
+impl Pending<'_> {
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        self.transfer.is_none()
+    }
 }
 
 impl Future for Pending<'_> {

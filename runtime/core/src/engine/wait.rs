@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weft_transport::{Alarm, Fault, Wake};
+use weft_transport::{Alarm, Fault, Peer, Wake};
 
 use super::showcase::Waiting;
 use super::{Engine, Gate, WATCHING};
+use crate::messaging::{Envelope, Pattern};
 use crate::observe::Happening;
 
 /// About ten microseconds' worth. With more ranks than processors there is no spinning at all.
 const SPINS: u32 = 4096;
 /// Enough for a message whose sender did not see this rank arm to become visible.
-const POLLS_AFTER_ARMING: u32 = 32;
+const POLLING_AFTER_ARMING: Duration = Duration::from_micros(10);
 const CALLS_PER_BREATH: u32 = 32;
+/// A longer message may well be offered, and an offer that finds no receive costs more.
+const LONGEST_INTERCEPTED: usize = 16 << 10;
 
 #[derive(Default)]
 struct Idle<'a> {
@@ -33,6 +36,28 @@ impl Engine {
             }
             self.wait_for_event();
         }
+    }
+
+    /// For a blocking receive: see [`Messaging::intercept`](crate::messaging::Messaging::intercept).
+    #[inline(always)]
+    pub(crate) fn intercept(
+        &self,
+        peer: Peer,
+        pattern: Pattern,
+        room: usize,
+        take: impl FnOnce(&[u8]),
+    ) -> Option<(Envelope, usize)> {
+        let is_free = self.spins.get() > 0 && !self.is_shared() && self.tasks.borrow().is_empty();
+        // Now and then a receive takes the long way, on which other peers are heard.
+        if !is_free || room > LONGEST_INTERCEPTED || self.is_time_to_breathe() {
+            return None;
+        }
+        self.messaging.borrow_mut().intercept(peer, pattern, room, take)
+    }
+
+    #[inline(always)]
+    fn is_time_to_breathe(&self) -> bool {
+        self.breaths.replace(self.breaths.get().wrapping_add(1)).is_multiple_of(CALLS_PER_BREATH)
     }
 
     /// For what also depends on the clock or on something outside MPI. `ready` is asked after every sleep too.
@@ -80,7 +105,7 @@ impl Engine {
     /// For calls that need no progress themselves, but that programs spin on while they wait for other processes.
     #[inline(always)]
     pub(crate) fn breathe(&self) {
-        if self.breaths.replace(self.breaths.get().wrapping_add(1)).is_multiple_of(CALLS_PER_BREATH) {
+        if self.is_time_to_breathe() {
             self.progress();
             if self.spins.get() == 0 || Gate::is_wanted() {
                 self.give_way();
@@ -108,7 +133,7 @@ impl Engine {
 
     fn give_way(&self) {
         self.showcase.count_poll();
-        self.spins.set(if self.messaging.borrow_mut().links.is_crowded() { 0 } else { SPINS });
+        self.spins.set(if self.messaging.borrow().links.is_crowded() { 0 } else { SPINS });
         Gate::opened(std::thread::yield_now);
     }
 
@@ -131,7 +156,9 @@ impl Engine {
         let (mut sleep, mut slept) = (self.messaging.borrow_mut().links.arm(), None);
         let rebuilds = self.messaging.borrow().rebuilds();
         sleep.until(if is_brief { Wake::Soon } else { Wake::Never });
-        if (0..POLLS_AFTER_ARMING).all(|_| progress() == seen) {
+        let until = Instant::now() + if is_brief { Duration::ZERO } else { POLLING_AFTER_ARMING };
+        while Instant::now() < until && progress() == seen {}
+        if progress() == seen {
             // Without an alarm, which takes a descriptor, the sleep's own limit has to do.
             let alarm = self.is_shared().then(Alarm::new).and_then(|alarm| alarm.ok()).map(Arc::new);
             if let Some(alarm) = &alarm {

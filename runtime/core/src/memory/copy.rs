@@ -34,6 +34,32 @@ pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// Writes to memory itself where the processor can, so that no line has to be taken from another's cache.
+///
+/// # Safety
+/// `from` has as many bytes as `into`, and is apart from it.
+pub unsafe fn past_cache(from: *const u8, into: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: any bytes make a vector, each load is within `from`, and the fence follows the stores.
+    unsafe {
+        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+        let (head, lines, tail) = into.align_to_mut::<[__m128i; 4]>();
+        let mut next = from.add(head.len()).cast::<__m128i>();
+        for vector in lines.iter_mut().flatten() {
+            _mm_stream_si128(vector, _mm_loadu_si128(next));
+            next = next.add(1);
+        }
+        _mm_sfence();
+        bytes(from, head.as_mut_ptr(), head.len());
+        bytes(next.cast(), tail.as_mut_ptr(), tail.len());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    // SAFETY: the same condition.
+    unsafe {
+        bytes(from, into.as_mut_ptr(), into.len());
+    }
+}
+
 /// Fills `into` from an array of `datatype`, from byte `position` of its data on.
 ///
 /// # Safety
@@ -130,4 +156,18 @@ fn each_block(base: *mut u8, run: Run, packed: &mut *mut u8, copy: impl Fn(*mut 
         len => with_len(first, *packed, run, len, copy),
     }
     *packed = packed.wrapping_add(run.len * run.count);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_copy_past_the_cache_fills_exactly_its_place_at_any_alignment() {
+        let from = Vec::from_iter(1..=255u8);
+        for (start, len) in (0..20).flat_map(|start| (0..200).map(move |len| (start, len))) {
+            let mut room = [0; 256];
+            // SAFETY: the source is longer than any place here.
+            unsafe { super::past_cache(from.as_ptr(), &mut room[start..start + len]) };
+            assert_eq!(room[..], [&vec![0; start], &from[..len], &vec![0; 256 - start - len]].concat());
+        }
+    }
 }

@@ -8,6 +8,9 @@ use super::backing::Backing;
 use super::copy;
 use crate::datatype::{Datatype, Run};
 
+/// Around the data of a structure that a user's function is given. An extent can be far larger than any structure.
+const MOST_PADDING: isize = 64 << 10;
+
 /// The bytes of a message, in the order in which they are sent, wherever they lie. Like a `Cell`, it can be
 /// written through any copy of it, and it lends its memory only for the length of a copy or a reduction.
 ///
@@ -131,6 +134,13 @@ impl Span {
         self.start == other.start && self.skipped == other.skipped
     }
 
+    /// Whether both are contiguous and equally long, and do not overlap.
+    #[inline(always)]
+    pub(crate) fn is_apart_from(&self, other: &Span) -> bool {
+        let distance = self.start.addr().abs_diff(other.start.addr());
+        self.is_contiguous() && other.is_contiguous() && self.len == other.len && distance >= self.len
+    }
+
     #[inline(always)]
     pub fn slice(&self, bytes: Range<usize>) -> Span {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);
@@ -171,6 +181,13 @@ impl Span {
                 }
             }
         }
+    }
+
+    /// As [`Span::read`] on a contiguous span, for bytes that a distant processor reads next.
+    pub(crate) fn read_past_cache(&self, position: usize, into: &mut [u8]) {
+        assert!(self.is_contiguous() && position <= self.len && into.len() <= self.len - position);
+        // SAFETY: the range was checked to be within the span.
+        unsafe { copy::past_cache(self.start.wrapping_add(position), into) }
     }
 
     #[inline(always)]
@@ -242,10 +259,7 @@ impl Span {
         if self.is_empty() {
             return;
         }
-        if self.is_contiguous()
-            && input.is_contiguous()
-            && self.start.addr().abs_diff(input.start.addr()) >= self.len
-        {
+        if self.is_apart_from(input) {
             // SAFETY: both are valid for this length and do not overlap, and their operation alone uses them.
             unsafe {
                 work(
@@ -269,14 +283,16 @@ impl Span {
     ) {
         let count = self.len / datatype.size();
         let laid_out = |span: &Span| -> (*mut u8, Option<(Span, Rc<Backing>)>) {
-            if let Some(offset) = datatype.contiguous_offset(count).filter(|_| span.is_contiguous()) {
+            // Even one element needs an array's layout, since the function may assign a structure with its padding.
+            if let Some(offset) = datatype.contiguous_offset(2).filter(|_| span.is_contiguous()) {
                 return (span.start.wrapping_offset(-offset), None);
             }
             let (lowest, reach) = datatype.true_bounds();
             let spread = datatype.extent() * (count as isize - 1);
+            let padding = datatype.extent().saturating_abs().min(MOST_PADDING);
             // Rounded down, so that the base is as well aligned as the scratch memory.
-            let first = (lowest + spread.min(0)) & !15;
-            let scratch = Backing::zeroed((lowest + reach + spread.max(0) - first) as usize);
+            let first = (lowest + spread.min(0) - padding) & !15;
+            let scratch = Backing::zeroed((lowest + reach + spread.max(0) + padding - first) as usize);
             let base = scratch.start().wrapping_offset(-first);
             let array = Span::array(base, span.len, datatype);
             array.copy_from(span);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use weft_transport::SharedMemory;
+use weft_transport::{SharedMemory, valgrind};
 
 use super::Span;
 use crate::datatype::Datatype;
@@ -59,6 +59,11 @@ impl Span {
     #[inline(always)]
     pub(crate) fn address(&self) -> Option<usize> {
         self.region(0).map(|region| region.start().expose_provenance())
+    }
+
+    /// Other processes and devices may write it from now on, which valgrind would not see.
+    pub(crate) fn expect_unseen_writes(&self) {
+        self.region(self.len()).into_iter().for_each(valgrind::mark_defined);
     }
 
     /// An array whose base is `offset` bytes into this span. `None` if it does not lie within.

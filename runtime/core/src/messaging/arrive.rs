@@ -1,15 +1,24 @@
 //! Everything that this process receives.
 
+use std::rc::Rc;
+use std::time::Instant;
+
 use weft_transport::{Inbox, Peer};
 
 use super::depart::Chore;
+use super::push::PUSHES;
 use super::transfer::Stage;
-use super::wire::{Envelope, Head, Offer};
+use super::trial::Task;
+use super::wire::{Envelope, Head, Offer, Wish};
 use super::{Messaging, OVERHEAD, Pattern, Queues, State};
 use crate::Span;
 use crate::observe::Happening;
+use crate::op::Fold;
 
 const SPARE_PAYLOADS: usize = 64;
+const LONGEST_SPARE: usize = 32 << 10;
+/// A microsecond or so, in which nothing else makes progress.
+const INTERCEPTING_POLLS: u32 = 2048;
 
 /// A message that came before its receive.
 pub struct Message {
@@ -53,12 +62,59 @@ impl Messaging {
         id
     }
 
+    /// Gives `take` the payload, if the next thing that `peer` sends is the whole message, it fits `room`, and it
+    /// comes at once. Otherwise the receive is still to be posted.
+    #[inline(always)]
+    pub fn intercept(
+        &mut self,
+        peer: Peer,
+        pattern: Pattern,
+        room: usize,
+        take: impl FnOnce(&[u8]),
+    ) -> Option<(Envelope, usize)> {
+        let Messaging { links, state } = self;
+        let Queues { posted, unexpected } = state.queues(pattern.context);
+        if !(posted.is_empty() && unexpected.is_empty() && state.chores.is_empty() && state.journal.is_none())
+        {
+            return None;
+        }
+        let received = links.next_from(
+            peer,
+            INTERCEPTING_POLLS,
+            #[inline(always)]
+            |bytes| {
+                let fits = |(it, payload): &(_, &[u8])| pattern.matches(it) && payload.len() <= room;
+                let Some((envelope, payload)) = Head::read_eager(bytes).filter(fits) else {
+                    state.take_other(peer, bytes);
+                    return None;
+                };
+                take(payload);
+                state.arrivals += 1;
+                state.transfers.events += 1;
+                state.refund(peer, payload.len());
+                Some((envelope, payload.len()))
+            },
+        )?;
+        if !self.state.chores.is_empty() {
+            self.do_chores();
+        }
+        received
+    }
+
     #[inline(never)]
     fn receive_after_search(&mut self, id: u32, pattern: Pattern) {
         match self.claim(pattern) {
             Some((envelope, message)) => self.hand_over(id, envelope, message),
             None => self.state.queues(pattern.context).posted.push(pattern, id),
         }
+    }
+
+    /// Receives into the fold's output.
+    pub(crate) fn receive_folding(&mut self, pattern: Pattern, fold: Rc<Fold>) -> u32 {
+        let id = self.state.transfers.begin(fold.output.clone(), Stage::Posted);
+        self.state.transfers[id].fold = Some(fold);
+        self.receive_after_search(id, pattern);
+        id
     }
 
     /// The envelope and length of the message that `pattern` would receive.
@@ -85,7 +141,7 @@ impl Messaging {
         match body {
             Body::Whole(payload, send) => {
                 self.state.deliver(id, peer, envelope, &payload, send);
-                if self.state.spare_payloads.len() < SPARE_PAYLOADS {
+                if self.state.spare_payloads.len() < SPARE_PAYLOADS && payload.capacity() <= LONGEST_SPARE {
                     self.state.spare_payloads.push(payload);
                 }
             }
@@ -120,7 +176,7 @@ impl State {
     }
 
     #[inline(always)]
-    fn refund(&mut self, peer: Peer, len: usize) {
+    pub(super) fn refund(&mut self, peer: Peer, len: usize) {
         let owed = &mut self.peers[peer as usize].owed;
         *owed += (len + OVERHEAD) as u32;
         if *owed > self.most_owed {
@@ -141,6 +197,13 @@ impl State {
         match self.queues(envelope.context).posted.take(&envelope) {
             Some(id) => self.deliver(id, peer, envelope, payload, synchronous),
             None => self.hold(peer, envelope, payload, synchronous),
+        }
+    }
+
+    pub(super) fn arrive_held(&mut self, peer: Peer, envelope: Envelope, payload: Vec<u8>) {
+        match self.queues(envelope.context).posted.take(&envelope) {
+            Some(id) => self.deliver(id, peer, envelope, &payload, None),
+            None => self.keep_unexpected(envelope, peer, Body::Whole(payload, None)),
         }
     }
 
@@ -170,7 +233,10 @@ impl State {
     fn arrive(&mut self, peer: Peer, message: &[u8]) -> Option<()> {
         self.transfers.events += 1;
         let (mut head, payload) = Head::read(message)?;
-        if let Head::Eager(envelope) | Head::Synchronous(envelope, _) | Head::Offer(envelope, _) = &mut head
+        if let Head::Eager(envelope)
+        | Head::Synchronous(envelope, _)
+        | Head::Offer(envelope, _)
+        | Head::Push(envelope, _) = &mut head
             && envelope.source == Envelope::SENDER
         {
             envelope.source = peer;
@@ -185,18 +251,34 @@ impl State {
                     None => self.keep_unexpected(envelope, peer, Body::Offered(offer)),
                 }
             }
-            Head::Ask { send, receive, len } => {
+            Head::Ask { send, receive, len, wish } => {
                 self.transfers.get_mut(send).filter(|transfer| len <= transfer.span.len())?;
                 self.answered(peer, send, false)?;
-                self.queue(peer, Chore::Stream { send, receive, sent: 0, len });
+                if wish == Wish::Unasked {
+                    self.peers[peer as usize].pushes = PUSHES;
+                }
+                self.queue(
+                    peer,
+                    Chore::Stream { send, receive, sent: 0, len, past_cache: wish == Wish::PastCache },
+                );
             }
+            Head::Push(envelope, len) => self.begin_inflow(peer, envelope, len)?,
+            Head::Pushed => self.continue_inflow(peer, payload)?,
             Head::Data { receive } => {
                 let transfer = self.transfers.get_mut(receive)?;
                 let Stage::Filling(got) = transfer.stage else { return None };
                 let got_now = Some(got + payload.len()).filter(|it| *it <= transfer.outcome.kept)?;
-                self.devices.write(receive, &transfer.span, got, transfer.outcome.kept, payload);
+                match &transfer.fold {
+                    Some(fold) => fold.absorb(got, payload),
+                    None => self.devices.write(receive, &transfer.span, got, transfer.outcome.kept, payload),
+                }
                 transfer.stage = Stage::Filling(got_now);
+                self.trial.note_piece(payload.len());
                 if got_now == transfer.outcome.kept {
+                    if let Some(way) = transfer.on_trial {
+                        let task = Task { len: got_now, is_folded: transfer.fold.is_some() };
+                        self.trial.end_stream(task, way, Instant::now());
+                    }
                     self.transfers.finish(receive);
                 }
             }
@@ -226,11 +308,16 @@ impl State {
         Some(())
     }
 
+    #[inline(never)]
+    fn take_other(&mut self, peer: Peer, bytes: &[u8]) {
+        self.message(peer, bytes);
+    }
+
     #[cold]
     fn note_confusion(&mut self, peer: Peer) {
         self.confused = Some(peer);
         // It is reported where the chores are done.
-        self.chores.entry(peer).or_default();
+        self.chores.of(peer);
     }
 
     /// The receiver no longer needs to read this send's memory.
@@ -257,6 +344,11 @@ impl Inbox for State {
         } else if self.arrive(from, bytes).is_none() {
             self.note_confusion(from);
         }
+    }
+
+    #[inline(always)]
+    fn is_impatient(&self) -> bool {
+        !self.chores.is_empty()
     }
 
     fn foreign_message(&mut self, from: Peer, bytes: &[u8]) {

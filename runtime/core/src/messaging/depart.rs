@@ -1,11 +1,14 @@
 //! Everything that this process sends.
 
 use std::mem;
+use std::time::Instant;
 
 use weft_transport::{Links, Peer, RemoteKey};
 
+use super::push::{EAGER_LIMITS_PER_PUSH, LONGEST_PUSH};
 use super::transfer::Stage;
-use super::wire::{Envelope, HEADER, Head, Offer};
+use super::trial::{Task, Way};
+use super::wire::{Envelope, HEADER, Head, Offer, Wish};
 use super::{Messaging, OVERHEAD, State};
 use crate::Span;
 use crate::observe::Happening;
@@ -23,6 +26,7 @@ pub enum Chore {
         receive: u32,
         sent: usize,
         len: usize,
+        past_cache: bool,
     },
     /// Get the data of an offer that this receive has matched.
     Fetch(u32, Offer),
@@ -42,13 +46,13 @@ pub enum Chore {
 impl State {
     pub(super) fn queue(&mut self, peer: Peer, chore: Chore) {
         self.peers[peer as usize].backlog = true;
-        self.chores.entry(peer).or_default().push_back(chore);
+        self.chores.of(peer).push_back(chore);
     }
 
     /// For answers, which must not wait behind a long stream.
     pub(super) fn queue_first(&mut self, peer: Peer, chore: Chore) {
         self.peers[peer as usize].backlog = true;
-        self.chores.entry(peer).or_default().push_front(chore);
+        self.chores.of(peer).push_front(chore);
     }
 }
 
@@ -102,7 +106,7 @@ impl Messaging {
             state.eager =
                 self.links.limits(peer).eager.saturating_sub(LONGEST_EAGER_HEAD).min(1 << 30) as u32 + 1;
         }
-        if span.len() < state.eager as usize && state.spent > self.state.budget / 2 {
+        if (span.len() < state.eager as usize || state.pushes > 0) && state.spent > self.state.budget / 2 {
             // Credit may be waiting to be read.
             self.progress();
         }
@@ -116,9 +120,12 @@ impl Messaging {
     /// Returns whether there was room.
     fn start(&mut self, id: u32) -> bool {
         let (links, transfer) = (&mut self.links, &mut self.state.transfers[id]);
-        let Stage::Queued(peer, envelope, synchronous) = transfer.stage else { return true };
+        let Stage::Queued(peer, envelope, synchronous) = transfer.stage else {
+            return !matches!(transfer.stage, Stage::Pushing(..)) || self.push(id);
+        };
         let (state, len) = (&mut self.state.peers[peer as usize], transfer.span.len());
-        if len < state.eager as usize && state.spent as usize + len + OVERHEAD <= self.state.budget as usize {
+        let is_affordable = state.spent as usize + len + OVERHEAD <= self.state.budget as usize;
+        if len < state.eager as usize && is_affordable {
             let head = if synchronous { Head::Synchronous(envelope, id) } else { Head::Eager(envelope) };
             if !tell(links, peer, head, &transfer.span) {
                 return false;
@@ -129,6 +136,18 @@ impl Messaging {
                 self.state.transfers.finish(id);
             }
             return true;
+        }
+        let is_welcome = state.pushes > 0
+            && len <= LONGEST_PUSH
+            && len / EAGER_LIMITS_PER_PUSH < state.eager as usize
+            && is_affordable;
+        // Without room, later messages would wait behind it, as they do not behind an offer.
+        if is_welcome
+            && !synchronous
+            && transfer.span.is_contiguous()
+            && links.to(peer).has_room_for(peer, len)
+        {
+            return self.push(id);
         }
         let worth_reading = len > 0 && len >= links.limits(peer).read_from;
         if worth_reading && !links.to(peer).has_room(peer) {
@@ -152,37 +171,50 @@ impl Messaging {
 
     #[inline(never)]
     pub(super) fn do_chores(&mut self) {
+        self.take_turn();
+        while mem::take(&mut self.state.wants_another_turn) {
+            self.links.poll(&mut self.state);
+            self.take_turn();
+        }
+    }
+
+    fn take_turn(&mut self) {
         self.check_peers();
         let mut chores = mem::take(&mut self.state.chores);
-        chores.retain(|&peer, queue| {
+        chores.work_off(|peer, queue| {
             while queue.front_mut().is_some_and(|chore| self.attempt(peer, chore)) {
                 queue.pop_front();
                 self.note_event();
             }
             self.state.peers[peer as usize].backlog = !queue.is_empty();
-            !queue.is_empty()
         });
         self.state.chores = chores;
     }
 
     /// Returns whether the chore is done. It queues no other.
     fn attempt(&mut self, peer: Peer, chore: &mut Chore) -> bool {
-        let (links, State { transfers, devices, .. }) = (&mut self.links, &mut self.state);
+        let (links, State { transfers, devices, trial, wants_another_turn, .. }) =
+            (&mut self.links, &mut self.state);
         match *chore {
             Chore::Start(id) => self.start(id),
-            Chore::Stream { send, receive, ref mut sent, len } => {
-                let (head, piece) = (Head::Data { receive }, links.limits(peer).fragment - HEADER);
-                while *sent < len {
-                    let (span, piece) = (&transfers[send].span, piece.min(len - *sent));
-                    let fill = |room: &mut [u8]| devices.read(send, span, *sent, len, head.write(room));
-                    if !links.send(peer, HEADER + piece, fill) {
-                        return false;
-                    }
-                    *sent += piece;
-                    transfers.events += 1;
+            Chore::Stream { send, receive, ref mut sent, len, past_cache } => {
+                let piece = (links.limits(peer).fragment - HEADER).min(len - *sent);
+                let (head, span) = (Head::Data { receive }, &transfers[send].span);
+                let fill = |room: &mut [u8]| match head.write(room) {
+                    into if past_cache && span.is_contiguous() => span.read_past_cache(*sent, into),
+                    into => devices.read(send, span, *sent, len, into),
+                };
+                if !links.send(peer, HEADER + piece, fill) {
+                    return false;
                 }
-                transfers.finish(send);
-                true
+                *sent += piece;
+                transfers.events += 1;
+                if *sent == len {
+                    transfers.finish(send);
+                }
+                // In an exchange, the peer would be idle while this rank only sent.
+                *wants_another_turn |= *sent < len;
+                *sent == len
             }
             Chore::Fetch(receive, Offer { send, key, .. }) => {
                 let (transfer, ticket) = (&transfers[receive], devices.take_ticket(peer, send));
@@ -193,14 +225,32 @@ impl Messaging {
                 let is_copied = own.inspect(|own| transfer.span.copy_from(own)).is_some()
                     || ticket.is_some_and(|ticket| transfer.span.redeem(peer, &ticket, len));
                 let (transfer, len) = (&mut transfers[receive], if is_copied { 0 } else { len });
-                if len > 0 && key.is_some_and(|key| read(links, peer, key, &transfer.span, len, receive)) {
+                let key = key.filter(|_| len > 0);
+                let is_on_trial =
+                    key.is_some() && transfer.span.is_contiguous() && links.to(peer).reads_are_on_trial();
+                let task = Task { len, is_folded: transfer.fold.is_some() };
+                let timed = is_on_trial.then(|| (trial.choose(task), Instant::now()));
+                if let Some((way @ (Way::Pieces | Way::PiecesPastCache), began)) = timed {
+                    trial.begin_stream(began);
+                    transfer.on_trial = Some(way);
+                } else if key.is_some_and(|key| read(links, peer, key, &transfer.span, len, receive)) {
+                    timed.inspect(|(_, began)| trial.note_read(task, began.elapsed()));
                     transfer.stage = Stage::Reading(peer, send);
+                    // It may have finished, and its sender must not wait for this rank's next call.
+                    *wants_another_turn = true;
                     return true;
+                } else if timed.is_some() {
+                    trial.note_refusal(task);
                 }
+                let wish = match transfer.on_trial {
+                    Some(Way::PiecesPastCache) => Wish::PastCache,
+                    Some(Way::Pieces) if len <= LONGEST_PUSH && trial.pieces_lead(task) => Wish::Unasked,
+                    _ => Wish::Plain,
+                };
                 transfer.stage = Stage::Filling(0);
                 *chore = match len {
                     0 => Chore::Acknowledge { send, receive },
-                    _ => Chore::Tell(Head::Ask { send, receive, len }),
+                    _ => Chore::Tell(Head::Ask { send, receive, len, wish }),
                 };
                 self.attempt(peer, chore)
             }

@@ -33,6 +33,11 @@ impl Messaging {
         }
     }
 
+    /// Comes when nothing more will be matched.
+    pub fn free_hash_tables(&mut self) {
+        (self.state.queues, self.state.devices, self.state.windows) = Default::default();
+    }
+
     /// The next transports may have other limits, and they know no key of these.
     pub fn release_links(&mut self) {
         self.links.release();

@@ -47,7 +47,7 @@ impl Pattern {
     }
 
     #[inline(always)]
-    fn matches(&self, envelope: &Envelope) -> bool {
+    pub(super) fn matches(&self, envelope: &Envelope) -> bool {
         let (source, tag) = self.source_and_tag();
         self.context == envelope.context
             && (source == envelope.source || source == ANY)
@@ -86,6 +86,11 @@ impl Posted {
 
     pub fn len(&self) -> usize {
         self.recent.len() + self.indexed.len()
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.recent.is_empty() && self.indexed.is_empty()
     }
 
     /// The oldest receive that matches.

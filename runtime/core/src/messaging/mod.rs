@@ -1,24 +1,28 @@
 //! Point-to-point messages between processes.
 //!
 //! A short message is sent at once, whole. A long one is offered; when a receive matches it, the receiver reads it
-//! through the transport or asks for it in pieces. A sender has a budget of bytes that each receiver may have to
+//! through the transport or asks for it in pieces, and may let the next be pushed.
+//! A sender has a budget of bytes that each receiver may have to
 //! hold for it, which the receiver tops up as it matches them. With the budget spent, short messages are offered
 //! too: memory stays bounded, and every message can still be matched.
 
 mod arrive;
+mod backlog;
 mod chains;
 mod depart;
 mod devices;
 mod drain;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod labels;
 mod matching;
+mod push;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod trial;
 mod windows;
 mod wire;
-
-use std::collections::{BTreeMap, VecDeque};
 
 use weft_debugger::records::Label;
 use weft_transport::{Fault, Links, Peer};
@@ -28,14 +32,19 @@ use crate::comm::Lane;
 use crate::observe::Journal;
 use crate::window::Service;
 pub use arrive::Message;
+use backlog::Backlog;
 use depart::Chore;
 use devices::Devices;
 pub use drain::Tally;
 pub use matching::Pattern;
 use matching::{Posted, Unexpected};
+use push::Inflow;
 pub use transfer::Outcome;
 use transfer::{Stage, Transfer, Transfers};
+use trial::Trial;
 pub use wire::Envelope;
+#[cfg(test)]
+pub use wire::HEADER;
 
 /// What holding a message costs beyond its payload.
 const OVERHEAD: usize = 128;
@@ -52,6 +61,8 @@ struct PeerState {
     owed: u32,
     /// Whether it has chores waiting, which a new message must not overtake.
     backlog: bool,
+    /// How many more messages it would have pushed.
+    pushes: u8,
 }
 
 pub struct Messaging {
@@ -77,8 +88,12 @@ struct State {
     labelled: u32,
     spare_payloads: Vec<Vec<u8>>,
     windows: Service,
-    chores: BTreeMap<Peer, VecDeque<Chore>>,
+    chores: Backlog,
+    /// A stream has stopped only to let arrivals in.
+    wants_another_turn: bool,
     devices: Devices,
+    trial: Trial,
+    inflows: Vec<Inflow>,
     /// A peer that sent nonsense.
     confused: Option<Peer>,
     /// Kept only while a tool listens.
@@ -122,8 +137,11 @@ impl Messaging {
             labelled: 0,
             spare_payloads: Vec::new(),
             windows: Service::default(),
-            chores: BTreeMap::new(),
+            chores: Backlog::default(),
+            wants_another_turn: false,
             devices: Devices::default(),
+            trial: Trial::default(),
+            inflows: Vec::new(),
             confused: None,
             journal: None,
         };
@@ -186,8 +204,9 @@ impl Messaging {
     }
 
     pub fn forget_peers(&mut self) {
-        self.state.chores.clear();
+        self.state.chores = Backlog::default();
         self.state.arrivals = 0;
+        self.state.inflows.clear();
         self.state.peers.fill(PeerState::default());
     }
 
@@ -199,11 +218,7 @@ impl Messaging {
                 self.state.transfers.finish_cancelled(id);
             }
             Stage::Queued(peer, ..) => {
-                self.state
-                    .chores
-                    .entry(peer)
-                    .or_default()
-                    .retain(|chore| !matches!(chore, Chore::Start(it) if *it == id));
+                self.state.chores.of(peer).retain(|chore| !matches!(chore, Chore::Start(it) if *it == id));
                 self.state.transfers.finish_cancelled(id);
             }
             Stage::Offered(peer, _) => self.state.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id })),

@@ -23,6 +23,7 @@ fn messages_of_every_protocol_arrive_in_order_even_when_the_budget_is_spent() {
     for seed in 0..60 {
         simulate(3, 1, seed, async |comm| {
             comm.engine.messaging.borrow_mut().state.budget = [0, 600, 1 << 20][seed as usize / 6 % 3];
+            comm.engine.messaging.borrow_mut().state.peers[0].pushes = seed as u8 % 5 * 10;
             if comm.rank > 0 {
                 let data: Vec<_> =
                     (0..MESSAGES).map(|number| Words::new(message(number), number % 3 == 0)).collect();
@@ -57,6 +58,7 @@ fn messages_of_every_protocol_arrive_in_order_even_when_the_budget_is_spent() {
 fn a_message_longer_than_its_buffer_fills_it_and_fails_only_the_receive() {
     for (seed, sent, room) in (0..12).flat_map(|seed| [(seed, 3, 2), (seed, 5000, 100), (seed, 5000, 0)]) {
         simulate(2, 1, seed, async |comm| {
+            comm.engine.messaging.borrow_mut().state.peers[1].pushes = seed as u8 / 6;
             let words = Words::new(if comm.rank == 0 { (0..sent).collect() } else { vec![9; room] }, false);
             if comm.rank == 0 {
                 let send = comm.start_send(Mode::Standard, &words.span, Rank::Of(1), 0).unwrap();

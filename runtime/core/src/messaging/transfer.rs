@@ -1,11 +1,14 @@
 //! Sends and receives that are under way.
 
 use std::ops::{Index, IndexMut};
+use std::rc::Rc;
 
 use weft_debugger::records::Label;
 use weft_transport::{Peer, RemoteKey};
 
+use super::trial::Way;
 use super::wire::Envelope;
+use crate::op::Fold;
 use crate::{Completion, Error, Rank, Slab, Span, Status, error};
 
 #[derive(Debug, Clone, Copy)]
@@ -14,6 +17,8 @@ pub enum Stage {
     Queued(Peer, Envelope, bool),
     /// A send that waits for its receiver, with the key to its memory if that is exposed.
     Offered(Peer, Option<RemoteKey>),
+    /// A send that has pushed this many bytes.
+    Pushing(Peer, usize),
     /// A send that its receiver has answered.
     Answered,
     /// A receive with no message yet.
@@ -22,6 +27,8 @@ pub enum Stage {
     Reading(Peer, u32),
     /// A receive that has got this many bytes.
     Filling(usize),
+    /// A receive whose message is being pushed.
+    Pushed,
     /// A receive that has its data and has yet to tell the sender.
     Acknowledging,
     Done,
@@ -62,6 +69,10 @@ pub struct Transfer {
     pub span: Span,
     pub stage: Stage,
     pub outcome: Outcome,
+    /// For a receive whose pieces are being timed.
+    pub on_trial: Option<Way>,
+    /// It takes the pieces in place of the span.
+    pub fold: Option<Rc<Fold>>,
     released: bool,
 }
 
@@ -84,7 +95,14 @@ pub struct Transfers {
 impl Transfers {
     #[inline(always)]
     pub fn begin(&mut self, span: Span, stage: Stage) -> u32 {
-        self.slab.insert(Transfer { span, stage, outcome: Outcome::NOTHING, released: false })
+        self.slab.insert(Transfer {
+            span,
+            stage,
+            outcome: Outcome::NOTHING,
+            on_trial: None,
+            fold: None,
+            released: false,
+        })
     }
 
     #[inline(always)]

@@ -33,7 +33,7 @@ impl State {
     /// `None` if the message makes no sense.
     pub(super) fn arrive_at_window(&mut self, peer: Peer, name: u64, message: &[u8]) -> Option<()> {
         let Some((answer, data)) = self.windows.arrive(peer, name, message)? else { return Some(()) };
-        match (answer, self.chores.get_mut(&peer).and_then(|chores| chores.back_mut())) {
+        match (answer, self.chores.of(peer).back_mut()) {
             (Answer::Done(more), Some(Chore::AnswerWindow(Answer::Done(count), _))) => *count += more,
             _ => self.queue(peer, Chore::AnswerWindow(answer, data)),
         }

@@ -1,8 +1,8 @@
 //! The messages between engines. Every one begins with the same 16-byte header, in little-endian order.
 
+pub use weft_transport::HEADER;
 use weft_transport::RemoteKey;
 
-pub const HEADER: usize = 16;
 const KIND_SHIFT: u32 = 28;
 const SOURCE_MASK: u32 = (1 << KIND_SHIFT) - 1;
 
@@ -28,6 +28,15 @@ pub struct Offer {
     pub key: Option<RemoteKey>,
 }
 
+/// How a receiver would like its pieces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wish {
+    Plain,
+    PastCache,
+    /// Plain, and the sender may push its next messages.
+    Unasked,
+}
+
 /// What comes before a message's payload.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Head {
@@ -42,7 +51,11 @@ pub enum Head {
         send: u32,
         receive: u32,
         len: usize,
+        wish: Wish,
     },
+    /// A message of this length follows unasked, as `Pushed`.
+    Push(Envelope, usize),
+    Pushed,
     Data {
         receive: u32,
     },
@@ -66,7 +79,7 @@ impl Head {
     #[inline(always)]
     pub fn len(&self) -> usize {
         match self {
-            Head::Synchronous(..) => HEADER + 8,
+            Head::Synchronous(..) | Head::Push(..) => HEADER + 8,
             Head::Offer(_, Offer { key: None, .. }) => HEADER + 16,
             Head::Offer(..) => HEADER + 40,
             _ => HEADER,
@@ -99,7 +112,11 @@ impl Head {
                     &[send.into(), len as u64, a, b, c],
                 );
             }
-            Head::Ask { send, receive, len } => put(4, len as u64, send, receive, &[]),
+            Head::Ask { send, receive, len, wish } => {
+                put([4, 11, 12][wish as usize], len as u64, send, receive, &[])
+            }
+            Head::Push(to, len) => put(13, to.context, to.tag as u32, to.source, &[len as u64]),
+            Head::Pushed => put(14, 0, 0, 0, &[]),
             Head::Data { receive } => put(5, 0, receive, 0, &[]),
             Head::Received { send } => put(6, 0, send, 0, &[]),
             Head::Window(name) => put(10, name, 0, 0, &[]),
@@ -121,6 +138,8 @@ impl Head {
         let (kind, envelope, mut rest) = split(message)?;
         let mut word = || Some(u64::from_le_bytes(*rest.split_off(..8)?.first_chunk()?));
         let narrow = envelope.tag as u32;
+        let ask =
+            |wish| Head::Ask { send: narrow, receive: envelope.source, len: envelope.context as usize, wish };
         let head = match kind {
             0 => Head::Eager(envelope),
             1 => Head::Synchronous(envelope, word()? as u32),
@@ -129,7 +148,11 @@ impl Head {
                 let key = if kind == 3 { Some([word()?, word()?, word()?]) } else { None };
                 Head::Offer(envelope, Offer { send, len, key })
             }
-            4 => Head::Ask { send: narrow, receive: envelope.source, len: envelope.context as usize },
+            4 => ask(Wish::Plain),
+            11 => ask(Wish::PastCache),
+            12 => ask(Wish::Unasked),
+            13 => Head::Push(envelope, word()? as usize),
+            14 => Head::Pushed,
             5 => Head::Data { receive: narrow },
             6 => Head::Received { send: narrow },
             10 => Head::Window(envelope.context),

@@ -8,39 +8,55 @@ use super::numbers::{Arithmetic, Packed};
 use crate::datatype::{Number, Operand};
 use crate::memory::with_widest_vectors;
 
-/// The second operand becomes the result.
-pub type Kernel = fn(&[u8], &mut [u8]);
+/// It takes the left operand, the right one, and the place of the result. Without a right one, that is in the place.
+pub type Kernel = fn(&[u8], Option<&[u8]>, &mut [u8]);
 
 #[inline(always)]
-fn each<T: Packed>(left: &[u8], right: &mut [u8], combine: impl Fn(T, T) -> T) {
-    for (left, right) in left.chunks_exact(T::SIZE).zip(right.chunks_exact_mut(T::SIZE)) {
+fn each<T: Packed>(left: &[u8], right: Option<&[u8]>, out: &mut [u8], combine: impl Fn(T, T) -> T) {
+    right.inspect(|right| out.copy_from_slice(right));
+    for (left, right) in left.chunks_exact(T::SIZE).zip(out.chunks_exact_mut(T::SIZE)) {
         combine(T::load(left), T::load(right)).store(right);
     }
 }
 
 #[inline(always)]
-fn each_in_vectors<T: Packed>(left: &[u8], right: &mut [u8], combine: impl Fn(T, T) -> T) {
+fn each_in_vectors<T: Packed>(
+    left: &[u8],
+    right: Option<&[u8]>,
+    out: &mut [u8],
+    combine: impl Fn(T, T) -> T,
+) {
     with_widest_vectors(
         #[inline(always)]
-        || each(left, right, combine),
+        || {
+            let Some(right) = right else { return each(left, None, out, combine) };
+            let operands = left.chunks_exact(T::SIZE).zip(right.chunks_exact(T::SIZE));
+            for ((left, right), out) in operands.zip(out.chunks_exact_mut(T::SIZE)) {
+                combine(T::load(left), T::load(right)).store(out);
+            }
+        },
     );
 }
 
 fn logical<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
     Some(match op {
-        Builtin::LogicalAnd => |l, r| each(l, r, |a: T, b| T::from_truth(a.is_true() & b.is_true())),
-        Builtin::LogicalOr => |l, r| each(l, r, |a: T, b| T::from_truth(a.is_true() | b.is_true())),
-        Builtin::LogicalXor => |l, r| each(l, r, |a: T, b| T::from_truth(a.is_true() ^ b.is_true())),
+        Builtin::LogicalAnd => {
+            |l, r, out| each(l, r, out, |a: T, b| T::from_truth(a.is_true() & b.is_true()))
+        }
+        Builtin::LogicalOr => |l, r, out| each(l, r, out, |a: T, b| T::from_truth(a.is_true() | b.is_true())),
+        Builtin::LogicalXor => {
+            |l, r, out| each(l, r, out, |a: T, b| T::from_truth(a.is_true() ^ b.is_true()))
+        }
         _ => return None,
     })
 }
 
 fn real<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
     Some(match op {
-        Builtin::Sum => |l, r| each_in_vectors(l, r, T::plus),
-        Builtin::Product => |l, r| each_in_vectors(l, r, T::times),
-        Builtin::Max => |l, r| each_in_vectors(l, r, |a: T, b| if a > b { a } else { b }),
-        Builtin::Min => |l, r| each_in_vectors(l, r, |a: T, b| if a < b { a } else { b }),
+        Builtin::Sum => |l, r, out| each_in_vectors(l, r, out, T::plus),
+        Builtin::Product => |l, r, out| each_in_vectors(l, r, out, T::times),
+        Builtin::Max => |l, r, out| each_in_vectors(l, r, out, |a: T, b| if a > b { a } else { b }),
+        Builtin::Min => |l, r, out| each_in_vectors(l, r, out, |a: T, b| if a < b { a } else { b }),
         _ => return logical::<T>(op),
     })
 }
@@ -48,9 +64,9 @@ fn real<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
 /// The same for integers of every width.
 fn bitwise(op: Builtin) -> Option<Kernel> {
     Some(match op {
-        Builtin::BitAnd => |l, r| each_in_vectors(l, r, |a: u8, b| a & b),
-        Builtin::BitOr => |l, r| each_in_vectors(l, r, |a: u8, b| a | b),
-        Builtin::BitXor => |l, r| each_in_vectors(l, r, |a: u8, b| a ^ b),
+        Builtin::BitAnd => |l, r, out| each_in_vectors(l, r, out, |a: u8, b| a & b),
+        Builtin::BitOr => |l, r, out| each_in_vectors(l, r, out, |a: u8, b| a | b),
+        Builtin::BitXor => |l, r, out| each_in_vectors(l, r, out, |a: u8, b| a ^ b),
         _ => return None,
     })
 }
@@ -58,8 +74,10 @@ fn bitwise(op: Builtin) -> Option<Kernel> {
 fn complex<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
     match op {
         Builtin::Sum => real::<T>(op),
-        Builtin::Product => Some(|l, r| {
-            each(l, r, |(a, b): (T, T), (c, d)| (a.times(c).minus(b.times(d)), a.times(d).plus(b.times(c))));
+        Builtin::Product => Some(|l, r, out| {
+            each(l, r, out, |(a, b): (T, T), (c, d)| {
+                (a.times(c).minus(b.times(d)), a.times(d).plus(b.times(c)))
+            });
         }),
         _ => None,
     }
@@ -68,12 +86,12 @@ fn complex<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
 /// Of equal values, the one with the lower index wins.
 fn located<T: Arithmetic, I: Arithmetic>(op: Builtin) -> Option<Kernel> {
     Some(match op {
-        Builtin::MaxLocation => {
-            |l, r| each(l, r, |a: (T, I), b| if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b })
-        }
-        Builtin::MinLocation => {
-            |l, r| each(l, r, |a: (T, I), b| if a.0 < b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b })
-        }
+        Builtin::MaxLocation => |l, r, out| {
+            each(l, r, out, |a: (T, I), b| if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b })
+        },
+        Builtin::MinLocation => |l, r, out| {
+            each(l, r, out, |a: (T, I), b| if a.0 < b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b })
+        },
         _ => return None,
     })
 }

@@ -1,5 +1,6 @@
 //! Reduction operations. They work on packed bytes, so the algorithms need not know the datatype.
 
+mod fold;
 mod kernels;
 mod numbers;
 
@@ -8,6 +9,7 @@ use std::rc::Rc;
 use crate::datatype::{Datatype, Operand};
 use crate::listed::listed;
 use crate::{Error, HandleIndex, Result, Span, error};
+pub(crate) use fold::{Fold, Side};
 pub(crate) use kernels::{Kernel, find as find_kernel};
 
 listed! {
@@ -88,8 +90,11 @@ pub(crate) fn undefined(datatype: &Datatype) -> Error {
 
 impl Reducer {
     /// For no data.
-    pub const NOTHING: Reducer =
-        Reducer { unit: 1, commutative: true, how: How::Kernel(|_, _| (), (Builtin::NoOp, Operand::Byte)) };
+    pub const NOTHING: Reducer = Reducer {
+        unit: 1,
+        commutative: true,
+        how: How::Kernel(|_, _, _| (), (Builtin::NoOp, Operand::Byte)),
+    };
 
     #[inline]
     pub fn new(op: &Rc<Op>, datatype: &Rc<Datatype>) -> Result<Reducer> {
@@ -104,13 +109,19 @@ impl Reducer {
         Ok(Reducer { unit: datatype.size().max(1), commutative: op.is_commutative(), how })
     }
 
+    /// `None` for a user's function.
+    #[inline(always)]
+    pub(crate) fn kernel(&self) -> Option<Kernel> {
+        if let How::Kernel(kernel, _) = self.how { Some(kernel) } else { None }
+    }
+
     /// `right` becomes `left` ∘ `right`.
     #[inline]
     pub fn apply(&self, left: &Span, right: &Span) {
         match &self.how {
             How::Kernel(kernel, what) => {
                 if !right.is_on_device() || right.reduce_on_device(left, *what).is_none() {
-                    right.combine(left, kernel);
+                    right.combine(left, |left, right| kernel(left, None, right));
                 }
             }
             How::User(op, datatype) => {

@@ -1,9 +1,9 @@
 //! Requests. They live in the engine by value, so starting a short operation allocates nothing.
 
 mod buffered;
+mod generalized;
 mod partitioned;
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::comm::Comm;
@@ -11,6 +11,7 @@ use crate::engine::{TaskResult, until};
 use crate::messaging::Outcome;
 use crate::{Completion, Engine, Result, Status, ensure, error};
 pub use buffered::{Attachment, SendBuffer};
+pub use generalized::Generalized;
 pub use partitioned::Partitions;
 
 /// A request's place in the engine.
@@ -40,16 +41,6 @@ impl Activity {
     pub(crate) fn of_send(transfer: Option<u32>) -> Activity {
         transfer.map_or(Activity::Sent, Activity::Transfer)
     }
-}
-
-/// An operation that the user carries out.
-pub struct Generalized {
-    pub query: Box<dyn Fn() -> Completion>,
-    pub free: Box<dyn Fn() -> Result<()>>,
-    pub cancel: Box<dyn Fn(bool) -> Result<()>>,
-    pub complete: Cell<bool>,
-    /// The user has freed the request and has yet to complete it.
-    pub abandoned: Cell<bool>,
 }
 
 /// What few requests have.
@@ -249,19 +240,5 @@ impl Engine {
             _ => {}
         }
         Ok(())
-    }
-
-    fn generalized(&self, id: RequestId) -> Result<Rc<Generalized>> {
-        match &self.requests.borrow()[id.0].activity {
-            Activity::Generalized(operation) => Ok(operation.clone()),
-            _ => Err(error!(Request, "the request is not a generalized one")),
-        }
-    }
-
-    pub fn complete_generalized(self: &Rc<Self>, id: RequestId) -> Result<()> {
-        let operation = self.generalized(id)?;
-        operation.complete.set(true);
-        self.note_event();
-        if operation.abandoned.get() { self.free_request(id) } else { Ok(()) }
     }
 }

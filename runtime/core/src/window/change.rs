@@ -27,11 +27,11 @@ pub struct Change {
 pub type Given = [u8; 16];
 
 impl Change {
-    pub const KEEP: Change = Change { verb: Verb::Op(Builtin::NoOp), element: None, apply: |_, _| () };
+    pub const KEEP: Change = Change { verb: Verb::Op(Builtin::NoOp), element: None, apply: |_, _, _| () };
     pub const REPLACE: Change = Change {
         verb: Verb::Op(Builtin::Replace),
         element: None,
-        apply: |operand, target| target.copy_from_slice(operand),
+        apply: |operand, _, target| target.copy_from_slice(operand),
     };
 
     /// `None` if the verb is not defined for such elements.
@@ -90,7 +90,7 @@ impl Change {
     #[inline(always)]
     pub fn of_word(&self, given: &Given, old: u64, len: usize) -> u64 {
         let mut bytes = old.to_le_bytes();
-        (self.apply)(&given[..self.operand_len(len)], &mut bytes[..len]);
+        (self.apply)(&given[..self.operand_len(len)], None, &mut bytes[..len]);
         u64::from_le_bytes(bytes)
     }
 
@@ -118,7 +118,7 @@ pub fn words(given: &Given) -> [u64; 2] {
     [u64::from_le_bytes(halves[0]), u64::from_le_bytes(halves[1])]
 }
 
-fn swap_if_equal(operand: &[u8], target: &mut [u8]) {
+fn swap_if_equal(operand: &[u8], _: Option<&[u8]>, target: &mut [u8]) {
     let (new, expected) = operand.split_at(target.len());
     if target == expected {
         target.copy_from_slice(new);

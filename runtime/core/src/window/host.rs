@@ -17,6 +17,8 @@ use crate::Span;
 pub const EPOCH_LOCK: usize = 0;
 pub const ACCUMULATE_LOCK: usize = 16;
 pub const BY_WORDS: usize = 32;
+/// A message can change only the words below this.
+pub const COUNTERS: usize = 128;
 const COMBINING: usize = 128;
 pub const BELL: usize = 192;
 const UPDATING: usize = 256;

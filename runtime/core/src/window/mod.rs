@@ -6,6 +6,8 @@ mod area;
 mod batch;
 mod change;
 mod epochs;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod host;
 mod near;
 mod notify;

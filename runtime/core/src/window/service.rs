@@ -10,7 +10,7 @@ use weft_transport::Peer;
 
 use super::batch::Batch;
 use super::change::Given;
-use super::host::Host;
+use super::host::{COUNTERS, Host};
 use super::place::{Block, Chunk, blocks};
 use super::wire::{self, Answer, Message, Request, Scope};
 use crate::datatype::{Datatype, Run};
@@ -117,7 +117,7 @@ impl Exposed {
     fn carry_out(&self, request: &Request, len: usize, operand: &[u8]) -> Option<Vec<u8>> {
         let Request { scope, change, fetches, runs } = request;
         if *scope == Scope::Header {
-            let (header, mut given) = (self.host.header(self.host.me), Given::default());
+            let (header, mut given) = (self.host.header(self.host.me).slice(0..COUNTERS), Given::default());
             let word = header.atomic(runs.first()?.offset as usize, len)?;
             given[..operand.len()].copy_from_slice(operand);
             return Some(change.update(&given, word, len).to_le_bytes()[..len].into());
@@ -139,7 +139,7 @@ impl Exposed {
                 let mut bytes = gather(&blocks, len);
                 let old = if *fetches { bytes.clone() } else { Vec::new() };
                 if change.writes() {
-                    (change.apply)(operand, &mut bytes);
+                    (change.apply)(operand, None, &mut bytes);
                     scatter(&blocks, &bytes);
                 }
                 old
@@ -178,6 +178,21 @@ mod tests {
     use super::super::host::HEADER;
     use super::*;
     use crate::simulator::seeded;
+
+    #[test]
+    fn no_request_reaches_the_words_that_only_neighbours_use() {
+        let host = Host::new(SharedMemory::alone(HEADER).unwrap(), 0, 1);
+        let mut service = Service::default();
+        service.exposed.insert(7, Rc::new(Exposed { chunks: RefCell::default(), host }));
+        for offset in (0..HEADER).step_by(8) {
+            let runs = vec![Run { offset: offset as isize, len: 8, count: 1, stride: 0 }];
+            let request = Request { scope: Scope::Header, change: Change::count_up(), fetches: false, runs };
+            let mut message = vec![1; request.len() + 8];
+            request.write(&mut message);
+            let expected = if offset < COUNTERS { Answer::Done(1) } else { Answer::Refused };
+            assert_eq!(service.arrive(0, 7, &message).flatten().unwrap().0, expected, "{offset}");
+        }
+    }
 
     proptest! {
         #![proptest_config(seeded(3000))]

@@ -8,6 +8,8 @@ mod contact;
 mod deputy;
 mod endpoint;
 mod envelope;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod health;
 mod library;
 mod memory;
@@ -27,8 +29,8 @@ use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, 
 use crate::one_sided::Tally;
 use crate::registration::{Cache, Lease, explain_refusal};
 use crate::{
-    Context, Driver, Fault, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Secret, Transport,
-    Verdict, Wake,
+    Context, Driver, Fault, HEADER_ROOM, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Secret,
+    Transport, Verdict, Wake,
 };
 use contact::Contact;
 use deputy::{Deputy, Duty};
@@ -46,7 +48,6 @@ use transfer::Transfer;
 pub static weft_transport_ofi: Driver = Driver { name: NAME, open };
 
 const NAME: &str = "ofi";
-const HEADER_ROOM: usize = 64;
 /// Past this, several providers start a rendezvous of their own.
 const BUFFER: usize = 16 << 10;
 /// How long a goodbye may take to leave for a peer that needs nothing else.
@@ -235,6 +236,7 @@ impl Transport for Ofi {
     }
 
     fn read(&mut self, peer: Peer, key: RemoteKey, into: Region, token: u32) -> bool {
+        crate::valgrind::mark_defined(into);
         !into.is_empty() && self.visit(|ofi| ofi.start_read(peer, key, into, token))
     }
 

@@ -93,6 +93,9 @@ impl Drop for Watch {
 
 impl Watcher {
     fn start() -> io::Result<Watch> {
+        if crate::valgrind::is_watching() {
+            return Err(io::Error::other("valgrind does not have it"));
+        }
         let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK;
         let unprivileged = UserfaultfdFlags::from_bits_retain(UFFD_USER_MODE_ONLY);
         // SAFETY: no fault is ever handled through it, so it cannot change what memory holds.

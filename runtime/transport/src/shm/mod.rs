@@ -3,41 +3,46 @@
 //! A sender sets its bit in the receiver's mailbox when it first uses their ring, and the receiver polls only the
 //! rings so announced. A rank that sleeps says so in its mailbox, and whoever then gives it work rings its doorbell.
 
+mod board;
 mod doorbell;
+mod lines;
 mod meeting;
+mod reads;
 mod ring;
 mod segment;
 mod single_copy;
+mod slumber;
 mod window_memory;
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+// The lock-free parts take these from here, so that the model checker can give them its own.
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-use rustix::thread::{CpuSet, sched_getaffinity};
-use weft_settings::{SHM_EAGER_LIMIT, SHM_SINGLE_COPY_FROM};
+use rustix::thread::{CpuSet, Timespec, futex, sched_getaffinity};
+use weft_settings::{SHM_EAGER_LIMIT, SHM_PIECE_SIZE, SHM_SINGLE_COPY_FROM};
 
-use crate::{Context, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Wake, random_word};
+use crate::{
+    Context, Fault, HEADER, HEADER_ROOM, Inbox, Job, Limits, Peer, Region, RemoteKey, Sleep, Transport, Wake,
+    random_word,
+};
 use doorbell::Doorbell;
+pub use lines::prefetch;
 pub use meeting::{Invitation, Meeting};
-use ring::{Consumer, Producer};
+use reads::Reads;
+use ring::{Consumer, Producer, Trays, WARM_FROM};
 use segment::{MOST_RANKS, Plan, Segment};
 pub use single_copy::Neighbour;
 pub use window_memory::{Handover, SharedMemory};
 
-const AWAKE: u32 = 0;
-const WAITS_FOR_MESSAGE: u32 = 1;
-const WAITS_FOR_ROOM_TOO: u32 = 2;
-
 /// Messages taken from one ring in one poll, so that no sender starves the others.
 const BURST: usize = 64;
-const HEADER_ROOM: usize = 64;
-const EAGER: usize = 16 << 10;
-const FRAGMENT: usize = 16 << 10;
-/// Two processors copying pieces at once beat one that has the kernel pin and copy each page, at every size measured.
-const SINGLE_COPY_FROM: usize = usize::MAX;
+/// Below this, the system calls alone take longer than copying twice.
+const TRY_READS_FROM: usize = 16 << 10;
 
 struct Outgoing {
     producer: Producer,
     neighbour: usize,
+    is_cold: bool,
 }
 
 struct Incoming {
@@ -49,19 +54,22 @@ struct Incoming {
 pub struct Shm {
     job: Job,
     /// The host's ranks. A position in it is a "neighbour".
-    ranks: Vec<Peer>,
+    pub ranks: Vec<Peer>,
     me: usize,
     limits: Limits,
     /// By rank in the job, counted from the host's first.
     outgoing: Vec<Option<Box<Outgoing>>>,
+    /// In the same order.
+    trays: Vec<Trays>,
     first_rank: Peer,
     incoming: Vec<Incoming>,
     found_full: bool,
-    crowded: Option<bool>,
-    /// Whether each neighbour's memory can be read, once that has been tried.
-    readable: Vec<Option<bool>>,
-    finished_reads: Vec<u32>,
-    single_copies: u64,
+    pub is_crowded: bool,
+    /// The places in `outgoing` of the rings to warm when there is nothing else to do.
+    cold: Vec<usize>,
+    warms: bool,
+    reads: Reads,
+    reads_are_on_trial: bool,
     doorbell: Doorbell,
     _witness: Box<u64>,
     /// Last, so that it outlives the rings.
@@ -82,30 +90,32 @@ impl Shm {
         let doorbell = Doorbell::new(name).cannot("create a doorbell socket")?;
         segment.mailbox(me).doorbell.store(name, Relaxed);
         single_copy::allow(segment.mailbox(me), &witness);
-        let allowed = sched_getaffinity(None).unwrap_or_default();
-        for processor in (0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor)) {
-            segment.header().processors[processor / 64].fetch_or(1 << (processor % 64), Relaxed);
-        }
-        segment.header().joined.fetch_add(1, Release);
+        let is_crowded = ranks.len() > count_processors(job, &segment)?;
 
         let longest = plan.shape.longest_message();
+        let single_copy_from = SHM_SINGLE_COPY_FROM.number()?;
         let limits = Limits {
-            eager: SHM_EAGER_LIMIT.number()?.unwrap_or(EAGER).saturating_add(HEADER_ROOM).min(longest),
-            fragment: FRAGMENT.min(longest / 2),
-            read_from: SHM_SINGLE_COPY_FROM.number()?.unwrap_or(SINGLE_COPY_FROM),
+            eager: SHM_EAGER_LIMIT.number()?.unwrap_or_default().saturating_add(HEADER_ROOM).min(longest),
+            fragment: SHM_PIECE_SIZE.number()?.unwrap_or_default().min(longest / 2) + HEADER,
+            read_from: single_copy_from.unwrap_or(TRY_READS_FROM),
         };
         Ok(Shm {
             job: job.clone(),
             me,
             limits,
             outgoing: (ranks[0]..=ranks[ranks.len() - 1]).map(|_| None).collect(),
+            trays: Vec::from_iter(
+                (ranks[0]..=ranks[ranks.len() - 1]).map(|rank| Trays::at_first(plan.shape, job.rank < rank)),
+            ),
             first_rank: ranks[0],
             incoming: Vec::new(),
             found_full: false,
-            crowded: None,
-            readable: vec![None; ranks.len()],
-            finished_reads: Vec::new(),
-            single_copies: 0,
+            is_crowded,
+            cold: Vec::new(),
+            // Where ranks share processors, the next one to run would undo it.
+            warms: !is_crowded && lines::warm_lines_beat_trays(),
+            reads: Reads::default(),
+            reads_are_on_trial: single_copy_from.is_none(),
             doorbell,
             _witness: witness,
             segment,
@@ -127,16 +137,6 @@ impl Shm {
         single_copy::check(mailbox).ok().map(|()| Neighbour::of(mailbox))
     }
 
-    /// Until every rank has joined, some are still starting and need the processors.
-    pub fn is_crowded(&mut self) -> bool {
-        let header = self.segment.header();
-        if self.crowded.is_none() && header.joined.load(Acquire) as usize == self.ranks.len() {
-            let processors: u32 = header.processors.iter().map(|word| word.load(Relaxed).count_ones()).sum();
-            self.crowded = Some(self.ranks.len() > processors as usize);
-        }
-        self.crowded.unwrap_or(true)
-    }
-
     #[cold]
     fn connect(&self, peer: Peer) -> Box<Outgoing> {
         let neighbour = self.neighbour(peer);
@@ -145,7 +145,7 @@ impl Shm {
         mailbox.sender_count.fetch_add(1, Release);
         // SAFETY: the caller keeps this, the only producer, in `self`.
         let ring = unsafe { self.segment.ring(self.me, neighbour) };
-        Box::new(Outgoing { producer: Producer::new(ring), neighbour })
+        Box::new(Outgoing { producer: Producer::new(ring), neighbour, is_cold: false })
     }
 
     #[cold]
@@ -166,45 +166,92 @@ impl Shm {
         if self.segment.mailbox(self.me).sender_count.load(Acquire) as usize > self.incoming.len() {
             self.accept_senders();
         }
-        while let Some(token) = self.finished_reads.pop() {
-            inbox.read_finished(token, true);
+        if self.reads.need_attention() {
+            self.attend_to_reads(inbox);
         }
+        let mut is_idle = true;
         for Incoming { consumer, neighbour, peer } in &mut self.incoming {
-            let mut taken = 0;
+            let (trays, mut taken) = (&mut self.trays[(*peer - self.first_rank) as usize], 0);
             while taken < BURST
                 && consumer.consume(
+                    trays,
                     #[inline(always)]
-                    |bytes| inbox.message(*peer, bytes),
+                    |bytes| {
+                        inbox.message(*peer, bytes);
+                        // A sender fills the ring faster than this empties it.
+                        taken += if bytes.len() >= WARM_FROM && inbox.is_impatient() { BURST } else { 1 };
+                    },
                 )
-            {
-                taken += 1;
-            }
-            if taken > 0 && self.segment.mailbox(*neighbour).sleep.load(Relaxed) == WAITS_FOR_ROOM_TOO {
+            {}
+            is_idle &= taken == 0;
+            if taken > 0 && self.segment.mailbox(*neighbour).slumber.waits_for_room() {
                 wake(&self.segment, &self.doorbell, *neighbour);
             }
         }
+        if is_idle && !self.cold.is_empty() && !inbox.is_impatient() {
+            self.warm();
+        }
     }
 
-    fn can_read(&mut self, neighbour: usize) -> bool {
-        *self.readable[neighbour].get_or_insert_with(|| {
-            let checked = single_copy::check(self.segment.mailbox(neighbour));
-            if let Err(error) = &checked
-                && self.segment.header().refusal_reported.swap(1, Relaxed) == 0
-            {
-                self.job.say(format!(
-                    "cannot read other ranks' memory ({error}), so large messages are copied twice; \
-                     allow process_vm_readv to speed them up"
-                ));
-            }
-            checked.is_ok()
-        })
+    /// Polls only the ring from `peer`, and gives `take` its next message. `None` if none comes in time.
+    #[inline(always)]
+    pub fn next_from<T>(&mut self, peer: Peer, polls: u32, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        if !self.cold.is_empty() || self.reads.need_attention() {
+            return None;
+        }
+        let Incoming { consumer, neighbour, .. } = self.incoming.iter_mut().find(|it| it.peer == peer)?;
+        let arrival = (0..polls).find_map(|_| consumer.arrival())?;
+        let taken = consumer.open(arrival, &mut self.trays[(peer - self.first_rank) as usize], take);
+        if self.segment.mailbox(*neighbour).slumber.waits_for_room() {
+            wake(&self.segment, &self.doorbell, *neighbour);
+        }
+        Some(taken)
     }
+
+    #[inline(never)]
+    fn warm(&mut self) {
+        let Some(outgoing) = self.cold.last().and_then(|index| self.outgoing[*index].as_mut()) else {
+            return;
+        };
+        outgoing.is_cold = outgoing.producer.warm();
+        if !outgoing.is_cold {
+            self.cold.pop();
+        }
+    }
+}
+
+/// Those that the host's ranks may run on. It waits until all of them have said.
+fn count_processors(job: &Job, segment: &Segment) -> Result<usize, Fault> {
+    let (header, allowed) = (segment.header(), sched_getaffinity(None).unwrap_or_default());
+    for processor in (0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor)) {
+        header.processors[processor / 64].fetch_or(1 << (processor % 64), Relaxed);
+    }
+    // A wait that ends early or late is only repeated.
+    if header.joined.fetch_add(1, AcqRel) as usize + 1 == segment.plan.ranks {
+        let _ = futex::wake(&header.joined, futex::Flags::empty(), i32::MAX as u32);
+    }
+    while let Some(joined) =
+        Some(header.joined.load(Acquire)).filter(|it| (*it as usize) < segment.plan.ranks)
+    {
+        let _ = futex::wait(
+            &header.joined,
+            futex::Flags::empty(),
+            joined,
+            Some(&Timespec { tv_sec: 1, tv_nsec: 0 }),
+        );
+        let mut look = Sleep::new(job.launcher().lifeline());
+        look.until(Wake::Now);
+        if !look.wait() {
+            return Err(Fault::new("the launcher has gone, so the job ends"));
+        }
+    }
+    Ok(header.processors.iter().map(|word| word.load(Relaxed).count_ones() as usize).sum())
 }
 
 #[cold]
 fn wake(segment: &Segment, doorbell: &Doorbell, neighbour: usize) {
     let mailbox = segment.mailbox(neighbour);
-    if mailbox.sleep.swap(AWAKE, Acquire) != AWAKE {
+    if mailbox.slumber.end() {
         doorbell.ring(mailbox.doorbell.load(Relaxed));
     }
 }
@@ -224,7 +271,11 @@ impl Transport for Shm {
         if self.outgoing[index].is_none() {
             self.outgoing[index] = Some(self.connect(peer));
         }
-        let room = self.outgoing[index].as_mut()?.producer.reserve(len);
+        let outgoing = self.outgoing[index].as_mut()?;
+        if len >= WARM_FROM && self.warms && !std::mem::replace(&mut outgoing.is_cold, true) {
+            self.cold.push(index);
+        }
+        let room = outgoing.producer.reserve(len, &mut self.trays[index]);
         if room.is_none() {
             self.found_full = true;
         }
@@ -235,9 +286,7 @@ impl Transport for Shm {
     fn commit(&mut self, peer: Peer) {
         let Some(outgoing) = &mut self.outgoing[(peer - self.first_rank) as usize] else { return };
         outgoing.producer.commit();
-        // A fence here would stall every send until its line had arrived. Instead a sleeper keeps polling for a
-        // moment after it has armed, and its sleep has a limit.
-        if self.segment.mailbox(outgoing.neighbour).sleep.load(Relaxed) != AWAKE {
+        if self.segment.mailbox(outgoing.neighbour).slumber.is_armed() {
             wake(&self.segment, &self.doorbell, outgoing.neighbour);
         }
     }
@@ -247,35 +296,42 @@ impl Transport for Shm {
         Ok(())
     }
 
-    fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
-        Some([memory.start().addr() as u64, 0, 0])
+    fn has_room_for(&mut self, peer: Peer, bytes: usize) -> bool {
+        let outgoing = self.outgoing[(peer - self.first_rank) as usize].as_mut();
+        outgoing.is_some_and(|outgoing| outgoing.producer.has_room_for(bytes, self.limits.fragment))
+    }
+
+    fn expose(&mut self, peer: Peer, memory: Region) -> Option<RemoteKey> {
+        let reader = self.neighbour(peer);
+        self.reads.expose(reader);
+        Some([memory.start().expose_provenance() as u64, reader as u64, 0])
+    }
+
+    fn withdraw(&mut self, [_, reader, _]: RemoteKey) {
+        self.reads.withdraw(reader as usize);
     }
 
     fn read(&mut self, peer: Peer, [address, ..]: RemoteKey, into: Region, token: u32) -> bool {
-        let neighbour = self.neighbour(peer);
-        let done = self.can_read(neighbour)
-            && single_copy::read(self.segment.mailbox(neighbour), address, into).is_ok();
-        if done {
-            self.finished_reads.push(token);
-            self.single_copies += 1;
-        }
-        done
+        self.start_read(self.neighbour(peer), address as usize, into, token)
+    }
+
+    fn reads_are_on_trial(&self) -> bool {
+        self.reads_are_on_trial
     }
 
     fn arm(&mut self) -> Wake<'_> {
-        let state = if self.found_full { WAITS_FOR_ROOM_TOO } else { WAITS_FOR_MESSAGE };
-        self.segment.mailbox(self.me).sleep.store(state, SeqCst);
-        if self.finished_reads.is_empty() { Wake::OnReadable(self.doorbell.as_fd()) } else { Wake::Now }
+        self.segment.mailbox(self.me).slumber.arm(self.found_full);
+        if self.reads.have_finished() { Wake::Now } else { Wake::OnReadable(self.doorbell.as_fd()) }
     }
 
     fn disarm(&mut self) {
-        self.segment.mailbox(self.me).sleep.store(AWAKE, Relaxed);
+        self.segment.mailbox(self.me).slumber.disarm();
         // A sender that is still stuck finds the ring full again in the poll that follows.
         self.found_full = false;
         self.doorbell.silence();
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {
-        vec![("single_copies", self.single_copies.to_string())]
+        vec![("single_copies", self.reads.count.to_string())]
     }
 }

@@ -6,21 +6,44 @@
 //! polls that word, so a short message costs one transfer of one line. Slots only ever hold stamps in that word, so
 //! old bytes never look like a message. The consumer publishes how far it has read, and the producer looks there
 //! only when the queue seems full.
+//!
+//! Data lines must come back from the consumer's cache before they are written again. A producer of long messages
+//! fetches them while it has nothing to do. For other cases the two ranks have a few trays between them. A rank that
+//! holds one puts its message there and names it in the stamp. The tray then belongs to the receiver, which has just
+//! brought it into its cache, and uses it for its own next message.
 
-use std::slice;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-const LINE: usize = 64;
-const INLINE: usize = LINE - size_of::<AtomicU64>();
+use super::AtomicU64;
+use super::lines::Lines;
+use crate::HEADER;
+
+pub const LINE: usize = 64;
+const INLINE: usize = LINE - size_of::<u64>();
+/// From this length a message is placed so that what follows its header begins a line, which copies a fifth faster.
+const ALIGN_FROM: usize = 4 * LINE;
+/// Of a message that has just come, so that its lines travel together and while it is matched.
+const FETCHED_AT_ONCE: usize = 40 * LINE;
 /// Processors fetch lines in pairs.
 const PROGRESS_BYTES: usize = 2 * LINE;
+/// From this length, data lines that were fetched ahead are quicker to read than a tray.
+pub const WARM_FROM: usize = 8 << 10;
+const WARMED_AT_ONCE: u32 = 4 * LINE as u32;
+const MOST_WARM: u32 = 128 << 10;
+const TRAY_BITS: u32 = 4;
+pub const MOST_TRAYS: u32 = 1 << (TRAY_BITS - 1);
+/// A stamp has the tray's number plus one above the length, and the length above the message's number.
+const TRAY_SHIFT: u32 = 56;
+const LENGTH_SHIFT: u32 = 32;
 
-/// Both counts are powers of two.
 #[derive(Debug, Clone, Copy)]
 pub struct Shape {
+    /// Both are powers of two.
     pub slots: u32,
     pub data_bytes: u32,
+    /// Each rank begins with this many, which is at most [`MOST_TRAYS`].
+    pub trays: u32,
+    pub tray_bytes: u32,
 }
 
 impl Shape {
@@ -28,9 +51,40 @@ impl Shape {
         PROGRESS_BYTES + self.slots as usize * LINE + self.data_bytes as usize
     }
 
+    pub fn bytes_of_trays(self) -> usize {
+        2 * (self.trays * self.tray_bytes) as usize
+    }
+
     /// A message this long fits an empty queue wherever the last one ended.
     pub fn longest_message(self) -> usize {
         self.data_bytes as usize / 2
+    }
+}
+
+/// The trays that one rank of a pair holds. The last to come is the first to go.
+#[derive(Clone, Copy, Default)]
+pub struct Trays {
+    stack: u64,
+    count: u32,
+}
+
+impl Trays {
+    pub fn at_first(shape: Shape, is_lower_rank: bool) -> Trays {
+        let mut trays = Trays::default();
+        (0..shape.trays).for_each(|tray| trays.push(2 * tray + u32::from(is_lower_rank)));
+        trays
+    }
+
+    #[inline(always)]
+    fn push(&mut self, tray: u32) {
+        *self = Trays { stack: self.stack << TRAY_BITS | u64::from(tray), count: self.count + 1 };
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<u32> {
+        let tray = self.stack as u32 % (1 << TRAY_BITS);
+        *self = Trays { stack: self.stack >> TRAY_BITS, count: self.count.checked_sub(1)? };
+        Some(tray)
     }
 }
 
@@ -43,22 +97,29 @@ struct Position {
 
 #[derive(Clone, Copy)]
 pub struct Ring {
-    start: *mut u8,
+    lines: Lines,
+    trays: Lines,
     shape: Shape,
+}
+
+#[inline(always)]
+fn gap_before(len: usize, room: usize) -> usize {
+    if len >= ALIGN_FROM && len + LINE <= room { LINE - HEADER } else { 0 }
 }
 
 impl Ring {
     /// # Safety
-    /// `start` is aligned to a cache line and begins `shape.bytes()` bytes, zero at first, that outlive the ring and
-    /// are used by one producer and one consumer only.
-    pub unsafe fn new(start: *mut u8, shape: Shape) -> Ring {
-        Ring { start, shape }
+    /// `lines` hold `shape.bytes()` bytes, zero at first, that are used by one producer and one consumer only. `trays`
+    /// hold `shape.bytes_of_trays()`, shared only with the opposite ring, whose ends are given the same [`Trays`] as
+    /// this one's in their process. Both outlive the ring.
+    pub unsafe fn new(lines: Lines, trays: Lines, shape: Shape) -> Ring {
+        Ring { lines, trays, shape }
     }
 
     #[inline(always)]
     fn word(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: callers pass the progress word's or a slot's offset; both are aligned and only used atomically.
-        unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) }
+        unsafe { self.lines.word(offset) }
     }
 
     #[inline(always)]
@@ -66,19 +127,29 @@ impl Ring {
         PROGRESS_BYTES + (at.messages & (self.shape.slots - 1)) as usize * LINE
     }
 
+    #[inline(always)]
+    fn data(&self, position: u32) -> usize {
+        let Shape { data_bytes, .. } = self.shape;
+        self.shape.bytes() - data_bytes as usize + (position & (data_bytes - 1)) as usize
+    }
+
     /// Where the message of `len` bytes that comes at `at` lies, and the position after it.
     #[inline(always)]
-    fn place(&self, at: Position, len: usize) -> (*mut u8, Position) {
-        let messages = at.messages.wrapping_add(1);
+    fn place(&self, at: Position, len: usize, tray: Option<u32>) -> (Lines, usize, Position) {
+        let next = Position { messages: at.messages.wrapping_add(1), ..at };
         if len <= INLINE {
-            return (self.start.wrapping_add(self.slot(at) + LINE - INLINE), Position { messages, ..at });
+            return (self.lines, self.slot(at) + LINE - INLINE, next);
+        }
+        if let Some(tray) = tray {
+            let room = self.shape.tray_bytes as usize;
+            assert!(len <= room && tray < 2 * self.shape.trays);
+            return (self.trays, tray as usize * room + gap_before(len, room), next);
         }
         assert!(len <= self.shape.longest_message());
-        let (capacity, taken) = (self.shape.data_bytes, len.next_multiple_of(LINE) as u32);
-        let offset = at.data & (capacity - 1);
-        let (offset, skipped) = if offset + taken > capacity { (0, capacity - offset) } else { (offset, 0) };
-        let data = self.shape.bytes() - capacity as usize + offset as usize;
-        (self.start.wrapping_add(data), Position { messages, data: at.data.wrapping_add(skipped + taken) })
+        let (capacity, gap) = (self.shape.data_bytes, gap_before(len, self.shape.longest_message()));
+        let (offset, taken) = (at.data & (capacity - 1), (gap + len).next_multiple_of(LINE) as u32);
+        let start = at.data.wrapping_add(if offset + taken > capacity { capacity - offset } else { 0 });
+        (self.lines, self.data(start) + gap, Position { data: start.wrapping_add(taken), ..next })
     }
 }
 
@@ -87,7 +158,13 @@ pub struct Producer {
     written: Position,
     /// What the consumer had read when this side last looked.
     read: Position,
-    reserved: (Position, u32),
+    /// The position after the message that is being written, and its stamp.
+    reserved: (Position, u64),
+    /// The bytes of long messages since [`Producer::warm`] was last called, and in the burst before that.
+    burst: u32,
+    last_burst: u32,
+    /// The data lines are warm up to here.
+    warm_end: u32,
 }
 
 impl Producer {
@@ -97,22 +174,50 @@ impl Producer {
             written: Position::default(),
             read: Position::default(),
             reserved: Default::default(),
+            burst: 0,
+            last_burst: 0,
+            warm_end: 0,
         }
     }
 
     #[inline(always)]
-    pub fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
-        let (start, end) = self.ring.place(self.written, len);
+    pub fn reserve(&mut self, len: usize, trays: &mut Trays) -> Option<&mut [u8]> {
+        let fits_tray = len > INLINE && len <= self.ring.shape.tray_bytes as usize;
+        let is_warm = len >= WARM_FROM && self.warm_bytes() as usize >= len;
+        let tray = if fits_tray && !is_warm { trays.pop() } else { None };
+        let (lines, start, end) = self.ring.place(self.written, len, tray);
         if !self.has_room_until(end) {
-            let progress = self.ring.word(0).load(Acquire);
-            self.read = Position { messages: progress as u32, data: (progress >> 32) as u32 };
+            self.look_at_progress();
             if !self.has_room_until(end) {
+                tray.into_iter().for_each(|tray| trays.push(tray));
                 return None;
             }
         }
-        self.reserved = (end, len as u32);
-        // SAFETY: the place is inside the ring, and the consumer has finished with it and waits for the stamp.
-        Some(unsafe { slice::from_raw_parts_mut(start, len) })
+        if len >= WARM_FROM {
+            self.burst = MOST_WARM.min(self.burst + (len + LINE) as u32);
+        }
+        let named = tray.map_or(0, |tray| u64::from(tray) + 1);
+        self.reserved = (end, named << TRAY_SHIFT | (len as u64) << LENGTH_SHIFT | u64::from(end.messages));
+        // SAFETY: the place is in range, and the consumer has finished with it and waits for the stamp.
+        Some(unsafe { lines.bytes_mut(start, len) })
+    }
+
+    /// Whether the data lines would take `bytes` in pieces of up to `piece`, one of which may have to skip the end.
+    pub fn has_room_for(&mut self, bytes: usize, piece: usize) -> bool {
+        let Position { messages, data } = self.written;
+        let pieces = bytes.div_ceil(piece.min(WARM_FROM)) + 1;
+        let data = data.wrapping_add((bytes + piece + 2 * LINE * pieces) as u32);
+        let end = Position { messages: messages.wrapping_add(pieces as u32), data };
+        self.has_room_until(end) || {
+            self.look_at_progress();
+            self.has_room_until(end)
+        }
+    }
+
+    #[inline(always)]
+    fn look_at_progress(&mut self) {
+        let progress = self.ring.word(0).load(Acquire);
+        self.read = Position { messages: progress as u32, data: (progress >> 32) as u32 };
     }
 
     #[inline(always)]
@@ -123,12 +228,37 @@ impl Producer {
 
     #[inline(always)]
     pub fn commit(&mut self) {
-        let (end, len) = self.reserved;
-        let stamp = u64::from(len) << 32 | u64::from(end.messages);
+        let (end, stamp) = self.reserved;
         self.ring.word(self.ring.slot(self.written)).store(stamp, Release);
         self.written = end;
     }
+
+    #[inline(always)]
+    fn warm_bytes(&self) -> u32 {
+        Some(self.warm_end.wrapping_sub(self.written.data)).filter(|it| *it <= 2 * MOST_WARM).unwrap_or(0)
+    }
+
+    /// Fetches a few of the lines that another burst like the last would fill. Returns whether there are more.
+    pub fn warm(&mut self) -> bool {
+        if self.burst > 0 {
+            self.last_burst = std::mem::take(&mut self.burst);
+            self.look_at_progress();
+        }
+        let start = self.written.data.wrapping_add(self.warm_bytes());
+        let end = Position { data: start.wrapping_add(WARMED_AT_ONCE), ..self.written };
+        if self.warm_bytes() >= self.last_burst || !self.has_room_until(end) {
+            return false;
+        }
+        for ahead in (0..WARMED_AT_ONCE).step_by(LINE) {
+            self.ring.lines.fetch_to_write(self.ring.data(start.wrapping_add(ahead)));
+        }
+        self.warm_end = end.data;
+        true
+    }
 }
+
+/// The stamp of a message that has come.
+pub struct Arrival(u64);
 
 pub struct Consumer {
     ring: Ring,
@@ -142,57 +272,44 @@ impl Consumer {
 
     /// Passes the next message, if there is one, to `take`.
     #[inline(always)]
-    pub fn consume(&mut self, take: impl FnOnce(&[u8])) -> bool {
-        let stamp = self.ring.word(self.ring.slot(self.read)).load(Acquire);
-        if stamp as u32 != self.read.messages.wrapping_add(1) {
-            return false;
-        }
-        let len = (stamp >> 32) as usize;
-        let (start, end) = self.ring.place(self.read, len);
-        // SAFETY: the place is inside the ring, and the producer leaves it alone until the progress word passes it.
-        take(unsafe { slice::from_raw_parts(start, len) });
-        self.read = end;
-        self.ring.word(0).store(u64::from(end.data) << 32 | u64::from(end.messages), Release);
+    pub fn consume(&mut self, trays: &mut Trays, take: impl FnOnce(&[u8])) -> bool {
+        let Some(arrival) = self.arrival() else { return false };
+        self.open(arrival, trays, take);
         true
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    #[inline(always)]
+    pub fn arrival(&self) -> Option<Arrival> {
+        let stamp = self.ring.word(self.ring.slot(self.read)).load(Acquire);
+        (stamp as u32 == self.read.messages.wrapping_add(1)).then_some(Arrival(stamp))
+    }
 
-    #[derive(Clone)]
-    #[repr(align(64))]
-    struct Line(#[expect(dead_code, reason = "only its memory is used")] [u8; LINE]);
-
-    struct Shared(Ring);
-    // SAFETY: the test moves the consumer's copy to one other thread, as `Ring::new` allows.
-    unsafe impl Send for Shared {}
-
-    #[test]
-    fn messages_of_every_length_arrive_whole_and_in_order_between_threads() {
-        let shape = Shape { slots: 8, data_bytes: 1024 };
-        let mut memory = vec![Line([0; LINE]); shape.bytes() / LINE];
-        // SAFETY: the memory is aligned, zero and outlives both threads.
-        let ring = unsafe { Ring::new(memory.as_mut_ptr().cast(), shape) };
-        let message = |number: usize| vec![number as u8; number * 37 % (shape.longest_message() + 1)];
-        let theirs = Shared(ring);
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                let mut consumer = Consumer::new({ theirs }.0);
-                for number in 0..5_000 {
-                    while !consumer.consume(|bytes| assert_eq!(bytes, message(number))) {
-                        std::thread::yield_now();
-                    }
-                }
-            });
-            let mut producer = Producer::new(ring);
-            for bytes in (0..5_000).map(message) {
-                while producer.reserve(bytes.len()).map(|room| room.copy_from_slice(&bytes)).is_none() {
-                    std::thread::yield_now();
-                }
-                producer.commit();
+    #[inline(always)]
+    pub fn open<T>(
+        &mut self,
+        Arrival(stamp): Arrival,
+        trays: &mut Trays,
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> T {
+        assert!(stamp as u32 == self.read.messages.wrapping_add(1));
+        let len = ((stamp % (1 << TRAY_SHIFT)) >> LENGTH_SHIFT) as usize;
+        let tray = ((stamp >> TRAY_SHIFT) as u32).checked_sub(1);
+        let (lines, start, end) = self.ring.place(self.read, len, tray);
+        if len > INLINE {
+            (start / LINE * LINE..start + len.min(FETCHED_AT_ONCE))
+                .step_by(LINE)
+                .for_each(|it| lines.fetch(it));
+            if let Some(tray) = tray {
+                trays.push(tray);
+                lines.mark_written(start, len);
             }
-        });
+            self.ring.lines.fetch(self.ring.slot(end));
+        }
+        // SAFETY: the place is in range. The producer has given up a tray, and leaves any other place alone until the
+        // progress word passes it.
+        let taken = take(unsafe { lines.bytes(start, len) });
+        self.read = end;
+        self.ring.word(0).store(u64::from(end.data) << 32 | u64::from(end.messages), Release);
+        taken
     }
 }

@@ -1,11 +1,15 @@
-//! The layout of a host's shared memory: a header, a mailbox for each rank, and a ring for each ordered pair.
+//! The layout of a host's shared memory: a header, a mailbox for each rank, and for each pair two rings and
+//! their trays.
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
-use super::ring::{Ring, Shape};
+use super::board::Board;
+use super::lines::Lines;
+use super::ring::{MOST_TRAYS, Ring, Shape};
+use super::slumber::Slumber;
 use crate::{Context, Fault};
 
 pub const MOST_RANKS: usize = 4096;
@@ -24,8 +28,7 @@ pub struct Header {
 
 #[repr(C, align(128))]
 pub struct Mailbox {
-    /// Whether the owner sleeps, and on what.
-    pub sleep: AtomicU32,
+    pub slumber: Slumber,
     /// How many bits `senders` has.
     pub sender_count: AtomicU32,
     pub doorbell: AtomicU64,
@@ -35,6 +38,7 @@ pub struct Mailbox {
     pub witness_value: AtomicU64,
     /// The ranks that have begun to use their rings to the owner, a bit each.
     pub senders: [AtomicU64; MOST_RANKS / 64],
+    pub board: Board,
 }
 
 #[derive(Clone, Copy)]
@@ -45,8 +49,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn for_ranks(ranks: usize) -> Plan {
-        let data_bytes = (DATA_PER_RECEIVER / ranks.next_power_of_two()).clamp(32 << 10, 256 << 10) as u32;
-        Plan { ranks, shape: Shape { slots: data_bytes / 1024, data_bytes } }
+        // A line of a long ring has left the reader's own cache by the time that it is written again.
+        let data_bytes = (DATA_PER_RECEIVER / ranks.next_power_of_two()).clamp(32 << 10, 1 << 20) as u32;
+        let (slots, trays) = ((data_bytes / 1024).min(256), (data_bytes / (32 << 10)).min(MOST_TRAYS));
+        let tray_bytes = (data_bytes / 2).min(32 << 10) + PAGE as u32;
+        Plan { ranks, shape: Shape { slots, data_bytes, trays, tray_bytes } }
     }
 
     fn mailbox_offset(self, rank: usize) -> usize {
@@ -58,8 +65,12 @@ impl Plan {
             + (to * self.ranks + from) * self.shape.bytes().next_multiple_of(PAGE)
     }
 
+    fn trays_offset(self, lower: usize, higher: usize) -> usize {
+        self.ring_offset(0, self.ranks) + (higher * (higher - 1) / 2 + lower) * self.shape.bytes_of_trays()
+    }
+
     pub fn bytes(self) -> usize {
-        self.ring_offset(0, self.ranks)
+        self.trays_offset(0, self.ranks)
     }
 }
 
@@ -91,11 +102,14 @@ impl Segment {
     }
 
     /// # Safety
-    /// Each of the two ranks takes this ring once, and drops it before the segment.
+    /// Each of the two ranks takes this ring once, and drops it before the segment. It uses one
+    /// [`Trays`](super::ring::Trays) for both directions.
     pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
-        assert!(from < self.plan.ranks && to < self.plan.ranks);
+        assert!(from != to && from.max(to) < self.plan.ranks);
+        let offsets = [self.plan.ring_offset(from, to), self.plan.trays_offset(from.min(to), from.max(to))];
+        let [lines, trays] = offsets.map(|offset| Lines(self.start.wrapping_add(offset)));
         // SAFETY: the plan gives each pair its own page-aligned, zeroed range inside the mapping.
-        unsafe { Ring::new(self.start.add(self.plan.ring_offset(from, to)), self.plan.shape) }
+        unsafe { Ring::new(lines, trays, self.plan.shape) }
     }
 }
 

@@ -23,7 +23,7 @@ pub fn check(owner: &Mailbox) -> io::Result<()> {
     let mut seen = 0u64;
     // SAFETY: `seen` is not used otherwise until the read has returned.
     let into = unsafe { Region::new((&raw mut seen).cast(), size_of::<u64>()) };
-    read(owner, owner.witness_address.load(Relaxed), into)?;
+    read(owner, owner.witness_address.load(Relaxed) as usize, into)?;
     if seen == owner.witness_value.load(Relaxed) {
         Ok(())
     } else {
@@ -31,10 +31,10 @@ pub fn check(owner: &Mailbox) -> io::Result<()> {
     }
 }
 
-pub fn read(owner: &Mailbox, address: u64, into: Region) -> io::Result<()> {
+pub fn read(owner: &Mailbox, address: usize, into: Region) -> io::Result<()> {
     (0..into.len()).step_by(Neighbour::LONGEST).try_for_each(|done| {
         let piece = into.after(done).first(Neighbour::LONGEST);
-        Neighbour::of(owner).read([(address as usize + done, piece.len())].into_iter(), piece)
+        Neighbour::of(owner).read([(address + done, piece.len())].into_iter(), piece)
     })
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
 
-use super::interfaces::Interface;
 use crate::Secret;
+use crate::interfaces::Interface;
 
 #[derive(Clone)]
 pub struct Card {
@@ -62,8 +62,8 @@ impl Card {
 
 #[cfg(test)]
 mod tests {
-    use super::super::interfaces::parse_list;
     use super::*;
+    use crate::interfaces::parse_list;
 
     fn routes_from(network: &str) -> String {
         let addresses = ["172.17.0.1", "192.168.9.2", "127.0.0.1", "fd00::2", "10.0.0.2"];

@@ -57,15 +57,18 @@ impl Drop for Conduit {
 
 /// `splice` has no `MSG_NOSIGNAL`.
 fn without_sigpipe(write: impl FnOnce() -> Result<usize, Errno>) -> Result<usize, Errno> {
-    let (mut sigpipe, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let [mut sigpipe, mut before, mut pending] = [MaybeUninit::uninit(); 3];
     // SAFETY: each set is filled before it is read.
     unsafe {
         libc::sigemptyset(sigpipe.as_mut_ptr());
         libc::sigaddset(sigpipe.as_mut_ptr(), libc::SIGPIPE);
         libc::pthread_sigmask(libc::SIG_BLOCK, sigpipe.as_ptr(), before.as_mut_ptr());
+        let is_the_programs = libc::sigismember(before.as_ptr(), libc::SIGPIPE) == 1
+            && libc::sigpending(pending.as_mut_ptr()) == 0
+            && libc::sigismember(pending.as_ptr(), libc::SIGPIPE) == 1;
         let written = write();
         // A write that breaks off half way raises it too.
-        if written != Err(Errno::AGAIN) {
+        if written != Err(Errno::AGAIN) && !is_the_programs {
             libc::sigtimedwait(sigpipe.as_ptr(), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());

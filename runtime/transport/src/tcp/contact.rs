@@ -5,6 +5,8 @@ use super::handshake::Number;
 use crate::Secret;
 
 const LONGEST_HOST: usize = 24;
+/// A word in hexadecimal.
+const LONGEST_NETWORK: usize = 16;
 
 /// It holds the secret that callers must prove, so it is given only to those who may call.
 #[derive(Clone)]
@@ -48,7 +50,7 @@ impl Contact {
             host: fields.next()?.parse().ok()?,
             card: Card {
                 secret: Secret::from_bytes(u128::from_str_radix(fields.next()?, 16).ok()?.to_le_bytes()),
-                network: fields.next()?.into(),
+                network: fields.next().filter(|network| network.len() <= LONGEST_NETWORK)?.into(),
                 host: fields.next()?.into(),
                 port: fields.next()?.parse().ok()?,
                 addresses: fields.map(|address| address.parse().ok()).collect::<Option<_>>()?,
@@ -75,5 +77,11 @@ mod tests {
         let read = Contact::parse(&text).unwrap();
         assert_eq!((read.world, read.rank, read.card.secret.to_bytes()), (u64::MAX, u32::MAX, [0xfe; 16]));
         assert_eq!(read.card.addresses, addresses[..2]);
+    }
+
+    #[test]
+    fn a_contact_that_could_not_be_passed_on_is_refused() {
+        let with_network = |len| Contact::parse(&format!("1/2/3/4/{}/host/5", "a".repeat(len)));
+        assert!(with_network(LONGEST_NETWORK).is_some() && with_network(Contact::LONGEST).is_none());
     }
 }

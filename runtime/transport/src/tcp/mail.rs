@@ -1,18 +1,18 @@
 //! Channels between threads that can be waited on together with sockets.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, mpsc};
 
-use rustix::event::{EventfdFlags, eventfd};
+use crate::Alarm;
 
-pub struct Sender<T>(mpsc::Sender<T>, Arc<OwnedFd>);
+pub struct Sender<T>(mpsc::Sender<T>, Arc<Alarm>);
 
 /// Its descriptor is readable from a send until [`Receiver::silence`].
-pub struct Receiver<T>(mpsc::Receiver<T>, Arc<OwnedFd>);
+pub struct Receiver<T>(mpsc::Receiver<T>, Arc<Alarm>);
 
 pub fn channel<T>() -> io::Result<(Sender<T>, Receiver<T>)> {
-    let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+    let bell = Arc::new(Alarm::new()?);
     let (sender, receiver) = mpsc::channel();
     Ok((Sender(sender, bell.clone()), Receiver(receiver, bell)))
 }
@@ -21,7 +21,7 @@ impl<T> Sender<T> {
     /// A receiver that has gone needs no mail.
     pub fn send(&self, item: T) {
         if self.0.send(item).is_ok() {
-            let _ = rustix::io::write(&self.1, &1u64.to_ne_bytes());
+            self.1.ring();
         }
     }
 }
@@ -32,8 +32,7 @@ impl<T> Receiver<T> {
     }
 
     pub fn silence(&self) {
-        // It fails only if it is silent already.
-        let _ = rustix::io::read(&self.1, &mut [0; 8]);
+        self.1.silence();
     }
 }
 

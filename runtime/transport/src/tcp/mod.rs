@@ -11,9 +11,10 @@ mod connection;
 mod contact;
 mod dial;
 mod frame;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod handshake;
 mod incoming;
-pub(crate) mod interfaces;
 mod mail;
 mod outgoing;
 mod roster;
@@ -33,8 +34,8 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
 use crate::{
-    Context, Directory, Driver, Fault, Inbox, Job, Limits, Peer, Region, RemoteKey, Secret, Transport,
-    Verdict, Wake,
+    Context, Directory, Driver, Fault, HEADER_ROOM, Inbox, Job, Limits, Peer, Region, RemoteKey, Secret,
+    Transport, Verdict, Wake,
 };
 use card::Card;
 use connection::{Connection, Exposed, Loss};
@@ -52,7 +53,6 @@ use switchboard::{News, Order};
 pub static weft_transport_tcp: Driver = Driver { name: NAME, open };
 
 const NAME: &str = "tcp";
-const HEADER_ROOM: usize = 64;
 const FRAGMENT: usize = 64 << 10;
 /// Up to this many connections are read in turn, which is quicker than asking the kernel which are ready.
 const FEW: usize = 2;

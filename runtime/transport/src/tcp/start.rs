@@ -9,10 +9,10 @@ use weft_settings::{NETWORK_TIMEOUT, TCP_EAGER_LIMIT, TCP_FIRST_PORT, TCP_INTERF
 use super::card::{self, Card};
 use super::dial::Dial;
 use super::handshake::Number;
-use super::interfaces::{self, Interface};
 use super::mail::{self, Receiver, Sender};
 use super::socket;
 use super::switchboard::{Identity, MOST_UNPROVED, News, Order, Switchboard};
+use crate::interfaces::{self, Interface};
 use crate::{Context, Fault, Secret};
 
 pub struct Options {

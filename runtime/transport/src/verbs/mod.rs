@@ -11,6 +11,8 @@ mod connection;
 mod credits;
 mod device;
 mod draft;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod health;
 mod memory;
 mod options;
@@ -208,6 +210,7 @@ impl Transport for Verbs {
     }
 
     fn read(&mut self, peer: Peer, key: RemoteKey, into: Region, token: u32) -> bool {
+        crate::valgrind::mark_defined(into);
         self.start_read(peer, key, into, token, |cache| cache.acquire(into, true))
     }
 

@@ -6,9 +6,7 @@ use weft_settings as settings;
 
 use super::packet::OVERHEAD;
 use crate::Fault;
-
-/// For the core's header, so that the eager limit counts the user's bytes.
-const HEADER_ROOM: usize = 64;
+use crate::HEADER_ROOM;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Choice {

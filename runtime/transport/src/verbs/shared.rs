@@ -1,10 +1,7 @@
 //! What the rank shares with its helper thread.
 
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use rustix::event::{EventfdFlags, eventfd};
 
 use super::beacon::Beacon;
 use super::buffer::Buffer;
@@ -15,7 +12,7 @@ use super::draft::Draft;
 use super::memory::{Memory, Remote};
 use super::queues::{Pair, Queues};
 use super::sys::{Owned, rdma_cm_id};
-use crate::{Context, Fault, Peer};
+use crate::{Alarm, Context, Fault, Peer};
 
 /// Requests under way on one connection, and on all together.
 const DEPTH: u32 = 64;
@@ -59,12 +56,12 @@ pub enum Order {
 pub struct Mailbox<T> {
     items: Mutex<Vec<T>>,
     has_items: AtomicBool,
-    pub bell: OwnedFd,
+    pub bell: Alarm,
 }
 
 impl<T> Mailbox<T> {
     fn new() -> Result<Mailbox<T>, Fault> {
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).cannot("create an eventfd")?;
+        let bell = Alarm::new().cannot("create an eventfd")?;
         Ok(Mailbox { items: Mutex::new(Vec::new()), has_items: false.into(), bell })
     }
 
@@ -73,16 +70,11 @@ impl<T> Mailbox<T> {
         let mut items = lock(&self.items);
         items.push(make());
         self.has_items.store(true, Relaxed);
-        self.ring();
+        self.bell.ring();
     }
 
     pub fn put(&self, item: T) {
         self.put_with(|| item);
-    }
-
-    fn ring(&self) {
-        // It fails only if the counter is full, and then the bell is ringing already.
-        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
     }
 
     #[inline]
@@ -93,7 +85,7 @@ impl<T> Mailbox<T> {
     pub fn take(&self) -> Vec<T> {
         let mut items = lock(&self.items);
         self.has_items.store(false, Relaxed);
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        self.bell.silence();
         std::mem::take(&mut items)
     }
 }
@@ -190,7 +182,7 @@ impl Shared {
     /// Sees to it that a held packet leaves even if the program stays out of MPI.
     pub fn schedule_flush(&self) {
         if !self.flush_is_due.load(SeqCst) && !self.flush_is_due.swap(true, SeqCst) {
-            self.orders.ring();
+            self.orders.bell.ring();
         }
     }
 }

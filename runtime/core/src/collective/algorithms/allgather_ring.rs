@@ -1,4 +1,4 @@
-//! Cost: p - 1 steps, n(p - 1) bytes, with no extra copy.
+//! Cost: p - 1 steps, n(p - 1) bytes. It makes no extra copy.
 
 use crate::collective::{Blocks, Team};
 

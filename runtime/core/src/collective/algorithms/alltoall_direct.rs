@@ -1,4 +1,4 @@
-//! Each block goes straight to its rank, several at a time. Cost: p - 1 messages, n(p - 1) bytes.
+//! Each block goes straight to its rank, several at a time. Cost: p - 1 steps, n(p - 1) bytes.
 
 use crate::collective::{Blocks, Team};
 

@@ -1,5 +1,5 @@
 //! Bruck's algorithm, for short blocks of one length: a block travels one hop for each bit of its distance.
-//! Cost: ⌈log p⌉ steps, n(p/2)⌈log p⌉ bytes.
+//! Cost: ⌈log p⌉ steps, n bytes for each bit that is set in 1 to p - 1. That is at most n(p/2)⌈log p⌉.
 
 use crate::collective::{Blocks, Team};
 

@@ -1,15 +1,21 @@
-//! Pairs swap through a copy of one block. Cost: p steps, n(p - 1) bytes.
+//! Each rank swaps with the two ranks at each distance, through copies of their two blocks.
+//! Cost: p - 1 steps, n(p - 1) bytes.
 
 use crate::collective::{Blocks, Team};
 
 pub async fn alltoall_in_place(team: Team<'_>, blocks: &Blocks) {
-    // In step `sum`, the ranks that add up to it round the ring are partners.
-    for partner in
-        (0..team.size).map(|sum| team.before(sum, team.rank)).filter(|partner| *partner != team.rank)
-    {
-        let block = blocks.get(partner);
-        let out = team.scratch_beside(&block, block.len());
-        out.copy_from(&block);
-        team.exchange(partner, &out, partner, block).await;
+    let copy_for = |rank| {
+        let block = blocks.get(rank);
+        let copy = team.scratch_beside(&block, block.len());
+        copy.copy_from(&block);
+        copy
+    };
+    for distance in 1..=team.size / 2 {
+        let (after, before) = (team.after(team.rank, distance), team.before(team.rank, distance));
+        let for_before = (before != after).then(|| copy_for(before));
+        team.exchange(after, &copy_for(after), before, blocks.get(before)).await;
+        if let Some(for_before) = for_before {
+            team.exchange(before, &for_before, after, blocks.get(after)).await;
+        }
     }
 }

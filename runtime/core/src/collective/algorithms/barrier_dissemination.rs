@@ -5,12 +5,11 @@ use crate::collective::Team;
 
 pub async fn barrier_dissemination(team: Team<'_>) {
     for distance in team.distances() {
-        team.exchange(
-            team.after(team.rank, distance),
-            &Span::EMPTY,
-            team.before(team.rank, distance),
-            Span::EMPTY,
-        )
-        .await;
+        let sending = team.send(team.after(team.rank, distance), &Span::EMPTY);
+        let from = team.before(team.rank, distance);
+        if !team.intercept(from, &Span::EMPTY) {
+            team.receive(from, Span::EMPTY).await;
+        }
+        sending.await;
     }
 }

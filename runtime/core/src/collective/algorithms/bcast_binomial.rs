@@ -6,7 +6,9 @@ use crate::collective::Team;
 
 pub async fn bcast_binomial(team: Team<'_>, data: &Span, root: u32) {
     let tree = Tree::new(team, root);
-    if let Some(parent) = tree.parent() {
+    if let Some(parent) = tree.parent()
+        && !team.intercept(parent, data)
+    {
         team.receive(parent, data.clone()).await;
     }
     for (child, _) in tree.children().rev() {

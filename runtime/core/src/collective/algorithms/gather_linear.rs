@@ -1,4 +1,4 @@
-//! Cost: p - 1 receives at the root, n(p - 1) bytes.
+//! Cost: p - 1 steps, n(p - 1) bytes.
 
 use crate::Span;
 use crate::collective::team::all;

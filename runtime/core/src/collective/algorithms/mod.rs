@@ -1,9 +1,11 @@
-//! One algorithm a file, each headed by its cost for `p` ranks: steps in sequence, and bytes through the busiest
-//! rank. `n` is the length of a rank's data or block.
+//! One algorithm a file, each headed by its cost for `p` ranks: steps, in each of which a rank can send one message
+//! and receive one, and the most bytes that a rank sends or receives. `n` is the length of a rank's data or block.
+//! The tests in `costs.rs` read these headings.
 
 mod allgather_doubling;
 mod allgather_ring;
 mod allreduce_doubling;
+mod allreduce_star;
 mod alltoall_direct;
 mod alltoall_doubling;
 mod alltoall_in_place;
@@ -23,6 +25,7 @@ mod tree;
 pub use allgather_doubling::allgather_doubling;
 pub use allgather_ring::allgather_ring;
 pub use allreduce_doubling::allreduce_doubling;
+pub use allreduce_star::allreduce_star;
 pub use alltoall_direct::alltoall_direct;
 pub use alltoall_doubling::alltoall_doubling;
 pub use alltoall_in_place::alltoall_in_place;

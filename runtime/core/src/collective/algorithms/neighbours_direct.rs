@@ -1,4 +1,4 @@
-//! Cost: one message for each neighbour, all at once.
+//! One message for each of k neighbours, all started at once. Cost: k steps, nk bytes.
 
 use crate::Rank;
 use crate::collective::team::all;

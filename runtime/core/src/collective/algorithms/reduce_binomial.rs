@@ -1,4 +1,5 @@
 //! Operands are combined in the order of their ranks. Cost: ⌈log p⌉ steps, n⌈log p⌉ bytes.
+//! Unless the operation commutes, the result comes to rank 0, and takes one more step to any other root.
 
 use super::pass;
 use super::tree::Tree;

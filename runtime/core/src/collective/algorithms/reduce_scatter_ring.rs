@@ -3,7 +3,7 @@
 
 use crate::Span;
 use crate::collective::{Blocks, Team};
-use crate::op::Reducer;
+use crate::op::{Reducer, Side};
 
 /// `mine` may be this rank's block of `inputs`.
 pub async fn reduce_scatter_ring(team: Team<'_>, inputs: &Blocks, mine: &Span, reducer: &Reducer) {
@@ -13,11 +13,18 @@ pub async fn reduce_scatter_ring(team: Team<'_>, inputs: &Blocks, mine: &Span, r
         let own = inputs.get(team.before(team.rank, step));
         let lands_in_place = step == team.size && !mine.starts_with(&own);
         let theirs = if lands_in_place { mine.clone() } else { team.scratch_beside(&own, own.len()) };
-        team.exchange(next, &partial, previous, theirs.clone()).await;
         if step == team.size && !lands_in_place {
+            team.exchange(next, &partial, previous, theirs.clone()).await;
             return reducer.apply(&theirs, mine);
         }
-        reducer.apply(&own, &theirs);
+        if let Some(fold) = reducer.fold(&own, Side::Left, &theirs) {
+            let sending = team.send(next, &partial);
+            team.receive_folding(previous, fold).await;
+            sending.await;
+        } else {
+            team.exchange(next, &partial, previous, theirs.clone()).await;
+            reducer.apply(&own, &theirs);
+        }
         partial = theirs;
     }
     if team.size == 1 {

@@ -45,12 +45,14 @@ impl Buffers {
         match self.change.verb {
             Verb::SwapIfEqual => {
                 let mut bytes = target.to_vec();
-                (self.change.apply)(&self.operand.to_vec(), &mut bytes);
+                (self.change.apply)(&self.operand.to_vec(), None, &mut bytes);
                 target.write(0, &bytes);
             }
             verb if verb == Change::REPLACE.verb => target.copy_from(&self.operand),
             _ if target.is_on_device() && self.apply_on_gpu(target).is_some() => {}
-            _ if self.change.writes() => target.combine(&self.operand, self.change.apply),
+            _ if self.change.writes() => {
+                target.combine(&self.operand, |operand, target| (self.change.apply)(operand, None, target))
+            }
             _ => {}
         }
     }

@@ -226,7 +226,10 @@ impl Area {
             host.memory.slice(start..start + wishes[neighbours[neighbour] as usize].size)
         };
         let (base, data) = match memory {
-            Memory::Given(base, span) => (*base, span.clone()),
+            Memory::Given(base, span) => {
+                span.expect_unseen_writes();
+                (*base, span.clone())
+            }
             Memory::Dynamic => (0, Span::EMPTY),
             _ => (allocated(&host, me).address().unwrap_or_default(), allocated(&host, me)),
         };

@@ -124,6 +124,7 @@ impl Area {
             directory.tables.push((table.clone(), open(&table)?));
             changed = 0;
         }
+        memory.expect_unseen_writes();
         let opened = open(&memory).map(|handle| {
             directory.chunks.insert(position, Chunk { start, len, handle });
             self.exposed.chunks.borrow_mut().insert(position, Chunk { start, len, handle: memory });

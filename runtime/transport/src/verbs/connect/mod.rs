@@ -4,7 +4,7 @@
 //! that goes unanswered means that the peer cannot be reached. It is on no message's path, except that it posts a
 //! held packet which the rank has left behind.
 
-mod card;
+pub(super) mod card;
 mod datagrams;
 mod desk;
 mod path;

@@ -11,13 +11,12 @@ use rustix::net::SocketAddrAny;
 use super::Method;
 use super::card::{Address, Greeting};
 use super::desk::{Desk, Reception};
-use crate::tcp::interfaces;
 use crate::verbs::device::name_of;
 use crate::verbs::port::{Port, address_of, is_routable};
 use crate::verbs::queues::Pair;
 use crate::verbs::shared::{Endpoint, Shared};
 use crate::verbs::sys::*;
-use crate::{Context, Fault, Peer};
+use crate::{Context, Fault, Peer, interfaces};
 
 const RESOLVE_MILLISECONDS: i32 = 2000;
 

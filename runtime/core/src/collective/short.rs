@@ -1,0 +1,51 @@
+//! A blocking allreduce of a few operands, where setting up futures would take longer than the messages do.
+//!
+//! It sends the messages of `allreduce_doubling` and gets the same bits, so each rank may choose for itself.
+
+use super::{Call, Team};
+use crate::Span;
+use crate::comm::Comm;
+use crate::engine::Pending;
+use crate::op::Reducer;
+
+const LONGEST: usize = 64;
+
+/// Returns `false`, with nothing done, unless the call suits it. `output` may be `input`.
+#[inline(always)]
+pub fn short_allreduce(call: &Call, comm: &Comm, input: &Span, output: &Span, reducer: &Reducer) -> bool {
+    let (team, len) = (comm.team(call), input.len());
+    let is_short = len <= LONGEST && output.len() == len && input.is_contiguous() && output.is_contiguous();
+    let is_flat = comm.remote.is_none() && comm.levels().is_none() && call.engine.crowd.is_empty();
+    let suits = is_short && is_flat && call.is_blocking() && team.size > 1 && team.size.is_power_of_two();
+    let Some(kernel) = reducer.kernel().filter(|_| suits) else { return false };
+    call.expect_exact_lengths();
+    let ([own, result], mut partial) = (&mut [[0; LONGEST]; 2], input);
+    let (own, result) = (&mut own[..len], &mut result[..len]);
+    for distance in team.distances() {
+        let partner = team.rank ^ distance;
+        let sending = team.send(partner, partial);
+        partial.read(0, own);
+        let mut combine = |theirs: &[u8]| match theirs.len() == len {
+            true if team.rank < partner => kernel(own, Some(theirs), result),
+            true => kernel(theirs, Some(own), result),
+            false => {}
+        };
+        if !(sending.is_done() && team.intercept_with(partner, len, &mut combine)) {
+            combine(&wait(team, partner, len, sending)[..len]);
+        }
+        output.write(0, result);
+        partial = output;
+    }
+    true
+}
+
+#[inline(never)]
+fn wait(team: Team, partner: u32, len: usize, sending: Pending) -> [u8; LONGEST] {
+    let (theirs, mut bytes) = (team.scratch(len), [0; LONGEST]);
+    team.call.engine.block_on(async {
+        team.receive(partner, theirs.clone()).await;
+        sending.await;
+    });
+    theirs.read(0, &mut bytes[..len]);
+    bytes
+}

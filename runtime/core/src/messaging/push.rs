@@ -1,0 +1,119 @@
+//! Messages of middling length that go in pieces without being asked for, which saves a round trip.
+//!
+//! A receiver that has found pieces to be quickest lets its sender push a number of messages. The one after them is
+//! offered again, so the receiver goes on timing. A pushed message counts against the sender's budget as a short one
+//! does, and nothing else that can be matched comes between its pieces.
+
+use weft_transport::Peer;
+
+use super::transfer::Stage;
+use super::trial::Task;
+use super::wire::{Envelope, HEADER, Head};
+use super::{Messaging, OVERHEAD, State};
+
+pub const PUSHES: u8 = 32;
+/// Beyond this, the round trip hardly counts, and a copy for a receive that is not yet posted would.
+pub const LONGEST_PUSH: usize = 128 << 10;
+/// So that whoever lowers the eager limit, to find sends that rely on buffering, ends the pushes too.
+pub const EAGER_LIMITS_PER_PUSH: usize = 8;
+
+/// The receiver is idle during the first piece and the sender during the last, so a short message needs short ones.
+const SHORT_PIECE: usize = 16 << 10;
+
+/// A message whose pieces are coming.
+pub struct Inflow {
+    peer: Peer,
+    len: usize,
+    got: usize,
+    landing: Landing,
+}
+
+enum Landing {
+    Receive(u32),
+    /// It is matched once it is whole.
+    Held(Envelope, Vec<u8>),
+}
+
+impl Messaging {
+    /// For a send that may be pushed. Returns whether all of it has gone; if not, it is called again.
+    pub(super) fn push(&mut self, id: u32) -> bool {
+        let (links, transfer) = (&mut self.links, &mut self.state.transfers[id]);
+        let len = transfer.span.len();
+        if let Stage::Queued(peer, envelope, _) = transfer.stage {
+            let head = Head::Push(envelope, len);
+            if !links.send(peer, head.len(), |room| _ = head.write(room)) {
+                return false;
+            }
+            let state = &mut self.state.peers[peer as usize];
+            (state.pushes, state.spent) = (state.pushes - 1, state.spent + (len + OVERHEAD) as u32);
+            transfer.stage = Stage::Pushing(peer, 0);
+        }
+        while let Stage::Pushing(peer, sent) = transfer.stage
+            && sent < len
+        {
+            let piece = (links.limits(peer).fragment - HEADER)
+                .min(SHORT_PIECE.max((len / 4).next_multiple_of(4096)))
+                .min(len - sent);
+            if !links.send(peer, HEADER + piece, |room| transfer.span.read(sent, Head::Pushed.write(room))) {
+                return false;
+            }
+            transfer.stage = Stage::Pushing(peer, sent + piece);
+        }
+        self.state.transfers.finish(id);
+        true
+    }
+}
+
+impl State {
+    /// `None` if it makes no sense.
+    pub(super) fn begin_inflow(&mut self, peer: Peer, envelope: Envelope, len: usize) -> Option<()> {
+        if !(1..=LONGEST_PUSH).contains(&len) || self.inflows.iter().any(|inflow| inflow.peer == peer) {
+            return None;
+        }
+        let landing = match self.queues(envelope.context).posted.take(&envelope) {
+            Some(id) => {
+                self.transfers[id].matched(envelope, len);
+                self.transfers[id].stage = Stage::Pushed;
+                Landing::Receive(id)
+            }
+            None => Landing::Held(envelope, Vec::with_capacity(len)),
+        };
+        let is_folded = matches!(landing, Landing::Receive(id) if self.transfers[id].fold.is_some());
+        self.trial.count_push(Task { len, is_folded });
+        self.inflows.push(Inflow { peer, len, got: 0, landing });
+        Some(())
+    }
+
+    /// `None` if it makes no sense.
+    pub(super) fn continue_inflow(&mut self, peer: Peer, piece: &[u8]) -> Option<()> {
+        let place = self.inflows.iter().position(|it| it.peer == peer && piece.len() <= it.len - it.got)?;
+        let inflow = &mut self.inflows[place];
+        match &mut inflow.landing {
+            Landing::Receive(id) => {
+                let transfer = &self.transfers[*id];
+                let position = inflow.got.min(transfer.outcome.kept);
+                let kept = &piece[..piece.len().min(transfer.outcome.kept - position)];
+                match &transfer.fold {
+                    Some(fold) => fold.absorb(position, kept),
+                    None if kept.is_empty() => {}
+                    None => self.devices.write(*id, &transfer.span, position, transfer.outcome.kept, kept),
+                }
+            }
+            Landing::Held(_, payload) => payload.extend_from_slice(piece),
+        }
+        inflow.got += piece.len();
+        self.trial.note_piece(piece.len());
+        if inflow.got == inflow.len {
+            match self.inflows.swap_remove(place) {
+                Inflow { landing: Landing::Receive(id), len, .. } => {
+                    self.transfers.finish(id);
+                    self.refund(peer, len);
+                }
+                Inflow { landing: Landing::Held(envelope, payload), .. } => {
+                    self.arrive_held(peer, envelope, payload)
+                }
+            }
+        }
+        Some(())
+    }
+}

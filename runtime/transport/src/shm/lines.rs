@@ -1,0 +1,133 @@
+//! The cache lines of one ring, as the processor reaches them. The model checker has its own.
+
+use std::slice;
+use std::sync::atomic::AtomicU64;
+
+use crate::{Region, valgrind};
+
+/// Starts to bring the bytes near this processor.
+#[inline(always)]
+pub fn prefetch(bytes: &[u8]) {
+    for _line in bytes.chunks(super::ring::LINE).map(<[u8]>::as_ptr) {
+        // SAFETY: a prefetch changes nothing and cannot fault.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetcht1 [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
+    }
+}
+
+/// Measured to be so on Intel's servers. On AMD's, a tray takes from a half to four fifths of the time.
+pub fn warm_lines_beat_trays() -> bool {
+    cfg_select! {
+        target_arch = "x86_64" => std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu",
+        _ => false,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Lines(pub *mut u8);
+
+impl Lines {
+    /// # Safety
+    /// The word is aligned, within the ring and only used atomically.
+    #[inline(always)]
+    pub unsafe fn word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the same condition.
+        unsafe { AtomicU64::from_ptr(self.0.add(offset).cast()) }
+    }
+
+    /// # Safety
+    /// The bytes are within the ring, and the other side does not write them meanwhile.
+    #[inline(always)]
+    pub unsafe fn bytes<'a>(self, offset: usize, len: usize) -> &'a [u8] {
+        // SAFETY: the same condition.
+        unsafe { slice::from_raw_parts(self.0.add(offset), len) }
+    }
+
+    /// # Safety
+    /// The bytes are within the ring, and the other side does not touch them meanwhile.
+    #[inline(always)]
+    pub unsafe fn bytes_mut<'a>(self, offset: usize, len: usize) -> &'a mut [u8] {
+        // SAFETY: the same condition.
+        unsafe { slice::from_raw_parts_mut(self.0.add(offset), len) }
+    }
+
+    /// For bytes that the other side has written over this side's, of which valgrind may have thought ill.
+    #[inline(always)]
+    pub fn mark_written(self, offset: usize, len: usize) {
+        // SAFETY: no byte of the region is read or written.
+        valgrind::mark_defined(unsafe { Region::new(self.0.wrapping_add(offset), len) });
+    }
+
+    /// Starts to bring the line into this processor's cache.
+    #[inline(always)]
+    pub fn fetch(&self, offset: usize) {
+        let _line = self.0.wrapping_add(offset);
+        // SAFETY: a prefetch changes nothing and cannot fault.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetcht0 [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
+    }
+
+    /// The same, and takes it out of the other processor's.
+    #[inline(always)]
+    pub fn fetch_to_write(&self, offset: usize) {
+        let _line = self.0.wrapping_add(offset);
+        // SAFETY: a prefetch changes nothing and cannot fault.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pstl2keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::ring::{Consumer, LINE, Producer, Ring, Shape, Trays};
+    use super::*;
+
+    #[derive(Clone)]
+    #[repr(align(64))]
+    struct Line(#[expect(dead_code, reason = "only its memory is used")] [u8; LINE]);
+
+    struct Shared(Ring);
+    // SAFETY: the test moves the consumer's copy to one other thread, as `Ring::new` allows.
+    unsafe impl Send for Shared {}
+
+    #[test]
+    fn messages_of_every_length_arrive_whole_and_in_order_between_threads() {
+        let shape = Shape { slots: 8, data_bytes: 2048, trays: 2, tray_bytes: 512 };
+        let mut memory = vec![Line([0; LINE]); (shape.bytes() + shape.bytes_of_trays()) / LINE];
+        let start: *mut u8 = memory.as_mut_ptr().cast();
+        // SAFETY: the memory is aligned, zero and outlives both threads.
+        let ring = unsafe { Ring::new(Lines(start), Lines(start.add(shape.bytes())), shape) };
+        let message = |number: usize| vec![number as u8; number * 37 % (shape.longest_message() + 1)];
+        let theirs = Shared(ring);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let (mut consumer, trays) = (Consumer::new({ theirs }.0), &mut Trays::at_first(shape, false));
+                for number in 0..5_000 {
+                    while !consumer.consume(trays, |bytes| assert_eq!(bytes, message(number))) {
+                        std::thread::yield_now();
+                    }
+                }
+            });
+            let (mut producer, trays) = (Producer::new(ring), &mut Trays::at_first(shape, true));
+            for bytes in (0..5_000).map(message) {
+                while producer.reserve(bytes.len(), trays).map(|room| room.copy_from_slice(&bytes)).is_none()
+                {
+                    std::thread::yield_now();
+                }
+                producer.commit();
+            }
+        });
+    }
+}

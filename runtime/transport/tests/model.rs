@@ -1,0 +1,258 @@
+//! The lock-free parts of shared memory under loom, which tries the orders of threads and the stale loads that a
+//! weakly ordered processor allows. The real sources are compiled here on loom's atomics.
+
+#[path = "../src/shm/board.rs"]
+#[expect(dead_code, reason = "its limit is not reached here")]
+mod board;
+#[path = "../src/shm/ring.rs"]
+#[expect(dead_code, reason = "warming only prefetches")]
+mod ring;
+#[path = "../src/shm/slumber.rs"]
+mod slumber;
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use loom::cell::UnsafeCell;
+use loom::sync::Arc;
+use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
+use loom::sync::mpsc::{Receiver, Sender, channel};
+use loom::thread::{spawn, yield_now};
+use weft_transport::HEADER;
+
+use board::{Board, Read};
+use ring::{Consumer, Producer, Ring, Shape, Trays};
+use slumber::Slumber;
+
+/// A ring's memory, in which loom sees each use of each line.
+mod lines {
+    use super::ring::LINE;
+    use super::{AtomicU64, UnsafeCell};
+
+    pub struct Memory {
+        bytes: Vec<std::cell::Cell<u8>>,
+        lines: Vec<(AtomicU64, UnsafeCell<()>)>,
+    }
+
+    impl Memory {
+        pub fn new(len: usize) -> Memory {
+            Memory {
+                bytes: vec![0.into(); len],
+                lines: (0..len / LINE).map(|_| Default::default()).collect(),
+            }
+        }
+    }
+
+    #[derive(Clone, Copy)]
+    pub struct Lines(pub *const Memory);
+
+    impl Lines {
+        fn memory(&self) -> &Memory {
+            // SAFETY: each model joins its threads before it drops the memory.
+            unsafe { &*self.0 }
+        }
+
+        fn touch(&self, offset: usize, len: usize, access: impl Fn(&UnsafeCell<()>)) -> *mut u8 {
+            let Memory { bytes, lines } = self.memory();
+            lines[offset / LINE..(offset + len).div_ceil(LINE)].iter().for_each(|(_, line)| access(line));
+            bytes[offset..offset + len].as_ptr().cast_mut().cast()
+        }
+
+        pub unsafe fn word(&self, offset: usize) -> &AtomicU64 {
+            &self.memory().lines[offset / LINE].0
+        }
+
+        pub unsafe fn bytes<'a>(self, offset: usize, len: usize) -> &'a [u8] {
+            // SAFETY: the bytes are in range, and loom has ended the test if another thread may be writing them.
+            unsafe { std::slice::from_raw_parts(self.touch(offset, len, |line| line.with(drop)), len) }
+        }
+
+        pub unsafe fn bytes_mut<'a>(self, offset: usize, len: usize) -> &'a mut [u8] {
+            // SAFETY: the bytes are in range, and loom has ended the test if another thread may be using them.
+            unsafe {
+                std::slice::from_raw_parts_mut(self.touch(offset, len, |line| line.with_mut(drop)), len)
+            }
+        }
+
+        pub fn fetch(&self, offset: usize) {
+            assert!(offset < self.memory().bytes.len());
+        }
+
+        pub fn fetch_to_write(&self, offset: usize) {
+            self.fetch(offset);
+        }
+
+        pub fn mark_written(self, _offset: usize, _len: usize) {}
+    }
+}
+
+const SHAPE: Shape = Shape { slots: 2, data_bytes: 256, trays: 1, tray_bytes: 64 };
+
+/// One rank's ends of a pair's two rings.
+struct Ends {
+    producer: Producer,
+    consumer: Consumer,
+    trays: Trays,
+}
+
+impl Ends {
+    fn send(&mut self, len: usize) -> bool {
+        let room = self.producer.reserve(len, &mut self.trays);
+        room.map(|room| room.fill(len as u8)).map(|()| self.producer.commit()).is_some()
+    }
+
+    fn receive(&mut self, len: usize) -> bool {
+        self.consumer.consume(&mut self.trays, |bytes| assert_eq!(bytes, vec![len as u8; len]))
+    }
+}
+
+/// Runs the two ranks in every order that loom tries.
+fn explore<Own: 'static>(
+    own: fn() -> (Own, Own),
+    first: impl Fn(Ends, Own) + Copy + Send + Sync + 'static,
+    second: impl Fn(Ends, &Own) + Send + Sync + 'static,
+) {
+    loom::model(move || {
+        let [there, back, trays] =
+            [SHAPE.bytes(), SHAPE.bytes(), SHAPE.bytes_of_trays()].map(lines::Memory::new);
+        // SAFETY: the memory is zero, and outlives both ranks.
+        let ring = |memory| unsafe { Ring::new(lines::Lines(memory), lines::Lines(&trays), SHAPE) };
+        let ends = |outgoing, incoming, is_lower| Ends {
+            producer: Producer::new(ring(outgoing)),
+            consumer: Consumer::new(ring(incoming)),
+            trays: Trays::at_first(SHAPE, is_lower),
+        };
+        let ((ours, theirs), their_ends) = (own(), ends(&there, &back, true));
+        let other = spawn(move || first(their_ends, theirs));
+        second(ends(&back, &there, false), &ours);
+        other.join().unwrap();
+    });
+}
+
+fn until(mut attempt: impl FnMut() -> bool) {
+    while !attempt() {
+        yield_now();
+    }
+}
+
+#[test]
+fn messages_arrive_whole_while_slots_and_lines_are_used_again() {
+    for lengths in [[8, 0, 56, 9], [65, 128, 128, 57], [128, 8, 128, 100]] {
+        explore(
+            Default::default,
+            move |mut ends, ()| lengths.into_iter().for_each(|len| until(|| ends.send(len))),
+            move |mut ends, ()| lengths.into_iter().for_each(|len| until(|| ends.receive(len))),
+        );
+    }
+}
+
+#[test]
+fn a_tray_has_one_user_while_it_goes_to_and_fro() {
+    let exchange = |mut ends: Ends| {
+        for len in [60, 64] {
+            until(|| ends.send(len));
+            until(|| ends.receive(len));
+        }
+    };
+    explore(Default::default, move |ends, ()| exchange(ends), move |ends, ()| exchange(ends));
+}
+
+/// One rank's means to sleep and to wake the other. A sleep here has no limit, so a lost wake-up is a deadlock.
+struct Rank {
+    own: (Arc<Slumber>, Receiver<()>),
+    other: (Arc<Slumber>, Sender<()>),
+}
+
+impl Rank {
+    fn pair() -> (Rank, Rank) {
+        let [(own, other), (their_own, their_other)] = [(); 2].map(|()| {
+            let (slumber, (button, bell)) = (Arc::new(Slumber::default()), channel());
+            ((slumber.clone(), bell), (slumber, button))
+        });
+        (Rank { own, other: their_other }, Rank { own: their_own, other })
+    }
+
+    fn wait(&self, waits_for_room: bool, mut poll: impl FnMut() -> bool) {
+        let (slumber, bell) = &self.own;
+        while !poll() {
+            slumber.arm(waits_for_room);
+            let is_done = poll();
+            if !is_done {
+                bell.recv().unwrap();
+            }
+            slumber.disarm();
+            if is_done {
+                return;
+            }
+        }
+    }
+
+    /// The fence stands for the sleeper's moment of polling, in which this rank's store is seen.
+    fn wake(&self, wants_waking: fn(&Slumber) -> bool) {
+        let (slumber, button) = &self.other;
+        fence(SeqCst);
+        if wants_waking(slumber) && slumber.end() {
+            // The other rank may have finished.
+            let _ = button.send(());
+        }
+    }
+}
+
+#[test]
+fn neither_a_sleeping_receiver_nor_a_sleeping_sender_is_forgotten() {
+    let lengths = &[1, 2, 3];
+    let producer = move |mut ends: Ends, rank: Rank| {
+        for len in lengths {
+            rank.wait(true, || ends.send(*len));
+            rank.wake(Slumber::is_armed);
+        }
+    };
+    explore(Rank::pair, producer, move |mut ends, rank| {
+        for len in lengths {
+            rank.wait(false, || ends.receive(*len));
+            rank.wake(Slumber::waits_for_room);
+        }
+    });
+}
+
+#[test]
+fn the_reader_and_the_owner_copy_each_part_once_before_the_read_ends() {
+    const PART: usize = 1 << 20;
+    const READS: [Read; 2] =
+        [Read { from: 0, into: 7, len: 3 * PART }, Read { from: 3, into: 9, len: 2 * PART }];
+    for owner_succeeds in [true, false] {
+        loom::model(move || {
+            // For each part of each read: who has copied it.
+            let shared = Arc::new((Board::default(), [(); 5].map(|()| UnsafeCell::new(Vec::new()))));
+            let copy = |parts: &[UnsafeCell<Vec<bool>>], read: Read, start: usize, is_owner| {
+                // SAFETY: loom has ended the test if another thread may be using it.
+                parts[read.from + start / PART].with_mut(|copiers| unsafe { (*copiers).push(is_owner) });
+            };
+            let theirs = shared.clone();
+            let owner = spawn(move || {
+                let (board, parts) = &*theirs;
+                assert!(board.take_last(2).is_none(), "another rank's read");
+                for (read, part) in (0..2).filter_map(|_| board.take_last(1)) {
+                    assert!(READS.contains(&read));
+                    copy(parts, read, part.start, true);
+                    board.report(owner_succeeds);
+                }
+            });
+            let (board, parts) = &*shared;
+            for read in READS {
+                let first = std::iter::once(board.post(1, read));
+                first
+                    .chain(std::iter::from_fn(|| board.take_first()))
+                    .for_each(|it| copy(parts, read, it.start, false));
+                let succeeded =
+                    std::iter::repeat_with(|| board.outcome().ok_or_else(yield_now)).flatten().next();
+                let parts = parts[read.from..][..read.len / PART].iter();
+                // SAFETY: as above.
+                let copiers =
+                    Vec::from_iter(parts.map(|part| part.with(|copiers| unsafe { (*copiers).clone() })));
+                assert!(copiers.iter().all(|copiers| copiers.len() == 1));
+                assert_eq!(succeeded, Some(owner_succeeds || !copiers.contains(&vec![true])));
+            }
+            owner.join().unwrap();
+        });
+    }
+}
