@@ -39,6 +39,8 @@ enum Command {
     Release(crate::release::Args),
     /// Compare the binary interfaces of two MPI prefixes, and exit 1 on a break
     AbiDiff(crate::abi_diff::Args),
+    /// Measure the runtime's thresholds on this host, and write the best as site defaults
+    Tune(crate::tune::Args),
     /// Choose the default MPI, for one user or for the system
     Select(crate::select::Args),
     /// Remove variants and their modulefiles
@@ -85,6 +87,7 @@ pub fn run() -> Result<()> {
         Command::Notes(args) => crate::notes::run(args, output),
         Command::Release(args) => crate::release::run(args, output),
         Command::AbiDiff(args) => crate::abi_diff::run(args, output),
+        Command::Tune(args) => crate::tune::run(args, output),
         Command::Select(args) => crate::select::run(args, output),
         Command::Remove(args) => crate::undo::remove(args, output),
         Command::Rollback(args) => crate::undo::rollback(args, output),

@@ -27,5 +27,6 @@ pub mod release;
 pub mod select;
 pub mod shell;
 pub mod templates;
+mod tune;
 pub mod undo;
 pub mod verify;

@@ -9,6 +9,7 @@ mod modules;
 mod relocation;
 mod stacks;
 mod transactions;
+mod tune;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
