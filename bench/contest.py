@@ -13,6 +13,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 LAB = HERE.parent / "tests/lab"
 WEFT = "weft"
+# The column of floor.c, which has only some cases.
+FLOOR = "no MPI"
 BINDING = {"openmpi": ["--bind-to", "core"], "mpich": ["-bind-to", "core"], "mvapich": ["-bind-to", "core"]}
 
 # By case. Lower is better.
@@ -85,7 +87,7 @@ def best_of_rounds(
 
 
 def best_peer(row: dict[str, float]) -> float:
-    return min(value for name, value in row.items() if name != WEFT)
+    return min(value for name, value in row.items() if name not in (WEFT, FLOOR))
 
 
 @dataclass
@@ -100,11 +102,11 @@ class Table:
     def print(self) -> None:
         if not self.rows:
             sys.exit(f"{Path(sys.argv[0]).name}: {self.title}: nothing was measured; check the cases or sizes")
-        names, ratios = list(next(iter(self.rows.values()))), self.ratios()
+        names, ratios = list(dict.fromkeys(name for row in self.rows.values() for name in row)), self.ratios()
         print(f"{'case':14}" + "".join(f"{name:>13}" for name in names) + f"{'ratio':>8}" * bool(ratios))
         for case, row in self.rows.items():
             ratio = f"{ratios[case]:8.2f}" if ratios else ""
-            print(f"{case:14}" + "".join(f"{row[name]:13.3f}" for name in names) + ratio)
+            print(f"{case:14}" + "".join(f"{row[name]:13.3f}" if name in row else " " * 13 for name in names) + ratio)
         if ratios:
             print(f"geometric-mean {statistics.geometric_mean(ratios.values()):.2f} worst {max(ratios.values()):.2f}")
         sys.stdout.flush()
