@@ -124,6 +124,22 @@ test-cuda: test-packages
 test-gpu: test-packages
 	TEST_ON_GPU=1 cargo test --locked --release --test main cuda::buffers -- --include-ignored --nocapture --test-threads=1
 
+.PHONY: test-model test-costs test-sanitizers
+
+# Each collective's steps and bytes at 10,000 simulated ranks, against the cost that its file states.
+test-costs:
+	cargo test --locked -p weft-core costs -- --include-ignored --nocapture
+
+# Programs under valgrind and AddressSanitizer.
+test-sanitizers: test-packages
+	@.ci/install-packages sanitizers
+	cargo test --locked --release --test main sanitizers -- --ignored --nocapture
+
+# The rings, the sleep-and-wake protocol and shared reads, under loom. Each further preemption takes several times as long.
+test-model:
+	cargo clippy --locked -p weft-transport --features model --test model -- -D warnings
+	LOOM_MAX_PREEMPTIONS=4 cargo test --locked -p weft-transport --features model --test model
+
 .PHONY: test-soak
 
 # Half an hour of mixed operations with checked data, and 1,000 launches in which a rank is killed.
@@ -136,3 +152,11 @@ test-soak: test-packages
 test-checkpoint: test-packages
 	@.ci/install-packages checkpoint
 	cargo test --locked --test main checkpoint:: -- --include-ignored --nocapture --test-threads=1
+
+.PHONY: fuzz
+
+# Each parser for ten minutes; for example, make fuzz FUZZ_SECONDS=30 FUZZ='pmi hosts'
+FUZZ_SECONDS = 600
+fuzz:
+	@.ci/install-packages build
+	fuzz/run $(FUZZ_SECONDS) $(FUZZ)

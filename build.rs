@@ -42,7 +42,8 @@ fn main() {
     let mut hash = DefaultHasher::new();
     for (name, part) in PARTS {
         let embedded = out.join(name);
-        if cfg!(clippy) {
+        // Neither the lints nor the fuzzers install anything.
+        if cfg!(clippy) || env::var_os("CARGO_CFG_FUZZING").is_some() {
             fs::write(&embedded, "").unwrap();
             continue;
         }

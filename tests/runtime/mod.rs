@@ -5,6 +5,7 @@ mod corners;
 mod files;
 mod interface;
 mod machine;
+mod sanitizers;
 mod semantics;
 mod stress;
 mod windows;
