@@ -81,6 +81,8 @@ mod lines {
             self.fetch(offset);
         }
 
+        pub fn populate(&self, _offset: usize, _len: usize) {}
+
         pub fn mark_written(self, _offset: usize, _len: usize) {}
     }
 }

@@ -3,6 +3,9 @@
 use std::slice;
 use std::sync::atomic::AtomicU64;
 
+use rustix::mm::{Advice, madvise};
+use rustix::param::page_size;
+
 use crate::{Region, valgrind};
 
 /// Starts to bring the bytes near this processor.
@@ -60,6 +63,15 @@ impl Lines {
     pub fn mark_written(self, offset: usize, len: usize) {
         // SAFETY: no byte of the region is read or written.
         valgrind::mark_defined(unsafe { Region::new(self.0.wrapping_add(offset), len) });
+    }
+
+    /// Has the kernel supply the whole pages among these bytes now. If it cannot, each comes at its first use.
+    pub fn populate(&self, offset: usize, len: usize) {
+        let start = self.0.wrapping_add(offset);
+        let skipped = start.align_offset(page_size());
+        let whole = len.saturating_sub(skipped) / page_size() * page_size();
+        // SAFETY: this advice changes no byte and no mapping.
+        let _ = unsafe { madvise(start.wrapping_add(skipped).cast(), whole, Advice::LinuxPopulateWrite) };
     }
 
     /// Starts to bring the line into this processor's cache.

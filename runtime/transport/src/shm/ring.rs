@@ -30,6 +30,8 @@ const PROGRESS_BYTES: usize = 2 * LINE;
 pub const WARM_FROM: usize = 8 << 10;
 const WARMED_AT_ONCE: u32 = 4 * LINE as u32;
 const MOST_WARM: u32 = 128 << 10;
+/// A ring that has carried this much is likely to go all the way round, and one system call is cheaper than a fault a page.
+const POPULATE_AFTER: u32 = 32 << 10;
 const TRAY_BITS: u32 = 4;
 pub const MOST_TRAYS: u32 = 1 << (TRAY_BITS - 1);
 /// A stamp has the tray's number plus one above the length, and the length above the message's number.
@@ -165,6 +167,8 @@ pub struct Producer {
     last_burst: u32,
     /// The data lines are warm up to here.
     warm_end: u32,
+    /// The position in the data at which to populate it, until that is done.
+    populate_at: u32,
 }
 
 impl Producer {
@@ -177,6 +181,7 @@ impl Producer {
             burst: 0,
             last_burst: 0,
             warm_end: 0,
+            populate_at: POPULATE_AFTER,
         }
     }
 
@@ -193,6 +198,9 @@ impl Producer {
                 return None;
             }
         }
+        if end.data > self.populate_at {
+            self.populate();
+        }
         if len >= WARM_FROM {
             self.burst = MOST_WARM.min(self.burst + (len + LINE) as u32);
         }
@@ -200,6 +208,12 @@ impl Producer {
         self.reserved = (end, named << TRAY_SHIFT | (len as u64) << LENGTH_SHIFT | u64::from(end.messages));
         // SAFETY: the place is in range, and the consumer has finished with it and waits for the stamp.
         Some(unsafe { lines.bytes_mut(start, len) })
+    }
+
+    #[cold]
+    fn populate(&mut self) {
+        self.populate_at = u32::MAX;
+        self.ring.lines.populate(self.ring.data(0), self.ring.shape.data_bytes as usize);
     }
 
     /// Whether the data lines would take `bytes` in pieces of up to `piece`, one of which may have to skip the end.
