@@ -37,7 +37,7 @@ pub use links::Links;
 pub use offspring::{Offspring, Outlook};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
-pub use shm::{Handover, Invitation, Neighbour, SharedMemory, prefetch};
+pub use shm::{FETCHING_AHEAD_PAYS, Handover, Invitation, Neighbour, SharedMemory, prefetch};
 pub use sleep::{Alarm, Sleep};
 pub use tcp::{Contact, Roster, Tie};
 pub use weft_pmi::checkpoint;

@@ -215,10 +215,14 @@ impl Span {
     ) -> Option<()> {
         let fits =
             |span: &Span, start: usize| span.is_contiguous() && start <= span.len && len <= span.len - start;
+        if !(fits(self, position) && fits(from, from_position)) {
+            return None;
+        }
         // SAFETY: both ranges are within their spans.
-        (fits(self, position) && fits(from, from_position)).then(|| unsafe {
+        unsafe {
             copy::bytes(from.start.wrapping_add(from_position), self.start.wrapping_add(position), len)
-        })
+        };
+        Some(())
     }
 
     /// Copies as much as both have.

@@ -8,7 +8,7 @@ use weft_transport::{Inbox, Peer};
 use super::depart::Chore;
 use super::push::PUSHES;
 use super::transfer::Stage;
-use super::trial::Task;
+use super::trial::{Task, Way};
 use super::wire::{Envelope, Head, Offer, Wish};
 use super::{Messaging, OVERHEAD, Pattern, Queues, State};
 use crate::Span;
@@ -269,7 +269,7 @@ impl State {
                 let Stage::Filling(got) = transfer.stage else { return None };
                 let got_now = Some(got + payload.len()).filter(|it| *it <= transfer.outcome.kept)?;
                 match &transfer.fold {
-                    Some(fold) => fold.absorb(got, payload),
+                    Some(fold) => fold.absorb(got, payload, transfer.on_trial == Some(Way::PiecesPastCache)),
                     None => self.devices.write(receive, &transfer.span, got, transfer.outcome.kept, payload),
                 }
                 transfer.stage = Stage::Filling(got_now);

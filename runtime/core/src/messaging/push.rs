@@ -94,7 +94,7 @@ impl State {
                 let position = inflow.got.min(transfer.outcome.kept);
                 let kept = &piece[..piece.len().min(transfer.outcome.kept - position)];
                 match &transfer.fold {
-                    Some(fold) => fold.absorb(position, kept),
+                    Some(fold) => fold.absorb(position, kept, false),
                     None if kept.is_empty() => {}
                     None => self.devices.write(*id, &transfer.span, position, transfer.outcome.kept, kept),
                 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use weft_transport::prefetch;
+use weft_transport::{FETCHING_AHEAD_PAYS, prefetch};
 
 use super::{Kernel, Reducer};
 use crate::Span;
@@ -49,7 +49,7 @@ impl Fold {
     }
 
     /// Takes the next `piece` of the other operand.
-    pub fn absorb(&self, position: usize, piece: &[u8]) {
+    pub fn absorb(&self, position: usize, piece: &[u8], is_past_cache: bool) {
         if !(position.is_multiple_of(self.unit) && piece.len().is_multiple_of(self.unit)) {
             return self.output.write(position, piece);
         }
@@ -57,7 +57,8 @@ impl Fold {
         let (bytes, block) = (position..position + piece.len(), self.block());
         self.done.set(bytes.end);
         self.output.slice(bytes.clone()).combine(&self.own.slice(bytes), |own, output| {
-            let mut ahead = piece.chunks(block).skip(2);
+            let to_fetch = if is_past_cache || *FETCHING_AHEAD_PAYS { piece } else { &[] };
+            let mut ahead = to_fetch.chunks(block).skip(2);
             for ((own, theirs), output) in
                 own.chunks(block).zip(piece.chunks(block)).zip(output.chunks_mut(block))
             {
@@ -136,7 +137,7 @@ mod tests {
             let mut position = 0;
             for (units, odd, is_seen) in pieces {
                 let piece = &theirs[position..len.min(position + units * unit + odd)];
-                if is_seen { fold.absorb(position, piece) } else { fold.output.write(position, piece) }
+                if is_seen { fold.absorb(position, piece, false) } else { fold.output.write(position, piece) }
                 position += piece.len();
             }
             fold.finish();

@@ -1,6 +1,7 @@
 //! The cache lines of one ring, as the processor reaches them. The model checker has its own.
 
 use std::slice;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 
 use rustix::mm::{Advice, madvise};
@@ -22,13 +23,14 @@ pub fn prefetch(bytes: &[u8]) {
     }
 }
 
-/// Measured to be so on Intel's servers. On AMD's, a tray takes from a half to four fifths of the time.
-pub fn warm_lines_beat_trays() -> bool {
+/// Whether it pays to fetch a neighbour's lines ahead. It does on Intel's servers. On AMD's, a tray takes from a half to
+/// four fifths of the time of warmed lines, and a reduction that fetches ahead takes a tenth longer.
+pub static FETCHING_AHEAD_PAYS: LazyLock<bool> = LazyLock::new(|| {
     cfg_select! {
         target_arch = "x86_64" => std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu",
         _ => false,
     }
-}
+});
 
 #[derive(Clone, Copy)]
 pub struct Lines(pub *mut u8);

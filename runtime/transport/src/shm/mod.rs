@@ -26,7 +26,7 @@ use crate::{
     random_word,
 };
 use doorbell::Doorbell;
-pub use lines::prefetch;
+pub use lines::{FETCHING_AHEAD_PAYS, prefetch};
 pub use meeting::{Invitation, Meeting};
 use reads::Reads;
 use ring::{Consumer, Producer, Trays, WARM_FROM};
@@ -113,7 +113,7 @@ impl Shm {
             is_crowded,
             cold: Vec::new(),
             // Where ranks share processors, the next one to run would undo it.
-            warms: !is_crowded && lines::warm_lines_beat_trays(),
+            warms: !is_crowded && *FETCHING_AHEAD_PAYS,
             reads: Reads::default(),
             reads_are_on_trial: single_copy_from.is_none(),
             doorbell,
