@@ -57,8 +57,10 @@ impl Fold {
         let (bytes, block) = (position..position + piece.len(), self.block());
         self.done.set(bytes.end);
         self.output.slice(bytes.clone()).combine(&self.own.slice(bytes), |own, output| {
-            let to_fetch = if is_past_cache || *FETCHING_AHEAD_PAYS { piece } else { &[] };
-            let mut ahead = to_fetch.chunks(block).skip(2);
+            if !(is_past_cache || *FETCHING_AHEAD_PAYS) {
+                return self.apply(own, piece, output);
+            }
+            let mut ahead = piece.chunks(block).skip(2);
             for ((own, theirs), output) in
                 own.chunks(block).zip(piece.chunks(block)).zip(output.chunks_mut(block))
             {
@@ -126,6 +128,7 @@ mod tests {
             unit in prop::sample::select(vec![1, 8, 12]),
             pieces in prop::collection::vec((0..400usize, prop::sample::select(vec![0, 0, 0, 5]), any::<bool>()), 0..6),
             is_left: bool,
+            is_past_cache: bool,
         ) {
             let len = pieces.iter().map(|(units, odd, _)| units * unit + odd).sum::<usize>() / unit * unit;
             let [own, theirs] = [7, 13].map(|step| Vec::from_iter((0..len).map(|at| (at * step / 3) as u8)));
@@ -137,7 +140,7 @@ mod tests {
             let mut position = 0;
             for (units, odd, is_seen) in pieces {
                 let piece = &theirs[position..len.min(position + units * unit + odd)];
-                if is_seen { fold.absorb(position, piece, false) } else { fold.output.write(position, piece) }
+                if is_seen { fold.absorb(position, piece, is_past_cache) } else { fold.output.write(position, piece) }
                 position += piece.len();
             }
             fold.finish();
