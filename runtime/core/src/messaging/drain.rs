@@ -35,7 +35,8 @@ impl Messaging {
 
     /// Comes when nothing more will be matched.
     pub fn free_hash_tables(&mut self) {
-        (self.state.queues, self.state.devices, self.state.windows) = Default::default();
+        let state = &mut self.state;
+        (state.queues, state.devices, state.windows, state.chores) = Default::default();
     }
 
     /// The next transports may have other limits, and they know no key of these.
