@@ -1,5 +1,6 @@
 //! Saving and restoring a host's tree of processes. These run in the worker.
 
+use std::fs;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -39,7 +40,8 @@ pub fn dump(
 ) -> Result<Host> {
     keep_private();
     let folder = Folder(settings.folder.as_ref()).create_images(name, host)?;
-    settings.criu.dump(tree.keeper, &folder, &tree.channels)?;
+    let dumped = settings.criu.dump(tree.keeper, &folder, &tree.channels);
+    dumped.map_err(|cause| cause + &ranks.iter().find_map(name_open_rdma_device).unwrap_or_default())?;
     // A rank that was killed just before would be missing, or saved as a zombie.
     let is_dead = |pid: i32| matches!(Process(pid as u32).state(), None | Some('Z' | 'X'));
     if let Some((rank, _)) = ranks.iter().find(|(_, pid)| is_dead(*pid)) {
@@ -54,6 +56,18 @@ pub fn dump(
         images: seal_images(&folder)?,
         ..tree
     })
+}
+
+/// CRIU gives only the device's numbers.
+fn name_open_rdma_device((rank, pid): &(u32, i32)) -> Option<String> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
+    let mut files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+    let device = files.find(|file| file.starts_with("/dev/infiniband"))?;
+    Some(format!(
+        "; rank {rank} has {} open, which libfabric and RDMA CM never close; \
+         start the job on a verbs variant without RDMA CM, or with WEFT_TRANSPORTS=shm,tcp",
+        device.display()
+    ))
 }
 
 /// CRIU writes among the images when it restores, too. A restored process gets its own mask back.
