@@ -1,6 +1,10 @@
 //! Every `WEFT_*` variable that a running job reads. The docs are generated from the same table.
-#![forbid(unsafe_code)]
+//!
+//! Beside them stand the other parts of a process's environment that every layer must respect.
+#![deny(unsafe_code)]
 
+pub mod float;
+pub mod limits;
 mod table;
 
 use std::collections::BTreeMap;
