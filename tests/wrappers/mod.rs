@@ -2,6 +2,7 @@
 
 mod build_systems;
 mod compiling;
+mod headers;
 mod linking;
 mod nvcc;
 

@@ -26,5 +26,3 @@ typedef struct {
     int MPI_ERROR;
     int MPI_internal[5];
 } MPI_Status;
-
-#define MPI_T_PVAR_ALL_HANDLES ((MPI_T_pvar_handle)1)

@@ -1,11 +1,6 @@
 typedef int MPI_T_cb_safety;
 typedef int MPI_T_source_order;
 
-#define MPI_T_ENUM_NULL ((MPI_T_enum)0)
-#define MPI_T_CVAR_HANDLE_NULL ((MPI_T_cvar_handle)0)
-#define MPI_T_PVAR_HANDLE_NULL ((MPI_T_pvar_handle)0)
-#define MPI_T_PVAR_SESSION_NULL ((MPI_T_pvar_session)0)
-
 typedef void MPI_T_event_cb_function(MPI_T_event_instance, MPI_T_event_registration, MPI_T_cb_safety, void *user_data);
 typedef void MPI_T_event_free_cb_function(MPI_T_event_registration, MPI_T_cb_safety, void *user_data);
 typedef void MPI_T_event_dropped_cb_function(MPI_Count count, MPI_T_event_registration, int source_index,

@@ -14,7 +14,11 @@ pub fn header(abi: Abi) -> String {
     let callbacks = include_str!("../abi/callbacks.h");
     let tools = include_str!("../abi/tools.h");
     let version = env!("CARGO_PKG_VERSION");
-    let definitions: String = constants(abi).iter().map(definition).collect();
+    let (integers, typed): (Vec<_>, Vec<_>) =
+        constants(abi).into_iter().chain(tool_handles(abi)).partition(|constant| constant.c_type == "int");
+    let integers: String = integers.iter().map(bare_definition).collect();
+    let c_definitions: String = typed.iter().map(c_definition).collect();
+    let cxx_definitions: String = typed.iter().map(|constant| cxx_definition(constant, abi)).collect();
     let procedures = procedures();
     let functions = procedures.iter().filter(|procedure| procedure.is_in(abi)).flat_map(|p| p.functions());
     let prototypes: String = functions.map(prototypes).collect();
@@ -35,7 +39,21 @@ extern "C" {{
 {types}
 {callbacks}
 {tools}
-{definitions}
+{integers}
+#ifndef __cplusplus
+
+{c_definitions}
+#else /* The same values, with none of the casts and zeros that C++ compilers warn about. */
+
+#if __cplusplus >= 201103L
+#define WEFT_NULL nullptr
+#else
+#define WEFT_NULL 0
+#endif
+
+{cxx_definitions}
+#endif
+
 {prototypes}
 #ifdef __cplusplus
 }}
@@ -46,14 +64,46 @@ extern "C" {{
     )
 }
 
-fn definition(constant: &Constant) -> String {
-    let Constant { name, c_type, value, .. } = constant;
-    match *c_type {
-        // Bare, so that the preprocessor can compare them.
-        "int" if value.starts_with('-') => format!("#define {name} ({value})\n"),
-        "int" => format!("#define {name} {value}\n"),
-        _ => format!("#define {name} (({c_type}){value})\n"),
+/// The tool interface's handles, which only C has.
+fn tool_handles(abi: Abi) -> impl Iterator<Item = Constant> {
+    let nulls = [
+        ("MPI_T_ENUM_NULL", "MPI_T_enum", "0"),
+        ("MPI_T_CVAR_HANDLE_NULL", "MPI_T_cvar_handle", "0"),
+        ("MPI_T_PVAR_HANDLE_NULL", "MPI_T_pvar_handle", "0"),
+        ("MPI_T_PVAR_SESSION_NULL", "MPI_T_pvar_session", "0"),
+    ];
+    // In MPICH's ABI this one is a variable.
+    let all = (abi == Abi::Standard).then_some(("MPI_T_PVAR_ALL_HANDLES", "MPI_T_pvar_handle", "1"));
+    nulls.into_iter().chain(all).map(|(name, c_type, value)| Constant { name, c_type, value, meaning: "" })
+}
+
+/// An `int` has no cast, so that the preprocessor can compare it.
+fn bare_definition(Constant { name, value, .. }: &Constant) -> String {
+    if value.starts_with('-') {
+        format!("#define {name} ({value})\n")
+    } else {
+        format!("#define {name} {value}\n")
     }
+}
+
+fn c_definition(Constant { name, c_type, value, .. }: &Constant) -> String {
+    format!("#define {name} (({c_type}){value})\n")
+}
+
+/// Uses the named cast that C's stands for, so the constant is a constant expression wherever C's was.
+fn cxx_definition(constant: &Constant, abi: Abi) -> String {
+    let Constant { name, c_type, value, .. } = *constant;
+    let is_int = abi == Abi::Mpich
+        && constant.handle_type().is_some_and(|handle| handle != "File" && !handle.starts_with("T_"));
+    let expression = match constant.number() {
+        None => format!("&{value}"),
+        // From unsigned, because GCC calls a cast from `int` to `int` useless.
+        Some(_) if is_int => format!("static_cast<{c_type}>({value}u)"),
+        Some(_) if c_type == "MPI_Offset" => format!("static_cast<{c_type}>({value})"),
+        Some(0) => format!("static_cast<{c_type}>(WEFT_NULL)"),
+        Some(_) => format!("reinterpret_cast<{c_type}>({value})"),
+    };
+    format!("#define {name} ({expression})\n")
 }
 
 fn prototypes(function: Function) -> String {
