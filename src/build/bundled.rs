@@ -97,7 +97,8 @@ fn install_library(site: &Site, soname: &str) -> Result<()> {
     std::fs::rename(site.work.join(soname), &installed).cannot("create", &installed)
 }
 
-/// Debian's names for the MPICH ABI, and MVAPICH's. Being links, each loads as the one library.
+/// Debian's names for the MPICH ABI, MVAPICH's, and those in the pkg-config files.
+/// Being links, each loads as the one library.
 fn link_other_names(site: &Site, mvapich_names: bool) -> Result<()> {
     let folder = site.folder.join("lib");
     for (library, debian, mvapich) in [
@@ -107,6 +108,12 @@ fn link_other_names(site: &Site, mvapich_names: bool) -> Result<()> {
         let names = [debian].into_iter().chain(mvapich_names.then_some(mvapich));
         for name in names.filter(|_| folder.join(library.soname()).exists()) {
             files::symlink(library.soname(), &folder.join(name))?;
+        }
+    }
+    for file in ["mpi.so", "mpi.a", "mpifort.so", "mpifort.a"] {
+        let target = format!("lib{file}");
+        if folder.join(&target).exists() {
+            files::symlink(target, &folder.join(format!("lib{}{file}", weft_wrapper::ALIAS_PREFIX)))?;
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use crate::config::Config;
 use crate::error::Error;
-use crate::names::Language;
+use crate::names::Wrapper;
 
 /// Compilers of one family share a flag dialect, and have this in their names.
 const FORTRAN_FAMILIES: &[&str] = &["gfortran", "flang", "ifx", "ifort", "nvfortran"];
@@ -15,29 +15,35 @@ const FORTRAN_FAMILIES: &[&str] = &["gfortran", "flang", "ifx", "ifort", "nvfort
 pub struct Compiler {
     /// Never empty.
     pub words: Vec<OsString>,
+    /// The option or variable that named it; `None` for the variant's own.
+    pub source: Option<&'static str>,
     variants_own: Vec<OsString>,
 }
 
 impl Compiler {
-    /// `from_option` is an option such as `-cc=` with its value, which beats the variable.
+    /// `from_option` is an option such as `-cc=` with its value. It beats Weft's variable, which beats MPICH's.
     pub fn choose(
         config: &Config,
-        language: Language,
+        wrapper: Wrapper,
         from_option: Option<(&'static str, OsString)>,
     ) -> Result<Compiler, Error> {
+        let language = wrapper.language;
         let variants_own: Vec<_> = config.compiler(language).iter().map(OsString::from).collect();
-        let from_variable = || Some((language.variable(), env::var_os(language.variable())?));
-        let mut words = match from_option.or_else(from_variable) {
-            Some((source, command)) => split(command).ok_or(Error::UnclosedQuote { source })?,
-            None => Vec::new(),
-        };
-        if words.is_empty() {
-            words.clone_from(&variants_own);
+        let read = |name: &'static str| Some((name, env::var_os(name)?));
+        let mut from_mpich = wrapper.mpich_variables().iter().copied().filter_map(read);
+        let chosen = from_option
+            .or_else(|| read(language.variable()))
+            .or_else(|| from_mpich.find(|(_, command)| !command.is_empty()));
+        if let Some((source, command)) = chosen {
+            let words = split(command).ok_or(Error::UnclosedQuote { source })?;
+            if !words.is_empty() {
+                return Ok(Compiler { words, source: Some(source), variants_own });
+            }
         }
-        if words.is_empty() {
+        if variants_own.is_empty() {
             return Err(Error::NoCompiler { language, variant: config.variant.clone() });
         }
-        Ok(Compiler { words, variants_own })
+        Ok(Compiler { words: variants_own.clone(), source: None, variants_own })
     }
 
     /// Only NVIDIA's own driver: front ends such as `nvcc_wrapper` take GCC's flags.

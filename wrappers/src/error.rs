@@ -13,11 +13,11 @@ pub enum Error {
     UnknownQuery(String),
     NoCompiler { language: Language, variant: String },
     UnclosedQuote { source: &'static str },
-    CallsItself(Language),
+    CallsItself { program: PathBuf, setting: &'static str },
     NoArchive(PathBuf),
     ColonInPrefix(PathBuf),
     UnfitForNvcc(PathBuf),
-    Start { program: PathBuf, language: Language, cause: io::Error },
+    Start { program: PathBuf, language: Language, setting: &'static str, cause: io::Error },
     Output(io::Error),
 }
 
@@ -62,10 +62,10 @@ impl fmt::Display for Error {
                     "{source} has a quote that is not closed; write the compiler as a shell would read it"
                 )
             }
-            Error::CallsItself(language) => write!(
+            Error::CallsItself { program, setting } => write!(
                 f,
-                "the compiler behind this wrapper is the wrapper again; set {} to a real compiler",
-                language.variable()
+                "its compiler, {}, leads to the wrapper again; name a real compiler in {setting}",
+                program.display()
             ),
             Error::NoArchive(path) => write!(
                 f,
@@ -82,12 +82,11 @@ impl fmt::Display for Error {
                 "nvcc would hand the quote, dollar or backslash in {} to a shell; rename the folder",
                 path.display()
             ),
-            Error::Start { program, language, cause } => write!(
+            Error::Start { program, language, setting, cause } => write!(
                 f,
-                "cannot run the {} compiler {}: {cause}; load its module, or name another in {}",
+                "cannot run the {} compiler {}: {cause}; load its module, or name another in {setting}",
                 language.name(),
-                program.display(),
-                language.variable()
+                program.display()
             ),
             Error::Output(cause) => write!(f, "cannot write to standard output: {cause}"),
         }

@@ -15,18 +15,14 @@ use crate::installation::Installation;
 use crate::intent::Needs;
 use crate::names::Language;
 use crate::query::{HELP, Query};
-use crate::{javac, quoting};
-
-/// Counts the wrappers above this one. A few are legitimate, as when a profiler's wrapper sits between.
-const DEPTH_VARIABLE: &str = "_WEFT_WRAPPER_DEPTH";
-const DEEPEST: u32 = 8;
+use crate::{javac, nesting, quoting};
 
 /// Returns only where the compiler has not replaced this process.
 pub fn run(called_as: &Path, words: Vec<OsString>) -> Result<ExitCode, Error> {
     let installation = Installation::find(called_as)?;
     let Installation { wrapper, config, .. } = &installation;
     let mut arguments = Arguments::parse(words, wrapper.language)?;
-    let compiler = Compiler::choose(config, wrapper.language, arguments.compiler.take())?;
+    let compiler = Compiler::choose(config, *wrapper, arguments.compiler.take())?;
     if compiler.is_nvcc() {
         arguments.read_again_for_nvcc();
     }
@@ -36,7 +32,7 @@ pub fn run(called_as: &Path, words: Vec<OsString>) -> Result<ExitCode, Error> {
         return print_line(answer(query, &flags)?).map(|()| ExitCode::SUCCESS);
     }
     if wrapper.language == Language::Java {
-        return start(&javac::command(&flags)?, wrapper.language, None);
+        return start(&javac::command(&flags)?, &compiler, wrapper.language, None);
     }
     let mut command = flags.command(arguments.intent.needs())?;
     if arguments.intent.verbose && !arguments.intent.has_input() {
@@ -50,7 +46,7 @@ pub fn run(called_as: &Path, words: Vec<OsString>) -> Result<ExitCode, Error> {
         _ => None,
     };
     let failure_note = failure_note.map(|note| format!("{}: note: {note}", wrapper.name));
-    start(&command, wrapper.language, failure_note)
+    start(&command, &compiler, wrapper.language, failure_note)
 }
 
 fn answer(query: Query, flags: &Flags) -> Result<Vec<u8>, Error> {
@@ -87,18 +83,24 @@ fn print_line(mut line: Vec<u8>) -> Result<(), Error> {
     }
 }
 
-fn start(words: &[OsString], language: Language, failure_note: Option<String>) -> Result<ExitCode, Error> {
-    let depth: u32 = env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
-    if depth >= DEEPEST {
-        return Err(Error::CallsItself(language));
-    }
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env(DEPTH_VARIABLE, (depth + 1).to_string());
+fn start(
+    words: &[OsString],
+    compiler: &Compiler,
+    language: Language,
+    failure_note: Option<String>,
+) -> Result<ExitCode, Error> {
+    let program = Path::new(&words[0]);
+    let setting = compiler.source.unwrap_or(language.variable());
+    let Some(chain) = nesting::extended_by(&compiler.words) else {
+        return Err(Error::CallsItself { program: program.into(), setting });
+    };
+    let mut command = Command::new(program);
+    command.args(&words[1..]).env(nesting::VARIABLE, chain);
     // A compiler finds its assembler and linker through it, so the system's default must be spelled out.
     if env::var_os("PATH").is_none() {
         command.env("PATH", "/usr/bin:/bin");
     }
-    let cannot_start = |cause| Error::Start { program: words[0].clone().into(), language, cause };
+    let cannot_start = |cause| Error::Start { program: program.into(), language, setting, cause };
 
     let Some(note) = failure_note else { return Err(cannot_start(command.exec())) };
     let status = command.status().map_err(cannot_start)?;

@@ -42,6 +42,17 @@ impl Wrapper {
         WRAPPERS.iter().copied().find(|wrapper| wrapper.name == stem)
     }
 
+    /// MPICH's variables for this wrapper's compiler, the strongest first.
+    pub(crate) fn mpich_variables(self) -> &'static [&'static str] {
+        match self.language {
+            Language::C => &["MPICH_CC"],
+            Language::Cxx => &["MPICH_CXX"],
+            Language::Fortran if self.name == "mpif77" => &["MPICH_F77", "MPICH_FC", "MPICH_F90"],
+            Language::Fortran => &["MPICH_FC", "MPICH_F90"],
+            Language::Cuda | Language::Java => &[],
+        }
+    }
+
     /// Relative to the prefix.
     pub fn include_folder(self) -> &'static str {
         match self.abi {

@@ -21,6 +21,9 @@ const PACKAGES: &[(&str, &str)] = &[
 /// CMake's FindMPI reads these, and looks for each `-l` in the system's folders and never in the `-L`.
 const READ_BY_FIND_MPI: &[&str] = &["mpi-c", "mpi-cxx", "mpi-fort"];
 
+/// Those packages ask for `-lweftmpi` in place of `-lmpi`, so a variant has a link of that name to each library.
+pub const ALIAS_PREFIX: &str = "weft";
+
 #[derive(Debug)]
 pub struct PkgConfigFile {
     /// Relative to the variant's prefix.
@@ -40,17 +43,27 @@ impl Config {
     }
 
     fn pkg_config_variables(&self, package: &str, wrapper: Wrapper) -> Vec<(&'static str, String)> {
-        let link =
-            |names: &[&str]| names.iter().map(|name| format!("-l{name}")).collect::<Vec<_>>().join(" ");
+        let link = |prefix: &str, separator: &str| {
+            let options: Vec<_> =
+                wrapper.libraries().iter().map(|name| format!("-l{prefix}{name}")).collect();
+            options.join(separator)
+        };
         let flags = if wrapper.language == Language::Fortran { &self.fortran_flags[..] } else { &[] };
-        let rpath = if self.rpath == Rpath::None { "" } else { "-Wl,-rpath,${libdir}" };
-        let mut libraries = link(wrapper.libraries());
+        let mut rpath = if self.rpath == Rpath::None { "" } else { "-Wl,-rpath,${libdir}" };
+        let mut libraries = link("", " ");
         let mut leading = String::new();
         if READ_BY_FIND_MPI.contains(&package) {
             // Only the linker sees MPI's libraries. They lead because FindMPI splits the first word at spaces,
             // and pkgconf joins adjacent `-Wl,` words without escaping them. FindMPI insists on one `-l`.
-            leading = format!("-Wl,--push-state,--no-as-needed,{},--pop-state", libraries.replace(' ', ","));
+            leading = format!("-Wl,--push-state,--no-as-needed,{},--pop-state", link(ALIAS_PREFIX, ","));
             libraries = "-lm".into();
+            // Meson drops a `-L` that no `-l` of its own needs, so the linker is told the folder too. It searches
+            // that after the system's, which is why the libraries go by names that no other MPI has.
+            rpath = if self.rpath == Rpath::None {
+                "-Wl,-L${libdir}"
+            } else {
+                "-Wl,-rpath,${libdir},-L${libdir}"
+            };
         }
         vec![
             ("variant", self.variant.clone()),

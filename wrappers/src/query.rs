@@ -29,7 +29,8 @@ Runs the compiler with the flags that MPI needs. All other options are the compi
   -showme:libs                         print the libraries' names
   -showme:version                      print the version and the variant
   -showme:help                         print this text
-  -cc=, -cxx=, -fc=COMMAND             use another compiler, as WEFT_CC, WEFT_CXX and WEFT_FC do
+  -cc=, -cxx=, -fc=COMMAND             use another compiler, as WEFT_CC, WEFT_CXX and WEFT_FC do,
+                                       and below them MPICH_CC, MPICH_CXX and MPICH_FC
   -nvcc=, -javac=COMMAND               the same for mpiacc and mpijavac, as WEFT_NVCC and WEFT_JAVAC do
   -norpath                             record no library path, as WEFT_RPATH=none does";
 

@@ -209,7 +209,72 @@ fn the_user_chooses_the_compiler() {
     assert_eq!(prefix.says("ln -s /bin/echo 'my cc'; WEFT_CXX='./my cc' mpicxx -O2"), "-O2");
     prefix.assert_refuses("WEFT_CC=absent mpicc a.c", 127, "compiler absent");
     prefix.assert_refuses("WEFT_CC=\"'cc\" mpicc a.c", 2, "WEFT_CC has a quote");
-    prefix.assert_refuses("WEFT_CC=mpicc mpicc a.c", 2, "the wrapper again");
+}
+
+#[test]
+fn mpichs_variables_choose_the_compiler_below_wefts() {
+    let prefix = Prefix::new("p");
+    let all = "MPICH_CC=a MPICH_CXX=b MPICH_FC=c MPICH_F77=d MPICH_F90=e";
+    for (call, compiler) in [
+        ("mpicc", "a"),
+        ("mpicc_abi", "a"),
+        ("mpic++", "b"),
+        ("mpifort", "c"),
+        ("mpif77", "d"),
+        ("MPICH_F77= mpif77", "c"),
+        ("MPICH_FC= mpif90", "e"),
+        ("MPICH_CC='ccache gcc' mpicc", "ccache gcc"),
+        ("WEFT_CC=f mpicc", "f"),
+        ("WEFT_FC=f mpif77", "f"),
+        ("mpicc -cc=g", "g"),
+        ("WEFT_CC= mpicc", "printf \"%s|\" cc"),
+        ("mpiacc", "printf \"%s|\" nvcc"),
+    ] {
+        assert_eq!(prefix.says(&format!("export {all}; {call} -showme:command")), compiler, "{call}");
+    }
+    prefix.assert_refuses("MPICH_CXX=absent mpicxx a.c", 127, "name another in MPICH_CXX");
+}
+
+#[test]
+fn a_loop_back_into_the_wrapper_stops_at_once() {
+    let prefix = Prefix::new("p");
+    prefix.assert_refuses("WEFT_CC=mpicc mpicc a.c", 2, "the wrapper again; name a real compiler in WEFT_CC");
+    prefix.assert_refuses("MPICH_CC=mpicxx MPICH_CXX=mpicc mpicc a.c", 2, "name a real compiler in MPICH_CC");
+    prefix.says("echo 'echo >>entries; mpicc \"$@\"' > loop; echo 'WEFT_CC=\"$WEFT_CC -g\" mpicc' > growing");
+    prefix.assert_refuses("WEFT_CC='sh loop' mpicc a.c", 2, "the wrapper again");
+    assert_eq!(prefix.says("wc -l < entries"), "2");
+    prefix.assert_refuses("WEFT_CC='sh growing' mpicc", 2, "the wrapper again");
+}
+
+#[test]
+fn a_tool_may_call_a_wrapper_on_the_way_to_the_compiler() {
+    let prefix = Prefix::new("p");
+    prefix.says("echo 'if [ $INSIDE ]; then echo compiled; else INSIDE=1 mpicc; fi' > marks");
+    prefix.says("echo 'WEFT_CC=\"sh marks\" mpicc' > replaces; echo 'unset MPICH_CC; mpicc' > unsets");
+    assert_eq!(prefix.says("MPICH_CC='sh marks' mpicc"), "compiled");
+    assert_eq!(prefix.says("MPICH_CC='sh replaces' mpicc"), "compiled");
+    assert_eq!(prefix.says("MPICH_CC='sh unsets' mpicc"), "cc|");
+    assert_eq!(prefix.says("WEFT_CC=mpicxx mpicc"), "c++|");
+}
+
+#[test]
+fn a_prefix_is_named_as_it_was_reached() {
+    let prefix = Prefix::new("disk/p");
+    prefix.says("ln -s disk sw; ln -s disk/p a:b; mkdir -p links/bin first; touch first/mpicc");
+    prefix.says("ln -s ../../sw/p/bin/mpicxx links/bin/mpiCC; ln -s ../disk/p/bin links/tools");
+    let linked = format!("{}/sw/p/lib", prefix.scratch.path().canonicalize().unwrap().display());
+    for call in [
+        "$PWD/sw/p/bin/mpicc",
+        "PATH=$PWD/first:$PWD/sw/p/bin/:$PATH mpif90",
+        "links/../sw/p/./bin/mpicc",
+        "cd sw/p/bin; ./mpicc",
+        "links/bin/mpiCC",
+    ] {
+        assert_eq!(prefix.says(&format!("{call} -showme:libdirs")), linked, "{call}");
+    }
+    for call in ["links/tools/mpicc", "a:b/bin/mpicc", "/proc/self/cwd/sw/p/bin/mpicc"] {
+        assert_eq!(prefix.says(&format!("{call} -showme:libdirs")), "P/lib", "{call}");
+    }
 }
 
 #[test]
