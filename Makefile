@@ -65,7 +65,7 @@ test-stacks: test-packages
 
 # Kills weft build at 50 seeded times, and at each rename of its commit.
 test-crashes: test-packages
-	cargo test --locked --test main toolchain::transactions -- --include-ignored
+	cargo test --locked --test main -- toolchain::transactions toolchain::no_exchange --include-ignored
 
 # Installs weft with cargo from a clone, and runs a program from the tarball that it releases.
 test-install: test-packages

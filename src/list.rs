@@ -58,7 +58,7 @@ impl Listed<'_> {
 
 /// The installed variants, by name.
 pub fn variants<'a>(prefix: &Prefix, manifest: &'a Manifest) -> Vec<Listed<'a>> {
-    let root = prefix.root();
+    let root = prefix.name();
     let listed =
         manifest.variants.iter().zip(generated::modules(manifest)).map(|(variant, modules)| Listed {
             name: &variant.name,

@@ -19,6 +19,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::Prefix;
+use super::exchange::Exchange;
 use crate::error::{Context, Error, Result};
 use crate::{files, output};
 
@@ -27,6 +28,10 @@ const UNDO: &str = "undo";
 const JOURNAL: &str = "journal.json";
 /// Present while `undo` is itself being applied.
 const UNDOING: &str = "undoing.json";
+/// Holds a work folder for each step that the file system could not exchange in one call.
+const EXCHANGES: &str = "exchanges";
+/// Where a change that weft 0.1.0 began on such a file system may have left the path that it was replacing.
+const ASIDE: &str = "aside";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +85,8 @@ pub fn recover(prefix: &Prefix) -> Result<Option<String>> {
         // A killed build's compilers may still be creating files there.
         None => files::remove(&pending).or_else(|_| files::remove(&pending))?,
     }
+    // What an open file holds back on NFS is removed before the folder's next use.
+    let _ = files::remove(&undo.join(EXCHANGES));
     Ok(undone)
 }
 
@@ -105,6 +112,7 @@ fn read(path: &Path) -> Result<Option<Journal>> {
 }
 
 fn write(prefix: &Prefix, change: &Path, name: &str, title: &str, paths: Vec<PathBuf>) -> Result<()> {
+    files::remove(&change.join(EXCHANGES))?;
     let tree = change.join("tree");
     let mut steps: Vec<Step> =
         paths.into_iter().map(|path| Step { inode: inode(&tree.join(&path)), path }).collect();
@@ -122,9 +130,16 @@ fn write(prefix: &Prefix, change: &Path, name: &str, title: &str, paths: Vec<Pat
 }
 
 fn apply(prefix: &Prefix, change: &Path, journal: &Journal) -> Result<()> {
-    for step in &journal.steps {
-        let (live, kept) = (prefix.root().join(&step.path), change.join("tree").join(&step.path));
-        swap(&live, &kept, &change.join("aside"), step.inode).cannot("replace", &live).map_err(|error| {
+    let (root, tree) = (prefix.root(), change.join("tree"));
+    let set_aside = owner_of_aside(root, change, &journal.steps);
+    for (index, step) in journal.steps.iter().enumerate() {
+        let (live, kept) = (root.join(&step.path), tree.join(&step.path));
+        let exchange = Exchange::new(root, &tree, &step.path, change.join(EXCHANGES).join(index.to_string()));
+        let mut result = swap(&live, &kept, &exchange, step.inode);
+        if set_aside == Some(index) {
+            result = result.and_then(|()| fs::rename(change.join(ASIDE), &kept));
+        }
+        result.cannot("replace", &live).map_err(|error| {
             error.help("mend that; the next weft command on this prefix finishes the change")
         })?;
     }
@@ -132,21 +147,27 @@ fn apply(prefix: &Prefix, change: &Path, journal: &Journal) -> Result<()> {
     Ok(())
 }
 
-fn swap(live: &Path, kept: &Path, aside: &Path, wanted: Option<u64>) -> io::Result<()> {
+fn swap(live: &Path, kept: &Path, exchange: &Exchange, wanted: Option<u64>) -> io::Result<()> {
     match (inode(live), wanted) {
-        (found, _) if found == wanted => {}
-        (None, _) => fs::rename(kept, live)?,
-        (Some(_), None) => fs::rename(live, kept)?,
+        (found, _) if exchange.has_begun() => exchange.run(found == wanted),
+        (found, _) if found == wanted => Ok(()),
+        (None, _) => fs::rename(kept, live),
+        (Some(_), None) => fs::rename(live, kept),
         (Some(_), Some(_)) => match renameat_with(CWD, kept, CWD, live, RenameFlags::EXCHANGE) {
-            // NFS and Lustre cannot exchange, so there the path is missing between two renames.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => {
-                fs::rename(live, aside)?;
-                fs::rename(kept, live)?;
-            }
-            result => result?,
+            Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => exchange.run(false),
+            result => Ok(result?),
         },
     }
-    if inode(aside).is_some() { fs::rename(aside, kept) } else { Ok(()) }
+}
+
+/// The step whose old path is in `aside`: the first unfinished one if its path is missing, else the one before.
+fn owner_of_aside(root: &Path, change: &Path, steps: &[Step]) -> Option<usize> {
+    let is_folder = fs::symlink_metadata(change.join(ASIDE)).ok()?.is_dir();
+    let done = steps.iter().take_while(|step| inode(&root.join(&step.path)) == step.inode).count();
+    let is_cut_short = |step: &Step| {
+        inode(&root.join(&step.path)).is_none() && change.join("tree").join(&step.path).is_dir() == is_folder
+    };
+    if steps.get(done).is_some_and(is_cut_short) { Some(done) } else { done.checked_sub(1) }
 }
 
 /// Removes the folders that the steps have left empty.

@@ -7,12 +7,13 @@
 //! .weft/                        the lock, logs, the change under way and the one to undo
 //! ```
 
+mod exchange;
 mod journal;
 mod spider;
 mod transaction;
 
 use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::Mode;
 use rustix::process::umask;
@@ -26,6 +27,7 @@ pub use transaction::Transaction;
 #[derive(Debug, Clone)]
 pub struct Prefix {
     root: PathBuf,
+    name: PathBuf,
 }
 
 /// While this lives, no other `weft` changes the prefix.
@@ -39,18 +41,27 @@ pub struct Lock<'a> {
 impl Prefix {
     /// The folder need not exist yet.
     pub fn new(root: &Path) -> Result<Prefix> {
-        let root = root.canonicalize().or_else(|_| std::path::absolute(root)).cannot("find", root)?;
-        let root: PathBuf = root.components().collect();
-        if root.to_str().is_none_or(|text| text.contains(|c: char| c == ':' || c == ',' || c.is_control())) {
+        let given: PathBuf = std::path::absolute(root).cannot("find", root)?.components().collect();
+        let root = given.canonicalize().unwrap_or_else(|_| given.clone());
+        let fits = |path: &Path| {
+            path.to_str().is_some_and(|text| !text.contains(|c: char| c == ':' || c == ',' || c.is_control()))
+        };
+        if !fits(&root) {
             return Err(Error::usage(format!("{root:?} cannot go on PATH and in linker options"))
                 .help("choose a prefix in UTF-8 with no colon, comma or control character"));
         }
-        Ok(Prefix { root })
+        let is_plain = fits(&given) && given.components().all(|part| part != Component::ParentDir);
+        Ok(Prefix { name: if is_plain { given } else { root.clone() }, root })
     }
 
     /// Always absolute.
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The root as it was given, links and all. Users get this one, which outlives a move of the storage.
+    pub fn name(&self) -> &Path {
+        &self.name
     }
 
     /// A place in the folder of Weft's own bookkeeping, which is never packaged or rolled back.

@@ -16,7 +16,7 @@ pub const FOLDER: &str = "modulefiles/cache";
 /// Makes the cache, unless the prefix has one that was made where it now stands.
 pub fn ensure(prefix: &Prefix, manifest: &Manifest) -> Result<()> {
     let Some(lmod) = ModuleTool::find().filter(|tool| tool.language == Language::Lua) else { return Ok(()) };
-    let folder = prefix.root().join(FOLDER);
+    let folder = prefix.name().join(FOLDER);
     let literal = |path: &std::path::Path| quote::lua(&path.to_string_lossy());
     let settings = format!(
         "scDescriptT = {{ {{ dir = {}, timestamp = {} }} }}\n",
@@ -29,7 +29,7 @@ pub fn ensure(prefix: &Prefix, manifest: &Manifest) -> Result<()> {
     }
     let mut spider = Shell::clean().command(lmod.program.with_file_name("spider"));
     let cache =
-        shell::capture(spider.args(["-o", "spiderT"]).arg(prefix.root().join(Language::Lua.modulepath())))?;
+        shell::capture(spider.args(["-o", "spiderT"]).arg(prefix.name().join(Language::Lua.modulepath())))?;
 
     let staged = prefix.state("cache");
     files::write(&staged.join("timestamp"), "")?;

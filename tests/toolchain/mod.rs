@@ -6,6 +6,7 @@ mod doctor;
 mod guides;
 mod matrix;
 mod modules;
+mod no_exchange;
 mod relocation;
 mod stacks;
 mod transactions;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
+use super::no_exchange::is_killed_without_exchange;
 use super::*;
 use crate::support::{WEFT, scratch};
 
@@ -42,7 +43,15 @@ impl Upgrade {
                 assert!(self.root.join(&file).exists(), "{} is missing", file.display());
             }
         }
-        let mpiexec = self.root.join(format!("weft/{VERSION}/gcc12-nocuda-tcp/bin/mpiexec"));
+        self.assert_runs();
+    }
+
+    fn home(&self) -> PathBuf {
+        self.root.join(format!("weft/{VERSION}/gcc12-nocuda-tcp"))
+    }
+
+    fn assert_runs(&self) {
+        let mpiexec = self.home().join("bin/mpiexec");
         self.scratch.command(mpiexec).args(["-n", "2", "./a.out"]).succeeds().says("rank 1 of 2");
     }
 
@@ -129,14 +138,20 @@ fn a_killed_rollback_is_finished_by_running_it_again() {
 }
 
 #[test]
-fn a_file_system_that_cannot_exchange_still_commits_and_rolls_back() {
+fn a_program_runs_wherever_a_file_system_that_cannot_exchange_is_left() {
     let upgrade = Upgrade::new();
-    for command in [&["build", "--prune"][..], &["rollback"]] {
-        let mut strace = upgrade.scratch.command("strace");
-        strace.args(["-e", "trace=renameat2", "-e", "inject=renameat2:error=EINVAL", WEFT]).args(command);
-        strace.args(["--prefix", "root"]).succeeds().says("INJECTED");
-        upgrade.assert_works();
+    assert!(!is_killed_without_exchange(&upgrade.scratch, "rename", 60_000, &["build", "--prune"]));
+    upgrade.assert_works();
+    // Each command goes on from where the last was killed, through every stage of the variant's replacement.
+    let mut nth = 50;
+    while is_killed_without_exchange(&upgrade.scratch, "rename", nth, &["rollback"]) {
+        upgrade.assert_runs();
+        let mpicc = upgrade.home().join("bin/mpicc");
+        let shown = upgrade.scratch.command(mpicc).arg("-showme:libdirs").succeeds().stdout;
+        assert_eq!(Path::new(shown.trim_end()), upgrade.home().join("lib"));
+        nth += 50;
     }
+    assert!(nth > 100);
     assert_eq!(snapshot(&upgrade.root), upgrade.before);
 }
 
