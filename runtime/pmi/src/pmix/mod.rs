@@ -7,12 +7,21 @@ use std::ptr::{null, null_mut};
 use crate::client::{Backend, World};
 use crate::{Error, Result, mapping};
 
+#[cfg(test)]
+mod tests;
+
 const WHOLE_JOB: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
 const NOT_FOUND: c_int = -46;
 const TYPE_BOOL: u16 = 1;
 const TYPE_UINT32: u16 = 14;
 const TYPE_BYTES: u16 = 27;
+const JOB_SIZE: &CStr = c"pmix.job.size";
+const UNIVERSE_SIZE: &CStr = c"pmix.univ.size";
+const NODE_ID: &CStr = c"pmix.nodeid";
+const APP_NUMBER: &CStr = c"pmix.appnum";
+const IMMEDIATE: &CStr = c"pmix.immediate";
+const COLLECT_DATA: &CStr = c"pmix.collect";
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -50,9 +59,9 @@ struct Info {
 }
 
 impl Info {
-    fn switch_on(name: &str) -> Info {
+    fn switch_on(name: &CStr) -> Info {
         let mut key = [0; 512];
-        key[..name.len()].copy_from_slice(name.as_bytes());
+        key[..name.count_bytes()].copy_from_slice(name.to_bytes());
         let mut data = Data { largest: [0; 3] };
         data.flag = true;
         Info { key, flags: 0, value: Value { kind: TYPE_BOOL, data } }
@@ -64,6 +73,11 @@ macro_rules! library {
         pub struct Library {
             $($field: unsafe extern "C" fn($($parameter),*) -> $result,)*
         }
+
+        /// Each function's name, and its result and parameters as they are written here.
+        #[cfg(test)]
+        const SIGNATURES: &[(&CStr, &str, &[&str])] =
+            &[$(($symbol, stringify!($result), &[$(stringify!($parameter)),*])),*];
 
         impl Library {
             /// The error is the loader's. The library is never closed, since it runs a thread.
@@ -85,12 +99,12 @@ macro_rules! library {
 }
 
 library! {
-    init = c"PMIx_Init" (*mut Process, *const Info, usize) -> c_int;
-    put = c"PMIx_Put" (u8, *const c_char, *const Value) -> c_int;
+    init = c"PMIx_Init" (*mut Process, *mut Info, usize) -> c_int;
+    put = c"PMIx_Put" (u8, *const c_char, *mut Value) -> c_int;
     commit = c"PMIx_Commit" () -> c_int;
     fence = c"PMIx_Fence" (*const Process, usize, *const Info, usize) -> c_int;
     get = c"PMIx_Get" (*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int;
-    abort = c"PMIx_Abort" (c_int, *const c_char, *const Process, usize) -> c_int;
+    abort = c"PMIx_Abort" (c_int, *const c_char, *mut Process, usize) -> c_int;
     finalize = c"PMIx_Finalize" (*const Info, usize) -> c_int;
     error_string = c"PMIx_Error_string" (c_int) -> *const c_char;
 }
@@ -116,13 +130,13 @@ impl Session {
     pub fn open(library: Library) -> Result<(Session, World)> {
         let mut session = Session { library, own: Process { namespace: [0; 256], rank: 0 } };
         // SAFETY: it fills in one process, and there is no info.
-        let status = unsafe { (session.library.init)(&mut session.own, null(), 0) };
+        let status = unsafe { (session.library.init)(&mut session.own, null_mut(), 0) };
         session.check("PMIx_Init", status)?;
 
         let rank = session.own.rank;
-        let size = session.number(WHOLE_JOB, c"pmix.job.size").filter(|&size| rank < size);
+        let size = session.number(WHOLE_JOB, JOB_SIZE).filter(|&size| rank < size);
         let size = size.ok_or(Error::Pmix { call: "PMIx_Get", reason: "the job has no size".into() })?;
-        let nodes: Option<Vec<_>> = (0..size).map(|rank| session.number(rank, c"pmix.nodeid")).collect();
+        let nodes: Option<Vec<_>> = (0..size).map(|rank| session.number(rank, NODE_ID)).collect();
         let world = World {
             name: session
                 .own
@@ -134,8 +148,8 @@ impl Session {
             parent_port: None,
             rank,
             size,
-            app_number: session.number(rank, c"pmix.appnum"),
-            universe_size: session.number(WHOLE_JOB, c"pmix.univ.size").unwrap_or(size),
+            app_number: session.number(rank, APP_NUMBER),
+            universe_size: session.number(WHOLE_JOB, UNIVERSE_SIZE).unwrap_or(size),
             hosts: nodes.map(mapping::number_hosts).unwrap_or_default(),
         };
         Ok((session, world))
@@ -150,7 +164,7 @@ impl Session {
     /// Whatever the value points to is the caller's to free.
     fn fetch(&self, rank: u32, key: &CStr) -> Result<Option<Value>> {
         // Without this, asking for a key that was never put waits for ever.
-        let immediate = Info::switch_on("pmix.immediate");
+        let immediate = Info::switch_on(IMMEDIATE);
         let mut value = null_mut();
         // SAFETY: every pointer is to a live value of the expected layout.
         let status = unsafe {
@@ -183,9 +197,9 @@ impl Backend for Session {
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
         let mut padded = [value, &[0]].concat();
         let bytes = Bytes { start: padded.as_mut_ptr(), length: padded.len() };
-        let value = Value { kind: TYPE_BYTES, data: Data { bytes } };
+        let mut value = Value { kind: TYPE_BYTES, data: Data { bytes } };
         // SAFETY: the key and the bytes outlive the call, which copies them.
-        self.check("PMIx_Put", unsafe { (self.library.put)(SCOPE_GLOBAL, own_key(key).as_ptr(), &value) })
+        self.check("PMIx_Put", unsafe { (self.library.put)(SCOPE_GLOBAL, own_key(key).as_ptr(), &mut value) })
     }
 
     fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {
@@ -202,7 +216,7 @@ impl Backend for Session {
     fn barrier(&mut self) -> Result<()> {
         // SAFETY: it takes nothing.
         self.check("PMIx_Commit", unsafe { (self.library.commit)() })?;
-        let (everyone, collect) = (Process { rank: WHOLE_JOB, ..self.own }, Info::switch_on("pmix.collect"));
+        let (everyone, collect) = (Process { rank: WHOLE_JOB, ..self.own }, Info::switch_on(COLLECT_DATA));
         // SAFETY: each array has the one element stated.
         self.check("PMIx_Fence", unsafe { (self.library.fence)(&everyone, 1, &collect, 1) })
     }
@@ -213,7 +227,7 @@ impl Backend for Session {
 
     fn abort(&mut self, status: i32) {
         // SAFETY: the message is terminated, and no processes means the whole job.
-        unsafe { (self.library.abort)(status, c"MPI_Abort".as_ptr(), null(), 0) };
+        unsafe { (self.library.abort)(status, c"MPI_Abort".as_ptr(), null_mut(), 0) };
     }
 
     fn finalize(&mut self) -> Result<()> {
@@ -221,6 +235,3 @@ impl Backend for Session {
         self.check("PMIx_Finalize", unsafe { (self.library.finalize)(null(), 0) })
     }
 }
-
-#[cfg(target_pointer_width = "64")]
-const _: () = assert!(size_of::<Value>() == 32 && size_of::<Info>() == 552 && size_of::<Process>() == 260);
