@@ -117,6 +117,16 @@ fn spawned_worlds_take_free_slots_or_the_hosts_named() {
 
 #[test]
 #[ignore = "needs root; make test-cluster runs it"]
+fn names_are_known_across_the_nodes_of_srun() {
+    let script = r#"
+        for mode in pmi2 pmix; do srun -N 3 --mpi=$mode "$JOB" names; done
+        WEFT_TCP_FIRST_PORT=5000 WEFT_TCP_LAST_PORT=5000 srun -N 3 --mpi=pmix "$JOB" names"#;
+    let ran = Job::of("family.c").run_in(SLURM, script);
+    assert_eq!(ran.stdout.matches("passed on 3 ranks").count(), 3, "{ran}");
+}
+
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
 fn bytes_cross_ssh_and_srun_unchanged() {
     let script = r#"
         head -c 3000000 /dev/urandom >input

@@ -54,6 +54,17 @@ fn separate_jobs_connect_and_share_a_fate_until_they_disconnect() {
 }
 
 #[test]
+fn a_published_name_is_known_to_the_whole_job_under_every_launcher() {
+    let script = r#"
+        gcc "$(dirname "$SOURCE")/pmix_launcher.c" -o pmixrun $(pkgconf --cflags --libs pmix)
+        mpiexec -n 3 "$JOB" names
+        "$HYDRA" -n 3 "$JOB" names
+        ./pmixrun 3 "$JOB" names
+        ./pmixrun 3 "$JOB" bequeath"#;
+    assert_count(&run(script), "passed on 3 ranks", 4);
+}
+
+#[test]
 fn a_spawned_world_is_waited_for_and_its_failure_is_the_jobs() {
     let script = r#"
         mpiexec -n 2 "$JOB" lose || echo "lost $(($? != 0))"

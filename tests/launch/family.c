@@ -223,6 +223,42 @@ static void serve_or_call(int is_server, const char *death) {
     }
 }
 
+static int finds(const char *service, const char *expected) {
+    char port[MPI_MAX_PORT_NAME];
+    return MPI_Lookup_name(service, MPI_INFO_NULL, port) == MPI_SUCCESS && !strcmp(port, expected);
+}
+
+/* Each rank's name is everyone's, also while rank 0 stays outside MPI. */
+static void names(void) {
+    char own[40], next[40];
+    sprintf(own, "the name of rank %d", rank), sprintf(next, "the name of rank %d", (rank + 1) % size);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    while (rank == 0 && unlink("published")) usleep(1000);
+    CHECK(MPI_Publish_name(own, MPI_INFO_NULL, own) == MPI_SUCCESS);
+    if (rank == 1) fclose(fopen("published", "w"));
+    MPI_Barrier(WORLD);
+    CHECK(class_of(MPI_Publish_name(next, MPI_INFO_NULL, "another port")) == MPI_ERR_SERVICE);
+    CHECK(finds(next, next));
+    MPI_Barrier(WORLD);
+    CHECK(MPI_Unpublish_name(own, MPI_INFO_NULL, own) == MPI_SUCCESS);
+    MPI_Barrier(WORLD);
+    CHECK(class_of(MPI_Lookup_name(next, MPI_INFO_NULL, (char[MPI_MAX_PORT_NAME]){0})) == MPI_ERR_NAME);
+}
+
+/* The last rank's child looks up rank 0's name when their world has finalized. */
+static void bequeath(void) {
+    if (rank == 0) MPI_Publish_name("legacy", MPI_INFO_NULL, "a port");
+    MPI_Barrier(WORLD);
+    if (rank == size - 1) MPI_Comm_disconnect(&(MPI_Comm){spawn("heir", 1, MPI_INFO_NULL, MPI_COMM_SELF)});
+}
+
+static void heir(void) {
+    MPI_Comm_disconnect(&parents);
+    usleep(300000);
+    CHECK(finds("legacy", "a port"));
+}
+
 static void session_after_finalize(void) {
     MPI_Session session;
     MPI_Group group;
@@ -280,6 +316,9 @@ int main(int argc, char **argv) {
     if (IS("elder")) elder();
     else if (IS("child")) child(argv[2]);
     else if (IS("cousin")) cousin();
+    else if (IS("names")) names();
+    else if (IS("bequeath")) bequeath();
+    else if (IS("heir")) heir();
     else if (IS("mistakes")) mistakes();
     else if (IS("serve") || IS("call")) serve_or_call(IS("serve"), argv[2]);
     else if (IS("place")) place(argv[2]);

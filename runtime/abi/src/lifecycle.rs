@@ -156,6 +156,7 @@ fn leave_if_unused() {
     }
     let left = stop().and_then(|()| {
         process().offspring.borrow_mut().wait();
+        job().close_names();
         leave_launcher()
     });
     left.unwrap_or_else(|error| abort(1, format_args!("{error}")));

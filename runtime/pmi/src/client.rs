@@ -147,6 +147,11 @@ impl Client {
         self.backend.as_mut()?.as_pmi1().filter(|it| it.is_to_weft).and_then(|_| Line::inherited())
     }
 
+    /// Whether the ranks need a name service of their own. PMIx's is optional, and Slurm's server refuses it.
+    pub fn needs_name_server(&mut self) -> bool {
+        self.size() > 1 && self.backend.as_mut().is_some_and(|backend| backend.as_pmi1().is_none())
+    }
+
     /// Asks the launcher's name service or, where there is none to ask, this process's own.
     pub fn ask_names(&mut self, request: &NameRequest) -> Result<NameAnswer> {
         let connection = self.backend.as_mut().and_then(|backend| backend.as_pmi1());

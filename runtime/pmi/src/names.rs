@@ -46,6 +46,12 @@ impl NameRequest {
         }
     }
 
+    /// The reverse of [`NameRequest::answer_line`].
+    pub fn parse_answer(&self, line: &[u8]) -> Result<NameAnswer> {
+        let answer = Message::parse(line)?;
+        if answer.command == self.answer_command() { Ok(read_answer(answer)) } else { Err(malformed(line)) }
+    }
+
     pub fn answer_line(&self, answer: NameAnswer) -> String {
         let command = self.answer_command();
         match answer {

@@ -81,6 +81,13 @@ impl Connection {
         if line.len() > LONGEST_REQUEST && !self.is_to_weft {
             return Err(Error::LongPort);
         }
+        // Slurm would replace the port of a name that is taken.
+        if let NameRequest::Publish { service, .. } = request
+            && !self.is_to_weft
+            && self.ask_names(&NameRequest::Lookup { service: service.clone() })?.is_some()
+        {
+            return Ok(None);
+        }
         self.ask(&line, request.answer_command()).map(names::read_answer)
     }
 

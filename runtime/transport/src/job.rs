@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustix::rand::{GetRandomFlags, getrandom};
 use weft_pmi::Client;
 
+use crate::names::NameService;
 use crate::{Context, Fault, Peer};
 
 /// A shared handle on the connection to the launcher.
@@ -18,14 +19,22 @@ pub struct Job {
     launcher: Arc<Mutex<Client>>,
     offspring_status: Arc<AtomicU8>,
     is_restarted: Arc<AtomicBool>,
+    pub(crate) names: Arc<Mutex<NameService>>,
 }
 
 impl Job {
     pub fn join() -> Result<Job, Fault> {
         let launcher = Client::connect()?;
         let (rank, size) = (launcher.rank(), launcher.size());
-        let (offspring_status, is_restarted) = Default::default();
-        Ok(Job { rank, size, launcher: Arc::new(Mutex::new(launcher)), offspring_status, is_restarted })
+        let (offspring_status, is_restarted, names) = Default::default();
+        Ok(Job {
+            rank,
+            size,
+            launcher: Arc::new(Mutex::new(launcher)),
+            offspring_status,
+            is_restarted,
+            names,
+        })
     }
 
     pub fn launcher(&self) -> MutexGuard<'_, Client> {

@@ -96,6 +96,7 @@ impl Links {
         let meeting = (neighbours.len() > 1).then(|| shm::Meeting::announce(job, neighbours)).transpose()?;
         let census = (!allowed("shm")).then(|| crowding::Census::announce(job)).transpose()?;
         if job.size > 1 {
+            job.announce_names()?;
             job.launcher().barrier()?;
         }
         links.is_crowded = census.map_or(Ok(false), |census| census.is_crowded(job))?;

@@ -1,14 +1,28 @@
-//! Published names. The launcher keeps them, unless a folder is named so that separate jobs can share them.
+//! Published names. The launcher or else rank 0 keeps them, unless a folder is named so that separate jobs can
+//! share them.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::{MutexGuard, PoisonError};
 
 use weft_pmi::{NameAnswer, NameRequest, from_hex, to_hex};
 use weft_settings::NAME_FOLDER;
 
+use crate::tcp::name_server::{NameClient, NameServer};
 use crate::{Context, Fault, Job, Secret, random_word};
+
+const SERVER_KEY: &str = "names";
+
+/// This rank's end of the job's own name service.
+#[derive(Default)]
+pub(crate) struct NameService {
+    server: Option<Result<NameServer, Fault>>,
+    client: Option<NameClient>,
+    /// The process that opened either. A fork of it must leave them alone.
+    owner: u32,
+}
 
 /// Launchers take only words, and no empty one.
 fn word(bytes: &[u8]) -> String {
@@ -31,13 +45,77 @@ impl Job {
         Ok(self.ask_names(&NameRequest::Unpublish { service: word(service) })?.is_some())
     }
 
-    fn ask_names(&self, request: &NameRequest) -> Result<NameAnswer, Fault> {
-        match NAME_FOLDER.text()? {
-            folder if folder.is_empty() => Ok(self.launcher().ask_names(request)?),
-            folder => {
-                ask_folder(folder.as_ref(), request).cannot(&format!("use {folder} (WEFT_NAME_FOLDER)"))
-            }
+    pub(crate) fn ask_names(&self, request: &NameRequest) -> Result<NameAnswer, Fault> {
+        let folder = NAME_FOLDER.text()?;
+        if !folder.is_empty() {
+            return ask_folder(folder.as_ref(), request).cannot(&format!("use {folder} (WEFT_NAME_FOLDER)"));
         }
+        if !self.launcher().needs_name_server() {
+            return Ok(self.launcher().ask_names(request)?);
+        }
+        let mut service = self.name_service();
+        match &service.server {
+            Some(Ok(server)) => Ok(server.ask(request)),
+            _ => self.name_client(&mut service)?.ask(request),
+        }
+    }
+
+    /// Starts the server if this rank is to have it. It comes before the launcher's barrier. A failure is kept for
+    /// the calls that use names, since most jobs make none.
+    pub(crate) fn announce_names(&self) -> Result<(), Fault> {
+        if self.rank != 0 || !self.has_name_server() {
+            return Ok(());
+        }
+        let mut service = self.name_service();
+        service.owner = std::process::id();
+        let announcement = match service.server.get_or_insert_with(|| NameServer::start(self)) {
+            Ok(server) => [b"+", &server.address[..]].concat(),
+            Err(fault) => format!("-{fault}").into_bytes(),
+        };
+        Ok(self.launcher().put(SERVER_KEY, &announcement)?)
+    }
+
+    /// Keeps rank 0 from leaving before this rank, whose spawned worlds may outlast `MPI_Finalize`.
+    pub(crate) fn hold_names(&self) {
+        if self.rank != 0 && self.has_name_server() {
+            // A call that needs the server reports why it cannot be had.
+            let _ = self.name_client(&mut self.name_service());
+        }
+    }
+
+    /// For a rank that exits. Rank 0 waits for those that are connected to it.
+    pub fn close_names(&self) {
+        let NameService { server, client, owner } = std::mem::take(&mut *self.name_service());
+        if owner != std::process::id() {
+            return std::mem::forget(server);
+        }
+        if let Some(client) = client {
+            client.close();
+        }
+        if let Some(Ok(server)) = server {
+            server.close();
+        }
+    }
+
+    fn has_name_server(&self) -> bool {
+        self.launcher().needs_name_server() && NAME_FOLDER.text().is_ok_and(|folder| folder.is_empty())
+    }
+
+    fn name_service(&self) -> MutexGuard<'_, NameService> {
+        self.names.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn name_client<'a>(&self, service: &'a mut NameService) -> Result<&'a mut NameClient, Fault> {
+        if let Some(client) = service.client.take() {
+            return Ok(service.client.insert(client));
+        }
+        let announcement = self.launcher().get(0, SERVER_KEY)?;
+        let Some(address) = announcement.strip_prefix(b"+") else {
+            let reason = String::from_utf8_lossy(announcement.get(1..).unwrap_or_default());
+            return Err(Fault::new(format!("rank 0 could not start it: {reason}")));
+        };
+        service.owner = std::process::id();
+        Ok(service.client.insert(NameClient::connect(self, address)?))
     }
 }
 

@@ -71,6 +71,7 @@ impl Offspring {
         let universe_size = job.launcher().universe_size();
         let request = Spawn { programs, port: port.into(), universe, universe_size, busy };
 
+        job.hold_names();
         let (near, far) = UnixStream::pair().cannot("make a socket")?;
         let launcher = Command::new(mpiexec).arg(FLAG).stdin(OwnedFd::from(far)).spawn();
         let launcher = launcher.cannot(&format!("run {}, which starts new processes", mpiexec.display()))?;
@@ -114,7 +115,7 @@ fn serve(job: &Job, socket: &UnixStream) -> Option<Ended> {
         let Ok(request) = NameRequest::parse(line.as_bytes()) else {
             return Ended::parse(line.as_bytes()).ok();
         };
-        let answer = job.launcher().ask_names(&request).unwrap_or_default();
+        let answer = job.ask_names(&request).unwrap_or_default();
         tell(socket, &request.answer_line(answer));
     }
     None

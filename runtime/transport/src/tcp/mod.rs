@@ -16,6 +16,7 @@ pub(crate) mod fuzz;
 mod handshake;
 mod incoming;
 mod mail;
+pub(crate) mod name_server;
 mod outgoing;
 mod roster;
 mod socket;
