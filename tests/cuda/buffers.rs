@@ -1,6 +1,7 @@
 //! Data in a GPU's memory. `make test-gpu` runs these on a real one.
 
 use super::{Job, counter, is_on_gpu};
+use crate::support::Ran;
 
 /// Empty, eager, in one pinned chunk and in three.
 pub const SIZES: &str = "0 1 4001 70000 1100000";
@@ -75,9 +76,54 @@ fn a_window_on_a_gpu_is_served_while_its_rank_computes() {
 
 /// It also shows that the stand-in's copies complete late.
 #[test]
-fn a_pending_copy_on_the_default_stream_is_missed_when_that_is_ignored() {
+fn a_pending_copy_on_the_default_stream_is_awaited_unless_that_is_ignored() {
+    for line in ["lifetimes pending 8", "lifetimes pending 1000000"] {
+        Job::new(2, line).passes();
+        if !is_on_gpu() {
+            Job::new(2, line).with("WEFT_CUDA_DEFAULT_STREAM=ignore").fails().says("not the right data");
+        }
+    }
+}
+
+#[test]
+fn a_finished_copy_on_any_threads_default_stream_is_what_is_sent() {
+    for setting in [
+        "WEFT_TRANSPORTS=shm",
+        "WEFT_TRANSPORTS=tcp",
+        "WEFT_CUDA_DEFAULT_STREAM=ignore",
+        "STAND_IN_NO_POINTER_SYNC=1",
+    ] {
+        Job::new(2, "lifetimes copied").with(setting).passes();
+    }
+}
+
+/// The figure that `lifetimes` printed.
+fn mebibytes(ran: &Ran, name: &str) -> u32 {
+    let figure = ran.stdout.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix(" MiB"));
+    figure.unwrap_or_else(|| panic!("{ran}")).parse().unwrap()
+}
+
+/// The stand-in aborts if it is freed.
+#[test]
+fn scratch_memory_that_a_peer_has_mapped_stays_and_counts_towards_the_limit() {
+    let ample = Job::new(2, "lifetimes growing").passes();
+    assert_eq!(counter(&ample, 1, "ipc_copies"), 12, "{ample}");
+    let tight = Job::new(2, "lifetimes growing").with("WEFT_CUDA_SCRATCH_LIMIT=16m").passes();
     if !is_on_gpu() {
-        Job::new(2, "pairs 8").with("WEFT_CUDA_DEFAULT_STREAM=ignore").fails().says("not the right data");
+        assert_eq!([&ample, &tight].map(|ran| mebibytes(ran, "scratch: ")), [2 + 4 + 8 + 16, 2 + 4 + 8]);
+    }
+}
+
+/// A real GPU's count of free memory moves with its other users.
+#[test]
+fn a_peer_holds_little_freed_memory_and_lets_go_of_it_while_it_computes() {
+    if !is_on_gpu() {
+        let freed = |mib| {
+            Job::new(2, &format!("lifetimes freed {mib}")).with("WEFT_CUDA_IPC_CACHE_BYTES=40m").passes()
+        };
+        assert!(mebibytes(&freed(16), "held: ") <= 32);
+        // Allocations that would not be kept are never mapped.
+        assert_eq!(mebibytes(&freed(64), "held: "), 2);
     }
 }
 

@@ -10,12 +10,11 @@ use crate::Cuda;
 use crate::kernels::Kernels;
 use crate::pipeline::Chunk;
 use crate::scratch::Block;
-use crate::sharing::Mapping;
 use crate::sys::{CU_STREAM_DEFAULT, CU_STREAM_LEGACY, CU_STREAM_NON_BLOCKING, Handle};
 
 pub struct Context {
     pub cuda: Rc<Cuda>,
-    handle: Handle,
+    pub handle: Handle,
     pub id: u64,
     /// Whether it is a primary context that the runtime keeps alive.
     pub is_retained: Cell<bool>,
@@ -24,8 +23,8 @@ pub struct Context {
     pub kernels: Kernels,
     pub idle_chunks: RefCell<Vec<Chunk>>,
     pub blocks: RefCell<Vec<Rc<Block>>>,
-    /// The least recently used comes first.
-    pub mappings: RefCell<Vec<Mapping>>,
+    /// Whether every `cudaMemcpy` in it has arrived when it returns.
+    pub syncs_copies: Cell<bool>,
 }
 
 /// The context is this thread's current one until this is dropped. Any thread may make progress, and its own
@@ -64,7 +63,7 @@ impl Context {
             kernels: Kernels::default(),
             idle_chunks: RefCell::default(),
             blocks: RefCell::default(),
-            mappings: RefCell::default(),
+            syncs_copies: Cell::new(false),
         })
     }
 
@@ -89,7 +88,7 @@ impl Context {
     }
 
     /// For memory that another process or an adapter is about to use, since their work is on no stream of this
-    /// context. Even `cudaMemcpy` may return before its data has arrived. The context is current.
+    /// context. The context is current.
     pub fn wait_for_program(&self) {
         if self.cuda.waits_for_default_stream {
             // SAFETY: every context has that stream.

@@ -6,8 +6,10 @@
 mod adapters;
 mod context;
 mod kernels;
+mod mappings;
 mod memory;
 mod pipeline;
+mod program_copies;
 mod scratch;
 mod sharing;
 mod sys;
@@ -18,13 +20,15 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use weft_core::gpu::{self, DeviceMemory, Gpus};
 use weft_core::{Result, ensure};
-use weft_settings::{CUDA_DEFAULT_STREAM, CUDA_IPC, CUDA_IPC_CACHE, CUDA_RDMA, CUDA_SCRATCH_LIMIT, REPORT};
+use weft_settings::{CUDA_DEFAULT_STREAM, CUDA_IPC, CUDA_RDMA, CUDA_SCRATCH_LIMIT, REPORT};
 use weft_transport::{Fault, Job};
 
 use context::Context;
+use mappings::Mappings;
 use memory::Memory;
 use sys::{CUDA_SUCCESS, Driver, Handle, Status};
 
@@ -34,13 +38,13 @@ pub static weft_gpu_cuda: gpu::Driver =
     gpu::Driver { memory_kinds: "mpi,system,cuda,cuda:device,cuda:managed,cuda:host", open: Cuda::open };
 
 struct Cuda {
-    driver: Driver,
+    driver: Arc<Driver>,
     job: Job,
     kernels: *const u8,
     waits_for_default_stream: bool,
     uses_ipc: bool,
     uses_rdma: bool,
-    kept_mappings: usize,
+    mappings: Arc<Mappings>,
     scratch_limit: usize,
     wants_report: bool,
     counters: Counters,
@@ -59,14 +63,15 @@ struct Counters {
 
 impl Cuda {
     fn open(job: &Job, kernels: *const u8) -> Result<Rc<dyn Gpus>, Fault> {
+        let driver = Arc::new(Driver::load()?);
         Ok(Rc::new(Cuda {
-            driver: Driver::load()?,
+            driver: driver.clone(),
             job: job.clone(),
             kernels,
             waits_for_default_stream: CUDA_DEFAULT_STREAM.text()? == "wait",
             uses_ipc: CUDA_IPC.text()? == "on",
             uses_rdma: CUDA_RDMA.text()? == "on",
-            kept_mappings: CUDA_IPC_CACHE.number()?.unwrap_or_default(),
+            mappings: Mappings::new(driver)?,
             scratch_limit: CUDA_SCRATCH_LIMIT.number()?.unwrap_or_default(),
             wants_report: REPORT.list()?.iter().any(|report| report == "transports"),
             counters: Counters::default(),
@@ -112,9 +117,9 @@ impl Gpus for Cuda {
     fn find(self: Rc<Self>, name: &str, addresses: Range<usize>) -> Result<Box<dyn DeviceMemory>> {
         let allocation = self.driver.allocation_at(addresses.start);
         // A datatype may join several allocations.
+        let is_in_one = addresses.end <= allocation.base + allocation.len;
         ensure!(
-            addresses.end <= allocation.base + allocation.len
-                || self.driver.allocation_at(addresses.end - 1).len > 0,
+            is_in_one || self.driver.allocation_at(addresses.end - 1).len > 0,
             Buffer,
             "{name} begins in a GPU's memory and ends outside it; check its count and datatype"
         );
@@ -122,11 +127,15 @@ impl Gpus for Cuda {
             true => self.primary_context(allocation.ordinal),
             false => self.context(allocation.context),
         };
+        match is_in_one {
+            true => context.sync_copies_to(&allocation),
+            false => context.sync_all_copies(),
+        }
         Ok(Box::new(Memory::new(context, allocation)))
     }
 
     fn close(&self) {
-        self.contexts.borrow().values().for_each(|context| context.close_mappings(|_| true));
+        self.mappings.close(|_| true);
         if self.wants_report {
             let Counters { staged_bytes, ipc_copies, ipc_opens, packing_kernels, reducing_kernels } =
                 &self.counters;

@@ -1,5 +1,4 @@
 use std::cell::Cell;
-use std::ffi::c_uint;
 use std::rc::Rc;
 
 use weft_core::datatype::Operand;
@@ -8,23 +7,23 @@ use weft_core::op::Builtin;
 use weft_transport::{GpuAllocation, Peer};
 
 use crate::context::Context;
+use crate::mappings::Mapping;
 use crate::pipeline::Pipeline;
 use crate::scratch::Block;
-use crate::sharing::Mapping;
-use crate::sys::{Allocation, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS};
+use crate::sys::Allocation;
 
 /// One allocation, the program's, the runtime's own or another process's.
 pub struct Memory {
     pub context: Rc<Context>,
     pub allocation: Allocation,
     /// Scratch memory is busy while it is held.
-    _block: Option<Rc<Block>>,
+    block: Option<Rc<Block>>,
     mapping: Cell<Option<Mapping>>,
 }
 
 impl Memory {
     pub fn new(context: Rc<Context>, allocation: Allocation) -> Memory {
-        Memory { context, allocation, _block: None, mapping: Cell::new(None) }
+        Memory { context, allocation, block: None, mapping: Cell::new(None) }
     }
 }
 
@@ -36,7 +35,7 @@ impl DeviceMemory for Memory {
     fn scratch(&self, len: usize) -> Option<(usize, Box<dyn DeviceMemory>)> {
         let block = self.context.take_block(len)?;
         let memory =
-            Memory { _block: Some(block.clone()), ..Memory::new(self.context.clone(), block.allocation) };
+            Memory { block: Some(block.clone()), ..Memory::new(self.context.clone(), block.allocation) };
         Some((block.address, Box::new(memory)))
     }
 
@@ -77,16 +76,20 @@ impl DeviceMemory for Memory {
     }
 
     fn ticket(&self, address: usize, len: usize) -> Option<Vec<u8>> {
-        self.context.ticket(&self.allocation, address, len)
+        let Some(block) = &self.block else {
+            // The receiver would map so large an allocation anew each time, so a short part goes through scratch.
+            let cuda = &self.context.cuda;
+            let is_better_copied =
+                self.allocation.len > cuda.mappings.most_bytes && len <= cuda.scratch_limit / 4;
+            return if is_better_copied { None } else { self.standing_ticket(address, len) };
+        };
+        let ticket = self.standing_ticket(address, len)?;
+        block.is_exported.set(true);
+        Some(ticket)
     }
 
-    fn complete_copies_at_once(&self) {
-        let (set, _current) = (self.context.cuda.driver.cuPointerSetAttribute, self.context.enter());
-        let yes: c_uint = 1;
-        // SAFETY: the attribute is that wide.
-        let status =
-            unsafe { set((&raw const yes).cast(), CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, self.allocation.base) };
-        self.context.cuda.require("share a window's memory", status);
+    fn standing_ticket(&self, address: usize, len: usize) -> Option<Vec<u8>> {
+        self.context.ticket(&self.allocation, address, len)
     }
 
     fn map(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<(usize, Box<dyn DeviceMemory>)> {
@@ -98,7 +101,7 @@ impl DeviceMemory for Memory {
 
     fn unmap(&self) {
         if let Some(mapping) = self.mapping.take() {
-            self.context.close_mapping(mapping);
+            mapping.close(&self.context.cuda.driver);
         }
     }
 

@@ -1,5 +1,9 @@
 //! GPU memory of the runtime's own. It is kept between calls, since allocating and freeing wait for the whole GPU.
+//!
+//! Freeing memory that another process has mapped is undefined, and only that process knows whether it still has. So a
+//! block that has had a ticket is never freed. It is used again, and counts towards the limit.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::context::Context;
@@ -12,6 +16,7 @@ pub struct Block {
     pub address: usize,
     len: usize,
     pub allocation: Allocation,
+    pub is_exported: Cell<bool>,
 }
 
 impl Context {
@@ -24,14 +29,17 @@ impl Context {
         }
         // In coarse steps, so that slowly growing messages do not allocate each time.
         let len = len.checked_next_multiple_of(GRAIN.max(len.next_power_of_two() / 8))?;
-        let busy: usize = blocks.iter().filter(|block| !is_idle(block)).map(|block| block.len).sum();
-        if busy.saturating_add(len) > self.cuda.scratch_limit {
-            return None;
-        }
+        let can_free = |block: &Rc<Block>| is_idle(block) && !block.is_exported.get();
+        let staying: usize = blocks.iter().filter(|block| !can_free(block)).map(|block| block.len).sum();
+        let room = self.cuda.scratch_limit.checked_sub(staying).filter(|room| len <= *room)?;
+        // Doubling keeps the outgrown blocks that stay smaller, all together, than the new one.
+        let outgrown = blocks.iter().filter(|it| is_idle(it) && it.is_exported.get()).map(|it| it.len).max();
+        let len = len.max(outgrown.unwrap_or(0).saturating_mul(2).min(room / GRAIN * GRAIN));
         let _current = self.enter();
-        blocks.extract_if(.., |block| is_idle(block)).for_each(|outgrown| self.free(outgrown.address));
+        blocks.extract_if(.., |block| can_free(block)).for_each(|outgrown| self.free(outgrown.address));
         let address = self.allocate(len)?;
-        blocks.push(Rc::new(Block { address, len, allocation: self.cuda.driver.allocation_at(address) }));
+        let allocation = self.cuda.driver.allocation_at(address);
+        blocks.push(Rc::new(Block { address, len, allocation, is_exported: Cell::new(false) }));
         blocks.last().cloned()
     }
 

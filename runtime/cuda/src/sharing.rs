@@ -1,6 +1,6 @@
 //! Copies between the GPUs of two processes on one host, through CUDA IPC.
 //!
-//! Opening a handle is slow, so mappings are kept. One is found by its allocation's number, which is new for memory
+//! A kept mapping is found by its allocation's number, which is new for memory
 //! that is freed and allocated again at the same address. Another number for addresses that overlap a mapping's
 //! therefore shows that mapping to be stale, and it is closed first.
 
@@ -10,6 +10,7 @@ use weft_core::gpu::Place;
 use weft_transport::Peer;
 
 use crate::context::Context;
+use crate::mappings::Mapping;
 use crate::sys::{Allocation, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, CUDA_SUCCESS, IpcHandle};
 
 struct Ticket {
@@ -37,14 +38,6 @@ impl Ticket {
     }
 }
 
-pub struct Mapping {
-    peer: Peer,
-    their_id: u64,
-    theirs: Range<usize>,
-    base: usize,
-    id: u64,
-}
-
 impl Context {
     pub fn ticket(&self, allocation: &Allocation, address: usize, len: usize) -> Option<Vec<u8>> {
         if !(self.cuda.uses_ipc && allocation.can_share(address, len)) {
@@ -64,21 +57,15 @@ impl Context {
     pub unsafe fn redeem(&self, peer: Peer, ticket: &[u8], to: &Place, len: usize) -> Option<()> {
         let ticket = Ticket::from_bytes(ticket, len)?;
         let _current = self.cuda.uses_ipc.then(|| self.enter())?;
-        let known = self
-            .mappings
-            .borrow_mut()
-            .extract_if(.., |it| it.peer == peer && it.their_id == ticket.their_id)
-            .next();
+        let is_wanted =
+            |it: &Mapping| it.context_id == self.id && it.peer == peer && it.their_id == ticket.their_id;
+        let known = self.cuda.mappings.take(is_wanted);
         let mapping = known.or_else(|| self.open_mapping(peer, &ticket))?;
         // SAFETY: the mapping has the bytes, and their owner waits for this copy.
         unsafe { self.start_copy(&Place::at(mapping.base + ticket.offset), to, len) };
         self.finish();
         self.cuda.counters.ipc_copies.update(|count| count + 1);
-        let mut mappings = self.mappings.borrow_mut();
-        mappings.push(mapping);
-        if mappings.len() > self.cuda.kept_mappings {
-            self.close_mapping(mappings.remove(0));
-        }
+        self.cuda.mappings.keep(mapping);
         Some(())
     }
 
@@ -91,14 +78,12 @@ impl Context {
 
     /// It fails where the GPUs cannot reach each other, or this process is not allowed to see the other one.
     fn open_mapping(&self, peer: Peer, Ticket { handle, their_id, theirs, .. }: &Ticket) -> Option<Mapping> {
-        for context in self.cuda.contexts.borrow().values() {
-            context.close_mappings(|it| {
-                it.peer == peer
-                    && it.their_id != *their_id
-                    && it.theirs.start < theirs.end
-                    && theirs.start < it.theirs.end
-            });
-        }
+        self.cuda.mappings.close(|it| {
+            it.peer == peer
+                && it.their_id != *their_id
+                && it.theirs.start < theirs.end
+                && theirs.start < it.theirs.end
+        });
         let (driver, mut base) = (&self.cuda.driver, 0);
         // SAFETY: `base` is a valid place for the result, and the driver checks the handle.
         let status =
@@ -109,23 +94,11 @@ impl Context {
                 peer,
                 their_id: *their_id,
                 theirs: theirs.clone(),
+                context: self.handle.expose_provenance(),
+                context_id: self.id,
                 base,
                 id: driver.allocation_at(base).id,
             }
         })
-    }
-
-    pub fn close_mappings(&self, chosen: impl Fn(&Mapping) -> bool) {
-        self.mappings.borrow_mut().extract_if(.., |it| chosen(it)).for_each(|it| self.close_mapping(it));
-    }
-
-    /// If the program has destroyed the context, the mapping went with it and its address may be another's now.
-    pub fn close_mapping(&self, Mapping { base, id, .. }: Mapping) {
-        let there = self.cuda.driver.allocation_at(base);
-        if there.len > 0 && there.id == id {
-            let _current = self.enter();
-            // SAFETY: it is open in this context, and no copy uses it. Nothing is lost if it cannot be closed.
-            unsafe { (self.cuda.driver.cuIpcCloseMemHandle)(base) };
-        }
     }
 }

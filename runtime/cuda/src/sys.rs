@@ -29,12 +29,16 @@ pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
 pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
 pub const CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD: c_uint = 1;
+pub const CU_STREAM_CAPTURE_MODE_RELAXED: c_uint = 2;
+pub const CU_CTX_SYNC_MEMOPS: c_uint = 0x80;
 pub const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
 
 macro_rules! driver {
     ($(fn $function:ident($($_:ident: $takes:ty),*);)*) => {
         pub struct Driver {
             $(pub $function: unsafe extern "C" fn($($takes),*) -> Status,)*
+            /// From CUDA 12.1 on.
+            pub cuCtxSetFlags: Option<unsafe extern "C" fn(c_uint) -> Status>,
             _library: Library,
         }
 
@@ -43,7 +47,11 @@ macro_rules! driver {
                 // SAFETY: the file is the driver, and these are its functions' types.
                 let load = || unsafe {
                     let library = Library::new("libcuda.so.1")?;
-                    Ok(Driver { $($function: *library.get(stringify!($function).as_bytes())?,)* _library: library })
+                    Ok(Driver {
+                        $($function: *library.get(stringify!($function).as_bytes())?,)*
+                        cuCtxSetFlags: library.get(b"cuCtxSetFlags").ok().map(|function| *function),
+                        _library: library,
+                    })
                 };
                 load().map_err(|error: libloading::Error| {
                     Fault::new(format!("{error}; GPU buffers need NVIDIA's driver for CUDA 12.0 or later"))
@@ -61,13 +69,16 @@ driver! {
     fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     fn cuDevicePrimaryCtxRelease_v2(device: c_int);
     fn cuCtxGetId(context: Handle, id: *mut u64);
+    fn cuCtxGetFlags(flags: *mut c_uint);
     fn cuCtxPushCurrent_v2(context: Handle);
     fn cuCtxPopCurrent_v2(context: *mut Handle);
     fn cuStreamCreate(stream: *mut Handle, flags: c_uint);
     fn cuStreamSynchronize(stream: Handle);
+    fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
     fn cuEventCreate(event: *mut Handle, flags: c_uint);
     fn cuEventRecord(event: Handle, stream: Handle);
     fn cuEventSynchronize(event: Handle);
+    fn cuEventDestroy_v2(event: Handle);
     fn cuMemAlloc_v2(address: *mut usize, len: usize);
     fn cuMemFree_v2(address: usize);
     fn cuMemHostAlloc(start: *mut *mut c_void, len: usize, flags: c_uint);
@@ -96,9 +107,15 @@ pub struct Allocation {
     pub len: usize,
     /// It is from `cudaMalloc`: not managed, from a pool or mapped by hand.
     is_shareable: c_uint,
+    /// A `cudaMemcpy` to it has arrived when it returns.
+    syncs_copies: c_uint,
 }
 
 impl Allocation {
+    pub fn syncs_copies(&self) -> bool {
+        self.syncs_copies != 0
+    }
+
     /// Whether another process or an adapter may be given these bytes.
     pub fn can_share(&self, address: usize, len: usize) -> bool {
         self.is_shareable != 0 && self.base <= address && address + len <= self.base + self.len
@@ -109,13 +126,14 @@ impl Driver {
     /// It needs no current context.
     pub fn allocation_at(&self, address: usize) -> Allocation {
         let mut found = Allocation::default();
-        let asked: [(c_uint, *mut c_void); 6] = [
+        let asked: [(c_uint, *mut c_void); 7] = [
             (CU_POINTER_ATTRIBUTE_CONTEXT, (&raw mut found.context).cast()),
             (CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (&raw mut found.ordinal).cast()),
             (CU_POINTER_ATTRIBUTE_BUFFER_ID, (&raw mut found.id).cast()),
             (CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, (&raw mut found.base).cast()),
             (CU_POINTER_ATTRIBUTE_RANGE_SIZE, (&raw mut found.len).cast()),
             (CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, (&raw mut found.is_shareable).cast()),
+            (CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, (&raw mut found.syncs_copies).cast()),
         ];
         let (mut which, mut into) = (asked.map(|it| it.0), asked.map(|it| it.1));
         // SAFETY: each place is as wide as its attribute.

@@ -101,6 +101,8 @@ settings! {
         "Whether ranks on one host copy straight between their GPUs' buffers.";
     CUDA_IPC_CACHE: Kind::Number(0, u64::MAX), "128",
         "How many of other ranks' GPU allocations a rank keeps mapped after their transfers.";
+    CUDA_IPC_CACHE_BYTES: Kind::Number(0, u64::MAX), "4g",
+        "The most bytes that those allocations have together. One that is idle for a second is unmapped.";
     CUDA_RDMA: Kind::Choice(&["on", "off"]), "on",
         "Whether a verbs adapter that can reach a GPU's memory reads and fills it in place.";
     CUDA_RDMA_CACHE: Kind::Number(0, u64::MAX), "256m",

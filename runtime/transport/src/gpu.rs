@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use crate::Region;
+
+/// A mapping or registration keeps freed memory on its GPU, so one that is unused for this long is given up.
+pub const GPU_IDLE_LIMIT: Duration = Duration::from_secs(1);
 
 pub trait GpuAllocation {
     /// No other allocation of this process ever has it, even one at the same address.

@@ -3,195 +3,16 @@
 // - The host cannot touch a GPU's memory, and a kernel cannot touch pageable memory or another GPU's.
 // - Work is done as late as possible: only when something waits for it.
 // - Contexts, streams, events, modules, IPC handles and the bounds of each copy are checked.
-// - A freed address is the first to be given out again.
+// - A freed address is the first to be given out again, but freed memory is not free while another process maps it.
+// - A synchronous copy to a GPU returns before it has arrived, unless its memory or context says otherwise.
 //
 // What the real driver may refuse in a correct program is refused. Any other misuse aborts.
-// With STAND_IN_NO_PEER_ACCESS set, the GPUs cannot reach each other. With STAND_IN_NO_FREE_WHILE_MAPPED set,
-// freeing memory that another process has mapped aborts: cuda.h leaves that undefined.
-
-#include <cuda.h>
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <deque>
-#include <functional>
-#include <map>
-#include <mutex>
-#include <string>
-#include <vector>
+// With STAND_IN_NO_PEER_ACCESS set, the GPUs cannot reach each other. cuda.h leaves it undefined to free memory that
+// another process has mapped: that aborts if MPI does it or, with STAND_IN_NO_FREE_WHILE_MAPPED set, if anyone does.
+// With STAND_IN_NO_POINTER_SYNC set, no memory can have CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, like that from cuMemMap.
 
 #include "kernels.h"
-
-#define REQUIRE(condition) ((condition) ? (void)0 : misuse(__func__, #condition))
-#define LOCK std::lock_guard<std::recursive_mutex> guard(lock)
-#define STARTED \
-    LOCK; \
-    REQUIRE(arena)
-
-struct CUctx_st {
-    int device, references;
-    unsigned long long id;
-    CUstream legacy;
-};
-
-// It belongs to one life of a context.
-struct Owned {
-    unsigned long long context;
-};
-
-struct CUstream_st : Owned {
-    // The legacy stream, unless this one is non-blocking.
-    CUstream follows;
-    size_t done;
-    std::deque<std::function<void()>> work;
-
-    size_t end() const { return done + work.size(); }
-
-    void run_until(size_t mark) {
-        for (; done < mark; done++, work.pop_front()) work.front()();
-    }
-
-    void add(std::function<void()> step) {
-        if (follows) work.push_back([legacy = follows, mark = follows->end()] { legacy->run_until(mark); });
-        work.push_back(step);
-    }
-};
-
-struct CUevent_st : Owned {
-    CUstream stream;
-    size_t mark;
-};
-
-struct CUmod_st : Owned {
-    std::string image;
-};
-
-struct CUfunc_st : Owned {
-    void *code;
-    bool is_copy;
-};
-
-namespace {
-
-constexpr int DEVICES = 2;
-constexpr size_t ARENA = 4ull << 30, PAGE = 4096;
-
-enum Kind { DEVICE, POOL, MANAGED, PINNED, IMPORTED };
-
-struct Allocation {
-    Kind kind;
-    size_t len;
-    int file;
-    CUcontext context;
-    unsigned long long id;
-    int opens;
-    bool syncs_memops;
-};
-
-struct Exported {
-    int process, file, device;
-    size_t len;
-    ino_t inode;
-};
-
-std::recursive_mutex lock;
-// The program's addresses. Each GPU's own view of them follows.
-CUdeviceptr arena;
-auto &allocations = *new std::map<CUdeviceptr, Allocation>;
-CUctx_st contexts[DEVICES];
-unsigned long long last_id;
-thread_local std::vector<CUcontext> stack;
-
-[[noreturn]] void misuse(const char *call, const char *condition) {
-    fprintf(stderr, "stand-in driver: in %s, not %s\n", call, condition);
-    abort();
-}
-
-size_t view(int device) { return (device + 1) * ARENA; }
-size_t in_pages(size_t len) { return (len + PAGE - 1) / PAGE * PAGE; }
-
-CUcontext current() {
-    REQUIRE(!stack.empty() && stack.back() && stack.back()->id);
-    return stack.back();
-}
-
-template <class T> T *own(T *object) {
-    REQUIRE(object && object->context == current()->id);
-    return object;
-}
-
-CUstream stream_of(CUstream stream) { return !stream || stream == CU_STREAM_LEGACY ? current()->legacy : own(stream); }
-
-std::pair<const CUdeviceptr, Allocation> *find(CUdeviceptr address) {
-    auto after = allocations.upper_bound(address);
-    if (after == allocations.begin()) return nullptr;
-    --after;
-    return address < after->first + after->second.len ? &*after : nullptr;
-}
-
-// Where a copy engine finds these bytes.
-void *reach(CUdeviceptr address, size_t len) {
-    if (address - arena >= ARENA) return (void *)address;
-    auto *found = find(address);
-    REQUIRE(found && address + len <= found->first + found->second.len);
-    return (void *)(address + view(found->second.context->device));
-}
-
-void map(CUdeviceptr address, size_t len, int file) {
-    int access = file < 0 ? PROT_NONE : PROT_READ | PROT_WRITE;
-    int flags = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
-    REQUIRE(mmap((void *)address, len, access, flags | MAP_FIXED, file, 0) != MAP_FAILED);
-}
-
-CUresult allocate(CUdeviceptr *result, size_t len, Kind kind, int file = -1) {
-    CUcontext context = current();
-    REQUIRE(len > 0);
-    CUdeviceptr address = arena;
-    for (auto &[start, other] : allocations) {
-        if (address + in_pages(len) < start) break;
-        address = start + in_pages(other.len) + PAGE;
-    }
-    if (address + len > arena + ARENA) return CUDA_ERROR_OUT_OF_MEMORY;
-    if (file < 0) REQUIRE((file = memfd_create("stand-in", MFD_CLOEXEC)) >= 0 && !ftruncate(file, in_pages(len)));
-    bool is_everywhere = kind == MANAGED || kind == PINNED;
-    if (is_everywhere) map(address, len, file);
-    for (int device = 0; device < DEVICES; device++)
-        if (is_everywhere || device == context->device) map(address + view(device), len, file);
-    allocations[*result = address] = {kind, len, file, context, ++last_id, 1};
-    return CUDA_SUCCESS;
-}
-
-CUresult release(CUdeviceptr address) {
-    Allocation gone = allocations.at(address);
-    gone.context->legacy->run_until(gone.context->legacy->end());
-    if (gone.kind == DEVICE && getenv("STAND_IN_NO_FREE_WHILE_MAPPED")) {
-        bool is_mapped_elsewhere = flock(gone.file, LOCK_EX | LOCK_NB);
-        REQUIRE(!is_mapped_elsewhere);
-    }
-    for (int copy = 0; copy <= DEVICES; copy++) map(address + copy * ARENA, gone.len, -1);
-    close(gone.file);
-    allocations.erase(address);
-    return CUDA_SUCCESS;
-}
-
-Allocation &starting_at(CUdeviceptr address) {
-    REQUIRE(allocations.count(address));
-    return allocations[address];
-}
-
-ino_t inode_of(int file) {
-    struct stat status;
-    return fstat(file, &status) ? 0 : status.st_ino;
-}
-
-}  // namespace
+#include "state.h"
 
 CUresult cuInit(unsigned flags) {
     LOCK;
@@ -234,7 +55,8 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device) {
     STARTED;
     for (auto &[address, allocation] : std::map(allocations))
         if (allocation.context == &contexts[device]) release(address);
-    contexts[device].id = 0;
+    contexts[device].id = contexts[device].flags = 0;
+    contexts[device].per_thread.clear();
     return CUDA_SUCCESS;
 }
 
@@ -248,6 +70,23 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     STARTED;
     REQUIRE(context && context->id);
     return *id = context->id, CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetFlags(unsigned *flags) {
+    STARTED;
+    return *flags = current()->flags, CUDA_SUCCESS;
+}
+
+// Nothing is promised about the copies that are under way.
+CUresult cuCtxSetFlags(unsigned flags) {
+    STARTED;
+    return current()->flags = flags, CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    REQUIRE(*mode == CU_STREAM_CAPTURE_MODE_RELAXED);
+    return std::swap(own, *mode), CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) { return *context = stack.empty() ? 0 : stack.back(), CUDA_SUCCESS; }
@@ -285,13 +124,20 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     STARTED;
     own(event)->stream = stream_of(stream);
+    if (event->stream == current()->legacy)
+        for (auto &[thread, other] : current()->per_thread)
+            event->stream->add([before = CUevent_st{{other->context}, other, other->end()}] { before.wait(); });
     return event->mark = event->stream->end(), CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
     STARTED;
-    if (own(event)->stream) event->stream->run_until(event->mark);
-    return CUDA_SUCCESS;
+    return own(event)->wait(), CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+    STARTED;
+    return delete own(event), CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t len) {
@@ -318,7 +164,18 @@ CUresult cuMemHostAlloc(void **start, size_t len, unsigned flags) {
 CUresult cuMemFree(CUdeviceptr address) {
     STARTED;
     REQUIRE(current() && starting_at(address).kind <= MANAGED);
-    return release(address);
+    Dl_info caller;
+    bool is_by_mpi = dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "/libmpi");
+    return is_by_mpi ? release(address, true) : release(address);
+}
+
+// Both GPUs count as one, and other processes' own memory does not count.
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+    STARTED;
+    *available = *total = ARENA;
+    for (auto &[start, it] : allocations) *available -= it.kind <= MANAGED ? in_pages(it.len) : 0;
+    for (int file : lingering) *available -= is_mapped_elsewhere(file) ? lseek(file, 0, SEEK_END) : 0;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeHost(void *start) {
@@ -337,6 +194,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void
         switch (which[i]) {
         case CU_POINTER_ATTRIBUTE_CONTEXT: store(it.kind == POOL ? nullptr : it.context); break;
         case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: store(it.kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE); break;
+        case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: store(it.syncs_memops); break;
         case CU_POINTER_ATTRIBUTE_BUFFER_ID: store(it.id); break;
         case CU_POINTER_ATTRIBUTE_IS_MANAGED: store(it.kind == MANAGED); break;
         case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: store(found ? it.context->device : 0); break;
@@ -351,7 +209,9 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void
 
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute which, CUdeviceptr address) {
     STARTED;
-    REQUIRE(which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && find(address) && find(address)->second.kind == DEVICE);
+    REQUIRE(which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && find(address));
+    if (getenv("STAND_IN_NO_POINTER_SYNC")) return CUDA_ERROR_NOT_SUPPORTED;
+    find(address)->second.copied.wait();
     return find(address)->second.syncs_memops = *(const unsigned *)value, CUDA_SUCCESS;
 }
 
@@ -362,11 +222,17 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t len, CUstream st
     return CUDA_SUCCESS;
 }
 
-// From pageable memory it returns once the data is staged, which is before it has arrived.
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t len) {
     STARTED;
-    current()->legacy->add([=, staged = std::string((char *)from, len)] { memcpy(reach(to, len), &staged[0], len); });
-    return find(to)->second.syncs_memops ? cuStreamSynchronize(CU_STREAM_LEGACY) : CUDA_SUCCESS;
+    return copy_to_device(to, from, len, current()->legacy);
+}
+
+// The same, in a program that is compiled with --default-stream per-thread.
+extern "C" CUresult cuMemcpyHtoD_v2_ptds(CUdeviceptr to, const void *from, size_t len) {
+    STARTED;
+    CUstream &stream = current()->per_thread[gettid()];
+    if (!stream) cuStreamCreate(&stream, CU_STREAM_DEFAULT);
+    return copy_to_device(to, from, len, stream);
 }
 
 // Unlike the real one it does not wait for other streams, so it shows work that was left on them.

@@ -72,8 +72,8 @@ pub trait DeviceMemory {
     /// What another process on this host needs to copy from these bytes.
     fn ticket(&self, address: usize, len: usize) -> Option<Vec<u8>>;
 
-    /// Keeps the program's own copies to this memory, which has a ticket, from returning before they have arrived.
-    fn complete_copies_at_once(&self);
+    /// As [`DeviceMemory::ticket`], for [`DeviceMemory::map`].
+    fn standing_ticket(&self, address: usize, len: usize) -> Option<Vec<u8>>;
 
     /// What `peer`'s ticket stands for, as this GPU reaches it, with its address.
     fn map(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<(usize, Box<dyn DeviceMemory>)>;
@@ -167,7 +167,7 @@ impl Span {
     /// Lets other processes on this host map these bytes, where they lie, and use them at any time.
     pub(crate) fn standing_ticket(&self) -> Option<Vec<u8>> {
         let (memory, address) = self.device_block()?;
-        memory.ticket(address, self.len).inspect(|_| memory.complete_copies_at_once())
+        memory.standing_ticket(address, self.len)
     }
 
     /// The `len` bytes of `peer`'s standing ticket, if this span's GPU can reach them.

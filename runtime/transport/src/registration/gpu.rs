@@ -1,13 +1,14 @@
 //! Registrations of a GPU's memory.
 //!
 //! Nothing tells of its being freed, so one is found by its allocation's number as well as its pages. A registration
-//! also keeps freed memory from the GPU, so only a few bytes' worth are kept.
+//! also keeps freed memory from the GPU, so only a few bytes' worth are kept, and only while they are in use.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use super::mappings::{covers, overlaps};
 use super::{Cache, Entry, Lease, MOST_KEPT, Registrar, pages_of};
-use crate::GpuRegion;
+use crate::{GPU_IDLE_LIMIT, GpuRegion};
 
 /// An adapter that has refused this many and accepted none cannot reach the GPU.
 const MOST_REFUSALS: u32 = 8;
@@ -25,6 +26,7 @@ struct Kept {
     allocation: u64,
     pages: Range<usize>,
     lease: Lease,
+    last_use: Instant,
 }
 
 impl<R: Registrar> Cache<R> {
@@ -36,9 +38,11 @@ impl<R: Registrar> Cache<R> {
         let kept = match known {
             Some(place) => {
                 self.hits += 1;
-                self.gpu.kept.remove(place)
+                Kept { last_use: Instant::now(), ..self.gpu.kept.remove(place) }
             }
-            None => Kept { allocation, lease: self.add_gpu(memory, &pages)?, pages },
+            None => {
+                Kept { allocation, lease: self.add_gpu(memory, &pages)?, pages, last_use: Instant::now() }
+            }
         };
         let (Lease(id), _) = self.lend(kept.lease.0)?;
         self.gpu.kept.push(kept);
@@ -49,6 +53,14 @@ impl<R: Registrar> Cache<R> {
             self.release(oldest.lease);
         }
         Some((Lease(id), &self.entries[id as usize].as_ref()?.handle))
+    }
+
+    #[inline]
+    pub(super) fn release_idle_gpu(&mut self) {
+        while self.gpu.kept.first().is_some_and(|oldest| oldest.last_use.elapsed() >= GPU_IDLE_LIMIT) {
+            let oldest = self.gpu.kept.remove(0);
+            self.release(oldest.lease);
+        }
     }
 
     fn add_gpu(&mut self, memory: GpuRegion, pages: &Range<usize>) -> Option<Lease> {

@@ -202,6 +202,7 @@ impl<R: Registrar> Cache<R> {
         if self.watcher.as_ref().is_some_and(|watcher| watcher.seems_ahead_of(&self.cursor)) {
             self.forget_changed();
         }
+        self.release_idle_gpu();
     }
 
     pub fn details(&self) -> [(&'static str, String); 5] {

@@ -24,6 +24,10 @@ impl Registrar for Device {
         // SAFETY: the tests register mapped memory.
         Ok((unsafe { ptr::with_exposed_provenance::<u8>(pages.end - 1).read() }, self.live.clone()))
     }
+
+    fn register_gpu(&mut self, _pages: Range<usize>, _of: &dyn GpuAllocation) -> Option<Self::Handle> {
+        Some((0, self.live.clone()))
+    }
 }
 
 /// The tests share one process, in which a fork or a flood of changes empties every cache.
@@ -157,5 +161,32 @@ fn without_a_watcher_nothing_outlives_its_lease() {
     let mut cache = Cache::with(Device::default(), None, usize::MAX);
     let memory = region(map(MIB), 0, MIB);
     assert_eq!([send(&mut cache, memory, 1), send(&mut cache, memory, 2)], [1, 2]);
+    assert_eq!(live(&cache), 0);
+}
+
+#[test]
+fn a_gpus_idle_registration_is_given_up_unless_a_transfer_has_it() {
+    struct Numbered(u64);
+    impl GpuAllocation for Numbered {
+        fn id(&self) -> u64 {
+            self.0
+        }
+
+        fn export(&self, _pages: Range<usize>) -> Option<std::os::fd::OwnedFd> {
+            None
+        }
+    }
+    let mut cache = Cache::with(Device::default(), None, usize::MAX);
+    cache.gpu.limit = usize::MAX;
+    let [finished, under_way] = [1, 2].map(|id| {
+        let memory = crate::GpuRegion { region: region(map(MIB), 0, MIB), allocation: &Numbered(id) };
+        cache.acquire_gpu(memory).unwrap().0
+    });
+    cache.release(finished);
+    assert_eq!(live(&cache), 2);
+    std::thread::sleep(crate::GPU_IDLE_LIMIT);
+    cache.tidy();
+    assert_eq!(live(&cache), 1);
+    cache.release(under_way);
     assert_eq!(live(&cache), 0);
 }

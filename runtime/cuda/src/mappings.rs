@@ -1,0 +1,124 @@
+//! The cache of other processes' memory that this one has mapped.
+//!
+//! Opening a handle is slow, so mappings are kept. But one keeps its memory on the GPU after the owner has freed it,
+//! and nothing tells of that. So they are bounded in number and in bytes, and a thread closes those that fall idle,
+//! since the program may not call MPI again for hours.
+
+use std::ops::Range;
+use std::ptr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use weft_settings::{CUDA_IPC_CACHE, CUDA_IPC_CACHE_BYTES};
+use weft_transport::{Fault, GPU_IDLE_LIMIT, Peer, background};
+
+use crate::sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_SUCCESS, Driver};
+
+pub struct Mapping {
+    pub peer: Peer,
+    /// The whole allocation's number and addresses, in its owner.
+    pub their_id: u64,
+    pub theirs: Range<usize>,
+    /// The handle and the number of the context that opened it.
+    pub context: usize,
+    pub context_id: u64,
+    pub base: usize,
+    pub id: u64,
+}
+
+impl Mapping {
+    /// If the program has destroyed the context, the mapping went with it and its address may be another's now.
+    pub fn close(self, driver: &Driver) {
+        let there = driver.allocation_at(self.base);
+        if there.len == 0 || there.id != self.id {
+            return;
+        }
+        // SAFETY: it is open in that context, and no copy uses it. Nothing is lost if it cannot be closed.
+        unsafe {
+            if (driver.cuCtxPushCurrent_v2)(ptr::with_exposed_provenance_mut(self.context)) == CUDA_SUCCESS {
+                (driver.cuIpcCloseMemHandle)(self.base);
+                (driver.cuCtxPopCurrent_v2)(&mut ptr::null_mut());
+            }
+        }
+    }
+}
+
+pub struct Mappings {
+    driver: Arc<Driver>,
+    most: usize,
+    pub most_bytes: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// With the time of their last use, the earliest first. One that is in use is not here.
+    idle: Vec<(Mapping, Instant)>,
+    has_thread: bool,
+}
+
+impl Mappings {
+    pub fn new(driver: Arc<Driver>) -> Result<Arc<Mappings>, Fault> {
+        Ok(Arc::new(Mappings {
+            driver,
+            most: CUDA_IPC_CACHE.number()?.unwrap_or_default(),
+            most_bytes: CUDA_IPC_CACHE_BYTES.number()?.unwrap_or_default(),
+            state: Mutex::default(),
+        }))
+    }
+
+    pub fn take(&self, is_wanted: impl Fn(&Mapping) -> bool) -> Option<Mapping> {
+        self.lock().idle.extract_if(.., |(it, _)| is_wanted(it)).next().map(|(mapping, _)| mapping)
+    }
+
+    pub fn keep(self: &Arc<Self>, mapping: Mapping) {
+        if self.most == 0 || mapping.theirs.len() > self.most_bytes {
+            return mapping.close(&self.driver);
+        }
+        let mut state = self.lock();
+        if !state.has_thread {
+            let mappings = self.clone();
+            state.has_thread = background::spawn("weft-cuda", move || mappings.close_idle()).is_ok();
+        }
+        state.idle.push((mapping, Instant::now()));
+        // Without a thread, nothing would close them in time.
+        let most = if state.has_thread { self.most } else { 0 };
+        while state.idle.len() > most
+            || state.idle.iter().map(|(it, _)| it.theirs.len()).sum::<usize>() > self.most_bytes
+        {
+            state.idle.remove(0).0.close(&self.driver);
+        }
+    }
+
+    pub fn close(&self, is_chosen: impl Fn(&Mapping) -> bool) {
+        for (mapping, _) in self.lock().idle.extract_if(.., |(it, _)| is_chosen(it)) {
+            mapping.close(&self.driver);
+        }
+    }
+
+    /// The thread's work, which ends with the last mapping.
+    fn close_idle(&self) {
+        // In the default mode, this thread's calls could spoil a graph that the program is capturing.
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: `mode` is a valid place.
+        unsafe { (self.driver.cuThreadExchangeStreamCaptureMode)(&mut mode) };
+        while let Some(pause) = self.close_expired() {
+            thread::sleep(pause);
+        }
+    }
+
+    /// Returns the time until the next one expires.
+    fn close_expired(&self) -> Option<Duration> {
+        let mut state = self.lock();
+        for (mapping, _) in state.idle.extract_if(.., |(_, used)| used.elapsed() >= GPU_IDLE_LIMIT) {
+            mapping.close(&self.driver);
+        }
+        state.has_thread = !state.idle.is_empty();
+        state.idle.first().map(|(_, used)| GPU_IDLE_LIMIT.saturating_sub(used.elapsed()))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
