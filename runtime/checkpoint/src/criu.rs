@@ -1,10 +1,15 @@
 //! Runs CRIU, and picks from its log what went wrong.
 
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use rustix::io::Errno;
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use weft_settings::CRIU;
+use weft_settings::limits::explain_spawn;
 
 use crate::Result;
 
@@ -45,15 +50,34 @@ impl Criu {
         command.args(&self.0[1..]).arg(action).arg("--images-dir").arg(images).args(options);
         // A restarted job belongs in the control groups of its new allocation.
         command.args(["--leave-stopped", "--file-locks", "--manage-cgroups=ignore"]);
-        let ran = command.stdin(Stdio::null()).output().map_err(|error| {
-            format!("cannot run {}: {error}; install CRIU, or name it in {}", self.0[0], CRIU.name)
+        let ran = command.stdin(Stdio::null()).output().map_err(|error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::PermissionDenied => {
+                format!("cannot run {}: {error}; install CRIU, or name it in {}", self.0[0], CRIU.name)
+            }
+            _ => format!("cannot run {}: {}", self.0[0], explain_spawn(&error)),
         })?;
         if ran.status.success() {
             return Ok(());
         }
         let log = String::from_utf8_lossy(&[ran.stderr, ran.stdout].concat()).into_owned();
-        Err(format!("CRIU's {action} failed: {}", cause(&log).unwrap_or_else(|| ran.status.to_string())))
+        let cause = cause(&log).unwrap_or_else(|| ran.status.to_string());
+        let is_too_large = ran.status.signal() == Some(Signal::XFSZ.as_raw());
+        let limit = if is_too_large { Some(Errno::FBIG) } else { exhausted(&cause) };
+        let limit = limit.map(|error| format!("; {}", explain_spawn(&error.into()))).unwrap_or_default();
+        Err(format!("CRIU's {action} failed: {cause}{limit}"))
     }
+}
+
+/// The error by which a limit shows in CRIU's words.
+fn exhausted(cause: &str) -> Option<Errno> {
+    let signs = [
+        ("File too large", Errno::FBIG),
+        ("Too many open files in system", Errno::NFILE),
+        ("Too many open files", Errno::MFILE),
+    ];
+    let cannot_fork = cause.contains("fork") && cause.contains("Resource temporarily unavailable");
+    let shown = signs.into_iter().find(|(words, _)| cause.contains(words));
+    shown.map(|(_, error)| error).or(cannot_fork.then_some(Errno::AGAIN))
 }
 
 fn cause(log: &str) -> Option<String> {

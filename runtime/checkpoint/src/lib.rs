@@ -38,5 +38,7 @@ pub struct Taken {
 }
 
 fn cannot(verb: &str, path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> String {
-    move |error| format!("cannot {verb} {}: {error}", path.into().display())
+    move |error| {
+        format!("cannot {verb} {}: {}", path.into().display(), weft_settings::limits::explain(&error))
+    }
 }

@@ -20,6 +20,7 @@ mod pulse;
 mod ranges;
 mod signals;
 mod spawned;
+mod standby;
 
 use std::io::Write;
 use std::process::ExitCode;

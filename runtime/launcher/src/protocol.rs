@@ -3,7 +3,8 @@
 //! A message is its length in four bytes, then its fields. One `srun` carries every host's link: it copies its
 //! input to all of them, so each [`Order`] must be harmless to hosts that it is not meant for, and it merges
 //! their output by lines, so a remote proxy wraps its bytes in short lines that carry its name. Lines without
-//! the mark, such as a login script's, are only text.
+//! the mark, such as a login script's, are only text. Orders for a remote proxy travel in short frames, between
+//! which a [standby](crate::standby) may put empty ones.
 
 use std::ffi::OsString;
 
@@ -23,6 +24,8 @@ const LONGEST_MESSAGE: usize = 1 << 30;
 const MARK: &str = "\u{1e}weft ";
 /// With the mark and a host name this stays under the 1,024 bytes at which Slurm splits a line.
 const BYTES_PER_LINE: usize = 540;
+/// With its lengths, a frame stays under `PIPE_BUF`.
+const BYTES_PER_FRAME: usize = 4000;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
@@ -40,7 +43,7 @@ pub enum Order {
         bytes: usize,
     },
     Signal(i32),
-    /// Stop the ranks, and bear silence until the next signal.
+    /// Stop the ranks until the next signal.
     Suspend,
     /// Send this signal, and KILL after the grace period.
     End(i32),
@@ -159,6 +162,25 @@ impl Decoder {
         self.0.drain(..self.0.len() - rest.len());
         Ok(messages)
     }
+}
+
+/// Each frame is a message that holds the next of the bytes.
+pub fn frames(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    bytes.chunks(BYTES_PER_FRAME).map(|part| encode(&part))
+}
+
+/// What the head's standby sends.
+pub fn empty_frame() -> Vec<u8> {
+    encode(&Vec::<u8>::new())
+}
+
+/// What an agent's standby sends.
+pub fn stopped_line(host: &str) -> String {
+    format!("{MARK}{host} stopped\n")
+}
+
+pub fn host_of_stopped_line(line: &str) -> Option<&str> {
+    line.split_once(MARK)?.1.trim_end().strip_suffix(" stopped")
 }
 
 pub fn wrap(host: &str, bytes: &[u8]) -> String {

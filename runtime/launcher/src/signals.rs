@@ -18,7 +18,8 @@ impl Signals {
         let hangups_ignored = set_action(SIGHUP, libc::SIG_IGN) == libc::SIG_IGN;
         let wanted = ENDING.into_iter().chain(OTHERS).filter(|&signal| signal != SIGHUP || !hangups_ignored);
         let set = set_of(wanted.clone());
-        set_mask(&set);
+        // A write past the limit on file size then fails with an error that can be explained.
+        set_mask(&set_of(wanted.clone().chain([libc::SIGXFSZ])));
         // A shell starts background commands with INT ignored, which the ranks must not inherit. Only nohup counts.
         for signal in wanted {
             set_action(signal, libc::SIG_DFL);
@@ -41,6 +42,11 @@ impl Signals {
 /// Safe to call between fork and exec.
 pub fn unblock() {
     set_mask(&set_of([]));
+}
+
+/// For a process that reads no signals, but writes files.
+pub fn block_only_file_size() {
+    set_mask(&set_of([libc::SIGXFSZ]));
 }
 
 /// Lets a process outside the terminal's foreground group write to it. Safe to call between fork and exec.

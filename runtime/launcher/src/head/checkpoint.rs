@@ -231,7 +231,10 @@ impl Head {
         let commit =
             move || record.and_then(|record| Folder(&folder).commit(&record).map(|()| record.bytes()));
         if let Err(error) = start_thread(move || events.send(Event::Committed(commit()))) {
-            self.take_commit(Err(format!("cannot start a thread: {error}")));
+            self.take_commit(Err(format!(
+                "cannot start a thread: {}",
+                weft_settings::limits::explain_spawn(&error)
+            )));
         }
     }
 

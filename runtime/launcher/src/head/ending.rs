@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::links::Link;
 use super::verdict::{Kind, Verdict};
 use super::{Alarm, HANG_UP, Head, Host};
 use crate::protocol::{Ending, Order, Stage};
@@ -101,6 +102,7 @@ impl Head {
 
     pub(super) fn end_ranks(&mut self, signal: i32) {
         self.tell_all(Order::End(signal));
+        self.links.iter().for_each(Link::wake);
         // A host that has not answered is not worth waiting for: its proxy ends with its link.
         let unstarted =
             |host: &Host| !host.has_answered && !host.is_over && self.links[host.link].is_remote();

@@ -1,23 +1,27 @@
 //! Starts the proxies, and carries messages to and from them on a thread for each direction.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
+use rustix::io::ioctl_fionbio;
 use rustix::process::{
     Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, kill_process, kill_process_group,
     set_parent_process_death_signal, setrlimit, waitpid,
 };
+use weft_settings::limits::explain_spawn;
 
-use super::{Event, remote, start_thread};
+use super::{Event, remote, start_thread, write_all};
 use crate::job::Plan;
 use crate::options::Starter;
 use crate::protocol::{self, Decoder};
 use crate::signals::{self, Signals};
+use crate::standby::Standby;
 use crate::{hosts, proxy};
 
 /// A child process that leads to the proxies of some hosts.
@@ -37,6 +41,13 @@ impl Link {
     pub fn send(&self, order: &Arc<Vec<u8>>) {
         // A link that takes no more is reported by its reader.
         let _ = self.orders.send(order.clone());
+    }
+
+    /// Continues a local proxy that is stopped, so that it can end its ranks.
+    pub fn wake(&self) {
+        if self.is_open && !self.is_remote() {
+            let _ = kill_process_group(self.child, Signal::CONT);
+        }
     }
 
     /// A local proxy is never killed: it is what clears up.
@@ -60,7 +71,11 @@ impl Link {
 }
 
 /// Starts every proxy, and completes the job with what depends on how they are reached.
-pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::Result<Vec<Link>> {
+pub fn start(
+    plan: &mut Plan,
+    signals: &Signals,
+    events: &Sender<Event>,
+) -> io::Result<(Vec<Link>, Option<Standby>)> {
     let Plan { job, starter, starter_command, .. } = plan;
     let is_local = |&host: &usize| match starter {
         Starter::Fork => true,
@@ -88,7 +103,7 @@ pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::
             drop((near, forked));
             let served = proxy::serve_locally(far, &job.hosts[host], Signals(signals.0.try_clone()?));
             std::process::exit(
-                served.inspect_err(|error| crate::complain(&error.to_string())).is_err().into(),
+                served.inspect_err(|error| crate::complain(&explain_spawn(error))).is_err().into(),
             );
         };
         forked.push((host, child, near));
@@ -96,9 +111,22 @@ pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::
     // Each link takes two descriptors, so the usual soft limit would stop at 500 hosts.
     let open_files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
+    let mut remotes = Vec::new();
+    for hosts in remote.chunks(if *starter == Starter::Slurm { usize::MAX } else { 1 }) {
+        let names: Vec<_> = hosts.iter().map(|&host| job.hosts[host].clone()).collect();
+        let started = start_remote(*starter, remote::command(*starter, starter_command, &names)?)?;
+        remotes.push((hosts, names, started));
+    }
+    let mut standby = None;
+    if let Some(patience) = job.patience.filter(|_| !remotes.is_empty()) {
+        let pipes = Vec::from_iter(remotes.iter().map(|(.., remote)| remote.to_proxy.as_fd()));
+        standby.insert(Standby::start(&pipes, &protocol::empty_frame())?).watch_me(patience)?;
+    }
+
     let mut links = Vec::new();
     for (host, child, socket) in forked {
-        let orders = start_writer(socket.try_clone()?)?;
+        let mut sink = socket.try_clone()?;
+        let orders = start_writer(move |order| sink.write_all(order))?;
         let (number, events) = (links.len(), events.clone());
         start_thread(move || {
             read_plain(socket, host, &events);
@@ -106,24 +134,32 @@ pub fn start(plan: &mut Plan, signals: &Signals, events: &Sender<Event>) -> io::
         })?;
         links.push(Link { hosts: vec![host], starter: Starter::Fork, is_open: true, child, orders });
     }
-
-    for hosts in remote.chunks(if *starter == Starter::Slurm { usize::MAX } else { 1 }) {
-        let names: Vec<_> = hosts.iter().map(|&host| job.hosts[host].clone()).collect();
-        let command = remote::command(*starter, starter_command, &names)?;
-        let hosts = names.into_iter().zip(hosts.iter().copied()).collect();
-        links.push(start_remote(*starter, command, hosts, links.len(), events)?);
+    for (hosts, names, Remote { child, from_proxy, to_proxy }) in remotes {
+        let orders = start_writer(move |order| {
+            Ok(protocol::frames(order).try_for_each(|frame| write_all(to_proxy.as_fd(), &frame))?)
+        })?;
+        let (number, events) = (links.len(), events.clone());
+        let by_name = names.into_iter().zip(hosts.iter().copied()).collect();
+        start_thread(move || {
+            read_wrapped(from_proxy, &by_name, &events);
+            events.send(Event::Closed(number))
+        })?;
+        links.push(Link { hosts: hosts.into(), starter: *starter, is_open: true, child, orders });
     }
-    Ok(links)
+    Ok((links, standby))
 }
 
-fn start_remote(
-    starter: Starter,
-    mut command: Command,
-    hosts: HashMap<String, usize>,
-    number: usize,
-    events: &Sender<Event>,
-) -> io::Result<Link> {
+/// A running `ssh` or `srun`.
+struct Remote {
+    child: Pid,
+    from_proxy: PipeReader,
+    /// It does not block, so that one full link cannot keep the standby from the others.
+    to_proxy: PipeWriter,
+}
+
+fn start_remote(starter: Starter, mut command: Command) -> io::Result<Remote> {
     let ((from_proxy, output), (input, to_proxy)) = (io::pipe()?, io::pipe()?);
+    ioctl_fionbio(&to_proxy, true)?;
     if starter == Starter::Slurm {
         // Only there does srun say which host's task has died.
         command.stderr(output.try_clone()?);
@@ -137,30 +173,22 @@ fn start_remote(
     };
     // SAFETY: `prepare` makes only system calls.
     let child = unsafe { command.pre_exec(prepare) }.spawn().map_err(|error| {
-        let program = command.get_program().display();
-        io::Error::other(format!(
-            "cannot run {program}: {error}; install it, or name another with -launcher-exec"
-        ))
+        let why = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => {
+                format!("{error}; install it, or name another with -launcher-exec")
+            }
+            _ => explain_spawn(&error),
+        };
+        io::Error::other(format!("cannot run {}: {why}", command.get_program().display()))
     })?;
-    let mut served: Vec<_> = hosts.values().copied().collect();
-    served.sort_unstable();
-    let events = events.clone();
-    start_thread(move || {
-        read_wrapped(from_proxy, &hosts, &events);
-        events.send(Event::Closed(number))
-    })?;
-    Ok(Link {
-        hosts: served,
-        starter,
-        is_open: true,
-        child: Pid::from_child(&child),
-        orders: start_writer(to_proxy)?,
-    })
+    Ok(Remote { child: Pid::from_child(&child), from_proxy, to_proxy })
 }
 
-fn start_writer(mut sink: impl Write + Send + 'static) -> io::Result<Sender<Arc<Vec<u8>>>> {
+fn start_writer(
+    mut write: impl FnMut(&[u8]) -> io::Result<()> + Send + 'static,
+) -> io::Result<Sender<Arc<Vec<u8>>>> {
     let (sender, orders) = channel::<Arc<Vec<u8>>>();
-    start_thread(move || orders.into_iter().try_for_each(|order| sink.write_all(&order)))?;
+    start_thread(move || orders.into_iter().try_for_each(|order| write(&order)))?;
     Ok(sender)
 }
 
@@ -179,6 +207,9 @@ fn read_wrapped(source: impl Read, hosts: &HashMap<String, usize>, events: &Send
         let (stray, wrapped) = protocol::unwrap(&text);
         if !stray.is_empty() {
             let _ = events.send(Event::Stray(stray.into()));
+        }
+        if let Some(&host) = protocol::host_of_stopped_line(&text).and_then(|name| hosts.get(name)) {
+            let _ = events.send(Event::Stopped(host));
         }
         let failed = remote::host_of_failed_task(stray).map(|name| (name, Vec::new()));
         match wrapped.or(failed).and_then(|(name, bytes)| Some((*hosts.get(name)?, bytes))) {

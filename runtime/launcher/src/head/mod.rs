@@ -25,11 +25,13 @@ use names::Names;
 use verdict::{Kind, Verdict};
 use weft_pmi::Entry;
 use weft_pmi::spawn::Ended;
+use weft_settings::limits::explain_spawn;
 
 use crate::job::{Job, Plan};
 use crate::protocol::{self, Ending, Order, Report, Started};
 use crate::pulse::Pulse;
 use crate::signals::{self, Signals};
+use crate::standby::Standby;
 
 /// How long ssh or srun may take to exit after its proxies.
 const HANG_UP: Duration = Duration::from_secs(5);
@@ -37,6 +39,8 @@ const HANG_UP: Duration = Duration::from_secs(5);
 enum Event {
     Report(usize, Report),
     Lost(usize, String),
+    /// This host is alive, but its agent is stopped.
+    Stopped(usize),
     /// The link with this number has ended.
     Closed(usize),
     Stray(String),
@@ -90,6 +94,7 @@ enum Alarm {
 struct Head {
     job: Job,
     links: Vec<Link>,
+    standby: Option<Standby>,
     hosts: Vec<Host>,
     prints: Sender<Print>,
     input_taken: Sender<()>,
@@ -113,7 +118,7 @@ pub fn run(plan: Plan) -> Ended {
     let (mut head, events) = match Head::start(plan) {
         Ok(started) => started,
         Err(error) => {
-            let reason = format!("cannot start the job: {error}");
+            let reason = format!("cannot start the job: {}", explain_spawn(&error));
             if !is_spawned {
                 crate::complain(&reason);
             }
@@ -127,6 +132,7 @@ pub fn run(plan: Plan) -> Ended {
     head.run_while(&events, |head| head.links.iter().any(|link| link.is_open));
     head.links.iter_mut().for_each(Link::reap);
     head.links.clear();
+    head.standby.take().into_iter().for_each(Standby::dismiss);
 
     let had_verdict = head.verdict.is_some();
     head.flush(&events);
@@ -151,7 +157,7 @@ impl Head {
     fn start(mut plan: Plan) -> io::Result<(Head, Receiver<Event>)> {
         let signals = Signals::block()?;
         let (events, arrivals) = channel();
-        let links = links::start(&mut plan, &signals, &events)?;
+        let (links, standby) = links::start(&mut plan, &signals, &events)?;
         let mut hosts = vec![Host::default(); plan.job.hosts.len()];
         for (number, link) in links.iter().enumerate() {
             link.hosts.iter().for_each(|&host| hosts[host].link = number);
@@ -161,6 +167,7 @@ impl Head {
             pulse: plan.job.patience.filter(|_| links.iter().any(|link| link.is_remote())).map(Pulse::new),
             job: plan.job,
             links,
+            standby,
             hosts,
             prints,
             input_taken,
@@ -254,6 +261,9 @@ impl Head {
         match event {
             Event::Report(host, report) => self.take_report(host, report),
             Event::Lost(host, why) => self.lose(&[host], &why),
+            // A job that is ending does not wait for it.
+            Event::Stopped(_) if self.verdict.is_some() => {}
+            Event::Stopped(host) => self.hosts[host].silent_beats = 0,
             Event::Closed(link) => {
                 let Some(link) = self.links.get_mut(link) else { return };
                 link.is_open = false;

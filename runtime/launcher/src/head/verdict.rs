@@ -93,7 +93,10 @@ impl Verdict {
     pub fn of_output(error: &std::io::Error) -> Verdict {
         match error.kind() {
             std::io::ErrorKind::BrokenPipe => Verdict::failure(128 + libc::SIGPIPE as u8, String::new()),
-            _ => Verdict::failure(1, format!("cannot write the job's output: {error}")),
+            _ => Verdict::failure(
+                1,
+                format!("cannot write the job's output: {}", weft_settings::limits::explain(error)),
+            ),
         }
     }
 }

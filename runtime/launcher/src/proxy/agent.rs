@@ -18,9 +18,12 @@ use crate::job::Job;
 use crate::protocol::{Order, Report, Stage, Started};
 use crate::pulse::Pulse;
 use crate::signals::{self, Signals};
+use crate::standby::Standby;
 
 /// How long a proxy waits to hear what its job is.
 const FIRST_WAIT: Duration = Duration::from_secs(300);
+/// What the head may have, for all that a proxy knows until then.
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a rank's helpers, such as a `tee` on its output, may go on writing after the host's last rank.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 /// Starting a few ranks at a time keeps the agent answering.
@@ -54,9 +57,11 @@ struct Agent {
     scratch: Vec<u8>,
 }
 
-pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
+pub fn run(mut uplink: Uplink, standby: Option<&Standby>, name: &str, signals: Signals) -> io::Result<()> {
     let mut scratch = vec![0; SCRATCH];
     let mut orders = Vec::new();
+    let stand_by = |patience| standby.map_or(Ok(()), |standby| standby.watch_me(patience));
+    stand_by(SHORTEST_PATIENCE)?;
     while orders.is_empty() {
         let [arrived] = wait_for([readable(&uplink.input)], Some(Instant::now() + FIRST_WAIT))?;
         let Some(received) = uplink.receive(&mut scratch).filter(|_| arrived) else { return Ok(()) };
@@ -67,11 +72,15 @@ pub fn run(mut uplink: Uplink, name: &str, signals: Signals) -> io::Result<()> {
     let host = host.ok_or_else(|| io::Error::other(format!("{name} is not one of the job's hosts")))?;
     let callers = uplink.is_remote().then(Callers::listen).flatten();
     let saved = job.restart().map(|restart| restart.record.hosts[host].clone());
+    let patience = job.patience.unwrap_or(FIRST_WAIT);
+    stand_by(patience)?;
     let serve = |signals| serve(*job, host, uplink, callers, orders, signals);
     match saved {
-        Some(saved) if isolation::prepare(&saved)? => {
-            super::supervise(signals, |signals| isolation::enter(&saved).and_then(|()| serve(signals)))
-        }
+        Some(saved) if isolation::prepare(&saved)? => super::supervise(signals, |signals| {
+            stand_by(patience)?;
+            isolation::enter(&saved)?;
+            serve(signals)
+        }),
         _ => serve(signals),
     }
 }
@@ -138,7 +147,7 @@ impl Agent {
         self.finish_if_over();
         self.feed_input();
         let leaving = self.done && !self.stays;
-        if self.uplink.output.flush().is_err() || leaving && self.uplink.output.unsent.is_empty() {
+        if self.uplink.flush().is_err() || leaving && self.uplink.output.unsent.is_empty() {
             return Ok(false);
         }
 
@@ -183,7 +192,7 @@ impl Agent {
             self.silent_beats = 0;
             orders.into_iter().for_each(|order| self.obey(order));
         }
-        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(Instant::now())) && !self.suspended {
+        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(Instant::now())) {
             self.silent_beats += 1;
         }
         Ok(self.silent_beats < Pulse::BEATS)

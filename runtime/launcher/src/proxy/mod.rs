@@ -20,10 +20,12 @@ use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, WaitOptions, getpid, getppid, set_parent_process_death_signal, waitpid};
 
-pub use family::{fork, open_descriptors};
+pub use family::{close_all_but, fork, open_descriptors};
 use uplink::Uplink;
+use weft_settings::limits::explain_spawn;
 
 use crate::signals::{self, Signals};
+use crate::standby::Standby;
 use crate::{Result, VERSION, hosts, protocol};
 
 /// The first argument of a proxy's command line. The head's version follows, then the host's name unless Slurm gives it.
@@ -35,7 +37,7 @@ pub fn serve_locally(link: UnixStream, host: &str, signals: Signals) -> io::Resu
     rustix::process::setsid()?;
     let link = OwnedFd::from(link);
     guard(signals, |signals| {
-        agent::run(Uplink::new(link.try_clone()?, link.try_clone()?, None)?, host, signals)
+        agent::run(Uplink::new(link.try_clone()?, link.try_clone()?, None)?, None, host, signals)
     })
 }
 
@@ -52,16 +54,18 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
         .and_then(|host| host.into_string().ok())
         .ok_or(format!("{FLAG} is only for mpiexec's own use"))?;
     let serve = || {
-        guard(Signals::block()?, |signals| {
+        let signals = Signals::block()?;
+        let standby = Standby::start(&[io::stdout().as_fd()], protocol::stopped_line(&host).as_bytes())?;
+        guard(signals, |signals| {
             let (input, output) =
                 (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
-            agent::run(Uplink::new(input, output, Some(&host))?, &host, signals)
+            agent::run(Uplink::new(input, output, Some(&host))?, Some(&standby), &host, signals)
         })
     };
     let result = serve();
     // The head may be the one that has gone.
     let _ = io::stdout().write_all(protocol::farewell(&host).as_bytes());
-    result.map(|()| 0).map_err(|error| format!("the proxy on {host} cannot start: {error}"))
+    result.map(|()| 0).map_err(|error| format!("the proxy on {host} cannot start: {}", explain_spawn(&error)))
 }
 
 fn guard(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) -> io::Result<()> {
@@ -82,7 +86,11 @@ fn supervise(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) ->
             if getppid().is_none_or(|parent| parent == guard) { agent(signals) } else { Ok(()) }
         };
         if let Err(error) = run() {
-            crate::complain(&format!("the proxy on {} failed: {error}", hosts::this_host()));
+            crate::complain(&format!(
+                "the proxy on {} failed: {}",
+                hosts::this_host(),
+                explain_spawn(&error)
+            ));
         }
         family::kill_descendants();
         std::process::exit(0);

@@ -15,6 +15,7 @@ use rustix::process::{
     Resource, Rlimit, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal, setrlimit,
 };
 use rustix::thread::sched_setaffinity;
+use weft_settings::limits::explain_spawn;
 
 use super::channels::{self, Channels};
 use crate::binding::set_of;
@@ -51,7 +52,13 @@ pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, Refusal> {
     let needed = if job.checkpoints.is_some() { 8 } else { 3 } * ranks as u64 + 32;
     if open_files.current.is_some_and(|allowed| allowed < needed) {
         setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..open_files }).map_err(|_| {
-            (1, format!("{ranks} ranks need {needed} open files; raise ulimit -Hn or use more hosts"))
+            let most = open_files.maximum.unwrap_or(needed);
+            (
+                1,
+                format!(
+                    "{ranks} ranks need {needed} open files; raise ulimit -Hn, now {most}, or use more hosts"
+                ),
+            )
         })?;
     }
     Ok(open_files)
@@ -110,10 +117,10 @@ impl Spawner {
         let (status, cure) = match Errno::from_io_error(&error) {
             Some(Errno::NOENT) => (127, "; the interpreter or loader that it names is missing"),
             Some(Errno::ACCESS) => (126, "; make it executable with chmod +x"),
-            Some(Errno::AGAIN) => (1, "; raise ulimit -u or start fewer ranks"),
+            Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => (1, ", or start fewer ranks"),
             _ => (126, ""),
         };
-        (status, format!("cannot run {file} as rank {rank}: {error}{cure}"))
+        (status, format!("cannot run {file} as rank {rank}: {}{cure}", explain_spawn(&error)))
     }
 
     fn try_launch(&self, job: &Job, index: usize, ends: Channels) -> io::Result<i32> {

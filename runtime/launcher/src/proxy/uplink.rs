@@ -22,8 +22,13 @@ impl Outbox {
 
     /// Writes as much as fits.
     pub fn flush(&mut self) -> io::Result<()> {
+        self.flush_in_pieces(<[u8]>::len)
+    }
+
+    fn flush_in_pieces(&mut self, next_len: impl Fn(&[u8]) -> usize) -> io::Result<()> {
         while !self.unsent.is_empty() {
-            match rustix::io::write(&self.descriptor, self.unsent.as_slices().0) {
+            let unsent = self.unsent.as_slices().0;
+            match rustix::io::write(&self.descriptor, &unsent[..next_len(unsent)]) {
                 Ok(count) => drop(self.unsent.drain(..count)),
                 Err(Errno::AGAIN | Errno::INTR) => break,
                 Err(error) => return Err(error.into()),
@@ -38,6 +43,7 @@ pub struct Uplink {
     pub output: Outbox,
     /// The name that a remote proxy puts on its lines.
     wrap_as: Option<String>,
+    frames: Decoder,
     decoder: Decoder,
 }
 
@@ -48,6 +54,7 @@ impl Uplink {
             input,
             output: Outbox::new(output)?,
             wrap_as: wrap_as.map(Into::into),
+            frames: Decoder::default(),
             decoder: Decoder::default(),
         })
     }
@@ -66,7 +73,24 @@ impl Uplink {
 
     /// `None` once the head has gone.
     pub fn receive(&mut self, scratch: &mut [u8]) -> Option<Vec<Order>> {
-        self.decoder.feed(read_some(&self.input, scratch)?).ok()
+        let bytes = read_some(&self.input, scratch)?;
+        if self.is_remote() {
+            self.decoder.feed(&self.frames.feed::<Vec<u8>>(bytes).ok()?.concat()).ok()
+        } else {
+            self.decoder.feed(bytes).ok()
+        }
+    }
+
+    /// Writes as much as fits. A remote link gets whole lines, since the standby writes to it too.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if !self.is_remote() {
+            return self.output.flush();
+        }
+        self.output.unsent.make_contiguous();
+        self.output.flush_in_pieces(|unsent| {
+            let most = &unsent[..unsent.len().min(libc::PIPE_BUF)];
+            most.iter().rposition(|byte| *byte == b'\n').map_or(most.len(), |end| end + 1)
+        })
     }
 }
 

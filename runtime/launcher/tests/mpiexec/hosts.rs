@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use crate::ending::FAMILY;
@@ -21,6 +21,7 @@ impl Cluster {
                 down) echo "no route" >&2; exit 255 ;;
                 mute) exec sleep 600 ;;
                 chatty) printf 'welcome\nno newline' ;;
+                relayed) echo $$ >link; cat | setsid sh -c "$2" | cat; exit ;;
             esac
             cd / && exec env -i HOST="$1" sh -c "$2""#;
         write_script(&scratch.path().join("login"), login);
@@ -97,13 +98,82 @@ fn a_killed_proxy_ends_the_job_on_every_host() {
     assert!(lines.iter().all(|line| all_gone(&line[1..])));
 }
 
+/// The stand-in passes the bytes on through processes of its own group, so stopping that group cuts the link.
 #[test]
-fn a_proxy_that_hears_nothing_ends_its_ranks() {
+fn both_ends_notice_a_cut_link() {
     let cluster = Cluster::new();
-    let mut running = start(cluster.job("-hosts a", FAMILY).env("WEFT_HOST_TIMEOUT_SECONDS", "3"));
+    let mut running = start(cluster.job("-hosts relayed", FAMILY).env("WEFT_HOST_TIMEOUT_SECONDS", "2"));
     let family = running.pids(1);
+    let link: i32 = fs::read_to_string(cluster.0.path().join("link")).unwrap().trim().parse().unwrap();
     signal(running.pid(), Signal::STOP);
+    kill_process_group(Pid::from_raw(link).unwrap(), Signal::STOP).unwrap();
     eventually("the proxy gives up", || all_gone(&family));
     signal(running.pid(), Signal::CONT);
-    running.finish().fails(1, "lost rank 0 on a");
+    running.finish().fails(1, "lost rank 0 on relayed: no answer for 2 s");
+}
+
+/// Stops the main thread as a debugger does, or the process by a signal, for twice the limit on silence.
+fn hold(pids: &[i32], by_ptrace: bool) {
+    for &pid in pids {
+        if by_ptrace {
+            // SAFETY: these requests take only numbers.
+            unsafe {
+                assert_eq!(libc::ptrace(libc::PTRACE_SEIZE, pid, 0usize, 0usize), 0);
+                assert_eq!(libc::ptrace(libc::PTRACE_INTERRUPT, pid, 0usize, 0usize), 0);
+            }
+        } else {
+            signal(pid, Signal::STOP);
+        }
+    }
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    for &pid in pids {
+        if by_ptrace {
+            // SAFETY: as above.
+            assert_eq!(unsafe { libc::ptrace(libc::PTRACE_DETACH, pid, 0usize, 0usize) }, 0);
+        } else {
+            signal(pid, Signal::CONT);
+        }
+    }
+}
+
+#[test]
+fn a_stopped_mpiexec_or_proxy_does_not_end_the_job_or_harm_its_streams() {
+    let text: String = (0..200_000).map(|number| format!("{number}\n")).collect();
+    let outlasts = |stops_head: bool, by_ptrace: bool| {
+        let cluster = Cluster::new();
+        let file = cluster.0.path().join("input");
+        fs::write(&file, &text).unwrap();
+        let mut command = cluster.job("-hosts a", "echo $PPID; cat");
+        command.env("WEFT_HOST_TIMEOUT_SECONDS", "2").stdin(fs::File::open(file).unwrap());
+        let mut running = start(&mut command);
+        let agent = running.pids(1)[0];
+        let held = if stops_head { vec![running.pid()] } else { vec![agent, state(agent).unwrap().1] };
+        hold(&held, by_ptrace);
+        let ran = running.finish();
+        assert_eq!((ran.status, &*ran.stderr), (0, ""));
+        assert!(ran.stdout == text);
+    };
+    std::thread::scope(|scope| {
+        for (stops_head, by_ptrace) in [(true, false), (true, true), (false, false), (false, true)] {
+            scope.spawn(move || outlasts(stops_head, by_ptrace));
+        }
+    });
+}
+
+#[test]
+fn a_stopped_proxy_does_not_keep_a_job_from_ending() {
+    for host in ["localhost", "relayed"] {
+        let cluster = Cluster::new();
+        let mut command = cluster.job(
+            &format!("-hosts {host},b"),
+            &format!("trap 'exit 3' USR1; printf '%s ' $PMI_RANK; {FAMILY}"),
+        );
+        let mut running = start(command.env("WEFT_HOST_TIMEOUT_SECONDS", "2"));
+        let mut lines = [running.pids(1), running.pids(1)];
+        lines.sort();
+        signal(state(lines[0][1]).unwrap().1, Signal::STOP);
+        signal(lines[1][1], Signal::USR1);
+        running.finish().fails(3, "rank 1 ");
+        eventually("its ranks end", || all_gone(&lines[0][1..]));
+    }
 }

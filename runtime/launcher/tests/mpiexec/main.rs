@@ -2,6 +2,7 @@
 
 mod ending;
 mod hosts;
+mod limits;
 mod starting;
 mod streams;
 mod support;

@@ -18,6 +18,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use weft_checkpoint::Folder;
 use weft_debugger::survey::{Process, name_ranks};
 use weft_pmi::checkpoint::{Line, Order, Word};
+use weft_settings::limits::{explain, explain_spawn};
 
 use super::channels::{self, Channels};
 use super::family::{close_all_but, fork};
@@ -125,7 +126,7 @@ impl Custody {
 
     /// Starts all of the host's ranks, under a keeper.
     pub fn start(&mut self, spawner: &Spawner, signals: &Signals) -> Result<Vec<Spawned>, Refusal> {
-        let refusal = |error| (1, format!("cannot start the ranks: {error}"));
+        let refusal = |error| (1, format!("cannot start the ranks: {}", explain_spawn(&error)));
         let (keepers_end, pairs) = self.open_channels().map_err(refusal)?;
         let (near, far): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         self.tree.keeper =
@@ -218,7 +219,7 @@ impl Custody {
         let saved = self.job.restart().ok_or("it is no restart")?.record.hosts[self.host].clone();
         super::spawn::allow_open_files(&self.job, saved.ranks.len()).map_err(|(_, why)| why)?;
         let (keepers_end, pairs) =
-            self.open_channels().map_err(|error| format!("cannot make pipes: {error}"))?;
+            self.open_channels().map_err(|error| format!("cannot make pipes: {}", explain(&error)))?;
         let (ends, host) = (far_ends(&keepers_end, &pairs), self.host);
         let processors =
             self.job.binding.assign(saved.ranks.len(), super::spawn::threads_of_saved_ranks(&self.job));
@@ -239,7 +240,7 @@ impl Custody {
             let (results, mut far) = io::pipe()?;
             if fork()?.is_none() {
                 close_all_but(&[kept, &[far.as_raw_fd()]].concat());
-                signals::unblock();
+                signals::block_only_file_size();
                 // If the worker is killed, the step is over only when CRIU has ended too.
                 let _ = fcntl_setfd(&far, FdFlags::empty());
                 let _ = postcard::to_allocvec(&work()).map(|bytes| far.write_all(&bytes));
@@ -247,7 +248,10 @@ impl Custody {
             }
             self.news.add(&results, WORKER).map(|()| results)
         };
-        self.worker = Some(start().map_err(|error: io::Error| format!("cannot start a process: {error}"))?);
+        self.worker = Some(
+            start()
+                .map_err(|error: io::Error| format!("cannot start a process: {}", explain_spawn(&error)))?,
+        );
         Ok(())
     }
 

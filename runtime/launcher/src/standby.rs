@@ -1,0 +1,73 @@
+//! A process that sends heartbeats for `mpiexec` or an agent while that one is stopped, as it is in a debugger.
+//!
+//! The other end of a link cannot tell a stopped process from a dead host, but a neighbour can. The standby shares
+//! the link, so every write to a link is a whole frame or whole lines, short enough for a pipe to keep in one piece.
+
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, WaitOptions, waitpid};
+use weft_debugger::survey::Process;
+
+use crate::pulse::Pulse;
+use crate::{proxy, signals};
+
+/// The standby ends when every copy of this is dropped.
+pub struct Standby {
+    pid: Pid,
+    orders: PipeWriter,
+}
+
+impl Standby {
+    /// Call it before the first thread starts. The links must not block by the time that it watches a process.
+    pub fn start(links: &[BorrowedFd], heartbeat: &[u8]) -> io::Result<Standby> {
+        let (received, orders) = io::pipe()?;
+        if let Some(pid) = proxy::fork()? {
+            return Ok(Standby { pid, orders });
+        }
+        drop(orders);
+        let kept = Vec::from_iter(links.iter().map(AsRawFd::as_raw_fd).chain([received.as_raw_fd()]));
+        proxy::close_all_but(&kept);
+        std::process::exit(run(received, links, heartbeat).is_err().into());
+    }
+
+    /// Has it stand in for the calling process, in place of any earlier one.
+    pub fn watch_me(&self, patience: Duration) -> io::Result<()> {
+        // In a new PID namespace, only the old /proc gives the pid by which the standby knows this process.
+        let pid = std::fs::read_link("/proc/self")?.to_string_lossy().parse().map_err(io::Error::other)?;
+        let milliseconds = (patience / Pulse::BEATS).as_millis() as u32;
+        (&self.orders).write_all([pid, milliseconds].map(u32::to_ne_bytes).as_flattened())
+    }
+
+    pub fn dismiss(self) {
+        signals::send(self.pid.as_raw_pid(), libc::SIGKILL);
+        let _ = waitpid(Some(self.pid), WaitOptions::empty());
+    }
+}
+
+/// Only the end of the orders ends it.
+fn run(mut orders: PipeReader, links: &[BorrowedFd], heartbeat: &[u8]) -> io::Result<()> {
+    // A signal that stops its parent's group, or every process of that name, must miss it.
+    rustix::process::setsid()?;
+    rustix::thread::set_name(c"weft-standby")?;
+    let (mut watched, mut interval) = (Process(0), None);
+    loop {
+        if retry_on_intr(|| poll(&mut [PollFd::new(&orders, PollFlags::IN)], interval.as_ref()))? > 0 {
+            let mut order = [[0; 4]; 2];
+            orders.read_exact(order.as_flattened_mut())?;
+            let [pid, milliseconds] = order.map(u32::from_ne_bytes);
+            watched = Process(pid);
+            interval = Timespec::try_from(Duration::from_millis(milliseconds.into())).ok();
+        } else if matches!(watched.state(), Some('T' | 't')) {
+            // A link that is full has bytes on their way already.
+            let closed = links.iter().filter(|link| rustix::io::write(link, heartbeat) == Err(Errno::PIPE));
+            if closed.count() == links.len() {
+                // The job is over, and the process must run to clear up.
+                signals::send(watched.0 as i32, libc::SIGCONT);
+            }
+        }
+    }
+}
