@@ -47,7 +47,7 @@ impl Helper {
             engine().serve(|| is_dismissed.load(Relaxed));
         });
         let thread = thread.unwrap_or_else(|cause| {
-            abort(1, format_args!("cannot start the thread that serves windows: {cause} (see ulimit -u)"))
+            abort(1, format_args!("cannot start the thread that serves windows: {cause}"))
         });
         self.thread.replace(Some((thread, flag)));
     }

@@ -7,7 +7,7 @@ use rustix::fs::{FileType, fstat};
 
 use crate::checkpoint::Line;
 use crate::environment::{Launcher, find_launcher};
-use crate::{Error, NameAnswer, NameRequest, NameTable, Result, mapping, pmi1};
+use crate::{Error, NameAnswer, NameRequest, NameTable, Place, Result, place, pmi1};
 
 /// What a launcher tells a rank at the start.
 pub struct World {
@@ -94,15 +94,17 @@ impl Client {
         Ok(client)
     }
 
-    /// Ranks share a host when they have the same name, kernel and network namespace.
+    /// Ranks share a host when they have the same name and kernel, and can call each other to share memory.
     fn compare_hosts(&mut self) -> Result<Vec<u32>> {
         const KEY: &str = "pmi-host";
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let network = fs::read_link("/proc/self/ns/net").unwrap_or_default();
-        self.put(KEY, format!("{:?}{boot}{network:?}", rustix::system::uname().nodename()).as_bytes())?;
+        let name = format!("{:?}{boot}", rustix::system::uname().nodename());
+        self.put(KEY, &Place::here().encode(name.as_bytes()))?;
         self.barrier()?;
-        let names: Result<Vec<_>> = (0..self.size()).map(|rank| self.get(rank, KEY)).collect();
-        Ok(mapping::number_hosts(names?))
+        let all = (0..self.size()).map(|rank| self.get(rank, KEY)).collect::<Result<Vec<_>>>()?;
+        Ok(place::number_hosts(
+            all.iter().map(|bytes| Place::decode(bytes).unwrap_or((Place::default(), bytes))),
+        ))
     }
 
     pub fn rank(&self) -> u32 {

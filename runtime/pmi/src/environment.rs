@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::{Pid, getpid, test_kill_process};
+use weft_settings::namespaces::Credentials;
 
 use crate::client::World;
 use crate::pmix::{Library, Session};
@@ -116,19 +117,8 @@ fn launcher_socket(descriptor: RawFd) -> Option<BorrowedFd<'static>> {
     // Launchers make it with socketpair, so the other end has no name and belongs to another process.
     let peer = rustix::net::getpeername(socket).ok().flatten().filter(|_| local_stream)?;
     let unnamed = peer.addr_len() as usize <= size_of::<libc::sa_family_t>();
-    // rustix cannot express the pid of zero that a launcher outside this container has.
-    let (mut maker, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
-    // SAFETY: `length` is the size of `maker`.
-    unsafe {
-        libc::getsockopt(
-            descriptor,
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut maker).cast(),
-            &mut length,
-        )
-    };
-    (unnamed && maker.pid != getpid().as_raw_pid()).then_some(socket)
+    let is_own = Credentials::of_peer(socket).is_ok_and(|maker| maker.has_pid(std::process::id()));
+    (unnamed && !is_own).then_some(socket)
 }
 
 /// False when another living process is already this rank.

@@ -5,9 +5,10 @@
 
 pub mod float;
 pub mod limits;
+pub mod namespaces;
 mod table;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
@@ -83,6 +84,17 @@ impl Setting {
     pub fn list(&'static self) -> Result<Vec<String>, Invalid> {
         Ok(words(&self.text()?).map(String::from).collect())
     }
+
+    /// The value, in one spelling of all that mean the same. It is empty if it means the same as the default.
+    pub fn departure(&'static self) -> Result<String, Invalid> {
+        let spell = |value: &str| match self.kind {
+            Kind::Number(..) => parse_number(value).map(|number| number.to_string()).unwrap_or_default(),
+            Kind::List(_) => Vec::from_iter(BTreeSet::from_iter(words(value))).join(","),
+            Kind::Choice(_) | Kind::Text => value.into(),
+        };
+        let value = spell(&self.text()?);
+        Ok(if value == spell(self.default) { String::new() } else { value })
+    }
 }
 
 /// The page of the manual that lists the settings.
@@ -95,9 +107,10 @@ pub fn page() -> String {
         "# Run-time settings\n\n\
          A job reads these environment variables when it starts; give every rank the same values. Numbers take \
          `k`, `m` or `g` for powers of 1024. Where no default is shown, the runtime decides. A wrong value stops \
-         the job with an error that names it.\n\n\
+         the job with an error that names it. So does a difference between ranks in any of {}.\n\n\
          This page is generated from `runtime/settings` by `make docs`.\n\n\
          | Variable | Values | Default | Meaning |\n|---|---|---|---|\n{}",
+        Vec::from_iter(SAME_ON_ALL_RANKS.iter().map(|setting| format!("`{}`", setting.name))).join(", "),
         ALL.iter().copied().map(row).collect::<String>()
     )
 }

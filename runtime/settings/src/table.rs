@@ -13,6 +13,18 @@ macro_rules! settings {
 pub static OF_LAUNCHER: &[&Setting] =
     &[&GRACE_SECONDS, &HOST_TIMEOUT_SECONDS, &SSH, &SRUN, &CHECKPOINT_DIR, &CHECKPOINT_SECONDS, &CRIU];
 
+/// Those by which a rank predicts what its peers do. They are compared when the job starts.
+pub static SAME_ON_ALL_RANKS: &[&Setting] = &[
+    &TRANSPORTS,
+    &UNEXPECTED_LIMIT,
+    &REDUCE_BY_RING_FROM,
+    &BCAST_BY_SCATTER_FROM,
+    &VERBS_RDMA_CM,
+    &VERBS_EAGER_LIMIT,
+    &OFI_PROVIDER,
+    &OFI_EAGER_LIMIT,
+];
+
 settings! {
     TRANSPORTS: Kind::List(&["shm", "tcp", "verbs", "ofi"]), "",
         "The only transports that the job may use. One that cannot start is an error.";

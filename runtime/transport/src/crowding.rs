@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
 
+use crate::profile::Profile;
 use crate::{Fault, Job, Peer};
 
 const KEY: &str = "processors";
@@ -20,9 +21,11 @@ impl Census {
     }
 
     /// Comes after it.
-    pub fn is_crowded(&self, job: &Job) -> Result<bool, Fault> {
+    pub fn is_crowded(&self, job: &Job, own: &Profile) -> Result<bool, Fault> {
         let mut processors = BTreeSet::<[u8; 2]>::new();
         for &rank in &self.0 {
+            // A rank with other settings may have announced nothing.
+            own.of_peer(job, rank)?;
             processors.extend(job.launcher().get(rank, KEY)?.as_chunks().0);
             if processors.len() >= self.0.len() {
                 return Ok(false);

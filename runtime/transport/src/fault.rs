@@ -1,5 +1,9 @@
-use std::fmt;
+use std::any::Any;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use rustix::io::Errno;
+use weft_settings::limits;
 
 /// A failure that the job cannot go on from. Its text names the cause and, where there is one, the cure.
 #[derive(Debug)]
@@ -33,13 +37,21 @@ impl From<weft_settings::Invalid> for Fault {
 }
 
 pub trait Context<T> {
-    /// Turns an error into "cannot `action`: error".
+    /// Turns an error into "cannot `action`: error". One that comes from a limit of the process names that limit.
     fn cannot(self, action: &str) -> Result<T, Fault>;
 }
 
-impl<T, E: fmt::Display> Context<T> for Result<T, E> {
+impl<T, E: fmt::Display + Any> Context<T> for Result<T, E> {
     fn cannot(self, action: &str) -> Result<T, Fault> {
-        self.map_err(|error| Fault::new(format!("cannot {action}: {error}")))
+        self.map_err(|error| {
+            let any: &dyn Any = &error;
+            let cause = match (any.downcast_ref::<io::Error>(), any.downcast_ref::<Errno>()) {
+                (Some(error), _) => limits::explain(error),
+                (_, Some(&number)) => limits::explain(&number.into()),
+                _ => error.to_string(),
+            };
+            Fault::new(format!("cannot {action}: {cause}"))
+        })
     }
 }
 

@@ -12,9 +12,11 @@ mod joining;
 mod links;
 mod loopback;
 mod names;
+mod networks;
 mod offspring;
 mod ofi;
 mod one_sided;
+mod profile;
 mod region;
 pub mod registration;
 #[cfg(test)]
@@ -40,8 +42,8 @@ pub use region::Region;
 pub use shm::{FETCHING_AHEAD_PAYS, Handover, Invitation, Neighbour, SharedMemory, prefetch};
 pub use sleep::{Alarm, Sleep};
 pub use tcp::{Contact, Roster, Tie};
-pub use weft_pmi::checkpoint;
 pub use weft_pmi::spawn::Program;
+pub use weft_pmi::{Place, checkpoint};
 
 use fault::Verdict;
 use job::Directory;

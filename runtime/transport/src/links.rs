@@ -7,13 +7,11 @@ use weft_settings::{REPORT, TRANSPORTS};
 use crate::crowding;
 use crate::device::{Device, Keys};
 use crate::loopback::Loopback;
+use crate::networks::Networks;
+use crate::profile::Profile;
 use crate::shm::{self, Shm};
 use crate::tcp::abroad;
 use crate::{Contact, Driver, Fault, Inbox, Job, Limits, Neighbour, Peer, Roster, Sleep, Transport};
-
-/// Between two hosts, the first of these that both have started is used.
-const PREFERENCE: [&str; 3] = ["verbs", "ofi", "tcp"];
-const NETWORKS_KEY: &str = "networks";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
@@ -31,6 +29,7 @@ struct Traffic {
 
 pub struct Links {
     job: Option<Job>,
+    profile: Option<Profile>,
     rank: Peer,
     size: u32,
     roster: Rc<Roster>,
@@ -65,42 +64,29 @@ impl Links {
         let mut links = Links::new(job.rank, job.size);
         links.job = Some(job.clone());
         links.wants_report = REPORT.list()?.iter().any(|report| report == "transports");
+        let mut networks = Networks::default();
         if needs_network || !named.is_empty() {
-            let held =
-                PREFERENCE.iter().filter_map(|name| drivers.iter().find(|driver| driver.name == *name));
-            for driver in held.filter(|driver| allowed(driver.name)) {
-                match (driver.open)(job) {
-                    Ok(transport) => links.networks.push((transport, Traffic::default())),
-                    Err(fault) if !named.is_empty() => {
-                        return Err(Fault::new(format!(
-                            "the {} transport cannot start: {fault}",
-                            driver.name
-                        )));
-                    }
-                    Err(fault) if links.wants_report => {
-                        job.say(format!("{} is not used: {fault}", driver.name))
-                    }
-                    Err(_) => {}
-                }
-            }
+            networks = Networks::start(job, drivers, &named)?;
         }
         if needs_network {
-            if links.networks.is_empty() {
-                return Err(Fault::new(format!(
-                    "the job spans several hosts, but no network transport of {variant} is allowed and working; \
-                     check WEFT_TRANSPORTS, and set WEFT_REPORT=transports to see why one did not start"
-                )));
-            }
-            job.launcher().put(NETWORKS_KEY, links.network_names().join(",").as_bytes())?;
+            networks.require_one(variant)?;
         }
+        for (name, fault) in networks.failed.iter().filter(|_| links.wants_report) {
+            job.say(format!("{name} is not used: {fault}"));
+        }
+        let profile = Profile::publish(job, &networks.names(), networks.fallback().is_some())?;
         let meeting = (neighbours.len() > 1).then(|| shm::Meeting::announce(job, neighbours)).transpose()?;
         let census = (!allowed("shm")).then(|| crowding::Census::announce(job)).transpose()?;
         if job.size > 1 {
             job.announce_names()?;
             job.launcher().barrier()?;
         }
-        links.is_crowded = census.map_or(Ok(false), |census| census.is_crowded(job))?;
-        links.shm = meeting.map(|meeting| Shm::open(job, meeting)).transpose()?;
+        profile.of_peer(job, 0)?;
+        networks.announce_fallback(job, &profile)?;
+        links.is_crowded = census.map_or(Ok(false), |census| census.is_crowded(job, &profile))?;
+        links.shm = meeting.map(|meeting| Shm::open(job, meeting, &profile)).transpose()?;
+        links.networks = networks.started.into_iter().map(|it| (it, Traffic::default())).collect();
+        links.profile = Some(profile);
         Ok(links)
     }
 
@@ -145,6 +131,7 @@ impl Links {
     fn new(rank: Peer, size: u32) -> Links {
         Links {
             job: None,
+            profile: None,
             rank,
             size,
             roster: Rc::new(Roster::new(size)),
@@ -267,21 +254,16 @@ impl Links {
     }
 
     fn common_network(&self, peer: Peer) -> Result<u8, Fault> {
-        let Some(job) = &self.job else { return Ok(0) };
-        let theirs = job.launcher().get(peer, NETWORKS_KEY)?;
-        let theirs = String::from_utf8_lossy(&theirs);
-        let ours = self.network_names();
-        let common = ours.iter().position(|name| theirs.split(',').any(|other| other == *name));
+        let (Some(job), Some(own)) = (&self.job, &self.profile) else { return Ok(0) };
+        let theirs = own.of_peer(job, peer)?.networks;
+        let common = own.networks.iter().position(|name| theirs.contains(name));
         common.map(|index| index as u8).ok_or_else(|| {
             Fault::new(format!(
-                "rank {peer} has started {theirs} and this rank {}; give both the same WEFT_TRANSPORTS",
-                ours.join(",")
+                "rank {peer} has started {} and this rank {}; set WEFT_REPORT=transports to see why",
+                theirs.join(","),
+                own.networks.join(",")
             ))
         })
-    }
-
-    fn network_names(&self) -> Vec<&'static str> {
-        self.networks.iter().map(|(transport, _)| transport.name()).collect()
     }
 
     #[inline(always)]

@@ -145,6 +145,7 @@ fn ask_folder(folder: &Path, request: &NameRequest) -> io::Result<NameAnswer> {
 
 /// A link appears at once, and only if the name is free, even on NFS.
 fn create_whole(file: &Path, text: &str) -> io::Result<()> {
+    weft_settings::limits::allows_file_of(text.len() as u64)?;
     let draft = file.with_extension(format!("{:x}", random_word().map_err(io::Error::other)?));
     let written =
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?.write_all(text.as_bytes());

@@ -74,12 +74,14 @@ impl Offspring {
         job.hold_names();
         let (near, far) = UnixStream::pair().cannot("make a socket")?;
         let launcher = Command::new(mpiexec).arg(FLAG).stdin(OwnedFd::from(far)).spawn();
-        let launcher = launcher.cannot(&format!("run {}, which starts new processes", mpiexec.display()))?;
+        let launcher = launcher
+            .map_err(|error| weft_settings::limits::explain_spawn(&error))
+            .cannot(&format!("run {}, which starts new processes", mpiexec.display()))?;
         let outlook = Arc::<Outlook>::default();
         let (job, shared) = (job.clone(), outlook.clone());
         let listener =
             background::spawn("weft-spawn", move || follow(&job, launcher, near, &request, &shared));
-        let listener = listener.cannot("start a thread (see ulimit -u)")?;
+        let listener = listener.cannot("start a thread")?;
         self.0.push(World { size, outlook: outlook.clone(), listener });
         Ok(outlook)
     }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Advice, FallocateFlags, OFlags, fadvise, fallocate, statfs};
 use rustix::io::Errno;
+use weft_settings::limits;
 
 use crate::{Class, Error, Gate, Result};
 
@@ -53,7 +54,13 @@ pub fn failure(doing: &str, path: &Path, cause: io::Error) -> Error {
         Some(Errno::NAMETOOLONG | Errno::NOTDIR | Errno::ISDIR | Errno::LOOP) => Class::BadFile,
         _ => Class::Io,
     };
-    Error::new(class, format_args!("cannot {doing} {}: {cause}", path.display()))
+    Error::new(class, format_args!("cannot {doing} {}: {}", path.display(), limits::explain(&cause)))
+}
+
+/// Past the limit on file size the kernel would end the rank with `SIGXFSZ`. Devices have no such limit.
+fn may_reach(file: &fs::File, end: u64) -> io::Result<()> {
+    limits::allows_file_of(end)
+        .or_else(|refusal| if file.metadata()?.is_file() { Err(refusal) } else { Ok(()) })
 }
 
 impl Storage {
@@ -137,17 +144,30 @@ impl Storage {
 
     pub fn write(&self, offset: u64, from: &[u8]) -> Result<()> {
         self.unsynced.set(true);
-        self.attempt("write", |file| file.write_all_at(from, offset))
+        self.attempt("write", |file| {
+            if !from.is_empty() {
+                may_reach(file, offset.saturating_add(from.len() as u64))?;
+            }
+            file.write_all_at(from, offset)
+        })
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
         self.unsynced.set(true);
-        self.attempt("resize", |file| file.set_len(size))
+        self.attempt("resize", |file| {
+            if size > file.metadata()?.len() {
+                may_reach(file, size)?;
+            }
+            file.set_len(size)
+        })
     }
 
     pub fn preallocate(&self, size: u64) -> Result<()> {
         const ZEROS: usize = 1 << 20;
         let present = self.size()?;
+        if size > present {
+            self.attempt("reserve space for", |file| may_reach(file, size))?;
+        }
         self.unsynced.set(true);
         self.attempt("reserve space for", |file| match fallocate(file, FallocateFlags::empty(), 0, size) {
             _ if size == 0 => Ok(()),

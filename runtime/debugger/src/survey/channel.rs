@@ -6,7 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
-use rustix::net::sockopt::socket_peercred;
+use weft_settings::namespaces::Credentials;
 
 use super::{Process, Survey};
 use crate::records::VERSION;
@@ -26,9 +26,9 @@ pub fn listen(purpose: &str) -> io::Result<UnixListener> {
 /// `None` for a caller who is neither the job's owner nor root.
 pub fn accept(listener: &UnixListener) -> io::Result<Option<UnixStream>> {
     let (caller, _) = listener.accept()?;
-    let user = socket_peercred(&caller)?.uid;
+    let user = Credentials::of_peer(&caller)?.uid;
     caller.set_write_timeout(Some(PATIENCE))?;
-    Ok((user.is_root() || user == rustix::process::getuid()).then_some(caller))
+    Ok((user == 0 || user == rustix::process::getuid().as_raw()).then_some(caller))
 }
 
 /// The processes that seem to be listening.
@@ -42,7 +42,7 @@ pub fn listeners() -> Vec<Process> {
 
 pub fn connect(purpose: &str, launcher: Process) -> io::Result<UnixStream> {
     let stream = UnixStream::connect_addr(&address(purpose, launcher)?)?;
-    if socket_peercred(&stream)?.pid.as_raw_pid() as u32 != launcher.0 {
+    if !Credentials::of_peer(&stream)?.has_pid(launcher.0) {
         return Err(io::Error::other("another process has taken its socket"));
     }
     Ok(stream)

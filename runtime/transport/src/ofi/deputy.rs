@@ -139,7 +139,7 @@ impl Deputy {
         let handover = Arc::new(Handover { visits: 1.into(), lacks_barrier, ..Handover::default() });
         let theirs = handover.clone();
         let thread = background::spawn("weft-ofi", move || duty.run(&theirs));
-        let thread = Some(thread.cannot("start a thread (see ulimit -u)")?);
+        let thread = Some(thread.cannot("start a thread")?);
         Ok(Deputy { handover, thread, depth: 1, kept: Vec::new() })
     }
 

@@ -62,6 +62,10 @@ impl Library {
     }
 
     pub fn explain(&self, code: isize) -> String {
+        // Below 256 its numbers are the system's.
+        if matches!(code.unsigned_abs() as c_int, libc::EMFILE | libc::ENFILE) {
+            return weft_settings::limits::explain(&std::io::Error::from_raw_os_error(code.abs() as c_int));
+        }
         // SAFETY: it returns a static string.
         unsafe { text((self.strerror)(code.unsigned_abs() as c_int)) }
     }

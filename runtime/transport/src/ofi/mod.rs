@@ -26,6 +26,7 @@ use std::time::{Duration, Instant};
 
 use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, TRANSPORTS};
 
+use crate::networks::named_for;
 use crate::one_sided::Tally;
 use crate::registration::{Cache, Lease, explain_refusal};
 use crate::{
@@ -101,10 +102,8 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     let is_one_host = job.launcher().ranks_on_this_host().len() == job.size as usize;
     let provider = Provider::choose(Library::load(job.size)?, &wanted, &OFI_DEVICE.text()?, is_one_host)?;
     let offer = provider.offer.clone();
-    if offer.is_over_sockets() && wanted.is_empty() && TRANSPORTS.list()?.is_empty() {
-        return Err(Fault::new(
-            "libfabric has only socket providers here, and Weft's own TCP is used for those",
-        ));
+    if offer.is_over_sockets() && named_for(NAME)?.is_none() && TRANSPORTS.list()?.is_empty() {
+        return Err(Fault::new("libfabric has only socket providers here; see `fi_info -t FI_EP_RDM`"));
     }
     let eager = OFI_EAGER_LIMIT.number()?.map_or(BUFFER - ENVELOPE, |limit| limit + HEADER_ROOM);
     let buffer_len = (ENVELOPE + eager).max(BUFFER).min(offer.longest_transfer);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use rustix::process::{Resource, getrlimit};
 use weft_settings::{
-    CUDA_RDMA_CACHE, REGISTRATION_CACHE, REGISTRATION_LIMIT, ZERO_COPY_FROM, ZERO_COPY_UNCACHED_FROM,
+    CUDA_RDMA_CACHE, REGISTRATION_CACHE, REGISTRATION_LIMIT, ZERO_COPY_FROM, ZERO_COPY_UNCACHED_FROM, limits,
 };
 
 use crate::{Fault, GpuAllocation, Job, Region};
@@ -93,7 +93,7 @@ pub fn explain_refusal(error: &io::Error) -> String {
              (memlock in limits.conf, or LimitMEMLOCK=infinity for the batch daemon)",
             limit >> 10
         ),
-        None => error.to_string(),
+        None => limits::explain(error),
     }
 }
 
@@ -109,6 +109,7 @@ impl<R: Registrar> Cache<R> {
         if let Some(Err(error)) = &watcher
             && neighbours[0] == job.rank
         {
+            let error = limits::explain(error);
             job.say(format!(
                 "cannot watch memory (userfaultfd: {error}), so the registration cache is off and large \
                  messages are slower; allow userfaultfd, or set WEFT_REGISTRATION_CACHE=off to silence this"

@@ -2,15 +2,23 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::UnixDatagram;
 
-use super::meeting::abstract_address;
+use rustix::net::SocketAddrUnix;
+
+use super::handover::abstract_address;
 
 pub struct Doorbell(UnixDatagram);
 
 impl Doorbell {
-    pub fn new(name: u64) -> io::Result<Doorbell> {
-        let socket = UnixDatagram::bind_addr(&abstract_address(name)?)?;
+    /// A socket takes and finds abstract names in the network namespace where it was made. So a rank that is in
+    /// another than its neighbours is `given` one of theirs.
+    pub fn new(name: u64, given: Option<UnixDatagram>) -> io::Result<Doorbell> {
+        let socket = given.map_or_else(UnixDatagram::unbound, Ok)?;
+        let name = abstract_address(name)?;
+        let name = name.as_abstract_name().unwrap_or_default();
+        rustix::net::bind(&socket, &SocketAddrUnix::new_abstract_name(name)?)?;
         socket.set_nonblocking(true)?;
         Ok(Doorbell(socket))
     }

@@ -1,109 +1,74 @@
-//! Hands the host's shared memory to its ranks.
-//!
-//! The lowest rank makes a `memfd` and listens on an abstract Unix socket, whose name and password it publishes
-//! through the launcher. Neither has a name in any file system, so nothing can be left behind.
+//! The start of a host's shared memory: its lowest rank makes it, and invites the others through the launcher.
 
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::io::ErrorKind;
+use std::time::Duration;
 
-use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
-use rustix::io::retry_on_intr;
-use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage,
-};
+use weft_pmi::Naming;
 
-use crate::{Context, Fault, Job, Peer, random_word};
+use super::handover::{self, Handed, Handover, Invitation};
+use super::segment::{MOST_RANKS, Plan};
+use crate::profile::Profile;
+use crate::{Context, Fault, Job, Peer, Sleep, Wake};
 
 const KEY: &str = "shm";
-
-/// A socket's name and its password.
-pub type Invitation = [u8; 16];
+const RETRY_AFTER: Duration = Duration::from_millis(2);
 
 pub struct Meeting {
     /// The host's ranks, ascending.
     pub ranks: Vec<Peer>,
-    host: Option<(UnixListener, Invitation)>,
+    pub(super) plan: Plan,
+    handover: Option<Handover>,
 }
 
-pub fn abstract_address(name: u64) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("weft-{name:016x}"))
+/// Waits for no longer than `prepare` arranges.
+pub fn wait_for_neighbours(job: &Job, prepare: impl FnOnce(&mut Sleep)) -> Result<(), Fault> {
+    let mut sleep = Sleep::new(job.launcher().lifeline());
+    prepare(&mut sleep);
+    if sleep.wait() { Ok(()) } else { Err(Fault::new("the launcher has gone, so the job ends")) }
 }
 
 impl Meeting {
     /// Comes before the launcher's barrier.
     pub fn announce(job: &Job, ranks: Vec<Peer>) -> Result<Meeting, Fault> {
-        if ranks[0] != job.rank {
-            return Ok(Meeting { ranks, host: None });
+        if ranks.len() > MOST_RANKS {
+            return Err(Fault::new(format!("a host takes at most {MOST_RANKS} ranks; use more hosts")));
         }
-        let (listener, invitation) = listen()?;
-        job.launcher().put(KEY, &invitation)?;
-        Ok(Meeting { ranks, host: Some((listener, invitation)) })
+        let plan = Plan::for_ranks(ranks.len());
+        let handover = (ranks[0] == job.rank).then(|| Handover::new(plan.bytes())).transpose()?;
+        if let Some(handover) = &handover {
+            job.launcher().put(KEY, &handover.invitation)?;
+        }
+        Ok(Meeting { ranks, plan, handover })
     }
 
-    /// Comes after the barrier. The memory is `len` zero bytes, of which only those touched take up room.
-    pub fn share(&self, job: &Job, len: usize) -> Result<OwnedFd, Fault> {
-        let Some((listener, invitation)) = &self.host else {
-            let card = job.launcher().get(self.ranks[0], KEY)?;
-            return fetch(&card).cannot(&format!("get shared memory from rank {}", self.ranks[0]));
+    /// Comes after the barrier.
+    pub(crate) fn share(&mut self, job: &Job, own: &Profile) -> Result<Handed, Fault> {
+        let Some(mut handover) = self.handover.take() else { return self.join(job, own) };
+        let places = self.ranks[1..].iter().map(|rank| Ok(own.of_peer(job, *rank)?.place));
+        handover.expect(&own.place, &places.collect::<Result<Vec<_>, Fault>>()?)?;
+        let mut served = 0;
+        while served < self.ranks.len() - 1 {
+            wait_for_neighbours(job, |sleep| handover.arm(sleep))?;
+            served += handover.serve()?;
+        }
+        Ok(Handed { memory: handover.memory.try_clone().cannot("keep shared memory")?, doorbell: None })
+    }
+
+    fn join(&self, job: &Job, own: &Profile) -> Result<Handed, Fault> {
+        let action = format!("get shared memory from rank {}", self.ranks[0]);
+        let naming = handover::naming(&own.place, &own.of_peer(job, self.ranks[0])?.place)?;
+        let invitation =
+            Invitation::try_from(&job.launcher().get(self.ranks[0], KEY)?[..]).cannot(&action)?;
+        // The maker learns only after the barrier that it needs a socket in a folder.
+        let is_early = |kind| {
+            naming != Naming::Abstract && matches!(kind, ErrorKind::NotFound | ErrorKind::ConnectionRefused)
         };
-        let memory = create(len)?;
-        let mut waiting = self.ranks.len() - 1;
-        while waiting > 0 {
-            let (caller, _) = listener.accept().cannot("accept one of this host's ranks")?;
-            waiting -= usize::from(hand_over(caller, invitation, &memory).is_ok());
+        loop {
+            match handover::call(&invitation, naming) {
+                Err(error) if is_early(error.kind()) => std::thread::sleep(RETRY_AFTER),
+                maker => return maker.and_then(|maker| handover::fetch(maker, &invitation)).cannot(&action),
+            }
+            wait_for_neighbours(job, |sleep| sleep.until(Wake::Now))?;
         }
-        Ok(memory)
     }
-}
-
-pub fn listen() -> Result<(UnixListener, Invitation), Fault> {
-    let (name, password) = (random_word()?, random_word()?);
-    let listener = abstract_address(name).and_then(|address| UnixListener::bind_addr(&address));
-    let invitation = (u128::from(password) << 64 | u128::from(name)).to_le_bytes();
-    Ok((listener.cannot("listen for this host's ranks")?, invitation))
-}
-
-pub fn create(len: usize) -> Result<OwnedFd, Fault> {
-    let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
-    ftruncate(&memory, len as u64).cannot(&format!("size shared memory to {len} bytes (see ulimit -f)"))?;
-    Ok(memory)
-}
-
-fn require_same_user(socket: &UnixStream) -> io::Result<()> {
-    let same = net::sockopt::socket_peercred(socket)?.uid == rustix::process::geteuid();
-    if same { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
-}
-
-pub fn hand_over(mut caller: UnixStream, invitation: &Invitation, memory: &OwnedFd) -> io::Result<()> {
-    require_same_user(&caller)?;
-    let mut given = [0; 8];
-    caller.read_exact(&mut given)?;
-    if given != invitation[8..] {
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-    let descriptors = [memory.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut rights = SendAncillaryBuffer::new(&mut space);
-    rights.push(SendAncillaryMessage::ScmRights(&descriptors));
-    retry_on_intr(|| net::sendmsg(&caller, &[IoSlice::new(b"m")], &mut rights, net::SendFlags::NOSIGNAL))?;
-    Ok(())
-}
-
-pub fn fetch(card: &[u8]) -> io::Result<OwnedFd> {
-    let (name, password) = card.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
-    let mut host = UnixStream::connect_addr(&abstract_address(u64::from_le_bytes(*name))?)?;
-    require_same_user(&host)?;
-    host.write_all(password)?;
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut rights = RecvAncillaryBuffer::new(&mut space);
-    let flags = net::RecvFlags::CMSG_CLOEXEC;
-    retry_on_intr(|| net::recvmsg(&host, &mut [IoSliceMut::new(&mut [0])], &mut rights, flags))?;
-    match rights.drain().next() {
-        Some(RecvAncillaryMessage::ScmRights(mut descriptors)) => descriptors.next(),
-        _ => None,
-    }
-    .ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
 }

@@ -5,6 +5,7 @@
 
 mod board;
 mod doorbell;
+mod handover;
 mod lines;
 mod meeting;
 mod reads;
@@ -21,18 +22,20 @@ use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 use rustix::thread::{CpuSet, Timespec, futex, sched_getaffinity};
 use weft_settings::{SHM_EAGER_LIMIT, SHM_PIECE_SIZE, SHM_SINGLE_COPY_FROM};
 
+use crate::profile::Profile;
 use crate::{
-    Context, Fault, HEADER, HEADER_ROOM, Inbox, Job, Limits, Peer, Region, RemoteKey, Sleep, Transport, Wake,
+    Context, Fault, HEADER, HEADER_ROOM, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Wake,
     random_word,
 };
 use doorbell::Doorbell;
+pub use handover::{Handover, Invitation};
 pub use lines::{FETCHING_AHEAD_PAYS, prefetch};
-pub use meeting::{Invitation, Meeting};
+pub use meeting::Meeting;
 use reads::Reads;
 use ring::{Consumer, Producer, Trays, WARM_FROM};
-use segment::{MOST_RANKS, Plan, Segment};
+use segment::Segment;
 pub use single_copy::Neighbour;
-pub use window_memory::{Handover, SharedMemory};
+pub use window_memory::SharedMemory;
 
 /// Messages taken from one ring in one poll, so that no sender starves the others.
 const BURST: usize = 64;
@@ -77,17 +80,14 @@ pub struct Shm {
 }
 
 impl Shm {
-    pub fn open(job: &Job, meeting: Meeting) -> Result<Shm, Fault> {
-        if meeting.ranks.len() > MOST_RANKS {
-            return Err(Fault::new(format!("a host takes at most {MOST_RANKS} ranks; use more hosts")));
-        }
-        let plan = Plan::for_ranks(meeting.ranks.len());
-        let segment = Segment::map(meeting.share(job, plan.bytes())?, plan)?;
+    pub(crate) fn open(job: &Job, mut meeting: Meeting, profile: &Profile) -> Result<Shm, Fault> {
+        let (plan, handed) = (meeting.plan, meeting.share(job, profile)?);
+        let segment = Segment::map(handed.memory, plan)?;
         let ranks = meeting.ranks;
         let me = ranks.partition_point(|rank| *rank < job.rank);
 
         let (name, witness) = (random_word()?, Box::new(random_word()?));
-        let doorbell = Doorbell::new(name).cannot("create a doorbell socket")?;
+        let doorbell = Doorbell::new(name, handed.doorbell).cannot("create a doorbell socket")?;
         segment.mailbox(me).doorbell.store(name, Relaxed);
         single_copy::allow(segment.mailbox(me), &witness);
         let is_crowded = ranks.len() > count_processors(job, &segment)?;
@@ -239,11 +239,7 @@ fn count_processors(job: &Job, segment: &Segment) -> Result<usize, Fault> {
             joined,
             Some(&Timespec { tv_sec: 1, tv_nsec: 0 }),
         );
-        let mut look = Sleep::new(job.launcher().lifeline());
-        look.until(Wake::Now);
-        if !look.wait() {
-            return Err(Fault::new("the launcher has gone, so the job ends"));
-        }
+        meeting::wait_for_neighbours(job, |sleep| sleep.until(Wake::Now))?;
     }
     Ok(header.processors.iter().map(|word| word.load(Relaxed).count_ones() as usize).sum())
 }

@@ -33,7 +33,9 @@ pub struct Mailbox {
     pub sender_count: AtomicU32,
     pub doorbell: AtomicU64,
     pub pid: AtomicU32,
-    /// A private word of the owner's and its value, to prove that `pid` means the owner to the reader too.
+    /// The PID namespace in which `pid` means the owner, or zero if the owner cannot tell.
+    pub pid_namespace: AtomicU64,
+    /// A private word of the owner's and its value, to prove that the reader can get at the owner.
     pub witness_address: AtomicU64,
     pub witness_value: AtomicU64,
     /// The ranks that have begun to use their rings to the owner, a bit each.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{c_ulong, iovec};
 use rustix::process::{PTracer, getppid, set_ptracer};
+use weft_settings::namespaces;
 
 use super::segment::Mailbox;
 use crate::Region;
@@ -14,12 +15,18 @@ pub fn allow(mailbox: &Mailbox, witness: &u64) {
     // Under Yama only descendants of a named process may read this one. Without Yama the call fails harmlessly.
     let _ = getppid().map(|launcher| set_ptracer(PTracer::ProcessID(launcher)));
     mailbox.pid.store(std::process::id(), Relaxed);
+    mailbox.pid_namespace.store(namespaces::identity("pid"), Relaxed);
     mailbox.witness_address.store(std::ptr::from_ref(witness).addr() as u64, Relaxed);
     mailbox.witness_value.store(*witness, Relaxed);
 }
 
 /// Fails if reading is forbidden, or if the owner is in another PID namespace and its number means someone else.
 pub fn check(owner: &Mailbox) -> io::Result<()> {
+    let (ours, theirs) = (namespaces::identity("pid"), owner.pid_namespace.load(Relaxed));
+    // Where /proc does not tell, the witness does.
+    if ours != theirs && ours != 0 && theirs != 0 {
+        return Err(io::Error::other("another PID namespace"));
+    }
     let mut seen = 0u64;
     // SAFETY: `seen` is not used otherwise until the read has returned.
     let into = unsafe { Region::new((&raw mut seen).cast(), size_of::<u64>()) };

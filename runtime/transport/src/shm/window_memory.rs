@@ -1,25 +1,16 @@
 //! The memory of a window, shared among its ranks on one host and handed over as the transport's own is.
 
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixListener;
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
-use rustix::process::{Resource, getrlimit};
 
-use super::meeting::{self, Invitation};
-use crate::{Context, Fault, Region};
+use super::handover::{self, Handover, Invitation};
+use crate::{Context, Fault, Place, Region};
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 /// It begins as zeros, and only the pages that are touched take up room.
 pub struct SharedMemory(Region);
-
-/// Gives the memory to the processes that bring its invitation.
-pub struct Handover {
-    pub invitation: Invitation,
-    listener: UnixListener,
-    memory: OwnedFd,
-}
 
 impl SharedMemory {
     /// For a rank that has nobody to share it with.
@@ -28,24 +19,29 @@ impl SharedMemory {
         SharedMemory::of(unsafe { mmap_anonymous(std::ptr::null_mut(), len, ACCESS, MapFlags::PRIVATE) }, len)
     }
 
-    pub fn create(len: usize) -> Result<(SharedMemory, Handover), Fault> {
-        // The kernel would grant the first and kill the process later, and for the second it would send a signal.
+    /// For a rank at the place `own`, and others that will join it.
+    pub fn create(len: usize, own: &Place, others: &[Place]) -> Result<(SharedMemory, Handover), Fault> {
+        // The kernel would grant more, and kill the process later.
         let host = rustix::system::sysinfo();
-        let of_host = (host.totalram + host.totalswap) * u64::from(host.mem_unit);
-        let of_files = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
-        for (limit, whose) in [(of_host, "the host has"), (of_files, "ulimit -f allows")] {
-            if len as u64 > limit {
-                return Err(Fault::new(format!("it needs {len} bytes on this host, and {whose} {limit}")));
-            }
+        let limit = (host.totalram + host.totalswap) * u64::from(host.mem_unit);
+        if len as u64 > limit {
+            return Err(Fault::new(format!("it needs {len} bytes on this host, and the host has {limit}")));
         }
-        let (memory, (listener, invitation)) = (meeting::create(len)?, meeting::listen()?);
-        listener.set_nonblocking(true).cannot("listen for this host's ranks")?;
-        Ok((SharedMemory::map(&memory, len)?, Handover { invitation, listener, memory }))
+        let mut handover = Handover::new(len)?;
+        handover.expect(own, others)?;
+        Ok((SharedMemory::map(&handover.memory, len)?, handover))
     }
 
     /// It waits until the memory's maker serves it.
-    pub fn join(invitation: &Invitation, len: usize) -> Result<SharedMemory, Fault> {
-        SharedMemory::map(&meeting::fetch(invitation).cannot("get shared memory from another rank")?, len)
+    pub fn join(
+        invitation: &Invitation,
+        len: usize,
+        own: &Place,
+        maker: &Place,
+    ) -> Result<SharedMemory, Fault> {
+        let maker = handover::call(invitation, handover::naming(own, maker)?);
+        let handed = maker.and_then(|maker| handover::fetch(maker, invitation));
+        SharedMemory::map(&handed.cannot("get shared memory from another rank")?.memory, len)
     }
 
     fn map(memory: &OwnedFd, len: usize) -> Result<SharedMemory, Fault> {
@@ -68,15 +64,5 @@ impl Drop for SharedMemory {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that was made, and nothing uses it any more.
         let _ = unsafe { munmap(self.0.start().cast(), self.0.len()) };
-    }
-}
-
-impl Handover {
-    /// Answers those who have called so far.
-    pub fn serve(&self) {
-        while let Ok((caller, _)) = self.listener.accept() {
-            // A rank that gets nothing says so itself.
-            let _ = meeting::hand_over(caller, &self.invitation, &self.memory);
-        }
     }
 }

@@ -52,7 +52,7 @@ impl Dial {
             self.redials += 1;
             self.untried.push_back(address);
         }
-        self.failures.insert(address, error.to_string());
+        self.failures.insert(address, weft_settings::limits::explain(error));
     }
 
     /// What became of each address, once none is left.

@@ -219,7 +219,7 @@ impl Tcp {
                 self.describe(self.peer(number)),
                 self.timeout
             )),
-            News::Broken(error) => return Err(error).cannot("accept connections (see ulimit -n)"),
+            News::Broken(error) => return Err(error).cannot("accept connections"),
         }
         Ok(())
     }

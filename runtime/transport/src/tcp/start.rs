@@ -83,7 +83,7 @@ impl Exchange {
         let identity = Identity { rank, size: size.map_or(Number::MAX, Number::from), secret, addresses };
         let switchboard = Switchboard::new(identity, listener, options.timeout, their_news);
         let thread = crate::background::spawn("weft-tcp", move || switchboard.run(&their_orders));
-        let thread = Some(thread.cannot("start a thread (see ulimit -u)")?);
+        let thread = Some(thread.cannot("start a thread")?);
         Ok(Exchange { card, orders, news, interfaces, thread, process: std::process::id() })
     }
 

@@ -5,17 +5,15 @@ use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
-use weft_transport::{Atomics, Fault, Handover, Invitation, Neighbour, RemoteKey, SharedMemory};
+use weft_transport::{Atomics, Fault, Handover, Neighbour, Place, RemoteKey};
 
-use super::{Arbiter, Area, Directory, Member, Reach, gpu, share, unshare, withdraw};
-use crate::comm::{Comm, Mode};
-use crate::engine::poll;
+use super::{Arbiter, Area, Directory, Member, Reach, gpu, mapping, share, unshare, withdraw};
+use crate::comm::Comm;
 use crate::window::host::{HEADER, Host};
 use crate::window::place::Chunk;
 use crate::window::service::Exposed;
-use crate::window::tags;
 use crate::window::tray::TRAY;
-use crate::{Gate, Rank, Result, Span, error};
+use crate::{Result, Span};
 
 const PAGE: usize = 4096;
 
@@ -35,6 +33,7 @@ struct Wish {
     size: usize,
     unit: isize,
     is_contiguous: bool,
+    place: Place,
 }
 
 /// What each rank says once it has its memory.
@@ -63,8 +62,10 @@ impl Wish {
             Memory::Allocated(size) | Memory::Shared(size) => size,
             Memory::Dynamic => 0,
         };
-        let mine = [comm.engine.fresh_name(), size as u64, unit as u64, is_contiguous.into()];
-        gather(comm, mine, |[name, size, unit, is_contiguous]| Wish {
+        let [a, b, c, d] = Place::here().words();
+        let mine = [comm.engine.fresh_name(), size as u64, unit as u64, is_contiguous.into(), a, b, c, d];
+        gather(comm, mine, |[name, size, unit, is_contiguous, place @ ..]| Wish {
+            place: Place::from_words(place),
             name,
             size: size as usize,
             unit: unit as isize,
@@ -154,39 +155,10 @@ fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, is_contiguous: bool) -> 
     (starts.collect(), end)
 }
 
-/// The first neighbour makes the memory, and must then serve the handover until all have answered.
-fn map(comm: &Comm, neighbours: &[u32], len: usize) -> Result<(SharedMemory, Option<Handover>), Fault> {
-    if neighbours.len() == 1 {
-        return Ok((SharedMemory::alone(len)?, None));
-    }
-    if neighbours[0] != comm.rank {
-        let message = Span::zeroed(size_of::<Invitation>());
-        let length =
-            comm.receive(message.clone(), Rank::Of(neighbours[0]), Some(tags::INVITATION)).status.bytes;
-        let invitation = Invitation::try_from(&message.to_vec()[..length])
-            .map_err(|_| Fault::new(format!("rank {} could not make {len} bytes of it", neighbours[0])))?;
-        return Ok((Gate::opened(|| SharedMemory::join(&invitation, len))?, None));
-    }
-    let made = SharedMemory::create(len);
-    let invitation =
-        made.as_ref().map_or(Span::EMPTY, |(_, handover)| Span::from_bytes(&handover.invitation));
-    for &neighbour in &neighbours[1..] {
-        comm.send(Mode::Standard, &invitation, Rank::Of(neighbour), tags::INVITATION)
-            .expect("only a buffered send can fail");
-    }
-    made.map(|(memory, handover)| (memory, Some(handover)))
-}
-
-fn gather_cards(comm: &Comm, mine: &Card, handover: Option<Handover>) -> Vec<Card> {
-    let Some(handover) = handover else { return gather(comm, mine.words(), Card::of) };
-    let (call, mine, mut words) = (comm.next_call(), mine.words(), None);
-    let mut gathering = std::pin::pin!(comm.team(&call).gather_lists(&mine));
-    comm.engine.watch(|| {
-        handover.serve();
-        words = words.take().or_else(|| poll(gathering.as_mut()));
-        words.is_some()
-    });
-    words.unwrap_or_default().as_chunks().0.iter().copied().map(Card::of).collect()
+/// The fault is the handover's.
+fn gather_cards(comm: &Comm, mine: &Card, handover: Option<Handover>) -> (Vec<Card>, Option<Fault>) {
+    let (words, fault) = mapping::gather_serving(comm, &mine.words(), handover);
+    (words.as_chunks().0.iter().copied().map(Card::of).collect(), fault)
 }
 
 /// The ranks that this one shares memory with, itself included.
@@ -214,11 +186,12 @@ impl Area {
             neighbours.iter().map(|rank| if is_allocated { wishes[*rank as usize].size } else { TRAY });
         let (starts, len) = lay_out(sizes, wishes.iter().any(|wish| wish.is_contiguous));
 
-        let (host, handover) = match map(&comm, &neighbours, len) {
+        let (host, handover) = match mapping::map(&comm, &neighbours, len, |rank| wishes[rank as usize].place)
+        {
             Ok((mapping, handover)) => (Host::new(mapping, me, neighbours.len()), handover),
             Err(fault) => {
                 gather_cards(&comm, &Card::UNREADY, None);
-                return Err(error!(NoMemory, "the window has no memory: {fault}"));
+                return Err(mapping::refusal(&comm, Some(fault)));
             }
         };
         let allocated = |host: &Host, neighbour: usize| {
@@ -248,10 +221,10 @@ impl Area {
         let chunk = (!data.is_empty()).then(|| Chunk { start: base, len: data.len(), handle: data.clone() });
         let exposed = Rc::new(Exposed { chunks: RefCell::new(chunk.into_iter().collect()), host });
         engine.messaging.borrow_mut().windows().exposed.insert(name, exposed.clone());
-        let cards = gather_cards(&comm, &mine, handover);
-        if let Some(rank) = cards.iter().position(|card| !card.is_ready) {
+        let (cards, fault) = gather_cards(&comm, &mine, handover);
+        if cards.iter().any(|card| !card.is_ready) {
             withdraw(engine, name, shared);
-            return Err(error!(NoMemory, "rank {rank} could not get its memory for the window"));
+            return Err(mapping::refusal(&comm, fault));
         }
 
         let on_gpus = match cards.iter().any(|card| card.is_on_gpu) {

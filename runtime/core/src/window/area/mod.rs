@@ -8,6 +8,7 @@ mod directory;
 mod gpu;
 mod joined;
 mod locks;
+mod mapping;
 mod transfer;
 
 use std::cell::{Cell, RefCell};

@@ -1,0 +1,74 @@
+//! The one piece of memory that a window's ranks on a host all map.
+
+use weft_transport::{Fault, Handover, Invitation, Place, SharedMemory};
+
+use crate::comm::{Comm, Mode};
+use crate::engine::poll;
+use crate::window::tags;
+use crate::{Error, Gate, Rank, Span, error};
+
+/// The first neighbour makes the memory, and must then serve the handover until all have answered.
+pub fn map(
+    comm: &Comm,
+    neighbours: &[u32],
+    len: usize,
+    place_of: impl Fn(u32) -> Place,
+) -> Result<(SharedMemory, Option<Handover>), Fault> {
+    if neighbours.len() == 1 {
+        return Ok((SharedMemory::alone(len)?, None));
+    }
+    let (maker, own) = (neighbours[0], place_of(comm.rank));
+    if maker != comm.rank {
+        let message = Span::zeroed(size_of::<Invitation>());
+        let length = comm.receive(message.clone(), Rank::Of(maker), Some(tags::INVITATION)).status.bytes;
+        let invitation = Invitation::try_from(&message.to_vec()[..length])
+            .map_err(|_| Fault::new(format!("rank {maker} could not make {len} bytes of it")))?;
+        let makers = place_of(maker);
+        return Ok((Gate::opened(|| SharedMemory::join(&invitation, len, &own, &makers))?, None));
+    }
+    let others = Vec::from_iter(neighbours[1..].iter().copied().map(place_of));
+    let made = SharedMemory::create(len, &own, &others);
+    let invitation =
+        made.as_ref().map_or(Span::EMPTY, |(_, handover)| Span::from_bytes(&handover.invitation));
+    for &neighbour in &neighbours[1..] {
+        comm.send(Mode::Standard, &invitation, Rank::Of(neighbour), tags::INVITATION)
+            .expect("only a buffered send can fail");
+    }
+    made.map(|(memory, handover)| (memory, Some(handover)))
+}
+
+/// Gathers every rank's words. Meanwhile it serves the handover, and returns the fault that ended that early.
+pub fn gather_serving(
+    comm: &Comm,
+    mine: &[u64],
+    mut handover: Option<Handover>,
+) -> (Vec<u64>, Option<Fault>) {
+    let call = comm.next_call();
+    let mut gathering = std::pin::pin!(comm.team(&call).gather_lists(mine));
+    if handover.is_none() {
+        return (comm.engine.block_on(gathering), None);
+    }
+    let (mut words, mut fault) = (None, None);
+    comm.engine.watch(|| {
+        if let Some(Err(cause)) = handover.as_ref().map(Handover::serve) {
+            (handover, fault) = (None, Some(cause));
+        }
+        words = words.take().or_else(|| poll(gathering.as_mut()));
+        words.is_some()
+    });
+    (words.unwrap_or_default(), fault)
+}
+
+/// Collective. Every rank gives the cause of the lowest that has one, since any rank's error may end the job first.
+pub fn refusal(comm: &Comm, fault: Option<Fault>) -> Error {
+    let faults = comm.engine.block_on(comm.team(&comm.next_call()).gather_words(fault.is_some().into()));
+    let rank = faults.iter().position(|has_fault| *has_fault != 0).unwrap_or_default() as u32;
+    let text = fault.iter().flat_map(|fault| fault.to_string().into_bytes()).map(u64::from).collect();
+    let text = comm.engine.block_on(comm.team(&comm.next_call()).share_list(rank, text));
+    let text = Vec::from_iter(text.into_iter().map(|byte| byte as u8));
+    error!(
+        NoMemory,
+        "rank {rank} could not get its memory for the window: {}",
+        String::from_utf8_lossy(&text)
+    )
+}

@@ -1,0 +1,128 @@
+//! Starts the transports between hosts, and decides what follows when one does not start.
+
+use weft_settings::{
+    ALL, OFI_DEVICE, OFI_PROVIDER, Setting, TCP_INTERFACES, VERBS_DEVICE, VERBS_GID_INDEX, limits,
+};
+
+use crate::profile::Profile;
+use crate::{Alarm, Driver, Fault, Job, Transport, host_name};
+
+/// Between two hosts, the first of these that both have started is used. Each has the settings that name a device or
+/// a provider for it.
+static PREFERENCE: [(&str, &[&Setting]); 3] = [
+    ("verbs", &[&VERBS_DEVICE, &VERBS_GID_INDEX]),
+    ("ofi", &[&OFI_PROVIDER, &OFI_DEVICE]),
+    ("tcp", &[&TCP_INTERFACES]),
+];
+
+#[derive(Default)]
+pub(crate) struct Networks {
+    /// The best comes first.
+    pub started: Vec<Box<dyn Transport>>,
+    /// The others, each with the cause.
+    pub failed: Vec<(&'static str, Fault)>,
+}
+
+/// The variable by which the user has named a device or a provider for this transport, and its value.
+pub(crate) fn named_for(transport: &str) -> Result<Option<(&'static str, String)>, Fault> {
+    let settings =
+        PREFERENCE.iter().filter(|(name, _)| *name == transport).flat_map(|(_, settings)| *settings);
+    for setting in settings {
+        let value = setting.text()?;
+        if !value.is_empty() {
+            return Ok(Some((setting.name, value)));
+        }
+    }
+    // This one is libfabric's own. With a caret it only rules providers out.
+    let providers = std::env::var("FI_PROVIDER").ok().filter(|it| !it.is_empty() && !it.starts_with('^'));
+    Ok(providers.filter(|_| transport == "ofi").map(|providers| ("FI_PROVIDER", providers)))
+}
+
+/// Other libraries report this as a missing library, provider or device. They have closed what they had opened.
+fn with_lack_of_descriptors(fault: Fault) -> Fault {
+    const FEW: usize = 16;
+    let spare = (0..FEW).map(|_| Alarm::new()).collect::<Result<Vec<_>, _>>();
+    match spare {
+        Err(error) if !fault.to_string().contains("limit on open files") => {
+            Fault::new(format!("{fault} (few descriptors are left: {})", limits::explain(&error)))
+        }
+        _ => fault,
+    }
+}
+
+impl Networks {
+    /// `demanded` is `WEFT_TRANSPORTS`. With none, every driver is tried.
+    pub fn start(job: &Job, drivers: &[&Driver], demanded: &[String]) -> Result<Networks, Fault> {
+        let held =
+            PREFERENCE.iter().filter_map(|(name, _)| drivers.iter().find(|driver| driver.name == *name));
+        let mut networks = Networks::default();
+        for driver in held.filter(|driver| demanded.is_empty() || demanded.iter().any(|it| it == driver.name))
+        {
+            let (name, fault) = match (driver.open)(job) {
+                Ok(transport) => {
+                    networks.started.push(transport);
+                    continue;
+                }
+                Err(fault) => (driver.name, with_lack_of_descriptors(fault)),
+            };
+            if !demanded.is_empty() {
+                return Err(Fault::new(format!("the {name} transport cannot start: {fault}")));
+            }
+            // A wrong value is no reason to use another transport.
+            ALL.iter().try_for_each(|setting| setting.text().map(drop))?;
+            if let Some((variable, value)) = named_for(name)? {
+                let host = host_name();
+                return Err(Fault::new(format!(
+                    "the {name} transport cannot start on {host} with {variable}={value}: {fault}"
+                )));
+            }
+            networks.failed.push((name, fault));
+        }
+        Ok(networks)
+    }
+
+    /// For a job that spans hosts.
+    pub fn require_one(&self, variant: &str) -> Result<(), Fault> {
+        if !self.started.is_empty() {
+            return Ok(());
+        }
+        let causes = Vec::from_iter(self.failed.iter().map(|(name, fault)| format!("{name}: {fault}")));
+        Err(Fault::new(match causes.join("; ") {
+            causes if causes.is_empty() => format!(
+                "the job spans several hosts, but WEFT_TRANSPORTS allows no network transport of {variant}; add one"
+            ),
+            causes => format!(
+                "the job spans several hosts, but no network transport of {variant} starts on {}: {causes}",
+                host_name()
+            ),
+        }))
+    }
+
+    pub fn names(&self) -> Vec<&'static str> {
+        self.started.iter().map(|transport| transport.name()).collect()
+    }
+
+    /// The fabric that this rank would have used instead of TCP, and why it does not.
+    pub fn fallback(&self) -> Option<&(&'static str, Fault)> {
+        self.failed.first().filter(|_| self.names() == ["tcp"])
+    }
+
+    /// Comes after the launcher's barrier. Only the lowest rank that has fallen back speaks.
+    ///
+    /// Each such rank looks back as far as the one before it. So a sound job looks nothing up, and any other at most
+    /// one profile for each of its ranks.
+    pub fn announce_fallback(&self, job: &Job, own: &Profile) -> Result<(), Fault> {
+        let Some((fabric, fault)) = self.fallback() else { return Ok(()) };
+        for earlier in (0..job.rank).rev() {
+            if own.of_peer(job, earlier)?.has_fallen_back {
+                return Ok(());
+            }
+        }
+        job.say(format!(
+            "the job falls back to TCP wherever {fabric} does not start, as on {}: {fault}. \
+             If TCP is meant, set WEFT_TRANSPORTS=shm,tcp",
+            host_name()
+        ));
+        Ok(())
+    }
+}

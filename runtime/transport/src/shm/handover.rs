@@ -1,0 +1,178 @@
+//! Hands a `memfd` to other processes of the host, over a Unix socket that checks its callers.
+//!
+//! The socket has an abstract name, so nothing can be left behind. For a caller in another network namespace it also
+//! has a name in a folder that both see, until the handover is dropped. Such a caller is given a datagram socket of
+//! the maker's namespace as well, by which it can ring its neighbours' doorbells and be rung.
+
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
+
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage,
+};
+use weft_pmi::{Naming, Place};
+use weft_settings::limits;
+use weft_settings::namespaces::Credentials;
+
+use crate::{Context, Fault, Sleep, Wake, random_word};
+
+/// A socket's name and its password.
+pub type Invitation = [u8; 16];
+
+/// Gives the memory to the processes that bring its invitation.
+pub struct Handover {
+    pub invitation: Invitation,
+    listeners: Vec<(Naming, UnixListener)>,
+    pub(super) memory: OwnedFd,
+}
+
+/// What a caller gets.
+pub struct Handed {
+    pub memory: OwnedFd,
+    pub doorbell: Option<UnixDatagram>,
+}
+
+pub fn abstract_address(name: u64) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("weft-{name:016x}"))
+}
+
+fn address(invitation: &Invitation, naming: Naming) -> io::Result<SocketAddr> {
+    let name = u128::from_le_bytes(*invitation) as u64;
+    match naming {
+        Naming::Abstract => abstract_address(name),
+        Naming::InFolder(folder) => SocketAddr::from_pathname(format!("{folder}/.weft-{name:016x}")),
+    }
+}
+
+/// How the processes at these two places meet.
+pub fn naming(one: &Place, other: &Place) -> Result<Naming, Fault> {
+    one.naming_for(other).ok_or_else(|| {
+        Fault::new(
+            "ranks of one host cannot share memory, since they share neither a network namespace nor /dev/shm, /tmp \
+             or a working folder that they may write to; give their containers one of these in common",
+        )
+    })
+}
+
+impl Handover {
+    /// The memory is `len` zero bytes, of which only those touched take up room.
+    pub fn new(len: usize) -> Result<Handover, Fault> {
+        let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
+        let sized = limits::allows_file_of(len as u64).and_then(|()| Ok(ftruncate(&memory, len as u64)?));
+        sized.cannot(&format!("make {} KiB of shared memory", len.div_ceil(1024)))?;
+        let invitation = (u128::from(random_word()?) << 64 | u128::from(random_word()?)).to_le_bytes();
+        let mut handover = Handover { invitation, listeners: Vec::new(), memory };
+        handover.listen(Naming::Abstract)?;
+        Ok(handover)
+    }
+
+    /// Call it once, with the places of all who will call.
+    pub fn expect(&mut self, own: &Place, callers: &[Place]) -> Result<(), Fault> {
+        let namings = callers.iter().map(|caller| naming(own, caller)).collect::<Result<BTreeSet<_>, _>>()?;
+        namings.into_iter().filter(|it| *it != Naming::Abstract).try_for_each(|it| self.listen(it))
+    }
+
+    fn listen(&mut self, naming: Naming) -> Result<(), Fault> {
+        let action = match naming {
+            Naming::Abstract => "listen for this host's ranks".into(),
+            Naming::InFolder(folder) => format!("listen in {folder} for ranks in other network namespaces"),
+        };
+        let listener = address(&self.invitation, naming).and_then(|it| UnixListener::bind_addr(&it));
+        let listener = listener.cannot(&action)?;
+        let unblocked = listener.set_nonblocking(true);
+        self.listeners.push((naming, listener));
+        unblocked.cannot(&action)
+    }
+
+    /// Answers those who have called so far, and counts them. After a fault the caller drops the handover, which
+    /// turns the others away.
+    pub fn serve(&self) -> Result<usize, Fault> {
+        const ACTION: &str = "hand shared memory to another rank";
+        let mut served = 0;
+        for (naming, listener) in &self.listeners {
+            loop {
+                let caller = match listener.accept() {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                    Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
+                    accepted => accepted.cannot(ACTION)?.0,
+                };
+                let doorbell = (*naming != Naming::Abstract).then(UnixDatagram::unbound);
+                // A rank that gets nothing says so itself.
+                served += usize::from(self.answer(caller, doorbell.transpose().cannot(ACTION)?).is_ok());
+            }
+        }
+        Ok(served)
+    }
+
+    /// Lets a call end `sleep`.
+    pub(super) fn arm(&self, sleep: &mut Sleep) {
+        self.listeners.iter().for_each(|(_, listener)| sleep.until(Wake::OnReadable(listener.as_fd())));
+    }
+
+    fn answer(&self, mut caller: UnixStream, doorbell: Option<UnixDatagram>) -> io::Result<()> {
+        require_same_user(&caller)?;
+        let mut password = [0; 8];
+        caller.read_exact(&mut password)?;
+        if password != self.invitation[8..] {
+            return Err(ErrorKind::PermissionDenied.into());
+        }
+        let descriptors =
+            Vec::from_iter([self.memory.as_fd()].into_iter().chain(doorbell.as_ref().map(AsFd::as_fd)));
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+        retry_on_intr(|| {
+            net::sendmsg(&caller, &[IoSlice::new(b"m")], &mut rights, net::SendFlags::NOSIGNAL)
+        })?;
+        Ok(())
+    }
+}
+
+impl Drop for Handover {
+    fn drop(&mut self) {
+        for address in self.listeners.iter().filter_map(|(_, listener)| listener.local_addr().ok()) {
+            if let Some(path) = address.as_pathname() {
+                // Whoever else removed it has done no harm.
+                let _ = std::fs::remove_file(path);
+            }
+        }
+    }
+}
+
+fn require_same_user(socket: &UnixStream) -> io::Result<()> {
+    if Credentials::of_peer(socket)?.uid == rustix::process::geteuid().as_raw() {
+        Ok(())
+    } else {
+        Err(io::Error::new(ErrorKind::PermissionDenied, "it runs as another user"))
+    }
+}
+
+pub fn call(invitation: &Invitation, naming: Naming) -> io::Result<UnixStream> {
+    UnixStream::connect_addr(&address(invitation, naming)?)
+}
+
+/// It waits until `maker`, which this process has called, serves it.
+pub fn fetch(mut maker: UnixStream, invitation: &Invitation) -> io::Result<Handed> {
+    require_same_user(&maker)?;
+    maker.write_all(&invitation[8..])?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut rights = RecvAncillaryBuffer::new(&mut space);
+    let flags = net::RecvFlags::CMSG_CLOEXEC;
+    let received =
+        retry_on_intr(|| net::recvmsg(&maker, &mut [IoSliceMut::new(&mut [0])], &mut rights, flags))?;
+    // This is all that the kernel says when it has no number for a descriptor.
+    if received.flags.contains(net::ReturnFlags::CTRUNC) {
+        return Err(Errno::MFILE.into());
+    }
+    let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = rights.drain().next() else {
+        return Err(ErrorKind::ConnectionAborted.into());
+    };
+    let memory = descriptors.next().ok_or(ErrorKind::ConnectionAborted)?;
+    Ok(Handed { memory, doorbell: descriptors.next().map(UnixDatagram::from) })
+}
