@@ -1,7 +1,10 @@
 //! What every transport must do, through real jobs. Each job runs in a network namespace of its own.
 
 pub mod accesses;
+mod containers;
+mod limits;
 mod ofi;
+mod start;
 mod tcp;
 mod variants;
 
@@ -25,7 +28,7 @@ impl Program {
     fn for_variant(name: &str, prefix: &Path) -> Program {
         let scratch = scratch();
         let source = checkout(&format!("tests/transports/{name}.c"));
-        scratch.command(prefix.join("bin/mpicc")).args(["-O1", "-o", name]).arg(source).succeeds();
+        scratch.command(prefix.join("bin/mpicc")).args(["-O1", "-o", name]).arg(source).arg("-lm").succeeds();
         Program { path: scratch.join(name), scratch, mpiexec: prefix.join("bin/mpiexec") }
     }
 

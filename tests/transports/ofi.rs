@@ -70,6 +70,28 @@ fn a_peer_that_only_computes_is_not_taken_for_lost() {
 }
 
 #[test]
+fn a_peer_that_is_stopped_is_waited_for_before_and_after_connecting() {
+    let stopped = program("stopped");
+    let run = |mut command: Command| command.env("WEFT_NETWORK_TIMEOUT", "3").arg("6").succeeds();
+    std::thread::scope(|scope| {
+        scope.spawn(|| run(stopped.launch("-n 4", "tcp")).says("resumed").says("still waiting").status);
+        let mut beside_tcp = stopped.launch("-launcher fork -hosts a,b,c,d", "");
+        beside_tcp.env("WEFT_OFI_PROVIDER", "tcp");
+        for command in [over("tcp", &stopped, 4), beside_tcp] {
+            scope.spawn(move || run(command).says("resumed").says("transport ofi").status);
+        }
+    });
+}
+
+#[test]
+fn a_provider_that_connects_on_first_use_neither_traps_nor_raises_a_flag() {
+    let flags = program("flags");
+    for mode in ["trap", "watch"] {
+        over("tcp", &flags, 2).arg(mode).succeeds().says("connected in the program's thread");
+    }
+}
+
+#[test]
 fn socket_providers_are_used_only_when_asked_for() {
     let (ring, hosts) = (program("ring"), "-launcher fork -hosts a:2,b:1");
     ring.launch(hosts, "").succeeds().says("rank 1: transport tcp").says("ofi is not used");
@@ -100,7 +122,7 @@ fn ranks_that_differ_in_their_settings_are_told_so() {
     let ring = program("ring");
     let mut command = over("tcp", &ring, 1);
     command.args([":", "-n", "1", "env", "WEFT_OFI_EAGER_LIMIT=64k"]).arg(&ring.path);
-    command.exits(1).says("give every rank the same WEFT_OFI_PROVIDER and WEFT_OFI_EAGER_LIMIT");
+    command.exits(1).says("WEFT_OFI_EAGER_LIMIT is ").says("give every rank the same value");
 }
 
 #[test]

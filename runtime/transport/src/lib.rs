@@ -5,6 +5,7 @@ pub mod background;
 mod crowding;
 mod device;
 mod fault;
+mod float_guard;
 mod gpu;
 mod interfaces;
 mod job;

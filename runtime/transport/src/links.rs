@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use weft_settings::float::Untrapped;
 use weft_settings::{REPORT, TRANSPORTS};
 
 use crate::crowding;
@@ -10,7 +11,7 @@ use crate::loopback::Loopback;
 use crate::networks::Networks;
 use crate::profile::Profile;
 use crate::shm::{self, Shm};
-use crate::tcp::abroad;
+use crate::tcp::{abroad, stop_probe};
 use crate::{Contact, Driver, Fault, Inbox, Job, Limits, Neighbour, Peer, Roster, Sleep, Transport};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Links {
     loopback_traffic: Traffic,
     keys: Keys,
     networks: Vec<(Box<dyn Transport>, Traffic)>,
+    /// For a rank on a fabric that has not started TCP.
+    _stop_listener: Option<stop_probe::Listener>,
     wants_report: bool,
     /// For when there is no shared memory to say.
     is_crowded: bool,
@@ -74,6 +77,14 @@ impl Links {
         for (name, fault) in networks.failed.iter().filter(|_| links.wants_report) {
             job.say(format!("{name} is not used: {fault}"));
         }
+        if needs_network && !allowed("tcp") {
+            // The job can run without it, as on a host with no IP network.
+            let listener = stop_probe::Listener::start(job);
+            if let (Err(fault), true) = (&listener, links.wants_report) {
+                job.say(format!("a stop of this rank will look like a fault: {fault}"));
+            }
+            links._stop_listener = listener.ok();
+        }
         let profile = Profile::publish(job, &networks.names(), networks.fallback().is_some())?;
         let meeting = (neighbours.len() > 1).then(|| shm::Meeting::announce(job, neighbours)).transpose()?;
         let census = (!allowed("shm")).then(|| crowding::Census::announce(job)).transpose()?;
@@ -92,6 +103,7 @@ impl Links {
 
     /// As [`Links::open`], after [`Links::close`].
     pub fn reopen(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
+        let _untrapped = Untrapped::new();
         let roster = self.roster.clone();
         roster.part_from_all();
         // The old transports may hold ports that the new ones need.
@@ -102,6 +114,7 @@ impl Links {
 
     /// For a checkpoint, after [`Links::close`]: gives up every connection, registration and ring.
     pub fn release(&mut self) {
+        let _untrapped = Untrapped::new();
         self.one_sided().into_iter().for_each(|(_, device)| device.release());
         let (roster, keys) = (self.roster.clone(), std::mem::take(&mut self.keys));
         *self = Links { roster, keys, ..Links::new(self.rank, self.size) };
@@ -142,6 +155,7 @@ impl Links {
             loopback_traffic: Traffic::default(),
             keys: Keys::default(),
             networks: Vec::new(),
+            _stop_listener: None,
             wants_report: false,
             is_crowded: false,
         }

@@ -56,6 +56,13 @@ mod long {
             }
         }
 
+        fn faults_are_not_seen_in_a_peer_that_is_stopped() {
+            // iWARP gives an attempt up after 10 s, so the stopped rank finds a stale one.
+            for (settings, seconds) in [(ROCE, 9), (ROCE_CM, 9), (IWARP, 14)] {
+                job(4, &format!("{settings} {IMPATIENT} exec stopped {seconds}")).succeeds().says("resumed");
+            }
+        }
+
         fn faults_of_strangers_cost_only_their_own_calls() {
             for settings in [ROCE_CM, IWARP] {
                 let mut silent = Vec::new();
@@ -76,7 +83,7 @@ mod long {
             refusal("WEFT_VERBS_DEVICE=mlx5_0").says("rxe0:1 (up)");
             refusal(&format!("{ROCE} WEFT_VERBS_GID_INDEX=7")).says("1 (192.0.2.1)");
             refusal(&format!("{IWARP} WEFT_VERBS_RDMA_CM=off")).says("needs RDMA CM");
-            refusal(&format!("{ROCE} WEFT_VERBS_EAGER_LIMIT=$((PMI_RANK + 1))k")).says("give both the same");
+            refusal(&format!("{ROCE} WEFT_VERBS_EAGER_LIMIT=$((PMI_RANK + 1))k")).says("give every rank the same");
         }
     }
 }

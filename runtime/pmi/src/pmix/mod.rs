@@ -163,6 +163,8 @@ impl Session {
 
     /// Whatever the value points to is the caller's to free.
     fn fetch(&self, rank: u32, key: &CStr) -> Result<Option<Value>> {
+        // Peers' addresses are fetched on first use, in the program's own threads.
+        let _untrapped = weft_settings::float::Untrapped::new();
         // Without this, asking for a key that was never put waits for ever.
         let immediate = Info::switch_on(IMMEDIATE);
         let mut value = null_mut();

@@ -2,14 +2,13 @@
 //!
 //! A contact that has gone quiet is probed with a read of its beacon, which its device or its deputy answers. One
 //! from which nothing comes for the whole timeout is lost. Time counts in ticks that this rank has seen, so neither
-//! computing nor being suspended counts against a peer.
+//! computing nor being suspended counts against a peer. Nor does the time for which the peer itself is stopped.
 
 use std::collections::BTreeMap;
 
 use super::Ofi;
+use crate::tcp::stop_probe::TICKS;
 
-/// In one timeout.
-const TICKS: u32 = 10;
 const POLLS_PER_CLOCK: u32 = 64;
 
 impl Ofi {
@@ -17,7 +16,7 @@ impl Ofi {
     pub(super) fn check_health(&mut self) {
         self.polls_until_clock = POLLS_PER_CLOCK;
         let elapsed = self.last_tick.elapsed();
-        if elapsed < self.timeout / TICKS || self.closing_since.is_some() {
+        if elapsed < self.timeout / TICKS {
             return;
         }
         self.last_tick += elapsed;
@@ -28,19 +27,23 @@ impl Ofi {
         }
         was_asked.extend(self.transfers.iter().flatten().map(|transfer| (transfer.contact, true)));
 
+        self.stop_probes.retain(|peer| self.contacts[self.places[peer as usize] as usize].quiet_ticks > 0);
+        if self.is_closing {
+            was_asked.clear();
+        }
         for index in 0..self.contacts.len() {
             let (contact, was_asked) = (&mut self.contacts[index], was_asked.get(&index));
             if contact.heard_goodbye || !was_asked.map_or(contact.exchanges_messages(), |was| *was) {
                 continue;
             }
-            contact.quiet_ticks += 1;
+            self.stop_probes.tick(contact.rank, &mut contact.quiet_ticks);
             if contact.quiet_ticks >= TICKS {
                 let seconds = self.timeout.as_secs();
                 self.lose_because(
                     index,
                     &format!("it has not answered for {seconds} s (WEFT_NETWORK_TIMEOUT)"),
                 );
-            } else if contact.quiet_ticks > 1 && was_asked.is_none() {
+            } else if contact.quiet_ticks > 1 && was_asked.is_none() && !self.is_closing {
                 let peer = contact.rank;
                 self.probe(peer);
             }

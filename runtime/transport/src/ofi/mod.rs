@@ -26,9 +26,11 @@ use std::time::{Duration, Instant};
 
 use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, TRANSPORTS};
 
+use crate::float_guard::FloatGuard;
 use crate::networks::named_for;
 use crate::one_sided::Tally;
 use crate::registration::{Cache, Lease, explain_refusal};
+use crate::tcp::stop_probe::StopProbes;
 use crate::{
     Context, Driver, Fault, HEADER_ROOM, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Secret,
     Transport, Verdict, Wake,
@@ -93,7 +95,8 @@ struct Ofi {
     last_tick: Instant,
     counters: Counters,
     verdict: Verdict,
-    closing_since: Option<Instant>,
+    stop_probes: StopProbes,
+    is_closing: bool,
     last_goodbye: Option<Instant>,
 }
 
@@ -131,6 +134,7 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     contact::publish(job, &endpoint, secret, beacon.name_of(address), buffer_len)?;
     let leases = Leases::new(job, domain)?;
     let read_from = leases.cache().map_or(longest, Cache::read_from);
+    let timeout = Duration::from_secs(NETWORK_TIMEOUT.number()?.unwrap_or_default() as u64);
     let mut ofi = Box::new(Ofi {
         limits: Limits { eager: eager.min(longest), fragment: longest, read_from },
         deputy: Deputy::start(Duty {
@@ -148,7 +152,7 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
         buffer_len,
         job: job.clone(),
         secret,
-        timeout: Duration::from_secs(NETWORK_TIMEOUT.number()?.unwrap_or_default() as u64),
+        timeout,
         places: vec![u32::MAX; job.size as usize],
         contacts: Vec::new(),
         refusing: Vec::new(),
@@ -162,7 +166,8 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
         last_tick: Instant::now(),
         counters: Counters::default(),
         verdict: Verdict::default(),
-        closing_since: None,
+        stop_probes: StopProbes::new(job, timeout),
+        is_closing: false,
         last_goodbye: None,
     });
     ofi.post_receives()?;
@@ -174,6 +179,7 @@ impl Ofi {
     /// Everything that calls the provider happens in a visit.
     #[inline]
     fn visit<T>(&mut self, work: impl FnOnce(&mut Ofi) -> T) -> T {
+        let _guard = FloatGuard::new();
         self.deputy.enter();
         let result = work(self);
         self.deputy.leave();
@@ -244,11 +250,12 @@ impl Transport for Ofi {
     }
 
     fn arm(&mut self) -> Wake<'_> {
+        let _guard = FloatGuard::new();
         // A sleep is one visit, or the deputy would take what should end it.
         self.deputy.enter();
         // Nothing signals that a provider would now take what it refused.
         let has_refused = !self.refusing.is_empty() || !self.waiting.is_empty();
-        if has_refused || self.closing_since.is_some() { Wake::Soon } else { self.endpoint.arm() }
+        if has_refused || self.is_closing { Wake::Soon } else { self.endpoint.arm() }
     }
 
     fn disarm(&mut self) {
@@ -256,9 +263,11 @@ impl Transport for Ofi {
         self.polls_until_clock = 0;
     }
 
-    /// A send's completion need not mean that it has arrived, so this waits for each peer's goodbye.
+    /// A send's completion need not mean that it has arrived, so this waits for each peer's goodbye, or its loss.
     fn close(&mut self) -> bool {
-        let since = *self.closing_since.get_or_insert_with(Instant::now);
+        if !std::mem::replace(&mut self.is_closing, true) {
+            self.contacts.iter_mut().for_each(|contact| contact.quiet_ticks = 0);
+        }
         self.verdict = Verdict::default();
         for index in 0..self.contacts.len() {
             let contact = &self.contacts[index];
@@ -269,7 +278,7 @@ impl Transport for Ofi {
         let mut talkers = self.contacts.iter().filter(|contact| contact.exchanges_messages());
         if talkers.clone().any(|contact| !contact.heard_goodbye) {
             self.last_goodbye = None;
-            return since.elapsed() >= self.timeout;
+            return false;
         }
         talkers.all(|contact| contact.said_goodbye && contact.slots_held == 0)
             || self.last_goodbye.get_or_insert_with(Instant::now).elapsed() >= LINGER

@@ -93,7 +93,7 @@ impl Ofi {
                     self.lose(transfer.contact, code);
                 }
             }
-            None if self.closing_since.is_some() => {}
+            None if self.is_closing => {}
             None => self.verdict.reach(self.fault("lost a peer", &self.endpoint.explain(code))),
         }
     }
@@ -105,7 +105,7 @@ impl Ofi {
 
     pub(super) fn lose_because(&mut self, index: usize, cause: &str) {
         let contact = &mut self.contacts[index];
-        if !std::mem::replace(&mut contact.heard_goodbye, true) && self.closing_since.is_none() {
+        if !std::mem::replace(&mut contact.heard_goodbye, true) && !self.is_closing {
             self.verdict.reach(self.fault(&format!("lost {}", self.contacts[index]), cause));
         }
     }

@@ -21,6 +21,7 @@ mod outgoing;
 mod roster;
 mod socket;
 mod start;
+pub(crate) mod stop_probe;
 mod switchboard;
 #[cfg(test)]
 mod tests;

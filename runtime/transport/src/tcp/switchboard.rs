@@ -74,9 +74,11 @@ impl Switchboard {
 
     fn serve(&mut self, orders: &Receiver<Order>) -> io::Result<()> {
         loop {
+            // A debugger may stop this process after the wait, when `ready` can no longer learn of an answer.
+            let looked_at = Instant::now();
             let ready = self.wait(orders)?;
             self.backlogs.retain(|wire| wire.mind());
-            self.advance_handshakes(&ready[2..]);
+            self.advance_handshakes(&ready[2..], looked_at);
             if ready[1] {
                 self.accept()?;
             }
@@ -156,10 +158,11 @@ impl Switchboard {
         }
     }
 
-    fn advance_handshakes(&mut self, ready: &[bool]) {
+    fn advance_handshakes(&mut self, ready: &[bool], looked_at: Instant) {
         let now = Instant::now();
         for (mut handshake, &is_ready) in std::mem::take(&mut self.handshakes).into_iter().zip(ready) {
-            let outcome = if is_ready { handshake.step() } else { self.check_patience(&handshake, now) };
+            let outcome =
+                if is_ready { handshake.step() } else { self.check_patience(&handshake, looked_at) };
             match outcome {
                 Ok(None) => self.handshakes.push(handshake),
                 Ok(Some(peer)) if self.connected.contains(&peer) || peer >= self.identity.size => {}

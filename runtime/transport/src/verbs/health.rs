@@ -11,9 +11,8 @@ use super::connection::Connection;
 use super::outbox::Outbox;
 use super::packet::LEAVING;
 use super::port::Link;
+use crate::tcp::stop_probe::{StopProbes, TICKS};
 
-/// In one timeout.
-pub const TICKS: u32 = 10;
 /// How long a rank stays to answer the farewell of a peer that may be gone already.
 const COURTESY: Duration = Duration::from_millis(100);
 
@@ -75,8 +74,13 @@ impl Health {
 }
 
 impl Connection {
-    pub fn tick(&mut self, outbox: &mut Outbox) {
-        self.health.quiet_ticks += 1;
+    pub fn tick(&mut self, outbox: &mut Outbox, stop_probes: &mut StopProbes) {
+        // Until the caller's first packet has come there is nothing to probe, and a stopped caller sends none.
+        if self.health.may_speak {
+            self.health.quiet_ticks += 1;
+        } else {
+            stop_probes.tick(self.peer, &mut self.health.quiet_ticks);
+        }
         if self.health.quiet_ticks >= TICKS {
             let seconds = outbox.shared.device().options.patience.as_secs();
             self.health.fail(format!("it has not answered for {seconds} s"));

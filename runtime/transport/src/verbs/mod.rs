@@ -38,6 +38,7 @@ use std::time::{Duration, Instant};
 use rustix::event::epoll;
 
 use crate::registration::{Cache, Lease};
+use crate::tcp::stop_probe::StopProbes;
 use crate::{
     Context, Driver, Fault, GpuRegion, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Transport,
     Verdict, Wake,
@@ -88,6 +89,7 @@ struct Verbs {
     drowsy_until: Instant,
     has_backlog: bool,
     has_ticked: bool,
+    stop_probes: StopProbes,
     is_closing: bool,
     /// A failure of this rank, which is reported at once, and the loss of a peer.
     fault: Option<Fault>,
@@ -114,6 +116,7 @@ impl Verbs {
             reserved: None,
             outbox: Outbox::new(shared)?,
             cache: Cache::new(job, shared.device().clone())?,
+            stop_probes: StopProbes::new(job, shared.device().options.patience),
             connector,
             events,
             drowsy_until: Instant::now(),

@@ -28,10 +28,7 @@ impl Verbs {
         }
         // Until then, a peer's farewell or sign of life may still be in the queue.
         if is_drained && std::mem::take(&mut self.has_ticked) {
-            for place in 0..self.connections.len() {
-                self.connections[place].tick(&mut self.outbox);
-                self.review(place);
-            }
+            self.tick();
         }
         if !self.listed.is_empty() {
             self.attend(inbox, is_drained);
@@ -45,6 +42,18 @@ impl Verbs {
             Some(fault) => Err(fault),
             None => self.verdict.as_mut().map_or(Ok(()), Verdict::due),
         }
+    }
+
+    #[cold]
+    fn tick(&mut self) {
+        for place in 0..self.connections.len() {
+            self.connections[place].tick(&mut self.outbox, &mut self.stop_probes);
+            self.review(place);
+        }
+        self.stop_probes.retain(|peer| match self.routes[peer as usize] {
+            Route::Connected(place) => !self.connections[place as usize].health.may_speak,
+            _ => false,
+        });
     }
 
     /// Takes the completions of requests. It delivers nothing, so a send may call it.

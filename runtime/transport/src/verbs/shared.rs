@@ -66,15 +66,15 @@ impl<T> Mailbox<T> {
     }
 
     /// Nothing is taken while `make` runs, so whoever sees an effect of `make` will find its item.
-    pub fn put_with(&self, make: impl FnOnce() -> T) {
+    pub fn put_with(&self, make: impl FnOnce() -> Option<T>) {
         let mut items = lock(&self.items);
-        items.push(make());
+        items.extend(make());
         self.has_items.store(true, Relaxed);
         self.bell.ring();
     }
 
     pub fn put(&self, item: T) {
-        self.put_with(|| item);
+        self.put_with(|| Some(item));
     }
 
     #[inline]

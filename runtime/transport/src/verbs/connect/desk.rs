@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use super::card::{Card, Greeting, Role};
 use crate::verbs::queues::Pair;
@@ -13,7 +12,8 @@ use crate::{Fault, Peer};
 
 pub struct Call {
     pub card: Card,
-    pub waited: Duration,
+    pub quiet_ticks: u32,
+    pub is_stopped: bool,
     /// Why the last attempt failed, if it said.
     pub setback: Option<String>,
 }
@@ -82,11 +82,18 @@ impl Desk {
     ) -> Result<(), Fault> {
         let (peer, endpoint) = (from.rank, Arc::new(Endpoint { pair, held: Mutex::new(None), id }));
         self.shared.stock(&endpoint.pair, self.shared.device().options.first_window)?;
-        self.calls.remove(&peer);
-        self.connected.insert(peer, endpoint.clone());
-        self.shared.news.put_with(|| match release(&endpoint) {
-            Ok(()) => News::Joined(Joined { peer, endpoint, beacon: from.beacon, is_caller }),
-            Err(error) => News::Unreachable(peer, error.to_string()),
+        self.shared.news.put_with(|| {
+            let news = match release(&endpoint) {
+                Ok(()) => {
+                    News::Joined(Joined { peer, endpoint: endpoint.clone(), beacon: from.beacon, is_caller })
+                }
+                Err(error) if is_caller => News::Unreachable(peer, error.to_string()),
+                // The attempt has lapsed, as it does while this rank is stopped. The caller makes another.
+                Err(_) => return None,
+            };
+            self.calls.remove(&peer);
+            self.connected.insert(peer, endpoint);
+            Some(news)
         });
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Connections are made on first use, by a helper thread.
 //!
 //! The helper answers while the program computes. So a caller never waits for its peer to enter MPI, and a call
-//! that goes unanswered means that the peer cannot be reached. It is on no message's path, except that it posts a
+//! that goes unanswered means that the peer is stopped or cannot be reached. It is on no message's path, except that it posts a
 //! held packet which the rank has left behind.
 
 pub(super) mod card;
@@ -18,15 +18,16 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use weft_settings::float::Untrapped;
 
 use super::device::{Device, name_of, survey};
-use super::health::TICKS;
 use super::options::{Choice, Options};
 use super::packet::OVERHEAD;
 use super::port::{self, Link};
 use super::queues::Pair;
 use super::shared::{Endpoint, Joined, News, Order, Shared, lock};
 use super::sys::{IBV_QPT_RC, Ibverbs};
+use crate::tcp::stop_probe::{StopProbes, TICKS};
 use crate::{Context, Fault, Job, Peer, Secret, background};
 use card::Address;
 pub use card::Card;
@@ -101,7 +102,7 @@ impl Connector {
         card.publish(job)?;
 
         let desk = Desk { calls: BTreeMap::new(), connected: BTreeMap::new(), card, shared: shared.clone() };
-        let helper = Helper { desk, method };
+        let helper = Helper { desk, method, stop_probes: StopProbes::new(job, device.options.patience) };
         let thread = background::spawn("weft-verbs", || helper.run()).cannot("start a thread")?;
         Ok(Connector { thread: Some(thread), stopped: None, uses_rdma_cm, terms, shared })
     }
@@ -122,6 +123,7 @@ impl Connector {
 
     /// One queue pair that is joined to itself, for this rank's atomics on its own memory. It carries no packets.
     pub fn call_self(&self) -> Result<Joined, Fault> {
+        let _untrapped = Untrapped::new();
         let (shared, device, secret) = (&self.shared, self.shared.device(), Secret::random()?);
         let pair = Pair::new(&shared.queues, IBV_QPT_RC, shared.depths())
             .and_then(|pair| {
@@ -145,6 +147,7 @@ impl Drop for Connector {
 struct Helper {
     desk: Desk,
     method: Box<dyn Method>,
+    stop_probes: StopProbes,
 }
 
 impl Helper {
@@ -166,7 +169,9 @@ impl Helper {
                     dialled = Instant::now();
                 }
                 if !self.desk.connected.contains_key(&peer) {
-                    self.desk.calls.insert(peer, Call { card, waited: Duration::ZERO, setback: None });
+                    self.desk
+                        .calls
+                        .insert(peer, Call { card, quiet_ticks: 0, is_stopped: false, setback: None });
                     self.method.dial(&mut self.desk, peer)?;
                     self.method.serve(&mut self.desk)?;
                 }
@@ -175,12 +180,13 @@ impl Helper {
 
             let now = Instant::now();
             if now >= dialled + REDIAL {
-                // A job that was suspended has not waited for that long.
-                self.redial((now - dialled).min(patience / 4), patience)?;
+                self.redial()?;
                 dialled = now;
             }
             if now >= ticked + patience / TICKS {
+                // However long this process was suspended, that is one tick.
                 ticked = now;
+                self.tick(patience);
                 if !shared.news.has_items() {
                     shared.news.put(News::Tick);
                 }
@@ -202,22 +208,32 @@ impl Helper {
         }
     }
 
-    fn redial(&mut self, elapsed: Duration, patience: Duration) -> Result<(), Fault> {
+    /// A stopped peer is left alone, since it would find all the attempts waiting when it resumes.
+    fn redial(&mut self) -> Result<(), Fault> {
         for peer in self.desk.calls.keys().copied().collect::<Vec<_>>() {
-            let Some(call) = self.desk.calls.get_mut(&peer) else { continue };
-            call.waited += elapsed;
-            if call.waited < patience {
+            if self.desk.calls.get(&peer).is_some_and(|call| !call.is_stopped) {
                 self.method.dial(&mut self.desk, peer)?;
                 self.method.serve(&mut self.desk)?;
-                continue;
             }
-            let setback = call.setback.take().map(|setback| format!(" ({setback})")).unwrap_or_default();
-            let (theirs, ours, seconds) = (call.card.address, self.desk.card.address, patience.as_secs());
-            let reason = format!("{theirs} has not answered {ours} for {seconds} s{setback}");
-            self.desk.calls.remove(&peer);
-            self.desk.shared.news.put(News::Unreachable(peer, reason));
         }
         Ok(())
+    }
+
+    /// Gives up the calls that have gone unanswered for the whole timeout.
+    fn tick(&mut self, patience: Duration) {
+        let Desk { calls, card, shared, .. } = &mut self.desk;
+        calls.retain(|&peer, call| {
+            call.is_stopped = self.stop_probes.tick(peer, &mut call.quiet_ticks);
+            if call.quiet_ticks < TICKS {
+                return true;
+            }
+            let setback = call.setback.take().map(|setback| format!(" ({setback})")).unwrap_or_default();
+            let (theirs, ours, seconds) = (call.card.address, card.address, patience.as_secs());
+            let reason = format!("{theirs} has not answered {ours} for {seconds} s{setback}");
+            shared.news.put(News::Unreachable(peer, reason));
+            false
+        });
+        self.stop_probes.retain(|peer| calls.contains_key(&peer));
     }
 
     fn flush(&self) {

@@ -1,0 +1,123 @@
+//! Tells a rank that is stopped, as by a debugger, from one that a fabric cannot reach.
+//!
+//! Both are silent on the fabric. So a peer that has been quiet for a while is called on its TCP port and sent a
+//! greeting that is not one. If the peer runs, its switchboard hangs up at once. If it or its host is gone, nothing
+//! takes the call. Only if it is stopped does its kernel take the call and leave it open, and that time does not count
+//! against it. Keep-alive ends such a call if the host goes later.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use rustix::net::{SendFlags, send};
+
+use super::card::{self, Card};
+use super::handshake::GREETING;
+use super::start::{Exchange, Options};
+use super::{NAME, socket};
+use crate::{Fault, Job, Peer, Secret, interfaces};
+
+/// A fabric counts a peer's silence in ticks, and this many make its timeout.
+pub const TICKS: u32 = 10;
+/// By then the fabric's own probe should have been answered. A call takes two more ticks.
+const SUSPECT_FROM: u32 = 3;
+
+/// Takes these calls for a rank that does not use TCP. It lets no connection through.
+pub struct Listener {
+    _exchange: Exchange,
+}
+
+impl Listener {
+    /// Comes before the launcher's barrier.
+    pub fn start(job: &Job) -> Result<Listener, Fault> {
+        let mut options = Options::from_settings()?;
+        if job.launcher().ranks_on_this_host().len() == job.size as usize {
+            options.interfaces = vec!["127.0.0.1".into()];
+        }
+        let exchange = Exchange::start(job.rank.into(), Some(0), Secret::random()?, &options)?;
+        job.launcher().put(NAME, &exchange.card.encode())?;
+        Ok(Listener { _exchange: exchange })
+    }
+}
+
+enum Call {
+    Idle,
+    Connecting(TcpStream),
+    Greeted(TcpStream),
+}
+
+impl Call {
+    /// Takes one step. Returns whether a greeting has gone unanswered since an earlier step.
+    fn advance(&mut self, address: SocketAddr, timeout: Duration) -> bool {
+        let is_unanswered = matches!(self, Call::Greeted(it) if it.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock));
+        *self = match std::mem::replace(self, Call::Idle) {
+            call if is_unanswered => call,
+            Call::Connecting(it) if it.peer_addr().is_ok() => {
+                send(&it, &[0; GREETING], SendFlags::NOSIGNAL).map_or(Call::Idle, |_| Call::Greeted(it))
+            }
+            Call::Connecting(it) if matches!(it.take_error(), Ok(None)) => Call::Connecting(it),
+            _ => socket::start_connecting(address)
+                .and_then(|it| socket::prepare(&it, timeout).map(|()| it))
+                .map_or(Call::Idle, Call::Connecting),
+        };
+        is_unanswered
+    }
+}
+
+#[derive(Default)]
+struct Probe {
+    host: String,
+    calls: Vec<(SocketAddr, Call)>,
+    stopped_ticks: u32,
+}
+
+impl Probe {
+    /// `None` if the peer could not listen.
+    fn of(job: &Job, peer: Peer) -> Option<Probe> {
+        let card = Card::decode(&job.launcher().get(peer, NAME).ok()?)?;
+        let (addresses, _) = card.routes(&card::this_network(), &interfaces::find().ok()?);
+        let calls = addresses.into_iter().map(|address| (address, Call::Idle)).collect();
+        Some(Probe { host: card.host, calls, stopped_ticks: 0 })
+    }
+}
+
+pub struct StopProbes {
+    job: Job,
+    timeout: Duration,
+    probes: BTreeMap<Peer, Probe>,
+}
+
+impl StopProbes {
+    pub fn new(job: &Job, timeout: Duration) -> StopProbes {
+        StopProbes { job: job.clone(), timeout, probes: BTreeMap::new() }
+    }
+
+    /// Counts one more of the ticks since `peer` was heard, unless it is stopped, and returns whether it is.
+    pub fn tick(&mut self, peer: Peer, quiet_ticks: &mut u32) -> bool {
+        *quiet_ticks += 1;
+        if *quiet_ticks < SUSPECT_FROM {
+            self.probes.remove(&peer);
+            return false;
+        }
+        let probe = self.probes.entry(peer).or_insert_with(|| Probe::of(&self.job, peer).unwrap_or_default());
+        let mut is_stopped = false;
+        for (address, call) in &mut probe.calls {
+            is_stopped |= call.advance(*address, self.timeout);
+        }
+        if is_stopped {
+            *quiet_ticks = SUSPECT_FROM;
+            probe.stopped_ticks = probe.stopped_ticks.saturating_add(1);
+            if probe.stopped_ticks == TICKS {
+                self.job
+                    .say(format!("rank {peer} on {} seems to be stopped; still waiting for it", probe.host));
+            }
+        }
+        is_stopped
+    }
+
+    /// Hangs up on the peers that are no longer waited for.
+    pub fn retain(&mut self, is_awaited: impl Fn(Peer) -> bool) {
+        self.probes.retain(|peer, _| is_awaited(*peer));
+    }
+}
