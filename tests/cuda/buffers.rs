@@ -46,7 +46,7 @@ fn a_buffer_is_mapped_once_and_never_passes_through_the_host() {
         let ran = job.passes();
         ["ipc_opens", "ipc_copies", "staged_bytes"].map(|name| counter(&ran, 0, name))
     };
-    let job = || Job::new(2, "corners repeat");
+    let job = || Job::new(2, "corners repeat").with("WEFT_CUDA_CACHE_SECONDS=3600");
     assert_eq!(counters(job()), [1, 10, 0]);
     assert_eq!(counters(job().with("WEFT_CUDA_IPC_CACHE=0 STAND_IN_NO_FREE_WHILE_MAPPED=1")), [10, 10, 0]);
     assert_eq!(counters(job().with("WEFT_CUDA_IPC=off")), [0, 0, 12_000_000]);

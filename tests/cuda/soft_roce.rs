@@ -27,7 +27,7 @@ fn in_guest(settings: &str, ranks: usize, line: &str) -> Ran {
     // A rank that spins takes the time of the emulated device, which works on the same processors.
     command.args(["WEFT_TRANSPORTS=verbs", "WEFT_REPORT=transports", "WEFT_SPIN_MICROSECONDS=0"]);
     command.arg(format!("LD_LIBRARY_PATH={}", SHARED.display()));
-    command.args((!settings.is_empty()).then_some(settings));
+    command.args(settings.split_whitespace());
     command.arg(variant(&NETWORKED, "gcc-cuda13-verbs").join("bin/mpiexec")).args(["-n", &ranks.to_string()]);
     let ran = command.arg(program(words.next().unwrap())).args(words).run_within(2 * LIMIT);
     assert!(ran.status.success(), "{ran}");
@@ -52,7 +52,7 @@ fn every_pairing_passes_in_place() {
 #[test]
 #[ignore = "make test-cuda"]
 fn a_buffer_is_registered_once_and_never_passes_through_the_host() {
-    let ran = in_guest(&IN_PLACE, 2, "corners repeat");
+    let ran = in_guest(&format!("{} WEFT_CUDA_CACHE_SECONDS=3600", *IN_PLACE), 2, "corners repeat");
     assert_eq!(["gpu_registrations", "staged_bytes"].map(|name| counter(&ran, 0, name)), [2, 0]);
 }
 

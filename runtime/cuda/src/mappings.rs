@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use weft_settings::{CUDA_IPC_CACHE, CUDA_IPC_CACHE_BYTES};
-use weft_transport::{Fault, GPU_IDLE_LIMIT, Peer, background};
+use weft_transport::{Fault, Peer, background, gpu_idle_limit};
 
 use crate::sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_SUCCESS, Driver};
 
@@ -48,6 +48,7 @@ pub struct Mappings {
     driver: Arc<Driver>,
     most: usize,
     pub most_bytes: usize,
+    idle_limit: Duration,
     state: Mutex<State>,
 }
 
@@ -64,6 +65,7 @@ impl Mappings {
             driver,
             most: CUDA_IPC_CACHE.number()?.unwrap_or_default(),
             most_bytes: CUDA_IPC_CACHE_BYTES.number()?.unwrap_or_default(),
+            idle_limit: gpu_idle_limit()?,
             state: Mutex::default(),
         }))
     }
@@ -111,11 +113,11 @@ impl Mappings {
     /// Returns the time until the next one expires.
     fn close_expired(&self) -> Option<Duration> {
         let mut state = self.lock();
-        for (mapping, _) in state.idle.extract_if(.., |(_, used)| used.elapsed() >= GPU_IDLE_LIMIT) {
+        for (mapping, _) in state.idle.extract_if(.., |(_, used)| used.elapsed() >= self.idle_limit) {
             mapping.close(&self.driver);
         }
         state.has_thread = !state.idle.is_empty();
-        state.idle.first().map(|(_, used)| GPU_IDLE_LIMIT.saturating_sub(used.elapsed()))
+        state.idle.first().map(|(_, used)| self.idle_limit.saturating_sub(used.elapsed()))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -114,11 +114,13 @@ settings! {
     CUDA_IPC_CACHE: Kind::Number(0, u64::MAX), "128",
         "How many of other ranks' GPU allocations a rank keeps mapped after their transfers.";
     CUDA_IPC_CACHE_BYTES: Kind::Number(0, u64::MAX), "4g",
-        "The most bytes that those allocations have together. One that is idle for a second is unmapped.";
+        "The most bytes that those allocations have together.";
     CUDA_RDMA: Kind::Choice(&["on", "off"]), "on",
         "Whether a verbs adapter that can reach a GPU's memory reads and fills it in place.";
     CUDA_RDMA_CACHE: Kind::Number(0, u64::MAX), "256m",
         "Bytes of a GPU's memory that a rank keeps registered with the adapter after their transfers.";
+    CUDA_CACHE_SECONDS: Kind::Number(1, u32::MAX as u64), "1",
+        "How long a rank keeps a GPU's memory mapped or registered after its last transfer.";
     CUDA_SCRATCH_LIMIT: Kind::Number(0, u64::MAX), "1g",
         "Bytes of a GPU's memory that a rank may take for packing and reducing. Past it, the host's memory is used.";
     CHECKPOINT_DIR: Kind::Text, "",

@@ -4,10 +4,14 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use crate::Region;
+use weft_settings::CUDA_CACHE_SECONDS;
+
+use crate::{Fault, Region};
 
 /// A mapping or registration keeps freed memory on its GPU, so one that is unused for this long is given up.
-pub const GPU_IDLE_LIMIT: Duration = Duration::from_secs(1);
+pub fn gpu_idle_limit() -> Result<Duration, Fault> {
+    Ok(Duration::from_secs(CUDA_CACHE_SECONDS.number()?.unwrap_or_default() as u64))
+}
 
 pub trait GpuAllocation {
     /// No other allocation of this process ever has it, even one at the same address.

@@ -33,7 +33,7 @@ use std::os::fd::BorrowedFd;
 
 pub use device::Device;
 pub use fault::{Context, Fault};
-pub use gpu::{GPU_IDLE_LIMIT, GpuAllocation, GpuRegion};
+pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
 pub use job::{Job, random_word};
 pub use joining::Trade;
 pub use links::Links;

@@ -4,11 +4,11 @@
 //! also keeps freed memory from the GPU, so only a few bytes' worth are kept, and only while they are in use.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::mappings::{covers, overlaps};
 use super::{Cache, Entry, Lease, MOST_KEPT, Registrar, pages_of};
-use crate::{GPU_IDLE_LIMIT, GpuRegion};
+use crate::GpuRegion;
 
 /// An adapter that has refused this many and accepted none cannot reach the GPU.
 const MOST_REFUSALS: u32 = 8;
@@ -18,6 +18,7 @@ pub struct GpuEntries {
     /// The least recently used comes first. Each is one user of its entry.
     kept: Vec<Kept>,
     pub limit: usize,
+    pub idle_limit: Duration,
     pub registrations: u64,
     refusals: u32,
 }
@@ -57,7 +58,7 @@ impl<R: Registrar> Cache<R> {
 
     #[inline]
     pub(super) fn release_idle_gpu(&mut self) {
-        while self.gpu.kept.first().is_some_and(|oldest| oldest.last_use.elapsed() >= GPU_IDLE_LIMIT) {
+        while self.gpu.kept.first().is_some_and(|oldest| oldest.last_use.elapsed() >= self.gpu.idle_limit) {
             let oldest = self.gpu.kept.remove(0);
             self.release(oldest.lease);
         }

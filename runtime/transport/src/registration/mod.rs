@@ -125,6 +125,7 @@ impl<R: Registrar> Cache<R> {
         let mut cache = Cache::with(registrar, watcher, limit);
         cache.read_from = threshold.number()?.unwrap_or(usize::MAX);
         cache.gpu.limit = CUDA_RDMA_CACHE.number()?.unwrap_or_default();
+        cache.gpu.idle_limit = crate::gpu_idle_limit()?;
         cache.job = (neighbours[0] == job.rank).then(|| job.clone());
         Ok(cache)
     }

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
@@ -178,13 +179,15 @@ fn a_gpus_idle_registration_is_given_up_unless_a_transfer_has_it() {
     }
     let mut cache = Cache::with(Device::default(), None, usize::MAX);
     cache.gpu.limit = usize::MAX;
+    cache.gpu.idle_limit = Duration::MAX;
     let [finished, under_way] = [1, 2].map(|id| {
         let memory = crate::GpuRegion { region: region(map(MIB), 0, MIB), allocation: &Numbered(id) };
         cache.acquire_gpu(memory).unwrap().0
     });
     cache.release(finished);
+    cache.tidy();
     assert_eq!(live(&cache), 2);
-    std::thread::sleep(crate::GPU_IDLE_LIMIT);
+    cache.gpu.idle_limit = Duration::ZERO;
     cache.tidy();
     assert_eq!(live(&cache), 1);
     cache.release(under_way);
