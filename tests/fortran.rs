@@ -71,6 +71,99 @@ fn array_sections_work_in_every_kind_of_call() {
 }
 
 #[test]
+fn components_and_pointers_to_them_get_their_data() {
+    passes(install(), "components.F90", 1, &["-DUSE_MPI", "-O2"]);
+    passes(install(), "components.F90", 1, &["-DUSE_MPI_F08"]);
+}
+
+#[test]
+fn an_optimised_program_sees_what_arrives_after_the_call() {
+    for face in FACES {
+        passes(install(), "optimised.F90", 1, &[face, "-O2"]);
+    }
+}
+
+#[test]
+fn logicals_of_compilers_that_write_minus_one_are_understood() {
+    passes(install(), "logicals.f90", 2, &[]);
+}
+
+#[test]
+fn special_values_are_known_in_every_plugin() {
+    let scratch = scratch();
+    fs::write(scratch.join("exports"), "{ global: run; local: *; };").unwrap();
+    let (gold, hide) = ("-fuse-ld=gold", "-Wl,--version-script=exports");
+    // Unlike GNU ld, gold gives each plugin its own copy of the common blocks.
+    let builds: [&[&str]; 7] = [
+        &["-DUSE_MPI_F08", gold],
+        &["-DMPIF_H", gold],
+        &["-DUSE_MPI", hide, "-s"],
+        &["-DUSE_MPI_F08", gold, hide],
+        &["-DMPIF_H", gold, "-Wl,-Bsymbolic", "-fno-underscoring", "-s"],
+        &["-DUSE_MPI_F08", "-fno-underscoring"],
+        &["-DUSE_MPI", "-fsecond-underscore"],
+    ];
+    let mut plugins = Vec::new();
+    for (index, flags) in builds.iter().enumerate() {
+        plugins.push(format!("./plugin{index}.so"));
+        let mut compiler = scratch.command(install().bin("mpifort"));
+        compiler
+            .args(["-shared", "-fPIC", "-o", &plugins[index]])
+            .args(*flags)
+            .arg(source("plugin.F90"))
+            .succeeds();
+    }
+    let host = install().compile(&scratch, &source("host.c"), &["-ldl"]);
+    install().mpiexec(2, host).args(plugins).current_dir(scratch.path()).succeeds().says("passed");
+}
+
+#[test]
+fn the_wrapper_leaves_the_programs_own_calls_checked() {
+    let scratch = scratch();
+    for face in ["include 'mpif.h'", "use mpi", "use mpi_f08"] {
+        let slip = format!("subroutine halve(x)\nreal :: x\nend\nprogram slip\n{face}\ncall halve(8)\nend\n");
+        let slip = scratch.write("slip.f90", slip);
+        let check = |flags: &[&str]| {
+            scratch.command(install().bin("mpifort")).arg("-fsyntax-only").args(flags).arg(&slip).run()
+        };
+        assert!(!check(&[]).says("Type mismatch").status.success());
+        assert!(check(&["-fallow-argument-mismatch"]).status.success());
+    }
+}
+
+#[test]
+fn calls_through_the_header_may_differ_in_any_form() {
+    let scratch = scratch();
+    let calls = "      include 'mpif.h'
+      integer a(2), e, s(mpi_status_size, 2)
+      real x
+      call mpi_send(a, 2, mpi_integer, 0, 0, mpi_comm_self, e)
+      call mpi_send(x, 1, mpi_real, 0, 0, mpi_comm_self, e)
+      call mpi_bcast('text', 4, mpi_character, 0, mpi_comm_self, e)
+      call mpi_bcast(x, 1, mpi_real, 0, mpi_comm_self, e)
+      call mpi_waitall(1, a(1), s(1, 2), e)
+      call mpi_waitall(2, a, mpi_statuses_ignore, e)
+";
+    let check = |name: &str, more: &str, compiler: &mut Command| {
+        let (start, rest) = calls.split_once("      call").unwrap();
+        let file = scratch.write(name, format!("{start}{more}      call{rest}      end\n"));
+        compiler.arg("-fsyntax-only").arg(file).succeeds().stderr
+    };
+    // Build systems call the compiler itself.
+    let include = format!("-I{}", install().prefix.join("include").display());
+    for (name, compiler, flag) in [
+        ("fixed.f", "gfortran", "-Wall"),
+        ("fixed.f", "gfortran-11", "-ffixed-line-length-132"),
+        ("free.f90", "gfortran", "-std=f95"),
+        ("fixed.f", "flang-new-19", "-O0"),
+    ] {
+        let said = check(name, "", scratch.command(compiler).args([&include, flag]));
+        assert_eq!(said, "", "{compiler} {flag}");
+    }
+    check("declares.f", "      external mpi_send\n", scratch.command(install().bin("mpifort")).arg(&include));
+}
+
+#[test]
 fn c_sees_fortrans_calls_attributes_and_sentinels() {
     passes(install(), "mixed.f90", 1, &[source("mixed.c").to_str().unwrap()]);
 }
@@ -111,8 +204,7 @@ fn other_compilers_get_their_own_modules_and_flags() {
     for listed in variants.as_array().unwrap() {
         let prefix = listed["prefix"].as_str().unwrap().into();
         let variant = Install { root: scratch.join("root"), prefix, listed: listed.clone() };
-        let command = clean(variant.bin("mpifort")).arg("-show").succeeds().stdout;
-        assert_eq!(command.contains("-fallow-argument-mismatch"), command.contains("gfortran"), "{command}");
+        passes(&variant, "components.F90", 1, &["-DUSE_MPI"]);
         for program in [ARGUMENTS, CALLBACKS] {
             every_face_passes(&variant, program);
         }

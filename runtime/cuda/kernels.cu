@@ -66,6 +66,13 @@ template <class T> static __device__ T integer(u64 op, T a, T b) {
     return op == BIT_AND ? a & b : op == BIT_OR ? a | b : a ^ b;
 }
 
+// Fortran's logicals are true by their lowest bit, and a true result is made of the true operands.
+template <class T> static __device__ T logical(u64 op, T a, T b) {
+    if (op == AND) return a & b & 1 ? a & b : 0;
+    if (op == XOR && a & b & 1) return 0;
+    return (a & 1 ? a : 0) | (b & 1 ? b : 0);
+}
+
 template <class T> static __device__ T real(u64 op, T a, T b) { return arithmetic<T, T>(op, a, b); }
 
 // The toolkit's header for these takes longer to compile than all the rest.
@@ -133,6 +140,10 @@ REDUCTION(i32, integer, int)
 REDUCTION(u32, integer, unsigned)
 REDUCTION(i64, integer, i64)
 REDUCTION(u64, integer, u64)
+REDUCTION(logical8, logical, signed char)
+REDUCTION(logical16, logical, short)
+REDUCTION(logical32, logical, int)
+REDUCTION(logical64, logical, i64)
 REDUCTION(f16, half, unsigned short)
 REDUCTION(bf16, brain_float, unsigned short)
 REDUCTION(f32, real, float)

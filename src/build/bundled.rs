@@ -41,10 +41,16 @@ pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Bu
         .as_deref()
         .map_or(Gpu::Absent { advice: &site.job.gpu_advice }, |kernels| Gpu::Cuda { kernels });
 
-    for header in kit::headers().into_iter().chain(kit::extension_headers(gpu)) {
+    let fc = site.job.compiler.fortran.as_ref();
+    let fortran_headers = kit::fortran_headers(fc.is_some_and(|fc| !fc.allow_mismatch().is_empty()));
+    for header in kit::headers().into_iter().chain(fortran_headers).chain(kit::extension_headers(gpu)) {
         files::write(&site.folder.join(header.path), header.text)?;
     }
-    files::write(&site.work.join("variant.c"), kit::variant_source(&variant.name, &network, gpu))?;
+    let fortran_true = fc.and_then(|fc| fc.dialect.fortran_true).unwrap_or(1);
+    files::write(
+        &site.work.join("variant.c"),
+        kit::variant_source(&variant.name, &network, gpu, fortran_true),
+    )?;
     link(site, Library::Mpi, embedded::MPI, &["variant.c"], &[])?;
     link(site, Library::MpiAbi, embedded::MPI_ABI, &["variant.c"], &[])?;
     fortran::install(site)?;
@@ -83,9 +89,10 @@ pub(super) fn link(
         .args([&format!("-Wl,-u,{}", library.anchor()), "runtime.a"])
         .args(libraries);
     cc.arg(format!("-Wl,-soname,{soname},--version-script=exports.map,--gc-sections,-z,defs"));
+    // A profiler must be able to replace the Fortran routines that `use mpi` reaches through others.
+    cc.args((library != Library::Fortran).then_some("-Wl,-Bsymbolic-functions"));
     // Helper threads and an exit handler outlive any `dlclose`, so the library must too.
-    site.log
-        .run(cc.arg("-Wl,-Bsymbolic-functions,-z,relro,-z,noexecstack,-z,nodelete").args(SYSTEM_LIBRARIES))?;
+    site.log.run(cc.arg("-Wl,-z,relro,-z,noexecstack,-z,nodelete").args(SYSTEM_LIBRARIES))?;
     install_library(site, soname)?;
     super::static_library::install(site, soname, &[inputs, &["runtime.a"]].concat())
 }
@@ -132,14 +139,7 @@ fn install_programs(site: &Site, rpath: Rpath) -> Result<Vec<String>> {
         fc: words(variant.compiler.fc.as_ref()),
         nvcc: words(variant.cuda.as_ref().map(|cuda| cuda.root.join("bin/nvcc")).as_ref()),
         javac: words(site.job.stack.java.as_ref().map(|java| java.jdk.javac()).as_ref()),
-        fortran_flags: site
-            .job
-            .compiler
-            .fortran
-            .iter()
-            .flat_map(|found| found.allow_mismatch())
-            .cloned()
-            .collect(),
+        fortran_flags: Vec::new(),
         rpath: match rpath {
             Rpath::Runpath => weft_wrapper::Rpath::Runpath,
             Rpath::Rpath => weft_wrapper::Rpath::Rpath,

@@ -16,6 +16,7 @@ pub struct Dialect {
     pub fc: Vec<String>,
     pub shared: Vec<String>,
     pub module_folder: String,
+    pub fortran_true: Option<i8>,
     #[serde(default)]
     allow_mismatch: Vec<String>,
     #[serde(default)]
@@ -58,7 +59,7 @@ impl Identity {
         self.version.split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0)
     }
 
-    /// What this Fortran compiler needs to accept buffers of several types through `mpif.h`.
+    /// What this Fortran compiler needs to accept calls of one procedure that differ in their types.
     pub fn allow_mismatch(&self) -> &'static [String] {
         if self.major() >= self.dialect.mismatch_since { &self.dialect.allow_mismatch } else { &[] }
     }

@@ -1,4 +1,5 @@
-! What only mpi_f08 has: array sections, large counts and an optional ierror. It runs on 2 ranks.
+! What only mpi_f08 has, large counts and an optional ierror, and array sections in every kind of call.
+! It runs on 2 ranks.
 #include "face.h"
 
 module operations
@@ -24,7 +25,6 @@ program sections
   type(MPI_Request) :: requests(2)
 
   call start()
-  call check(MPI_SUBARRAYS_SUPPORTED, 'MPI_SUBARRAYS_SUPPORTED')
   mine = reshape([(100 * rank + at, at = 1, 30)], shape(mine))
   theirs = mine + 100 * (1 - 2 * rank)
   call blocking()
@@ -32,6 +32,7 @@ program sections
   call persistent()
   call abandoned()
   call collective()
+  call partitioned()
   call lent_buffers()
   call compiler_facts()
   call large_counts()
@@ -109,14 +110,37 @@ contains
     call check(all(grid == expected), 'a nonblocking reduction in place')
   end subroutine
 
+  subroutine partitioned()
+    integer :: part
+    logical :: done
+    call MPI_Precv_init(grid(1, :), 5, 1_MPI_COUNT_KIND, MPI_INTEGER, 1 - rank, 0, MPI_COMM_WORLD, &
+      MPI_INFO_NULL, requests(1))
+    call MPI_Psend_init(grid(2, :), 5, 1_MPI_COUNT_KIND, MPI_INTEGER, 1 - rank, 0, MPI_COMM_WORLD, &
+      MPI_INFO_NULL, requests(2))
+    grid = 0
+    call MPI_Startall(2, requests)
+    do part = 1, 5
+      grid(2, part) = mine(2, part)
+      call MPI_Pready(part - 1, requests(2))
+    end do
+    done = .false.
+    do while (.not. done)
+      call MPI_Parrived(requests(1), 4, done)
+    end do
+    call check(grid(1, 5) == theirs(2, 5), 'a partition that has arrived')
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    call check(all(grid(1, :) == theirs(2, :)), 'partitions that are filled after the start')
+    call MPI_Request_free(requests(1))
+    call MPI_Request_free(requests(2))
+  end subroutine
+
   subroutine lent_buffers()
     type(c_ptr) :: address
     integer :: class, bytes
     call MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)
-    call MPI_Psend_init(grid(1, :), 5, 1_MPI_COUNT_KIND, MPI_INTEGER, 1 - rank, 0, MPI_COMM_WORLD, &
-      MPI_INFO_NULL, requests(1), ierror)
+    call MPI_Comm_attach_buffer(MPI_COMM_WORLD, grid(1, :), 20, ierror)
     call MPI_Error_class(ierror, class)
-    call check(class == MPI_ERR_BUFFER, 'a partitioned send refuses a section with gaps')
+    call check(class == MPI_ERR_BUFFER, 'an attached buffer must be contiguous')
 
     call MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0)
     call MPI_Buffer_detach(address, bytes)

@@ -60,7 +60,7 @@ impl Compiler {
     /// What to say if the call fails, where one compiler is about to read another's Fortran modules.
     pub fn module_mismatch_note(&self, sources: &[PathBuf]) -> Option<String> {
         let replaced = !self.variants_own.is_empty() && self.words != self.variants_own;
-        (replaced && sources.iter().any(|source| uses_mpi_module(source))).then(|| {
+        (replaced && sources.iter().filter_map(|it| fortran_text(it)).any(|it| uses_mpi_module(&it))).then(|| {
             format!(
                 "MPI's Fortran modules were built by {}, and this call used {}. If it could not read them, \
                  load the variant built with that compiler, or include 'mpif.h'.",
@@ -84,12 +84,14 @@ fn fortran_family(command: &[OsString]) -> Option<&'static str> {
     names.find_map(|name| FORTRAN_FAMILIES.iter().copied().find(|family| name.contains(family)))
 }
 
-fn uses_mpi_module(source: &Path) -> bool {
+/// In lower case. It is `None` for any other kind of file.
+pub fn fortran_text(source: &Path) -> Option<String> {
     let is_fortran = source.extension().is_some_and(|suffix| matches!(suffix.as_bytes(), [b'f' | b'F', ..]));
-    if !is_fortran || !source.is_file() {
-        return false;
-    }
-    let text = String::from_utf8_lossy(&fs::read(source).unwrap_or_default()).to_ascii_lowercase();
+    let bytes = (is_fortran && source.is_file()).then(|| fs::read(source))?.ok()?;
+    Some(String::from_utf8_lossy(&bytes).to_ascii_lowercase())
+}
+
+pub fn uses_mpi_module(text: &str) -> bool {
     text.split(['\n', ';']).any(|statement| {
         let mut names = statement.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|n| !n.is_empty());
         names.next() == Some("use") && names.any(|name| name == "mpi" || name == "mpi_f08")

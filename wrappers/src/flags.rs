@@ -12,7 +12,7 @@ use crate::error::Error;
 use crate::installation::Installation;
 use crate::intent::Needs;
 use crate::names::Language;
-use crate::nvcc;
+use crate::{implicit, nvcc};
 
 /// What the runtime's archive needs of the C library; a shared library records this itself.
 const SYSTEM_LIBRARIES: [&str; 4] = ["-lpthread", "-ldl", "-lrt", "-lm"];
@@ -88,7 +88,10 @@ impl Flags<'_> {
     fn dialect(&self) -> Vec<OsString> {
         let Installation { wrapper, config, .. } = self.installation;
         if wrapper.language == Language::Fortran && self.compiler.takes_variants_fortran_flags() {
-            config.fortran_flags.iter().map(OsString::from).collect()
+            let given = self.compiler.words.iter().chain(&self.arguments.options);
+            let implicit =
+                implicit::flags(&self.installation.include_folder(), given, &self.arguments.intent.files);
+            config.fortran_flags.iter().map(OsString::from).chain(implicit).collect()
         } else {
             Vec::new()
         }

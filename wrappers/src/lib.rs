@@ -7,6 +7,7 @@ mod compiler;
 mod config;
 mod error;
 mod flags;
+mod implicit;
 mod installation;
 mod intent;
 mod invocation;

@@ -75,7 +75,8 @@ fn copy_callback(family: Family, user: CopySubroutine, state: i64) -> CopyCallba
             (family.identify(&entry), 0, 0, 0);
         user(&mut holder, &mut keyval, &mut { state }, &mut { original }, &mut copy, &mut flag, &mut code);
         returned(code, "attribute's copy")?;
-        Ok((flag != 0).then(|| family.value(copy)))
+        // Only the lowest bit means the same to every Fortran compiler.
+        Ok((flag & 1 != 0).then(|| family.value(copy)))
     })
 }
 

@@ -9,6 +9,8 @@ use weft_transport::Driver;
 
 unsafe extern "C" {
     static weft_variant_name: c_char;
+    /// The value of `.TRUE.` in the variant's Fortran compiler.
+    pub safe static weft_variant_fortran_true: i8;
     static weft_variant_transports: *const c_void;
 }
 

@@ -15,6 +15,6 @@ interface
 !GCC$ ATTRIBUTES NO_ARG_CHECK :: buf
 !DEC$ ATTRIBUTES NO_ARG_CHECK :: buf
 !DIR$ IGNORE_TKR buf
-    type(*), dimension(*) :: buf
+    type(*), dimension(*), target :: buf
   end subroutine
 end interface

@@ -84,8 +84,20 @@ pub fn headers() -> Vec<File> {
     vec![
         File { path: "include/mpi.h", text: c::header(Abi::Mpich) },
         File { path: "include/mpi_abi/mpi.h", text: c::header(Abi::Standard) },
-        File { path: "include/mpif.h", text: fortran::header() },
     ]
+}
+
+/// `mpif.h` has interfaces if the variant's compiler insists that all calls of a procedure agree. The wrapper then
+/// turns to the header without them for sources that declare MPI's procedures themselves.
+pub fn fortran_headers(compares_calls: bool) -> Vec<File> {
+    let implicit = |path| File { path, text: fortran::implicit_header() };
+    match compares_calls {
+        true => vec![
+            File { path: "include/mpif.h", text: fortran::header() },
+            implicit("include/implicit/mpif.h"),
+        ],
+        false => vec![implicit("include/mpif.h")],
+    }
 }
 
 /// The modules, in the order to compile them, once for each compiler. Their objects join `Library::Fortran`
@@ -93,7 +105,7 @@ pub fn headers() -> Vec<File> {
 pub fn fortran_sources() -> Vec<File> {
     vec![
         File { path: "mpi_constants.f90", text: fortran::shared_module() },
-        File { path: "mpi.f90", text: fortran::mpi_module() },
+        File { path: "mpi.F90", text: fortran::mpi_module() },
         File { path: "mpi_f08.F90", text: fortran::f08_module() },
     ]
 }
@@ -123,7 +135,7 @@ pub fn extension_headers(gpu: Gpu) -> [File; 2] {
 }
 
 /// The C file that makes a variant what it is. The linker drops the transports and GPU support that it does not name.
-pub fn variant_source(variant_name: &str, network_transports: &[&str], gpu: Gpu) -> String {
+pub fn variant_source(variant_name: &str, network_transports: &[&str], gpu: Gpu, fortran_true: i8) -> String {
     let each =
         |render: fn(&str) -> String| network_transports.iter().map(|name| render(name)).collect::<String>();
     let declarations = each(|name| format!("extern const char weft_transport_{name}[];\n"));
@@ -138,6 +150,7 @@ pub fn variant_source(variant_name: &str, network_transports: &[&str], gpu: Gpu)
          extern const char weft_gpu_cuda[];\n\
          const void *const weft_variant_transports[] = {{ {list}0 }};\n\
          const void *const weft_variant_gpu = {driver};\n\
+         const signed char weft_variant_fortran_true = {fortran_true};\n\
          const unsigned char weft_variant_name[] = {name};\n\
          const unsigned char weft_variant_gpu_advice[] = {advice};\n\
          __attribute__((aligned(16))) const unsigned char weft_variant_kernels[] = {kernels};\n"

@@ -59,6 +59,10 @@ fn reduction(op: Builtin, operand: Operand) -> Option<(&'static CStr, usize, usi
     };
     match operand {
         _ if matches!(op, Builtin::Replace | Builtin::NoOp) => None,
+        Operand::Logical(I8) => Some((c"weft_reduce_logical8", 1, 1)),
+        Operand::Logical(I16) => Some((c"weft_reduce_logical16", 2, 2)),
+        Operand::Logical(I32) => Some((c"weft_reduce_logical32", 4, 4)),
+        Operand::Logical(I64) => Some((c"weft_reduce_logical64", 8, 8)),
         Operand::Integer(number) | Operand::Real(number) | Operand::Logical(number) => single(number),
         Operand::Byte => single(U8),
         Operand::Complex(F32) => Some((c"weft_reduce_complex_f32", 8, 4)),

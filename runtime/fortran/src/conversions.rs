@@ -13,10 +13,6 @@ type Convert<Count> =
 type Measure = unsafe extern "C" fn(&mut Handle, *mut i64, &mut i64, &mut c_int);
 type Register = unsafe extern "C" fn(*mut c_char, Pointer, Pointer, Pointer, Pointer) -> c_int;
 
-unsafe extern "C" {
-    fn dlsym(library: Pointer, name: *const c_char) -> Pointer;
-}
-
 /// It lives as long as the process, as the representation does.
 struct Callbacks {
     /// For reading and for writing.
@@ -27,9 +23,11 @@ struct Callbacks {
 
 /// A program that is not position-independent has addresses of its own for the library's procedures.
 fn is_null_conversion(function: Pointer) -> bool {
-    // SAFETY: each name is a string, and the null library is the loader's default order.
-    let named = |name: &std::ffi::CStr| unsafe { dlsym(ptr::null_mut(), name.as_ptr()) } == function;
-    [c"mpi_conversion_fn_null_", c"mpi_conversion_fn_null_c_"].into_iter().any(named)
+    // SAFETY: each name is a string.
+    let named = |name: &std::ffi::CStr| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } == function;
+    let plain = [c"mpi_conversion_fn_null", c"mpi_conversion_fn_null_", c"mpi_conversion_fn_null__"];
+    let large = [c"mpi_conversion_fn_null_c", c"mpi_conversion_fn_null_c_", c"mpi_conversion_fn_null_c__"];
+    plain.into_iter().chain(large).chain([c"MPI_CONVERSION_FN_NULL"]).any(named)
         || function == entry_points::pmpi_conversion_fn_null_ as Pointer
         || function == entry_points::pmpi_conversion_fn_null_c_ as Pointer
 }

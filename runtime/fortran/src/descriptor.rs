@@ -1,9 +1,9 @@
 //! Where the elements of a `TYPE(*), DIMENSION(..)` argument are.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::{ptr, slice};
 
-/// gfortran's descriptor, since version 8. Dimensions follow: stride in elements, lower and upper bound.
+/// gfortran's descriptor, since version 8. Dimensions follow: stride in spans, lower and upper bound.
 #[repr(C)]
 struct Gfortran {
     base: *mut u8,
@@ -11,10 +11,14 @@ struct Gfortran {
     element_size: usize,
     version: u32,
     rank: u8,
-    type_and_attribute: [u8; 3],
-    /// Version 11 leaves it unset in some arrays, and the compiler's own code does not read it here.
+    type_code: u8,
+    attribute: u16,
+    /// The bytes in one step of a stride. It exceeds the element's size in a pointer such as `p => a%x`.
     span: isize,
 }
+
+/// gfortran's codes for `INTEGER`, `LOGICAL`, `REAL`, `COMPLEX` and `CHARACTER`.
+const INTRINSIC_TYPES: [u8; 5] = [1, 2, 3, 4, 6];
 
 /// flang's, which is also its `CFI_cdesc_t`. Dimensions follow: lower bound, extent and stride in bytes.
 #[repr(C)]
@@ -37,6 +41,8 @@ struct Dimension {
 pub struct Descriptor<'a> {
     pub base: *mut u8,
     element_size: usize,
+    /// The bytes in one step of gfortran's strides.
+    span: isize,
     dimensions: &'a [[isize; 3]],
     is_flang: bool,
 }
@@ -49,8 +55,9 @@ pub struct Section {
 }
 
 impl Descriptor<'_> {
+    /// `gfortran_release` is the major version of the caller's compiler, if that is gfortran.
     #[inline(always)]
-    pub unsafe fn read(raw: *const c_void) -> Self {
+    pub unsafe fn read(raw: *const c_void, gfortran_release: c_int) -> Self {
         // SAFETY: it is one of the two descriptors, followed by `rank` dimensions. flang's type code, never
         // zero, lies where gfortran's elements would have to be a terabyte long to set a bit.
         unsafe {
@@ -64,14 +71,31 @@ impl Descriptor<'_> {
             };
             // An array that is not allocated has no shape; programs pass one where MPI ignores it.
             let rank = if base.is_null() { 0 } else { rank.into() };
-            Descriptor { base, element_size, dimensions: slice::from_raw_parts(dimensions, rank), is_flang }
+            let dimensions = slice::from_raw_parts(dimensions, rank);
+            let plain = Descriptor { base, element_size, span: element_size as isize, dimensions, is_flang };
+            if is_flang || rank == 0 || (*gfortran).span == plain.span {
+                return plain;
+            }
+            plain.with_span(&*gfortran, gfortran_release)
+        }
+    }
+
+    #[cold]
+    fn with_span(self, Gfortran { span, type_code, .. }: &Gfortran, release: c_int) -> Self {
+        // Release 11 leaves it unset in a whole array that an intrinsic function allocated.
+        let is_set = release >= 12 || (release == 11 && !self.is_contiguous());
+        match INTRINSIC_TYPES.contains(type_code) {
+            true if is_set && *span > self.span => Descriptor { span: *span, ..self },
+            // A polymorphic array has the size of its declared type, and the span of its dynamic one.
+            false if is_set && *span > 0 => Descriptor { span: *span, element_size: *span as usize, ..self },
+            _ => self,
         }
     }
 
     fn dimensions(self) -> impl Iterator<Item = Dimension> + Clone {
         self.dimensions.iter().map(move |&[first, second, third]| match self.is_flang {
             true => Dimension { extent: second, stride: third },
-            false => Dimension { extent: third - second + 1, stride: first * self.element_size as isize },
+            false => Dimension { extent: third - second + 1, stride: first * self.span },
         })
     }
 
@@ -180,12 +204,12 @@ mod tests {
                 dimensions.extend(if is_flang { [1, count, 2 * step * pitch] } else { [step * pitch, 1, count] });
             }
             let (base, rank) = (array[first as usize..].as_ptr() as isize, (triplets.len() as isize) << 32);
-            let head = if is_flang { vec![base, 2, 20180515 | rank | 8 << 40] } else { vec![base, 0, 2, rank, -1] };
+            let head = if is_flang { vec![base, 2, 20180515 | rank | 8 << 40] } else { vec![base, 0, 2, rank, 2] };
             let raw = [head, dimensions].concat();
 
             // SAFETY: the descriptor describes part of `array`, and `found` has room for that part.
             let found = unsafe {
-                let descriptor = Descriptor::read(raw.as_ptr().cast());
+                let descriptor = Descriptor::read(raw.as_ptr().cast(), 12);
                 let mut found = Vec::<u16>::new();
                 match descriptor.section() {
                     None => found.extend(slice::from_raw_parts(descriptor.base.cast::<u16>(), expected.len())),

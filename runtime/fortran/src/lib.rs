@@ -7,6 +7,8 @@
 #![cfg_attr(test, allow(dead_code))]
 
 #[cfg(not(test))]
+mod blocks;
+#[cfg(not(test))]
 mod builtin;
 #[cfg(not(test))]
 mod commands;
@@ -14,6 +16,10 @@ mod commands;
 mod conversions;
 mod descriptor;
 mod integers;
+#[cfg(not(test))]
+mod loaded;
+#[cfg(not(test))]
+mod logicals;
 #[cfg(not(test))]
 mod sections;
 #[cfg(not(test))]
@@ -41,7 +47,7 @@ mod entry_points {
     use crate::constants::*;
     use crate::integers::set_ierror;
     use crate::sentinels::RawStatus;
-    use crate::{Handle, builtin, commands, integers, sections, sentinels, stateful, strings};
+    use crate::{Handle, builtin, commands, integers, logicals, sections, sentinels, stateful, strings};
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
 }

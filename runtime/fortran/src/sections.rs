@@ -1,12 +1,12 @@
-//! Buffers of `mpi_f08`. A contiguous one goes straight to C. For any other, C gets a packed copy, which is
+//! Buffers that come with descriptors. A contiguous one goes straight to C. For any other, C gets a packed copy, which is
 //! how the standard defines the meaning of its count and datatype.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::slice;
 
+use crate::Handle;
 use crate::constants::{MPI_COMM_NULL, MPI_SUCCESS};
 use crate::descriptor::{Descriptor, Section};
-use crate::{Handle, sentinels};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {
@@ -28,6 +28,8 @@ enum Event {
 }
 
 unsafe extern "C" {
+    /// The modules define it: the major version of the gfortran that compiled them, or zero.
+    safe static weft_gfortran_release: c_int;
     fn weft_fortran_watch(
         request: Handle,
         watcher: unsafe extern "C" fn(*mut c_void, Event),
@@ -37,7 +39,7 @@ unsafe extern "C" {
     fn weft_fortran_settle(subject: Handle);
 }
 
-/// Runs `body` with C's addresses for the buffers. The copies of a call that makes a request follow it, and
+/// Runs `body` with the addresses of the buffers' data. The copies of a call that makes a request follow it, and
 /// any other operation on a window is completed at once. `subject` is the call's communicator or window.
 #[inline(always)]
 pub unsafe fn call<const N: usize>(
@@ -49,8 +51,9 @@ pub unsafe fn call<const N: usize>(
 ) -> c_int {
     // SAFETY: the compiler passed descriptors, and their arrays outlive the operation.
     unsafe {
-        let buffers = buffers.map(|(descriptor, usage)| (Descriptor::read(descriptor), usage));
-        let mut addresses = buffers.map(|(descriptor, _)| sentinels::buffer(descriptor.base.cast()));
+        let buffers =
+            buffers.map(|(descriptor, usage)| (Descriptor::read(descriptor, weft_gfortran_release), usage));
+        let mut addresses = buffers.map(|(descriptor, _)| descriptor.base.cast());
         if buffers.iter().all(|(descriptor, usage)| *usage == Use::Address || descriptor.is_contiguous()) {
             return body(addresses);
         }

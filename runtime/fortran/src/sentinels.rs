@@ -1,43 +1,22 @@
 //! `MPI_BOTTOM`, `MPI_STATUS_IGNORE` and the like are variables in common blocks, known by their addresses.
-//! A program's own copy of a block takes the place of the library's, so they must never be bound locally.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
+use crate::Handle;
+use crate::blocks::{self, ARGUMENTS, ARRAYS, AUTOMATIC, SCALARS, UNWEIGHTED, WEIGHTS_EMPTY, in_primary};
 use crate::constants::*;
 
 pub type RawStatus = [c_int; MPI_F_STATUS_SIZE as usize];
 
-#[repr(C)]
-struct Scalars {
-    bottom: c_int,
-    in_place: c_int,
-    status_ignore: RawStatus,
-}
-
-std::arch::global_asm!(
-    ".comm mpipriv1_, 28, 32",
-    ".comm mpipriv2_, 24, 32",
-    ".comm mpiprivc_, 2, 32",
-    ".comm mpifcmb5_, 4, 32",
-    ".comm mpifcmb9_, 4, 32",
-    ".comm mpifcmba_, 4, 32",
-);
+// The members' offsets in their blocks, as `sentinels.h` lists them.
+const BOTTOM: usize = 0;
+const IN_PLACE: usize = size_of::<c_int>();
+const STATUS_IGNORE: usize = 2 * size_of::<c_int>();
+const STATUSES_IGNORE: usize = 0;
+const ERRCODES_IGNORE: usize = size_of::<RawStatus>();
 
 unsafe extern "C" {
-    #[link_name = "mpipriv1_"]
-    static mut SCALARS: Scalars;
-    #[link_name = "mpipriv2_"]
-    static mut STATUSES_IGNORE: RawStatus;
-    #[link_name = "mpiprivc_"]
-    static mut NO_ARGUMENTS: [c_char; 2];
-    #[link_name = "mpifcmb5_"]
-    static mut UNWEIGHTED: c_int;
-    #[link_name = "mpifcmb9_"]
-    static mut WEIGHTS_EMPTY: c_int;
-    #[link_name = "mpifcmba_"]
-    static mut BUFFER_AUTOMATIC: c_int;
-
     safe static MPI_UNWEIGHTED: *mut c_int;
     safe static MPI_WEIGHTS_EMPTY: *mut c_int;
     static mut MPI_F_STATUS_IGNORE: *mut RawStatus;
@@ -46,30 +25,43 @@ unsafe extern "C" {
     static mut MPI_F08_STATUSES_IGNORE: *mut RawStatus;
 }
 
-/// C code compares Fortran's statuses with these, whichever language starts MPI.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static TELL_C: extern "C" fn() = {
-    extern "C" fn tell_c() {
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        blocks::note_stack_and_heap();
+        // C code compares Fortran's statuses with these, whichever language starts MPI.
         // SAFETY: the loader runs this before anything that reads them.
         unsafe {
-            MPI_F_STATUS_IGNORE = &raw mut SCALARS.status_ignore;
-            MPI_F08_STATUS_IGNORE = &raw mut SCALARS.status_ignore;
-            MPI_F_STATUSES_IGNORE = &raw mut STATUSES_IGNORE;
-            MPI_F08_STATUSES_IGNORE = &raw mut STATUSES_IGNORE;
+            MPI_F_STATUS_IGNORE = SCALARS.at(STATUS_IGNORE);
+            MPI_F08_STATUS_IGNORE = SCALARS.at(STATUS_IGNORE);
+            MPI_F_STATUSES_IGNORE = ARRAYS.at(STATUSES_IGNORE);
+            MPI_F08_STATUSES_IGNORE = ARRAYS.at(STATUSES_IGNORE);
         }
     }
-    tell_c
+    on_load
 };
 
 #[inline(always)]
 pub fn buffer(address: *mut c_void) -> *mut c_void {
-    // SAFETY: only addresses are taken.
-    let (bottom, in_place) = unsafe { (&raw mut SCALARS.bottom, &raw mut SCALARS.in_place) };
-    match address.cast() {
-        it if it == bottom => MPI_BOTTOM as *mut c_void,
-        it if it == in_place => MPI_IN_PLACE as *mut c_void,
-        it if it == &raw mut BUFFER_AUTOMATIC => MPI_BUFFER_AUTOMATIC as *mut c_void,
+    primary_buffer(in_primary(address))
+}
+
+/// The buffer of a transfer between two ranks. With a predefined type no special value is valid there, so the
+/// path of short messages does not search for one.
+#[inline(always)]
+pub fn data(address: *mut c_void, datatype: Handle) -> *mut c_void {
+    const KIND_SHIFT: u32 = 30;
+    let is_predefined = datatype >> KIND_SHIFT == MPI_INTEGER >> KIND_SHIFT;
+    if is_predefined { primary_buffer(address) } else { buffer(address) }
+}
+
+#[inline(always)]
+fn primary_buffer(address: *mut c_void) -> *mut c_void {
+    match address {
+        it if it == SCALARS.at(BOTTOM) => MPI_BOTTOM as *mut c_void,
+        it if it == SCALARS.at(IN_PLACE) => MPI_IN_PLACE as *mut c_void,
+        it if it == AUTOMATIC.at(0) => MPI_BUFFER_AUTOMATIC as *mut c_void,
         _ => address,
     }
 }
@@ -79,7 +71,7 @@ pub unsafe fn restore_automatic(detached: *mut *mut c_void) {
     // SAFETY: it is the caller's `C_PTR`.
     unsafe {
         if *detached == MPI_BUFFER_AUTOMATIC as *mut c_void {
-            *detached = (&raw mut BUFFER_AUTOMATIC).cast();
+            *detached = AUTOMATIC.at(0);
         }
     }
 }
@@ -87,33 +79,32 @@ pub unsafe fn restore_automatic(detached: *mut *mut c_void) {
 /// Either sentinel serves for one status or for many, as in C.
 #[inline(always)]
 pub fn status(status: *mut RawStatus) -> *mut RawStatus {
-    // SAFETY: only an address is taken.
-    let single = unsafe { &raw mut SCALARS.status_ignore };
-    let is_ignored = status == single || ptr::eq(status, &raw const STATUSES_IGNORE);
-    if is_ignored { MPI_STATUS_IGNORE as *mut RawStatus } else { status }
+    let is_ignored = |it| it == SCALARS.at(STATUS_IGNORE) || it == ARRAYS.at(STATUSES_IGNORE);
+    if is_ignored(status) || is_ignored(in_primary(status)) {
+        MPI_STATUS_IGNORE as *mut RawStatus
+    } else {
+        status
+    }
 }
 
 /// The way back, for a callback.
 pub fn status_for_fortran(status: *mut RawStatus) -> *mut RawStatus {
-    // SAFETY: only an address is taken.
-    if status as isize == MPI_STATUS_IGNORE { unsafe { &raw mut SCALARS.status_ignore } } else { status }
+    if status as isize == MPI_STATUS_IGNORE { SCALARS.at(STATUS_IGNORE) } else { status }
 }
 
 pub fn weights(weights: *mut c_int) -> *mut c_int {
-    match weights {
-        it if it == &raw mut UNWEIGHTED => MPI_UNWEIGHTED,
-        it if it == &raw mut WEIGHTS_EMPTY => MPI_WEIGHTS_EMPTY,
+    match in_primary(weights) {
+        it if it == UNWEIGHTED.at(0) => MPI_UNWEIGHTED,
+        it if it == WEIGHTS_EMPTY.at(0) => MPI_WEIGHTS_EMPTY,
         _ => weights,
     }
 }
 
 /// Either `MPI_ARGV_NULL` or `MPI_ARGVS_NULL`.
 pub fn is_no_arguments(array: *const c_char) -> bool {
-    let first = (&raw const NO_ARGUMENTS).cast::<c_char>();
-    array == first || array == first.wrapping_add(1)
+    [ARGUMENTS.at(0), ARGUMENTS.at(1)].contains(&in_primary(array.cast_mut()))
 }
 
-/// `MPI_ERRCODES_IGNORE` follows `MPI_STATUSES_IGNORE` in their block.
 pub fn error_codes(codes: *mut c_int) -> *mut c_int {
-    if codes == (&raw mut STATUSES_IGNORE).wrapping_add(1).cast() { ptr::null_mut() } else { codes }
+    if in_primary(codes) == ARRAYS.at(ERRCODES_IGNORE) { ptr::null_mut() } else { codes }
 }

@@ -46,7 +46,7 @@ pub fn abi_get_fortran_booleans(size: usize, truth: Span, falsehood: Span) -> Re
         Arg,
         "logical_size is {size}; a LOGICAL has 1, 2, 4, 8 or 16 bytes"
     );
-    truth.write(0, &1u128.to_le_bytes()[..size]);
+    truth.write(0, &i128::from(crate::system::weft_variant_fortran_true).to_le_bytes()[..size]);
     falsehood.write(0, &[0; 16][..size]);
     Ok(true)
 }

@@ -1,7 +1,7 @@
 //! The exported routines, as Rust. Each converts what Fortran passes differently and calls the C function by
-//! its `MPI_` name, so that C profilers see the call. Handles, statuses and logicals need no conversion.
+//! its `MPI_` name, so that C profilers see the call. Handles and statuses need no conversion.
 
-use super::symbols::{FORTRAN_ONLY, all_routines, spellings};
+use super::symbols::{FORTRAN_ONLY, all_routines, spellings, with_twin};
 use super::{Routine, Style};
 use crate::kinds::Class;
 use crate::procedure::{Direction, Function, Length, Parameter};
@@ -13,7 +13,10 @@ pub fn entry_points() -> String {
     let functions = procedures.iter().filter(|procedure| !procedure.c_only).flat_map(|p| p.functions());
     let mut text =
         format!("unsafe extern \"C\" {{\n{}}}\n", functions.map(c_declaration).collect::<String>());
-    text.extend(all_routines(&procedures).map(Body::entry_point));
+    text.extend(all_routines(&procedures).map(|routine| match routine.style {
+        Style::Described => described_entry_point(routine),
+        Style::Classic | Style::F08 => Body::entry_point(routine),
+    }));
     for (function, arity, names) in FORTRAN_ONLY {
         let each = |suffix: &str| (0..*arity).map(|at| format!("argument{at}{suffix}, ")).collect::<String>();
         let signature = format!("({})", each(": *mut c_void"));
@@ -31,10 +34,15 @@ fn c_declaration(function: Function) -> String {
     format!("pub fn {}({}) -> {result};\n", function.name(), list.join(", "))
 }
 
-/// The aliases are weak, so that a profiler can define them even in a static link.
+/// One function serves a name and its `PMPI_` twin.
 fn exported(name: &str, style: Style, signature: &str, body: &str) -> String {
-    let spellings = spellings(name, style);
-    let (definition, aliases) = (&spellings[0], &spellings[1..]);
+    function(&with_twin(name, style), signature, body)
+}
+
+/// The first symbol is the definition. The rest are weak aliases, so that a profiler can define them even in a
+/// static link.
+fn function(symbols: &[String], signature: &str, body: &str) -> String {
+    let (definition, aliases) = (&symbols[0], &symbols[1..]);
     let aliases: String =
         aliases.iter().map(|alias| format!("\".weak {alias}\", \".set {alias}, {{0}}\", ")).collect();
     format!(
@@ -44,19 +52,49 @@ fn exported(name: &str, style: Style, signature: &str, body: &str) -> String {
     )
 }
 
+/// It only deals with array sections. Then it calls the classic routine by the name that a profiler replaces.
+fn described_entry_point(routine: Routine) -> String {
+    let classic = Routine { style: Style::Classic, ..routine }.specific_name().to_lowercase();
+    let strings = routine.parameters().filter(|parameter| parameter.kind.class == Class::String);
+    let arguments: Vec<_> = (routine.parameters().map(|p| (p.name.to_string(), raw_pointer(routine, p))))
+        .chain([("ierror".into(), "*mut c_int".into())])
+        .chain(strings.map(|string| (format!("{}_length", string.name), "usize".into())))
+        .collect();
+    let signature: String = arguments.iter().map(|(name, of)| format!("{name}: {of}, ")).collect();
+    let names: String = arguments.iter().map(|(name, _)| format!("{name}, ")).collect();
+    let entry_point = |prefix: &str| {
+        let call = with_sections(routine, &format!("{{ {prefix}{classic}_({names}); *ierror }}"));
+        let symbols = spellings(&format!("{prefix}{}", routine.specific_name()), routine.style);
+        function(&symbols, &format!("({signature})"), &format!("*ierror = {call};"))
+    };
+    format!("unsafe extern \"C\" {{ fn {classic}_({signature}); }}\n{}{}", entry_point("p"), entry_point(""))
+}
+
+/// Runs `call` with the buffers' descriptors turned into addresses.
+fn with_sections(routine: Routine, call: &str) -> String {
+    let buffers = || routine.parameters().filter(|parameter| parameter.kind.class == Class::Buffer);
+    let names: String = buffers().map(|buffer| format!("{}, ", buffer.name)).collect();
+    let uses: String = buffers().map(|it| format!("({}, sections::Use::{}), ", it.name, usage(it))).collect();
+    let request = routine.request().map_or("None".into(), |request| format!("Some({})", request.name));
+    let subject = routine.function.procedure.subject();
+    let subject = subject.filter(|subject| matches!(subject.kind.class, Class::Handle("Comm" | "Win")));
+    let subject = subject.map_or("None".into(), |subject| format!("Some(*{})", subject.name));
+    let name = routine.function.name();
+    format!("sections::call(c{name:?}, {subject}, [{uses}], {request}, |[{names}]| {call})")
+}
+
 struct Body<'a> {
     routine: Routine<'a>,
     /// The lengths of strings follow the other arguments.
     hidden: Vec<String>,
     before: Vec<String>,
     after: Vec<String>,
-    sections: Vec<&'static str>,
 }
 
 impl<'a> Body<'a> {
     fn entry_point(routine: Routine<'a>) -> String {
         let Function { procedure, large } = routine.function;
-        let mut this = Body { routine, hidden: vec![], before: vec![], after: vec![], sections: vec![] };
+        let mut this = Body { routine, hidden: vec![], before: vec![], after: vec![] };
         let arguments: Vec<_> = routine.function.parameters().map(|p| this.argument(p)).collect();
         // A word that MPI keeps for Fortran, and a callback that gets it, follow other rules than C's.
         let callee = match routine.parameters().any(|parameter| parameter.kind.class == Class::Opaque) {
@@ -64,20 +102,12 @@ impl<'a> Body<'a> {
             false => routine.function.name(),
         };
         let mut call = format!("{callee}({})", arguments.join(", "));
-        if !this.sections.is_empty() {
-            let request =
-                routine.request().map_or("None".into(), |request| format!("Some({})", request.name));
-            let subject =
-                procedure.subject().filter(|it| matches!(it.kind.class, Class::Handle("Comm" | "Win")));
-            let subject = subject.map_or("None".into(), |subject| format!("Some(*{})", subject.name));
-            let (name, buffers) = (routine.function.name(), this.sections.join(", "));
-            call =
-                format!("sections::call(c{name:?}, {subject}, [{buffers}], {request}, |[{buffers}]| {call})");
+        if routine.style == Style::F08 && routine.has_buffer() {
+            call = with_sections(routine, &call);
         }
 
-        let pointee = |p: &Parameter| if routine.narrows(p) { "c_int" } else { pointee(p, large) };
         let mut list: Vec<_> =
-            routine.parameters().map(|p| format!("{}: *mut {}", p.name, pointee(p))).collect();
+            routine.parameters().map(|p| format!("{}: {}", p.name, raw_pointer(routine, p))).collect();
         list.extend(routine.has_ierror().then(|| "ierror: *mut c_int".into()));
         list.extend(this.hidden);
         let (result, ending) = match &procedure.returns {
@@ -105,9 +135,8 @@ impl<'a> Body<'a> {
         }
         match kind.class {
             Class::CommandLine(_) => return "0".into(),
-            Class::Buffer if is_f08 => {
-                self.before.push(format!("let {name} = ({name}, sections::Use::{});", usage(parameter)));
-                self.sections.push(name);
+            Class::Buffer if kind.name == "data" => {
+                return format!("sentinels::data({name}, *{})", parameter.parts[1]);
             }
             Class::Buffer => return format!("sentinels::buffer({name})"),
             Class::Status(_) => return format!("sentinels::status({name})"),
@@ -116,6 +145,14 @@ impl<'a> Body<'a> {
             Class::Strings(_) => return self.strings(parameter),
             Class::Integer(..) if kind.name == "error_codes" => {
                 return format!("sentinels::error_codes({name})");
+            }
+            Class::Logical if is_value => return format!("logicals::to_c(*{name})"),
+            Class::Logical if parameter.direction == Direction::In => {
+                let count = match length {
+                    Some(Length::Parameter(count)) => format!("*{count}"),
+                    _ => "logicals::grid_dimensions(*comm)".into(),
+                };
+                return format!("logicals::array_to_c({name}, {count}).as_mut_ptr()");
             }
             Class::Index => self.index(parameter),
             Class::Pointer if kind.name == "detached" && is_f08 => {
@@ -203,16 +240,18 @@ impl<'a> Body<'a> {
 fn usage(buffer: &Parameter) -> &'static str {
     match buffer.kind.name {
         "buffer" => "Address",
-        "attached" | "exposed" | "partitioned" => "Lent",
+        "attached" | "exposed" => "Lent",
         _ if buffer.direction == Direction::In => "Read",
         _ => "Written",
     }
 }
 
-fn pointee(parameter: &Parameter, large: bool) -> &'static str {
-    match parameter.kind.class {
+fn raw_pointer(routine: Routine, parameter: &Parameter) -> String {
+    let pointee = match parameter.kind.class {
+        _ if routine.narrows(parameter) => "c_int",
         Class::Opaque => "i64",
         class if class.is_wide_handle() => "c_int",
-        class => element_type(class, large),
-    }
+        class => element_type(class, routine.function.large),
+    };
+    format!("*mut {pointee}")
 }

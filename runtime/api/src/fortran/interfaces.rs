@@ -14,7 +14,7 @@ pub fn interfaces(procedure: &Procedure, style: Style) -> String {
         let twins: String = names.iter().map(|name| format!("procedure({name}) :: P{name}\n")).collect();
         let generic = overloads[0].generic_name();
         let interface = |name: &str, inside: &str| format!("interface {name}\n{inside}end interface\n");
-        text += &if names == [generic.as_str()] {
+        text += &if style == Style::Described || names == [generic.as_str()] {
             // Only a call that is not generic may pass an array of another rank, as old programs do.
             interface("", &bodies("")) + &twins
         } else if names.contains(&generic) {
@@ -35,7 +35,7 @@ fn body(routine: &Routine, prefix: &str) -> String {
     let arguments = arguments.chunks(4).map(|line| line.join(", ")).collect::<Vec<_>>().join(", &\n      ");
     let mut declarations: Vec<_> = routine.parameters().map(|p| declaration(routine, p)).collect();
     declarations.extend(routine.has_ierror().then(|| match routine.style {
-        Style::Classic => "integer :: ierror".into(),
+        Style::Classic | Style::Described => "integer :: ierror".into(),
         Style::F08 => "integer, optional, intent(out) :: ierror".into(),
     }));
     let returns = routine.function.procedure.returns.as_ref();
@@ -76,6 +76,7 @@ fn declaration(routine: &Routine, parameter: &Parameter) -> String {
     let Parameter { name, kind, .. } = parameter;
     let is_f08 = routine.style == Style::F08;
     let mut element_shape = None;
+    let target = if routine.keeps_address(parameter) { ", target" } else { "" };
     let base = match kind.class {
         _ if routine.narrows(parameter) => "integer".into(),
         Class::Integer(small, large) => integer(if routine.function.large { large } else { small }).into(),
@@ -104,8 +105,8 @@ fn declaration(routine: &Routine, parameter: &Parameter) -> String {
         Class::Pointer if is_f08 || routine.c_pointer => "type(c_ptr)".into(),
         Class::Pointer if kind.name == "pointer" => integer(Width::Aint).into(),
         Class::Buffer if is_f08 && routine.keeps(parameter) => "type(*), dimension(..), asynchronous".into(),
-        Class::Buffer if is_f08 => "type(*), dimension(..)".into(),
-        Class::Buffer | Class::Pointer => return unchecked(name),
+        Class::Buffer if routine.style != Style::Classic => "type(*), dimension(..)".into(),
+        Class::Buffer | Class::Pointer => return unchecked(name, target),
         Class::Callback(_) | Class::CountingCallback(_) if !is_f08 => return format!("external :: {name}"),
         Class::CountingCallback(interface) if routine.function.large => {
             return format!("procedure(MPI_{interface}_c) :: {name}");
@@ -118,7 +119,7 @@ fn declaration(routine: &Routine, parameter: &Parameter) -> String {
     let is_array = parameter.length.is_some() && kind.class != Class::String;
     let extents: Vec<_> = element_shape.into_iter().chain(is_array.then_some("*")).collect();
     let shape = if extents.is_empty() { String::new() } else { format!("({})", extents.join(", ")) };
-    format!("{base}{} :: {name}{shape}", if is_f08 { intent(parameter) } else { "" })
+    format!("{base}{target}{} :: {name}{shape}", if is_f08 { intent(parameter) } else { "" })
 }
 
 /// An output that may be a sentinel, or be written only in part, has no intent: `out` would undefine it.
@@ -135,9 +136,9 @@ fn intent(parameter: &Parameter) -> &'static str {
 }
 
 /// An argument of any type and rank, passed by address. Each compiler reads the others' lines as comments.
-fn unchecked(name: &str) -> String {
+fn unchecked(name: &str, attributes: &str) -> String {
     format!(
-        "type(*), dimension(*) :: {name}\n\
+        "type(*), dimension(*){attributes} :: {name}\n\
          !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n\
          !DEC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n\
          !DIR$ IGNORE_TKR {name}"

@@ -4,12 +4,14 @@
 
 mod constants;
 mod entry_points;
+mod header;
 mod interfaces;
 mod sources;
 mod symbols;
 
 pub use entry_points::entry_points;
-pub use sources::{f08_module, header, mpi_module, shared_module};
+pub use header::{header, implicit_header};
+pub use sources::{f08_module, mpi_module, shared_module};
 pub use symbols::exports;
 
 use crate::kinds::{Class, Width};
@@ -19,6 +21,8 @@ use crate::procedure::{Direction, Function, Parameter, Procedure};
 enum Style {
     /// `mpif.h` and `use mpi`: handles are integers and buffers are addresses.
     Classic,
+    /// `use mpi`, where the library can read the compiler's descriptors: as `Classic`, but buffers come with one.
+    Described,
     /// `use mpi_f08`: handles have types and buffers come with descriptors.
     F08,
 }
@@ -37,6 +41,7 @@ fn routines(procedure: &Procedure, style: Style) -> Vec<Routine<'_>> {
     let overload = match style {
         _ if procedure.c_only => return vec![],
         Style::F08 if procedure.deprecated => return vec![],
+        Style::Described => return plain.has_buffer().then_some(plain).into_iter().collect(),
         Style::Classic => {
             let returns_address = plain.parameters().any(|parameter| parameter.kind.name == "pointer");
             returns_address.then_some(Routine { c_pointer: true, ..plain })
@@ -65,7 +70,8 @@ impl<'a> Routine<'a> {
         let suffix = match self.style {
             Style::Classic if self.c_pointer => "_cptr",
             Style::Classic => "",
-            Style::F08 if self.parameters().any(|p| p.kind.class == Class::Buffer) => "_f08ts",
+            Style::Described => "_fts",
+            Style::F08 if self.has_buffer() => "_f08ts",
             Style::F08 => "_f08",
         };
         self.function.name() + suffix
@@ -73,6 +79,10 @@ impl<'a> Routine<'a> {
 
     fn parameters(&self) -> impl Iterator<Item = &'a Parameter> + use<'a> {
         self.function.parameters().filter(|parameter| !matches!(parameter.kind.class, Class::CommandLine(_)))
+    }
+
+    fn has_buffer(&self) -> bool {
+        self.parameters().any(|parameter| parameter.kind.class == Class::Buffer)
     }
 
     fn has_ierror(&self) -> bool {
@@ -89,6 +99,15 @@ impl<'a> Routine<'a> {
         self.request().is_some()
             || self.function.procedure.subject().is_some_and(|it| it.kind.class == Class::Handle("Win"))
             || matches!(buffer.kind.name, "buffer" | "attached" | "exposed")
+    }
+
+    /// Whether the variable may be read or written through its address after the call. Unless the dummy is a
+    /// `TARGET`, gfortran assumes that it is not, and keeps its value in a register across `MPI_Wait`.
+    fn keeps_address(&self, parameter: &Parameter) -> bool {
+        match parameter.kind.class {
+            Class::Buffer => self.keeps(parameter),
+            _ => parameter.kind.name == "extra_state" && self.request().is_some(),
+        }
     }
 
     /// Whether Fortran passes a default integer where C has a whole word.

@@ -19,12 +19,10 @@ pub const FORTRAN_ONLY: &[(&str, usize, &[&str])] = &[
 /// Symbols that the library writes by hand, and patterns for what compilers make of the modules.
 const OTHERS: &[&str] = &[
     "MPI_Sizeof_f08ts",
-    "mpipriv1_",
-    "mpipriv2_",
-    "mpiprivc_",
-    "mpifcmb5_",
-    "mpifcmb9_",
-    "mpifcmba_",
+    "mpipriv[12c]*",
+    "MPIPRIV[12C]",
+    "mpifcmb[59a]*",
+    "MPIFCMB[59A]",
     "__mpi_sizeofs_MOD_*",
     "*mpi_constants*",
     "*mpi_f08*",
@@ -32,23 +30,28 @@ const OTHERS: &[&str] = &[
 ];
 
 pub fn all_routines(procedures: &[Procedure]) -> impl Iterator<Item = Routine<'_>> {
-    procedures.iter().flat_map(|p| [Style::Classic, Style::F08].map(|style| routines(p, style))).flatten()
+    procedures
+        .iter()
+        .flat_map(|p| [Style::Classic, Style::Described, Style::F08].map(|style| routines(p, style)))
+        .flatten()
 }
 
-/// How compilers spell a name and its `PMPI_` twin. The first is the definition, and the rest are aliases.
+/// How compilers spell a name. None whose descriptors the library reads writes it in upper case.
 pub fn spellings(name: &str, style: Style) -> Vec<String> {
-    let spell = |name: String| {
-        let lower = name.to_lowercase();
-        let all = [format!("{lower}_"), format!("{lower}__"), lower, name.to_uppercase()];
-        all.into_iter().take(if style == Style::F08 { 1 } else { usize::MAX })
-    };
-    spell(format!("P{name}")).chain(spell(name.into())).collect()
+    let lower = name.to_lowercase();
+    let upper = (style == Style::Classic).then(|| name.to_uppercase());
+    [format!("{lower}_"), format!("{lower}__"), lower].into_iter().chain(upper).collect()
+}
+
+/// The spellings of a name's `PMPI_` twin, and then its own.
+pub fn with_twin(name: &str, style: Style) -> Vec<String> {
+    [spellings(&format!("P{name}"), style), spellings(name, style)].concat()
 }
 
 pub fn exports() -> Vec<String> {
     let procedures = procedures();
-    let routines = all_routines(&procedures).flat_map(|it| spellings(&it.specific_name(), it.style));
+    let routines = all_routines(&procedures).flat_map(|it| with_twin(&it.specific_name(), it.style));
     let extras = FORTRAN_ONLY.iter().flat_map(|(_, _, names)| *names);
-    let extras = extras.flat_map(|name| spellings(name, Style::Classic));
+    let extras = extras.flat_map(|name| with_twin(name, Style::Classic));
     routines.chain(extras).chain(OTHERS.iter().map(ToString::to_string)).collect()
 }

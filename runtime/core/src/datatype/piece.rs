@@ -47,6 +47,7 @@ pub enum Operand {
     Integer(Number),
     Real(Number),
     Complex(Number),
+    /// C's is unsigned, and Fortran's are signed.
     Logical(Number),
     Byte,
     /// A value and its index.

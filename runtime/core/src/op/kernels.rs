@@ -1,5 +1,7 @@
 //! The loop for each predefined operation on each kind of operand.
 
+use std::ops::{BitAnd, BitOr, BitXor};
+
 use half::{bf16, f16};
 use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
 
@@ -46,6 +48,26 @@ fn logical<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
         Builtin::LogicalOr => |l, r, out| each(l, r, out, |a: T, b| T::from_truth(a.is_true() | b.is_true())),
         Builtin::LogicalXor => {
             |l, r, out| each(l, r, out, |a: T, b| T::from_truth(a.is_true() ^ b.is_true()))
+        }
+        _ => return None,
+    })
+}
+
+/// Fortran's compilers write true as 1 or as -1, and agree only on the lowest bit. A true result is made of the
+/// true operands, so it has the form of the compiler that called.
+fn fortran_logical<T>(op: Builtin) -> Option<Kernel>
+where
+    T: Packed + From<i8> + PartialEq + BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T>,
+{
+    #[inline(always)]
+    fn or_zero<T: Copy + From<i8> + PartialEq + BitAnd<Output = T>>(logical: T, value: T) -> T {
+        if logical & T::from(1) == T::from(1) { value } else { T::from(0) }
+    }
+    Some(match op {
+        Builtin::LogicalAnd => |l, r, out| each(l, r, out, |a: T, b| or_zero(a & b, a & b)),
+        Builtin::LogicalOr => |l, r, out| each(l, r, out, |a: T, b| or_zero(a, a) | or_zero(b, b)),
+        Builtin::LogicalXor => {
+            |l, r, out| each(l, r, out, |a: T, b| or_zero(a ^ b, or_zero(a, a) | or_zero(b, b)))
         }
         _ => return None,
     })
@@ -136,6 +158,11 @@ pub fn find(op: Builtin, operand: Operand) -> Option<Kernel> {
         Operand::Integer(number) => for_number!(number, real(op)).or_else(|| bitwise(op)),
         Operand::Real(number) => for_float!(number, real(op)),
         Operand::Complex(number) => for_float!(number, complex(op)),
+        Operand::Logical(Number::I8) => fortran_logical::<i8>(op),
+        Operand::Logical(Number::I16) => fortran_logical::<i16>(op),
+        Operand::Logical(Number::I32) => fortran_logical::<i32>(op),
+        Operand::Logical(Number::I64) => fortran_logical::<i64>(op),
+        Operand::Logical(Number::I128) => fortran_logical::<i128>(op),
         Operand::Logical(number) => for_number!(number, logical(op)),
         Operand::Byte => bitwise(op),
         Operand::Pair(number, Number::I32) => for_number!(number, located_by_int(op)),

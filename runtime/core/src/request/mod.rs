@@ -80,7 +80,8 @@ impl Engine {
     }
 
     /// Runs `before` at each start of a persistent request and `after` at each completion, and drops both with
-    /// the request. Language bindings use it for buffers that they stage.
+    /// the request. Language bindings use it for buffers that they stage. A partitioned send runs `before` again
+    /// once every partition is ready.
     pub fn surround(&self, id: RequestId, before: Rc<dyn Fn()>, after: Rc<dyn Fn()>) {
         self.with_extras(id, |extras| {
             extras.prologues.push(before);

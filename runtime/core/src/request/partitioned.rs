@@ -113,6 +113,12 @@ impl Engine {
             let was_ready = std::mem::replace(&mut partitions.ready.borrow_mut()[partition], true);
             ensure!(!was_ready, Arg, "partition {partition} is ready already");
             partitions.missing.set(partitions.missing.get() - 1);
+            if partitions.missing.get() == 0 {
+                // A staged buffer only now holds what is to be sent.
+                self.with_extras(id, |extras| extras.prologues.clone())
+                    .iter()
+                    .for_each(|prologue| prologue());
+            }
             Ok(())
         });
         self.note_event();
@@ -122,6 +128,10 @@ impl Engine {
 
     pub fn has_arrived(&self, id: RequestId, partition: usize) -> Result<bool> {
         self.partitions(id, false, partition).map_err(|error| error.on(self.comm_of(id).as_ref()))?;
-        Ok(self.look(|| (self.progress_of(id) != Progress::Pending).then_some(())).is_some())
+        let has_arrived = self.look(|| (self.progress_of(id) != Progress::Pending).then_some(())).is_some();
+        if self.progress_of(id) == Progress::Complete {
+            self.epilogues_of(id).iter().for_each(|epilogue| epilogue());
+        }
+        Ok(has_arrived)
     }
 }
