@@ -76,6 +76,11 @@ fn a_spawned_world_is_waited_for_and_its_failure_is_the_jobs() {
 }
 
 #[test]
+fn a_spawned_world_that_its_root_deserts_does_not_end_in_silence() {
+    run(r#""$JOB" desert 2>&1 | cat"#).says("ended the spawned processes");
+}
+
+#[test]
 fn a_session_can_follow_finalize() {
     let script = r#"
         mpiexec -n 2 "$JOB" leave leaver again

@@ -327,11 +327,14 @@ int main(int argc, char **argv) {
     else if (IS("lose")) wait_in_vain(spawn("aborter", 2, MPI_INFO_NULL, WORLD), 1);
     else if (IS("aborter")) rank == 1 ? (void)MPI_Abort(WORLD, 7) : wait_in_vain(WORLD, 1);
     else if (IS("leave")) MPI_Comm_disconnect(&(MPI_Comm){spawn(argv[2], 1, MPI_INFO_NULL, WORLD)});
-    else if (IS("leaver") || IS("straggler")) MPI_Comm_disconnect(&parents);
+    else if (IS("desert")) MPI_Comm_disconnect(&(MPI_Comm){spawn("orphan", 1, MPI_INFO_NULL, WORLD)});
+    else if (IS("leaver") || IS("straggler") || IS("orphan")) MPI_Comm_disconnect(&parents);
     else CHECK(!"a known part");
 
     is_spawned ? MPI_Finalize() : finish();
     if (IS("leave") && argc > 3) session_after_finalize();
+    if (IS("desert")) _exit(0);
+    if (IS("orphan")) pause();
     if (IS("straggler")) usleep(200000), puts("the straggler ends"), exit(3);
     return 0;
 }

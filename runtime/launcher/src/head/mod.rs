@@ -112,7 +112,7 @@ struct Head {
     leaving: bool,
 }
 
-/// Runs the job to its end. Unless it is a spawned world, the reason has been printed.
+/// Runs the job to its end. Unless a spawning rank is there to report it, the reason has been printed.
 pub fn run(plan: Plan) -> Ended {
     let is_spawned = plan.job.parent_port.is_some();
     let (mut head, events) = match Head::start(plan) {
@@ -220,8 +220,10 @@ impl Head {
 
     /// Prints the verdict after all the output, and waits until that is written.
     fn flush(&mut self, events: &Receiver<Event>) {
-        let reason = self.verdict.as_ref().map(|verdict| &verdict.reason);
-        let reason = reason.filter(|reason| !reason.is_empty() && self.job.parent_port.is_none());
+        let is_for_parent =
+            |verdict: &Verdict| self.job.parent_port.is_some() && verdict.kind != Kind::Orphaned;
+        let verdict = self.verdict.as_ref().filter(|verdict| !is_for_parent(verdict));
+        let reason = verdict.map(|verdict| &verdict.reason).filter(|reason| !reason.is_empty());
         let _ = self.prints.send(Print::Last(reason.map(|reason| format!("mpiexec: {reason}"))));
         self.leaving = false;
         if self.signalled_at.is_some() {

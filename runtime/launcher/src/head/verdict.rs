@@ -21,6 +21,8 @@ pub enum Kind {
     /// Ranks also abort on finding a peer dead, and that news can overtake the death's own report.
     Abort,
     Failure,
+    /// The rank that spawned this world, and would have reported its end, has gone.
+    Orphaned,
     Signal(i32),
 }
 
@@ -73,7 +75,9 @@ impl Verdict {
     }
 
     pub fn of_orphaning() -> Verdict {
-        Verdict::failure(1, "the rank that spawned them has gone".into())
+        let reason = "ended the spawned processes, since the rank that spawned them has gone; \
+                      a rank waits for them only if it returns from main or calls exit";
+        Verdict { kind: Kind::Orphaned, status: 1, reason: reason.into() }
     }
 
     pub fn of_checkpoint(folder: &Path) -> Verdict {
