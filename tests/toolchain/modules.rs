@@ -247,3 +247,16 @@ fn the_spider_cache_knows_each_new_version() {
         spider.succeeds().says(&format!("mpich/{version}-tcp"));
     }
 }
+
+#[test]
+fn lmod_is_sent_through_a_link_where_the_prefix_is_not_ascii() {
+    let scratch = scratch();
+    scratch.write("weft.toml", format!("{C_ONLY}{}", stand_in(&scratch, "1.0")));
+    scratch.weft(&["build", "--prefix", "été"]).succeeds();
+    weft::files::symlink("été", &scratch.join("plain")).unwrap();
+    let load = "module load gcc12 mpich";
+    Tool::Lmod.shell("bash", &scratch, &scratch.join("été"), load).succeeds().says("a plain name");
+    let script = format!("{load}; echo ${{MPI_HOME##*/}}; module unload mpich; echo ${{MPI_HOME-unset}}");
+    let ran = Tool::Lmod.shell("bash", &scratch, &scratch.join("plain"), &script).succeeds();
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("gcc12-nocuda-tcp\nunset\n", ""));
+}
