@@ -1,4 +1,4 @@
-//! CMake, Meson and pkg-config, each building C, C++ and Fortran programs that then run.
+//! CMake, Meson, autotools, f2py and pkg-config, building C, C++ and Fortran programs and libraries that then run.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::{assert_loads_from, assert_sums, project};
-use crate::support::{Run, Scratch, install, peer, scratch};
+use crate::support::{Run, Scratch, cached, install, peer, scratch};
 
 const FOLDERS: [&str; 2] = ["plain", "my mpi"];
 
@@ -35,6 +35,19 @@ fn assert_all_run(scratch: &Scratch, prefix: &Path) {
     }
 }
 
+/// Each shared library holds a whole program, `main` included, and must bring MPI with it.
+#[track_caller]
+fn assert_libraries_run(scratch: &Scratch, prefix: &Path) {
+    for suffix in ["c", "cpp", "f90"] {
+        let mut cc = scratch.command("cc");
+        cc.args(["-Lbuild", &format!("-lshared-{suffix}")])
+            .arg(format!("-Wl,-rpath,{}", scratch.join("build").display()))
+            .succeeds();
+        assert_loads_from(prefix, &scratch.join("a.out"));
+        assert_sums(prefix, &scratch.join("a.out"));
+    }
+}
+
 #[test]
 fn cmake_finds_the_wrappers() {
     for folder in FOLDERS {
@@ -44,6 +57,7 @@ fn cmake_finds_the_wrappers() {
         cmake.args(["-B", "build", "-S"]).arg(project("")).succeeds();
         scratch.command("cmake").args(["--build", "build"]).succeeds();
         assert_all_run(&scratch, &prefix);
+        assert_libraries_run(&scratch, &prefix);
     }
 }
 
@@ -60,6 +74,7 @@ fn cmake_needs_only_the_pkg_config_files() {
         scratch.command("cmake").args(["--build", "build"]).succeeds();
         fs::rename(scratch.join("hidden"), prefix.join("bin")).unwrap();
         assert_all_run(&scratch, &prefix);
+        assert_libraries_run(&scratch, &prefix);
     }
 }
 
@@ -73,6 +88,7 @@ fn meson_finds_the_wrappers() {
         setup.says(&format!("MPI for fortran found: YES {}", install().listed["version"].as_str().unwrap()));
         scratch.command("ninja").args(["-C", "build"]).succeeds();
         assert_all_run(&scratch, &prefix);
+        assert_libraries_run(&scratch, &prefix);
     }
 }
 
@@ -89,6 +105,89 @@ fn meson_prefers_weft_to_the_systems_open_mpi() {
         meson.args(["setup", "build"]).arg(project("")).succeeds();
         scratch.command("ninja").args(["-C", "build"]).succeeds();
         assert_all_run(&scratch, &prefix);
+    }
+}
+
+#[test]
+fn meson_links_each_pkg_config_name_past_the_systems_own_mpi() {
+    let scratch = scratch();
+    let prefix = moved_prefix(&scratch, "my mpi");
+    // The compiler puts these folders ahead of any that only the linker is told of, as it does the system's.
+    for library in ["libmpi.so", "libmpifort.so"] {
+        scratch.write(format!("system/{library}"), "another MPI's library");
+    }
+    let meson = || {
+        let mut meson = with_pkg_config(scratch.command("meson"), &prefix);
+        meson.env("LIBRARY_PATH", scratch.join("system"));
+        meson
+    };
+    let mut setup = meson();
+    setup.args(["setup", "-Dmethod=by-name", "objects", "--prefix"]).arg(scratch.join("build"));
+    setup.arg(project("")).succeeds();
+    meson().args(["install", "-C", "objects"]).succeeds();
+    assert_all_run(&scratch, &prefix);
+    assert_libraries_run(&scratch, &prefix);
+    let packages = fs::read_dir(prefix.join("lib/pkgconfig")).unwrap().map(|file| file.unwrap().path());
+    for package in packages {
+        let program = scratch.join("objects").join(package.file_stem().unwrap());
+        assert_loads_from(&prefix, &program);
+        assert_sums(&prefix, &program);
+    }
+}
+
+/// libtool cannot take a path with a space.
+fn build_with_autotools(options: &[&str]) {
+    let (scratch, prefix) = (scratch(), &install().prefix);
+    scratch.command("cp").arg("-r").arg(project(".")).arg(".").succeeds();
+    let script =
+        r#"autoreconf -i; ./configure --bindir="$PWD/build" --libdir="$PWD/build" "$@"; make install"#;
+    let mut shell = with_pkg_config(with_wrappers(scratch.command("sh"), prefix), prefix);
+    let built = shell.args(["-ec", script, "sh"]).args(options).run_within(Duration::from_secs(300));
+    assert!(built.status.success(), "{built}");
+    assert_all_run(&scratch, prefix);
+    assert_libraries_run(&scratch, prefix);
+}
+
+#[test]
+fn autotools_builds_with_the_wrappers() {
+    build_with_autotools(&["CC=mpicc", "CXX=mpicxx", "FC=mpifort"]);
+}
+
+#[test]
+#[ignore = "slow: make test-stacks"]
+fn autotools_builds_with_pkg_config() {
+    build_with_autotools(&["--with-pkg-config"]);
+}
+
+#[test]
+#[ignore = "installs NumPy: make test-stacks"]
+fn f2py_builds_a_module_with_pkg_config() {
+    let python = cached("numpy-2.4.6", |folder| {
+        Command::new("python3").args(["-m", "venv"]).arg(folder).succeeds();
+        Command::new(folder.join("bin/pip")).args(["install", "numpy==2.4.6"]).succeeds();
+    })
+    .join("bin/python");
+    let prefix = &install().prefix;
+    let source = fs::read_to_string(project("sum.f90")).unwrap().replace("program", "subroutine");
+    for compiler in ["mpifort", "gfortran"] {
+        let scratch = scratch();
+        scratch.write("sum.f90", &source);
+        let mut f2py = with_pkg_config(with_wrappers(scratch.command(&python), prefix), prefix);
+        f2py.env("FC", compiler).args([
+            "-m",
+            "numpy.f2py",
+            "--backend",
+            "meson",
+            "-c",
+            "sum.f90",
+            "-m",
+            "ranks",
+        ]);
+        f2py.args(["--dep", "mpi-fort"]).succeeds();
+        let call = ["-c", "import ranks; ranks.sum_of_ranks()"];
+        scratch.command(&python).args(call).succeeds().says("sum 1");
+        let mut mpiexec = scratch.command(prefix.join("bin/mpiexec"));
+        mpiexec.args(["-n", "3"]).arg(&python).args(call).succeeds().says("sum 6");
     }
 }
 

@@ -52,6 +52,10 @@ impl Compiler {
         self.words.iter().filter_map(|word| Path::new(word).file_name()?.to_str()).any(is_nvcc)
     }
 
+    pub fn is_gfortran(&self) -> bool {
+        fortran_family(&self.words) == Some("gfortran")
+    }
+
     pub fn takes_variants_fortran_flags(&self) -> bool {
         let family = fortran_family(&self.words);
         self.words == self.variants_own || (family.is_some() && family == fortran_family(&self.variants_own))

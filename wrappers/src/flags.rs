@@ -99,7 +99,10 @@ impl Flags<'_> {
 
     fn libraries(&self) -> Result<Vec<OsString>, Error> {
         let folder = self.installation.library_folder();
-        let mut words = vec![self.searching("-L", &folder)?];
+        // libtool takes its libraries from each verbose line that has a `-L`. In gfortran's echo of its arguments it
+        // would misread `-l gfortran`, and then link no shared library. With `-B`, only the linker's line has one.
+        let is_echoed = self.arguments.intent.verbose && self.compiler.is_gfortran();
+        let mut words = vec![self.searching(if is_echoed { "-B" } else { "-L" }, &folder)?];
         if self.rpath()? != Rpath::None {
             words.extend(self.rpath_flags(&folder)?);
         }
