@@ -41,7 +41,10 @@ pub fn dump(
     keep_private();
     let folder = Folder(settings.folder.as_ref()).create_images(name, host)?;
     let dumped = settings.criu.dump(tree.keeper, &folder, &tree.channels);
-    dumped.map_err(|cause| cause + &ranks.iter().find_map(name_open_rdma_device).unwrap_or_default())?;
+    // CRIU refuses a rank in a PID namespace of its own, whose pid means another process here.
+    let keeper = Process(tree.keeper as u32);
+    let mut kept = ranks.iter().filter(|(_, pid)| Process(*pid as u32).lineage().any(|it| it == keeper));
+    dumped.map_err(|cause| cause + &kept.find_map(name_open_rdma_device).unwrap_or_default())?;
     // A rank that was killed just before would be missing, or saved as a zombie.
     let is_dead = |pid: i32| matches!(Process(pid as u32).state(), None | Some('Z' | 'X'));
     if let Some((rank, _)) = ranks.iter().find(|(_, pid)| is_dead(*pid)) {
