@@ -1,5 +1,5 @@
 /* usage: limits WHAT RANK
- * Lowers one of that rank's limits and then does what needs more. Every rank prints the error that it gets.
+ * Lowers one of that rank's limits and then does what needs more. Every rank prints the class of its error.
  *   window-size, window-files   a shared window, with a limit on file size or with no descriptor to spare
  *   window-callers              the same, with just enough descriptors to make the memory but not to hand it over
  *   write, resize, reserve      a file
@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MIB = 1 << 20 };
@@ -38,6 +39,8 @@ int main(int argc, char **argv) {
         if (!strcmp(what, "window-callers")) leave_descriptors(2);
     }
     if (!strcmp(what, "call")) {
+        if (rank == atoi(argv[2])) mkdir("limited", 0700);
+        else while (rmdir("limited")) usleep(1000);
         error = rank ? MPI_Recv(text, 0, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
                      : MPI_Ssend(text, 0, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
     } else if (strstr(what, "window")) {

@@ -7,7 +7,7 @@ const OPEN_FILES: &str = "(ulimit -n) is 64";
 const FILE_SIZE: &str = "(ulimit -f) is 1024 KiB";
 
 #[test]
-fn windows_and_files_return_an_error_that_names_the_limit() {
+fn windows_and_files_return_an_error_and_name_the_limit() {
     let program = Program::new("limits");
     for (what, rank, limit) in [
         ("window-size", "0", FILE_SIZE),
@@ -16,12 +16,13 @@ fn windows_and_files_return_an_error_that_names_the_limit() {
         ("window-callers", "0", OPEN_FILES),
     ] {
         let ran = program.launch("-n 2", "").args([what, rank]).succeeds();
-        assert_eq!(ran.stdout.matches(limit).count(), 2, "{ran}");
+        assert_eq!(ran.stdout.matches("MPI_ERR_NO_MEM").count(), 2, "{ran}");
+        assert_eq!(ran.stderr.matches(limit).count(), 2, "{ran}");
     }
     for (what, limit) in
         [("write", FILE_SIZE), ("resize", FILE_SIZE), ("reserve", FILE_SIZE), ("open", OPEN_FILES)]
     {
-        program.launch("-n 1", "").args([what, "0"]).succeeds().says(limit);
+        program.launch("-n 1", "").args([what, "0"]).succeeds().says("MPI_ERR_IO").says(limit);
     }
 }
 

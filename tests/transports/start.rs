@@ -32,9 +32,9 @@ fn a_fallback_to_tcp_is_said_once_with_its_cause_and_only_between_hosts() {
     assert_eq!(after(broken, &ring, "-n 2").succeeds().stderr, "");
     assert_eq!(after(broken, &ring, hosts).env("WEFT_TRANSPORTS", "shm,tcp").succeeds().stderr, "");
 
-    let refusal = |variable, value| after(broken, &ring, hosts).env(variable, value).exits(1);
-    refusal("WEFT_VERBS_DEVICE", "mlx5_9").says("with WEFT_VERBS_DEVICE=mlx5_9: ");
-    refusal("WEFT_VERBS_RING", "yes").says("WEFT_VERBS_RING is \"yes\"");
+    let refusal = |assignment| after(&format!("{broken} {assignment}"), &ring, hosts).exits(1);
+    refusal("WEFT_VERBS_DEVICE=mlx5_9").says("with WEFT_VERBS_DEVICE=mlx5_9: ");
+    refusal("WEFT_VERBS_RING=yes").says("WEFT_VERBS_RING is \"yes\"");
 }
 
 #[test]

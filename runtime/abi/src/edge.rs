@@ -74,6 +74,17 @@ pub fn code_of(error: &Error) -> c_int {
     }
 }
 
+/// A code cannot tell the program which of the process's limits was reached, so the first such error is printed too.
+fn mention_limit(name: &str, error: &Error) {
+    static WAS_SAID: AtomicBool = AtomicBool::new(false);
+    if let Some(job) = process().job.get()
+        && weft_settings::limits::is_explained_in(&error.to_string())
+        && !WAS_SAID.swap(true, Relaxed)
+    {
+        job.say(format_args!("{name}: {error}"));
+    }
+}
+
 #[cold]
 #[inline(never)]
 fn raise(name: &str, subject: Subject, error: Error) -> c_int {
@@ -100,8 +111,11 @@ fn raise(name: &str, subject: Subject, error: Error) -> c_int {
     let handler = named.or_else(|| Comm::find(fallback).map(|comm| of_comm(&comm)));
     let mut code = code_of(&error);
     match handler.as_ref().map(|(errhandler, index)| (&errhandler.action, index)) {
-        Some((Action::Return, _)) => {}
-        Some((Action::Call(_, function), index)) => code = function(*index, code),
+        Some((Action::Return, _)) => mention_limit(name, &error),
+        Some((Action::Call(_, function), index)) => {
+            mention_limit(name, &error);
+            code = function(*index, code);
+        }
         _ => lifecycle::abort(code, format_args!("{name}: {error} ({})", error.class().name())),
     }
     lent.map(|comm| comm.take_back());

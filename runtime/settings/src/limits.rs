@@ -38,6 +38,13 @@ pub fn explain_spawn(error: &io::Error) -> String {
     }
 }
 
+/// Whether one of these explanations is part of `message`, which may have come from another rank.
+pub fn is_explained_in(message: &str) -> bool {
+    ["; the limit on ", "; raise the limit on ", "; raise the host's limit on "]
+        .iter()
+        .any(|it| message.contains(it))
+}
+
 /// Fails as making a file of this size would, but without the `SIGXFSZ` that ends a process with no explanation.
 pub fn allows_file_of(bytes: u64) -> io::Result<()> {
     match getrlimit(Resource::Fsize).current {

@@ -43,7 +43,7 @@ fn with_lack_of_descriptors(fault: Fault) -> Fault {
     const FEW: usize = 16;
     let spare = (0..FEW).map(|_| Alarm::new()).collect::<Result<Vec<_>, _>>();
     match spare {
-        Err(error) if !fault.to_string().contains("limit on open files") => {
+        Err(error) if !limits::is_explained_in(&fault.to_string()) => {
             Fault::new(format!("{fault} (few descriptors are left: {})", limits::explain(&error)))
         }
         _ => fault,
