@@ -36,6 +36,7 @@ int main(int argc, char **argv)
     int rank, saved, restarted, writes = !strcmp(argv[1], "files");
     char port[MPI_MAX_PORT_NAME];
     MPI_File file;
+    FILE *log = writes ? fopen("log", "a") : NULL;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (rank == 1 && !strcmp(argv[1], "port"))
@@ -50,11 +51,14 @@ int main(int argc, char **argv)
         MPI_File_open(MPI_COMM_WORLD, "written", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
         MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
         MPI_File_write_ordered(file, "before\n", 7, MPI_CHAR, MPI_STATUS_IGNORE);
+        fputs("before\n", log);
+        fflush(log);
     }
     MPIX_Checkpoint(&saved, &restarted);
     if (writes) {
         MPI_File_write_ordered(file, "after\n", 6, MPI_CHAR, MPI_STATUS_IGNORE);
         MPI_File_close(&file);
+        fputs("after\n", log);
     }
     if (reads)
         printf("sum %ld\n", sum + add_input(-1));

@@ -33,6 +33,8 @@ fn read(bytes: &[u8]) {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     within_memory(4, || {
         read(input);
-        read(&[&b"Weft checkpoint, format 1\n"[..], &crc32fast::hash(input).to_le_bytes(), input].concat());
+        for heading in [b"Weft checkpoint, format 1\n", b"Weft checkpoint, format 2\n"] {
+            read(&[&heading[..], &crc32fast::hash(input).to_le_bytes(), input].concat());
+        }
     });
 });

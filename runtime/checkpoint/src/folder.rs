@@ -10,20 +10,26 @@ use crate::{Image, Record, Result, Unreadable, cannot};
 
 const RECORD: &str = "weft-checkpoint";
 const IMAGES: &str = "weft-images-";
-/// A record takes about a kilobyte a rank.
+pub(crate) const CUT_OFF: &str = "cut-off-";
+/// A record takes about a kilobyte a rank, and the unread input.
 const LONGEST_RECORD: u64 = 1 << 30;
 
 pub struct Folder<'a>(pub &'a Path);
+
+/// Whether checkpoints make a file or folder of this name.
+pub(crate) fn is_own_name(name: &str) -> bool {
+    [RECORD, IMAGES, CUT_OFF].iter().any(|start| name.starts_with(start))
+}
 
 fn create_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(cannot("create", path))
 }
 
-fn create_file(path: &Path) -> io::Result<File> {
+pub(crate) fn create_file(path: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
-fn sync(path: &Path) -> Result<()> {
+pub(crate) fn sync(path: &Path) -> Result<()> {
     match File::open(path).and_then(|file| file.sync_all()) {
         // Some file systems have no fsync for folders.
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),

@@ -3,13 +3,16 @@
 //! ```text
 //! FOLDER/weft-checkpoint                 the record; renaming it into place completes a checkpoint
 //! FOLDER/weft-checkpoint.lock            locked by the job that keeps its checkpoints here
-//! FOLDER/weft-images-NAME/host-N/*.img   what CRIU wrote on each host
+//! FOLDER/weft-images-NAME/host-N/*.img   what CRIU wrote on each host, beside the inventory of its files
+//! FOLDER/cut-off-*                       what a restart cut off files that were appended to
 //! ```
 #![forbid(unsafe_code)]
 
 mod criu;
 mod folder;
+mod inventory;
 mod record;
+mod rewind;
 
 use std::path::PathBuf;
 
@@ -17,7 +20,9 @@ use serde::{Deserialize, Serialize};
 
 pub use criu::Criu;
 pub use folder::{Folder, check_images, seal_images};
-pub use record::{Host, Image, OpenFile, Program, Record, Unreadable};
+pub use inventory::{Change, Inventory, MOST_SEARCHED, Usage};
+pub use record::{Host, Image, Input, OpenFile, Program, Record, Rest, Unreadable};
+pub use rewind::{Rewind, Round};
 
 /// An error is a whole clause for the user.
 pub type Result<T, E = String> = std::result::Result<T, E>;

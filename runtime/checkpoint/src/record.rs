@@ -1,6 +1,7 @@
 //! The record of a checkpoint: a line that names the format, a CRC-32, and the fields in postcard's encoding.
 //!
-//! That encoding has no names, so these structures are format 1 and never change. A new format gets new ones.
+//! That encoding has no names, so these structures never change. Format 1 is a [`Record`]. In format 2 an optional
+//! [`Input`] follows it, and each host has an inventory among its images.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -9,7 +10,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 const HEADING: &str = "Weft checkpoint, format ";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// Linux counts nanoseconds in 63 bits.
 const LATEST_CLOCK: i64 = i64::MAX / 1_000_000_000;
 
@@ -29,6 +30,32 @@ pub struct Record {
     pub input_rank: Option<u32>,
     pub labels_output: bool,
     pub interval_seconds: u64,
+    /// That of the input rank. It is encoded apart, and only `mpiexec` itself needs it.
+    #[serde(skip)]
+    pub input: Option<Input>,
+}
+
+/// Standard input from the place that its rank had reached.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub unread: Vec<u8>,
+    pub rest: Rest,
+}
+
+/// What `mpiexec` had not yet read of its standard input. An offset is that of the next byte.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Rest {
+    Nothing,
+    File {
+        path: OsString,
+        offset: u64,
+        /// In seconds since 1970.
+        modified: i64,
+    },
+    Stream {
+        offset: u64,
+    },
+    Terminal,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,7 +107,7 @@ impl Record {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let body = postcard::to_allocvec(self).expect("every list has a known length");
+        let body = postcard::to_allocvec(&(self, &self.input)).expect("every list has a known length");
         [format!("{HEADING}{FORMAT}\n").as_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body].concat()
     }
 
@@ -91,13 +118,20 @@ impl Record {
             Some((str::from_utf8(format).ok()?.parse().ok()?, rest[1..].split_first_chunk()?))
         };
         match split().ok_or(Unreadable::Damaged("its first line is wrong"))? {
-            (FORMAT, (sum, body)) if crc32fast::hash(body).to_le_bytes() == *sum => {
-                let record = postcard::from_bytes(body).ok().filter(Record::makes_sense);
+            (format @ 1..=FORMAT, (sum, body)) if crc32fast::hash(body).to_le_bytes() == *sum => {
+                let record = Record::from_body(format, body).filter(Record::makes_sense);
                 record.ok_or(Unreadable::Damaged("it describes no job that could have been saved"))
             }
             (..=FORMAT, _) => Err(Unreadable::Damaged("its checksum is wrong")),
             (later, _) => Err(Unreadable::Format(later)),
         }
+    }
+
+    fn from_body(format: u32, body: &[u8]) -> Option<Record> {
+        let (record, rest) = postcard::take_from_bytes(body).ok()?;
+        // The checksum does not cover the format's number, so nothing may be left over.
+        let (input, rest) = if format == 1 { (None, rest) } else { postcard::take_from_bytes(rest).ok()? };
+        rest.is_empty().then_some(Record { input, ..record })
     }
 
     fn makes_sense(&self) -> bool {
@@ -157,6 +191,7 @@ pub(crate) mod tests {
             input_rank: Some(0),
             labels_output: true,
             interval_seconds: 60,
+            input: None,
         }
     }
 
@@ -167,7 +202,18 @@ pub(crate) mod tests {
 
     #[test]
     fn a_later_format_is_told_from_damage() {
-        assert_eq!(Record::decode(b"Weft checkpoint, format 2\nanything"), Err(Unreadable::Format(2)));
+        assert_eq!(Record::decode(b"Weft checkpoint, format 3\nanything"), Err(Unreadable::Format(3)));
+    }
+
+    #[test]
+    fn format_2_is_format_1_and_the_input() {
+        let rest = Rest::File { path: "/i".into(), offset: 9, modified: 1 };
+        let record = Record { input: Some(Input { unread: b"ab".into(), rest }), ..example() };
+        let body = [&include_bytes!("../tests/format-1")[30..], b"\x01\x02ab\x01\x00\x02/i\x09\x02"].concat();
+        let bytes =
+            [&b"Weft checkpoint, format 2\n"[..], &crc32fast::hash(&body).to_le_bytes(), &body].concat();
+        assert_eq!(record.encode(), bytes);
+        assert_eq!(Record::decode(&bytes), Ok(record));
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! What a job that can be checkpointed, or is restarted, has in its plan, and the steps that every host takes.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use weft_checkpoint::{Criu, Folder, Record};
+use weft_checkpoint::{Change, Criu, Folder, Record};
 use weft_settings::{CHECKPOINT_DIR, CHECKPOINT_SECONDS};
 
 use crate::hosts::{self, Host};
@@ -37,6 +38,8 @@ pub enum Step {
     Dump(String),
     RemoveImagesBut(Vec<String>),
     Check,
+    /// The first round of cutting files back. The second is part of the next step.
+    Cut,
     Restore,
     Resume(Outcome),
 }
@@ -52,6 +55,8 @@ pub enum Outcome {
 pub enum Progress {
     Counted(Counts),
     Dumped(Box<weft_checkpoint::Host>),
+    /// The files that have changed since the checkpoint.
+    Checked(BTreeSet<(Change, OsString)>),
     Done,
 }
 

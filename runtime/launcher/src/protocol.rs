@@ -69,6 +69,8 @@ pub enum Report {
         bytes: Vec<u8>,
     },
     InputTaken,
+    /// How many bytes the input rank has read since it started or resumed.
+    InputRead(u64),
     /// All of the host's ranks have been started.
     Started(Vec<Started>),
     Survey(Survey),

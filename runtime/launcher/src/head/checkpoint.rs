@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! remove stale images → count until nothing is in flight → release → freeze → dump → commit → remove the old images → resume
-//! check → restore → resume
+//! check → cut files back → restore → resume
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Write};
@@ -14,12 +15,12 @@ use std::path::Path;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant, SystemTime};
 
-use weft_checkpoint::{Folder, Program, Record, Taken, request};
+use weft_checkpoint::{Change, Folder, Program, Record, Taken, request};
 use weft_debugger::survey::channel;
 
-use super::console::Print;
+use super::input::Relay;
 use super::verdict::Verdict;
-use super::{Alarm, Event, Head, start_thread};
+use super::{Alarm, Event, Head, restart, start_thread};
 use crate::checkpoints::{Checkpoints, Counts, Outcome, Progress, Step};
 use crate::protocol::Order;
 use crate::{Result, VERSION};
@@ -40,6 +41,7 @@ enum Phase {
     Committing,
     Tidying,
     Checking,
+    Cutting,
     Restoring,
 }
 
@@ -53,6 +55,8 @@ struct Attempt {
     kept: Vec<String>,
     counts: Counts,
     hosts: BTreeMap<usize, weft_checkpoint::Host>,
+    /// Since the checkpoint that is being restarted.
+    changes: BTreeSet<(Change, OsString)>,
     refusal: Option<String>,
     /// Its size, once it is complete.
     bytes: Option<u64>,
@@ -98,6 +102,7 @@ impl Attempt {
             kept: Vec::new(),
             counts: Counts::default(),
             hosts: BTreeMap::new(),
+            changes: BTreeSet::new(),
             refusal: None,
             bytes: None,
         }
@@ -166,13 +171,23 @@ impl Head {
         match progress {
             Ok(Progress::Counted(counts)) => attempt.counts.add(counts),
             Ok(Progress::Dumped(saved)) => drop(attempt.hosts.insert(host, *saved)),
+            Ok(Progress::Checked(changes)) => attempt.changes.extend(changes),
             Ok(Progress::Done) => {}
             Err(why) => drop(attempt.refusal.get_or_insert(format!("on {}, {why}", self.job.hosts[host]))),
         }
     }
 
+    /// Until when a checkpoint that every host has saved waits for more of the input.
+    pub(super) fn checkpoint_awaits_input(&self) -> Option<Instant> {
+        self.conductor.attempt.as_ref().filter(|it| it.phase == Phase::Dumping && it.awaited.is_empty())?;
+        self.relay.as_ref()?.reads_ahead_until()
+    }
+
     /// Goes on to the next step if no host is still at this one.
     pub(super) fn advance_checkpoint(&mut self) {
+        if self.checkpoint_awaits_input().is_some_and(|until| Instant::now() < until) {
+            return;
+        }
         let is_due = |attempt: &mut Attempt| {
             attempt.phase != Phase::Committing && attempt.awaited.iter().all(|host| self.hosts[*host].is_over)
         };
@@ -186,7 +201,7 @@ impl Head {
             (Phase::Tidying | Phase::Committing, why) => {
                 self.conclude(attempt.bytes.ok_or(why.unwrap_or_default()))
             }
-            (Phase::Checking | Phase::Restoring, Some(why)) => {
+            (Phase::Checking | Phase::Cutting | Phase::Restoring, Some(why)) => {
                 self.fail(Verdict::failure(1, format!("cannot restart the job: {why}")), Duration::ZERO);
             }
             (Phase::Dumping, None) => self.commit(attempt),
@@ -206,9 +221,15 @@ impl Head {
                 self.order_step(attempt, Phase::Freezing, Step::Freeze)
             }
             (Phase::Releasing | Phase::Freezing, None) => {
+                self.relay.iter_mut().for_each(Relay::read_ahead);
                 self.order_step(attempt, Phase::Dumping, Step::Dump(images))
             }
-            (Phase::Checking, None) => self.order_step(attempt, Phase::Restoring, Step::Restore),
+            (Phase::Checking, None) => {
+                let notices = self.job.restart().map(|saved| restart::notices(saved, &attempt.changes));
+                notices.iter().flatten().for_each(|notice| self.notify(notice));
+                self.order_step(attempt, Phase::Cutting, Step::Cut);
+            }
+            (Phase::Cutting, None) => self.order_step(attempt, Phase::Restoring, Step::Restore),
             (Phase::Restoring, None) => {
                 self.tell_all(Order::Checkpoint(Step::Resume(Outcome::Restarted)));
                 self.await_interval();
@@ -248,7 +269,8 @@ impl Head {
         self.tidy(attempt);
     }
 
-    fn record(&self, attempt: &mut Attempt) -> Result<Record> {
+    fn record(&mut self, attempt: &mut Attempt) -> Result<Record> {
+        let input = self.relay.as_mut().map(Relay::save);
         let job = &self.job;
         let starts = [0].into_iter().chain(job.programs.iter().map(|program| program.end));
         let programs = job.programs.iter().zip(starts);
@@ -267,6 +289,7 @@ impl Head {
             input_rank: job.input_rank.filter(|_| !job.input_is_inherited),
             labels_output: self.conductor.labels_output,
             interval_seconds: self.checkpoints().interval.unwrap_or_default().as_secs(),
+            input,
         })
     }
 
@@ -290,7 +313,7 @@ impl Head {
             (Ok(_), false) => Outcome::Saved,
             (Err(why), _) => {
                 if self.verdict.is_none() && why != ENDING {
-                    let _ = self.prints.send(Print::Line(format!("mpiexec: no checkpoint was taken: {why}")));
+                    self.notify(&format!("no checkpoint was taken: {why}"));
                 }
                 Outcome::Unsaved
             }

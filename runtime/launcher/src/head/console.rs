@@ -1,4 +1,4 @@
-//! The head's standard streams. Each direction has a thread, so a slow reader or writer never delays the job's control.
+//! The head's output. It has a thread, so a slow reader never delays the job's control.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, IsTerminal};
@@ -165,24 +165,4 @@ fn input_may_come() -> bool {
     let mut input = [PollFd::from_borrowed_fd(stdin(), PollFlags::IN)];
     let is_stream = matches!(kind, Ok(FileType::Fifo | FileType::Socket)) || io::stdin().is_terminal();
     is_stream && poll(&mut input, Some(&Timespec::default())) == Ok(0)
-}
-
-/// Sends standard input on, one piece for each that `taken` confirms.
-pub fn relay_input(events: Sender<Event>, taken: Receiver<()>) {
-    let mut bytes = vec![0; 64 << 10];
-    loop {
-        let _ = poll(&mut [PollFd::from_borrowed_fd(stdin(), PollFlags::IN)], None);
-        let count = match rustix::io::read(stdin(), &mut bytes[..]) {
-            Err(Errno::AGAIN | Errno::INTR) => continue,
-            // The job is in the background, and nothing announces its return to the foreground.
-            Err(Errno::IO) if io::stdin().is_terminal() => {
-                std::thread::sleep(Duration::from_millis(200));
-                continue;
-            }
-            result => result.unwrap_or(0),
-        };
-        if events.send(Event::Input(bytes[..count].into())).is_err() || count == 0 || taken.recv().is_err() {
-            return;
-        }
-    }
 }

@@ -4,10 +4,12 @@ mod checkpoint;
 mod console;
 mod debugger;
 mod ending;
+mod input;
 mod inquiry;
 mod links;
 mod names;
 mod remote;
+mod restart;
 mod verdict;
 
 use std::io;
@@ -19,6 +21,7 @@ use std::time::{Duration, Instant};
 use checkpoint::Conductor;
 pub use console::write_all;
 use console::{Console, Print};
+use input::Relay;
 use inquiry::{Asker, Inquiry};
 use links::Link;
 use names::Names;
@@ -97,7 +100,7 @@ struct Head {
     standby: Option<Standby>,
     hosts: Vec<Host>,
     prints: Sender<Print>,
-    input_taken: Sender<()>,
+    relay: Option<Relay>,
     barrier: Barrier,
     started: Vec<Started>,
     inquiry: Inquiry,
@@ -162,7 +165,7 @@ impl Head {
         for (number, link) in links.iter().enumerate() {
             link.hosts.iter().for_each(|&host| hosts[host].link = number);
         }
-        let ((prints, to_print), (input_taken, taken)) = (channel(), channel());
+        let (prints, to_print) = channel();
         let mut head = Head {
             pulse: plan.job.patience.filter(|_| links.iter().any(|link| link.is_remote())).map(Pulse::new),
             job: plan.job,
@@ -170,7 +173,7 @@ impl Head {
             standby,
             hosts,
             prints,
-            input_taken,
+            relay: None,
             barrier: Barrier::default(),
             started: Vec::new(),
             inquiry: Inquiry::default(),
@@ -182,6 +185,12 @@ impl Head {
             alarms: Vec::new(),
             leaving: false,
         };
+        if head.job.input_rank.is_some() && !head.job.input_is_inherited {
+            let restart = head.job.checkpoints.as_mut().and_then(|it| it.restart.as_mut());
+            let saved = restart.and_then(|restart| restart.record.input.take());
+            saved.iter().filter_map(input::warning).for_each(|warning| head.notify(&warning));
+            head.relay = Some(Relay::start(saved, events.clone())?);
+        }
         head.tell_all(Order::Start(Box::new(head.job.clone())));
         if let Some(limit) = plan.timeout {
             head.set_alarm(limit, Alarm::TimeLimit(limit));
@@ -194,10 +203,6 @@ impl Head {
         if head.job.parent_port.is_some() {
             let events = events.clone();
             start_thread(move || names::listen_to_parent(events))?;
-        }
-        if head.job.input_rank.is_some() && !head.job.input_is_inherited {
-            let events = events.clone();
-            start_thread(move || console::relay_input(events, taken))?;
         }
         if head.job.checkpoints.is_some() {
             head.prepare_checkpoints();
@@ -233,8 +238,10 @@ impl Head {
     }
 
     fn turn(&mut self, events: &Receiver<Event>) {
+        self.relay_input();
         let times =
             self.alarms.iter().map(|(time, _)| *time).chain(self.pulse.as_ref().map(|pulse| pulse.next));
+        let times = times.chain(self.checkpoint_awaits_input());
         let wait = times.min().map_or(Duration::MAX, |time| time.saturating_duration_since(Instant::now()));
         if let Ok(event) = events.recv_timeout(wait) {
             self.handle(event);
@@ -276,10 +283,7 @@ impl Head {
             }
             Event::Stray(text) => drop(self.prints.send(Print::Line(text))),
             Event::Signal(signal) => self.take_signal(signal),
-            Event::Input(bytes) => {
-                let host = self.job.input_rank.map_or(0, |rank| self.job.host_of_rank[rank as usize]);
-                self.tell(host as usize, Order::Input(bytes));
-            }
+            Event::Input(bytes) => self.take_input(bytes),
             Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
             Event::OutputFailed(error) => self.fail(Verdict::of_output(&error), Duration::ZERO),
             Event::Asked(asker) => self.inquire(asker),
@@ -297,7 +301,7 @@ impl Head {
             Report::Output { rank, stream, bytes } => {
                 drop(self.prints.send(Print::Output { host, rank, stream, bytes }))
             }
-            Report::Notice(text) => drop(self.prints.send(Print::Line(format!("mpiexec: {text}")))),
+            Report::Notice(text) => self.notify(&text),
             Report::Started(ranks) => {
                 self.started.extend(ranks);
                 // Restarted ranks have pids of a namespace, which would send a debugger to other processes.
@@ -309,7 +313,8 @@ impl Head {
             Report::Asked => self.inquire(Asker::Host(host)),
             Report::Checkpoint(progress) => self.take_progress(host, progress),
             Report::CheckpointWanted => self.take_checkpoint(None, false),
-            Report::InputTaken => drop(self.input_taken.send(())),
+            Report::InputTaken => self.relay.iter_mut().for_each(Relay::note_taken),
+            Report::InputRead(total) => self.relay.iter_mut().for_each(|relay| relay.note_read(total)),
             Report::Waiting { rank } => self.barrier.first_rank = self.barrier.first_rank.or(Some(rank)),
             Report::Barrier(entries) => {
                 self.barrier.entries.extend(entries);
@@ -344,6 +349,10 @@ impl Head {
         if let (Some(gone), Some(waiting), None) = (self.departed, self.barrier.first_rank, &self.verdict) {
             self.fail(Verdict::of_desertion(&self.job, gone, waiting), Duration::ZERO);
         }
+    }
+
+    fn notify(&self, text: &str) {
+        let _ = self.prints.send(Print::Line(format!("mpiexec: {text}")));
     }
 
     fn set_alarm(&mut self, delay: Duration, alarm: Alarm) {

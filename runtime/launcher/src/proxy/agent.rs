@@ -4,16 +4,19 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use rustix::event::PollFlags;
 use weft_debugger::survey::name_ranks;
 
+use super::checkpoint::cleanup::Cleanup;
 use super::checkpoint::{Custody, Event, isolation};
 use super::family::kill_descendants;
+use super::input::Input;
 use super::inquiry::{self, Callers};
 use super::ranks::Ranks;
 use super::spawn::{Refusal, Spawned, Spawner};
 use super::uplink::{Outbox, Uplink};
+use super::watch::{readable, wait_for};
+use crate::checkpoints::Progress;
 use crate::job::Job;
 use crate::protocol::{Order, Report, Stage, Started};
 use crate::pulse::Pulse;
@@ -43,9 +46,7 @@ struct Agent {
     custody: Option<Custody>,
     /// On the head's own host, the head takes the calls.
     callers: Option<Callers>,
-    input: Option<Outbox>,
-    /// Input that came before its rank had started.
-    early_input: Option<Vec<u8>>,
+    input: Input,
     pulse: Option<Pulse>,
     silent_beats: u32,
     suspended: bool,
@@ -57,7 +58,13 @@ struct Agent {
     scratch: Vec<u8>,
 }
 
-pub fn run(mut uplink: Uplink, standby: Option<&Standby>, name: &str, signals: Signals) -> io::Result<()> {
+pub fn run(
+    mut uplink: Uplink,
+    standby: Option<&Standby>,
+    name: &str,
+    signals: Signals,
+    cleanup: &Cleanup,
+) -> io::Result<()> {
     let mut scratch = vec![0; SCRATCH];
     let mut orders = Vec::new();
     let stand_by = |patience| standby.map_or(Ok(()), |standby| standby.watch_me(patience));
@@ -72,11 +79,14 @@ pub fn run(mut uplink: Uplink, standby: Option<&Standby>, name: &str, signals: S
     let host = host.ok_or_else(|| io::Error::other(format!("{name} is not one of the job's hosts")))?;
     let callers = uplink.is_remote().then(Callers::listen).flatten();
     let saved = job.restart().map(|restart| restart.record.hosts[host].clone());
+    if saved.is_some() {
+        cleanup.arm(&job, host)?;
+    }
     let patience = job.patience.unwrap_or(FIRST_WAIT);
     stand_by(patience)?;
     let serve = |signals| serve(*job, host, uplink, callers, orders, signals);
     match saved {
-        Some(saved) if isolation::prepare(&saved)? => super::supervise(signals, |signals| {
+        Some(saved) if isolation::prepare(&saved)? => super::supervise(signals, cleanup, |signals| {
             stand_by(patience)?;
             isolation::enter(&saved)?;
             serve(signals)
@@ -105,8 +115,7 @@ fn serve(
         uplink,
         signals,
         spawner: None,
-        input: None,
-        early_input: None,
+        input: Input::default(),
         silent_beats: 0,
         suspended: false,
         deadline: None,
@@ -145,7 +154,10 @@ impl Agent {
     fn turn(&mut self) -> io::Result<bool> {
         self.start_some()?;
         self.finish_if_over();
-        self.feed_input();
+        if self.input.feed() {
+            self.report_input_read();
+            self.uplink.report(Report::InputTaken);
+        }
         let leaving = self.done && !self.stays;
         if self.uplink.flush().is_err() || leaving && self.uplink.output.unsent.is_empty() {
             return Ok(false);
@@ -162,12 +174,12 @@ impl Agent {
             self.callers.as_ref().and_then(|callers| readable(&callers.listener)),
             self.custody.as_ref().and_then(|custody| readable(&custody.news)),
             pending(&self.uplink.output),
-            self.input.as_ref().and_then(pending),
+            self.input.pipe.as_ref().and_then(pending),
         ];
         let starting = self.spawner.as_ref().filter(|_| !self.suspended).map(|_| Instant::now());
         let times = [
             starting,
-            self.deadline.filter(|_| !self.done),
+            self.deadline.filter(|_| !self.done && !self.is_undoing()),
             self.pulse.as_ref().map(|pulse| pulse.next),
             self.custody.as_ref().and_then(|custody| custody.deadline),
         ];
@@ -233,11 +245,7 @@ impl Agent {
         let input = spawned.channels.input.take();
         self.started.push(Started { rank, program: spawned.file.clone().into(), pid: spawned.pid });
         self.ranks.add(rank, self.job.programs[self.job.program_of(rank)].app_number, stage, spawned)?;
-        if let Some(pipe) = input {
-            self.input = Some(Outbox::new(pipe)?);
-            self.early_input.take().into_iter().for_each(|bytes| self.obey(Order::Input(bytes)));
-        }
-        Ok(())
+        input.map_or(Ok(()), |pipe| self.input.open(pipe))
     }
 
     fn adopt_all(&mut self, all: Vec<Spawned>, stage: Stage) -> io::Result<()> {
@@ -256,7 +264,15 @@ impl Agent {
     fn follow_custody(&mut self) -> io::Result<()> {
         for event in self.custody.as_mut().map(Custody::events).unwrap_or_default() {
             match event {
-                Event::Progress(progress) => self.uplink.report(Report::Checkpoint(progress)),
+                Event::Progress(progress) => {
+                    if matches!(progress, Ok(Progress::Dumped(_))) {
+                        self.report_input_read();
+                    }
+                    self.uplink.report(Report::Checkpoint(progress));
+                }
+                Event::Notice(text) => {
+                    self.uplink.report(Report::Notice(format!("on {}, {text}", self.job.hosts[self.host])))
+                }
                 Event::Wanted => self.uplink.report(Report::CheckpointWanted),
                 Event::Ended { pid, wait_status } => {
                     self.ranks.note_end(pid, wait_status, &mut self.uplink, &mut self.scratch);
@@ -278,11 +294,7 @@ impl Agent {
             Order::Start(_) => {}
             Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
             Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
-            Order::Input(bytes) => match &mut self.input {
-                Some(_) if bytes.is_empty() => self.input = None,
-                Some(input) => input.unsent.extend(bytes),
-                None => self.early_input = Some(bytes),
-            },
+            Order::Input(piece) => self.input.add(piece),
             Order::OutputWritten { host, bytes } if host == self.host => {
                 self.ranks.unwritten = self.ranks.unwritten.saturating_sub(bytes);
             }
@@ -302,6 +314,7 @@ impl Agent {
                 self.callers.iter_mut().for_each(|callers| callers.answer(&survey));
             }
             Order::Surveyed { .. } => {}
+            Order::Checkpoint(_) if self.is_undoing() => {}
             Order::Checkpoint(step) => {
                 if let Some(answer) = self.custody.as_mut().and_then(|custody| custody.obey(step)) {
                     self.uplink.report(Report::Checkpoint(answer));
@@ -312,13 +325,11 @@ impl Agent {
         }
     }
 
-    /// The head sends the next piece only once this one is taken. A rank that closes its input gets no more.
-    fn feed_input(&mut self) {
-        let Some(input) = self.input.as_mut().filter(|input| !input.unsent.is_empty()) else { return };
-        if input.flush().is_err() {
-            self.input = None;
-        } else if input.unsent.is_empty() {
-            self.uplink.report(Report::InputTaken);
+    /// Only a checkpoint needs the head to hold what is still in the pipe.
+    fn report_input_read(&mut self) {
+        let unread = self.custody.as_ref().map_or(0, Custody::unread_input);
+        if let read @ 1.. = self.input.written().saturating_sub(unread) {
+            self.uplink.report(Report::InputRead(read));
         }
     }
 
@@ -334,6 +345,9 @@ impl Agent {
     }
 
     fn end(&mut self, signal: i32) {
+        // Ranks that have not resumed must never run, since their files are about to be put back.
+        let awaits_resumption = self.custody.as_ref().is_some_and(|custody| custody.awaits_resumption);
+        let signal = if awaits_resumption { libc::SIGKILL } else { signal };
         self.spawner = None;
         self.custody.iter_mut().for_each(|custody| custody.is_restarting = false);
         if self.deadline.is_none() || signal == libc::SIGKILL {
@@ -347,6 +361,10 @@ impl Agent {
         self.deadline = Some(self.deadline.map_or(then, |earlier| earlier.min(then)));
     }
 
+    fn is_undoing(&self) -> bool {
+        self.custody.as_ref().is_some_and(|custody| custody.is_undoing)
+    }
+
     fn finish_if_over(&mut self) {
         let is_restarting = self.custody.as_ref().is_some_and(|custody| custody.is_restarting);
         let ranks_are_over = self.spawner.is_none() && !is_restarting && !self.ranks.any_running();
@@ -355,29 +373,17 @@ impl Agent {
         } else if ranks_are_over && self.ranks.head_keeps_up() && self.deadline.is_none() {
             self.kill_within(LAST_WORDS);
         }
-        if !self.done && self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            self.done = true;
+        if !self.done
+            && !self.is_undoing()
+            && self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        {
             kill_descendants();
+            if self.custody.as_mut().is_some_and(Custody::begin_undoing) {
+                return;
+            }
+            self.done = true;
             self.ranks.drain_output(&mut self.uplink, &mut self.scratch);
             self.uplink.report(Report::Done);
         }
     }
-}
-
-fn readable(source: &impl AsFd) -> Option<(BorrowedFd<'_>, PollFlags)> {
-    Some((source.as_fd(), PollFlags::IN))
-}
-
-/// Which of the sources are ready.
-fn wait_for<const N: usize>(
-    sources: [Option<(BorrowedFd, PollFlags)>; N],
-    until: Option<Instant>,
-) -> io::Result<[bool; N]> {
-    let mut polled: Vec<_> =
-        sources.iter().flatten().map(|(source, events)| PollFd::new(source, *events)).collect();
-    let time =
-        until.and_then(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())).ok());
-    retry_on_intr(|| poll(&mut polled, time.as_ref()))?;
-    let mut results = polled.iter().map(|source| !source.revents().is_empty());
-    Ok(sources.map(|source| source.is_some() && results.next() == Some(true)))
 }

@@ -6,6 +6,7 @@ mod agent;
 mod channels;
 mod checkpoint;
 mod family;
+mod input;
 mod inquiry;
 mod java;
 mod ranks;
@@ -20,6 +21,7 @@ use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, WaitOptions, getpid, getppid, set_parent_process_death_signal, waitpid};
 
+use checkpoint::cleanup::Cleanup;
 pub use family::{close_all_but, fork, open_descriptors};
 use uplink::Uplink;
 use weft_settings::limits::explain_spawn;
@@ -36,8 +38,8 @@ pub fn serve_locally(link: UnixStream, host: &str, signals: Signals) -> io::Resu
     // A session of its own keeps the terminal's signals, and a KILL to the head's group, away from it.
     rustix::process::setsid()?;
     let link = OwnedFd::from(link);
-    guard(signals, |signals| {
-        agent::run(Uplink::new(link.try_clone()?, link.try_clone()?, None)?, None, host, signals)
+    guard(signals, |signals, cleanup| {
+        agent::run(Uplink::new(link.try_clone()?, link.try_clone()?, None)?, None, host, signals, cleanup)
     })
 }
 
@@ -56,10 +58,10 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     let serve = || {
         let signals = Signals::block()?;
         let standby = Standby::start(&[io::stdout().as_fd()], protocol::stopped_line(&host).as_bytes())?;
-        guard(signals, |signals| {
+        guard(signals, |signals, cleanup| {
             let (input, output) =
                 (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
-            agent::run(Uplink::new(input, output, Some(&host))?, Some(&standby), &host, signals)
+            agent::run(Uplink::new(input, output, Some(&host))?, Some(&standby), &host, signals, cleanup)
         })
     };
     let result = serve();
@@ -68,15 +70,20 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     result.map(|()| 0).map_err(|error| format!("the proxy on {host} cannot start: {}", explain_spawn(&error)))
 }
 
-fn guard(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) -> io::Result<()> {
+fn guard(signals: Signals, agent: impl FnOnce(Signals, &Cleanup) -> io::Result<()>) -> io::Result<()> {
     // Under its own name, it survives `pkill -9 mpiexec` and clears up.
     rustix::thread::set_name(c"weft-proxy")?;
     family::adopt_orphans()?;
-    supervise(signals, agent)
+    let cleanup = Cleanup::new()?;
+    supervise(signals, &cleanup, |signals| agent(signals, &cleanup))
 }
 
 /// Runs `agent` in a child, and clears up after it.
-fn supervise(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) -> io::Result<()> {
+fn supervise(
+    signals: Signals,
+    cleanup: &Cleanup,
+    agent: impl FnOnce(Signals) -> io::Result<()>,
+) -> io::Result<()> {
     let guard = getpid();
     let Some(child) = fork()? else {
         let run = || {
@@ -93,6 +100,7 @@ fn supervise(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) ->
             ));
         }
         family::kill_descendants();
+        cleanup.run();
         std::process::exit(0);
     };
     while waitpid(Some(child), WaitOptions::NOHANG)?.is_none() {
@@ -102,5 +110,6 @@ fn supervise(signals: Signals, agent: impl FnOnce(Signals) -> io::Result<()>) ->
         }
     }
     family::kill_descendants();
+    cleanup.run();
     Ok(())
 }

@@ -2,8 +2,10 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
-use rustix::event::{Timespec, epoll};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
+use rustix::io::retry_on_intr;
 
 /// Readable when any of its sources is. A source leaves it when it is closed.
 pub struct Watch(OwnedFd);
@@ -29,4 +31,22 @@ impl AsFd for Watch {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+pub fn readable(source: &impl AsFd) -> Option<(BorrowedFd<'_>, PollFlags)> {
+    Some((source.as_fd(), PollFlags::IN))
+}
+
+/// Which of the sources are ready.
+pub fn wait_for<const N: usize>(
+    sources: [Option<(BorrowedFd, PollFlags)>; N],
+    until: Option<Instant>,
+) -> io::Result<[bool; N]> {
+    let mut polled: Vec<_> =
+        sources.iter().flatten().map(|(source, events)| PollFd::new(source, *events)).collect();
+    let time =
+        until.and_then(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())).ok());
+    retry_on_intr(|| poll(&mut polled, time.as_ref()))?;
+    let mut results = polled.iter().map(|source| !source.revents().is_empty());
+    Ok(sources.map(|source| source.is_some() && results.next() == Some(true)))
 }

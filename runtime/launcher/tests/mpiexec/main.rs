@@ -3,6 +3,7 @@
 mod ending;
 mod hosts;
 mod limits;
+mod restarting;
 mod starting;
 mod streams;
 mod support;

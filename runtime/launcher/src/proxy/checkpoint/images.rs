@@ -2,18 +2,18 @@
 
 use std::fs;
 use std::os::fd::RawFd;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::fs::Mode;
 use rustix::process::Pid;
 use rustix::thread::sched_setaffinity;
-use weft_checkpoint::{Folder, Host, check_images, seal_images};
+use weft_checkpoint::{Folder, Host, Inventory, Rewind, Round, check_images, seal_images};
 use weft_debugger::survey::Process;
 
 use super::{files, isolation};
 use crate::binding::set_of;
-use crate::checkpoints::Checkpoints;
+use crate::checkpoints::{Checkpoints, Progress};
+use crate::job::Job;
 use crate::{Result, signals};
 
 /// All hosts must have stopped before any is saved, or they would see different ends of a file that they share.
@@ -27,6 +27,8 @@ pub fn freeze(keeper: i32, patience: Duration) -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(1));
     }
+    // This flushes them, so that every host then finds the same lengths.
+    processes.into_iter().flat_map(files::open_files).for_each(drop);
     Ok(())
 }
 
@@ -52,10 +54,12 @@ pub fn dump(
     }
     let processes = Process(tree.keeper as u32).tree();
     let threads = processes.iter().flat_map(|process| process.threads());
+    let inventory = files::inventory(&processes);
+    inventory.save(&folder)?;
     Ok(Host {
         highest_pid: threads.map(|thread| thread.0 as i32).max().unwrap_or_default(),
         clocks: isolation::clocks(),
-        open_files: files::being_written(&processes),
+        open_files: inventory.being_written(),
         images: seal_images(&folder)?,
         ..tree
     })
@@ -78,26 +82,35 @@ fn keep_private() {
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
 }
 
-fn saved(settings: &Checkpoints, host: usize) -> Result<(PathBuf, &Host)> {
-    let restart = settings.restart.as_ref().ok_or("it is no restart")?;
-    Ok((Folder(restart.folder.as_ref()).images(&restart.record.images, host), &restart.record.hosts[host]))
+pub fn rewind(job: &Job, host: usize) -> Result<Rewind<'_>> {
+    let restart = job.restart().ok_or("it is no restart")?;
+    Ok(Rewind { folder: restart.folder.as_ref(), record: &restart.record, host, name: &job.name })
 }
 
-pub fn check(settings: &Checkpoints, host: usize) -> Result<()> {
-    let (folder, saved) = saved(settings, host)?;
-    check_images(&folder, &saved.images)
+/// It changes nothing.
+pub fn check(rewind: &Rewind) -> Result<Progress> {
+    check_images(&rewind.images(), &rewind.saved().images)?;
+    let inventory = Inventory::load(&rewind.images(), rewind.saved())?;
+    rewind.check(&inventory)?;
+    Ok(Progress::Checked(inventory.changes()))
 }
 
 /// `ends` take the place of the saved channels.
-pub fn restore(settings: &Checkpoints, host: usize, ends: &[RawFd], processors: &[Vec<u32>]) -> Result<()> {
-    let (folder, saved) = saved(settings, host)?;
+pub fn restore(
+    settings: &Checkpoints,
+    rewind: &Rewind,
+    ends: &[RawFd],
+    processors: &[Vec<u32>],
+) -> Result<()> {
+    let (folder, saved) = (rewind.images(), rewind.saved());
     keep_private();
     for &end in ends {
         // SAFETY: it takes only numbers.
         unsafe { libc::fcntl(end, libc::F_SETFD, 0) };
     }
     let channels = ends.iter().copied().zip(saved.channels.iter().cloned());
-    files::rewound(&saved.open_files, &folder, || settings.criu.restore(&folder, channels))?;
+    rewind.cut(Round::Second)?;
+    settings.criu.restore(&folder, channels)?;
     // CRIU gives every thread its own processors.
     for (&rank, processors) in saved.ranks.iter().zip(processors).filter(|(_, given)| !given.is_empty()) {
         for thread in Process(rank as u32).tree().into_iter().flat_map(Process::threads) {

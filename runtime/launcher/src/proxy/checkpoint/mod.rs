@@ -5,20 +5,22 @@
 //!        └─ worker ── criu      whatever takes long, so that the agent goes on answering
 //! ```
 
+pub mod cleanup;
 mod files;
 mod images;
 pub mod isolation;
 mod keeper;
+mod restart;
 
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use rustix::io::{FdFlags, fcntl_setfd};
-use weft_checkpoint::Folder;
+use weft_checkpoint::{Folder, Round};
 use weft_debugger::survey::{Process, name_ranks};
 use weft_pmi::checkpoint::{Line, Order, Word};
-use weft_settings::limits::{explain, explain_spawn};
+use weft_settings::limits::explain_spawn;
 
 use super::channels::{self, Channels};
 use super::family::{close_all_but, fork};
@@ -49,6 +51,7 @@ pub enum Event {
     /// This rank has died, and its keeper is stopped and cannot say so.
     Lost(u32),
     Restored(Vec<Spawned>),
+    Notice(String),
 }
 
 struct Ward {
@@ -69,6 +72,12 @@ pub struct Custody {
     /// When to stop waiting for the ranks' answers.
     pub deadline: Option<Instant>,
     pub is_restarting: bool,
+    /// From the start of a restart until its ranks go on.
+    pub awaits_resumption: bool,
+    /// The worker is putting back what a failed restart has cut.
+    pub is_undoing: bool,
+    /// The input rank's end of its pipe.
+    input: Option<OwnedFd>,
     job: Job,
     host: usize,
     /// The tree as it runs now.
@@ -89,6 +98,9 @@ impl Custody {
             news: Watch::new()?,
             deadline: None,
             is_restarting: job.restart().is_some(),
+            awaits_resumption: job.restart().is_some(),
+            is_undoing: false,
+            input: None,
             job: job.clone(),
             host,
             tree: weft_checkpoint::Host { name: job.hosts[host].clone(), ..Default::default() },
@@ -116,6 +128,9 @@ impl Custody {
             let line = near.checkpoints.take().map(Line::from);
             line.iter().try_for_each(|line| self.news.add(line, self.wards.len()))?;
             self.wards.push(Ward { rank, line, owed: 0, is_held: false, pid: 0 });
+            if let Some(input) = &far.input {
+                self.input = Some(input.try_clone()?);
+            }
             pairs.push((near, far));
         }
         let name = |end: RawFd| Ok(std::fs::read_link(format!("/proc/self/fd/{end}"))?.display().to_string());
@@ -145,6 +160,11 @@ impl Custody {
         Ok(spawned)
     }
 
+    /// How many bytes wait in the input rank's pipe.
+    pub fn unread_input(&self) -> u64 {
+        self.input.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0)
+    }
+
     /// Returns the answer, unless it will come as an event or there is none.
     pub fn obey(&mut self, step: Step) -> Option<Result<Progress>> {
         let (settings, host) = (self.settings().clone(), self.host);
@@ -168,7 +188,10 @@ impl Custody {
                 Folder(settings.folder.as_ref()).remove_images_but(&kept);
                 Ok(Progress::Done)
             }),
-            Step::Check => self.delegate(&[], || images::check(&settings, host).map(|()| Progress::Done)),
+            Step::Check => self.delegate_rewind(&[], images::check),
+            Step::Cut => {
+                self.delegate_rewind(&[], |rewind| rewind.cut(Round::First).map(|()| Progress::Done))
+            }
             Step::Restore => self.restore(&settings),
             Step::Resume(outcome) => {
                 self.resume(outcome);
@@ -199,6 +222,7 @@ impl Custody {
     }
 
     fn resume(&mut self, outcome: Outcome) {
+        self.settle_restart();
         if std::mem::take(&mut self.is_stopped) {
             let tree = Process(self.tree.keeper as u32).tree();
             tree.into_iter().for_each(|process| signals::send(process.0 as i32, libc::SIGCONT));
@@ -213,25 +237,6 @@ impl Custody {
                 line.order(order);
             }
         }
-    }
-
-    fn restore(&mut self, settings: &Checkpoints) -> Result<()> {
-        let saved = self.job.restart().ok_or("it is no restart")?.record.hosts[self.host].clone();
-        super::spawn::allow_open_files(&self.job, saved.ranks.len()).map_err(|(_, why)| why)?;
-        let (keepers_end, pairs) =
-            self.open_channels().map_err(|error| format!("cannot make pipes: {}", explain(&error)))?;
-        let (ends, host) = (far_ends(&keepers_end, &pairs), self.host);
-        let processors =
-            self.job.binding.assign(saved.ranks.len(), super::spawn::threads_of_saved_ranks(&self.job));
-        self.delegate(&ends, || {
-            images::restore(settings, host, &ends, &processors).map(|()| Progress::Done)
-        })?;
-        for ((ward, (channels, _)), &pid) in self.wards.iter().zip(pairs).zip(&saved.ranks) {
-            let file = self.job.programs[self.job.program_of(ward.rank)].command[0].clone().into();
-            self.restoring.push(Spawned { pid, file, channels });
-        }
-        (self.tree.keeper, self.tree.ranks, self.is_stopped) = (saved.keeper, saved.ranks, true);
-        Ok(())
     }
 
     /// The worker has only the `kept` descriptors.
@@ -264,6 +269,9 @@ impl Custody {
                     // If ranks are left they die with it, and the agent adopts them.
                     _ => self.keeper = None,
                 },
+                WORKER if std::mem::take(&mut self.is_undoing) => {
+                    events.extend(self.collect_work().err().map(Event::Notice));
+                }
                 WORKER => {
                     let result = self.collect_work();
                     if result.is_ok() && !self.restoring.is_empty() {

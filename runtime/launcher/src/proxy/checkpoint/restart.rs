@@ -1,0 +1,54 @@
+//! The agent's part in a restart, and in undoing one that fails.
+
+use std::os::fd::RawFd;
+
+use weft_checkpoint::Rewind;
+use weft_settings::limits::explain;
+
+use super::{Custody, far_ends, images};
+use crate::Result;
+use crate::checkpoints::{Checkpoints, Progress};
+use crate::proxy::spawn::{self, Spawned};
+
+impl Custody {
+    pub(super) fn restore(&mut self, settings: &Checkpoints) -> Result<()> {
+        let saved = self.job.restart().ok_or("it is no restart")?.record.hosts[self.host].clone();
+        spawn::allow_open_files(&self.job, saved.ranks.len()).map_err(|(_, why)| why)?;
+        let (keepers_end, pairs) =
+            self.open_channels().map_err(|error| format!("cannot make pipes: {}", explain(&error)))?;
+        let ends = far_ends(&keepers_end, &pairs);
+        let processors = self.job.binding.assign(saved.ranks.len(), spawn::threads_of_saved_ranks(&self.job));
+        self.delegate_rewind(&ends, |rewind| {
+            images::restore(settings, rewind, &ends, &processors).map(|()| Progress::Done)
+        })?;
+        for ((ward, (channels, _)), &pid) in self.wards.iter().zip(pairs).zip(&saved.ranks) {
+            let file = self.job.programs[self.job.program_of(ward.rank)].command[0].clone().into();
+            self.restoring.push(Spawned { pid, file, channels });
+        }
+        (self.tree.keeper, self.tree.ranks, self.is_stopped) = (saved.keeper, saved.ranks, true);
+        Ok(())
+    }
+
+    pub(super) fn delegate_rewind(
+        &mut self,
+        kept: &[RawFd],
+        work: impl FnOnce(&Rewind) -> Result<Progress>,
+    ) -> Result<()> {
+        let (job, host) = (self.job.clone(), self.host);
+        self.delegate(kept, || work(&images::rewind(&job, host)?))
+    }
+
+    /// Once the ranks run, they own the ends of their files.
+    pub(super) fn settle_restart(&mut self) {
+        if std::mem::take(&mut self.awaits_resumption) {
+            images::rewind(&self.job, self.host).iter().for_each(Rewind::settle);
+        }
+    }
+
+    /// Whether it has begun to put back files. The job's processes must be dead.
+    pub fn begin_undoing(&mut self) -> bool {
+        self.is_undoing = std::mem::take(&mut self.awaits_resumption)
+            && self.delegate_rewind(&[], |rewind| rewind.undo().map(|()| Progress::Done)).is_ok();
+        self.is_undoing
+    }
+}
