@@ -189,3 +189,27 @@ fn faults_end_a_job_started_by_ssh() {
 fn faults_end_a_job_started_by_srun() {
     faults_end_the_job(SLURM, "salloc -N 4 -n 8");
 }
+
+/// Input flows meanwhile, which `srun` copies to the stopped host too.
+#[test]
+#[ignore = "needs root; make test-cluster runs it"]
+fn a_stopped_mpiexec_or_proxy_ends_no_job() {
+    let script = r#"
+        cat >rank <<'END'
+echo $PMI_RANK $$
+until [ -e go ]; do sleep 0.1; done
+[ $PMI_RANK != 0 ] || wc -c >count
+END
+        export WEFT_HOST_TIMEOUT_SECONDS=3
+        for launcher in '' 'salloc -N 2'; do
+            rm -f go count
+            start 2 $launcher bash -c 'echo $$ >head; exec mpiexec -hosts node1,node2 sh rank < <(head -c 20M /dev/zero)'
+            kill -STOP $(cat head); sleep 6; kill -CONT $(cat head)
+            agent=$(parent_of "$(pid_of 1)")
+            kill -STOP $agent; touch go; sleep 10; kill -CONT $agent
+            finish; cat count
+        done"#;
+    let ran = run_in(SLURM, script);
+    assert_eq!(ran.stdout.matches("status 0,").count(), 2, "{ran}");
+    assert_eq!(ran.stdout.matches("20971520").count(), 2, "{ran}");
+}

@@ -21,6 +21,8 @@ use crate::protocol::Order;
 const PIECE: usize = 64 << 10;
 /// A checkpoint reads this far ahead of the rank, in the hope of reaching the end.
 const MOST_AHEAD: usize = 64 << 20;
+/// A longer file is opened again.
+const MOST_AHEAD_IN_FILE: usize = 1 << 20;
 /// It stops when the writer pauses for the first of these, or after the second.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_READ_AHEAD: Duration = Duration::from_secs(2);
@@ -32,8 +34,8 @@ pub struct Relay {
     read_by_rank: u64,
     sent: usize,
     rest: Rest,
-    /// The agent has not yet taken the last piece. It never answers the empty one at the end.
-    is_sending: bool,
+    /// How many agents have yet to take the last piece. None answers the empty one at the end.
+    awaited: usize,
     /// The reader thread reads one piece for each.
     permits: Sender<()>,
     is_reading: bool,
@@ -49,8 +51,12 @@ impl Head {
     }
 
     pub(super) fn relay_input(&mut self) {
-        if let Some((piece, rank)) = self.relay.as_mut().and_then(Relay::advance).zip(self.job.input_rank) {
-            self.tell(self.job.host_of_rank[rank as usize] as usize, Order::Input(piece));
+        let Some((relay, rank)) = self.relay.as_mut().zip(self.job.input_rank) else { return };
+        let host = self.job.host_of_rank[rank as usize] as usize;
+        // srun copies a piece to every host. Pieces that piled up for a stopped one would cut off the others.
+        let agents = self.links.get(self.hosts[host].link).map_or(1, |link| link.hosts.len());
+        if let Some(piece) = relay.advance(agents) {
+            self.tell(host, Order::Input(piece));
         }
     }
 }
@@ -78,7 +84,7 @@ impl Relay {
             read_by_rank: 0,
             sent: 0,
             rest,
-            is_sending: false,
+            awaited: 0,
             permits,
             is_reading: false,
             last_arrival: Instant::now(),
@@ -100,7 +106,7 @@ impl Relay {
     }
 
     pub fn note_taken(&mut self) {
-        self.is_sending = false;
+        self.awaited = self.awaited.saturating_sub(1);
     }
 
     pub fn note_read(&mut self, total: u64) {
@@ -111,19 +117,19 @@ impl Relay {
     }
 
     /// Has more read if it is wanted, and returns the piece to send now, if any.
-    fn advance(&mut self) -> Option<Vec<u8>> {
+    fn advance(&mut self, agents: usize) -> Option<Vec<u8>> {
         let (unsent, has_ended) = (self.held.len() - self.sent, self.rest == Rest::Nothing);
-        let is_wanted = unsent == 0 && !self.is_sending
+        let is_wanted = unsent == 0 && self.awaited == 0
             || self.reads_ahead_until().is_some_and(|until| Instant::now() < until);
         if is_wanted && !has_ended && !self.is_reading {
             self.is_reading = self.permits.send(()).is_ok();
         }
-        if self.is_sending || unsent == 0 && !has_ended {
+        if self.awaited > 0 || unsent == 0 && !has_ended {
             return None;
         }
         let piece = Vec::from_iter(self.held.range(self.sent..).take(PIECE).copied());
         self.sent += piece.len();
-        self.is_sending = true;
+        self.awaited = agents;
         Some(piece)
     }
 
@@ -136,8 +142,12 @@ impl Relay {
     /// When it will give up, if it is reading ahead. The time may have passed.
     pub fn reads_ahead_until(&self) -> Option<Instant> {
         let until = (self.reads_ahead_since? + LONGEST_READ_AHEAD).min(self.last_arrival + LONGEST_PAUSE);
-        let has_more = matches!(self.rest, Rest::File { .. } | Rest::Stream { .. });
-        (has_more && self.held.len() < MOST_AHEAD).then_some(until)
+        let most = match self.rest {
+            Rest::Stream { .. } => MOST_AHEAD,
+            Rest::File { .. } => MOST_AHEAD_IN_FILE,
+            Rest::Nothing | Rest::Terminal => 0,
+        };
+        (self.held.len() < most).then_some(until)
     }
 
     /// The rank must be stopped, and its agent must have said how much it has read.

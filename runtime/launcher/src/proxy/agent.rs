@@ -294,7 +294,9 @@ impl Agent {
             Order::Start(_) => {}
             Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
             Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
-            Order::Input(piece) => self.input.add(piece),
+            Order::Input(piece) if self.has_input_rank() => self.input.add(piece),
+            Order::Input(piece) if piece.is_empty() => {}
+            Order::Input(_) => self.uplink.report(Report::InputTaken),
             Order::OutputWritten { host, bytes } if host == self.host => {
                 self.ranks.unwritten = self.ranks.unwritten.saturating_sub(bytes);
             }
@@ -323,6 +325,10 @@ impl Agent {
             Order::Dismiss => self.stays = false,
             Order::Ping => self.uplink.report(Report::Alive),
         }
+    }
+
+    fn has_input_rank(&self) -> bool {
+        self.job.input_rank.is_some_and(|rank| self.job.host_of_rank[rank as usize] as usize == self.host)
     }
 
     /// Only a checkpoint needs the head to hold what is still in the pipe.

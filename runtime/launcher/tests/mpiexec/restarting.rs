@@ -158,7 +158,7 @@ fn a_file_too_long_to_save_is_opened_again_at_its_place() {
     let work = Work::new();
     let path = work.0.path().join("input");
     let mut file = File::options().create(true).append(true).open(&path).unwrap();
-    file.set_len(65 << 20).and_then(|()| file.write_all(b"end")).unwrap();
+    file.set_len(2 << 20).and_then(|()| file.write_all(b"end")).unwrap();
     write_script(&work.0.path().join("login"), "#!/bin/sh\nexec sh -c \"$2\"");
     let mut job = work.job("-hosts a -launcher-exec ./login", "head -c 5 >/dev/null; save");
     run(job.stdin(File::open(&path).unwrap())).lines();
