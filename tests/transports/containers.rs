@@ -28,6 +28,8 @@ fn messages_of_every_size_pass_through_shared_memory_but_never_by_a_foreign_pid(
     let suite = Program::new("suite");
     for container in ["unshare --map-root-user --pid --fork", EVERY_NAMESPACE] {
         let mut command = contained(&suite, "3", container, &suite.path);
+        // Every wait is then a sleep, which a doorbell must end.
+        command.env("WEFT_SPIN_MICROSECONDS", "0");
         let ran = command.args(SHORT).env("WEFT_SHM_SINGLE_COPY_FROM", "16k").succeeds();
         ran.says("on 3 ranks").says("(another PID namespace)");
         assert!((0..3).all(|rank| number(report(&ran, rank, "shm"), "single_copies") == 0), "{ran}");
