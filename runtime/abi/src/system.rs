@@ -55,11 +55,15 @@ pub fn change_exit_status(status: u8) -> ! {
     unsafe { libc::exit(status.into()) }
 }
 
+/// It is rounded in integers, so that it raises no floating-point flag.
 pub fn seconds() -> f64 {
+    const TICKS_A_SECOND: i64 = 1 << 30;
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is a valid place for the result.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9
+    let ticks = now.tv_sec * TICKS_A_SECOND + now.tv_nsec * TICKS_A_SECOND / 1_000_000_000;
+    let excess = (i64::BITS - ticks.leading_zeros()).saturating_sub(f64::MANTISSA_DIGITS);
+    (ticks >> excess << excess) as f64 / TICKS_A_SECOND as f64
 }
 
 /// Aligned to a cache line at least.

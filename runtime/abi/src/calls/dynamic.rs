@@ -41,6 +41,7 @@ pub fn comm_accept(name: AtRoot<Vec<u8>>, root: Rank, comm: Rc<Comm>) -> Result<
 fn patience(hints: &Hints) -> Result<Option<Duration>> {
     let limit = match hint(hints, "timeout") {
         Some(text) => {
+            let _untrapped = weft_settings::float::Untrapped::new();
             text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok()).ok_or_else(|| {
                 error!(InfoValue, "the info key timeout is {text:?}; it must be a number of seconds")
             })?

@@ -1,22 +1,25 @@
 //! How a long message comes from a neighbour.
 //!
 //! Which way is quickest depends on where the data is, and on how far apart the two processors are. So each way is
-//! timed for each magnitude of message, the quickest is used, and the others are tried again now and then.
+//! timed for each magnitude of message, the quickest is used, and the others are tried again now and then. The
+//! arithmetic is in integers, since the program may trap floating-point exceptions or read their flags.
 
 use std::time::{Duration, Instant};
 
 /// The first of a run finds the caches as another way left them.
 const RUN: u32 = 3;
-/// The share of the time that may be lost in trying a slower way again.
-const CURIOSITY: f32 = 0.005;
+/// One part in this many of the time may be lost in trying a slower way again.
+const THRIFT: u64 = 200;
 const FIRST_RUNS: u64 = RUN as u64 * WAYS.len() as u64;
-const BACK_OFF: f32 = 4.0;
-const SHORTEST_PAUSE: f32 = 8.0;
-const LONGEST_PAUSE: f32 = 2048.0;
+const BACK_OFF: u64 = 4;
+const SHORTEST_PAUSE: u64 = 8;
+const LONGEST_PAUSE: u64 = 2048;
 /// A read leaves both buffers partly in the other processor's cache, and the program pays for that after the clock
 /// has stopped. So it must win by this much, unless the message is too long to stay there.
-const HANDICAP: f32 = 1.9;
+const HANDICAP_TENTHS: u64 = 19;
 const CACHE_BYTES: usize = 2 << 20;
+/// The pace of a way that does not work. It leaves room for the factors above.
+const SLOWEST: u64 = 1 << 48;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Way {
@@ -40,8 +43,8 @@ pub struct Task {
 
 #[derive(Clone, Copy, Default)]
 struct Record {
-    /// The latest, for a byte. They are zero at first, so each way gets a run.
-    times: [f32; RUN as usize],
+    /// The latest, in nanoseconds for a MiB. They are zero at first, so each way gets a run.
+    paces: [u64; RUN as usize],
     /// The number of its last message, and of the last that it had as the quickest.
     used_at: u64,
     led_at: Option<u64>,
@@ -75,18 +78,18 @@ impl Trial {
         let Contest { records, retrial, messages } = self.contest(task);
         let ways = &WAYS[..WAYS.len() - usize::from(task.is_folded)];
         let costs = WAYS.map(|way| {
-            let handicap = if way == Way::Read && task.len < CACHE_BYTES { HANDICAP } else { 1.0 };
-            handicap * records[way as usize].times.into_iter().fold(f32::MAX, f32::min)
+            let handicap = if way == Way::Read && task.len < CACHE_BYTES { HANDICAP_TENTHS } else { 10 };
+            handicap * records[way as usize].paces.into_iter().fold(SLOWEST, u64::min)
         });
         let cost = |way: Way| costs[way as usize];
         let leader =
             ways.iter().fold(Way::Pieces, |best, &way| if cost(way) < cost(best) { way } else { best });
         let is_due = |way: &Way| {
             let Record { used_at, led_at, .. } = records[*way as usize];
-            let thrifty = RUN as f32 * (cost(*way) / cost(leader) - 1.0) / CURIOSITY;
+            let thrifty = u64::from(RUN) * THRIFT * (cost(*way) - cost(leader)) / cost(leader).max(1);
             // A way may have lost its lead only because the sender was not running for a moment.
-            let pause = led_at.map_or(thrifty, |led_at| thrifty.min(BACK_OFF * (used_at - led_at) as f32));
-            *way != leader && (*messages - used_at) as f32 >= pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+            let pause = led_at.map_or(thrifty, |led_at| thrifty.min(BACK_OFF * (used_at - led_at)));
+            *way != leader && *messages - used_at >= pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
         };
         if let (0, Some(way)) = (retrial.1, ways.iter().copied().find(is_due)) {
             *retrial = (way, RUN);
@@ -111,20 +114,21 @@ impl Trial {
         self.contest(task).messages += 1;
     }
 
-    fn note(&mut self, task: Task, way: Way, seconds_a_byte: f32) {
-        let times = &mut self.contest(task).records[way as usize].times;
-        times.rotate_left(1);
-        times[0] = seconds_a_byte;
+    fn note(&mut self, task: Task, way: Way, time: Duration, bytes: usize) {
+        let nanoseconds = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        let paces = &mut self.contest(task).records[way as usize].paces;
+        paces.rotate_left(1);
+        paces[0] = nanoseconds.saturating_mul(1 << 20) / bytes as u64;
     }
 
     pub fn note_read(&mut self, task: Task, time: Duration) {
-        self.note(task, Way::Read, time.as_secs_f32() / task.len as f32);
+        self.note(task, Way::Read, time, task.len);
         self.watch = self.watch.map(|(since, bytes)| (since + time, bytes));
     }
 
     /// The kernel does not allow a read.
     pub fn note_refusal(&mut self, task: Task) {
-        self.contest(task).records[Way::Read as usize].times.fill(f32::INFINITY);
+        self.contest(task).records[Way::Read as usize].paces.fill(SLOWEST);
     }
 
     pub fn begin_stream(&mut self, now: Instant) {
@@ -140,7 +144,7 @@ impl Trial {
     pub fn end_stream(&mut self, task: Task, way: Way, now: Instant) {
         self.streams -= 1;
         if let Some((since, bytes)) = self.watch.take_if(|(_, bytes)| *bytes >= task.len) {
-            self.note(task, way, (now - since).as_secs_f32() / bytes as f32);
+            self.note(task, way, now - since, bytes);
         }
         self.watch = (self.streams > 0).then(|| self.watch.unwrap_or((now, 0)));
     }
@@ -190,7 +194,7 @@ mod tests {
     fn a_slow_spell_is_soon_forgotten() {
         let trial = &mut Trial::default();
         counts(trial, SHORT, [3, 8, 5]);
-        (0..RUN).for_each(|_| trial.note(SHORT, Way::Pieces, 1.0));
+        (0..RUN).for_each(|_| trial.note(SHORT, Way::Pieces, Duration::MAX, 1));
         assert!(counts(trial, SHORT, [3, 8, 5])[Way::Pieces as usize] > MESSAGES - 100);
     }
 
