@@ -104,6 +104,19 @@ fn each_hang_gets_its_conclusion_under_srun() {
 }
 
 #[test]
+fn a_message_that_the_network_holds_is_no_deadlock() {
+    let script = format!(
+        r#"start 2 env WEFT_TRANSPORTS=tcp mpiexec -n 2 "$JOB"
+        ip link set lo down; touch go
+        both_wait() {{ '{WEFT}' inspect $launcher >report && grep -q '0-1 *waiting in MPI_Recv' report; }}
+        eventually both_wait; cat report
+        ip link set lo up; finish"#
+    );
+    let ran = Job::of("late.c").run_in(LOOPBACK, &script);
+    ran.says("Not shown to be stuck").says("from rank 0, with a message on its way").says("status 0");
+}
+
+#[test]
 fn many_ranks_fit_a_screen_and_their_job_is_listed() {
     let conclusion = "Deadlock: ranks 0-63 wait to send tag 7 to ranks 0-63; the waits form a cycle, 0 -> 1 -> 2 -> ... -> 63 -> 0.";
     let script = format!(

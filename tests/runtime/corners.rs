@@ -9,3 +9,9 @@ fn failed_calls_leave_what_programs_expect_on_both_abis() {
         assert_eq!(install.mpiexec(4, scratch.join("corners")).succeeds().stdout, "passed\n");
     }
 }
+
+#[test]
+fn whether_a_send_is_buffered_does_not_depend_on_the_way_that_is_quickest() {
+    let scratch = scratch();
+    install().mpiexec(2, super::build(&scratch, "buffering.c")).succeeds().says("passed");
+}

@@ -6,4 +6,6 @@ mod snapshot;
 #[cfg(feature = "survey")]
 pub mod survey;
 
-pub use snapshot::{Calls, Communicator, Members, Memory, Message, Queue, Snapshot, Unreadable, Wait};
+pub use snapshot::{
+    Calls, Communicator, Members, Memory, Message, Queue, Snapshot, Traffic, Unreadable, Wait,
+};

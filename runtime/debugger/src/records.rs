@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 /// A rank maps a memory file with this name, followed by its root's address in hexadecimal.
 pub const MARKER: &str = "weft-rank-";
 /// For a wildcard source or tag.
@@ -79,6 +79,8 @@ pub struct Root {
     pub events: u64,
     /// A word that changes whenever a waiting or testing thread has looked for messages.
     pub polls: u64,
+    /// A [`Traffic`], as the latest such look left it.
+    pub traffic: u64,
     /// Of [`Label`]: sends and receives.
     pub transfers: u64,
     /// Of [`Label`]: unexpected messages and probes.
@@ -96,6 +98,24 @@ pub struct Table {
     pub address: u64,
     pub stride: u64,
     pub length: u64,
+}
+
+impl Table {
+    pub fn of<T>(entries: &[T]) -> Table {
+        Table { address: address(entries), stride: size_of::<T>() as u64, length: entries.len() as u64 }
+    }
+}
+
+/// What tells whether a message is still on its way.
+#[repr(C)]
+#[derive(Default)]
+pub struct Traffic {
+    /// Of `u32`: the messages of any kind that have gone to each rank of the world.
+    pub sent: Table,
+    /// Of `u64`: those that have come from each.
+    pub arrived: Table,
+    /// 1 if the rank waits for a transport, to take a message or to reach another rank's memory.
+    pub is_busy: u64,
 }
 
 /// Cut short if need be, and ended by a zero.
@@ -182,4 +202,4 @@ macro_rules! records {
     };
 }
 
-records!(u8, u32, u64, Root, Table, Text, Label, Waiter, Comm);
+records!(u8, u32, u64, Root, Table, Traffic, Text, Label, Waiter, Comm);

@@ -52,8 +52,17 @@ data! {
         pub latest_call: String,
         pub events: u64,
         pub polls: u64,
+        pub traffic: Traffic,
         pub waits: Vec<Wait>,
         pub communicators: Vec<Communicator>,
+    }
+
+    /// Each list has world ranks in order, with their counts of messages if those are not zero. The counts wrap.
+    #[derive(Default)]
+    pub struct Traffic {
+        pub sent: Vec<(u32, u32)>,
+        pub arrived: Vec<(u32, u32)>,
+        pub is_busy: bool,
     }
 
     pub struct Wait {
@@ -163,11 +172,20 @@ fn snapshot(memory: &impl Memory, root: u64) -> Option<Snapshot> {
         latest_call: call(memory, fetch(memory, root.call)?),
         events: fetch(memory, root.events)?,
         polls: fetch(memory, root.polls)?,
+        // A checkpoint moves the tables, and they are shown again only by the next wait.
+        traffic: traffic(memory, root.traffic).unwrap_or(Traffic { is_busy: true, ..Traffic::default() }),
         waits: waiters
             .map(|it| Wait { call: call(memory, it.call), thread: it.thread, serial: it.serial })
             .collect(),
         communicators: comms.map(|address| communicator(memory, address, &labels)).collect::<Option<_>>()?,
     })
+}
+
+fn traffic(memory: &impl Memory, address: u64) -> Option<Traffic> {
+    let records::Traffic { sent, arrived, is_busy } = fetch(memory, address)?;
+    let used = |counts: Vec<u32>| (0..).zip(counts).filter(|(_, count)| *count != 0).collect();
+    let arrived = array::<u64>(memory, arrived)?.into_iter().map(|count| count as u32).collect();
+    Some(Traffic { sent: used(array(memory, sent)?), arrived: used(arrived), is_busy: is_busy != 0 })
 }
 
 /// `labels` are sorted by communicator.

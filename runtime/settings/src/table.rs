@@ -36,10 +36,9 @@ settings! {
         "How long a waiting rank keeps polling before it sleeps.";
     UNEXPECTED_LIMIT: Kind::Number(0, u64::MAX), "128m",
         "Bytes that a rank holds for messages not yet received, shared evenly among the senders. \
-         Past its share, a sender keeps its data until the receive is posted.";
+         Near the end of its share, a sender keeps its data until the receive is posted.";
     SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "16k",
-        "The largest message, in bytes, that shared memory always carries before its receive is posted. \
-         It may carry up to 8 times as much.";
+        "The largest message, in bytes, whose send through shared memory ends before its receive is posted.";
     SHM_PIECE_SIZE: Kind::Number(1024, u64::MAX), "32k",
         "The pieces, in bytes, in which a longer message is copied through shared memory.";
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",

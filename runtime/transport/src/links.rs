@@ -35,6 +35,8 @@ pub struct Links {
     size: u32,
     roster: Rc<Roster>,
     routes: Vec<Route>,
+    /// How many messages have gone to each rank of the job. The counts wrap.
+    sent: Vec<u32>,
     /// Apart from the others, so that the short path has no indirect call.
     shm: Option<Shm>,
     shm_traffic: Traffic,
@@ -136,6 +138,10 @@ impl Links {
         networks.chain([&self.shm_traffic, &self.loopback_traffic]).map(|traffic| traffic.messages).sum()
     }
 
+    pub fn messages_sent_to_each(&self) -> &[u32] {
+        &self.sent
+    }
+
     /// A rank with no launcher that reaches every other through `transport`.
     pub fn over(rank: Peer, size: u32, transport: Box<dyn Transport>) -> Links {
         Links { networks: vec![(transport, Traffic::default())], ..Links::new(rank, size) }
@@ -149,6 +155,7 @@ impl Links {
             size,
             roster: Rc::new(Roster::new(size)),
             routes: vec![Route::Unused; size as usize],
+            sent: vec![0; size as usize],
             shm: None,
             shm_traffic: Traffic::default(),
             loopback: Loopback::new(rank),
@@ -198,7 +205,7 @@ impl Links {
             traffic.bytes += len as u64;
             true
         }
-        match (self.route(peer), &mut self.shm) {
+        let has_gone = match (self.route(peer), &mut self.shm) {
             (Route::Shm, Some(shm)) => through((shm, &mut self.shm_traffic), peer, len, fill),
             (Route::Network(index), _) => {
                 let (transport, traffic) = &mut self.networks[usize::from(index)];
@@ -210,7 +217,11 @@ impl Links {
                 len,
                 fill,
             ),
+        };
+        if has_gone && let Some(sent) = self.sent.get_mut(peer as usize) {
+            *sent = sent.wrapping_add(1);
         }
+        has_gone
     }
 
     pub fn to(&mut self, peer: Peer) -> &mut dyn Transport {

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use weft_debugger::records::{self, Root, Text, VERSION, Waiter, address};
+use weft_debugger::records::{self, Root, Text, Traffic, VERSION, Waiter, address};
 
 use super::Engine;
 use crate::Slab;
@@ -26,6 +26,7 @@ pub(crate) struct Showcase {
     comms: RefCell<Slab<(), u64>>,
     waiters: RefCell<Slab<(), Waiter>>,
     polls: Cell<u64>,
+    traffic: Cell<Traffic>,
 }
 
 /// A thread is shown as waiting until this is dropped.
@@ -40,10 +41,6 @@ impl Drop for Waiting<'_> {
 }
 
 impl Showcase {
-    pub(super) fn count_poll(&self) {
-        self.polls.update(|polls| polls + 1);
-    }
-
     pub(super) fn waiting(&self) -> Waiting<'_> {
         let (serial, call) = (self.polls.get() + 1, LATEST_CALL.load(Relaxed));
         Waiting(self, self.waiters.borrow_mut().list(Waiter { serial, call, thread: THREAD.with(|id| *id) }))
@@ -60,6 +57,11 @@ impl Showcase {
 }
 
 impl Engine {
+    pub(super) fn show_poll(&self) {
+        self.showcase.polls.update(|polls| polls + 1);
+        self.showcase.traffic.set(self.messaging.borrow().traffic());
+    }
+
     /// It is right for as long as the engine lives.
     pub fn root(&self, job: &str) -> Root {
         let [events, transfers, queued] = self.messaging.borrow().addresses();
@@ -72,6 +74,7 @@ impl Engine {
             threaded: address(&self.threaded),
             events,
             polls: address(&self.showcase.polls),
+            traffic: address(&self.showcase.traffic),
             transfers,
             queued,
             comms: self.showcase.comms.borrow().table(),

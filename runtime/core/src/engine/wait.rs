@@ -132,13 +132,13 @@ impl Engine {
     }
 
     fn give_way(&self) {
-        self.showcase.count_poll();
+        self.show_poll();
         self.spins.set(if self.messaging.borrow().links.is_crowded() { 0 } else { SPINS });
         Gate::opened(std::thread::yield_now);
     }
 
     fn sleep(&self, seen: u64, is_watching: bool) {
-        self.showcase.count_poll();
+        self.show_poll();
         let is_brief = is_watching || self.tasks_polled_at.get() == WATCHING;
         let slept = self.sleep_after(|| self.progress(), seen, is_brief);
         if let (Some(slept), Some(journal)) = (slept, self.messaging.borrow_mut().journal()) {

@@ -32,13 +32,14 @@ pub struct Message {
 enum Body {
     /// With the send to acknowledge, if it is synchronous.
     Whole(Vec<u8>, Option<u32>),
+    Pushed(Vec<u8>, u32),
     Offered(Offer),
 }
 
 impl Message {
     pub fn bytes(&self) -> usize {
         match &self.body {
-            Body::Whole(payload, _) => payload.len(),
+            Body::Whole(payload, _) | Body::Pushed(payload, _) => payload.len(),
             Body::Offered(offer) => offer.len,
         }
     }
@@ -46,6 +47,7 @@ impl Message {
     fn waiting_send(&self) -> Option<(Peer, u32)> {
         match self.body {
             Body::Whole(_, send) => Some((self.peer, send?)),
+            Body::Pushed(_, send) => Some((self.peer, send)),
             Body::Offered(offer) => Some((self.peer, offer.send)),
         }
     }
@@ -89,7 +91,7 @@ impl Messaging {
                     return None;
                 };
                 take(payload);
-                state.arrivals += 1;
+                state.arrivals[peer as usize] += 1;
                 state.transfers.events += 1;
                 state.refund(peer, payload.len());
                 Some((envelope, payload.len()))
@@ -145,6 +147,7 @@ impl Messaging {
                     self.state.spare_payloads.push(payload);
                 }
             }
+            Body::Pushed(payload, send) => self.state.fill(id, peer, envelope, &payload, Some(send)),
             Body::Offered(offer) => {
                 let key = offer.key.filter(|_| rebuilds == self.state.rebuilds);
                 self.state.accept(id, peer, envelope, Offer { key, ..offer });
@@ -160,14 +163,19 @@ impl Messaging {
 impl State {
     #[inline(always)]
     fn deliver(&mut self, id: u32, peer: Peer, envelope: Envelope, payload: &[u8], synchronous: Option<u32>) {
+        self.fill(id, peer, envelope, payload, synchronous);
+        self.refund(peer, payload.len());
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, id: u32, peer: Peer, envelope: Envelope, payload: &[u8], waiting: Option<u32>) {
         let transfer = &mut self.transfers[id];
         let kept = transfer.matched(envelope, payload.len());
         transfer.span.write(0, &payload[..kept]);
-        match synchronous {
+        match waiting {
             None => self.transfers.finish(id),
             Some(send) => self.acknowledge(peer, send, id),
         }
-        self.refund(peer, payload.len());
     }
 
     fn acknowledge(&mut self, peer: Peer, send: u32, receive: u32) {
@@ -176,7 +184,7 @@ impl State {
     }
 
     #[inline(always)]
-    pub(super) fn refund(&mut self, peer: Peer, len: usize) {
+    fn refund(&mut self, peer: Peer, len: usize) {
         let owed = &mut self.peers[peer as usize].owed;
         *owed += (len + OVERHEAD) as u32;
         if *owed > self.most_owed {
@@ -200,10 +208,10 @@ impl State {
         }
     }
 
-    pub(super) fn arrive_held(&mut self, peer: Peer, envelope: Envelope, payload: Vec<u8>) {
+    pub(super) fn arrive_pushed(&mut self, peer: Peer, envelope: Envelope, payload: Vec<u8>, send: u32) {
         match self.queues(envelope.context).posted.take(&envelope) {
-            Some(id) => self.deliver(id, peer, envelope, &payload, None),
-            None => self.keep_unexpected(envelope, peer, Body::Whole(payload, None)),
+            Some(id) => self.fill(id, peer, envelope, &payload, Some(send)),
+            None => self.keep_unexpected(envelope, peer, Body::Pushed(payload, send)),
         }
     }
 
@@ -236,7 +244,7 @@ impl State {
         if let Head::Eager(envelope)
         | Head::Synchronous(envelope, _)
         | Head::Offer(envelope, _)
-        | Head::Push(envelope, _) = &mut head
+        | Head::Push { to: envelope, .. } = &mut head
             && envelope.source == Envelope::SENDER
         {
             envelope.source = peer;
@@ -262,7 +270,7 @@ impl State {
                     Chore::Stream { send, receive, sent: 0, len, past_cache: wish == Wish::PastCache },
                 );
             }
-            Head::Push(envelope, len) => self.begin_inflow(peer, envelope, len)?,
+            Head::Push { to, send, len } => self.begin_inflow(peer, to, send, len as usize)?,
             Head::Pushed => self.continue_inflow(peer, payload)?,
             Head::Data { receive } => {
                 let transfer = self.transfers.get_mut(receive)?;
@@ -323,6 +331,14 @@ impl State {
     /// The receiver no longer needs to read this send's memory.
     fn answered(&mut self, peer: Peer, send: u32, finished: bool) -> Option<()> {
         let transfer = self.transfers.get_mut(send)?;
+        if std::mem::take(&mut transfer.is_pushed) {
+            let pushed = &mut self.peers[peer as usize].pushed;
+            *pushed = pushed.saturating_sub(transfer.span.len() as u32);
+        }
+        if let Stage::Pushing(_, _, is_matched @ false) = &mut transfer.stage {
+            *is_matched = true;
+            return finished.then_some(());
+        }
         let Stage::Offered(_, key) = std::mem::replace(&mut transfer.stage, Stage::Answered) else {
             return None;
         };
@@ -338,7 +354,7 @@ impl State {
 impl Inbox for State {
     #[inline(always)]
     fn message(&mut self, from: Peer, bytes: &[u8]) {
-        self.arrivals += 1;
+        self.arrivals[from as usize] += 1;
         if let Some((envelope, payload)) = Head::read_eager(bytes) {
             self.arrive_whole(from, envelope, payload, None);
         } else if self.arrive(from, bytes).is_none() {
@@ -370,6 +386,7 @@ impl Inbox for State {
     fn read_finished(&mut self, receive: u32, success: bool) {
         let transfer = &mut self.transfers[receive];
         let Stage::Reading(peer, send) = transfer.stage else { return };
+        self.reads -= 1;
         if success {
             self.acknowledge(peer, send, receive);
         } else {

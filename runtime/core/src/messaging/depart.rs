@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use weft_transport::{Links, Peer, RemoteKey};
 
-use super::push::{EAGER_LIMITS_PER_PUSH, LONGEST_PUSH};
+use super::push::LONGEST_PUSH;
 use super::transfer::Stage;
 use super::trial::{Task, Way};
 use super::wire::{Envelope, HEADER, Head, Offer, Wish};
@@ -106,7 +106,7 @@ impl Messaging {
             state.eager =
                 self.links.limits(peer).eager.saturating_sub(LONGEST_EAGER_HEAD).min(1 << 30) as u32 + 1;
         }
-        if (span.len() < state.eager as usize || state.pushes > 0) && state.spent > self.state.budget / 2 {
+        if span.len() < state.eager as usize && state.spent > self.state.budget / 2 {
             // Credit may be waiting to be read.
             self.progress();
         }
@@ -138,15 +138,10 @@ impl Messaging {
             return true;
         }
         let is_welcome = state.pushes > 0
-            && len <= LONGEST_PUSH
-            && len / EAGER_LIMITS_PER_PUSH < state.eager as usize
-            && is_affordable;
+            && (state.eager as usize..=LONGEST_PUSH).contains(&len)
+            && state.pushed + len as u32 <= self.state.room_for_pushes;
         // Without room, later messages would wait behind it, as they do not behind an offer.
-        if is_welcome
-            && !synchronous
-            && transfer.span.is_contiguous()
-            && links.to(peer).has_room_for(peer, len)
-        {
+        if is_welcome && transfer.span.is_contiguous() && links.to(peer).has_room_for(peer, len) {
             return self.push(id);
         }
         let worth_reading = len > 0 && len >= links.limits(peer).read_from;
@@ -193,7 +188,7 @@ impl Messaging {
 
     /// Returns whether the chore is done. It queues no other.
     fn attempt(&mut self, peer: Peer, chore: &mut Chore) -> bool {
-        let (links, State { transfers, devices, trial, wants_another_turn, .. }) =
+        let (links, State { transfers, devices, trial, reads, wants_another_turn, .. }) =
             (&mut self.links, &mut self.state);
         match *chore {
             Chore::Start(id) => self.start(id),
@@ -236,6 +231,7 @@ impl Messaging {
                 } else if key.is_some_and(|key| read(links, peer, key, &transfer.span, len, receive)) {
                     timed.inspect(|(_, began)| trial.note_read(task, began.elapsed()));
                     transfer.stage = Stage::Reading(peer, send);
+                    *reads += 1;
                     // It may have finished, and its sender must not wait for this rank's next call.
                     *wants_another_turn = true;
                     return true;

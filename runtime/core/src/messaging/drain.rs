@@ -12,9 +12,13 @@ pub struct Tally {
 
 impl Messaging {
     pub fn tally(&self) -> Tally {
-        let is_reading = self.state.transfers.all().any(|(_, it)| matches!(it.stage, Stage::Reading(..)));
-        let is_idle = !is_reading && self.state.chores.is_empty() && !self.state.windows.uses_device();
-        Tally { sent: self.links.messages_sent(), received: self.state.arrivals, is_idle }
+        let received = self.state.arrivals.iter().sum();
+        Tally { sent: self.links.messages_sent(), received, is_idle: self.is_idle() }
+    }
+
+    /// Whether only a new message can give this rank something to do.
+    pub(super) fn is_idle(&self) -> bool {
+        self.state.reads == 0 && self.state.chores.is_empty() && !self.state.windows.uses_device()
     }
 
     pub fn rebuilds(&self) -> u32 {
@@ -42,7 +46,7 @@ impl Messaging {
     /// The next transports may have other limits, and they know no key of these.
     pub fn release_links(&mut self) {
         self.links.release();
-        self.state.arrivals = 0;
+        self.state.arrivals.fill(0);
         self.state.rebuilds += 1;
         self.state.peers.iter_mut().for_each(|peer| peer.eager = 0);
     }

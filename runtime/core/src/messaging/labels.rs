@@ -1,7 +1,7 @@
 //! Labels on the program's own messages, for debuggers and `weft inspect`.
 
 use weft_debugger::Queue;
-use weft_debugger::records::{Label, address};
+use weft_debugger::records::{Label, Table, Traffic, address};
 
 use super::transfer::Stage;
 use super::{Envelope, Messaging, Pattern, State};
@@ -47,6 +47,11 @@ impl Messaging {
 
     pub fn delist_probe(&mut self, listing: Option<u32>) {
         self.state.delist(listing);
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        let (sent, arrived) = (self.links.messages_sent_to_each(), &self.state.arrivals);
+        Traffic { sent: Table::of(sent), arrived: Table::of(arrived), is_busy: (!self.is_idle()).into() }
     }
 
     /// Of the count of events, and of the tables of transfers and of queued messages.

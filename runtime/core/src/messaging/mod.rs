@@ -63,6 +63,8 @@ struct PeerState {
     backlog: bool,
     /// How many more messages it would have pushed.
     pushes: u8,
+    /// The bytes pushed to it that it has not matched.
+    pushed: u32,
 }
 
 pub struct Messaging {
@@ -74,11 +76,14 @@ pub struct Messaging {
 struct State {
     peers: Vec<PeerState>,
     budget: u32,
+    room_for_pushes: u32,
     /// With more, a peer is given credit.
     most_owed: u32,
     transfers: Transfers,
-    /// Messages of any kind since the links were opened.
-    arrivals: u64,
+    /// Messages of any kind from each rank of the job, since the links were opened.
+    arrivals: Vec<u64>,
+    /// How many receives wait for the transport to read their data.
+    reads: u32,
     /// How often checkpoints have replaced the links.
     rebuilds: u32,
     /// A pair for each lane, so that a collective's messages need not pass the receives that the user has posted.
@@ -124,13 +129,17 @@ impl Messaging {
     /// `unexpected_limit` bounds the bytes held for all senders together.
     pub fn new(links: Links, unexpected_limit: usize) -> Messaging {
         let size = links.size() as usize;
-        let budget = (unexpected_limit / size).min(1 << 30) as u32;
+        let share = (unexpected_limit / size).min(1 << 30) as u32;
+        let room_for_pushes = push::room_within(share);
+        let budget = share - room_for_pushes;
         let state = State {
             peers: vec![PeerState::default(); size],
             budget,
+            room_for_pushes,
             most_owed: budget / 4,
             transfers: Transfers::default(),
-            arrivals: 0,
+            arrivals: vec![0; size],
+            reads: 0,
             rebuilds: 0,
             queues: Default::default(),
             queued: Slab::new(),
@@ -205,7 +214,7 @@ impl Messaging {
 
     pub fn forget_peers(&mut self) {
         self.state.chores = Backlog::default();
-        self.state.arrivals = 0;
+        self.state.arrivals.fill(0);
         self.state.inflows.clear();
         self.state.peers.fill(PeerState::default());
     }
@@ -221,7 +230,9 @@ impl Messaging {
                 self.state.chores.of(peer).retain(|chore| !matches!(chore, Chore::Start(it) if *it == id));
                 self.state.transfers.finish_cancelled(id);
             }
-            Stage::Offered(peer, _) => self.state.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id })),
+            Stage::Offered(peer, _) | Stage::Pushing(peer, ..) => {
+                self.state.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id }))
+            }
             _ => {}
         }
     }

@@ -73,6 +73,35 @@ fn a_message_longer_than_its_buffer_fills_it_and_fails_only_the_receive() {
 }
 
 #[test]
+fn a_pushed_send_waits_for_its_receive_and_takes_nothing_from_short_messages() {
+    let mut pushed = 0;
+    for seed in 0..40 {
+        pushed += simulate(2, 1, seed, async |comm| {
+            let (data, other) = (Span::zeroed(3000), Rank::Of(1 - comm.rank));
+            let signal = || comm.exchange((Span::EMPTY, other, 1), (Span::EMPTY, other, Some(1)));
+            let peer = || comm.engine.messaging.borrow().state.peers[1];
+            if comm.rank == 1 {
+                until(|| comm.probe(other, Some(0)).is_some()).await;
+                signal().await;
+                signal().await;
+                end(&comm, begin(&comm, comm.start_receive(data, other, Some(0)))).await.result().unwrap();
+                return 0;
+            }
+            comm.engine.messaging.borrow_mut().state.peers[1].pushes = 1;
+            let send = begin(&comm, comm.start_send(Mode::Standard, &data, other, 0).unwrap());
+            signal().await;
+            assert!(comm.engine.progress_of(send) != Progress::Complete);
+            assert!((peer().spent as usize) < data.len());
+            signal().await;
+            end(&comm, send).await.result().unwrap();
+            assert_eq!(peer().pushed, 0);
+            1 - peer().pushes
+        })[0];
+    }
+    assert!(pushed > 0);
+}
+
+#[test]
 fn a_cancelled_send_is_either_received_or_withdrawn_and_never_both() {
     let mut withdrawn = 0;
     for seed in 0..100 {
@@ -80,6 +109,7 @@ fn a_cancelled_send_is_either_received_or_withdrawn_and_never_both() {
             let (data, other) = (Span::zeroed(seed as usize % 4 * 100), Rank::Of(1 - comm.rank));
             let signal = || comm.exchange((Span::EMPTY, other, 1), (Span::EMPTY, other, Some(1)));
             if comm.rank == 0 {
+                comm.engine.messaging.borrow_mut().state.peers[1].pushes = u8::from(seed % 5 < 2);
                 let request = begin(&comm, comm.start_send(Mode::Synchronous, &data, other, 0).unwrap());
                 comm.engine.cancel(request).unwrap();
                 let cancelled = end(&comm, request).await.status.cancelled;

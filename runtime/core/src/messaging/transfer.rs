@@ -17,8 +17,8 @@ pub enum Stage {
     Queued(Peer, Envelope, bool),
     /// A send that waits for its receiver, with the key to its memory if that is exposed.
     Offered(Peer, Option<RemoteKey>),
-    /// A send that has pushed this many bytes.
-    Pushing(Peer, usize),
+    /// A send that has pushed this many bytes, and whether a receive has matched it.
+    Pushing(Peer, usize, bool),
     /// A send that its receiver has answered.
     Answered,
     /// A receive with no message yet.
@@ -73,6 +73,8 @@ pub struct Transfer {
     pub on_trial: Option<Way>,
     /// It takes the pieces in place of the span.
     pub fold: Option<Rc<Fold>>,
+    /// For a send that counts against the room for pushes.
+    pub is_pushed: bool,
     released: bool,
 }
 
@@ -101,6 +103,7 @@ impl Transfers {
             outcome: Outcome::NOTHING,
             on_trial: None,
             fold: None,
+            is_pushed: false,
             released: false,
         })
     }

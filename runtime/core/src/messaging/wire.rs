@@ -53,8 +53,12 @@ pub enum Head {
         len: usize,
         wish: Wish,
     },
-    /// A message of this length follows unasked, as `Pushed`.
-    Push(Envelope, usize),
+    /// A message follows unasked, as `Pushed`, and its sender waits for `Received`.
+    Push {
+        to: Envelope,
+        send: u32,
+        len: u32,
+    },
     Pushed,
     Data {
         receive: u32,
@@ -79,7 +83,7 @@ impl Head {
     #[inline(always)]
     pub fn len(&self) -> usize {
         match self {
-            Head::Synchronous(..) | Head::Push(..) => HEADER + 8,
+            Head::Synchronous(..) | Head::Push { .. } => HEADER + 8,
             Head::Offer(_, Offer { key: None, .. }) => HEADER + 16,
             Head::Offer(..) => HEADER + 40,
             _ => HEADER,
@@ -115,7 +119,9 @@ impl Head {
             Head::Ask { send, receive, len, wish } => {
                 put([4, 11, 12][wish as usize], len as u64, send, receive, &[])
             }
-            Head::Push(to, len) => put(13, to.context, to.tag as u32, to.source, &[len as u64]),
+            Head::Push { to, send, len } => {
+                put(13, to.context, to.tag as u32, to.source, &[u64::from(len) << 32 | u64::from(send)])
+            }
             Head::Pushed => put(14, 0, 0, 0, &[]),
             Head::Data { receive } => put(5, 0, receive, 0, &[]),
             Head::Received { send } => put(6, 0, send, 0, &[]),
@@ -151,7 +157,9 @@ impl Head {
             4 => ask(Wish::Plain),
             11 => ask(Wish::PastCache),
             12 => ask(Wish::Unasked),
-            13 => Head::Push(envelope, word()? as usize),
+            13 => {
+                word().map(|both| Head::Push { to: envelope, send: both as u32, len: (both >> 32) as u32 })?
+            }
             14 => Head::Pushed,
             5 => Head::Data { receive: narrow },
             6 => Head::Received { send: narrow },

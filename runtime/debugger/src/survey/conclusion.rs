@@ -115,6 +115,8 @@ fn doing(world: &World, rank: u32) -> Phrase {
             let mut phrase = waiting(seen);
             if world.has_message_under_way(rank) {
                 phrase.words += ", with a matched message on its way";
+            } else if world.awaits_transport(rank) {
+                phrase.words += ", with a message on its way";
             } else if seen.has_free_threads {
                 phrase.words += ", while other threads may call MPI";
             }

@@ -33,7 +33,7 @@ impl Report {
     pub(super) fn of(ranks: Vec<Observation>, problems: Vec<String>) -> Report {
         let size = ranks.iter().map(|it| it.snapshot.size).max().unwrap_or_default();
         let seen = ranks.iter().map(|it| (it.snapshot.rank, it)).collect();
-        let (verdict, conclusion) = conclude(&World { size, seen });
+        let (verdict, conclusion) = conclude(&World::new(size, seen));
         Report { size, verdict, conclusion, problems, ranks }
     }
 

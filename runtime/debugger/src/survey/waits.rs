@@ -14,6 +14,8 @@ const MESSAGE_CALLS: [&str; 7] = ["Send", "Ssend", "Rsend", "Recv", "Sendrecv", 
 pub struct World<'a> {
     pub size: u32,
     pub seen: BTreeMap<u32, &'a Observation>,
+    /// Those whose count of a waiting rank's messages differs from that rank's own.
+    behind: BTreeSet<u32>,
 }
 
 /// One call of a collective, as a rank that is in it sees it.
@@ -130,6 +132,23 @@ pub fn is_send(message: &Message) -> bool {
 }
 
 impl<'a> World<'a> {
+    pub fn new(size: u32, seen: BTreeMap<u32, &'a Observation>) -> World<'a> {
+        let traffic = |rank: u32| {
+            seen.get(&rank).filter(|it| it.state == State::Waiting).map(|it| &it.snapshot.traffic)
+        };
+        let has = |counts: &[(u32, u32)], entry| counts.binary_search(&entry).is_ok();
+        let mut behind = BTreeSet::new();
+        for (rank, own) in seen.keys().filter_map(|rank| Some((*rank, traffic(*rank)?))) {
+            for &(to, count) in &own.sent {
+                behind.extend(traffic(to).filter(|theirs| !has(&theirs.arrived, (rank, count))).map(|_| to));
+            }
+            for &(from, count) in &own.arrived {
+                behind.extend(traffic(from).filter(|theirs| !has(&theirs.sent, (rank, count))).map(|_| rank));
+            }
+        }
+        World { size, seen, behind }
+    }
+
     pub fn view(&self, rank: u32, comm: &Communicator) -> Option<&'a Communicator> {
         self.seen.get(&rank)?.snapshot.communicators.iter().find(|it| identity(it) == identity(comm))
     }
@@ -176,10 +195,17 @@ impl<'a> World<'a> {
         })
     }
 
+    /// Whether a transport has work of this rank's, or a waiting rank has sent it something that has not come.
+    /// Equal counts also show that the two were read at moments that fit together, whatever their hosts' clocks say.
+    pub fn awaits_transport(&self, rank: u32) -> bool {
+        self.seen[&rank].snapshot.traffic.is_busy || self.behind.contains(&rank)
+    }
+
     /// The waiting ranks that no rank which can act is able to release.
     pub fn deadlocked(&self) -> BTreeSet<u32> {
         let is_idle = |(rank, it): &(&u32, &&Observation)| {
-            it.state == State::Waiting && !it.has_free_threads && !self.has_message_under_way(**rank)
+            let may_move = self.has_message_under_way(**rank) || self.awaits_transport(**rank);
+            it.state == State::Waiting && !it.has_free_threads && !may_move
         };
         let mut stuck: BTreeSet<_> = self.seen.iter().filter(is_idle).map(|(rank, _)| *rank).collect();
         // Processes of other worlds are not seen, and may release anyone.
