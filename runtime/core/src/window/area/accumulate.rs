@@ -6,7 +6,6 @@
 
 use weft_transport::{Access, RemoteKey};
 
-use super::gpu::is_on_gpu;
 use super::transfer::{PIECE, Way};
 use super::{Arbiter, Area, Reach};
 use crate::datatype::{Number, Operand};
@@ -21,6 +20,8 @@ use crate::{Result, Span};
 const WORD: usize = size_of::<u64>();
 /// From this length on, the lock's round trips cost less than an atomic for each word.
 const LONG: usize = 64 * WORD;
+/// The kernel takes or refuses this many together.
+const BLOCKS_A_CALL: usize = 1024;
 
 /// An accumulate's local buffers.
 #[derive(Clone)]
@@ -124,7 +125,8 @@ impl Area {
         let (rank, change) = (place.rank, buffers.change);
         let (reach, has_device) = (&self.member(rank).reach, matches!(self.arbiter, Arbiter::Device { .. }));
         if !has_device && matches!(reach, Reach::Device | Reach::Messages) {
-            return self.ask_to_accumulate(place, &buffers);
+            self.ask_to_accumulate(place, &buffers);
+            return Ok(());
         }
         let is_of_words = matches!(change.element, Some(Operand::Integer(Number::I64 | Number::U64)));
         let is_long = place.len >= LONG;
@@ -141,10 +143,7 @@ impl Area {
             if !(has_device && is_of_words) {
                 return self.under_lock(place, &buffers);
             }
-            self.with_blocks(place, |blocks| {
-                if is_on_gpu(blocks) {
-                    return self.ask_to_accumulate(place, &buffers);
-                }
+            let work = |blocks: &[Block<RemoteKey>]| {
                 let goes_by_words = &self.member(rank).goes_by_words;
                 if !goes_by_words.get() {
                     let combined = self.exclusively(rank, || {
@@ -164,13 +163,13 @@ impl Area {
                     self.word_by_word(rank, block, &buffers);
                     Ok(())
                 })
-            })
+            };
+            self.reach_or_ask(place, work, || self.ask_to_accumulate(place, &buffers))
         })
     }
 
-    fn ask_to_accumulate(&self, place: Place, buffers: &Buffers) -> Result<()> {
+    fn ask_to_accumulate(&self, place: Place, buffers: &Buffers) {
         self.ask(Scope::Atomic, buffers.change, place, &buffers.operand, buffers.result.as_ref());
-        Ok(())
     }
 
     fn under_lock(&self, place: Place, buffers: &Buffers) -> Result<()> {
@@ -178,12 +177,9 @@ impl Area {
         if matches!(self.member(rank).reach, Reach::Mapped(_)) {
             return self.exclusively(rank, || self.combine(place, &[], buffers));
         }
-        self.with_blocks(place, |blocks| {
-            if is_on_gpu(blocks) {
-                return self.ask_to_accumulate(place, buffers);
-            }
-            self.exclusively(rank, || self.combine(place, blocks, buffers))
-        })
+        let work =
+            |blocks: &[Block<RemoteKey>]| self.exclusively(rank, || self.combine(place, blocks, buffers));
+        self.reach_or_ask(place, work, || self.ask_to_accumulate(place, buffers))
     }
 
     /// The caller has the lock. Mapped memory needs no blocks.
@@ -197,7 +193,12 @@ impl Area {
         let carry = |way| self.move_blocks(way, rank, blocks, &copy).map(|()| self.await_device(rank));
         carry(Way::Read)?;
         buffers.apply_to(&copy);
-        if buffers.change.writes() { carry(Way::Write) } else { Ok(()) }
+        let written = if buffers.change.writes() { carry(Way::Write) } else { Ok(()) };
+        if written.is_err() && blocks.len() > BLOCKS_A_CALL {
+            // Some blocks may have been written, so the accumulate fails and is not done again another way.
+            self.member(rank).is_closed.set(false);
+        }
+        written
     }
 
     fn exclusively<T>(&self, rank: u32, work: impl FnOnce() -> T) -> T {

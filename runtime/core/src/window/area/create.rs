@@ -267,6 +267,7 @@ impl Area {
                 batches: Default::default(),
                 goes_by_words: Default::default(),
                 was_away: Default::default(),
+                is_closed: Default::default(),
                 listing: Default::default(),
             }
         });

@@ -61,6 +61,8 @@ pub struct Member {
     pub goes_by_words: Cell<bool>,
     /// Whether it left this process's latest offer undone.
     was_away: Cell<bool>,
+    /// Whether the kernel has begun to refuse its memory, as it does once a process has made itself undumpable.
+    is_closed: Cell<bool>,
     /// What it had attached when this process last looked.
     listing: RefCell<Option<Rc<Listing>>>,
 }
@@ -103,6 +105,17 @@ impl Area {
     /// Whether all operations on `rank` travel as messages, and so take effect in order.
     pub fn is_ordered(&self, rank: u32) -> bool {
         matches!(self.member(rank).reach, Reach::Messages)
+    }
+
+    /// The process of `rank`, while the kernel is the way to its memory.
+    fn process_of(&self, rank: u32) -> Option<Neighbour> {
+        let Member { reach: Reach::Kernel(process), is_closed, .. } = self.member(rank) else { return None };
+        (!is_closed.get()).then_some(*process)
+    }
+
+    /// Whether the kernel has refused, and no device can take its place.
+    fn must_ask(&self, rank: u32) -> bool {
+        self.member(rank).is_closed.get() && !matches!(self.arbiter, Arbiter::Device { .. })
     }
 
     /// Waits until the operations so far on `rank` are complete, here and there.

@@ -62,28 +62,34 @@ impl Area {
                 return Ok(());
             }
             let (place, local) = (place.part(bytes.clone()), &local.slice(bytes));
-            self.with_blocks(place, |blocks| {
-                match way {
-                    _ if !is_on_gpu(blocks) => self.move_blocks(way, place.rank, blocks, local)?,
-                    Way::Write => self.ask(Scope::Plain, Change::REPLACE, place, local, None),
-                    Way::Read => self.ask(Scope::Plain, Change::KEEP, place, &Span::EMPTY, Some(local)),
-                }
-                Ok(())
-            })
+            let ask = || match way {
+                Way::Write => self.ask(Scope::Plain, Change::REPLACE, place, local, None),
+                Way::Read => self.ask(Scope::Plain, Change::KEEP, place, &Span::EMPTY, Some(local)),
+            };
+            self.reach_or_ask(place, |blocks| self.move_blocks(way, place.rank, blocks, local), ask)
         })
     }
 
-    pub(super) fn with_blocks(
+    /// Has `work` deal with the blocks of `place`, unless only their owner can reach them.
+    pub(super) fn reach_or_ask(
         &self,
         place: Place,
         work: impl FnOnce(&[Block<RemoteKey>]) -> Result<()>,
+        ask: impl FnOnce(),
     ) -> Result<()> {
-        let (listing, rank) = (self.listing(place.rank)?, place.rank);
-        let blocks = blocks(&listing.chunks, &place.runs(self.member(rank).base));
-        work(
-            &blocks
-                .ok_or_else(|| error!(RmaRange, "rank {rank} has not attached all of the target buffer"))?,
-        )
+        let rank = place.rank;
+        let reach = || {
+            let listing = self.listing(rank)?;
+            let blocks = blocks(&listing.chunks, &place.runs(self.member(rank).base))
+                .ok_or_else(|| error!(RmaRange, "rank {rank} has not attached all of the target buffer"))?;
+            (!is_on_gpu(&blocks)).then(|| work(&blocks)).transpose()
+        };
+        match if self.must_ask(rank) { Ok(None) } else { reach() } {
+            Ok(Some(())) => {}
+            Err(error) if !self.must_ask(rank) => return Err(error),
+            _ => ask(),
+        }
+        Ok(())
     }
 
     /// Through the kernel or the device. The blocks cover `local`.
@@ -111,13 +117,13 @@ impl Area {
 
     /// Whoever holds the host's lock uses the kernel, and must not wait.
     pub(super) fn await_device(&self, rank: u32) {
-        if matches!(self.member(rank).reach, Reach::Device) {
+        if self.process_of(rank).is_none() {
             self.settle(rank);
         }
     }
 
     fn move_each(&self, way: Way, rank: u32, blocks: &[Block<RemoteKey>], local: &Span) -> Result<()> {
-        let Reach::Kernel(process) = self.member(rank).reach else {
+        let Some(process) = self.process_of(rank) else {
             for block in blocks {
                 self.start_transfer(
                     way,
@@ -132,15 +138,21 @@ impl Area {
         let staged = local.address().is_none().then(|| self.engine().scratch.take(local.len()));
         let near = staged.as_ref().unwrap_or(local);
         let region = near.region(near.len()).expect("it is contiguous");
-        let blocks = blocks.iter().map(|block| (block.address(), block.bytes.len()));
+        let far = blocks.iter().map(|block| (block.address(), block.bytes.len()));
         let moved = match way {
             Way::Write => {
                 near.copy_from(local);
-                process.write(blocks, region)
+                process.write(far, region)
             }
-            Way::Read => process.read(blocks, region).map(|()| local.copy_from(near)),
+            Way::Read => process.read(far, region).map(|()| local.copy_from(near)),
         };
-        moved.map_err(|cause: io::Error| {
+        if moved.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied) {
+            self.member(rank).is_closed.set(true);
+            if !self.must_ask(rank) {
+                return self.move_each(way, rank, blocks, local);
+            }
+        }
+        moved.map_err(|cause| {
             error!(
                 RmaRange,
                 "the origin buffer, or rank {rank}'s memory in the window, is not valid: {cause}"
