@@ -39,6 +39,9 @@ int main(int argc, char **argv) {
     FAILS(OP, MPI_Allreduce(data, out, 1, MPI_FLOAT, MPI_BAND, WORLD));
     FAILS(REQUEST, MPI_Wait(&request, &status));
     FAILS(ARG, MPI_Comm_rank(WORLD, NULL));
+    int position = sizeof(int);
+    FAILS(TRUNCATE, MPI_Unpack(data, sizeof data, &position, out, 4, MPI_INT, WORLD));
+    CHECK(position == sizeof(int));
     FAILS(TOPOLOGY, MPI_Cartdim_get(WORLD, out));
     FAILS(TRUNCATE, MPI_Sendrecv(data, 4, MPI_INT, rank, 0, out, 2, MPI_INT, rank, 0, WORLD, &status));
     MPI_Irecv(out, 1, MPI_INT, rank, 0, WORLD, &request);

@@ -28,8 +28,7 @@ pub fn pack(data: Span, packed: Span, position: usize, _: Rc<Comm>) -> Result<us
 }
 
 pub fn unpack(packed: Span, position: usize, data: Span, _: Rc<Comm>) -> Result<usize> {
-    // Programs written for MPICH unpack a short message into a longer buffer.
-    let (window, end) = window(&packed, position, data.len().min(packed.len().saturating_sub(position)))?;
+    let (window, end) = window(&packed, position, data.len())?;
     data.copy_from(&window);
     Ok(end)
 }
