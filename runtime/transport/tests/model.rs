@@ -10,6 +10,8 @@ mod ring;
 #[path = "../src/shm/slumber.rs"]
 mod slumber;
 
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use loom::cell::UnsafeCell;
@@ -158,44 +160,76 @@ fn a_tray_has_one_user_while_it_goes_to_and_fro() {
     explore(Default::default, move |ends, ()| exchange(ends), move |ends, ()| exchange(ends));
 }
 
-/// One rank's means to sleep and to wake the other. A sleep here has no limit, so a lost wake-up is a deadlock.
+/// What ends a sleep.
+#[derive(Clone, Copy)]
+enum Waking {
+    Ring,
+    Limit,
+}
+
+/// How often each has been needed, in all the orders.
+static WAKINGS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+#[derive(Default)]
+struct Sleeper {
+    slumber: Slumber,
+    /// Only the model knows this, and never late: whether the rank is armed, and whether it waits for room.
+    truth: Mutex<Option<bool>>,
+}
+
+/// One rank's means to sleep and to wake the other.
 struct Rank {
-    own: (Arc<Slumber>, Receiver<()>),
-    other: (Arc<Slumber>, Sender<()>),
+    own: (Arc<Sleeper>, Receiver<Waking>),
+    other: (Arc<Sleeper>, Sender<Waking>),
 }
 
 impl Rank {
     fn pair() -> (Rank, Rank) {
         let [(own, other), (their_own, their_other)] = [(); 2].map(|()| {
-            let (slumber, (button, bell)) = (Arc::new(Slumber::default()), channel());
-            ((slumber.clone(), bell), (slumber, button))
+            let (sleeper, (button, bell)) = (Arc::new(Sleeper::default()), channel());
+            ((sleeper.clone(), bell), (sleeper, button))
         });
         (Rank { own, other: their_other }, Rank { own: their_own, other })
     }
 
     fn wait(&self, waits_for_room: bool, mut poll: impl FnMut() -> bool) {
-        let (slumber, bell) = &self.own;
+        let (sleeper, bell) = &self.own;
         while !poll() {
-            slumber.arm(waits_for_room);
-            let is_done = poll();
+            sleeper.slumber.arm(waits_for_room);
+            *sleeper.truth.lock().unwrap() = Some(waits_for_room);
+            // The moment of polling. After a yield, loom shows a store that was made before it.
+            let is_done = poll() || {
+                yield_now();
+                poll()
+            };
             if !is_done {
-                bell.recv().unwrap();
+                WAKINGS[bell.recv().unwrap() as usize].fetch_add(1, SeqCst);
             }
-            slumber.disarm();
+            sleeper.slumber.disarm();
+            *sleeper.truth.lock().unwrap() = None;
             if is_done {
                 return;
             }
         }
     }
 
-    /// The fence stands for the sleeper's moment of polling, in which this rank's store is seen.
-    fn wake(&self, wants_waking: fn(&Slumber) -> bool) {
-        let (slumber, button) = &self.other;
-        fence(SeqCst);
-        if wants_waking(slumber) && slumber.end() {
-            // The other rank may have finished.
-            let _ = button.send(());
-        }
+    /// As in the product, no fence comes between the work and the look. A sleep's limit is allowed to make up for a
+    /// look that overtook the work, and for nothing else: any other lost wake-up is a deadlock here.
+    fn wake(&self, has_made_room: bool) {
+        let (sleeper, button) = &self.other;
+        let look =
+            || if has_made_room { sleeper.slumber.waits_for_room() } else { sleeper.slumber.is_armed() };
+        let is_owed = || sleeper.truth.lock().unwrap().is_some_and(|for_room| for_room || !has_made_room);
+        let waking = if look() {
+            sleeper.slumber.end().then_some(Waking::Ring)
+        } else if is_owed() {
+            fence(SeqCst);
+            look().then_some(Waking::Limit)
+        } else {
+            None
+        };
+        // The other rank may have finished.
+        let _ = waking.map(|waking| button.send(waking));
     }
 }
 
@@ -205,15 +239,17 @@ fn neither_a_sleeping_receiver_nor_a_sleeping_sender_is_forgotten() {
     let producer = move |mut ends: Ends, rank: Rank| {
         for len in lengths {
             rank.wait(true, || ends.send(*len));
-            rank.wake(Slumber::is_armed);
+            rank.wake(false);
         }
     };
     explore(Rank::pair, producer, move |mut ends, rank| {
         for len in lengths {
             rank.wait(false, || ends.receive(*len));
-            rank.wake(Slumber::waits_for_room);
+            rank.wake(true);
         }
     });
+    let [rings, limits] = WAKINGS.each_ref().map(|count| count.load(SeqCst));
+    assert!(rings > 0 && limits > 0, "{rings} rings, {limits} limits");
 }
 
 #[test]
