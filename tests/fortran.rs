@@ -210,6 +210,7 @@ fn other_compilers_get_their_own_modules_and_flags() {
         }
         passes(&variant, "sections.F90", 2, &["-DUSE_MPI_F08"]);
         passes(&variant, "fixed_form.f", 1, &[]);
+        crate::runtime::abort::fortran_keeps_its_output_with(&variant);
     }
 }
 

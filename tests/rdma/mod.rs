@@ -19,14 +19,9 @@ pub fn variant(fabric: &str) -> Install {
 /// One boot, for the guest's tests that `filters` select.
 fn in_guest(filters: &[&str]) {
     let (scratch, verbs) = (scratch(), variant("verbs"));
-    for source in [
-        "transports/suite",
-        "transports/stopped",
-        "rdma/traffic",
-        "rdma/memory",
-        "rdma/footprint",
-        "runtime/windows",
-    ] {
+    let [traps, library] = crate::runtime::TRAPS;
+    verbs.compile(&scratch, &checkout("tests/transports/suite.c"), &["-O2", traps, library]);
+    for source in ["transports/stopped", "rdma/traffic", "rdma/memory", "rdma/footprint", "runtime/windows"] {
         verbs.compile(&scratch, &checkout(&format!("tests/{source}.c")), &["-O2"]);
     }
     verbs.compile(&scratch, &verbs.prefix.join("share/examples/jacobi.c"), &["-O2"]);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::build;
+use super::{TRAPS, source};
 use crate::support::{Run, checkout, install, scratch};
 
 /// Ranks, threads in each, and transports. Two processors are crowded by all but the first.
@@ -12,7 +12,11 @@ const SHAPES: [(u32, u32, &str); 5] =
 /// Returns the most KiB that a rank's memory grew by in the second half of a run.
 fn stress(shapes: &[(u32, u32, &str)], seconds: u64) -> i64 {
     let scratch = scratch();
-    let program = build(&scratch, "stress.c");
+    let program = install().compile(
+        &scratch,
+        &source("stress.c"),
+        &[&["-O2", "-Wall", "-Wextra", "-Werror", "-pthread"], &TRAPS[..]].concat(),
+    );
     let run = |(seed, (ranks, threads, transport)): (u32, &(u32, u32, &str))| {
         let mut job = scratch.command(checkout("tests/lab/loopback-only"));
         job.arg(install().bin("mpiexec")).args(["-n", &ranks.to_string()]).arg(&program);
@@ -27,7 +31,7 @@ fn stress(shapes: &[(u32, u32, &str)], seconds: u64) -> i64 {
 
 #[test]
 fn a_moment_of_everything_at_once_gives_the_right_data() {
-    stress(&SHAPES[2..4], 1);
+    stress(&[SHAPES[0], SHAPES[2], SHAPES[3]], 1);
 }
 
 #[test]

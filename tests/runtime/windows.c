@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -466,6 +467,61 @@ static void a_callback_makes_a_window(void) {
     MPI_Comm_free(&copy), MPI_Comm_free(&comm), MPI_Comm_free_keyval(&key);
 }
 
+static int open_on_query(void *is_open, MPI_Status *status) {
+    if (!(*(int *)is_open)++) open_window();
+    MPI_Status_set_cancelled(status, 0);
+    return MPI_Status_set_elements(status, MPI_BYTE, 0);
+}
+
+static int do_nothing(void *state) { return (void)state, MPI_SUCCESS; }
+static int do_not_cancel(void *state, int is_done) { return (void)is_done, do_nothing(state); }
+
+/* The wait that ran the callback goes on for its other requests, beside the new helper. */
+static void a_request_makes_a_window(void) {
+    enum { MESSAGES = 300 };
+    int is_open = 0, words[MESSAGES], indices[2 * MESSAGES + 1];
+    MPI_Request requests[2 * MESSAGES + 1];
+    MPI_Grequest_start(open_on_query, do_nothing, do_not_cancel, &is_open, requests);
+    MPI_Grequest_complete(requests[0]);
+    for (int i = 0; i < MESSAGES; i++) {
+        indices[i] = i;
+        MPI_Irecv(words + i, 1, MPI_INT, previous, i, WORLD, requests + 1 + i);
+        MPI_Issend(indices + i, 1, MPI_INT, next, i, WORLD, requests + 1 + MESSAGES + i);
+    }
+    MPI_Waitall(2 * MESSAGES + 1, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < MESSAGES; i++) CHECK(words[i] == i);
+    fences_with_gaps();
+    close_window();
+}
+
+/* The kernel refuses a window's memory once its owner is undumpable, whatever operation finds that out. */
+static void a_target_closes_its_memory(void) {
+    for (kind = CREATE; kind < KINDS; kind += DYNAMIC)
+        for (int first = 0; first < 2; first++) {
+            CHECK(!prctl(PR_SET_DUMPABLE, 1));
+            MPI_Barrier(WORLD);
+            open_window();
+            CHECK(!prctl(PR_SET_DUMPABLE, 0));
+            MPI_Barrier(WORLD);
+            if (first) accumulates_are_atomic(1);
+            MPI_Barrier(WORLD);
+            fences_with_gaps();
+            transposes();
+            posts_and_starts();
+            locks_exclude();
+            MPI_Barrier(WORLD);
+            requests_and_order();
+            MPI_Barrier(WORLD);
+            notifications_follow_their_data();
+            close_window();
+        }
+    for (int turn = 0; turn < 20; turn++) {
+        produce(turn);
+        MPI_Sendrecv(sent, MANY, MPI_INT, next, 0, got, MANY, MPI_INT, previous, 0, WORLD, MPI_STATUS_IGNORE);
+        expect(got, previous, turn);
+    }
+}
+
 static void a_large_shared_window_is_filled(void) {
     enum { TOTAL = 128 << 20 };
     MPI_Aint share = TOTAL / size;
@@ -487,6 +543,7 @@ int main(int argc, char **argv) {
     if (argc > 1) rounds = atoi(argv[1]);
     next = (rank + 1) % size, previous = (rank + size - 1) % size;
     bases = malloc(size * sizeof *bases);
+    if (getenv("UNDUMPABLE")) return a_target_closes_its_memory(), finish();
     MPI_Comm host;
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_size(host, &on_host);
@@ -517,6 +574,7 @@ int main(int argc, char **argv) {
         close_window();
     }
     a_callback_makes_a_window();
+    a_request_makes_a_window();
     if (rank == 0) printf("%d windows had a helper\n", helpers);
     return finish();
 }

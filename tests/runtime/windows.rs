@@ -53,6 +53,16 @@ fn messages_stand_in_where_reading_other_processes_is_forbidden() {
 }
 
 #[test]
+fn messages_take_over_when_a_target_makes_itself_undumpable() {
+    let scratch = scratch();
+    // Root may read any process, unless it gives that up.
+    let mut command = scratch.command("unshare");
+    command.args(["--map-root-user", "setpriv", "--bounding-set=-all"]).arg(install().bin("mpiexec"));
+    command.args(["-n", "3"]).arg(build(&scratch, "windows.c")).arg("20").env("UNDUMPABLE", "1");
+    command.succeeds().says("passed on 3 ranks");
+}
+
+#[test]
 fn libfabric_accesses_windows_itself() {
     let scratch = scratch();
     let (program, ofi) = (build(&scratch, "windows.c"), crate::rdma::variant("ofi"));

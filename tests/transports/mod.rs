@@ -28,7 +28,9 @@ impl Program {
     fn for_variant(name: &str, prefix: &Path) -> Program {
         let scratch = scratch();
         let source = checkout(&format!("tests/transports/{name}.c"));
-        scratch.command(prefix.join("bin/mpicc")).args(["-O1", "-o", name]).arg(source).arg("-lm").succeeds();
+        let mut compile = scratch.command(prefix.join("bin/mpicc"));
+        let extra = if name == "suite" { &crate::runtime::TRAPS[..] } else { &["-lm"] };
+        compile.args(["-O1", "-o", name]).arg(source).args(extra).succeeds();
         Program { path: scratch.join(name), scratch, mpiexec: prefix.join("bin/mpiexec") }
     }
 

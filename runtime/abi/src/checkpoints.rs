@@ -71,6 +71,7 @@ impl Checkpoints {
 fn listen(line: &Line) {
     while let Some(order) = line.next_order() {
         let _gate = Gate::enter();
+        crate::abort::keep_out();
         if process().checkpoints.thread.borrow().is_some() {
             let outcome = take_part(line, order).unwrap_or_else(|fault| job().fail(fault));
             process().checkpoints.outcome.update(|first| first.or(Some(outcome)));

@@ -44,14 +44,27 @@ pub fn call(
     body: impl FnOnce() -> Result<()>,
 ) -> c_int {
     let _gate = if access == Access::Stateless || OPEN.load(Relaxed) { None } else { enter(access, name) };
-    match body() {
+    let code = match body() {
         Ok(()) => MPI_SUCCESS,
         Err(error) => raise(name, subject, error),
+    };
+    Gate::release_kept();
+    code
+}
+
+/// Runs a function of the program's. It may start a thread, by making a window or a session, and then the rest of
+/// the call that ran it needs the lock.
+pub fn call_back<T>(function: impl FnOnce() -> T) -> T {
+    let result = function();
+    if !OPEN.load(Relaxed) {
+        Gate::keep();
     }
+    result
 }
 
 #[inline(never)]
 fn enter(access: Access, name: &str) -> Option<Gate> {
+    crate::abort::keep_out();
     let gate = Gate::enter();
     process().prepare();
     if access == Access::Running && !lifecycle::is_running() {

@@ -7,12 +7,12 @@ use weft_core::attributes::{AttributeValue, CopyCallback, DeleteCallback, Entry,
 use weft_core::comm::Comm;
 use weft_core::datatype::Datatype;
 use weft_core::window::Window;
-use weft_core::{Gate, Result, error};
+use weft_core::{Result, error};
 
 use crate::argument::Arg;
 use crate::calls::attributes as calls;
 use crate::decode::{self, Key, returned};
-use crate::edge::{Access, Subject, call};
+use crate::edge::{Access, Subject, call, call_back};
 use crate::encode;
 use crate::handles::{Handle, Object, untagged};
 use crate::process::engine;
@@ -73,7 +73,9 @@ fn copy_callback(family: Family, user: CopySubroutine, state: i64) -> CopyCallba
     Box::new(move |entry| {
         let ((mut holder, mut keyval, original), mut copy, mut flag, mut code) =
             (family.identify(&entry), 0, 0, 0);
-        user(&mut holder, &mut keyval, &mut { state }, &mut { original }, &mut copy, &mut flag, &mut code);
+        call_back(|| {
+            user(&mut holder, &mut keyval, &mut { state }, &mut { original }, &mut copy, &mut flag, &mut code)
+        });
         returned(code, "attribute's copy")?;
         // Only the lowest bit means the same to every Fortran compiler.
         Ok((flag & 1 != 0).then(|| family.value(copy)))
@@ -83,7 +85,7 @@ fn copy_callback(family: Family, user: CopySubroutine, state: i64) -> CopyCallba
 fn delete_callback(family: Family, user: DeleteSubroutine, state: i64) -> DeleteCallback {
     Box::new(move |entry| {
         let ((mut holder, mut keyval, mut value), mut code) = (family.identify(&entry), 0);
-        user(&mut holder, &mut keyval, &mut value, &mut { state }, &mut code);
+        call_back(|| user(&mut holder, &mut keyval, &mut value, &mut { state }, &mut code));
         returned(code, "attribute's delete")
     })
 }
@@ -126,8 +128,6 @@ fn key(keyval: c_int) -> Result<Key> {
 pub extern "C" fn weft_fortran_set_attr(family: Family, holder: Handle, keyval: c_int, word: i64) -> c_int {
     let name =
         ["MPI_Comm_set_attr", "MPI_Type_set_attr", "MPI_Attr_put", "MPI_Win_set_attr"][family as usize];
-    // The old value's callback may make a window, and start a thread.
-    let _gate = Gate::enter();
     call(Access::Running, name, family.subject(holder), || match family {
         Family::Datatype => calls::type_set_attr(
             decode::datatype(Arg::new("datatype", holder))?,

@@ -25,7 +25,7 @@ impl Helper {
         Helper { windows: Cell::new(0), thread: RefCell::new(None) }
     }
 
-    /// Comes after `window` has changed, as the last use of the engine in a call, which may not hold the lock.
+    /// Comes after `window` has changed.
     pub fn follow(&self, needed_before: bool, window: Option<&Window>) {
         let needs_now = window.is_some_and(Window::needs_helper);
         self.windows.update(|windows| windows + usize::from(needs_now) - usize::from(needed_before));
@@ -37,7 +37,7 @@ impl Helper {
     }
 
     fn start(&self) {
-        let _gate = Gate::enter();
+        Gate::keep();
         engine().helpers.update(|helpers| helpers + 1);
         refresh_gate();
         let flag = Arc::new(AtomicBool::new(false));

@@ -1,6 +1,7 @@
 //! The C edge. Generated entry points turn raw arguments into safe values with [`decode`], run a body from
 //! [`calls`], and write its results with [`encode`]. A panic cannot unwind out of an `extern "C"` function.
 
+mod abort;
 mod argument;
 #[forbid(unsafe_code)]
 mod calls;

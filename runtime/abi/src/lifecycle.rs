@@ -12,6 +12,7 @@ use weft_core::collective::{Collective, barrier};
 use weft_core::comm::Comm;
 use weft_core::errhandler::Errhandler;
 use weft_core::{Engine, Info, Result, ensure, error};
+use weft_settings::float::Untrapped;
 use weft_transport::{Context, Fault, Job, Links, random_word};
 
 use crate::constants::*;
@@ -48,6 +49,8 @@ pub fn abort(code: c_int, message: fmt::Arguments) -> ! {
 }
 
 fn start(level: c_int) {
+    // The libraries of fabrics and launchers compute as they start and end.
+    let _untrapped = Untrapped::new();
     let joined = match process().engine.get() {
         None => join_job(),
         Some(_) if STOPPED.swap(false, Relaxed) => rejoin_job(),
@@ -62,6 +65,7 @@ fn join_job() -> Result<(), Fault> {
     crate::loader::require_one_mpi()?;
     let joined = Job::join()?;
     let job = process().job.get_or_init(|| joined);
+    job.launcher().before_abort = crate::abort::save_output;
     let links = Links::open(job, &system::variant_name(), &system::variant_transports())?;
     let engine = Engine::new(links, Box::new(|peer| job.launcher().host_of(peer)), random_word()?)?;
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
@@ -93,6 +97,7 @@ fn stop() -> Result<()> {
     if STOPPED.swap(true, Relaxed) {
         return Ok(());
     }
+    let _untrapped = Untrapped::new();
     process().checkpoints.dismiss();
     process().helper.dismiss();
     engine().flush();
@@ -108,6 +113,7 @@ fn stop() -> Result<()> {
 }
 
 fn leave_launcher() -> Result<()> {
+    let _untrapped = Untrapped::new();
     job().launcher().finalize().map_err(|cause| error!(Other, "{cause}"))
 }
 
@@ -150,6 +156,7 @@ pub fn end_session() {
 }
 
 fn leave_if_unused() {
+    crate::abort::keep_out();
     let gate = weft_core::Gate::enter();
     if is_running() {
         return;

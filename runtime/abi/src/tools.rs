@@ -78,6 +78,7 @@ pub fn index_of<T>(items: impl IntoIterator<Item = T>, is_it: impl FnMut(T) -> b
 }
 
 pub fn call(access: Access, body: impl FnOnce() -> Result<()>) -> c_int {
+    crate::abort::keep_out();
     let _gate = Gate::enter();
     process().prepare();
     if access == Access::Running && tools().users.get() == 0 {

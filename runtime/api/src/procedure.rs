@@ -93,8 +93,6 @@ pub struct Procedure {
     pub fails_as_file: bool,
     /// A function of the edge's `shortcuts` is offered its raw arguments first.
     pub has_shortcut: bool,
-    /// It runs attributes' callbacks, so it always takes the lock: one of them may make a window, and start a thread.
-    pub runs_callbacks: bool,
     pub variadic: bool,
     /// MPI 3.0 removed it; old programs still call it.
     pub removed: bool,

@@ -9,7 +9,7 @@
 //! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`,
-//! `removed`, `shortcut`, `callbacks`, `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `mpich` and
+//! `removed`, `shortcut`, `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `mpich` and
 //! `c_only` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
@@ -114,7 +114,6 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         stores_regardless: false,
         fails_as_file: false,
         has_shortcut: false,
-        runs_callbacks: false,
         variadic: false,
         removed: false,
         deprecated: false,
@@ -138,7 +137,6 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "regardless" => procedure.stores_regardless = true,
             "file_errors" => procedure.fails_as_file = true,
             "shortcut" => procedure.has_shortcut = true,
-            "callbacks" => procedure.runs_callbacks = true,
             "variadic" => procedure.variadic = true,
             "deprecated" => procedure.deprecated = true,
             "removed" => (procedure.removed, procedure.deprecated, procedure.mpich_only) = (true, true, true),

@@ -48,6 +48,8 @@ pub struct Client {
     round: u32,
     process: u32,
     finalized: bool,
+    /// Saves what the program has written.
+    pub before_abort: fn(),
 }
 
 impl Client {
@@ -86,8 +88,16 @@ impl Client {
     fn new(backend: Option<Box<dyn Backend>>, world: World) -> Result<Client> {
         let process = std::process::id();
         let (own_values, own_names) = Default::default();
-        let mut client =
-            Client { world, backend, own_values, own_names, round: 0, process, finalized: false };
+        let mut client = Client {
+            world,
+            backend,
+            own_values,
+            own_names,
+            round: 0,
+            process,
+            finalized: false,
+            before_abort: || (),
+        };
         if client.world.hosts.is_empty() {
             client.world.hosts = client.compare_hosts()?;
         }
@@ -204,11 +214,10 @@ impl Client {
         self.backend.as_ref().filter(|_| !self.finalized)?.lifeline()
     }
 
-    /// Ends the whole job with [`abort_status`]. C streams are flushed; exit handlers, which may call MPI, do not run.
+    /// Ends the whole job with [`abort_status`].
     pub fn abort(&mut self, code: i32) -> ! {
         let status = abort_status(code).into();
-        // SAFETY: a null stream means every open one.
-        unsafe { libc::fflush(std::ptr::null_mut()) };
+        (self.before_abort)();
         if let Ok(Some(backend)) = self.backend() {
             backend.abort(status);
         }

@@ -16,6 +16,7 @@ use weft_core::{Class, Completion, Error, Result, Session, Status};
 
 use crate::argument::Arg;
 use crate::constants::*;
+use crate::edge::call_back;
 use crate::encode;
 use crate::handles::{Handle, Object};
 use crate::views::RawStatus;
@@ -49,9 +50,9 @@ pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFuncti
             let mut narrow = wide as c_int;
             let len = if large { (&raw mut wide).cast() } else { (&raw mut narrow).cast() };
             // SAFETY: both arrays have this many elements from here on, and the length has the function's type.
-            unsafe {
+            call_back(|| unsafe {
                 user(left.wrapping_offset(offset), right.wrapping_offset(offset), len, &mut { handle })
-            };
+            });
         }
         datatype.take_back();
     }))
@@ -109,7 +110,7 @@ unsafe fn copy_callback<T: Object>(argument: Pointer, state: Pointer) -> Result<
     Ok(Box::new(move |entry| {
         let ((holder, keyval, value), mut copy, mut flag) = (identify::<T>(&entry), 0, 0);
         // SAFETY: both pointers are valid during the call.
-        let code = unsafe { user(holder, keyval, state.raw, value, &mut copy, &mut flag) };
+        let code = call_back(|| unsafe { user(holder, keyval, state.raw, value, &mut copy, &mut flag) });
         returned(code, "attribute's copy")?;
         Ok((flag != 0)
             .then(|| if copy == value { entry.value.clone() } else { AttributeValue::Pointer(copy) }))
@@ -123,7 +124,8 @@ unsafe fn delete_callback<T: Object>(argument: Pointer, state: Pointer) -> Resul
     Ok(Box::new(move |entry| {
         let (holder, keyval, value) = identify::<T>(&entry);
         // SAFETY: it gets what the user gave.
-        let code = user.map_or(MPI_SUCCESS, |user| unsafe { user(holder, keyval, value, state.raw) });
+        let code =
+            user.map_or(MPI_SUCCESS, |user| call_back(|| unsafe { user(holder, keyval, value, state.raw) }));
         returned(code, "attribute's delete")
     }))
 }
@@ -158,7 +160,7 @@ pub unsafe fn grequest_query_function(
         let mut status = RawStatus::default();
         status.set(Status::EMPTY);
         // SAFETY: the status is valid during the call.
-        let error = returned(unsafe { user(state.raw, &mut status) }, "request's query").err();
+        let error = returned(call_back(|| unsafe { user(state.raw, &mut status) }), "request's query").err();
         Completion { status: status.get(), error }
     }))
 }
@@ -170,7 +172,7 @@ pub unsafe fn grequest_free_function(
     // SAFETY: this is a free callback's type.
     let user: unsafe extern "C" fn(*mut c_void) -> c_int = unsafe { function(argument) }?;
     // SAFETY: it gets what the user gave.
-    Ok(Box::new(move || returned(unsafe { user(state.raw) }, "request's free")))
+    Ok(Box::new(move || returned(call_back(|| unsafe { user(state.raw) }), "request's free")))
 }
 
 pub unsafe fn grequest_cancel_function(
@@ -179,6 +181,8 @@ pub unsafe fn grequest_cancel_function(
 ) -> Result<Box<dyn Fn(bool) -> Result<()>>> {
     // SAFETY: this is a cancel callback's type.
     let user: unsafe extern "C" fn(*mut c_void, c_int) -> c_int = unsafe { function(argument) }?;
-    // SAFETY: it gets what the user gave.
-    Ok(Box::new(move |complete| returned(unsafe { user(state.raw, complete.into()) }, "request's cancel")))
+    Ok(Box::new(move |complete| {
+        // SAFETY: it gets what the user gave.
+        returned(call_back(|| unsafe { user(state.raw, complete.into()) }), "request's cancel")
+    }))
 }

@@ -11,6 +11,7 @@ use weft_core::{Result, ensure, error};
 use super::{data, datatype, function};
 use crate::argument::Arg;
 use crate::constants::*;
+use crate::edge::call_back;
 use crate::handles::{Handle, Object};
 
 type Pointer = Arg<*mut c_void>;
@@ -91,7 +92,8 @@ pub unsafe fn file_errhandler_function(argument: Pointer) -> Result<Action> {
 
 /// The user may have freed the datatype by the time that a callback gets it.
 fn converting(datatype: &Rc<Datatype>, what: &str, callback: impl FnOnce(Handle) -> c_int) -> Result<()> {
-    let code = callback(datatype.clone().hand_out()?);
+    let handle = datatype.clone().hand_out()?;
+    let code = call_back(|| callback(handle));
     datatype.take_back();
     ensure!(code == MPI_SUCCESS, Conversion, "the representation's {what} function returned {code}");
     Ok(())

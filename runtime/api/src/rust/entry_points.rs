@@ -33,9 +33,8 @@ fn entry_point(function: Function) -> String {
         (access, None) => {
             let (subject, statements) = (subject(function), Statements::of(function));
             let note = if access == Access::Stateless { "".into() } else { format!("note_call(c{name:?});") };
-            let lock = if procedure.runs_callbacks { "let _gate = weft_core::Gate::enter();\n" } else { "" };
             format!(
-                "{lock}call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{note}{statements}}})"
+                "call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{note}{statements}}})"
             )
         }
     };

@@ -18,8 +18,11 @@ static LOCK: Mutex<Sleepers> = Mutex::new(Vec::new());
 static QUEUED: AtomicU32 = AtomicU32::new(0);
 /// How often the lock has been taken.
 static TURNS: AtomicU64 = AtomicU64::new(0);
+/// How many threads have the lock from [`Gate::keep`].
+static KEEPERS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
+    static IS_KEEPER: Cell<bool> = const { Cell::new(false) };
     // Without a destructor, so that MPI can be called while the thread ends.
     static HELD: ManuallyDrop<Cell<Option<MutexGuard<'static, Sleepers>>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
@@ -41,6 +44,30 @@ impl Gate {
             Gate::lock();
             Gate(())
         })
+    }
+
+    /// For a call that began with no need of the lock, and has one now. It is held until [`Gate::release_kept`].
+    pub fn keep() {
+        if let Some(gate) = Gate::enter() {
+            std::mem::forget(gate);
+            IS_KEEPER.set(true);
+            KEEPERS.fetch_add(1, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn release_kept() {
+        #[cold]
+        #[inline(never)]
+        fn release() {
+            if IS_KEEPER.replace(false) {
+                KEEPERS.fetch_sub(1, Relaxed);
+                drop(Gate(()));
+            }
+        }
+        if KEEPERS.load(Relaxed) > 0 {
+            release();
+        }
     }
 
     fn lock() {

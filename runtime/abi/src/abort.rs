@@ -1,0 +1,122 @@
+//! What a rank has written is saved before it ends the job.
+//!
+//! The runtimes of Fortran and C++ empty their buffers in exit handlers, so those run. But a handler may call MPI,
+//! crash or wait for ever, and the launcher must still be told the abort's code. So they run on another thread, and
+//! the aborting one waits only so long.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+use std::{mem, ptr, thread};
+
+use weft_transport::background;
+
+use crate::edge::OPEN;
+
+const PATIENCE_FOR_STREAMS: Duration = Duration::from_secs(1);
+const PATIENCE_FOR_HANDLERS: Duration = Duration::from_secs(2);
+const CRASHES: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
+
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static ARE_STREAMS_FLUSHED: AtomicBool = AtomicBool::new(false);
+static HAVE_HANDLERS_RUN: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static RUNS_HANDLERS: Cell<bool> = const { Cell::new(false) };
+}
+
+unsafe extern "C" {
+    fn __cxa_finalize(library: *mut c_void);
+}
+
+/// Comes just before the launcher is told. The program never runs on afterwards.
+pub fn save_output() {
+    HAS_BEGUN.store(true, SeqCst);
+    OPEN.store(false, Relaxed);
+    catch_signals();
+    // This comes first and apart, so that a handler which never returns loses the least.
+    let has_thread = wait_for(flush_streams, &ARE_STREAMS_FLUSHED, PATIENCE_FOR_STREAMS);
+    if !has_thread {
+        return flush_streams();
+    }
+    wait_for(run_handlers, &HAVE_HANDLERS_RUN, PATIENCE_FOR_HANDLERS);
+}
+
+/// Does not return during an abort, when the engine may be in the middle of anything.
+pub fn keep_out() {
+    if HAS_BEGUN.load(Relaxed) {
+        give_up(0);
+    }
+}
+
+/// Returns whether a thread could be had for `work`.
+fn wait_for(work: fn(), is_done: &AtomicBool, patience: Duration) -> bool {
+    let limit = Instant::now() + patience;
+    let has_thread = background::spawn("weft-abort", move || {
+        unblock_crashes();
+        work();
+    });
+    while has_thread.is_ok() && !is_done.load(SeqCst) && Instant::now() < limit {
+        thread::sleep(Duration::from_micros(200));
+    }
+    has_thread.is_ok()
+}
+
+fn flush_streams() {
+    type Flush = unsafe extern "C" fn(unit: *const c_int);
+    // SAFETY: a null stream means every open one, and so does a null unit to gfortran's `FLUSH`, which has this type.
+    unsafe {
+        libc::fflush(ptr::null_mut());
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_gfortran_flush_i4".as_ptr());
+        mem::transmute::<*mut c_void, Option<Flush>>(found).inspect(|flush| flush(ptr::null()));
+    }
+    ARE_STREAMS_FLUSHED.store(true, SeqCst);
+}
+
+/// Each handler is struck off before it runs, so a second call goes on with the next.
+fn run_handlers() {
+    RUNS_HANDLERS.set(true);
+    // SAFETY: null means every library's handlers, which is what `exit` runs, and every open stream.
+    unsafe {
+        __cxa_finalize(ptr::null_mut());
+        libc::fflush(ptr::null_mut());
+    }
+    HAVE_HANDLERS_RUN.store(true, SeqCst);
+}
+
+/// This thread's work can go no further.
+extern "C" fn give_up(_signal: c_int) {
+    if RUNS_HANDLERS.get() {
+        run_handlers();
+    }
+    loop {
+        thread::sleep(Duration::MAX);
+    }
+}
+
+fn catch_signals() {
+    // SAFETY: zeros are an action with an empty mask, and `give_up` has a handler's type.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (give_up as *const () as usize, libc::SA_NODEFER);
+        for crash in CRASHES {
+            libc::sigaction(crash, &action, ptr::null_mut());
+        }
+        // Ranks often abort together, and the launcher ends the job as soon as it hears from the first.
+        libc::signal(libc::SIGTERM, libc::SIG_IGN);
+    }
+}
+
+/// A crash while its signal is blocked would end the process.
+fn unblock_crashes() {
+    // SAFETY: zeros are an empty set.
+    unsafe {
+        let mut crashes: libc::sigset_t = mem::zeroed();
+        for crash in CRASHES {
+            libc::sigaddset(&mut crashes, crash);
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &crashes, ptr::null_mut());
+    }
+}
