@@ -116,6 +116,27 @@ fn a_message_that_the_network_holds_is_no_deadlock() {
     ran.says("Not shown to be stuck").says("from rank 0, with a message on its way").says("status 0");
 }
 
+/// Yama is played: the ranks see its setting, and `weft` is refused their memory.
+#[test]
+fn ranks_of_another_launcher_are_seen_under_yama_without_opening_themselves() {
+    let hydra = crate::support::mpich().join("bin/mpiexec");
+    let script = format!(
+        r#"mkdir -p kernel/yama; echo 1 >kernel/yama/ptrace_scope
+        start 4 unshare --mount sh -c 'mount --bind kernel /proc/sys/kernel && exec "$@"' sh \
+            strace -f -qq -o calls -e trace=prctl -e signal=none --seccomp-bpf '{hydra}' -n 4 "$JOB" barrier
+        refused=$(for rank in 0 1 2 3; do echo -P /proc/$(pid_of $rank)/mem; done)
+        weft() {{ strace -qq -o refusals $refused -e inject=openat:error=EACCES '{WEFT}' "$@"; }}
+        concludes $(pid_of 0) '{}'; cat refusals
+        kill -STOP $(pid_of 3)
+        concludes $(pid_of 0) '{}'; end; cat calls"#,
+        CASES[0].2,
+        CASES[7].2.replace("has not entered it and ", ""),
+        hydra = hydra.display(),
+    );
+    let ran = run_in(LOOPBACK, &script);
+    assert!(!ran.says("(INJECTED)").says("PR_SET_PTRACER").stdout.contains("PR_SET_PTRACER_ANY"), "{ran}");
+}
+
 #[test]
 fn many_ranks_fit_a_screen_and_their_job_is_listed() {
     let conclusion = "Deadlock: ranks 0-63 wait to send tag 7 to ranks 0-63; the waits form a cycle, 0 -> 1 -> 2 -> ... -> 63 -> 0.";

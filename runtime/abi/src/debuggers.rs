@@ -1,12 +1,19 @@
 //! How a debugger or `weft inspect` finds this rank's records.
 
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::ptr;
+use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
-use rustix::process::{PTracer, set_ptracer};
+use rustix::process::{DumpableBehavior, dumpable_behavior, getuid};
 use weft_core::Engine;
 use weft_debugger::records::{MARKER, Root};
+use weft_debugger::transcript;
+use weft_settings::namespaces::Credentials;
+use weft_transport::background;
 
 use crate::entry_points::{MPIR_dll_name, weft_debug_root};
 use crate::loader;
@@ -14,9 +21,10 @@ use crate::loader;
 /// None of it is needed to run, so a failure only leaves the rank unseen.
 pub fn announce(engine: &Engine, job: &str) {
     let alone = format!("process-{}", std::process::id());
+    let job = if job.is_empty() { &alone } else { &job[..job.floor_char_boundary(LONGEST_NAME)] };
     let root = (&raw mut weft_debug_root).cast::<Root>();
     // SAFETY: the symbol is room for a root, which this process never reads, and one thread starts MPI.
-    unsafe { root.write(engine.root(if job.is_empty() { &alone } else { job })) };
+    unsafe { root.write(engine.root(job)) };
 
     // The library is its own message-queue library, so the two always agree.
     if let Some(path) = loader::own_library() {
@@ -25,19 +33,39 @@ pub fn announce(engine: &Engine, job: &str) {
         unsafe { ptr::copy_nonoverlapping(path.as_ptr(), name.cast(), path.len().min(LONGEST_PATH - 1)) };
     }
 
-    let _ = memfd_create(format!("{MARKER}{:x}", root.expose_provenance()), MemfdFlags::CLOEXEC).and_then(
-        |file| {
-            // SAFETY: the mapping is new and is never touched. A forked child is no rank, so it does not get it.
-            unsafe {
-                let page = mmap(ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, 0)?;
-                madvise(page, 1, Advice::LinuxDontFork)
-            }
-        },
-    );
-    if !job.starts_with("weft-") {
-        // Yama lets only ancestors read a process. This opens it to its owner's other processes, and to nobody else's.
-        let _ = set_ptracer(PTracer::Any);
+    let root = root.expose_provenance() as u64;
+    let _ =
+        memfd_create(format!("{MARKER}{root:x} {} {} {job}", engine.rank, engine.size), MemfdFlags::CLOEXEC)
+            .and_then(|file| {
+                // SAFETY: the mapping is new and is never touched. A forked child is no rank, so it does not get it.
+                unsafe {
+                    let page = mmap(ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, 0)?;
+                    madvise(page, 1, Advice::LinuxDontFork)
+                }
+            });
+    // At this scope only ancestors may read a process, and only Weft's launcher is one that will.
+    let has_yama = || fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope == b"1\n");
+    if !job.starts_with("weft-") && has_yama() {
+        let _ = answer_callers(root);
     }
 }
 
+fn answer_callers(root: u64) -> io::Result<()> {
+    let listener = UnixListener::bind_addr(&transcript::address(std::process::id())?)?;
+    let serve = move || listener.incoming().map_while(Result::ok).for_each(|caller| _ = answer(caller, root));
+    background::spawn("weft-records", serve).map(drop)
+}
+
+/// Only a caller that could read the records without Yama gets them.
+fn answer(mut caller: UnixStream, root: u64) -> io::Result<()> {
+    let is_owner = Credentials::of_peer(&caller)?.uid == getuid().as_raw();
+    if is_owner && dumpable_behavior()? == DumpableBehavior::Dumpable {
+        caller.set_write_timeout(Some(Duration::from_secs(10)))?;
+        caller.write_all(&transcript::record(&File::open("/proc/self/mem")?, root))?;
+    }
+    Ok(())
+}
+
+/// As much as the root has room for.
+const LONGEST_NAME: usize = 63;
 pub const LONGEST_PATH: usize = 4096;

@@ -4,7 +4,8 @@
 use std::cell::Cell;
 
 pub const VERSION: u64 = 2;
-/// A rank maps a memory file with this name, followed by its root's address in hexadecimal.
+/// A rank maps a memory file with this name, followed by its root's address in hexadecimal, its rank, the
+/// size of its world and the name of its job, with spaces between them.
 pub const MARKER: &str = "weft-rank-";
 /// For a wildcard source or tag.
 pub const ANY: u32 = u32::MAX;

@@ -1,6 +1,8 @@
 //! Reading a rank's records. A rank that runs meanwhile may show anything, so nothing read is trusted.
 
 use std::fmt;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 use crate::records::{self, ANY, COLLECTIVES, FORMS, Form, Label, Record, Root, Table, Text, VERSION};
 
@@ -10,6 +12,13 @@ const MOST_BYTES: u64 = 1 << 30;
 pub trait Memory {
     /// Whether all of `into` was filled.
     fn read(&self, address: u64, into: &mut [u8]) -> bool;
+}
+
+/// A process's `mem` file.
+impl Memory for File {
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.read_exact_at(into, address).is_ok()
+    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -41,19 +41,26 @@ pub fn listeners() -> Vec<Process> {
 }
 
 pub fn connect(purpose: &str, launcher: Process) -> io::Result<UnixStream> {
-    let stream = UnixStream::connect_addr(&address(purpose, launcher)?)?;
-    if !Credentials::of_peer(&stream)?.has_pid(launcher.0) {
+    connect_to(&address(purpose, launcher)?, launcher)
+}
+
+pub(super) fn connect_to(address: &SocketAddr, owner: Process) -> io::Result<UnixStream> {
+    let stream = UnixStream::connect_addr(address)?;
+    if !Credentials::of_peer(&stream)?.has_pid(owner.0) {
         return Err(io::Error::other("another process has taken its socket"));
     }
     Ok(stream)
 }
 
 pub fn ask(launcher: Process) -> io::Result<Survey> {
-    let mut stream = connect(SURVEYS, launcher)?;
+    decode(&read_all(connect(SURVEYS, launcher)?)?)
+}
+
+pub(super) fn read_all(mut stream: UnixStream) -> io::Result<Vec<u8>> {
     stream.set_read_timeout(Some(PATIENCE))?;
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes)?;
-    decode(&bytes)
+    Ok(bytes)
 }
 
 /// A caller who has left needs no answer.

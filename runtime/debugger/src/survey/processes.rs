@@ -1,10 +1,11 @@
 //! This host's processes, as `/proc` shows them. The kernel decides whose the caller may look at.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
+use super::channel;
 use crate::records::MARKER;
-use crate::{Memory, Snapshot, Unreadable};
+use crate::{Snapshot, Unreadable, transcript};
 
 /// A process, or one of its threads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,10 +52,31 @@ impl Process {
         numbered("/proc").into_iter().filter(|other| other.lineage().any(|above| above == self)).collect()
     }
 
-    fn root(self) -> Option<u64> {
+    pub fn is_stopped(self) -> bool {
+        matches!(self.state(), Some('T' | 't'))
+    }
+
+    /// What follows [`MARKER`].
+    fn marker(self) -> Option<String> {
         let maps = self.file("maps")?;
         let (_, rest) = maps.split_once(&format!(" /memfd:{MARKER}"))?;
-        u64::from_str_radix(rest.split_whitespace().next()?, 16).ok()
+        Some(rest.lines().next()?.trim_end_matches(" (deleted)").replace(char::is_control, "?"))
+    }
+
+    fn root(self) -> Option<u64> {
+        u64::from_str_radix(self.marker()?.split(' ').next()?, 16).ok()
+    }
+
+    /// Only who it is.
+    fn bare_snapshot(self) -> Option<Snapshot> {
+        let marker = self.marker()?;
+        let [_, rank, size, job] = Vec::from_iter(marker.splitn(4, ' '))[..] else { return None };
+        Some(Snapshot {
+            job: job.into(),
+            rank: rank.parse().ok()?,
+            size: size.parse().ok()?,
+            ..Snapshot::default()
+        })
     }
 }
 
@@ -75,19 +97,30 @@ pub fn ranks_here(is_wanted: impl Fn(Process) -> bool) -> Vec<Rank> {
     wanted.filter_map(|process| Some(Rank { process, root: process.root()? })).collect()
 }
 
-impl Memory for File {
-    fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        self.read_exact_at(into, address).is_ok()
-    }
-}
-
 impl Rank {
     pub fn snapshot(self) -> Result<Snapshot, String> {
-        let memory = File::open(format!("/proc/{}/mem", self.process.0))
-            .map_err(|error| format!("{error}; with kernel.yama.ptrace_scope above 1, only root may look"))?;
+        let memory = File::open(format!("/proc/{}/mem", self.process.0));
         // A table may move while it is read.
-        let mut tries = (0..5).map(|_| Snapshot::read(&memory, self.root));
-        let found = tries.find(|it| *it != Err(Unreadable::Memory)).unwrap_or(Err(Unreadable::Memory));
-        found.map_err(|why| why.to_string())
+        for _ in 0..5 {
+            let read = match &memory {
+                Ok(memory) => Snapshot::read(memory, self.root),
+                Err(refusal) => self.ask().ok_or_else(|| {
+                    format!("{refusal}; with kernel.yama.ptrace_scope above 1, only root may look")
+                })?,
+            };
+            if read != Err(Unreadable::Memory) {
+                return read.map_err(|why| why.to_string());
+            }
+        }
+        Err(Unreadable::Memory.to_string())
+    }
+
+    /// `None` if it does not answer.
+    fn ask(self) -> Option<Result<Snapshot, Unreadable>> {
+        if self.process.is_stopped() {
+            return self.process.bare_snapshot().map(Ok);
+        }
+        let stream = channel::connect_to(&transcript::address(self.process.0).ok()?, self.process).ok()?;
+        Some(transcript::replay(&channel::read_all(stream).ok()?))
     }
 }

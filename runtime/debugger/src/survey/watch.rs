@@ -34,8 +34,8 @@ fn compare(process: Process, host: &str, before: &Snapshot, mut now: Snapshot) -
     waits.retain(|wait| threads.contains(&Process(wait.thread as u32)));
     let is_waiting =
         !waits.is_empty() && waits.iter().all(|it| before.waits.contains(it) && is_idle(it.thread));
-    let state = match process.state() {
-        Some('T' | 't') => State::Stopped,
+    let state = match () {
+        _ if process.is_stopped() => State::Stopped,
         _ if is_waiting && !has_moved => State::Waiting,
         _ if has_moved || !waits.is_empty() => State::Communicating,
         _ if now.polls != before.polls && now.waits.is_empty() => State::Polling,
