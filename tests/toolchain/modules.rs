@@ -255,7 +255,7 @@ fn lmod_is_sent_through_a_link_where_the_prefix_is_not_ascii() {
     scratch.weft(&["build", "--prefix", "été"]).succeeds();
     weft::files::symlink("été", &scratch.join("plain")).unwrap();
     let load = "module load gcc12 mpich";
-    Tool::Lmod.shell("bash", &scratch, &scratch.join("été"), load).succeeds().says("a plain name");
+    Tool::Lmod.shell("bash", &scratch, &scratch.join("été"), load).succeeds().says("Lmod garbles paths");
     let script = format!("{load}; echo ${{MPI_HOME##*/}}; module unload mpich; echo ${{MPI_HOME-unset}}");
     let ran = Tool::Lmod.shell("bash", &scratch, &scratch.join("plain"), &script).succeeds();
     assert_eq!((&*ran.stdout, &*ran.stderr), ("gcc12-nocuda-tcp\nunset\n", ""));

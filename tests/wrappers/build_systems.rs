@@ -122,8 +122,8 @@ fn meson_links_each_pkg_config_name_past_the_systems_own_mpi() {
         meson
     };
     let mut setup = meson();
-    setup.args(["setup", "-Dmethod=by-name", "objects", "--prefix"]).arg(scratch.join("build"));
-    setup.arg(project("")).succeeds();
+    setup.args(["setup", "-Dmethod=by-name", "--prefix"]).arg(scratch.join("build"));
+    setup.arg("objects").arg(project("")).succeeds();
     meson().args(["install", "-C", "objects"]).succeeds();
     assert_all_run(&scratch, &prefix);
     assert_libraries_run(&scratch, &prefix);
@@ -162,17 +162,19 @@ fn autotools_builds_with_pkg_config() {
 #[test]
 #[ignore = "installs NumPy: make test-stacks"]
 fn f2py_builds_a_module_with_pkg_config() {
-    let python = cached("numpy-2.4.6", |folder| {
+    // f2py needs a newer Meson than Debian's.
+    let tools = cached("numpy-2.4.6-meson-1.13.1", |folder| {
         Command::new("python3").args(["-m", "venv"]).arg(folder).succeeds();
-        Command::new(folder.join("bin/pip")).args(["install", "numpy==2.4.6"]).succeeds();
+        Command::new(folder.join("bin/pip")).args(["install", "numpy==2.4.6", "meson==1.13.1"]).succeeds();
     })
-    .join("bin/python");
-    let prefix = &install().prefix;
+    .join("bin");
+    let (python, prefix) = (tools.join("python"), &install().prefix);
     let source = fs::read_to_string(project("sum.f90")).unwrap().replace("program", "subroutine");
     for compiler in ["mpifort", "gfortran"] {
         let scratch = scratch();
         scratch.write("sum.f90", &source);
-        let mut f2py = with_pkg_config(with_wrappers(scratch.command(&python), prefix), prefix);
+        let mut f2py = with_pkg_config(scratch.command(&python), prefix);
+        f2py.env("PATH", format!("{}:{}/bin:/usr/bin:/bin", tools.display(), prefix.display()));
         f2py.env("FC", compiler).args([
             "-m",
             "numpy.f2py",
