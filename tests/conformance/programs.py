@@ -9,6 +9,8 @@ from pathlib import Path
 from suite import FORTRAN_FOLDERS, HERE
 
 SUPPORT = ["util/mtest.c", "util/mtest_common.c", "util/dtypes.c"]
+# What some programs need, by a part of their names. attrlangf08 calls a C routine of its own with two types.
+GFORTRAN_FLAGS = {"allocmem": "-fcray-pointer", "attrlangf08": "-fallow-argument-mismatch"}
 FORTRAN_SUPPORT = {"f77": "util/mtest_f77.f", "f90": "util/mtest_f90.f90", "f08": "util/mtest_f08.f90"}
 
 
@@ -84,8 +86,9 @@ class Builder:
                 self.run([self.cc, *flags, f"-I{home.parent}", "-c", *c], home)
             objects = [*(f"{Path(path).stem}.o" for path in c), str(self.folder / f"mtest_{language}.o")]
             command = [self.fc, "-w", f"-I{self.folder}/include", f"-I{self.folder}", *fortran, *objects]
-            is_gfortran = "GNU" in self.run([self.fc, "--version"], home) if "allocmem" in program else False
-            self.run([*command, *(["-fcray-pointer"] if is_gfortran else []), "-o", "new"], home)
+            own = [flag for part, flag in GFORTRAN_FLAGS.items() if part in program]
+            is_gfortran = bool(own) and "GNU" in self.run([self.fc, "--version"], home)
+            self.run([*command, *(own if is_gfortran else []), "-o", "new"], home)
         else:
             self.run([self.cc, *flags, *c, *support, "-lm", "-o", "new"], home)
         return (home / "new").rename(built)

@@ -122,7 +122,13 @@ pub fn note_stack_and_heap() {
     // SAFETY: it only reads the auxiliary vector.
     let top = unsafe { libc::getauxval(libc::AT_RANDOM) } as usize;
     STACK.set(&(top.saturating_sub(BELOW_TOP)..top));
-    HEAP_START.store(heap_end(), Relaxed);
+    HEAP_START.store(heap_start().unwrap_or_else(heap_end), Relaxed);
+}
+
+fn heap_start() -> Option<usize> {
+    // It is the 47th field, and the second, the command's name, may hold spaces.
+    let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
+    stat.rsplit_once(") ")?.1.split(' ').nth(47 - 3)?.parse().ok().filter(|start| *start != 0)
 }
 
 /// The copies in one object, by their first addresses.

@@ -2,7 +2,7 @@
 //! how the standard defines the meaning of its count and datatype.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::slice;
+use std::{ptr, slice};
 
 use crate::Handle;
 use crate::constants::{MPI_COMM_NULL, MPI_SUCCESS};
@@ -49,14 +49,18 @@ pub unsafe fn call<const N: usize>(
     request: Option<*mut Handle>,
     body: impl Fn([*mut c_void; N]) -> c_int,
 ) -> c_int {
+    let (mut addresses, mut has_gaps) = ([ptr::null_mut(); N], false);
+    for (address, (descriptor, usage)) in addresses.iter_mut().zip(buffers) {
+        // SAFETY: the compiler passed descriptors.
+        let descriptor = unsafe { Descriptor::read(descriptor, weft_gfortran_release) };
+        *address = descriptor.base.cast();
+        has_gaps |= usage != Use::Address && !descriptor.is_contiguous();
+    }
+    if !has_gaps {
+        return body(addresses);
+    }
     // SAFETY: the compiler passed descriptors, and their arrays outlive the operation.
     unsafe {
-        let buffers =
-            buffers.map(|(descriptor, usage)| (Descriptor::read(descriptor, weft_gfortran_release), usage));
-        let mut addresses = buffers.map(|(descriptor, _)| descriptor.base.cast());
-        if buffers.iter().all(|(descriptor, usage)| *usage == Use::Address || descriptor.is_contiguous()) {
-            return body(addresses);
-        }
         let Some(copies) = Copies::of(&buffers, &mut addresses, request.is_some()) else {
             return weft_fortran_refuse_section(function.as_ptr(), subject.unwrap_or(MPI_COMM_NULL));
         };
@@ -82,15 +86,18 @@ struct Packed {
 }
 
 impl Copies {
-    /// Redirects `addresses` to the copies. Fails if a buffer needs a copy and cannot have one.
+    /// Redirects `addresses` to copies of the arrays that the descriptors in `buffers` describe.
+    /// Fails if a buffer needs a copy and cannot have one.
     #[cold]
     unsafe fn of(
-        buffers: &[(Descriptor, Use)],
+        buffers: &[(*mut c_void, Use)],
         addresses: &mut [*mut c_void],
         outlive: bool,
     ) -> Option<Self> {
         let mut copies = Copies(Vec::new());
         for (&(descriptor, usage), address) in buffers.iter().zip(addresses) {
+            // SAFETY: the caller's condition.
+            let descriptor = unsafe { Descriptor::read(descriptor, weft_gfortran_release) };
             let Some(section) = descriptor.section() else { continue };
             if usage == Use::Lent {
                 return None;
