@@ -10,7 +10,8 @@ mod ring;
 #[path = "../src/shm/slumber.rs"]
 mod slumber;
 
-use std::sync::Mutex;
+use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -170,33 +171,31 @@ enum Waking {
 /// How often each has been needed, in all the orders.
 static WAKINGS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
-#[derive(Default)]
 struct Sleeper {
     slumber: Slumber,
+    bell: (Sender<Waking>, Receiver<Waking>),
     /// Only the model knows this, and never late: whether the rank is armed, and whether it waits for room.
-    truth: Mutex<Option<bool>>,
+    truth: Cell<Option<bool>>,
 }
 
 /// One rank's means to sleep and to wake the other.
 struct Rank {
-    own: (Arc<Sleeper>, Receiver<Waking>),
-    other: (Arc<Sleeper>, Sender<Waking>),
+    own: Rc<Sleeper>,
+    other: Rc<Sleeper>,
 }
 
 impl Rank {
     fn pair() -> (Rank, Rank) {
-        let [(own, other), (their_own, their_other)] = [(); 2].map(|()| {
-            let (sleeper, (button, bell)) = (Arc::new(Sleeper::default()), channel());
-            ((sleeper.clone(), bell), (sleeper, button))
-        });
-        (Rank { own, other: their_other }, Rank { own: their_own, other })
+        let [one, two] = [(); 2]
+            .map(|()| Rc::new(Sleeper { slumber: Slumber::default(), bell: channel(), truth: None.into() }));
+        (Rank { own: one.clone(), other: two.clone() }, Rank { own: two, other: one })
     }
 
     fn wait(&self, waits_for_room: bool, mut poll: impl FnMut() -> bool) {
-        let (sleeper, bell) = &self.own;
+        let (sleeper, bell) = (&self.own, &self.own.bell.1);
         while !poll() {
             sleeper.slumber.arm(waits_for_room);
-            *sleeper.truth.lock().unwrap() = Some(waits_for_room);
+            sleeper.truth.set(Some(waits_for_room));
             // The moment of polling. After a yield, loom shows a store that was made before it.
             let is_done = poll() || {
                 yield_now();
@@ -206,7 +205,8 @@ impl Rank {
                 WAKINGS[bell.recv().unwrap() as usize].fetch_add(1, SeqCst);
             }
             sleeper.slumber.disarm();
-            *sleeper.truth.lock().unwrap() = None;
+            sleeper.truth.set(None);
+            while bell.try_recv().is_ok() {}
             if is_done {
                 return;
             }
@@ -216,10 +216,10 @@ impl Rank {
     /// As in the product, no fence comes between the work and the look. A sleep's limit is allowed to make up for a
     /// look that overtook the work, and for nothing else: any other lost wake-up is a deadlock here.
     fn wake(&self, has_made_room: bool) {
-        let (sleeper, button) = &self.other;
+        let (sleeper, button) = (&self.other, &self.other.bell.0);
         let look =
             || if has_made_room { sleeper.slumber.waits_for_room() } else { sleeper.slumber.is_armed() };
-        let is_owed = || sleeper.truth.lock().unwrap().is_some_and(|for_room| for_room || !has_made_room);
+        let is_owed = || sleeper.truth.get().is_some_and(|for_room| for_room || !has_made_room);
         let waking = if look() {
             sleeper.slumber.end().then_some(Waking::Ring)
         } else if is_owed() {
@@ -228,8 +228,7 @@ impl Rank {
         } else {
             None
         };
-        // The other rank may have finished.
-        let _ = waking.map(|waking| button.send(waking));
+        waking.inspect(|waking| button.send(*waking).unwrap());
     }
 }
 
