@@ -16,6 +16,8 @@ static void misbehave() {
     if (handler == "finalizes") MPI_Finalize();
     if (handler == "aborts") MPI_Abort(MPI_COMM_WORLD, 9);
     if (handler == "crashes") std::abort();
+    if (handler == "exits") std::exit(0);
+    if (handler == "vanishes") _exit(0);
     while (handler == "hangs") pause();
 }
 

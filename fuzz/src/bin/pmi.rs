@@ -32,7 +32,7 @@ fn server(bytes: &[u8]) {
                 assert_eq!(NameRequest::parse(request.line().as_bytes()).unwrap(), request);
                 request.answer_line(names.answer(&request))
             }
-            Ok(Request::Abort(_)) => return,
+            Ok(Request::WillAbort(_) | Request::Abort(_)) => return,
             Err(error) => return assert_brief(&error),
         };
         assert!(answer.starts_with("cmd=") && answer.find('\n') == Some(answer.len() - 1), "{answer:?}");

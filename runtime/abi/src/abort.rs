@@ -28,7 +28,9 @@ thread_local! {
 }
 
 unsafe extern "C" {
+    static stdout: *mut libc::FILE;
     fn __cxa_finalize(library: *mut c_void);
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
 /// Comes just before the launcher is told. The program never runs on afterwards.
@@ -36,6 +38,7 @@ pub fn save_output() {
     HAS_BEGUN.store(true, SeqCst);
     OPEN.store(false, Relaxed);
     catch_signals();
+    catch_exit();
     // This comes first and apart, so that a handler which never returns loses the least.
     let has_thread = wait_for(flush_streams, &ARE_STREAMS_FLUSHED, PATIENCE_FOR_STREAMS);
     if !has_thread {
@@ -68,6 +71,8 @@ fn flush_streams() {
     type Flush = unsafe extern "C" fn(unit: *const c_int);
     // SAFETY: a null stream means every open one, and so does a null unit to gfortran's `FLUSH`, which has this type.
     unsafe {
+        // The walk over all streams stops at one that another thread is reading.
+        libc::fflush(stdout);
         libc::fflush(ptr::null_mut());
         let found = libc::dlsym(libc::RTLD_DEFAULT, c"_gfortran_flush_i4".as_ptr());
         mem::transmute::<*mut c_void, Option<Flush>>(found).inspect(|flush| flush(ptr::null()));
@@ -94,6 +99,16 @@ extern "C" fn give_up(_signal: c_int) {
     loop {
         thread::sleep(Duration::MAX);
     }
+}
+
+/// A handler or another thread may call `exit`, which would end the process with a status of its own.
+fn catch_exit() {
+    extern "C" fn caught(_status: c_int, _argument: *mut c_void) {
+        catch_exit();
+        give_up(0);
+    }
+    // SAFETY: `caught` lives as long as the library. Only `exit` runs this kind of handler, and the latest first.
+    unsafe { on_exit(caught, ptr::null_mut()) };
 }
 
 fn catch_signals() {

@@ -217,6 +217,9 @@ impl Client {
     /// Ends the whole job with [`abort_status`].
     pub fn abort(&mut self, code: i32) -> ! {
         let status = abort_status(code).into();
+        if let Some(connection) = self.backend().ok().flatten().and_then(|backend| backend.as_pmi1()) {
+            connection.foretell_abort(status);
+        }
         (self.before_abort)();
         if let Ok(Some(backend)) = self.backend() {
             backend.abort(status);

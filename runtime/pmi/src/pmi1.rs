@@ -76,6 +76,14 @@ impl Connection {
         Ok(whole)
     }
 
+    /// An exit handler may end the process before the abort is sent, as a sanitizer's does.
+    pub fn foretell_abort(&mut self, status: i32) {
+        if self.is_to_weft {
+            // A launcher that cannot be told has gone.
+            let _ = self.send(&format!("cmd=will_abort exitcode={status}"));
+        }
+    }
+
     pub fn ask_names(&mut self, request: &NameRequest) -> Result<NameAnswer> {
         let line = request.line();
         if line.len() > LONGEST_REQUEST && !self.is_to_weft {

@@ -32,6 +32,8 @@ pub enum Request {
     /// The answer must come from the one name service that all hosts share.
     Names(NameRequest),
     Finalize(String),
+    /// The rank runs its exit handlers first. However it ends from now on, it has aborted with this code.
+    WillAbort(i32),
     Abort(i32),
 }
 
@@ -104,6 +106,7 @@ impl Server {
             },
             "barrier_in" => return Ok(Request::Barrier),
             "finalize" => return Ok(Request::Finalize("cmd=finalize_ack rc=0\n".into())),
+            "will_abort" => return Ok(Request::WillAbort(request.required("exitcode")?)),
             "abort" => return Ok(Request::Abort(request.required("exitcode").unwrap_or(1))),
             other => format!("{other}_result rc=1 msg=not_supported"),
         };

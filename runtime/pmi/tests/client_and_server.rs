@@ -35,7 +35,7 @@ fn run_job(hosts: &[u32], manner: Manner, body: impl Fn(Client) + Sync) {
                     everyone.wait();
                     Server::BARRIER_OVER.into()
                 }
-                Request::Abort(_) | Request::Names(_) => unreachable!(),
+                Request::WillAbort(_) | Request::Abort(_) | Request::Names(_) => unreachable!(),
             };
             (&socket).write_all(answer.as_bytes()).unwrap();
         }

@@ -63,7 +63,7 @@ unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner) -> Res
     let user: unsafe extern "C" fn(*mut Handle, *mut c_int, ...) = unsafe { function(argument) }?;
     let call = move |index, mut code| {
         // SAFETY: both pointers are valid during the call.
-        unsafe { user(&mut T::handle_at(index), &mut code) };
+        call_back(|| unsafe { user(&mut T::handle_at(index), &mut code) });
         code
     };
     Ok(Action::Call(owner, Box::new(call)))

@@ -22,6 +22,8 @@ struct Rank {
     request: Vec<u8>,
     stage: Stage,
     provoked: bool,
+    /// The code of an abort that it has begun and not yet sent.
+    coming_abort: Option<i32>,
     waiting: bool,
 }
 
@@ -84,7 +86,16 @@ impl Ranks {
         }
         self.running.insert(spawned.pid, index);
         let (connection, request) = (Some(spawned.channels.connection), Vec::new());
-        self.all.push(Rank { number, program, connection, request, stage, provoked: false, waiting: false });
+        self.all.push(Rank {
+            number,
+            program,
+            connection,
+            request,
+            stage,
+            provoked: false,
+            coming_abort: None,
+            waiting: false,
+        });
         Ok(())
     }
 
@@ -111,6 +122,9 @@ impl Ranks {
         let Some(index) = self.running.remove(&pid) else { return };
         // Its last words may be an abort.
         self.serve(index, uplink, scratch);
+        if let Some(code) = self.all[index].coming_abort {
+            self.all[index].abort(code, uplink);
+        }
         let Rank { number: rank, stage, provoked, .. } = self.all[index];
         uplink.report(Report::Ended(Ending { rank, wait_status, stage, provoked }));
     }
@@ -151,10 +165,8 @@ impl Ranks {
                 Request::Names(request) => {
                     uplink.report(Report::Names { rank: rank.number, line: request.line() });
                 }
-                Request::Abort(code) => {
-                    rank.stage = Stage::Aborted;
-                    uplink.report(Report::Aborted { rank: rank.number, code });
-                }
+                Request::WillAbort(code) => rank.coming_abort = Some(code),
+                Request::Abort(code) => rank.abort(code, uplink),
                 Request::Barrier if rank.waiting => return Err("it entered one barrier twice".into()),
                 Request::Barrier => {
                     (rank.waiting, self.waiting) = (true, self.waiting + 1);
@@ -227,6 +239,11 @@ impl Ranks {
 }
 
 impl Rank {
+    fn abort(&mut self, code: i32, uplink: &mut Uplink) {
+        (self.stage, self.coming_abort) = (Stage::Aborted, None);
+        uplink.report(Report::Aborted { rank: self.number, code });
+    }
+
     fn reply(&mut self, stage: Stage, answer: &str) {
         self.stage = stage;
         // A rank waits for each answer, so there is room for it unless the rank has died, which is reported.
