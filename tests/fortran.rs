@@ -164,6 +164,24 @@ fn calls_through_the_header_may_differ_in_any_form() {
 }
 
 #[test]
+fn programs_build_that_the_headers_interfaces_refuse_or_do_not_reach() {
+    let scratch = scratch();
+    let calls =
+        "call mpi_bcast(i, 1, mpi_integer, 0, 0, ie)\ncall mpi_bcast(x, 1, mpi_real, 0, 0, ie)\nend\n";
+    scratch.write("parallel.f90", "module parallel\ninclude 'mpif.h'\nend\n");
+    scratch.command(install().bin("mpifort")).args(["-c", "parallel.f90"]).succeeds();
+    for start in [
+        "program mpi_test\ninclude 'mpif.h'",
+        "include 'mpif.h'\ndouble precision mpi_wait",
+        "use parallel, only: mpi_integer, mpi_real",
+        "use mpi, only: mpi_integer, mpi_real",
+    ] {
+        let file = scratch.write("old.f90", format!("{start}\n{calls}"));
+        scratch.command(install().bin("mpifort")).arg("-fsyntax-only").arg(file).succeeds();
+    }
+}
+
+#[test]
 fn c_sees_fortrans_calls_attributes_and_sentinels() {
     passes(install(), "mixed.f90", 1, &[source("mixed.c").to_str().unwrap()]);
 }
