@@ -34,7 +34,7 @@ pub struct Current<'a>(&'a Cuda);
 impl<'a> Current<'a> {
     fn push(cuda: &'a Cuda, context: Handle) -> Current<'a> {
         // SAFETY: the context holds memory that is in use.
-        cuda.require("enter a buffer's context", unsafe { (cuda.driver.cuCtxPushCurrent_v2)(context) });
+        cuda.require("enter a buffer's context", unsafe { cuda.driver.cuCtxPushCurrent_v2(context) });
         Current(cuda)
     }
 }
@@ -42,8 +42,7 @@ impl<'a> Current<'a> {
 impl Drop for Current<'_> {
     fn drop(&mut self) {
         // SAFETY: it undoes the push, and the place for the result is valid.
-        self.0
-            .require("leave a context", unsafe { (self.0.driver.cuCtxPopCurrent_v2)(&mut ptr::null_mut()) });
+        self.0.require("leave a context", unsafe { self.0.driver.cuCtxPopCurrent_v2(&mut ptr::null_mut()) });
     }
 }
 
@@ -52,7 +51,7 @@ impl Context {
         let flags = if cuda.waits_for_default_stream { CU_STREAM_DEFAULT } else { CU_STREAM_NON_BLOCKING };
         let (current, mut stream) = (Current::push(&cuda, handle), ptr::null_mut());
         // SAFETY: `stream` is a valid place for the result.
-        cuda.require("create a stream", unsafe { (cuda.driver.cuStreamCreate)(&mut stream, flags) });
+        cuda.require("create a stream", unsafe { cuda.driver.cuStreamCreate(&mut stream, flags) });
         drop(current);
         Rc::new(Context {
             cuda,
@@ -82,7 +81,7 @@ impl Context {
             if from.datatype.is_some() || to.datatype.is_some() {
                 return self.start_packing(from, to, len);
             }
-            let status = (self.cuda.driver.cuMemcpyAsync)(to.base, from.base, len, self.stream);
+            let status = self.cuda.driver.cuMemcpyAsync(to.base, from.base, len, self.stream);
             self.cuda.require("copy a GPU buffer", status);
         }
     }
@@ -92,7 +91,7 @@ impl Context {
     pub fn wait_for_program(&self) {
         if self.cuda.waits_for_default_stream {
             // SAFETY: every context has that stream.
-            let status = unsafe { (self.cuda.driver.cuStreamSynchronize)(CU_STREAM_LEGACY) };
+            let status = unsafe { self.cuda.driver.cuStreamSynchronize(CU_STREAM_LEGACY) };
             self.cuda.require("wait for the default stream", status);
         }
     }
@@ -101,6 +100,6 @@ impl Context {
     pub fn finish(&self) {
         // SAFETY: the stream is this context's.
         self.cuda
-            .require("finish work on a GPU", unsafe { (self.cuda.driver.cuStreamSynchronize)(self.stream) });
+            .require("finish work on a GPU", unsafe { self.cuda.driver.cuStreamSynchronize(self.stream) });
     }
 }

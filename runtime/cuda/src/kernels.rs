@@ -134,7 +134,7 @@ impl Context {
         let module = *self.kernels.module.get_or_init(|| {
             let mut module = ptr::null_mut();
             // SAFETY: the image is the variant's, and lasts.
-            let status = unsafe { (cuda.driver.cuModuleLoadData)(&mut module, cuda.kernels.cast()) };
+            let status = unsafe { cuda.driver.cuModuleLoadData(&mut module, cuda.kernels.cast()) };
             if status != CUDA_SUCCESS {
                 cuda.job.fail(format_args!(
                     "cannot load this variant's kernels: {}; load a variant whose CUDA version this host's GPU \
@@ -146,7 +146,7 @@ impl Context {
         });
         // SAFETY: the module is this context's, and the name is a string.
         cuda.require("find a kernel", unsafe {
-            (cuda.driver.cuModuleGetFunction)(&mut function, module, name.as_ptr())
+            cuda.driver.cuModuleGetFunction(&mut function, module, name.as_ptr())
         });
         function
     }

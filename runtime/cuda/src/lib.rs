@@ -94,13 +94,13 @@ impl Cuda {
         let (mut device, mut handle) = (0, ptr::null_mut());
         // SAFETY: both are valid places for the results.
         unsafe {
-            self.require("find a buffer's GPU", (self.driver.cuDeviceGet)(&mut device, ordinal));
-            self.require("use a buffer's GPU", (self.driver.cuDevicePrimaryCtxRetain)(&mut handle, device));
+            self.require("find a buffer's GPU", self.driver.cuDeviceGet(&mut device, ordinal));
+            self.require("use a buffer's GPU", self.driver.cuDevicePrimaryCtxRetain(&mut handle, device));
         }
         let context = self.context(handle);
         if context.is_retained.replace(true) {
             // SAFETY: it undoes the retain above.
-            self.require("use a buffer's GPU", unsafe { (self.driver.cuDevicePrimaryCtxRelease_v2)(device) });
+            self.require("use a buffer's GPU", unsafe { self.driver.cuDevicePrimaryCtxRelease_v2(device) });
         }
         context
     }
@@ -108,7 +108,7 @@ impl Cuda {
     fn context(self: &Rc<Cuda>, handle: Handle) -> Rc<Context> {
         let mut id = 0;
         // SAFETY: the context holds a buffer that is in use.
-        self.require("identify a buffer's context", unsafe { (self.driver.cuCtxGetId)(handle, &mut id) });
+        self.require("identify a buffer's context", unsafe { self.driver.cuCtxGetId(handle, &mut id) });
         self.contexts.borrow_mut().entry(id).or_insert_with(|| Context::new(self.clone(), handle, id)).clone()
     }
 }

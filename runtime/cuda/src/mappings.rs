@@ -36,9 +36,9 @@ impl Mapping {
         }
         // SAFETY: it is open in that context, and no copy uses it. Nothing is lost if it cannot be closed.
         unsafe {
-            if (driver.cuCtxPushCurrent_v2)(ptr::with_exposed_provenance_mut(self.context)) == CUDA_SUCCESS {
-                (driver.cuIpcCloseMemHandle)(self.base);
-                (driver.cuCtxPopCurrent_v2)(&mut ptr::null_mut());
+            if driver.cuCtxPushCurrent_v2(ptr::with_exposed_provenance_mut(self.context)) == CUDA_SUCCESS {
+                driver.cuIpcCloseMemHandle(self.base);
+                driver.cuCtxPopCurrent_v2(&mut ptr::null_mut());
             }
         }
     }
@@ -104,7 +104,7 @@ impl Mappings {
         // In the default mode, this thread's calls could spoil a graph that the program is capturing.
         let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: `mode` is a valid place.
-        unsafe { (self.driver.cuThreadExchangeStreamCaptureMode)(&mut mode) };
+        unsafe { self.driver.cuThreadExchangeStreamCaptureMode(&mut mode) };
         while let Some(pause) = self.close_expired() {
             thread::sleep(pause);
         }

@@ -96,14 +96,14 @@ impl Pipeline {
             context.start_copy(&from, &to, CHUNK.min(self.len - skipped));
             context
                 .cuda
-                .require("mark a copy", (context.cuda.driver.cuEventRecord)(chunk.event, context.stream));
+                .require("mark a copy", context.cuda.driver.cuEventRecord(chunk.event, context.stream));
         }
     }
 
     fn wait(&mut self, index: usize) {
         let (event, cuda, _current) = (self.chunk(index).event, &self.context.cuda, self.context.enter());
         // SAFETY: the event is this context's.
-        cuda.require("copy a GPU buffer", unsafe { (cuda.driver.cuEventSynchronize)(event) });
+        cuda.require("copy a GPU buffer", unsafe { cuda.driver.cuEventSynchronize(event) });
     }
 }
 
@@ -125,11 +125,11 @@ impl Context {
             unsafe {
                 cuda.require(
                     "pin memory",
-                    (cuda.driver.cuMemHostAlloc)(&mut start, CHUNK, CU_MEMHOSTALLOC_DEVICEMAP),
+                    cuda.driver.cuMemHostAlloc(&mut start, CHUNK, CU_MEMHOSTALLOC_DEVICEMAP),
                 );
                 cuda.require(
                     "create an event",
-                    (cuda.driver.cuEventCreate)(&mut event, CU_EVENT_DISABLE_TIMING),
+                    cuda.driver.cuEventCreate(&mut event, CU_EVENT_DISABLE_TIMING),
                 );
             }
             Chunk { start: start.cast(), event }

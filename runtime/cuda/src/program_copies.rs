@@ -40,14 +40,14 @@ impl Context {
         let require = |status| cuda.require("wait for the program's copies", status);
         // SAFETY: the places for the results are valid, and the event is this context's.
         unsafe {
-            require((driver.cuCtxGetFlags)(&mut flags));
+            require(driver.cuCtxGetFlags(&mut flags));
             let status = driver.cuCtxSetFlags.map(|set| set(flags | CU_CTX_SYNC_MEMOPS));
             self.syncs_copies.set(status == Some(CUDA_SUCCESS));
             // Whatever is put on the legacy stream follows the work of every thread's default stream.
-            require((driver.cuEventCreate)(&mut event, CU_EVENT_DISABLE_TIMING));
-            require((driver.cuEventRecord)(event, CU_STREAM_LEGACY));
-            require((driver.cuEventSynchronize)(event));
-            require((driver.cuEventDestroy_v2)(event));
+            require(driver.cuEventCreate(&mut event, CU_EVENT_DISABLE_TIMING));
+            require(driver.cuEventRecord(event, CU_STREAM_LEGACY));
+            require(driver.cuEventSynchronize(event));
+            require(driver.cuEventDestroy_v2(event));
         }
     }
 }

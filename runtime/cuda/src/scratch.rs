@@ -47,13 +47,13 @@ impl Context {
     pub fn allocate(&self, len: usize) -> Option<usize> {
         let mut address = 0;
         // SAFETY: `address` is a valid place for the result.
-        (unsafe { (self.cuda.driver.cuMemAlloc_v2)(&mut address, len) } == CUDA_SUCCESS).then_some(address)
+        (unsafe { self.cuda.driver.cuMemAlloc_v2(&mut address, len) } == CUDA_SUCCESS).then_some(address)
     }
 
     /// The context is current, and `address` is from [`Context::allocate`].
     pub fn free(&self, address: usize) {
         self.finish();
         // SAFETY: the stream, which alone used it, is idle.
-        self.cuda.require("free GPU memory", unsafe { (self.cuda.driver.cuMemFree_v2)(address) });
+        self.cuda.require("free GPU memory", unsafe { self.cuda.driver.cuMemFree_v2(address) });
     }
 }

@@ -47,7 +47,7 @@ impl Context {
         let (mut handle, _current) = (IpcHandle([0; 64]), self.enter());
         self.wait_for_program();
         // SAFETY: `handle` is a valid place for the result.
-        let status = unsafe { (self.cuda.driver.cuIpcGetMemHandle)(&mut handle, theirs.start) };
+        let status = unsafe { self.cuda.driver.cuIpcGetMemHandle(&mut handle, theirs.start) };
         (status == CUDA_SUCCESS)
             .then(|| Ticket { handle, their_id, offset: address - theirs.start, theirs }.to_bytes())
     }
@@ -87,7 +87,7 @@ impl Context {
         let (driver, mut base) = (&self.cuda.driver, 0);
         // SAFETY: `base` is a valid place for the result, and the driver checks the handle.
         let status =
-            unsafe { (driver.cuIpcOpenMemHandle_v2)(&mut base, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) };
+            unsafe { driver.cuIpcOpenMemHandle_v2(&mut base, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) };
         (status == CUDA_SUCCESS).then(|| {
             self.cuda.counters.ipc_opens.update(|count| count + 1);
             Mapping {

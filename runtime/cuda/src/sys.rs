@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 use libloading::Library;
-use weft_transport::Fault;
+use weft_transport::{Fault, FloatGuard};
 
 pub type Status = c_uint;
 /// A context, stream, event, module or function.
@@ -34,15 +34,23 @@ pub const CU_CTX_SYNC_MEMOPS: c_uint = 0x80;
 pub const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
 
 macro_rules! driver {
-    ($(fn $function:ident($($_:ident: $takes:ty),*);)*) => {
+    ($(fn $function:ident($($name:ident: $takes:ty),*);)*) => {
         pub struct Driver {
-            $(pub $function: unsafe extern "C" fn($($takes),*) -> Status,)*
+            $($function: unsafe extern "C" fn($($takes),*) -> Status,)*
             /// From CUDA 12.1 on.
             pub cuCtxSetFlags: Option<unsafe extern "C" fn(c_uint) -> Status>,
             _library: Library,
         }
 
+        #[allow(clippy::too_many_arguments, reason = "they are the driver's")]
         impl Driver {
+            $(pub unsafe fn $function(&self, $($name: $takes),*) -> Status {
+                // The driver computes, above all when it loads a module.
+                let _guard = FloatGuard::new();
+                // SAFETY: the caller keeps to the driver's rules for this function.
+                unsafe { (self.$function)($($name),*) }
+            })*
+
             pub fn load() -> Result<Driver, Fault> {
                 // SAFETY: the file is the driver, and these are its functions' types.
                 let load = || unsafe {
@@ -138,12 +146,7 @@ impl Driver {
         let (mut which, mut into) = (asked.map(|it| it.0), asked.map(|it| it.1));
         // SAFETY: each place is as wide as its attribute.
         let status = unsafe {
-            (self.cuPointerGetAttributes)(
-                asked.len() as c_uint,
-                which.as_mut_ptr(),
-                into.as_mut_ptr(),
-                address,
-            )
+            self.cuPointerGetAttributes(asked.len() as c_uint, which.as_mut_ptr(), into.as_mut_ptr(), address)
         };
         if status == CUDA_SUCCESS { found } else { Allocation::default() }
     }
@@ -152,7 +155,7 @@ impl Driver {
         let mut text = ptr::null();
         // SAFETY: the driver stores a lasting string, or null for a status that it does not know.
         let text = unsafe {
-            (self.cuGetErrorString)(status, &mut text);
+            self.cuGetErrorString(status, &mut text);
             if text.is_null() { c"unknown" } else { CStr::from_ptr(text) }
         };
         format!("CUDA error {status}, {}", text.to_string_lossy())

@@ -50,6 +50,7 @@ mod x86 {
 
     impl FloatGuard {
         #[inline(always)]
+        #[expect(clippy::new_without_default, reason = "making one has an effect")]
         pub fn new() -> FloatGuard {
             let before = Registers::read();
             let traps = !before.sse & SSE_MASKS != 0 || !before.x87_control & EXCEPTIONS != 0;

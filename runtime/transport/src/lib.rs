@@ -33,6 +33,7 @@ use std::os::fd::BorrowedFd;
 
 pub use device::Device;
 pub use fault::{Context, Fault};
+pub use float_guard::FloatGuard;
 pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
 pub use job::{Job, random_word};
 pub use joining::Trade;
