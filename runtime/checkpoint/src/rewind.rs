@@ -131,7 +131,10 @@ fn cut_back(file: &OpenFile, copy: &Path) -> io::Result<()> {
     io::copy(&mut whole, &mut end)?;
     end.sync_all()?;
     copy.parent().map_or(Ok(()), sync).map_err(io::Error::other)?;
-    whole.set_len(file.len)
+    // Another job may have appended to a shared log during those syncs.
+    io::copy(&mut whole, &mut end)?;
+    whole.set_len(file.len)?;
+    end.sync_all()
 }
 
 /// The file may be uncut, or partly put back already.
