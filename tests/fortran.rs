@@ -77,6 +77,14 @@ fn components_and_pointers_to_them_get_their_data() {
 }
 
 #[test]
+fn an_older_gfortran_that_reads_the_modules_gets_its_data_too() {
+    let scratch = scratch();
+    let mut compile = scratch.command(install().bin("mpifort"));
+    compile.env("WEFT_FC", "gfortran-11").arg("-DUSE_MPI").arg(source("components.F90")).succeeds();
+    install().mpiexec(1, scratch.join("a.out")).succeeds().says("passed");
+}
+
+#[test]
 fn an_optimised_program_sees_what_arrives_after_the_call() {
     for face in FACES {
         passes(install(), "optimised.F90", 1, &[face, "-O2"]);

@@ -11,7 +11,6 @@ program components
   type(particle), target, asynchronous :: particles(8)
   integer, asynchronous :: grid(2, 4)
   integer, pointer :: ys(:)
-  integer, allocatable :: packed(:)
   HANDLE(MPI_Request) :: request
 
   call start()
@@ -37,18 +36,36 @@ program components
   call check(MPI_SUBARRAYS_SUPPORTED, 'MPI_SUBARRAYS_SUPPORTED')
 #endif
 
-  ! gfortran 11 leaves the span of such an array unset.
-  packed = pack(grid, grid > 0)
-  call MPI_Sendrecv(packed, 4, MPI_INTEGER, 0, 0, grid(1, :), 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, &
+  call litter_the_stack()
+  call intrinsic_result()
+#if defined(USE_MPI) && defined(__GFORTRAN__)
+  grid = 0
+  call MPI_Sendrecv(wanted, 4, MPI_INTEGER, 0, 0, %val(loc(grid)), 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, &
     MPI_STATUS_IGNORE, ierror)
-  call check(all(grid(1, :) == wanted), "an intrinsic function's result")
+  call check(all([grid(:, :2)] == wanted), 'an address by value')
+#endif
   call finish()
 
 contains
 
+  subroutine litter_the_stack()
+    integer(MPI_ADDRESS_KIND), volatile :: litter(400)
+    litter = 24
+  end subroutine
+
+  ! gfortran 11 leaves the span of such an array unset.
+  subroutine intrinsic_result()
+    integer, allocatable :: square(:, :)
+    square = reshape(grid(2, :), [2, 2])
+    call MPI_Isend(square, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, ierror)
+    call MPI_Recv(grid(1, :), 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE, ierror)
+    call MPI_Wait(request, MPI_STATUS_IGNORE, ierror)
+    call check(all(grid(1, :) == wanted), "an intrinsic function's result")
+  end subroutine
+
   subroutine through(argument)
     integer, pointer :: argument(:)
-#if !defined(__GFORTRAN__) || __GNUC__ >= 12
+#if defined(USE_MPI) || !defined(__GFORTRAN__) || __GNUC__ >= 12
     call MPI_Sendrecv(wanted, 4, MPI_INTEGER, 0, 0, argument, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, &
       MPI_STATUS_IGNORE, ierror)
     call arrived(1, 'a pointer argument')

@@ -55,9 +55,9 @@ pub struct Section {
 }
 
 impl Descriptor<'_> {
-    /// `gfortran_release` is the major version of the caller's compiler, if that is gfortran.
+    /// `gfortran_release` gives the oldest major version that the caller's compiler may have, if that is gfortran.
     #[inline(always)]
-    pub unsafe fn read(raw: *const c_void, gfortran_release: c_int) -> Self {
+    pub unsafe fn read(raw: *const c_void, gfortran_release: impl FnOnce() -> c_int) -> Self {
         // SAFETY: it is one of the two descriptors, followed by `rank` dimensions. flang's type code, never
         // zero, lies where gfortran's elements would have to be a terabyte long to set a bit.
         unsafe {
@@ -76,7 +76,7 @@ impl Descriptor<'_> {
             if is_flang || rank == 0 || (*gfortran).span == plain.span {
                 return plain;
             }
-            plain.with_span(&*gfortran, gfortran_release)
+            plain.with_span(&*gfortran, gfortran_release())
         }
     }
 
@@ -217,7 +217,7 @@ mod tests {
 
             // SAFETY: the descriptor describes part of `array`, and `found` has room for that part.
             let found = unsafe {
-                let descriptor = Descriptor::read(raw.as_ptr().cast(), 12);
+                let descriptor = Descriptor::read(raw.as_ptr().cast(), || 12);
                 let mut found = Vec::<u16>::new();
                 match descriptor.section() {
                     None => found.extend(slice::from_raw_parts(descriptor.base.cast::<u16>(), expected.len())),

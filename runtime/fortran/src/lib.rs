@@ -13,6 +13,7 @@ mod builtin;
 #[cfg(not(test))]
 mod commands;
 #[cfg(not(test))]
+mod compilers;
 mod conversions;
 mod descriptor;
 mod integers;

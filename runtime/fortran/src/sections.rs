@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{ptr, slice};
 
 use crate::Handle;
+use crate::compilers::oldest_gfortran;
 use crate::constants::{MPI_COMM_NULL, MPI_SUCCESS};
 use crate::descriptor::{Descriptor, Section};
 
@@ -28,8 +29,6 @@ enum Event {
 }
 
 unsafe extern "C" {
-    /// The modules define it: the major version of the gfortran that compiled them, or zero.
-    safe static weft_gfortran_release: c_int;
     fn weft_fortran_watch(
         request: Handle,
         watcher: unsafe extern "C" fn(*mut c_void, Event),
@@ -52,7 +51,7 @@ pub unsafe fn call<const N: usize>(
     let (mut addresses, mut has_gaps) = ([ptr::null_mut(); N], false);
     for (address, (descriptor, usage)) in addresses.iter_mut().zip(buffers) {
         // SAFETY: the compiler passed descriptors.
-        let descriptor = unsafe { Descriptor::read(descriptor, weft_gfortran_release) };
+        let descriptor = unsafe { Descriptor::read(descriptor, oldest_gfortran) };
         *address = descriptor.base.cast();
         has_gaps |= usage != Use::Address && !descriptor.is_contiguous();
     }
@@ -97,7 +96,7 @@ impl Copies {
         let mut copies = Copies(Vec::new());
         for (&(descriptor, usage), address) in buffers.iter().zip(addresses) {
             // SAFETY: the caller's condition.
-            let descriptor = unsafe { Descriptor::read(descriptor, weft_gfortran_release) };
+            let descriptor = unsafe { Descriptor::read(descriptor, oldest_gfortran) };
             let Some(section) = descriptor.section() else { continue };
             if usage == Use::Lent {
                 return None;
