@@ -15,12 +15,11 @@ impl GpuAllocation for Memory {
     }
 
     fn export(&self, pages: Range<usize>) -> Option<OwnedFd> {
-        let (export, _current) =
-            (self.context.cuda.driver.cuMemGetHandleForAddressRange, self.context.enter());
+        let (driver, _current) = (&self.context.cuda.driver, self.context.enter());
         let mut file: c_int = -1;
         // SAFETY: that type of handle is a descriptor, which becomes ours.
         unsafe {
-            let status = export(
+            let status = driver.cuMemGetHandleForAddressRange(
                 (&raw mut file).cast(),
                 pages.start,
                 pages.len(),

@@ -120,11 +120,23 @@ impl Context {
             *self.kernels.functions.borrow_mut().entry(name).or_insert_with(|| self.function(name));
         let mut parameters = parameters.each_mut().map(|parameter| ptr::from_mut(parameter).cast::<c_void>());
         let blocks = threads.div_ceil(THREADS_IN_A_BLOCK).clamp(1, MOST_BLOCKS) as c_uint;
-        let (launch, each, parameters) =
-            (self.cuda.driver.cuLaunchKernel, THREADS_IN_A_BLOCK as c_uint, parameters.as_mut_ptr());
+        let (driver, each, parameters) =
+            (&self.cuda.driver, THREADS_IN_A_BLOCK as c_uint, parameters.as_mut_ptr());
         // SAFETY: the driver copies the parameters before it returns.
         let status = unsafe {
-            launch(function, blocks, 1, 1, each, 1, 1, 0, self.stream, parameters, ptr::null_mut())
+            driver.cuLaunchKernel(
+                function,
+                blocks,
+                1,
+                1,
+                each,
+                1,
+                1,
+                0,
+                self.stream,
+                parameters,
+                ptr::null_mut(),
+            )
         };
         self.cuda.require("start a kernel", status);
     }

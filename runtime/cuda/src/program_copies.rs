@@ -19,11 +19,16 @@ impl Context {
         if allocation.syncs_copies() || self.syncs_copies.get() {
             return;
         }
-        let (set, _current) = (self.cuda.driver.cuPointerSetAttribute, self.enter());
+        let (driver, _current) = (&self.cuda.driver, self.enter());
         let yes: c_uint = 1;
         // SAFETY: the attribute is that wide.
-        let status =
-            unsafe { set((&raw const yes).cast(), CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, allocation.base) };
+        let status = unsafe {
+            driver.cuPointerSetAttribute(
+                (&raw const yes).cast(),
+                CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+                allocation.base,
+            )
+        };
         // Memory that was mapped by hand cannot have the attribute.
         if status != CUDA_SUCCESS {
             self.sync_all_copies();
