@@ -14,6 +14,7 @@ mod builtin;
 mod commands;
 #[cfg(not(test))]
 mod compilers;
+#[cfg(not(test))]
 mod conversions;
 mod descriptor;
 mod integers;
