@@ -5,7 +5,8 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 use libloading::Library;
-use weft_transport::{Fault, FloatGuard};
+use weft_settings::float::Untrapped;
+use weft_transport::Fault;
 
 pub type Status = c_uint;
 /// A context, stream, event, module or function.
@@ -46,7 +47,7 @@ macro_rules! driver {
         impl Driver {
             $(pub unsafe fn $function(&self, $($name: $takes),*) -> Status {
                 // The driver computes, above all when it loads a module.
-                let _guard = FloatGuard::new();
+                let _untrapped = Untrapped::new();
                 // SAFETY: the caller keeps to the driver's rules for this function.
                 unsafe { (self.$function)($($name),*) }
             })*

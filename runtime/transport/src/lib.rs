@@ -5,7 +5,6 @@ pub mod background;
 mod crowding;
 mod device;
 mod fault;
-mod float_guard;
 mod gpu;
 mod interfaces;
 mod job;
@@ -33,7 +32,6 @@ use std::os::fd::BorrowedFd;
 
 pub use device::Device;
 pub use fault::{Context, Fault};
-pub use float_guard::FloatGuard;
 pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
 pub use job::{Job, random_word};
 pub use joining::Trade;

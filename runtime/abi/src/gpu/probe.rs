@@ -75,7 +75,7 @@ impl Probe {
         let (mut memory_type, mut is_managed): (c_uint, c_uint) = (0, 0);
         let mut which = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED];
         let mut into = [(&raw mut memory_type).cast(), (&raw mut is_managed).cast()];
-        let _guard = weft_transport::FloatGuard::new();
+        let _guard = weft_settings::float::Untrapped::new();
         // SAFETY: each place is as wide as its attribute.
         match unsafe { (self.get_attributes)(2, which.as_mut_ptr(), into.as_mut_ptr(), address) } {
             0 if is_managed != 0 => Some(Kind::Managed),

@@ -24,9 +24,9 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use weft_settings::float::Untrapped;
 use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, TRANSPORTS};
 
-use crate::float_guard::FloatGuard;
 use crate::networks::named_for;
 use crate::one_sided::Tally;
 use crate::registration::{Cache, Lease, explain_refusal};
@@ -179,7 +179,7 @@ impl Ofi {
     /// Everything that calls the provider happens in a visit.
     #[inline]
     fn visit<T>(&mut self, work: impl FnOnce(&mut Ofi) -> T) -> T {
-        let _guard = FloatGuard::new();
+        let _untrapped = Untrapped::new();
         self.deputy.enter();
         let result = work(self);
         self.deputy.leave();
@@ -250,7 +250,7 @@ impl Transport for Ofi {
     }
 
     fn arm(&mut self) -> Wake<'_> {
-        let _guard = FloatGuard::new();
+        let _untrapped = Untrapped::new();
         // A sleep is one visit, or the deputy would take what should end it.
         self.deputy.enter();
         // Nothing signals that a provider would now take what it refused.

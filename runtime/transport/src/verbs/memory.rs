@@ -7,11 +7,11 @@ use std::ptr;
 use std::sync::Arc;
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use weft_settings::float::Untrapped;
 
 use super::device::Device;
 use super::sys::*;
 use crate::GpuAllocation;
-use crate::float_guard::FloatGuard;
 use crate::registration::{Registrar, Rights};
 
 pub struct Registration {
@@ -23,7 +23,7 @@ pub struct Registration {
 
 impl Registration {
     fn new(device: &Arc<Device>, pages: Range<usize>, access: u32) -> io::Result<Registration> {
-        let _guard = FloatGuard::new();
+        let _untrapped = Untrapped::new();
         let (api, start) = (device.api, ptr::with_exposed_provenance_mut(pages.start));
         // SAFETY: the kernel checks the range, and registering alone changes nothing in it.
         unsafe {
@@ -57,7 +57,7 @@ impl Registrar for Arc<Device> {
     fn register_gpu(&mut self, pages: Range<usize>, of: &dyn GpuAllocation) -> Option<Registration> {
         let access = IBV_ACCESS_REMOTE_READ | self.filling_access();
         let as_dma_buf = || {
-            let _guard = FloatGuard::new();
+            let _untrapped = Untrapped::new();
             let (register, file) = (DmaBuf::load().ok()?.ibv_reg_dmabuf_mr, of.export(pages.clone())?);
             // SAFETY: the kernel checks the range, and keeps the dma-buf once it is closed here.
             unsafe {

@@ -134,7 +134,7 @@ impl<T, Status> Owned<T, Status> {
 
 impl<T, Status> Drop for Owned<T, Status> {
     fn drop(&mut self) {
-        let _guard = crate::float_guard::FloatGuard::new();
+        let _guard = weft_settings::float::Untrapped::new();
         // SAFETY: see `new`.
         unsafe { (self.destroy)(self.pointer()) };
     }
