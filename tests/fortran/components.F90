@@ -38,12 +38,6 @@ program components
 
   call litter_the_stack()
   call intrinsic_result()
-#if defined(USE_MPI) && defined(__GFORTRAN__)
-  grid = 0
-  call MPI_Sendrecv(wanted, 4, MPI_INTEGER, 0, 0, %val(loc(grid)), 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, &
-    MPI_STATUS_IGNORE, ierror)
-  call check(all([grid(:, :2)] == wanted), 'an address by value')
-#endif
   call finish()
 
 contains
@@ -65,7 +59,7 @@ contains
 
   subroutine through(argument)
     integer, pointer :: argument(:)
-#if defined(USE_MPI) || !defined(__GFORTRAN__) || __GNUC__ >= 12
+#if !defined(__GFORTRAN__) || __GNUC__ >= 12
     call MPI_Sendrecv(wanted, 4, MPI_INTEGER, 0, 0, argument, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, &
       MPI_STATUS_IGNORE, ierror)
     call arrived(1, 'a pointer argument')

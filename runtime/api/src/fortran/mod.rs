@@ -41,11 +41,7 @@ fn routines(procedure: &Procedure, style: Style) -> Vec<Routine<'_>> {
     let overload = match style {
         _ if procedure.c_only => return vec![],
         Style::F08 if procedure.deprecated => return vec![],
-        // The compiler's own temporary serves a call that is done with its buffers when it returns.
-        Style::Described => {
-            let keeps_one = plain.parameters().any(|it| it.kind.class == Class::Buffer && plain.keeps(it));
-            return keeps_one.then_some(plain).into_iter().collect();
-        }
+        Style::Described => return plain.has_buffer().then_some(plain).into_iter().collect(),
         Style::Classic => {
             let returns_address = plain.parameters().any(|parameter| parameter.kind.name == "pointer");
             returns_address.then_some(Routine { c_pointer: true, ..plain })

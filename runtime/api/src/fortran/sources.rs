@@ -43,7 +43,7 @@ pub fn shared_module() -> String {
     )
 }
 
-/// The routines that keep a buffer take descriptors where the library can read them. They get their usual names by
+/// The routines with buffers take descriptors where the library can read them. They get their usual names by
 /// renaming, since a generic name would refuse an array of another rank for their other arguments.
 pub fn mpi_module() -> String {
     let handles = numbers().into_iter().filter(|constant| constant.handle_type().is_some());

@@ -77,7 +77,7 @@ fn a_pushed_send_waits_for_its_receive_and_takes_nothing_from_short_messages() {
     let mut pushed = 0;
     for seed in 0..40 {
         pushed += simulate(2, 1, seed, async |comm| {
-            let (data, other) = (Span::zeroed(3000), Rank::Of(1 - comm.rank));
+            let (data, other) = (Span::zeroed(20_000), Rank::Of(1 - comm.rank));
             let signal = || comm.exchange((Span::EMPTY, other, 1), (Span::EMPTY, other, Some(1)));
             let peer = || comm.engine.messaging.borrow().state.peers[1];
             if comm.rank == 1 {
