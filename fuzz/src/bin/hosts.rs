@@ -12,6 +12,8 @@ mod options;
 mod placement;
 #[path = "../../../runtime/launcher/src/ranges.rs"]
 mod ranges;
+#[path = "../../../runtime/launcher/src/scheduler/mod.rs"]
+mod scheduler;
 
 use hosts::{Host, MOST_RANKS};
 use weft_fuzz::{FILE, assert_brief, within_memory, write_file};

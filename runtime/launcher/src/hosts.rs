@@ -1,4 +1,4 @@
-//! Lists of hosts: from options, from files, and from Slurm's and PBS's allocations.
+//! Lists of hosts: from options and from files.
 
 use std::fs::File;
 use std::io::Read;
@@ -94,28 +94,6 @@ pub fn read_lines<T>(file: &Path, parse: impl Fn(&str) -> Result<Option<T>>) -> 
         }
     }
     Ok(entries)
-}
-
-/// The hosts that a scheduler has given to this job.
-#[derive(Default)]
-pub struct Allocation {
-    pub hosts: Vec<Host>,
-    pub from_slurm: bool,
-}
-
-pub fn allocation() -> Result<Allocation> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    if let (Some(_), Some(list)) = (variable("SLURM_JOB_ID"), variable("SLURM_JOB_NODELIST")) {
-        let mut hosts = parse_list(&list).map_err(|problem| format!("SLURM_JOB_NODELIST: {problem}"))?;
-        // Inside a step, the first counts the tasks of that step and may not cover the allocation.
-        let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].into_iter();
-        let counts = counts.filter_map(variable).find_map(|text| ranges::counts(&text, hosts.len()));
-        hosts.iter_mut().zip(counts.unwrap_or_default()).for_each(|(host, slots)| host.slots = Some(slots));
-        return Ok(Allocation { hosts, from_slurm: true });
-    }
-    let hosts = variable("PBS_NODEFILE").map(|file| read_file(file.as_ref())).transpose();
-    let hosts = hosts.map_err(|problem| format!("PBS_NODEFILE: {problem}"))?;
-    Ok(Allocation { hosts: hosts.unwrap_or_default(), from_slurm: false })
 }
 
 pub fn this_host() -> String {

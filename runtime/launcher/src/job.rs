@@ -13,8 +13,9 @@ use crate::Result;
 use crate::binding::Binding;
 use crate::checkpoints::{self, Checkpoints, Restart};
 use crate::hosts::{self, Host};
-use crate::options::{Inherit, Options, Starter};
+use crate::options::{Inherit, Options};
 use crate::placement::{Placement, merge, total_slots};
+use crate::scheduler::{self, Starter};
 use crate::spawned::Universe;
 
 pub type Variables = Vec<(OsString, OsString)>;
@@ -92,7 +93,7 @@ pub fn plan(mut options: Options) -> Result<Plan> {
         setting.text().map_err(|invalid| invalid.to_string())?;
     }
     let checkpoints = checkpoints::plan(&mut options)?;
-    let allocation = hosts::allocation()?;
+    let allocation = scheduler::allocation()?;
     let allocated: HashMap<_, _> =
         merge(&allocation.hosts).into_iter().map(|host| (host.name, host.slots)).collect();
     let first_listed = options.programs.iter().map(|(own, _)| &own.hosts).find(|hosts| !hosts.is_empty());
@@ -148,15 +149,7 @@ pub fn plan(mut options: Options) -> Result<Plan> {
         return Err(format!("--stdin: there is no rank {rank} in a job of {}", host_of_rank.len()));
     }
 
-    let starter = options.starter.unwrap_or_else(|| {
-        if hosts.iter().all(|name| hosts::is_this_host(name)) {
-            Starter::Fork
-        } else if allocation.from_slurm && hosts.iter().all(|name| allocated.contains_key(name)) {
-            Starter::Slurm
-        } else {
-            Starter::Ssh
-        }
-    });
+    let starter = allocation.starter(options.starter, &hosts)?;
     let job = Job {
         name: format!("weft-{:x}", RandomState::new().hash_one(std::process::id())),
         programs,
@@ -174,7 +167,7 @@ pub fn plan(mut options: Options) -> Result<Plan> {
         patience: Some(seconds(&weft_settings::HOST_TIMEOUT_SECONDS)).filter(|patience| !patience.is_zero()),
         checkpoints,
     };
-    let starter_command = starter_command(starter, options.starter_command)?;
+    let starter_command = scheduler::starter_command(starter, options.starter_command)?;
     Ok(Plan { job, starter, starter_command, label: options.label, timeout: options.timeout })
 }
 
@@ -184,15 +177,6 @@ fn one_name_for_this_host(listed: &[Host]) -> Vec<Host> {
     let own = own.filter(|name| *name != "localhost").cloned().unwrap_or_else(hosts::this_host);
     let name = |host: &Host| if hosts::is_this_host(&host.name) { own.clone() } else { host.name.clone() };
     listed.iter().map(|host| Host { name: name(host), ..host.clone() }).collect()
-}
-
-fn starter_command(starter: Starter, given: Option<String>) -> Result<Vec<String>> {
-    let setting = if starter == Starter::Slurm { &weft_settings::SRUN } else { &weft_settings::SSH };
-    let text = given.map_or_else(|| setting.text().map_err(|invalid| invalid.to_string()), Ok)?;
-    let words = shlex::split(&text).filter(|words| !words.is_empty());
-    words.ok_or_else(|| {
-        format!("{text:?} is not a command; check its quotes in -launcher-exec or {}", setting.name)
-    })
 }
 
 fn seconds(setting: &'static Setting) -> Duration {

@@ -18,6 +18,7 @@ mod protocol;
 mod proxy;
 mod pulse;
 mod ranges;
+mod scheduler;
 mod signals;
 mod spawned;
 mod standby;

@@ -10,8 +10,9 @@ use weft_pmi::spawn::{Ended, Program, Spawn};
 
 use crate::binding::{Width, allowed_processors, set_of};
 use crate::hosts::{self, Host};
-use crate::options::{Options, Scoped, Starter};
+use crate::options::{Options, Scoped};
 use crate::placement::Placement;
+use crate::scheduler::{self, Starter};
 use crate::{Result, head, job, proxy};
 
 /// What a spawned world inherits from the job of its parents.
@@ -60,7 +61,7 @@ fn close_inherited_descriptors() {
 fn options(spawn: Spawn) -> Result<Options> {
     let mut universe = match &spawn.universe[..] {
         [] => {
-            let allocated = Some(hosts::allocation()?.hosts).filter(|hosts| !hosts.is_empty());
+            let allocated = Some(scheduler::allocation()?.hosts).filter(|hosts| !hosts.is_empty());
             Universe { hosts: allocated.unwrap_or_else(hosts::alone), ..Universe::default() }
         }
         bytes => {

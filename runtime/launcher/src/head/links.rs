@@ -18,8 +18,8 @@ use weft_settings::limits::explain_spawn;
 
 use super::{Event, remote, start_thread, write_all};
 use crate::job::Plan;
-use crate::options::Starter;
 use crate::protocol::{self, Decoder};
+use crate::scheduler::Starter;
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
 use crate::{hosts, proxy};

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use crate::job::Variables;
-use crate::options::Starter;
+use crate::scheduler::Starter;
 use crate::{VERSION, proxy};
 
 /// Starts of the names of variables that describe a host or a login, and so are not sent over ssh.

@@ -14,6 +14,7 @@ pub use table::help;
 use crate::Result;
 use crate::binding::{Binding, Level, Width};
 use crate::hosts::{self, Host, count};
+use crate::scheduler::Starter;
 
 pub enum Request {
     Run(Box<Options>),
@@ -37,13 +38,6 @@ pub struct Scoped {
 pub enum Inherit {
     All,
     Only(Vec<String>),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Starter {
-    Fork,
-    Ssh,
-    Slurm,
 }
 
 #[derive(Debug, Default)]
@@ -205,14 +199,7 @@ impl Options {
             Meaning::BindTo => self.bind_to(&text.to_lowercase())?,
             Meaning::CoresPerRank => self.binding.units_per_rank = Some(count(text)?),
             Meaning::ReportBindings => self.binding.report = true,
-            Meaning::Starter => {
-                self.starter = Some(match text {
-                    "fork" => Starter::Fork,
-                    "ssh" => Starter::Ssh,
-                    "slurm" | "srun" => Starter::Slurm,
-                    _ => return Err(format!("{text:?} is not one of ssh, slurm and fork")),
-                });
-            }
+            Meaning::Starter => self.starter = Some(Starter::named(text)?),
             Meaning::StarterCommand => self.starter_command = Some(text.into()),
             Meaning::Label => self.label = true,
             Meaning::Input if text == "none" => self.input_rank = None,

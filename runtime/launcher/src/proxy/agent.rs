@@ -133,7 +133,11 @@ fn serve(
 
 impl Agent {
     fn prepare_ranks(&mut self) -> io::Result<()> {
-        match (Spawner::new(&self.job, self.host), &mut self.custody) {
+        let spawner = Spawner::new(&self.job, self.host);
+        for notice in spawner.iter().flat_map(Spawner::notices) {
+            self.uplink.report(Report::Notice(notice.clone()));
+        }
+        match (spawner, &mut self.custody) {
             (Ok(spawner), None) => self.spawner = Some(spawner),
             (Ok(spawner), Some(custody)) => match custody.start(&spawner, &self.signals) {
                 Ok(all) => {

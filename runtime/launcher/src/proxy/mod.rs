@@ -9,6 +9,7 @@ mod family;
 mod input;
 mod inquiry;
 mod java;
+mod library;
 mod ranks;
 mod spawn;
 mod uplink;

@@ -30,6 +30,7 @@ struct Found {
     file: PathBuf,
     command: Vec<OsString>,
     environment: BTreeMap<OsString, OsString>,
+    notices: Vec<String>,
 }
 
 pub struct Spawner {
@@ -94,6 +95,11 @@ impl Spawner {
             programs.values().filter_map(|found| threads(found.environment.get(OsStr::new(THREADS))?));
         let processors = job.binding.assign(ranks.len(), threads.fold(1, usize::max));
         Ok(Spawner { ranks: ranks.into_iter().zip(processors).collect(), programs, open_files })
+    }
+
+    /// What the user should know about this host's programs.
+    pub fn notices(&self) -> impl Iterator<Item = &String> {
+        self.programs.values().flat_map(|found| &found.notices)
     }
 
     /// `index` is a rank's place among this host's.
@@ -186,17 +192,12 @@ fn find(job: &Job, program: &Program) -> Result<Found, Refusal> {
         let given = |name: &OsString| program.variables.iter().any(|(given, _)| given == name);
         environment.retain(|name, _| given(name) || names.iter().any(|listed| **listed == *name));
     }
-    // The loader cannot be told of a folder with a colon in its name; programs then rely on their RUNPATH.
-    if let Some(own) = job.libraries.as_ref().filter(|own| !own.as_os_str().as_bytes().contains(&b':')) {
-        let list = environment.entry("LD_LIBRARY_PATH".into()).or_default();
-        let others = env::split_paths(list).filter(|other| other != own && !list.is_empty());
-        *list = env::join_paths([own.clone()].into_iter().chain(others)).unwrap_or_default();
-    }
+    let notices = super::library::choose(job, &file, directory, &mut environment);
     let mut command = program.command.clone();
     if let Some(own) = &job.libraries {
         super::java::add_jar(own, &mut command, &mut environment);
     }
-    Ok(Found { file, command, environment })
+    Ok(Found { file, command, environment, notices })
 }
 
 /// Looks in `-path`, then `PATH`, then the working folder, as other launchers do.
