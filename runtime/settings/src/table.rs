@@ -10,8 +10,16 @@ macro_rules! settings {
 }
 
 /// Those that `mpiexec` has read before any rank starts.
-pub static OF_LAUNCHER: &[&Setting] =
-    &[&GRACE_SECONDS, &HOST_TIMEOUT_SECONDS, &SSH, &SRUN, &CHECKPOINT_DIR, &CHECKPOINT_SECONDS, &CRIU];
+pub static OF_LAUNCHER: &[&Setting] = &[
+    &PROGRAM_MPI,
+    &GRACE_SECONDS,
+    &HOST_TIMEOUT_SECONDS,
+    &SSH,
+    &SRUN,
+    &CHECKPOINT_DIR,
+    &CHECKPOINT_SECONDS,
+    &CRIU,
+];
 
 /// Those by which a rank predicts what its peers do. They are compared when the job starts.
 pub static SAME_ON_ALL_RANKS: &[&Setting] = &[
@@ -30,6 +38,8 @@ settings! {
         "The only transports that the job may use. One that cannot start is an error.";
     REPORT: Kind::List(&["transports"]), "",
         "With `transports`, each rank says at its end which transports carried its traffic.";
+    PROGRAM_MPI: Kind::Choice(&["loaded", "own"]), "loaded",
+        "Which MPI runs a program that was linked to another: the variant whose `mpiexec` starts it, or its own.";
     SECOND_MPI: Kind::Choice(&["refuse", "allow"]), "refuse",
         "What to do when another MPI library is loaded too. Allow it for a layer that translates between ABIs.";
     SPIN_MICROSECONDS: Kind::Number(0, u64::MAX), "2000",
