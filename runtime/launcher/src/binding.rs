@@ -32,6 +32,7 @@ pub struct Binding {
     pub units_per_rank: Option<u32>,
     /// Deal this many ranks to each of these units in turn.
     pub deal: Option<(Level, u32)>,
+    pub gpus_per_rank: Option<u32>,
     pub report: bool,
 }
 

@@ -19,6 +19,7 @@ pub enum Meaning {
     MapBy,
     BindTo,
     CoresPerRank,
+    GpusPerRank,
     ReportBindings,
     Starter,
     StarterCommand,
@@ -73,6 +74,7 @@ flags! {
     MapBy [] ["--map-by"] ["[ppr:N:]UNIT[:PE=N]"] "Deal ranks to each slot, node, socket, numa or l3cache.";
     BindTo [] ["--bind-to"] ["UNIT[:N]"] "Bind to none, hwthread, core, l3cache, numa or socket.";
     CoresPerRank [] ["--cpus-per-rank", "--cpus-per-proc"] ["N"] "Bind each rank to N cores.";
+    GpusPerRank [] ["--gpus-per-rank", "-gpus-per-proc"] ["N"] "Give each rank N GPUs of its host.";
     ReportBindings [] ["--report-bindings"] [] "Print the processors of each rank.";
     Starter [] ["-launcher", "-bootstrap"] ["ssh|slurm|fork"] "Reach the hosts this way.";
     StarterCommand [] ["-launcher-exec", "-bootstrap-exec"] ["COMMAND"] "Use this in place of ssh or srun.";

@@ -6,6 +6,7 @@ mod agent;
 mod channels;
 mod checkpoint;
 mod family;
+mod gpus;
 mod input;
 mod inquiry;
 mod java;

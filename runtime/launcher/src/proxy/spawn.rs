@@ -18,6 +18,7 @@ use rustix::thread::sched_setaffinity;
 use weft_settings::limits::explain_spawn;
 
 use super::channels::{self, Channels};
+use super::gpus;
 use crate::binding::set_of;
 use crate::job::{Job, Program};
 use crate::options::Inherit;
@@ -36,6 +37,9 @@ struct Found {
 pub struct Spawner {
     /// This host's ranks, and the processors of each.
     pub ranks: Vec<(u32, Vec<u32>)>,
+    /// The GPUs of each, if they are handed out.
+    gpus: Vec<String>,
+    notices: Vec<String>,
     programs: BTreeMap<usize, Found>,
     open_files: Rlimit,
 }
@@ -71,14 +75,18 @@ fn threads(setting: &OsStr) -> Option<usize> {
     setting.to_str()?.split(',').next()?.parse().ok()
 }
 
+/// A variable as the first program has it on this host, before any is withheld.
+fn given(job: &Job, variable: &str) -> Option<OsString> {
+    let mut given = job.forwarded.iter().chain(&job.programs[0].variables);
+    given
+        .rfind(|(name, _)| name == variable)
+        .map(|(_, value)| value.clone())
+        .or_else(|| env::var_os(variable))
+}
+
 /// The restart's own environment has to say.
 pub fn threads_of_saved_ranks(job: &Job) -> usize {
-    let mut given = job.forwarded.iter().chain(&job.programs[0].variables);
-    let setting = given.rfind(|(name, _)| name == THREADS).map(|(_, value)| value.clone());
-    setting
-        .or_else(|| env::var_os(THREADS))
-        .and_then(|setting| threads(&setting))
-        .map_or(1, |count| count.max(1))
+    given(job, THREADS).and_then(|setting| threads(&setting)).map_or(1, |count| count.max(1))
 }
 
 impl Spawner {
@@ -94,12 +102,26 @@ impl Spawner {
         let threads =
             programs.values().filter_map(|found| threads(found.environment.get(OsStr::new(THREADS))?));
         let processors = job.binding.assign(ranks.len(), threads.fold(1, usize::max));
-        Ok(Spawner { ranks: ranks.into_iter().zip(processors).collect(), programs, open_files })
+        let (gpus, sharing) = match job.binding.gpus_per_rank {
+            None => Default::default(),
+            Some(each) => {
+                let usable = gpus::usable(given(job, gpus::VISIBLE).as_deref());
+                gpus::hand_out(&usable, ranks.len(), each as usize).map_err(|why| (1, why))?
+            }
+        };
+        let notices = sharing.iter().map(|notice| format!("on {}, {notice}", job.hosts[host])).collect();
+        Ok(Spawner {
+            ranks: ranks.into_iter().zip(processors).collect(),
+            gpus,
+            notices,
+            programs,
+            open_files,
+        })
     }
 
     /// What the user should know about this host's programs.
     pub fn notices(&self) -> impl Iterator<Item = &String> {
-        self.programs.values().flat_map(|found| &found.notices)
+        self.programs.values().flat_map(|found| &found.notices).chain(&self.notices)
     }
 
     /// `index` is a rank's place among this host's.
@@ -149,6 +171,7 @@ impl Spawner {
         command.envs(
             checkpoints.iter().map(|line| (weft_pmi::checkpoint::VARIABLE, line.as_raw_fd().to_string())),
         );
+        command.envs(self.gpus.get(index).map(|own| (gpus::VISIBLE, own)));
         command.stdout(out).stderr(error).process_group(0).stdin(match input {
             Some(pipe) => pipe.into(),
             None if job.input_rank == Some(*rank) => Stdio::inherit(),

@@ -107,3 +107,17 @@ fn ranks_that_fit_get_processors_of_their_own_unless_their_threads_need_more() {
     }
     assert_eq!(distinct("-n 2 --bind-to none".into()), [everything].into());
 }
+
+#[test]
+fn gpus_are_handed_out_and_a_shortage_is_said() {
+    let with = |options, visible| {
+        run(job(options, "echo $PMI_RANK:$CUDA_VISIBLE_DEVICES").env("CUDA_VISIBLE_DEVICES", visible))
+    };
+    assert_eq!(with("-n 2 --gpus-per-rank 2", "7,5,GPU-a,MIG-b").lines(), ["0:7,5", "1:GPU-a,MIG-b"]);
+    assert_eq!(with("-n 2 -genvnone -gpus-per-proc 1", "2,3").lines(), ["0:2", "1:3"]);
+    assert_eq!(with("-gpus-per-proc 0", "2,3").lines(), ["0:"]);
+    let shared = with("-n 3 --gpus-per-rank 1", "4,6");
+    shared.fails(0, "ranks share GPUs, since 2 are too few");
+    assert!(shared.stdout.contains("2:4"));
+    with("--gpus-per-rank 2", "4").fails(1, "asks for 2, and the job may use 1 GPUs");
+}
