@@ -51,8 +51,11 @@ pub fn parse_list(text: &str) -> Result<Vec<Host>> {
     if hosts.is_empty() { Err("it names no host".into()) } else { Ok(hosts) }
 }
 
-/// One line of Open MPI's, Hydra's or PBS's host file.
+/// One line of Open MPI's, Hydra's, PBS's or Grid Engine's host file.
 fn parse_line(line: &str) -> Result<Option<Host>> {
+    if let Some(host) = crate::scheduler::grid_engine_line(line) {
+        return host.map(Some);
+    }
     let line = line.split('#').next().unwrap_or_default().replace('=', " = ");
     let mut words = line.split_whitespace();
     let Some(mut host) = words.next().map(parse_host).transpose()? else { return Ok(None) };

@@ -15,7 +15,7 @@ use crate::checkpoints::{self, Checkpoints, Restart};
 use crate::hosts::{self, Host};
 use crate::options::{Inherit, Options};
 use crate::placement::{Placement, merge, total_slots};
-use crate::scheduler::{self, Starter};
+use crate::scheduler::Launcher;
 use crate::spawned::Universe;
 
 pub type Variables = Vec<(OsString, OsString)>;
@@ -62,9 +62,7 @@ pub struct Program {
 /// The job, and what only the head needs.
 pub struct Plan {
     pub job: Job,
-    pub starter: Starter,
-    /// `ssh` or `srun`, with the user's own options.
-    pub starter_command: Vec<String>,
+    pub launcher: Launcher,
     pub label: bool,
     pub timeout: Option<Duration>,
 }
@@ -93,7 +91,7 @@ pub fn plan(mut options: Options) -> Result<Plan> {
         setting.text().map_err(|invalid| invalid.to_string())?;
     }
     let checkpoints = checkpoints::plan(&mut options)?;
-    let allocation = scheduler::allocation()?;
+    let allocation = options.launch.allocation()?;
     let allocated: HashMap<_, _> =
         merge(&allocation.hosts).into_iter().map(|host| (host.name, host.slots)).collect();
     let first_listed = options.programs.iter().map(|(own, _)| &own.hosts).find(|hosts| !hosts.is_empty());
@@ -132,12 +130,8 @@ pub fn plan(mut options: Options) -> Result<Plan> {
             variables: [&global.variables[..], &own.variables].concat(),
         });
     }
-    let universe = Universe {
-        hosts: with_slots(common),
-        taken: placement.taken(),
-        starter: options.starter,
-        starter_command: options.starter_command.clone(),
-    };
+    let universe =
+        Universe { hosts: with_slots(common), taken: placement.taken(), launch: options.launch.clone() };
     let (hosts, host_of_rank) = match checkpoints.as_ref().and_then(|it| it.restart.as_ref()) {
         Some(restart) => {
             let offered = (!std::ptr::eq(common, &alone)).then(|| with_slots(common));
@@ -149,7 +143,10 @@ pub fn plan(mut options: Options) -> Result<Plan> {
         return Err(format!("--stdin: there is no rank {rank} in a job of {}", host_of_rank.len()));
     }
 
-    let starter = allocation.starter(options.starter, &hosts)?;
+    let launcher = allocation.launcher(&options.launch, &hosts)?;
+    if !options.quiet && options.parent_port.is_none() {
+        launcher.notices.iter().for_each(|notice| crate::complain(notice));
+    }
     let job = Job {
         name: format!("weft-{:x}", RandomState::new().hash_one(std::process::id())),
         programs,
@@ -167,8 +164,7 @@ pub fn plan(mut options: Options) -> Result<Plan> {
         patience: Some(seconds(&weft_settings::HOST_TIMEOUT_SECONDS)).filter(|patience| !patience.is_zero()),
         checkpoints,
     };
-    let starter_command = scheduler::starter_command(starter, options.starter_command)?;
-    Ok(Plan { job, starter, starter_command, label: options.label, timeout: options.timeout })
+    Ok(Plan { job, launcher, label: options.label, timeout: options.timeout })
 }
 
 /// `localhost` and the host's own name must not get a proxy each, or their ranks would not share memory.

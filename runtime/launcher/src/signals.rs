@@ -7,7 +7,18 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1, SIGUSR2};
 
 pub const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-const OTHERS: [i32; 7] = [SIGALRM, SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGUSR1, SIGUSR2];
+/// Schedulers send these to warn a job of its end.
+pub const WARNINGS: [i32; 2] = [SIGUSR1, SIGUSR2];
+const OTHERS: [i32; 5] = [SIGALRM, SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN];
+
+/// The signal by which a guard passes a warning to its agent. The warning itself would merge with the agent's own copy.
+pub fn relayed(warning: i32) -> i32 {
+    libc::SIGRTMIN() + i32::from(warning == SIGUSR2)
+}
+
+fn all_read() -> impl Iterator<Item = i32> + Clone {
+    ENDING.into_iter().chain(OTHERS).chain(WARNINGS).chain(WARNINGS.map(relayed))
+}
 
 /// A descriptor that is readable while a signal waits for the process that reads it.
 pub struct Signals(pub OwnedFd);
@@ -16,7 +27,7 @@ impl Signals {
     /// Call it before any thread starts, since threads inherit the mask.
     pub fn block() -> io::Result<Signals> {
         let hangups_ignored = set_action(SIGHUP, libc::SIG_IGN) == libc::SIG_IGN;
-        let wanted = ENDING.into_iter().chain(OTHERS).filter(|&signal| signal != SIGHUP || !hangups_ignored);
+        let wanted = all_read().filter(|&signal| signal != SIGHUP || !hangups_ignored);
         let set = set_of(wanted.clone());
         // A write past the limit on file size then fails with an error that can be explained.
         set_mask(&set_of(wanted.clone().chain([libc::SIGXFSZ])));
@@ -54,6 +65,13 @@ pub fn write_from_background() {
     set_action(libc::SIGTTOU, libc::SIG_IGN);
 }
 
+/// Keeps a launcher alive when a scheduler warns every process of the job. Safe to call between fork and exec.
+pub fn ignore_warnings() {
+    for signal in WARNINGS {
+        set_action(signal, libc::SIG_IGN);
+    }
+}
+
 /// A negative `target` is a process group. One that has already gone needs no signal.
 pub fn send(target: i32, signal: i32) {
     // SAFETY: it takes only numbers.
@@ -62,7 +80,7 @@ pub fn send(target: i32, signal: i32) {
 
 /// Ends this process by `signal`, so that a shell's loop around it stops as well.
 pub fn die_of(signal: i32) {
-    set_mask(&set_of(ENDING.into_iter().chain(OTHERS).filter(|&other| other != signal)));
+    set_mask(&set_of(all_read().filter(|&other| other != signal)));
     // SAFETY: it takes only a number.
     unsafe { libc::raise(signal) };
 }

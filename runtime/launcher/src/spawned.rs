@@ -12,7 +12,7 @@ use crate::binding::{Width, allowed_processors, set_of};
 use crate::hosts::{self, Host};
 use crate::options::{Options, Scoped};
 use crate::placement::Placement;
-use crate::scheduler::{self, Starter};
+use crate::scheduler::Choices;
 use crate::{Result, head, job, proxy};
 
 /// What a spawned world inherits from the job of its parents.
@@ -21,8 +21,7 @@ pub struct Universe {
     pub hosts: Vec<Host>,
     /// How many ranks each host has already.
     pub taken: Vec<(String, u32)>,
-    pub starter: Option<Starter>,
-    pub starter_command: Option<String>,
+    pub launch: Choices,
 }
 
 impl Universe {
@@ -61,8 +60,9 @@ fn close_inherited_descriptors() {
 fn options(spawn: Spawn) -> Result<Options> {
     let mut universe = match &spawn.universe[..] {
         [] => {
-            let allocated = Some(scheduler::allocation()?.hosts).filter(|hosts| !hosts.is_empty());
-            Universe { hosts: allocated.unwrap_or_else(hosts::alone), ..Universe::default() }
+            let mut launch = Choices::default();
+            let allocated = Some(launch.allocation()?.hosts).filter(|hosts| !hosts.is_empty());
+            Universe { hosts: allocated.unwrap_or_else(hosts::alone), launch, ..Universe::default() }
         }
         bytes => {
             let (universe, processors): (Universe, Vec<u32>) = postcard::from_bytes(bytes)
@@ -79,8 +79,7 @@ fn options(spawn: Spawn) -> Result<Options> {
     let mut options = Options {
         programs: spawn.programs.iter().map(program).collect::<Result<_>>()?,
         global: Scoped { hosts: universe.hosts, ..Scoped::default() },
-        starter: universe.starter,
-        starter_command: universe.starter_command,
+        launch: universe.launch,
         universe_size: Some(spawn.universe_size),
         taken: universe.taken,
         parent_port: Some(spawn.port),

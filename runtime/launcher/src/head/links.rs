@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, IsTerminal, PipeReader, PipeWriter, Read
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
 
 use rustix::io::ioctl_fionbio;
@@ -16,26 +16,36 @@ use rustix::process::{
 };
 use weft_settings::limits::explain_spawn;
 
-use super::{Event, remote, start_thread, write_all};
+use super::{Event, start_thread, write_all};
 use crate::job::Plan;
 use crate::protocol::{self, Decoder};
-use crate::scheduler::Starter;
+use crate::proxy::{self, callback};
+use crate::scheduler::{self, Launcher, Remote};
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
-use crate::{hosts, proxy};
 
 /// A child process that leads to the proxies of some hosts.
 pub struct Link {
     pub hosts: Vec<usize>,
-    starter: Starter,
+    kind: Kind,
+    /// What to check when it starts no proxy.
+    pub hint: &'static str,
     pub is_open: bool,
     child: Pid,
     orders: Sender<Arc<Vec<u8>>>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Local,
+    Remote,
+    /// Like `srun`, the command has a child of its own that ends the proxies once it is killed.
+    RemoteWithCleaner,
+}
+
 impl Link {
     pub fn is_remote(&self) -> bool {
-        self.starter != Starter::Fork
+        self.kind != Kind::Local
     }
 
     pub fn send(&self, order: &Arc<Vec<u8>>) {
@@ -52,11 +62,10 @@ impl Link {
 
     /// A local proxy is never killed: it is what clears up.
     pub fn cut(&mut self) {
-        let _ = match self.starter {
-            Starter::Fork => Ok(()),
-            Starter::Ssh => kill_process_group(self.child, Signal::KILL),
-            // Its own child then cancels the step.
-            Starter::Slurm => kill_process(self.child, Signal::KILL),
+        let _ = match self.kind {
+            Kind::Local => Ok(()),
+            Kind::Remote => kill_process_group(self.child, Signal::KILL),
+            Kind::RemoteWithCleaner => kill_process(self.child, Signal::KILL),
         };
         self.is_open = false;
     }
@@ -76,13 +85,8 @@ pub fn start(
     signals: &Signals,
     events: &Sender<Event>,
 ) -> io::Result<(Vec<Link>, Option<Standby>)> {
-    let Plan { job, starter, starter_command, .. } = plan;
-    let is_local = |&host: &usize| match starter {
-        Starter::Fork => true,
-        Starter::Ssh => hosts::is_this_host(&job.hosts[host]),
-        Starter::Slurm => false,
-    };
-    let (local, remote): (Vec<_>, Vec<_>) = (0..job.hosts.len()).partition(is_local);
+    let job = &mut plan.job;
+    let Launcher { local, remotes: commands, forwarded, hint, .. } = std::mem::take(&mut plan.launcher);
     // A terminal is read by the head alone, which the shell's job control governs.
     let input_host = job.input_rank.map(|rank| job.host_of_rank[rank as usize] as usize);
     let can_be_shared = match job.checkpoints {
@@ -92,16 +96,17 @@ pub fn start(
             job.restart().is_none() && std::fs::metadata("/proc/self/fd/0").is_ok_and(|it| it.is_file())
         }
     };
-    job.input_is_inherited = input_host.is_some_and(|host| local.contains(&host)) && can_be_shared;
-    job.forwarded = remote::forwarded(*starter);
+    job.input_is_inherited = local.iter().any(|(host, _)| input_host == Some(*host)) && can_be_shared;
+    job.forwarded = forwarded;
 
     // Every fork comes before the first thread.
     let mut forked = Vec::new();
-    for host in local {
+    for (host, processors) in local {
         let (near, far) = UnixStream::pair()?;
         let Some(child) = proxy::fork()? else {
             drop((near, forked));
-            let served = proxy::serve_locally(far, &job.hosts[host], Signals(signals.0.try_clone()?));
+            let served =
+                proxy::serve_locally(far, &job.hosts[host], &processors, Signals(signals.0.try_clone()?));
             std::process::exit(
                 served.inspect_err(|error| crate::complain(&explain_spawn(error))).is_err().into(),
             );
@@ -112,10 +117,9 @@ pub fn start(
     let open_files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
     let mut remotes = Vec::new();
-    for hosts in remote.chunks(if *starter == Starter::Slurm { usize::MAX } else { 1 }) {
-        let names: Vec<_> = hosts.iter().map(|&host| job.hosts[host].clone()).collect();
-        let started = start_remote(*starter, remote::command(*starter, starter_command, &names)?)?;
-        remotes.push((hosts, names, started));
+    for remote in commands {
+        let kind = if remote.has_cleaner { Kind::RemoteWithCleaner } else { Kind::Remote };
+        remotes.push((remote.hosts.clone(), kind, start_remote(remote)?));
     }
     let mut standby = None;
     if let Some(patience) = job.patience.filter(|_| !remotes.is_empty()) {
@@ -132,36 +136,42 @@ pub fn start(
             read_plain(socket, host, &events);
             events.send(Event::Closed(number))
         })?;
-        links.push(Link { hosts: vec![host], starter: Starter::Fork, is_open: true, child, orders });
+        links.push(Link {
+            hosts: vec![host],
+            kind: Kind::Local,
+            hint: "see the message above",
+            is_open: true,
+            child,
+            orders,
+        });
     }
-    for (hosts, names, Remote { child, from_proxy, to_proxy }) in remotes {
+    for (hosts, kind, Running { child, from_proxy, to_proxy }) in remotes {
         let orders = start_writer(move |order| {
             Ok(protocol::frames(order).try_for_each(|frame| write_all(to_proxy.as_fd(), &frame))?)
         })?;
         let (number, events) = (links.len(), events.clone());
-        let by_name = names.into_iter().zip(hosts.iter().copied()).collect();
+        let by_name = hosts.iter().map(|&host| (job.hosts[host].clone(), host)).collect();
         start_thread(move || {
             read_wrapped(from_proxy, &by_name, &events);
             events.send(Event::Closed(number))
         })?;
-        links.push(Link { hosts: hosts.into(), starter: *starter, is_open: true, child, orders });
+        links.push(Link { hosts, kind, hint, is_open: true, child, orders });
     }
     Ok((links, standby))
 }
 
-/// A running `ssh` or `srun`.
-struct Remote {
+/// A running `ssh`, or a scheduler's launcher.
+struct Running {
     child: Pid,
     from_proxy: PipeReader,
     /// It does not block, so that one full link cannot keep the standby from the others.
     to_proxy: PipeWriter,
 }
 
-fn start_remote(starter: Starter, mut command: Command) -> io::Result<Remote> {
+fn start_remote(Remote { mut command, merges_errors, .. }: Remote) -> io::Result<Running> {
     let ((from_proxy, output), (input, to_proxy)) = (io::pipe()?, io::pipe()?);
     ioctl_fionbio(&to_proxy, true)?;
-    if starter == Starter::Slurm {
-        // Only there does srun say which host's task has died.
+    if merges_errors {
         command.stderr(output.try_clone()?);
     }
     // In a group of its own it is spared the terminal's signals, which the head passes on in good order.
@@ -169,6 +179,7 @@ fn start_remote(starter: Starter, mut command: Command) -> io::Result<Remote> {
     let prepare = || {
         signals::unblock();
         signals::write_from_background();
+        signals::ignore_warnings();
         Ok(set_parent_process_death_signal(Some(Signal::TERM))?)
     };
     // SAFETY: `prepare` makes only system calls.
@@ -181,7 +192,7 @@ fn start_remote(starter: Starter, mut command: Command) -> io::Result<Remote> {
         };
         io::Error::other(format!("cannot run {}: {why}", command.get_program().display()))
     })?;
-    Ok(Remote { child: Pid::from_child(&child), from_proxy, to_proxy })
+    Ok(Running { child: Pid::from_child(&child), from_proxy, to_proxy })
 }
 
 fn start_writer(
@@ -200,18 +211,20 @@ fn read_plain(mut source: UnixStream, host: usize, events: &Sender<Event>) {
 }
 
 fn read_wrapped(source: impl Read, hosts: &HashMap<String, usize>, events: &Sender<Event>) {
+    static HAS_FALLEN_BACK: AtomicBool = AtomicBool::new(false);
     let (mut source, mut line) = (BufReader::with_capacity(64 << 10, source), Vec::new());
     let mut decoders = HashMap::<usize, Decoder>::new();
     while let Ok(1..) = source.by_ref().take(1 << 20).read_until(b'\n', &mut line) {
         let text = String::from_utf8_lossy(&line);
         let (stray, wrapped) = protocol::unwrap(&text);
-        if !stray.is_empty() {
+        let is_repeated = stray == callback::FELL_BACK && HAS_FALLEN_BACK.swap(true, Ordering::Relaxed);
+        if !stray.is_empty() && !is_repeated {
             let _ = events.send(Event::Stray(stray.into()));
         }
         if let Some(&host) = protocol::host_of_stopped_line(&text).and_then(|name| hosts.get(name)) {
             let _ = events.send(Event::Stopped(host));
         }
-        let failed = remote::host_of_failed_task(stray).map(|name| (name, Vec::new()));
+        let failed = scheduler::host_of_failed_task(stray).map(|name| (name, Vec::new()));
         match wrapped.or(failed).and_then(|(name, bytes)| Some((*hosts.get(name)?, bytes))) {
             Some((host, bytes)) if bytes.is_empty() => {
                 drop(events.send(Event::Lost(host, "its proxy was killed".into())))

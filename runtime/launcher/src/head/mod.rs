@@ -8,7 +8,6 @@ mod input;
 mod inquiry;
 mod links;
 mod names;
-mod remote;
 mod restart;
 mod verdict;
 
@@ -278,7 +277,8 @@ impl Head {
                 link.is_open = false;
                 let (started, unstarted): (Vec<_>, Vec<_>) =
                     link.hosts.iter().partition(|&&host| self.hosts[host].has_answered);
-                self.lose(&unstarted, "no proxy started; the host must be reachable without a password, with mpiexec at the same path");
+                let why = format!("no proxy started; {}", link.hint);
+                self.lose(&unstarted, &why);
                 self.lose(&started, "its proxy was killed or the connection to it was closed");
             }
             Event::Stray(text) => drop(self.prints.send(Print::Line(text))),

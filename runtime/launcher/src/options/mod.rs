@@ -14,7 +14,7 @@ pub use table::help;
 use crate::Result;
 use crate::binding::{Binding, Level, Width};
 use crate::hosts::{self, Host, count};
-use crate::scheduler::Starter;
+use crate::scheduler::Choices;
 
 pub enum Request {
     Run(Box<Options>),
@@ -48,8 +48,7 @@ pub struct Options {
     pub per_host: Option<u32>,
     pub round_robin: bool,
     pub binding: Binding,
-    pub starter: Option<Starter>,
-    pub starter_command: Option<String>,
+    pub launch: Choices,
     pub label: bool,
     pub input_rank: Option<u32>,
     pub timeout: Option<Duration>,
@@ -202,8 +201,10 @@ impl Options {
             Meaning::GpusPerRank if text == "0" => self.binding.gpus_per_rank = Some(0),
             Meaning::GpusPerRank => self.binding.gpus_per_rank = Some(count(text)?),
             Meaning::ReportBindings => self.binding.report = true,
-            Meaning::Starter => self.starter = Some(Starter::named(text)?),
-            Meaning::StarterCommand => self.starter_command = Some(text.into()),
+            Meaning::Starter => self.launch.launcher = Some(text.into()),
+            Meaning::StarterCommand => self.launch.command = Some(text.into()),
+            Meaning::StarterArguments => self.launch.arguments = Some(text.into()),
+            Meaning::Scheduler => self.launch.scheduler = Some(text.into()),
             Meaning::Label => self.label = true,
             Meaning::Input if text == "none" => self.input_rank = None,
             Meaning::Input => {

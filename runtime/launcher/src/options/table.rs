@@ -23,6 +23,8 @@ pub enum Meaning {
     ReportBindings,
     Starter,
     StarterCommand,
+    StarterArguments,
+    Scheduler,
     Label,
     Input,
     Timeout,
@@ -76,8 +78,10 @@ flags! {
     CoresPerRank [] ["--cpus-per-rank", "--cpus-per-proc"] ["N"] "Bind each rank to N cores.";
     GpusPerRank [] ["--gpus-per-rank", "-gpus-per-proc"] ["N"] "Give each rank N GPUs of its host.";
     ReportBindings [] ["--report-bindings"] [] "Print the processors of each rank.";
-    Starter [] ["-launcher", "-bootstrap"] ["ssh|slurm|fork"] "Reach the hosts this way.";
-    StarterCommand [] ["-launcher-exec", "-bootstrap-exec"] ["COMMAND"] "Use this in place of ssh or srun.";
+    Starter [] ["-launcher", "-bootstrap"] ["NAME"] "Reach the hosts by ssh, rsh, slurm, lsf, sge, pbs, flux or fork.";
+    StarterCommand [] ["-launcher-exec", "-bootstrap-exec"] ["COMMAND"] "Use this in place of the launcher's program.";
+    StarterArguments [] ["-bootstrap-exec-args"] ["OPTIONS"] "Give these options to the launcher's program.";
+    Scheduler [] ["-rmk"] ["NAME"] "Read this scheduler's allocation, or with user none.";
     Label [] ["-l", "-prepend-rank", "--tag-output"] [] "Start each line of output with its rank.";
     Input [] ["--stdin", "-s"] ["RANK|none"] "Give standard input to this rank in place of rank 0.";
     Timeout [] ["--timeout"] ["SECONDS"] "End the job after this long, with status 124.";

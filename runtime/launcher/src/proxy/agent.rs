@@ -15,6 +15,7 @@ use super::inquiry::{self, Callers};
 use super::ranks::Ranks;
 use super::spawn::{Refusal, Spawned, Spawner};
 use super::uplink::{Outbox, Uplink};
+use super::warnings::Warnings;
 use super::watch::{readable, wait_for};
 use crate::checkpoints::Progress;
 use crate::job::Job;
@@ -38,6 +39,7 @@ struct Agent {
     host: usize,
     uplink: Uplink,
     signals: Signals,
+    warnings: Warnings,
     ranks: Ranks,
     /// `None` once no more ranks are to start.
     spawner: Option<Spawner>,
@@ -114,6 +116,7 @@ fn serve(
         host,
         uplink,
         signals,
+        warnings: Warnings::default(),
         spawner: None,
         input: Input::default(),
         silent_beats: 0,
@@ -183,6 +186,7 @@ impl Agent {
         let starting = self.spawner.as_ref().filter(|_| !self.suspended).map(|_| Instant::now());
         let times = [
             starting,
+            self.warnings.deadline,
             self.deadline.filter(|_| !self.done && !self.is_undoing()),
             self.pulse.as_ref().map(|pulse| pulse.next),
             self.custody.as_ref().and_then(|custody| custody.deadline),
@@ -198,6 +202,9 @@ impl Agent {
         }
         if signal {
             self.take_signal(self.signals.wait()?);
+        }
+        if self.warnings.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            self.warnings.take().for_each(|signal| self.ranks.signal(signal));
         }
         if call && self.callers.as_mut().is_some_and(Callers::admit) {
             self.uplink.report(Report::Asked);
@@ -305,6 +312,7 @@ impl Agent {
                 self.ranks.unwritten = self.ranks.unwritten.saturating_sub(bytes);
             }
             Order::OutputWritten { .. } => {}
+            Order::Signal(signal) if self.warnings.note_order(signal) => {}
             Order::Signal(signal) => {
                 self.suspended = false;
                 self.ranks.signal(signal);
@@ -344,6 +352,7 @@ impl Agent {
     }
 
     fn take_signal(&mut self, signal: i32) {
+        self.warnings.note_signal(signal);
         if signal == libc::SIGCHLD {
             self.ranks.reap(&mut self.uplink, &mut self.scratch);
         } else if signals::ENDING.contains(&signal) {
@@ -355,6 +364,7 @@ impl Agent {
     }
 
     fn end(&mut self, signal: i32) {
+        self.warnings.take().for_each(|signal| self.ranks.signal(signal));
         // Ranks that have not resumed must never run, since their files are about to be put back.
         let awaits_resumption = self.custody.as_ref().is_some_and(|custody| custody.awaits_resumption);
         let signal = if awaits_resumption { libc::SIGKILL } else { signal };

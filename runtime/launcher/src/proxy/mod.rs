@@ -3,6 +3,7 @@
 //! Both adopt their orphaned descendants, so even a daemon that a rank starts stays within reach.
 
 mod agent;
+pub mod callback;
 mod channels;
 mod checkpoint;
 mod family;
@@ -14,6 +15,7 @@ mod library;
 mod ranks;
 mod spawn;
 mod uplink;
+mod warnings;
 mod watch;
 
 use std::ffi::OsString;
@@ -30,13 +32,15 @@ use weft_settings::limits::explain_spawn;
 
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
-use crate::{Result, VERSION, hosts, protocol};
+use crate::{Result, VERSION, hosts, protocol, scheduler};
 
-/// The first argument of a proxy's command line. The head's version follows, then the host's name unless Slurm gives it.
+/// The first argument of a proxy's command line. The head's version follows, then the host's name unless Slurm gives
+/// it, then any processors that it must keep to.
 pub const FLAG: &str = "--weft-proxy";
 
 /// Runs in a fork of the head.
-pub fn serve_locally(link: UnixStream, host: &str, signals: Signals) -> io::Result<()> {
+pub fn serve_locally(link: UnixStream, host: &str, processors: &[u32], signals: Signals) -> io::Result<()> {
+    keep_to(processors, host);
     // A session of its own keeps the terminal's signals, and a KILL to the head's group, away from it.
     rustix::process::setsid()?;
     let link = OwnedFd::from(link);
@@ -45,7 +49,7 @@ pub fn serve_locally(link: UnixStream, host: &str, signals: Signals) -> io::Resu
     })
 }
 
-/// Runs at the far end of `ssh` or `srun`, and talks over standard input and output.
+/// Runs at the far end of `ssh` or a scheduler's launcher, and talks over standard input and output.
 pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     if arguments.first().is_none_or(|version| version != VERSION) {
         return Err(format!(
@@ -53,14 +57,27 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
             hosts::this_host()
         ));
     }
-    let host = arguments.get(1).cloned().or_else(|| std::env::var_os("SLURMD_NODENAME"));
-    let host = host
-        .and_then(|host| host.into_string().ok())
-        .ok_or(format!("{FLAG} is only for mpiexec's own use"))?;
+    let host = match arguments.get(1) {
+        Some(word) if word == callback::LISTEN => return callback::listen(&arguments[2..]),
+        Some(word) if word == callback::CALL => return callback::call(&arguments[2..]),
+        Some(host) => Some(host.clone()),
+        None => {
+            // SAFETY: there is one thread. A rank's own srun must start an ordinary step.
+            unsafe { std::env::remove_var(scheduler::EXTERNAL_LAUNCHER) };
+            std::env::var_os("SLURMD_NODENAME")
+        }
+    };
+    let host = host.and_then(|host| host.into_string().ok()).ok_or_else(misused)?;
+    if let Some(list) = arguments.get(2) {
+        let processors: Result<Vec<_>, _> = list.to_string_lossy().split(',').map(str::parse).collect();
+        keep_to(&processors.map_err(|_| misused())?, &host);
+    }
     let serve = || {
         let signals = Signals::block()?;
         let standby = Standby::start(&[io::stdout().as_fd()], protocol::stopped_line(&host).as_bytes())?;
         guard(signals, |signals, cleanup| {
+            // Like the ranks, it then misses what a scheduler sends to its task's group.
+            rustix::process::setpgid(None, None)?;
             let (input, output) =
                 (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
             agent::run(Uplink::new(input, output, Some(&host))?, Some(&standby), &host, signals, cleanup)
@@ -70,6 +87,21 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     // The head may be the one that has gone.
     let _ = io::stdout().write_all(protocol::farewell(&host).as_bytes());
     result.map(|()| 0).map_err(|error| format!("the proxy on {host} cannot start: {}", explain_spawn(&error)))
+}
+
+fn misused() -> String {
+    format!("{FLAG} is only for mpiexec's own use")
+}
+
+/// Confines the proxy to the job's processors on its host, which binding then shares out.
+fn keep_to(processors: &[u32], host: &str) {
+    if !processors.is_empty()
+        && let Err(error) = rustix::thread::sched_setaffinity(None, &crate::binding::set_of(processors))
+    {
+        crate::complain(&format!(
+            "on {host}, ranks cannot keep to the processors that the scheduler lists: {error}"
+        ));
+    }
 }
 
 fn guard(signals: Signals, agent: impl FnOnce(Signals, &Cleanup) -> io::Result<()>) -> io::Result<()> {
@@ -107,7 +139,11 @@ fn supervise(
     };
     while waitpid(Some(child), WaitOptions::NOHANG)?.is_none() {
         let signal = signals.wait()?;
-        if signals::ENDING.contains(&signal) {
+        if signals::WARNINGS.contains(&signal) {
+            signals::send(child.as_raw_pid(), signals::relayed(signal));
+        } else if signals::ENDING.contains(&signal)
+            || signals::WARNINGS.map(signals::relayed).contains(&signal)
+        {
             signals::send(child.as_raw_pid(), signal);
         }
     }

@@ -1,69 +1,143 @@
 //! What a scheduler has given to this job, and how its hosts are reached.
+//!
+//! [`Choices::allocation`] finds the hosts. Once the ranks are placed, [`Allocation::launcher`] makes the commands
+//! that start the proxies. Each scheduler is one file that fills in a [`Scheduler`].
 
-use crate::hosts::{self, Host, parse_list, read_file};
-use crate::{Result, ranges};
+mod choices;
+mod flux;
+mod grid_engine;
+mod launcher;
+mod lsf;
+mod pbs;
+mod slurm;
+mod ssh;
+mod unread;
 
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Starter {
-    Fork,
-    Ssh,
-    Slurm,
+use std::path::{Path, PathBuf};
+
+pub use choices::Choices;
+pub use grid_engine::host_line as grid_engine_line;
+use launcher::Launch;
+pub use launcher::{Launcher, Remote};
+use serde::{Deserialize, Serialize};
+pub use slurm::{EXTERNAL_LAUNCHER, host_of_failed_task};
+
+use crate::Result;
+use crate::hosts::{self, Host};
+
+struct Scheduler {
+    title: &'static str,
+    /// What `-launcher` and `-rmk` call it.
+    names: &'static [&'static str],
+    /// The names of its launcher's program, the best first.
+    programs: &'static [&'static str],
+    /// Reads the allocation. It gives `None` outside a job of this scheduler.
+    read: fn() -> Result<Option<Allocation>>,
+    /// Finds its launcher, or says why that cannot serve this job.
+    find: fn() -> Result<Vec<String>>,
+    /// Makes the commands whose standard input and output lead to the proxies.
+    start: fn(&Launch) -> Result<Vec<Remote>>,
+    /// The variables that its launcher sets for each host, with `*` for any ending.
+    host_variables: &'static [&'static str],
+    /// What to check when its launcher starts no proxy.
+    hint: &'static str,
 }
 
-impl Starter {
-    pub fn named(name: &str) -> Result<Starter> {
-        match name {
-            "fork" => Ok(Starter::Fork),
-            "ssh" => Ok(Starter::Ssh),
-            "slurm" | "srun" => Ok(Starter::Slurm),
-            _ => Err(format!("{name:?} is not one of ssh, slurm and fork")),
-        }
-    }
+/// One that can run inside another's job comes before it. Flux clears Slurm's variables, and no others.
+static SCHEDULERS: [&Scheduler; 5] =
+    [&slurm::SLURM, &flux::FLUX, &lsf::LSF, &grid_engine::GRID_ENGINE, &pbs::PBS];
+
+fn named(name: &str) -> Option<&'static Scheduler> {
+    SCHEDULERS.into_iter().find(|scheduler| scheduler.names.contains(&name))
 }
 
-/// The hosts that a scheduler has given to this job.
-#[derive(Default)]
+/// The hosts that a scheduler has given to this job. Outside a job there are none.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Allocation {
     pub hosts: Vec<Host>,
-    pub from_slurm: bool,
+    /// The first of its scheduler's names.
+    scheduler: Option<String>,
+    /// What the scheduler says of each host besides its slots.
+    shares: std::collections::BTreeMap<String, Share>,
+    /// The scheduler's variable names the hosts, but there is no job for its launcher to join.
+    is_only_a_list: bool,
+    notices: Vec<String>,
+    /// Why there are no hosts, though this is a job.
+    unread: Option<String>,
 }
 
-pub fn allocation() -> Result<Allocation> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    if let (Some(_), Some(list)) = (variable("SLURM_JOB_ID"), variable("SLURM_JOB_NODELIST")) {
-        let mut hosts = parse_list(&list).map_err(|problem| format!("SLURM_JOB_NODELIST: {problem}"))?;
-        // Inside a step, the first counts the tasks of that step and may not cover the allocation.
-        let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].into_iter();
-        let counts = counts.filter_map(variable).find_map(|text| ranges::counts(&text, hosts.len()));
-        hosts.iter_mut().zip(counts.unwrap_or_default()).for_each(|(host, slots)| host.slots = Some(slots));
-        return Ok(Allocation { hosts, from_slurm: true });
-    }
-    let hosts = variable("PBS_NODEFILE").map(|file| read_file(file.as_ref())).transpose();
-    let hosts = hosts.map_err(|problem| format!("PBS_NODEFILE: {problem}"))?;
-    Ok(Allocation { hosts: hosts.unwrap_or_default(), from_slurm: false })
+/// The job's part of one host.
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+struct Share {
+    /// Its launcher's number for the host: a Slurm component, a Flux broker or a line of PBS's node file.
+    number: Option<usize>,
+    /// Empty where the scheduler confines the job itself, or not at all.
+    processors: Vec<u32>,
+    gpus: Vec<u32>,
 }
 
 impl Allocation {
-    /// How to reach `hosts`, unless the user has `chosen`.
-    pub fn starter(&self, chosen: Option<Starter>, hosts: &[String]) -> Result<Starter> {
-        let allocated: std::collections::HashSet<_> = self.hosts.iter().map(|host| &host.name).collect();
-        Ok(chosen.unwrap_or_else(|| {
-            if hosts.iter().all(|name| hosts::is_this_host(name)) {
-                Starter::Fork
-            } else if self.from_slurm && hosts.iter().all(|name| allocated.contains(name)) {
-                Starter::Slurm
-            } else {
-                Starter::Ssh
+    fn of(hosts: Vec<Host>) -> Allocation {
+        Allocation { hosts, ..Allocation::default() }
+    }
+
+    /// For a job whose hosts are unknown. `why` goes on from "since".
+    fn unread(why: String) -> Allocation {
+        Allocation { unread: Some(why), ..Allocation::default() }
+    }
+
+    /// For a job that has the variable `present`, but not `absent`, which lists its hosts.
+    fn lacking(present: &str, absent: &str) -> Option<Allocation> {
+        let why = format!("{present} is set but {absent} is not; set that, or name the hosts with -hostfile");
+        variable(present).map(|_| Allocation::unread(why))
+    }
+
+    fn read_from(scheduler: &Scheduler) -> Result<Option<Allocation>> {
+        let name = Some(scheduler.names[0].to_owned());
+        Ok((scheduler.read)()?.map(|allocation| Allocation { scheduler: name, ..allocation }))
+    }
+
+    fn detect() -> Result<Allocation> {
+        let mut first_unread = None;
+        for scheduler in SCHEDULERS {
+            match Allocation::read_from(scheduler)? {
+                Some(allocation) if allocation.unread.is_none() => return Ok(allocation),
+                // Inside a job of Flux, an outer scheduler's hosts are not this job's to use.
+                Some(allocation) if scheduler.title == flux::FLUX.title => return Ok(allocation),
+                other => first_unread = first_unread.or(other),
             }
-        }))
+        }
+        Ok(first_unread.or_else(unread::detect).unwrap_or_default())
     }
 }
 
-pub fn starter_command(starter: Starter, given: Option<String>) -> Result<Vec<String>> {
-    let setting = if starter == Starter::Slurm { &weft_settings::SRUN } else { &weft_settings::SSH };
-    let text = given.map_or_else(|| setting.text().map_err(|invalid| invalid.to_string()), Ok)?;
-    let words = shlex::split(&text).filter(|words| !words.is_empty());
-    words.ok_or_else(|| {
-        format!("{text:?} is not a command; check its quotes in -launcher-exec or {}", setting.name)
-    })
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
+/// Puts the name of a variable in front of an error in what it holds.
+fn within(name: &str) -> impl Fn(String) -> String {
+    move |problem| format!("{name}: {problem}")
+}
+
+fn host(name: &str, slots: u32) -> Result<Host> {
+    match &hosts::parse_list(name)?[..] {
+        [host] if host.name == name => Ok(Host { slots: Some(slots), ..host.clone() }),
+        _ => Err(format!("{:?} is not a host name", &name[..name.floor_char_boundary(80)])),
+    }
+}
+
+/// Looks for the first of `programs` in a scheduler's own folder, and on `PATH`.
+fn find_program(programs: &[&str], folder: Option<PathBuf>) -> Result<Vec<String>> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = Vec::from_iter(folder.into_iter().chain(std::env::split_paths(&path)));
+    let mut files =
+        programs.iter().flat_map(|program| folders.iter().map(move |folder| folder.join(program)));
+    let is_runnable =
+        |file: &Path| file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok();
+    match files.find(|file| is_runnable(file)) {
+        Some(file) => Ok(vec![file.to_string_lossy().into()]),
+        None => Err(format!("{} is not on PATH", programs[0])),
+    }
 }

@@ -1,0 +1,155 @@
+//! Slurm. One `srun` starts the proxies of a job, or of one component of a heterogeneous job.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+
+use super::choices::command_in;
+use super::launcher::{Launch, Remote, Target, proxy_command};
+use super::{Allocation, Scheduler, Share, variable, within};
+use crate::hosts::{self, Host};
+use crate::{Result, ranges};
+
+pub static SLURM: Scheduler = Scheduler {
+    title: "Slurm",
+    names: &["slurm", "srun"],
+    programs: &["srun"],
+    read,
+    find: || command_in(&weft_settings::SRUN),
+    start,
+    host_variables: &[],
+    hint: "see srun's message above; the job must still be running, with mpiexec at the same path on each node",
+};
+
+/// From 23.11 on, it gives a step all that the job has on its nodes. Older releases do not read it.
+pub const EXTERNAL_LAUNCHER: &str = "SLURM_EXTERNAL_LAUNCHER";
+
+/// Variables by which srun would shape the proxies as it does tasks, or divert the link. The ranks get them back.
+const WITHHELD: [&str; 34] = [
+    "SLURM_ARBITRARY_NODELIST",
+    "SLURM_BCAST",
+    "SLURM_CPUS_PER_GPU",
+    "SLURM_CPUS_PER_TASK",
+    "SLURM_DISTRIBUTION",
+    "SLURM_EXACT",
+    "SLURM_EXCLUSIVE",
+    "SLURM_GPUS",
+    "SLURM_GPUS_PER_NODE",
+    "SLURM_GPUS_PER_SOCKET",
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_GPU_BIND",
+    "SLURM_HINT",
+    "SLURM_HOSTFILE",
+    "SLURM_LABELIO",
+    "SLURM_MEM_BIND",
+    "SLURM_MEM_PER_CPU",
+    "SLURM_MEM_PER_GPU",
+    "SLURM_MEM_PER_NODE",
+    "SLURM_NTASKS_PER_CORE",
+    "SLURM_NTASKS_PER_GPU",
+    "SLURM_NTASKS_PER_SOCKET",
+    "SLURM_NTASKS_PER_TRES",
+    "SLURM_SRUN_MULTI",
+    "SLURM_STDERRMODE",
+    "SLURM_STDINMODE",
+    "SLURM_STDOUTMODE",
+    "SLURM_TRES_BIND",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_UNBUFFEREDIO",
+    "SRUN_CPUS_PER_TASK",
+    "SRUN_ERROR",
+    "SRUN_INPUT",
+    "SRUN_OUTPUT",
+];
+
+/// srun reads each of them for a component too, under a longer name.
+pub fn is_withheld(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    let component = name.split_once("_HET_GROUP_").or(name.split_once("_PACK_GROUP_"));
+    WITHHELD.contains(&component.map_or(&*name, |(plain, _)| plain))
+}
+
+fn read() -> Result<Option<Allocation>> {
+    if variable("SLURM_JOB_ID").is_none() {
+        return Ok(None);
+    }
+    let mut allocation = Allocation::default();
+    let Some(size) = variable("SLURM_HET_SIZE") else {
+        let Some(hosts) = component("", &mut allocation.notices)? else {
+            return Ok(Allocation::lacking("SLURM_JOB_ID", "SLURM_JOB_NODELIST"));
+        };
+        return Ok(Some(Allocation { hosts, ..allocation }));
+    };
+    for group in 0..hosts::count(&size).map_err(within("SLURM_HET_SIZE"))? as usize {
+        let suffix = format!("_HET_GROUP_{group}");
+        let hosts = component(&suffix, &mut allocation.notices)?;
+        let hosts =
+            hosts.ok_or(format!("SLURM_HET_SIZE is {size}, but SLURM_JOB_NODELIST{suffix} is not set"))?;
+        for Host { name, .. } in &hosts {
+            let share = Share { number: Some(group), ..Share::default() };
+            let first = allocation.shares.entry(name.clone()).or_insert(share).number.unwrap_or(group);
+            if first != group {
+                allocation.notices.push(format!(
+                    "{name} is in components {first} and {group}, and all its ranks run within the limits of {first}"
+                ));
+            }
+        }
+        allocation.hosts.extend(hosts);
+    }
+    Ok(Some(allocation))
+}
+
+/// The hosts in the variables whose names end in `suffix`.
+fn component(suffix: &str, notices: &mut Vec<String>) -> Result<Option<Vec<Host>>> {
+    let set = |names: [&'static str; 2]| {
+        let names = names.into_iter().map(|name| format!("{name}{suffix}"));
+        names.filter_map(|name| variable(&name).map(|value| (name, value)))
+    };
+    let Some((name, list)) = set(["SLURM_JOB_NODELIST", "SLURM_NODELIST"]).next() else { return Ok(None) };
+    let mut hosts = hosts::parse_list(&list).map_err(within(&name))?;
+    // Inside a step, the first counts the tasks of that step and may not cover the allocation.
+    let mut unfit = None;
+    for (counter, text) in set(["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"]) {
+        if let Some(counts) = ranges::counts(&text, hosts.len()) {
+            hosts.iter_mut().zip(counts).for_each(|(host, slots)| host.slots = Some(slots));
+            return Ok(Some(hosts));
+        }
+        let numbers =
+            text.split(',').flat_map(|group| group.strip_suffix(')').unwrap_or(group).splitn(2, "(x"));
+        numbers.map(hosts::count).try_for_each(|number| number.map(drop)).map_err(within(&counter))?;
+        unfit = Some(counter);
+    }
+    let notice = |counter| format!("{counter} does not fit the hosts of {name}, so each counts as one slot");
+    notices.extend(unfit.map(notice));
+    Ok(Some(hosts))
+}
+
+fn start(launch: &Launch) -> Result<Vec<Remote>> {
+    let mut components = BTreeMap::<_, Vec<_>>::new();
+    for target in &launch.targets {
+        components.entry(target.share.number).or_default().push(target);
+    }
+    components.into_iter().map(|(group, targets)| step(launch, group, &targets)).collect()
+}
+
+/// One step, with one task on each host that has all the job's processors and GPUs there.
+fn step(launch: &Launch, group: Option<usize>, targets: &[&Target]) -> Result<Remote> {
+    let mut command = launch.command();
+    let nodes = Vec::from_iter(targets.iter().map(|target| target.name));
+    command.args(group.map(|group| format!("--het-group={group}")));
+    command.args([format!("--nodes={}", nodes.len()), format!("--ntasks={}", nodes.len())]);
+    command.args([&format!("--nodelist={}", nodes.join(",")), "--ntasks-per-node=1", "--whole", "--overlap"]);
+    command.args(["--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=all", "--wait=0"]);
+    command.arg("--kill-on-bad-exit=0").args(proxy_command()?).env(EXTERNAL_LAUNCHER, "1");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_withheld(name)) {
+        command.env_remove(name);
+    }
+    let hosts = targets.iter().map(|target| target.host).collect();
+    // Only on standard error does srun say which host's task has died.
+    Ok(Remote { hosts, command, merges_errors: true, has_cleaner: true })
+}
+
+/// The host in a line such as `srun: error: node3: task 2: Killed`. Should srun ever word it otherwise, that
+/// host's silence still ends the job.
+pub fn host_of_failed_task(line: &str) -> Option<&str> {
+    Some(line.split_once("error: ")?.1.split_once(": task ")?.0)
+}
