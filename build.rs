@@ -25,14 +25,21 @@ enum Part {
 const PARTS: &[(&str, Part)] = &[
     ("mpi.a", Part::Archive("weft-abi", "")),
     ("mpi_abi.a", Part::Archive("weft-abi", "standard")),
+    ("open_mpi.a", Part::Archive("weft-abi", "open-mpi")),
     ("fortran.a", Part::Archive("weft-fortran", "")),
     ("wrapper", Part::Program("weft-wrapper", "weft-wrapper")),
     ("mpiexec", Part::Program("weft-launcher", "mpiexec")),
 ];
 
 /// Beside the parts, the code that decides what an installed variant holds.
-const INSTALLER: &[&str] =
-    &["build-configs/compilers.toml", "runtime/api", "runtime/java", "runtime/cuda/kernels.cu", "src/build"];
+const INSTALLER: &[&str] = &[
+    "build-configs/compilers.toml",
+    "runtime/api",
+    "runtime/cxx",
+    "runtime/java",
+    "runtime/cuda/kernels.cu",
+    "src/build",
+];
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
@@ -48,7 +55,7 @@ fn main() {
     // Above the profile's folder, so that builds with different features share one nested build.
     let nested = out.ancestors().nth(4).unwrap().join("embedded");
     fs::create_dir_all(&nested).unwrap();
-    // Both ABIs' archives have one file name there.
+    // All ABIs' archives have one file name there.
     let turn = fs::File::create(nested.join("lock")).unwrap();
     let mut hash = DefaultHasher::new();
     let old = out.join("glibc");

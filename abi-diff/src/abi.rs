@@ -76,7 +76,7 @@ impl Surface {
                 }
             }
         }
-        let parameters = fortran.parameters.into_iter().filter(|_| interface == Interface::Native);
+        let parameters = fortran.parameters.into_iter().filter(|_| interface != Interface::Standard);
         let fortran_constants = parameters.map(|(name, value)| {
             let name = name.to_ascii_uppercase();
             let item = Item::plain(Kind::FortranConstant, is_public(&name), value);

@@ -8,7 +8,17 @@ use crate::report::{Change, Interface, Kind, Report, Severity};
 
 pub fn compare(old: &Abi, new: &Abi) -> Report {
     let mut changes = Vec::new();
-    for (&interface, old, new) in paired(&old.surfaces, &new.surfaces) {
+    let [old, mut new] = [old, new]
+        .map(|abi| BTreeMap::from_iter(abi.surfaces.iter().map(|(interface, it)| (*interface, it))));
+    // Open MPI's own programs meet the second interface of an MPI that has two.
+    let is_open_mpi = |surface: &&Surface| surface.libraries.iter().any(|it| it.soname == "libmpi.so.40");
+    if old.get(&Interface::Native).is_some_and(is_open_mpi)
+        && let Some(surface) = new.remove(&Interface::OpenMpi)
+    {
+        new.insert(Interface::Native, surface);
+    }
+    for (&interface, old, new) in paired(&old, &new) {
+        let (old, new) = (old.copied(), new.copied());
         let mut found = Changes { interface, list: &mut changes };
         let absent = Surface::default();
         found.libraries(&old.unwrap_or(&absent).libraries, &new.unwrap_or(&absent).libraries);

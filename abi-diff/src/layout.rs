@@ -29,10 +29,14 @@ pub fn find(prefix: &Path) -> Result<BTreeMap<Interface, Files>, Error> {
             .flat_map(|name| INCLUDE_FOLDERS.iter().map(move |folder| root.join(folder).join(name)));
         paths.find(|path| path.is_file()).ok_or_else(|| lacks("include/mpi.h"))
     };
-    let (standard, native): (Vec<_>, Vec<_>) =
+    let (standard, mut native): (Vec<_>, Vec<_>) =
         libraries(&root)?.into_iter().partition(|library| library.stem().ends_with("_abi"));
 
     let mut interfaces = BTreeMap::new();
+    if let Ok(header) = header_among(&["mpi_ompi/mpi.h"]) {
+        let libraries = native.extract_if(.., |library| library.soname.ends_with(".so.40")).collect();
+        interfaces.insert(Interface::OpenMpi, Files { header, libraries });
+    }
     if !native.is_empty() {
         interfaces.insert(Interface::Native, Files { header: header_among(&["mpi.h"])?, libraries: native });
     }

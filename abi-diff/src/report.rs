@@ -39,6 +39,8 @@ pub enum Interface {
     Native,
     /// MPI 5.0's standard ABI, in `libmpi_abi`.
     Standard,
+    /// Open MPI's ABI, where another is the native one.
+    OpenMpi,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -129,6 +131,7 @@ impl fmt::Display for Change {
         match self.interface {
             Interface::Native => Ok(()),
             Interface::Standard => f.write_str(" (standard ABI)"),
+            Interface::OpenMpi => f.write_str(" (Open MPI's ABI)"),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use weft_api::kit::{self, Gpu, Library};
 
-use super::{Site, cuda, embedded, fortran, glibc, mpich_family};
+use super::{Site, cuda, embedded, fortran, glibc, mpich_family, open_mpi};
 use crate::config::{Fabric, Rpath};
 use crate::error::{Context, Result};
 use crate::files;
@@ -17,11 +17,19 @@ const SHARE: &str = "share/";
 /// What Rust's standard library needs. Since glibc 2.34 all are part of libc.
 const SYSTEM_LIBRARIES: [&str; 6] = ["-Wl,--as-needed", "-lpthread", "-ldl", "-lrt", "-lutil", "-lm"];
 
+/// What a stack's table says of the bundled runtime.
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    pub rpath: Rpath,
+    pub mvapich_names: bool,
+    pub open_mpi_abi: bool,
+}
+
 /// A hash of all that goes into every variant.
 pub fn inputs(replacements: &Replacements) -> String {
     let installed = templates::embedded().filter(|(name, _)| name.starts_with(SHARE) || *name == "mpi.pc");
     let texts = installed.map(|(name, text)| replacements.get(name).map_or(text, String::as_str));
-    let texts = texts.chain([mpich_family::RELEASE, mpich_family::SCRIPT]);
+    let texts = texts.chain([mpich_family::SCRIPT]);
     files::sha256(format!("{} {}", embedded::HASH, texts.collect::<String>()))
 }
 
@@ -32,7 +40,8 @@ pub fn fabrics() -> Vec<Fabric> {
     [Fabric::Tcp, Fabric::Verbs, Fabric::Ofi].into_iter().filter(is_served).collect()
 }
 
-pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Built> {
+pub(super) fn build(site: &Site, options: Options) -> Result<Built> {
+    let Options { rpath, mvapich_names, open_mpi_abi } = options;
     let variant = &site.job.variant;
     let is_wanted = |name: &&str| [Fabric::Tcp.name(), variant.fabric.name()].contains(name);
     let network: Vec<&str> = kit::NETWORK_TRANSPORTS.iter().copied().filter(is_wanted).collect();
@@ -57,6 +66,9 @@ pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Bu
     site.in_folder(site.work, |workspace| driver.compile(workspace, "variant.c"))?;
     link(site, Library::Mpi, embedded::MPI, &["variant.o"], &[], &[])?;
     link(site, Library::MpiAbi, embedded::MPI_ABI, &["variant.o"], &[], &[])?;
+    if open_mpi_abi {
+        open_mpi::install(site)?;
+    }
     let modules = fortran::install(site)?;
     let mut remarks = modules.map(|modules| modules.remarks.clone()).unwrap_or_default();
     let fortran_header_only = modules.is_some_and(|modules| modules.header_only);
@@ -72,7 +84,11 @@ pub(super) fn build(site: &Site, rpath: Rpath, mvapich_names: bool) -> Result<Bu
     Ok(Built {
         languages,
         fortran_header_only,
-        abis: vec!["mpich".into(), "standard".into()],
+        abis: ["mpich", "standard"]
+            .into_iter()
+            .chain(open_mpi_abi.then_some("openmpi"))
+            .map(Into::into)
+            .collect(),
         transports: ["shm"].iter().chain(&network).map(ToString::to_string).collect(),
         features: kernels.iter().map(|_| "cuda".into()).collect(),
         remarks,
@@ -108,14 +124,17 @@ pub(super) fn link(
     cc.args((library != Library::Fortran).then_some("-Wl,-Bsymbolic-functions"));
     // Helper threads and an exit handler outlive any `dlclose`, so the library must too.
     glibc::link(site, cc.arg("-Wl,-z,relro,-z,noexecstack,-z,nodelete").args(SYSTEM_LIBRARIES))?;
-    install_library(site, soname)?;
+    move_to_lib(site, soname)?;
+    if !library.has_wrapper() {
+        return Ok(());
+    }
+    files::symlink(soname, &site.folder.join("lib").join(soname).with_extension(""))?;
     super::static_library::install(site, soname, &[inputs, &["runtime.a"]].concat())
 }
 
-/// Moves a library from the work folder into `lib`, with the name that `-l` looks for.
-fn install_library(site: &Site, soname: &str) -> Result<()> {
+pub(super) fn move_to_lib(site: &Site, soname: &str) -> Result<()> {
     let installed = site.folder.join("lib").join(soname);
-    files::symlink(soname, &installed.with_extension(""))?;
+    files::create_parent(&installed)?;
     std::fs::rename(site.work.join(soname), &installed).cannot("create", &installed)
 }
 
@@ -131,6 +150,13 @@ fn link_other_names(site: &Site, mvapich_names: bool) -> Result<()> {
         for name in names.filter(|_| folder.join(library.soname()).exists()) {
             files::symlink(library.soname(), &folder.join(name))?;
         }
+    }
+    // C++ programs list these, though few use anything in them.
+    for name in ["libmpicxx.so.12", "libmpichcxx.so.12", "libmpicxx.so"]
+        .into_iter()
+        .chain(mvapich_names.then_some("libmpicxx.so.0"))
+    {
+        files::symlink(Library::Mpi.soname(), &folder.join(name))?;
     }
     for file in ["mpi.so", "mpi.a", "mpifort.so", "mpifort.a"] {
         let target = format!("lib{file}");

@@ -13,6 +13,7 @@ pub mod java;
 mod library;
 mod log;
 pub mod mpich_family;
+mod open_mpi;
 mod pkg_config;
 mod relocate;
 mod report;
@@ -227,7 +228,7 @@ fn attempt(
             Site { job, prefix, templates, work: work.path(), folder: &folder, log: &log, cores, progress };
         let remarks = library::build_all(&site)?;
         let built = match &job.stack.method {
-            Method::Bundled { rpath, mvapich_names } => bundled::build(&site, *rpath, *mvapich_names),
+            Method::Bundled(options) => bundled::build(&site, *options),
             Method::Adopted { home, features } => adopted::build(&site, home, features),
             Method::Source(source) => source::build(&site, source),
         };

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
+pub use weft_api::MPICH_RELEASE as RELEASE;
 use weft_modules::quote;
 
 use super::Site;
 use crate::error::Result;
 use crate::files;
 
-/// The MPICH release that the bundled runtime is compatible with.
-pub const RELEASE: &str = "5.0.2";
 pub(super) const SCRIPT: &str = include_str!("mpichversion.sh");
 
 pub(super) fn install(site: &Site, wrappers: &weft_wrapper::Config) -> Result<()> {

@@ -127,6 +127,11 @@ impl Config {
             ("source", built && adopted, "a stack has `prefix` or `source`, not both"),
             ("fabrics", stack.fabrics.is_some() && adopted, "an installed MPI keeps the fabrics it has"),
             ("rpath", stack.rpath.is_some() && (adopted || built), "it is for the bundled runtime"),
+            (
+                "open_mpi_abi",
+                stack.open_mpi_abi.is_some() && (adopted || built),
+                "it is for the bundled runtime",
+            ),
             ("mvapich_names", stack.mvapich_names && (adopted || built), "it is for the bundled runtime"),
             ("java", stack.java.is_some() && (adopted || built), "it is for the bundled runtime"),
             ("sha256", stack.sha256.is_some() && !built, FROM_SOURCE),

@@ -163,6 +163,8 @@ pub struct Stack {
     pub rpath: Option<Rpath>,
     /// Whether the bundled runtime also serves programs built for MVAPICH's libmpi.so.0.
     pub mvapich_names: bool,
+    /// Whether the bundled runtime also runs programs built with Open MPI 4 and 5. The default is true.
+    pub open_mpi_abi: Option<bool>,
     /// Gives the bundled runtime Java bindings: the folder of a JDK, or true for JAVA_HOME's or else the one on PATH.
     pub java: Option<Java>,
     /// The folder of an MPI that is already installed.

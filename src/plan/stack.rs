@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::recipe::Recipe;
 use super::tarball::{Tarball, Written};
 use crate::build::java::Bindings;
-use crate::config::{self, Config, Fabric, Rpath, check_name};
+use crate::config::{self, Config, Fabric, check_name};
 use crate::error::{Error, Result};
 use crate::manifest::{self, Family, Library, Manifest, Origin};
 use crate::{build, probe};
@@ -23,7 +23,7 @@ pub struct Stack {
 }
 
 pub enum Method {
-    Bundled { rpath: Rpath, mvapich_names: bool },
+    Bundled(build::bundled::Options),
     Adopted { home: PathBuf, features: Vec<String> },
     Source(Box<Source>),
 }
@@ -54,9 +54,13 @@ impl Stack {
             let inputs = format!("{:?} {:?}", source.recipe.family, source.install_root);
             (source.recipe.family, version, Method::Source(Box::new(source)), inputs)
         } else {
-            let (rpath, mvapich_names) = (declared.rpath.unwrap_or_default(), declared.mvapich_names);
-            let inputs = format!("{} {rpath:?} {mvapich_names}", build::bundled::inputs(&manifest.templates));
-            (Family::Weft, env!("CARGO_PKG_VERSION").into(), Method::Bundled { rpath, mvapich_names }, inputs)
+            let options = build::bundled::Options {
+                rpath: declared.rpath.unwrap_or_default(),
+                mvapich_names: declared.mvapich_names,
+                open_mpi_abi: declared.open_mpi_abi.unwrap_or(true),
+            };
+            let inputs = format!("{} {options:?}", build::bundled::inputs(&manifest.templates));
+            (Family::Weft, env!("CARGO_PKG_VERSION").into(), Method::Bundled(options), inputs)
         };
         let description =
             declared.description.clone().unwrap_or_else(|| format!("{} {version}", family.title()));

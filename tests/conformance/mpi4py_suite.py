@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs mpi4py's own tests on one of Weft's variants, and compares them with MPICH's. See docs/conformance.md."""
+"""Runs mpi4py's own tests on one of Weft's variants, and compares them with a peer's. See docs/conformance.md."""
 
 import argparse
 import os
@@ -14,8 +14,15 @@ from suite import HERE, cached
 
 MPI4PY = "mpi4py==4.1.2"
 SECONDS = 1500
+LAB = HERE.parent / "lab"
 # mpi4py's own banner names only the libraries that it knows.
 NAME_LIBRARY = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.Get_library_version())"
+# For each ABI: mpi4py's name for it, the peer that sets the mark, and how that names itself.
+ABIS = {
+    "mpich": ("mpich", "mpich", "MPICH 5.0.2"),
+    "standard": ("mpich", "mpich", "MPICH 5.0.2"),
+    "open-mpi": ("openmpi", "openmpi", "Open MPI 5.0.11"),
+}
 HEADING = re.compile(r"^\w+ \((\S+)\)", re.MULTILINE)
 
 
@@ -53,19 +60,24 @@ def build_on_standard_abi(home: Path, prefix: Path, folder: Path) -> None:
     pip(home, "install", "--no-deps", "--no-cache-dir", "--target", folder, archive, WEFT_RPATH="none", **settings)
 
 
-def run(home: Path, build: Path | None, prefix: Path, ranks: int, logs: Path) -> None:
+def under(prefix: Path) -> list[str | Path]:
+    """The start of a command that runs with this MPI."""
+    paths = [f"PATH={prefix}/bin:{os.environ['PATH']}", f"LD_LIBRARY_PATH={prefix}/lib"]
+    return [LAB / "loopback-only", "env", *paths]
+
+
+def run(home: Path, build: Path | None, mpi: list[str | Path], abi: str, ranks: int, logs: Path) -> None:
     """Leaves each rank's output in `logs`."""
     environment = os.environ | {
-        "PATH": f"{prefix}/bin:{os.environ['PATH']}",
-        "LD_LIBRARY_PATH": str(prefix / "lib"),
+        "MPI4PY_MPIABI": abi,
         "PYTHONPATH": str(build or ""),
         "OPENBLAS_NUM_THREADS": "1",
         "HYDRA_IFACE": "lo",
         # Otherwise MPICH's ranks crawl where they outnumber the processors.
         "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
     }
-    script = 'exec >"$PMI_RANK.log" 2>&1; "$0" -c "$2" && exec "$0" "$1" --verbose'
-    command: list[str | Path] = [HERE.parent / "lab/loopback-only", "timeout", str(SECONDS), prefix / "bin/mpiexec"]
+    script = 'exec >"${PMI_RANK:-$PMIX_RANK}.log" 2>&1; "$0" -c "$2" && exec "$0" "$1" --verbose'
+    command: list[str | Path] = [*mpi, "timeout", str(SECONDS), "mpiexec"]
     command += ["-n", str(ranks), "sh", "-c", script, home / "bin/python", home / "test/main.py", NAME_LIBRARY]
     subprocess.run(command, cwd=logs, env=environment, stdin=subprocess.DEVNULL, check=False)
 
@@ -88,25 +100,28 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", type=Path, required=True, help="the variant's folder, which has bin/mpicc")
     parser.add_argument("--work", type=Path, default=HERE.parents[1] / "target/mpi4py")
-    parser.add_argument("--abi", choices=["mpich", "standard"], action="append")
+    parser.add_argument("--abi", choices=list(ABIS), action="append")
     parser.add_argument("--ranks", type=int, action="append")
     options = parser.parse_args()
     prefix = options.prefix.resolve()
     home, mpich = cached("mpi4py-4.1.2", install_wheel), cached("mpich-5.0.2", install_mpich)
 
     is_good = True
-    for abi in options.abi or ["mpich", "standard"]:
+    for abi in options.abi or ABIS:
+        name_in_mpi4py, peer, peers_name = ABIS[abi]
+        # Open MPI reaches the processes that it spawns only over TCP.
+        reference = under(mpich) if peer == "mpich" else ["env", "PEER_NET=tcp", LAB / "peer", peer]
         build = None
         if abi == "standard":
             build = cached("mpi4py-4.1.2-standard", partial(build_on_standard_abi, home, prefix))
         for ranks in options.ranks or [1, 2, 3]:
-            baseline = cached(f"mpi4py-4.1.2-on-mpich-{ranks}", partial(run, home, None, mpich, ranks))
-            theirs = read(baseline, ranks, "MPICH 5.0.2")
+            baseline = cached(f"mpi4py-4.1.2-on-{peer}-{ranks}", partial(run, home, None, reference, name_in_mpi4py, ranks))
+            theirs = read(baseline, ranks, peers_name)
             logs = options.work.resolve() / f"{abi}-{ranks}"
             logs.mkdir(parents=True, exist_ok=True)
-            run(home, build, prefix, ranks, logs)
+            run(home, build, under(prefix), name_in_mpi4py, ranks, logs)
             ours = read(logs, ranks, "Weft")
-            for name, it in [("Weft", ours), ("MPICH", theirs)]:
+            for name, it in [("Weft", ours), (peers_name, theirs)]:
                 print(f"{abi} ABI, {ranks} ranks, {name}: {it.ran} ran, {len(it.failed)} failed, {len(it.skipped)} skipped")
             only_ours = [("FAILED", ours.failed - theirs.failed), ("skipped", ours.skipped - theirs.skipped)]
             for word, names in only_ours:

@@ -28,6 +28,7 @@ static inline int finish(void) {
     int length;
     MPI_Get_library_version(version, &length);
     MPI_Finalize();
-    if (rank == 0) printf("passed on %d ranks of %s\n", size, version);
+    const char *weft = strstr(version, "Weft ");
+    if (rank == 0) printf("passed on %d ranks of %s\n", size, weft ? weft : version);
     return 0;
 }

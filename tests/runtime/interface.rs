@@ -44,7 +44,7 @@ fn exported(prefix: &Path, library: Library) -> BTreeSet<String> {
 
 #[test]
 fn each_library_exports_its_list_and_nothing_else() {
-    for library in [Library::Mpi, Library::MpiAbi] {
+    for library in [Library::Mpi, Library::MpiAbi, Library::OpenMpi] {
         assert_eq!(exported(&install().prefix, library), library.exports().into_iter().collect());
     }
 }
@@ -53,7 +53,9 @@ fn each_library_exports_its_list_and_nothing_else() {
 fn each_library_has_every_procedure_that_mpich_has() {
     // MPICH's library for the standard ABI also has calls that MPI 3.0 removed, which that ABI lacks.
     let twins = |library| exported(&mpich(), library).into_iter().filter(|name| name.starts_with("PMPI_"));
-    let procedures = exported(&mpich(), Library::Mpi).into_iter().filter(|name| name.starts_with("MPI_"));
+    let procedures = exported(&mpich(), Library::Mpi)
+        .into_iter()
+        .filter(|name| name.starts_with("MPI_") || name.contains("MPIX_"));
     let wanted: [BTreeSet<_>; 2] =
         [twins(Library::Mpi).chain(procedures).collect(), twins(Library::MpiAbi).collect()];
     for (library, wanted) in [Library::Mpi, Library::MpiAbi].into_iter().zip(wanted) {

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use weft_core::comm::Comm;
 use weft_core::errhandler::{Action, Errhandler};
+use weft_core::file::File;
 use weft_core::window::Window;
 use weft_core::{Class, Error, Gate, Result, Session};
 
@@ -32,7 +33,7 @@ pub enum Subject {
     Comm(Handle),
     Session(Handle),
     Win(Handle),
-    File(isize),
+    File(Handle),
     Errhandler(Handle),
 }
 
@@ -111,8 +112,8 @@ fn raise(name: &str, subject: Subject, error: Error) -> c_int {
         Subject::Session(handle) => {
             Session::find(handle).map(|it| (it.errhandler.borrow().clone(), it.handle.get()))
         }
-        Subject::File(pointer) => {
-            let file = crate::decode::find_file(pointer);
+        Subject::File(handle) => {
+            let file = File::find(handle);
             Some((crate::calls::files::errhandler_of(file.as_deref()), file.and_then(|it| it.handle.get())))
         }
         Subject::Win(handle) => {

@@ -121,11 +121,7 @@ macro_rules! objects {
 }
 
 objects!(comm: Comm, datatype: Datatype, errhandler: Errhandler, op: Op, info: Info, session: Session);
-objects!(win: Window);
-
-pub fn file(file: Rc<File>) -> Result<isize> {
-    file.hand_out().map(|handle| handle as _)
-}
+objects!(win: Window, file: File);
 
 pub fn file_offset(offset: u64) -> Result<i64> {
     i64::try_from(offset).map_err(|_| error!(ValueTooLarge, "the offset, {offset}, does not fit in 63 bits"))
@@ -152,7 +148,7 @@ pub fn request(request: RequestId) -> Result<Handle> {
 }
 
 pub fn keyval(keyval: Option<Rc<Keyval>>) -> Result<c_int> {
-    object::<Keyval>(keyval).map(|handle| handle as c_int)
+    object::<Keyval>(keyval)
 }
 
 /// What C sees.

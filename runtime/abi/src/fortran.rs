@@ -1,4 +1,4 @@
-//! What `libmpifort` needs and the C interface cannot say. Only the MPICH ABI has these, and they are private.
+//! What `libmpifort` needs and the C interface cannot say. The standard ABI lacks these, and they are private.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::rc::Rc;
@@ -115,9 +115,9 @@ extern "C" fn weft_fortran_create_keyval(
     })
 }
 
-/// Fortran's number for a predefined key is one more than C's.
+/// In MPICH's ABI, Fortran's number for a predefined key is one more than C's.
 fn key(keyval: c_int) -> Result<Key> {
-    let predefined = decode::keyval(Arg::new("keyval", keyval.wrapping_sub(1))).ok();
+    let predefined = decode::keyval(Arg::new("keyval", keyval.wrapping_sub(cfg!(abi = "mpich").into()))).ok();
     match predefined {
         Some(key @ Key::Predefined(..)) => Ok(key),
         _ => decode::keyval(Arg::new("keyval", keyval)),

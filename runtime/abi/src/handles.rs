@@ -1,5 +1,5 @@
 //! Handles. A predefined one is the ABI's constant. Any other is a table index below a tag for its kind, so it fits
-//! an `int` in both ABIs, and a handle of the wrong kind is told from a right one.
+//! an `int` in every ABI, and a handle of the wrong kind is told from a right one.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,14 +16,11 @@ use weft_core::{Group, HandleIndex, Info, Result, Session, Slab, ensure};
 use crate::constants::*;
 use crate::process::process;
 
-#[cfg(feature = "standard")]
-pub type Handle = isize;
-#[cfg(not(feature = "standard"))]
 pub type Handle = std::ffi::c_int;
 
 const INDEX_BITS: u32 = 26;
-/// Positive in the standard ABI, whose handles are pointers; "direct" in MPICH's scheme.
-const USER: u32 = if cfg!(feature = "standard") { 1 << 30 } else { 1 << 31 };
+/// "Direct" in MPICH's scheme; positive where C's handles are pointers.
+const USER: u32 = if cfg!(abi = "mpich") { 1 << 31 } else { 1 << 30 };
 pub const REQUEST_TAG: u32 = 0xb;
 
 #[inline(always)]
@@ -34,12 +31,12 @@ pub fn tagged(tag: u32, index: u32) -> Result<Handle> {
         "more than {} objects of one kind exist; free some",
         1 << INDEX_BITS
     );
-    Ok((USER | tag << INDEX_BITS | index) as i32 as Handle)
+    Ok((USER | tag << INDEX_BITS | index) as Handle)
 }
 
 #[inline(always)]
 pub fn untagged(tag: u32, handle: Handle) -> Option<u32> {
-    let index = handle ^ (USER | tag << INDEX_BITS) as i32 as Handle;
+    let index = handle ^ (USER | tag << INDEX_BITS) as Handle;
     (index >> INDEX_BITS == 0).then_some(index as u32)
 }
 
@@ -154,7 +151,7 @@ objects! {
     Op: ops, 0x6, MPI_OP_NULL, PREDEFINED_OP, predefined_op;
     Info: infos, 0x7, MPI_INFO_NULL, PREDEFINED_INFO, predefined_info;
     Window: windows, 0x8, MPI_WIN_NULL, &[], |_| None;
-    Keyval: keyvals, 0x9, MPI_KEYVAL_INVALID as Handle, &[], |_| None;
+    Keyval: keyvals, 0x9, MPI_KEYVAL_INVALID, &[], |_| None;
     Claimed: messages, 0xc, MPI_MESSAGE_NULL, &[], |_| None;
     Session: sessions, 0xe, MPI_SESSION_NULL, &[], |_| None;
 }
@@ -175,14 +172,10 @@ pub mod release {
 
     released!(comm: Comm, group: Group, datatype: Datatype, errhandler: Errhandler, op: Op, info: Info, session: Session);
 
-    released!(win: Window);
+    released!(win: Window, file: File);
 
     pub fn message(message: Option<Rc<Claimed>>) -> Handle {
         message.map_or(MPI_MESSAGE_NULL, object)
-    }
-
-    pub fn file(file: Rc<File>) -> isize {
-        object(file) as _
     }
 
     pub fn request(_: RequestId) -> Handle {

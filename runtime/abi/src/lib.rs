@@ -10,7 +10,7 @@ mod debuggers;
 mod decode;
 mod edge;
 mod encode;
-#[cfg(not(feature = "standard"))]
+#[cfg(not(abi = "standard"))]
 mod fortran;
 mod gpu;
 mod handles;
@@ -19,9 +19,12 @@ mod lifecycle;
 mod loader;
 mod message_queues;
 mod process;
+mod raw;
 mod shortcuts;
 mod system;
 mod tools;
+#[cfg(abi = "open-mpi")]
+mod units;
 mod views;
 
 #[allow(dead_code, reason = "the headers have constants that only programs use")]
@@ -44,12 +47,17 @@ mod entry_points {
     use crate::argument::{Arg, Array};
     use crate::constants::*;
     use crate::edge::{Access, OPEN, Subject, call};
-    use crate::handles::{Handle, release};
+    use crate::handles::release;
+    use crate::raw::{Kind, RawHandle as Handle};
     use crate::views::RawStatus;
     use crate::{calls, decode, encode, shortcuts, tools};
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
     include!("debugger_symbols.rs");
-    #[cfg(not(feature = "standard"))]
+    #[cfg(not(abi = "standard"))]
+    include!("vendor_symbols.rs");
+    #[cfg(abi = "mpich")]
     include!("mpich_symbols.rs");
+    #[cfg(abi = "open-mpi")]
+    include!("open_mpi_symbols.rs");
 }

@@ -15,7 +15,7 @@ use crate::edge::Access;
 use crate::process::process;
 
 pub const NULL: usize = 0;
-pub const ALL_HANDLES: usize = 1;
+pub const ALL_HANDLES: usize = if cfg!(abi = "open-mpi") { usize::MAX } else { 1 };
 
 /// Objects by handle. No handle is given twice, so a stale one, or one of another kind, is always refused.
 pub type Handles<T> = RefCell<BTreeMap<usize, T>>;

@@ -8,38 +8,64 @@ use weft_core::{Rank, Result, Status, ensure};
 use crate::argument::Arg;
 use crate::constants::*;
 use crate::handles::Handle;
+use crate::raw::{Kind, RawHandle};
 use crate::{decode, encode};
 
 /// The layout of `MPI_Status`, and of both of Fortran's.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct RawStatus {
-    #[cfg(not(feature = "standard"))]
+    #[cfg(abi = "mpich")]
     private: [u32; 2],
     pub source: c_int,
     pub tag: c_int,
     pub error: c_int,
-    #[cfg(feature = "standard")]
+    #[cfg(abi = "standard")]
     private: [u32; 5],
+    #[cfg(abi = "open-mpi")]
+    cancelled: c_int,
+    /// A `size_t` in C, but Fortran aligns it as an `int`.
+    #[cfg(abi = "open-mpi")]
+    bytes: [u8; 8],
 }
 
 impl RawStatus {
-    /// The private words hold 63 bits of length, around the flag, as MPICH's do.
     #[inline(always)]
     pub fn set(&mut self, status: Status) {
         self.source = encode::rank_number(status.source);
         self.tag = status.tag.unwrap_or(MPI_ANY_TAG);
-        self.private[0] = status.bytes as u32;
-        self.private[1] = ((status.bytes >> 32) as u32) << 1 | u32::from(status.cancelled);
+        self.set_private(status.bytes, status.cancelled);
     }
 
     pub fn get(&self) -> Status {
-        Status {
-            source: Rank::Of(self.source as u32),
-            tag: Some(self.tag),
-            bytes: (self.private[1] as usize >> 1) << 32 | self.private[0] as usize,
-            cancelled: self.private[1] & 1 != 0,
-        }
+        let (bytes, cancelled) = self.private();
+        Status { source: Rank::Of(self.source as u32), tag: Some(self.tag), bytes, cancelled }
+    }
+}
+
+/// The private words hold 63 bits of length, around the flag, as MPICH's do.
+#[cfg(not(abi = "open-mpi"))]
+impl RawStatus {
+    #[inline(always)]
+    fn set_private(&mut self, bytes: usize, cancelled: bool) {
+        self.private[0] = bytes as u32;
+        self.private[1] = ((bytes >> 32) as u32) << 1 | u32::from(cancelled);
+    }
+
+    fn private(&self) -> (usize, bool) {
+        ((self.private[1] as usize >> 1) << 32 | self.private[0] as usize, self.private[1] & 1 != 0)
+    }
+}
+
+#[cfg(abi = "open-mpi")]
+impl RawStatus {
+    #[inline(always)]
+    fn set_private(&mut self, bytes: usize, cancelled: bool) {
+        (self.bytes, self.cancelled) = (bytes.to_ne_bytes(), cancelled.into());
+    }
+
+    fn private(&self) -> (usize, bool) {
+        (usize::from_ne_bytes(self.bytes), self.cancelled != 0)
     }
 }
 
@@ -101,17 +127,27 @@ impl Statuses {
     }
 }
 
-pub type Requests = View<Handle>;
+pub type Requests = View<RawHandle>;
 
 impl Requests {
     #[inline(always)]
     pub fn get(self, position: usize) -> Result<Option<RequestId>> {
-        decode::request_or_null(self.at(position)?)
+        decode::request_or_null(self.handle(position)?)
+    }
+
+    #[inline(always)]
+    pub fn handle(self, position: usize) -> Result<Arg<Handle>> {
+        Ok(self.at(position)?.inward(Kind::Request))
+    }
+
+    #[inline(always)]
+    pub fn clear(self, position: usize) {
+        self.update(position, |raw| *raw = Kind::Request.raw(MPI_REQUEST_NULL));
     }
 }
 
 /// In the MPICH ABI, `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY` point at these.
-#[cfg(not(feature = "standard"))]
+#[cfg(abi = "mpich")]
 pub static WEIGHT_SENTINELS: [c_int; 2] = [0; 2];
 
 pub enum Weights {

@@ -52,3 +52,25 @@ extern struct MPIR_T_pvar_handle_s *const MPI_T_PVAR_ALL_HANDLES;
 
 #define MPI_AINT_FMT_DEC_SPEC "%ld"
 #define MPI_AINT_FMT_HEX_SPEC "%lx"
+
+/* Software tells MPICH's family by these. Every release since 3.1 has this ABI, so a program may ask for the one that
+   its other headers were configured with, as PETSc's do, or for none with -DWEFT_MPICH_NUMVERSION=0. */
+#ifndef WEFT_MPICH_NUMVERSION
+#ifdef PETSC_PKG_MPICH_NUMVERSION
+#define WEFT_MPICH_NUMVERSION PETSC_PKG_MPICH_NUMVERSION
+#else
+#define WEFT_MPICH_NUMVERSION @NUMBER@
+#endif
+#endif
+#if WEFT_MPICH_NUMVERSION
+#define MPICH 1
+#define MPICH_NAME (WEFT_MPICH_NUMVERSION / 10000000)
+#define MPICH_VERSION "@RELEASE@"
+#define MPICH_NUMVERSION WEFT_MPICH_NUMVERSION
+#define MPICH_RELEASE_TYPE_ALPHA 0
+#define MPICH_RELEASE_TYPE_BETA 1
+#define MPICH_RELEASE_TYPE_RC 2
+#define MPICH_RELEASE_TYPE_PATCH 3
+#define MPICH_CALC_VERSION(major, minor, revision, type, patch) \
+    (((((major) * 100 + (minor)) * 100 + (revision)) * 10 + (type)) * 100 + (patch))
+#endif

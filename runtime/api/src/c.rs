@@ -1,26 +1,31 @@
 //! `mpi.h`, for each ABI.
 
-use crate::Abi;
-use crate::constants::{Constant, constants};
+use crate::constants::{Constant, constants, open_mpi_objects};
 use crate::kinds::{Class, Width};
 use crate::procedure::{Direction, Function, Parameter};
 use crate::table::procedures;
+use crate::{Abi, MPICH_RELEASE};
 
 pub fn header(abi: Abi) -> String {
     let (title, types) = match abi {
-        Abi::Mpich => ("MPICH ABI (libmpi.so.12)", include_str!("../abi/mpich.h")),
-        Abi::Standard => ("MPI 5.0 standard ABI (libmpi_abi.so.1)", include_str!("../abi/standard.h")),
+        Abi::Mpich => ("MPICH ABI (libmpi.so.12)", mpich_types()),
+        Abi::Standard => ("MPI 5.0 standard ABI (libmpi_abi.so.1)", include_str!("../abi/standard.h").into()),
+        Abi::OpenMpi => ("Open MPI ABI (libmpi.so.40)", include_str!("../abi/open_mpi.h").into()),
     };
     let callbacks = include_str!("../abi/callbacks.h");
     let tools = include_str!("../abi/tools.h");
     let version = env!("CARGO_PKG_VERSION");
     let (integers, typed): (Vec<_>, Vec<_>) =
         constants(abi).into_iter().chain(tool_handles(abi)).partition(|constant| constant.c_type == "int");
+    let (linked, typed) = if abi == Abi::OpenMpi { open_mpi_symbols(typed) } else { (String::new(), typed) };
     let integers: String = integers.iter().map(bare_definition).collect();
     let c_definitions: String = typed.iter().map(c_definition).collect();
     let cxx_definitions: String = typed.iter().map(|constant| cxx_definition(constant, abi)).collect();
     let procedures = procedures();
-    let functions = procedures.iter().filter(|procedure| procedure.is_in(abi)).flat_map(|p| p.functions());
+    let functions = procedures
+        .iter()
+        .filter(|procedure| procedure.is_in(abi) && !procedure.undeclared)
+        .flat_map(|p| p.functions());
     let prototypes: String = functions.map(prototypes).collect();
     format!(
         r#"/* Weft's C interface, in the {title}. Generated. */
@@ -39,7 +44,7 @@ extern "C" {{
 {types}
 {callbacks}
 {tools}
-{integers}
+{integers}{linked}
 #ifndef __cplusplus
 
 {c_definitions}
@@ -64,6 +69,33 @@ extern "C" {{
     )
 }
 
+fn mpich_types() -> String {
+    let parts = MPICH_RELEASE.split('.').map(|part| part.parse::<u32>().expect("it is a number"));
+    // The last three digits say that it is a final release.
+    let number = parts.fold(0, |number, part| number * 100 + part) * 1000 + 300;
+    include_str!("../abi/mpich.h")
+        .replace("@RELEASE@", MPICH_RELEASE)
+        .replace("@NUMBER@", &number.to_string())
+}
+
+/// Declares and defines the constants that are the library's symbols, and returns the others.
+fn open_mpi_symbols(mut constants: Vec<Constant>) -> (String, Vec<Constant>) {
+    let objects = open_mpi_objects();
+    let mut text: String =
+        objects.iter().map(|it| format!("extern struct weft_object {};\n", it.symbol)).collect();
+    constants.retain(|constant @ Constant { name, c_type, value, .. }| {
+        match objects.iter().find(|object| object.is(constant)) {
+            Some(object) => text += &format!("#define {name} (({c_type})(void *)&{})\n", object.symbol),
+            None if constant.number().is_none() => {
+                text += &format!("{} {value};\n#define {name} {value}\n", c_type.trim_end_matches('*'));
+            }
+            None => return true,
+        }
+        false
+    });
+    (text, constants)
+}
+
 /// The tool interface's handles, which only C has.
 fn tool_handles(abi: Abi) -> impl Iterator<Item = Constant> {
     let nulls = [
@@ -73,7 +105,8 @@ fn tool_handles(abi: Abi) -> impl Iterator<Item = Constant> {
         ("MPI_T_PVAR_SESSION_NULL", "MPI_T_pvar_session", "0"),
     ];
     // In MPICH's ABI this one is a variable.
-    let all = (abi == Abi::Standard).then_some(("MPI_T_PVAR_ALL_HANDLES", "MPI_T_pvar_handle", "1"));
+    let value = if abi == Abi::OpenMpi { "-1" } else { "1" };
+    let all = (abi != Abi::Mpich).then_some(("MPI_T_PVAR_ALL_HANDLES", "MPI_T_pvar_handle", value));
     nulls.into_iter().chain(all).map(|(name, c_type, value)| Constant { name, c_type, value, meaning: "" })
 }
 

@@ -30,13 +30,36 @@ pub fn constants(abi: Abi) -> Vec<Constant> {
     let rows = include_str!("../abi/constants.txt").lines();
     rows.filter(|row| !row.is_empty() && !row.starts_with('#'))
         .map(|mut row| {
-            let [name, c_type, mpich, standard] = [(); 4].map(|()| {
+            let [name, c_type, values @ ..] = [(); 5].map(|()| {
                 let (word, rest) = row.split_once(' ').unwrap_or((row, ""));
                 row = rest.trim_start();
                 word
             });
-            Constant { name, c_type, value: if abi == Abi::Mpich { mpich } else { standard }, meaning: row }
+            Constant { name, c_type, value: values[abi as usize], meaning: row }
         })
         .filter(|constant| constant.value != "-")
         .collect()
+}
+
+/// An object whose address is one of Open MPI's predefined handles.
+#[derive(Debug, Clone, Copy)]
+pub struct Object {
+    pub symbol: &'static str,
+    pub size: &'static str,
+    pub handle: Constant,
+}
+
+impl Object {
+    pub fn is(&self, handle: &Constant) -> bool {
+        (self.handle.c_type, self.handle.value) == (handle.c_type, handle.value)
+    }
+}
+
+pub fn open_mpi_objects() -> Vec<Object> {
+    let constants = constants(Abi::OpenMpi);
+    let object = |row: Vec<&'static str>| {
+        let handle = *constants.iter().find(|constant| constant.name == row[2]).expect("it is a constant");
+        Object { symbol: row[0], size: row[1], handle }
+    };
+    crate::rows(include_str!("../abi/open_mpi_objects.txt")).map(object).collect()
 }

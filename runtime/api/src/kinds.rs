@@ -111,7 +111,7 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
     (Status("MPI_F08_status"), View, &["f08_status"]),
     (Buffer, View, &["buffer", "bytes", "data", "partitioned", "attached"]),
     (Buffer, View, &["operand", "blocks", "blocks_v", "blocks_w", "shares"]),
-    (Buffer, View, &["file_data"]),
+    (Buffer, View, &["file_data", "vote"]),
     (Buffer, View, &["element", "exposed"]),
     (Pointer, Value, &["pointer", "detached"]),
     (String, Value, &["string", "roots_string"]),

@@ -1,5 +1,9 @@
 //! What the toolchain needs, beside the runtime's archives, to install a variant.
 
+use std::collections::BTreeSet;
+
+use crate::constants::{constants, open_mpi_objects};
+use crate::extensions::extensions_of;
 pub use crate::fortran::{Abilities, Descriptors, Unchecked};
 use crate::table::procedures;
 use crate::{Abi, c, fortran};
@@ -8,15 +12,15 @@ use crate::{Abi, c, fortran};
 pub const NETWORK_TRANSPORTS: &[&str] = &["tcp", "verbs", "ofi"];
 
 /// Symbols of the MPICH ABI that are not procedures.
-const MPICH_EXTRAS: &[&str] = &[
-    "MPI_UNWEIGHTED",
-    "MPI_WEIGHTS_EMPTY",
+const MPICH_EXTRAS: &[&str] = &["MPI_UNWEIGHTED", "MPI_WEIGHTS_EMPTY", "MPI_T_PVAR_ALL_HANDLES"];
+/// The inline functions of Open MPI 4's `MPI::` classes bind it.
+const OPEN_MPI_EXTRAS: &[&str] = &["ompi_op_set_cxx_callback"];
+/// Those of both ABIs that have Fortran.
+const FORTRAN_EXTRAS: &[&str] = &[
     "MPI_F_STATUS_IGNORE",
     "MPI_F_STATUSES_IGNORE",
     "MPI_F08_STATUS_IGNORE",
     "MPI_F08_STATUSES_IGNORE",
-    "MPI_T_PVAR_ALL_HANDLES",
-    "MPIR_Dup_fn",
     // For `libmpifort` alone.
     "weft_fortran_create_keyval",
     "weft_fortran_set_attr",
@@ -26,7 +30,7 @@ const MPICH_EXTRAS: &[&str] = &[
     "weft_fortran_refuse_section",
 ];
 
-/// What debuggers look up, in both ABIs.
+/// What debuggers look up, in every ABI.
 const DEBUGGER_SYMBOLS: &str = "weft_debug_root MPIR_dll_name MPIR_debug_gate mqs_setup_basic_callbacks \
     mqs_version_string mqs_version_compatibility mqs_dll_taddr_width mqs_dll_error_string mqs_setup_image \
     mqs_image_has_queues mqs_destroy_image_info mqs_setup_process mqs_process_has_queues mqs_destroy_process_info \
@@ -43,6 +47,7 @@ pub struct File {
 pub enum Library {
     Mpi,
     MpiAbi,
+    OpenMpi,
     /// It links to `Mpi`.
     Fortran,
 }
@@ -52,8 +57,14 @@ impl Library {
         match self {
             Library::Mpi => "libmpi.so.12",
             Library::MpiAbi => "libmpi_abi.so.1",
+            Library::OpenMpi => "libmpi.so.40",
             Library::Fortran => "libmpifort.so.12",
         }
+    }
+
+    /// Whether new programs link to it. The others are only for running other MPIs' binaries.
+    pub fn has_wrapper(self) -> bool {
+        matches!(self, Library::Mpi | Library::MpiAbi | Library::Fortran)
     }
 
     /// The symbol that draws the entry points out of the archive.
@@ -63,15 +74,22 @@ impl Library {
 
     pub fn exports(self) -> Vec<String> {
         let (abi, extras) = match self {
-            Library::Mpi => (Abi::Mpich, MPICH_EXTRAS),
-            Library::MpiAbi => (Abi::Standard, &[][..]),
+            Library::Mpi => (Abi::Mpich, [MPICH_EXTRAS, FORTRAN_EXTRAS].concat()),
+            Library::MpiAbi => (Abi::Standard, Vec::new()),
+            Library::OpenMpi => (Abi::OpenMpi, [OPEN_MPI_EXTRAS, FORTRAN_EXTRAS].concat()),
             Library::Fortran => return fortran::exports(),
         };
         let procedures = procedures();
         let functions =
             procedures.iter().filter(|procedure| procedure.is_in(abi)).flat_map(|p| p.functions());
-        let twins = functions.flat_map(|function| [function.name(), format!("P{}", function.name())]);
-        twins.chain(extras.iter().copied().chain(DEBUGGER_SYMBOLS.split(' ')).map(String::from)).collect()
+        let names =
+            functions.map(|function| function.name()).chain(extensions_of(abi).map(|it| it.name.into()));
+        let twins = names.flat_map(|name| [format!("P{name}"), name]);
+        let callbacks = constants(abi).into_iter().filter(|it| it.number().is_none()).map(|it| it.value);
+        let objects = open_mpi_objects().into_iter().filter(|_| abi == Abi::OpenMpi).map(|it| it.symbol);
+        let others: BTreeSet<_> =
+            extras.into_iter().chain(callbacks).chain(objects).chain(DEBUGGER_SYMBOLS.split(' ')).collect();
+        twins.chain(others.into_iter().map(String::from)).collect()
     }
 
     /// It names no version, as MPICH's libraries do not. The names in `more` are taken letter for letter.
@@ -88,6 +106,11 @@ pub fn headers() -> Vec<File> {
         File { path: "include/mpi.h", text: c::header(Abi::Mpich) },
         File { path: "include/mpi_abi/mpi.h", text: c::header(Abi::Standard) },
     ]
+}
+
+/// No wrapper uses it. It describes the interface to `weft abi-diff`, and to plugins of Open MPI's programs.
+pub fn open_mpi_header() -> File {
+    File { path: "include/mpi_ompi/mpi.h", text: c::header(Abi::OpenMpi) }
 }
 
 /// `mpif.h` has interfaces if the variant's compiler insists that all calls of a procedure agree. The wrapper then

@@ -98,7 +98,9 @@ pub struct Procedure {
     pub removed: bool,
     /// MPI 2.0 replaced it, so `mpi_f08` lacks it, and in Fortran its addresses are default integers.
     pub deprecated: bool,
-    pub mpich_only: bool,
+    pub abis: Vec<Abi>,
+    /// It is for other MPIs' binaries. A header that declared it would make build systems count on its whole family.
+    pub undeclared: bool,
     pub c_only: bool,
     /// It is not in the standard, so its name begins with `MPIX_`.
     pub extension: bool,
@@ -118,7 +120,7 @@ impl Procedure {
     }
 
     pub fn is_in(&self, abi: Abi) -> bool {
-        abi == Abi::Mpich || !self.mpich_only
+        self.abis.contains(&abi)
     }
 
     pub fn has_large_form(&self) -> bool {

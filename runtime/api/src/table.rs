@@ -9,11 +9,12 @@
 //! [`Parameter`].
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`,
-//! `removed`, `shortcut`, `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `mpich` and
-//! `c_only` (see [`Procedure`]).
+//! `removed`, `shortcut`, `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `undeclared`, `c_only` and
+//! `in ABI+ABI` (see [`Procedure`]).
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
 
+use crate::Abi;
 use crate::kinds::Kind;
 use crate::procedure::{Access, Direction, Form, Length, Parameter, Procedure};
 
@@ -52,6 +53,7 @@ chapters! {
     "gpus": "GPU support",
     "dynamic": "Dynamic processes",
     "checkpoints": "Checkpoints",
+    "failures": "Failed processes",
     "languages": "Conversions between languages",
     "tools": "The tool interface",
     "control_variables": "Control variables",
@@ -117,7 +119,8 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
         variadic: false,
         removed: false,
         deprecated: false,
-        mpich_only: false,
+        abis: Abi::ALL.into(),
+        undeclared: false,
         c_only: false,
         extension: false,
     };
@@ -139,9 +142,13 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             "shortcut" => procedure.has_shortcut = true,
             "variadic" => procedure.variadic = true,
             "deprecated" => procedure.deprecated = true,
-            "removed" => (procedure.removed, procedure.deprecated, procedure.mpich_only) = (true, true, true),
+            "removed" => {
+                (procedure.removed, procedure.deprecated) = (true, true);
+                procedure.abis = vec![Abi::Mpich, Abi::OpenMpi];
+            }
             "extension" => procedure.extension = true,
-            "mpich" => procedure.mpich_only = true,
+            "undeclared" => (procedure.undeclared, procedure.c_only) = (true, true),
+            "in" => procedure.abis = Abi::listed(argument()),
             "c_only" => procedure.c_only = true,
             _ => panic!("{name}: unknown attribute `{word}`"),
         }

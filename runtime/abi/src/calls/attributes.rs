@@ -38,6 +38,8 @@ fn of_comm(_: &Comm, key: c_int) -> Option<AttributeValue> {
         MPI_HOST => MPI_PROC_NULL,
         MPI_IO => MPI_ANY_SOURCE,
         MPI_WTIME_IS_GLOBAL => 0,
+        #[cfg(abi = "open-mpi")]
+        MPI_FT => 0,
         MPI_UNIVERSE_SIZE => launcher()?.universe_size() as i32,
         MPI_APPNUM => launcher()?.app_number()? as i32,
         _ => process().user_errors.borrow().last_code(),

@@ -91,6 +91,15 @@ pub fn comm_split_type(comm: Rc<Comm>, kind: SplitType, key: i32, hints: Hints) 
     let resource = hints.as_ref().and_then(|hints| hints.get(b"mpi_hw_resource_type"));
     let names_host =
         resource.is_some_and(|name| name == b"mpi_shared_memory" || name == HOST_RESOURCE.as_bytes());
+    #[cfg(abi = "open-mpi")]
+    match kind {
+        SplitType::Everyone => return Ok(hinted(comm.split(Some(0), key), hints)),
+        SplitType::Unit(unit) => {
+            let host = comm.split_by_host(true, key);
+            return Ok(hinted(host.and_then(|host| host.split(Some(unit.own()), key)), hints));
+        }
+        _ => {}
+    }
     let takes_part = kind != SplitType::Undefined && (kind != SplitType::Guided || names_host);
     let part = comm.split_by_host(takes_part, key);
     // An unguided split must give a smaller communicator, or none.
@@ -122,7 +131,16 @@ pub fn comm_set_info(comm: Rc<Comm>, hints: Hints) -> Result<()> {
 }
 
 pub fn comm_get_info(comm: Rc<Comm>) -> Result<Rc<Info>> {
-    Ok(comm.hints_in_use())
+    let hints = comm.hints_in_use();
+    // Open MPI's ABI has no room for the longest name.
+    let keys = Vec::from_iter((0..).map_while(|position| hints.key(position)));
+    keys.iter().filter(|key| key.len() >= MPI_MAX_INFO_KEY as usize).for_each(|key| _ = hints.delete(key));
+    Ok(hints)
+}
+
+#[cfg(abi = "mpich")]
+pub fn comm_test_threadcomm(_: Rc<Comm>) -> Result<bool> {
+    Ok(false)
 }
 
 pub fn comm_test_inter(comm: Rc<Comm>) -> Result<bool> {

@@ -104,17 +104,17 @@ pub fn aint_diff(first: i64, second: i64) -> i64 {
     first.wrapping_sub(second)
 }
 
-#[cfg(not(feature = "standard"))]
+#[cfg(not(abi = "standard"))]
 pub fn type_extent(datatype: Type) -> Result<isize> {
     Ok(datatype.extent())
 }
 
-#[cfg(not(feature = "standard"))]
+#[cfg(not(abi = "standard"))]
 pub fn type_lb(datatype: Type) -> Result<isize> {
     Ok(datatype.lower_bound())
 }
 
-#[cfg(not(feature = "standard"))]
+#[cfg(not(abi = "standard"))]
 pub fn type_ub(datatype: Type) -> Result<isize> {
     Ok(datatype.lower_bound() + datatype.extent())
 }

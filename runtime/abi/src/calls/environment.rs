@@ -46,9 +46,14 @@ pub fn get_version() -> Result<(c_int, c_int)> {
     Ok((MPI_VERSION, MPI_SUBVERSION))
 }
 
+/// Software picks an ABI by how this begins. MPI.jl allows nothing after MPICH's number but letters and a newline.
 pub fn get_library_version() -> Result<(Vec<u8>, usize)> {
-    let abi = if cfg!(feature = "standard") { "standard" } else { "MPICH" };
-    let text = format!("Weft {} ({}, {abi} ABI)", env!("CARGO_PKG_VERSION"), system::variant_name());
+    let (start, abi) = cfg_select! {
+        abi = "mpich" => { (concat!("MPICH Version:      ", env!("MPICH_RELEASE"), "Weft\n"), "MPICH") }
+        abi = "open-mpi" => { (concat!("Open MPI v", env!("OPEN_MPI_RELEASE"), ", package: "), "Open MPI") }
+        _ => { ("", "standard") }
+    };
+    let text = format!("{start}Weft {} ({}, {abi} ABI)", env!("CARGO_PKG_VERSION"), system::variant_name());
     Ok(with_length(text, MPI_MAX_LIBRARY_VERSION_STRING))
 }
 

@@ -9,9 +9,9 @@ use weft_core::{Info, Result};
 
 use crate::constants::*;
 use crate::decode::{DropListener, Farewell, Listener, Text, Value};
-use crate::handles::Handle;
 use crate::lifecycle;
 use crate::process::process;
+use crate::raw::{Kind, RawHandle};
 use crate::tools::{NULL, index_of, item, refusal, tools};
 use crate::views::View;
 
@@ -125,7 +125,7 @@ pub fn t_event_get_index(name: &[u8]) -> Result<usize> {
 pub fn t_event_get_info(
     index: c_int,
     name: Text,
-    datatypes: View<Handle>,
+    datatypes: View<RawHandle>,
     offsets: View<i64>,
     count: View<c_int>,
     description: Text,
@@ -134,7 +134,7 @@ pub fn t_event_get_info(
     name.set(title);
     description.set(help);
     for element in 0..count.at(0).map_or(0, |room| elements.min(room.raw.max(0) as usize)) {
-        datatypes.update(element, |datatype| *datatype = MPI_COUNT);
+        datatypes.update(element, |datatype| *datatype = Kind::Datatype.raw(MPI_COUNT));
         offsets.update(element, |offset| *offset = (element * size_of::<i64>()) as i64);
     }
     count.update(0, |count| *count = elements as c_int);

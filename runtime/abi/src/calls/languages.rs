@@ -4,7 +4,7 @@ use std::rc::Rc;
 use weft_core::{Info, Result, Span, ensure, error};
 
 /// The three languages' statuses have one layout.
-#[cfg(not(feature = "standard"))]
+#[cfg(not(abi = "standard"))]
 pub fn copy_status(from: crate::views::Statuses, to: crate::views::Statuses) -> Result<()> {
     let status = from.get()?;
     to.required("the status to fill")?.update(0, |raw| *raw = status);
@@ -12,9 +12,9 @@ pub fn copy_status(from: crate::views::Statuses, to: crate::views::Statuses) -> 
 }
 
 pub fn abi_get_version() -> Result<(c_int, c_int)> {
-    #[cfg(feature = "standard")]
+    #[cfg(abi = "standard")]
     return Ok((crate::constants::MPI_ABI_VERSION, crate::constants::MPI_ABI_SUBVERSION));
-    #[cfg(not(feature = "standard"))]
+    #[cfg(not(abi = "standard"))]
     return Ok((-1, -1));
 }
 

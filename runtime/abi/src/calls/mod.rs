@@ -14,6 +14,8 @@ pub mod dynamic;
 pub mod environment;
 pub mod errors;
 pub mod events;
+#[cfg(not(abi = "standard"))]
+pub mod failures;
 pub mod file_access;
 pub mod files;
 pub mod gpus;

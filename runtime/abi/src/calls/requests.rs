@@ -37,7 +37,7 @@ fn completion(requests: Requests, position: usize, request: Option<RequestId>, t
         (Some(request), Then::Finish) => {
             let (completion, is_gone) = engine().finish(request);
             if is_gone {
-                requests.update(position, |handle| *handle = MPI_REQUEST_NULL);
+                requests.clear(position);
             }
             completion
         }
@@ -227,7 +227,7 @@ pub fn request_get_status_some(requests: Requests, statuses: Statuses) -> Result
 
 pub fn start(requests: Requests) -> Result<()> {
     (0..requests.len())
-        .try_for_each(|position| engine().start(crate::decode::request(requests.at(position)?)?))
+        .try_for_each(|position| engine().start(crate::decode::request(requests.handle(position)?)?))
 }
 
 pub fn cancel(request: RequestId) -> Result<()> {

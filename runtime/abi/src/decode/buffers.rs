@@ -15,6 +15,7 @@ use crate::argument::{Arg, Array};
 use crate::constants::*;
 use crate::gpu;
 use crate::handles::Handle;
+use crate::raw::{Kind, RawHandle};
 
 type Base = Arg<*mut c_void>;
 
@@ -211,12 +212,17 @@ pub unsafe fn blocks_w<C: Into<i64> + Copy + 'static, D: Into<i64> + Copy + 'sta
     base: Base,
     counts: Arg<*mut C>,
     places: Arg<*mut D>,
-    types: Arg<*mut Handle>,
+    types: Arg<*mut RawHandle>,
 ) -> Result<UserBlocks> {
     // SAFETY: the arrays have an entry for each block, and the caller vouches for the memory that they describe.
     let block = move |position| unsafe {
         let place = places.load_at(position)?.raw.into() as isize;
-        span_at(base, |_| place, count(counts.load_at(position)?)?, types.load_at(position)?)
+        span_at(
+            base,
+            |_| place,
+            count(counts.load_at(position)?)?,
+            types.load_at(position)?.inward(Kind::Datatype),
+        )
     };
     Ok(UserBlocks::Listed(base, Box::new(block)))
 }
@@ -245,4 +251,10 @@ impl UserBlocks {
             Ok(Blocks::unused(matches!(self, UserBlocks::Even(_))))
         }
     }
+}
+
+/// The `int` that an agreement reads and writes.
+pub unsafe fn vote(flag: Base) -> Result<Span> {
+    // SAFETY: the caller vouches for it.
+    unsafe { data(flag, Arg::new(flag.name, 1), Arg::new(flag.name, MPI_INT)) }
 }

@@ -3,8 +3,12 @@
 //! Every function here is `unsafe` for one reason: the pointer must be null, a sentinel, or a function of the type
 //! that MPI gives the parameter.
 
+use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::mem::transmute_copy;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use weft_core::attributes::{AttributeValue, CopyCallback, DeleteCallback, Entry, Keyval};
 use weft_core::comm::Comm;
@@ -18,7 +22,8 @@ use crate::argument::Arg;
 use crate::constants::*;
 use crate::edge::call_back;
 use crate::encode;
-use crate::handles::{Handle, Object};
+use crate::handles::Object;
+use crate::raw::{Kind, RawHandle};
 use crate::views::RawStatus;
 
 type Pointer = Arg<*mut c_void>;
@@ -36,10 +41,20 @@ pub fn returned(code: c_int, what: &str) -> Result<()> {
     }
 }
 
+thread_local! {
+    /// In Open MPI 4, all operations of C++ share one C function, whose fifth argument is the operation's own.
+    /// This is where the thread's newest operation keeps that.
+    pub static NEWEST_CXX_FUNCTION: RefCell<Arc<AtomicUsize>> = RefCell::default();
+}
+
 pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFunction> {
-    // SAFETY: both forms take four pointers.
-    let user: unsafe extern "C" fn(*mut u8, *mut u8, *mut c_void, *mut Handle) =
+    // SAFETY: both forms take four pointers, and a function ignores a register that it has no parameter for.
+    let user: unsafe extern "C" fn(*mut u8, *mut u8, *mut c_void, *mut RawHandle, usize) =
         unsafe { function(argument) }?;
+    let cxx_function = Arc::<AtomicUsize>::default();
+    if cfg!(abi = "open-mpi") {
+        NEWEST_CXX_FUNCTION.set(cxx_function.clone());
+    }
     let most = if large { usize::MAX } else { c_int::MAX as usize };
     Ok(Box::new(move |left, right, count, datatype| {
         // The user may have freed the datatype since the operation began.
@@ -51,19 +66,25 @@ pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFuncti
             let len = if large { (&raw mut wide).cast() } else { (&raw mut narrow).cast() };
             // SAFETY: both arrays have this many elements from here on, and the length has the function's type.
             call_back(|| unsafe {
-                user(left.wrapping_offset(offset), right.wrapping_offset(offset), len, &mut { handle })
+                user(
+                    left.wrapping_offset(offset),
+                    right.wrapping_offset(offset),
+                    len,
+                    &mut Kind::Datatype.raw(handle),
+                    cxx_function.load(Relaxed),
+                )
             });
         }
         datatype.take_back();
     }))
 }
 
-unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner) -> Result<Action> {
+unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner, kind: Kind) -> Result<Action> {
     // SAFETY: this is an error handler's type.
-    let user: unsafe extern "C" fn(*mut Handle, *mut c_int, ...) = unsafe { function(argument) }?;
+    let user: unsafe extern "C" fn(*mut RawHandle, *mut c_int, ...) = unsafe { function(argument) }?;
     let call = move |index, mut code| {
         // SAFETY: both pointers are valid during the call.
-        call_back(|| unsafe { user(&mut T::handle_at(index), &mut code) });
+        call_back(|| unsafe { user(&mut kind.raw(T::handle_at(index)), &mut code) });
         code
     };
     Ok(Action::Call(owner, Box::new(call)))
@@ -71,58 +92,60 @@ unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner) -> Res
 
 pub unsafe fn comm_errhandler_function(argument: Pointer) -> Result<Action> {
     // SAFETY: the same condition.
-    unsafe { errhandler_function::<Comm>(argument, Owner::Comm) }
+    unsafe { errhandler_function::<Comm>(argument, Owner::Comm, Kind::Comm) }
 }
 
 pub unsafe fn session_errhandler_function(argument: Pointer) -> Result<Action> {
     // SAFETY: the same condition.
-    unsafe { errhandler_function::<Session>(argument, Owner::Session) }
+    unsafe { errhandler_function::<Session>(argument, Owner::Session, Kind::Session) }
 }
 
 pub unsafe fn win_errhandler_function(argument: Pointer) -> Result<Action> {
     // SAFETY: the same condition.
-    unsafe { errhandler_function::<Window>(argument, Owner::Window) }
+    unsafe { errhandler_function::<Window>(argument, Owner::Window, Kind::Win) }
 }
 
-fn duplicates(argument: Pointer) -> bool {
-    #[cfg(feature = "standard")]
-    return argument.is(MPI_COMM_DUP_FN);
-    // Recognised, so that a value set from Fortran stays one.
-    #[cfg(not(feature = "standard"))]
-    return argument.raw.addr() == (crate::entry_points::MPIR_Dup_fn as *const ()).addr();
-}
-
-fn identify<T: Object>(entry: &Entry) -> (Handle, c_int, usize) {
+fn identify<T: Object>(entry: &Entry, kind: Kind) -> (RawHandle, c_int, usize) {
     (
-        T::handle_at(entry.holder),
-        Keyval::handle_at(entry.keyval) as c_int,
+        kind.raw(T::handle_at(entry.holder)),
+        Keyval::handle_at(entry.keyval),
         encode::attribute_word(entry.value),
     )
 }
 
-unsafe fn copy_callback<T: Object>(argument: Pointer, state: Pointer) -> Result<CopyCallback> {
-    if argument.raw.is_null() || duplicates(argument) {
-        return Ok(Box::new(move |entry| Ok((!argument.raw.is_null()).then(|| entry.value.clone()))));
+unsafe fn copy_callback<T: Object>(argument: Pointer, state: Pointer, kind: Kind) -> Result<CopyCallback> {
+    if argument.raw.is_null() {
+        return Ok(Box::new(|_| Ok(None)));
     }
-    type Copy = unsafe extern "C" fn(Handle, c_int, *mut c_void, usize, *mut usize, *mut c_int) -> c_int;
+    // In the other ABIs it is a function.
+    #[cfg(abi = "standard")]
+    if argument.is(MPI_COMM_DUP_FN) {
+        return Ok(Box::new(|entry| Ok(Some(entry.value.clone()))));
+    }
+    type Copy = unsafe extern "C" fn(RawHandle, c_int, *mut c_void, usize, *mut usize, *mut c_int) -> c_int;
     // SAFETY: this is a copy callback's type.
     let user: Copy = unsafe { function(argument) }?;
     Ok(Box::new(move |entry| {
-        let ((holder, keyval, value), mut copy, mut flag) = (identify::<T>(&entry), 0, 0);
+        let ((holder, keyval, value), mut copy, mut flag) = (identify::<T>(&entry, kind), 0, 0);
         // SAFETY: both pointers are valid during the call.
         let code = call_back(|| unsafe { user(holder, keyval, state.raw, value, &mut copy, &mut flag) });
         returned(code, "attribute's copy")?;
+        // A value that Fortran set stays one if it is copied unchanged.
         Ok((flag != 0)
             .then(|| if copy == value { entry.value.clone() } else { AttributeValue::Pointer(copy) }))
     }))
 }
 
-unsafe fn delete_callback<T: Object>(argument: Pointer, state: Pointer) -> Result<DeleteCallback> {
-    type Delete = unsafe extern "C" fn(Handle, c_int, usize, *mut c_void) -> c_int;
+unsafe fn delete_callback<T: Object>(
+    argument: Pointer,
+    state: Pointer,
+    kind: Kind,
+) -> Result<DeleteCallback> {
+    type Delete = unsafe extern "C" fn(RawHandle, c_int, usize, *mut c_void) -> c_int;
     // SAFETY: this is a delete callback's type.
     let user: Option<Delete> = unsafe { function(argument) }.ok();
     Ok(Box::new(move |entry| {
-        let (holder, keyval, value) = identify::<T>(&entry);
+        let (holder, keyval, value) = identify::<T>(&entry, kind);
         // SAFETY: it gets what the user gave.
         let code =
             user.map_or(MPI_SUCCESS, |user| call_back(|| unsafe { user(holder, keyval, value, state.raw) }));
@@ -131,21 +154,21 @@ unsafe fn delete_callback<T: Object>(argument: Pointer, state: Pointer) -> Resul
 }
 
 macro_rules! attribute_callbacks {
-    ($($kind:ident -> $result:ty = $general:expr;)*) => {$(
+    ($($kind:ident -> $result:ty = $general:expr, $of:ident;)*) => {$(
         pub unsafe fn $kind(argument: Pointer, state: Pointer) -> Result<$result> {
             // SAFETY: the same condition.
-            unsafe { $general(argument, state) }
+            unsafe { $general(argument, state, Kind::$of) }
         }
     )*};
 }
 
 attribute_callbacks! {
-    comm_copy_attr_function -> CopyCallback = copy_callback::<Comm>;
-    type_copy_attr_function -> CopyCallback = copy_callback::<Datatype>;
-    win_copy_attr_function -> CopyCallback = copy_callback::<Window>;
-    win_delete_attr_function -> DeleteCallback = delete_callback::<Window>;
-    comm_delete_attr_function -> DeleteCallback = delete_callback::<Comm>;
-    type_delete_attr_function -> DeleteCallback = delete_callback::<Datatype>;
+    comm_copy_attr_function -> CopyCallback = copy_callback::<Comm>, Comm;
+    type_copy_attr_function -> CopyCallback = copy_callback::<Datatype>, Datatype;
+    win_copy_attr_function -> CopyCallback = copy_callback::<Window>, Win;
+    win_delete_attr_function -> DeleteCallback = delete_callback::<Window>, Win;
+    comm_delete_attr_function -> DeleteCallback = delete_callback::<Comm>, Comm;
+    type_delete_attr_function -> DeleteCallback = delete_callback::<Datatype>, Datatype;
 }
 
 pub use {comm_copy_attr_function as copy_function, comm_delete_attr_function as delete_function};

@@ -1,4 +1,4 @@
-//! The arguments of the calls on files. `MPI_File` is a pointer in both ABIs, which holds a handle.
+//! The arguments of the calls on files.
 
 use std::ffi::{c_int, c_void};
 use std::rc::Rc;
@@ -13,6 +13,7 @@ use crate::argument::Arg;
 use crate::constants::*;
 use crate::edge::call_back;
 use crate::handles::{Handle, Object};
+use crate::raw::{Kind, RawHandle};
 
 type Pointer = Arg<*mut c_void>;
 
@@ -28,18 +29,14 @@ pub const FILE_MODES: [(c_int, u16); 9] = [
     (MPI_MODE_APPEND, Mode::APPEND),
 ];
 
-pub fn find_file(pointer: isize) -> Option<Rc<File>> {
-    File::find(Handle::try_from(pointer as i64).ok()?)
-}
-
-pub fn file_or_null(Arg { name, raw }: Arg<isize>) -> Result<Option<Rc<File>>> {
-    let file = find_file(raw);
-    let is_null = raw as i64 == MPI_FILE_NULL as i64;
+pub fn file_or_null(Arg { name, raw }: Arg<Handle>) -> Result<Option<Rc<File>>> {
+    let file = File::find(raw);
+    let is_null = raw == MPI_FILE_NULL;
     ensure!(file.is_some() || is_null, File, "{name} is {raw:#x}, which is no file, or one that was closed");
     Ok(file)
 }
 
-pub fn file(argument: Arg<isize>) -> Result<Rc<File>> {
+pub fn file(argument: Arg<Handle>) -> Result<Rc<File>> {
     file_or_null(argument)?.ok_or_else(|| error!(File, "{} is MPI_FILE_NULL", argument.name))
 }
 
@@ -84,16 +81,16 @@ pub unsafe fn file_errhandler_function(argument: Pointer) -> Result<Action> {
     let user: unsafe extern "C" fn(*mut isize, *mut c_int, ...) = unsafe { function(argument) }?;
     let call = move |index, mut code| {
         // SAFETY: both pointers are valid during the call.
-        unsafe { user(&mut (File::handle_at(index) as _), &mut code) };
+        call_back(|| unsafe { user(&mut Kind::File.outward(File::handle_at(index)), &mut code) });
         code
     };
     Ok(Action::Call(Owner::File, Box::new(call)))
 }
 
 /// The user may have freed the datatype by the time that a callback gets it.
-fn converting(datatype: &Rc<Datatype>, what: &str, callback: impl FnOnce(Handle) -> c_int) -> Result<()> {
+fn converting(datatype: &Rc<Datatype>, what: &str, callback: impl FnOnce(RawHandle) -> c_int) -> Result<()> {
     let handle = datatype.clone().hand_out()?;
-    let code = call_back(|| callback(handle));
+    let code = call_back(|| callback(Kind::Datatype.raw(handle)));
     datatype.take_back();
     ensure!(code == MPI_SUCCESS, Conversion, "the representation's {what} function returned {code}");
     Ok(())
@@ -106,7 +103,7 @@ pub unsafe fn datarep_conversion_function(
     state: Pointer,
     large: bool,
 ) -> Result<Option<Converter>> {
-    type User<Count> = unsafe extern "C" fn(usize, Handle, Count, *mut u8, i64, *mut c_void) -> c_int;
+    type User<Count> = unsafe extern "C" fn(usize, RawHandle, Count, *mut u8, i64, *mut c_void) -> c_int;
     // SAFETY: only the one that `large` names is called.
     let user = unsafe { function::<User<c_int>>(argument).ok().zip(function::<User<i64>>(argument).ok()) };
     let Some((narrow, wide)) = user else { return Ok(None) };
@@ -130,7 +127,8 @@ pub unsafe fn datarep_conversion_function(
 /// The pointer is null or an extent function.
 pub unsafe fn datarep_extent_function(argument: Pointer, state: Pointer) -> Result<Box<Measure>> {
     // SAFETY: the same condition.
-    let user: unsafe extern "C" fn(Handle, *mut i64, *mut c_void) -> c_int = unsafe { function(argument) }?;
+    let user: unsafe extern "C" fn(RawHandle, *mut i64, *mut c_void) -> c_int =
+        unsafe { function(argument) }?;
     Ok(Box::new(move |datatype| {
         let mut extent = 0;
         // SAFETY: the place for the extent is valid during the call.

@@ -152,6 +152,23 @@ pub enum SplitType {
     Guided,
     Unguided,
     Undefined,
+    #[cfg(abi = "open-mpi")]
+    Everyone,
+    #[cfg(abi = "open-mpi")]
+    Unit(crate::units::Unit),
+}
+
+pub fn split_type(argument: Arg<c_int>) -> Result<SplitType> {
+    #[cfg(abi = "open-mpi")]
+    match argument.raw {
+        OMPI_COMM_TYPE_BOARD | OMPI_COMM_TYPE_HOST => return Ok(SplitType::Shared),
+        OMPI_COMM_TYPE_CU | OMPI_COMM_TYPE_CLUSTER => return Ok(SplitType::Everyone),
+        OMPI_COMM_TYPE_HWTHREAD..=OMPI_COMM_TYPE_NUMA => {
+            return Ok(SplitType::Unit(crate::units::Unit(argument.raw)));
+        }
+        _ => {}
+    }
+    standard_split_type(argument)
 }
 
 choices! {
@@ -172,7 +189,7 @@ choices! {
         MPI_TYPECLASS_REAL => TypeClass::Real,
         MPI_TYPECLASS_COMPLEX => TypeClass::Complex,
     }
-    split_type -> SplitType {
+    standard_split_type -> SplitType {
         MPI_COMM_TYPE_SHARED => SplitType::Shared,
         MPI_COMM_TYPE_HW_GUIDED => SplitType::Guided,
         MPI_COMM_TYPE_RESOURCE_GUIDED => SplitType::Guided,

@@ -16,16 +16,16 @@ use crate::argument::Arg;
 use crate::constants::*;
 use crate::handles::{Handle, Object, REQUEST_TAG, untagged};
 use crate::process::engine;
+use crate::raw::{NO_HANDLE, RawHandle};
 use crate::views::{RawStatus, Requests, Statuses, View, Weights};
 
 #[cold]
 #[inline(never)]
 fn invalid(class: Class, name: &str, raw: Handle, null: Handle, what: &str) -> Error {
-    match raw == null {
-        true => Error::new(class, format_args!("{name} is the null {what}")),
-        false => {
-            Error::new(class, format_args!("{name} is {raw:#x}, which is no {what}, or one that was freed"))
-        }
+    match raw {
+        _ if raw == null => Error::new(class, format_args!("{name} is the null {what}")),
+        NO_HANDLE => Error::new(class, format_args!("{name} is no {what}")),
+        _ => Error::new(class, format_args!("{name} is {raw:#x}, which is no {what}, or one that was freed")),
     }
 }
 
@@ -97,10 +97,12 @@ pub fn keyval(Arg { name, raw }: Arg<c_int>) -> Result<Key> {
     match raw {
         MPI_TAG_UB | MPI_HOST | MPI_IO | MPI_WTIME_IS_GLOBAL | MPI_UNIVERSE_SIZE | MPI_LASTUSEDCODE
         | MPI_APPNUM => Ok(Key::Predefined(Holder::Comm, raw)),
+        #[cfg(abi = "open-mpi")]
+        MPI_FT => Ok(Key::Predefined(Holder::Comm, raw)),
         MPI_WIN_BASE | MPI_WIN_SIZE | MPI_WIN_DISP_UNIT | MPI_WIN_CREATE_FLAVOR | MPI_WIN_MODEL => {
             Ok(Key::Predefined(Holder::Window, raw))
         }
-        _ => user_keyval(Arg::new(name, raw as Handle)).map(Key::User),
+        _ => user_keyval(Arg::new(name, raw)).map(Key::User),
     }
 }
 
@@ -111,7 +113,7 @@ pub fn attribute(argument: Arg<*mut c_void>) -> Result<AttributeValue> {
 /// # Safety
 /// As for [`View::new`].
 #[inline(always)]
-pub unsafe fn requests(argument: Arg<*mut Handle>, len: usize) -> Result<Requests> {
+pub unsafe fn requests(argument: Arg<*mut RawHandle>, len: usize) -> Result<Requests> {
     // SAFETY: the same condition.
     Ok(unsafe { View::new(argument, len) })
 }
@@ -129,15 +131,15 @@ pub unsafe fn status(mut argument: Arg<*mut RawStatus>, len: usize) -> Result<St
     Ok(unsafe { View::new(argument, len) })
 }
 
-#[cfg(not(feature = "standard"))]
+#[cfg(not(abi = "standard"))]
 pub use {status as f08_status, status as fortran_status};
 
 /// # Safety
 /// As for [`View::new`], unless it is a sentinel.
 pub unsafe fn weights(mut argument: Arg<*mut c_int>, len: usize) -> Result<Weights> {
-    #[cfg(feature = "standard")]
+    #[cfg(not(abi = "mpich"))]
     let [unweighted, empty] = [MPI_UNWEIGHTED as usize, MPI_WEIGHTS_EMPTY as usize];
-    #[cfg(not(feature = "standard"))]
+    #[cfg(abi = "mpich")]
     let [unweighted, empty] =
         crate::views::WEIGHT_SENTINELS.each_ref().map(|it| std::ptr::from_ref(it).addr());
     if argument.raw.addr() == unweighted {

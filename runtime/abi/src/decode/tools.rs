@@ -10,7 +10,7 @@ use weft_core::Result;
 
 use crate::argument::Arg;
 use crate::constants::*;
-use crate::handles::Handle;
+use crate::raw::RawHandle;
 use crate::tools::refusal;
 use crate::views::View;
 
@@ -86,7 +86,7 @@ macro_rules! element_views {
     )*};
 }
 
-element_views!(element_count: c_int, element_types: Handle, element_offsets: i64);
+element_views!(element_count: c_int, element_types: RawHandle, element_offsets: i64);
 
 #[derive(Clone)]
 pub struct Listener {

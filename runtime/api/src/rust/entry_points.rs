@@ -1,6 +1,7 @@
 //! The exported functions. Each checks and decodes its arguments by kind, calls the procedure's body with
 //! safe values, and encodes the body's result into the outputs, in the order of the parameters.
 
+use super::other_symbols::{alias, other_symbols};
 use crate::Abi;
 use crate::kinds::{Class, Passing, Width};
 use crate::procedure::{Access, Direction, Form, Function, Length, Parameter};
@@ -13,6 +14,7 @@ pub fn entry_points(abi: Abi) -> String {
         .filter(|procedure| procedure.is_in(abi))
         .flat_map(|p| p.functions())
         .map(entry_point)
+        .chain([other_symbols(abi)])
         .collect()
 }
 
@@ -22,7 +24,12 @@ fn entry_point(function: Function) -> String {
     let signature = join(function.parameters().map(|p| format!("{}: {}", p.name, raw_type(p, large))));
     let result = procedure.returns.as_ref().map_or("c_int", |kind| element_type(kind.class, large));
     let body = match (procedure.access, &procedure.returns) {
-        (Access::Conversion, _) => format!("{} as _", procedure.parameters[0].name),
+        (Access::Conversion, kind) => match kind.as_ref().map(|kind| kind.class) {
+            Some(Class::Handle(kind)) => {
+                format!("Kind::{kind}.outward({}) as _", procedure.parameters[0].name)
+            }
+            _ => procedure.parameters[0].name.into(),
+        },
         (_, Some(_)) => {
             let arguments = join(function.parameters().map(|parameter| parameter.name.into()));
             format!("calls::{}::{}({arguments})", procedure.chapter, procedure.body)
@@ -38,28 +45,52 @@ fn entry_point(function: Function) -> String {
             )
         }
     };
+    let handles: String = function.parameters().filter_map(handle_by_value).collect();
     let body = if procedure.has_shortcut {
         let arguments = join(function.parameters().map(|parameter| parameter.name.into()));
         format!(
-            "#[inline(never)] unsafe extern \"C\" fn in_full({signature}) -> c_int {{ {body} }}\n\
+            "#[inline(never)] unsafe extern \"C\" fn in_full({signature}) -> c_int {{ {handles}{body} }}\n\
              let is_open = OPEN.load(std::sync::atomic::Ordering::Relaxed);\n\
-             unsafe {{ if is_open && shortcuts::{}({arguments}).is_some() {{ MPI_SUCCESS }} else {{ in_full({arguments}) }} }}",
+             unsafe {{ if is_open && {{ {handles}shortcuts::{}({arguments}).is_some() }} {{ MPI_SUCCESS }} \
+             else {{ in_full({arguments}) }} }}",
             procedure.body
         )
     } else {
-        body
+        handles + &body
     };
-    // The weak alias lets a profiler define the `MPI_` name, even in a static link.
     format!(
         "#[unsafe(no_mangle)]\n\
-         pub unsafe extern \"C\" fn P{name}({signature}) -> {result} {{ {body} }}\n\
-         std::arch::global_asm!(\".weak {name}\", \".set {name}, {{0}}\", sym P{name});\n\n"
+         pub unsafe extern \"C\" fn P{name}({signature}) -> {result} {{ {body} }}\n{}\n",
+        alias(&name, &format!("P{name}"))
     )
+}
+
+/// The statement that turns the C form of such a parameter into a handle.
+fn handle_by_value(parameter: &Parameter) -> Option<String> {
+    let (Class::Handle(kind), name) = (parameter.kind.class, parameter.name) else { return None };
+    let is_value = !raw_type(parameter, false).starts_with('*');
+    is_value.then(|| format!("let {name} = Kind::{kind}.inward({name} as isize);\n"))
+}
+
+/// The function that decodes what a parameter points at.
+fn element_decoder(Parameter { kind, .. }: &Parameter) -> String {
+    match kind.class {
+        Class::Handle(of) => format!("(|it: Arg<_>| decode::{}(it.inward(Kind::{of})))", kind.name),
+        _ => format!("decode::{}", kind.name),
+    }
+}
+
+/// The C form of an encoded output.
+fn outward(class: Class, value: &str) -> String {
+    match class {
+        Class::Handle(kind) => format!("Kind::{kind}.outward({value}) as {}", element_type(class, false)),
+        _ => value.into(),
+    }
 }
 
 fn subject(function: Function) -> String {
     if function.procedure.fails_as_file {
-        return "Subject::File(MPI_FILE_NULL as _)".into();
+        return "Subject::File(MPI_FILE_NULL)".into();
     }
     let given = function.procedure.parameters.iter().find(|parameter| parameter.kind.name == "errhandler");
     match (function.procedure.subject(), given) {
@@ -68,7 +99,7 @@ fn subject(function: Function) -> String {
             match direction {
                 Direction::In => format!("Subject::{variant}({name})"),
                 _ => format!(
-                    "unsafe {{ {name}.as_ref() }}.map_or(Subject::None, |it| Subject::{variant}(*it))"
+                    "unsafe {{ {name}.as_ref() }}.map_or(Subject::None, |it| Subject::{variant}(Kind::{variant}.inward(*it as isize)))"
                 ),
             }
         }
@@ -139,7 +170,10 @@ impl<'a> Statements<'a> {
         match direction {
             _ if kind.passing == Passing::View => {}
             Direction::In | Direction::Ref => {}
-            Direction::Free => self.after.push(format!("{name}.store(release::{}({name}_in));", kind.name)),
+            Direction::Free => {
+                let null = outward(kind.class, &format!("release::{}({name}_in)", kind.name));
+                self.after.push(format!("{name}.store({null});"));
+            }
             Direction::Out | Direction::InOut => self.add_output(parameter),
         }
     }
@@ -168,20 +202,26 @@ impl<'a> Statements<'a> {
                 let comm = self.function.procedure.subject().expect("a rank needs a communicator").name;
                 format!("{decode}({name}, &{comm}_in)?")
             }
-            (_, Some(Length::Implied)) => format!("Array::new({name}, {decode})"),
-            (_, Some(length)) => format!("{name}.load_all({}, {decode})?", self.length(length)),
+            (_, Some(Length::Implied)) => format!("Array::new({name}, {})", element_decoder(parameter)),
+            (_, Some(length)) => {
+                format!("{name}.load_all({}, {})?", self.length(length), element_decoder(parameter))
+            }
             _ if matches!(kind.class, Class::CountingCallback(_)) => {
                 format!("{decode}({name}{parts}, {})?", self.function.large)
             }
             _ if *direction == Direction::In => format!("{decode}({name}{parts})?"),
-            _ => format!("{decode}({name}.load()?)?"),
+            _ => match kind.class {
+                Class::Handle(of) => format!("{decode}({name}.load()?.inward(Kind::{of}))?"),
+                _ => format!("{decode}({name}.load()?)?"),
+            },
         };
         format!("let {name}_in = {value};")
     }
 
     fn add_output(&mut self, parameter: &Parameter) {
         let Parameter { name, kind, .. } = parameter;
-        let encode = format!("encode::{}", kind.name);
+        let encode = |value: &str| outward(kind.class, &format!("encode::{}({value})?", kind.name));
+        let encoded = encode(&format!("{name}_out"));
         let store = match (kind.class, parameter.length) {
             // The limit that one call passes in leaves out the terminator; every other includes it.
             (Class::String, Some(length)) => {
@@ -192,10 +232,10 @@ impl<'a> Statements<'a> {
             }
             (_, Some(length)) => {
                 self.before.push(format!("let {name}_room = {};", self.length(length)));
-                format!("{name}.store_all({name}_room, {name}_out, {encode})?")
+                format!("{name}.store_all({name}_room, {name}_out, |it| Ok({}))?", encode("it"))
             }
             (_, None) if self.function.procedure.outputs_optional => {
-                format!("if !{name}.raw.is_null() {{ {name}.store({encode}({name}_out)?) }}")
+                format!("if !{name}.raw.is_null() {{ {name}.store({encoded}) }}")
             }
             (class, None) => {
                 self.before.push(format!("{name}.require()?;"));
@@ -203,10 +243,11 @@ impl<'a> Statements<'a> {
                 if let Class::Handle(object) = class
                     && !matches!(object, "Request" | "Message")
                 {
-                    self.before.push(format!("{name}.store(MPI_{}_NULL as _);", object.to_uppercase()));
+                    let null = outward(class, &format!("MPI_{}_NULL", object.to_uppercase()));
+                    self.before.push(format!("{name}.store({null});"));
                 }
                 let cast = if matches!(class, Class::Pointer | Class::Opaque) { ".cast()" } else { "" };
-                format!("{name}{cast}.store({encode}({name}_out)?)")
+                format!("{name}{cast}.store({encoded})")
             }
         };
         self.results.push(format!("{name}_out"));

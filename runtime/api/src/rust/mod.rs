@@ -2,6 +2,7 @@
 
 mod constants;
 mod entry_points;
+mod other_symbols;
 
 pub use constants::constants_module;
 pub use entry_points::entry_points;

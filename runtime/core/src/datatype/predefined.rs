@@ -66,6 +66,9 @@ fn named(name: &str) -> Option<Piece> {
             } = Some(0);
             return Some(marker);
         }
+        "2COMPLEX" | "2DOUBLE_COMPLEX" => {
+            return Piece::join([(0, 2, &named(&name.replace('2', ""))?)].into_iter());
+        }
         "LONG" => return narrowed(I64, 4, Some(Integer(I64))),
         "UNSIGNED_LONG" => return narrowed(U64, 4, Some(Integer(U64))),
         "WCHAR" => return narrowed(U32, 2, None),

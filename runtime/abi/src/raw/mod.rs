@@ -1,0 +1,81 @@
+//! Handles as C holds them. Inside the edge a handle is an `int` in every ABI, the one that Fortran has too.
+
+use crate::argument::Arg;
+use crate::handles::Handle;
+
+#[cfg(abi = "open-mpi")]
+mod addresses;
+
+#[cfg(abi = "open-mpi")]
+pub use addresses::Predefined;
+
+/// `MPI_File` is an `isize` even where this is not.
+#[cfg(abi = "mpich")]
+pub type RawHandle = Handle;
+#[cfg(not(abi = "mpich"))]
+pub type RawHandle = isize;
+
+/// What a word that is no handle at all becomes.
+pub const NO_HANDLE: Handle = -1;
+
+/// Open MPI numbers each kind of predefined handle from zero, so a conversion must know which it has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Comm = 1,
+    Datatype,
+    Errhandler,
+    File,
+    Group,
+    Info,
+    Message,
+    Op,
+    Request,
+    Session,
+    Win,
+}
+
+#[cfg(not(abi = "open-mpi"))]
+impl Kind {
+    #[inline(always)]
+    pub fn inward(self, raw: isize) -> Handle {
+        if raw as Handle as isize == raw { raw as Handle } else { NO_HANDLE }
+    }
+
+    #[inline(always)]
+    pub fn outward(self, handle: Handle) -> isize {
+        handle as isize
+    }
+}
+
+impl Kind {
+    /// For any kind but a file.
+    #[inline(always)]
+    pub fn raw(self, handle: Handle) -> RawHandle {
+        self.outward(handle) as RawHandle
+    }
+}
+
+pub trait Word {
+    fn widen(self) -> isize;
+}
+
+impl Word for Handle {
+    #[inline(always)]
+    fn widen(self) -> isize {
+        self as isize
+    }
+}
+
+impl Word for isize {
+    #[inline(always)]
+    fn widen(self) -> isize {
+        self
+    }
+}
+
+impl<T: Word> Arg<T> {
+    #[inline(always)]
+    pub fn inward(self, kind: Kind) -> Arg<Handle> {
+        Arg::new(self.name, kind.inward(self.raw.widen()))
+    }
+}
