@@ -97,6 +97,11 @@ pub enum Report {
     /// A rank has asked for one.
     CheckpointWanted,
     Notice(String),
+    /// Of all the hosts' notices on one topic, the first is printed.
+    NoticeOnce {
+        topic: String,
+        text: String,
+    },
     Failed {
         status: u8,
         reason: String,

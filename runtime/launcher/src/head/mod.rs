@@ -11,6 +11,7 @@ mod names;
 mod restart;
 mod verdict;
 
+use std::collections::HashSet;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -105,6 +106,8 @@ struct Head {
     inquiry: Inquiry,
     conductor: Conductor,
     names: Names,
+    /// Those on which a notice has been printed.
+    topics: HashSet<String>,
     /// The first rank to end well, which no later barrier can include.
     departed: Option<Ending>,
     verdict: Option<Verdict>,
@@ -178,6 +181,7 @@ impl Head {
             inquiry: Inquiry::default(),
             conductor: Conductor::new(events.clone(), plan.label),
             names: Names::default(),
+            topics: HashSet::new(),
             departed: None,
             verdict: None,
             signalled_at: None,
@@ -302,6 +306,11 @@ impl Head {
                 drop(self.prints.send(Print::Output { host, rank, stream, bytes }))
             }
             Report::Notice(text) => self.notify(&text),
+            Report::NoticeOnce { topic, text } => {
+                if self.topics.insert(topic) {
+                    self.notify(&text);
+                }
+            }
             Report::Started(ranks) => {
                 self.started.extend(ranks);
                 // Restarted ranks have pids of a namespace, which would send a debugger to other processes.

@@ -12,6 +12,7 @@ use super::checkpoint::{Custody, Event, isolation};
 use super::family::kill_descendants;
 use super::input::Input;
 use super::inquiry::{self, Callers};
+use super::library::Witness;
 use super::ranks::Ranks;
 use super::spawn::{Refusal, Spawned, Spawner};
 use super::uplink::{Outbox, Uplink};
@@ -139,6 +140,9 @@ impl Agent {
         let spawner = Spawner::new(&self.job, self.host);
         for notice in spawner.iter().flat_map(Spawner::notices) {
             self.uplink.report(Report::Notice(notice.clone()));
+        }
+        if let Ok(spawner) = &spawner {
+            self.ranks.witness = Witness::new(&self.job, spawner.forecasts(), &mut self.uplink);
         }
         match (spawner, &mut self.custody) {
             (Ok(spawner), None) => self.spawner = Some(spawner),

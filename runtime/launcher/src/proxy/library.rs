@@ -1,25 +1,165 @@
-//! Makes a rank load this variant's MPI library.
+//! Makes a rank load this variant's MPI library, and says so when it loads another.
 
 use std::collections::BTreeMap;
-use std::env;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use crate::job::Job;
+use weft_loading::choice::Choice;
+use weft_loading::environment::{LIBRARY_PATH, Variables, with_variant_first};
+use weft_loading::names::is_mpi;
+use weft_loading::notice::{Kind, Notice};
+use weft_loading::program::{Program, holds_open_mpi, plan};
+use weft_loading::variant::Variant;
+use weft_loading::{STAY, text};
 
-/// Returns what the user should be told.
-pub fn choose(
-    job: &Job,
-    _program: &Path,
-    _folder: &Path,
-    environment: &mut BTreeMap<OsString, OsString>,
-) -> Vec<String> {
-    // The loader cannot be told of a folder with a colon in its name; programs then rely on their RUNPATH.
-    if let Some(own) = job.libraries.as_ref().filter(|own| !own.as_os_str().as_bytes().contains(&b':')) {
-        let list = environment.entry("LD_LIBRARY_PATH".into()).or_default();
-        let others = env::split_paths(list).filter(|other| other != own && !list.is_empty());
-        *list = env::join_paths([own.clone()].into_iter().chain(others)).unwrap_or_default();
+use super::uplink::Uplink;
+use crate::job::Job;
+use crate::protocol::{Ending, Report, Stage};
+
+type Environment = BTreeMap<OsString, OsString>;
+
+/// What is known of a program before it starts.
+#[derive(Clone, Default)]
+pub struct Forecast {
+    notice: Option<Notice>,
+    /// The user has asked for its own MPI.
+    stays: bool,
+    /// It may come to use an MPI with nothing there to see it.
+    is_unwatched: bool,
+}
+
+/// Sets the loader's variables for the program in `file`, which starts in `folder`.
+pub fn choose(job: &Job, file: &Path, folder: &Path, environment: &mut Environment) -> Forecast {
+    let Some(libraries) = &job.libraries else { return Forecast::default() };
+    let variant = Variant { libraries: libraries.as_os_str().as_bytes().into() };
+    let library_path = with_variant_first(&variant, variables(environment).library_path);
+    set(environment, LIBRARY_PATH, library_path);
+
+    let (file, folder, ranks) =
+        (file.as_os_str().as_bytes(), folder.as_os_str().as_bytes(), job.host_of_rank.len());
+    let (program, variables) = (Program::at(file, folder), variables(environment));
+    let plan = plan(&variant, &program, &variables, folder);
+    let is_unknown = matches!(plan.choice, Choice::NoMpi);
+    let notice = match &program {
+        Program::Dynamic(object) | Program::Static(object)
+            if is_unknown && ranks > 1 && holds_open_mpi(object) =>
+        {
+            Some(Notice::of_built_in_open_mpi(file, ranks))
+        }
+        _ => Notice::of(&plan.choice, file, ranks),
+    };
+    let stays = variables.stays;
+    for (name, value) in plan.edit.changes(&variant, &variables) {
+        set(environment, name, value);
     }
-    Vec::new()
+    Forecast { notice, stays, is_unwatched: stays && is_unknown && plan.is_open }
+}
+
+fn variables(environment: &Environment) -> Variables<'_> {
+    Variables::read(|name| environment.get(OsStr::from_bytes(name)).map(|value| value.as_bytes()))
+}
+
+fn set(environment: &mut Environment, name: &[u8], value: Vec<u8>) {
+    let name = OsStr::from_bytes(name);
+    if value.is_empty() {
+        environment.remove(name);
+    } else {
+        environment.insert(name.into(), OsString::from_vec(value));
+    }
+}
+
+/// One of the job's programs.
+struct Watched {
+    number: usize,
+    /// One more than its highest rank.
+    end: u32,
+    name: String,
+    forecast: Forecast,
+    /// What has been said of it.
+    said: Vec<Kind>,
+}
+
+/// Notices when a host's ranks turn out to be on another library. The head says each thing once for a program.
+#[derive(Default)]
+pub struct Witness {
+    programs: Vec<Watched>,
+    ranks: usize,
+}
+
+impl Witness {
+    /// `forecasts` are by the programs' numbers, in order.
+    pub fn new<'a>(
+        job: &Job,
+        forecasts: impl Iterator<Item = (usize, &'a Forecast)>,
+        uplink: &mut Uplink,
+    ) -> Witness {
+        // An `mpiexec` outside any variant has no library to compare with.
+        let programs = forecasts.filter(|_| job.libraries.is_some()).map(|(number, forecast)| {
+            let (end, name) =
+                (job.programs[number].end, job.programs[number].command[0].display().to_string());
+            let mut watched = Watched { number, end, name, forecast: forecast.clone(), said: Vec::new() };
+            forecast.notice.iter().for_each(|notice| watched.say(notice.clone(), uplink));
+            watched
+        });
+        Witness { programs: programs.collect(), ranks: job.host_of_rank.len() }
+    }
+
+    fn program_of(&mut self, rank: u32) -> Option<&mut Watched> {
+        self.programs.iter_mut().find(|program| rank < program.end)
+    }
+
+    /// Sees each line that a rank sends. Returns `true` for a notice from the preloaded library, which is no request.
+    pub fn hears(&mut self, rank: u32, pid: i32, line: &[u8], uplink: &mut Uplink) -> bool {
+        let Some(program) = self.program_of(rank) else { return false };
+        if let Some(notice) = Notice::parse(line) {
+            program.say(notice, uplink);
+            return true;
+        }
+        // Every other client asks this, while Weft's has it from the greeting.
+        if line.starts_with(b"cmd=get_my_kvsname") && !program.said.contains(&Kind::Other) {
+            let library = mapped_mpi(pid).unwrap_or("another MPI library".into());
+            let why = match program.forecast.stays {
+                true => format!("because {STAY} is set"),
+                false => "and not on this variant; `weft doctor` on the program says more".into(),
+            };
+            program.say(
+                Notice { kind: Kind::Other, text: format!("{} runs on {library}, {why}", program.name) },
+                uplink,
+            );
+        }
+        false
+    }
+
+    pub fn note_end(&mut self, ending: Ending, uplink: &mut Uplink) {
+        let is_quiet = self.ranks > 1 && ending.stage == Stage::Started && ending.wait_status == 0;
+        let Some(program) = self.program_of(ending.rank).filter(|_| is_quiet) else { return };
+        if program.forecast.is_unwatched || program.said.contains(&Kind::Other) {
+            let cure = if program.forecast.stays { ", or unset WEFT_PROGRAM_MPI" } else { "" };
+            let text = format!(
+                "{} never joined the job, so if it started its own MPI, each rank was a world of one; \
+                 start it with that MPI's mpiexec{cure}",
+                program.name
+            );
+            program.say(Notice { kind: Kind::Alone, text }, uplink);
+        }
+    }
+}
+
+impl Watched {
+    fn say(&mut self, Notice { kind, text }: Notice, uplink: &mut Uplink) {
+        if !self.said.contains(&kind) {
+            self.said.push(kind);
+            uplink.report(Report::NoticeOnce { topic: format!("library {} {kind:?}", self.number), text });
+        }
+    }
+}
+
+/// The path of the MPI library in a process.
+fn mapped_mpi(pid: i32) -> Option<String> {
+    let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let lines = maps.split(|&byte| byte == b'\n');
+    let paths = lines.filter_map(|line| Some(&line[line.iter().position(|&byte| byte == b'/')?..]));
+    // Its other libraries have longer names.
+    paths.filter(|path| is_mpi(path)).min_by_key(|path| path.len()).map(|path| text(path).into())
 }

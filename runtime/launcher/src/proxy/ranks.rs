@@ -8,6 +8,7 @@ use rustix::io::ioctl_fionbio;
 use rustix::process::{WaitOptions, wait};
 use weft_pmi::{Entry, LONGEST_LINE, Request, Server};
 
+use super::library::Witness;
 use super::spawn::Spawned;
 use super::uplink::{Uplink, read_some};
 use super::watch::Watch;
@@ -17,6 +18,7 @@ use crate::{Result, signals};
 
 struct Rank {
     number: u32,
+    pid: i32,
     program: u32,
     connection: Option<OwnedFd>,
     request: Vec<u8>,
@@ -39,6 +41,7 @@ pub struct Ranks {
     pub outputs: Watch,
     /// Bytes of output that the head has not yet written.
     pub unwritten: usize,
+    pub witness: Witness,
     all: Vec<Rank>,
     /// By twice the rank's index, plus one for standard error.
     open_outputs: HashMap<usize, Output>,
@@ -56,6 +59,7 @@ impl Ranks {
             requests: Watch::new()?,
             outputs: Watch::new()?,
             unwritten: 0,
+            witness: Witness::default(),
             all: Vec::new(),
             open_outputs: HashMap::new(),
             running: HashMap::new(),
@@ -88,6 +92,7 @@ impl Ranks {
         let (connection, request) = (Some(spawned.channels.connection), Vec::new());
         self.all.push(Rank {
             number,
+            pid: spawned.pid,
             program,
             connection,
             request,
@@ -126,7 +131,9 @@ impl Ranks {
             self.all[index].abort(code, uplink);
         }
         let Rank { number: rank, stage, provoked, .. } = self.all[index];
-        uplink.report(Report::Ended(Ending { rank, wait_status, stage, provoked }));
+        let ending = Ending { rank, wait_status, stage, provoked };
+        self.witness.note_end(ending, uplink);
+        uplink.report(Report::Ended(ending));
     }
 
     pub fn serve_requests(&mut self, uplink: &mut Uplink, scratch: &mut [u8]) {
@@ -157,7 +164,11 @@ impl Ranks {
             } else if !piece.ends_with(b"\n") {
                 break;
             }
-            let request = self.server.handle(&std::mem::take(&mut rank.request), rank.program);
+            let line = std::mem::take(&mut rank.request);
+            if self.witness.hears(rank.number, rank.pid, &line, uplink) {
+                continue;
+            }
+            let request = self.server.handle(&line, rank.program);
             match request.map_err(|error| error.to_string())? {
                 Request::Init(answer) => rank.reply(Stage::Initialized, &answer),
                 Request::Query(answer) => rank.reply(rank.stage, &answer),

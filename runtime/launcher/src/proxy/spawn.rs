@@ -19,6 +19,7 @@ use weft_settings::limits::explain_spawn;
 
 use super::channels::{self, Channels};
 use super::gpus;
+use super::library::{self, Forecast};
 use crate::binding::set_of;
 use crate::job::{Job, Program};
 use crate::options::Inherit;
@@ -31,7 +32,7 @@ struct Found {
     file: PathBuf,
     command: Vec<OsString>,
     environment: BTreeMap<OsString, OsString>,
-    notices: Vec<String>,
+    forecast: Forecast,
 }
 
 pub struct Spawner {
@@ -121,7 +122,12 @@ impl Spawner {
 
     /// What the user should know about this host's programs.
     pub fn notices(&self) -> impl Iterator<Item = &String> {
-        self.programs.values().flat_map(|found| &found.notices).chain(&self.notices)
+        self.notices.iter()
+    }
+
+    /// By the numbers of this host's programs.
+    pub fn forecasts(&self) -> impl Iterator<Item = (usize, &Forecast)> {
+        self.programs.iter().map(|(&number, found)| (number, &found.forecast))
     }
 
     /// `index` is a rank's place among this host's.
@@ -215,12 +221,12 @@ fn find(job: &Job, program: &Program) -> Result<Found, Refusal> {
         let given = |name: &OsString| program.variables.iter().any(|(given, _)| given == name);
         environment.retain(|name, _| given(name) || names.iter().any(|listed| **listed == *name));
     }
-    let notices = super::library::choose(job, &file, directory, &mut environment);
+    let forecast = library::choose(job, &file, directory, &mut environment);
     let mut command = program.command.clone();
     if let Some(own) = &job.libraries {
         super::java::add_jar(own, &mut command, &mut environment);
     }
-    Ok(Found { file, command, environment, notices })
+    Ok(Found { file, command, environment, forecast })
 }
 
 /// Looks in `-path`, then `PATH`, then the working folder, as other launchers do.
