@@ -81,9 +81,15 @@ conformance-variant: test-packages
 conformance: conformance-variant
 	tests/conformance/run.py --prefix target/conformance/root/weft/*/gcc-nocuda-tcp $(CONFORMANCE)
 
-# mpi4py's own tests, beside their results on MPICH; for example, make test-mpi4py MPI4PY='--ranks 2'
+# mpi4py's own tests, beside their results on MPICH and Open MPI; for example, make test-mpi4py MPI4PY='--ranks 2'
 test-mpi4py: conformance-variant
 	tests/conformance/mpi4py_suite.py --prefix target/conformance/root/weft/*/gcc-nocuda-tcp $(MPI4PY)
+
+.PHONY: test-binaries
+
+# As root: Debian's and conda-forge's applications beside their own MPIs, and programs built by every peer.
+test-binaries: test-packages
+	cargo test --locked --test main -- binaries:: --include-ignored
 
 .PHONY: test-release
 

@@ -73,6 +73,17 @@ fn open_mpi_breaks_programs_built_with_mpich() {
 }
 
 #[test]
+#[ignore = "downloads Open MPI"]
+fn weft_breaks_nothing_in_the_standards_part_of_open_mpi() {
+    let broken = names(&abi_diff(&peer("openmpi"), &install().prefix, 1), "break");
+    // Open MPI's headers have these few names of their own under the standard's prefix.
+    let own = ["mpi_attr_predefined_key_max", "mpi_info_key_session_pset_size", "mpi_session_set_info"];
+    let is_vendors = |name: &str| ["mpix_", "mpio_", "ompi_"].iter().chain(&own).any(|it| name.contains(it));
+    let breaks = Vec::from_iter(broken.iter().filter(|name| !is_vendors(&name.to_lowercase())));
+    assert!(breaks.is_empty(), "{breaks:?}");
+}
+
+#[test]
 #[ignore = "downloads MPICH"]
 fn weft_breaks_nothing_in_the_standards_part_of_mpich() {
     let report = abi_diff(&peer("mpich"), &install().prefix, 1).json();

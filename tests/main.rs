@@ -3,6 +3,7 @@
 pub mod support;
 
 mod abi_diff;
+mod binaries;
 mod checkpoint;
 mod compilers;
 mod cuda;

@@ -19,19 +19,24 @@ class CannotBuild(Exception):
 
 
 class Builder:
-    """The programs for one wrapper: `mpich` or `standard` for C on that ABI, or `fortran`."""
+    """The programs for one wrapper: an ABI's name for C on that ABI, or `fortran`."""
 
     def __init__(self, source: Path, prefix: Path, work: Path, kind: str) -> None:
         self.source = source
         self.folder = work / kind
-        self.cc = str(prefix / "bin" / ("mpicc_abi" if kind == "standard" else "mpicc"))
+        self.cc = [str(prefix / "bin" / ("mpicc_abi" if kind == "standard" else "mpicc"))]
+        if kind == "open-mpi":
+            # Open MPI's own header and library, so that the programs are what its users have.
+            prefix = Path(self.run([str(HERE.parent / "lab/peer"), "openmpi", "printenv", "MPI_HOME"], work).strip())
+            self.cc = ["cc", f"-I{prefix}/include", "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0", "-Wl,--no-as-needed"]
+            self.cc += [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib", "-lmpi"]
         self.fc = str(prefix / "bin/mpifort")
         includes = [self.folder / "include", source / "include", source / "dtpools/include"]
         self.cflags = ["-O0", "-w", "-pipe", "-pthread", "-DHAVE_MPI_WIN_CREATE"]
         self.cflags += [f"-I{folder}" for folder in includes]
 
         # Programs find a rebuilt library by themselves, so only what they were compiled from matters.
-        headers = {"mpich": "mpi.h", "standard": "mpi_abi/mpi.h", "fortran": "*.*"}[kind]
+        headers = {"mpich": "mpi.h", "standard": "mpi_abi/mpi.h", "open-mpi": "mpi.h", "fortran": "*.*"}[kind]
         inputs = [*sorted(HERE.glob("*.h")), *sorted((prefix / "include").glob(headers))]
         stamp = self.folder / hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
         if not stamp.exists():
@@ -49,12 +54,12 @@ class Builder:
         sources = [*(self.source / name for name in SUPPORT), *self.source.glob("dtpools/src/*.c")]
         # Generating and checking data is where the tests of random datatypes spend their time.
         checker = self.source / "dtpools/src/dtpools_init_verify.c"
-        self.run([self.cc, *self.cflags, "-O3", f"-include{HERE}/known_sizes.h", "-c", str(checker)], self.folder)
-        self.run([self.cc, *self.cflags, "-O1", "-c", *(str(it) for it in sources if it != checker)], self.folder)
+        self.run([*self.cc, *self.cflags, "-O3", f"-include{HERE}/known_sizes.h", "-c", str(checker)], self.folder)
+        self.run([*self.cc, *self.cflags, "-O1", "-c", *(str(it) for it in sources if it != checker)], self.folder)
         self.run(["ar", "rc", "support.a", *(f"{path.stem}.o" for path in sources)], self.folder)
-        self.run([self.cc, *self.cflags, "-c", str(self.source / "util/mtest_single.c")], self.folder)
+        self.run([*self.cc, *self.cflags, "-c", str(self.source / "util/mtest_single.c")], self.folder)
         threads = ["-DMTEST_USE_THREAD", str(self.source / "util/mtest_thread.c")]
-        self.run([self.cc, *self.cflags, "-c", *threads], self.folder)
+        self.run([*self.cc, *self.cflags, "-c", *threads], self.folder)
         if self.folder.name == "fortran":
             self.run(
                 [self.fc, "-w", "-c", *(str(self.source / name) for name in FORTRAN_SUPPORT.values())],
@@ -83,14 +88,14 @@ class Builder:
         if language and fortran:
             if c:
                 # Some name their header as ../../include/mpitestconf.h.
-                self.run([self.cc, *flags, f"-I{home.parent}", "-c", *c], home)
+                self.run([*self.cc, *flags, f"-I{home.parent}", "-c", *c], home)
             objects = [*(f"{Path(path).stem}.o" for path in c), str(self.folder / f"mtest_{language}.o")]
             command = [self.fc, "-w", f"-I{self.folder}/include", f"-I{self.folder}", *fortran, *objects]
             own = [flag for part, flag in GFORTRAN_FLAGS.items() if part in program]
             is_gfortran = bool(own) and "GNU" in self.run([self.fc, "--version"], home)
             self.run([*command, *(own if is_gfortran else []), "-o", "new"], home)
         else:
-            self.run([self.cc, *flags, *c, *support, "-lm", "-o", "new"], home)
+            self.run([*self.cc, *flags, *c, *support, "-lm", "-o", "new"], home)
         return (home / "new").rename(built)
 
     def recipe(self, program: str, extension: str) -> tuple[list[Path], list[str]]:

@@ -17,6 +17,7 @@ from pathlib import Path
 import suite
 from programs import Builder, CannotBuild
 
+ABIS = ["mpich", "standard", "open-mpi"]
 OUTCOMES = ["passed", "failed", "skipped"]
 NOT_RUN = "not run"
 TCP_FOLDERS = ["coll", "pt2pt"]
@@ -74,7 +75,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--prefix", type=Path, required=True, help="the variant's folder, which has bin/mpicc")
     add("--work", type=Path, default=suite.HERE.parents[1] / "target/conformance/work")
     add("--language", choices=["c", "fortran"])
-    add("--abi", choices=["mpich", "standard"])
+    add("--abi", choices=ABIS)
     add("--transport", choices=TRANSPORTS)
     add("--sample", action="store_true", help="only the one-sided tests that every network must pass")
     add("--resume", action="store_true", help="run only what has no recorded outcome")
@@ -102,13 +103,13 @@ def choose(lines: list[suite.Line], options: argparse.Namespace) -> list[Case]:
     return [
         Case(line, "fortran" if line.is_fortran else abi, transport)
         for transport in ([options.transport] if options.transport else ["shm", "tcp"])
-        for abi in ["mpich", "standard"]
+        for abi in ABIS
         for line in filter(is_named, lines)
         if options.abi in (None, abi) and (line.program in ONE_SIDED_SAMPLE or not options.sample)
         if options.language in (None, "fortran" if line.is_fortran else "c")
         if abi == "mpich" or not line.is_fortran
         # Naming a transport runs any folder over it.
-        if transport == "shm" or options.transport or is_for_tcp(line)
+        if transport == "shm" or options.transport or (is_for_tcp(line) and abi != "open-mpi")
     ]
 
 
@@ -199,6 +200,9 @@ def main() -> int:
         program = built.get((case.kind, case.line.program))
         if reason := reason_to_skip(case):
             outcome, detail = "skipped", reason
+        elif isinstance(program, CannotBuild) and case.kind == "open-mpi":
+            # Nothing of Weft's took part in that build.
+            outcome, detail = "skipped", f"Open MPI cannot build it: {program}"
         elif isinstance(program, CannotBuild):
             outcome, detail = "failed", str(program)
         elif program and began < deadline:

@@ -9,7 +9,7 @@ use weft_api::constants::constants;
 use super::source;
 use crate::support::{Run, Scratch, install, mpich, scratch};
 
-fn mpich_wrapper(scratch: &Scratch, name: &str) -> Command {
+pub fn mpich_wrapper(scratch: &Scratch, name: &str) -> Command {
     let mut command = scratch.command(mpich().join("bin").join(name));
     command.env("MPICH_CC", "gcc").arg("-Wl,--enable-new-dtags");
     command
@@ -47,7 +47,7 @@ fn a_program_built_for_the_standard_abi_runs_on_mpich_too() {
 }
 
 /// The values of `expressions` under the `mpi.h` in `include`.
-fn evaluate(scratch: &Scratch, include: &Path, flags: &[&str], expressions: &[String]) -> String {
+pub fn evaluate(scratch: &Scratch, include: &Path, flags: &[&str], expressions: &[String]) -> String {
     let prints: String =
         expressions.iter().map(|it| format!("printf(\"%s %ld\\n\", {it:?}, (long)({it}));\n")).collect();
     let program = scratch.write(

@@ -1,6 +1,6 @@
 //! The MPI library, through real programs.
 
-mod abi;
+pub mod abi;
 pub mod abort;
 mod corners;
 mod files;

@@ -347,7 +347,7 @@ static void mistakes_have_their_classes(void) {
     FAILS(MPI_ERR_RMA_SYNC, MPI_Win_unlock_all(win));
     FAILS(MPI_ERR_RMA_SYNC, MPI_Win_wait(win));
     FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, next, 0, win));
-    FAILS(MPI_ERR_ASSERT, MPI_Win_fence(1, win));
+    FAILS(MPI_ERR_ASSERT, MPI_Win_fence(1 << 20, win));
     FAILS(MPI_ERR_RANK, MPI_Win_lock(MPI_LOCK_SHARED, size, 0, win));
     FAILS(kind == DYNAMIC ? MPI_ERR_RMA_ATTACH : MPI_ERR_RMA_FLAVOR, MPI_Win_attach(win, mine->data, 8));
     FAILS(kind == DYNAMIC ? MPI_ERR_RMA_ATTACH : MPI_ERR_RMA_FLAVOR, MPI_Win_detach(win, mine->data));

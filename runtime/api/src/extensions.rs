@@ -34,7 +34,7 @@ pub fn extensions_of(abi: Abi) -> impl Iterator<Item = Extension> {
 }
 
 /// Whether `symbol` is an extension, or the `PMPIX_` twin of one, that loads but fails when it is called.
-pub fn is_absent(symbol: &str) -> bool {
+pub fn is_absent(abi: Abi, symbol: &str) -> bool {
     let name = symbol.strip_prefix('P').unwrap_or(symbol);
-    extensions().iter().any(|it| it.name == name && matches!(it.meaning, Meaning::Absent { .. }))
+    extensions_of(abi).any(|it| it.name == name && matches!(it.meaning, Meaning::Absent { .. }))
 }

@@ -1,7 +1,7 @@
 //! A procedure as the generators see it.
 
 use crate::Abi;
-use crate::kinds::{Class, Kind};
+use crate::kinds::{Class, Kind, Passing};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -121,6 +121,17 @@ impl Procedure {
 
     pub fn is_in(&self, abi: Abi) -> bool {
         self.abis.contains(&abi)
+    }
+
+    /// Whether it exchanges messages on its communicator, and so fails if that has been revoked.
+    pub fn communicates(&self) -> bool {
+        let involves_others = |it: &Parameter| {
+            let makes = it.direction == Direction::Out
+                && matches!(it.kind.class, Class::Handle("Comm" | "Win" | "File"));
+            makes || it.kind.passing == Passing::RankInComm && it.kind.name != "member"
+        };
+        let is_on_comm = self.subject().is_some_and(|it| it.kind.name == "comm");
+        is_on_comm && !self.extension && (self.form.is_some() || self.parameters.iter().any(involves_others))
     }
 
     pub fn has_large_form(&self) -> bool {

@@ -35,7 +35,7 @@ classes! {
     InStatus "IN_STATUS", Keyval "KEYVAL", NoMemory "NO_MEM", Op "OP", Other "OTHER", Rank "RANK",
     Request "REQUEST", Root "ROOT", Session "SESSION", Tag "TAG", Topology "TOPOLOGY", Truncate "TRUNCATE",
     Type "TYPE", UnsupportedDatarep "UNSUPPORTED_DATAREP", UnsupportedOperation "UNSUPPORTED_OPERATION",
-    ValueTooLarge "VALUE_TOO_LARGE",
+    ValueTooLarge "VALUE_TOO_LARGE", Revoked "REVOKED",
 
     Access "ACCESS", Amode "AMODE", BadFile "BAD_FILE", Conversion "CONVERSION", DupDatarep "DUP_DATAREP",
     File "FILE", FileExists "FILE_EXISTS", FileInUse "FILE_IN_USE", Io "IO", NoSpace "NO_SPACE",

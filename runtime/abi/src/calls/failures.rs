@@ -25,15 +25,20 @@ pub fn comm_ack_failed(_: Rc<Comm>, _most: usize) -> Result<usize> {
     Ok(0)
 }
 
-/// `MPIX_Comm_revoke` is absent.
-pub fn comm_is_revoked(_: Rc<Comm>) -> Result<bool> {
-    Ok(false)
+#[cfg(abi = "open-mpi")]
+pub fn comm_revoke(comm: Rc<Comm>) -> Result<()> {
+    comm.revoke();
+    Ok(())
+}
+
+pub fn comm_is_revoked(comm: Rc<Comm>) -> Result<bool> {
+    Ok(comm.engine.look(|| comm.is_revoked().then_some(())).is_some())
 }
 
 fn agreement(comm: Rc<Comm>, flag: Span) -> Result<Collective<impl AsyncFn(&Call, &Comm)>> {
     let (and, int) = Op::find(MPI_BAND).zip(Datatype::find(MPI_INT)).expect("they are predefined");
     let (own, reducer) = (flag.snapshot(), Reducer::new(&and, &int)?);
-    Ok(Collective::new(comm, async move |call, comm| {
+    Ok(Collective::new(comm.for_recovery(), async move |call, comm| {
         collective::allreduce(call, comm, &own, &flag, &reducer).await
     }))
 }
@@ -47,5 +52,5 @@ pub fn comm_iagree(comm: Rc<Comm>, flag: Span) -> Result<RequestId> {
 }
 
 pub fn comm_shrink(comm: Rc<Comm>) -> Result<Option<Rc<Comm>>> {
-    Ok(comm.split(Some(0), 0))
+    Ok(comm.for_recovery().split(Some(0), 0))
 }

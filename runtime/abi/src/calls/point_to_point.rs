@@ -103,7 +103,7 @@ pub fn isendrecv_replace(
 }
 
 pub fn probe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<()> {
-    report(comm.await_message(from, tag, || comm.probe(from, tag)).into(), status)
+    report(comm.await_message(from, tag, || comm.probe(from, tag))?.into(), status)
 }
 
 pub fn iprobe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<bool> {
@@ -111,7 +111,7 @@ pub fn iprobe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) ->
 }
 
 pub fn mprobe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<Rc<Claimed>> {
-    let message = comm.await_message(from, tag, || comm.claim(from, tag));
+    let message = comm.await_message(from, tag, || comm.claim(from, tag))?;
     status.set(0, message.status);
     Ok(message)
 }

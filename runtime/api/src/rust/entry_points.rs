@@ -129,6 +129,10 @@ impl<'a> Statements<'a> {
         // Ranks are checked against the communicator, so it comes first.
         let comm = procedure.subject().filter(|subject| subject.kind.passing == Passing::Value);
         this.before.extend(comm.map(|comm| this.decoding(comm)));
+        if let Some(Parameter { name, .. }) = comm.filter(|_| procedure.communicates()) {
+            // No other ABI can revoke one.
+            this.before.push(format!("#[cfg(abi = \"open-mpi\")] {name}_in.require_unrevoked()?;"));
+        }
         for parameter in &procedure.parameters {
             this.add(parameter, comm.is_some_and(|comm| comm.name == parameter.name));
         }

@@ -32,7 +32,7 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Counted<Work> {
 
     fn launch(self: Rc<Self>, form: Form, lane: Lane, tag: i32) -> Activity {
         self.count(form).entered.update(|calls| calls + 1);
-        self.collective.comm.engine.clone().task(async move {
+        self.collective.comm.clone().task(async move {
             let result = self.collective.perform(lane, tag).await;
             self.count(form).left.update(|calls| calls + 1);
             result.into()

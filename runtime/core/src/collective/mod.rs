@@ -126,7 +126,7 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
     #[inline(always)]
     pub fn run(&self) -> Result<()> {
         let call = self.comm.next_call();
-        call.engine.block_on((self.work)(&call, &self.comm));
+        call.engine.block_unless_revoked(call.context, (self.work)(&call, &self.comm))?;
         call.result()
     }
 
@@ -138,8 +138,7 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
 
     pub fn start(self) -> RequestId {
         let (comm, tag) = (self.comm.clone(), self.comm.next_nonblocking_tag());
-        let activity =
-            comm.engine.task(async move { self.perform(Lane::NonblockingCollective, tag).await.into() });
+        let activity = comm.task(async move { self.perform(Lane::NonblockingCollective, tag).await.into() });
         comm.engine.request(Some(comm.clone()), activity)
     }
 }

@@ -42,10 +42,11 @@ pub fn short_allreduce(call: &Call, comm: &Comm, input: &Span, output: &Span, re
 #[inline(never)]
 fn wait(team: Team, partner: u32, len: usize, sending: Pending) -> [u8; LONGEST] {
     let (theirs, mut bytes) = (team.scratch(len), [0; LONGEST]);
-    team.call.engine.block_on(async {
+    let done = team.call.engine.block_unless_revoked(team.call.context, async {
         team.receive(partner, theirs.clone()).await;
         sending.await;
     });
+    done.unwrap_or_else(|error| team.call.fail(error));
     theirs.read(0, &mut bytes[..len]);
     bytes
 }

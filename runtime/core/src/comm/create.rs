@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
-use weft_transport::Peer;
+use weft_transport::{Fault, Peer};
 
 use super::{Comm, Lane};
 use crate::collective::{self, Call, Collective, Team};
@@ -49,7 +49,13 @@ impl Comm {
 
     /// Runs `work` as one blocking collective.
     pub(super) fn together<T>(&self, work: impl AsyncFnOnce(&Call) -> T) -> T {
-        self.engine.block_on(work(&self.next_call()))
+        let done = self.engine.block_unless_revoked(self.context(Lane::Collective), work(&self.next_call()));
+        done.unwrap_or_else(|_| {
+            let fault = Fault::new(
+                "a communicator was revoked while another was being made from it; Weft cannot undo that",
+            );
+            self.engine.messaging.borrow().links.fail(fault)
+        })
     }
 
     /// `None` for a member with no colour, or with nobody of its colour on the other side.

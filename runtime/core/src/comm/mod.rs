@@ -5,6 +5,7 @@ mod grid;
 mod inter;
 mod point_to_point;
 mod ports;
+mod revoke;
 mod topology;
 mod worlds;
 
@@ -23,6 +24,7 @@ pub use grid::{Grid, balance_dimensions};
 pub use point_to_point::{Claimed, Mode};
 pub use ports::Meeting;
 pub(crate) use ports::Ports;
+pub(crate) use revoke::revoked;
 pub use topology::{Edges, Graph, Topology};
 
 /// A communicator's separate streams of messages.
@@ -39,7 +41,7 @@ pub(crate) enum Lane {
 
 impl Lane {
     /// Added to the lanes of a communicator that the library keeps for itself.
-    const PRIVATE: u64 = 8;
+    pub const PRIVATE: u64 = 8;
     pub const COUNT: u64 = 16;
 }
 
@@ -62,6 +64,7 @@ pub struct Comm {
     pub(crate) nonblocking: Cell<u32>,
     listing: Cell<Option<u32>>,
     pub(crate) levels: OnceCell<Option<Levels>>,
+    recovery: OnceCell<Rc<Comm>>,
     /// To the other worlds that it has members in.
     ties: Vec<Tie>,
 }
@@ -115,6 +118,7 @@ impl Comm {
             nonblocking: Cell::new(0),
             listing: Cell::new(None),
             levels: OnceCell::new(),
+            recovery: OnceCell::new(),
         });
         comm.listing.set(Some(engine.showcase.show(&comm.record)));
         comm

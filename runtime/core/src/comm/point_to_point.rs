@@ -78,7 +78,12 @@ impl Comm {
     #[inline(always)]
     pub fn send(&self, mode: Mode, span: &Span, to: Rank, tag: i32) -> Result<()> {
         if let Activity::Transfer(transfer) = self.start_send(mode, span, to, tag)? {
-            self.engine.wait_until(|| self.engine.collect(transfer));
+            return self
+                .engine
+                .wait_until(|| self.engine.collect(transfer))
+                .completion()
+                .error
+                .map_or(Ok(()), Err);
         }
         Ok(())
     }
@@ -127,8 +132,10 @@ impl Comm {
         let sending = self.engine.pending(self.post_send(&out.0, out.1, out.2, false));
         let receiving = self.post_receive(span, from, tag);
         let received = self.engine.pending(receiving).await;
-        sending.await;
-        if receiving.is_some() { received.completion() } else { Status::FROM_NOBODY.into() }
+        let unsent = sending.await.completion().error;
+        let Completion { status, error } =
+            if receiving.is_some() { received.completion() } else { Status::FROM_NOBODY.into() };
+        Completion { status, error: error.or(unsent) }
     }
 
     pub fn start_exchange(
@@ -140,9 +147,15 @@ impl Comm {
     }
 
     /// Waits until `find`, which probes with these arguments, finds something.
-    pub fn await_message<T>(&self, from: Rank, tag: Option<i32>, find: impl FnMut() -> Option<T>) -> T {
+    pub fn await_message<T>(
+        &self,
+        from: Rank,
+        tag: Option<i32>,
+        mut find: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
         let listing = self.pattern(from, tag).map(|it| self.engine.messaging.borrow_mut().list_probe(it));
-        let found = self.engine.wait_until(find);
+        let found =
+            self.engine.wait_until(|| find().map(Ok).or_else(|| self.require_unrevoked().err().map(Err)));
         self.engine.messaging.borrow_mut().delist_probe(listing);
         found
     }

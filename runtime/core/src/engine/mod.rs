@@ -17,7 +17,7 @@ use weft_settings::{SPIN_MICROSECONDS, UNEXPECTED_LIMIT};
 use weft_transport::{Fault, Links, Peer, Roster, valgrind};
 
 use crate::collective::Thresholds;
-use crate::comm::{Lane, Ports};
+use crate::comm::{Comm, Lane, Ports};
 use crate::gpu::HOST_MEMORY_KINDS;
 use crate::memory::ScratchPool;
 use crate::messaging::{Envelope, Messaging, Outcome};
@@ -31,6 +31,8 @@ pub use showcase::note_call;
 struct Task {
     future: Pin<Box<dyn Future<Output = Completion>>>,
     result: TaskResult,
+    /// The communicator whose revocation ends it.
+    comm: Option<Rc<Comm>>,
 }
 
 pub(crate) type TaskResult = Rc<RefCell<Option<Completion>>>;
@@ -173,13 +175,24 @@ impl Engine {
                 task.result.replace(Some(completion));
                 self.note_event();
             }
-            None => self.tasks.borrow_mut().push_back(task),
+            None => match task.comm.take_if(|comm| comm.is_revoked()) {
+                Some(comm) => self.advance(Task { future: Box::pin(comm.abandon(task.future)), ..task }),
+                None => self.tasks.borrow_mut().push_back(task),
+            },
         }
     }
 
     pub(crate) fn spawn(&self, future: impl Future<Output = Completion> + 'static) -> TaskResult {
+        self.spawn_on(None, future)
+    }
+
+    pub(crate) fn spawn_on(
+        &self,
+        comm: Option<Rc<Comm>>,
+        future: impl Future<Output = Completion> + 'static,
+    ) -> TaskResult {
         let result = TaskResult::default();
-        self.advance(Task { future: Box::pin(future), result: result.clone() });
+        self.advance(Task { future: Box::pin(future), result: result.clone(), comm });
         result
     }
 

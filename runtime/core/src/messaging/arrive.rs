@@ -292,6 +292,7 @@ impl State {
             }
             Head::Received { send } => self.answered(peer, send, true)?,
             Head::Window(name) => self.arrive_at_window(peer, name, payload)?,
+            Head::Revoke(name) => self.revoke(name),
             Head::Credit(amount) => {
                 let spent = &mut self.peers[peer as usize].spent;
                 *spent = spent.checked_sub(amount)?;

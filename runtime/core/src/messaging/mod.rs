@@ -17,12 +17,15 @@ pub(crate) mod fuzz;
 mod labels;
 mod matching;
 mod push;
+mod revoke;
 #[cfg(test)]
 mod tests;
 mod transfer;
 mod trial;
 mod windows;
 mod wire;
+
+use std::collections::BTreeSet;
 
 use weft_debugger::records::Label;
 use weft_transport::{Fault, Links, Peer};
@@ -99,6 +102,8 @@ struct State {
     devices: Devices,
     trial: Trial,
     inflows: Vec<Inflow>,
+    /// The names of revoked communicators. One may be heard of before it is made, or after it is freed.
+    revoked: BTreeSet<u64>,
     /// A peer that sent nonsense.
     confused: Option<Peer>,
     /// Kept only while a tool listens.
@@ -115,6 +120,23 @@ impl State {
     #[inline(always)]
     fn queues(&mut self, context: u64) -> &mut Queues {
         &mut self.queues[(context % Lane::COUNT) as usize]
+    }
+
+    fn cancel(&mut self, id: u32) {
+        match self.transfers[id].stage {
+            Stage::Posted => {
+                self.queues.iter_mut().for_each(|queues| queues.posted.cancel(id));
+                self.transfers.finish_cancelled(id);
+            }
+            Stage::Queued(peer, ..) => {
+                self.chores.of(peer).retain(|chore| !matches!(chore, Chore::Start(it) if *it == id));
+                self.transfers.finish_cancelled(id);
+            }
+            Stage::Offered(peer, _) | Stage::Pushing(peer, ..) => {
+                self.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id }))
+            }
+            _ => {}
+        }
     }
 
     fn make_room_for(&mut self, peer: Peer) {
@@ -151,6 +173,7 @@ impl Messaging {
             devices: Devices::default(),
             trial: Trial::default(),
             inflows: Vec::new(),
+            revoked: BTreeSet::new(),
             confused: None,
             journal: None,
         };
@@ -221,20 +244,7 @@ impl Messaging {
 
     /// Cancels the transfer if it is not matched yet. Either way it will be done.
     pub fn cancel(&mut self, id: u32) {
-        match self.state.transfers[id].stage {
-            Stage::Posted => {
-                self.state.queues.iter_mut().for_each(|queues| queues.posted.cancel(id));
-                self.state.transfers.finish_cancelled(id);
-            }
-            Stage::Queued(peer, ..) => {
-                self.state.chores.of(peer).retain(|chore| !matches!(chore, Chore::Start(it) if *it == id));
-                self.state.transfers.finish_cancelled(id);
-            }
-            Stage::Offered(peer, _) | Stage::Pushing(peer, ..) => {
-                self.state.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id }))
-            }
-            _ => {}
-        }
+        self.state.cancel(id);
     }
 
     pub fn journal(&mut self) -> &mut Option<Box<Journal>> {

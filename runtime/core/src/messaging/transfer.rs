@@ -46,6 +46,8 @@ pub struct Outcome {
 
 impl Outcome {
     pub const NOTHING: Outcome = Outcome { source: 0, tag: 0, sent: 0, kept: 0, cancelled: false };
+    /// No message is that long. It fails the test for truncation, so that success needs no second test.
+    pub const REVOKED: Outcome = Outcome { sent: usize::MAX, ..Outcome::NOTHING };
 
     #[inline(always)]
     pub fn completion(self) -> Completion {
@@ -53,6 +55,9 @@ impl Outcome {
         #[cold]
         #[inline(never)]
         fn truncated(source: u32, tag: i32, sent: usize, kept: usize) -> Error {
+            if sent == Outcome::REVOKED.sent {
+                return crate::comm::revoked();
+            }
             error!(
                 Truncate,
                 "rank {source} sent {sent} bytes with tag {tag}, but the buffer has room for {kept}"
@@ -156,6 +161,22 @@ impl Transfers {
             let label = self.slab.label_of(id);
             transfer.released && label.queue != 0 && label.comm == comm
         })
+    }
+
+    /// The program's own sends and receives on that communicator.
+    pub fn labelled_on(&self, comm: u64) -> Vec<u32> {
+        let is_on = |label: &Label| label.queue != 0 && label.comm == comm;
+        self.slab.iter().map(|(id, _)| id).filter(|id| is_on(self.slab.label_of(*id))).collect()
+    }
+
+    /// In ascending order.
+    pub fn released_ids(&self) -> Vec<u32> {
+        self.slab.iter().filter(|(_, transfer)| transfer.released).map(|(id, _)| id).collect()
+    }
+
+    /// Takes back the release of a transfer that is not done.
+    pub fn retain(&mut self, id: u32) {
+        self.slab[id].released = false;
     }
 
     pub fn all(&self) -> impl Iterator<Item = (u32, &Transfer)> {

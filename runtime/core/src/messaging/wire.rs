@@ -77,6 +77,8 @@ pub enum Head {
     Withdrawn {
         send: u32,
     },
+    /// The communicator of this name is revoked.
+    Revoke(u64),
 }
 
 impl Head {
@@ -129,6 +131,7 @@ impl Head {
             Head::Credit(amount) => put(7, 0, amount, 0, &[]),
             Head::Withdraw { send } => put(8, 0, send, 0, &[]),
             Head::Withdrawn { send } => put(9, 0, send, 0, &[]),
+            Head::Revoke(name) => put(15, name, 0, 0, &[]),
         }
         payload
     }
@@ -167,6 +170,7 @@ impl Head {
             7 => Head::Credit(narrow),
             8 => Head::Withdraw { send: narrow },
             9 => Head::Withdrawn { send: narrow },
+            15 => Head::Revoke(envelope.context),
             _ => return None,
         };
         Some((head, rest))

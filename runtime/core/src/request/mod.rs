@@ -191,6 +191,7 @@ impl Engine {
                 Request,
                 "the request is active; complete it first"
             );
+            self.comm_of(id).map_or(Ok(()), |comm| comm.require_unrevoked())?;
             let (restart, prologues) =
                 self.with_extras(id, |extras| (extras.restart.clone(), extras.prologues.clone()));
             prologues.iter().for_each(|prologue| prologue());

@@ -51,7 +51,7 @@ impl Comm {
         self.partitioned(partitions.clone(), move || {
             partitions.reset();
             let (engine, partitions, span) = (comm.engine.clone(), partitions.clone(), span.clone());
-            comm.engine.task(async move {
+            comm.task(async move {
                 until(|| partitions.missing.get() == 0).await;
                 let sent = engine.messaging.borrow_mut().send(
                     peer,
@@ -68,7 +68,7 @@ impl Comm {
     pub fn partitioned_receive(self: &Rc<Comm>, span: Span, count: usize, from: Rank, tag: i32) -> RequestId {
         let partitions = Partitions::new(false, count);
         let Rank::Of(from) = from else { return self.partitioned(partitions, || Activity::FromNobody) };
-        let (engine, name) = (self.engine.clone(), Span::zeroed(8));
+        let (comm, engine, name) = (self.clone(), self.engine.clone(), Span::zeroed(8));
         let pattern = Pattern::new(self.context(Lane::Partitioned), Some(from), Some(tag));
         let introduction = engine.messaging.borrow_mut().receive(pattern, name.clone());
         let owner = engine.clone();
@@ -76,7 +76,7 @@ impl Comm {
         self.partitioned(partitions, move || {
             let (owner, introduced, name, span) =
                 (engine.clone(), introduced.clone(), name.clone(), span.clone());
-            engine.task(async move {
+            comm.task(async move {
                 until(|| introduced.borrow().is_some()).await;
                 let mut channel = [0; 8];
                 name.read(0, &mut channel);
