@@ -155,6 +155,13 @@ test-sanitizers: test-packages
 	@.ci/install-packages sanitizers
 	cargo test --locked --release --test main sanitizers -- --ignored --nocapture
 
+.PHONY: test-loading
+
+# Another MPI's programs on a variant, under real loaders, sanitizers and debuggers, and beside real Open MPI.
+test-loading: test-packages
+	@.ci/install-packages sanitizers
+	cargo test --locked --test main launch::loaded -- --include-ignored
+
 # The rings, the sleep-and-wake protocol and shared reads, under loom. Each further preemption takes several times as long.
 test-model:
 	cargo clippy --locked -p weft-transport --features model --test model -- -D warnings

@@ -27,6 +27,7 @@ const PARTS: &[(&str, Part)] = &[
     ("mpi_abi.a", Part::Archive("weft-abi", "standard")),
     ("open_mpi.a", Part::Archive("weft-abi", "open-mpi")),
     ("fortran.a", Part::Archive("weft-fortran", "")),
+    ("preload.a", Part::Archive("weft-preload", "")),
     ("wrapper", Part::Program("weft-wrapper", "weft-wrapper")),
     ("mpiexec", Part::Program("weft-launcher", "mpiexec")),
 ];
@@ -37,6 +38,7 @@ const INSTALLER: &[&str] = &[
     "runtime/api",
     "runtime/cxx",
     "runtime/java",
+    "runtime/loading",
     "runtime/cuda/kernels.cu",
     "src/build",
 ];

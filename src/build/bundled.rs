@@ -75,6 +75,7 @@ pub(super) fn build(site: &Site, options: Options) -> Result<Built> {
     super::library::install(site)?;
     site.job.stack.java.iter().try_for_each(|java| java.install(site))?;
     link_other_names(site, mvapich_names)?;
+    super::preload::install(site)?;
     let mut languages = install_programs(site, rpath)?;
     languages.retain(|language| language != "fortran" || !fortran_header_only);
     for (name, _) in templates::embedded().filter(|(name, _)| name.starts_with(SHARE)) {

@@ -10,6 +10,7 @@ pub static MPI: &[u8] = part!("mpi.a");
 pub static MPI_ABI: &[u8] = part!("mpi_abi.a");
 pub static OPEN_MPI: &[u8] = part!("open_mpi.a");
 pub static FORTRAN: &[u8] = part!("fortran.a");
+pub static PRELOAD: &[u8] = part!("preload.a");
 pub static WRAPPER: &[u8] = part!("wrapper");
 pub static MPIEXEC: &[u8] = part!("mpiexec");
 /// The path and text of each source of the Java bindings.

@@ -15,6 +15,7 @@ mod log;
 pub mod mpich_family;
 mod open_mpi;
 mod pkg_config;
+mod preload;
 mod relocate;
 mod report;
 mod runpath;

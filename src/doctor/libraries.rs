@@ -1,12 +1,10 @@
 //! What a run would load.
 
 use std::path::Path;
-use std::process::Command;
 
 use super::{Finding, Mpi, folders};
 use crate::manifest::Manifest;
 use crate::probe::{self, mpi::is_mpi_library};
-use crate::shell::capture_text;
 
 /// A library that has gone from behind the name that programs link to.
 pub(super) fn missing(mpi: &Mpi) -> Option<Finding> {
@@ -53,37 +51,4 @@ pub(super) fn search_path(mpi: &Mpi) -> Vec<Finding> {
         Some(Finding { check: "LD_LIBRARY_PATH", problem, cure })
     });
     stale.collect()
-}
-
-/// The first MPI library that `program` would not get from `mpi`. A script or static program has none.
-pub(super) fn program(mpi: &Mpi, program: &Path) -> Option<Finding> {
-    let listing =
-        capture_text(Command::new("ldd").env("LC_ALL", "C").arg(std::path::absolute(program).ok()?)).ok()?;
-    let libraries = listing.lines().filter_map(|line| line.trim().split_once(" => "));
-    let (name, found) = libraries
-        .map(|(name, found)| (name, Path::new(found.rsplit_once(" (0x").map_or(found, |(path, _)| path))))
-        .find(|(name, found)| is_mpi_library(name) && !mpi.owns(found))?;
-
-    let program = program.display();
-    let own = mpi.home.join(probe::mpi::library_folder(&mpi.home));
-    let is_on_path = folders("LD_LIBRARY_PATH").iter().any(|folder| Some(&**folder) == found.parent());
-    let (problem, cure) = match (found.is_absolute(), own.join(name).exists()) {
-        (false, true) => (
-            format!("{program} needs {name}, which is not on its library path."),
-            format!("Load the MPI's module, or put {} on LD_LIBRARY_PATH.", own.display()),
-        ),
-        (false, false) => (
-            format!("{program} was linked to another MPI: it needs {name}, which {mpi} does not have."),
-            "Build it again with this mpicc, or load the MPI that it was built with.".into(),
-        ),
-        (true, true) if is_on_path => (
-            format!("{program} would load {} through LD_LIBRARY_PATH, and not {mpi}.", found.display()),
-            format!("Take {} off LD_LIBRARY_PATH.", found.parent()?.display()),
-        ),
-        (true, _) => (
-            format!("{program} was linked to another MPI: it would load {}, and not {mpi}.", found.display()),
-            "Build it again with this mpicc, or load the MPI that it was built with.".into(),
-        ),
-    };
-    Some(Finding { check: "program", problem, cure })
 }

@@ -4,6 +4,8 @@
 
 mod host;
 mod libraries;
+mod linkage;
+mod program;
 mod tools;
 
 use std::io::IsTerminal;
@@ -17,7 +19,7 @@ use crate::output::{self, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also check which MPI library this program would load
+    /// Also check this program or shared library: which MPI would run it, and all that it needs
     program: Option<PathBuf>,
 }
 
@@ -26,6 +28,7 @@ struct Report {
     /// The prefix of the MPI that everything was compared with.
     mpi: Option<PathBuf>,
     findings: Vec<Finding>,
+    program: Option<program::Summary>,
     /// The notice of a deprecated MPI. It still works, so this is no finding.
     deprecated: Option<String>,
     checkpoint: Ability,
@@ -82,6 +85,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     let scratch = tempfile::tempdir().cannot("create a folder in", std::env::temp_dir())?;
     let mpi = which::which("mpicc").ok().and_then(|mpicc| Mpi::of_program(&mpicc));
     let mut findings = Vec::new();
+    let mut summary = None;
     match &mpi {
         None => findings.push(Finding {
             check: "wrapper",
@@ -96,7 +100,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
             findings.extend(libraries::missing(mpi));
             findings.extend(libraries::named(mpi));
             findings.extend(libraries::search_path(mpi));
-            findings.extend(program.iter().flat_map(|program| libraries::program(mpi, program)));
+            summary = program.map(|program| program::examine(mpi, &program, &mut findings));
             findings.extend(host::limits(mpi));
         }
     }
@@ -110,13 +114,13 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
 
     let deprecated = mpi.as_ref().and_then(|mpi| crate::deprecation::notice_for(&mpi.home));
     deprecated.iter().for_each(output::note);
-    let report = Report { mpi: mpi.map(|mpi| mpi.home), findings, deprecated, checkpoint };
+    let report = Report { mpi: mpi.map(|mpi| mpi.home), findings, program: summary, deprecated, checkpoint };
     output.report(&report, || {
-        report
-            .findings
-            .iter()
-            .map(|Finding { check, problem, cure }| format!("{check}: {problem}\n  cure: {cure}\n"))
-            .collect()
+        let notes = report.program.iter().flat_map(|program| program.notes(std::io::stdout().is_terminal()));
+        let findings = report.findings.iter();
+        let findings =
+            findings.map(|Finding { check, problem, cure }| format!("{check}: {problem}\n  cure: {cure}\n"));
+        notes.map(|note| format!("note: {note}\n")).chain(findings).collect()
     })?;
     match (report.findings.len(), &report.mpi) {
         (0, Some(home)) if std::io::stderr().is_terminal() => {

@@ -27,7 +27,8 @@ impl Linkage {
             let _ = linkage.read(entry.bytes());
         }
         let own: BTreeSet<_> = tree.keys().filter_map(|path| path.file_name()?.to_str()).collect();
-        linkage.needs.retain(|soname, _| !own.contains(soname.as_str()));
+        // A stub names its library by a path from `$ORIGIN`.
+        linkage.needs.retain(|soname, _| !own.contains(soname.trim_start_matches("$ORIGIN/../")));
         linkage
     }
 

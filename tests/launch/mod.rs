@@ -4,6 +4,7 @@ mod checkpoints;
 mod cluster;
 mod dynamic;
 mod inspect;
+mod loaded;
 mod one_host;
 
 use std::ffi::OsStr;

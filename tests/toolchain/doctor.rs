@@ -50,10 +50,19 @@ fn each_piece_of_another_mpi_is_named() {
 fn a_program_that_would_load_another_mpi_is_named() {
     let scratch = scratch();
     let pinned = r#"gcc "$MPI_HOME/share/examples/hello.c" -I$MPICH/include -L$MPICH/lib -lmpi -Wl,-rpath,$MPICH/lib,--disable-new-dtags"#;
-    assert_finds(&doctor(&scratch, pinned, "--json a.out").exits(1), &["program"], "linked to another MPI");
-    let other_abi = "gcc -shared -xc /dev/null -o libmpi.so -Wl,-soname,libmpi.so.40\n\
+    doctor(&scratch, pinned, "a.out").succeeds().says("Under mpiexec").says("through DT_RPATH");
+    let left = doctor(&scratch, "export WEFT_PROGRAM_MPI=own", "--json a.out").exits(1);
+    assert_finds(&left, &["program"], "linked to another MPI");
+    // An MPI that is not Weft leaves all to the loader.
+    let under_mpich = format!("WEFT_RPATH=rpath {BUILD_HELLO}; module unload weft; PATH=$MPICH/bin:$PATH");
+    assert_finds(
+        &doctor(&scratch, &under_mpich, "--json a.out").exits(1),
+        &["program"],
+        "linked to another MPI",
+    );
+    let other_abi = "gcc -shared -xc /dev/null -o libmpi.so -Wl,-soname,libmpi.so.20\n\
                      echo 'int main() {}' | gcc -xc - -Wl,--no-as-needed -L. -lmpi";
-    assert_finds(&doctor(&scratch, other_abi, "--json ./a.out").exits(1), &["program"], "libmpi.so.40");
+    assert_finds(&doctor(&scratch, other_abi, "--json ./a.out").exits(1), &["program"], "libmpi.so.20");
     let stale = format!("{BUILD_HELLO}; LD_LIBRARY_PATH=$MPICH/lib");
     doctor(&scratch, &stale, "a.out").exits(1).says("through LD_LIBRARY_PATH").says("cure: Take");
 }

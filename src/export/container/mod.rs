@@ -1,21 +1,21 @@
 //! Commands that start a container with a variant in place of the image's own MPI.
 //!
-//! A program's `DT_RPATH` beats any search path, but the loader never searches for a name that it has already
-//! loaded. So each name that an MPI library goes by gets an empty library of that name, which is preloaded and needs
-//! the variant's by its whole path. That also leaves the real one behind the program's own profiling libraries.
+//! Each name that an MPI library goes by gets a [stub](weft_loading::stub), which is preloaded and needs the
+//! variant's library by its whole path.
 
 mod host;
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use weft_loading::stub::stub;
 use weft_modules::quote;
 
 use super::{Folder, Outcome, Source, text, word};
 use crate::error::{Context, Result};
-use crate::files;
 use crate::manifest::{Family, Variant};
 use crate::probe::mpi;
-use crate::shell::{self, Shell};
+use crate::shell::Shell;
 
 /// Where a variant's folder of the export is in the container. The scripts name it too.
 const INSIDE: &str = "/.weft/export";
@@ -29,6 +29,11 @@ const LIBRARIES: [(&str, &[&str]); 7] = [
     ("openmpi", &["libmpi_usempi_ignore_tkr.so.40"]),
     ("openmpi", &["libmpi_usempif08.so.40"]),
     ("standard", &["libmpi_abi.so.1"]),
+];
+/// Another MPI's would bring in the host's libstdc++, so with that the image keeps its own.
+const CXX_LIBRARIES: [(&str, &[&str]); 2] = [
+    ("mpich", &["libmpicxx.so.12", "libmpichcxx.so.12", "libmpicxx.so.0"]),
+    ("openmpi", &["libmpi_cxx.so.40"]),
 ];
 
 pub(super) fn export(source: &Source, variants: &[&Variant], folder: &mut Folder) -> Result<Vec<Outcome>> {
@@ -50,7 +55,8 @@ fn export_one(source: &Source, variant: &Variant, folder: &mut Folder) -> Result
         let file = names.iter().map(|name| library_folder.join(name)).find(|file| file.exists())?;
         Some((abi, names, file))
     };
-    let libraries: Vec<_> = LIBRARIES.into_iter().filter_map(present).collect();
+    let cxx = CXX_LIBRARIES.into_iter().filter(|_| variant.family == Family::Weft);
+    let libraries: Vec<_> = LIBRARIES.into_iter().chain(cxx).filter_map(present).collect();
     let Some(&(usual_abi, ..)) = libraries.first() else {
         let reason = "it has no shared library with MPICH's ABI, Open MPI's or the standard one".into();
         return Ok(Outcome::LeftOut { reason });
@@ -60,7 +66,10 @@ fn export_one(source: &Source, variant: &Variant, folder: &mut Folder) -> Result
     let own = Path::new(&variant.name);
     for (abi, names, file) in &libraries {
         for name in *names {
-            folder.add(own.join("lib").join(abi).join(name), stub(&shell, &variant.compiler.cc, name, file)?);
+            folder.add(
+                own.join("lib").join(abi).join(name),
+                stub(name.as_bytes(), file.as_os_str().as_bytes()),
+            );
         }
     }
 
@@ -116,24 +125,6 @@ fn opened(variant: &Variant) -> Vec<&'static str> {
         ("libfabric.so.1", has("ofi") || variant.family == Family::Intel),
     ];
     names.into_iter().filter(|&(_, is_opened)| is_opened).map(|(name, _)| name).collect()
-}
-
-/// An empty library called `name` that needs `real`.
-fn stub(shell: &Shell, cc: &Path, name: &str, real: &Path) -> Result<Vec<u8>> {
-    let work = tempfile::tempdir().cannot("create a folder in", std::env::temp_dir())?;
-    files::write(&work.path().join("empty.c"), "typedef int nothing;\n")?;
-    let link = |file: &str, soname: &Path, needed: &[&str]| {
-        let mut command = shell.command(cc);
-        command.current_dir(work.path()).env_remove("LD_RUN_PATH");
-        command
-            .args(["-shared", "-nostdlib", "-o", file, "empty.c", "-Xlinker", "-soname", "-Xlinker"])
-            .arg(soname);
-        shell::capture(command.args(["-Wl,--no-as-needed,-z,noexecstack"]).args(needed))
-    };
-    // The linker records a library's soname, so this stand-in has the whole path for one.
-    link("real.so", real, &[])?;
-    link("stub.so", name.as_ref(), &["real.so"])?;
-    files::read(&work.path().join("stub.so"))
 }
 
 /// The part of the variant's module that a running program needs.
