@@ -28,11 +28,23 @@ pub enum Launcher {
 }
 
 /// Variables that count a job's processes, with who sets each and the cure when there is no way to join them.
-const WORLD_SIZES: [(&str, &str, &str); 4] = [
+/// A launcher comes before those that it can run under.
+const WORLD_SIZES: [(&str, &str, &str); 6] = [
     ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun", USE_MPIEXEC),
     ("MV2_COMM_WORLD_SIZE", "MVAPICH's mpirun_rsh", USE_MPIEXEC),
     ("PMI_SIZE", "another launcher", USE_MPIEXEC),
     ("SLURM_STEP_NUM_TASKS", "srun", "use srun --mpi=pmi2, srun --mpi=pmix or Weft's mpiexec"),
+    ("FLUX_JOB_SIZE", "flux run", "use flux run -o pmi=simple, or Weft's mpiexec under flux batch"),
+    ("JSM_NAMESPACE_SIZE", "jsrun", USE_MPIEXEC),
+];
+
+/// Launchers that give no count, with a variable that numbers their processes and its value in the first.
+/// The first process may not be able to tell that it has company, but the others fail the job.
+const PROCESS_NUMBERS: [(&str, &str, u32); 4] = [
+    ("PALS_LOCAL_SIZE", "Cray PALS", 1),
+    ("PALS_RANKID", "Cray PALS", 0),
+    ("ALPS_APP_PE", "aprun", 0),
+    ("LSF_PM_TASKID", "blaunch", 1),
 ];
 
 /// Whether a variable ties a process to the job that started it, so that a new job's ranks must not inherit it.
@@ -72,7 +84,7 @@ fn join_by_pmix() -> Result<Launcher> {
         }
         Err(reason) => {
             let innermost_size = WORLD_SIZES.iter().find_map(|(variable, ..)| text(variable));
-            if innermost_size.as_deref() == Some("1") {
+            if innermost_size.as_deref() == Some("1") && numbering_launcher().is_none() {
                 Ok(Launcher::None)
             } else {
                 Err(Error::NoPmix(reason))
@@ -96,12 +108,22 @@ fn refuse_other_launchers() -> Result<()> {
         let cure = "leave out -pmi-port, or start it with Weft's mpiexec";
         return refuse("PMI_PORT", "another launcher", "Weft does not speak PMI over a port", cure);
     }
-    match WORLD_SIZES.into_iter().find(|(variable, ..)| several(variable)) {
+    match WORLD_SIZES.into_iter().find(|(variable, ..)| several(variable)).or_else(numbering_launcher) {
         Some((variable, launcher, cure)) => {
             refuse(variable, launcher, "it offers no protocol that Weft's library speaks", cure)
         }
         None => Ok(()),
     }
+}
+
+fn numbering_launcher() -> Option<(&'static str, &'static str, &'static str)> {
+    let is_later = |(variable, _, first): &(&'static str, &str, u32)| {
+        number::<u32>(variable).is_ok_and(|own| own > *first)
+    };
+    PROCESS_NUMBERS
+        .into_iter()
+        .find(is_later)
+        .map(|(variable, launcher, _)| (variable, launcher, USE_MPIEXEC))
 }
 
 /// `None` when the descriptor was closed, or its number has gone to something that this process opened.
@@ -144,7 +166,8 @@ fn claim_variables() {
 }
 
 fn identity() -> String {
-    let variables = ["PMI_FD", "PMI_RANK", "PMIX_NAMESPACE", "PMIX_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID"];
+    let variables =
+        ["PMI_FD", "PMI_RANK", "PMIX_NAMESPACE", "PMIX_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID", "FLUX_JOB_ID"];
     variables.map(|variable| text(variable).unwrap_or_default()).join(":")
 }
 

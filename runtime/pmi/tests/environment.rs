@@ -47,7 +47,7 @@ fn a_process_runs_alone_only_when_it_was_started_alone() {
     if acted_as_rank(test) {
         return;
     }
-    let cases: [(&[(&str, &str)], &str); 10] = [
+    let cases: [(&[(&str, &str)], &str); 17] = [
         (&[NAMESPACE, ("PMIX_RANK", "0"), NO_LIBRARY], "set WEFT_PMIX_LIBRARY"),
         (&[NAMESPACE, ("PMIX_RANK", "0"), NO_LIBRARY, ("SLURM_STEP_NUM_TASKS", "1")], "rank 0 of 1"),
         (&[], "rank 0 of 1"),
@@ -58,6 +58,13 @@ fn a_process_runs_alone_only_when_it_was_started_alone() {
         (&[("PMI_FD", "x")], "not a whole number"),
         (&[("PMI_PORT", "host:1")], "-pmi-port"),
         (&[("SLURM_STEP_NUM_TASKS", "2")], "srun --mpi=pmi2"),
+        (&[("FLUX_JOB_SIZE", "2")], "flux run -o pmi=simple"),
+        (&[("JSM_NAMESPACE_SIZE", "2")], "started by jsrun"),
+        (&[("PALS_LOCAL_SIZE", "2"), ("PALS_RANKID", "0")], "started by Cray PALS"),
+        (&[("PALS_LOCAL_SIZE", "1"), ("PALS_RANKID", "1")], "started by Cray PALS"),
+        (&[("ALPS_APP_PE", "1")], "started by aprun"),
+        (&[("LSF_PM_TASKID", "2")], "started by blaunch"),
+        (&[("FLUX_JOB_SIZE", "1"), ("ALPS_APP_PE", "0"), ("LSF_PM_TASKID", "1")], "rank 0 of 1"),
     ];
     for (variables, expected) in cases {
         let output =

@@ -73,7 +73,7 @@ impl Head {
         for &host in hosts {
             let link = &mut self.links[self.hosts[host].link];
             if link.hosts.iter().all(|&host| self.hosts[host].is_over) {
-                link.cut();
+                link.abandon();
             }
         }
     }

@@ -20,14 +20,15 @@ use super::{Event, start_thread, write_all};
 use crate::job::Plan;
 use crate::protocol::{self, Decoder};
 use crate::proxy::{self, callback};
-use crate::scheduler::{self, Launcher, Remote};
+use crate::scheduler::{self, Killing, Launcher, Remote};
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
 
 /// A child process that leads to the proxies of some hosts.
 pub struct Link {
     pub hosts: Vec<usize>,
-    kind: Kind,
+    /// `None` for a local proxy, which is never killed: it is what clears up.
+    killing: Option<Killing>,
     /// What to check when it starts no proxy.
     pub hint: &'static str,
     pub is_open: bool,
@@ -35,17 +36,9 @@ pub struct Link {
     orders: Sender<Arc<Vec<u8>>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Local,
-    Remote,
-    /// Like `srun`, the command has a child of its own that ends the proxies once it is killed.
-    RemoteWithCleaner,
-}
-
 impl Link {
     pub fn is_remote(&self) -> bool {
-        self.kind != Kind::Local
+        self.killing.is_some()
     }
 
     pub fn send(&self, order: &Arc<Vec<u8>>) {
@@ -60,12 +53,18 @@ impl Link {
         }
     }
 
-    /// A local proxy is never killed: it is what clears up.
+    /// Cuts a link that is no longer needed, unless it is better left until the job has ended.
+    pub fn abandon(&mut self) {
+        if self.killing != Some(Killing::LastResort) {
+            self.cut();
+        }
+    }
+
     pub fn cut(&mut self) {
-        let _ = match self.kind {
-            Kind::Local => Ok(()),
-            Kind::Remote => kill_process_group(self.child, Signal::KILL),
-            Kind::RemoteWithCleaner => kill_process(self.child, Signal::KILL),
+        let _ = match self.killing {
+            None => Ok(()),
+            Some(Killing::Group | Killing::LastResort) => kill_process_group(self.child, Signal::KILL),
+            Some(Killing::Alone) => kill_process(self.child, Signal::KILL),
         };
         self.is_open = false;
     }
@@ -118,8 +117,7 @@ pub fn start(
     let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
     let mut remotes = Vec::new();
     for remote in commands {
-        let kind = if remote.has_cleaner { Kind::RemoteWithCleaner } else { Kind::Remote };
-        remotes.push((remote.hosts.clone(), kind, start_remote(remote)?));
+        remotes.push((remote.hosts.clone(), remote.killing, start_remote(remote)?));
     }
     let mut standby = None;
     if let Some(patience) = job.patience.filter(|_| !remotes.is_empty()) {
@@ -138,24 +136,30 @@ pub fn start(
         })?;
         links.push(Link {
             hosts: vec![host],
-            kind: Kind::Local,
+            killing: None,
             hint: "see the message above",
             is_open: true,
             child,
             orders,
         });
     }
-    for (hosts, kind, Running { child, from_proxy, to_proxy }) in remotes {
+    for (hosts, killing, Running { child, from_proxy, to_proxy }) in remotes {
+        // Grid Engine's shepherd hangs if a pipe's worth of input comes before it has started the command.
+        let (greeted, greeting) = channel::<()>();
         let orders = start_writer(move |order| {
+            let _ = greeting.recv();
             Ok(protocol::frames(order).try_for_each(|frame| write_all(to_proxy.as_fd(), &frame))?)
         })?;
         let (number, events) = (links.len(), events.clone());
         let by_name = hosts.iter().map(|&host| (job.hosts[host].clone(), host)).collect();
         start_thread(move || {
-            read_wrapped(from_proxy, &by_name, &events);
+            let mut source = BufReader::with_capacity(64 << 10, from_proxy);
+            let _ = source.fill_buf();
+            drop(greeted);
+            read_wrapped(source, &by_name, &events);
             events.send(Event::Closed(number))
         })?;
-        links.push(Link { hosts, kind, hint, is_open: true, child, orders });
+        links.push(Link { hosts, killing: Some(killing), hint, is_open: true, child, orders });
     }
     Ok((links, standby))
 }
@@ -210,9 +214,9 @@ fn read_plain(mut source: UnixStream, host: usize, events: &Sender<Event>) {
     }
 }
 
-fn read_wrapped(source: impl Read, hosts: &HashMap<String, usize>, events: &Sender<Event>) {
+fn read_wrapped(mut source: impl BufRead, hosts: &HashMap<String, usize>, events: &Sender<Event>) {
     static HAS_FALLEN_BACK: AtomicBool = AtomicBool::new(false);
-    let (mut source, mut line) = (BufReader::with_capacity(64 << 10, source), Vec::new());
+    let mut line = Vec::new();
     let mut decoders = HashMap::<usize, Decoder>::new();
     while let Ok(1..) = source.by_ref().take(1 << 20).read_until(b'\n', &mut line) {
         let text = String::from_utf8_lossy(&line);

@@ -74,6 +74,8 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     }
     let serve = || {
         let signals = Signals::block()?;
+        // The head sends nothing until it has heard something.
+        io::stdout().write_all(b"\n")?;
         let standby = Standby::start(&[io::stdout().as_fd()], protocol::stopped_line(&host).as_bytes())?;
         guard(signals, |signals, cleanup| {
             // Like the ranks, it then misses what a scheduler sends to its task's group.

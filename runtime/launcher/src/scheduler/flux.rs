@@ -3,7 +3,7 @@
 
 use std::process::{Command, Stdio};
 
-use super::launcher::{Launch, Remote, withhold_devices};
+use super::launcher::{Killing, Launch, Remote, withhold_devices};
 use super::{Allocation, Scheduler, Share, find_program, host, variable, within};
 use crate::hosts::{self, MOST_RANKS};
 use crate::{Result, ranges};
@@ -91,7 +91,7 @@ fn numbers(list: &str, kind: &str) -> Option<Vec<u32>> {
 }
 
 fn start(launch: &Launch) -> Result<Vec<Remote>> {
-    let mut remotes = launch.each(|command, target| {
+    let mut remotes = launch.each(Killing::Group, |command, target| {
         let broker = target.share.number;
         let broker =
             broker.ok_or_else(|| format!("{} is not a host of a Flux instance of yours", target.name))?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::launcher::{Launch, Remote};
+use super::launcher::{Killing, Launch, Remote};
 use super::{Allocation, Scheduler, find_program, host, variable, within};
 use crate::Result;
 use crate::hosts::{self, Host};
@@ -15,8 +15,8 @@ pub static GRID_ENGINE: Scheduler = Scheduler {
     find: || find_program(GRID_ENGINE.programs, folder()),
     start,
     host_variables: &["QUEUE", "SGE_BINDING", "SGE_HGR_*", "SGE_JOB_SPOOL_DIR", "TMP", "TMPDIR"],
-    hint: "see qrsh's message above; the parallel environment needs control_slaves TRUE, and the host needs \
-           mpiexec at the same path. -launcher ssh does without qrsh",
+    hint: "see qrsh's message above; the parallel environment needs control_slaves TRUE, and the host a \
+           free slot and mpiexec at the same path. -launcher ssh does without qrsh",
 };
 
 fn folder() -> Option<PathBuf> {
@@ -68,7 +68,7 @@ pub fn host_line(line: &str) -> Option<Result<Host>> {
 
 fn start(launch: &Launch) -> Result<Vec<Remote>> {
     // Without -V it copies none of this host's variables, and the link carries those that the ranks need.
-    launch.each(|command, target| {
+    launch.each(Killing::LastResort, |command, target| {
         command.args(["-inherit", target.node]).arg(target.shell_line()?);
         Ok(())
     })

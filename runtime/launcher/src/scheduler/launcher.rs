@@ -61,8 +61,18 @@ pub struct Remote {
     pub command: Command,
     /// Its standard error is part of the link too.
     pub merges_errors: bool,
-    /// It has a child that clears up once it is killed, and that must be spared.
-    pub has_cleaner: bool,
+    pub killing: Killing,
+}
+
+/// How to be rid of a command whose proxies are no longer wanted.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Killing {
+    /// With its process group.
+    Group,
+    /// Alone, since its child then ends the proxies.
+    Alone,
+    /// Only once it has had time to end by itself. The scheduler may otherwise hold its slot, or end the whole job.
+    LastResort,
 }
 
 /// What a launcher is asked to start.
@@ -97,11 +107,15 @@ impl Launch<'_> {
     }
 
     /// One command for each host. `complete` adds the arguments.
-    pub fn each(&self, complete: impl Fn(&mut Command, &Target) -> Result<()>) -> Result<Vec<Remote>> {
+    pub fn each(
+        &self,
+        killing: Killing,
+        complete: impl Fn(&mut Command, &Target) -> Result<()>,
+    ) -> Result<Vec<Remote>> {
         let remote = |target: &Target| {
             let mut command = self.command();
             complete(&mut command, target)?;
-            Ok(Remote { hosts: vec![target.host], command, merges_errors: false, has_cleaner: false })
+            Ok(Remote { hosts: vec![target.host], command, merges_errors: false, killing })
         };
         self.targets.iter().map(remote).collect()
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::launcher::{Launch, Remote, withhold_devices};
+use super::launcher::{Killing, Launch, Remote, withhold_devices};
 use super::{Allocation, Scheduler, find_program, host, variable, within};
 use crate::Result;
 use crate::hosts::{self, Host};
@@ -84,7 +84,7 @@ fn affinity_line(line: &str) -> Result<Option<(String, Vec<u32>)>> {
 }
 
 fn start(launch: &Launch) -> Result<Vec<Remote>> {
-    launch.each(|command, target| {
+    launch.each(Killing::LastResort, |command, target| {
         withhold_devices(command);
         // It would confine a proxy to the processors of one task.
         command.env_remove("LSB_DJOB_TASK_BIND");

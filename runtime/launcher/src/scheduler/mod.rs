@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 pub use choices::Choices;
 pub use grid_engine::host_line as grid_engine_line;
 use launcher::Launch;
-pub use launcher::{Launcher, Remote};
+pub use launcher::{Killing, Launcher, Remote};
 use serde::{Deserialize, Serialize};
 pub use slurm::{EXTERNAL_LAUNCHER, host_of_failed_task};
 

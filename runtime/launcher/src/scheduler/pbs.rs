@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::choices::command_in;
-use super::launcher::{Launch, Remote, proxy_command, quote};
+use super::launcher::{Killing, Launch, Remote, proxy_command, quote};
 use super::{Allocation, Scheduler, Share, find_program, ssh, variable, within};
 use crate::proxy::callback;
 use crate::{Result, hosts};
@@ -67,7 +67,7 @@ fn start(launch: &Launch) -> Result<Vec<Remote>> {
     callback::secret()?;
     let (attach, ssh) = (attach_line()?, command_in(&weft_settings::SSH)?);
     let words = |command: &Command| quote([command.get_program()].into_iter().chain(command.get_args()));
-    launch.each(|command, target| {
+    launch.each(Killing::Group, |command, target| {
         if launch.runs("pbsdsh") {
             let line =
                 target.share.number.ok_or_else(|| format!("{} is not in PBS_NODEFILE", target.name))?;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::process::{Command, Stdio};
 
 use super::choices::command_in;
-use super::launcher::{Launch, Remote, Target, proxy_command};
+use super::launcher::{Killing, Launch, Remote, Target, matches, proxy_command};
 use super::{Allocation, Scheduler, Share, variable, within};
 use crate::hosts::{self, Host};
 use crate::{Result, ranges};
@@ -139,13 +140,41 @@ fn step(launch: &Launch, group: Option<usize>, targets: &[&Target]) -> Result<Re
     command.args([format!("--nodes={}", nodes.len()), format!("--ntasks={}", nodes.len())]);
     command.args([&format!("--nodelist={}", nodes.join(",")), "--ntasks-per-node=1", "--whole", "--overlap"]);
     command.args(["--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=all", "--wait=0"]);
+    // A step that asks for GPUs in a way that steps do not support gets all that the job has on each node.
+    command.args(inherits_gpu_count(group).then_some("--gpus-per-socket=1"));
     command.arg("--kill-on-bad-exit=0").args(proxy_command()?).env(EXTERNAL_LAUNCHER, "1");
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_withheld(name)) {
         command.env_remove(name);
     }
     let hosts = targets.iter().map(|target| target.host).collect();
     // Only on standard error does srun say which host's task has died.
-    Ok(Remote { hosts, command, merges_errors: true, has_cleaner: true })
+    Ok(Remote { hosts, command, merges_errors: true, killing: Killing::Alone })
+}
+
+/// Before 23.11, a step that asks for no GPUs takes over the job's count. One for each task then gives a proxy too
+/// few, and a total is refused on fewer nodes.
+fn inherits_gpu_count(group: Option<usize>) -> bool {
+    let own = |name: &str| variable(&group.map_or(name.into(), |group| format!("{name}_HET_GROUP_{group}")));
+    let is_recent =
+        variable("OMPI_MCA_plm_slurm_args").is_some_and(|text| text.contains("--external-launcher"));
+    let counts = ["SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU"];
+    let may_count = counts.into_iter().any(|name| own(name).is_some())
+        || own("SLURM_TRES_PER_TASK").is_some_and(|text| text.contains("gpu"));
+    let Some(job) = own("SLURM_JOB_ID").filter(|_| may_count && !is_recent) else { return false };
+    // The variables may be left from an outer job, and asking for GPUs that this one lacks is an error.
+    let mut squeue = Command::new("squeue");
+    squeue.args([
+        "--noheader",
+        &format!("--jobs={job}"),
+        "--Format=JobID:30,tres-per-job:200,tres-per-task:200",
+    ]);
+    // Its own variables could filter the job out.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| matches(&["SQUEUE_*"], name)) {
+        squeue.env_remove(name);
+    }
+    let listing = squeue.stdin(Stdio::null()).output().map(|output| output.stdout).unwrap_or_default();
+    let is_own = |line: &&str| line.split_whitespace().next() == Some(&job);
+    String::from_utf8_lossy(&listing).lines().find(is_own).is_none_or(|line| line.contains("gpu"))
 }
 
 /// The host in a line such as `srun: error: node3: task 2: Killed`. Should srun ever word it otherwise, that

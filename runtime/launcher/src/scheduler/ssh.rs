@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::Command;
 
-use super::launcher::{Launch, Remote, Target};
+use super::launcher::{Killing, Launch, Remote, Target};
 use super::pbs;
 use crate::Result;
 
@@ -12,7 +12,7 @@ pub const HINT: &str = "the host must be reachable without a password, with mpie
 
 pub fn start(launch: &Launch) -> Result<Vec<Remote>> {
     let attach = pbs::attach_line()?;
-    launch.each(|command, target| complete(command, target, &attach))
+    launch.each(Killing::Group, |command, target| complete(command, target, &attach))
 }
 
 /// The remote shell runs `first` before the proxy.

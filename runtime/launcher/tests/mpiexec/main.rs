@@ -4,6 +4,7 @@ mod ending;
 mod hosts;
 mod limits;
 mod restarting;
+mod schedulers;
 mod starting;
 mod streams;
 mod support;
