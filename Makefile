@@ -128,6 +128,12 @@ docs:
 test-cluster: test-packages
 	cargo test --locked --test main launch:: -- --include-ignored
 
+.PHONY: test-placement
+
+# Generated command lines and host files, placed by Weft and by Hydra, Open MPI and Intel MPI. It needs micromamba.
+test-placement: test-packages
+	cargo test --locked -p weft-launcher --bin mpiexec tests::peers -- --ignored --nocapture
+
 .PHONY: test-rdma
 
 # The transport suite, memory and faults on emulated RDMA devices, in several boots of a guest.

@@ -1,19 +1,38 @@
-//! Host files, host lists and `mpiexec`'s options. An input is a file's text, then arguments, each after a NUL.
+//! Host files, rank files, host lists and `mpiexec`'s options. An input is a file's text, then arguments, each after a NUL.
 #![no_main]
 #![allow(dead_code, unused_imports, reason = "mpiexec is no library, so its modules are compiled here whole")]
 
-#[path = "../../../runtime/launcher/src/binding.rs"]
+#[path = "../../../runtime/launcher/src/binding/mod.rs"]
 mod binding;
 #[path = "../../../runtime/launcher/src/hosts.rs"]
 mod hosts;
 #[path = "../../../runtime/launcher/src/options/mod.rs"]
 mod options;
-#[path = "../../../runtime/launcher/src/placement.rs"]
+#[path = "../../../runtime/launcher/src/output.rs"]
+mod output;
+#[path = "../../../runtime/launcher/src/placement/mod.rs"]
 mod placement;
 #[path = "../../../runtime/launcher/src/ranges.rs"]
 mod ranges;
 #[path = "../../../runtime/launcher/src/scheduler/mod.rs"]
 mod scheduler;
+#[path = "../../../runtime/launcher/src/topology.rs"]
+mod topology;
+
+// The schedulers name these to start proxies, which no input here leads to.
+mod job {
+    pub type Variables = Vec<(std::ffi::OsString, std::ffi::OsString)>;
+}
+mod proxy {
+    pub const FLAG: &str = "";
+    pub mod callback {
+        pub const LISTEN: &str = "";
+        pub fn secret() -> crate::Result<()> {
+            unreachable!()
+        }
+    }
+}
+const VERSION: &str = "";
 
 use hosts::{Host, MOST_RANKS};
 use weft_fuzz::{FILE, assert_brief, within_memory, write_file};
@@ -39,9 +58,8 @@ fn check(hosts: &[Host]) {
             Ok(vec![Host { name: name.clone(), slots: Some(2), limit: None }])
         );
     }
-    let (hosts, mut placement) = (placement::merge(hosts), placement::Placement::default());
-    let room: u32 = hosts.iter().map(|host| host.limit.unwrap_or(MOST_RANKS).min(9)).sum();
-    assert_eq!(placement.add(9, &hosts, false).is_ok(), room >= 9);
+    let room: u32 = placement::merge(hosts).iter().map(|host| host.limit.unwrap_or(MOST_RANKS).min(9)).sum();
+    assert_eq!(placement::Placement::default().add(9, hosts).is_ok(), room >= 9);
 }
 
 fn read_hosts(text: &str) {
@@ -49,6 +67,9 @@ fn read_hosts(text: &str) {
     for result in [hosts::read_file(FILE.as_ref())].into_iter().chain(listed) {
         result.map_or_else(|message| assert_brief(&message), |hosts| check(&hosts));
     }
+    let rank_file = placement::rank_file::RankFile::read(FILE.as_ref());
+    let placed = rank_file.and_then(|file| file.hosts(file.lines.len(), &hosts::alone(), false));
+    placed.map_or_else(|message| assert_brief(&message), |hosts| check(&hosts));
     assert!(ranges::counts(text, 5).is_none_or(|counts| counts.len() == 5 && !counts.contains(&0)));
 }
 

@@ -1,5 +1,6 @@
 //! Lists of hosts: from options and from files.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -25,7 +26,7 @@ pub fn count(text: &str) -> Result<u32> {
 }
 
 /// `name`, `name:slots`, an IPv6 address, or `[address]:slots`.
-fn parse_host(text: &str) -> Result<Host> {
+pub fn parse_host(text: &str) -> Result<Host> {
     let (name, slots) = match text.rsplit_once(':') {
         Some((name, slots)) if !name.contains(':') || name.ends_with(']') => (name, Some(count(slots)?)),
         _ => (text, None),
@@ -39,7 +40,7 @@ fn parse_host(text: &str) -> Result<Host> {
     Ok(Host { name: name.into(), slots, limit: None })
 }
 
-fn shortened(text: &str) -> &str {
+pub fn shortened(text: &str) -> &str {
     &text[..text.floor_char_boundary(80)]
 }
 
@@ -74,11 +75,28 @@ fn parse_line(line: &str) -> Result<Option<Host>> {
 }
 
 pub fn read_file(file: &Path) -> Result<Vec<Host>> {
-    let hosts = read_lines(file, parse_line)?;
+    Ok(read_any_file(file)?.0)
+}
+
+/// Also says whether the file has keys that only Open MPI reads.
+pub fn read_any_file(file: &Path) -> Result<(Vec<Host>, bool)> {
+    let has_keys = Cell::new(false);
+    let hosts = read_lines(file, |line| {
+        let mut keys = line
+            .split('#')
+            .next()
+            .unwrap_or_default()
+            .split(['=', ' ', '\t'])
+            .filter(|it| !it.is_empty())
+            .skip(1);
+        has_keys
+            .set(has_keys.get() || keys.any(|key| key.ends_with("slots") || ["cpu", "count"].contains(&key)));
+        parse_line(line)
+    })?;
     if hosts.is_empty() {
         return Err(format!("{} names no host; write one on each line", file.display()));
     }
-    Ok(hosts)
+    Ok((hosts, has_keys.get()))
 }
 
 /// Parses each line of a text file, and puts the place in front of any error. A blank line gives `None`.

@@ -1,22 +1,27 @@
 //! Turns the options into everything that the head and the proxies need to know.
 
-use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_settings::Setting;
 
-use crate::Result;
-use crate::binding::Binding;
+use crate::binding::lists::List;
+use crate::binding::{Binding, Tenants};
 use crate::checkpoints::{self, Checkpoints, Restart};
-use crate::hosts::{self, Host};
+use crate::hosts::MOST_RANKS;
 use crate::options::{Inherit, Options};
-use crate::placement::{Placement, merge, total_slots};
-use crate::scheduler::Launcher;
+use crate::output::{Output, Streams};
+use crate::placement::{self, Placed, Shapes, merge};
+use crate::scheduler::{Allocation, Choices, Launcher};
 use crate::spawned::Universe;
+use crate::topology::Shape;
+use crate::{Result, preview, survey};
+
+const THREADS: &str = "OMP_NUM_THREADS";
 
 pub type Variables = Vec<(OsString, OsString)>;
 
@@ -37,6 +42,8 @@ pub struct Job {
     /// This variant's `lib` folder.
     pub libraries: Option<PathBuf>,
     pub binding: Binding,
+    pub streams: Streams,
+    /// The first rank that reads standard input.
     pub input_rank: Option<u32>,
     /// The input rank's proxy already has the head's standard input, so it need not be relayed.
     pub input_is_inherited: bool,
@@ -64,6 +71,9 @@ pub struct Plan {
     pub job: Job,
     pub launcher: Launcher,
     pub label: bool,
+    pub output: Output,
+    /// What was asked to be printed before the start.
+    pub displays: String,
     pub timeout: Option<Duration>,
 }
 
@@ -76,6 +86,32 @@ impl Job {
         (0..).zip(&self.host_of_rank).filter(move |(_, on)| **on as usize == host).map(|(rank, _)| rank)
     }
 
+    pub fn reads_input(&self, rank: u32) -> bool {
+        self.input_rank == Some(rank) || self.streams.readers.as_ref().is_some_and(|it| it.contains(rank))
+    }
+
+    /// A variable as a program has it on this host, whether or not it is passed on.
+    pub fn variable(&self, program: usize, name: &str) -> Option<OsString> {
+        let mut given = self.forwarded.iter().chain(&self.programs[program].variables);
+        given
+            .rfind(|(given, _)| given == name)
+            .map(|(_, value)| value.clone())
+            .or_else(|| std::env::var_os(name))
+    }
+
+    /// What a binding needs to know of one host's ranks.
+    pub fn tenants(&self, ranks: Vec<u32>) -> Tenants {
+        let programs = || ranks.chunk_by(|&one, &next| self.program_of(one) == self.program_of(next));
+        let threads = |ranks: &[u32]| {
+            let number = self.program_of(ranks[0]);
+            let program = &self.programs[number];
+            let setting = self.variable(number, THREADS).filter(|_| program.passes_on(THREADS.as_ref()))?;
+            setting.to_str()?.split(',').next()?.parse().ok()
+        };
+        let threads_per_rank = programs().filter_map(threads).fold(1, usize::max);
+        Tenants { per_program: programs().map(<[u32]>::len).collect(), threads_per_rank, ranks }
+    }
+
     pub fn restart(&self) -> Option<&Restart> {
         self.checkpoints.as_ref()?.restart.as_ref()
     }
@@ -85,62 +121,48 @@ impl Job {
     }
 }
 
-pub fn plan(mut options: Options) -> Result<Plan> {
+impl Program {
+    pub fn passes_on(&self, name: &OsStr) -> bool {
+        let Inherit::Only(listed) = &self.inherit else { return true };
+        listed.iter().any(|listed| **listed == *name) || self.variables.iter().any(|(given, _)| given == name)
+    }
+}
+
+pub fn plan(options: Options) -> Result<Plan> {
+    plan_with(options, survey::shapes)
+}
+
+/// `survey` gives the shapes of some hosts.
+pub fn plan_with(
+    mut options: Options,
+    survey: impl Fn(&Allocation, &Choices, &[String]) -> Result<Vec<Shape>>,
+) -> Result<Plan> {
     // One message here is better than the same from every rank.
     for setting in weft_settings::ALL {
         setting.text().map_err(|invalid| invalid.to_string())?;
     }
     let checkpoints = checkpoints::plan(&mut options)?;
     let allocation = options.launch.allocation()?;
-    let allocated: HashMap<_, _> =
-        merge(&allocation.hosts).into_iter().map(|host| (host.name, host.slots)).collect();
-    let first_listed = options.programs.iter().map(|(own, _)| &own.hosts).find(|hosts| !hosts.is_empty());
-    let alone = hosts::alone();
-    let lists = [Some(&options.global.hosts), first_listed, Some(&allocation.hosts)];
-    let common = lists.into_iter().flatten().find(|hosts| !hosts.is_empty()).unwrap_or(&alone);
-
-    let with_slots = |listed: &[Host]| {
-        let mut hosts = merge(&one_name_for_this_host(listed));
-        for host in &mut hosts {
-            host.slots = options.per_host.or(host.slots).or_else(|| *allocated.get(&host.name)?);
-        }
-        hosts
-    };
-
-    let mut placement = Placement::beside(&options.taken);
-    let mut programs = Vec::new();
-    let mut slots = if common == &alone { crate::binding::allowed_processors().len() as u32 } else { 0 };
-    for (own, command) in &options.programs {
-        let hosts = with_slots(if own.hosts.is_empty() { common } else { &own.hosts });
-        slots = slots.max(total_slots(&hosts));
-        let fill = if options.programs.len() == 1 { total_slots(&hosts) } else { 1 };
-        placement.add(own.count.unwrap_or(fill), &hosts, options.round_robin)?;
-
-        let global = &options.global;
-        let directory =
-            std::path::absolute(own.directory.as_ref().or(global.directory.as_ref()).unwrap_or(&".".into()));
-        programs.push(Program {
-            command: command.clone(),
-            end: placement.host_of_rank.len() as u32,
-            app_number: own.app_number.unwrap_or(programs.len() as u32),
-            directory: directory
-                .map_err(|error| format!("no folder to start in: {error}; name one with -wdir"))?,
-            search_path: own.search_path.clone().or(global.search_path.clone()),
-            inherit: own.inherit.clone().or(global.inherit.clone()).unwrap_or(Inherit::All),
-            variables: [&global.variables[..], &own.variables].concat(),
-        });
-    }
+    let survey = |hosts: &[String]| survey(&allocation, &options.launch, hosts);
+    let mut shapes = Shapes::new(&survey);
+    let Placed { placement, ends, hosts: offered, is_alone, slots } =
+        placement::place(&options, &allocation.hosts, &mut shapes)?;
+    let programs = programs(&options, &ends)?;
     let universe =
-        Universe { hosts: with_slots(common), taken: placement.taken(), launch: options.launch.clone() };
+        Universe { hosts: offered.clone(), taken: placement.taken(), launch: options.launch.clone() };
     let (hosts, host_of_rank) = match checkpoints.as_ref().and_then(|it| it.restart.as_ref()) {
         Some(restart) => {
-            let offered = (!std::ptr::eq(common, &alone)).then(|| with_slots(common));
-            (restart.hosts(offered)?, restart.record.host_of_rank.clone())
+            (restart.hosts((!is_alone).then(|| merge(&offered)))?, restart.record.host_of_rank.clone())
         }
         None => (placement.names, placement.host_of_rank),
     };
-    if let Some(rank) = options.input_rank.filter(|&rank| rank as usize >= host_of_rank.len()) {
+    let readers = options.streams.readers.as_ref();
+    let last_reader = readers.map(List::last).filter(|last| *last < MOST_RANKS).or(options.input_rank);
+    if let Some(rank) = last_reader.filter(|&rank| rank as usize >= host_of_rank.len()) {
         return Err(format!("--stdin: there is no rank {rank} in a job of {}", host_of_rank.len()));
+    }
+    if readers.is_some() && checkpoints.is_some() {
+        return Err("--stdin: a checkpoint saves the input of one rank; name one".into());
     }
 
     let launcher = allocation.launcher(&options.launch, &hosts)?;
@@ -158,21 +180,51 @@ pub fn plan(mut options: Options) -> Result<Plan> {
         forwarded: Vec::new(),
         libraries: libraries(),
         binding: options.binding,
+        streams: options.streams,
         input_rank: options.input_rank,
         input_is_inherited: false,
         grace: seconds(&weft_settings::GRACE_SECONDS),
         patience: Some(seconds(&weft_settings::HOST_TIMEOUT_SECONDS)).filter(|patience| !patience.is_zero()),
         checkpoints,
     };
-    Ok(Plan { job, launcher, label: options.label, timeout: options.timeout })
+    let displays = preview::preview(&job, &offered, options.displays, &mut shapes)?;
+    Ok(Plan {
+        job,
+        launcher,
+        label: options.label,
+        output: options.output,
+        displays,
+        timeout: options.timeout,
+    })
 }
 
-/// `localhost` and the host's own name must not get a proxy each, or their ranks would not share memory.
-fn one_name_for_this_host(listed: &[Host]) -> Vec<Host> {
-    let own = listed.iter().map(|host| &host.name).find(|name| hosts::is_this_host(name));
-    let own = own.filter(|name| *name != "localhost").cloned().unwrap_or_else(hosts::this_host);
-    let name = |host: &Host| if hosts::is_this_host(&host.name) { own.clone() } else { host.name.clone() };
-    listed.iter().map(|host| Host { name: name(host), ..host.clone() }).collect()
+fn programs(options: &Options, ends: &[u32]) -> Result<Vec<Program>> {
+    let (global, mut programs) = (&options.global, Vec::new());
+    for ((own, command), &end) in options.programs.iter().zip(ends) {
+        let directory =
+            absolute(own.directory.as_deref().or(global.directory.as_deref()).unwrap_or(".".as_ref()));
+        programs.push(Program {
+            command: command.clone(),
+            end,
+            app_number: own.app_number.unwrap_or(programs.len() as u32),
+            directory: directory
+                .map_err(|error| format!("no folder to start in: {error}; name one with -wdir"))?,
+            search_path: own.search_path.clone().or(global.search_path.clone()),
+            inherit: own.inherit.clone().or(global.inherit.clone()).unwrap_or(Inherit::All),
+            variables: [&global.variables[..], &own.variables].concat(),
+        });
+    }
+    Ok(programs)
+}
+
+/// The shell's name for the working folder comes first, since other hosts may have only that link to it.
+fn absolute(folder: &Path) -> std::io::Result<PathBuf> {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let is_here = |path: &PathBuf| {
+        path.is_absolute() && identity(path).is_some_and(|it| Some(it) == identity(".".as_ref()))
+    };
+    let named = std::env::var_os("PWD").map(PathBuf::from).filter(is_here);
+    std::path::absolute(named.map_or_else(|| folder.into(), |named| named.join(folder)))
 }
 
 fn seconds(setting: &'static Setting) -> Duration {

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! The guard and the agent together are a host's proxy. Whichever of the three is killed, one that is left
-//! ends every process of the job. Nothing listens on a port, and only checkpoints are written to disk.
+//! ends every process of the job. Nothing listens on a port, and only checkpoints and output files that
+//! were asked for are written to disk.
 
 mod binding;
 mod checkpoints;
@@ -13,7 +14,9 @@ mod head;
 mod hosts;
 mod job;
 mod options;
+mod output;
 mod placement;
+mod preview;
 mod protocol;
 mod proxy;
 mod pulse;
@@ -22,6 +25,8 @@ mod scheduler;
 mod signals;
 mod spawned;
 mod standby;
+mod survey;
+mod topology;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -39,6 +44,7 @@ fn main() -> ExitCode {
     let status = match arguments.split_first() {
         Some((flag, rest)) if flag == proxy::FLAG => proxy::serve_remotely(rest),
         Some((flag, [])) if flag == weft_pmi::spawn::FLAG => spawned::run(),
+        Some((flag, [])) if flag == survey::FLAG => Ok(print(&survey::answer())),
         _ => options::parse(arguments).and_then(carry_out),
     };
     ExitCode::from(status.unwrap_or_else(|message| {
@@ -55,16 +61,27 @@ fn carry_out(request: Request) -> Result<u8> {
             if !options.quiet && !options.ignored.is_empty() {
                 complain(&format!("ignoring {}, meant for another MPI", options.ignored.join(", ")));
             }
-            return Ok(head::run(job::plan(*options)?).status);
+            let only_displays = options.displays.is_all;
+            let plan = job::plan(*options)?;
+            let status = print(&plan.displays);
+            return Ok(if only_displays { status } else { head::run(plan).status });
         }
     };
-    Ok(std::io::stdout().write_all(text.as_bytes()).is_err().into())
+    Ok(print(&text))
+}
+
+/// Returns the exit status.
+fn print(text: &str) -> u8 {
+    head::write_all(rustix::stdio::stdout(), text.as_bytes()).is_err().into()
 }
 
 fn complain(message: &str) {
     // With standard error gone there is nobody left to tell.
     let _ = std::io::stderr().write_all(format!("mpiexec: {message}\n").as_bytes());
 }
+
+#[cfg(test)]
+mod tests;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

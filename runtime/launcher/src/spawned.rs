@@ -8,11 +8,12 @@ use rustix::thread::sched_setaffinity;
 use serde::{Deserialize, Serialize};
 use weft_pmi::spawn::{Ended, Program, Spawn};
 
-use crate::binding::{Width, allowed_processors, set_of};
+use crate::binding::{Width, set_of};
 use crate::hosts::{self, Host};
 use crate::options::{Options, Scoped};
 use crate::placement::Placement;
 use crate::scheduler::Choices;
+use crate::topology::allowed_processors;
 use crate::{Result, head, job, proxy};
 
 /// What a spawned world inherits from the job of its parents.
@@ -73,7 +74,7 @@ fn options(spawn: Spawn) -> Result<Options> {
         }
     };
     let mut earlier = Placement::beside(&universe.taken);
-    earlier.add(spawn.busy, &universe.hosts, false)?;
+    earlier.add(spawn.busy, &universe.hosts)?;
     universe.taken = earlier.taken();
 
     let mut options = Options {

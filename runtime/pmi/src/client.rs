@@ -274,11 +274,16 @@ fn print_by_lines() {
     const SIZE: usize = 4096;
     static mut BUFFER: [libc::c_char; SIZE] = [0; SIZE];
     let kind = fstat(rustix::stdio::stdout()).map(|file| FileType::from_raw_mode(file.st_mode));
+    let mode = match weft_settings::STDOUT_BUFFERING.text().as_deref() {
+        Ok("none") => libc::_IONBF,
+        Ok("full") => libc::_IOFBF,
+        _ => libc::_IOLBF,
+    };
     // SAFETY: `stdout` is the C library's stream, and nothing else uses the buffer.
     unsafe {
         // A program that has made the stream unbuffered has a buffer of one byte, and keeps it.
         if matches!(kind, Ok(FileType::Fifo | FileType::Socket)) && __fbufsize(stdout) != 1 {
-            libc::setvbuf(stdout, (&raw mut BUFFER).cast(), libc::_IOLBF, SIZE);
+            libc::setvbuf(stdout, (&raw mut BUFFER).cast(), mode, SIZE);
         }
     }
 }

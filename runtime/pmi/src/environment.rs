@@ -16,6 +16,8 @@ use crate::pmix::{Library, Session};
 use crate::{Error, Result};
 
 const CLAIM: &str = "WEFT_PMI_CLAIM";
+/// Weft's `mpiexec` repeats here the size that it gives under other launchers' names.
+pub const OWN_WORLD_SIZE: &str = "WEFT_WORLD_SIZE";
 const USE_MPIEXEC: &str = "start it with Weft's mpiexec";
 
 /// The claim is this process's own, so connecting again joins the same job.
@@ -108,7 +110,14 @@ fn refuse_other_launchers() -> Result<()> {
         let cure = "leave out -pmi-port, or start it with Weft's mpiexec";
         return refuse("PMI_PORT", "another launcher", "Weft does not speak PMI over a port", cure);
     }
-    match WORLD_SIZES.into_iter().find(|(variable, ..)| several(variable)).or_else(numbering_launcher) {
+    // A script that unsets PMI's variables wants a world of one, and may not know of these copies.
+    let is_copy =
+        |variable: &str| variable.ends_with("_COMM_WORLD_SIZE") && text(variable) == text(OWN_WORLD_SIZE);
+    match WORLD_SIZES
+        .into_iter()
+        .find(|(variable, ..)| several(variable) && !is_copy(variable))
+        .or_else(numbering_launcher)
+    {
         Some((variable, launcher, cure)) => {
             refuse(variable, launcher, "it offers no protocol that Weft's library speaks", cure)
         }

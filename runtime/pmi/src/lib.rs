@@ -17,7 +17,7 @@ pub mod spawn;
 mod wire;
 
 pub use client::{Client, abort_status};
-pub use environment::is_launcher_variable;
+pub use environment::{OWN_WORLD_SIZE, is_launcher_variable};
 pub use error::{Error, Result};
 pub use names::{NameAnswer, NameRequest, NameTable};
 pub use place::{Naming, Place};

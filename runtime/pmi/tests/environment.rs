@@ -47,11 +47,12 @@ fn a_process_runs_alone_only_when_it_was_started_alone() {
     if acted_as_rank(test) {
         return;
     }
-    let cases: [(&[(&str, &str)], &str); 17] = [
+    let cases: [(&[(&str, &str)], &str); 18] = [
         (&[NAMESPACE, ("PMIX_RANK", "0"), NO_LIBRARY], "set WEFT_PMIX_LIBRARY"),
         (&[NAMESPACE, ("PMIX_RANK", "0"), NO_LIBRARY, ("SLURM_STEP_NUM_TASKS", "1")], "rank 0 of 1"),
         (&[], "rank 0 of 1"),
         (&[("SLURM_NTASKS", "4"), ("OMPI_COMM_WORLD_SIZE", "1")], "rank 0 of 1"),
+        (&[("OMPI_COMM_WORLD_SIZE", "4"), ("WEFT_WORLD_SIZE", "4")], "rank 0 of 1"),
         (&[("OMPI_COMM_WORLD_SIZE", "4")], "started by Open MPI's mpirun"),
         (&[("PMI_SIZE", "4")], "start it with Weft's mpiexec"),
         (&[("PMI_SIZE", "4"), ("PMI_RANK", "1"), ("PMI_FD", "99")], "was closed"),

@@ -12,6 +12,7 @@ macro_rules! settings {
 /// Those that `mpiexec` has read before any rank starts.
 pub static OF_LAUNCHER: &[&Setting] = &[
     &PROGRAM_MPI,
+    &BIND,
     &GRACE_SECONDS,
     &HOST_TIMEOUT_SECONDS,
     &SSH,
@@ -139,6 +140,10 @@ settings! {
          By default none, or for a restarted job what it had before.";
     CRIU: Kind::Text, "criu",
         "The command, with any options, that saves and restores a host's processes.";
+    BIND: Kind::Choice(&["auto", "none"]), "auto",
+        "With `none`, mpiexec binds no rank unless an option or another variable asks for a binding.";
+    STDOUT_BUFFERING: Kind::Choice(&["line", "none", "full"]), "line",
+        "How C's standard output is buffered from MPI_Init on, when it goes to a launcher.";
     GRACE_SECONDS: Kind::Number(0, 86400), "3",
         "How long mpiexec lets ranks run after the signal that ends a job, before it kills them.";
     HOST_TIMEOUT_SECONDS: Kind::Number(0, 86400), "20",

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
-use rustix::stdio::{stderr, stdin, stdout};
+use rustix::stdio::stdin;
 
 use super::Event;
+use super::sinks::Sinks;
 use crate::protocol::{OUTPUT_WINDOW, Stream};
 
 /// A longer line is written in pieces.
@@ -34,32 +35,25 @@ pub enum Print {
 
 /// Writes the ranks' output in whole lines.
 pub struct Console {
-    label: bool,
+    sinks: Sinks,
     /// With nobody to interleave with, nothing is held back.
     single_rank: bool,
     /// The one rank whose unfinished line may be a prompt.
     input_rank: Option<u32>,
     prompt_since: Option<Instant>,
     held: BTreeMap<(u32, Stream), Vec<u8>>,
-    /// For each destination, the rank whose line is unfinished there.
-    open_line: [Option<u32>; 2],
-    same_destination: bool,
     failed: [bool; 2],
     events: Sender<Event>,
 }
 
 impl Console {
-    pub fn new(label: bool, ranks: usize, input_rank: Option<u32>, events: Sender<Event>) -> Console {
-        let [out, error] =
-            [stdout(), stderr()].map(|stream| fstat(stream).ok().map(|file| (file.st_dev, file.st_ino)));
+    pub fn new(sinks: Sinks, ranks: usize, input_rank: Option<u32>, events: Sender<Event>) -> Console {
         Console {
-            label,
+            sinks,
             single_rank: ranks == 1,
             input_rank,
             prompt_since: None,
             held: BTreeMap::new(),
-            open_line: [None; 2],
-            same_destination: out == error,
             failed: [false; 2],
             events,
         }
@@ -124,25 +118,14 @@ impl Console {
     }
 
     fn write(&mut self, rank: Option<u32>, stream: Stream, text: &[u8]) {
-        if text.is_empty() || self.failed[stream as usize] {
+        // Standard error may still take the verdict when a rank's file has failed.
+        if text.is_empty() || self.failed[stream as usize] && rank.is_some() {
             return;
         }
-        let open_line = &mut self.open_line[if self.same_destination { 0 } else { stream as usize }];
-        let continues = open_line.is_some() && *open_line == rank;
-        let mut bytes = if open_line.is_some() && !continues { vec![b'\n'] } else { Vec::new() };
-        *open_line = rank.filter(|_| !text.ends_with(b"\n"));
-        match rank.filter(|_| self.label) {
-            None => bytes.extend_from_slice(text),
-            Some(rank) => {
-                let label = format!("[{rank}] ");
-                for (number, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
-                    bytes.extend(label.as_bytes().iter().filter(|_| number > 0 || !continues).chain(line));
-                }
-            }
-        }
-        if let Err(error) = write_all([stdout(), stderr()][stream as usize], &bytes) {
-            self.failed[stream as usize] = true;
-            let _ = self.events.send(Event::OutputFailed(error.into()));
+        if let Err(error) = self.sinks.write(rank, stream, text)
+            && !std::mem::replace(&mut self.failed[stream as usize], true)
+        {
+            let _ = self.events.send(Event::OutputFailed(error));
         }
     }
 }

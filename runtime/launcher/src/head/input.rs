@@ -1,7 +1,7 @@
-//! Relays standard input to its rank, and holds each byte until the rank has read it, so that a checkpoint can save
-//! the rest.
+//! Relays standard input to its ranks. It holds each byte until a job's only reader has read it, so that a
+//! checkpoint can save the rest.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Seek, SeekFrom};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -34,8 +34,8 @@ pub struct Relay {
     read_by_rank: u64,
     sent: usize,
     rest: Rest,
-    /// How many agents have yet to take the last piece. None answers the empty one at the end.
-    awaited: usize,
+    /// The hosts that have yet to take the last piece. None answers the empty one at the end.
+    awaited: HashSet<usize>,
     /// The reader thread reads one piece for each.
     permits: Sender<()>,
     is_reading: bool,
@@ -52,10 +52,20 @@ impl Head {
 
     pub(super) fn relay_input(&mut self) {
         let Some((relay, rank)) = self.relay.as_mut().zip(self.job.input_rank) else { return };
+        if self.job.streams.readers.is_some() {
+            relay.awaited.retain(|&host| !self.hosts[host].is_over);
+            let running = (0..self.hosts.len()).filter(|&host| !self.hosts[host].is_over);
+            if let Some(piece) = relay.advance(running) {
+                relay.note_read(u64::MAX);
+                self.tell_all(Order::Input(piece));
+            }
+            return;
+        }
         let host = self.job.host_of_rank[rank as usize] as usize;
         // srun copies a piece to every host. Pieces that piled up for a stopped one would cut off the others.
-        let agents = self.links.get(self.hosts[host].link).map_or(1, |link| link.hosts.len());
-        if let Some(piece) = relay.advance(agents) {
+        let agents =
+            self.links.get(self.hosts[host].link).map_or(std::slice::from_ref(&host), |link| &link.hosts);
+        if let Some(piece) = relay.advance(agents.iter().copied()) {
             self.tell(host, Order::Input(piece));
         }
     }
@@ -84,7 +94,7 @@ impl Relay {
             read_by_rank: 0,
             sent: 0,
             rest,
-            awaited: 0,
+            awaited: HashSet::new(),
             permits,
             is_reading: false,
             last_arrival: Instant::now(),
@@ -105,8 +115,8 @@ impl Relay {
         self.held.extend(bytes);
     }
 
-    pub fn note_taken(&mut self) {
-        self.awaited = self.awaited.saturating_sub(1);
+    pub fn note_taken(&mut self, host: usize) {
+        self.awaited.remove(&host);
     }
 
     pub fn note_read(&mut self, total: u64) {
@@ -117,19 +127,19 @@ impl Relay {
     }
 
     /// Has more read if it is wanted, and returns the piece to send now, if any.
-    fn advance(&mut self, agents: usize) -> Option<Vec<u8>> {
+    fn advance(&mut self, agents: impl Iterator<Item = usize>) -> Option<Vec<u8>> {
         let (unsent, has_ended) = (self.held.len() - self.sent, self.rest == Rest::Nothing);
-        let is_wanted = unsent == 0 && self.awaited == 0
+        let is_wanted = unsent == 0 && self.awaited.is_empty()
             || self.reads_ahead_until().is_some_and(|until| Instant::now() < until);
         if is_wanted && !has_ended && !self.is_reading {
             self.is_reading = self.permits.send(()).is_ok();
         }
-        if self.awaited > 0 || unsent == 0 && !has_ended {
+        if !self.awaited.is_empty() || unsent == 0 && !has_ended {
             return None;
         }
         let piece = Vec::from_iter(self.held.range(self.sent..).take(PIECE).copied());
         self.sent += piece.len();
-        self.awaited = agents;
+        self.awaited = agents.collect();
         Some(piece)
     }
 

@@ -4,11 +4,13 @@ mod checkpoint;
 mod console;
 mod debugger;
 mod ending;
+mod exit_codes;
 mod input;
 mod inquiry;
 mod links;
 mod names;
 mod restart;
+mod sinks;
 mod verdict;
 
 use std::collections::HashSet;
@@ -21,10 +23,12 @@ use std::time::{Duration, Instant};
 use checkpoint::Conductor;
 pub use console::write_all;
 use console::{Console, Print};
+use exit_codes::ExitCodes;
 use input::Relay;
 use inquiry::{Asker, Inquiry};
 use links::Link;
 use names::Names;
+use sinks::Sinks;
 use verdict::{Kind, Verdict};
 use weft_pmi::Entry;
 use weft_pmi::spawn::Ended;
@@ -108,6 +112,7 @@ struct Head {
     names: Names,
     /// Those on which a notice has been printed.
     topics: HashSet<String>,
+    exit_codes: ExitCodes,
     /// The first rank to end well, which no later barrier can include.
     departed: Option<Ending>,
     verdict: Option<Verdict>,
@@ -139,6 +144,7 @@ pub fn run(plan: Plan) -> Ended {
     head.links.clear();
     head.standby.take().into_iter().for_each(Standby::dismiss);
 
+    head.list_exit_codes();
     let had_verdict = head.verdict.is_some();
     head.flush(&events);
     if !had_verdict && head.verdict.is_some() {
@@ -160,9 +166,11 @@ fn start_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) ->
 
 impl Head {
     fn start(mut plan: Plan) -> io::Result<(Head, Receiver<Event>)> {
+        let sinks = Sinks::new(plan.output.clone(), plan.label, &plan.job)?;
         let signals = Signals::block()?;
         let (events, arrivals) = channel();
         let (links, standby) = links::start(&mut plan, &signals, &events)?;
+        plan.job.input_is_inherited &= plan.job.streams.readers.is_none();
         let mut hosts = vec![Host::default(); plan.job.hosts.len()];
         for (number, link) in links.iter().enumerate() {
             link.hosts.iter().for_each(|&host| hosts[host].link = number);
@@ -182,6 +190,7 @@ impl Head {
             conductor: Conductor::new(events.clone(), plan.label),
             names: Names::default(),
             topics: HashSet::new(),
+            exit_codes: ExitCodes::new(plan.output.lists_exit_codes),
             departed: None,
             verdict: None,
             signalled_at: None,
@@ -201,7 +210,7 @@ impl Head {
 
         // A spawned world shares its output with its parent.
         let writers = head.job.host_of_rank.len() + usize::from(head.job.parent_port.is_some());
-        let console = Console::new(plan.label, writers, head.job.input_rank, events.clone());
+        let console = Console::new(sinks, writers, head.job.input_rank, events.clone());
         start_thread(move || console.run(to_print))?;
         if head.job.parent_port.is_some() {
             let events = events.clone();
@@ -322,7 +331,7 @@ impl Head {
             Report::Asked => self.inquire(Asker::Host(host)),
             Report::Checkpoint(progress) => self.take_progress(host, progress),
             Report::CheckpointWanted => self.take_checkpoint(None, false),
-            Report::InputTaken => self.relay.iter_mut().for_each(Relay::note_taken),
+            Report::InputTaken => self.relay.iter_mut().for_each(|relay| relay.note_taken(host)),
             Report::InputRead(total) => self.relay.iter_mut().for_each(|relay| relay.note_read(total)),
             Report::Waiting { rank } => self.barrier.first_rank = self.barrier.first_rank.or(Some(rank)),
             Report::Barrier(entries) => {
@@ -338,7 +347,10 @@ impl Head {
                 debugger::note_abort();
                 self.fail(Verdict::of_abort(&self.job, rank, code), Duration::ZERO)
             }
-            Report::Ended(ending) => self.take_ending(ending),
+            Report::Ended(ending) => {
+                self.exit_codes.note(ending);
+                self.take_ending(ending)
+            }
             Report::Failed { status, reason } => {
                 self.blame(
                     Verdict::failure(status, format!("on {}, {reason}", self.job.hosts[host])),

@@ -1,19 +1,27 @@
 //! Reads the command line. Peers' options take one dash and several values, which rules out the usual parsers.
 
+mod placing;
+mod showing;
 mod table;
+mod variables;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use showing::Displays;
 use table::Meaning;
 pub use table::help;
 
+use weft_settings::Setting;
+
 use crate::Result;
-use crate::binding::{Binding, Level, Width};
+use crate::binding::{Binding, memory};
 use crate::hosts::{self, Host, count};
+use crate::output::{Output, Pattern, Streams};
+use crate::placement::mapping::{By, Listing, Mapping};
 use crate::scheduler::Choices;
 
 pub enum Request {
@@ -27,6 +35,7 @@ pub enum Request {
 pub struct Scoped {
     pub count: Option<u32>,
     pub hosts: Vec<Host>,
+    pub listing: Listing,
     pub directory: Option<PathBuf>,
     pub search_path: Option<OsString>,
     pub variables: Vec<(OsString, OsString)>,
@@ -45,11 +54,15 @@ pub struct Options {
     /// Each program's own options and its command.
     pub programs: Vec<(Scoped, Vec<OsString>)>,
     pub global: Scoped,
-    pub per_host: Option<u32>,
-    pub round_robin: bool,
+    /// The hosts of a job that has neither a list nor an allocation.
+    pub by_default: Scoped,
+    pub mapping: Mapping,
     pub binding: Binding,
     pub launch: Choices,
     pub label: bool,
+    pub output: Output,
+    pub displays: Displays,
+    pub streams: Streams,
     pub input_rank: Option<u32>,
     pub timeout: Option<Duration>,
     pub universe_size: Option<u32>,
@@ -59,13 +72,40 @@ pub struct Options {
     /// For a spawned world, where its parents wait and how many ranks the hosts have already.
     pub parent_port: Option<Vec<u8>>,
     pub taken: Vec<(String, u32)>,
+    pub asked: Asked,
+}
+
+/// What has been read but can be settled only when everything has.
+#[derive(Debug, Default)]
+pub struct Asked {
+    mapping: bool,
+    ranking: bool,
+    timeout: bool,
+    ordered_cpu_list: bool,
+    /// Whether something was spelt as Open MPI's manual spells it.
+    as_open_mpi: bool,
+    parameters: Vec<(String, String)>,
 }
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
-    let mut options = Options { input_rank: Some(0), ..Options::default() };
-    if let Some(text) = std::env::var("MPIEXEC_TIMEOUT").ok().filter(|text| !text.is_empty()) {
-        options.timeout = seconds(&text).map_err(|problem| format!("MPIEXEC_TIMEOUT: {problem}"))?;
+    let matters =
+        |name: &OsStr| variables::STARTS.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+    let text = |word: OsString| word.to_string_lossy().into_owned();
+    let variables = std::env::vars_os().filter(|(name, _)| matters(name));
+    parse_with(arguments, variables.map(|(name, value)| (text(name), text(value))).collect())
+}
+
+pub fn parse_with(arguments: Vec<OsString>, variables: BTreeMap<String, String>) -> Result<Request> {
+    let mut request = parse_words(arguments)?;
+    if let Request::Run(options) = &mut request {
+        options.read_variables(variables)?;
+        options.settle_placing()?;
     }
+    Ok(request)
+}
+
+fn parse_words(arguments: Vec<OsString>) -> Result<Request> {
+    let mut options = Options { input_rank: Some(0), ..Options::default() };
     let mut words = VecDeque::from(arguments);
     let mut local = Scoped::default();
     let mut has_read_file = false;
@@ -102,7 +142,7 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
                 Err("it can be given only once; put every program in one file".into())
             }
             Meaning::ConfigFile => read_programs(values[0].as_ref()).map(|read| words.extend(read)),
-            meaning => options.apply(meaning, &values, (!global).then_some(&mut local)),
+            meaning => options.apply(&name, meaning, &values, (!global).then_some(&mut local)),
         }
         .map_err(|problem| format!("{name}: {problem}"))?;
     }
@@ -167,15 +207,39 @@ fn seconds(text: &str) -> Result<Option<Duration>> {
     Ok((!duration.is_zero()).then_some(duration))
 }
 
+impl Scoped {
+    pub fn read_hosts(&mut self, file: &Path) -> Result<()> {
+        let (hosts, has_keys) = hosts::read_any_file(file)?;
+        self.hosts.extend(hosts);
+        self.listing = if has_keys { Listing::OpenMpiFile } else { Listing::File };
+        Ok(())
+    }
+}
+
 impl Options {
-    fn apply(&mut self, meaning: Meaning, values: &[OsString], local: Option<&mut Scoped>) -> Result<()> {
+    fn apply(
+        &mut self,
+        name: &str,
+        meaning: Meaning,
+        values: &[OsString],
+        local: Option<&mut Scoped>,
+    ) -> Result<()> {
         let scope = local.unwrap_or(&mut self.global);
         let value = values.first().cloned().unwrap_or_default();
         let text = &*value.to_string_lossy().into_owned();
+        let has_two_dashes = name.starts_with("--");
+        if let Meaning::MapBy(spelling) | Meaning::BindTo(spelling) = meaning {
+            self.asked.as_open_mpi |= has_two_dashes || spelling != "{}";
+        }
         match meaning {
             Meaning::Count => scope.count = Some(count(text)?),
-            Meaning::Host => scope.hosts.extend(hosts::parse_list(text)?),
-            Meaning::HostFile => scope.hosts.extend(hosts::read_file(value.as_ref())?),
+            Meaning::Host | Meaning::OpenMpiHost => {
+                scope.hosts.extend(hosts::parse_list(text)?);
+                if meaning == Meaning::OpenMpiHost || name == "--host" {
+                    scope.listing = Listing::OpenMpiList;
+                }
+            }
+            Meaning::HostFile => scope.read_hosts(value.as_ref())?,
             Meaning::WorkingDirectory => scope.directory = Some(value.into()),
             Meaning::SearchPath => scope.search_path = Some(value),
             Meaning::Set | Meaning::Export if split_assignment(&value).0.is_empty() => {
@@ -190,69 +254,70 @@ impl Options {
             Meaning::InheritNone | Meaning::InheritOnly => {
                 scope.inherit = Some(Inherit::Only(text.split(',').map(Into::into).collect()));
             }
-            Meaning::PerHost => self.per_host = Some(count(text)?),
-            Meaning::OnePerHost => self.per_host = Some(1),
-            Meaning::PerSocket => self.map_by(&format!("ppr:{text}:socket"))?,
-            Meaning::RoundRobin => self.round_robin = true,
-            Meaning::MapBy => self.map_by(&text.to_lowercase())?,
-            Meaning::BindTo => self.bind_to(&text.to_lowercase())?,
-            Meaning::CoresPerRank => self.binding.units_per_rank = Some(count(text)?),
+            Meaning::PerEntry => self.mapping.by = By::Entry(count(text)?),
+            Meaning::RoundRobin => self.mapping.by = By::Turn,
+            Meaning::OrderHosts if ["ascending", "descending"].contains(&text) => {
+                self.mapping.largest_first = Some(text == "descending");
+            }
+            Meaning::OrderHosts => return Err("write ascending or descending".into()),
+            Meaning::MapBy(spelling) => self.map_by(&spelling.replace("{}", text))?,
+            Meaning::BindTo(spelling) => self.bind_to(&spelling.replace("{}", text))?,
+            Meaning::Display(spelling) => self.display(&spelling.replace("{}", text))?,
+            Meaning::Output(spelling) => self.direct_output(&spelling.replace("{}", text))?,
+            Meaning::RankBy => self.rank_by(text)?,
+            Meaning::RankFile => self.read_rank_file(value.as_ref())?,
+            Meaning::CpuBind => self.pin_by_option(text)?,
+            Meaning::MemoryBind => self.bind_memory(text)?,
             Meaning::GpusPerRank if text.eq_ignore_ascii_case("auto") => self.binding.gpus_per_rank = None,
             Meaning::GpusPerRank if text == "0" => self.binding.gpus_per_rank = Some(0),
             Meaning::GpusPerRank => self.binding.gpus_per_rank = Some(count(text)?),
-            Meaning::ReportBindings => self.binding.report = true,
+            Meaning::RankMap => self.displays.rank_map = true,
+            Meaning::DoNotLaunch => self.displays.is_all = true,
             Meaning::Starter => self.launch.launcher = Some(text.into()),
             Meaning::StarterCommand => self.launch.command = Some(text.into()),
             Meaning::StarterArguments => self.launch.arguments = Some(text.into()),
             Meaning::Scheduler => self.launch.scheduler = Some(text.into()),
-            Meaning::Label => self.label = true,
-            Meaning::Input if text == "none" => self.input_rank = None,
-            Meaning::Input => {
-                self.input_rank =
-                    Some(text.parse().map_err(|_| format!("{text:?} is neither a rank nor none"))?);
-            }
-            Meaning::Timeout => self.timeout = seconds(text)?,
+            Meaning::Interface => self.set(&weft_settings::TCP_INTERFACES, text),
+            Meaning::Prefix if is_own_prefix(value.as_ref()) => {}
+            Meaning::Prefix => self.ignored.push(format!("{name} {text}")),
+            Meaning::LinePrefix => self.output.prefix = Some(Pattern::parse(value.as_bytes())?),
+            Meaning::OutputFiles => self.output_to_files(&value),
+            Meaning::OutputFolder => self.output_to_folder(&value),
+            Meaning::OutputPattern(stream) => self.output_to_pattern(stream, &value)?,
+            Meaning::Buffering => self.buffer_output(text)?,
+            Meaning::ExitCodes => self.output.lists_exit_codes = true,
+            Meaning::Input => self.give_input(text)?,
+            Meaning::Timeout => (self.timeout, self.asked.timeout) = (seconds(text)?, true),
             Meaning::UniverseSize => self.universe_size = Some(count(text)?),
             Meaning::Restart => self.restart = Some(value.into()),
             Meaning::Quiet => self.quiet = true,
-            Meaning::Foreign => self.ignored.push(format!("--mca {text}")),
+            Meaning::Parameter => {
+                self.asked.parameters.push((text.into(), values[1].to_string_lossy().into()))
+            }
+            Meaning::Foreign => self.ignored.push(name.into()),
             Meaning::AlwaysOn | Meaning::ConfigFile | Meaning::Version | Meaning::Help => {}
         }
         Ok(())
     }
 
-    fn map_by(&mut self, text: &str) -> Result<()> {
-        let mut parts = text.split([':', ',']).peekable();
-        let each = parts.next_if_eq(&"ppr").map(|_| count(parts.next().unwrap_or_default())).transpose()?;
-        match parts.next().unwrap_or_default() {
-            "node" if each.is_some() => self.per_host = each,
-            "node" => self.round_robin = true,
-            "" | "slot" | "core" | "hwthread" if each.is_none() => {}
-            unit => {
-                let level = Level::parse(unit, "slot, node")?;
-                self.binding.deal = Some((level, each.unwrap_or(1)));
-                self.per_host = each.map(|each| each.saturating_mul(level.count_here())).or(self.per_host);
-            }
-        }
-        for modifier in parts {
-            match modifier.strip_prefix("pe=") {
-                Some(cores) => self.binding.units_per_rank = Some(count(cores)?),
-                None if ["oversubscribe", "span", "hwtcpus", "corecpus"].contains(&modifier) => {}
-                None => return Err(format!("{modifier:?} is not PE=N or OVERSUBSCRIBE")),
-            }
-        }
-        Ok(())
+    /// Gives the ranks one of Weft's settings.
+    fn set(&mut self, setting: &Setting, value: &str) {
+        self.global.variables.push((setting.name.into(), value.into()));
     }
 
-    fn bind_to(&mut self, text: &str) -> Result<()> {
-        let (unit, modifier) = text.split_once(':').unwrap_or((text, ""));
-        self.binding.width =
-            if unit == "none" { Width::Unbound } else { Width::Unit(Level::parse(unit, "none")?) };
-        if !["", "overload-allowed", "if-supported"].contains(&modifier) {
-            self.binding.units_per_rank = Some(count(modifier)?);
+    fn bind_memory(&mut self, text: &str) -> Result<()> {
+        match text {
+            // Linux has no such policy.
+            "nexttouch" => self.ignored.push("-membind nexttouch".into()),
+            _ => self.binding.memory = memory::Policy::parse(text)?,
         }
         Ok(())
     }
+}
+
+fn is_own_prefix(folder: &Path) -> bool {
+    let own = std::env::current_exe().unwrap_or_default();
+    folder.canonicalize().is_ok_and(|folder| Some(&*folder) == own.ancestors().nth(2))
 }
 
 #[cfg(test)]
@@ -262,7 +327,7 @@ mod tests {
     use super::*;
 
     fn options(line: &str) -> Result<Options> {
-        match parse(line.split(' ').map(Into::into).collect())? {
+        match parse_with(line.split(' ').map(Into::into).collect(), BTreeMap::new())? {
             Request::Run(options) => Ok(*options),
             _ => Err("not a job".into()),
         }
@@ -270,9 +335,8 @@ mod tests {
 
     #[test]
     fn both_peers_spellings_mean_the_same() {
-        let open_mpi =
-            options("--np=4 -x A=b=c -H a:2,b -N 2 --map-by :OVERSUBSCRIBE,PE=2 --bind-to core x -n");
-        let hydra = options("-n 4 -genv A b=c -host a:2,b -ppn 2 -bind-to core:2 -- x -n");
+        let open_mpi = options("--np=4 -x A=b=c --wd d --tag-output --stdin 2 x -n");
+        let hydra = options("-n 4 -genv A b=c -wdir d -l -s 2 -- x -n");
         assert_eq!(format!("{:?}", open_mpi.unwrap()), format!("{:?}", hydra.unwrap()));
     }
 
@@ -287,6 +351,11 @@ mod tests {
             ("x : : y", "no program"),
             ("--hostfiel h x", "did you mean -hostfile?"),
             ("--bind-to cor x", "hwthread, core"),
+            ("--cpu-list 0,x x", "--cpu-list: \"x\" is not a number or a range"),
+            ("-bind-to user:3-1 x", "3-1 runs backwards"),
+            ("--map-by core:wide x", "\"wide\" is not one of PE=N"),
+            ("-genv I_MPI_PIN_DOMAIN [g] x", "I_MPI_PIN_DOMAIN: \"g\" is not a hexadecimal mask"),
+            ("-outfile-pattern %q x", "after %, write r"),
             ("--timeout soon x", "not a number of seconds"),
             ("-x =1 x", "no name"),
             ("-host -oProxyCommand=x x", "not a host name"),
@@ -308,10 +377,10 @@ mod tests {
 
         #[test]
         fn any_value_is_taken_or_refused_by_name(
-            name in "-(n|x|genv|host|map-by|bind-to|timeout|stdin|npersocket)",
-            value in "(ppr:|core:|pe=)?[a-z0-9:=,.-]{0,12}",
+            name in "-(n|x|genv|host|map-by|bind-to|timeout|stdin|npersocket|rank-by|cpu-list|cpu-bind|membind|output|display|outfile)",
+            value in "(ppr:|core:|pe=|user:|list:|bind:)?[a-z0-9:=,.%+-]{0,12}",
         ) {
-            if let Err(message) = options(&format!("{name} {value} x y")) {
+            if let Err(message) = parse_words(format!("{name} {value} x y").split(' ').map(Into::into).collect()) {
                 prop_assert!(message.starts_with(&name), "{}", message);
             }
         }

@@ -4,6 +4,7 @@
 pub enum Meaning {
     Count,
     Host,
+    OpenMpiHost,
     WorkingDirectory,
     SearchPath,
     Set,
@@ -12,20 +13,33 @@ pub enum Meaning {
     InheritOnly,
     Export,
     HostFile,
-    PerHost,
-    OnePerHost,
-    PerSocket,
+    PerEntry,
     RoundRobin,
-    MapBy,
-    BindTo,
-    CoresPerRank,
+    OrderHosts,
+    /// These stand for the option that they are named after, with `{}` for their own value.
+    MapBy(&'static str),
+    BindTo(&'static str),
+    Display(&'static str),
+    Output(&'static str),
+    RankBy,
+    RankFile,
+    CpuBind,
+    MemoryBind,
     GpusPerRank,
-    ReportBindings,
+    RankMap,
+    DoNotLaunch,
     Starter,
     StarterCommand,
     StarterArguments,
     Scheduler,
-    Label,
+    Interface,
+    Prefix,
+    LinePrefix,
+    OutputFiles,
+    OutputFolder,
+    OutputPattern(usize),
+    Buffering,
+    ExitCodes,
     Input,
     Timeout,
     UniverseSize,
@@ -33,6 +47,7 @@ pub enum Meaning {
     ConfigFile,
     Quiet,
     AlwaysOn,
+    Parameter,
     Foreign,
     Version,
     Help,
@@ -50,9 +65,9 @@ pub struct Flag {
 }
 
 macro_rules! flags {
-    ($($meaning:ident $local:tt $global:tt $values:tt $help:literal;)*) => {
+    ($($meaning:ident $(($with:literal))? [$($local:literal),*] $global:tt $values:tt $help:literal;)*) => {
         pub static FLAGS: &[Flag] = &[$(
-            Flag { meaning: Meaning::$meaning, local: &$local, global: &$global, values: &$values, help: $help }
+            Flag { meaning: Meaning::$meaning $(($with))?, local: &[$($local),*], global: &$global, values: &$values, help: $help }
         ),*];
     };
 }
@@ -66,33 +81,80 @@ flags! {
     InheritAll ["-envall"] ["-genvall"] [] "Pass on every variable, which is the default.";
     InheritNone ["-envnone"] ["-genvnone"] [] "Pass on no variables.";
     InheritOnly ["-envlist"] ["-genvlist"] ["NAMES"] "Pass on only these variables.";
-    Host ["-host", "-H"] ["-hosts"] ["HOST[:SLOTS],..."] "Run on these hosts.";
+    Host ["-host"] ["-hosts"] ["HOST[:SLOTS],..."] "Run on these hosts.";
+    OpenMpiHost ["-H"] [] ["HOST[:SLOTS],..."] "The same, adding up a host that is named twice.";
     HostFile ["-hostfile", "-machinefile"] ["-f", "-machine", "--default-hostfile"] ["FILE"]
         "Run on the hosts in this file.";
-    PerHost [] ["-ppn", "-N", "-npernode", "-perhost"] ["N"] "Place N ranks on each host.";
-    OnePerHost [] ["-pernode"] [] "Place one rank on each host.";
-    PerSocket [] ["-npersocket"] ["N"] "Place N ranks on each socket.";
-    RoundRobin [] ["-rr", "-bynode"] [] "Deal ranks to the hosts in turn.";
-    MapBy [] ["--map-by"] ["[ppr:N:]UNIT[:PE=N]"] "Deal ranks to each slot, node, socket, numa or l3cache.";
-    BindTo [] ["--bind-to"] ["UNIT[:N]"] "Bind to none, hwthread, core, l3cache, numa or socket.";
-    CoresPerRank [] ["--cpus-per-rank", "--cpus-per-proc"] ["N"] "Bind each rank to N cores.";
+    PerEntry [] ["-ppn", "-perhost", "-grr"] ["N"] "Place N ranks on each host in turn.";
+    RoundRobin [] ["-rr"] [] "Place one rank on each host in turn.";
+    OrderHosts [] ["-order-nodes"] ["ascending|descending"] "Sort the hosts by their slots.";
+    MapBy("{}") [] ["--map-by"] ["[ppr:N:]UNIT[:PE=N]"] "Deal ranks to each slot, node, socket, numa, cache or core.";
+    MapBy("ppr:{}:node") [] ["-N", "-npernode"] ["N"] "Place N ranks on each host.";
+    MapBy("ppr:1:node") [] ["-pernode"] [] "Place one rank on each host.";
+    MapBy("ppr:{}:socket") [] ["-npersocket"] ["N"] "Place N ranks on each socket.";
+    MapBy("ppr:{}") [] ["--ppr"] ["N:UNIT"] "Place N ranks on each of these units.";
+    MapBy("node") [] ["-bynode"] [] "The same as --map-by node.";
+    MapBy("slot") [] ["-byslot"] [] "The same as --map-by slot.";
+    MapBy("core") [] ["-bycore"] [] "The same as --map-by core.";
+    MapBy("socket") [] ["-bysocket"] [] "The same as --map-by socket.";
+    MapBy(":nolocal") [] ["-nolocal", "-skip-launch-node"] [] "Place no rank on this host.";
+    MapBy(":oversubscribe") [] ["--oversubscribe"] [] "Spread the ranks beyond the slots evenly.";
+    MapBy(":nooversubscribe") [] ["--nooversubscribe"] [] "Refuse more ranks than slots.";
+    MapBy(":hwtcpus") [] ["--use-hwthread-cpus"] [] "Count hardware threads in place of cores.";
+    MapBy(":pe={}") [] ["--cpus-per-rank", "--cpus-per-proc"] ["N"] "Bind each rank to N cores.";
+    MapBy(":pe-list={}") [] ["--cpu-list", "--cpu-set"] ["CORES"] "Use only these cores of each host.";
+    RankBy [] ["--rank-by"] ["slot|node|fill|span|UNIT"] "Number the ranks in this order.";
+    RankFile [] ["--rankfile", "-rf"] ["FILE"] "Place and bind each rank as this file says.";
+    BindTo("{}") [] ["--bind-to"] ["UNIT[:N]"] "Bind to none, hwthread, core, a cache, numa, socket, gpu or user:LIST.";
+    BindTo("core") [] ["--bind-to-core"] [] "The same as --bind-to core.";
+    BindTo("socket") [] ["--bind-to-socket"] [] "The same as --bind-to socket.";
+    BindTo("none") [] ["--bind-to-none"] [] "The same as --bind-to none.";
+    CpuBind [] ["-cpu-bind"] ["N|list:CPUS:..."] "Bind each rank to N processors, or to its own list.";
+    MemoryBind [] ["-membind"] ["POLICY"] "Take memory by firsttouch, bind:NODES or interleave:NODES.";
     GpusPerRank [] ["--gpus-per-rank", "-gpus-per-proc"] ["N"] "Give each rank N GPUs of its host.";
-    ReportBindings [] ["--report-bindings"] [] "Print the processors of each rank.";
+    Display("{}") [] ["--display"] ["allocation,map,bindings"] "Print these before the job starts.";
+    Display("allocation") [] ["--display-allocation"] [] "Print the hosts and their slots.";
+    Display("map") [] ["--display-map", "--display-devel-map"] [] "Print each rank's host and processors.";
+    Display("bindings") [] ["--report-bindings", "-v", "--verbose"] [] "Report each rank's processors as it starts.";
+    RankMap [] ["-print-rank-map"] [] "Print each host's ranks.";
+    DoNotLaunch [] ["--do-not-launch"] [] "Print the map, and start nothing.";
     Starter [] ["-launcher", "-bootstrap"] ["NAME"] "Reach the hosts by ssh, rsh, slurm, lsf, sge, pbs, flux or fork.";
     StarterCommand [] ["-launcher-exec", "-bootstrap-exec"] ["COMMAND"] "Use this in place of the launcher's program.";
     StarterArguments [] ["-bootstrap-exec-args"] ["OPTIONS"] "Give these options to the launcher's program.";
     Scheduler [] ["-rmk"] ["NAME"] "Read this scheduler's allocation, or with user none.";
-    Label [] ["-l", "-prepend-rank", "--tag-output"] [] "Start each line of output with its rank.";
-    Input [] ["--stdin", "-s"] ["RANK|none"] "Give standard input to this rank in place of rank 0.";
+    Interface [] ["-iface"] ["NAME"] "Let TCP use only this network interface.";
+    Prefix [] ["--prefix"] ["DIR"] "Accepted if it is where this mpiexec is installed.";
+    Output("{}") [] ["--output"] ["tag,timestamp,dir=DIR,..."] "Mark the output, or copy it to files.";
+    Output("tag") [] ["-l", "-prepend-rank", "--tag-output"] [] "Start each line of output with its rank.";
+    Output("timestamp") [] ["--timestamp-output", "-prepend-timestamp"] [] "Start each line with the time.";
+    Output("merge") [] ["--merge-stderr-to-stdout"] [] "Send the ranks' standard error to standard output.";
+    LinePrefix [] ["-prepend-pattern"] ["PATTERN"] "Start each line with this; %r is the rank and %h the host.";
+    OutputFiles [] ["--output-filename"] ["NAME"] "Copy the output to NAME.1.RANK.out and .err.";
+    OutputFolder [] ["--output-directory"] ["DIR"] "Copy the output to DIR/1/rank.RANK/stdout and stderr.";
+    OutputPattern(0) [] ["-outfile-pattern", "-outfile"] ["PATTERN"] "Write standard output to these files.";
+    OutputPattern(1) [] ["-errfile-pattern", "-errfile"] ["PATTERN"] "Write standard error to these files.";
+    Buffering [] ["--stream-buffering"] ["0|1|2"] "Buffer C's standard output not at all, by lines, or fully.";
+    ExitCodes [] ["-print-all-exitcodes"] [] "Print every rank's exit status at the end.";
+    Input [] ["--stdin", "-s"] ["RANKS|all|none"] "Give standard input to these ranks in place of rank 0.";
     Timeout [] ["--timeout"] ["SECONDS"] "End the job after this long, with status 124.";
     UniverseSize [] ["-usize"] ["N"] "Set MPI_UNIVERSE_SIZE.";
     Restart [] ["--restart"] ["DIR"] "Resume the checkpoint in this folder, in place of starting a program.";
     ConfigFile [] ["-configfile", "--app"] ["FILE"] "Read one program and its options from each line.";
     Quiet [] ["-q", "--quiet"] [] "Print no notices.";
-    AlwaysOn [] ["--oversubscribe", "--allow-run-as-root", "--use-hwthread-cpus"] []
-        "Accepted; these are always allowed.";
+    AlwaysOn [] ["--allow-run-as-root", "--noprefix", "--hetero-nodes", "-disable-x", "--report-state-on-timeout"] []
+        "Accepted; these are always so.";
     AlwaysOn [] ["-memory-alloc-kinds"] ["KINDS"] "Accepted; all the variant's kinds are always served.";
-    Foreign [] ["--mca", "--gmca", "--prtemca", "--pmixmca"] ["NAME", "VALUE"] "Ignored, with a notice.";
+    Parameter [] ["--mca", "--gmca", "--omca", "--prtemca", "--pmixmca"] ["NAME", "VALUE"]
+        "Obeyed if it is about placement, and otherwise ignored with a notice.";
+    Foreign [] [
+        "-disable-auto-cleanup", "-disable-hostname-propagation", "-enable-x", "-hybrid-hosts", "-pmi-port", "-prot",
+        "-silent-abort", "-aps", "-mps", "-trace", "-check_mpi", "--xml", "--debug-daemons", "--leave-session-attached",
+        "--enable-recovery", "--get-stack-traces", "--show-progress", "--display-topo"
+    ] [] "Ignored, with a notice.";
+    Foreign [] [
+        "-demux", "-topolib", "-nameserver", "-localhost", "-gtool", "-gtoolfile", "-binding", "-initial-errhandler",
+        "--tune", "--tmpdir", "--launch-agent", "--report-uri", "--with-ft"
+    ] ["VALUE"] "Ignored, with a notice.";
     Version [] ["-V", "--version", "-info"] [] "Print the version.";
     Help [] ["-h", "--help"] [] "Print this help.";
 }
@@ -137,7 +199,9 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_spelling() {
-        let manual = include_str!("../../../../docs/mpiexec.md");
+        let manual =
+            [include_str!("../../../../docs/mpiexec.md"), include_str!("../../../../docs/placement.md")]
+                .concat();
         for spelling in FLAGS.iter().flat_map(Flag::spellings) {
             assert!([' ', '`'].iter().any(|end| manual.contains(&format!("`{spelling}{end}"))), "{spelling}");
         }

@@ -113,13 +113,13 @@ fn serve(
         callers,
         custody: job.checkpoints.is_some().then(|| Custody::new(&job, host)).transpose()?,
         started: Vec::new(),
+        input: Input::new(&job, host)?,
         job,
         host,
         uplink,
         signals,
         warnings: Warnings::default(),
         spawner: None,
-        input: Input::default(),
         silent_beats: 0,
         suspended: false,
         deadline: None,
@@ -139,7 +139,8 @@ impl Agent {
     fn prepare_ranks(&mut self) -> io::Result<()> {
         let spawner = Spawner::new(&self.job, self.host);
         for notice in spawner.iter().flat_map(Spawner::notices) {
-            self.uplink.report(Report::Notice(notice.clone()));
+            let text = format!("on {}, {notice}", self.job.hosts[self.host]);
+            self.uplink.report(Report::NoticeOnce { topic: notice.clone(), text });
         }
         if let Ok(spawner) = &spawner {
             self.ranks.witness = Witness::new(&self.job, spawner.forecasts(), &mut self.uplink);
@@ -185,7 +186,7 @@ impl Agent {
             self.callers.as_ref().and_then(|callers| readable(&callers.listener)),
             self.custody.as_ref().and_then(|custody| readable(&custody.news)),
             pending(&self.uplink.output),
-            self.input.pipe.as_ref().and_then(pending),
+            self.input.pending(),
         ];
         let starting = self.spawner.as_ref().filter(|_| !self.suspended).map(|_| Instant::now());
         let times = [
@@ -309,7 +310,7 @@ impl Agent {
             Order::Start(_) => {}
             Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
             Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
-            Order::Input(piece) if self.has_input_rank() => self.input.add(piece),
+            Order::Input(piece) if self.input.is_wanted => self.input.add(piece),
             Order::Input(piece) if piece.is_empty() => {}
             Order::Input(_) => self.uplink.report(Report::InputTaken),
             Order::OutputWritten { host, bytes } if host == self.host => {
@@ -341,10 +342,6 @@ impl Agent {
             Order::Dismiss => self.stays = false,
             Order::Ping => self.uplink.report(Report::Alive),
         }
-    }
-
-    fn has_input_rank(&self) -> bool {
-        self.job.input_rank.is_some_and(|rank| self.job.host_of_rank[rank as usize] as usize == self.host)
     }
 
     /// Only a checkpoint needs the head to hold what is still in the pipe.

@@ -26,7 +26,7 @@ impl Channels {
 pub fn open(job: &Job, rank: u32) -> io::Result<(Channels, Channels)> {
     let (connection, connection_far) = UnixStream::pair()?;
     let ((out, out_far), (error, error_far)) = (io::pipe()?, io::pipe()?);
-    let has_input = job.input_rank == Some(rank) && !job.input_is_inherited;
+    let has_input = job.reads_input(rank) && !job.input_is_inherited;
     let (input_far, input) = has_input.then(io::pipe).transpose()?.unzip();
     let (line, line_far) = job.checkpoints.is_some().then(Line::pair).transpose()?.unzip();
     let near = Channels {

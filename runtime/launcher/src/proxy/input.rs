@@ -1,49 +1,84 @@
-//! The pipe that is a rank's standard input, when the head relays it.
+//! The pipes that are ranks' standard input, when the head relays it.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::event::PollFlags;
 
 use super::uplink::Outbox;
+use super::watch::{Watch, readable};
+use crate::job::Job;
 
-#[derive(Default)]
+/// How far one of several readers may fall behind before the others wait for it.
+const MOST_BEHIND: usize = 4 << 20;
+
 pub struct Input {
-    pub pipe: Option<Outbox>,
-    /// A piece that came before its rank had started.
+    pipes: Vec<Outbox>,
+    /// Whether this host has a reader, and how many have yet to start.
+    pub is_wanted: bool,
+    unopened: usize,
+    /// Only when the job has several readers. It is readable when a pipe has gained room.
+    shared: Option<Watch>,
+    /// A piece that came before the readers had started.
     early: Option<Vec<u8>>,
     received: u64,
+    owes_answer: bool,
+    has_ended: bool,
 }
 
 impl Input {
+    pub fn new(job: &Job, host: usize) -> io::Result<Input> {
+        let readers = job.ranks_on(host).filter(|&rank| job.reads_input(rank)).count();
+        Ok(Input {
+            pipes: Vec::new(),
+            is_wanted: readers > 0,
+            unopened: readers,
+            shared: job.streams.readers.as_ref().map(|_| Watch::new()).transpose()?,
+            early: None,
+            received: 0,
+            owes_answer: false,
+            has_ended: false,
+        })
+    }
+
     pub fn open(&mut self, pipe: OwnedFd) -> io::Result<()> {
-        self.pipe = Some(Outbox::new(pipe)?);
+        self.shared.iter().try_for_each(|watch| watch.add_sink(&pipe))?;
+        self.pipes.push(Outbox::new(pipe)?);
+        self.unopened = self.unopened.saturating_sub(1);
         self.early.take().into_iter().for_each(|piece| self.add(piece));
         Ok(())
     }
 
     /// An empty piece is the end.
     pub fn add(&mut self, piece: Vec<u8>) {
-        match &mut self.pipe {
-            Some(_) if piece.is_empty() => self.pipe = None,
-            Some(pipe) => {
-                self.received += piece.len() as u64;
-                pipe.unsent.extend(piece);
-            }
-            None => self.early = Some(piece),
+        if self.unopened > 0 {
+            self.early = Some(piece);
+            return;
         }
+        (self.has_ended, self.owes_answer) = (piece.is_empty(), !piece.is_empty());
+        self.received += piece.len() as u64;
+        self.pipes.iter_mut().for_each(|pipe| pipe.unsent.extend(&piece));
     }
 
-    /// Whether the last of a piece has now gone into the pipe. A rank that closes its input gets no more.
+    /// Whether the next piece is now wanted. A rank that closes its input gets no more.
     pub fn feed(&mut self) -> bool {
-        let Some(pipe) = self.pipe.as_mut().filter(|pipe| !pipe.unsent.is_empty()) else { return false };
-        if pipe.flush().is_ok() {
-            return pipe.unsent.is_empty();
-        }
-        self.pipe = None;
-        false
+        self.shared.iter().for_each(|watch| drop(watch.ready()));
+        self.pipes.retain_mut(|pipe| pipe.flush().is_ok() && !(self.has_ended && pipe.unsent.is_empty()));
+        let has_room = match self.shared {
+            Some(_) => self.pipes.iter().all(|pipe| pipe.unsent.len() < MOST_BEHIND),
+            None => self.pipes.first().is_some_and(|pipe| pipe.unsent.is_empty()),
+        };
+        has_room && std::mem::take(&mut self.owes_answer)
     }
 
-    /// How many bytes have gone into the pipe.
+    /// What to wait for before feeding again.
+    pub fn pending(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
+        let pipe = self.pipes.iter().find(|pipe| !pipe.unsent.is_empty())?;
+        self.shared.as_ref().map_or(Some((pipe.descriptor.as_fd(), PollFlags::OUT)), readable)
+    }
+
+    /// How many bytes have gone into the pipe of a job's only reader.
     pub fn written(&self) -> u64 {
-        self.received - self.pipe.as_ref().map_or(0, |pipe| pipe.unsent.len() as u64)
+        self.received - self.pipes.first().map_or(0, |pipe| pipe.unsent.len() as u64)
     }
 }

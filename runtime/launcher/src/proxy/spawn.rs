@@ -20,9 +20,22 @@ use weft_settings::limits::explain_spawn;
 use super::channels::{self, Channels};
 use super::gpus;
 use super::library::{self, Forecast};
-use crate::binding::set_of;
+use crate::binding::memory::Policy;
+use crate::binding::{Assignment, set_of};
 use crate::job::{Job, Program};
-use crate::options::Inherit;
+
+/// What each launcher calls a rank, the number of ranks, and the same two for one host. Wrapper scripts read them.
+const PLACE_VARIABLES: [[&str; 4]; 4] = [
+    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
+    [
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "OMPI_COMM_WORLD_LOCAL_SIZE",
+    ],
+    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"],
+    ["MVP_COMM_WORLD_RANK", "MVP_COMM_WORLD_SIZE", "MVP_COMM_WORLD_LOCAL_RANK", "MVP_COMM_WORLD_LOCAL_SIZE"],
+];
 
 /// Why a rank did not start, with the status that a shell would give.
 pub type Refusal = (u8, String);
@@ -70,26 +83,6 @@ pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, Refusal> {
     Ok(open_files)
 }
 
-const THREADS: &str = "OMP_NUM_THREADS";
-
-fn threads(setting: &OsStr) -> Option<usize> {
-    setting.to_str()?.split(',').next()?.parse().ok()
-}
-
-/// A variable as the first program has it on this host, before any is withheld.
-fn given(job: &Job, variable: &str) -> Option<OsString> {
-    let mut given = job.forwarded.iter().chain(&job.programs[0].variables);
-    given
-        .rfind(|(name, _)| name == variable)
-        .map(|(_, value)| value.clone())
-        .or_else(|| env::var_os(variable))
-}
-
-/// The restart's own environment has to say.
-pub fn threads_of_saved_ranks(job: &Job) -> usize {
-    given(job, THREADS).and_then(|setting| threads(&setting)).map_or(1, |count| count.max(1))
-}
-
 impl Spawner {
     pub fn new(job: &Job, host: usize) -> Result<Spawner, Refusal> {
         let ranks: Vec<_> = job.ranks_on(host).collect();
@@ -100,17 +93,19 @@ impl Spawner {
                 entry.insert(find(job, &job.programs[number])?);
             }
         }
-        let threads =
-            programs.values().filter_map(|found| threads(found.environment.get(OsStr::new(THREADS))?));
-        let processors = job.binding.assign(ranks.len(), threads.fold(1, usize::max));
+        let tenants = job.tenants(ranks);
+        let Assignment { processors, notice } =
+            job.binding.assign_here(&tenants).map_err(|why| (crate::BAD_USAGE, why))?;
+        job.binding.memory.iter().try_for_each(Policy::check).map_err(|why| (crate::BAD_USAGE, why))?;
+        let ranks = tenants.ranks;
         let (gpus, sharing) = match job.binding.gpus_per_rank {
             None => Default::default(),
             Some(each) => {
-                let usable = gpus::usable(given(job, gpus::VISIBLE).as_deref());
+                let usable = gpus::usable(job.variable(job.program_of(ranks[0]), gpus::VISIBLE).as_deref());
                 gpus::hand_out(&usable, ranks.len(), each as usize).map_err(|why| (1, why))?
             }
         };
-        let notices = sharing.iter().map(|notice| format!("on {}, {notice}", job.hosts[host])).collect();
+        let notices = notice.into_iter().chain(sharing).collect();
         Ok(Spawner {
             ranks: ranks.into_iter().zip(processors).collect(),
             gpus,
@@ -120,7 +115,7 @@ impl Spawner {
         })
     }
 
-    /// What the user should know about this host's programs.
+    /// What the user should know about this host. Other hosts may have the same to say.
     pub fn notices(&self) -> impl Iterator<Item = &String> {
         self.notices.iter()
     }
@@ -161,13 +156,14 @@ impl Spawner {
         let (rank, processors) = &self.ranks[index];
         let (program, found) = (&job.programs[job.program_of(*rank)], &self.programs[&job.program_of(*rank)]);
         let Channels { connection, outputs: [out, error], input, checkpoints } = ends;
-        let numbers = [
+        let error = if job.streams.merges_errors { out.try_clone()? } else { error };
+        let place = [*rank as usize, job.host_of_rank.len(), index, self.ranks.len()];
+        let numbers = PLACE_VARIABLES.iter().flat_map(|names| names.iter().copied().zip(place)).chain([
             ("PMI_FD", connection.as_raw_fd() as usize),
-            ("PMI_RANK", *rank as usize),
-            ("PMI_SIZE", job.host_of_rank.len()),
-            ("MPI_LOCALRANKID", index),
-            ("MPI_LOCALNRANKS", self.ranks.len()),
-        ];
+            ("OMPI_COMM_WORLD_NODE_RANK", index),
+            ("OMPI_UNIVERSE_SIZE", job.universe_size as usize),
+            (weft_pmi::OWN_WORLD_SIZE, job.host_of_rank.len()),
+        ]);
         let mut command = Command::new(&found.file);
         command.arg0(&found.command[0]).args(&found.command[1..]).current_dir(&program.directory);
         command
@@ -177,6 +173,7 @@ impl Spawner {
         command.envs(
             checkpoints.iter().map(|line| (weft_pmi::checkpoint::VARIABLE, line.as_raw_fd().to_string())),
         );
+        command.env("PMI_HOSTNAME", job.host_of(*rank));
         command.envs(self.gpus.get(index).map(|own| (gpus::VISIBLE, own)));
         command.stdout(out).stderr(error).process_group(0).stdin(match input {
             Some(pipe) => pipe.into(),
@@ -184,7 +181,7 @@ impl Spawner {
             None => Stdio::null(),
         });
 
-        let affinity = set_of(processors);
+        let (affinity, memory) = (set_of(processors), job.binding.memory);
         let (agent, open_files, bound) = (getpid(), self.open_files, !processors.is_empty());
         let prepare = move || {
             crate::signals::unblock();
@@ -193,6 +190,7 @@ impl Spawner {
             if bound {
                 sched_setaffinity(None, &affinity)?;
             }
+            memory.iter().try_for_each(Policy::apply)?;
             // The last resort, for when the agent and its guard are killed together.
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if getppid() == Some(agent) { Ok(()) } else { Err(Errno::SRCH.into()) }
@@ -217,10 +215,7 @@ fn find(job: &Job, program: &Program) -> Result<Found, Refusal> {
     environment.extend(program.variables.iter().cloned());
     let file = search(program, environment.get(OsStr::new("PATH")))?;
 
-    if let Inherit::Only(names) = &program.inherit {
-        let given = |name: &OsString| program.variables.iter().any(|(given, _)| given == name);
-        environment.retain(|name, _| given(name) || names.iter().any(|listed| **listed == *name));
-    }
+    environment.retain(|name, _| program.passes_on(name));
     let forecast = library::choose(job, &file, directory, &mut environment);
     let mut command = program.command.clone();
     if let Some(own) = &job.libraries {

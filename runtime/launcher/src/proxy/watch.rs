@@ -19,6 +19,16 @@ impl Watch {
         Ok(epoll::add(&self.0, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
     }
 
+    /// A sink makes it readable once each time that the sink gains room.
+    pub fn add_sink(&self, sink: impl AsFd) -> io::Result<()> {
+        Ok(epoll::add(
+            &self.0,
+            sink,
+            epoll::EventData::new_u64(0),
+            epoll::EventFlags::OUT | epoll::EventFlags::ET,
+        )?)
+    }
+
     /// The keys of the sources that are readable now.
     pub fn ready(&self) -> Vec<usize> {
         let mut events = Vec::with_capacity(256);

@@ -21,6 +21,7 @@ impl Cluster {
                 down) echo "no route" >&2; exit 255 ;;
                 mute) exec sleep 600 ;;
                 chatty) printf 'welcome\nno newline' ;;
+                small) taskset -pc "$(taskset -pc $$ | sed 's/.*: //; s/[,-].*//')" $$ >/dev/null ;;
                 relayed) echo $$ >link; cat | setsid sh -c "$2" | cat; exit ;;
             esac
             cd / && exec env -i HOST="$1" sh -c "$2""#;
@@ -51,6 +52,56 @@ fn ranks_go_where_the_options_and_allocations_say() {
     assert_eq!(place("--map-by node", &[("PBS_NODEFILE", "hosts")]), "0a 1b 2a 3b");
     let slurm = [("SLURM_JOB_ID", "1"), ("SLURM_JOB_NODELIST", "n[1-2]"), ("SLURM_TASKS_PER_NODE", "1,2")];
     assert_eq!(place("-launcher ssh", &slurm), "0n1 1n2 2n2");
+}
+
+/// The host called `small` is a login that may use one processor.
+#[test]
+fn each_host_is_asked_for_its_own_processors_before_any_rank_starts() {
+    let cluster = Cluster::new();
+    let processors = rustix::thread::sched_getaffinity(None).unwrap().count() as usize;
+    let ran = run(&mut cluster.job("-hosts small,a --map-by ppr:1:hwthread", "echo $HOST"));
+    assert_eq!(ran.lines(), [vec!["a"; processors], vec!["small"]].concat());
+
+    fs::write(cluster.0.path().join("ranks"), "rank 0=a slot=0\nrank 1=small slot=1\n").unwrap();
+    run(&mut cluster.job("--rankfile ranks", "touch ran")).fails(2, "ranks:2: on small, there is no core 1");
+    assert!(!cluster.0.path().join("ran").exists());
+    run(&mut cluster.job("-hosts a,down --cpu-list 0", "")).fails(1, "on down: no proxy started");
+}
+
+#[test]
+fn what_every_host_has_to_say_is_said_once() {
+    let ran = run(&mut Cluster::new().job("-hosts a,b,c -ppn 2 -bind-to user:0,0", ""));
+    ran.fails(0, "does not give each rank its own processors");
+    assert_eq!(ran.stderr.lines().count(), 1);
+}
+
+#[test]
+fn ranks_start_in_the_folder_as_the_shell_names_it() {
+    let cluster = Cluster::new();
+    let (folder, link) = (cluster.0.path().canonicalize().unwrap(), cluster.0.path().join("link"));
+    std::os::unix::fs::symlink(&folder, &link).unwrap();
+    let start =
+        |named: &std::path::Path| run(cluster.job("-hosts a -wdir absent", "").env("PWD", named)).stderr;
+    assert!(start(&link).contains(&format!("cannot start in {}/absent", link.display())));
+    assert!(start("/".as_ref()).contains(&format!("cannot start in {}/absent", folder.display())));
+}
+
+#[test]
+fn several_ranks_read_the_same_input_though_others_leave() {
+    let cluster = Cluster::new();
+    let file = cluster.0.path().join("input");
+    fs::write(&file, "0123456789\n".repeat(50_000)).unwrap();
+    let count = |options, script| {
+        run(cluster.job(options, script).stdin(fs::File::open(&file).unwrap())).lines().join(" ")
+    };
+    assert_eq!(
+        count("-hosts localhost,a:2,b:2 --stdin all", "((PMI_RANK < 2)) || wc -l"),
+        "50000 50000 50000"
+    );
+    assert_eq!(
+        count("-hosts localhost:2,a:2 -s 0,2-3", "echo $PMI_RANK:$(wc -l)"),
+        "0:50000 1:0 2:50000 3:50000"
+    );
 }
 
 #[test]

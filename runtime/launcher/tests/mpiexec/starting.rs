@@ -121,3 +121,51 @@ fn gpus_are_handed_out_and_a_shortage_is_said() {
     assert!(shared.stdout.contains("2:4"));
     with("--gpus-per-rank 2", "4").fails(1, "asks for 2, and the job may use 1 GPUs");
 }
+
+#[test]
+fn a_rank_has_its_place_under_every_launchers_names_and_an_inner_job_has_its_own() {
+    let show = "for of in OMPI MV2 MVP; do
+        echo $(printenv ${of}_COMM_WORLD_{RANK,SIZE,LOCAL_RANK,LOCAL_SIZE} PMI_HOSTNAME); done";
+    let ran = run(&mut job("-launcher fork -hosts a,b:2", show));
+    assert_eq!(ran.lines(), ["0 3 0 1 a", "1 3 0 2 b", "2 3 1 2 b"].map(|line| [line; 3]).concat());
+    let mut outer = clean(MPIEXEC);
+    outer.args(["-n", "2", MPIEXEC]).args(job("-launcher fork -hosts c", show).get_args());
+    assert_eq!(run(&mut outer).lines(), ["0 1 0 1 c"; 6]);
+}
+
+#[test]
+fn what_has_no_meaning_here_draws_one_notice() {
+    let variables = [("I_MPI_FABRICS", "shm"), ("I_MPI_ROOT", "/opt"), ("OMPI_MCA_btl", "self")];
+    let ran = run(job("-n 2 --mca pml ob1 -enable-x --prefix /opt", "").envs(variables));
+    let ignored = "-enable-x, --prefix /opt, --mca pml, I_MPI_FABRICS, OMPI_MCA_btl";
+    assert_eq!(
+        (ran.status, ran.stderr),
+        (0, format!("mpiexec: ignoring {ignored}, meant for another MPI\n"))
+    );
+    assert_eq!(
+        run(job("-q -enable-x -iface lo", "echo $WEFT_TCP_INTERFACES").envs(variables)).lines(),
+        ["lo"]
+    );
+    run(job("", "sleep 600").env("I_MPI_JOB_TIMEOUT", "0.1")).fails(124, "time limit");
+}
+
+#[test]
+fn the_displays_come_first_and_may_be_all() {
+    let ran = run(&mut job(
+        "-launcher fork -hosts a:2,b -bind-to none --display allocation,map -print-rank-map --do-not-launch",
+        "echo ran",
+    ));
+    let map = ["0 (bash) on a", "1 (bash) on a", "2 (bash) on b"]
+        .map(|it| format!("rank {it}: not bound\n"))
+        .concat();
+    assert_eq!(ran.stdout, format!("a slots=2\nb slots=1\n(a:0,1)\n(b:2)\n{map}"));
+    assert_eq!(run(&mut job("-launcher fork -hosts a -print-rank-map", "echo ran")).stdout, "(a:0)\nran\n");
+}
+
+#[test]
+fn memory_comes_from_the_nodes_that_are_named() {
+    let policy = |options| run(&mut job(options, "head -n 1 /proc/self/numa_maps | cut -d ' ' -f 2"));
+    assert_eq!(policy("-membind interleave:0").lines(), ["interleave:0"]);
+    assert_eq!(policy("-membind firsttouch").lines(), ["local"]);
+    policy("-membind bind:0,1023").fails(2, "may not use NUMA node 1023");
+}

@@ -1,4 +1,4 @@
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::process::Stdio;
 
@@ -60,4 +60,39 @@ fn a_reader_that_stalls_does_not_delay_the_time_limit() {
 #[test]
 fn a_helper_may_finish_writing_after_its_rank() {
     assert_eq!(run(&mut job("", "exec > >(sort); echo b; echo a")).stdout, "a\nb\n");
+}
+
+#[test]
+fn output_goes_to_files_in_each_launchers_layout() {
+    let scratch = tempfile::tempdir().unwrap();
+    let read = |name: &str| fs::read_to_string(scratch.path().join(name)).unwrap();
+    let with = |options| run(job(options, "echo o$PMI_RANK; echo e$PMI_RANK >&2").current_dir(&scratch));
+    fs::write(scratch.path().join("b.1"), "from an earlier job\n").unwrap();
+
+    let hydra = with(
+        "-launcher fork -hosts a,b -outfile-pattern %h.%r -errfile-pattern logs/all -prepend-pattern %p%%",
+    );
+    assert!(hydra.lines().is_empty());
+    assert_eq!([read("a.0"), read("b.1")], ["0%o0\n", "1%o1\n"]);
+    assert!(["0%e0\n1%e1\n", "1%e1\n0%e0\n"].contains(&&*read("logs/all")));
+
+    assert_eq!(with("--output-filename 100%").stdout, "o0\n");
+    assert_eq!([read("100%.1.0.out"), read("100%.1.0.err")], ["o0\n", "e0\n"]);
+    assert!(with("-n 10 --output dir=d:nocopy,merge-stderr-to-stdout,tag").lines().is_empty());
+    assert_eq!(read("d/1/rank.09/stdout"), "[9] o9\n[9] e9\n");
+
+    with("-outfile-pattern a.0/%r").fails(1, "cannot start the job: a.0/0: ");
+    with("-errfile-pattern /dev/full").fails(1, "cannot write the job's output: /dev/full: ");
+}
+
+#[test]
+fn lines_get_their_time_and_ranks_their_exit_codes() {
+    let today = || run(clean("date").arg("+[%F ")).stdout.trim_end_matches('\n').to_owned();
+    let (before, ran, after) = (today(), run(&mut job("--timestamp-output -l", "echo a")), today());
+    assert!([before, after].iter().any(|day| ran.stdout.starts_with(day)), "{ran:?}");
+    assert_eq!(&ran.stdout["[2001-02-03 04:05:06".len()..], "] [0] a\n");
+    let script = "init; barrier; finalize; exit $PMI_RANK";
+    let ran =
+        run(job("-launcher fork -hosts a:2,b -print-all-exitcodes", script).env("WEFT_GRACE_SECONDS", "60"));
+    assert!(ran.stderr.contains("Exit codes: [a] 0,1 [b] 2\n"), "{ran:?}");
 }

@@ -359,6 +359,7 @@ mod tests {
             forwarded: Vec::new(),
             libraries: None,
             binding: Default::default(),
+            streams: Default::default(),
             input_rank: None,
             input_is_inherited: false,
             grace: Duration::ZERO,

@@ -17,7 +17,11 @@ impl Custody {
         let (keepers_end, pairs) =
             self.open_channels().map_err(|error| format!("cannot make pipes: {}", explain(&error)))?;
         let ends = far_ends(&keepers_end, &pairs);
-        let processors = self.job.binding.assign(saved.ranks.len(), spawn::threads_of_saved_ranks(&self.job));
+        let processors = self
+            .job
+            .binding
+            .assign_here(&self.job.tenants(self.job.ranks_on(self.host).collect()))?
+            .processors;
         self.delegate_rewind(&ends, |rewind| {
             images::restore(settings, rewind, &ends, &processors).map(|()| Progress::Done)
         })?;

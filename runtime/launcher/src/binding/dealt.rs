@@ -1,0 +1,129 @@
+//! Open MPI's three steps on one host: deal each rank to a unit, bind it to free CPUs there, then number the ranks.
+//! Weft's default is the same with one unit, whose cores the ranks share out.
+
+use std::collections::HashMap;
+
+use super::{Binding, Deal, Ranking, Tenants, Width};
+use crate::topology::{Level, Shape};
+
+/// Where a rank was placed: its unit, and the CPUs that it took there.
+struct Seat {
+    unit: usize,
+    cpus: Shape,
+}
+
+/// The units to deal to. One that is too small for a rank, as in `core:PE=4`, stands for the whole host.
+fn units(binding: &Binding, shape: &Shape) -> Vec<Shape> {
+    let units = shape.units(binding.deal.map_or(Level::Host, Deal::level));
+    let holds_a_rank = |unit: &Shape| unit.units(binding.cpu()).len() >= cpus_each(binding);
+    if units.iter().any(holds_a_rank) { units } else { vec![shape.clone()] }
+}
+
+fn cpus_each(binding: &Binding) -> usize {
+    binding.cpus_per_rank.unwrap_or(1) as usize
+}
+
+pub fn room(binding: &Binding, shape: &Shape) -> (u32, u32) {
+    let room_in = |units: Vec<Shape>| -> u32 {
+        units.iter().map(|unit| (unit.units(binding.cpu()).len() / cpus_each(binding)) as u32).sum()
+    };
+    let most = room_in(units(binding, shape));
+    match room_in(shape.units(Level::Socket)) {
+        0 => (most, most),
+        within_sockets => (within_sockets.min(most), most),
+    }
+}
+
+/// Returns whether CPUs ran out, and each rank's processors.
+pub fn assign(binding: &Binding, shape: &Shape, tenants: &Tenants) -> (bool, Vec<Shape>) {
+    let units = units(binding, shape);
+    let (has_run_out, seats) = seat(binding, &units, tenants);
+    let sets = match (&binding.width, binding.cpus_per_rank) {
+        (&Width::Unit(level), each) if level < Level::Core || each.unwrap_or(1) == 1 => {
+            seats.iter().map(|seat| shape.around(&seat.cpus, level)).collect()
+        }
+        (_, Some(_)) => seats.iter().map(|seat| seat.cpus.clone()).collect(),
+        (_, None) => share_out(&units, &seats),
+    };
+    let mut numbered: Vec<_> = order(binding, shape, &seats, tenants).into_iter().zip(sets).collect();
+    numbered.sort_by_key(|(key, _)| *key);
+    (has_run_out && binding.is_explicit(), numbered.into_iter().map(|(_, set)| set).collect())
+}
+
+fn seat(binding: &Binding, units: &[Shape], tenants: &Tenants) -> (bool, Vec<Seat>) {
+    let all: Vec<_> = units.iter().map(|unit| unit.units(binding.cpu())).collect();
+    let (each, mut free) = (cpus_each(binding), all.clone());
+    let (mut has_run_out, mut seats) = (false, Vec::new());
+    for &count in &tenants.per_program {
+        let mut next = 0;
+        for _ in 0..count {
+            let unit = match binding.deal {
+                Some(Deal::Each(_, ranks)) => seats.len() / ranks as usize % units.len(),
+                _ => {
+                    let mut turns = (next..next + units.len()).map(|turn| turn % units.len());
+                    turns.find(|&unit| free[unit].len() >= each).unwrap_or_else(|| {
+                        (has_run_out, free) = (true, all.clone());
+                        next % units.len()
+                    })
+                }
+            };
+            if free[unit].len() < each {
+                (has_run_out, free[unit]) = (true, all[unit].clone());
+            }
+            seats.push(Seat { unit, cpus: take(&mut free[unit], each) });
+            next = unit + 1;
+        }
+    }
+    (has_run_out, seats)
+}
+
+/// Takes the first CPUs that are in one socket, or else the first.
+fn take(free: &mut Vec<Shape>, count: usize) -> Shape {
+    let count = count.min(free.len());
+    let socket = |cpu: &Shape| cpu.0[0].unit(Level::Socket);
+    let first =
+        free.windows(count).position(|cpus| socket(&cpus[0]) == socket(&cpus[count - 1])).unwrap_or(0);
+    Shape::join(free.drain(first..first + count).as_slice())
+}
+
+/// Divides each unit among its ranks, in whole cores if there are enough.
+fn share_out(units: &[Shape], seats: &[Seat]) -> Vec<Shape> {
+    let mut sets = vec![Shape::default(); seats.len()];
+    for (position, unit) in units.iter().enumerate() {
+        let members = Vec::from_iter((0..seats.len()).filter(|&rank| seats[rank].unit == position));
+        let count = members.len();
+        let mut levels = [Level::Core, Level::Thread].into_iter().map(|level| unit.units(level));
+        let parts = levels.find(|parts| parts.len() >= count);
+        for (index, &rank) in members.iter().enumerate() {
+            sets[rank] = match &parts {
+                Some(parts) => {
+                    Shape::join(&parts[index * parts.len() / count..(index + 1) * parts.len() / count])
+                }
+                None => unit.clone(),
+            };
+        }
+    }
+    sets
+}
+
+/// A key for each seat, by which they sort into the order of their ranks.
+fn order(binding: &Binding, shape: &Shape, seats: &[Seat], tenants: &Tenants) -> Vec<[usize; 3]> {
+    let programs =
+        tenants.per_program.iter().enumerate().flat_map(|(at, &count)| std::iter::repeat_n(at, count));
+    let mut seen = HashMap::new();
+    let mut in_turn = |program, unit| {
+        let earlier = seen.entry((program, unit)).or_insert(0);
+        *earlier += 1;
+        [program, *earlier, unit]
+    };
+    let key = |(seat, program): (&Seat, usize)| match binding.ranking {
+        Ranking::Slot | Ranking::Node => [program, 0, 0],
+        Ranking::Fill => [program, 0, seat.unit],
+        Ranking::Span => in_turn(program, seat.unit),
+        Ranking::Across(level) => {
+            let first_of_unit = shape.0.iter().position(|it| it.unit(level) == seat.cpus.0[0].unit(level));
+            in_turn(program, first_of_unit.unwrap_or(0))
+        }
+    };
+    seats.iter().zip(programs).map(key).collect()
+}

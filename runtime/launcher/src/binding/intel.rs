@@ -1,0 +1,104 @@
+//! Intel MPI's pinning: the host is cut into domains, and each rank gets one.
+
+use serde::{Deserialize, Serialize};
+
+use super::Tenants;
+use crate::topology::{Level, Shape};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Size {
+    Unit(Level),
+    /// Only the first processor of each unit.
+    FirstOf(Level),
+    Processors(u32),
+    /// As many processors as a rank has OpenMP threads.
+    Threads,
+    /// An equal share of the host.
+    Share,
+}
+
+/// Which domains the ranks get, and in what order.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// Each NUMA node gets an equal share of the ranks, side by side, or else each socket its share.
+    Bunch,
+    Compact,
+    /// Ranks go round the sockets, and are spread within each.
+    Scatter,
+    /// The ranks are in order, with equal gaps.
+    Spread,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Domain {
+    pub size: Size,
+    pub order: Order,
+}
+
+impl Domain {
+    /// Whether two ranks in one domain are a mistake.
+    pub fn is_exclusive(&self) -> bool {
+        !matches!(self.size, Size::Unit(level) if level < Level::Core)
+    }
+
+    pub fn assign(&self, shape: &Shape, tenants: &Tenants) -> Vec<Shape> {
+        let ranks = tenants.ranks.len();
+        let domains = match self.size {
+            Size::Unit(level) => shape.units(level),
+            Size::FirstOf(level) => shape.units(level).iter().map(|unit| Shape(vec![unit.0[0]])).collect(),
+            Size::Processors(count) => cut(shape, count as usize, ranks),
+            Size::Threads => cut(shape, tenants.threads_per_rank, ranks),
+            Size::Share => {
+                let cores = shape.units(Level::Core).len();
+                cut(shape, (cores / ranks * (shape.0.len() / cores)).max(1), ranks)
+            }
+        };
+        let ordered = match self.order {
+            _ if ranks > domains.len() => domains,
+            Order::Compact => domains,
+            Order::Spread => spread(&domains, ranks),
+            Order::Scatter => scatter(&domains, ranks),
+            Order::Bunch if ranks.is_multiple_of(shape.units(Level::Numa).len()) => {
+                bunch(&domains, ranks, Level::Numa)
+            }
+            Order::Bunch => bunch(&domains, ranks, Level::Socket),
+        };
+        ordered.into_iter().cycle().take(ranks).collect()
+    }
+}
+
+/// Domains stay within sockets unless that leaves too few.
+fn cut(shape: &Shape, size: usize, wanted: usize) -> Vec<Shape> {
+    let size = size.min(shape.0.len());
+    let pieces = |part: &Shape| Vec::from_iter(part.0.chunks_exact(size).map(|piece| Shape(piece.into())));
+    let within: Vec<_> = shape.units(Level::Socket).iter().flat_map(pieces).collect();
+    if within.len() >= wanted { within } else { pieces(shape) }
+}
+
+/// The domains that start in each unit, with that unit's share of the ranks.
+fn divide(domains: &[Shape], ranks: usize, level: Level) -> Vec<(&[Shape], usize)> {
+    let groups = domains.chunk_by(|one, other| one.0[0].unit(level) == other.0[0].unit(level));
+    let mut shares = Vec::from_iter(groups.map(|group| (group, 0)));
+    let mut left = ranks;
+    for _ in 0..ranks {
+        for (_, count) in shares.iter_mut().filter(|(group, count)| *count < group.len()).take(left) {
+            *count += 1;
+            left -= 1;
+        }
+    }
+    shares
+}
+
+fn spread(domains: &[Shape], ranks: usize) -> Vec<Shape> {
+    domains.iter().step_by(domains.len() / ranks.max(1)).take(ranks).cloned().collect()
+}
+
+fn scatter(domains: &[Shape], ranks: usize) -> Vec<Shape> {
+    let shares = divide(domains, ranks, Level::Socket);
+    let sockets = Vec::from_iter(shares.into_iter().map(|(group, count)| spread(group, count)));
+    (0..ranks).flat_map(|lap| sockets.iter().filter_map(move |socket| socket.get(lap).cloned())).collect()
+}
+
+fn bunch(domains: &[Shape], ranks: usize, level: Level) -> Vec<Shape> {
+    divide(domains, ranks, level).into_iter().flat_map(|(group, count)| &group[..count]).cloned().collect()
+}

@@ -1,0 +1,147 @@
+//! Writes the ranks' text, with its prefixes, to `mpiexec`'s own output and to files.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use rustix::fs::fstat;
+use rustix::stdio::{stderr, stdout};
+use weft_settings::limits::explain;
+
+use super::write_all;
+use crate::job::Job;
+use crate::output::{Output, Pattern, Writer};
+use crate::protocol::Stream;
+
+/// A job may have more files than a process may have open.
+const MOST_OPEN: usize = 256;
+
+pub struct Sinks {
+    output: Output,
+    label: bool,
+    hosts: Vec<String>,
+    host_of_rank: Vec<u32>,
+    start: Instant,
+    /// For each of `mpiexec`'s own destinations, the rank whose line is unfinished there.
+    open_line: [Option<u32>; 2],
+    same_destination: bool,
+    /// The same for each file that has been written.
+    files: HashMap<PathBuf, Option<u32>>,
+    open_files: HashMap<PathBuf, File>,
+    /// A restarted job adds to its files.
+    keeps_files: bool,
+}
+
+impl Sinks {
+    /// It opens rank 0's files, so that a wrong path starts nothing.
+    pub fn new(output: Output, label: bool, job: &Job) -> io::Result<Sinks> {
+        let [out, error] =
+            [stdout(), stderr()].map(|stream| fstat(stream).ok().map(|it| (it.st_dev, it.st_ino)));
+        let mut sinks = Sinks {
+            output,
+            label,
+            hosts: job.hosts.clone(),
+            host_of_rank: job.host_of_rank.clone(),
+            start: Instant::now(),
+            open_line: [None; 2],
+            same_destination: out == error,
+            files: HashMap::new(),
+            open_files: HashMap::new(),
+            keeps_files: job.restart().is_some(),
+        };
+        for stream in [Stream::Out, Stream::Error] {
+            sinks.write_file(0, stream, &[])?;
+        }
+        // The proxies are yet to be forked.
+        sinks.open_files.clear();
+        Ok(sinks)
+    }
+
+    /// Text with no rank is `mpiexec`'s own.
+    pub fn write(&mut self, rank: Option<u32>, stream: Stream, text: &[u8]) -> io::Result<()> {
+        let is_filed = rank.map_or(Ok(false), |rank| self.write_file(rank, stream, text))?;
+        if is_filed && self.output.has_no_copy {
+            return Ok(());
+        }
+        let prefix = rank.map(|rank| self.prefix(rank)).unwrap_or_default();
+        let open_line = &mut self.open_line[if self.same_destination { 0 } else { stream as usize }];
+        Ok(write_all([stdout(), stderr()][stream as usize], &lines(open_line, rank, &prefix, text))?)
+    }
+
+    /// Whether the stream has files.
+    fn write_file(&mut self, rank: u32, stream: Stream, text: &[u8]) -> io::Result<bool> {
+        let Some(pattern) = &self.output.files[stream as usize] else { return Ok(false) };
+        // A rank keeps to one file, so the time in its name is that of the start.
+        let path = PathBuf::from(OsString::from_vec(self.fill(pattern, rank, 0)));
+        let prefix = self.prefix(rank);
+        let mut write = || {
+            if !self.open_files.contains_key(&path) {
+                if self.open_files.len() == MOST_OPEN {
+                    self.open_files.clear();
+                }
+                let is_new = !self.keeps_files && !self.files.contains_key(&path);
+                self.open_files.insert(path.clone(), open(&path, is_new)?);
+            }
+            let open_line = self.files.entry(path.clone()).or_default();
+            (&self.open_files[&path]).write_all(&lines(open_line, Some(rank), &prefix, text))
+        };
+        write().map_err(|error| io::Error::other(format!("{}: {}", path.display(), explain(&error))))?;
+        Ok(true)
+    }
+
+    fn fill(&self, pattern: &Pattern, rank: u32, seconds: u64) -> Vec<u8> {
+        let host_number = self.host_of_rank[rank as usize];
+        let host = &self.hosts[host_number as usize];
+        pattern.fill(&Writer { rank, size: self.host_of_rank.len(), host, host_number, seconds })
+    }
+
+    fn prefix(&self, rank: u32) -> Vec<u8> {
+        let mut prefix = if self.output.has_timestamps { timestamp() } else { Vec::new() };
+        match &self.output.prefix {
+            Some(pattern) => prefix.extend(self.fill(pattern, rank, self.start.elapsed().as_secs())),
+            None if self.label => prefix.extend(format!("[{rank}] ").bytes()),
+            None => {}
+        }
+        prefix
+    }
+}
+
+/// Ends another writer's `open_line`, and puts `prefix` before each line that starts here.
+fn lines(open_line: &mut Option<u32>, rank: Option<u32>, prefix: &[u8], text: &[u8]) -> Vec<u8> {
+    let continues = open_line.is_some() && *open_line == rank;
+    let mut bytes = if open_line.is_some() && !continues { vec![b'\n'] } else { Vec::new() };
+    *open_line = rank.filter(|_| text.last().is_some_and(|last| *last != b'\n'));
+    if prefix.is_empty() {
+        bytes.extend_from_slice(text);
+        return bytes;
+    }
+    for (number, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
+        bytes.extend(prefix.iter().filter(|_| number > 0 || !continues).chain(line));
+    }
+    bytes
+}
+
+fn open(path: &Path, is_new: bool) -> io::Result<File> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let file = File::options().create(true).append(true).open(path)?;
+    if is_new && file.metadata()?.is_file() {
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+fn timestamp() -> Vec<u8> {
+    let mut text = vec![0u8; 64];
+    // SAFETY: zeros are a valid `tm`, each pointer is to a live value, and `strftime` is told the buffer's length.
+    let length = unsafe {
+        let (now, mut parts) = (libc::time(std::ptr::null_mut()), std::mem::zeroed());
+        libc::localtime_r(&now, &mut parts);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"[%F %T] ".as_ptr(), &parts)
+    };
+    text.truncate(length);
+    text
+}

@@ -1,0 +1,52 @@
+//! What the options say about spreading ranks over hosts.
+
+use super::rank_file::RankFile;
+use crate::topology::Level;
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub enum By {
+    /// Each host takes as many ranks as it has slots, then the next.
+    #[default]
+    Slot,
+    /// The hosts that have a free slot take one rank each in turn.
+    Node,
+    /// Each entry of the list takes one rank in turn, whatever its slots.
+    Turn,
+    /// The same, and by default each entry takes only one.
+    Line,
+    /// Each entry takes so many ranks in turn.
+    Entry(u32),
+    /// Each host has so many slots for each of its units.
+    Unit(Level, u32),
+    File(RankFile),
+}
+
+/// Where a list of hosts came from, which says whose rules it follows.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub enum Listing {
+    #[default]
+    List,
+    /// From `-H` or `--host`.
+    OpenMpiList,
+    /// A file that Hydra reads too.
+    File,
+    /// A file with `slots=` or the like.
+    OpenMpiFile,
+}
+
+#[derive(Debug, Default)]
+pub struct Mapping {
+    pub by: By,
+    /// Whether ranks go round the units of all hosts as if they were one.
+    pub spans: bool,
+    /// Whether an option of Open MPI's alone was given, so that each host gets one block of ranks.
+    pub in_blocks: bool,
+    /// Whether a mapping of Open MPI's alone was given, so that a file's host has a slot for each CPU by default.
+    pub counts_cpus: bool,
+    /// The slots of a host that is given none: so many for each of its units.
+    pub default_slots: Option<(Level, u32)>,
+    pub oversubscribes: Option<bool>,
+    pub skips_this_host: bool,
+    /// Whether to sort hosts by their slots, and whether those with most come first.
+    pub largest_first: Option<bool>,
+}

@@ -1,0 +1,80 @@
+//! Learns the shapes of other hosts by running a small job on them first, started as the real one will be.
+
+use std::io::{self, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal, waitpid};
+use weft_settings::limits::explain_spawn;
+
+use crate::binding::Width;
+use crate::hosts::Host;
+use crate::options::{Options, Scoped};
+use crate::scheduler::{Allocation, Choices};
+use crate::topology::Shape;
+use crate::{Result, head, job, proxy};
+
+/// The one argument of that job's ranks.
+pub const FLAG: &str = "--weft-shape";
+
+/// What each of its ranks prints.
+pub fn answer() -> String {
+    let rank: usize = std::env::var("PMI_RANK").ok().and_then(|rank| rank.parse().ok()).unwrap_or(0);
+    let bytes = postcard::to_stdvec(&(rank, Shape::here())).expect("it has a known length");
+    BASE64_STANDARD.encode(bytes) + "\n"
+}
+
+/// It forks, so it comes before the first thread.
+pub fn shapes(allocation: &Allocation, launch: &Choices, hosts: &[String]) -> Result<Vec<Shape>> {
+    let launcher = allocation.launcher(launch, hosts)?;
+    if launcher.remotes.is_empty() && launcher.local.iter().all(|(_, processors)| processors.is_empty()) {
+        return Ok(vec![Shape::here(); hosts.len()]);
+    }
+    let text =
+        run(launch, hosts).map_err(|error| format!("cannot survey the hosts: {}", explain_spawn(&error)))?;
+    let decode = |line| postcard::from_bytes::<(usize, Shape)>(&BASE64_STANDARD.decode(line).ok()?).ok();
+    let mut answers: Vec<_> = text.lines().filter_map(decode).collect();
+    answers.sort_by_key(|(rank, _)| *rank);
+    if answers.len() != hosts.len() {
+        return Err(format!(
+            "{} of {} hosts said what processors they have; name each host once",
+            answers.len(),
+            hosts.len()
+        ));
+    }
+    Ok(answers.into_iter().map(|(_, shape)| shape).collect())
+}
+
+/// Returns the job's output. If the job fails it has said why, and this process ends as it did.
+fn run(launch: &Choices, hosts: &[String]) -> io::Result<String> {
+    let listed = hosts.iter().map(|name| Host { name: name.clone(), slots: Some(1), limit: None });
+    let own = Scoped { hosts: listed.collect(), directory: Some("/".into()), ..Scoped::default() };
+    let mut options = Options {
+        programs: vec![(own, vec![std::env::current_exe()?.into(), FLAG.into()])],
+        launch: launch.clone(),
+        quiet: true,
+        ..Options::default()
+    };
+    options.binding.width = Width::Unbound;
+
+    let (mut output, input) = io::pipe()?;
+    let Some(child) = proxy::fork()? else {
+        let ready = set_parent_process_death_signal(Some(Signal::TERM))
+            .and_then(|()| rustix::stdio::dup2_stdout(&input));
+        let plan = ready.map_err(|error| error.to_string()).and_then(|()| job::plan(options));
+        let status = plan.map(|mut plan| {
+            plan.job.checkpoints = None;
+            head::run(plan).status
+        });
+        std::process::exit(status.inspect_err(|why| crate::complain(why)).unwrap_or(crate::BAD_USAGE).into());
+    };
+    drop(input);
+    let mut text = String::new();
+    output.read_to_string(&mut text)?;
+    let status = waitpid(Some(child), WaitOptions::empty())?.map_or(0, |(_, status)| status.as_raw());
+    match ExitStatus::from_raw(status) {
+        status if status.success() => Ok(text),
+        status => std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0))),
+    }
+}
