@@ -15,7 +15,7 @@ lint: test-packages
 test-packages:
 	@.ci/install-packages test
 
-.PHONY: bench-variant bench bench-osu bench-scale bench-plots test-abi-diff
+.PHONY: bench-variant bench bench-osu bench-scale bench-instructions bench-plots test-abi-diff
 
 bench-variant: test-packages
 	cargo build --locked --release -p weft
@@ -35,6 +35,11 @@ bench-osu: bench-variant
 # Start-up time and a job's memory from 16 to 160 ranks.
 bench-scale: bench-variant
 	bench/scale --prefix $(BENCH_PREFIX) $(BENCH)
+
+# The instructions of an 8-byte ping-pong on each ABI.
+bench-instructions: bench-variant
+	@.ci/install-packages sanitizers
+	bench/instructions $(BENCH_PREFIX)
 
 # Measures again, and draws the plots of docs/performance.md.
 bench-plots: bench-variant

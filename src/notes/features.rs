@@ -36,10 +36,11 @@ pub fn of(builds: &[&Build]) -> Vec<String> {
         items.push(format!("Builds for CUDA {toolkits} take buffers in GPU memory."));
     }
     if variants().any(|it| it.family == Family::Weft) {
-        items.push(
-            "Programs built for MPICH or Intel MPI run unchanged, within the limits under Known Issues."
-                .into(),
-        );
+        let serves = |it: &Variant| it.built.abis.iter().any(|abi| abi == "openmpi");
+        let open_mpi = if variants().all(serves) { "Open MPI, " } else { "" };
+        items.push(format!(
+            "Programs built for {open_mpi}MPICH or Intel MPI run unchanged, within the limits under Known Issues."
+        ));
     }
     let shown = [
         ("standard-abi", "mpicc_abi builds programs for MPI's standard ABI."),

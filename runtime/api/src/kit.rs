@@ -15,7 +15,7 @@ pub const NETWORK_TRANSPORTS: &[&str] = &["tcp", "verbs", "ofi"];
 const MPICH_EXTRAS: &[&str] = &["MPI_UNWEIGHTED", "MPI_WEIGHTS_EMPTY", "MPI_T_PVAR_ALL_HANDLES"];
 /// The inline functions of Open MPI 4's `MPI::` classes bind it.
 const OPEN_MPI_EXTRAS: &[&str] = &["ompi_op_set_cxx_callback"];
-/// Those of both ABIs that have Fortran.
+/// Those of the two ABIs that have Fortran.
 const FORTRAN_EXTRAS: &[&str] = &[
     "MPI_F_STATUS_IGNORE",
     "MPI_F_STATUSES_IGNORE",
