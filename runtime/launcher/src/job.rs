@@ -102,13 +102,13 @@ impl Job {
     /// What a binding needs to know of one host's ranks.
     pub fn tenants(&self, ranks: Vec<u32>) -> Tenants {
         let programs = || ranks.chunk_by(|&one, &next| self.program_of(one) == self.program_of(next));
-        let threads = |ranks: &[u32]| {
+        let threads = |ranks: &[u32]| -> Option<usize> {
             let number = self.program_of(ranks[0]);
             let program = &self.programs[number];
             let setting = self.variable(number, THREADS).filter(|_| program.passes_on(THREADS.as_ref()))?;
             setting.to_str()?.split(',').next()?.parse().ok()
         };
-        let threads_per_rank = programs().filter_map(threads).fold(1, usize::max);
+        let threads_per_rank = programs().filter_map(threads).filter(|count| *count > 0).max();
         Tenants { per_program: programs().map(<[u32]>::len).collect(), threads_per_rank, ranks }
     }
 

@@ -11,7 +11,7 @@ pub enum Size {
     /// Only the first processor of each unit.
     FirstOf(Level),
     Processors(u32),
-    /// As many processors as a rank has OpenMP threads.
+    /// As many processors as a rank has OpenMP threads, if that is set.
     Threads,
     /// An equal share of the host.
     Share,
@@ -43,12 +43,14 @@ impl Domain {
 
     pub fn assign(&self, shape: &Shape, tenants: &Tenants) -> Vec<Shape> {
         let ranks = tenants.ranks.len();
-        let domains = match self.size {
-            Size::Unit(level) => shape.units(level),
-            Size::FirstOf(level) => shape.units(level).iter().map(|unit| Shape(vec![unit.0[0]])).collect(),
-            Size::Processors(count) => cut(shape, count as usize, ranks),
-            Size::Threads => cut(shape, tenants.threads_per_rank, ranks),
-            Size::Share => {
+        let domains = match (self.size, tenants.threads_per_rank) {
+            (Size::Unit(level), _) => shape.units(level),
+            (Size::FirstOf(level), _) => {
+                shape.units(level).iter().map(|unit| Shape(vec![unit.0[0]])).collect()
+            }
+            (Size::Processors(count), _) => cut(shape, count as usize, ranks),
+            (Size::Threads, Some(count)) => cut(shape, count, ranks),
+            (Size::Threads | Size::Share, _) => {
                 let cores = shape.units(Level::Core).len();
                 cut(shape, (cores / ranks * (shape.0.len() / cores)).max(1), ranks)
             }

@@ -103,7 +103,8 @@ pub struct Tenants {
     pub ranks: Vec<u32>,
     /// How many of them each of the host's programs has.
     pub per_program: Vec<usize>,
-    pub threads_per_rank: usize,
+    /// What `OMP_NUM_THREADS` says.
+    pub threads_per_rank: Option<usize>,
 }
 
 pub struct Assignment {
@@ -185,7 +186,8 @@ impl Binding {
 
     fn leaves_unbound(&self, tenants: &Tenants, processors: usize) -> bool {
         let ranks = tenants.ranks.len();
-        let cannot_share = ranks == 1 || ranks.saturating_mul(tenants.threads_per_rank) > processors;
+        let cannot_share =
+            ranks == 1 || ranks.saturating_mul(tenants.threads_per_rank.unwrap_or(1)) > processors;
         self.width == Width::Unbound || self.is_default() && cannot_share
     }
 

@@ -254,8 +254,8 @@ impl Options {
             Meaning::InheritNone | Meaning::InheritOnly => {
                 scope.inherit = Some(Inherit::Only(text.split(',').map(Into::into).collect()));
             }
-            Meaning::PerEntry => self.mapping.by = By::Entry(count(text)?),
-            Meaning::RoundRobin => self.mapping.by = By::Turn,
+            Meaning::PerEntry => self.mapping.choose(By::Entry(count(text)?)),
+            Meaning::RoundRobin => self.mapping.choose(By::Turn),
             Meaning::OrderHosts if ["ascending", "descending"].contains(&text) => {
                 self.mapping.largest_first = Some(text == "descending");
             }

@@ -46,16 +46,17 @@ impl Options {
             "" | "rankfile" => {}
             "slot" => self.follow_open_mpi(),
             "node" => {
-                self.mapping.by = By::Node;
+                self.mapping.choose(By::Node);
                 self.follow_open_mpi();
             }
-            "seq" => self.mapping.by = By::Line,
+            "seq" => self.mapping.choose(By::Line),
             "ppr" => {
                 let each = count(fields.next().unwrap_or_default())?;
                 let unit = fields.next().unwrap_or_default();
                 let level = if unit == "node" { Level::Host } else { level(unit, "node")? };
-                self.mapping.by = By::Unit(level, each);
-                self.binding.deal = (level != Level::Host).then_some(Deal::Each(level, each));
+                self.mapping.choose(By::Unit(level, each));
+                self.binding.deal =
+                    (level != Level::Host).then_some(Deal::Each(level, each)).or(self.binding.deal);
                 self.follow_open_mpi();
             }
             // Hydra lets a device's binding say everything.
@@ -224,14 +225,18 @@ impl Options {
             binding.deal = None;
         }
         if !self.asked.ranking {
-            binding.ranking = match (&mapping.by, binding.deal) {
-                (By::Node, _) => Ranking::Node,
-                (_, Some(Deal::InTurn(..))) if mapping.spans => Ranking::Span,
-                (_, Some(Deal::InTurn(..))) if is_open_mpi => Ranking::Fill,
+            binding.ranking = match binding.deal {
+                _ if mapping.deals_singly => Ranking::Node,
+                Some(Deal::InTurn(..)) if mapping.spans => Ranking::Span,
+                Some(Deal::InTurn(..)) if is_open_mpi => Ranking::Fill,
                 _ => Ranking::Slot,
             };
         }
         binding.quiet = self.quiet;
+        // Only whole hosts can be numbered in another order than the list's.
+        if let (&By::Entry(each), Ranking::Node | Ranking::Span) = (&mapping.by, binding.ranking) {
+            self.mapping.by = By::Unit(Level::Host, each);
+        }
         Ok(())
     }
 }

@@ -99,7 +99,8 @@ impl Options {
     }
 
     fn read_open_mpis(&mut self, unread: &mut Unread) -> Result<()> {
-        let (has_mapping, has_binding) = (self.asked.mapping, self.has_binding());
+        let (has_mapping, has_binding) =
+            (self.asked.mapping || self.mapping.by != By::Slot, self.has_binding());
         unread.take_mca(
             &["rmaps_default_mapping_policy", "rmaps_base_mapping_policy", "mapby"],
             |policy| {

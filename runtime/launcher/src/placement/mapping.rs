@@ -37,6 +37,8 @@ pub enum Listing {
 #[derive(Debug, Default)]
 pub struct Mapping {
     pub by: By,
+    /// Whether the hosts take one rank at a time, whatever gives them their slots.
+    pub deals_singly: bool,
     /// Whether ranks go round the units of all hosts as if they were one.
     pub spans: bool,
     /// Whether an option of Open MPI's alone was given, so that each host gets one block of ranks.
@@ -49,4 +51,17 @@ pub struct Mapping {
     pub skips_this_host: bool,
     /// Whether to sort hosts by their slots, and whether those with most come first.
     pub largest_first: Option<bool>,
+}
+
+impl Mapping {
+    /// The last option wins, except that nothing replaces a rank file, and dealing goes with any number of slots.
+    pub fn choose(&mut self, by: By) {
+        let deals = matches!(by, By::Node | By::Turn);
+        self.deals_singly |= deals;
+        match self.by {
+            By::File(_) if !matches!(by, By::File(_)) => {}
+            By::Entry(_) | By::Unit(..) if deals => {}
+            _ => self.by = by,
+        }
+    }
 }

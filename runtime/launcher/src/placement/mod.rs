@@ -202,7 +202,7 @@ impl Placer<'_, '_> {
         let share = |((room, _), units)| Share {
             room,
             taken_together: match mapping.by {
-                By::Node => 1,
+                _ if mapping.deals_singly => 1,
                 By::Slot if mapping.spans => units,
                 _ => u32::MAX,
             },

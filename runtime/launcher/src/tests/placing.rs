@@ -64,6 +64,10 @@ fn a_mapping_counts_each_hosts_own_units() {
         ("-H a:4,b:4 -n 5 --map-by socket:SPAN", "aabba"),
         ("-H a:3,b:3 -n 4 --rank-by node", "abaa"),
         ("-H a,b -N 2", "aabb"),
+        ("-H a,b -N 3 --map-by node -n 4", "abab"),
+        ("-hosts a,b -rr -ppn 2", "abab"),
+        ("-hosts a,b -ppn 2 --rank-by node -n 3", "aba"),
+        ("OMPI_MCA_rmaps_base_mapping_policy=node -hosts a,b -ppn 2", "aabb"),
         ("-H a:2,b:2 --mca rmaps_base_mapping_policy node", "abab"),
     ] {
         assert_eq!(hosts(line, ""), expected, "{line}");
@@ -109,6 +113,8 @@ fn a_binding_is_that_of_the_launcher_whose_spelling_asks_for_it() {
         ("I_MPI_PIN_PROCESSOR_LIST=3,5 -n 3", "3 5 3"),
         ("I_MPI_PIN_PROCESSOR_LIST=allcores:map=scatter -n 3", "0 4 2"),
         ("-genv I_MPI_PIN_DOMAIN omp -genv OMP_NUM_THREADS 4 -n 2", "0-1,8-9 4-5,12-13"),
+        ("I_MPI_PIN_DOMAIN=omp -n 2", "0-3,8-11 4-7,12-15"),
+        ("--map-by socket -N 2 --bind-to core", "0,8 4,12"),
         ("I_MPI_PIN_DOMAIN=[3,f0] -n 2", "0-1 4-7"),
         ("I_MPI_PIN_CELL=core I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0,1 -n 2", "2-4 5-7"),
         ("-cpu-bind list:0-1,7:4 -n 2", "0-1,7 4"),
@@ -121,7 +127,7 @@ fn a_binding_is_that_of_the_launcher_whose_spelling_asks_for_it() {
 fn a_rank_file_places_and_binds() {
     let text =
         "\u{feff}# ranks\r\nrank 1 = +n0\tslot=1:0-1\r\n\r\nrank 0=b.example slot=3 # é\r\nrank 2=a\r\n";
-    for option in ["--rankfile FILE", "--map-by rankfile:file=FILE"] {
+    for option in ["--rankfile FILE -N 1", "--map-by rankfile:file=FILE"] {
         let line = format!("-H a,b {option}");
         assert_eq!((hosts(&line, text), bindings(&line, text)), ("baa".into(), "3,11 4-5,12-13 -".into()));
     }
