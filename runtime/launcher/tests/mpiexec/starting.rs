@@ -109,6 +109,16 @@ fn ranks_that_fit_get_processors_of_their_own_unless_their_threads_need_more() {
 }
 
 #[test]
+fn a_rank_runs_on_the_processor_that_is_named_for_it() {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let last = (0..1024).rfind(|&number| allowed.is_set(number)).unwrap();
+    let ran =
+        run(job("", "grep Cpus_allowed_list /proc/self/status")
+            .env("I_MPI_PIN_PROCESSOR_LIST", last.to_string()));
+    assert_eq!(ran.lines(), [format!("Cpus_allowed_list:\t{last}")]);
+}
+
+#[test]
 fn gpus_are_handed_out_and_a_shortage_is_said() {
     let with = |options, visible| {
         run(job(options, "echo $PMI_RANK:$CUDA_VISIBLE_DEVICES").env("CUDA_VISIBLE_DEVICES", visible))

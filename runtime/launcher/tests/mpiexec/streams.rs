@@ -86,6 +86,11 @@ fn output_goes_to_files_in_each_launchers_layout() {
 }
 
 #[test]
+fn the_library_is_told_how_to_buffer() {
+    assert_eq!(run(&mut job("--stream-buffering 0", "echo $WEFT_STDOUT_BUFFERING")).lines(), ["none"]);
+}
+
+#[test]
 fn lines_get_their_time_and_ranks_their_exit_codes() {
     let today = || run(clean("date").arg("+[%F ")).stdout.trim_end_matches('\n').to_owned();
     let (before, ran, after) = (today(), run(&mut job("--timestamp-output -l", "echo a")), today());
