@@ -36,8 +36,8 @@ pub fn of(builds: &[&Build]) -> Vec<String> {
         items.push(format!("Builds for CUDA {toolkits} take buffers in GPU memory."));
     }
     if variants().any(|it| it.family == Family::Weft) {
-        let serves = |it: &Variant| it.built.abis.iter().any(|abi| abi == "openmpi");
-        let open_mpi = if variants().all(serves) { "Open MPI, " } else { "" };
+        let serves = variants().all(|it| it.built.abis.iter().any(|abi| abi == "openmpi"));
+        let open_mpi = if serves { "Open MPI, " } else { "" };
         items.push(format!(
             "Programs built for {open_mpi}MPICH or Intel MPI run unchanged, within the limits under Known Issues."
         ));
