@@ -129,7 +129,7 @@ docs:
 
 .PHONY: test-cluster
 
-# Jobs and faults under real Slurm, and on four namespace hosts with sshd. Needs root.
+# Jobs and faults under real Slurm and Grid Engine, and on four namespace hosts with sshd. Needs root.
 test-cluster: test-packages
 	cargo test --locked --test main launch:: -- --include-ignored
 

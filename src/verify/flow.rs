@@ -23,7 +23,8 @@ const DEFAULT_LAUNCHER: &str = "mpiexec -n $RANKS";
 const DEFAULT_RANKS: u32 = 4;
 const DEFAULT_TIMEOUT: u32 = 120;
 /// What a launcher needs to find the allocation that `weft` runs in.
-const SCHEDULER_VARIABLES: &[&str] = &["SLURM_", "PBS_", "LSB_", "LSF_", "FLUX_", "SSH_AUTH_SOCK"];
+const SCHEDULER_VARIABLES: &[&str] =
+    &["SLURM_", "PBS_", "LSB_", "LSF_", "FLUX_", "SGE_", "PE_HOSTFILE", "JOB_ID", "SSH_AUTH_SOCK"];
 /// Open MPI otherwise refuses root, and more ranks than cores.
 const OPEN_MPI_CONSENT: &[(&str, &str)] = &[
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),

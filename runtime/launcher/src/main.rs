@@ -1,12 +1,12 @@
 //! `mpiexec`: options → hosts → a [`job::Job`], which the head has one proxy on each host carry out.
 //!
 //! ```text
-//! head ──(socket pair, ssh or srun)── guard ── agent ── ranks
+//! head ──(socket pair, ssh or a scheduler's launcher)── guard ── agent ── ranks
 //! ```
 //!
 //! The guard and the agent together are a host's proxy. Whichever of the three is killed, one that is left
-//! ends every process of the job. Nothing listens on a port, and only checkpoints and output files that
-//! were asked for are written to disk.
+//! ends every process of the job. No port is opened except under PBS, and only checkpoints and output files
+//! that were asked for are written to disk.
 
 mod binding;
 mod checkpoints;

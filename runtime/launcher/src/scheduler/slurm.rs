@@ -74,17 +74,15 @@ fn read() -> Result<Option<Allocation>> {
         return Ok(None);
     }
     let mut allocation = Allocation::default();
-    let Some(size) = variable("SLURM_HET_SIZE") else {
-        let Some(hosts) = component("", &mut allocation.notices)? else {
-            return Ok(Allocation::lacking("SLURM_JOB_ID", "SLURM_JOB_NODELIST"));
-        };
-        return Ok(Some(Allocation { hosts, ..allocation }));
-    };
-    for group in 0..hosts::count(&size).map_err(within("SLURM_HET_SIZE"))? as usize {
+    let size = variable("SLURM_HET_SIZE").map(|size| hosts::count(&size).map_err(within("SLURM_HET_SIZE")));
+    for group in 0..size.transpose()?.unwrap_or(0) as usize {
         let suffix = format!("_HET_GROUP_{group}");
-        let hosts = component(&suffix, &mut allocation.notices)?;
-        let hosts =
-            hosts.ok_or(format!("SLURM_HET_SIZE is {size}, but SLURM_JOB_NODELIST{suffix} is not set"))?;
+        let Some(hosts) = component(&suffix, &mut allocation.notices)? else {
+            let notice =
+                format!("SLURM_JOB_NODELIST{suffix} is not set, so the job may have hosts that go unused");
+            allocation.notices.push(notice);
+            break;
+        };
         for Host { name, .. } in &hosts {
             let share = Share { number: Some(group), ..Share::default() };
             let first = allocation.shares.entry(name.clone()).or_insert(share).number.unwrap_or(group);
@@ -95,6 +93,12 @@ fn read() -> Result<Option<Allocation>> {
             }
         }
         allocation.hosts.extend(hosts);
+    }
+    if allocation.hosts.is_empty() {
+        match component("", &mut allocation.notices)? {
+            Some(hosts) => allocation.hosts = hosts,
+            None => return Ok(Allocation::lacking("SLURM_JOB_ID", "SLURM_JOB_NODELIST")),
+        }
     }
     Ok(Some(allocation))
 }

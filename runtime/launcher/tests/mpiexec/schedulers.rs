@@ -188,6 +188,7 @@ fn an_allocation_that_cannot_be_read_draws_one_notice() {
         site.prints(variables, options, "", "");
     }
     site.run(&format!("{SLURM}(x3)"), "", "").fails(0, "SLURM_TASKS_PER_NODE does not fit the hosts");
+    site.run(&format!("{SLURM}|SLURM_HET_SIZE=2"), "", "").fails(0, "_HET_GROUP_0 is not set");
 }
 
 #[test]
@@ -209,7 +210,7 @@ fn a_malformed_allocation_starts_nothing() {
         ("PBS_NODEFILE=wrong", "PBS_NODEFILE: wrong:2: "),
         ("FLUX_URI=x|RESOURCES=rank3/core0", "flux resource list: rank3/core0 is not like"),
         (&format!("{SLURM}(y2)"), "SLURM_TASKS_PER_NODE: "),
-        (&format!("{SLURM}|SLURM_HET_SIZE=1"), "SLURM_JOB_NODELIST_HET_GROUP_0 is not set"),
+        (&format!("{SLURM}|SLURM_HET_SIZE=two"), "SLURM_HET_SIZE: \"two\" is not a number"),
     ] {
         let ran = site.run(variables, "", "echo started");
         ran.fails(2, message);
