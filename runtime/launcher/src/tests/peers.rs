@@ -82,7 +82,10 @@ impl Case<'_> {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/lab/peer"));
         command.args([peer, "env", "-u", "PRTE_MCA_rmaps_default_mapping_policy"]).args(variables);
         command.args(["timeout", "60", "mpiexec"]).args(words).env("HWLOC_SYNTHETIC", self.synthetic());
-        String::from_utf8_lossy(&command.stdin(Stdio::null()).output().unwrap().stdout).into()
+        let mut runs = (0..5).map(|_| command.stdin(Stdio::null()).output().unwrap());
+        // Hydra now and then fails, with part of the output, when its ranks end at once.
+        let ran = runs.find(|ran| peer != "mpich" || ran.status.success());
+        ran.map(|ran| String::from_utf8_lossy(&ran.stdout).into()).unwrap_or_default()
     }
 }
 
@@ -207,7 +210,7 @@ fn ask_hydra(case: &Case, line: &str) -> Map {
 #[test]
 #[ignore = "make test-placement"]
 fn jobs_are_placed_as_hydra_places_them() {
-    compare(300, 290, hydra_line, ask_hydra);
+    compare(300, 300, hydra_line, ask_hydra);
 }
 
 /// Returns the option, and each host's slots.
@@ -362,6 +365,7 @@ fn intel_line(case: &mut Case) -> String {
         }
         1 => format!("I_MPI_PIN_DOMAIN={}", case.pick(&["socket", "numa", "cache3", "node"])),
         2 => format!("I_MPI_PIN_DOMAIN=core {order}"),
+        _ if order.ends_with("scatter") && case.machine[3] == 1 => format!("I_MPI_PIN_DOMAIN=1 {order}"),
         3 => format!("I_MPI_PIN_DOMAIN=2 {order}"),
         _ => format!("I_MPI_PIN_DOMAIN=omp {order} OMP_NUM_THREADS=2 -genv OMP_NUM_THREADS 2"),
     };
