@@ -5,6 +5,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use weft_api::Abi;
+use weft_api::extensions::is_absent;
 use weft_loading::choice::{Choice, Lack, Own, Reason};
 use weft_loading::environment::{Variables, with_variant_first};
 use weft_loading::program::{Program, holds_open_mpi, loader, plan};
@@ -192,10 +194,12 @@ fn on_another(mpi: &Mpi, program: &Path, tree: &Tree) -> Option<Finding> {
 }
 
 fn absent_extensions(tree: &Tree) -> BTreeSet<String> {
+    let abi = match tree.mpi().find(|member| is_core(&member.object)).and_then(|core| core.object.soname()) {
+        Some(b"libmpi.so.40") => Abi::OpenMpi,
+        Some(b"libmpi_abi.so.1") => Abi::Standard,
+        _ => Abi::Mpich,
+    };
     let users = tree.members.iter().filter(|member| mpi_name(member).is_none());
     let imports = users.flat_map(|member| member.object.imports()).map(text);
-    imports
-        .filter(|name| name.contains("MPI") && weft_api::extensions::is_absent(name))
-        .map(Into::into)
-        .collect()
+    imports.filter(|name| name.contains("MPI") && is_absent(abi, name)).map(Into::into).collect()
 }
