@@ -28,6 +28,7 @@ const PARTS: &[(&str, Part)] = &[
     ("open_mpi.a", Part::Archive("weft-abi", "open-mpi")),
     ("fortran.a", Part::Archive("weft-fortran", "")),
     ("preload.a", Part::Archive("weft-preload", "")),
+    ("open_mpi_fortran.a", Part::Archive("weft-fortran", "open-mpi")),
     ("wrapper", Part::Program("weft-wrapper", "weft-wrapper")),
     ("mpiexec", Part::Program("weft-launcher", "mpiexec")),
 ];

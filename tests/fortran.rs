@@ -1,23 +1,23 @@
-//! Fortran programs, built with a variant's `mpifort` or with MPICH's, on Weft's libraries.
+//! Fortran programs, built with a variant's `mpifort`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{Install, Run, cached, checkout, clean, install, scratch};
+use crate::binaries::fortran::debian_mpich;
+use crate::support::{Install, Run, checkout, install, scratch};
 
-const FACES: [&str; 3] = ["-DMPIF_H", "-DUSE_MPI", "-DUSE_MPI_F08"];
+pub const FACES: [&str; 3] = ["-DMPIF_H", "-DUSE_MPI", "-DUSE_MPI_F08"];
 
 // The programs that every face can compile, and their ranks.
-const ARGUMENTS: (&str, usize) = ("arguments.F90", 2);
-const CALLBACKS: (&str, usize) = ("callbacks.F90", 2);
-const FILES: (&str, usize) = ("files.F90", 2);
-const WINDOWS: (&str, usize) = ("windows.F90", 2);
-const ALLTOALLW: (&str, usize) = ("in_place_alltoallw.F90", 3);
+pub const ARGUMENTS: (&str, usize) = ("arguments.F90", 2);
+pub const CALLBACKS: (&str, usize) = ("callbacks.F90", 2);
+pub const FILES: (&str, usize) = ("files.F90", 2);
+pub const WINDOWS: (&str, usize) = ("windows.F90", 2);
+pub const ALLTOALLW: (&str, usize) = ("in_place_alltoallw.F90", 3);
 
-fn source(name: &str) -> PathBuf {
+pub fn source(name: &str) -> PathBuf {
     checkout("tests/fortran").join(name)
 }
 
@@ -249,65 +249,6 @@ fn a_module_of_another_compiler_is_reported_with_both_names() {
     ran.says("flang-new-19").says("gfortran");
 }
 
-/// Debian's MPICH 4.0.2, unpacked: unlike later releases' builds, its modules suit Debian's gfortran.
-struct OldMpich {
-    include: PathBuf,
-    library: PathBuf,
-}
-
-fn old_mpich() -> OldMpich {
-    let folder = cached("debian-mpich", |folder| {
-        let script =
-            "apt-get -qq download libmpich-dev libmpich12 && for it in *.deb; do dpkg -x $it .; done";
-        Command::new("sh").current_dir(folder).args(["-ec", script]).succeeds();
-    });
-    let platform = format!("{}-linux-gnu", std::env::consts::ARCH);
-    OldMpich {
-        include: folder.join("usr/include").join(&platform).join("mpich"),
-        library: folder.join("usr/lib").join(&platform).join("libmpichfort.so.12"),
-    }
-}
-
-#[test]
-fn programs_built_against_mpich_run_unchanged() {
-    let (scratch, mpich) = (scratch(), old_mpich());
-    // Debian gives the library another name.
-    symlink(install().prefix.join("lib/libmpifort.so.12"), scratch.join("libmpichfort.so.12")).unwrap();
-    let libraries = std::env::join_paths([scratch.path(), &install().prefix.join("lib")]).unwrap();
-    let missing = scratch.write("missing_from_mpich.f90", "subroutine MPI_F_sync_reg(buffer)\nend\n");
-    for (name, ranks) in [ARGUMENTS, CALLBACKS, ALLTOALLW, ("fixed_form.f", 1)] {
-        for face in ["-DMPIF_H", "-DUSE_MPI"] {
-            let mut compiler = scratch.command("gfortran");
-            compiler.args([face, "-fallow-argument-mismatch", "-Wl,--allow-shlib-undefined", "-I"]);
-            compiler.args([&mpich.include, &source(name), &missing, &mpich.library]).succeeds();
-            let mut job = install().mpiexec(ranks, scratch.join("a.out"));
-            job.env("LD_LIBRARY_PATH", &libraries).env("LD_BIND_NOW", "1").succeeds().says("passed");
-        }
-    }
-}
-
-fn symbols(library: &Path) -> BTreeSet<String> {
-    let listed = clean("nm").args(["-D", "--defined-only", "-j"]).arg(library).succeeds().stdout;
-    listed.lines().map(String::from).collect()
-}
-
-#[test]
-fn every_procedure_has_the_symbols_that_it_has_in_mpich() {
-    let [c, fortran] =
-        ["libmpi.so.12", "libmpifort.so.12"].map(|it| symbols(&install().prefix.join("lib").join(it)));
-    let procedures: BTreeSet<_> =
-        c.iter().filter(|name| name.starts_with("PMPI_")).map(|name| name[1..].to_lowercase()).collect();
-    let ours = &c | &fortran;
-    let mut wanted = symbols(&old_mpich().library);
-    wanted.retain(|symbol| {
-        let procedure = symbol.to_lowercase();
-        let is_of_module = procedure.starts_with("__mpi_sizeofs") || procedure.starts_with("__mpi_constants");
-        is_of_module || procedures.contains(procedure.trim_start_matches('p').trim_end_matches('_'))
-    });
-    assert!(wanted.len() > 2000);
-    assert_eq!(wanted.difference(&ours).collect::<Vec<_>>(), Vec::<&String>::new());
-}
-
 #[test]
 fn constants_have_their_values_in_mpich() {
     let read = |include: &Path| -> BTreeMap<String, i64> {
@@ -322,7 +263,7 @@ fn constants_have_their_values_in_mpich() {
             .filter_map(|(name, text)| Some((name.into(), value(text.trim_end_matches(')'))?)))
             .collect()
     };
-    let (ours, mut theirs) = (read(&install().prefix.join("include")), read(&old_mpich().include));
+    let (ours, mut theirs) = (read(&install().prefix.join("include")), read(&debian_mpich().includes[0]));
     theirs.retain(|name, _| name.starts_with("MPI_") && !name.ends_with("_VERSION"));
     assert!(theirs.len() > 200);
     theirs.retain(|name, value| ours.get(name) != Some(value));

@@ -68,6 +68,7 @@ pub(super) fn build(site: &Site, options: Options) -> Result<Built> {
     link(site, Library::MpiAbi, embedded::MPI_ABI, &["variant.o"], &[], &[])?;
     if open_mpi_abi {
         open_mpi::install(site)?;
+        fortran::install_for_open_mpi(site)?;
     }
     let modules = fortran::install(site)?;
     let mut remarks = modules.map(|modules| modules.remarks.clone()).unwrap_or_default();
@@ -118,15 +119,16 @@ pub(super) fn link(
         .args([&format!("-Wl,-u,{}", library.anchor()), "runtime.a"])
         .args(libraries);
     cc.arg(format!("-Wl,-soname,{soname},--version-script=exports.map,--gc-sections"));
-    if library != Library::Fortran {
+    if !library.is_fortran() {
         cc.args(super::library::linker_options(&site.job.variant.libraries));
     }
     // A profiler must be able to replace the Fortran routines that `use mpi` reaches through others.
-    cc.args((library != Library::Fortran).then_some("-Wl,-Bsymbolic-functions"));
+    cc.args((!library.is_fortran()).then_some("-Wl,-Bsymbolic-functions"));
     // Helper threads and an exit handler outlive any `dlclose`, so the library must too.
     glibc::link(site, cc.arg("-Wl,-z,relro,-z,noexecstack,-z,nodelete").args(SYSTEM_LIBRARIES))?;
     move_to_lib(site, soname)?;
-    if !library.has_wrapper() {
+    // Without a Fortran compiler, `libmpifort` too is only for running binaries.
+    if !library.has_wrapper() || (library.is_fortran() && compiler.record.fc.is_none()) {
         return Ok(());
     }
     files::symlink(soname, &site.folder.join("lib").join(soname).with_extension(""))?;

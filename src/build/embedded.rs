@@ -11,6 +11,7 @@ pub static MPI_ABI: &[u8] = part!("mpi_abi.a");
 pub static OPEN_MPI: &[u8] = part!("open_mpi.a");
 pub static FORTRAN: &[u8] = part!("fortran.a");
 pub static PRELOAD: &[u8] = part!("preload.a");
+pub static OPEN_MPI_FORTRAN: &[u8] = part!("open_mpi_fortran.a");
 pub static WRAPPER: &[u8] = part!("wrapper");
 pub static MPIEXEC: &[u8] = part!("mpiexec");
 /// The path and text of each source of the Java bindings.

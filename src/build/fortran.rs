@@ -1,4 +1,4 @@
-//! The bundled runtime's Fortran modules and library.
+//! The bundled runtime's Fortran modules and libraries.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -36,10 +36,13 @@ pub(super) fn allow_mismatch(site: &Site) -> Vec<String> {
     with_trials(site, |trials| trials.allow_mismatch().to_vec()).unwrap_or_default()
 }
 
-/// Installs the modules and links `libmpifort`, if the variant has a Fortran compiler.
+/// Installs the modules, if the variant has a Fortran compiler, and links `libmpifort`, which binaries need regardless.
 pub(super) fn install<'a>(site: &Site<'a>) -> Result<Option<&'a Modules>> {
     let compiler = &site.job.compiler;
-    let (Some(fc), Some(conventions)) = (&compiler.record.fc, conventions(site)?) else { return Ok(None) };
+    let (Some(fc), Some(conventions)) = (&compiler.record.fc, conventions(site)?) else {
+        link(site, Library::Fortran, &[], &[], &[])?;
+        return Ok(None);
+    };
     let modules = compiler.fortran_modules.get_or_init(|| compile(site, fc, conventions));
     let modules = modules.as_ref().map_err(Clone::clone)?;
     let (mut inputs, mut exports) = (Vec::new(), Vec::new());
@@ -52,15 +55,32 @@ pub(super) fn install<'a>(site: &Site<'a>) -> Result<Option<&'a Modules>> {
             files::write(&site.folder.join("include").join(name), bytes)?;
         }
     }
-    let search =
-        format!("-L{}", site.folder.strip_prefix(site.work).unwrap_or(site.folder).join("lib").display());
-    inputs.extend([&search, "-Wl,-rpath,$ORIGIN,--enable-new-dtags"]);
     // Only gfortran's and flang's modules are known to need no run-time library. Any Fortran program brings its own.
     let is_open = conventions.abilities.descriptors.is_none();
-    let libraries: &[_] =
-        if is_open { &["-lmpi", "-Wl,--unresolved-symbols=ignore-all"] } else { &["-lmpi"] };
-    bundled::link(site, Library::Fortran, embedded::FORTRAN, &inputs, libraries, &exports)?;
+    let options: &[_] = if is_open { &["-Wl,--unresolved-symbols=ignore-all"] } else { &[] };
+    link(site, Library::Fortran, &inputs, options, &exports)?;
     Ok(Some(modules))
+}
+
+/// One library holds what Open MPI has in three. Being links, the other names load as that one.
+pub(super) fn install_for_open_mpi(site: &Site) -> Result<()> {
+    link(site, Library::OpenMpiFortran, &[], &[], &[])?;
+    for name in ["libmpi_usempi_ignore_tkr.so.40", "libmpi_usempif08.so.40"] {
+        files::symlink(Library::OpenMpiFortran.soname(), &site.folder.join("lib").join(name))?;
+    }
+    Ok(())
+}
+
+/// Links a Fortran library to the C library beside it.
+fn link(site: &Site, library: Library, objects: &[&str], options: &[&str], exports: &[String]) -> Result<()> {
+    let (archive, c_library) = match library {
+        Library::Fortran => (embedded::FORTRAN, Library::Mpi),
+        _ => (embedded::OPEN_MPI_FORTRAN, Library::OpenMpi),
+    };
+    let folder = site.folder.strip_prefix(site.work).unwrap_or(site.folder).join("lib");
+    let c_library = folder.join(c_library.soname());
+    let libraries = [&c_library.to_string_lossy(), "-Wl,-rpath,$ORIGIN,--enable-new-dtags"];
+    bundled::link(site, library, archive, objects, &[&libraries, options].concat(), exports)
 }
 
 /// Each compiler has its own names for a module's procedures and data, and programs refer to them.
@@ -87,7 +107,7 @@ fn compile(site: &Site, fc: &Path, conventions: &Conventions) -> Result<Modules>
     };
     for source in kit::fortran_sources(abilities) {
         if !compiles(&source)? {
-            return header_only(site, fc);
+            return Ok(header_only(fc));
         }
     }
     // A failed compile may leave files, so these are taken first.
@@ -123,15 +143,10 @@ fn products(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
     Ok(products)
 }
 
-/// In place of the modules, the one variable of theirs that the library reads.
-fn header_only(site: &Site, fc: &Path) -> Result<Modules> {
-    files::write(&site.work.join("release.c"), "const int weft_gfortran_release = 0;\n")?;
-    let driver = site.c_driver()?;
-    site.in_folder(site.work, |workspace| driver.compile(workspace, "release.c"))?;
+fn header_only(fc: &Path) -> Modules {
     let remark = format!(
         "{} cannot compile the Fortran modules, as the build's log shows, so only mpif.h works.",
         fc.display()
     );
-    let files = vec![("release.o".into(), files::read(&site.work.join("release.o"))?)];
-    Ok(Modules { files, remarks: vec![remark], header_only: true })
+    Modules { files: Vec::new(), remarks: vec![remark], header_only: true }
 }

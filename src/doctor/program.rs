@@ -201,5 +201,8 @@ fn absent_extensions(tree: &Tree) -> BTreeSet<String> {
     };
     let users = tree.members.iter().filter(|member| mpi_name(member).is_none());
     let imports = users.flat_map(|member| member.object.imports()).map(text);
-    imports.filter(|name| name.contains("MPI") && is_absent(abi, name)).map(Into::into).collect()
+    imports
+        .filter(|name| name.to_lowercase().contains("mpi") && is_absent(abi, name))
+        .map(Into::into)
+        .collect()
 }

@@ -1,5 +1,6 @@
 //! Other MPIs' binaries, on Weft.
 
 mod applications;
+pub mod fortran;
 mod mpich;
 mod open_mpi;

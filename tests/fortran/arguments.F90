@@ -106,6 +106,7 @@ contains
     call MPI_Info_get(info, 'key', len(value), value, found, ierror)
     call check(found .and. value == 'six ch', 'blanks around a key and a value')
 
+#if !defined(MPI_3)
     length = 0
     call MPI_Info_get_string(info, 'key', length, value, found, ierror)
     call check(length == 6 .and. value == 'six ch', 'asking for the length')
@@ -115,6 +116,7 @@ contains
     length = 100
     call MPI_Info_get_string(info, 'absent', length, value, found, ierror)
     call check(.not. found .and. value == 'six', 'an absent key')
+#endif
     call MPI_Info_free(info, ierror)
   end subroutine
 

@@ -27,11 +27,14 @@ program components
   ys => particles%y
   call through(ys)
 
+  ! MPICH sets the constant for gfortran too, which passes a temporary here.
+#if !defined(PEER)
   if (MPI_SUBARRAYS_SUPPORTED) then
     call MPI_Irecv(particles%y, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, ierror)
     call deliver()
     call arrived(1, 'a component, in a nonblocking call')
   end if
+#endif
 #ifdef __flang__
   call check(MPI_SUBARRAYS_SUPPORTED, 'MPI_SUBARRAYS_SUPPORTED')
 #endif

@@ -56,6 +56,9 @@ program files
   character(len=MPI_MAX_DATAREP_STRING) :: name
   HANDLE(MPI_Errhandler) :: handler
   HANDLE(MPI_Datatype) :: etype, filetype
+#if defined(MPICH_4_0) && defined(USE_MPI)
+  external :: MPI_CONVERSION_FN_NULL
+#endif
 
   call start()
   call MPI_File_open(MPI_COMM_WORLD, 'no such folder/data', MPI_MODE_RDONLY, MPI_INFO_NULL, file, ierror)

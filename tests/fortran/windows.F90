@@ -49,13 +49,20 @@ program windows
 
   sent = [(10 * rank + i, i = 1, 8)]
   got = 0
+#if defined(PEER)
+  call MPI_Win_fence(0, window, ierror)
+  call MPI_Put(sent, 4, MPI_INTEGER, other, zero, 4, MPI_INTEGER, window, ierror)
+  call MPI_Win_fence(0, window, ierror)
+  call check(all(memory == [(10 * other + i, i = 1, 4)]), 'a put')
+#else
   call MPIX_Win_create_notify(window, 1, ierror)
   call MPI_Win_fence(0, window, ierror)
   call MPIX_Put_notify(sent, 4, MPI_INTEGER, other, zero, 4, MPI_INTEGER, 0, window, ierror)
   call MPI_Win_fence(0, window, ierror)
   call MPIX_Win_get_notify(window, 0, notified, ierror)
   call check(notified == 1 .and. all(memory == [(10 * other + i, i = 1, 4)]), 'a notified put')
-#if defined(USE_MPI_F08)
+#endif
+#if defined(USE_MPI_F08) && !defined(OPEN_MPI)
   call MPI_Get(got(1:8:2), 4, MPI_INTEGER, other, zero, 4, MPI_INTEGER, window)
   call MPI_Win_fence(0, window)
   call check(all(got(1:8:2) == sent(1:4)) .and. all(got(2:8:2) == 0), 'a get into a section')

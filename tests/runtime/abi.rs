@@ -132,7 +132,6 @@ fn programs_that_need_debians_or_mvapichs_names_get_the_one_library() {
     link.succeeds();
     scratch.command(prefix.join("bin/mpiexec")).args(["-n", "2", "./a.out"]).succeeds().says("ranks of Weft");
 
-    assert!(!prefix.join("lib/libmpichfort.so.12").is_symlink(), "that variant has no Fortran");
-    assert!(install().prefix.join("lib/libmpichfort.so.12").exists());
+    assert!(prefix.join("lib/libmpichfort.so.12").exists() && prefix.join("lib/libmpifort.so.0").exists());
     assert!(!install().mpiexec(1, scratch.join("a.out")).run().says("libmpi.so.0").status.success());
 }

@@ -1,4 +1,4 @@
-//! What `libmpifort` needs and the C interface cannot say. The standard ABI lacks these, and they are private.
+//! What the Fortran libraries need and the C interface cannot say. The standard ABI lacks these, and they are private.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::rc::Rc;
@@ -162,6 +162,74 @@ extern "C" fn weft_fortran_get_attr(
         (*value, *flag) = (found.as_ref().map_or(0, word), is_found.into());
         Ok(())
     })
+}
+
+/// In Open MPI's ABI, the handles that Fortran's callbacks get differ from C's.
+#[cfg(abi = "open-mpi")]
+mod callbacks {
+    use weft_core::Session;
+    use weft_core::errhandler::Owner;
+    use weft_core::file::File;
+
+    use super::*;
+    use crate::calls::errors::comm_create_errhandler;
+    use crate::calls::reductions::op_create;
+    use crate::raw::{Kind, RawHandle};
+
+    /// The subroutine reads the first half of the word.
+    fn in_fortran(handle: Handle) -> RawHandle {
+        handle as RawHandle
+    }
+
+    /// # Safety
+    /// `function` is a subroutine of the type that MPI gives it.
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn weft_fortran_create_op(
+        function: *mut c_void,
+        commutes: c_int,
+        op: &mut RawHandle,
+    ) -> c_int {
+        call(Access::Running, "MPI_Op_create", Subject::None, || {
+            // SAFETY: the same condition.
+            let function =
+                unsafe { decode::user_function_for(Arg::new("user_fn", function), false, in_fortran) }?;
+            *op = Kind::Op.raw(op_create(function, commutes != 0)?.hand_out()?);
+            Ok(())
+        })
+    }
+
+    /// What an error handler is for. `libmpi_mpifh` has the same list.
+    #[repr(C)]
+    #[allow(dead_code, reason = "libmpi_mpifh makes the values")]
+    enum Handled {
+        Comm,
+        File,
+        Session,
+        Window,
+    }
+
+    /// # Safety
+    /// `function` is a subroutine of the type that MPI gives it.
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn weft_fortran_create_errhandler(
+        handled: Handled,
+        function: *mut c_void,
+        errhandler: &mut RawHandle,
+    ) -> c_int {
+        use decode::errhandler_function as of;
+        let (name, owner, decode): (_, _, unsafe fn(_, _, _) -> _) = match handled {
+            Handled::Comm => ("MPI_Comm_create_errhandler", Owner::Comm, of::<Comm>),
+            Handled::File => ("MPI_File_create_errhandler", Owner::File, of::<File>),
+            Handled::Session => ("MPI_Session_create_errhandler", Owner::Session, of::<Session>),
+            Handled::Window => ("MPI_Win_create_errhandler", Owner::Window, of::<Window>),
+        };
+        call(Access::Anytime, name, Subject::None, || {
+            // SAFETY: the same condition.
+            let action = unsafe { decode(Arg::new("errhandler_fn", function), owner, in_fortran) }?;
+            *errhandler = Kind::Errhandler.raw(comm_create_errhandler(action)?.hand_out()?);
+            Ok(())
+        })
+    }
 }
 
 /// What happens to a watched request. `libmpifort` has the same list.

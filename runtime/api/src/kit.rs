@@ -13,8 +13,9 @@ pub const NETWORK_TRANSPORTS: &[&str] = &["tcp", "verbs", "ofi"];
 
 /// Symbols of the MPICH ABI that are not procedures.
 const MPICH_EXTRAS: &[&str] = &["MPI_UNWEIGHTED", "MPI_WEIGHTS_EMPTY", "MPI_T_PVAR_ALL_HANDLES"];
-/// The inline functions of Open MPI 4's `MPI::` classes bind it.
-const OPEN_MPI_EXTRAS: &[&str] = &["ompi_op_set_cxx_callback"];
+/// The inline functions of Open MPI 4's `MPI::` classes bind the first, and `libmpi_mpifh` the others.
+const OPEN_MPI_EXTRAS: &[&str] =
+    &["ompi_op_set_cxx_callback", "weft_fortran_create_op", "weft_fortran_create_errhandler"];
 /// Those of the two ABIs that have Fortran.
 const FORTRAN_EXTRAS: &[&str] = &[
     "MPI_F_STATUS_IGNORE",
@@ -50,6 +51,8 @@ pub enum Library {
     OpenMpi,
     /// It links to `Mpi`.
     Fortran,
+    /// It links to `OpenMpi`.
+    OpenMpiFortran,
 }
 
 impl Library {
@@ -59,6 +62,7 @@ impl Library {
             Library::MpiAbi => "libmpi_abi.so.1",
             Library::OpenMpi => "libmpi.so.40",
             Library::Fortran => "libmpifort.so.12",
+            Library::OpenMpiFortran => "libmpi_mpifh.so.40",
         }
     }
 
@@ -67,9 +71,13 @@ impl Library {
         matches!(self, Library::Mpi | Library::MpiAbi | Library::Fortran)
     }
 
+    pub fn is_fortran(self) -> bool {
+        matches!(self, Library::Fortran | Library::OpenMpiFortran)
+    }
+
     /// The symbol that draws the entry points out of the archive.
     pub fn anchor(self) -> &'static str {
-        if self == Library::Fortran { "pmpi_init_" } else { "PMPI_Init" }
+        if self.is_fortran() { "pmpi_init_" } else { "PMPI_Init" }
     }
 
     pub fn exports(self) -> Vec<String> {
@@ -77,7 +85,8 @@ impl Library {
             Library::Mpi => (Abi::Mpich, [MPICH_EXTRAS, FORTRAN_EXTRAS].concat()),
             Library::MpiAbi => (Abi::Standard, Vec::new()),
             Library::OpenMpi => (Abi::OpenMpi, [OPEN_MPI_EXTRAS, FORTRAN_EXTRAS].concat()),
-            Library::Fortran => return fortran::exports(),
+            Library::Fortran => return fortran::exports(fortran::Family::Mpich),
+            Library::OpenMpiFortran => return fortran::exports(fortran::Family::OpenMpi),
         };
         let procedures = procedures();
         let functions =

@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::family::places::ALL;
 use crate::loaded::{self, Generation, Object};
 
 pub struct Block {
@@ -38,23 +39,20 @@ macro_rules! blocks {
                     #[link_name = concat!($name, "_")]
                     static mut PRIMARY: u8;
                 }
-                Block { name: $name, size: $size, address: || &raw mut PRIMARY }
+                Block::new($name, $size, || &raw mut PRIMARY)
             };
         )*
-        const ALL: &[Block] = &[$($block),*];
+        pub const ALL: &[Block] = &[$($block),*];
     };
 }
 
-blocks! {
-    SCALARS = "mpipriv1", "MPIPRIV1", 28;
-    ARRAYS = "mpipriv2", "MPIPRIV2", 24;
-    ARGUMENTS = "mpiprivc", "MPIPRIVC", 2;
-    UNWEIGHTED = "mpifcmb5", "MPIFCMB5", 4;
-    WEIGHTS_EMPTY = "mpifcmb9", "MPIFCMB9", 4;
-    AUTOMATIC = "mpifcmba", "MPIFCMBA", 4;
-}
+pub(crate) use blocks;
 
 impl Block {
+    pub const fn new(name: &'static str, size: usize, address: fn() -> *mut u8) -> Block {
+        Block { name, size, address }
+    }
+
     /// A member of the primary.
     #[inline(always)]
     pub fn at<T>(&self, offset: usize) -> *mut T {

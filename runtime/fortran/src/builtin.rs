@@ -3,6 +3,8 @@
 use std::ffi::{c_int, c_void};
 
 use crate::constants::{MPI_ERR_CONVERSION, MPI_SUCCESS};
+#[cfg(not(feature = "open-mpi"))]
+pub use crate::family::builtin::*;
 use crate::integers::set_ierror;
 
 type Unused = *mut c_void;
@@ -55,33 +57,26 @@ pub unsafe fn convert_nothing(
     unsafe { *ierror = MPI_ERR_CONVERSION }
 }
 
-/// The members that start every compiler's `CFI_cdesc_t`.
-#[repr(C)]
-struct StandardDescriptor {
-    base: Unused,
-    element_size: usize,
+pub unsafe fn equal(left: *mut c_int, right: *mut c_int) -> c_int {
+    // SAFETY: they are the caller's handles.
+    unsafe { (*left == *right).into() }
 }
 
-#[unsafe(export_name = "MPI_Sizeof_f08ts")]
-unsafe extern "C" fn size_of_element(variable: &StandardDescriptor, size: &mut c_int, ierror: *mut c_int) {
-    *size = variable.element_size as c_int;
-    // SAFETY: it is absent or the caller's variable.
-    unsafe { set_ierror(ierror, MPI_SUCCESS) }
+pub unsafe fn unequal(left: *mut c_int, right: *mut c_int) -> c_int {
+    // SAFETY: they are the caller's handles.
+    unsafe { (*left != *right).into() }
 }
 
-/// What `MPI_Sizeof` resolves to in programs built against MPICH's `use mpi`, for scalars and for vectors.
-macro_rules! mpich_sizeof {
-    ($($kind:literal: $bytes:literal),*) => { $(mpich_sizeof!($kind, "", $bytes); mpich_sizeof!($kind, "v", $bytes);)* };
-    ($kind:literal, $rank:literal, $bytes:literal) => {
-        const _: () = {
-            #[unsafe(export_name = concat!("__mpi_sizeofs_MOD_mpi_sizeof_", $kind, $rank))]
-            extern "C" fn size_of_kind(_variable: Unused, size: &mut c_int, ierror: &mut c_int) {
-                (*size, *ierror) = ($bytes, MPI_SUCCESS);
-            }
-        };
-    };
+/// `MPI_Sizeof`, for the types of one size.
+pub unsafe fn size_is<const BYTES: c_int>(_variable: Unused, size: *mut c_int, ierror: *mut c_int) {
+    // SAFETY: they are the caller's variables.
+    unsafe {
+        *size = BYTES;
+        set_ierror(ierror, MPI_SUCCESS);
+    }
 }
 
-mpich_sizeof!("i1": 1, "i2": 2, "i4": 4, "i8": 8, "r4": 4, "r8": 8, "cx8": 8, "cx16": 16, "l4": 4, "ch1": 1);
-// As MPICH 4.0 and earlier name them.
-mpich_sizeof!("i": 4, "r": 4, "d": 8, "cx": 8, "l": 4, "ch": 1);
+pub unsafe fn copy<const BYTES: usize>(from: *mut [u8; BYTES], to: *mut [u8; BYTES]) {
+    // SAFETY: they are the caller's variables, of a type that has this size.
+    unsafe { *to = *from }
+}

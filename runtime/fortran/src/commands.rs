@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::ptr;
 
+use crate::family::handles;
 use crate::{Handle, sentinels, strings};
 
 unsafe extern "C" {
@@ -30,10 +31,10 @@ impl<Owner, Pointee> Pointers<Owner, Pointee> {
 }
 
 /// How many commands this rank may read. Only the root's are significant.
-pub fn significant(count: c_int, root: c_int, comm: Handle) -> usize {
+pub fn significant(count: c_int, root: c_int, comm: c_int) -> usize {
     let mut rank = -1;
     // SAFETY: `rank` is a valid place for the result.
-    unsafe { PMPI_Comm_rank(comm, &mut rank) };
+    unsafe { PMPI_Comm_rank(handles::to_c(comm), &mut rank) };
     usize::try_from(count).ok().filter(|_| rank == root).unwrap_or(0)
 }
 

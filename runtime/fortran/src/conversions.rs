@@ -4,13 +4,14 @@ use std::ffi::{c_char, c_int, c_void};
 use std::{mem, ptr};
 
 use crate::constants::MPI_SUCCESS;
+use crate::family::handles;
 use crate::stateful::with_ierror;
 use crate::{Handle, entry_points};
 
 type Pointer = *mut c_void;
 type Convert<Count> =
-    unsafe extern "C" fn(Pointer, &mut Handle, &mut Count, Pointer, &mut i64, &mut i64, &mut c_int);
-type Measure = unsafe extern "C" fn(&mut Handle, *mut i64, &mut i64, &mut c_int);
+    unsafe extern "C" fn(Pointer, &mut c_int, &mut Count, Pointer, &mut i64, &mut i64, &mut c_int);
+type Measure = unsafe extern "C" fn(&mut c_int, *mut i64, &mut i64, &mut c_int);
 type Register = unsafe extern "C" fn(*mut c_char, Pointer, Pointer, Pointer, Pointer) -> c_int;
 
 /// It lives as long as the process, as the representation does.
@@ -27,14 +28,18 @@ fn is_null_conversion(function: Pointer) -> bool {
     let named = |name: &std::ffi::CStr| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } == function;
     let plain = [c"mpi_conversion_fn_null", c"mpi_conversion_fn_null_", c"mpi_conversion_fn_null__"];
     let large = [c"mpi_conversion_fn_null_c", c"mpi_conversion_fn_null_c_", c"mpi_conversion_fn_null_c__"];
-    plain.into_iter().chain(large).chain([c"MPI_CONVERSION_FN_NULL"]).any(named)
+    let others = [
+        c"MPI_CONVERSION_FN_NULL",
+        c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null",
+        c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c",
+    ];
+    [plain, large, others].into_iter().flatten().any(named)
         || function == entry_points::pmpi_conversion_fn_null_ as Pointer
-        || function == entry_points::pmpi_conversion_fn_null_c_ as Pointer
 }
 
 unsafe extern "C" fn on_convert<Count, const WHICH: usize>(
     buffer: Pointer,
-    mut datatype: Handle,
+    datatype: Handle,
     mut count: Count,
     stored: Pointer,
     mut position: i64,
@@ -44,15 +49,15 @@ unsafe extern "C" fn on_convert<Count, const WHICH: usize>(
     // SAFETY: it is the program's subroutine, which has these arguments.
     with_ierror(|ierror| unsafe {
         let user = mem::transmute::<Pointer, Convert<Count>>(callbacks.convert[WHICH]);
-        user(buffer, &mut datatype, &mut count, stored, &mut position, &mut state, ierror);
+        user(buffer, &mut handles::from_c(datatype), &mut count, stored, &mut position, &mut state, ierror);
     })
 }
 
-unsafe extern "C" fn on_measure(mut datatype: Handle, extent: *mut i64, callbacks: &Callbacks) -> c_int {
+unsafe extern "C" fn on_measure(datatype: Handle, extent: *mut i64, callbacks: &Callbacks) -> c_int {
     // SAFETY: it is the program's subroutine, which has these arguments.
     with_ierror(|ierror| unsafe {
         let user = mem::transmute::<Pointer, Measure>(callbacks.measure);
-        user(&mut datatype, extent, &mut { callbacks.state }, ierror);
+        user(&mut handles::from_c(datatype), extent, &mut { callbacks.state }, ierror);
     })
 }
 
@@ -86,5 +91,8 @@ macro_rules! forms {
 
 forms! {
     register_datarep: c_int, MPI_Register_datarep;
+}
+#[cfg(not(feature = "open-mpi"))]
+forms! {
     register_datarep_c: i64, MPI_Register_datarep_c;
 }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::{ptr, slice};
 
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object as _, ObjectSection, ObjectSymbol, ReadCache};
+use object::{Endianness, Object as _, ObjectSymbol, ReadCache};
 
 /// How many objects the process has loaded and unloaded so far.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -102,13 +102,15 @@ impl Object {
     }
 
     /// What the compilers wrote of themselves in the file, if it is the program or imports a routine that takes descriptors.
+    #[cfg(not(feature = "open-mpi"))]
     pub fn comment_if_caller(&self) -> Option<String> {
+        use object::ObjectSection;
         let contents = ReadCache::new(self.open()?);
         let file = ElfFile64::<Endianness, _>::parse(&contents).ok()?;
         let mut imports =
             file.dynamic_symbols().filter(|it| it.is_undefined()).filter_map(|it| it.name().ok());
         let is_caller = self.is_program()
-            || imports.any(|name| name.contains("mpi_") && name.trim_end_matches('_').ends_with("ts"));
+            || imports.any(|name| name.contains("mpi") && (name.contains("_f08ts") || name.contains("_fts")));
         let comment = file.section_by_name(".comment").filter(|_| is_caller)?;
         Some(String::from_utf8_lossy(comment.data().ok()?).into())
     }

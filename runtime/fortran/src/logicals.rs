@@ -7,6 +7,7 @@
 use std::ffi::c_int;
 
 use crate::Handle;
+use crate::family::handles;
 
 unsafe extern "C" {
     fn PMPI_Cartdim_get(comm: Handle, dimensions: *mut c_int) -> c_int;
@@ -25,16 +26,16 @@ pub unsafe fn array_to_c(logicals: *const c_int, count: c_int) -> Vec<c_int> {
 }
 
 /// It is zero for a communicator without a grid, which C then refuses under the procedure's own name.
-pub fn grid_dimensions(comm: Handle) -> c_int {
+pub fn grid_dimensions(comm: c_int) -> c_int {
     use crate::constants::{MPI_CART, MPI_COMM_NULL, MPI_UNDEFINED};
     let (mut topology, mut dimensions) = (MPI_UNDEFINED, 0);
     // SAFETY: both are valid places for the results.
     unsafe {
         if comm != MPI_COMM_NULL {
-            PMPI_Topo_test(comm, &mut topology);
+            PMPI_Topo_test(handles::to_c(comm), &mut topology);
         }
         if topology == MPI_CART {
-            PMPI_Cartdim_get(comm, &mut dimensions);
+            PMPI_Cartdim_get(handles::to_c(comm), &mut dimensions);
         }
     }
     dimensions

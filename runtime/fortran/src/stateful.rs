@@ -5,7 +5,8 @@ use std::ffi::{c_int, c_void};
 use std::mem;
 
 use crate::constants::MPI_SUCCESS;
-pub use crate::conversions::{register_datarep, register_datarep_c};
+pub use crate::conversions::*;
+use crate::family::handles;
 use crate::sentinels::{self, RawStatus};
 use crate::{Handle, entry_points};
 
@@ -26,10 +27,10 @@ unsafe extern "C" {
         keyval: *mut c_int,
         state: i64,
     ) -> c_int;
-    fn weft_fortran_set_attr(family: Family, holder: Handle, keyval: c_int, value: i64) -> c_int;
+    fn weft_fortran_set_attr(family: Family, holder: c_int, keyval: c_int, value: i64) -> c_int;
     fn weft_fortran_get_attr(
         family: Family,
-        holder: Handle,
+        holder: c_int,
         keyval: c_int,
         value: &mut i64,
         flag: *mut c_int,
@@ -53,14 +54,16 @@ macro_rules! attributes {
 
         pub unsafe fn $set(holder: Handle, keyval: c_int, value: *mut $word) -> c_int {
             // SAFETY: they are the caller's arguments.
-            unsafe { weft_fortran_set_attr($family, holder, keyval, value.read_unaligned().into()) }
+            unsafe {
+                weft_fortran_set_attr($family, handles::from_c(holder), keyval, value.read_unaligned().into())
+            }
         }
 
         pub unsafe fn $get(holder: Handle, keyval: c_int, value: *mut $word, flag: *mut c_int) -> c_int {
             let mut word = 0;
             // SAFETY: they are the caller's arguments.
             unsafe {
-                let code = weft_fortran_get_attr($family, holder, keyval, &mut word, flag);
+                let code = weft_fortran_get_attr($family, handles::from_c(holder), keyval, &mut word, flag);
                 if code == MPI_SUCCESS && *flag != 0 {
                     value.write_unaligned(word as $word);
                 }

@@ -22,11 +22,12 @@ use crate::argument::Arg;
 use crate::constants::*;
 use crate::edge::call_back;
 use crate::encode;
-use crate::handles::Object;
+use crate::handles::{Handle, Object};
 use crate::raw::{Kind, RawHandle};
 use crate::views::RawStatus;
 
 type Pointer = Arg<*mut c_void>;
+type Form = fn(Handle) -> RawHandle;
 
 pub(super) unsafe fn function<F: Copy>(argument: Pointer) -> Result<F> {
     argument.require()?;
@@ -48,6 +49,12 @@ thread_local! {
 }
 
 pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFunction> {
+    // SAFETY: the same condition.
+    unsafe { user_function_for(argument, large, |handle| Kind::Datatype.raw(handle)) }
+}
+
+/// `form` gives a handle as the function's language has it.
+pub unsafe fn user_function_for(argument: Pointer, large: bool, form: Form) -> Result<UserFunction> {
     // SAFETY: both forms take four pointers, and a function ignores a register that it has no parameter for.
     let user: unsafe extern "C" fn(*mut u8, *mut u8, *mut c_void, *mut RawHandle, usize) =
         unsafe { function(argument) }?;
@@ -70,7 +77,7 @@ pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFuncti
                     left.wrapping_offset(offset),
                     right.wrapping_offset(offset),
                     len,
-                    &mut Kind::Datatype.raw(handle),
+                    &mut form(handle),
                     cxx_function.load(Relaxed),
                 )
             });
@@ -79,12 +86,12 @@ pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFuncti
     }))
 }
 
-unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner, kind: Kind) -> Result<Action> {
+pub unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner, form: Form) -> Result<Action> {
     // SAFETY: this is an error handler's type.
     let user: unsafe extern "C" fn(*mut RawHandle, *mut c_int, ...) = unsafe { function(argument) }?;
     let call = move |index, mut code| {
         // SAFETY: both pointers are valid during the call.
-        call_back(|| unsafe { user(&mut kind.raw(T::handle_at(index)), &mut code) });
+        call_back(|| unsafe { user(&mut form(T::handle_at(index)), &mut code) });
         code
     };
     Ok(Action::Call(owner, Box::new(call)))
@@ -92,17 +99,17 @@ unsafe fn errhandler_function<T: Object>(argument: Pointer, owner: Owner, kind: 
 
 pub unsafe fn comm_errhandler_function(argument: Pointer) -> Result<Action> {
     // SAFETY: the same condition.
-    unsafe { errhandler_function::<Comm>(argument, Owner::Comm, Kind::Comm) }
+    unsafe { errhandler_function::<Comm>(argument, Owner::Comm, |it| Kind::Comm.raw(it)) }
 }
 
 pub unsafe fn session_errhandler_function(argument: Pointer) -> Result<Action> {
     // SAFETY: the same condition.
-    unsafe { errhandler_function::<Session>(argument, Owner::Session, Kind::Session) }
+    unsafe { errhandler_function::<Session>(argument, Owner::Session, |it| Kind::Session.raw(it)) }
 }
 
 pub unsafe fn win_errhandler_function(argument: Pointer) -> Result<Action> {
     // SAFETY: the same condition.
-    unsafe { errhandler_function::<Window>(argument, Owner::Window, Kind::Win) }
+    unsafe { errhandler_function::<Window>(argument, Owner::Window, |it| Kind::Win.raw(it)) }
 }
 
 fn identify<T: Object>(entry: &Entry, kind: Kind) -> (RawHandle, c_int, usize) {

@@ -1,42 +1,76 @@
-//! The exported routines, as Rust. Each converts what Fortran passes differently and calls the C function by
-//! its `MPI_` name, so that C profilers see the call. Handles and statuses need no conversion.
+//! The exported routines, as Rust. Each converts what Fortran passes differently and calls the C function.
 
-use super::symbols::{FORTRAN_ONLY, all_routines, spellings, with_twin};
-use super::{Routine, Style};
+use super::absent::{Absent, absent};
+use super::arguments::Arguments;
+use super::fortran_only::{Builtin, builtins};
+use super::module_data::module_data;
+use super::symbols::{exported_routines, spellings};
+use super::{Family, Routine, Style};
 use crate::kinds::Class;
-use crate::procedure::{Direction, Function, Length, Parameter};
+use crate::procedure::{Direction, Function, Parameter, Procedure};
 use crate::rust::{element_type, raw_type};
 use crate::table::procedures;
 
-pub fn entry_points() -> String {
+pub fn entry_points(family: Family) -> String {
     let procedures = procedures();
-    let functions = procedures.iter().filter(|procedure| !procedure.c_only).flat_map(|p| p.functions());
-    let mut text =
-        format!("unsafe extern \"C\" {{\n{}}}\n", functions.map(c_declaration).collect::<String>());
-    text.extend(all_routines(&procedures).map(|routine| match routine.style {
-        Style::Described => described_entry_point(routine),
-        Style::Classic | Style::F08 | Style::F08Addresses => Body::entry_point(routine),
-    }));
-    for (function, arity, names) in FORTRAN_ONLY {
-        let each = |suffix: &str| (0..*arity).map(|at| format!("argument{at}{suffix}, ")).collect::<String>();
-        let signature = format!("({})", each(": *mut c_void"));
-        let body = format!("builtin::{function}({})", each(".cast()"));
-        text.extend(names.iter().map(|name| exported(name, Style::Classic, &signature, &body)));
-    }
-    text
+    let functions = procedures.iter().filter(|it| !it.c_only || it.extension).flat_map(|it| it.functions());
+    let declarations: String = functions.map(|function| c_declaration(function, family)).collect();
+    let mut text = format!("unsafe extern \"C\" {{\n{declarations}}}\n");
+    text.extend(procedures.iter().map(|procedure| routines(procedure, family)));
+    text.extend(builtins(family).iter().map(builtin));
+    text.extend(absent(family).iter().map(refusal));
+    text + &module_data(family)
 }
 
-fn c_declaration(function: Function) -> String {
+/// MPICH's routines call C by the `MPI_` names, so that C profilers see the calls. Open MPI's profilers replace the
+/// Fortran routines too, and would count each call twice.
+fn c_declaration(function: Function, family: Family) -> String {
     let mut list: Vec<_> =
         function.parameters().map(|p| format!("_: {}", raw_type(p, function.large))).collect();
     list.extend(function.procedure.variadic.then(|| "...".into()));
     let result = function.procedure.returns.as_ref().map_or("c_int", |kind| element_type(kind.class, false));
-    format!("pub fn {}({}) -> {result};\n", function.name(), list.join(", "))
+    let (name, prefix) = (function.name(), if family == Family::OpenMpi { "P" } else { "" });
+    format!("#[link_name = \"{prefix}{name}\"] pub fn {name}({}) -> {result};\n", list.join(", "))
 }
 
-/// One function serves a name and its `PMPI_` twin.
-fn exported(name: &str, style: Style, signature: &str, body: &str) -> String {
-    function(&with_twin(name, style), signature, body)
+/// Routines that come to the same code share one function, which halves the time to compile them.
+fn routines(procedure: &Procedure, family: Family) -> String {
+    let mut text = String::new();
+    let mut functions: Vec<(Code, Vec<String>)> = Vec::new();
+    for routine in exported_routines(procedure, family) {
+        if routine.style == Style::Described {
+            text += &described_entry_point(routine);
+            continue;
+        }
+        let (code, symbols) = (entry_point(routine, family), routine.symbols(family));
+        match functions.iter_mut().find(|(known, _)| *known == code) {
+            Some((_, known)) => known.extend(symbols),
+            None => functions.push((code, symbols)),
+        }
+    }
+    text.extend(functions.iter().map(|(code, symbols)| function(symbols, &code.signature, &code.body)));
+    text
+}
+
+fn builtin(Builtin { function: callee, arity, returns, symbols }: &Builtin) -> String {
+    let each = |suffix: &str| (0..*arity).map(|at| format!("argument{at}{suffix}, ")).collect::<String>();
+    let signature = format!("({}){}", each(": *mut c_void"), if *returns { " -> c_int" } else { "" });
+    function(symbols, &signature, &format!("builtin::{callee}({})", each(".cast()")))
+}
+
+/// The C function reads no argument but the communicator.
+fn refusal(Absent { name, comm, ierror, symbols }: &Absent) -> String {
+    let parameters: String =
+        (0..ierror.map_or(0, |at| at + 1)).map(|at| format!("_{at}: *mut c_int, ")).collect();
+    let (types, arguments) = comm.map_or_else(Default::default, |at| {
+        ("_: usize, ".repeat(at) + "_: Handle", format!("{}handles::to_c(*_{at})", "0, ".repeat(at)))
+    });
+    let call =
+        format!("unsafe extern \"C\" {{ fn P{name}({types}) -> c_int; }}\nlet code = P{name}({arguments});");
+    match ierror {
+        Some(at) => function(symbols, &format!("({parameters})"), &format!("{call} set_ierror(_{at}, code)")),
+        None => function(symbols, "() -> c_int", &format!("{call} code")),
+    }
 }
 
 /// The first symbol is the definition. The rest are weak aliases, so that a profiler can define them even in a
@@ -45,11 +79,13 @@ fn function(symbols: &[String], signature: &str, body: &str) -> String {
     let (definition, aliases) = (&symbols[0], &symbols[1..]);
     let aliases: String =
         aliases.iter().map(|alias| format!("\".weak {alias}\", \".set {alias}, {{0}}\", ")).collect();
-    format!(
-        "#[unsafe(no_mangle)]\n\
-         pub unsafe extern \"C\" fn {definition}{signature} {{ unsafe {{\n{body}\n}} }}\n\
-         std::arch::global_asm!({aliases}sym {definition});\n\n"
-    )
+    let mut text = format!(
+        "#[unsafe(no_mangle)]\npub unsafe extern \"C\" fn {definition}{signature} {{ unsafe {{\n{body}\n}} }}\n"
+    );
+    if !aliases.is_empty() {
+        text += &format!("std::arch::global_asm!({aliases}sym {definition});\n");
+    }
+    text
 }
 
 /// It only deals with array sections. Then it calls the classic routine by the name that a profiler replaces.
@@ -83,157 +119,49 @@ fn with_sections(routine: Routine, call: &str) -> String {
     format!("sections::call(c{name:?}, {subject}, [{uses}], {request}, |[{names}]| {call})")
 }
 
-struct Body<'a> {
-    routine: Routine<'a>,
-    /// The lengths of strings follow the other arguments.
-    hidden: Vec<String>,
-    before: Vec<String>,
-    after: Vec<String>,
+#[derive(PartialEq, Eq)]
+struct Code {
+    signature: String,
+    body: String,
 }
 
-impl<'a> Body<'a> {
-    fn entry_point(routine: Routine<'a>) -> String {
-        let Function { procedure, large } = routine.function;
-        let mut this = Body { routine, hidden: vec![], before: vec![], after: vec![] };
-        let arguments: Vec<_> = routine.function.parameters().map(|p| this.argument(p)).collect();
+fn entry_point(routine: Routine, family: Family) -> Code {
+    let Function { procedure, large } = routine.function;
+    let mut arguments = Arguments::new(routine, family);
+    let converted: Vec<_> = routine.function.parameters().map(|p| arguments.convert(p)).collect();
+    let mut call = format!("{}({})", callee(routine, family), converted.join(", "));
+    if routine.style == Style::F08 && routine.has_buffer() {
+        call = with_sections(routine, &call);
+    }
+
+    let mut list: Vec<_> =
+        routine.parameters().map(|p| format!("{}: {}", p.name, raw_pointer(routine, p))).collect();
+    list.extend(routine.has_ierror().then(|| "ierror: *mut c_int".into()));
+    list.extend(arguments.hidden);
+    let (result, ending) = match &procedure.returns {
+        _ if routine.has_ierror() => ("()", "set_ierror(ierror, result)"),
+        Some(kind) => (element_type(kind.class, large), "result"),
+        None => ("()", "let _ = result;"),
+    };
+    let (before, after) = (arguments.before.join("\n"), arguments.after.join("\n"));
+    Code {
+        signature: format!("({}) -> {result}", list.join(", ")),
+        body: format!("{before}\nlet result = {call};\n{after}\n{ending}"),
+    }
+}
+
+fn callee(routine: Routine, family: Family) -> String {
+    let Function { procedure, large } = routine.function;
+    let has = |is_wanted: fn(Class) -> bool| routine.parameters().any(|it| is_wanted(it.kind.class));
+    let is_callback = |class| matches!(class, Class::Callback(_) | Class::CountingCallback(_));
+    if has(|class| class == Class::Opaque) {
         // A word that MPI keeps for Fortran, and a callback that gets it, follow other rules than C's.
-        let callee = match routine.parameters().any(|parameter| parameter.kind.class == Class::Opaque) {
-            true => format!("stateful::{}{}", procedure.name.to_lowercase(), if large { "_c" } else { "" }),
-            false => routine.function.name(),
-        };
-        let mut call = format!("{callee}({})", arguments.join(", "));
-        if routine.style == Style::F08 && routine.has_buffer() {
-            call = with_sections(routine, &call);
-        }
-
-        let mut list: Vec<_> =
-            routine.parameters().map(|p| format!("{}: {}", p.name, raw_pointer(routine, p))).collect();
-        list.extend(routine.has_ierror().then(|| "ierror: *mut c_int".into()));
-        list.extend(this.hidden);
-        let (result, ending) = match &procedure.returns {
-            Some(kind) => (element_type(kind.class, large), "result"),
-            None if routine.has_ierror() => ("()", "set_ierror(ierror, result)"),
-            None => ("()", "let _ = result;"),
-        };
-        let body =
-            format!("{}\nlet result = {call};\n{}\n{ending}", this.before.join("\n"), this.after.join("\n"));
-        exported(
-            &routine.specific_name(),
-            routine.style,
-            &format!("({}) -> {result}", list.join(", ")),
-            &body,
-        )
-    }
-
-    /// What C gets for the parameter.
-    fn argument(&mut self, parameter: &Parameter) -> String {
-        let Parameter { name, kind, length, .. } = parameter;
-        let is_f08 = self.routine.style.is_f08();
-        let is_value = !raw_type(parameter, false).starts_with('*');
-        if let Some(string) = self.string_limited_by(parameter) {
-            return format!("{}.{}()", string.name, if is_value { "limit" } else { "size" });
-        }
-        match kind.class {
-            Class::CommandLine(_) => return "0".into(),
-            Class::Buffer if kind.name == "data" => {
-                return format!("sentinels::data({name}, *{})", parameter.parts[1]);
-            }
-            Class::Buffer => return format!("sentinels::buffer({name})"),
-            Class::Status(_) => return format!("sentinels::status({name})"),
-            Class::Weights => return format!("sentinels::weights({name})"),
-            Class::String => return self.string(parameter),
-            Class::Strings(_) => return self.strings(parameter),
-            Class::Integer(..) if kind.name == "error_codes" => {
-                return format!("sentinels::error_codes({name})");
-            }
-            Class::Logical if is_value => return format!("logicals::to_c(*{name})"),
-            Class::Logical if parameter.direction == Direction::In => {
-                let count = match length {
-                    Some(Length::Parameter(count)) => format!("*{count}"),
-                    _ => "logicals::grid_dimensions(*comm)".into(),
-                };
-                return format!("logicals::array_to_c({name}, {count}).as_mut_ptr()");
-            }
-            Class::Index => self.index(parameter),
-            Class::Pointer if kind.name == "detached" && is_f08 => {
-                self.after.push(format!("sentinels::restore_automatic({name}.cast());"));
-            }
-            // The argument is the buffer itself, which must not be written.
-            Class::Pointer if kind.name == "detached" => {
-                self.before.push(format!("let _ = {name}; let mut {name} = 0usize;"));
-                return format!("(&raw mut {name}).cast()");
-            }
-            Class::Integer(..) if self.routine.narrows(parameter) => match length {
-                _ if is_value => return format!("i64::from(*{name})"),
-                Some(Length::Parameter(count)) => {
-                    return format!("integers::widen({name}, *{count}).as_mut_ptr()");
-                }
-                _ => {
-                    self.before.push(format!("let mut wide_{name} = 0;"));
-                    self.after.push(format!("*{name} = wide_{name} as c_int;"));
-                    return format!("&raw mut wide_{name}");
-                }
-            },
-            class if class.is_wide_handle() && is_value => return format!("*{name} as isize"),
-            class if class.is_wide_handle() => {
-                self.before.push(format!("let mut wide_{name} = *{name} as isize;"));
-                self.after.push(format!("*{name} = wide_{name} as c_int;"));
-                return format!("&raw mut wide_{name}");
-            }
-            _ if is_value => return format!("*{name}"),
-            _ => {}
-        }
-        (*name).into()
-    }
-
-    fn string_limited_by(&self, limit: &Parameter) -> Option<&'a Parameter> {
-        let length = Some(Length::Parameter(limit.name));
-        self.routine.parameters().find(|it| it.kind.class == Class::String && it.length == length)
-    }
-
-    fn string(&mut self, parameter: &Parameter) -> String {
-        let name = parameter.name;
-        self.hidden.push(format!("{name}_length: usize"));
-        let variable = format!("{name}, {name}_length");
-        let (limit, finish) = match parameter.length {
-            None => return format!("strings::input({variable}, {}).as_mut_ptr()", parameter.stripped),
-            Some(Length::Constant(size)) => {
-                (format!("strings::Output::new({variable}, {size})"), "()".into())
-            }
-            Some(Length::Parameter(limit)) => {
-                let is_returned =
-                    self.routine.parameters().any(|p| p.name == limit && p.direction != Direction::In);
-                let finish = if is_returned { format!("_with_length({limit})") } else { "()".into() };
-                (format!("strings::Output::limited({variable}, *{limit})"), finish)
-            }
-            Some(Length::Implied) => panic!("{name}: a returned string needs a length"),
-        };
-        self.before.push(format!("let mut {name} = {limit};"));
-        self.after.push(format!("{name}.finish{finish};"));
-        format!("{name}.text()")
-    }
-
-    fn strings(&mut self, parameter: &Parameter) -> String {
-        let Parameter { name, kind, parts, .. } = parameter;
-        let count = parts.first().map_or("1".into(), |count| format!("*{count}"));
-        self.hidden.push(format!("{name}_length: usize"));
-        let count = format!("commands::significant({count}, *root, *comm)");
-        self.before.push(format!(
-            "let mut {name} = commands::{}({name}.cast(), {name}_length, {count});",
-            kind.name
-        ));
-        format!("{name}.pointer()")
-    }
-
-    /// What a failed call leaves unwritten must not be counted from one.
-    fn index(&mut self, parameter: &Parameter) {
-        let name = parameter.name;
-        let (preset, count) = match parameter.parts.first() {
-            Some(count) => (count, format!("*{count}")),
-            None => (&name, "1".into()),
-        };
-        self.before.push(format!("*{preset} = MPI_UNDEFINED;"));
-        self.after.push(format!("integers::count_from_one({name}, {count});"));
+        format!("stateful::{}{}", procedure.name.to_lowercase(), if large { "_c" } else { "" })
+    } else if family == Family::OpenMpi && has(is_callback) {
+        // The callback must get Fortran's handles.
+        format!("callbacks::{}", procedure.body)
+    } else {
+        routine.function.name()
     }
 }
 
@@ -250,7 +178,7 @@ fn raw_pointer(routine: Routine, parameter: &Parameter) -> String {
     let pointee = match parameter.kind.class {
         _ if routine.narrows(parameter) => "c_int",
         Class::Opaque => "i64",
-        class if class.is_wide_handle() => "c_int",
+        Class::Handle(_) => "c_int",
         class => element_type(class, routine.function.large),
     };
     format!("*mut {pointee}")

@@ -3,7 +3,7 @@
 use super::constants::numbers;
 use super::interfaces::result_type;
 use super::sources::{classic_declarations, integer_constant};
-use super::{Routine, Style, routines};
+use super::{Family, Routine, Style, routines};
 use crate::kinds::{Class, Width};
 use crate::procedure::Parameter;
 use crate::table::procedures;
@@ -11,7 +11,7 @@ use crate::table::procedures;
 /// For a compiler that lets calls of a procedure with no interface differ from each other.
 pub fn implicit_header() -> String {
     let mut text = String::from("! Weft's Fortran constants, in fixed and free form. Generated.\n");
-    text.extend(numbers().iter().map(integer_constant));
+    text.extend(numbers(Family::Mpich).iter().map(integer_constant));
     text += &classic_declarations(false);
     for procedure in procedures().iter().filter(|procedure| !procedure.c_only) {
         if let Some(kind) = &procedure.returns {

@@ -3,22 +3,45 @@
 //! No procedure is `BIND(C)`, as the standard asks, so a profiler written in Fortran can replace any of them.
 
 mod abilities;
+mod absent;
+mod arguments;
 mod builtin;
 mod constants;
 mod entry_points;
+mod fortran_only;
 mod header;
 mod interfaces;
+mod module_data;
 mod sources;
 mod symbols;
 
 pub use abilities::{Abilities, Descriptors, Unchecked};
+pub(crate) use absent::is_absent;
+pub use constants::constants_module;
 pub use entry_points::entry_points;
 pub use header::{header, implicit_header};
 pub use sources::{f08_module, mpi_module, shared_module};
 pub use symbols::exports;
 
+use crate::Abi;
 use crate::kinds::{Class, Width};
 use crate::procedure::{Direction, Function, Parameter, Procedure};
+
+/// The ABIs that have a Fortran library. Weft's own header and modules belong to MPICH's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Mpich,
+    OpenMpi,
+}
+
+impl Family {
+    fn abi(self) -> Abi {
+        match self {
+            Family::Mpich => Abi::Mpich,
+            Family::OpenMpi => Abi::OpenMpi,
+        }
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Style {
@@ -79,14 +102,17 @@ impl<'a> Routine<'a> {
 
     /// The name that the linker sees, before the compiler's spelling.
     fn specific_name(&self) -> String {
-        let suffix = match self.style {
+        self.function.name() + self.suffix()
+    }
+
+    fn suffix(&self) -> &'static str {
+        match self.style {
             Style::Classic if self.c_pointer => "_cptr",
             Style::Classic => "",
             Style::Described => "_fts",
             Style::F08 if self.has_buffer() => "_f08ts",
             Style::F08 | Style::F08Addresses => "_f08",
-        };
-        self.function.name() + suffix
+        }
     }
 
     fn parameters(&self) -> impl Iterator<Item = &'a Parameter> + use<'a> {
@@ -98,7 +124,9 @@ impl<'a> Routine<'a> {
     }
 
     fn has_ierror(&self) -> bool {
-        self.function.procedure.returns.is_none() && !self.function.procedure.variadic
+        let procedure = self.function.procedure;
+        // Of a vendor's C function, MPICH makes a subroutine that returns the result there.
+        (procedure.returns.is_none() || procedure.c_only) && !procedure.variadic
     }
 
     /// The request that it starts, through which its buffers outlive the call.

@@ -2,7 +2,7 @@
 
 use super::constants::{handle_types, numbers, predefined_callbacks};
 use super::interfaces::interfaces;
-use super::{Abilities, Style, builtin, routines};
+use super::{Abilities, Family, Style, builtin, routines};
 use crate::constants::Constant;
 use crate::table::procedures;
 
@@ -16,10 +16,10 @@ end type
 
 /// What both modules have. Programs built against MPICH's `use mpi` call its comparisons by these names.
 pub fn shared_module(abilities: Abilities) -> String {
-    let plain = numbers().into_iter().filter(|constant| constant.handle_type().is_none());
+    let plain = numbers(Family::Mpich).into_iter().filter(|constant| constant.handle_type().is_none());
     let constants: String = plain.map(|constant| integer_constant(&constant)).collect();
     let (mut types, mut comparisons) = (String::new(), String::new());
-    for handle in handle_types() {
+    for handle in handle_types(Family::Mpich) {
         types +=
             &format!("type, bind(C) :: MPI_{handle}\n  integer(MPI_INTEGER_KIND) :: MPI_VAL\nend type\n");
         for (operator, suffix) in [("==", "eq"), ("/=", "neq")] {
@@ -45,7 +45,7 @@ pub fn shared_module(abilities: Abilities) -> String {
 /// The routines with buffers take descriptors where the library can read them. They get their usual names by
 /// renaming, since a generic name would refuse an array of another rank for their other arguments.
 pub fn mpi_module(abilities: Abilities) -> String {
-    let handles = numbers().into_iter().filter(|constant| constant.handle_type().is_some());
+    let handles = numbers(Family::Mpich).into_iter().filter(|constant| constant.handle_type().is_some());
     let handles: String = handles.map(|constant| integer_constant(&constant)).collect();
     let (mut renames, mut classic) = (String::new(), String::new());
     // The library reads this variable.
@@ -69,7 +69,7 @@ pub fn mpi_module(abilities: Abilities) -> String {
 /// Its optional `ierror` needs an interface for every routine, so `abilities` must have a way to declare a buffer.
 pub fn f08_module(abilities: Abilities) -> String {
     let mut text = String::new();
-    for constant in numbers() {
+    for constant in numbers(Family::Mpich) {
         if let (Some(handle), Some(value)) = (constant.handle_type(), constant.number()) {
             text += &format!("type(MPI_{handle}), parameter :: {} = MPI_{handle}({value})\n", constant.name);
         }

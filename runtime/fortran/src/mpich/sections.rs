@@ -4,8 +4,8 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{ptr, slice};
 
+use super::compilers::oldest_gfortran;
 use crate::Handle;
-use crate::compilers::oldest_gfortran;
 use crate::constants::{MPI_COMM_NULL, MPI_SUCCESS};
 use crate::descriptor::{Descriptor, Section};
 

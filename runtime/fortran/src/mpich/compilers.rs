@@ -6,12 +6,21 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::loaded::{self, Generation, Object};
 
+// The variant's `mpi` module, if it has one, overrides this.
+std::arch::global_asm!(
+    ".pushsection .rodata.weft_gfortran_release, \"a\"",
+    ".balign 4",
+    ".weak weft_gfortran_release",
+    "weft_gfortran_release: .long 0",
+    ".popsection",
+);
+
 unsafe extern "C" {
     /// The major version of the variant's compiler, if that is gfortran.
     safe static weft_gfortran_release: c_int;
 }
 
-/// The variant's release, unless an older GCC had a hand in code that calls this library.
+/// The variant's release, unless an older GCC had a hand in code that calls this library. It is zero if nothing tells.
 #[cold]
 #[inline(never)]
 pub fn oldest_gfortran() -> c_int {
@@ -22,7 +31,8 @@ pub fn oldest_gfortran() -> c_int {
     let find = || {
         let objects = loaded::objects();
         let comments = objects.iter().filter_map(Object::comment_if_caller);
-        (now, comments.filter_map(|it| oldest_in(&it)).fold(weft_gfortran_release, c_int::min))
+        let own = Some(weft_gfortran_release).filter(|release| *release != 0);
+        (now, comments.filter_map(|it| oldest_in(&it)).chain(own).min().unwrap_or(0))
     };
     known.get_or_insert_with(find).1
 }
@@ -31,5 +41,7 @@ pub fn oldest_gfortran() -> c_int {
 fn oldest_in(comment: &str) -> Option<c_int> {
     let release =
         |line: &str| line.strip_prefix("GCC: (")?.split_once(") ")?.1.split('.').next()?.parse().ok();
-    comment.split('\0').filter_map(release).min()
+    // conda-forge's compilers link in start files that an old system's GCC built.
+    let vendor = if comment.contains("(conda-forge ") { "(conda-forge " } else { "" };
+    comment.split('\0').filter(|line| line.contains(vendor)).filter_map(release).min()
 }
