@@ -74,9 +74,11 @@ fn symbols(mpi: &Mpi, tree: &Tree, member: &Member) -> Vec<Finding> {
     let mut names =
         Vec::from_iter(imports.filter(|name| !is_hosts(name) && !tree.supplies(name, member)).map(text));
     names.sort();
-    let (of_mpi, others): (Vec<_>, Vec<_>) = names
-        .into_iter()
-        .partition(|name| MPI_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix)));
+    // A plugin may leave it to its host to load an MPI.
+    let lists_mpi = tree.mpi().next().is_some() || tree.missing.iter().any(|missing| is_mpi(&missing.name));
+    let is_of_mpi =
+        |name: &str| MPI_PREFIXES.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix));
+    let (of_mpi, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| lists_mpi && is_of_mpi(name));
 
     let file = text(member.object.path());
     let mut findings = Vec::new();

@@ -97,6 +97,9 @@ fn what_is_opened_later_runs_on_weft_by_soname_or_whole_path() {
     let python = "import ctypes as c, os; mpi = c.CDLL(os.path.abspath('own/libmpi.so')); size = c.c_int()\n\
         mpi.MPI_Init(0, 0); mpi.MPI_Comm_size(0x44000000, c.byref(size)); print(size.value); mpi.MPI_Finalize()";
     lab.expect(&format!("python3 -c \"{python}\""), "2", &[]);
+    // With Open MPI's ABI loaded, the bare name must not bring in a second MPI.
+    let same = "import ctypes as c; print(c.CDLL('libmpi.so.40')._handle == c.CDLL('libmpi.so')._handle)";
+    lab.expect(&format!("python3 -c \"{same}\""), "True", &[]);
     lab.script("mpiexec ./starter dlopen gone/libmpi.so.12").exits(1).says("gone/libmpi.so.12: cannot open");
 }
 
@@ -180,6 +183,7 @@ fn the_setting_or_a_preload_leaves_a_program_on_its_own_mpi() {
     lab.runs_on_weft("./loose");
     lab.stays("-genv WEFT_PROGRAM_MPI own ./pinned", "because WEFT_PROGRAM_MPI=own is set");
     lab.stays("-genv WEFT_PROGRAM_MPI own ./loose", "because WEFT_PROGRAM_MPI=own is set");
+    lab.script("WEFT_PROGRAM_MPI=own mpiexec -envnone ./pinned").succeeds().says("1 on its own");
     lab.stays("env WEFT_PROGRAM_MPI=own ./loose", "because WEFT_PROGRAM_MPI=own is set");
     lab.stays("-genv LD_PRELOAD own/libmpi.so.12 ./loose", "because LD_PRELOAD names");
     // A program with no other MPI still finds this one.
@@ -198,6 +202,39 @@ fn a_program_linked_under_the_rpath_policy_keeps_its_variant() {
         lab.runs_on_weft(&format!("./{policy}"));
         let loaded = lab.script(&format!("mpiexec env LD_TRACE_LOADED_OBJECTS=1 ./{policy}")).succeeds();
         assert_eq!(loaded.stdout.contains("other/lib/libmpi.so.12"), is_kept, "{loaded}");
+    }
+}
+
+#[test]
+fn a_variants_path_may_have_a_space_and_a_cuda_variant_takes_cuda_programs() {
+    let lab = Lab::new(
+        r#"mock; library own/libcudart.so.13; user pinned own/libmpi.so.12; user cuda own/lib{mpi.so.12,cudart.so.13}
+        for copy in 'a b' 'a$b'; do
+            mkdir -p "$copy"/{bin,lib}; cp "$variant/bin/mpiexec" "$copy/bin"
+            cp -r "$variant"/lib/{libmpi.so.12,preload} "$copy/lib"
+        done
+        # This makes it a mock of a CUDA variant.
+        touch 'a b/lib/preload/cuda'"#,
+    );
+    for command in ["./pinned", "./cuda", "sh -c 'unset LD_LIBRARY_PATH; ./pinned'"] {
+        let ran = lab.script(&format!("'a b/bin/mpiexec' -n 2 {command}")).succeeds();
+        assert_eq!(ran.stdout + &ran.stderr, "2 on Weft\n2 on Weft\n");
+    }
+    lab.script("'a$b/bin/mpiexec' ./pinned").succeeds().says("1 on its own").says("dollar sign");
+}
+
+#[test]
+fn a_containers_stubs_claim_the_cxx_names_too() {
+    let lab = Lab::new(
+        "mock; library own/libmpicxx.so.12; library own/libmpi_cxx.so.40
+        user mpich own/libmpi{cxx,}.so.12; user openmpi own/libmpi{_cxx.so.40,.so.12}",
+    );
+    lab.0.weft(&["export", "container", "--out", "out", "--prefix"]).arg(&install().root).succeeds();
+    for (abi, own) in [("mpich", "own/libmpicxx"), ("openmpi", "own/libmpi_cxx")] {
+        let stubs = format!("out/{}/lib/{abi}/*", install().listed["name"].as_str().unwrap());
+        let ran =
+            lab.script(&format!("LD_PRELOAD=$(echo {stubs}) LD_TRACE_LOADED_OBJECTS=1 ./{abi}")).succeeds();
+        assert!(!ran.says(install().prefix.to_str().unwrap()).stdout.contains(own), "{ran}");
     }
 }
 
@@ -233,7 +270,7 @@ fn real_mpich_gives_way_or_is_named() {
     lab.expect(
         hidden,
         "2 on its own",
-        &[&format!("runs on {}/lib/libmpi.so.12, and not on", mpich.display())],
+        &[&format!("runs on {}/lib/libmpi.so.12, and not on", mpich.canonicalize().unwrap().display())],
     );
 }
 

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use crate::elf::Object;
+use crate::files::tidy;
 use crate::names::{self, Gpu, is_mpi};
 use crate::tree::{Loader, Member, Source, Tree, View, mpi_name};
 use crate::variant::{Variant, is_core, is_weft};
@@ -13,7 +14,7 @@ pub enum Lack {
     Library(Vec<u8>),
     Symbol(Vec<u8>),
     Gpu(Gpu),
-    /// The variant's path cannot be written in `LD_PRELOAD`.
+    /// The variant's path cannot be written in the loader's variables.
     PlainPath,
 }
 
@@ -123,7 +124,7 @@ fn describe(tree: &Tree, core: &Object, source: Source) -> Own {
     let shadowed = in_order(tree.mpi().filter(|member| member.is_shadowed));
     let is_weft = is_weft(core);
     Own {
-        path: core.path().into(),
+        path: tidy(core.path()),
         source,
         is_weft,
         is_open_mpi: !is_weft && core.defines(b"ompi_mpi_comm_world"),

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use crate::files::file_name;
 use crate::variant::Variant;
 
 pub const PRELOAD: &[u8] = b"LD_PRELOAD";
@@ -38,9 +39,12 @@ pub fn with_variant_first(variant: &Variant, library_path: &[u8]) -> Vec<u8> {
     if variant.libraries.contains(&b':') {
         return library_path.into();
     }
-    let others = library_path.split(|&byte| byte == b':').filter(|_| !library_path.is_empty());
-    let others = others.filter(|folder| *folder != variant.libraries);
+    let others = without(library_path, &variant.libraries);
     Vec::from_iter([&variant.libraries[..]].into_iter().chain(others)).join(&b':')
+}
+
+fn without<'a>(library_path: &'a [u8], folder: &[u8]) -> impl Iterator<Item = &'a [u8]> {
+    library_path.split(|&byte| byte == b':').filter(move |other| *other != folder && !library_path.is_empty())
 }
 
 pub struct Edit {
@@ -55,7 +59,15 @@ impl Edit {
     pub fn changes(&self, variant: &Variant, variables: &Variables) -> Vec<(&'static [u8], Vec<u8>)> {
         let mut changes = Vec::new();
         if !self.preload.is_empty() {
-            changes.push((PRELOAD, [variables.preload, MARK, &self.preload.join(&b':')].concat()));
+            // A space would split a path here, so the files are then found through the other variable.
+            let by_name = variant.libraries.contains(&b' ');
+            let entries = self.preload.iter().map(|path| if by_name { file_name(path) } else { path });
+            changes.push((PRELOAD, [variables.preload, MARK, &Vec::from_iter(entries).join(&b':')].concat()));
+            if by_name {
+                let folder = variant.preload_folder();
+                let listed = Vec::from_iter(without(variables.library_path, &folder).chain([&folder[..]]));
+                changes.push((LIBRARY_PATH, listed.join(&b':')));
+            }
         }
         if self.hides_variant {
             let folders = variables.library_path.split(|&byte| byte == b':');

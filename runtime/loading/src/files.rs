@@ -1,9 +1,11 @@
 //! Files and paths, through raw system calls, which no other library can intercept and which leave `errno` alone.
 
+use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::c_void;
 use core::{ptr, slice};
 
+use rustix::fd::AsRawFd;
 use rustix::fs::{self, Access, FileType, Mode, OFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
@@ -107,6 +109,14 @@ pub fn follow_links(path: &[u8]) -> Vec<u8> {
         path = join(parent(&path), target.as_bytes());
     }
     path
+}
+
+/// For a message: the same path with the folder's real one, where `/proc` can tell that.
+pub fn tidy(path: &[u8]) -> Vec<u8> {
+    let folder = fs::open(parent(path), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+    let real =
+        folder.and_then(|folder| fs::readlink(format!("/proc/self/fd/{}", folder.as_raw_fd()), Vec::new()));
+    real.map_or_else(|_| path.into(), |real| join(real.as_bytes(), file_name(path)))
 }
 
 /// The C string at `offset`.

@@ -117,7 +117,7 @@ pub fn needs(lacks: &[Lack], most: usize) -> String {
         Lack::Gpu(Gpu::Cuda) => "CUDA".into(),
         Lack::Gpu(Gpu::Rocm) => "ROCm".into(),
         Lack::Gpu(Gpu::LevelZero) => "Level Zero".into(),
-        Lack::PlainPath => "a path with no space, colon or dollar sign".into(),
+        Lack::PlainPath => "a path with no colon, semicolon or dollar sign".into(),
     };
     let mut names: Vec<String> = lacks.iter().take(most).map(name).collect();
     if lacks.len() > most {

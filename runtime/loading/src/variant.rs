@@ -21,8 +21,12 @@ pub struct Variant {
 }
 
 impl Variant {
+    pub(crate) fn preload_folder(&self) -> Vec<u8> {
+        join(&self.libraries, FOLDER.as_bytes())
+    }
+
     fn part(&self, name: &[u8]) -> Vec<u8> {
-        join(&join(&self.libraries, FOLDER.as_bytes()), name)
+        join(&self.preload_folder(), name)
     }
 
     pub fn hooks(&self) -> Vec<u8> {
@@ -42,9 +46,9 @@ impl Variant {
         gpu == Gpu::Cuda && is_readable(&self.part(CUDA.as_bytes()))
     }
 
-    /// `LD_PRELOAD` has no way to quote.
+    /// The loader's variables have no way to quote.
     pub(crate) fn can_be_preloaded(&self) -> bool {
-        !self.libraries.iter().any(|byte| b" :$".contains(byte))
+        !self.libraries.iter().any(|byte| b":;$".contains(byte))
     }
 
     pub fn is_folder(&self, folder: &[u8]) -> bool {

@@ -53,7 +53,9 @@ fn steer(name: &[u8], return_address: usize) -> Option<*const c_char> {
         ..Loader::default()
     };
     // Open MPI's users open this name to make their MPI's symbols global, but in the variant it has MPICH's ABI.
-    if let Some(running) = (name == b"libmpi.so").then(|| running_mpi(&loader)).flatten() {
+    if name == b"libmpi.so"
+        && let Some(running) = running_mpi(&loader).filter(|it| it.soname() == Some(b"libmpi.so.40"))
+    {
         return load(running.path());
     }
 

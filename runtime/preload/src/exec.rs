@@ -48,13 +48,13 @@ unsafe fn program(
 ) -> Option<Vec<u8>> {
     // SAFETY: the caller of the hook gives strings.
     unsafe {
-        let (file, search_path) = (bytes(file), Environment::current().get(b"PATH"));
+        let (file, search_path) = (bytes(file), || Environment::current().get(b"PATH"));
         let is_tool = environment.get(b"VALGRIND_LAUNCHER").is_some() && file.ends_with(b"-linux");
         if is_tool {
             let mut words = strings(argv).iter().skip(1).map(|&word| bytes(word));
-            find_program(words.find(|word| !word.starts_with(b"-"))?, search_path, b"")
+            find_program(words.find(|word| !word.starts_with(b"-"))?, search_path(), b"")
         } else if matches!(next, Next::Execvpe | Next::Spawnp) {
-            find_program(file, search_path, b"")
+            find_program(file, search_path(), b"")
         } else {
             Some(file.into())
         }

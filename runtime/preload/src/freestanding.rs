@@ -82,21 +82,36 @@ extern "C" fn _Unwind_Resume() {}
 // ThreadSanitizer watches libc's functions below, and would take the arena's reuse for a race.
 // Volatile accesses keep the compiler from turning each loop back into a call of itself.
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-    for step in 0..length {
-        let index = if to.addr() < from.addr() { step } else { length - 1 - step };
-        // SAFETY: the caller gives two ranges of that length.
-        unsafe { to.add(index).write_volatile(from.add(index).read_volatile()) };
-    }
-    to
+macro_rules! copy {
+    ($name:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+            for step in 0..length {
+                let index = if to.addr() < from.addr() { step } else { length - 1 - step };
+                // SAFETY: the caller gives two ranges of that length.
+                unsafe { to.add(index).write_volatile(from.add(index).read_volatile()) };
+            }
+            to
+        }
+    };
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-    // SAFETY: the requirements are the same.
-    unsafe { memmove(to, from, length) }
+macro_rules! compare {
+    ($name:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(left: *const u8, right: *const u8, length: usize) -> c_int {
+            // SAFETY: the caller gives two ranges of that length.
+            let byte = |range: *const u8, index| c_int::from(unsafe { range.add(index).read_volatile() });
+            let mut differences = (0..length).map(|index| byte(left, index) - byte(right, index));
+            differences.find(|&difference| difference != 0).unwrap_or(0)
+        }
+    };
 }
+
+copy!(memcpy);
+copy!(memmove);
+compare!(memcmp);
+compare!(bcmp);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memset(to: *mut u8, byte: c_int, length: usize) -> *mut u8 {
@@ -108,19 +123,11 @@ unsafe extern "C" fn memset(to: *mut u8, byte: c_int, length: usize) -> *mut u8 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) -> c_int {
-    for index in 0..length {
-        // SAFETY: the caller gives two ranges of that length.
-        let (left, right) = unsafe { (left.add(index).read_volatile(), right.add(index).read_volatile()) };
-        if left != right {
-            return c_int::from(left) - c_int::from(right);
-        }
+unsafe extern "C" fn strlen(string: *const u8) -> usize {
+    let mut length = 0;
+    // SAFETY: the caller gives a C string.
+    while unsafe { string.add(length).read_volatile() } != 0 {
+        length += 1;
     }
-    0
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn bcmp(left: *const u8, right: *const u8, length: usize) -> c_int {
-    // SAFETY: the requirements are the same.
-    unsafe { memcmp(left, right, length) }
+    length
 }

@@ -131,8 +131,11 @@ pub unsafe fn strings<'a>(list: Strings) -> &'a [*const c_char] {
 /// # Safety
 /// As for [`bytes`].
 pub unsafe fn value_of<'a>(entry: *const c_char, name: &[u8]) -> Option<&'a [u8]> {
-    // SAFETY: the caller's promise.
-    unsafe { bytes(entry) }.strip_prefix(name)?.strip_prefix(b"=")
+    // SAFETY: the caller's promise. No name holds a NUL, so the comparison ends within the string.
+    unsafe {
+        let matches = name.iter().chain(b"=").zip(0..).all(|(&byte, at)| *entry.cast::<u8>().add(at) == byte);
+        matches.then(|| bytes(entry.add(name.len() + 1)))
+    }
 }
 
 #[derive(Clone, Copy)]

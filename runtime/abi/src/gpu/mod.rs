@@ -57,7 +57,8 @@ pub fn memory_kinds() -> &'static str {
 fn refusal() -> String {
     // SAFETY: the variant's C file defines it as a string.
     let advice = unsafe { CStr::from_ptr(&raw const weft_variant_gpu_advice) }.to_string_lossy();
-    format!("{} has no CUDA support; {advice}", system::variant_name())
+    let stay = "WEFT_PROGRAM_MPI=own leaves another MPI's program on that MPI";
+    format!("{} has no CUDA support; {advice}. {stay}", system::variant_name())
 }
 
 pub fn start() {

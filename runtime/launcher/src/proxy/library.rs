@@ -12,6 +12,7 @@ use weft_loading::notice::{Kind, Notice};
 use weft_loading::program::{Program, holds_open_mpi, plan};
 use weft_loading::variant::Variant;
 use weft_loading::{STAY, text};
+use weft_settings::PROGRAM_MPI;
 
 use super::uplink::Uplink;
 use crate::job::Job;
@@ -38,7 +39,12 @@ pub fn choose(job: &Job, file: &Path, folder: &Path, environment: &mut Environme
 
     let (file, folder, ranks) =
         (file.as_os_str().as_bytes(), folder.as_os_str().as_bytes(), job.host_of_rank.len());
-    let (program, variables) = (Program::at(file, folder), variables(environment));
+    let (program, mut variables) = (Program::at(file, folder), variables(environment));
+    // The setting is mpiexec's own, so it holds even where an option withholds it from the ranks.
+    if !environment.contains_key(OsStr::new(PROGRAM_MPI.name)) {
+        let forwarded = job.forwarded.iter().any(|(name, value)| name == PROGRAM_MPI.name && value == "own");
+        variables.stays = forwarded || PROGRAM_MPI.text().is_ok_and(|value| value == "own");
+    }
     let plan = plan(&variant, &program, &variables, folder);
     let is_unknown = matches!(plan.choice, Choice::NoMpi);
     let notice = match &program {
