@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weft_transport::{Access, Atomics, Device, Driver, Inbox, Job, Links, Peer, Region, RemoteKey};
+use weft_transport::{Access, Atomics, Device, Driver, Inbox, Job, Links, Peer, Region, RemoteKey, Start};
 
 unsafe extern "Rust" {
     safe static weft_transport_verbs: Driver;
@@ -103,7 +103,8 @@ fn use_atomics(links: &mut Links, key: RemoteKey) {
 #[ignore = "a rank of other tests"]
 fn rank() {
     let job = Job::join().unwrap();
-    let mut links = Links::open(&job, "the test", &[&weft_transport_verbs, &weft_transport_ofi]).unwrap();
+    let drivers = [&weft_transport_verbs, &weft_transport_ofi];
+    let mut links = Links::open(&job, "the test", &drivers, Start::Together).unwrap();
     let mut words = vec![0u64; (PARTS + job.size as usize * PART) / 8];
     assert_eq!(device(&mut links).share(region(&mut words[..0])), None);
     let own_key = device(&mut links).share(region(&mut words)).unwrap();

@@ -107,6 +107,8 @@ fn take_part(line: &Line, mut order: Order) -> Result<Order, Fault> {
 fn obstacle() -> Option<&'static str> {
     if gpu::is_in_use() {
         Some("a live GPU context")
+    } else if job().launcher().is_in_barrier() {
+        Some("an MPI_Init that waits for other ranks")
     } else {
         engine().has_met_other_worlds().then_some("a port or a connection for dynamic processes")
     }

@@ -44,7 +44,9 @@ pub fn call(
     subject: Subject,
     body: impl FnOnce() -> Result<()>,
 ) -> c_int {
-    let _gate = if access == Access::Stateless || OPEN.load(Relaxed) { None } else { enter(access, name) };
+    // Threads may open sessions at the same time, whatever their level. The name is a constant.
+    let is_open = name != "MPI_Session_init" && OPEN.load(Relaxed);
+    let _gate = if access == Access::Stateless || is_open { None } else { enter(access, name) };
     let code = match body() {
         Ok(()) => MPI_SUCCESS,
         Err(error) => raise(name, subject, error),

@@ -8,12 +8,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use weft_core::collective::{Collective, barrier};
 use weft_core::comm::Comm;
 use weft_core::errhandler::Errhandler;
 use weft_core::{Engine, Info, Result, ensure, error};
 use weft_settings::float::Untrapped;
-use weft_transport::{Context, Fault, Job, Links, random_word};
+use weft_transport::{Context, Fault, Job, Links, Start, random_word};
 
 use crate::constants::*;
 use crate::edge::OPEN;
@@ -28,10 +27,11 @@ static STOPPED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     pub static IS_MAIN_THREAD: Cell<bool> = const { Cell::new(false) };
+    static HAS_STARTED_MPI: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn is_running() -> bool {
-    (INITIALIZED.get().is_some() && !FINALIZED.load(Acquire)) || process().open_sessions.get() > 0
+    (INITIALIZED.get().is_some() && !FINALIZED.load(Acquire)) || has_session()
 }
 
 pub fn refresh_gate() {
@@ -48,25 +48,29 @@ pub fn abort(code: c_int, message: fmt::Arguments) -> ! {
     }
 }
 
-fn start(level: c_int) {
+fn start(level: c_int, start: Start) {
     // The libraries of fabrics and launchers compute as they start and end.
     let _untrapped = Untrapped::new();
     let joined = match process().engine.get() {
-        None => join_job(),
+        None => join_job(start),
         Some(_) if STOPPED.swap(false, Relaxed) => rejoin_job(),
         Some(_) => Ok(()),
     };
     joined.unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
+    HAS_STARTED_MPI.set(true);
     let has_threads = level == MPI_THREAD_MULTIPLE || process().tools.threaded.get();
     engine().threaded.update(|threaded| threaded || has_threads);
 }
 
-fn join_job() -> Result<(), Fault> {
+fn join_job(start: Start) -> Result<(), Fault> {
     crate::loader::require_one_mpi()?;
     let joined = Job::join()?;
     let job = process().job.get_or_init(|| joined);
     job.launcher().before_abort = crate::abort::save_output;
-    let links = Links::open(job, &system::variant_name(), &system::variant_transports())?;
+    let parent_port = job.launcher().parent_port().map(Vec::from);
+    // Its parents wait in MPI_Comm_spawn for the whole of a spawned world, which may never call MPI_Init.
+    let start = if parent_port.is_some() { Start::Together } else { start };
+    let links = Links::open(job, &system::variant_name(), &system::variant_transports(), start)?;
     let engine = Engine::new(links, Box::new(|peer| job.launcher().host_of(peer)), random_word()?)?;
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
     process().comms.predefine(|name, handle| {
@@ -78,31 +82,58 @@ fn join_job() -> Result<(), Fault> {
     gpu::start();
     debuggers::announce(process().engine.get_or_init(|| engine), job.launcher().job_name());
     process().checkpoints.start()?;
-    let parent_port = job.launcher().parent_port().map(Vec::from);
-    let found = parent_port.map_or(Ok(()), |port| crate::calls::dynamic::find_parents(&world(), &port));
-    found.cannot("reach the processes that spawned this one")
+    let Some(port) = parent_port else { return Ok(()) };
+    world().join_job();
+    crate::calls::dynamic::find_parents(&world(), &port).cannot("reach the processes that spawned this one")
 }
 
-/// For a session after `MPI_Finalize`. Like the first start, it needs every rank.
+/// For a session after `MPI_Finalize`.
 fn rejoin_job() -> Result<(), Fault> {
     job().launcher().resume()?;
-    engine().reopen(|links| links.reopen(job(), &system::variant_name(), &system::variant_transports()))
+    let (variant, drivers) = (system::variant_name(), system::variant_transports());
+    engine().reopen(|links| links.reopen(job(), &variant, &drivers, Start::Alone))
 }
 
 pub fn world() -> Rc<Comm> {
     Comm::find(MPI_COMM_WORLD).expect("it is predefined")
 }
 
-fn stop() -> Result<()> {
-    if STOPPED.swap(true, Relaxed) {
-        return Ok(());
-    }
-    let _untrapped = Untrapped::new();
+fn has_session() -> bool {
+    process().open_sessions.get() > 0
+}
+
+fn dismiss_threads() {
     process().checkpoints.dismiss();
     process().helper.dismiss();
-    engine().flush();
-    Collective::new(world().for_finalizing(), async |call, comm| barrier(call, comm).await).run()?;
+}
+
+/// The ranks close their transports together, unless one of them has a session open. That one may yet want any other,
+/// so then each closes its own when it exits.
+fn finalize_job() -> Result<()> {
+    let _untrapped = Untrapped::new();
+    if !has_session() {
+        // A rank that a checkpoint held could not close with the others.
+        dismiss_threads();
+    }
+    let stopped = match world().finalize(has_session) {
+        Ok(false) => stop(),
+        other => other.map(|_| system::at_exit(leave_if_unused)),
+    };
+    engine().end_finalizing();
+    stopped
+}
+
+/// Closes the transports. It waits for no rank to do the same.
+fn stop() -> Result<()> {
+    let _untrapped = Untrapped::new();
+    dismiss_threads();
     engine().close();
+    // Another thread has opened it since the ranks agreed.
+    if has_session() {
+        rejoin_job().unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
+        return Ok(());
+    }
+    STOPPED.store(true, Relaxed);
     gpu::stop();
     // A launcher that lets a process join only once is told at exit, since a session may follow.
     let can_resume = job().launcher().can_resume();
@@ -119,7 +150,9 @@ fn leave_launcher() -> Result<()> {
 
 pub fn start_world(level: c_int) -> Result<()> {
     ensure!(INITIALIZED.get().is_none(), Other, "MPI is initialised already; ask MPI_Initialized first");
-    start(level);
+    start(level, Start::Together);
+    refresh_gate();
+    world().join_job();
     IS_MAIN_THREAD.set(true);
     INITIALIZED.get_or_init(|| level);
     crate::calls::info::describe_environment(&Info::find(MPI_INFO_ENV).expect("it is predefined"));
@@ -132,23 +165,25 @@ pub fn end_world() -> Result<()> {
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD].into_iter().filter_map(Comm::find) {
         comm.attributes.delete_all(&comm.handle)?;
     }
-    if process().open_sessions.get() == 0 {
-        stop()?;
-    }
+    finalize_job()?;
     FINALIZED.store(true, Release);
     refresh_gate();
     Ok(())
 }
 
+/// It waits for no other process.
 pub fn start_session(level: c_int) -> Result<()> {
-    start(level);
+    // A level is a promise about one session only, and all sessions share the engine.
+    let is_other_thread = is_running() && !HAS_STARTED_MPI.get();
+    start(if is_other_thread { MPI_THREAD_MULTIPLE } else { level }, Start::Alone);
     system::at_exit(leave_if_unused);
     process().open_sessions.update(|count| count + 1);
     refresh_gate();
     Ok(())
 }
 
-/// The engine stays, since another session may follow and launchers let a process join only once.
+/// The engine stays, since another session may follow and launchers let a process join only once. This waits only for
+/// the receivers of sends that the program has freed or buffered.
 pub fn end_session() {
     engine().flush();
     process().open_sessions.update(|count| count - 1);
@@ -161,7 +196,8 @@ fn leave_if_unused() {
     if is_running() {
         return;
     }
-    let left = stop().and_then(|()| {
+    let stopped = if STOPPED.load(Relaxed) { Ok(()) } else { stop() };
+    let left = stopped.and_then(|()| {
         process().offspring.borrow_mut().wait();
         job().close_names();
         leave_launcher()

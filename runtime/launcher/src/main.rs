@@ -25,6 +25,7 @@ mod scheduler;
 mod signals;
 mod spawned;
 mod standby;
+mod standing;
 mod survey;
 mod topology;
 

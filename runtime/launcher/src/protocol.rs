@@ -17,6 +17,7 @@ use weft_pmi::Entry;
 use crate::Result;
 use crate::checkpoints::{Progress, Step};
 use crate::job::Job;
+use crate::standing::News;
 
 /// A proxy stops reading its ranks' output while this many bytes of it wait to be written.
 pub const OUTPUT_WINDOW: usize = 256 << 10;
@@ -35,6 +36,11 @@ pub enum Order {
     Answer {
         rank: u32,
         line: String,
+    },
+    /// To a host's [`Report::Follows`], and again at each change.
+    Standing {
+        host: usize,
+        news: News,
     },
     /// For the input rank; empty at the end of the input.
     Input(Vec<u8>),
@@ -82,6 +88,12 @@ pub enum Report {
     },
     /// All of them have.
     Barrier(Vec<Entry>),
+    /// One of the host's ranks has committed, left, or started another program.
+    Standing(News),
+    /// One of them needs this rank.
+    Follows {
+        rank: u32,
+    },
     /// A request to the name service.
     Names {
         rank: u32,

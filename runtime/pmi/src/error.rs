@@ -35,6 +35,10 @@ pub enum Error {
     Malformed(String),
     #[error("rank {rank} published nothing under {key:?} before the last barrier")]
     Missing { rank: u32, key: String },
+    #[error("rank {rank} has exited, and this rank needs it")]
+    Gone { rank: u32 },
+    #[error("rank {rank} has exited or has not started MPI in time, and this rank needs it: {cause}")]
+    Unfound { rank: u32, cause: Box<Error> },
     #[error("the port name is longer than this launcher takes; use Weft's mpiexec")]
     LongPort,
     #[error("this process is a fork of a rank and cannot use that rank's connection to the launcher")]

@@ -5,6 +5,7 @@
 
 pub mod checkpoint;
 mod client;
+pub mod descriptors;
 mod environment;
 mod error;
 pub mod mapping;
@@ -12,6 +13,7 @@ mod names;
 mod place;
 mod pmi1;
 mod pmix;
+mod presence;
 mod server;
 pub mod spawn;
 mod wire;
@@ -21,5 +23,6 @@ pub use environment::{OWN_WORLD_SIZE, is_launcher_variable};
 pub use error::{Error, Result};
 pub use names::{NameAnswer, NameRequest, NameTable};
 pub use place::{Naming, Place};
+pub use presence::{Presence, SessionRequest};
 pub use server::{Entry, Job, Request, Server};
 pub use wire::{LONGEST_LINE, from_hex, to_hex};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::wire::{Message, to_hex};
-use crate::{NameRequest, Result, mapping};
+use crate::{NameRequest, Result, SessionRequest, mapping};
 
 /// The limits that Hydra and Slurm announce, which MPICH's client sizes its buffers by.
 const LIMITS: &str = "kvsname_max=256 keylen_max=64 vallen_max=1024";
@@ -26,7 +26,10 @@ pub type Entry = (String, String);
 #[derive(Debug, PartialEq, Eq)]
 pub enum Request {
     Init(String),
+    /// The same program goes on after its finalize.
+    Resume(String),
     Query(String),
+    Session(SessionRequest),
     /// Once every rank has asked, exchange the servers' new entries and answer [`Server::BARRIER_OVER`].
     Barrier,
     /// The answer must come from the one name service that all hosts share.
@@ -50,6 +53,8 @@ pub struct Server {
 
 impl Server {
     pub const BARRIER_OVER: &str = "cmd=barrier_out rc=0\n";
+    /// In its place, on a host for whose sessions the launcher keeps memory.
+    pub const BARRIER_OVER_WITH_MEMORY: &str = "cmd=barrier_out rc=0 host_memory=1\n";
 
     pub fn new(job: &Job) -> Server {
         let mapping = mapping::format(job.hosts);
@@ -104,6 +109,25 @@ impl Server {
                 Some(value) => format!("get_result rc=0 value={value}"),
                 None => "get_result rc=1 msg=key_not_found".into(),
             },
+            "commit" => {
+                let start = format!("{}-", request.required::<u32>("rank")?);
+                // They stay for the next barrier too, since ranks in MPI_Init look nobody up.
+                let entries =
+                    self.unshared.iter().filter(|(key, _)| key.starts_with(&start)).cloned().collect();
+                return Ok(Request::Session(SessionRequest::Commit {
+                    round: request.required("round")?,
+                    entries,
+                }));
+            }
+            "find" => {
+                let (rank, round) = (request.required("rank")?, request.required("round")?);
+                return Ok(Request::Session(SessionRequest::Find { rank, round }));
+            }
+            "get_host_memory" => {
+                let (round, may_create) = (request.required("round")?, request.required("create")?);
+                return Ok(Request::Session(SessionRequest::HostMemory { round, may_create }));
+            }
+            "resume" => return Ok(Request::Resume("cmd=resume_result rc=0\n".into())),
             "barrier_in" => return Ok(Request::Barrier),
             "finalize" => return Ok(Request::Finalize("cmd=finalize_ack rc=0\n".into())),
             "will_abort" => return Ok(Request::WillAbort(request.required("exitcode")?)),

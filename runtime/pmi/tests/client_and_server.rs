@@ -35,7 +35,7 @@ fn run_job(hosts: &[u32], manner: Manner, body: impl Fn(Client) + Sync) {
                     everyone.wait();
                     Server::BARRIER_OVER.into()
                 }
-                Request::WillAbort(_) | Request::Abort(_) | Request::Names(_) => unreachable!(),
+                other => unreachable!("{other:?}"),
             };
             (&socket).write_all(answer.as_bytes()).unwrap();
         }

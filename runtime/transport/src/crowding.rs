@@ -20,14 +20,20 @@ impl Census {
         Ok(Census(job.launcher().ranks_on_this_host()))
     }
 
-    /// Comes after it.
-    pub fn is_crowded(&self, job: &Job, own: &Profile) -> Result<bool, Fault> {
+    /// Counts those of `members` that are on this host. They have published.
+    pub fn is_crowded(
+        &self,
+        job: &Job,
+        own: &Profile,
+        members: impl Iterator<Item = Peer>,
+    ) -> Result<bool, Fault> {
+        let ranks = Vec::from_iter(members.filter(|peer| self.0.binary_search(peer).is_ok()));
         let mut processors = BTreeSet::<[u8; 2]>::new();
-        for &rank in &self.0 {
+        for &rank in &ranks {
             // A rank with other settings may have announced nothing.
             own.of_peer(job, rank)?;
             processors.extend(job.launcher().get(rank, KEY)?.as_chunks().0);
-            if processors.len() >= self.0.len() {
+            if processors.len() >= ranks.len() {
                 return Ok(false);
             }
         }

@@ -35,7 +35,7 @@ pub use fault::{Context, Fault};
 pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
 pub use job::{Job, random_word};
 pub use joining::Trade;
-pub use links::Links;
+pub use links::{Links, Start};
 pub use offspring::{Offspring, Outlook};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
@@ -43,7 +43,7 @@ pub use shm::{FETCHING_AHEAD_PAYS, Handover, Invitation, Neighbour, SharedMemory
 pub use sleep::{Alarm, Sleep};
 pub use tcp::{Contact, Roster, Tie};
 pub use weft_pmi::spawn::Program;
-pub use weft_pmi::{Place, checkpoint};
+pub use weft_pmi::{Place, Presence, checkpoint};
 
 use fault::Verdict;
 use job::Directory;
@@ -175,10 +175,15 @@ pub trait Transport {
 
     fn disarm(&mut self) {}
 
-    /// Called between polls, once every rank has stopped sending, until it says that all that was
-    /// committed will arrive even if this process ends. From the first call, a peer's leaving is no fault.
+    /// Called between polls, once this rank has stopped sending, until it says that all that was committed will
+    /// arrive even if this process ends. From the first call, a peer's leaving is no fault. Peers may go on.
     fn close(&mut self) -> bool {
         true
+    }
+
+    /// Whether `peer` has closed its end, and all that it sent before has been delivered.
+    fn has_left(&mut self, _peer: Peer) -> bool {
+        false
     }
 
     /// Its device and counters, for `WEFT_REPORT=transports`.

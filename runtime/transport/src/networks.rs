@@ -5,7 +5,7 @@ use weft_settings::{
 };
 
 use crate::profile::Profile;
-use crate::{Alarm, Driver, Fault, Job, Transport, host_name};
+use crate::{Alarm, Driver, Fault, Job, Peer, Transport, host_name};
 
 /// Between two hosts, the first of these that both have started is used. Each has the settings that name a device or
 /// a provider for it.
@@ -102,24 +102,39 @@ impl Networks {
         self.started.iter().map(|transport| transport.name()).collect()
     }
 
-    /// The fabric that this rank would have used instead of TCP, and why it does not.
-    pub fn fallback(&self) -> Option<&(&'static str, Fault)> {
-        self.failed.first().filter(|_| self.names() == ["tcp"])
+    pub fn take_fallback(&mut self) -> Option<Fallback> {
+        let has_fallen_back = !self.failed.is_empty() && self.names() == ["tcp"];
+        has_fallen_back.then(|| self.failed.remove(0)).map(|(fabric, cause)| Fallback { fabric, cause })
     }
+}
 
-    /// Comes after the launcher's barrier. Only the lowest rank that has fallen back speaks.
+/// The fabric that this rank would have used instead of TCP, and why it does not.
+pub(crate) struct Fallback {
+    fabric: &'static str,
+    cause: Fault,
+}
+
+impl Fallback {
+    /// Comes once `members` have published. Only the lowest of them that has fallen back speaks.
     ///
     /// Each such rank looks back as far as the one before it. So a sound job looks nothing up, and any other at most
     /// one profile for each of its ranks.
-    pub fn announce_fallback(&self, job: &Job, own: &Profile) -> Result<(), Fault> {
-        let Some((fabric, fault)) = self.fallback() else { return Ok(()) };
-        for earlier in (0..job.rank).rev() {
+    pub fn announce(
+        self,
+        job: &Job,
+        own: &Profile,
+        members: impl Iterator<Item = Peer>,
+    ) -> Result<(), Fault> {
+        let mut lower = Vec::from_iter(members.filter(|peer| *peer < job.rank));
+        lower.sort_unstable();
+        for earlier in lower.into_iter().rev() {
             if own.of_peer(job, earlier)?.has_fallen_back {
                 return Ok(());
             }
         }
+        let Fallback { fabric, cause } = self;
         job.say(format!(
-            "the job falls back to TCP wherever {fabric} does not start, as on {}: {fault}. \
+            "the job falls back to TCP wherever {fabric} does not start, as on {}: {cause}. \
              If TCP is meant, set WEFT_TRANSPORTS=shm,tcp",
             host_name()
         ));

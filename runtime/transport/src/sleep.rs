@@ -9,7 +9,6 @@ use crate::Wake;
 
 /// Senders look for a sleeper without a fence, so in theory one can miss it. This bounds the cost.
 const LONGEST: Duration = Duration::from_millis(100);
-const SOON: Duration = Duration::from_micros(200);
 
 /// It borrows nothing, so that other threads can use the transports while this one sleeps.
 pub struct Sleep {
@@ -19,6 +18,8 @@ pub struct Sleep {
 }
 
 impl Sleep {
+    pub const SOON: Duration = Duration::from_micros(200);
+
     pub(crate) fn new(lifeline: Option<BorrowedFd>) -> Sleep {
         let mut sleep = Sleep { watched: Vec::new(), has_lifeline: lifeline.is_some(), limit: LONGEST };
         // A hang-up is reported without being asked for, and the launcher's replies must not end the wait.
@@ -29,12 +30,16 @@ impl Sleep {
     pub fn until(&mut self, wake: Wake) {
         match wake {
             Wake::Now => self.limit = Duration::ZERO,
-            Wake::Soon => self.limit = self.limit.min(SOON),
+            Wake::Soon => self.limit_to(Sleep::SOON),
             Wake::OnReadable(fd) => {
                 self.watched.push(libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 });
             }
             Wake::Never => {}
         }
+    }
+
+    pub fn limit_to(&mut self, time: Duration) {
+        self.limit = self.limit.min(time);
     }
 
     /// Returns whether the launcher is still there.

@@ -76,10 +76,9 @@ impl Team<'_> {
     /// Whether all its members are on one host, and share its processors.
     #[inline(always)]
     fn meets_in_star(self, len: usize) -> bool {
-        let crowd = &self.call.engine.crowd;
-        !crowd.is_empty()
+        self.call.is_crowded
             && CROWD_BY_STAR.holds(self, len)
-            && self.group.peers().all(|peer| crowd.binary_search(&peer).is_ok())
+            && self.group.peers().all(|peer| self.call.engine.neighbours.binary_search(&peer).is_ok())
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ mod choice;
 mod costs;
 mod counted;
 mod levels;
+mod muster;
 mod operations;
 mod short;
 mod team;
@@ -38,6 +39,8 @@ pub struct Call<'a> {
     /// The first failure. The algorithm goes on after it, so that the other ranks are not left waiting.
     error: Cell<Option<Error>>,
     fit: Cell<Fit>,
+    /// As its communicator is.
+    is_crowded: bool,
 }
 
 /// How a call's messages must compare with the buffers that receive them.
@@ -55,7 +58,7 @@ enum Fit {
 impl<'a> Call<'a> {
     #[inline(always)]
     pub(crate) fn new(engine: &'a Engine, context: u64, tag: i32) -> Call<'a> {
-        Call { engine, context, tag, error: Cell::new(None), fit: Cell::new(Fit::Within) }
+        Call { engine, context, tag, error: Cell::new(None), fit: Cell::new(Fit::Within), is_crowded: false }
     }
 
     #[inline(always)]
@@ -101,7 +104,12 @@ impl Comm {
 
     #[inline(always)]
     pub(crate) fn next_call(&self) -> Call<'_> {
-        Call::new(&self.engine, self.context(Lane::Collective), self.next_tag())
+        self.call(Lane::Collective, self.next_tag())
+    }
+
+    #[inline(always)]
+    fn call(&self, lane: Lane, tag: i32) -> Call<'_> {
+        Call { is_crowded: self.is_crowded.get(), ..Call::new(&self.engine, self.context(lane), tag) }
     }
 }
 
@@ -131,7 +139,7 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
     }
 
     async fn perform(&self, lane: Lane, tag: i32) -> Result<()> {
-        let call = Call::new(&self.comm.engine, self.comm.context(lane), tag);
+        let call = self.comm.call(lane, tag);
         (self.work)(&call, &self.comm).await;
         call.result()
     }

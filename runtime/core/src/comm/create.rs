@@ -117,7 +117,10 @@ impl Comm {
         string: &[u8],
         errhandler: Rc<Errhandler>,
     ) -> Option<Rc<Comm>> {
-        let name = engine.block_on(agree_on_name(call_by_string(engine, string).team(&group)?));
-        Some(Comm::new(engine, name, group, None, errhandler))
+        let call = call_by_string(engine, string);
+        let team = call.team(&group)?;
+        team.muster();
+        let name = engine.block_on(agree_on_name(team));
+        Some(Comm::new(engine, name, group, None, errhandler).newly_met())
     }
 }

@@ -82,11 +82,15 @@ impl Comm {
         let call = call_by_string(engine, string);
         let Some(team) = call.team(&local) else { return Ok(None) };
         let leader = local.check_rank(leader.into())?;
-        let bridge = (team.rank == leader).then(|| {
+        let bridge: Option<Bridge> = (team.rank == leader).then(|| {
             Ok((call_by_string(engine, string), remote.peer(remote.check_rank(remote_leader.into())?)))
         });
+        team.muster();
+        if let Some(Ok((call, other))) = &bridge {
+            call.greet(*other, *other);
+        }
         let (name, remote) = engine.block_on(meet(team, leader, bridge, Class::Comm))?;
-        Ok(Some(Comm::new(engine, name, local, Some(remote), errhandler).watching_other_worlds()))
+        Ok(Some(Comm::new(engine, name, local, Some(remote), errhandler).newly_met().watching_other_worlds()))
     }
 
     pub fn merge(&self, high: bool) -> Result<Rc<Comm>> {
@@ -99,6 +103,6 @@ impl Comm {
             true => (&self.group, remote),
             false => (remote, &self.group),
         };
-        Ok(self.derive(name, self.group.derive(first.peers().chain(second.peers())), None))
+        Ok(self.derive(name, self.group.derive(first.peers().chain(second.peers())), None).newly_met())
     }
 }

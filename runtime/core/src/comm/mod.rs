@@ -7,6 +7,7 @@ mod point_to_point;
 mod ports;
 mod revoke;
 mod topology;
+mod world;
 mod worlds;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -65,6 +66,9 @@ pub struct Comm {
     listing: Cell<Option<u32>>,
     pub(crate) levels: OnceCell<Option<Levels>>,
     recovery: OnceCell<Rc<Comm>>,
+    /// Whether its members on this host share processors. They must choose algorithms alike, so it is settled when they
+    /// first meet, handed down, and kept across a checkpoint.
+    pub(crate) is_crowded: Cell<bool>,
     /// To the other worlds that it has members in.
     ties: Vec<Tie>,
 }
@@ -119,6 +123,7 @@ impl Comm {
             listing: Cell::new(None),
             levels: OnceCell::new(),
             recovery: OnceCell::new(),
+            is_crowded: Cell::new(false),
         });
         comm.listing.set(Some(engine.showcase.show(&comm.record)));
         comm
@@ -135,15 +140,6 @@ impl Comm {
         self.record.name.set(Text::of(name));
     }
 
-    pub fn world(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
-        Comm::new(engine, 0, Group::consecutive(0..engine.size, None), None, errhandler)
-    }
-
-    /// The world again, for the barrier that ends MPI, which must match none of the program's collectives.
-    pub fn for_finalizing(&self) -> Rc<Comm> {
-        self.derive(2 * Lane::COUNT, self.group.clone(), None)
-    }
-
     pub fn of_self(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
         Comm::new(
             engine,
@@ -155,7 +151,16 @@ impl Comm {
     }
 
     pub(crate) fn derive(&self, id: u64, group: Rc<Group>, remote: Option<Rc<Group>>) -> Rc<Comm> {
-        Comm::new(&self.engine, id, group, remote, self.errhandler.borrow().clone())
+        let comm = Comm::new(&self.engine, id, group, remote, self.errhandler.borrow().clone());
+        comm.is_crowded.set(self.is_crowded.get());
+        comm
+    }
+
+    /// For a group whose members have just met, and come from no one communicator.
+    fn newly_met(self: Rc<Comm>) -> Rc<Comm> {
+        let members = Vec::from_iter(self.group.peers());
+        self.is_crowded.set(self.engine.messaging.borrow_mut().links.note_members(&members));
+        self
     }
 
     #[inline(always)]

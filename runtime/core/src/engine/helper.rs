@@ -28,7 +28,7 @@ impl Engine {
                 (false, _) => Gate::opened(|| thread::park_timeout(NAP)),
                 (true, true) => Gate::opened(|| ()),
                 (true, false) => {
-                    self.sleep_after(progress, seen, false);
+                    self.sleep_after(progress, seen, None);
                     Gate::wake_sleepers();
                 }
             }

@@ -11,10 +11,10 @@ use std::collections::VecDeque;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use weft_settings::{SPIN_MICROSECONDS, UNEXPECTED_LIMIT};
-use weft_transport::{Fault, Links, Peer, Roster, valgrind};
+use weft_transport::{Fault, Links, Peer, Roster, Sleep, valgrind};
 
 use crate::collective::Thresholds;
 use crate::comm::{Comm, Lane, Ports};
@@ -40,6 +40,8 @@ pub(crate) type TaskResult = Rc<RefCell<Option<Completion>>>;
 /// A task waits for something that comes with no event, so the tasks are polled at every turn.
 const WATCHING: u64 = u64::MAX;
 
+const CLOSING_AT_ONCE: Duration = Duration::from_millis(100);
+
 pub struct Engine {
     pub rank: Peer,
     pub size: u32,
@@ -59,8 +61,10 @@ pub struct Engine {
     pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
     pub(crate) showcase: Showcase,
     pub(crate) thresholds: Thresholds,
-    /// [`Links::crowd`] as it was at the start, since all its ranks must choose alike even across a checkpoint.
-    pub(crate) crowd: Vec<Peer>,
+    /// See [`Links::neighbours`].
+    pub(crate) neighbours: Vec<Peer>,
+    /// The transports may be about to close, whatever sessions are opened meanwhile.
+    pub(crate) is_finalizing: Cell<bool>,
     tasks: RefCell<VecDeque<Task>>,
     /// The count of events when the tasks were last polled, or [`WATCHING`].
     tasks_polled_at: Cell<u64>,
@@ -85,7 +89,8 @@ impl Engine {
         Ok(Rc::new(Engine {
             rank: links.rank(),
             size: links.size(),
-            crowd: links.crowd(),
+            neighbours: links.neighbours(),
+            is_finalizing: Cell::new(false),
             send_buffer: SendBuffer::default(),
             threaded: Cell::new(false),
             memory_kinds: Cell::new(HOST_MEMORY_KINDS),
@@ -228,12 +233,18 @@ impl Engine {
         self.wait_until(|| self.messaging.borrow().is_flushed().then_some(()));
     }
 
-    /// Comes once every rank has flushed.
+    /// Ends once all that this process has sent will arrive without it.
     pub fn close(&self) {
         self.flush();
+        let began = Instant::now();
         while !self.messaging.borrow_mut().links.close() {
             self.progress();
-            std::thread::yield_now();
+            // A peer that is not leaving may compute for long before it answers.
+            if began.elapsed() < CLOSING_AT_ONCE {
+                std::thread::yield_now();
+            } else {
+                std::thread::sleep(Sleep::SOON);
+            }
         }
         let mut messaging = self.messaging.borrow_mut();
         messaging.links.report();
@@ -244,7 +255,13 @@ impl Engine {
         }
     }
 
-    /// Comes after [`Engine::close`], on every rank.
+    /// See [`Comm::finalize`](crate::comm::Comm::finalize).
+    pub fn end_finalizing(&self) {
+        self.is_finalizing.set(false);
+        self.note_event();
+    }
+
+    /// Comes after [`Engine::close`] on every rank.
     pub fn reopen(&self, reopen: impl FnOnce(&mut Links) -> Result<(), Fault>) -> Result<(), Fault> {
         let mut messaging = self.messaging.borrow_mut();
         messaging.forget_peers();

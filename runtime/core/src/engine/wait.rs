@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weft_transport::{Alarm, Fault, Peer, Wake};
+use weft_transport::{Alarm, Fault, Peer, Sleep};
 
 use super::showcase::Waiting;
 use super::{Engine, Gate, WATCHING};
@@ -14,6 +14,7 @@ use crate::observe::Happening;
 const SPINS: u32 = 4096;
 /// Enough for a message whose sender did not see this rank arm to become visible.
 const POLLING_AFTER_ARMING: Duration = Duration::from_micros(10);
+const LONGEST_BETWEEN_QUESTIONS: Duration = Duration::from_millis(20);
 const CALLS_PER_BREATH: u32 = 32;
 /// A longer message may well be offered, and an offer that finds no receive costs more.
 const LONGEST_INTERCEPTED: usize = 16 << 10;
@@ -67,7 +68,21 @@ impl Engine {
                 return value;
             }
             Gate::wake_sleepers();
-            self.sleep(self.events(), false);
+            self.sleep(self.events(), None);
+        }
+    }
+
+    /// For what only asking the launcher tells. `ready` gets the time so far, and is asked less often as that grows.
+    pub(crate) fn wait_asking<T>(&self, mut ready: impl FnMut(Duration) -> Option<T>) -> T {
+        let (began, mut waiting) = (Instant::now(), None);
+        loop {
+            let waited = began.elapsed();
+            if let Some(value) = ready(waited) {
+                return value;
+            }
+            waiting.get_or_insert_with(|| self.showcase.waiting());
+            Gate::wake_sleepers();
+            self.sleep(self.events(), Some((waited / 8).clamp(Sleep::SOON, LONGEST_BETWEEN_QUESTIONS)));
         }
     }
 
@@ -127,20 +142,23 @@ impl Engine {
         if since.elapsed() < self.patience {
             self.give_way();
         } else {
-            self.sleep(seen, idle.is_watching);
+            self.sleep(seen, idle.is_watching.then_some(Sleep::SOON));
         }
     }
 
     fn give_way(&self) {
         self.show_poll();
+        self.messaging.borrow_mut().settle_cancellations();
         self.spins.set(if self.messaging.borrow().links.is_crowded() { 0 } else { SPINS });
         Gate::opened(std::thread::yield_now);
     }
 
-    fn sleep(&self, seen: u64, is_watching: bool) {
+    /// A `limit` is for a wait that no event will end.
+    fn sleep(&self, seen: u64, limit: Option<Duration>) {
         self.show_poll();
-        let is_brief = is_watching || self.tasks_polled_at.get() == WATCHING;
-        let slept = self.sleep_after(|| self.progress(), seen, is_brief);
+        self.messaging.borrow_mut().settle_cancellations();
+        let limit = if self.tasks_polled_at.get() == WATCHING { Some(Sleep::SOON) } else { limit };
+        let slept = self.sleep_after(|| self.progress(), seen, limit);
         if let (Some(slept), Some(journal)) = (slept, self.messaging.borrow_mut().journal()) {
             journal.note(Happening::Slept, [slept.as_nanos() as i64, 0, 0]);
         }
@@ -151,12 +169,12 @@ impl Engine {
         &self,
         progress: impl Fn() -> u64,
         seen: u64,
-        is_brief: bool,
+        limit: Option<Duration>,
     ) -> Option<Duration> {
         let (mut sleep, mut slept) = (self.messaging.borrow_mut().links.arm(), None);
         let rebuilds = self.messaging.borrow().rebuilds();
-        sleep.until(if is_brief { Wake::Soon } else { Wake::Never });
-        let until = Instant::now() + if is_brief { Duration::ZERO } else { POLLING_AFTER_ARMING };
+        sleep.limit_to(limit.unwrap_or(Duration::MAX));
+        let until = Instant::now() + if limit.is_some() { Duration::ZERO } else { POLLING_AFTER_ARMING };
         while Instant::now() < until && progress() == seen {}
         if progress() == seen {
             // Without an alarm, which takes a descriptor, the sleep's own limit has to do.

@@ -309,10 +309,7 @@ impl State {
                     self.queue_first(peer, Chore::Tell(Head::Withdrawn { send }));
                 }
             }
-            Head::Withdrawn { send } => {
-                self.transfers.get_mut(send)?.outcome.cancelled = true;
-                self.answered(peer, send, true)?;
-            }
+            Head::Withdrawn { send } => self.withdrawn(peer, send)?,
         }
         Some(())
     }
@@ -330,7 +327,7 @@ impl State {
     }
 
     /// The receiver no longer needs to read this send's memory.
-    fn answered(&mut self, peer: Peer, send: u32, finished: bool) -> Option<()> {
+    pub(super) fn answered(&mut self, peer: Peer, send: u32, finished: bool) -> Option<()> {
         let transfer = self.transfers.get_mut(send)?;
         if std::mem::take(&mut transfer.is_pushed) {
             let pushed = &mut self.peers[peer as usize].pushed;

@@ -263,7 +263,8 @@ impl Messaging {
                 send.inspect(|send| transfers.finish(*send));
                 true
             }
-            Chore::Tell(head) => tell(links, peer, head, &Span::EMPTY),
+            Chore::Tell(Head::Credit(_) | Head::Revoke(_)) if links.has_left(peer) => true,
+            Chore::Tell(head) => tell(links, peer, head, &Span::EMPTY) || links.has_left(peer),
             Chore::AskWindow(ref message) => {
                 links.send(peer, message.len(), |room| room.copy_from_slice(message))
             }

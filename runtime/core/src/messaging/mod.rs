@@ -15,6 +15,7 @@ mod drain;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 mod labels;
+mod leavers;
 mod matching;
 mod push;
 mod revoke;
@@ -104,6 +105,8 @@ struct State {
     inflows: Vec<Inflow>,
     /// The names of revoked communicators. One may be heard of before it is made, or after it is freed.
     revoked: BTreeSet<u64>,
+    /// The sends that their receivers have been asked to drop.
+    cancelled: BTreeSet<(Peer, u32)>,
     /// A peer that sent nonsense.
     confused: Option<Peer>,
     /// Kept only while a tool listens.
@@ -133,7 +136,8 @@ impl State {
                 self.transfers.finish_cancelled(id);
             }
             Stage::Offered(peer, _) | Stage::Pushing(peer, ..) => {
-                self.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id }))
+                self.queue(peer, Chore::Tell(wire::Head::Withdraw { send: id }));
+                self.cancelled.insert((peer, id));
             }
             _ => {}
         }
@@ -174,6 +178,7 @@ impl Messaging {
             trial: Trial::default(),
             inflows: Vec::new(),
             revoked: BTreeSet::new(),
+            cancelled: BTreeSet::new(),
             confused: None,
             journal: None,
         };

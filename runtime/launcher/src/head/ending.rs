@@ -19,7 +19,10 @@ const FIRST_ANSWER: u32 = 3;
 impl Head {
     pub(super) fn take_ending(&mut self, ending: Ending) {
         match Verdict::of_ending(&self.job, ending) {
-            None => self.departed = self.departed.or(Some(ending)),
+            None => {
+                self.departed = self.departed.or(Some(ending));
+                self.note_exit(ending.rank);
+            }
             Some(verdict) if ending.provoked => self.fail(verdict, Duration::ZERO),
             // After MPI_Finalize the others need nothing from it, and may still be writing results.
             Some(verdict) if ending.stage == Stage::Finalized => self.blame(verdict, self.job.grace),

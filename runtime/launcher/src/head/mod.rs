@@ -11,6 +11,7 @@ mod links;
 mod names;
 mod restart;
 mod sinks;
+mod standings;
 mod verdict;
 
 use std::collections::HashSet;
@@ -29,6 +30,7 @@ use inquiry::{Asker, Inquiry};
 use links::Link;
 use names::Names;
 use sinks::Sinks;
+use standings::Standings;
 use verdict::{Kind, Verdict};
 use weft_pmi::Entry;
 use weft_pmi::spawn::Ended;
@@ -113,6 +115,7 @@ struct Head {
     /// Those on which a notice has been printed.
     topics: HashSet<String>,
     exit_codes: ExitCodes,
+    standings: Standings,
     /// The first rank to end well, which no later barrier can include.
     departed: Option<Ending>,
     verdict: Option<Verdict>,
@@ -191,6 +194,7 @@ impl Head {
             names: Names::default(),
             topics: HashSet::new(),
             exit_codes: ExitCodes::new(plan.output.lists_exit_codes),
+            standings: Standings::default(),
             departed: None,
             verdict: None,
             signalled_at: None,
@@ -342,6 +346,8 @@ impl Head {
                     self.tell_all(Order::BarrierOver(entries));
                 }
             }
+            Report::Standing(news) => self.take_standing(news),
+            Report::Follows { rank } => self.follow(host, rank),
             Report::Names { rank, line } => self.take_name_request(rank, &line),
             Report::Aborted { rank, code } => {
                 debugger::note_abort();

@@ -307,6 +307,8 @@ impl Agent {
         match order {
             Order::Start(_) => {}
             Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
+            Order::Standing { host, news } if host == self.host => self.ranks.take_news(news),
+            Order::Standing { .. } => {}
             Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
             Order::Input(piece) if self.input.is_wanted => self.input.add(piece),
             Order::Input(piece) if piece.is_empty() => {}

@@ -13,6 +13,7 @@ mod inquiry;
 mod java;
 mod library;
 mod ranks;
+mod sessions;
 mod spawn;
 mod uplink;
 mod warnings;

@@ -9,11 +9,13 @@ use rustix::process::{WaitOptions, wait};
 use weft_pmi::{Entry, LONGEST_LINE, Request, Server};
 
 use super::library::Witness;
+use super::sessions::Sessions;
 use super::spawn::Spawned;
 use super::uplink::{Uplink, read_some};
 use super::watch::Watch;
 use crate::job::Job;
 use crate::protocol::{Ending, OUTPUT_WINDOW, Report, Stage, Stream};
+use crate::standing::News;
 use crate::{Result, signals};
 
 struct Rank {
@@ -47,6 +49,7 @@ pub struct Ranks {
     open_outputs: HashMap<usize, Output>,
     running: HashMap<i32, usize>,
     server: Server,
+    sessions: Sessions,
     expected: usize,
     waiting: usize,
 }
@@ -64,6 +67,7 @@ impl Ranks {
             open_outputs: HashMap::new(),
             running: HashMap::new(),
             server: Server::new(&facts).with_family(job.parent_port.as_deref(), job.universe.for_ranks()),
+            sessions: Sessions::default(),
             expected,
             waiting: 0,
         })
@@ -170,9 +174,21 @@ impl Ranks {
             }
             let request = self.server.handle(&line, rank.program);
             match request.map_err(|error| error.to_string())? {
-                Request::Init(answer) => rank.reply(Stage::Initialized, &answer),
+                Request::Init(answer) => {
+                    self.sessions.note_start(rank.number, uplink);
+                    rank.reply(Stage::Initialized, &answer);
+                }
+                Request::Resume(answer) => rank.reply(Stage::Initialized, &answer),
                 Request::Query(answer) => rank.reply(rank.stage, &answer),
-                Request::Finalize(answer) => rank.reply(Stage::Finalized, &answer),
+                Request::Session(request) => {
+                    if let Some(connection) = &rank.connection {
+                        self.sessions.serve(rank.number, request, connection, uplink);
+                    }
+                }
+                Request::Finalize(answer) => {
+                    self.sessions.note_finalize(rank.number, uplink);
+                    rank.reply(Stage::Finalized, &answer);
+                }
                 Request::Names(request) => {
                     uplink.report(Report::Names { rank: rank.number, line: request.line() });
                 }
@@ -200,12 +216,16 @@ impl Ranks {
         }
     }
 
+    pub fn take_news(&mut self, news: News) {
+        self.sessions.take_news(news, &mut self.server);
+    }
+
     pub fn end_barrier(&mut self, entries: Vec<Entry>) {
         self.server.publish(entries);
         self.waiting = 0;
         for rank in &mut self.all {
             rank.waiting = false;
-            rank.reply(rank.stage, Server::BARRIER_OVER);
+            rank.reply(rank.stage, self.sessions.barrier_answer());
         }
     }
 

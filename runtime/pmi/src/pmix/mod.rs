@@ -1,18 +1,23 @@
 //! The site's libpmix, opened at run time. The calls and layouts used here are the same in versions 2 to 6.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
 
 use crate::client::{Backend, World};
-use crate::{Error, Result, mapping};
+use crate::{Error, Presence, Result, mapping};
+use pending::{OnFence, OnValue, Pending};
 
+mod pending;
 #[cfg(test)]
 mod tests;
 
 const WHOLE_JOB: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
 const NOT_FOUND: c_int = -46;
+const OPERATION_SUCCEEDED: c_int = -157;
 const TYPE_BOOL: u16 = 1;
 const TYPE_UINT32: u16 = 14;
 const TYPE_BYTES: u16 = 27;
@@ -21,6 +26,7 @@ const UNIVERSE_SIZE: &CStr = c"pmix.univ.size";
 const NODE_ID: &CStr = c"pmix.nodeid";
 const APP_NUMBER: &CStr = c"pmix.appnum";
 const IMMEDIATE: &CStr = c"pmix.immediate";
+const REFRESH_CACHE: &CStr = c"pmix.get.refresh";
 const COLLECT_DATA: &CStr = c"pmix.collect";
 
 #[repr(C)]
@@ -31,7 +37,7 @@ struct Process {
 }
 
 #[repr(C)]
-struct Value {
+pub struct Value {
     kind: u16,
     data: Data,
 }
@@ -104,6 +110,8 @@ library! {
     commit = c"PMIx_Commit" () -> c_int;
     fence = c"PMIx_Fence" (*const Process, usize, *const Info, usize) -> c_int;
     get = c"PMIx_Get" (*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int;
+    fence_nb = c"PMIx_Fence_nb" (*const Process, usize, *const Info, usize, OnFence, *mut c_void) -> c_int;
+    get_nb = c"PMIx_Get_nb" (*const Process, *const c_char, *const Info, usize, OnValue, *mut c_void) -> c_int;
     abort = c"PMIx_Abort" (c_int, *const c_char, *mut Process, usize) -> c_int;
     finalize = c"PMIx_Finalize" (*const Info, usize) -> c_int;
     error_string = c"PMIx_Error_string" (c_int) -> *const c_char;
@@ -124,11 +132,15 @@ unsafe fn text(start: *const c_char) -> String {
 pub struct Session {
     library: Library,
     own: Process,
+    fence: Option<Arc<Pending>>,
+    /// For the commits of these ranks, in this round.
+    searches: BTreeMap<u32, Arc<Pending>>,
 }
 
 impl Session {
     pub fn open(library: Library) -> Result<(Session, World)> {
-        let mut session = Session { library, own: Process { namespace: [0; 256], rank: 0 } };
+        let own = Process { namespace: [0; 256], rank: 0 };
+        let mut session = Session { library, own, fence: None, searches: BTreeMap::new() };
         // SAFETY: it fills in one process, and there is no info.
         let status = unsafe { (session.library.init)(&mut session.own, null_mut(), 0) };
         session.check("PMIx_Init", status)?;
@@ -183,6 +195,11 @@ impl Session {
         }
     }
 
+    fn commit_puts(&self) -> Result<()> {
+        // SAFETY: it takes nothing.
+        self.check("PMIx_Commit", unsafe { (self.library.commit)() })
+    }
+
     fn check(&self, call: &'static str, status: c_int) -> Result<()> {
         // SAFETY: it returns a static string for any number.
         let reason = || unsafe { text((self.library.error_string)(status)) };
@@ -216,11 +233,26 @@ impl Backend for Session {
     }
 
     fn barrier(&mut self) -> Result<()> {
-        // SAFETY: it takes nothing.
-        self.check("PMIx_Commit", unsafe { (self.library.commit)() })?;
+        self.commit_puts()?;
         let (everyone, collect) = (Process { rank: WHOLE_JOB, ..self.own }, Info::switch_on(COLLECT_DATA));
         // SAFETY: each array has the one element stated.
         self.check("PMIx_Fence", unsafe { (self.library.fence)(&everyone, 1, &collect, 1) })
+    }
+
+    fn enter_barrier(&mut self) -> Result<()> {
+        self.start_fence()
+    }
+
+    fn has_left_barrier(&mut self) -> Result<bool> {
+        self.has_fence_ended()
+    }
+
+    fn commit(&mut self, round: u32) -> Result<bool> {
+        self.commit_with_mark(round).map(|()| true)
+    }
+
+    fn find(&mut self, rank: u32, round: u32) -> Result<Presence> {
+        self.search(rank, round)
     }
 
     fn lifeline(&self) -> Option<BorrowedFd<'_>> {

@@ -39,6 +39,9 @@ fn in_c(rust: &str) -> String {
         ("u8", "uint8_t"),
         ("c_int", "int"),
         ("c_char", "char"),
+        ("c_void", "void"),
+        ("OnFence", "pmix_op_cbfunc_t"),
+        ("OnValue", "pmix_value_cbfunc_t"),
     ];
     names.iter().find(|(ours, _)| *ours == rust).unwrap_or_else(|| panic!("no C type for {rust}")).1.into()
 }
@@ -52,11 +55,12 @@ fn claims() -> Vec<String> {
     claims.extend(layout!(Value = "pmix_value_t" {
         kind = "type", data = "data", data.flag = "data.flag", data.number = "data.uint32", data.bytes = "data.bo"
     }));
-    let numbers: [(&str, i64); 7] = [
+    let numbers: [(&str, i64); 8] = [
         ("PMIX_SUCCESS", 0),
         ("PMIX_RANK_WILDCARD", WHOLE_JOB.into()),
         ("PMIX_GLOBAL", SCOPE_GLOBAL.into()),
         ("PMIX_ERR_NOT_FOUND", NOT_FOUND.into()),
+        ("PMIX_OPERATION_SUCCEEDED", OPERATION_SUCCEEDED.into()),
         ("PMIX_BOOL", TYPE_BOOL.into()),
         ("PMIX_UINT32", TYPE_UINT32.into()),
         ("PMIX_BYTE_OBJECT", TYPE_BYTES.into()),
@@ -68,6 +72,7 @@ fn claims() -> Vec<String> {
         ("PMIX_NODEID", NODE_ID),
         ("PMIX_APPNUM", APP_NUMBER),
         ("PMIX_IMMEDIATE", IMMEDIATE),
+        ("PMIX_GET_REFRESH_CACHE", REFRESH_CACHE),
         ("PMIX_COLLECT_DATA", COLLECT_DATA),
     ];
     claims.extend(keys.map(|(name, key)| format!("!__builtin_strcmp({name}, {key:?})")));

@@ -284,6 +284,10 @@ impl Transport for Ofi {
             || self.last_goodbye.get_or_insert_with(Instant::now).elapsed() >= LINGER
     }
 
+    fn has_left(&mut self, peer: Peer) -> bool {
+        self.contacts.get(self.places[peer as usize] as usize).is_some_and(|contact| contact.heard_goodbye)
+    }
+
     fn details(&self) -> Vec<(&'static str, String)> {
         let offer = self.endpoint.offer();
         let Counters { injected, reads, rejected, accesses } = &self.counters;

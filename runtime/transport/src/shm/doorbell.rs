@@ -2,12 +2,11 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::UnixDatagram;
 
 use rustix::net::SocketAddrUnix;
 
-use super::handover::abstract_address;
+use super::handover::{abstract_address, abstract_name};
 
 pub struct Doorbell(UnixDatagram);
 
@@ -16,9 +15,7 @@ impl Doorbell {
     /// another than its neighbours is `given` one of theirs.
     pub fn new(name: u64, given: Option<UnixDatagram>) -> io::Result<Doorbell> {
         let socket = given.map_or_else(UnixDatagram::unbound, Ok)?;
-        let name = abstract_address(name)?;
-        let name = name.as_abstract_name().unwrap_or_default();
-        rustix::net::bind(&socket, &SocketAddrUnix::new_abstract_name(name)?)?;
+        rustix::net::bind(&socket, &SocketAddrUnix::new_abstract_name(abstract_name(name).as_bytes())?)?;
         socket.set_nonblocking(true)?;
         Ok(Doorbell(socket))
     }

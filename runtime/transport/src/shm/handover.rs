@@ -5,17 +5,12 @@
 //! the maker's namespace as well, by which it can ring its neighbours' doorbells and be rung.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage,
-};
 use weft_pmi::{Naming, Place};
 use weft_settings::limits;
 use weft_settings::namespaces::Credentials;
@@ -38,8 +33,23 @@ pub struct Handed {
     pub doorbell: Option<UnixDatagram>,
 }
 
+pub fn abstract_name(name: u64) -> String {
+    format!("weft-{name:016x}")
+}
+
 pub fn abstract_address(name: u64) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("weft-{name:016x}"))
+    SocketAddr::from_abstract_name(abstract_name(name))
+}
+
+/// It is `len` zero bytes, of which only those touched take up room.
+pub fn create_memory(len: usize) -> Result<OwnedFd, Fault> {
+    let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
+    set_size(&memory, len).map(|()| memory)
+}
+
+pub fn set_size(memory: &OwnedFd, len: usize) -> Result<(), Fault> {
+    let sized = limits::allows_file_of(len as u64).and_then(|()| Ok(ftruncate(memory, len as u64)?));
+    sized.cannot(&format!("make {} KiB of shared memory", len.div_ceil(1024)))
 }
 
 fn address(invitation: &Invitation, naming: Naming) -> io::Result<SocketAddr> {
@@ -63,9 +73,7 @@ pub fn naming(one: &Place, other: &Place) -> Result<Naming, Fault> {
 impl Handover {
     /// The memory is `len` zero bytes, of which only those touched take up room.
     pub fn new(len: usize) -> Result<Handover, Fault> {
-        let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
-        let sized = limits::allows_file_of(len as u64).and_then(|()| Ok(ftruncate(&memory, len as u64)?));
-        sized.cannot(&format!("make {} KiB of shared memory", len.div_ceil(1024)))?;
+        let memory = create_memory(len)?;
         let invitation = (u128::from(random_word()?) << 64 | u128::from(random_word()?)).to_le_bytes();
         let mut handover = Handover { invitation, listeners: Vec::new(), memory };
         handover.listen(Naming::Abstract)?;
@@ -124,12 +132,7 @@ impl Handover {
         }
         let descriptors =
             Vec::from_iter([self.memory.as_fd()].into_iter().chain(doorbell.as_ref().map(AsFd::as_fd)));
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        rights.push(SendAncillaryMessage::ScmRights(&descriptors));
-        retry_on_intr(|| {
-            net::sendmsg(&caller, &[IoSlice::new(b"m")], &mut rights, net::SendFlags::NOSIGNAL)
-        })?;
+        weft_pmi::descriptors::send(&caller, b"m", &descriptors)?;
         Ok(())
     }
 }
@@ -145,7 +148,7 @@ impl Drop for Handover {
     }
 }
 
-fn require_same_user(socket: &UnixStream) -> io::Result<()> {
+pub fn require_same_user(socket: &UnixStream) -> io::Result<()> {
     if Credentials::of_peer(socket)?.uid == rustix::process::geteuid().as_raw() {
         Ok(())
     } else {
@@ -161,18 +164,9 @@ pub fn call(invitation: &Invitation, naming: Naming) -> io::Result<UnixStream> {
 pub fn fetch(mut maker: UnixStream, invitation: &Invitation) -> io::Result<Handed> {
     require_same_user(&maker)?;
     maker.write_all(&invitation[8..])?;
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut rights = RecvAncillaryBuffer::new(&mut space);
-    let flags = net::RecvFlags::CMSG_CLOEXEC;
-    let received =
-        retry_on_intr(|| net::recvmsg(&maker, &mut [IoSliceMut::new(&mut [0])], &mut rights, flags))?;
-    // This is all that the kernel says when it has no number for a descriptor.
-    if received.flags.contains(net::ReturnFlags::CTRUNC) {
-        return Err(Errno::MFILE.into());
-    }
-    let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = rights.drain().next() else {
-        return Err(ErrorKind::ConnectionAborted.into());
-    };
+    let mut descriptors = Vec::new();
+    weft_pmi::descriptors::receive(&maker, &mut [0], &mut descriptors)?;
+    let mut descriptors = descriptors.into_iter();
     let memory = descriptors.next().ok_or(ErrorKind::ConnectionAborted)?;
     Ok(Handed { memory, doorbell: descriptors.next().map(UnixDatagram::from) })
 }

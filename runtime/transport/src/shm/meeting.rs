@@ -1,4 +1,5 @@
 //! The start of a host's shared memory: its lowest rank makes it, and invites the others through the launcher.
+//! If one of them has opened a session before, they all take its memory instead.
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -6,7 +7,8 @@ use std::time::Duration;
 use weft_pmi::Naming;
 
 use super::handover::{self, Handed, Handover, Invitation};
-use super::segment::{MOST_RANKS, Plan};
+use super::host_memory;
+use super::segment::Plan;
 use crate::profile::Profile;
 use crate::{Context, Fault, Job, Peer, Sleep, Wake};
 
@@ -30,10 +32,7 @@ pub fn wait_for_neighbours(job: &Job, prepare: impl FnOnce(&mut Sleep)) -> Resul
 impl Meeting {
     /// Comes before the launcher's barrier.
     pub fn announce(job: &Job, ranks: Vec<Peer>) -> Result<Meeting, Fault> {
-        if ranks.len() > MOST_RANKS {
-            return Err(Fault::new(format!("a host takes at most {MOST_RANKS} ranks; use more hosts")));
-        }
-        let plan = Plan::for_ranks(ranks.len());
+        let plan = Plan::for_ranks(ranks.len())?;
         let handover = (ranks[0] == job.rank).then(|| Handover::new(plan.bytes())).transpose()?;
         if let Some(handover) = &handover {
             job.launcher().put(KEY, &handover.invitation)?;
@@ -43,6 +42,10 @@ impl Meeting {
 
     /// Comes after the barrier.
     pub(crate) fn share(&mut self, job: &Job, own: &Profile) -> Result<Handed, Fault> {
+        if let Some(handed) = host_memory::find(job)? {
+            self.handover = None;
+            return Ok(handed);
+        }
         let Some(mut handover) = self.handover.take() else { return self.join(job, own) };
         let places = self.ranks[1..].iter().map(|rank| Ok(own.of_peer(job, *rank)?.place));
         handover.expect(&own.place, &places.collect::<Result<Vec<_>, Fault>>()?)?;

@@ -6,8 +6,10 @@
 mod board;
 mod doorbell;
 mod handover;
+mod host_memory;
 mod lines;
 mod meeting;
+mod neighbours;
 mod reads;
 mod ring;
 mod segment;
@@ -15,11 +17,10 @@ mod single_copy;
 mod slumber;
 mod window_memory;
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 // The lock-free parts take these from here, so that the model checker can give them its own.
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-use rustix::thread::{CpuSet, Timespec, futex, sched_getaffinity};
 use weft_settings::{SHM_EAGER_LIMIT, SHM_PIECE_SIZE, SHM_SINGLE_COPY_FROM};
 
 use crate::profile::Profile;
@@ -28,12 +29,13 @@ use crate::{
     random_word,
 };
 use doorbell::Doorbell;
+use handover::Handed;
 pub use handover::{Handover, Invitation};
 pub use lines::{FETCHING_AHEAD_PAYS, prefetch};
 pub use meeting::Meeting;
 use reads::Reads;
 use ring::{Consumer, Producer, Trays, WARM_FROM};
-use segment::Segment;
+use segment::{Plan, Segment};
 pub use single_copy::Neighbour;
 pub use window_memory::SharedMemory;
 
@@ -75,22 +77,36 @@ pub struct Shm {
     reads_are_on_trial: bool,
     doorbell: Doorbell,
     _witness: Box<u64>,
+    server: Option<host_memory::Server>,
     /// Last, so that it outlives the rings.
     segment: Segment,
 }
 
 impl Shm {
+    /// It waits for all the host's ranks.
     pub(crate) fn open(job: &Job, mut meeting: Meeting, profile: &Profile) -> Result<Shm, Fault> {
-        let (plan, handed) = (meeting.plan, meeting.share(job, profile)?);
+        let handed = meeting.share(job, profile)?;
+        let mut shm = Shm::over(job, meeting.ranks, meeting.plan, handed)?;
+        shm.wait_for_all()?;
+        shm.review_crowding();
+        Ok(shm)
+    }
+
+    /// It waits for none of the host's `ranks`.
+    pub(crate) fn open_alone(job: &Job, ranks: Vec<Peer>) -> Result<Shm, Fault> {
+        let plan = Plan::for_ranks(ranks.len())?;
+        let (handed, server) = host_memory::find_or_create(job, plan.bytes())?;
+        Ok(Shm { server, ..Shm::over(job, ranks, plan, handed)? })
+    }
+
+    fn over(job: &Job, ranks: Vec<Peer>, plan: Plan, handed: Handed) -> Result<Shm, Fault> {
         let segment = Segment::map(handed.memory, plan)?;
-        let ranks = meeting.ranks;
         let me = ranks.partition_point(|rank| *rank < job.rank);
 
         let (name, witness) = (random_word()?, Box::new(random_word()?));
         let doorbell = Doorbell::new(name, handed.doorbell).cannot("create a doorbell socket")?;
         segment.mailbox(me).doorbell.store(name, Relaxed);
         single_copy::allow(segment.mailbox(me), &witness);
-        let is_crowded = ranks.len() > count_processors(job, &segment)?;
 
         let longest = plan.shape.longest_message();
         let single_copy_from = SHM_SINGLE_COPY_FROM.number()?;
@@ -99,7 +115,7 @@ impl Shm {
             fragment: SHM_PIECE_SIZE.number()?.unwrap_or_default().min(longest / 2) + HEADER,
             read_from: single_copy_from.unwrap_or(TRY_READS_FROM),
         };
-        Ok(Shm {
+        let shm = Shm {
             job: job.clone(),
             me,
             limits,
@@ -110,17 +126,24 @@ impl Shm {
             first_rank: ranks[0],
             incoming: Vec::new(),
             found_full: false,
-            is_crowded,
+            is_crowded: false,
             cold: Vec::new(),
-            // Where ranks share processors, the next one to run would undo it.
-            warms: !is_crowded && *FETCHING_AHEAD_PAYS,
+            warms: false,
             reads: Reads::default(),
             reads_are_on_trial: single_copy_from.is_none(),
             doorbell,
             _witness: witness,
+            server: None,
             segment,
             ranks,
-        })
+        };
+        shm.join();
+        Ok(shm)
+    }
+
+    /// If so, only ranks in this one's network namespace can have found it.
+    pub fn is_found_by_name(&self) -> bool {
+        self.server.is_some()
     }
 
     pub fn reaches(&self, peer: Peer) -> bool {
@@ -220,30 +243,6 @@ impl Shm {
     }
 }
 
-/// Those that the host's ranks may run on. It waits until all of them have said.
-fn count_processors(job: &Job, segment: &Segment) -> Result<usize, Fault> {
-    let (header, allowed) = (segment.header(), sched_getaffinity(None).unwrap_or_default());
-    for processor in (0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor)) {
-        header.processors[processor / 64].fetch_or(1 << (processor % 64), Relaxed);
-    }
-    // A wait that ends early or late is only repeated.
-    if header.joined.fetch_add(1, AcqRel) as usize + 1 == segment.plan.ranks {
-        let _ = futex::wake(&header.joined, futex::Flags::empty(), i32::MAX as u32);
-    }
-    while let Some(joined) =
-        Some(header.joined.load(Acquire)).filter(|it| (*it as usize) < segment.plan.ranks)
-    {
-        let _ = futex::wait(
-            &header.joined,
-            futex::Flags::empty(),
-            joined,
-            Some(&Timespec { tv_sec: 1, tv_nsec: 0 }),
-        );
-        meeting::wait_for_neighbours(job, |sleep| sleep.until(Wake::Now))?;
-    }
-    Ok(header.processors.iter().map(|word| word.load(Relaxed).count_ones() as usize).sum())
-}
-
 #[cold]
 fn wake(segment: &Segment, doorbell: &Doorbell, neighbour: usize) {
     let mailbox = segment.mailbox(neighbour);
@@ -325,6 +324,15 @@ impl Transport for Shm {
         // A sender that is still stuck finds the ring full again in the poll that follows.
         self.found_full = false;
         self.doorbell.silence();
+    }
+
+    fn close(&mut self) -> bool {
+        self.leave();
+        true
+    }
+
+    fn has_left(&mut self, peer: Peer) -> bool {
+        self.is_done_with(peer)
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {

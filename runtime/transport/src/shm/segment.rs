@@ -12,7 +12,7 @@ use super::ring::{MOST_TRAYS, Ring, Shape};
 use super::slumber::Slumber;
 use crate::{Context, Fault};
 
-pub const MOST_RANKS: usize = 4096;
+const MOST_RANKS: usize = 4096;
 /// The rings into one rank share about this much, so that a host's memory grows with its ranks, not their square.
 const DATA_PER_RECEIVER: usize = 4 << 20;
 const PAGE: usize = 4096;
@@ -41,6 +41,10 @@ pub struct Mailbox {
     /// The ranks that have begun to use their rings to the owner, a bit each.
     pub senders: [AtomicU64; MOST_RANKS / 64],
     pub board: Board,
+    /// Whether the owner has joined or left.
+    pub stage: AtomicU32,
+    /// Those that the owner may run on, a bit each.
+    pub processors: [AtomicU64; 16],
 }
 
 #[derive(Clone, Copy)]
@@ -50,12 +54,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn for_ranks(ranks: usize) -> Plan {
+    pub fn for_ranks(ranks: usize) -> Result<Plan, Fault> {
+        if ranks > MOST_RANKS {
+            return Err(Fault::new(format!("a host takes at most {MOST_RANKS} ranks; use more hosts")));
+        }
         // A line of a long ring has left the reader's own cache by the time that it is written again.
         let data_bytes = (DATA_PER_RECEIVER / ranks.next_power_of_two()).clamp(32 << 10, 1 << 20) as u32;
         let (slots, trays) = ((data_bytes / 1024).min(256), (data_bytes / (32 << 10)).min(MOST_TRAYS));
         let tray_bytes = (data_bytes / 2).min(32 << 10) + PAGE as u32;
-        Plan { ranks, shape: Shape { slots, data_bytes, trays, tray_bytes } }
+        Ok(Plan { ranks, shape: Shape { slots, data_bytes, trays, tray_bytes } })
     }
 
     fn mailbox_offset(self, rank: usize) -> usize {

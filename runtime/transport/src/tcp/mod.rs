@@ -384,6 +384,10 @@ impl Transport for Tcp {
         self.connections.iter_mut().map(Connection::close).filter(|closed| !closed).count() == 0
     }
 
+    fn has_left(&mut self, peer: Peer) -> bool {
+        self.connections.get(self.place(peer) as usize).is_some_and(|connection| connection.heard_goodbye)
+    }
+
     fn details(&self) -> Vec<(&'static str, String)> {
         let own_ends = self.connections.iter().filter_map(|it| it.wire.socket.local_addr().ok());
         let devices: BTreeSet<_> = own_ends.filter_map(|end| self.exchange.interface_of(end.ip())).collect();

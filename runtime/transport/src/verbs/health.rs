@@ -61,6 +61,10 @@ impl Health {
         self.left = Some(Instant::now());
     }
 
+    pub fn has_left(&self) -> bool {
+        self.left.is_some()
+    }
+
     #[inline]
     pub fn is_open(&self) -> bool {
         self.failure.is_none() && self.left.is_none() && self.farewell == Farewell::Unsaid

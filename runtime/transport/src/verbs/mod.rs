@@ -255,6 +255,10 @@ impl Transport for Verbs {
         self.connections.iter_mut().map(|it| it.leave(&mut self.outbox)).filter(|left| !left).count() == 0
     }
 
+    fn has_left(&mut self, peer: Peer) -> bool {
+        matches!(self.routes[peer as usize], Route::Connected(place) if self.connections[place as usize].health.has_left())
+    }
+
     fn details(&self) -> Vec<(&'static str, String)> {
         let (port, counters) = (&self.outbox.shared.device().port, &self.outbox.counters);
         let yes_or_no = |is_so| if is_so { "yes" } else { "no" }.to_string();

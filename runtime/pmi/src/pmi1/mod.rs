@@ -1,7 +1,10 @@
 //! The rank's end of a PMI-1 connection. Slurm reads one request at a time, so each waits for its answer.
+//! Only a barrier may be left pending.
+
+mod sessions;
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
@@ -9,7 +12,7 @@ use rustix::net::{SendFlags, send};
 
 use crate::client::{Backend, World};
 use crate::wire::{LONGEST_LINE, Message, excerpt, from_hex, malformed, to_hex};
-use crate::{Error, NameAnswer, NameRequest, Result, mapping, names};
+use crate::{Error, NameAnswer, NameRequest, Presence, Result, descriptors, mapping, names};
 
 /// Hydra and Slurm read a request into a buffer of 1,024 bytes.
 const LONGEST_REQUEST: usize = 1000;
@@ -20,6 +23,12 @@ pub struct Connection {
     store: String,
     longest_value: usize,
     answer: Vec<u8>,
+    /// What has come after it.
+    unread: Vec<u8>,
+    descriptors: Vec<OwnedFd>,
+    is_in_barrier: bool,
+    /// Whether the launcher kept memory for sessions when the last barrier ended.
+    has_host_memory: bool,
     pub is_to_weft: bool,
 }
 
@@ -31,9 +40,13 @@ impl Connection {
             store: String::new(),
             longest_value: 0,
             answer: Vec::new(),
+            unread: Vec::new(),
+            descriptors: Vec::new(),
+            is_in_barrier: false,
+            has_host_memory: false,
             is_to_weft: false,
         };
-        connection.greet()?;
+        connection.call("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
 
         // Weft's launcher puts every fact into its greeting, which saves five round trips.
         let greeting = connection.answer.clone();
@@ -59,8 +72,9 @@ impl Connection {
         Ok((connection, world))
     }
 
-    pub fn greet(&mut self) -> Result<()> {
-        self.call("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init").map(drop)
+    /// Takes back a finalize, which only Weft's launcher allows.
+    pub fn resume(&mut self) -> Result<()> {
+        self.call("cmd=resume", "resume_result").map(drop)
     }
 
     pub fn universe(&mut self) -> Result<Vec<u8>> {
@@ -118,6 +132,9 @@ impl Connection {
     fn ask(&mut self, request: &str, expected: &str) -> Result<Message<'_>> {
         self.send(request)?;
         self.receive()?;
+        if self.note_barrier_out()? {
+            self.receive()?;
+        }
         let answer = Message::parse(&self.answer)?;
         if answer.command == expected { Ok(answer) } else { Err(self.refusal(request)) }
     }
@@ -129,40 +146,52 @@ impl Connection {
     }
 
     fn send(&self, request: &str) -> io::Result<()> {
+        if self.is_in_barrier && !self.is_to_weft {
+            self.let_launcher_read();
+        }
         let line = format!("{request}\n");
         let mut rest = line.as_bytes();
         while !rest.is_empty() {
-            rest =
-                &rest[self.when_ready(PollFlags::OUT, || send(self.socket, rest, SendFlags::NOSIGNAL))?..];
+            rest = &rest
+                [when_ready(self.socket, PollFlags::OUT, || send(self.socket, rest, SendFlags::NOSIGNAL))?..];
         }
         Ok(())
     }
 
+    /// Takes the next line into `answer`.
     fn receive(&mut self) -> Result<()> {
-        self.answer.clear();
         let mut piece = [0; 2048];
-        while !self.answer.ends_with(b"\n") {
-            match self.when_ready(PollFlags::IN, || rustix::io::read(self.socket, &mut piece))? {
+        let mut end = self.unread.iter().position(|byte| *byte == b'\n');
+        while end.is_none() {
+            let (socket, passed) = (self.socket, &mut self.descriptors);
+            match when_ready(socket, PollFlags::IN, || descriptors::receive(socket, &mut piece, passed))? {
                 0 => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it has ended").into()),
-                _ if self.answer.len() > LONGEST_LINE => return Err(malformed(&self.answer)),
-                count => self.answer.extend_from_slice(&piece[..count]),
+                _ if self.unread.len() > LONGEST_LINE => return Err(malformed(&self.unread)),
+                count => {
+                    end = piece[..count]
+                        .iter()
+                        .position(|byte| *byte == b'\n')
+                        .map(|it| self.unread.len() + it);
+                    self.unread.extend_from_slice(&piece[..count]);
+                }
             }
         }
+        self.answer = self.unread.drain(..end.map_or(0, |end| end + 1)).collect();
         Ok(())
     }
+}
 
-    /// The launcher decides whether the socket blocks.
-    fn when_ready(
-        &self,
-        ready: PollFlags,
-        mut transfer: impl FnMut() -> Result<usize, Errno>,
-    ) -> io::Result<usize> {
-        loop {
-            match retry_on_intr(&mut transfer) {
-                Err(Errno::AGAIN) => retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, ready)], None))?,
-                result => return Ok(result?),
-            };
-        }
+/// The launcher decides whether the socket blocks.
+fn when_ready(
+    socket: BorrowedFd,
+    ready: PollFlags,
+    mut transfer: impl FnMut() -> Result<usize, Errno>,
+) -> io::Result<usize> {
+    loop {
+        match retry_on_intr(&mut transfer) {
+            Err(Errno::AGAIN) => retry_on_intr(|| poll(&mut [PollFd::new(&socket, ready)], None))?,
+            result => return Ok(result?),
+        };
     }
 }
 
@@ -198,7 +227,36 @@ impl Backend for Connection {
     }
 
     fn barrier(&mut self) -> Result<()> {
-        self.call("cmd=barrier_in", "barrier_out").map(drop)
+        self.enter_barrier()?;
+        self.receive_barrier_out()
+    }
+
+    fn enter_barrier(&mut self) -> Result<()> {
+        self.send("cmd=barrier_in")?;
+        self.is_in_barrier = true;
+        Ok(())
+    }
+
+    fn has_left_barrier(&mut self) -> Result<bool> {
+        if self.is_in_barrier && self.has_news() {
+            self.receive_barrier_out()?;
+        }
+        Ok(!self.is_in_barrier)
+    }
+
+    fn commit(&mut self, round: u32) -> Result<bool> {
+        if self.is_to_weft {
+            self.call(&format!("cmd=commit rank={} round={round}", self.rank), "commit_result")?;
+        }
+        Ok(self.is_to_weft)
+    }
+
+    fn find(&mut self, rank: u32, round: u32) -> Result<Presence> {
+        if !self.is_to_weft {
+            return Ok(Presence::Awaited);
+        }
+        self.call(&format!("cmd=find rank={rank} round={round}"), "find_result")?;
+        Presence::of_answer(&self.answer)
     }
 
     fn lifeline(&self) -> Option<BorrowedFd<'_>> {
@@ -211,6 +269,9 @@ impl Backend for Connection {
     }
 
     fn finalize(&mut self) -> Result<()> {
+        if !self.has_left_barrier()? {
+            return self.finalize_after_barrier();
+        }
         self.call("cmd=finalize", "finalize_ack").map(drop)
     }
 

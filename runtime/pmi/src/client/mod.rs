@@ -1,3 +1,5 @@
+mod exchange;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,7 +9,8 @@ use rustix::fs::{FileType, fstat};
 
 use crate::checkpoint::Line;
 use crate::environment::{Launcher, find_launcher};
-use crate::{Error, NameAnswer, NameRequest, NameTable, Place, Result, place, pmi1};
+use crate::{Error, NameAnswer, NameRequest, NameTable, Place, Presence, Result, place, pmi1};
+use exchange::Barrier;
 
 /// What a launcher tells a rank at the start.
 pub struct World {
@@ -27,6 +30,13 @@ pub(crate) trait Backend: Send {
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()>;
     fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>>;
     fn barrier(&mut self) -> Result<()>;
+    /// The same barrier, in two steps that never wait.
+    fn enter_barrier(&mut self) -> Result<()>;
+    fn has_left_barrier(&mut self) -> Result<bool>;
+    /// Returns `false`, with nothing done, if only a barrier shows what was put.
+    fn commit(&mut self, round: u32) -> Result<bool>;
+    /// Whether `rank` has committed. It never waits.
+    fn find(&mut self, rank: u32, round: u32) -> Result<Presence>;
     fn lifeline(&self) -> Option<BorrowedFd<'_>>;
     fn abort(&mut self, status: i32);
     fn finalize(&mut self) -> Result<()>;
@@ -46,6 +56,7 @@ pub struct Client {
     own_names: NameTable,
     /// How often it has resumed. Keys differ each time, since none may be put twice.
     round: u32,
+    barrier: Barrier,
     process: u32,
     finalized: bool,
     /// Saves what the program has written.
@@ -94,12 +105,14 @@ impl Client {
             own_values,
             own_names,
             round: 0,
+            barrier: Barrier::Ahead,
             process,
             finalized: false,
             before_abort: || (),
         };
         if client.world.hosts.is_empty() {
             client.world.hosts = client.compare_hosts()?;
+            client.barrier = Barrier::Ahead;
         }
         Ok(client)
     }
@@ -185,30 +198,6 @@ impl Client {
         (0..self.size()).filter(|&rank| self.host_of(rank) == here).collect()
     }
 
-    /// Publishes a value, which other ranks can get after the next barrier. Put each key once: launchers
-    /// disagree on which value of a repeated key wins.
-    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        let word = self.word(key);
-        self.backend()?.map(|backend| backend.put(&word, value)).transpose()?;
-        self.own_values.insert(key.into(), value.into());
-        Ok(())
-    }
-
-    pub fn barrier(&mut self) -> Result<()> {
-        self.backend()?.map_or(Ok(()), |backend| backend.barrier())
-    }
-
-    /// What `rank` put before any earlier barrier. That rank takes no part.
-    pub fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
-        let value = if rank == self.rank() {
-            self.own_values.get(key).cloned()
-        } else {
-            let word = self.word(key);
-            self.backend()?.map_or(Ok(None), |backend| backend.get(rank, &word))?
-        };
-        value.ok_or_else(|| Error::Missing { rank, key: key.into() })
-    }
-
     /// A descriptor that hangs up when the launcher dies. Poll it, but never read it.
     pub fn lifeline(&self) -> Option<BorrowedFd<'_>> {
         self.backend.as_ref().filter(|_| !self.finalized)?.lifeline()
@@ -237,16 +226,28 @@ impl Client {
 
     /// Whether [`Client::resume`] can follow [`Client::finalize`]. Other launchers let a process join only once.
     pub fn can_resume(&mut self) -> bool {
-        self.backend.as_mut().is_none_or(|backend| backend.as_pmi1().is_some_and(|it| it.is_to_weft))
+        self.backend.is_none() || self.is_under_weft()
+    }
+
+    pub fn is_under_weft(&mut self) -> bool {
+        self.backend.as_mut().and_then(|backend| backend.as_pmi1()).is_some_and(|it| it.is_to_weft)
+    }
+
+    /// A name that only this round of this job has on this host.
+    pub fn local_name(&self) -> String {
+        // A PMIx launcher may give several jobs one name, but not one server.
+        let is_server = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"PMIX_SERVER_URI");
+        let server = std::env::vars_os().filter(|(name, _)| is_server(name)).min();
+        format!("{} {} {} {server:?}", self.world.name, self.host_of(self.rank()), self.round)
     }
 
     /// Starts afresh with no keys. If this rank had finalized, the launcher is told that it has to again.
     pub fn resume(&mut self) -> Result<()> {
-        self.round += 1;
+        (self.round, self.barrier) = (self.round + 1, Barrier::Ahead);
         if !std::mem::take(&mut self.finalized) {
             return Ok(());
         }
-        self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(()), pmi1::Connection::greet)
+        self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(()), pmi1::Connection::resume)
     }
 
     fn word(&self, key: &str) -> String {

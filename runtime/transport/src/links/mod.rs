@@ -1,18 +1,19 @@
-//! Starts a rank's transports and chooses the one for each peer.
+//! A rank's transports, and the choice of one for each peer.
+
+mod presence;
+mod start;
 
 use std::rc::Rc;
 
-use weft_settings::float::Untrapped;
-use weft_settings::{REPORT, TRANSPORTS};
-
-use crate::crowding;
+use crate::crowding::Census;
 use crate::device::{Device, Keys};
 use crate::loopback::Loopback;
-use crate::networks::Networks;
+use crate::networks::Fallback;
 use crate::profile::Profile;
-use crate::shm::{self, Shm};
+use crate::shm::Shm;
 use crate::tcp::{abroad, stop_probe};
-use crate::{Contact, Driver, Fault, Inbox, Job, Limits, Neighbour, Peer, Roster, Sleep, Transport};
+use crate::{Contact, Fault, Inbox, Job, Limits, Neighbour, Peer, Roster, Sleep, Transport};
+pub use start::Start;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
@@ -49,89 +50,15 @@ pub struct Links {
     wants_report: bool,
     /// For when there is no shared memory to say.
     is_crowded: bool,
+    census: Option<Census>,
+    /// Until it has been said.
+    fallback: Option<Fallback>,
+    has_started_alone: bool,
+    /// Whether it is known that every rank of the job has started.
+    has_whole_job: bool,
 }
 
 impl Links {
-    /// Collective over the job. `drivers` are the network transports of the variant called `variant`.
-    pub fn open(job: &Job, variant: &str, drivers: &[&Driver]) -> Result<Links, Fault> {
-        let named = TRANSPORTS.list()?;
-        let allowed = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
-        if let Some(missing) =
-            named.iter().find(|name| *name != "shm" && drivers.iter().all(|d| d.name != *name))
-        {
-            return Err(Fault::new(format!(
-                "WEFT_TRANSPORTS names {missing}, which {variant} does not have; load a variant that has it"
-            )));
-        }
-        let neighbours = if allowed("shm") { job.launcher().ranks_on_this_host() } else { vec![job.rank] };
-        let needs_network = neighbours.len() < job.size as usize;
-
-        let mut links = Links::new(job.rank, job.size);
-        links.job = Some(job.clone());
-        links.wants_report = REPORT.list()?.iter().any(|report| report == "transports");
-        let mut networks = Networks::default();
-        if needs_network || !named.is_empty() {
-            networks = Networks::start(job, drivers, &named)?;
-        }
-        if needs_network {
-            networks.require_one(variant)?;
-        }
-        for (name, fault) in networks.failed.iter().filter(|_| links.wants_report) {
-            job.say(format!("{name} is not used: {fault}"));
-        }
-        if needs_network && !allowed("tcp") {
-            // The job can run without it, as on a host with no IP network.
-            let listener = stop_probe::Listener::start(job);
-            if let (Err(fault), true) = (&listener, links.wants_report) {
-                job.say(format!("a stop of this rank will look like a fault: {fault}"));
-            }
-            links._stop_listener = listener.ok();
-        }
-        let profile = Profile::publish(job, &networks.names(), networks.fallback().is_some())?;
-        let meeting = (neighbours.len() > 1).then(|| shm::Meeting::announce(job, neighbours)).transpose()?;
-        let census = (!allowed("shm")).then(|| crowding::Census::announce(job)).transpose()?;
-        if job.size > 1 {
-            job.announce_names()?;
-            job.launcher().barrier()?;
-        }
-        profile.of_peer(job, 0)?;
-        networks.announce_fallback(job, &profile)?;
-        links.is_crowded = census.map_or(Ok(false), |census| census.is_crowded(job, &profile))?;
-        links.shm = meeting.map(|meeting| Shm::open(job, meeting, &profile)).transpose()?;
-        links.networks = networks.started.into_iter().map(|it| (it, Traffic::default())).collect();
-        links.profile = Some(profile);
-        Ok(links)
-    }
-
-    /// As [`Links::open`], after [`Links::close`].
-    pub fn reopen(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
-        let _untrapped = Untrapped::new();
-        let roster = self.roster.clone();
-        roster.part_from_all();
-        // The old transports may hold ports that the new ones need.
-        *self = Links::new(self.rank, self.size);
-        *self = Links { roster, ..Links::open(job, variant, drivers)? };
-        Ok(())
-    }
-
-    /// For a checkpoint, after [`Links::close`]: gives up every connection, registration and ring.
-    pub fn release(&mut self) {
-        let _untrapped = Untrapped::new();
-        self.one_sided().into_iter().for_each(|(_, device)| device.release());
-        let (roster, keys) = (self.roster.clone(), std::mem::take(&mut self.keys));
-        *self = Links { roster, keys, ..Links::new(self.rank, self.size) };
-    }
-
-    /// As [`Links::open`], after [`Links::release`]. The keys of windows' memory stay good.
-    pub fn rebuild(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
-        let mut keys = std::mem::take(&mut self.keys);
-        self.reopen(job, variant, drivers)?;
-        keys.renew(job, self.networks.iter_mut().find_map(|(transport, _)| transport.one_sided()))?;
-        self.keys = keys;
-        // Windows reach a peer without a word to it, so all must be ready.
-        Ok(job.launcher().barrier()?)
-    }
-
     /// Since the transports were opened.
     pub fn messages_sent(&self) -> u64 {
         let networks = self.networks.iter().map(|(_, traffic)| traffic);
@@ -165,6 +92,10 @@ impl Links {
             _stop_listener: None,
             wants_report: false,
             is_crowded: false,
+            census: None,
+            fallback: None,
+            has_started_alone: false,
+            has_whole_job: true,
         }
     }
 
@@ -319,9 +250,9 @@ impl Links {
         self.shm.as_ref().map_or(self.is_crowded, |shm| shm.is_crowded) || self.roster.has_connections()
     }
 
-    /// The job's ranks that share this host's memory, in order, if they outnumber their processors.
-    pub fn crowd(&self) -> Vec<Peer> {
-        self.shm.iter().filter(|shm| shm.is_crowded).flat_map(|shm| shm.ranks.clone()).collect()
+    /// The job's ranks that share this host's memory, in order.
+    pub fn neighbours(&self) -> Vec<Peer> {
+        self.shm.iter().flat_map(|shm| shm.ranks.clone()).collect()
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {

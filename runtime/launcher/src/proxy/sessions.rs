@@ -1,0 +1,110 @@
+//! Serves the ranks that start MPI alone: it passes on their addresses, and keeps the host's shared memory, since no
+//! rank is sure to be there when the next one comes.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use weft_pmi::{Presence, Server, SessionRequest, descriptors};
+use weft_settings::limits::explain;
+
+use super::uplink::Uplink;
+use crate::protocol::Report;
+use crate::standing::{News, Standing};
+
+#[derive(Default)]
+pub struct Sessions {
+    /// Of this host's ranks that have started MPI.
+    own: HashMap<u32, Standing>,
+    /// As the head has told them, of the ranks that were asked for.
+    followed: HashMap<u32, Standing>,
+    /// By run and round, with the ranks that use it.
+    memories: HashMap<(u32, u32), (OwnedFd, Vec<u32>)>,
+}
+
+impl Sessions {
+    /// A program of `rank` has greeted the launcher.
+    pub fn note_start(&mut self, rank: u32, uplink: &mut Uplink) {
+        self.release_memory(rank);
+        let standing =
+            Standing { run: self.own.get(&rank).map_or(0, |it| it.run + 1), ..Standing::default() };
+        self.own.insert(rank, standing);
+        if standing.run > 0 {
+            uplink.report(Report::Standing(News { rank, standing, entries: Vec::new() }));
+        }
+    }
+
+    pub fn note_finalize(&mut self, rank: u32, uplink: &mut Uplink) {
+        self.release_memory(rank);
+        if let Some(standing) = self.own.get_mut(&rank).filter(|it| it.round.is_some()) {
+            standing.has_left = true;
+            uplink.report(Report::Standing(News { rank, standing: *standing, entries: Vec::new() }));
+        }
+    }
+
+    pub fn take_news(&mut self, news: News, server: &mut Server) {
+        self.followed.insert(news.rank, news.standing);
+        server.publish(news.entries);
+    }
+
+    pub fn barrier_answer(&self) -> &'static str {
+        if self.memories.is_empty() { Server::BARRIER_OVER } else { Server::BARRIER_OVER_WITH_MEMORY }
+    }
+
+    pub fn serve(&mut self, rank: u32, request: SessionRequest, connection: &OwnedFd, uplink: &mut Uplink) {
+        // A rank that was restored from a checkpoint has not greeted this launcher.
+        let standing = self.own.entry(rank).or_default();
+        let (run, mut passed) = (standing.run, Vec::new());
+        let answer = match request {
+            SessionRequest::Commit { round, entries } => {
+                (standing.round, standing.has_left) = (Some(round), false);
+                uplink.report(Report::Standing(News { rank, standing: *standing, entries }));
+                SessionRequest::COMMITTED.into()
+            }
+            SessionRequest::Find { rank, round } => self.find(rank, run, round, uplink).answer_line(),
+            SessionRequest::HostMemory { round, may_create } => {
+                match self.share_memory(rank, (run, round), may_create) {
+                    Ok(shared) => passed = shared,
+                    Err(error) => {
+                        let reason = format!("cannot create shared memory: {}", explain(&error));
+                        return uplink.report(Report::Failed { status: 1, reason });
+                    }
+                }
+                SessionRequest::HOST_MEMORY.into()
+            }
+        };
+        // A rank waits for each answer, so there is room for it unless the rank has died, which is reported.
+        let _ =
+            descriptors::send(connection, answer.as_bytes(), &Vec::from_iter(passed.iter().map(AsFd::as_fd)));
+    }
+
+    fn find(&mut self, rank: u32, run: u32, round: u32, uplink: &mut Uplink) -> Presence {
+        let standing = self.followed.entry(rank).or_insert_with(|| {
+            uplink.report(Report::Follows { rank });
+            Standing::default()
+        });
+        standing.presence(run, round)
+    }
+
+    /// The socket lets ranks in different network namespaces wake each other.
+    fn share_memory(&mut self, rank: u32, key: (u32, u32), may_create: bool) -> io::Result<Vec<OwnedFd>> {
+        self.release_memory(rank);
+        let (memory, users) = match self.memories.entry(key) {
+            Entry::Occupied(kept) => kept.into_mut(),
+            Entry::Vacant(_) if !may_create => return Ok(Vec::new()),
+            Entry::Vacant(place) => place.insert((memfd_create("weft", MemfdFlags::CLOEXEC)?, Vec::new())),
+        };
+        users.push(rank);
+        Ok(vec![memory.try_clone()?, UnixDatagram::unbound()?.into()])
+    }
+
+    fn release_memory(&mut self, rank: u32) {
+        self.memories.retain(|_, (_, users)| {
+            users.retain(|user| *user != rank);
+            !users.is_empty()
+        });
+    }
+}

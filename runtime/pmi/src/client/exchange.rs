@@ -1,0 +1,109 @@
+//! How ranks learn each other's addresses: all at once after a barrier, or one by one after a commit.
+
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use super::Client;
+use crate::{Error, Presence, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+/// How far this rank is with the barrier of the present round.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Barrier {
+    Ahead,
+    Entered,
+    Passed,
+}
+
+impl Client {
+    /// Publishes a value, which other ranks can get after the next barrier or commit. Put each key once: launchers
+    /// disagree on which value of a repeated key wins.
+    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        let word = self.word(key);
+        self.backend()?.map(|backend| backend.put(&word, value)).transpose()?;
+        self.own_values.insert(key.into(), value.into());
+        Ok(())
+    }
+
+    pub fn barrier(&mut self) -> Result<()> {
+        self.backend()?.map_or(Ok(()), |backend| backend.barrier())?;
+        self.barrier = Barrier::Passed;
+        Ok(())
+    }
+
+    /// Lets other ranks get what this one has put, and waits for none of them. Under plain PMI-1 they can do so only
+    /// once every rank has committed or entered the barrier.
+    pub fn commit(&mut self) -> Result<()> {
+        let round = self.round;
+        if self.backend()?.map_or(Ok(true), |backend| backend.commit(round))? {
+            return Ok(());
+        }
+        self.pass_barrier().map(drop)
+    }
+
+    /// As [`Client::barrier`], once a round, but it never waits. Call it until it returns `true`.
+    pub fn pass_barrier(&mut self) -> Result<bool> {
+        if self.barrier == Barrier::Ahead {
+            self.backend()?.map(|backend| backend.enter_barrier()).transpose()?;
+            self.barrier = Barrier::Entered;
+        }
+        self.has_passed_barrier()
+    }
+
+    fn has_passed_barrier(&mut self) -> Result<bool> {
+        if self.is_in_barrier() && self.backend()?.map_or(Ok(true), |backend| backend.has_left_barrier())? {
+            self.barrier = Barrier::Passed;
+        }
+        Ok(self.barrier == Barrier::Passed)
+    }
+
+    pub fn is_in_barrier(&self) -> bool {
+        self.barrier == Barrier::Entered
+    }
+
+    /// It never waits. Only Weft's launcher knows that a rank is [`Presence::Gone`].
+    pub fn presence(&mut self, rank: u32) -> Result<Presence> {
+        let (round, has_passed) = (self.round, self.has_passed_barrier()?);
+        if has_passed && !self.is_under_weft() {
+            return Ok(Presence::Present);
+        }
+        Ok(match self.backend()?.map_or(Ok(Presence::Present), |backend| backend.find(rank, round))? {
+            Presence::Awaited if has_passed => Presence::Present,
+            presence => presence,
+        })
+    }
+
+    /// What `rank` put before an earlier barrier or its commit, which this waits for. That rank takes no part.
+    pub fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        let missing = || Error::Missing { rank, key: key.into() };
+        if rank == self.rank() {
+            return self.own_values.get(key).cloned().ok_or_else(missing);
+        }
+        let is_gone = self.barrier != Barrier::Passed && self.await_rank(rank)? == Presence::Gone;
+        let word = self.word(key);
+        let value = self.backend()?.map_or(Ok(None), |backend| backend.get(rank, &word))?;
+        value.ok_or_else(|| if is_gone { Error::Gone { rank } } else { missing() })
+    }
+
+    /// As [`Client::presence`], but it waits while that is [`Presence::Awaited`].
+    pub fn await_rank(&mut self, rank: u32) -> Result<Presence> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match self.presence(rank)? {
+                Presence::Awaited => std::thread::sleep(pause),
+                presence => return Ok(presence),
+            }
+            pause = (pause + pause / 4).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// The memory that Weft's launcher keeps for this host's sessions, and a datagram socket of its network namespace.
+    /// Without `may_create`, it comes after the barrier.
+    pub fn host_memory(&mut self, may_create: bool) -> Result<Option<[OwnedFd; 2]>> {
+        let round = self.round;
+        let connection = self.backend()?.and_then(|backend| backend.as_pmi1());
+        connection.map_or(Ok(None), |connection| connection.host_memory(round, may_create))
+    }
+}

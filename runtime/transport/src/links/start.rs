@@ -1,0 +1,170 @@
+//! Starts a rank's transports, with the whole job or alone.
+
+use weft_settings::float::Untrapped;
+use weft_settings::{REPORT, TRANSPORTS};
+
+use super::{Links, Traffic};
+use crate::crowding::Census;
+use crate::networks::Networks;
+use crate::profile::Profile;
+use crate::shm::{Meeting, Shm};
+use crate::tcp::stop_probe;
+use crate::{Driver, Fault, Job, Peer};
+
+/// The ranks of a job may start in different ways, and reach each other all the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// It waits until every rank has started together too, or has called [`Links::join_job`].
+    Together,
+    /// It waits for no other rank. A peer's [`Links::presence`] tells when that can be reached.
+    Alone,
+}
+
+impl Links {
+    /// `drivers` are the network transports of the variant called `variant`.
+    pub fn open(job: &Job, variant: &str, drivers: &[&Driver], start: Start) -> Result<Links, Fault> {
+        let named = TRANSPORTS.list()?;
+        let allowed = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
+        if let Some(missing) =
+            named.iter().find(|name| *name != "shm" && drivers.iter().all(|d| d.name != *name))
+        {
+            return Err(Fault::new(format!(
+                "WEFT_TRANSPORTS names {missing}, which {variant} does not have; load a variant that has it"
+            )));
+        }
+        let neighbours = if allowed("shm") { job.launcher().ranks_on_this_host() } else { vec![job.rank] };
+        let needs_network = neighbours.len() < job.size as usize;
+
+        let mut links = Links::new(job.rank, job.size);
+        links.job = Some(job.clone());
+        links.wants_report = REPORT.list()?.iter().any(|report| report == "transports");
+        let mut networks = Networks::default();
+        if needs_network || !named.is_empty() {
+            networks = Networks::start(job, drivers, &named)?;
+        }
+        if needs_network {
+            networks.require_one(variant)?;
+        }
+        for (name, fault) in networks.failed.iter().filter(|_| links.wants_report) {
+            job.say(format!("{name} is not used: {fault}"));
+        }
+        if needs_network && !allowed("tcp") {
+            // The job can run without it, as on a host with no IP network.
+            let listener = stop_probe::Listener::start(job);
+            if let (Err(fault), true) = (&listener, links.wants_report) {
+                job.say(format!("a stop of this rank will look like a fault: {fault}"));
+            }
+            links._stop_listener = listener.ok();
+        }
+        links.has_started_alone = start == Start::Alone && job.size > 1;
+        links.fallback = networks.take_fallback();
+        let profile =
+            Profile::publish(job, &networks.names(), links.fallback.is_some(), links.has_started_alone)?;
+        links.profile = Some(profile);
+        links.census = (!allowed("shm")).then(|| Census::announce(job)).transpose()?;
+        links.networks = networks.started.into_iter().map(|it| (it, Traffic::default())).collect();
+        let neighbours = Some(neighbours).filter(|ranks| ranks.len() > 1);
+        if links.has_started_alone {
+            links.start_alone(job, neighbours)?;
+        } else {
+            links.start_together(job, neighbours)?;
+        }
+        Ok(links)
+    }
+
+    fn start_alone(&mut self, job: &Job, neighbours: Option<Vec<Peer>>) -> Result<(), Fault> {
+        self.has_whole_job = false;
+        self.shm = neighbours.map(|ranks| Shm::open_alone(job, ranks)).transpose()?;
+        job.announce_names()?;
+        Ok(job.launcher().commit()?)
+    }
+
+    fn start_together(&mut self, job: &Job, neighbours: Option<Vec<Peer>>) -> Result<(), Fault> {
+        let meeting = neighbours.map(|ranks| Meeting::announce(job, ranks)).transpose()?;
+        if job.size > 1 {
+            job.announce_names()?;
+            job.launcher().barrier()?;
+        }
+        self.review_start(&Vec::from_iter(0..job.size))?;
+        let shm = meeting.zip(self.profile.as_ref()).map(|(meeting, own)| Shm::open(job, meeting, own));
+        self.shm = shm.transpose()?;
+        Ok(())
+    }
+
+    /// Comes once all `members` have published. It compares settings, and says if the job has fallen back to TCP.
+    pub(super) fn review_start(&mut self, members: &[Peer]) -> Result<(), Fault> {
+        let (Some(job), Some(own)) = (&self.job, &self.profile) else { return Ok(()) };
+        let members = || members.iter().copied().filter(|peer| *peer < job.size);
+        members().min().map(|lowest| own.of_peer(job, lowest)).transpose()?;
+        if let Some(fallback) = self.fallback.take() {
+            fallback.announce(job, own, members())?;
+        }
+        if let Some(census) = self.census.as_ref().filter(|_| !self.is_crowded) {
+            self.is_crowded = census.is_crowded(job, own, members())?;
+        }
+        self.shm.iter_mut().for_each(Shm::review_crowding);
+        Ok(())
+    }
+
+    /// Does for a rank that has started alone what [`Start::Together`] does, but never waits. Once every rank has come,
+    /// it returns whether those that share this host's memory outnumber their processors.
+    pub fn join_job(&mut self) -> Option<bool> {
+        let has_joined = self.try_to_join_job().unwrap_or_else(|fault| self.fail(fault));
+        let mut shm = self.shm.as_mut();
+        if !has_joined || shm.as_ref().is_some_and(|shm| !shm.have_all_joined()) {
+            return None;
+        }
+        shm.iter_mut().for_each(|shm| shm.review_crowding());
+        Some(shm.is_some_and(|shm| shm.is_crowded))
+    }
+
+    fn try_to_join_job(&mut self) -> Result<bool, Fault> {
+        if let Some(job) = self.job.clone().filter(|_| !self.has_whole_job)
+            && job.launcher().pass_barrier()?
+        {
+            self.review_start(&Vec::from_iter(0..job.size))?;
+            for peer in self.neighbours().into_iter().filter(|peer| *peer != job.rank) {
+                if self.look_up(&job, peer)? == weft_pmi::Presence::Gone {
+                    return Err(weft_pmi::Error::Gone { rank: peer }.into());
+                }
+            }
+            self.has_whole_job = true;
+        }
+        Ok(self.has_whole_job)
+    }
+
+    /// As [`Links::open`], after [`Links::close`].
+    pub fn reopen(
+        &mut self,
+        job: &Job,
+        variant: &str,
+        drivers: &[&Driver],
+        start: Start,
+    ) -> Result<(), Fault> {
+        let _untrapped = Untrapped::new();
+        let roster = self.roster.clone();
+        roster.part_from_all();
+        // The old transports may hold ports that the new ones need.
+        *self = Links::new(self.rank, self.size);
+        *self = Links { roster, ..Links::open(job, variant, drivers, start)? };
+        Ok(())
+    }
+
+    /// For a checkpoint, after [`Links::close`]: gives up every connection, registration and ring.
+    pub fn release(&mut self) {
+        let _untrapped = Untrapped::new();
+        self.one_sided().into_iter().for_each(|(_, device)| device.release());
+        let (roster, keys) = (self.roster.clone(), std::mem::take(&mut self.keys));
+        *self = Links { roster, keys, ..Links::new(self.rank, self.size) };
+    }
+
+    /// As [`Links::open`], after [`Links::release`] on every rank. The keys of windows' memory stay good.
+    pub fn rebuild(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
+        let mut keys = std::mem::take(&mut self.keys);
+        self.reopen(job, variant, drivers, Start::Together)?;
+        keys.renew(job, self.networks.iter_mut().find_map(|(transport, _)| transport.one_sided()))?;
+        self.keys = keys;
+        // Windows reach a peer without a word to it, so all must be ready.
+        Ok(job.launcher().barrier()?)
+    }
+}

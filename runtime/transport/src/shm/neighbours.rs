@@ -1,0 +1,82 @@
+//! Which of a host's ranks have come or left, and whether they outnumber their processors.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use rustix::thread::{CpuSet, Timespec, futex, sched_getaffinity};
+
+use super::{FETCHING_AHEAD_PAYS, Shm, meeting};
+use crate::{Fault, Peer, Wake};
+
+/// The values of a mailbox's `stage`, after zero.
+const JOINED: u32 = 1;
+const LEFT: u32 = 2;
+
+impl Shm {
+    pub(super) fn join(&self) {
+        let (header, mailbox) = (self.segment.header(), self.segment.mailbox(self.me));
+        let allowed = sched_getaffinity(None).unwrap_or_default();
+        for processor in (0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor)) {
+            for set in [&header.processors, &mailbox.processors] {
+                set[processor / 64].fetch_or(1 << (processor % 64), Relaxed);
+            }
+        }
+        mailbox.stage.store(JOINED, Release);
+        // A wait that ends early or late is only repeated.
+        if header.joined.fetch_add(1, AcqRel) as usize + 1 == self.ranks.len() {
+            let _ = futex::wake(&header.joined, futex::Flags::empty(), i32::MAX as u32);
+        }
+    }
+
+    pub(super) fn leave(&self) {
+        self.segment.mailbox(self.me).stage.store(LEFT, Release);
+    }
+
+    pub fn has_joined(&self, peer: Peer) -> bool {
+        self.segment.mailbox(self.neighbour(peer)).stage.load(Acquire) >= JOINED
+    }
+
+    /// Whether `peer` has left, and all that it sent has been taken.
+    pub(super) fn is_done_with(&mut self, peer: Peer) -> bool {
+        if self.segment.mailbox(self.neighbour(peer)).stage.load(Acquire) != LEFT {
+            return false;
+        }
+        self.accept_senders();
+        self.incoming.iter().all(|it| it.peer != peer || it.consumer.arrival().is_none())
+    }
+
+    pub fn have_all_joined(&self) -> bool {
+        self.segment.header().joined.load(Acquire) as usize >= self.ranks.len()
+    }
+
+    pub fn wait_for_all(&self) -> Result<(), Fault> {
+        let joined = &self.segment.header().joined;
+        while let Some(seen) = Some(joined.load(Acquire)).filter(|it| (*it as usize) < self.ranks.len()) {
+            let _ =
+                futex::wait(joined, futex::Flags::empty(), seen, Some(&Timespec { tv_sec: 1, tv_nsec: 0 }));
+            meeting::wait_for_neighbours(&self.job, |sleep| sleep.until(Wake::Now))?;
+        }
+        Ok(())
+    }
+
+    /// Judges by the ranks that have joined so far.
+    pub fn review_crowding(&mut self) {
+        let header = self.segment.header();
+        self.is_crowded = header.joined.load(Acquire) > count_processors(&[&header.processors]);
+        // Where ranks share processors, the next one to run would undo it.
+        self.warms = !self.is_crowded && *FETCHING_AHEAD_PAYS;
+    }
+
+    /// Whether those of `members` that are on this host, and have joined, outnumber their own processors.
+    pub fn are_crowded(&self, members: impl Iterator<Item = Peer>) -> bool {
+        let mailboxes =
+            members.filter(|peer| self.reaches(*peer)).map(|it| self.segment.mailbox(self.neighbour(it)));
+        let sets = Vec::from_iter(mailboxes.map(|mailbox| &mailbox.processors));
+        sets.len() > count_processors(&sets) as usize
+    }
+}
+
+/// Those that are in any of the sets.
+fn count_processors<const WORDS: usize>(sets: &[&[AtomicU64; WORDS]]) -> u32 {
+    (0..WORDS).map(|word| sets.iter().fold(0, |all, set| all | set[word].load(Relaxed)).count_ones()).sum()
+}
