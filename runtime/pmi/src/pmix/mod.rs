@@ -19,11 +19,13 @@ const SCOPE_GLOBAL: u8 = 3;
 const NOT_FOUND: c_int = -46;
 const OPERATION_SUCCEEDED: c_int = -157;
 const TYPE_BOOL: u16 = 1;
+const TYPE_STRING: u16 = 3;
 const TYPE_UINT32: u16 = 14;
 const TYPE_BYTES: u16 = 27;
 const JOB_SIZE: &CStr = c"pmix.job.size";
 const UNIVERSE_SIZE: &CStr = c"pmix.univ.size";
 const NODE_ID: &CStr = c"pmix.nodeid";
+const HOST_NAME: &CStr = c"pmix.hname";
 const APP_NUMBER: &CStr = c"pmix.appnum";
 const IMMEDIATE: &CStr = c"pmix.immediate";
 const REFRESH_CACHE: &CStr = c"pmix.get.refresh";
@@ -46,6 +48,7 @@ pub struct Value {
 union Data {
     flag: bool,
     number: u32,
+    string: *mut c_char,
     bytes: Bytes,
     largest: [usize; 3],
 }
@@ -149,6 +152,9 @@ impl Session {
         let size = session.number(WHOLE_JOB, JOB_SIZE).filter(|&size| rank < size);
         let size = size.ok_or(Error::Pmix { call: "PMIx_Get", reason: "the job has no size".into() })?;
         let nodes: Option<Vec<_>> = (0..size).map(|rank| session.number(rank, NODE_ID)).collect();
+        // Slurm numbers only the local node. To compare hosts instead would take every rank.
+        let names = || (0..size).map(|rank| session.string(rank, HOST_NAME)).collect::<Option<Vec<_>>>();
+        let hosts = nodes.map(mapping::number_hosts).or_else(|| names().map(mapping::number_hosts));
         let world = World {
             name: session
                 .own
@@ -162,7 +168,7 @@ impl Session {
             size,
             app_number: session.number(rank, APP_NUMBER),
             universe_size: session.number(WHOLE_JOB, UNIVERSE_SIZE).unwrap_or(size),
-            hosts: nodes.map(mapping::number_hosts).unwrap_or_default(),
+            hosts: hosts.unwrap_or_default(),
         };
         Ok((session, world))
     }
@@ -171,6 +177,17 @@ impl Session {
         let value = self.fetch(rank, key).ok()?.filter(|value| value.kind == TYPE_UINT32)?;
         // SAFETY: the kind says which field is set.
         Some(unsafe { value.data.number })
+    }
+
+    fn string(&self, rank: u32, key: &CStr) -> Option<String> {
+        let value = self.fetch(rank, key).ok()?.filter(|value| value.kind == TYPE_STRING)?;
+        // SAFETY: the kind says which field is set, and its terminated string, from malloc, is now ours.
+        let copy = unsafe {
+            let copy = text(value.data.string);
+            libc::free(value.data.string.cast());
+            copy
+        };
+        Some(copy).filter(|copy| !copy.is_empty())
     }
 
     /// Whatever the value points to is the caller's to free.

@@ -53,15 +53,17 @@ fn claims() -> Vec<String> {
     claims.extend(layout!(Info = "pmix_info_t" { key = "key", flags = "flags", value = "value" }));
     claims.extend(layout!(Bytes = "pmix_byte_object_t" { start = "bytes", length = "size" }));
     claims.extend(layout!(Value = "pmix_value_t" {
-        kind = "type", data = "data", data.flag = "data.flag", data.number = "data.uint32", data.bytes = "data.bo"
+        kind = "type", data = "data", data.flag = "data.flag", data.number = "data.uint32", data.bytes = "data.bo",
+        data.string = "data.string"
     }));
-    let numbers: [(&str, i64); 8] = [
+    let numbers: [(&str, i64); 9] = [
         ("PMIX_SUCCESS", 0),
         ("PMIX_RANK_WILDCARD", WHOLE_JOB.into()),
         ("PMIX_GLOBAL", SCOPE_GLOBAL.into()),
         ("PMIX_ERR_NOT_FOUND", NOT_FOUND.into()),
         ("PMIX_OPERATION_SUCCEEDED", OPERATION_SUCCEEDED.into()),
         ("PMIX_BOOL", TYPE_BOOL.into()),
+        ("PMIX_STRING", TYPE_STRING.into()),
         ("PMIX_UINT32", TYPE_UINT32.into()),
         ("PMIX_BYTE_OBJECT", TYPE_BYTES.into()),
     ];
@@ -70,6 +72,7 @@ fn claims() -> Vec<String> {
         ("PMIX_JOB_SIZE", JOB_SIZE),
         ("PMIX_UNIV_SIZE", UNIVERSE_SIZE),
         ("PMIX_NODEID", NODE_ID),
+        ("PMIX_HOSTNAME", HOST_NAME),
         ("PMIX_APPNUM", APP_NUMBER),
         ("PMIX_IMMEDIATE", IMMEDIATE),
         ("PMIX_GET_REFRESH_CACHE", REFRESH_CACHE),
