@@ -7,7 +7,8 @@ use crate::support::{Ran, Run, cached, checkout, mpich};
 
 pub const SSH: &[&str] = &["with-hosts"];
 pub const SLURM: &[&str] = &["with-hosts", "with-slurm"];
-const PAIRS: [&str; 8] = ["node1", "node1", "node2", "node2", "node3", "node3", "node4", "node4"];
+const SCHEDULERS: [&str; 3] = ["with-slurm", "with-recent-slurm", "with-grid-engine"];
+pub const PAIRS: [&str; 8] = ["node1", "node1", "node2", "node2", "node3", "node3", "node4", "node4"];
 
 impl Job {
     /// Runs a script inside these scripts of the lab.
@@ -15,13 +16,16 @@ impl Job {
     pub(super) fn run_in(&self, lab: &[&str], script: &str) -> Ran {
         let path = |name: &&str| checkout("tests/lab").join(name);
         let mut command = self.script(&Vec::from_iter(lab.iter().map(path)), script);
-        if lab.iter().any(|name| SLURM.contains(name)) {
+        let schedulers = Vec::from_iter(lab.iter().filter(|name| SCHEDULERS.contains(name)));
+        if lab.contains(&"with-hosts") || !schedulers.is_empty() {
             // Each downloads its packages on first use, which it cannot do from inside the other.
-            let cache = cached("lab", |folder| {
-                for wrapper in SLURM.iter().map(path) {
-                    Command::new(wrapper).arg("true").env("XDG_CACHE_HOME", folder).succeeds();
-                }
-            });
+            let cache =
+                cached(&format!("lab-{}", schedulers.first().map_or("with-hosts", |name| name)), |folder| {
+                    Command::new(path(&"with-hosts")).arg("true").env("XDG_CACHE_HOME", folder).succeeds();
+                    for scheduler in &schedulers {
+                        Command::new(path(scheduler)).arg("--fetch").env("XDG_CACHE_HOME", folder).succeeds();
+                    }
+                });
             command.env("XDG_CACHE_HOME", cache).env("MPICH", mpich());
         }
         let ran = command.succeeds();
@@ -31,7 +35,7 @@ impl Job {
 }
 
 #[track_caller]
-fn run_in(lab: &[&str], script: &str) -> Ran {
+pub fn run_in(lab: &[&str], script: &str) -> Ran {
     Job::new().run_in(lab, script)
 }
 

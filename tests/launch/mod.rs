@@ -6,6 +6,7 @@ mod dynamic;
 mod inspect;
 mod loaded;
 mod one_host;
+mod schedulers;
 mod sessions;
 
 use std::ffi::OsStr;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::signals::{self, WARNINGS};
 
 /// Copies of one signal arrive within this time.
-const WINDOW: Duration = Duration::from_millis(250);
+const WINDOW: Duration = Duration::from_millis(500);
 
 /// How often one signal has come by each route.
 #[derive(Default, Clone, Copy)]

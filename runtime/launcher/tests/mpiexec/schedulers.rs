@@ -170,7 +170,7 @@ fn an_allocation_that_cannot_be_read_draws_one_notice() {
         ("LSB_JOBID=7", "LSB_MCPU_HOSTS is not"),
         ("PBS_JOBID=7", "PBS_NODEFILE is not"),
         ("JOB_ID=7|NHOSTS=2", "PE_HOSTFILE is not"),
-        ("FLUX_URI=x|PATH=/usr/bin:/bin", "flux cannot be run"),
+        ("FLUX_URI=x|PATH=/usr/bin:/bin", "FLUX_URI is set but flux "),
         (&format!("{LSF}|FLUX_URI=x|FLUX_JOB_ID=f7|FLUX_JOB_NNODES=2"), "a task of flux run"),
     ] {
         let ran = site.run(variables, "-n 2", "");
@@ -316,24 +316,27 @@ fn a_launcher_that_fails_or_is_missing_gets_its_own_hint() {
 fn a_warning_reaches_each_rank_once() {
     let site = Site::new();
     let script =
-        "trap 'echo warned' USR2; trap exit USR1; echo $$; while :; do sleep 9 & wait; done 2>/dev/null";
+        "trap 'echo warned' USR1; trap exit USR2; echo $$; while :; do sleep 9 & wait; done 2>/dev/null";
     let once = |receivers: &str| {
         let mut running = start(&mut site.job(SLURM, "", script));
         let ranks = running.pids(2);
         let agent = state(ranks[0]).unwrap().1;
         let task = state(agent).unwrap().1;
+        // It then finds the copies together, however long they take to send.
+        signal(agent, Signal::STOP);
         for receiver in receivers.split(' ') {
             match receiver {
-                "task" => signal(task, Signal::USR2),
-                "group" => kill_process_group(Pid::from_raw(task).unwrap(), Signal::USR2).unwrap(),
-                "mpiexec" => signal(running.pid(), Signal::USR2),
-                "agent" => signal(agent, Signal::USR2),
-                _ => ranks.iter().for_each(|&rank| signal(rank, Signal::USR2)),
+                "task" => signal(task, Signal::USR1),
+                "group" => kill_process_group(Pid::from_raw(task).unwrap(), Signal::USR1).unwrap(),
+                "mpiexec" => signal(running.pid(), Signal::USR1),
+                "agent" => signal(agent, Signal::USR1),
+                _ => ranks.iter().for_each(|&rank| signal(rank, Signal::USR1)),
             }
         }
+        signal(agent, Signal::CONT);
         assert_eq!([running.read_until(b'\n'), running.read_until(b'\n')], ["warned\n"; 2]);
         // Any further copy would be passed on no later than this.
-        signal(running.pid(), Signal::USR1);
+        signal(running.pid(), Signal::USR2);
         assert_eq!(running.finish().stdout, "", "{receivers}");
     };
     std::thread::scope(|scope| {
