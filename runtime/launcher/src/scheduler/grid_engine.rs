@@ -1,6 +1,6 @@
 //! Grid Engine. `qrsh -inherit` has the host's shepherd run a shell's line, and passes standard input on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::launcher::{Killing, Launch, Remote};
 use super::{Allocation, Scheduler, find_program, host, variable, within};
@@ -29,6 +29,9 @@ fn read() -> Result<Option<Allocation>> {
             variable("NHOSTS").is_some_and(|count| count != "1") && variable("JOB_ID").is_some();
         return Ok(Allocation::lacking("NHOSTS", "PE_HOSTFILE").filter(|_| has_several));
     };
+    if variable("PMI_RANK").is_some() && !Path::new(&file).exists() {
+        return Ok(Some(Allocation::unread("only the job's first host has PE_HOSTFILE".into())));
+    }
     let lines = hosts::read_lines(file.as_ref(), |line| match line.trim() {
         "" => Ok(None),
         line => Ok(Some((parse(line)?, line.split_whitespace().nth(3).is_some_and(names_cores)))),

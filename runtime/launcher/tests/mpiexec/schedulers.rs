@@ -170,6 +170,7 @@ fn an_allocation_that_cannot_be_read_draws_one_notice() {
         ("LSB_JOBID=7", "LSB_MCPU_HOSTS is not"),
         ("PBS_JOBID=7", "PBS_NODEFILE is not"),
         ("JOB_ID=7|NHOSTS=2", "PE_HOSTFILE is not"),
+        ("PE_HOSTFILE=absent|PMI_RANK=3", "only the job's first host has"),
         ("FLUX_URI=x|PATH=/usr/bin:/bin", "FLUX_URI is set but flux "),
         (&format!("{LSF}|FLUX_URI=x|FLUX_JOB_ID=f7|FLUX_JOB_NNODES=2"), "a task of flux run"),
     ] {
