@@ -78,6 +78,8 @@ fn weft_breaks_nothing_in_the_standards_part_of_open_mpi() {
     let broken = names(&abi_diff(&peer("openmpi"), &install().prefix, 1), "break");
     // Open MPI's headers have these few names of their own under the standard's prefix.
     let own = ["mpi_attr_predefined_key_max", "mpi_info_key_session_pset_size", "mpi_session_set_info"];
+    // It is the C function behind `MPI_CONVERSION_FN_NULL`, which no Fortran compiler would name.
+    let own = [&own[..], &["mpi_conversion_fn_null_f"]].concat();
     let is_vendors = |name: &str| ["mpix_", "mpio_", "ompi_"].iter().chain(&own).any(|it| name.contains(it));
     let breaks = Vec::from_iter(broken.iter().filter(|name| !is_vendors(&name.to_lowercase())));
     assert!(breaks.is_empty(), "{breaks:?}");
@@ -90,8 +92,8 @@ fn weft_breaks_nothing_in_the_standards_part_of_mpich() {
     let is_excepted = |change: &serde_json::Value| {
         let name = change["name"].as_str().unwrap().to_lowercase();
         let is_vendors = ["mpix_", "qmpi_", "__mpi_constants_mod_stream"].iter().any(|it| name.contains(it));
-        // The classes that MPI 3.0 removed; and `mpi_f08`, whose types no two MPIs share.
-        is_vendors || name == "libmpicxx" || change["kind"] == "cxx_symbol" || name.contains("_f08")
+        // The classes that MPI 3.0 removed.
+        is_vendors || change["kind"] == "cxx_symbol"
     };
     let changes = report["changes"].as_array().unwrap().iter();
     let breaks: Vec<_> =

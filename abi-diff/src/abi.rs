@@ -47,6 +47,12 @@ impl Abi {
 }
 
 impl Surface {
+    /// Fortran's `MPI_DUP_FN` is a symbol where C's is a macro.
+    pub fn binds_in_fortran(&self, symbol: &str) -> bool {
+        let names = [symbol.into(), symbol.to_ascii_lowercase()];
+        names.iter().any(|name| self.items.get(name).is_some_and(|item| item.kind == Kind::FortranSymbol))
+    }
+
     fn read(
         interface: Interface,
         Files { header: path, libraries }: Files,

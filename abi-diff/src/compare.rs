@@ -54,9 +54,10 @@ impl Changes<'_> {
     fn libraries(&mut self, old: &[Library], new: &[Library]) {
         let mut successors = BTreeSet::new();
         for library in old {
-            let soname = successor(library, new).map(|successor| &*successor.soname);
+            let successor = successor(library, new);
+            let soname = successor.map(|successor| &*successor.soname);
             successors.extend(soname);
-            if soname != Some(&library.soname) {
+            if !successor.is_some_and(|successor| successor.answers_to(&library.soname)) {
                 self.push(Severity::Break, Kind::Library, library.stem(), Some(&library.soname), soname);
             }
         }
@@ -98,7 +99,9 @@ impl Changes<'_> {
                 else {
                     continue;
                 };
-                match loaded.iter().find_map(|library| library.exports.get(name)) {
+                // Whoever uses one of Fortran's symbols calls MPI from Fortran, and so lists that library too.
+                let of_fortran = home.exports.contains_key("mpi_init_").then_some(&home);
+                match loaded.iter().chain(of_fortran.filter(|_| old.binds_in_fortran(name))).find_map(|it| it.exports.get(name)) {
                     None => {
                         self.push(Severity::Break, is.kind, name, Some(&library.soname), Some(&home.soname))
                     }
@@ -123,7 +126,7 @@ fn severity_of_change(old: &Item, new: &Item) -> Severity {
 }
 
 fn successor<'a>(library: &Library, among: &'a [Library]) -> Option<&'a Library> {
-    let same_soname = among.iter().find(|other| other.soname == library.soname);
+    let same_soname = among.iter().find(|other| other.answers_to(&library.soname));
     same_soname.or_else(|| among.iter().find(|other| other.stem() == library.stem()))
 }
 

@@ -57,7 +57,8 @@ fn libraries(prefix: &Path) -> Result<Vec<Library>, Error> {
         paths.sort();
         for path in paths {
             if let Some(library) = Library::read(&path)? {
-                by_soname.entry(library.soname.clone()).or_insert(library);
+                let file = path.file_name().unwrap_or_default().to_string_lossy().into();
+                by_soname.entry(library.soname.clone()).or_insert(library).files.insert(file);
             }
         }
     }

@@ -13,6 +13,8 @@ use crate::error::Error;
 #[derive(Default)]
 pub struct Library {
     pub soname: String,
+    /// The names of its files, by any of which the loader finds it.
+    pub files: BTreeSet<String>,
     pub needed: Vec<String>,
     pub exports: BTreeMap<String, Export>,
 }
@@ -36,6 +38,10 @@ impl Library {
         let mut library = Library { soname, ..Library::default() };
         library.read_elf(&data).map_err(|cause| Error::Library { path: path.into(), cause })?;
         Ok(Some(library))
+    }
+
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.soname == name || self.files.contains(name)
     }
 
     /// `libmpi` for `libmpi.so.12`.

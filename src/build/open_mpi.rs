@@ -9,8 +9,9 @@ use crate::files;
 const CXX_LIBRARY: &str = "libmpi_cxx.so.40";
 
 pub(super) fn install(site: &Site) -> Result<()> {
-    let header = kit::open_mpi_header();
+    let [header, in_fortran] = kit::open_mpi_headers();
     files::write(&site.folder.join(header.path), &header.text)?;
+    files::write(&site.folder.join(in_fortran.path), in_fortran.text)?;
     bundled::link(site, Library::OpenMpi, embedded::OPEN_MPI, &["variant.o"], &[], &[])?;
 
     let source = include_str!("../../runtime/cxx/open_mpi.c");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -88,6 +88,11 @@ pub fn load_the_module() -> String {
     modules.iter().map(|name| format!("module load {}\n", name.as_str().unwrap())).collect()
 }
 
+/// Debian's folders exist only while the script runs.
+fn normal(folder: &Path) -> PathBuf {
+    folder.canonicalize().unwrap_or(folder.into())
+}
+
 /// Returns what the script printed, and the folders of the MPI libraries that any process initialised.
 fn run(origin: Origin, setup: &str, name: &str) -> (String, BTreeSet<PathBuf>) {
     let scratch = scratch();
@@ -103,11 +108,11 @@ fn run(origin: Origin, setup: &str, name: &str) -> (String, BTreeSet<PathBuf>) {
         traces.lines().filter_map(|line| Some(PathBuf::from(line.split_once("calling init: ")?.1)));
     let of_mpi = initialised
         .filter(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libmpi")));
-    (ran.stdout, of_mpi.map(|path| path.parent().unwrap().into()).collect())
+    (ran.stdout, of_mpi.map(|path| normal(path.parent().unwrap())).collect())
 }
 
 fn gives_the_same_result(origin: Origin, name: &str, sign: &str) {
-    let ours = install().prefix.join("lib");
+    let ours = normal(&install().prefix.join("lib"));
     let (expected, folders) = run(origin, origin.own_mpi(), name);
     assert!(
         expected.contains(sign) && !folders.is_empty() && !folders.contains(&ours),
@@ -127,7 +132,7 @@ macro_rules! applications {
 }
 
 applications! {
-    lammps: Debian, "1 by 2 by 2 MPI processor grid";
+    lammps: Debian, "2 by 1 by 2 MPI processor grid";
     gromacs: Debian, "Using 3 MPI processes";
     mumps: Debian, "5.000000";
     scalapack: Debian, " 0 tests completed and failed";

@@ -17,9 +17,12 @@ fn an_absent_extension_loads_and_fails_by_name() {
             MPIX_Comm_agree(comm, &flag);
             return MPI_Finalize() || code != MPI_ERR_UNSUPPORTED_OPERATION || flag != 5;
         }";
+    // MPICH's wheel has no C++ library.
+    let stand_in = ["-shared", "-xc", "/dev/null", "-Wl,-soname,libmpicxx.so.12", "-o", "libmpicxx.so.12"];
+    scratch.command("cc").args(stand_in).succeeds();
     let mut link = mpich_wrapper(&scratch, "mpicc");
     link.arg(scratch.write("stream.c", program))
-        .args(["-Wl,-z,now,--no-as-needed", "-l:libmpicxx.so.12"])
+        .args(["-Wl,-z,now,--no-as-needed", "./libmpicxx.so.12"])
         .succeeds();
     let job = || install().mpiexec(2, scratch.join("a.out"));
     job().succeeds();

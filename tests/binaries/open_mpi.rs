@@ -72,12 +72,12 @@ impl OpenMpi {
         let values = |include: &Path| evaluate(&scratch, include, &[], &expressions);
         assert_eq!(values(&ours().include), values(&self.include));
 
-        // A C program can bind what the header names, and what the extensions' headers do.
+        // A C program can bind what the headers name. Under a callback's own name is Fortran's.
         let objects: BTreeSet<_> = open_mpi_objects().iter().map(|object| object.symbol).collect();
         let is_bound = |name: &str| {
             name.contains("MPIX_")
                 || objects.contains(name)
-                || words.contains(name) && !name.ends_with("_FN")
+                || words.contains(name) && !name.contains("_FN")
                 || name.starts_with("OMPI_C_")
         };
         let ours = ours().symbols();

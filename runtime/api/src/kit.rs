@@ -117,9 +117,12 @@ pub fn headers() -> Vec<File> {
     ]
 }
 
-/// No wrapper uses it. It describes the interface to `weft abi-diff`, and to plugins of Open MPI's programs.
-pub fn open_mpi_header() -> File {
-    File { path: "include/mpi_ompi/mpi.h", text: c::header(Abi::OpenMpi) }
+/// No wrapper uses them. They describe the interface to `weft abi-diff`, and to plugins of Open MPI's programs.
+pub fn open_mpi_headers() -> [File; 2] {
+    [
+        File { path: "include/mpi_ompi/mpi.h", text: c::header(Abi::OpenMpi) },
+        File { path: "include/mpi_ompi/mpif.h", text: fortran::open_mpi_header() },
+    ]
 }
 
 /// `mpif.h` has interfaces if the variant's compiler insists that all calls of a procedure agree. The wrapper then

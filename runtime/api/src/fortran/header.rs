@@ -12,7 +12,11 @@ use crate::table::procedures;
 pub fn implicit_header() -> String {
     let mut text = String::from("! Weft's Fortran constants, in fixed and free form. Generated.\n");
     text.extend(numbers(Family::Mpich).iter().map(integer_constant));
-    text += &classic_declarations(false);
+    text + &classic_declarations(false) + &functions()
+}
+
+pub(super) fn functions() -> String {
+    let mut text = String::new();
     for procedure in procedures().iter().filter(|procedure| !procedure.c_only) {
         if let Some(kind) = &procedure.returns {
             let names = format!("MPI_{0}, PMPI_{0}", procedure.name);

@@ -11,6 +11,7 @@ mod entry_points;
 mod fortran_only;
 mod header;
 mod interfaces;
+mod open_mpi_header;
 mod module_data;
 mod sources;
 mod symbols;
@@ -20,6 +21,7 @@ pub(crate) use absent::is_absent;
 pub use constants::constants_module;
 pub use entry_points::entry_points;
 pub use header::{header, implicit_header};
+pub use open_mpi_header::open_mpi_header;
 pub use sources::{f08_module, mpi_module, shared_module};
 pub use symbols::exports;
 

@@ -118,7 +118,7 @@ pub fn classic_declarations(subarrays: bool) -> String {
     )
 }
 
-fn capabilities(subarrays: bool, asynchronous: bool) -> String {
+pub(super) fn capabilities(subarrays: bool, asynchronous: bool) -> String {
     let values = [("MPI_SUBARRAYS_SUPPORTED", subarrays), ("MPI_ASYNC_PROTECTS_NONBLOCKING", asynchronous)];
     let constant = |(name, value)| {
         let value = if value { ".TRUE." } else { ".FALSE." };
