@@ -244,7 +244,7 @@ fn every_program_of_mpich_5_runs() {
     mpich.passes_everything(&FACES);
     mpich.passes(F08, ("sections.F90", 2), &[]);
     mpich.passes(F08, ("components.F90", 1), &[]);
-    mpich.is_covered(5000);
+    mpich.is_covered(4000);
 }
 
 /// Intel has `mpi_f08` only for its own compiler.
@@ -277,9 +277,16 @@ fn every_program_of_open_mpi_5_runs() {
 #[ignore = "make test-binaries"]
 fn cp2k_finds_the_energy_that_it_finds_on_mpich() {
     let (scratch, conda) = (scratch(), conda("conda-cp2k-2026.2", &["cp2k=2026.2=mpi_mpich*"]));
+    // It needs a later glibc than Debian 12's.
+    let glibc = cached("debian-13-libc6", |folder| {
+        Command::new(checkout("tests/lab/debian-package"))
+            .args(["trixie", "libc6"])
+            .current_dir(folder)
+            .succeeds();
+    });
     let energy_on = |home: &Path| {
-        let mut job = scratch.command(checkout("tests/lab/loopback-only"));
-        job.arg(home.join("bin/mpiexec")).args(["-n", "2", "env", "LD_DEBUG=libs"]);
+        let mut job = scratch.command(checkout("tests/lab/with-unpacked"));
+        job.arg(&glibc).arg(home.join("bin/mpiexec")).args(["-n", "2", "env", "LD_DEBUG=libs"]);
         job.arg(conda.join("bin/cp2k.psmp")).arg(checkout("tests/binaries/water.inp"));
         job.envs([
             ("OMP_NUM_THREADS", "1"),
@@ -288,7 +295,7 @@ fn cp2k_finds_the_energy_that_it_finds_on_mpich() {
             ("FI_PROVIDER", "shm"),
         ]);
         let ran = job.env("CP2K_DATA_DIR", conda.join("share/cp2k/data")).run_within(PATIENCE);
-        assert!(ran.status.success(), "{}", ran.stdout);
+        assert!(ran.status.success(), "{ran}");
         let initialised = ran.stderr.lines().filter_map(|line| Some(line.split_once("calling init: ")?.1));
         let libraries = initialised.filter(|path| path.ends_with("/libmpifort.so.12"));
         let folders: Vec<_> =

@@ -48,9 +48,12 @@ contains
   subroutine litter_the_stack()
     integer(MPI_ADDRESS_KIND), volatile :: litter(400)
     litter = 24
+#if defined(__GFORTRAN__) && __GNUC__ >= 13
+    litter = loc(litter)
+#endif
   end subroutine
 
-  ! gfortran 11 leaves the span of such an array unset.
+  ! gfortran 11, and 13 and later, leave the span of such an array unset.
   subroutine intrinsic_result()
     integer, allocatable :: square(:, :)
     square = reshape(grid(2, :), [2, 2])

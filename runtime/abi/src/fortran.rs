@@ -164,6 +164,12 @@ extern "C" fn weft_fortran_get_attr(
     })
 }
 
+// Draws the next module out of the archive with the rest.
+#[cfg(abi = "open-mpi")]
+#[used]
+static CALLBACKS: unsafe extern "C" fn(*mut c_void, c_int, &mut isize) -> c_int =
+    callbacks::weft_fortran_create_op;
+
 /// In Open MPI's ABI, the handles that Fortran's callbacks get differ from C's.
 #[cfg(abi = "open-mpi")]
 mod callbacks {
@@ -184,7 +190,7 @@ mod callbacks {
     /// # Safety
     /// `function` is a subroutine of the type that MPI gives it.
     #[unsafe(no_mangle)]
-    unsafe extern "C" fn weft_fortran_create_op(
+    pub unsafe extern "C" fn weft_fortran_create_op(
         function: *mut c_void,
         commutes: c_int,
         op: &mut RawHandle,

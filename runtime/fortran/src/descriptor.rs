@@ -20,6 +20,9 @@ struct Gfortran {
 /// gfortran's codes for `INTEGER`, `LOGICAL`, `REAL`, `COMPLEX` and `CHARACTER`.
 const INTRINSIC_TYPES: [u8; 5] = [1, 2, 3, 4, 6];
 
+/// What is left on a stack is mostly addresses, and Linux puts no program below this.
+const LOWEST_ADDRESS: isize = 4 << 20;
+
 /// flang's, which is also its `CFI_cdesc_t`. Dimensions follow: lower bound, extent and stride in bytes.
 #[repr(C)]
 struct Flang {
@@ -84,7 +87,8 @@ impl Descriptor<'_> {
     #[inline(always)]
     fn with_span(self, Gfortran { span, type_code, .. }: &Gfortran, release: c_int) -> Self {
         // Release 11 leaves it unset in a whole array that an intrinsic function allocated.
-        let is_set = release >= 12 || (release == 11 && !self.is_contiguous());
+        // From release 13 its sections have that leftover too, which can be told only if it is no element's size.
+        let is_set = (release >= 12 || (release == 11 && !self.is_contiguous())) && *span < LOWEST_ADDRESS;
         match INTRINSIC_TYPES.contains(type_code) {
             true if is_set && *span > self.span => Descriptor { span: *span, ..self },
             // A polymorphic array has the size of its declared type, and the span of its dynamic one.
