@@ -41,7 +41,7 @@ pub(super) fn install(site: &Site) -> Result<()> {
         "-ldl",
         "-lc",
     ]);
-    cc.arg(format!("-Wl,--version-script=preload.map,--gc-sections,--strip-all"));
+    cc.arg("-Wl,--version-script=preload.map,--gc-sections,--strip-all");
     glibc::link(site, cc.arg("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack"))?;
     std::fs::rename(site.work.join(HOOKS), folder.join(HOOKS)).cannot("create", folder.join(HOOKS))
 }

@@ -105,6 +105,13 @@ fn assert_times(ran: &Ran, line: &str, times: usize) {
     assert_eq!(ran.stdout.matches(line).count(), times, "{ran}");
 }
 
+/// Weft's version string starts as MPICH's does, and then names the variant.
+#[track_caller]
+fn assert_on_weft(ran: &Ran, sum: u32, ranks: usize) {
+    assert_times(ran, &format!("sum {sum} on "), ranks);
+    assert_times(ran, "(weft-", ranks);
+}
+
 #[test]
 #[ignore = "installs Apptainer and fills two images: make test-site"]
 fn apptainer_runs_an_images_programs_on_the_bound_variant() {
@@ -114,16 +121,16 @@ fn apptainer_runs_an_images_programs_on_the_bound_variant() {
     run("tcp", &old, r#"UCX_TLS=self apptainer exec --userns "$IMAGE" /app/which"#).says("sum 0 on MPICH");
 
     let ran = run("tcp", &old, r#"mpiexec -n 4 "$EXPORT/apptainer" --userns "$IMAGE" -- /app/which"#);
-    assert_times(&ran, "sum 6 on Weft", 4);
+    assert_on_weft(&ran, 6, 4);
     assert_times(&ran, "profiled", 4);
     run("tcp", &old, r#"mpiexec -n 3 "$EXPORT/apptainer" --userns --containall "$IMAGE" -- /app/fortran 3"#)
         .says("checked: Fortran, 3 ranks");
 
     // This image has no libfabric, libpmix or libgcc_s, so these need the host's.
     let script = r#"WEFT_TRANSPORTS=ofi WEFT_OFI_PROVIDER=tcp mpiexec -n 2 "$EXPORT/apptainer" --userns "$IMAGE" -- /app/which"#;
-    assert_times(&run("ofi", &debian, script), "sum 1 on Weft", 2);
+    assert_on_weft(&run("ofi", &debian, script), 1, 2);
     let script = r#"for mode in pmi2 pmix; do srun -n 2 --mpi=$mode "$EXPORT/apptainer" --userns "$IMAGE" -- /app/which; done"#;
-    assert_times(&host.sh("with-slurm", "tcp", &debian, script), "sum 1 on Weft", 4);
+    assert_on_weft(&host.sh("with-slurm", "tcp", &debian, script), 1, 4);
 }
 
 #[test]
@@ -150,5 +157,5 @@ fn podman_runs_an_images_program_on_the_bound_variant() {
     let script = r#"export CONTAINERS_CONF=$PWD/containers.conf CONTAINERS_STORAGE_CONF=$PWD/storage.conf
         cp -a "$IMAGE" image
         mpiexec -n 3 "$EXPORT/podman" --rootfs "$PWD/image" -- /app/which"#;
-    assert_times(&host.sh("loopback-only", "tcp", &debian_image(), script), "sum 3 on Weft", 3);
+    assert_on_weft(&host.sh("loopback-only", "tcp", &debian_image(), script), 3, 3);
 }
