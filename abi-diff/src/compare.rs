@@ -101,7 +101,11 @@ impl Changes<'_> {
                 };
                 // Whoever uses one of Fortran's symbols calls MPI from Fortran, and so lists that library too.
                 let of_fortran = home.exports.contains_key("mpi_init_").then_some(&home);
-                match loaded.iter().chain(of_fortran.filter(|_| old.binds_in_fortran(name))).find_map(|it| it.exports.get(name)) {
+                match loaded
+                    .iter()
+                    .chain(of_fortran.filter(|_| old.binds_in_fortran(name)))
+                    .find_map(|it| it.exports.get(name))
+                {
                     None => {
                         self.push(Severity::Break, is.kind, name, Some(&library.soname), Some(&home.soname))
                     }

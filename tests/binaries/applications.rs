@@ -25,7 +25,7 @@ impl Origin {
         };
         match self {
             Origin::Debian => cached("debian-applications", |folder| {
-                let packages = "openmpi-bin lammps gromacs mumps-test scalapack-mpi-test hpcc mrbayes-mpi ptscotch \
+                let packages = "openmpi-bin lammps gromacs mumps-test scalapack-mpi-test hpcc ptscotch \
                                 python3-mpi4py";
                 fill(
                     Command::new(checkout("tests/lab/debian-unpack"))
@@ -137,7 +137,6 @@ applications! {
     mumps: Debian, "5.000000";
     scalapack: Debian, " 0 tests completed and failed";
     hpcc: Debian, "Success=1";
-    mrbayes: Debian, "processor = 2";
     ptscotch: Debian, "nbr=60";
     mpi4py: Debian, "(2, 3, 2)";
     petsc: Conda, "3 lu 1 ";

@@ -11,8 +11,8 @@ mod entry_points;
 mod fortran_only;
 mod header;
 mod interfaces;
-mod open_mpi_header;
 mod module_data;
+mod open_mpi_header;
 mod sources;
 mod symbols;
 
