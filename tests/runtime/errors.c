@@ -25,7 +25,9 @@ int main(int argc, char **argv) {
     FAILS(RANK, MPI_Send(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD));
     FAILS(TAG, MPI_Send(data, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD));
     FAILS(COUNT, MPI_Send(data, -1, MPI_INT, 0, 0, WORLD));
+#if MPI_VERSION >= 4
     FAILS(COUNT, MPI_Send_c(data, (MPI_Count)1 << 62, MPI_INT, 0, 0, WORLD));
+#endif
     FAILS(BUFFER, MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD));
     FAILS(BUFFER, MPI_Bsend(data, 1, MPI_INT, 0, 0, WORLD));
     FAILS(TYPE, MPI_Send(data, 1, MPI_DATATYPE_NULL, 0, 0, WORLD));

@@ -1,5 +1,6 @@
 //! The C edge. Generated entry points turn raw arguments into safe values with [`decode`], run a body from
 //! [`calls`], and write its results with [`encode`]. A panic cannot unwind out of an `extern "C"` function.
+#![cfg_attr(abi = "open-mpi", allow(dead_code, unused_imports, reason = "it lacks the newest procedures"))]
 
 mod abort;
 mod argument;

@@ -22,10 +22,8 @@ pub fn header(abi: Abi) -> String {
     let c_definitions: String = typed.iter().map(c_definition).collect();
     let cxx_definitions: String = typed.iter().map(|constant| cxx_definition(constant, abi)).collect();
     let procedures = procedures();
-    let functions = procedures
-        .iter()
-        .filter(|procedure| procedure.is_in(abi) && !procedure.undeclared)
-        .flat_map(|p| p.functions());
+    let functions =
+        procedures.iter().filter(|procedure| !procedure.undeclared).flat_map(|p| p.functions_in(abi));
     let prototypes: String = functions.map(prototypes).collect();
     format!(
         r#"/* Weft's C interface, in the {title}. Generated. */

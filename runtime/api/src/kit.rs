@@ -89,8 +89,7 @@ impl Library {
             Library::OpenMpiFortran => return fortran::exports(fortran::Family::OpenMpi),
         };
         let procedures = procedures();
-        let functions =
-            procedures.iter().filter(|procedure| procedure.is_in(abi)).flat_map(|p| p.functions());
+        let functions = procedures.iter().flat_map(|procedure| procedure.functions_in(abi));
         let names =
             functions.map(|function| function.name()).chain(extensions_of(abi).map(|it| it.name.into()));
         let twins = names.flat_map(|name| [format!("P{name}"), name]);

@@ -143,6 +143,11 @@ impl Procedure {
         widths.map(|large| Function { procedure: self, large })
     }
 
+    /// Open MPI 5 has no large-count forms.
+    pub fn functions_in(&self, abi: Abi) -> impl Iterator<Item = Function<'_>> {
+        self.functions().filter(move |function| self.is_in(abi) && !(function.large && abi == Abi::OpenMpi))
+    }
+
     /// The object on whose error handler a failure is raised.
     pub fn subject(&self) -> Option<&Parameter> {
         self.parameters.iter().find(|parameter| {

@@ -10,7 +10,8 @@
 //! After the list come the attributes: `anytime`, `stateless` or `conversion` (see [`Access`]); `collective`,
 //! which adds the nonblocking and persistent forms; `as BODY`; `returns KIND`; `width`, `regardless`, `variadic`,
 //! `removed`, `shortcut`, `tool`, `describes`, `file_errors`, `deprecated`, `extension`, `undeclared`, `c_only` and
-//! `in ABI+ABI` (see [`Procedure`]).
+//! `in ABI+ABI` (see [`Procedure`]). `newer` marks what Open MPI 5 does not have yet. Its ABI leaves that out, since
+//! programs such as mpi4py take a symbol's presence for a newer version, with other constants.
 //!
 //! The tables are part of the source, so a mistake in them stops the build with a panic.
 
@@ -148,6 +149,7 @@ fn parse_procedure(chapter: &'static str, entry: &'static str) -> Procedure {
             }
             "extension" => procedure.extension = true,
             "undeclared" => (procedure.undeclared, procedure.c_only) = (true, true),
+            "newer" => procedure.abis.retain(|abi| *abi != Abi::OpenMpi),
             "in" => procedure.abis = Abi::listed(argument()),
             "c_only" => procedure.c_only = true,
             _ => panic!("{name}: unknown attribute `{word}`"),

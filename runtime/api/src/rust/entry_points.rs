@@ -11,8 +11,7 @@ pub fn entry_points(abi: Abi) -> String {
     let procedures = procedures();
     procedures
         .iter()
-        .filter(|procedure| procedure.is_in(abi))
-        .flat_map(|p| p.functions())
+        .flat_map(|procedure| procedure.functions_in(abi))
         .map(entry_point)
         .chain([other_symbols(abi)])
         .collect()
