@@ -13,8 +13,8 @@ typedef CLASS(void *) Object;
 typedef CLASS(MPI_Datatype) Datatype;
 
 static void lacks_table(void) {
-    fputs("weft: a virtual member of a constant of MPI:: was called, but the program does not export that class's "
-          "table; link it with -rdynamic, or set WEFT_PROGRAM_MPI=own\n", stderr);
+    fputs("weft: a virtual member of a constant of MPI:: was called, but that class's table is hidden, or is in "
+          "a plugin that came later; set WEFT_PROGRAM_MPI=own\n", stderr);
     abort();
 }
 

@@ -157,7 +157,7 @@ fn left_on_its_own(mpi: &Mpi, program: &Path, own: &Own, reason: &Reason) -> Fin
     let mut cure = format!("To run it on this MPI, {}.", notice::cure(own, reason));
     if own.is_open_mpi {
         problem += " Under this mpiexec each rank would be a world of one.";
-        cure += " Otherwise start it with Open MPI's mpiexec.";
+        cure += " Otherwise unload this module, and start it with Open MPI's mpiexec.";
     }
     Finding { check: "program", problem, cure }
 }

@@ -246,7 +246,8 @@ fn worlds_of_one_are_announced_once_for_the_job() {
     );
     for command in ["./shared", "./starter dlopen ./plugin.so", "./static", "env ./static", "./archive"] {
         for hosts in ["", "-launcher fork -hosts first,second"] {
-            let notice = "2 separate worlds of one; start it with Open MPI's mpiexec";
+            let notice =
+                "2 separate worlds of one; unload Weft's module and start it with Open MPI's mpiexec";
             lab.expect(&format!("{hosts} {command}"), "1 on its own", &[notice]);
         }
     }

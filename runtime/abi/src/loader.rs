@@ -61,7 +61,12 @@ pub fn require_one_mpi() -> Result<(), Fault> {
     match loaded.iter().filter(is_named_like_mpi).filter_map(provider).find(|(_, other)| *other != base) {
         Some((theirs, _)) if SECOND_MPI.text()? == "refuse" => Err(Fault::new(format!(
             "this process has loaded two MPI libraries, {ours} and {theirs}; \
-             build the program and its libraries against one (`weft doctor PROGRAM` shows which needs which)"
+             build the program and its libraries against one (`weft doctor PROGRAM` shows which needs which){}",
+            if [&ours, &theirs].iter().any(|path| path.ends_with("/libmpi.so")) {
+                ". Here libmpi.so has MPICH's ABI: open Open MPI's as libmpi.so.40, or set WEFT_PROGRAM_MPI=own"
+            } else {
+                ""
+            }
         ))),
         _ => Ok(()),
     }

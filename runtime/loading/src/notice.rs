@@ -49,7 +49,7 @@ impl Notice {
                 let mut notice = format!("{program} runs on its own MPI, {path}, because {}", because(reason));
                 let is_alone = own.is_open_mpi && ranks > 1;
                 if is_alone {
-                    notice += &format!(". {}; start it with Open MPI's mpiexec, or {cure}", alone(ranks));
+                    notice += &format!(". {}; unload Weft's module and start it with Open MPI's mpiexec, or {cure}", alone(ranks));
                 } else if *reason != Reason::Asked {
                     notice += &format!("; to run it on Weft, {cure}");
                 }
@@ -103,6 +103,9 @@ pub fn cure(own: &Own, reason: &Reason) -> String {
             [Lack::PlainPath] => "use a variant in another folder".into(),
             [Lack::Library(_), ..] => {
                 "load a variant that has that library, or build it again with mpicc".into()
+            }
+            [Lack::Symbol(name), ..] if name.starts_with(b"_ZN3MPI") || name.starts_with(b"_ZNK3MPI") => {
+                "replace its MPI:: classes, which MPI 3.0 removed, with C's calls".into()
             }
             _ => "build it again with mpicc".into(),
         },

@@ -104,7 +104,9 @@ fn refuse_other_launchers() -> Result<()> {
     let several = |variable| number::<u32>(variable).is_ok_and(|size| size > 1);
     if text("PMI_FD").is_some() && several("PMI_SIZE") {
         let mismatch = "the descriptor in PMI_FD, its connection to the launcher, was closed on the way";
-        return refuse("PMI_SIZE", "a launcher", mismatch, "make the script that starts it keep that open");
+        let cure = "make the script that starts it keep that open, or unset PMI_SIZE to run it alone; \
+                    WEFT_PROGRAM_MPI=own leaves another MPI's program on that MPI";
+        return refuse("PMI_SIZE", "a launcher", mismatch, cure);
     }
     if text("PMI_PORT").is_some() {
         let cure = "leave out -pmi-port, or start it with Weft's mpiexec";

@@ -33,9 +33,19 @@ struct LinkMap {
 pub unsafe extern "C" fn prepare(file: *const c_char, flags: c_int, return_address: usize) -> Call {
     // SAFETY: `dlopen` takes a string or null.
     let name = unsafe { bytes(file) };
-    let is_loading = !name.is_empty() && flags & libc::RTLD_NOLOAD == 0;
-    let replacement = if is_loading { steer(name, return_address) } else { None };
+    let replacement = match flags & libc::RTLD_NOLOAD {
+        _ if name.is_empty() => None,
+        0 => steer(name, return_address),
+        _ => stand_in(name),
+    };
     Call { file: replacement.unwrap_or(file), function: next(Next::Dlopen) }
+}
+
+/// The variant's library, if it has been loaded in place of the MPI library at `path`.
+fn stand_in(path: &[u8]) -> Option<*const c_char> {
+    let asked = Object::open(path).filter(|_| path.contains(&b'/') && weft_loading::names::is_mpi(path))?;
+    let (variant, name) = (process::variant(), asked.soname()?);
+    Loaded::now(0).paths.contains(&variant.stub(name)).then(|| load(&variant.library(name)?))?
 }
 
 /// Returns the path to open instead, if `name` is itself an MPI library.

@@ -81,7 +81,12 @@ unsafe fn start_with(
     // After `vfork`, whatever is allocated at the `exec` stays so in the parent.
     match words {
         ..512 => on_stack::<512>(fill_and_start),
-        512..4096 => on_stack::<4096>(fill_and_start),
+        // `posix_spawn` returns, so the heap serves, and spares a thread's small stack.
+        _ if matches!(next, Next::Spawn | Next::Spawnp) => {
+            fill_and_start(&mut alloc::vec![ptr::null(); words])
+        }
+        512..1024 => on_stack::<1024>(fill_and_start),
+        1024..4096 => on_stack::<4096>(fill_and_start),
         _ => fill_and_start(&mut alloc::vec![ptr::null(); words]),
     }
 }
