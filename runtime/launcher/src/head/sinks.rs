@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -20,6 +22,9 @@ use crate::protocol::Stream;
 /// A job may have more files than a process may have open.
 const MOST_OPEN: usize = 256;
 
+/// A file's device and inode. Several names may lead to it.
+type Identity = (u64, u64);
+
 pub struct Sinks {
     output: Output,
     label: bool,
@@ -28,10 +33,10 @@ pub struct Sinks {
     start: Instant,
     /// For each of `mpiexec`'s own destinations, the rank whose line is unfinished there.
     open_line: [Option<u32>; 2],
-    same_destination: bool,
+    destinations: [Option<Identity>; 2],
     /// The same for each file that has been written.
-    files: HashMap<PathBuf, Option<u32>>,
-    open_files: HashMap<PathBuf, File>,
+    files: HashMap<Identity, Option<u32>>,
+    open_files: HashMap<PathBuf, (File, Identity)>,
     /// A restarted job adds to its files.
     keeps_files: bool,
 }
@@ -39,7 +44,7 @@ pub struct Sinks {
 impl Sinks {
     /// It opens rank 0's files, so that a wrong path starts nothing.
     pub fn new(output: Output, label: bool, job: &Job) -> io::Result<Sinks> {
-        let [out, error] =
+        let destinations =
             [stdout(), stderr()].map(|stream| fstat(stream).ok().map(|it| (it.st_dev, it.st_ino)));
         let mut sinks = Sinks {
             output,
@@ -48,13 +53,17 @@ impl Sinks {
             host_of_rank: job.host_of_rank.clone(),
             start: Instant::now(),
             open_line: [None; 2],
-            same_destination: out == error,
+            destinations,
             files: HashMap::new(),
             open_files: HashMap::new(),
             keeps_files: job.restart().is_some(),
         };
         for stream in [Stream::Out, Stream::Error] {
-            sinks.write_file(0, stream, &[])?;
+            // Closing a pipe again would end its reader.
+            let is_pipe = |path: PathBuf| path.metadata().is_ok_and(|it| it.file_type().is_fifo());
+            if !sinks.path(0, stream).is_some_and(is_pipe) {
+                sinks.write_file(0, stream, &[])?;
+            }
         }
         // The proxies are yet to be forked.
         sinks.open_files.clear();
@@ -68,29 +77,51 @@ impl Sinks {
             return Ok(());
         }
         let prefix = rank.map(|rank| self.prefix(rank)).unwrap_or_default();
-        let open_line = &mut self.open_line[if self.same_destination { 0 } else { stream as usize }];
+        let is_same = self.destinations[0] == self.destinations[1];
+        let open_line = &mut self.open_line[if is_same { 0 } else { stream as usize }];
         Ok(write_all([stdout(), stderr()][stream as usize], &lines(open_line, rank, &prefix, text))?)
+    }
+
+    fn path(&self, rank: u32, stream: Stream) -> Option<PathBuf> {
+        // A rank keeps to one file, so the time in its name is that of the start.
+        Some(OsString::from_vec(self.fill(self.output.files[stream as usize].as_ref()?, rank, 0)).into())
     }
 
     /// Whether the stream has files.
     fn write_file(&mut self, rank: u32, stream: Stream, text: &[u8]) -> io::Result<bool> {
-        let Some(pattern) = &self.output.files[stream as usize] else { return Ok(false) };
-        // A rank keeps to one file, so the time in its name is that of the start.
-        let path = PathBuf::from(OsString::from_vec(self.fill(pattern, rank, 0)));
+        let Some(path) = self.path(rank, stream) else { return Ok(false) };
         let prefix = self.prefix(rank);
         let mut write = || {
             if !self.open_files.contains_key(&path) {
                 if self.open_files.len() == MOST_OPEN {
                     self.open_files.clear();
                 }
-                let is_new = !self.keeps_files && !self.files.contains_key(&path);
-                self.open_files.insert(path.clone(), open(&path, is_new)?);
+                self.open_files.insert(path.clone(), self.open(&path)?);
             }
-            let open_line = self.files.entry(path.clone()).or_default();
-            (&self.open_files[&path]).write_all(&lines(open_line, Some(rank), &prefix, text))
+            let (file, identity) = &self.open_files[&path];
+            let open_line = self.files.entry(*identity).or_default();
+            Ok(write_all(file.as_fd(), &lines(open_line, Some(rank), &prefix, text))?)
         };
         write().map_err(|error| io::Error::other(format!("{}: {}", path.display(), explain(&error))))?;
         Ok(true)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<(File, Identity)> {
+        let identity_of = |file: &fs::Metadata| (file.dev(), file.ino());
+        // One of `mpiexec`'s own destinations keeps its text, and its writers must share a position in it.
+        if let Ok(identity) = path.metadata().as_ref().map(identity_of)
+            && let Some(own) = self.destinations.iter().position(|it| *it == Some(identity))
+        {
+            return Ok(([stdout(), stderr()][own].try_clone_to_owned()?.into(), identity));
+        }
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let file = File::options().create(true).append(true).open(path)?;
+        let metadata = file.metadata()?;
+        let identity = identity_of(&metadata);
+        if metadata.is_file() && !self.keeps_files && !self.files.contains_key(&identity) {
+            file.set_len(0)?;
+        }
+        Ok((file, identity))
     }
 
     fn fill(&self, pattern: &Pattern, rank: u32, seconds: u64) -> Vec<u8> {
@@ -123,15 +154,6 @@ fn lines(open_line: &mut Option<u32>, rank: Option<u32>, prefix: &[u8], text: &[
         bytes.extend(prefix.iter().filter(|_| number > 0 || !continues).chain(line));
     }
     bytes
-}
-
-fn open(path: &Path, is_new: bool) -> io::Result<File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let file = File::options().create(true).append(true).open(path)?;
-    if is_new && file.metadata()?.is_file() {
-        file.set_len(0)?;
-    }
-    Ok(file)
 }
 
 fn timestamp() -> Vec<u8> {

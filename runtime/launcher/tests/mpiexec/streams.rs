@@ -86,6 +86,18 @@ fn output_goes_to_files_in_each_launchers_layout() {
 }
 
 #[test]
+fn no_text_is_lost_to_a_file_that_has_two_names_or_is_a_pipe() {
+    let scratch = tempfile::tempdir().unwrap();
+    let in_shell = |line: &str| {
+        let ran = run(clean("sh").args(["-c", line, MPIEXEC, "echo o; echo e >&2"]).current_dir(&scratch));
+        ran.lines().join(" ")
+    };
+    assert_eq!(in_shell(r#""$0" -n 2 -outfile f%r -errfile ./f%r sh -c "$1"; cat f1"#), "e o");
+    assert_eq!(in_shell(r#"{ echo a; "$0" -errfile /dev/stdout sh -c "$1"; } >log; cat log"#), "a e o");
+    assert_eq!(in_shell(r#"mkfifo p; cat p & "$0" -outfile /dev/null -errfile p sh -c "$1"; wait"#), "e");
+}
+
+#[test]
 fn the_library_is_told_how_to_buffer() {
     assert_eq!(run(&mut job("--stream-buffering 0", "echo $WEFT_STDOUT_BUFFERING")).lines(), ["none"]);
 }
