@@ -52,6 +52,12 @@ pub fn parse_list(text: &str) -> Result<Vec<Host>> {
     if hosts.is_empty() { Err("it names no host".into()) } else { Ok(hosts) }
 }
 
+/// Hydra's `HOST:SLOTS:INTERFACE` looks like an IPv6 address.
+fn without_interface(word: &str) -> &str {
+    let has_one = word.matches(':').count() == 2 && !word.contains("::");
+    word.rsplit_once(':').filter(|_| has_one).map_or(word, |(entry, _)| entry)
+}
+
 /// One line of Open MPI's, Hydra's, PBS's or Grid Engine's host file.
 fn parse_line(line: &str) -> Result<Option<Host>> {
     if let Some(host) = crate::scheduler::grid_engine_line(line) {
@@ -59,7 +65,9 @@ fn parse_line(line: &str) -> Result<Option<Host>> {
     }
     let line = line.split('#').next().unwrap_or_default().replace('=', " = ");
     let mut words = line.split_whitespace();
-    let Some(mut host) = words.next().map(parse_host).transpose()? else { return Ok(None) };
+    let Some(mut host) = words.next().map(without_interface).map(parse_host).transpose()? else {
+        return Ok(None);
+    };
     while let Some(key) = words.next() {
         match (key, words.next(), words.next()) {
             ("slots" | "cpu" | "count", Some("="), Some(value)) => host.slots = Some(count(value)?),
@@ -76,6 +84,11 @@ fn parse_line(line: &str) -> Result<Option<Host>> {
 
 pub fn read_file(file: &Path) -> Result<Vec<Host>> {
     Ok(read_any_file(file)?.0)
+}
+
+/// Whether a file can be read, and has nothing but comments.
+pub fn is_blank(file: &Path) -> bool {
+    read_lines(file, parse_line).is_ok_and(|hosts| hosts.is_empty())
 }
 
 /// Also says whether the file has keys that only Open MPI reads.
@@ -152,6 +165,7 @@ mod tests {
     fn every_dialect_of_host_file_reads_alike() {
         let clean = read("a:2\nb\nme@c:3\n").unwrap();
         assert_eq!(clean, parse_list("a:2,b,me@c:3").unwrap());
+        assert_eq!(read("a:2:ib0\nfd00::1").unwrap(), parse_list("a:2,fd00::1").unwrap());
         assert_eq!(
             read("\u{feff}# rack é\r\n a slots = 2 # two\r\n\r\nb\r\nc\tcpu=3 user=me").unwrap(),
             clean

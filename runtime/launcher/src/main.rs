@@ -62,6 +62,12 @@ fn carry_out(request: Request) -> Result<u8> {
             if !options.quiet && !options.ignored.is_empty() {
                 complain(&format!("ignoring {}, meant for another MPI", options.ignored.join(", ")));
             }
+            if !options.quiet && !options.widened.is_empty() {
+                let names = Vec::from_iter(options.widened.iter().cloned()).join(", ");
+                complain(&format!(
+                    "the last {names} holds for every program; a rank file can place them apart"
+                ));
+            }
             let only_displays = options.displays.is_all;
             let plan = job::plan(*options)?;
             let status = print(&plan.displays);

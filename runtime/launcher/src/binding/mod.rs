@@ -147,6 +147,12 @@ impl Binding {
         names_some || self.cpu_list.is_some() || self.excluded.is_some() || self.overload == Overload::Refused
     }
 
+    /// Whether this process may use every processor that it names.
+    pub fn fits_here(&self) -> bool {
+        let alone = Tenants { ranks: vec![0], per_program: vec![1], threads_per_rank: None };
+        !self.can_fail() || self.assign_here(&alone).is_ok()
+    }
+
     /// Whether a host takes no more ranks than it has CPUs for, while another has room.
     pub fn limits_hosts(&self) -> bool {
         let takes_cpus = matches!(self.width, Width::Unit(_) | Width::FairShare) && self.is_explicit();

@@ -3,9 +3,11 @@
 mod placing;
 mod showing;
 mod table;
+#[cfg(test)]
+mod tests;
 mod variables;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -22,6 +24,7 @@ use crate::binding::{Binding, memory};
 use crate::hosts::{self, Host, count};
 use crate::output::{Output, Pattern, Streams};
 use crate::placement::mapping::{By, Listing, Mapping};
+use crate::placement::rank_map;
 use crate::scheduler::Choices;
 
 pub enum Request {
@@ -69,6 +72,8 @@ pub struct Options {
     pub restart: Option<PathBuf>,
     pub quiet: bool,
     pub ignored: Vec<String>,
+    /// Options for the whole job that were written as if for one program.
+    pub widened: BTreeSet<String>,
     /// For a spawned world, where its parents wait and how many ranks the hosts have already.
     pub parent_port: Option<Vec<u8>>,
     pub taken: Vec<(String, u32)>,
@@ -108,7 +113,7 @@ fn parse_words(arguments: Vec<OsString>) -> Result<Request> {
     let mut options = Options { input_rank: Some(0), ..Options::default() };
     let mut words = VecDeque::from(arguments);
     let mut local = Scoped::default();
-    let mut has_read_file = false;
+    let (mut has_read_file, mut said) = (false, BTreeSet::new());
     while let Some(word) = words.pop_front() {
         if word == "--" || !word.as_bytes().starts_with(b"-") {
             if word != "--" {
@@ -135,6 +140,10 @@ fn parse_words(arguments: Vec<OsString>) -> Result<Request> {
         let values = take_values(flag, attached, &mut words).ok_or_else(|| {
             format!("write this option as: {name} {}", flag.values.join(" ")).trim_end().to_owned()
         })?;
+        let is_new = flag.meaning.is_about_placing() && said.insert((flag.global, values.clone()));
+        if is_new && !options.programs.is_empty() {
+            options.widened.insert(name.to_string());
+        }
         match flag.meaning {
             Meaning::Help => return Ok(Request::Help),
             Meaning::Version => return Ok(Request::Version),
@@ -266,6 +275,7 @@ impl Options {
             Meaning::Output(spelling) => self.direct_output(&spelling.replace("{}", text))?,
             Meaning::RankBy => self.rank_by(text)?,
             Meaning::RankFile => self.read_rank_file(value.as_ref())?,
+            Meaning::HostOfEach => self.mapping.choose(By::Positions(rank_map::parse(text)?)),
             Meaning::CpuBind => self.pin_by_option(text)?,
             Meaning::MemoryBind => self.bind_memory(text)?,
             Meaning::GpusPerRank if text.eq_ignore_ascii_case("auto") => self.binding.gpus_per_rank = None,
@@ -288,6 +298,10 @@ impl Options {
             Meaning::ExitCodes => self.output.lists_exit_codes = true,
             Meaning::Input => self.give_input(text)?,
             Meaning::Timeout => (self.timeout, self.asked.timeout) = (seconds(text)?, true),
+            Meaning::UniverseSize if text.eq_ignore_ascii_case("system") => self.universe_size = None,
+            Meaning::UniverseSize if text.eq_ignore_ascii_case("infinite") => {
+                self.ignored.push(format!("{name} {text}"))
+            }
             Meaning::UniverseSize => self.universe_size = Some(count(text)?),
             Meaning::Restart => self.restart = Some(value.into()),
             Meaning::Quiet => self.quiet = true,
@@ -318,71 +332,4 @@ impl Options {
 fn is_own_prefix(folder: &Path) -> bool {
     let own = std::env::current_exe().unwrap_or_default();
     folder.canonicalize().is_ok_and(|folder| Some(&*folder) == own.ancestors().nth(2))
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn options(line: &str) -> Result<Options> {
-        match parse_with(line.split(' ').map(Into::into).collect(), BTreeMap::new())? {
-            Request::Run(options) => Ok(*options),
-            _ => Err("not a job".into()),
-        }
-    }
-
-    #[test]
-    fn both_peers_spellings_mean_the_same() {
-        let open_mpi = options("--np=4 -x A=b=c --wd d --tag-output --stdin 2 x -n");
-        let hydra = options("-n 4 -genv A b=c -wdir d -l -s 2 -- x -n");
-        assert_eq!(format!("{:?}", open_mpi.unwrap()), format!("{:?}", hydra.unwrap()));
-    }
-
-    #[test]
-    fn a_refusal_names_the_option_and_the_cure() {
-        for (line, expected) in [
-            ("-n 0 x", "-n: \"0\" is not a number from 1"),
-            ("-n 99999999999 x", "-n: \"99999999999\" is not a number from 1"),
-            ("-n", "write this option as: -n N"),
-            ("-l=1 x", "write this option as: -l"),
-            ("-n 2", "no program"),
-            ("x : : y", "no program"),
-            ("--hostfiel h x", "did you mean -hostfile?"),
-            ("--bind-to cor x", "hwthread, core"),
-            ("--cpu-list 0,x x", "--cpu-list: \"x\" is not a number or a range"),
-            ("-bind-to user:3-1 x", "3-1 runs backwards"),
-            ("--map-by core:wide x", "\"wide\" is not one of PE=N"),
-            ("-genv I_MPI_PIN_DOMAIN [g] x", "I_MPI_PIN_DOMAIN: \"g\" is not a hexadecimal mask"),
-            ("-outfile-pattern %q x", "after %, write r"),
-            ("--timeout soon x", "not a number of seconds"),
-            ("-x =1 x", "no name"),
-            ("-host -oProxyCommand=x x", "not a host name"),
-        ] {
-            let message = options(line).unwrap_err();
-            assert!(message.contains(expected), "{line}: {message}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn a_programs_arguments_are_never_read_as_options(arguments in proptest::collection::vec("-{0,2}[a-z=]{0,4}", 0..6)) {
-            let command: Vec<OsString> = ["x".to_owned()].into_iter().chain(arguments).map(Into::into).collect();
-            let Ok(Request::Run(options)) = parse(command.clone()) else { panic!() };
-            prop_assert_eq!(&options.programs[0].1, &command);
-        }
-
-        #[test]
-        fn any_value_is_taken_or_refused_by_name(
-            name in "-(n|x|genv|host|map-by|bind-to|timeout|stdin|npersocket|rank-by|cpu-list|cpu-bind|membind|output|display|outfile)",
-            value in "(ppr:|core:|pe=|user:|list:|bind:)?[a-z0-9:=,.%+-]{0,12}",
-        ) {
-            if let Err(message) = parse_words(format!("{name} {value} x y").split(' ').map(Into::into).collect()) {
-                prop_assert!(message.starts_with(&name), "{}", message);
-            }
-        }
-    }
 }

@@ -23,6 +23,7 @@ pub enum Meaning {
     Output(&'static str),
     RankBy,
     RankFile,
+    HostOfEach,
     CpuBind,
     MemoryBind,
     GpusPerRank,
@@ -81,7 +82,7 @@ flags! {
     InheritAll ["-envall"] ["-genvall"] [] "Pass on every variable, which is the default.";
     InheritNone ["-envnone"] ["-genvnone"] [] "Pass on no variables.";
     InheritOnly ["-envlist"] ["-genvlist"] ["NAMES"] "Pass on only these variables.";
-    Host ["-host"] ["-hosts"] ["HOST[:SLOTS],..."] "Run on these hosts.";
+    Host ["-host"] ["-hosts", "-hosts-group"] ["HOST[:SLOTS],..."] "Run on these hosts.";
     OpenMpiHost ["-H"] [] ["HOST[:SLOTS],..."] "The same, adding up a host that is named twice.";
     HostFile ["-hostfile", "-machinefile"] ["-f", "-machine", "--default-hostfile"] ["FILE"]
         "Run on the hosts in this file.";
@@ -105,6 +106,7 @@ flags! {
     MapBy(":pe-list={}") [] ["--cpu-list", "--cpu-set"] ["CORES"] "Use only these cores of each host.";
     RankBy [] ["--rank-by"] ["slot|node|fill|span|UNIT"] "Number the ranks in this order.";
     RankFile [] ["--rankfile", "-rf"] ["FILE"] "Place and bind each rank as this file says.";
+    HostOfEach [] ["-rankmap"] ["0,1,..."] "Place each rank on the host with this number.";
     BindTo("{}") [] ["--bind-to"] ["UNIT[:N]"] "Bind to none, hwthread, core, a cache, numa, socket, gpu or user:LIST.";
     BindTo("core") [] ["--bind-to-core"] [] "The same as --bind-to core.";
     BindTo("socket") [] ["--bind-to-socket"] [] "The same as --bind-to socket.";
@@ -119,7 +121,8 @@ flags! {
     RankMap [] ["-print-rank-map"] [] "Print each host's ranks.";
     DoNotLaunch [] ["--do-not-launch"] [] "Print the map, and start nothing.";
     Starter [] ["-launcher", "-bootstrap"] ["NAME"] "Reach the hosts by ssh, rsh, slurm, lsf, sge, pbs, flux or fork.";
-    StarterCommand [] ["-launcher-exec", "-bootstrap-exec"] ["COMMAND"] "Use this in place of the launcher's program.";
+    StarterCommand [] ["-launcher-exec", "-bootstrap-exec", "-r", "--rsh"] ["COMMAND"]
+        "Use this in place of the launcher's program.";
     StarterArguments [] ["-bootstrap-exec-args"] ["OPTIONS"] "Give these options to the launcher's program.";
     Scheduler [] ["-rmk"] ["NAME"] "Read this scheduler's allocation, or with user none.";
     Interface [] ["-iface"] ["NAME"] "Let TCP use only this network interface.";
@@ -149,14 +152,28 @@ flags! {
     Foreign [] [
         "-disable-auto-cleanup", "-disable-hostname-propagation", "-enable-x", "-hybrid-hosts", "-pmi-port", "-prot",
         "-silent-abort", "-aps", "-mps", "-trace", "-check_mpi", "--xml", "--debug-daemons", "--leave-session-attached",
-        "--enable-recovery", "--get-stack-traces", "--show-progress", "--display-topo"
+        "--enable-recovery", "--get-stack-traces", "--show-progress", "--display-topo", "-profile", "-gdb", "-tv",
+        "-noconf", "-ordered-output", "--debug-daemons-file", "--disable-recovery", "--display-comm",
+        "--display-comm-finalize", "--do-not-resolve", "--fwd-mpirun-port", "--preload-binary",
+        "--report-child-jobs-separately"
     ] [] "Ignored, with a notice.";
     Foreign [] [
         "-demux", "-topolib", "-nameserver", "-localhost", "-gtool", "-gtoolfile", "-binding", "-initial-errhandler",
-        "--tune", "--tmpdir", "--launch-agent", "--report-uri", "--with-ft"
+        "--tune", "--tmpdir", "--launch-agent", "--report-uri", "--with-ft", "-branch-count", "-use-app-topology",
+        "--am", "--forward-signals", "--max-restarts", "--ompi-server", "--personality", "--preload-files",
+        "--report-pid", "--runtime-options", "--xterm"
     ] ["VALUE"] "Ignored, with a notice.";
     Version [] ["-V", "--version", "-info"] [] "Print the version.";
     Help [] ["-h", "--help"] [] "Print this help.";
+}
+
+impl Meaning {
+    /// Whether it maps or binds ranks, which other launchers can do for each program apart.
+    pub fn is_about_placing(self) -> bool {
+        use Meaning::*;
+        matches!(self, MapBy(spelling) if spelling != ":oversubscribe")
+            || matches!(self, BindTo(_) | RankBy | RankFile | PerEntry | CpuBind | GpusPerRank)
+    }
 }
 
 impl Flag {

@@ -1,13 +1,13 @@
 //! The variables and MCA parameters by which job scripts steer other launchers. An option beats them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Options, seconds};
 use crate::Result;
 use crate::binding::Width;
 use crate::binding::intel::{Domain, Order, Size};
 use crate::binding::lists::List;
-use crate::hosts::{count, shortened};
+use crate::hosts::{self, count, shortened};
 use crate::placement::mapping::By;
 use crate::topology::Level;
 
@@ -31,6 +31,11 @@ const UNREMARKABLE: [&str; 14] = [
     "PRTE_MCA_plm_slurm_args",
     "OMPI_MCA_PREFIXES",
 ];
+
+fn is_foreign(name: &str) -> bool {
+    let starts = ["--mca ", "I_MPI_", "OMPI_MCA_", "PRTE_MCA_"];
+    starts.iter().any(|start| name.starts_with(start)) && !UNREMARKABLE.contains(&name)
+}
 
 /// What has not been read yet. A parameter from the command line is called `--mca NAME`.
 struct Unread(BTreeMap<String, String>);
@@ -67,8 +72,15 @@ fn switch(text: &str) -> Result<bool> {
 impl Options {
     /// `variables` are those of the environment. What the command line sets for the ranks counts too.
     pub(super) fn read_variables(&mut self, mut variables: BTreeMap<String, String>) -> Result<()> {
-        let own = self.programs.first().map_or(&[][..], |(own, _)| &own.variables);
-        let given = self.global.variables.iter().chain(own);
+        // Placement is for the whole job, so a program's own variable counts only if every program has it.
+        let of_programs = || self.programs.iter().map(|(own, _)| &own.variables);
+        let first = of_programs().next().into_iter().flatten();
+        let common = Vec::from_iter(first.filter(|it| of_programs().all(|own| own.contains(it))));
+        let apart = of_programs().flatten().filter(|it| !common.contains(it));
+        let apart = BTreeSet::from_iter(apart.map(|(name, _)| name.to_string_lossy()));
+        let apart = apart.into_iter().filter(|name| is_foreign(name) || name.starts_with("HYDRA_"));
+        self.ignored.extend(apart.map(|name| format!("-env {name}")));
+        let given = self.global.variables.iter().chain(common);
         variables.extend(
             given.map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
         );
@@ -77,21 +89,26 @@ impl Options {
         variables.retain(|name, value| !value.is_empty() || name.starts_with('-'));
         let mut unread = Unread(variables);
 
+        let by_options = self.binding.clone();
         self.read_open_mpis(&mut unread)?;
         self.read_hydras(&mut unread)?;
         if !self.has_binding() {
             self.read_pinning(&mut unread)?;
         }
+        // A rank inherits the list that bound it, and a job that it starts has only the rank's own processors.
+        if unread.0.contains_key(weft_pmi::OWN_WORLD_SIZE) && !self.has_hosts() && !self.binding.fits_here() {
+            self.binding = by_options;
+        }
         let setting = &weft_settings::BIND;
         if unread.0.get(setting.name).is_some_and(|value| value == "none") && !self.binding.is_explicit() {
             self.binding.width = Width::Unbound;
         }
-        let is_foreign = |name: &String| {
-            let starts = ["--mca ", "I_MPI_", "OMPI_MCA_", "PRTE_MCA_"];
-            starts.iter().any(|start| name.starts_with(start)) && !UNREMARKABLE.contains(&&**name)
-        };
-        self.ignored.extend(unread.0.into_keys().filter(is_foreign));
+        self.ignored.extend(unread.0.into_keys().filter(|name| is_foreign(name)));
         Ok(())
+    }
+
+    fn has_hosts(&self) -> bool {
+        self.programs.iter().map(|(own, _)| own).chain([&self.global]).any(|it| !it.hosts.is_empty())
     }
 
     fn has_binding(&self) -> bool {
@@ -151,15 +168,15 @@ impl Options {
         unread.take_switch(&["orte_timestamp_output"], || self.direct_output("timestamp"))?;
         unread.take_mca(&["ompi_stream_buffering"], |mode| self.buffer_output(mode))?;
         unread.take_mca(&["orte_default_hostfile", "prte_default_hostfile"], |path| {
-            self.by_default.read_hosts(path.as_ref())
+            // The file that Open MPI installs has only comments.
+            let is_unused = self.has_hosts() || path == "none" || hosts::is_blank(path.as_ref());
+            if is_unused { Ok(()) } else { self.by_default.read_hosts(path.as_ref()) }
         })
     }
 
     fn read_hydras(&mut self, unread: &mut Unread) -> Result<()> {
-        let has_hosts =
-            self.programs.iter().map(|(own, _)| own).chain([&self.global]).any(|it| !it.hosts.is_empty());
         unread.take(&["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"], |path| {
-            if has_hosts { Ok(()) } else { self.global.read_hosts(path.as_ref()) }
+            if self.has_hosts() { Ok(()) } else { self.global.read_hosts(path.as_ref()) }
         })?;
         unread.take(&["MPIEXEC_TIMEOUT", "I_MPI_JOB_TIMEOUT", "I_MPI_MPIEXEC_TIMEOUT"], |text| {
             self.timeout = self

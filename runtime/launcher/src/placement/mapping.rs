@@ -19,6 +19,8 @@ pub enum By {
     /// Each host has so many slots for each of its units.
     Unit(Level, u32),
     File(RankFile),
+    /// The entries at these positions take one rank each in turn.
+    Positions(Vec<u32>),
 }
 
 /// Where a list of hosts came from, which says whose rules it follows.
@@ -54,12 +56,13 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// The last option wins, except that nothing replaces a rank file, and dealing goes with any number of slots.
+    /// The last option wins, except that nothing replaces a rank file or map, and dealing goes with any slots.
     pub fn choose(&mut self, by: By) {
         let deals = matches!(by, By::Node | By::Turn);
         self.deals_singly |= deals;
         match self.by {
-            By::File(_) if !matches!(by, By::File(_)) => {}
+            By::File(_) => {}
+            By::Positions(_) if !matches!(by, By::Positions(_)) => {}
             By::Entry(_) | By::Unit(..) if deals => {}
             _ => self.by = by,
         }

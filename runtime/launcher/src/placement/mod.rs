@@ -2,6 +2,7 @@
 
 pub mod mapping;
 pub mod rank_file;
+pub mod rank_map;
 mod shapes;
 mod tally;
 
@@ -91,7 +92,7 @@ impl Placer<'_, '_> {
         let needs_hosts = mapping.spans || matches!(binding.ranking, Ranking::Node | Ranking::Span);
         let in_blocks = match mapping.by {
             By::Node | By::Unit(..) | By::File(_) => true,
-            By::Turn | By::Line | By::Entry(_) => false,
+            By::Turn | By::Line | By::Entry(_) | By::Positions(_) => false,
             By::Slot if needs_hosts || listing == Listing::OpenMpiFile => true,
             By::Slot if is_interleaved && listing == Listing::File => false,
             By::Slot => mapping.in_blocks,
@@ -189,9 +190,16 @@ impl Placer<'_, '_> {
             && matches!(mapping.by, By::Slot | By::Node)
             && (2..=merge(entries).len()).contains(&entries.len())
             && count < free;
-        if mapping.by == By::Turn {
-            let singly = Vec::from_iter(entries.iter().map(|host| Host { slots: Some(1), ..host.clone() }));
-            return self.placement.add(count, &singly);
+        let singly = |host: &Host| Host { slots: Some(1), ..host.clone() };
+        if let By::Positions(positions) = &mapping.by {
+            let entry = |&position: &u32| {
+                let last = entries.len() - 1;
+                let missing = || format!("-rankmap: there is no host {position}; the job's are 0 to {last}");
+                entries.get(position as usize).map(singly).ok_or_else(missing)
+            };
+            return self.placement.add(count, &positions.iter().map(entry).collect::<Result<Vec<_>>>()?);
+        } else if mapping.by == By::Turn {
+            return self.placement.add(count, &Vec::from_iter(entries.iter().map(singly)));
         } else if !in_blocks && !may_spill {
             return self.placement.add(count, entries);
         }

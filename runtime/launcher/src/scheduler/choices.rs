@@ -60,10 +60,15 @@ impl Choices {
             }
             None => {}
         }
-        let command = given("-launcher-exec", &self.command, &COMMAND).next();
+        // The program and options that a site has set for its launcher do not fit another.
+        let of_site = LAUNCHER.into_iter().find_map(variable);
+        let is_other = self.launcher.is_some() && of_site.is_some() && self.launcher != of_site;
+        let (commands, arguments) =
+            if is_other { (&[][..], &[][..]) } else { (&COMMAND[..], &ARGUMENTS[..]) };
+        let command = given("-launcher-exec", &self.command, commands).next();
         let command = command.map(|(source, text)| split_command(source, &text)).transpose()?;
         // Slurm exports this option too. It is for srun alone, which gets it as a variable.
-        let mut arguments = given("-bootstrap-exec-args", &self.arguments, &ARGUMENTS)
+        let mut arguments = given("-bootstrap-exec-args", &self.arguments, arguments)
             .map(|(source, text)| (source, text.replace("--external-launcher", "")));
         let arguments = arguments.find(|(_, text)| !text.trim().is_empty());
         let arguments = arguments.map(|(source, text)| split_command(source, &text)).transpose()?;

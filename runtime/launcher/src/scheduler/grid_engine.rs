@@ -29,8 +29,10 @@ fn read() -> Result<Option<Allocation>> {
             variable("NHOSTS").is_some_and(|count| count != "1") && variable("JOB_ID").is_some();
         return Ok(Allocation::lacking("NHOSTS", "PE_HOSTFILE").filter(|_| has_several));
     };
-    if variable("PMI_RANK").is_some() && !Path::new(&file).exists() {
-        return Ok(Some(Allocation::unread("only the job's first host has PE_HOSTFILE".into())));
+    if !Path::new(&file).exists() {
+        let why =
+            format!("PE_HOSTFILE names {file}, which only the job's first host has, outside containers");
+        return Ok(Some(Allocation::unread(why)));
     }
     let lines = hosts::read_lines(file.as_ref(), |line| match line.trim() {
         "" => Ok(None),

@@ -20,7 +20,8 @@ pub static PBS: Scheduler = Scheduler {
     read,
     find,
     start,
-    host_variables: &[],
+    // Every task has the cookie already, and it must not cross the link that it guards.
+    host_variables: &["PBS_JOBCOOKIE"],
     hint: "the host must be in this job, with mpiexec at the same path, and either be able to connect to this \
            host or take ssh without a password",
 };

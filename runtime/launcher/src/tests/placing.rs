@@ -45,6 +45,9 @@ fn a_list_or_file_is_followed_as_its_own_launcher_follows_it() {
         ("-hosts a:2,b:2 x : -n 2 x : -n 2", "", "aabba"),
         ("-hosts a:3,b -rr", "", "abab"),
         ("-hosts a,b:3,c:2 -order-nodes descending", "", "bbbcca"),
+        ("OMPI_MCA_orte_default_hostfile=/absent -hosts b", "", "b"),
+        ("-hosts a:2,b:3 -rankmap 1,0,0,1", "", "baabb"),
+        ("-hosts a,a,b,c -rankmap (vector,[2,(0,2,2)]x2,1) -n 3 x : -n 8", "", "caabbcaabbb"),
         ("-hosts localhost,b:2 -nolocal", "", "bb"),
     ] {
         assert_eq!(hosts(line, text), expected, "{line}");
@@ -85,6 +88,9 @@ fn by_default_ranks_share_out_whole_neighbouring_cores() {
         ("-n 1", "-"),
         ("-n 2 -x OMP_NUM_THREADS=9", "- -"),
         ("WEFT_BIND=none -n 2", "- -"),
+        ("OMPI_MCA_orte_default_hostfile=FILE -n 1", "-"),
+        ("OMPI_MCA_orte_default_hostfile=none -n 1", "-"),
+        ("WEFT_WORLD_SIZE=2 I_MPI_PIN_PROCESSOR_LIST=0,1023 -n 1", "-"),
         ("I_MPI_PIN=off I_MPI_PIN_DOMAIN=core -n 2", "- -"),
         ("OMPI_MCA_hwloc_base_binding_policy=none -n 2", "- -"),
     ] {
@@ -149,6 +155,9 @@ fn what_cannot_be_met_is_refused_with_its_place_and_cause() {
         ("-H a,small -bind-to user:0,9", "", "on small, the job may not use processor 9; it has 0-1"),
         ("-H small:3 --bind-to core:no-overload", "", "on small, the binding that was asked for does not"),
         ("-n 9 --map-by :NOOVERSUBSCRIBE", "", "9 ranks do not fit in 8 free slots"),
+        ("-hosts a,b -rankmap 0,2", "", "there is no host 2; the job's are 0 to 1"),
+        ("I_MPI_PIN_PROCESSOR_LIST=0,1023", "", "may not use processor 1023"),
+        ("WEFT_WORLD_SIZE=2 -bind-to user:1023", "", "may not use processor 1023"),
         ("-nolocal", "", "leaves the job no host"),
     ] {
         let message = plan(line, text).unwrap_err();

@@ -132,6 +132,9 @@ fn options_and_variables_of_hydra_and_intel_mpi_choose() {
     let exported = "HYDRA_BOOTSTRAP=slurm|HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher";
     for (variables, options, expected) in [
         (LSF, "-launcher ssh", "ssh:a"),
+        (&*format!("{LSF}|HYDRA_BOOTSTRAP=lsf|HYDRA_BOOTSTRAP_EXEC=blaunch"), "-launcher ssh", "ssh:a"),
+        (&*format!("{LSF}|HYDRA_LAUNCHER=ssh|HYDRA_LAUNCHER_EXTRA_ARGS=-q"), "-launcher lsf", "blaunch:a"),
+        (LSF, "-r ssh", "ssh:a"),
         (LSF, "-launcher-exec ./ssh", "ssh:a"),
         (LSF, "-bootstrap rsh -bootstrap-exec-args -8", "rsh:-8:a"),
         (LSF, "-rmk user", ""),
@@ -170,7 +173,7 @@ fn an_allocation_that_cannot_be_read_draws_one_notice() {
         ("LSB_JOBID=7", "LSB_MCPU_HOSTS is not"),
         ("PBS_JOBID=7", "PBS_NODEFILE is not"),
         ("JOB_ID=7|NHOSTS=2", "PE_HOSTFILE is not"),
-        ("PE_HOSTFILE=absent|PMI_RANK=3", "only the job's first host has"),
+        ("PE_HOSTFILE=absent", "absent, which only the job's first host has"),
         ("FLUX_URI=x|PATH=/usr/bin:/bin", "FLUX_URI is set but flux "),
         (&format!("{LSF}|FLUX_URI=x|FLUX_JOB_ID=f7|FLUX_JOB_NNODES=2"), "a task of flux run"),
     ] {
@@ -202,7 +205,7 @@ fn a_malformed_allocation_starts_nothing() {
         ("PE_HOSTFILE=wrong", "PE_HOSTFILE: wrong:2: \"2x\" is not a number"),
         ("PE_HOSTFILE=short", "short:2: the host is not followed by its number of slots"),
         ("PE_HOSTFILE=empty", "empty names no host"),
-        ("PE_HOSTFILE=absent", "PE_HOSTFILE: cannot read absent"),
+        ("PE_HOSTFILE=.", "PE_HOSTFILE: cannot read ."),
         ("LSB_MCPU_HOSTS=a 2 b", "LSB_MCPU_HOSTS: its last host has no number"),
         ("LSB_MCPU_HOSTS=a b 2", "LSB_MCPU_HOSTS: \"b\" is not a number"),
         ("LSB_HOSTS=a -n", "LSB_HOSTS: \"-n\" is not a host name"),
@@ -278,6 +281,14 @@ fn bytes_cross_pbss_call_back_unchanged() {
         run(site.job(PBS, "--stdin 2", "cat").stdin(fs::File::open(site.0.path().join("input")).unwrap()));
     assert_eq!((ran.status, &*ran.stderr), (0, ""));
     assert!(ran.stdout == text);
+}
+
+#[test]
+fn pbss_cookie_does_not_cross_the_link() {
+    // ssh stands in here, so a rank could have the cookie only from the link.
+    let variables = format!("{PBS}|OTHER_COOKIE=of another job|PASSED=on");
+    let ran = Site::new().run(&variables, "-n 1", "echo $PASSED ${PBS_JOBCOOKIE-none}");
+    assert_eq!((ran.status, &*ran.stdout), (0, "on none\n"));
 }
 
 #[test]

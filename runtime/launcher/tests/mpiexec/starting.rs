@@ -160,6 +160,15 @@ fn what_has_no_meaning_here_draws_one_notice() {
 }
 
 #[test]
+fn what_was_meant_for_one_program_is_not_given_to_all_in_silence() {
+    run(&mut job("--bind-to none true : --bind-to none -usize SYSTEM", "")).lines();
+    run(&mut job("--bind-to socket true : --bind-to none", ""))
+        .fails(0, "the last --bind-to holds for every");
+    let lists = "-env I_MPI_PIN_PROCESSOR_LIST 1022 true : -env I_MPI_PIN_PROCESSOR_LIST 1023";
+    run(&mut job(lists, "")).fails(0, "ignoring -env I_MPI_PIN_PROCESSOR_LIST,");
+}
+
+#[test]
 fn the_displays_come_first_and_may_be_all() {
     let ran = run(&mut job(
         "-launcher fork -hosts a:2,b -bind-to none --display allocation,map -print-rank-map --do-not-launch",
