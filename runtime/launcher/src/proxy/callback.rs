@@ -61,6 +61,7 @@ fn command(line: &OsStr) -> Option<Command> {
 
 /// It fails only before any of the head's orders has been read.
 fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
+    let secret = secret().map_err(io::Error::other)?;
     let listener = TcpListener::bind((address_facing(node)?, 0))?;
     let mut task = command(task_manager).ok_or(io::ErrorKind::InvalidInput)?;
     task.arg(std::env::current_exe()?)
@@ -71,7 +72,7 @@ fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
     // `None` means that the task has ended.
     let (events, arrivals) = channel();
     let (port, calls) = (listener.try_clone()?, events.clone());
-    thread::Builder::new().spawn(move || admit(&listener, &calls))?;
+    thread::Builder::new().spawn(move || admit(&listener, &secret, &calls))?;
     let waiter = thread::Builder::new().spawn(move || {
         let _ = task.wait();
         let _ = events.send(None);
@@ -93,10 +94,20 @@ fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
 }
 
 /// Each caller has a thread, so that a silent one holds up no other.
-fn admit(listener: &TcpListener, calls: &Sender<Option<TcpStream>>) {
-    while let Ok((stream, _)) = listener.accept() {
-        let calls = calls.clone();
-        let check = move || authenticate(&stream, Role::Listener).map(|()| calls.send(Some(stream)).is_ok());
+fn admit(listener: &TcpListener, secret: &OsStr, calls: &Sender<Option<TcpStream>>) {
+    loop {
+        let (stream, calls, secret) = match listener.accept() {
+            Ok((stream, _)) => (stream, calls.clone(), secret.to_owned()),
+            // The port has been closed.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
+            // Other callers may have used up the descriptors for now.
+            Err(_) => {
+                thread::sleep(Duration::from_millis(50));
+                continue;
+            }
+        };
+        let check =
+            move || authenticate(&stream, Role::Listener, &secret).map(|()| calls.send(Some(stream)).is_ok());
         let _ = thread::Builder::new().spawn(check);
     }
 }
@@ -125,7 +136,7 @@ pub fn call(arguments: &[OsString]) -> Result<u8> {
         // PBS signals every process of a task, and the proxy decides what follows.
         let _signals = Signals::block()?;
         let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
-        authenticate(&stream, Role::Caller)?;
+        authenticate(&stream, Role::Caller, &secret().map_err(io::Error::other)?)?;
         let ((input, to_proxy), (from_proxy, output)) = (io::pipe()?, io::pipe()?);
         let mut proxy = Command::new(std::env::current_exe()?)
             .args([FLAG, VERSION])
@@ -162,8 +173,10 @@ enum Role {
 }
 
 /// Each end sends a fresh challenge. The caller answers first, so a stranger who calls learns nothing.
-fn authenticate(mut stream: &TcpStream, role: Role) -> io::Result<()> {
-    let secret = secret().map_err(io::Error::other)?;
+/// A proof holds for one port only, so whoever takes a port that has closed cannot pass a late call on to another.
+fn authenticate(mut stream: &TcpStream, role: Role, secret: &OsStr) -> io::Result<()> {
+    let port = if matches!(role, Role::Listener) { stream.local_addr() } else { stream.peer_addr() }?;
+    let port = format!("{} {} ", port.ip(), port.port());
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     let (mut own, mut theirs) = ([0; 32], [0; 32]);
@@ -171,8 +184,9 @@ fn authenticate(mut stream: &TcpStream, role: Role) -> io::Result<()> {
     stream.write_all(&own)?;
     stream.read_exact(&mut theirs)?;
     let challenges = if matches!(role, Role::Listener) { [own, theirs] } else { [theirs, own] };
-    let proof =
-        |of: Role| Sha256::digest([&[of as u8], challenges.as_flattened(), secret.as_bytes()].concat());
+    let proof = |of: Role| {
+        Sha256::digest([&[of as u8], challenges.as_flattened(), port.as_bytes(), secret.as_bytes()].concat())
+    };
     let expect = |mut stream: &TcpStream, of: Role| {
         let mut given = [0; 32];
         stream.read_exact(&mut given)?;
@@ -187,4 +201,34 @@ fn authenticate(mut stream: &TcpStream, role: Role) -> io::Result<()> {
         Role::Caller => stream.write_all(&proof(role)).and_then(|()| expect(stream, Role::Listener)),
     }?;
     stream.set_read_timeout(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The caller's end and the listener's, on a port of their own.
+    fn connection() -> (TcpStream, TcpStream) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0)
+    }
+
+    fn is_admitted(caller: TcpStream, cookie: &'static str, listener: TcpStream) -> bool {
+        thread::spawn(move || authenticate(&caller, Role::Caller, cookie.as_ref()));
+        authenticate(&listener, Role::Listener, "hush".as_ref()).is_ok()
+    }
+
+    #[test]
+    fn only_a_call_with_the_cookie_and_meant_for_this_port_is_admitted() {
+        for (cookie, expected) in [("hush", true), ("other", false)] {
+            let (caller, listener) = connection();
+            assert_eq!(is_admitted(caller, cookie, listener), expected);
+        }
+        let ((caller, between), (onward, listener)) = (connection(), connection());
+        let back = (onward.try_clone().unwrap(), between.try_clone().unwrap());
+        for (source, sink) in [(between, onward), back] {
+            thread::spawn(move || relay(source, sink));
+        }
+        assert!(!is_admitted(caller, "hush", listener));
+    }
 }
