@@ -15,7 +15,11 @@ int main(int argc, char **argv) {
     atomic_int *sent = mmap(NULL, sizeof *sent, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Barrier(MPI_COMM_WORLD);
+    /* A rank takes the short way only once it has waited, and so has learnt that it has a processor to itself. */
+    for (int late = 0; late < 2; late++) {
+        if (rank == late) usleep(200000);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
     for (int message = 0; message < 2 * atoi(argv[1]); message++) {
         if (message % 2 == rank) {
             MPI_Send(bytes, 8, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD);
