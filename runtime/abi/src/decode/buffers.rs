@@ -254,6 +254,7 @@ impl UserBlocks {
 }
 
 /// The `int` that an agreement reads and writes.
+#[cfg(not(abi = "standard"))]
 pub unsafe fn vote(flag: Base) -> Result<Span> {
     // SAFETY: the caller vouches for it.
     unsafe { data(flag, Arg::new(flag.name, 1), Arg::new(flag.name, MPI_INT)) }
