@@ -246,9 +246,10 @@ fn worlds_of_one_are_announced_once_for_the_job() {
     );
     for command in ["./shared", "./starter dlopen ./plugin.so", "./static", "env ./static", "./archive"] {
         for hosts in ["", "-launcher fork -hosts first,second"] {
-            let notice =
-                "2 separate worlds of one; unload Weft's module and start it with Open MPI's mpiexec";
-            lab.expect(&format!("{hosts} {command}"), "1 on its own", &[notice]);
+            let is_linked_in = command.ends_with("static") || command.ends_with("archive");
+            let first = if is_linked_in { "" } else { "unload Weft's module and " };
+            let notice = format!("2 separate worlds of one; {first}start it with Open MPI's mpiexec");
+            lab.expect(&format!("{hosts} {command}"), "1 on its own", &[&notice]);
         }
     }
     lab.doctor("./static").exits(1).says("has Open MPI linked into it");
