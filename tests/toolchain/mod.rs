@@ -36,7 +36,8 @@ const GCC12: &str = "[compiler.gcc12]\ncc = 'gcc-12'\ncxx = 'g++-12'\nfc = 'gfor
 const CLANG: &str = "[compiler.clang19]\ncc = 'clang-19'\ncxx = 'clang++-19'\nfc = 'flang-new-19'\n";
 /// The quickest compiler to build the bundled runtime with.
 const C_ONLY: &str = "[compiler.gcc12]\ncc = 'gcc-12'\n";
-const WEFT_TCP: &str = "[stack.weft]\nfabrics = ['tcp']\n";
+/// These tests build hundreds of variants, and Open MPI's libraries are a third of the time.
+const WEFT_TCP: &str = "[stack.weft]\nopen_mpi_abi = false\nfabrics = ['tcp']\n";
 
 /// `weft build` of `config`, into `root` in the scratch folder.
 fn build_command(scratch: &Scratch, config: &str) -> Command {

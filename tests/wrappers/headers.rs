@@ -13,7 +13,8 @@ fn every_constant_is_clean_under_strict_warnings_and_the_same_in_c_and_cxx() {
     for (wrapper, header) in [("mpicc", "include/mpi.h"), ("mpicc_abi", "include/mpi_abi/mpi.h")] {
         let macros = scratch.command("gcc").args(["-E", "-dM"]).arg(install.prefix.join(header)).succeeds();
         let names = macros.stdout.lines().filter_map(|line| line.split(' ').nth(1));
-        let names = names.filter(|name| name.starts_with("MPI") && *name != "MPI_INCLUDED");
+        let names =
+            names.filter(|name| name.starts_with("MPI") && *name != "MPI_INCLUDED" && !name.contains('('));
         scratch.write("names.h", names.map(|name| format!("SHOW({name})\n")).collect::<String>());
 
         let printed = [
