@@ -123,7 +123,14 @@ fn without_links(tree: &Tree, home: &Path) -> Tree {
         };
         Some((path.strip_prefix(home).ok()?.to_owned(), entry))
     };
-    tree.keys().filter_map(|path| flatten(path)).collect()
+    tree.keys().filter_map(|path| flatten(path)).filter(|(path, _)| !serves_other_mpis(path)).collect()
+}
+
+/// Other MPIs' programs look for names that are links, so a wheel could serve them only in part.
+fn serves_other_mpis(path: &Path) -> bool {
+    path.starts_with(Path::new("lib").join(weft_loading::variant::FOLDER))
+        || path.starts_with("include/mpi_ompi")
+        || path.to_string_lossy().ends_with(".so.40")
 }
 
 /// The wrappers name the build host's compilers by path, and the wheel goes to other machines.
