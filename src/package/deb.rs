@@ -63,7 +63,9 @@ pub fn write(package: &Package, edition: &Edition) -> io::Result<Vec<u8>> {
 /// Debian's shared libraries are not executable, where RPM's are.
 fn mode(path: &Path, entry: &Entry) -> u16 {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_library = name.starts_with("lib") && name.contains(".so") && matches!(entry, Entry::File { .. });
+    let is_library = name.trim_start_matches(weft_loading::variant::STUB_PREFIX).starts_with("lib")
+        && name.contains(".so")
+        && matches!(entry, Entry::File { .. });
     if is_library { 0o644 } else { entry.mode() }
 }
 
