@@ -137,7 +137,7 @@ fn stop() -> Result<()> {
     gpu::stop();
     // A launcher that lets a process join only once is told at exit, since a session may follow.
     let can_resume = job().launcher().can_resume();
-    if !can_resume || !process().offspring.borrow().is_empty() || job().offspring_status() != 0 {
+    if !can_resume || !process().offspring.borrow().is_empty() || job().spawned_job_status() != 0 {
         system::at_exit(leave_if_unused);
     }
     if can_resume { leave_launcher() } else { Ok(()) }
@@ -204,7 +204,7 @@ fn leave_if_unused() {
     });
     left.unwrap_or_else(|error| abort(1, format_args!("{error}")));
     drop(gate);
-    if job().offspring_status() != 0 {
-        system::change_exit_status(job().offspring_status());
+    if job().spawned_job_status() != 0 {
+        system::change_exit_status(job().spawned_job_status());
     }
 }

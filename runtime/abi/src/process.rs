@@ -13,7 +13,7 @@ use weft_core::file::{File, Representation};
 use weft_core::op::{Builtin, Function, Op};
 use weft_core::window::Window;
 use weft_core::{Engine, Group, Info, Session};
-use weft_transport::{Job, Offspring};
+use weft_transport::{Job, SpawnedJob};
 
 use crate::calls::errors::UserErrors;
 use crate::checkpoints::Checkpoints;
@@ -28,7 +28,7 @@ pub struct Process {
     pub gpus: crate::gpu::Support,
     /// What `MPI_Comm_get_parent` gives.
     pub parents: RefCell<Option<Rc<Comm>>>,
-    pub offspring: RefCell<Offspring>,
+    pub offspring: RefCell<SpawnedJob>,
     pub comms: Table<Comm>,
     pub groups: Table<Group>,
     pub datatypes: Table<Datatype>,
@@ -71,7 +71,7 @@ static PROCESS: Global = Global(Process {
     job: OnceCell::new(),
     gpus: OnceCell::new(),
     parents: RefCell::new(None),
-    offspring: RefCell::new(Offspring::NONE),
+    offspring: RefCell::new(SpawnedJob::NONE),
     comms: Table::new(),
     groups: Table::new(),
     datatypes: Table::new(),

@@ -21,7 +21,7 @@ impl Census {
     }
 
     /// Counts those of `members` that are on this host. They have published.
-    pub fn is_crowded(
+    pub fn is_oversubscribed(
         &self,
         job: &Job,
         own: &Profile,

@@ -17,7 +17,7 @@ pub struct Job {
     pub size: u32,
     /// The threads that serve spawned worlds use it too.
     launcher: Arc<Mutex<Client>>,
-    offspring_status: Arc<AtomicU8>,
+    spawned_job_status: Arc<AtomicU8>,
     is_restarted: Arc<AtomicBool>,
     pub(crate) names: Arc<Mutex<NameService>>,
 }
@@ -26,12 +26,12 @@ impl Job {
     pub fn join() -> Result<Job, Fault> {
         let launcher = Client::connect()?;
         let (rank, size) = (launcher.rank(), launcher.size());
-        let (offspring_status, is_restarted, names) = Default::default();
+        let (spawned_job_status, is_restarted, names) = Default::default();
         Ok(Job {
             rank,
             size,
             launcher: Arc::new(Mutex::new(launcher)),
-            offspring_status,
+            spawned_job_status,
             is_restarted,
             names,
         })
@@ -42,12 +42,12 @@ impl Job {
     }
 
     /// The exit status of the first world that this rank spawned and that has failed, or else zero.
-    pub fn offspring_status(&self) -> u8 {
-        self.offspring_status.load(Relaxed)
+    pub fn spawned_job_status(&self) -> u8 {
+        self.spawned_job_status.load(Relaxed)
     }
 
-    pub(crate) fn note_failed_offspring(&self, status: u8) {
-        let _ = self.offspring_status.compare_exchange(0, status, Relaxed, Relaxed);
+    pub(crate) fn note_failed_spawned_job(&self, status: u8) {
+        let _ = self.spawned_job_status.compare_exchange(0, status, Relaxed, Relaxed);
     }
 
     /// Whether this process has ever been restored from a checkpoint.
@@ -63,7 +63,7 @@ impl Job {
     #[cold]
     pub fn fail(&self, cause: impl Display) -> ! {
         self.say(cause);
-        self.launcher().abort(self.offspring_status().max(1).into())
+        self.launcher().abort(self.spawned_job_status().max(1).into())
     }
 
     /// Writes one line in one piece, so that ranks that share a terminal do not interleave.

@@ -36,12 +36,12 @@ pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
 pub use job::{Job, random_word};
 pub use joining::Trade;
 pub use links::{Links, Start};
-pub use offspring::{Offspring, Outlook};
+pub use offspring::{Outlook, SpawnedJob};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
 pub use shm::{FETCHING_AHEAD_PAYS, Handover, Invitation, Neighbour, SharedMemory, prefetch};
 pub use sleep::{Alarm, Sleep};
-pub use tcp::{Contact, Roster, Tie};
+pub use tcp::{ConnectionTable, Contact, Tie};
 pub use weft_pmi::spawn::Program;
 pub use weft_pmi::{Place, Presence, checkpoint};
 
@@ -58,7 +58,7 @@ pub mod fuzz {
     pub use crate::verbs::fuzz::*;
 }
 
-/// A process, by its rank in the job. Higher numbers are the [`Roster`]'s.
+/// A process, by its rank in the job. Higher numbers are the [`ConnectionTable`]'s.
 pub type Peer = u32;
 
 /// The length of the header that most of the core's messages begin with.
@@ -92,7 +92,7 @@ pub trait Inbox {
         false
     }
     /// A process of another world has come or gone.
-    fn roster_changed(&mut self) {}
+    fn connections_changed(&mut self) {}
     /// Without success the core has the data copied instead.
     fn read_finished(&mut self, token: u32, success: bool);
     /// Only an inbox whose owner calls [`OneSided::start`] is told this. `fetched` is an atomic's old value.
@@ -151,7 +151,7 @@ pub trait Transport {
     }
 
     /// Whether only a clock can tell if a read beats having the data copied.
-    fn reads_are_on_trial(&self) -> bool {
+    fn reads_need_tuning(&self) -> bool {
         false
     }
 

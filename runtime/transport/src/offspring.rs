@@ -41,10 +41,10 @@ struct World {
     listener: JoinHandle<()>,
 }
 
-pub struct Offspring(Vec<World>);
+pub struct SpawnedJob(Vec<World>);
 
-impl Offspring {
-    pub const NONE: Offspring = Offspring(Vec::new());
+impl SpawnedJob {
+    pub const NONE: SpawnedJob = SpawnedJob(Vec::new());
 
     fn running(&mut self) -> u32 {
         self.0.retain(|world| world.outlook.ended.get().is_none() || !world.listener.is_finished());
@@ -102,7 +102,7 @@ fn follow(job: &Job, mut launcher: Child, socket: UnixStream, request: &Spawn, o
         serve(job, &socket).unwrap_or_else(|| Ended { status: 1, reason: "their mpiexec was killed".into() });
     if ended.status != 0 && outlook.has_joined.get().is_some() {
         job.say(format!("among the processes that it spawned, {}", ended.reason));
-        job.note_failed_offspring(ended.status);
+        job.note_failed_spawned_job(ended.status);
     }
     outlook.ended.get_or_init(|| ended);
     drop(socket);

@@ -76,7 +76,7 @@ impl Team<'_> {
     /// Whether all its members are on one host, and share its processors.
     #[inline(always)]
     fn meets_in_star(self, len: usize) -> bool {
-        self.call.is_crowded
+        self.call.is_oversubscribed
             && CROWD_BY_STAR.holds(self, len)
             && self.group.peers().all(|peer| self.call.engine.neighbours.binary_search(&peer).is_ok())
     }

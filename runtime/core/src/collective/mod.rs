@@ -40,7 +40,7 @@ pub struct Call<'a> {
     error: Cell<Option<Error>>,
     fit: Cell<Fit>,
     /// As its communicator is.
-    is_crowded: bool,
+    is_oversubscribed: bool,
 }
 
 /// How a call's messages must compare with the buffers that receive them.
@@ -58,7 +58,14 @@ enum Fit {
 impl<'a> Call<'a> {
     #[inline(always)]
     pub(crate) fn new(engine: &'a Engine, context: u64, tag: i32) -> Call<'a> {
-        Call { engine, context, tag, error: Cell::new(None), fit: Cell::new(Fit::Within), is_crowded: false }
+        Call {
+            engine,
+            context,
+            tag,
+            error: Cell::new(None),
+            fit: Cell::new(Fit::Within),
+            is_oversubscribed: false,
+        }
     }
 
     #[inline(always)]
@@ -109,7 +116,10 @@ impl Comm {
 
     #[inline(always)]
     fn call(&self, lane: Lane, tag: i32) -> Call<'_> {
-        Call { is_crowded: self.is_crowded.get(), ..Call::new(&self.engine, self.context(lane), tag) }
+        Call {
+            is_oversubscribed: self.is_oversubscribed.get(),
+            ..Call::new(&self.engine, self.context(lane), tag)
+        }
     }
 }
 

@@ -15,7 +15,7 @@ const LONGEST: usize = 64;
 pub fn short_allreduce(call: &Call, comm: &Comm, input: &Span, output: &Span, reducer: &Reducer) -> bool {
     let (team, len) = (comm.team(call), input.len());
     let is_short = len <= LONGEST && output.len() == len && input.is_contiguous() && output.is_contiguous();
-    let is_flat = comm.remote.is_none() && comm.levels().is_none() && !call.is_crowded;
+    let is_flat = comm.remote.is_none() && comm.levels().is_none() && !call.is_oversubscribed;
     let suits = is_short && is_flat && call.is_blocking() && team.size > 1 && team.size.is_power_of_two();
     let Some(kernel) = reducer.kernel().filter(|_| suits) else { return false };
     call.expect_exact_lengths();

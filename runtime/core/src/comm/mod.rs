@@ -68,7 +68,7 @@ pub struct Comm {
     recovery: OnceCell<Rc<Comm>>,
     /// Whether its members on this host share processors. They must choose algorithms alike, so it is settled when they
     /// first meet, handed down, and kept across a checkpoint.
-    pub(crate) is_crowded: Cell<bool>,
+    pub(crate) is_oversubscribed: Cell<bool>,
     /// To the other worlds that it has members in.
     ties: Vec<Tie>,
 }
@@ -123,7 +123,7 @@ impl Comm {
             listing: Cell::new(None),
             levels: OnceCell::new(),
             recovery: OnceCell::new(),
-            is_crowded: Cell::new(false),
+            is_oversubscribed: Cell::new(false),
         });
         comm.listing.set(Some(engine.showcase.show(&comm.record)));
         comm
@@ -152,14 +152,14 @@ impl Comm {
 
     pub(crate) fn derive(&self, id: u64, group: Rc<Group>, remote: Option<Rc<Group>>) -> Rc<Comm> {
         let comm = Comm::new(&self.engine, id, group, remote, self.errhandler.borrow().clone());
-        comm.is_crowded.set(self.is_crowded.get());
+        comm.is_oversubscribed.set(self.is_oversubscribed.get());
         comm
     }
 
     /// For a group whose members have just met, and come from no one communicator.
     fn newly_met(self: Rc<Comm>) -> Rc<Comm> {
         let members = Vec::from_iter(self.group.peers());
-        self.is_crowded.set(self.engine.messaging.borrow_mut().links.note_members(&members));
+        self.is_oversubscribed.set(self.engine.messaging.borrow_mut().links.note_members(&members));
         self
     }
 

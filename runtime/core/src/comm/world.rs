@@ -20,7 +20,8 @@ impl Comm {
 
     /// Waits until every rank has come to `MPI_Init`, while the sessions that are open go on.
     pub fn join_job(&self) {
-        self.is_crowded.set(self.engine.wait_asking(|_| self.engine.messaging.borrow_mut().links.join_job()));
+        self.is_oversubscribed
+            .set(self.engine.wait_asking(|_| self.engine.messaging.borrow_mut().links.join_job()));
     }
 
     /// The barrier that ends the world. Returns whether any rank has a session open, in which case all must keep their

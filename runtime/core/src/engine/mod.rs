@@ -14,7 +14,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use weft_settings::{SPIN_MICROSECONDS, UNEXPECTED_LIMIT};
-use weft_transport::{Fault, Links, Peer, Roster, Sleep, valgrind};
+use weft_transport::{ConnectionTable, Fault, Links, Peer, Sleep, valgrind};
 
 use crate::collective::Thresholds;
 use crate::comm::{Comm, Lane, Ports};
@@ -56,7 +56,7 @@ pub struct Engine {
     pub(crate) messaging: RefCell<Messaging>,
     pub(crate) requests: RefCell<Slab<Request>>,
     pub(crate) scratch: ScratchPool,
-    pub(crate) roster: Rc<Roster>,
+    pub(crate) roster: Rc<ConnectionTable>,
     pub(crate) ports: Ports,
     pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
     pub(crate) showcase: Showcase,
@@ -85,7 +85,7 @@ pub(crate) fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output>
 impl Engine {
     /// `seed` is random, so that the names that different processes give to communicators do not meet.
     pub fn new(links: Links, host_of: Box<dyn Fn(Peer) -> u32>, seed: u64) -> Result<Rc<Engine>, Fault> {
-        let (roster, of_hosts) = (links.roster().clone(), links.roster().clone());
+        let (roster, of_hosts) = (links.connection_table().clone(), links.connection_table().clone());
         Ok(Rc::new(Engine {
             rank: links.rank(),
             size: links.size(),

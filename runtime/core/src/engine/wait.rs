@@ -149,7 +149,7 @@ impl Engine {
     fn give_way(&self) {
         self.show_poll();
         self.messaging.borrow_mut().settle_cancellations();
-        self.spins.set(if self.messaging.borrow().links.is_crowded() { 0 } else { SPINS });
+        self.spins.set(if self.messaging.borrow().links.is_oversubscribed() { 0 } else { SPINS });
         Gate::opened(std::thread::yield_now);
     }
 

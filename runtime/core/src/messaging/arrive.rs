@@ -372,7 +372,7 @@ impl Inbox for State {
         }
     }
 
-    fn roster_changed(&mut self) {
+    fn connections_changed(&mut self) {
         self.transfers.events += 1;
     }
 

@@ -222,7 +222,7 @@ impl Messaging {
                 let (transfer, len) = (&mut transfers[receive], if is_copied { 0 } else { len });
                 let key = key.filter(|_| len > 0);
                 let is_on_trial =
-                    key.is_some() && transfer.span.is_contiguous() && links.to(peer).reads_are_on_trial();
+                    key.is_some() && transfer.span.is_contiguous() && links.to(peer).reads_need_tuning();
                 let task = Task { len, is_folded: transfer.fold.is_some() };
                 let timed = is_on_trial.then(|| (trial.choose(task), Instant::now()));
                 if let Some((way @ (Way::Pieces | Way::PiecesPastCache), began)) = timed {

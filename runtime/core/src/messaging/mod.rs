@@ -219,7 +219,9 @@ impl Messaging {
     pub fn is_flushed(&self) -> bool {
         let is_awaited = |transfer: &Transfer| match transfer.stage {
             Stage::Posted => false,
-            Stage::Offered(peer, _) | Stage::Reading(peer, _) => self.links.roster().absence(peer).is_none(),
+            Stage::Offered(peer, _) | Stage::Reading(peer, _) => {
+                self.links.connection_table().absence(peer).is_none()
+            }
             _ => true,
         };
         self.state.chores.is_empty() && !self.state.transfers.released().any(is_awaited)

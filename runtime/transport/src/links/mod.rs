@@ -12,7 +12,7 @@ use crate::networks::Fallback;
 use crate::profile::Profile;
 use crate::shm::Shm;
 use crate::tcp::{abroad, stop_probe};
-use crate::{Contact, Fault, Inbox, Job, Limits, Neighbour, Peer, Roster, Sleep, Transport};
+use crate::{ConnectionTable, Contact, Fault, Inbox, Job, Limits, Neighbour, Peer, Sleep, Transport};
 pub use start::Start;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Links {
     profile: Option<Profile>,
     rank: Peer,
     size: u32,
-    roster: Rc<Roster>,
+    roster: Rc<ConnectionTable>,
     routes: Vec<Route>,
     /// How many messages have gone to each rank of the job. The counts wrap.
     sent: Vec<u32>,
@@ -49,7 +49,7 @@ pub struct Links {
     _stop_listener: Option<stop_probe::Listener>,
     wants_report: bool,
     /// For when there is no shared memory to say.
-    is_crowded: bool,
+    is_oversubscribed: bool,
     census: Option<Census>,
     /// Until it has been said.
     fallback: Option<Fallback>,
@@ -80,7 +80,7 @@ impl Links {
             profile: None,
             rank,
             size,
-            roster: Rc::new(Roster::new(size)),
+            roster: Rc::new(ConnectionTable::new(size)),
             routes: vec![Route::Unused; size as usize],
             sent: vec![0; size as usize],
             shm: None,
@@ -91,7 +91,7 @@ impl Links {
             networks: Vec::new(),
             _stop_listener: None,
             wants_report: false,
-            is_crowded: false,
+            is_oversubscribed: false,
             census: None,
             fallback: None,
             has_started_alone: false,
@@ -107,7 +107,7 @@ impl Links {
         self.size
     }
 
-    pub fn roster(&self) -> &Rc<Roster> {
+    pub fn connection_table(&self) -> &Rc<ConnectionTable> {
         &self.roster
     }
 
@@ -246,8 +246,9 @@ impl Links {
     }
 
     /// Whether this host has more ranks than the job has processors on it. Other worlds may add to them.
-    pub fn is_crowded(&self) -> bool {
-        self.shm.as_ref().map_or(self.is_crowded, |shm| shm.is_crowded) || self.roster.has_connections()
+    pub fn is_oversubscribed(&self) -> bool {
+        self.shm.as_ref().map_or(self.is_oversubscribed, |shm| shm.is_oversubscribed)
+            || self.roster.has_connections()
     }
 
     /// The job's ranks that share this host's memory, in order.

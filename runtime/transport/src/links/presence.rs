@@ -75,6 +75,6 @@ impl Links {
         if self.has_started_alone {
             self.review_start(members).unwrap_or_else(|fault| self.fail(fault));
         }
-        self.shm.as_ref().is_some_and(|shm| shm.are_crowded(members.iter().copied()))
+        self.shm.as_ref().is_some_and(|shm| shm.are_oversubscribed(members.iter().copied()))
     }
 }

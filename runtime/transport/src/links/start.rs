@@ -99,10 +99,10 @@ impl Links {
         if let Some(fallback) = self.fallback.take() {
             fallback.announce(job, own, members())?;
         }
-        if let Some(census) = self.census.as_ref().filter(|_| !self.is_crowded) {
-            self.is_crowded = census.is_crowded(job, own, members())?;
+        if let Some(census) = self.census.as_ref().filter(|_| !self.is_oversubscribed) {
+            self.is_oversubscribed = census.is_oversubscribed(job, own, members())?;
         }
-        self.shm.iter_mut().for_each(Shm::review_crowding);
+        self.shm.iter_mut().for_each(Shm::review_oversubscription);
         Ok(())
     }
 
@@ -114,8 +114,8 @@ impl Links {
         if !has_joined || shm.as_ref().is_some_and(|shm| !shm.have_all_joined()) {
             return None;
         }
-        shm.iter_mut().for_each(|shm| shm.review_crowding());
-        Some(shm.is_some_and(|shm| shm.is_crowded))
+        shm.iter_mut().for_each(|shm| shm.review_oversubscription());
+        Some(shm.is_some_and(|shm| shm.is_oversubscribed))
     }
 
     fn try_to_join_job(&mut self) -> Result<bool, Fault> {

@@ -69,12 +69,12 @@ pub struct Shm {
     first_rank: Peer,
     incoming: Vec<Incoming>,
     found_full: bool,
-    pub is_crowded: bool,
+    pub is_oversubscribed: bool,
     /// The places in `outgoing` of the rings to warm when there is nothing else to do.
     cold: Vec<usize>,
     warms: bool,
     reads: Reads,
-    reads_are_on_trial: bool,
+    reads_need_tuning: bool,
     doorbell: Doorbell,
     _witness: Box<u64>,
     server: Option<host_memory::Server>,
@@ -88,7 +88,7 @@ impl Shm {
         let handed = meeting.share(job, profile)?;
         let mut shm = Shm::over(job, meeting.ranks, meeting.plan, handed)?;
         shm.wait_for_all()?;
-        shm.review_crowding();
+        shm.review_oversubscription();
         Ok(shm)
     }
 
@@ -126,11 +126,11 @@ impl Shm {
             first_rank: ranks[0],
             incoming: Vec::new(),
             found_full: false,
-            is_crowded: false,
+            is_oversubscribed: false,
             cold: Vec::new(),
             warms: false,
             reads: Reads::default(),
-            reads_are_on_trial: single_copy_from.is_none(),
+            reads_need_tuning: single_copy_from.is_none(),
             doorbell,
             _witness: witness,
             server: None,
@@ -310,8 +310,8 @@ impl Transport for Shm {
         self.start_read(self.neighbour(peer), address as usize, into, token)
     }
 
-    fn reads_are_on_trial(&self) -> bool {
-        self.reads_are_on_trial
+    fn reads_need_tuning(&self) -> bool {
+        self.reads_need_tuning
     }
 
     fn arm(&mut self) -> Wake<'_> {

@@ -60,15 +60,15 @@ impl Shm {
     }
 
     /// Judges by the ranks that have joined so far.
-    pub fn review_crowding(&mut self) {
+    pub fn review_oversubscription(&mut self) {
         let header = self.segment.header();
-        self.is_crowded = header.joined.load(Acquire) > count_processors(&[&header.processors]);
+        self.is_oversubscribed = header.joined.load(Acquire) > count_processors(&[&header.processors]);
         // Where ranks share processors, the next one to run would undo it.
-        self.warms = !self.is_crowded && *FETCHING_AHEAD_PAYS;
+        self.warms = !self.is_oversubscribed && *FETCHING_AHEAD_PAYS;
     }
 
     /// Whether those of `members` that are on this host, and have joined, outnumber their own processors.
-    pub fn are_crowded(&self, members: impl Iterator<Item = Peer>) -> bool {
+    pub fn are_oversubscribed(&self, members: impl Iterator<Item = Peer>) -> bool {
         let mailboxes =
             members.filter(|peer| self.reaches(*peer)).map(|it| self.segment.mailbox(self.neighbour(it)));
         let sets = Vec::from_iter(mailboxes.map(|mailbox| &mailbox.processors));

@@ -62,7 +62,7 @@ impl Shm {
         *self.reads.reachable[neighbour].get_or_insert_with(|| {
             let checked = single_copy::check(self.segment.mailbox(neighbour));
             if let Err(error) = &checked
-                && !self.reads_are_on_trial
+                && !self.reads_need_tuning
                 && self.segment.header().refusal_reported.swap(1, Relaxed) == 0
             {
                 self.job.say(format!(
@@ -98,7 +98,7 @@ impl Shm {
         }
         // An owner that is running has nearly finished, and the next read would like the board.
         let patience = 2 * began.elapsed();
-        while board.outcome().is_none() && !self.is_crowded && began.elapsed() < patience {}
+        while board.outcome().is_none() && !self.is_oversubscribed && began.elapsed() < patience {}
         self.reads.shared = Some(Shared { token, into, own_parts_were_copied });
         self.settle_shared_read();
         true

@@ -1,11 +1,11 @@
 //! A second TCP transport, started on first use, reaches the processes of other worlds.
 //!
-//! Its peers come and go. So the [`Roster`] is told of their fates, and a connection that has ended is dropped.
+//! Its peers come and go. So the [`ConnectionTable`] is told of their fates, and a connection that has ended is dropped.
 
 use std::rc::Rc;
 
 use super::contact::{Contact, number_of};
-use super::roster::{Fate, Roster};
+use super::roster::{ConnectionTable, Fate};
 use super::start::{Exchange, Options};
 use super::{GONE, Tcp};
 use crate::{Context, Fault, Inbox, Job, Peer, Secret, Transport, random_word};
@@ -13,7 +13,7 @@ use crate::{Context, Fault, Inbox, Job, Peer, Secret, Transport, random_word};
 pub const NAME: &str = "tcp-between-jobs";
 
 /// Starts listening, and gives the roster this process's contact.
-pub fn open(job: &Job, roster: &Rc<Roster>) -> Result<Box<dyn Transport>, Fault> {
+pub fn open(job: &Job, roster: &Rc<ConnectionTable>) -> Result<Box<dyn Transport>, Fault> {
     let (options, secret) = (Options::from_settings()?, Secret::random()?);
     let exchange = Exchange::start(number_of(secret), None, secret, &options)?;
     let launcher = job.launcher();
@@ -45,7 +45,7 @@ impl Tcp {
     pub(super) fn poll_abroad(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
         self.poll_connections(&mut FromAbroad(inbox))?;
         if std::mem::take(&mut self.has_new_fates) {
-            inbox.roster_changed();
+            inbox.connections_changed();
             self.drop_ended()?;
         }
         Ok(())

@@ -46,7 +46,7 @@ use frame::{HEADER, Kind, REQUEST_BODY, Request};
 use handshake::Number;
 use incoming::Spares;
 use roster::Fate;
-pub use roster::{Roster, Tie};
+pub use roster::{ConnectionTable, Tie};
 use start::{Exchange, Options};
 use switchboard::{News, Order};
 
@@ -75,7 +75,7 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
 struct Tcp {
     directory: Box<dyn Directory>,
     /// Only between worlds.
-    roster: Option<Rc<Roster>>,
+    roster: Option<Rc<ConnectionTable>>,
     has_new_fates: bool,
     exchange: Exchange,
     limits: Limits,

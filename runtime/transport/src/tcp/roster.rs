@@ -56,15 +56,15 @@ struct Book {
     connected: usize,
 }
 
-pub struct Roster {
+pub struct ConnectionTable {
     /// Of this process's own world.
     size: u32,
     book: RefCell<Book>,
 }
 
-impl Roster {
-    pub(crate) fn new(size: u32) -> Roster {
-        Roster { size, book: RefCell::default() }
+impl ConnectionTable {
+    pub(crate) fn new(size: u32) -> ConnectionTable {
+        ConnectionTable { size, book: RefCell::default() }
     }
 
     fn index(&self, peer: Peer) -> usize {
@@ -239,7 +239,7 @@ mod tests {
 
     #[test]
     fn each_process_gets_one_number_and_worlds_of_one_name_are_told_apart() {
-        let roster = Roster::new(2);
+        let roster = ConnectionTable::new(2);
         roster.set_own(contact(1, 0));
         assert_eq!(roster.introduce(contact(1, 1)), 1);
 
