@@ -68,7 +68,7 @@ pub struct Program {
 pub struct Host {
     pub name: String,
     /// The pids of the root of the saved tree, and of each rank.
-    pub keeper: i32,
+    pub root: i32,
     pub ranks: Vec<i32>,
     /// Of any process or thread in the tree.
     pub highest_pid: i32,
@@ -152,7 +152,7 @@ impl Host {
     fn makes_sense(&self) -> bool {
         // ssh would take such a name for an option, and kill such a pid for a whole group.
         !self.name.starts_with('-')
-            && self.ranks.iter().chain([&self.keeper]).all(|pid| *pid > 0)
+            && self.ranks.iter().chain([&self.root]).all(|pid| *pid > 0)
             && self.clocks.iter().all(|seconds| (0..=LATEST_CLOCK).contains(seconds))
             && self.images.iter().all(|image| is_file_name(&image.name))
     }
@@ -172,7 +172,7 @@ pub(crate) mod tests {
     pub fn example() -> Record {
         let host = Host {
             name: "n1".into(),
-            keeper: 7,
+            root: 7,
             ranks: vec![8, 300],
             highest_pid: 301,
             clocks: [50, 60],
@@ -223,7 +223,7 @@ pub(crate) mod tests {
             |record| record.interval_seconds = u64::MAX,
             |record| record.hosts[0].images[0].name = "/dev/zero".into(),
             |record| record.hosts[0].name = "-v".into(),
-            |record| record.hosts[0].keeper = -1,
+            |record| record.hosts[0].root = -1,
             |record| record.hosts[0].ranks[1] = 0,
             |record| record.hosts[0].clocks[1] = i64::MIN,
             |record| {

@@ -126,18 +126,18 @@ impl Restart {
         Ok(Restart { folder: absolute(folder)?, record })
     }
 
-    /// Ranks that shared a host still do. With no hosts `offered`, a job that had several returns to them.
-    pub fn hosts(&self, offered: Option<Vec<Host>>) -> Result<Vec<String>> {
+    /// Ranks that shared a host still do. With no hosts `listed`, a job that had several returns to them.
+    pub fn hosts(&self, listed: Option<Vec<Host>>) -> Result<Vec<String>> {
         let saved = &self.record.hosts;
-        match offered {
+        match listed {
             None if saved.len() == 1 => Ok(vec![hosts::this_host()]),
             None => Ok(saved.iter().map(|host| host.name.clone()).collect()),
-            Some(offered) if offered.len() < saved.len() => Err(format!(
+            Some(listed) if listed.len() < saved.len() => Err(format!(
                 "the checkpoint was taken on {} hosts, and there are {}; name as many with -hosts",
                 saved.len(),
-                offered.len()
+                listed.len()
             )),
-            Some(offered) => Ok(offered.into_iter().take(saved.len()).map(|host| host.name).collect()),
+            Some(listed) => Ok(listed.into_iter().take(saved.len()).map(|host| host.name).collect()),
         }
     }
 }

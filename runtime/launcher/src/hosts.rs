@@ -58,9 +58,47 @@ fn without_interface(word: &str) -> &str {
     word.rsplit_once(':').filter(|_| has_one).map_or(word, |(entry, _)| entry)
 }
 
+/// Checks a name that a scheduler gives, which must be one host's and have no slots in it.
+pub fn with_slots(name: &str, slots: u32) -> Result<Host> {
+    match &parse_list(name)?[..] {
+        [host] if host.name == name => Ok(Host { slots: Some(slots), ..host.clone() }),
+        _ => Err(format!("{:?} is not a host name", shortened(name))),
+    }
+}
+
+/// Expands counts such as `4(x2),3`, provided that there is one for each of the hosts.
+pub fn slot_counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
+    let mut counts = Vec::new();
+    for group in text.split(',') {
+        let (each, times) =
+            group.strip_suffix(')').and_then(|group| group.split_once("(x")).unwrap_or((group, "1"));
+        let times = times.parse().ok().filter(|&times| times <= hosts - counts.len())?;
+        counts.extend(std::iter::repeat_n(count(each).ok()?, times));
+    }
+    (counts.len() == hosts).then_some(counts)
+}
+
+/// Reads `HOST SLOTS QUEUE BINDING`.
+pub fn parse_grid_engine_line(line: &str) -> Result<Host> {
+    let mut words = line.split_whitespace();
+    match (words.next(), words.next()) {
+        (Some(name), Some(slots)) => with_slots(name, count(slots)?),
+        _ => Err("the host is not followed by its number of slots".into()),
+    }
+}
+
+/// Reads a line of a host file if it has Grid Engine's form, in which a bare number follows the host.
+fn as_grid_engine_line(line: &str) -> Option<Result<Host>> {
+    let line = line.split('#').next()?;
+    line.split_whitespace()
+        .nth(1)?
+        .starts_with(|first: char| first.is_ascii_digit())
+        .then(|| parse_grid_engine_line(line))
+}
+
 /// One line of Open MPI's, Hydra's, PBS's or Grid Engine's host file.
 fn parse_line(line: &str) -> Result<Option<Host>> {
-    if let Some(host) = crate::scheduler::grid_engine_line(line) {
+    if let Some(host) = as_grid_engine_line(line) {
         return host.map(Some);
     }
     let line = line.split('#').next().unwrap_or_default().replace('=', " = ");
@@ -170,6 +208,13 @@ mod tests {
             read("\u{feff}# rack é\r\n a slots = 2 # two\r\n\r\nb\r\nc\tcpu=3 user=me").unwrap(),
             clean
         );
+    }
+
+    #[test]
+    fn counts_expand_to_one_a_host() {
+        assert_eq!(slot_counts("4(x2),3", 3), Some(vec![4, 4, 3]));
+        assert_eq!(slot_counts("4(x2),3", 4), None);
+        assert_eq!(slot_counts("4(x99999999999)", 4), None);
     }
 
     #[test]

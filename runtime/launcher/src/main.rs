@@ -9,25 +9,29 @@
 //! that were asked for are written to disk.
 
 mod binding;
+mod callback;
 mod checkpoints;
 mod head;
+mod heartbeat;
 mod hosts;
 mod job;
+mod mapping;
 mod options;
 mod output;
 mod placement;
+mod plan;
 mod preview;
+mod probe;
+mod process;
 mod protocol;
 mod proxy;
-mod pulse;
+mod proxy_command;
 mod ranges;
 mod scheduler;
+mod session_state;
 mod signals;
 mod spawned;
 mod standby;
-mod standing;
-mod survey;
-mod topology;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -37,15 +41,15 @@ use options::Request;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const BAD_USAGE: u8 = 2;
 
-/// An error is a whole sentence for the user, with its cure.
+/// An error is a whole sentence for the user, with its fix.
 type Result<T, E = String> = std::result::Result<T, E>;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let status = match arguments.split_first() {
-        Some((flag, rest)) if flag == proxy::FLAG => proxy::serve_remotely(rest),
+        Some((flag, rest)) if flag == proxy_command::FLAG => proxy::serve_remotely(rest),
         Some((flag, [])) if flag == weft_pmi::spawn::FLAG => spawned::run(),
-        Some((flag, [])) if flag == survey::FLAG => Ok(print(&survey::answer())),
+        Some((flag, [])) if flag == probe::FLAG => Ok(print(&probe::answer())),
         _ => options::parse(arguments).and_then(carry_out),
     };
     ExitCode::from(status.unwrap_or_else(|message| {
@@ -69,7 +73,7 @@ fn carry_out(request: Request) -> Result<u8> {
                 ));
             }
             let only_displays = options.displays.is_all;
-            let plan = job::plan(*options)?;
+            let plan = plan::plan(*options, probe::topologies)?;
             let status = print(&plan.displays);
             return Ok(if only_displays { status } else { head::run(plan).status });
         }
@@ -79,7 +83,7 @@ fn carry_out(request: Request) -> Result<u8> {
 
 /// Returns the exit status.
 fn print(text: &str) -> u8 {
-    head::write_all(rustix::stdio::stdout(), text.as_bytes()).is_err().into()
+    process::write_all(rustix::stdio::stdout(), text.as_bytes()).is_err().into()
 }
 
 fn complain(message: &str) {

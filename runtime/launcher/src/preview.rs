@@ -5,7 +5,7 @@ use crate::binding::lists::show;
 use crate::hosts::Host;
 use crate::job::Job;
 use crate::options::Displays;
-use crate::placement::{Shapes, merge, slots};
+use crate::placement::{Topologies, merge, slots};
 
 /// The ranks of each host.
 fn ranks_by_host(job: &Job) -> Vec<Vec<u32>> {
@@ -15,23 +15,32 @@ fn ranks_by_host(job: &Job) -> Vec<Vec<u32>> {
 }
 
 /// The processors of each rank, as its proxy will choose them.
-pub fn bindings(job: &Job, shapes: &mut Shapes) -> Result<Vec<Vec<u32>>> {
+pub fn bindings(job: &Job, topologies: &mut Topologies) -> Result<Vec<Vec<u32>>> {
     let mut all = vec![Vec::new(); job.host_of_rank.len()];
-    for ((name, shape), ranks) in job.hosts.iter().zip(shapes.of(job.hosts.iter())?).zip(ranks_by_host(job)) {
-        let tenants = job.tenants(ranks);
-        let assigned = job.binding.assign(shape, &tenants).map_err(|why| format!("on {name}, {why}"))?;
-        tenants.ranks.iter().zip(assigned.processors).for_each(|(&rank, own)| all[rank as usize] = own);
+    for ((name, topology), ranks) in
+        job.hosts.iter().zip(topologies.of(job.hosts.iter())?).zip(ranks_by_host(job))
+    {
+        let local_ranks = job.local_ranks(ranks);
+        let assigned =
+            job.binding.assign(topology, &local_ranks).map_err(|why| format!("on {name}, {why}"))?;
+        local_ranks.ranks.iter().zip(assigned.processors).for_each(|(&rank, own)| all[rank as usize] = own);
     }
     Ok(all)
 }
 
 /// Returns the text of the displays.
-pub fn preview(job: &Job, offered: &[Host], displays: Displays, shapes: &mut Shapes) -> Result<String> {
+pub fn preview(
+    job: &Job,
+    listed: &[Host],
+    displays: Displays,
+    topologies: &mut Topologies,
+) -> Result<String> {
     let shows_map = displays.map || displays.is_all && !displays.hosts && !displays.rank_map;
-    let processors = if shows_map || job.binding.can_fail() { bindings(job, shapes)? } else { Vec::new() };
+    let processors =
+        if shows_map || job.binding.can_fail() { bindings(job, topologies)? } else { Vec::new() };
     let mut text = String::new();
     if displays.hosts {
-        for host in merge(offered) {
+        for host in merge(listed) {
             let limit = host.limit.map(|limit| format!(" max_slots={limit}")).unwrap_or_default();
             text += &format!("{} slots={}{limit}\n", host.name, slots(&host));
         }

@@ -17,7 +17,7 @@ use weft_pmi::Entry;
 use crate::Result;
 use crate::checkpoints::{Progress, Step};
 use crate::job::Job;
-use crate::standing::News;
+use crate::session_state::SessionUpdate;
 
 /// A proxy stops reading its ranks' output while this many bytes of it wait to be written.
 pub const OUTPUT_WINDOW: usize = 256 << 10;
@@ -37,10 +37,10 @@ pub enum Order {
         rank: u32,
         line: String,
     },
-    /// To a host's [`Report::Follows`], and again at each change.
-    Standing {
+    /// To a host's [`Report::Subscribe`], and again at each change.
+    SessionState {
         host: usize,
-        news: News,
+        update: SessionUpdate,
     },
     /// For the input rank; empty at the end of the input.
     Input(Vec<u8>),
@@ -89,9 +89,9 @@ pub enum Report {
     /// All of them have.
     Barrier(Vec<Entry>),
     /// One of the host's ranks has committed, left, or started another program.
-    Standing(News),
+    SessionState(SessionUpdate),
     /// One of them needs this rank.
-    Follows {
+    Subscribe {
         rank: u32,
     },
     /// A request to the name service.
@@ -151,7 +151,7 @@ pub struct Ending {
     pub wait_status: i32,
     pub stage: Stage,
     /// It was still running when the job was told to end.
-    pub provoked: bool,
+    pub was_told_to_end: bool,
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
@@ -210,7 +210,7 @@ pub fn wrap(host: &str, bytes: &[u8]) -> String {
 }
 
 /// The line by which a guard says that its agent has gone, perhaps in the middle of a line.
-pub fn farewell(host: &str) -> String {
+pub fn agent_gone_line(host: &str) -> String {
     format!("\n{MARK}{host} \n")
 }
 

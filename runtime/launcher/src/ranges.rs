@@ -64,18 +64,6 @@ fn parse_range(text: &str) -> Option<(RangeInclusive<u32>, usize)> {
     (!range.is_empty() && first.len() <= 20).then_some((range, first.len()))
 }
 
-/// Expands counts such as `4(x2),3`, provided that there is one for each of the hosts.
-pub fn counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
-    let mut counts = Vec::new();
-    for group in text.split(',') {
-        let (each, times) =
-            group.strip_suffix(')').and_then(|group| group.split_once("(x")).unwrap_or((group, "1"));
-        let times = times.parse().ok().filter(|&times| times <= hosts - counts.len())?;
-        counts.extend(std::iter::repeat_n(crate::hosts::count(each).ok()?, times));
-    }
-    (counts.len() == hosts).then_some(counts)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -88,12 +76,5 @@ mod tests {
         for wrong in ["n[3-1]", "n[1", "n[]", "x,n[1-7]", "n[1-3][1-3]", &overflowing] {
             assert!(names(wrong, 7).is_none(), "{wrong}");
         }
-    }
-
-    #[test]
-    fn counts_expand_to_one_a_host() {
-        assert_eq!(counts("4(x2),3", 3), Some(vec![4, 4, 3]));
-        assert_eq!(counts("4(x2),3", 4), None);
-        assert_eq!(counts("4(x99999999999)", 4), None);
     }
 }

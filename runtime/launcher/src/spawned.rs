@@ -5,54 +5,33 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use rustix::thread::sched_setaffinity;
-use serde::{Deserialize, Serialize};
 use weft_pmi::spawn::{Ended, Program, Spawn};
+use weft_topology::affinity_mask;
 
-use crate::binding::{Width, set_of};
-use crate::hosts::{self, Host};
+use crate::binding::Width;
+use crate::job::Universe;
 use crate::options::{Options, Scoped};
 use crate::placement::Placement;
+use crate::plan::plan;
 use crate::scheduler::Choices;
-use crate::topology::allowed_processors;
-use crate::{Result, head, job, proxy};
-
-/// What a spawned world inherits from the job of its parents.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Universe {
-    pub hosts: Vec<Host>,
-    /// How many ranks each host has already.
-    pub taken: Vec<(String, u32)>,
-    pub launch: Choices,
-}
-
-impl Universe {
-    /// What a proxy hands to a rank that spawns. The rank may be bound to fewer processors than the job has.
-    pub fn for_ranks(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self, allowed_processors())).expect("it has a known length")
-    }
-}
+use crate::{Result, head, hosts, probe, process};
 
 /// Runs the world to its end. Whatever goes wrong is for the rank to report.
 pub fn run() -> Result<u8> {
     close_inherited_descriptors();
     let spawn = Spawn::read(io::stdin().lock())
         .map_err(|_| format!("{} is only for the library of this release of Weft", weft_pmi::spawn::FLAG))?;
-    let ended = match options(spawn).and_then(job::plan) {
+    let ended = match options(spawn).and_then(|options| plan(options, probe::topologies)) {
         Ok(plan) => head::run(plan),
         Err(reason) => Ended { status: crate::BAD_USAGE, reason },
     };
-    tell_parent(&ended.line());
+    head::tell_parent(&ended.line());
     Ok(ended.status)
-}
-
-pub fn tell_parent(line: &str) {
-    // A parent that has gone is noticed where its answers are read.
-    let _ = head::write_all(rustix::stdio::stdin(), line.as_bytes());
 }
 
 /// The new world must not hold the parent's files and pipes open.
 fn close_inherited_descriptors() {
-    for descriptor in proxy::open_descriptors().into_iter().filter(|it| *it > libc::STDERR_FILENO) {
+    for descriptor in process::open_descriptors().into_iter().filter(|it| *it > libc::STDERR_FILENO) {
         // SAFETY: nothing in this process owns a descriptor yet.
         unsafe { libc::close(descriptor) };
     }
@@ -69,7 +48,7 @@ fn options(spawn: Spawn) -> Result<Options> {
             let (universe, processors): (Universe, Vec<u32>) = postcard::from_bytes(bytes)
                 .map_err(|_| "the job's mpiexec is of another release than its library; use the library's")?;
             // A rank that has since been confined to others keeps those.
-            let _ = sched_setaffinity(None, &set_of(&processors));
+            let _ = sched_setaffinity(None, &affinity_mask(&processors));
             universe
         }
     };

@@ -12,8 +12,8 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use weft_debugger::survey::Process;
 
-use crate::pulse::Pulse;
-use crate::{proxy, signals};
+use crate::heartbeat::Heartbeat;
+use crate::{process, signals};
 
 /// The standby ends when every copy of this is dropped.
 pub struct Standby {
@@ -25,20 +25,20 @@ impl Standby {
     /// Call it before the first thread starts. The links must not block by the time that it watches a process.
     pub fn start(links: &[BorrowedFd], heartbeat: &[u8]) -> io::Result<Standby> {
         let (received, orders) = io::pipe()?;
-        if let Some(pid) = proxy::fork()? {
+        if let Some(pid) = process::fork()? {
             return Ok(Standby { pid, orders });
         }
         drop(orders);
         let kept = Vec::from_iter(links.iter().map(AsRawFd::as_raw_fd).chain([received.as_raw_fd()]));
-        proxy::close_all_but(&kept);
+        process::close_all_but(&kept);
         std::process::exit(run(received, links, heartbeat).is_err().into());
     }
 
     /// Has it stand in for the calling process, in place of any earlier one.
-    pub fn watch_me(&self, patience: Duration) -> io::Result<()> {
+    pub fn watch_me(&self, host_timeout: Duration) -> io::Result<()> {
         // In a new PID namespace, only the old /proc gives the pid by which the standby knows this process.
         let pid = std::fs::read_link("/proc/self")?.to_string_lossy().parse().map_err(io::Error::other)?;
-        let milliseconds = (patience / Pulse::BEATS).as_millis() as u32;
+        let milliseconds = (host_timeout / Heartbeat::BEATS).as_millis() as u32;
         (&self.orders).write_all([pid, milliseconds].map(u32::to_ne_bytes).as_flattened())
     }
 

@@ -11,7 +11,7 @@ use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::{Pid, getpid, test_kill_process};
 use weft_settings::namespaces::Credentials;
 
-use crate::client::World;
+use crate::backend::World;
 use crate::pmix::{Library, Session};
 use crate::{Error, Result};
 
@@ -29,7 +29,7 @@ pub enum Launcher {
     Pmix(Box<Session>, World),
 }
 
-/// Variables that count a job's processes, with who sets each and the cure when there is no way to join them.
+/// Variables that count a job's processes, with who sets each and the fix when there is no way to join them.
 /// A launcher comes before those that it can run under.
 const WORLD_SIZES: [(&str, &str, &str); 6] = [
     ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun", USE_MPIEXEC),
@@ -97,20 +97,20 @@ fn join_by_pmix() -> Result<Launcher> {
 
 /// Running alone under a launcher would make every process rank 0 of 1.
 fn refuse_other_launchers() -> Result<()> {
-    let refuse = |variable, launcher, mismatch: &str, cure| {
+    let refuse = |variable, launcher, mismatch: &str, fix| {
         let value = text(variable).unwrap_or_default();
-        Err(Error::ForeignLauncher { variable, value, launcher, mismatch: mismatch.into(), cure })
+        Err(Error::ForeignLauncher { variable, value, launcher, mismatch: mismatch.into(), fix })
     };
     let several = |variable| number::<u32>(variable).is_ok_and(|size| size > 1);
     if text("PMI_FD").is_some() && several("PMI_SIZE") {
         let mismatch = "the descriptor in PMI_FD, its connection to the launcher, was closed on the way";
-        let cure = "make the script that starts it keep that open, or unset PMI_SIZE to run it alone; \
+        let fix = "make the script that starts it keep that open, or unset PMI_SIZE to run it alone; \
                     WEFT_PROGRAM_MPI=own leaves another MPI's program on that MPI";
-        return refuse("PMI_SIZE", "a launcher", mismatch, cure);
+        return refuse("PMI_SIZE", "a launcher", mismatch, fix);
     }
     if text("PMI_PORT").is_some() {
-        let cure = "leave out -pmi-port, or start it with Weft's mpiexec";
-        return refuse("PMI_PORT", "another launcher", "Weft does not speak PMI over a port", cure);
+        let fix = "leave out -pmi-port, or start it with Weft's mpiexec";
+        return refuse("PMI_PORT", "another launcher", "Weft does not speak PMI over a port", fix);
     }
     // A script that unsets PMI's variables wants a world of one, and may not know of these copies.
     let is_copy =
@@ -120,8 +120,8 @@ fn refuse_other_launchers() -> Result<()> {
         .find(|(variable, ..)| several(variable) && !is_copy(variable))
         .or_else(numbering_launcher)
     {
-        Some((variable, launcher, cure)) => {
-            refuse(variable, launcher, "it offers no protocol that Weft's library speaks", cure)
+        Some((variable, launcher, fix)) => {
+            refuse(variable, launcher, "it offers no protocol that Weft's library speaks", fix)
         }
         None => Ok(()),
     }

@@ -7,14 +7,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(
         "{variable}={value} says that this process is one of several started by {launcher}, \
-         but {mismatch}; {cure}, or unset {variable} to run it alone"
+         but {mismatch}; {fix}, or unset {variable} to run it alone"
     )]
     ForeignLauncher {
         variable: &'static str,
         value: String,
         launcher: &'static str,
         mismatch: String,
-        cure: &'static str,
+        fix: &'static str,
     },
     #[error(
         "the launcher set {variable} to {value:?}, which is not {expected}; start the program with Weft's mpiexec"

@@ -3,6 +3,7 @@
 //! The wire protocol is PMI-1, which MPICH's Hydra and Slurm's `pmi2` plugin also speak. Under a PMIx
 //! launcher, the client goes through the site's libpmix.
 
+mod backend;
 pub mod checkpoint;
 mod client;
 pub mod descriptors;
@@ -24,5 +25,5 @@ pub use error::{Error, Result};
 pub use names::{NameAnswer, NameRequest, NameTable};
 pub use place::{Naming, Place};
 pub use presence::{Presence, SessionRequest};
-pub use server::{Entry, Job, Request, Server};
-pub use wire::{LONGEST_LINE, from_hex, to_hex};
+pub use server::{Job, Request, Server};
+pub use wire::{Entry, LONGEST_LINE, from_hex, to_hex};

@@ -1,8 +1,8 @@
 //! Whether another rank has started MPI. A rank that opens a session must not wait for the others, so it commits what
 //! it has put and enters no barrier. Whoever needs it then asks for it by rank.
 
-use crate::wire::{Message, malformed};
-use crate::{Entry, Result};
+use crate::Result;
+use crate::wire::{Entry, Message, malformed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Presence {

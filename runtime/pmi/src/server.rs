@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::wire::{Message, to_hex};
+use crate::wire::{Entry, Message, to_hex};
 use crate::{NameRequest, Result, SessionRequest, mapping};
 
 /// The limits that Hydra and Slurm announce, which MPICH's client sizes its buffers by.
@@ -18,9 +18,6 @@ pub struct Job<'a> {
     /// The host of each rank, numbered from zero.
     pub hosts: &'a [u32],
 }
-
-/// A published key and its value.
-pub type Entry = (String, String);
 
 /// What a rank's line asks of the launcher. Each string is an answer to send to that rank.
 #[derive(Debug, PartialEq, Eq)]
@@ -72,7 +69,7 @@ impl Server {
     }
 
     /// Where the ranks find their parents, if they were spawned, and what they hand on when they spawn.
-    pub fn with_family(self, parent_port: Option<&[u8]>, universe: Vec<u8>) -> Server {
+    pub fn with_spawn_info(self, parent_port: Option<&[u8]>, universe: Vec<u8>) -> Server {
         let parent = parent_port.map(|port| format!(" parent={}", to_hex(port))).unwrap_or_default();
         Server { parent, universe, ..self }
     }

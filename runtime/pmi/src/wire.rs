@@ -8,6 +8,9 @@ use crate::{Error, Result};
 /// No message may be longer than this many bytes.
 pub const LONGEST_LINE: usize = 1 << 20;
 
+/// A published key and its value.
+pub type Entry = (String, String);
+
 #[derive(Debug, Clone, Copy)]
 pub struct Message<'a> {
     line: &'a str,

@@ -3,62 +3,63 @@
 
 use std::collections::HashMap;
 
-use super::{Binding, Deal, Ranking, Tenants, Width};
-use crate::topology::{Level, Shape};
+use weft_topology::{CpuSet, Level};
+
+use super::{Binding, Deal, LocalRanks, Ranking, Width};
 
 /// Where a rank was placed: its unit, and the CPUs that it took there.
-struct Seat {
+struct Claim {
     unit: usize,
-    cpus: Shape,
+    cpus: CpuSet,
 }
 
 /// The units to deal to. One that is too small for a rank, as in `core:PE=4`, stands for the whole host.
-fn units(binding: &Binding, shape: &Shape) -> Vec<Shape> {
-    let units = shape.units(binding.deal.map_or(Level::Host, Deal::level));
-    let holds_a_rank = |unit: &Shape| unit.units(binding.cpu()).len() >= cpus_each(binding);
-    if units.iter().any(holds_a_rank) { units } else { vec![shape.clone()] }
+fn units(binding: &Binding, topology: &CpuSet) -> Vec<CpuSet> {
+    let units = topology.units(binding.deal.map_or(Level::Host, Deal::level));
+    let holds_a_rank = |unit: &CpuSet| unit.units(binding.cpu()).len() >= cpus_each(binding);
+    if units.iter().any(holds_a_rank) { units } else { vec![topology.clone()] }
 }
 
 fn cpus_each(binding: &Binding) -> usize {
     binding.cpus_per_rank.unwrap_or(1) as usize
 }
 
-pub fn room(binding: &Binding, shape: &Shape) -> (u32, u32) {
-    let room_in = |units: Vec<Shape>| -> u32 {
+pub fn room(binding: &Binding, topology: &CpuSet) -> (u32, u32) {
+    let room_in = |units: Vec<CpuSet>| -> u32 {
         units.iter().map(|unit| (unit.units(binding.cpu()).len() / cpus_each(binding)) as u32).sum()
     };
-    let most = room_in(units(binding, shape));
-    match room_in(shape.units(Level::Socket)) {
+    let most = room_in(units(binding, topology));
+    match room_in(topology.units(Level::Socket)) {
         0 => (most, most),
         within_sockets => (within_sockets.min(most), most),
     }
 }
 
 /// Returns whether CPUs ran out, and each rank's processors.
-pub fn assign(binding: &Binding, shape: &Shape, tenants: &Tenants) -> (bool, Vec<Shape>) {
-    let units = units(binding, shape);
-    let (has_run_out, seats) = seat(binding, &units, tenants);
+pub fn assign(binding: &Binding, topology: &CpuSet, local_ranks: &LocalRanks) -> (bool, Vec<CpuSet>) {
+    let units = units(binding, topology);
+    let (has_run_out, claims) = claim(binding, &units, local_ranks);
     let sets = match (&binding.width, binding.cpus_per_rank) {
         (&Width::Unit(level), each) if level < Level::Core || each.unwrap_or(1) == 1 => {
-            seats.iter().map(|seat| shape.around(&seat.cpus, level)).collect()
+            claims.iter().map(|claim| topology.around(&claim.cpus, level)).collect()
         }
-        (_, Some(_)) => seats.iter().map(|seat| seat.cpus.clone()).collect(),
-        (_, None) => share_out(&units, &seats),
+        (_, Some(_)) => claims.iter().map(|claim| claim.cpus.clone()).collect(),
+        (_, None) => share_out(&units, &claims),
     };
-    let mut numbered: Vec<_> = order(binding, shape, &seats, tenants).into_iter().zip(sets).collect();
+    let mut numbered: Vec<_> = order(binding, topology, &claims, local_ranks).into_iter().zip(sets).collect();
     numbered.sort_by_key(|(key, _)| *key);
     (has_run_out && binding.is_explicit(), numbered.into_iter().map(|(_, set)| set).collect())
 }
 
-fn seat(binding: &Binding, units: &[Shape], tenants: &Tenants) -> (bool, Vec<Seat>) {
+fn claim(binding: &Binding, units: &[CpuSet], local_ranks: &LocalRanks) -> (bool, Vec<Claim>) {
     let all: Vec<_> = units.iter().map(|unit| unit.units(binding.cpu())).collect();
     let (each, mut free) = (cpus_each(binding), all.clone());
-    let (mut has_run_out, mut seats) = (false, Vec::new());
-    for &count in &tenants.per_program {
+    let (mut has_run_out, mut claims) = (false, Vec::new());
+    for &count in &local_ranks.per_program {
         let mut next = 0;
         for _ in 0..count {
             let unit = match binding.deal {
-                Some(Deal::Each(_, ranks)) => seats.len() / ranks as usize % units.len(),
+                Some(Deal::Each(_, ranks)) => claims.len() / ranks as usize % units.len(),
                 _ => {
                     let mut turns = (next..next + units.len()).map(|turn| turn % units.len());
                     turns.find(|&unit| free[unit].len() >= each).unwrap_or_else(|| {
@@ -70,34 +71,34 @@ fn seat(binding: &Binding, units: &[Shape], tenants: &Tenants) -> (bool, Vec<Sea
             if free[unit].len() < each {
                 (has_run_out, free[unit]) = (true, all[unit].clone());
             }
-            seats.push(Seat { unit, cpus: take(&mut free[unit], each) });
+            claims.push(Claim { unit, cpus: take(&mut free[unit], each) });
             next = unit + 1;
         }
     }
-    (has_run_out, seats)
+    (has_run_out, claims)
 }
 
 /// Takes the first CPUs that are in one socket, or else the first.
-fn take(free: &mut Vec<Shape>, count: usize) -> Shape {
+fn take(free: &mut Vec<CpuSet>, count: usize) -> CpuSet {
     let count = count.min(free.len());
-    let socket = |cpu: &Shape| cpu.0[0].unit(Level::Socket);
+    let socket = |cpu: &CpuSet| cpu.0[0].unit(Level::Socket);
     let first =
         free.windows(count).position(|cpus| socket(&cpus[0]) == socket(&cpus[count - 1])).unwrap_or(0);
-    Shape::join(free.drain(first..first + count).as_slice())
+    CpuSet::join(free.drain(first..first + count).as_slice())
 }
 
 /// Divides each unit among its ranks, in whole cores if there are enough.
-fn share_out(units: &[Shape], seats: &[Seat]) -> Vec<Shape> {
-    let mut sets = vec![Shape::default(); seats.len()];
+fn share_out(units: &[CpuSet], claims: &[Claim]) -> Vec<CpuSet> {
+    let mut sets = vec![CpuSet::default(); claims.len()];
     for (position, unit) in units.iter().enumerate() {
-        let members = Vec::from_iter((0..seats.len()).filter(|&rank| seats[rank].unit == position));
+        let members = Vec::from_iter((0..claims.len()).filter(|&rank| claims[rank].unit == position));
         let count = members.len();
         let mut levels = [Level::Core, Level::Thread].into_iter().map(|level| unit.units(level));
         let parts = levels.find(|parts| parts.len() >= count);
         for (index, &rank) in members.iter().enumerate() {
             sets[rank] = match &parts {
                 Some(parts) => {
-                    Shape::join(&parts[index * parts.len() / count..(index + 1) * parts.len() / count])
+                    CpuSet::join(&parts[index * parts.len() / count..(index + 1) * parts.len() / count])
                 }
                 None => unit.clone(),
             };
@@ -106,24 +107,30 @@ fn share_out(units: &[Shape], seats: &[Seat]) -> Vec<Shape> {
     sets
 }
 
-/// A key for each seat, by which they sort into the order of their ranks.
-fn order(binding: &Binding, shape: &Shape, seats: &[Seat], tenants: &Tenants) -> Vec<[usize; 3]> {
+/// A key for each claim, by which they sort into the order of their ranks.
+fn order(
+    binding: &Binding,
+    topology: &CpuSet,
+    claims: &[Claim],
+    local_ranks: &LocalRanks,
+) -> Vec<[usize; 3]> {
     let programs =
-        tenants.per_program.iter().enumerate().flat_map(|(at, &count)| std::iter::repeat_n(at, count));
+        local_ranks.per_program.iter().enumerate().flat_map(|(at, &count)| std::iter::repeat_n(at, count));
     let mut seen = HashMap::new();
     let mut in_turn = |program, unit| {
         let earlier = seen.entry((program, unit)).or_insert(0);
         *earlier += 1;
         [program, *earlier, unit]
     };
-    let key = |(seat, program): (&Seat, usize)| match binding.ranking {
+    let key = |(claim, program): (&Claim, usize)| match binding.ranking {
         Ranking::Slot | Ranking::Node => [program, 0, 0],
-        Ranking::Fill => [program, 0, seat.unit],
-        Ranking::Span => in_turn(program, seat.unit),
+        Ranking::Fill => [program, 0, claim.unit],
+        Ranking::Span => in_turn(program, claim.unit),
         Ranking::Across(level) => {
-            let first_of_unit = shape.0.iter().position(|it| it.unit(level) == seat.cpus.0[0].unit(level));
+            let first_of_unit =
+                topology.0.iter().position(|it| it.unit(level) == claim.cpus.0[0].unit(level));
             in_turn(program, first_of_unit.unwrap_or(0))
         }
     };
-    seats.iter().zip(programs).map(key).collect()
+    claims.iter().zip(programs).map(key).collect()
 }

@@ -1,14 +1,10 @@
 //! Binds each rank to the processors beside a GPU or a network adapter, as Hydra's `-bind-to gpu` does.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
 use serde::{Deserialize, Serialize};
+use weft_topology::{CpuSet, Device, DeviceClass, Sysfs};
 
-use super::lists::List;
 use crate::Result;
 use crate::hosts::count;
-use crate::topology::Shape;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Devices {
@@ -18,14 +14,14 @@ pub struct Devices {
 }
 
 /// How the names of each kind start, and the folder of sysfs that lists them.
-const KINDS: [(&str, &str); 7] = [
-    ("pci:", "bus/pci/devices"),
-    ("gpu", "bus/pci/drivers/nvidia"),
-    ("hfi", "class/infiniband"),
-    ("ib", "class/net"),
-    ("en", "class/net"),
-    ("eth", "class/net"),
-    ("hsn", "class/net"),
+const KINDS: [(&str, DeviceClass); 7] = [
+    ("pci:", DeviceClass::Pci),
+    ("gpu", DeviceClass::Gpu),
+    ("hfi", DeviceClass::Rdma),
+    ("ib", DeviceClass::Network),
+    ("en", DeviceClass::Network),
+    ("eth", DeviceClass::Network),
+    ("hsn", DeviceClass::Network),
 ];
 
 impl Devices {
@@ -36,17 +32,12 @@ impl Devices {
         Some(count(each).map(|each| Devices { name: name.into(), each }))
     }
 
-    pub fn assign(&self, shape: &Shape, ranks: usize) -> Result<Vec<Shape>> {
-        self.assign_in("/sys".as_ref(), shape, ranks)
+    pub fn assign(&self, topology: &CpuSet, ranks: usize) -> Result<Vec<CpuSet>> {
+        self.assign_in(Sysfs::here(), topology, ranks)
     }
 
-    fn assign_in(&self, sysfs: &Path, shape: &Shape, ranks: usize) -> Result<Vec<Shape>> {
-        let beside = |device: &PathBuf| {
-            let read = |file| fs::read_to_string(device.join(file)).ok();
-            let list = List::parse(&read("local_cpulist").or_else(|| read("device/local_cpulist"))?).ok()?;
-            Some(shape.only(|processor| list.contains(processor.number()))).filter(|near| !near.0.is_empty())
-        };
-        let sets: Vec<_> = self.find(sysfs).iter().filter_map(beside).collect();
+    fn assign_in(&self, sysfs: Sysfs, topology: &CpuSet, ranks: usize) -> Result<Vec<CpuSet>> {
+        let sets: Vec<_> = self.find(sysfs).iter().filter_map(|device| device.local_cpus(topology)).collect();
         if sets.is_empty() {
             return Err(format!(
                 "no device {} is beside the job's processors; bind to another unit",
@@ -55,35 +46,27 @@ impl Devices {
         }
         let each = sets.len().min(self.each as usize);
         Ok((0..ranks)
-            .map(|rank| Shape::join(sets.iter().cycle().skip(rank * each % sets.len()).take(each)))
+            .map(|rank| CpuSet::join(sets.iter().cycle().skip(rank * each % sets.len()).take(each)))
             .collect())
     }
 
-    fn find(&self, sysfs: &Path) -> Vec<PathBuf> {
-        let Some((kind, folder)) = KINDS.iter().find(|(start, _)| self.name.starts_with(start)) else {
+    fn find(&self, sysfs: Sysfs) -> Vec<Device> {
+        let Some((kind, class)) = KINDS.iter().find(|(start, _)| self.name.starts_with(start)) else {
             return Vec::new();
         };
         let which = &self.name[kind.len()..];
         let is_wanted = |name: &str| match (*kind, which) {
             ("pci:", address) => name.ends_with(address),
-            ("gpu", _) => name.contains(':'),
+            ("gpu", _) => true,
             ("en" | "eth", "") => name.starts_with("en") || name.starts_with("eth"),
             (_, "") => name.starts_with(kind),
             _ => name == self.name,
         };
-        let entries = fs::read_dir(sysfs.join(folder)).into_iter().flatten().flatten();
-        let mut found: Vec<_> = entries
-            .filter(|entry| is_wanted(&entry.file_name().to_string_lossy()))
-            .map(|it| it.path())
-            .collect();
-        found.sort();
+        let mut found = sysfs.devices(*class);
+        found.retain(|device| is_wanted(&device.name));
         if *kind == "gpu" && !which.is_empty() {
-            return which
-                .parse()
-                .ok()
-                .and_then(|index: usize| found.get(index).cloned())
-                .into_iter()
-                .collect();
+            let chosen = which.parse().ok().and_then(|index: usize| found.get(index).cloned());
+            return Vec::from_iter(chosen);
         }
         found
     }
@@ -91,6 +74,8 @@ impl Devices {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -104,10 +89,10 @@ mod tests {
             fs::create_dir_all(sysfs.path().join(device)).unwrap();
             fs::write(sysfs.path().join(device).join("local_cpulist"), near).unwrap();
         }
-        let shape = Shape::played([2, 1, 2, 1]);
+        let topology = CpuSet::synthetic([2, 1, 2, 1]);
         let assign = |text| {
-            let sets = Devices::parse(text).unwrap()?.assign_in(sysfs.path(), &shape, 2)?;
-            Ok::<_, String>(Vec::from_iter(sets.iter().map(Shape::numbers)))
+            let sets = Devices::parse(text).unwrap()?.assign_in(Sysfs(sysfs.path()), &topology, 2)?;
+            Ok::<_, String>(Vec::from_iter(sets.iter().map(CpuSet::numbers)))
         };
         assert_eq!(assign("gpu").unwrap(), [[2, 3], [0, 1]]);
         assert_eq!(assign("gpu1").unwrap(), [[0, 1]; 2]);

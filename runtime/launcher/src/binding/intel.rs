@@ -1,9 +1,9 @@
 //! Intel MPI's pinning: the host is cut into domains, and each rank gets one.
 
 use serde::{Deserialize, Serialize};
+use weft_topology::{CpuSet, Level};
 
-use super::Tenants;
-use crate::topology::{Level, Shape};
+use super::LocalRanks;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Size {
@@ -41,18 +41,18 @@ impl Domain {
         !matches!(self.size, Size::Unit(level) if level < Level::Core)
     }
 
-    pub fn assign(&self, shape: &Shape, tenants: &Tenants) -> Vec<Shape> {
-        let ranks = tenants.ranks.len();
-        let domains = match (self.size, tenants.threads_per_rank) {
-            (Size::Unit(level), _) => shape.units(level),
+    pub fn assign(&self, topology: &CpuSet, local_ranks: &LocalRanks) -> Vec<CpuSet> {
+        let ranks = local_ranks.ranks.len();
+        let domains = match (self.size, local_ranks.threads_per_rank) {
+            (Size::Unit(level), _) => topology.units(level),
             (Size::FirstOf(level), _) => {
-                shape.units(level).iter().map(|unit| Shape(vec![unit.0[0]])).collect()
+                topology.units(level).iter().map(|unit| CpuSet(vec![unit.0[0]])).collect()
             }
-            (Size::Processors(count), _) => cut(shape, count as usize, ranks),
-            (Size::Threads, Some(count)) => cut(shape, count, ranks),
+            (Size::Processors(count), _) => cut(topology, count as usize, ranks),
+            (Size::Threads, Some(count)) => cut(topology, count, ranks),
             (Size::Threads | Size::Share, _) => {
-                let cores = shape.units(Level::Core).len();
-                cut(shape, (cores / ranks * (shape.0.len() / cores)).max(1), ranks)
+                let cores = topology.units(Level::Core).len();
+                cut(topology, (cores / ranks * (topology.0.len() / cores)).max(1), ranks)
             }
         };
         let ordered = match self.order {
@@ -60,7 +60,7 @@ impl Domain {
             Order::Compact => domains,
             Order::Spread => spread(&domains, ranks),
             Order::Scatter => scatter(&domains, ranks),
-            Order::Bunch if ranks.is_multiple_of(shape.units(Level::Numa).len()) => {
+            Order::Bunch if ranks.is_multiple_of(topology.units(Level::Numa).len()) => {
                 bunch(&domains, ranks, Level::Numa)
             }
             Order::Bunch => bunch(&domains, ranks, Level::Socket),
@@ -70,15 +70,15 @@ impl Domain {
 }
 
 /// Domains stay within sockets unless that leaves too few.
-fn cut(shape: &Shape, size: usize, wanted: usize) -> Vec<Shape> {
-    let size = size.min(shape.0.len());
-    let pieces = |part: &Shape| Vec::from_iter(part.0.chunks_exact(size).map(|piece| Shape(piece.into())));
-    let within: Vec<_> = shape.units(Level::Socket).iter().flat_map(pieces).collect();
-    if within.len() >= wanted { within } else { pieces(shape) }
+fn cut(topology: &CpuSet, size: usize, wanted: usize) -> Vec<CpuSet> {
+    let size = size.min(topology.0.len());
+    let pieces = |part: &CpuSet| Vec::from_iter(part.0.chunks_exact(size).map(|piece| CpuSet(piece.into())));
+    let within: Vec<_> = topology.units(Level::Socket).iter().flat_map(pieces).collect();
+    if within.len() >= wanted { within } else { pieces(topology) }
 }
 
 /// The domains that start in each unit, with that unit's share of the ranks.
-fn divide(domains: &[Shape], ranks: usize, level: Level) -> Vec<(&[Shape], usize)> {
+fn divide(domains: &[CpuSet], ranks: usize, level: Level) -> Vec<(&[CpuSet], usize)> {
     let groups = domains.chunk_by(|one, other| one.0[0].unit(level) == other.0[0].unit(level));
     let mut shares = Vec::from_iter(groups.map(|group| (group, 0)));
     let mut left = ranks;
@@ -91,16 +91,16 @@ fn divide(domains: &[Shape], ranks: usize, level: Level) -> Vec<(&[Shape], usize
     shares
 }
 
-fn spread(domains: &[Shape], ranks: usize) -> Vec<Shape> {
+fn spread(domains: &[CpuSet], ranks: usize) -> Vec<CpuSet> {
     domains.iter().step_by(domains.len() / ranks.max(1)).take(ranks).cloned().collect()
 }
 
-fn scatter(domains: &[Shape], ranks: usize) -> Vec<Shape> {
+fn scatter(domains: &[CpuSet], ranks: usize) -> Vec<CpuSet> {
     let shares = divide(domains, ranks, Level::Socket);
     let sockets = Vec::from_iter(shares.into_iter().map(|(group, count)| spread(group, count)));
     (0..ranks).flat_map(|lap| sockets.iter().filter_map(move |socket| socket.get(lap).cloned())).collect()
 }
 
-fn bunch(domains: &[Shape], ranks: usize, level: Level) -> Vec<Shape> {
+fn bunch(domains: &[CpuSet], ranks: usize, level: Level) -> Vec<CpuSet> {
     divide(domains, ranks, level).into_iter().flat_map(|(group, count)| &group[..count]).cloned().collect()
 }

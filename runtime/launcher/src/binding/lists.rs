@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
+use weft_topology::{CpuSet, Level, MAX_PROCESSORS};
 
 use crate::Result;
 use crate::hosts::shortened;
-use crate::topology::{Level, Shape};
 
 /// Numbers in the order given, such as `0-3,8`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct List(Vec<RangeInclusive<u32>>);
 impl List {
     /// A list of processors, cores or nodes. Hydra joins its parts with `+`.
     pub fn parse(text: &str) -> Result<List> {
-        List::parse_below(text, rustix::thread::CpuSet::MAX_CPU as u32)
+        List::parse_below(text, MAX_PROCESSORS)
     }
 
     pub fn parse_below(text: &str, end: u32) -> Result<List> {
@@ -51,17 +51,17 @@ impl List {
     }
 
     /// The processors that the kernel knows by these numbers.
-    pub fn processors(&self, shape: &Shape) -> Result<Shape> {
-        let allowed = shape.numbers();
+    pub fn processors(&self, topology: &CpuSet) -> Result<CpuSet> {
+        let allowed = topology.numbers();
         match self.iter().find(|number| allowed.binary_search(number).is_err()) {
             Some(absent) => Err(format!("the job may not use processor {absent}; it has {}", show(&allowed))),
-            None => Ok(shape.only(|processor| self.contains(processor.number()))),
+            None => Ok(topology.only(|processor| self.contains(processor.number()))),
         }
     }
 
     /// The units at these positions, which is how Open MPI counts.
-    pub fn units(&self, shape: &Shape, level: Level) -> Result<Vec<Shape>> {
-        let units = shape.units(level);
+    pub fn units(&self, topology: &CpuSet, level: Level) -> Result<Vec<CpuSet>> {
+        let units = topology.units(level);
         if self.last() as usize >= units.len() {
             let name = match level {
                 Level::Socket => "socket",
@@ -126,22 +126,22 @@ impl Slots {
     }
 
     /// `cpu` is what a number without a socket counts.
-    pub fn on(&self, shape: &Shape, cpu: Level) -> Result<Shape> {
+    pub fn on(&self, topology: &CpuSet, cpu: Level) -> Result<CpuSet> {
         let mut chosen = Vec::new();
         for part in &self.0 {
             match part {
-                (None, None) => chosen.push(shape.clone()),
-                (None, Some(cpus)) => chosen.extend(cpus.units(shape, cpu)?),
-                (Some(sockets), None) => chosen.extend(sockets.units(shape, Level::Socket)?),
+                (None, None) => chosen.push(topology.clone()),
+                (None, Some(cpus)) => chosen.extend(cpus.units(topology, cpu)?),
+                (Some(sockets), None) => chosen.extend(sockets.units(topology, Level::Socket)?),
                 (Some(sockets), Some(cores)) => {
-                    for (number, socket) in sockets.iter().zip(sockets.units(shape, Level::Socket)?) {
+                    for (number, socket) in sockets.iter().zip(sockets.units(topology, Level::Socket)?) {
                         let cores = cores.units(&socket, Level::Core);
                         chosen.extend(cores.map_err(|why| format!("in socket {number} {why}"))?);
                     }
                 }
             }
         }
-        Ok(Shape::join(&chosen))
+        Ok(CpuSet::join(&chosen))
     }
 }
 
@@ -153,8 +153,8 @@ mod tests {
 
     #[test]
     fn every_form_of_slot_names_its_cores() {
-        let shape = Shape::played([2, 1, 4, 1]);
-        let cores = |text| Slots::parse(text)?.on(&shape, Level::Core).map(|it| show(&it.numbers()));
+        let topology = CpuSet::synthetic([2, 1, 4, 1]);
+        let cores = |text| Slots::parse(text)?.on(&topology, Level::Core).map(|it| show(&it.numbers()));
         for (text, expected) in [
             ("1-2,7", "1-2,7"),
             ("1:0,2", "4,6"),
@@ -186,7 +186,7 @@ mod tests {
 
         #[test]
         fn slots_that_are_accepted_name_some_processor(text in "[0-3spcé*:;,-]{0,8}") {
-            static SHAPE: std::sync::LazyLock<Shape> = std::sync::LazyLock::new(|| Shape::played([2, 1, 2, 1]));
+            static SHAPE: std::sync::LazyLock<CpuSet> = std::sync::LazyLock::new(|| CpuSet::synthetic([2, 1, 2, 1]));
             if let Ok(chosen) = Slots::parse(&text).and_then(|slots| slots.on(&SHAPE, Level::Core)) {
                 prop_assert!(!chosen.0.is_empty());
             }

@@ -13,11 +13,10 @@ pub mod memory;
 use std::collections::HashMap;
 
 use lists::{List, Slots};
-use rustix::thread::CpuSet;
 use serde::{Deserialize, Serialize};
+use weft_topology::{CpuSet, InnerCaches, Level, Sysfs, allowed_processors};
 
 use crate::Result;
-use crate::topology::{Level, Shape, allowed_processors};
 
 /// What each rank is bound to.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,7 +98,7 @@ pub struct Binding {
 }
 
 /// A host's ranks, in ascending order.
-pub struct Tenants {
+pub struct LocalRanks {
     pub ranks: Vec<u32>,
     /// How many of them each of the host's programs has.
     pub per_program: Vec<usize>,
@@ -114,12 +113,6 @@ pub struct Assignment {
 }
 
 const OVERLOADED: &str = "the binding that was asked for does not give each rank its own processors";
-
-pub fn set_of(processors: &[u32]) -> CpuSet {
-    let mut set = CpuSet::new();
-    processors.iter().for_each(|&processor| set.set(processor as usize));
-    set
-}
 
 impl Deal {
     pub fn level(self) -> Level {
@@ -149,7 +142,7 @@ impl Binding {
 
     /// Whether this process may use every processor that it names.
     pub fn fits_here(&self) -> bool {
-        let alone = Tenants { ranks: vec![0], per_program: vec![1], threads_per_rank: None };
+        let alone = LocalRanks { ranks: vec![0], per_program: vec![1], threads_per_rank: None };
         !self.can_fail() || self.assign_here(&alone).is_ok()
     }
 
@@ -160,21 +153,21 @@ impl Binding {
     }
 
     /// How many ranks a host has CPUs for, and how many if a rank may span sockets.
-    pub fn room(&self, shape: &Shape) -> Result<(u32, u32)> {
-        Ok(dealt::room(self, &self.usable(shape)?))
+    pub fn room(&self, topology: &CpuSet) -> Result<(u32, u32)> {
+        Ok(dealt::room(self, &self.usable(topology)?))
     }
 
-    fn usable(&self, shape: &Shape) -> Result<Shape> {
+    fn usable(&self, topology: &CpuSet) -> Result<CpuSet> {
         let mut usable = match &self.cpu_list {
             Some((list, _)) => {
                 let listed =
-                    list.units(shape, self.cpu()).map_err(|why| format!("in the CPU list, {why}"))?;
-                shape.around(&Shape::join(&listed), Level::Thread)
+                    list.units(topology, self.cpu()).map_err(|why| format!("in the CPU list, {why}"))?;
+                topology.around(&CpuSet::join(&listed), Level::Thread)
             }
-            None => shape.clone(),
+            None => topology.clone(),
         };
         if self.skips_siblings {
-            usable = Shape(usable.units(Level::Core).iter().map(|core| core.0[0]).collect());
+            usable = CpuSet(usable.units(Level::Core).iter().map(|core| core.0[0]).collect());
         }
         if let Some(excluded) = &self.excluded {
             usable = usable.only(|processor| !excluded.contains(processor.number()));
@@ -190,46 +183,49 @@ impl Binding {
         !self.is_explicit() && self.deal.is_none() && self.excluded.is_none() && !self.skips_siblings
     }
 
-    fn leaves_unbound(&self, tenants: &Tenants, processors: usize) -> bool {
-        let ranks = tenants.ranks.len();
+    fn leaves_unbound(&self, local_ranks: &LocalRanks, processors: usize) -> bool {
+        let ranks = local_ranks.ranks.len();
         let cannot_share =
-            ranks == 1 || ranks.saturating_mul(tenants.threads_per_rank.unwrap_or(1)) > processors;
+            ranks == 1 || ranks.saturating_mul(local_ranks.threads_per_rank.unwrap_or(1)) > processors;
         self.width == Width::Unbound || self.is_default() && cannot_share
     }
 
-    pub fn assign_here(&self, tenants: &Tenants) -> Result<Assignment> {
-        if self.leaves_unbound(tenants, allowed_processors().len()) {
-            return self.assign(&Shape::default(), tenants);
+    pub fn assign_here(&self, local_ranks: &LocalRanks) -> Result<Assignment> {
+        if self.leaves_unbound(local_ranks, allowed_processors().len()) {
+            return self.assign(&CpuSet::default(), local_ranks);
         }
-        self.assign(&if self.is_default() { Shape::roughly_here() } else { Shape::here() }, tenants)
+        let inner_caches = if self.is_default() { InnerCaches::PerCore } else { InnerCaches::Read };
+        self.assign(&Sysfs::here().allowed_cpus(inner_caches), local_ranks)
     }
 
-    pub fn assign(&self, whole: &Shape, tenants: &Tenants) -> Result<Assignment> {
-        let count = tenants.ranks.len();
-        if self.leaves_unbound(tenants, whole.0.len()) {
+    pub fn assign(&self, whole: &CpuSet, local_ranks: &LocalRanks) -> Result<Assignment> {
+        let count = local_ranks.ranks.len();
+        if self.leaves_unbound(local_ranks, whole.0.len()) {
             return Ok(Assignment { processors: vec![Vec::new(); count], notice: None });
         }
-        let shape = &self.usable(whole)?;
-        let in_turn = |sets: Vec<Shape>| Vec::from_iter(sets.into_iter().cycle().take(count));
-        let exclusive = |sets: Vec<Shape>| (overlap(&sets), sets);
-        let shared = |sets: Vec<Shape>| (outnumber(&sets), sets);
+        let topology = &self.usable(whole)?;
+        let in_turn = |sets: Vec<CpuSet>| Vec::from_iter(sets.into_iter().cycle().take(count));
+        let exclusive = |sets: Vec<CpuSet>| (overlap(&sets), sets);
+        let shared = |sets: Vec<CpuSet>| (outnumber(&sets), sets);
         let (is_overloaded, sets) = match (&self.width, &self.cpu_list) {
             (Width::Slots(slots), _) => {
                 let of_rank = |&rank: &u32| slots[rank as usize].on(whole, self.cpu());
-                exclusive(tenants.ranks.iter().map(of_rank).collect::<Result<_>>()?)
+                exclusive(local_ranks.ranks.iter().map(of_rank).collect::<Result<_>>()?)
             }
             (_, Some((list, true))) => exclusive(in_turn(list.units(whole, self.cpu())?)),
             (Width::FairShare, Some(_)) if self.cpus_per_rank.is_none() && self.deal.is_none() => {
-                shared(vec![shape.clone(); count])
+                shared(vec![topology.clone(); count])
             }
-            (Width::FairShare | Width::Unbound | Width::Unit(_), _) => dealt::assign(self, shape, tenants),
+            (Width::FairShare | Width::Unbound | Width::Unit(_), _) => {
+                dealt::assign(self, topology, local_ranks)
+            }
             (&Width::Units(level, each), _) => {
-                let sets = hydra::assign(shape, (level, each), self.deal, count);
+                let sets = hydra::assign(topology, (level, each), self.deal, count);
                 if level >= Level::Core { exclusive(sets) } else { shared(sets) }
             }
             (Width::Processor, _) => {
-                let mut threads = shape.units(Level::Thread);
-                threads.sort_by_key(Shape::numbers);
+                let mut threads = topology.units(Level::Thread);
+                threads.sort_by_key(CpuSet::numbers);
                 exclusive(in_turn(threads))
             }
             (Width::Listed { sets, repeats }, _) => {
@@ -239,14 +235,14 @@ impl Binding {
                     found.extend(std::iter::repeat_n(set, (*times as usize).min(count - found.len())));
                 }
                 if !repeats {
-                    found.resize_with(count, Shape::default);
+                    found.resize_with(count, CpuSet::default);
                 }
                 let is_repeated = sets.iter().any(|(_, times)| *times > 1);
                 if is_repeated { shared(in_turn(found)) } else { exclusive(in_turn(found)) }
             }
-            (Width::Near(devices), _) => shared(devices.assign(shape, count)?),
+            (Width::Near(devices), _) => shared(devices.assign(topology, count)?),
             (Width::Domain(domain), _) => {
-                let sets = domain.assign(shape, tenants);
+                let sets = domain.assign(topology, local_ranks);
                 if domain.is_exclusive() { exclusive(sets) } else { shared(sets) }
             }
         };
@@ -259,16 +255,16 @@ impl Binding {
             }
             _ => None,
         };
-        Ok(Assignment { processors: sets.iter().map(Shape::numbers).collect(), notice })
+        Ok(Assignment { processors: sets.iter().map(CpuSet::numbers).collect(), notice })
     }
 }
 
-fn overlap(sets: &[Shape]) -> bool {
-    Shape::join(sets).numbers().len() < sets.iter().map(|set| set.numbers().len()).sum()
+fn overlap(sets: &[CpuSet]) -> bool {
+    CpuSet::join(sets).numbers().len() < sets.iter().map(|set| set.numbers().len()).sum()
 }
 
 /// Whether some set has more ranks than processors.
-fn outnumber(sets: &[Shape]) -> bool {
+fn outnumber(sets: &[CpuSet]) -> bool {
     let mut ranks = HashMap::<_, usize>::new();
     sets.iter().for_each(|set| *ranks.entry(set.numbers()).or_default() += 1);
     ranks.iter().any(|(set, ranks)| !set.is_empty() && *ranks > set.len())

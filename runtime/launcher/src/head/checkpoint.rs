@@ -18,15 +18,15 @@ use std::time::{Duration, Instant, SystemTime};
 use weft_checkpoint::{Change, Folder, Program, Record, Taken, request};
 use weft_debugger::survey::channel;
 
+use super::exit_reason::ExitReason;
 use super::input::Relay;
-use super::verdict::Verdict;
 use super::{Alarm, Event, Head, restart, start_thread};
 use crate::checkpoints::{Checkpoints, Counts, Outcome, Progress, Step};
 use crate::protocol::Order;
 use crate::{Result, VERSION};
 
 /// How long messages may take to come to rest.
-const PATIENCE: Duration = Duration::from_secs(300);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
 const ENDING: &str = "the job is ending";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,32 +62,32 @@ struct Attempt {
     bytes: Option<u64>,
 }
 
-pub struct Conductor {
+pub struct Coordinator {
     events: Sender<Event>,
     attempt: Option<Attempt>,
-    callers: Vec<UnixStream>,
+    clients: Vec<UnixStream>,
     stops: bool,
-    /// The callers of a job that is being stopped, who wait for its end.
+    /// The clients of a job that is being stopped, who wait for its end.
     answered: Vec<UnixStream>,
     /// It is held from the first checkpoint on.
     claim: Option<File>,
     labels_output: bool,
 }
 
-impl Conductor {
-    pub fn new(events: Sender<Event>, labels_output: bool) -> Conductor {
-        let (attempt, callers, stops, answered, claim) = Default::default();
-        Conductor { events, attempt, callers, stops, answered, claim, labels_output }
+impl Coordinator {
+    pub fn new(events: Sender<Event>, labels_output: bool) -> Coordinator {
+        let (attempt, clients, stops, answered, claim) = Default::default();
+        Coordinator { events, attempt, clients, stops, answered, claim, labels_output }
     }
 }
 
 /// If the socket cannot be had, the job runs all the same.
 pub fn listen(events: Sender<Event>) {
     let Ok(listener) = channel::listen(request::PURPOSE) else { return };
-    while let Ok(caller) = channel::accept(&listener) {
-        let (Some(mut caller), mut wish) = (caller, [0]) else { continue };
-        if caller.read_exact(&mut wish).is_ok() {
-            let _ = events.send(Event::CheckpointWanted { caller, stops: wish == [request::STOP] });
+    while let Ok(client) = channel::accept(&listener) {
+        let (Some(mut client), mut kind) = (client, [0]) else { continue };
+        if client.read_exact(&mut kind).is_ok() {
+            let _ = events.send(Event::CheckpointWanted { client, stops: kind == [request::STOP] });
         }
     }
 }
@@ -121,7 +121,7 @@ impl Head {
     /// Comes once, when the job starts.
     pub(super) fn prepare_checkpoints(&mut self) {
         if self.checkpoints().restart.is_some() {
-            self.conductor.claim = Folder(self.folder()).claim().ok();
+            self.coordinator.claim = Folder(self.folder()).claim().ok();
             self.order_step(Attempt::new(Phase::Checking), Phase::Checking, Step::Check);
         } else {
             self.await_interval();
@@ -135,10 +135,10 @@ impl Head {
         }
     }
 
-    pub(super) fn take_checkpoint(&mut self, caller: Option<UnixStream>, stops: bool) {
-        self.conductor.callers.extend(caller);
-        self.conductor.stops |= stops;
-        if self.conductor.attempt.is_some() || self.verdict.is_some() {
+    pub(super) fn take_checkpoint(&mut self, client: Option<UnixStream>, stops: bool) {
+        self.coordinator.clients.extend(client);
+        self.coordinator.stops |= stops;
+        if self.coordinator.attempt.is_some() || self.exit_reason.is_some() {
             return;
         }
         let mut attempt = Attempt::new(Phase::Clearing);
@@ -153,20 +153,20 @@ impl Head {
     }
 
     fn claim_folder(&mut self) -> Result<Option<String>> {
-        if self.conductor.claim.is_none() {
-            self.conductor.claim = Some(Folder(self.folder()).claim()?);
+        if self.coordinator.claim.is_none() {
+            self.coordinator.claim = Some(Folder(self.folder()).claim()?);
         }
         Folder(self.folder()).images_in_use()
     }
 
     fn order_step(&mut self, attempt: Attempt, phase: Phase, step: Step) {
         let (awaited, counts) = ((0..self.hosts.len()).collect(), Counts::default());
-        self.conductor.attempt = Some(Attempt { phase, awaited, counts, ..attempt });
+        self.coordinator.attempt = Some(Attempt { phase, awaited, counts, ..attempt });
         self.tell_all(Order::Checkpoint(step));
     }
 
     pub(super) fn take_progress(&mut self, host: usize, progress: Result<Progress>) {
-        let Some(attempt) = &mut self.conductor.attempt else { return };
+        let Some(attempt) = &mut self.coordinator.attempt else { return };
         attempt.awaited.remove(&host);
         match progress {
             Ok(Progress::Counted(counts)) => attempt.counts.add(counts),
@@ -179,7 +179,7 @@ impl Head {
 
     /// Until when a checkpoint that every host has saved waits for more of the input.
     pub(super) fn checkpoint_awaits_input(&self) -> Option<Instant> {
-        self.conductor.attempt.as_ref().filter(|it| it.phase == Phase::Dumping && it.awaited.is_empty())?;
+        self.coordinator.attempt.as_ref().filter(|it| it.phase == Phase::Dumping && it.awaited.is_empty())?;
         self.relay.as_ref()?.reads_ahead_until()
     }
 
@@ -191,8 +191,8 @@ impl Head {
         let is_due = |attempt: &mut Attempt| {
             attempt.phase != Phase::Committing && attempt.awaited.iter().all(|host| self.hosts[*host].is_over)
         };
-        let Some(mut attempt) = self.conductor.attempt.take_if(is_due) else { return };
-        if !attempt.awaited.is_empty() || self.verdict.is_some() {
+        let Some(mut attempt) = self.coordinator.attempt.take_if(is_due) else { return };
+        if !attempt.awaited.is_empty() || self.exit_reason.is_some() {
             attempt.refusal.get_or_insert(ENDING.into());
         }
         let (counts, images) = (attempt.counts, attempt.images.clone());
@@ -202,7 +202,7 @@ impl Head {
                 self.conclude(attempt.bytes.ok_or(why.unwrap_or_default()))
             }
             (Phase::Checking | Phase::Cutting | Phase::Restoring, Some(why)) => {
-                self.fail(Verdict::failure(1, format!("cannot restart the job: {why}")), Duration::ZERO);
+                self.fail(ExitReason::failure(1, format!("cannot restart the job: {why}")), Duration::ZERO);
             }
             (Phase::Dumping, None) => self.commit(attempt),
             (Phase::Dumping, Some(_)) => self.tidy(attempt),
@@ -211,8 +211,11 @@ impl Head {
             (Phase::Draining(previous), None) if is_at_rest && previous == Some(counts) => {
                 self.order_step(attempt, Phase::Releasing, Step::Release);
             }
-            (Phase::Draining(_), None) if attempt.began.elapsed() > PATIENCE => {
-                self.conclude(Err(format!("messages were still in flight after {} s", PATIENCE.as_secs())));
+            (Phase::Draining(_), None) if attempt.began.elapsed() > DRAIN_TIMEOUT => {
+                self.conclude(Err(format!(
+                    "messages were still in flight after {} s",
+                    DRAIN_TIMEOUT.as_secs()
+                )));
             }
             (Phase::Draining(_), None) => {
                 self.order_step(attempt, Phase::Draining(Some(counts)), Step::Count)
@@ -233,7 +236,7 @@ impl Head {
             (Phase::Restoring, None) => {
                 self.tell_all(Order::Checkpoint(Step::Resume(Outcome::Restarted)));
                 self.await_interval();
-                if !self.conductor.callers.is_empty() {
+                if !self.coordinator.clients.is_empty() {
                     self.take_checkpoint(None, false);
                 }
             }
@@ -247,8 +250,8 @@ impl Head {
 
     fn commit(&mut self, mut attempt: Attempt) {
         let (record, folder) = (self.record(&mut attempt), self.folder().to_owned());
-        let events = self.conductor.events.clone();
-        self.conductor.attempt = Some(Attempt { phase: Phase::Committing, ..attempt });
+        let events = self.coordinator.events.clone();
+        self.coordinator.attempt = Some(Attempt { phase: Phase::Committing, ..attempt });
         let commit =
             move || record.and_then(|record| Folder(&folder).commit(&record).map(|()| record.bytes()));
         if let Err(error) = start_thread(move || events.send(Event::Committed(commit()))) {
@@ -260,7 +263,7 @@ impl Head {
     }
 
     pub(super) fn take_commit(&mut self, bytes: Result<u64>) {
-        let Some(mut attempt) = self.conductor.attempt.take() else { return };
+        let Some(mut attempt) = self.coordinator.attempt.take() else { return };
         match bytes {
             Ok(bytes) => (attempt.kept, attempt.bytes) = (vec![attempt.images.clone()], Some(bytes)),
             // It may have taken effect all the same, so the next attempt finds out which images are stale.
@@ -287,7 +290,7 @@ impl Head {
             host_of_rank: job.host_of_rank.clone(),
             hosts: std::mem::take(&mut attempt.hosts).into_values().collect(),
             input_rank: job.input_rank.filter(|_| !job.input_is_inherited),
-            labels_output: self.conductor.labels_output,
+            labels_output: self.coordinator.labels_output,
             interval_seconds: self.checkpoints().interval.unwrap_or_default().as_secs(),
             input,
         })
@@ -295,24 +298,24 @@ impl Head {
 
     fn conclude(&mut self, bytes: Result<u64>) {
         let (folder, ranks) = (self.checkpoints().folder.clone(), self.job.host_of_rank.len());
-        let has_stopped = std::mem::take(&mut self.conductor.stops);
+        let has_stopped = std::mem::take(&mut self.coordinator.stops);
         let answer =
             postcard::to_allocvec(&bytes.clone().map(|bytes| Taken { folder, ranks, bytes, has_stopped }));
-        let mut callers = std::mem::take(&mut self.conductor.callers);
-        for caller in &mut callers {
-            // A caller who has left needs no answer.
-            let _ = caller.write_all(answer.as_ref().expect("it has a known length"));
+        let mut clients = std::mem::take(&mut self.coordinator.clients);
+        for client in &mut clients {
+            // A client who has left needs no answer.
+            let _ = client.write_all(answer.as_ref().expect("it has a known length"));
         }
         let outcome = match (bytes, has_stopped) {
             (Ok(_), true) => {
-                self.conductor.answered.extend(callers);
-                self.conductor.claim = None;
-                self.verdict.get_or_insert(Verdict::of_checkpoint(self.checkpoints().folder.as_ref()));
+                self.coordinator.answered.extend(clients);
+                self.coordinator.claim = None;
+                self.exit_reason.get_or_insert(ExitReason::of_checkpoint(self.checkpoints().folder.as_ref()));
                 return self.end_ranks(libc::SIGKILL);
             }
             (Ok(_), false) => Outcome::Saved,
             (Err(why), _) => {
-                if self.verdict.is_none() && why != ENDING {
+                if self.exit_reason.is_none() && why != ENDING {
                     self.notify(&format!("no checkpoint was taken: {why}"));
                 }
                 Outcome::Unsaved

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, IsTerminal};
-use std::os::fd::BorrowedFd;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
-use rustix::io::Errno;
 use rustix::stdio::stdin;
 
 use super::Event;
@@ -118,7 +116,7 @@ impl Console {
     }
 
     fn write(&mut self, rank: Option<u32>, stream: Stream, text: &[u8]) {
-        // Standard error may still take the verdict when a rank's file has failed.
+        // Standard error may still take the exit_reason when a rank's file has failed.
         if text.is_empty() || self.failed[stream as usize] && rank.is_some() {
             return;
         }
@@ -128,18 +126,6 @@ impl Console {
             let _ = self.events.send(Event::OutputFailed(error));
         }
     }
-}
-
-/// Another program may have left the descriptor not blocking.
-pub fn write_all(sink: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
-    while !bytes.is_empty() {
-        match rustix::io::write(sink, bytes) {
-            Ok(count) => bytes = &bytes[count..],
-            Err(Errno::AGAIN | Errno::INTR) => drop(poll(&mut [PollFd::new(&sink, PollFlags::OUT)], None)),
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }
 
 /// Whether someone may be waiting for a prompt before writing to standard input.

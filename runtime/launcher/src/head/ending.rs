@@ -2,32 +2,36 @@
 
 use std::time::{Duration, Instant};
 
+use super::exit_reason::{ExitReason, Kind};
 use super::links::Link;
-use super::verdict::{Kind, Verdict};
 use super::{Alarm, HANG_UP, Head, Host};
+use crate::heartbeat::Heartbeat;
 use crate::protocol::{Ending, Order, Stage};
-use crate::pulse::Pulse;
 use crate::signals;
 
 /// When one rank exits with an error, others are often about to say why.
 const LINGER: Duration = Duration::from_millis(200);
 /// A signal sent to both the process and its group arrives twice, but within this time.
 const ECHO: Duration = Duration::from_millis(250);
-/// A host has this many times the usual patience to answer for the first time.
+/// A host has this many times the usual host_timeout to answer for the first time.
 const FIRST_ANSWER: u32 = 3;
 
 impl Head {
     pub(super) fn take_ending(&mut self, ending: Ending) {
-        match Verdict::of_ending(&self.job, ending) {
+        match ExitReason::of_ending(&self.job, ending) {
             None => {
                 self.departed = self.departed.or(Some(ending));
                 self.note_exit(ending.rank);
             }
-            Some(verdict) if ending.provoked => self.fail(verdict, Duration::ZERO),
+            Some(exit_reason) if ending.was_told_to_end => self.fail(exit_reason, Duration::ZERO),
             // After MPI_Finalize the others need nothing from it, and may still be writing results.
-            Some(verdict) if ending.stage == Stage::Finalized => self.blame(verdict, self.job.grace),
-            Some(verdict) if libc::WIFSIGNALED(ending.wait_status) => self.blame(verdict, Duration::ZERO),
-            Some(verdict) => self.blame(verdict, LINGER),
+            Some(exit_reason) if ending.stage == Stage::Finalized => {
+                self.fail_with_cause(exit_reason, self.job.grace)
+            }
+            Some(exit_reason) if libc::WIFSIGNALED(ending.wait_status) => {
+                self.fail_with_cause(exit_reason, Duration::ZERO)
+            }
+            Some(exit_reason) => self.fail_with_cause(exit_reason, LINGER),
         }
     }
 
@@ -39,7 +43,7 @@ impl Head {
             _ if self.signalled_at.is_some_and(|first| first.elapsed() < ECHO) => {}
             _ => {
                 let repeated = self.signalled_at.replace(Instant::now()).is_some();
-                self.verdict.get_or_insert_with(|| Verdict::of_signal(signal));
+                self.exit_reason.get_or_insert_with(|| ExitReason::of_signal(signal));
                 self.end_ranks(if repeated { libc::SIGKILL } else { signal });
                 // Neither a stuck host nor a stuck reader of the output may hold the user up.
                 let ranks_are_over = repeated || self.links.is_empty();
@@ -52,16 +56,16 @@ impl Head {
     }
 
     pub(super) fn check_silence(&mut self) {
-        let patience = self.job.patience.unwrap_or_default().as_secs();
+        let host_timeout = self.job.host_timeout.unwrap_or_default().as_secs();
         for (answered, times) in [(true, 1), (false, FIRST_ANSWER)] {
             let mut silent = Vec::new();
             for (number, host) in self.hosts.iter_mut().enumerate() {
                 if !host.is_over && host.has_answered == answered && self.links[host.link].is_remote() {
                     host.silent_beats += 1;
-                    silent.extend((host.silent_beats >= Pulse::BEATS * times).then_some(number));
+                    silent.extend((host.silent_beats >= Heartbeat::BEATS * times).then_some(number));
                 }
             }
-            let seconds = patience * u64::from(times);
+            let seconds = host_timeout * u64::from(times);
             self.lose(
                 &silent,
                 &format!("no answer for {seconds} s; WEFT_HOST_TIMEOUT_SECONDS sets the limit"),
@@ -85,21 +89,21 @@ impl Head {
         let lost: Vec<_> = hosts.iter().copied().filter(|&host| !self.hosts[host].is_over).collect();
         if !lost.is_empty() {
             lost.iter().for_each(|&host| self.hosts[host].is_over = true);
-            self.blame(Verdict::of_lost_hosts(&self.job, &lost, why), Duration::ZERO);
+            self.fail_with_cause(ExitReason::of_lost_hosts(&self.job, &lost, why), Duration::ZERO);
         }
     }
 
     /// Like [`Head::fail`], for a cause that an earlier abort may only have been the effect of.
-    pub(super) fn blame(&mut self, verdict: Verdict, delay: Duration) {
-        match &mut self.verdict {
-            Some(earlier) if earlier.kind == Kind::Abort => *earlier = verdict,
-            _ => self.fail(verdict, delay),
+    pub(super) fn fail_with_cause(&mut self, exit_reason: ExitReason, delay: Duration) {
+        match &mut self.exit_reason {
+            Some(earlier) if earlier.kind == Kind::Abort => *earlier = exit_reason,
+            _ => self.fail(exit_reason, delay),
         }
     }
 
-    /// Ends the job after `delay`. The first verdict stands.
-    pub(super) fn fail(&mut self, verdict: Verdict, delay: Duration) {
-        self.verdict.get_or_insert(verdict);
+    /// Ends the job after `delay`. The first exit_reason stands.
+    pub(super) fn fail(&mut self, exit_reason: ExitReason, delay: Duration) {
+        self.exit_reason.get_or_insert(exit_reason);
         self.set_alarm(delay, Alarm::EndRanks);
     }
 

@@ -16,13 +16,14 @@ use rustix::process::{
 };
 use weft_settings::limits::explain_spawn;
 
-use super::{Event, start_thread, write_all};
-use crate::job::Plan;
+use super::{Event, start_thread};
+use crate::plan::Plan;
+use crate::process::{fork, write_all};
 use crate::protocol::{self, Decoder};
-use crate::proxy::{self, callback};
 use crate::scheduler::{self, Killing, Launcher, Remote};
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
+use crate::{callback, proxy};
 
 /// A child process that leads to the proxies of some hosts.
 pub struct Link {
@@ -102,7 +103,7 @@ pub fn start(
     let mut forked = Vec::new();
     for (host, processors) in local {
         let (near, far) = UnixStream::pair()?;
-        let Some(child) = proxy::fork()? else {
+        let Some(child) = fork()? else {
             drop((near, forked));
             let served =
                 proxy::serve_locally(far, &job.hosts[host], &processors, Signals(signals.0.try_clone()?));
@@ -120,9 +121,9 @@ pub fn start(
         remotes.push((remote.hosts.clone(), remote.killing, start_remote(remote)?));
     }
     let mut standby = None;
-    if let Some(patience) = job.patience.filter(|_| !remotes.is_empty()) {
+    if let Some(host_timeout) = job.host_timeout.filter(|_| !remotes.is_empty()) {
         let pipes = Vec::from_iter(remotes.iter().map(|(.., remote)| remote.to_proxy.as_fd()));
-        standby.insert(Standby::start(&pipes, &protocol::empty_frame())?).watch_me(patience)?;
+        standby.insert(Standby::start(&pipes, &protocol::empty_frame())?).watch_me(host_timeout)?;
     }
 
     let mut links = Vec::new();

@@ -5,14 +5,14 @@ mod console;
 mod debugger;
 mod ending;
 mod exit_codes;
+mod exit_reason;
 mod input;
-mod inquiry;
+mod inspection;
 mod links;
 mod names;
 mod restart;
 mod sinks;
-mod standings;
-mod verdict;
+mod subscriptions;
 
 use std::collections::HashSet;
 use std::io;
@@ -21,24 +21,25 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use checkpoint::Conductor;
-pub use console::write_all;
+use checkpoint::Coordinator;
 use console::{Console, Print};
 use exit_codes::ExitCodes;
+use exit_reason::{ExitReason, Kind};
 use input::Relay;
-use inquiry::{Asker, Inquiry};
+use inspection::{Inspection, Requester};
 use links::Link;
 use names::Names;
+pub use names::tell_parent;
 use sinks::Sinks;
-use standings::Standings;
-use verdict::{Kind, Verdict};
+use subscriptions::Subscriptions;
 use weft_pmi::Entry;
 use weft_pmi::spawn::Ended;
 use weft_settings::limits::explain_spawn;
 
-use crate::job::{Job, Plan};
+use crate::heartbeat::Heartbeat;
+use crate::job::Job;
+use crate::plan::Plan;
 use crate::protocol::{self, Ending, Order, Report, Started};
-use crate::pulse::Pulse;
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
 
@@ -61,9 +62,9 @@ enum Event {
     },
     OutputFailed(io::Error),
     Flushed,
-    Asked(Asker),
+    Asked(Requester),
     CheckpointWanted {
-        caller: UnixStream,
+        client: UnixStream,
         stops: bool,
     },
     /// With the checkpoint's size.
@@ -93,7 +94,7 @@ struct Barrier {
 #[derive(Clone, Copy, PartialEq)]
 enum Alarm {
     TimeLimit(Duration),
-    EndInquiry,
+    EndInspection,
     Checkpoint,
     EndRanks,
     CutLinks,
@@ -109,19 +110,19 @@ struct Head {
     relay: Option<Relay>,
     barrier: Barrier,
     started: Vec<Started>,
-    inquiry: Inquiry,
-    conductor: Conductor,
+    inspection: Inspection,
+    coordinator: Coordinator,
     names: Names,
     /// Those on which a notice has been printed.
     topics: HashSet<String>,
     exit_codes: ExitCodes,
-    standings: Standings,
+    subscriptions: Subscriptions,
     /// The first rank to end well, which no later barrier can include.
     departed: Option<Ending>,
-    verdict: Option<Verdict>,
+    exit_reason: Option<ExitReason>,
     signalled_at: Option<Instant>,
     alarms: Vec<(Instant, Alarm)>,
-    pulse: Option<Pulse>,
+    heartbeat: Option<Heartbeat>,
     leaving: bool,
 }
 
@@ -148,18 +149,20 @@ pub fn run(plan: Plan) -> Ended {
     head.standby.take().into_iter().for_each(Standby::dismiss);
 
     head.list_exit_codes();
-    let had_verdict = head.verdict.is_some();
+    let had_exit_reason = head.exit_reason.is_some();
     head.flush(&events);
-    if !had_verdict && head.verdict.is_some() {
+    if !had_exit_reason && head.exit_reason.is_some() {
         head.flush(&events);
     }
-    if let Some(Verdict {
-        kind: Kind::Signal(signal @ (libc::SIGINT | libc::SIGTERM | libc::SIGHUP)), ..
-    }) = head.verdict
+    if let Some(ExitReason {
+        kind: Kind::Signal(signal @ (libc::SIGINT | libc::SIGTERM | libc::SIGHUP)),
+        ..
+    }) = head.exit_reason
     {
         signals::die_of(signal);
     }
-    let (status, reason) = head.verdict.map(|verdict| (verdict.status, verdict.reason)).unwrap_or_default();
+    let (status, reason) =
+        head.exit_reason.map(|exit_reason| (exit_reason.status, exit_reason.text)).unwrap_or_default();
     Ended { status, reason }
 }
 
@@ -180,7 +183,11 @@ impl Head {
         }
         let (prints, to_print) = channel();
         let mut head = Head {
-            pulse: plan.job.patience.filter(|_| links.iter().any(|link| link.is_remote())).map(Pulse::new),
+            heartbeat: plan
+                .job
+                .host_timeout
+                .filter(|_| links.iter().any(|link| link.is_remote()))
+                .map(Heartbeat::new),
             job: plan.job,
             links,
             standby,
@@ -189,14 +196,14 @@ impl Head {
             relay: None,
             barrier: Barrier::default(),
             started: Vec::new(),
-            inquiry: Inquiry::default(),
-            conductor: Conductor::new(events.clone(), plan.label),
+            inspection: Inspection::default(),
+            coordinator: Coordinator::new(events.clone(), plan.label),
             names: Names::default(),
             topics: HashSet::new(),
             exit_codes: ExitCodes::new(plan.output.lists_exit_codes),
-            standings: Standings::default(),
+            subscriptions: Subscriptions::default(),
             departed: None,
-            verdict: None,
+            exit_reason: None,
             signalled_at: None,
             alarms: Vec::new(),
             leaving: false,
@@ -225,8 +232,8 @@ impl Head {
             let events = events.clone();
             start_thread(move || checkpoint::listen(events))?;
         }
-        let askers = events.clone();
-        start_thread(move || inquiry::listen(askers))?;
+        let requesters = events.clone();
+        start_thread(move || inspection::listen(requesters))?;
         start_thread(
             move || while signals.wait().is_ok_and(|signal| events.send(Event::Signal(signal)).is_ok()) {},
         )?;
@@ -239,12 +246,12 @@ impl Head {
         }
     }
 
-    /// Prints the verdict after all the output, and waits until that is written.
+    /// Prints the exit_reason after all the output, and waits until that is written.
     fn flush(&mut self, events: &Receiver<Event>) {
         let is_for_parent =
-            |verdict: &Verdict| self.job.parent_port.is_some() && verdict.kind != Kind::Orphaned;
-        let verdict = self.verdict.as_ref().filter(|verdict| !is_for_parent(verdict));
-        let reason = verdict.map(|verdict| &verdict.reason).filter(|reason| !reason.is_empty());
+            |exit_reason: &ExitReason| self.job.parent_port.is_some() && exit_reason.kind != Kind::Orphaned;
+        let exit_reason = self.exit_reason.as_ref().filter(|exit_reason| !is_for_parent(exit_reason));
+        let reason = exit_reason.map(|exit_reason| &exit_reason.text).filter(|reason| !reason.is_empty());
         let _ = self.prints.send(Print::Last(reason.map(|reason| format!("mpiexec: {reason}"))));
         self.leaving = false;
         if self.signalled_at.is_some() {
@@ -255,24 +262,27 @@ impl Head {
 
     fn turn(&mut self, events: &Receiver<Event>) {
         self.relay_input();
-        let times =
-            self.alarms.iter().map(|(time, _)| *time).chain(self.pulse.as_ref().map(|pulse| pulse.next));
+        let times = self
+            .alarms
+            .iter()
+            .map(|(time, _)| *time)
+            .chain(self.heartbeat.as_ref().map(|heartbeat| heartbeat.next));
         let times = times.chain(self.checkpoint_awaits_input());
         let wait = times.min().map_or(Duration::MAX, |time| time.saturating_duration_since(Instant::now()));
         if let Ok(event) = events.recv_timeout(wait) {
             self.handle(event);
         }
         let now = Instant::now();
-        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(now)) {
+        if self.heartbeat.as_mut().is_some_and(|heartbeat| heartbeat.beats(now)) {
             self.check_silence();
         }
         while let Some(due) = self.alarms.iter().position(|(time, _)| *time <= now) {
             match self.alarms.remove(due).1 {
                 Alarm::TimeLimit(limit) => {
-                    self.verdict.get_or_insert(Verdict::of_timeout(limit));
-                    self.inquire(Asker::TimeLimit);
+                    self.exit_reason.get_or_insert(ExitReason::of_timeout(limit));
+                    self.inspect(Requester::TimeLimit);
                 }
-                Alarm::EndInquiry => self.end_inquiry(),
+                Alarm::EndInspection => self.end_inspection(),
                 Alarm::Checkpoint => self.take_checkpoint(None, false),
                 Alarm::EndRanks => self.end_ranks(libc::SIGTERM),
                 Alarm::CutLinks => self.links.iter_mut().for_each(Link::cut),
@@ -287,7 +297,7 @@ impl Head {
             Event::Report(host, report) => self.take_report(host, report),
             Event::Lost(host, why) => self.lose(&[host], &why),
             // A job that is ending does not wait for it.
-            Event::Stopped(_) if self.verdict.is_some() => {}
+            Event::Stopped(_) if self.exit_reason.is_some() => {}
             Event::Stopped(host) => self.hosts[host].silent_beats = 0,
             Event::Closed(link) => {
                 let Some(link) = self.links.get_mut(link) else { return };
@@ -302,13 +312,13 @@ impl Head {
             Event::Signal(signal) => self.take_signal(signal),
             Event::Input(bytes) => self.take_input(bytes),
             Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
-            Event::OutputFailed(error) => self.fail(Verdict::of_output(&error), Duration::ZERO),
-            Event::Asked(asker) => self.inquire(asker),
-            Event::CheckpointWanted { caller, stops } => self.take_checkpoint(Some(caller), stops),
+            Event::OutputFailed(error) => self.fail(ExitReason::of_output(&error), Duration::ZERO),
+            Event::Asked(requester) => self.inspect(requester),
+            Event::CheckpointWanted { client, stops } => self.take_checkpoint(Some(client), stops),
             Event::Committed(bytes) => self.take_commit(bytes),
             Event::Flushed => self.leaving = true,
             Event::NameAnswer(line) => self.pass_on_name_answer(line),
-            Event::Orphaned => self.fail(Verdict::of_orphaning(), Duration::ZERO),
+            Event::Orphaned => self.fail(ExitReason::of_orphaning(), Duration::ZERO),
         }
     }
 
@@ -332,7 +342,7 @@ impl Head {
                 }
             }
             Report::Survey(survey) => self.take_survey(host, survey),
-            Report::Asked => self.inquire(Asker::Host(host)),
+            Report::Asked => self.inspect(Requester::Host(host)),
             Report::Checkpoint(progress) => self.take_progress(host, progress),
             Report::CheckpointWanted => self.take_checkpoint(None, false),
             Report::InputTaken => self.relay.iter_mut().for_each(|relay| relay.note_taken(host)),
@@ -346,20 +356,20 @@ impl Head {
                     self.tell_all(Order::BarrierOver(entries));
                 }
             }
-            Report::Standing(news) => self.take_standing(news),
-            Report::Follows { rank } => self.follow(host, rank),
+            Report::SessionState(update) => self.take_session_update(update),
+            Report::Subscribe { rank } => self.subscribe(host, rank),
             Report::Names { rank, line } => self.take_name_request(rank, &line),
             Report::Aborted { rank, code } => {
                 debugger::note_abort();
-                self.fail(Verdict::of_abort(&self.job, rank, code), Duration::ZERO)
+                self.fail(ExitReason::of_abort(&self.job, rank, code), Duration::ZERO)
             }
             Report::Ended(ending) => {
                 self.exit_codes.note(ending);
                 self.take_ending(ending)
             }
             Report::Failed { status, reason } => {
-                self.blame(
-                    Verdict::failure(status, format!("on {}, {reason}", self.job.hosts[host])),
+                self.fail_with_cause(
+                    ExitReason::failure(status, format!("on {}, {reason}", self.job.hosts[host])),
                     Duration::ZERO,
                 );
             }
@@ -373,8 +383,9 @@ impl Head {
             Report::Alive => {}
             Report::Done => self.hosts[host].is_over = true,
         }
-        if let (Some(gone), Some(waiting), None) = (self.departed, self.barrier.first_rank, &self.verdict) {
-            self.fail(Verdict::of_desertion(&self.job, gone, waiting), Duration::ZERO);
+        if let (Some(gone), Some(waiting), None) = (self.departed, self.barrier.first_rank, &self.exit_reason)
+        {
+            self.fail(ExitReason::of_early_exit(&self.job, gone, waiting), Duration::ZERO);
         }
     }
 

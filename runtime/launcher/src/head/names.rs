@@ -7,6 +7,7 @@ use std::sync::mpsc::Sender;
 use weft_pmi::{NameRequest, NameTable};
 
 use super::{Event, Head};
+use crate::process::write_all;
 use crate::protocol::Order;
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ impl Head {
     pub(super) fn take_name_request(&mut self, rank: u32, line: &str) {
         self.names.waiting.push_back(rank);
         if self.job.parent_port.is_some() {
-            crate::spawned::tell_parent(&format!("{line}\n"));
+            tell_parent(&format!("{line}\n"));
         } else if let Ok(request) = NameRequest::parse(line.as_bytes()) {
             let answer = self.names.table.answer(&request);
             self.pass_on_name_answer(request.answer_line(answer));
@@ -39,4 +40,9 @@ pub fn listen_to_parent(events: Sender<Event>) {
         let _ = events.send(Event::NameAnswer(line + "\n"));
     }
     let _ = events.send(Event::Orphaned);
+}
+
+pub fn tell_parent(line: &str) {
+    // A parent that has gone is noticed where its answers are read.
+    let _ = write_all(rustix::stdio::stdin(), line.as_bytes());
 }

@@ -14,9 +14,9 @@ use rustix::fs::fstat;
 use rustix::stdio::{stderr, stdout};
 use weft_settings::limits::explain;
 
-use super::write_all;
 use crate::job::Job;
 use crate::output::{Output, Pattern, Writer};
+use crate::process::write_all;
 use crate::protocol::Stream;
 
 /// A job may have more files than a process may have open.

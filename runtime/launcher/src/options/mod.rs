@@ -16,15 +16,13 @@ use std::time::Duration;
 pub use showing::Displays;
 use table::Meaning;
 pub use table::help;
-
 use weft_settings::Setting;
 
 use crate::Result;
 use crate::binding::{Binding, memory};
 use crate::hosts::{self, Host, count};
+use crate::mapping::{By, Listing, Mapping, rank_map};
 use crate::output::{Output, Pattern, Streams};
-use crate::placement::mapping::{By, Listing, Mapping};
-use crate::placement::rank_map;
 use crate::scheduler::Choices;
 
 pub enum Request {

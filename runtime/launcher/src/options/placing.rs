@@ -1,23 +1,35 @@
 //! The values of `--map-by`, `--rank-by` and `--bind-to`, which Open MPI and Hydra spell alike and read differently.
 
+use weft_topology::Level;
+
 use super::Options;
 use crate::Result;
 use crate::binding::devices::Devices;
 use crate::binding::lists::List;
 use crate::binding::{Deal, Overload, Ranking, Width};
 use crate::hosts::{count, shortened};
-use crate::placement::mapping::{By, Listing};
-use crate::placement::rank_file::RankFile;
-use crate::topology::Level;
+use crate::mapping::rank_file::RankFile;
+use crate::mapping::{By, Listing};
 
 /// Open MPI takes the start of a qualifier for the whole.
 pub fn abbreviates(word: &str, whole: &str) -> bool {
     word.len() >= 3 && whole.starts_with(word)
 }
 
+/// Reads the name of a unit. A refusal also lists `others`, the further words that the option takes.
 fn level(name: &str, others: &str) -> Result<Level> {
-    Level::named(name)
-        .ok_or_else(|| format!("{:?} is not one of {others}, {}", shortened(name), Level::NAMES))
+    const NAMES: &str = "hwthread, core, l1cache, l2cache, l3cache, numa, socket and machine";
+    Ok(match name {
+        "machine" | "board" => Level::Host,
+        "socket" | "package" | "skt" => Level::Socket,
+        "numa" | "numanode" => Level::Numa,
+        "l3cache" | "l3dcache" | "l3ucache" => Level::L3,
+        "l2cache" | "l2dcache" | "l2ucache" => Level::L2,
+        "l1cache" | "l1dcache" | "l1ucache" | "l1icache" => Level::L1,
+        "core" => Level::Core,
+        "hwthread" | "thread" => Level::Thread,
+        _ => return Err(format!("{:?} is not one of {others}, {NAMES}", shortened(name))),
+    })
 }
 
 /// The fields between colons or commas, in lower case. A file's name and a CPU list stay as they are.

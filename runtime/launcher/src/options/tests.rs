@@ -17,7 +17,7 @@ fn both_peers_spellings_mean_the_same() {
 }
 
 #[test]
-fn a_refusal_names_the_option_and_the_cure() {
+fn a_refusal_names_the_option_and_the_fix() {
     for (line, expected) in [
         ("-n 0 x", "-n: \"0\" is not a number from 1"),
         ("-n 99999999999 x", "-n: \"99999999999\" is not a number from 1"),

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use weft_topology::Level;
+
 use super::{Options, seconds};
 use crate::Result;
 use crate::binding::Width;
 use crate::binding::intel::{Domain, Order, Size};
 use crate::binding::lists::List;
 use crate::hosts::{self, count, shortened};
-use crate::placement::mapping::By;
-use crate::topology::Level;
+use crate::mapping::By;
 
 /// How the names of variables that matter start.
 pub const STARTS: [&str; 6] = ["I_MPI_", "OMPI_MCA_", "PRTE_MCA_", "HYDRA_", "MPIEXEC_TIMEOUT", "WEFT_"];

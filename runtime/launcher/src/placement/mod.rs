@@ -1,24 +1,21 @@
 //! Decides which host runs each rank.
 
-pub mod mapping;
-pub mod rank_file;
-pub mod rank_map;
-mod shapes;
 mod tally;
+mod topologies;
 
 use std::collections::HashMap;
 
-use mapping::{By, Listing};
-use rank_file::RankFile;
-pub use shapes::Shapes;
 pub use tally::{Placement, merge, slots, total_slots};
 use tally::{Share, merge_neighbours};
+pub use topologies::Topologies;
+use weft_topology::{CpuSet, Level, allowed_processors};
 
 use crate::Result;
 use crate::binding::{Ranking, Width};
 use crate::hosts::{self, Host, MOST_RANKS};
+use crate::mapping::rank_file::RankFile;
+use crate::mapping::{By, Listing};
 use crate::options::{Options, Scoped};
-use crate::topology::{Level, Shape, allowed_processors};
 
 pub struct Placed {
     pub placement: Placement,
@@ -33,7 +30,7 @@ pub struct Placed {
 }
 
 /// A list of hosts whose slots are settled.
-struct Offer {
+struct HostList {
     entries: Vec<Host>,
     in_blocks: bool,
 }
@@ -41,36 +38,42 @@ struct Offer {
 struct Placer<'a, 's> {
     options: &'a Options,
     allocated: HashMap<String, Option<u32>>,
-    shapes: &'a mut Shapes<'s>,
+    topologies: &'a mut Topologies<'s>,
     placement: Placement,
 }
 
-pub fn place(options: &Options, allocation: &[Host], shapes: &mut Shapes) -> Result<Placed> {
+pub fn place(options: &Options, allocation: &[Host], topologies: &mut Topologies) -> Result<Placed> {
     let own_lists = options.programs.iter().map(|(own, _)| own);
     let from_scheduler = Scoped { hosts: allocation.into(), ..Scoped::default() };
     let lists = [&options.global].into_iter().chain(own_lists).chain([&from_scheduler, &options.by_default]);
     let common = lists.into_iter().find(|list| !list.hosts.is_empty());
     let allocated = merge(allocation).into_iter().map(|host| (host.name, host.slots)).collect();
-    let mut placer = Placer { options, allocated, shapes, placement: Placement::beside(&options.taken) };
+    let mut placer = Placer { options, allocated, topologies, placement: Placement::beside(&options.taken) };
 
-    let offer = placer.offer(common)?;
+    let host_list = placer.resolve(common)?;
     let mut slots = if common.is_none() { allowed_processors().len() as u32 } else { 0 };
     let mut ends = Vec::new();
     for (own, _) in &options.programs {
-        let own_offer = (!own.hosts.is_empty()).then(|| placer.offer(Some(own))).transpose()?;
-        let offer = own_offer.as_ref().unwrap_or(&offer);
-        slots = slots.max(total_slots(&offer.entries));
+        let own_list = (!own.hosts.is_empty()).then(|| placer.resolve(Some(own))).transpose()?;
+        let host_list = own_list.as_ref().unwrap_or(&host_list);
+        slots = slots.max(total_slots(&host_list.entries));
         let count = own.count.or((options.programs.len() > 1).then_some(1));
         match &options.mapping.by {
-            By::File(file) => placer.add_from_file(file, count, offer, common.is_some())?,
-            _ => placer.add(count, offer)?,
+            By::File(file) => placer.add_from_file(file, count, host_list, common.is_some())?,
+            _ => placer.add(count, host_list)?,
         }
         ends.push(placer.placement.host_of_rank.len() as u32);
     }
     if let (By::File(file), Width::Slots(_)) = (&options.mapping.by, &options.binding.width) {
         placer.check_slots(file)?;
     }
-    Ok(Placed { placement: placer.placement, ends, hosts: offer.entries, is_alone: common.is_none(), slots })
+    Ok(Placed {
+        placement: placer.placement,
+        ends,
+        hosts: host_list.entries,
+        is_alone: common.is_none(),
+        slots,
+    })
 }
 
 fn names(hosts: &[Host]) -> impl Iterator<Item = &String> + Clone {
@@ -79,7 +82,7 @@ fn names(hosts: &[Host]) -> impl Iterator<Item = &String> + Clone {
 
 impl Placer<'_, '_> {
     /// With no list, it offers this host.
-    fn offer(&mut self, list: Option<&Scoped>) -> Result<Offer> {
+    fn resolve(&mut self, list: Option<&Scoped>) -> Result<HostList> {
         let Options { mapping, binding, .. } = self.options;
         let mut listed = list.map_or_else(hosts::alone, |list| one_name_for_this_host(&list.hosts));
         listed.retain(|host| !(mapping.skips_this_host && hosts::is_this_host(&host.name)));
@@ -135,7 +138,7 @@ impl Placer<'_, '_> {
         if let Some(largest_first) = mapping.largest_first {
             entries.sort_by_key(|host| if largest_first { u32::MAX - slots(host) } else { slots(host) });
         }
-        Ok(Offer { entries, in_blocks })
+        Ok(HostList { entries, in_blocks })
     }
 
     /// Gives each host that has no slots so many for each of its units.
@@ -152,16 +155,16 @@ impl Placer<'_, '_> {
         if level == Level::Host {
             return Ok(vec![1; hosts.len()]);
         }
-        let count = |shape: &&Shape| shape.units(level).len() as u32;
-        Ok(self.shapes.of(names(hosts))?.iter().map(count).collect())
+        let count = |topology: &&CpuSet| topology.units(level).len() as u32;
+        Ok(self.topologies.of(names(hosts))?.iter().map(count).collect())
     }
 
     /// For each host, how many ranks it has CPUs for: within sockets, and at most.
     fn rooms(&mut self, hosts: &[Host]) -> Result<Vec<(u32, u32)>> {
-        let shapes = self.shapes.of(names(hosts))?;
+        let topologies = self.topologies.of(names(hosts))?;
         let room =
-            |(shape, name)| self.options.binding.room(shape).map_err(|why| format!("on {name}, {why}"));
-        shapes.into_iter().zip(names(hosts)).map(room).collect()
+            |(topology, name)| self.options.binding.room(topology).map_err(|why| format!("on {name}, {why}"));
+        topologies.into_iter().zip(names(hosts)).map(room).collect()
     }
 
     /// As many ranks as there are slots, unless each takes several CPUs or one from a list.
@@ -176,7 +179,7 @@ impl Placer<'_, '_> {
         Ok(room.clamp(1, total_slots(&hosts)))
     }
 
-    fn add(&mut self, count: Option<u32>, Offer { entries, in_blocks }: &Offer) -> Result<()> {
+    fn add(&mut self, count: Option<u32>, HostList { entries, in_blocks }: &HostList) -> Result<()> {
         let Options { mapping, binding, .. } = self.options;
         let count = count.map_or_else(|| self.default_count(entries), Ok)?;
         let free = self.placement.free_slots(entries);
@@ -229,22 +232,22 @@ impl Placer<'_, '_> {
         &mut self,
         file: &RankFile,
         count: Option<u32>,
-        offer: &Offer,
+        host_list: &HostList,
         has_hosts: bool,
     ) -> Result<()> {
         let size = self.placement.host_of_rank.len();
         let end = count.map_or(file.lines.len(), |count| size + count as usize);
-        let hosts = file.hosts(end, &offer.entries, has_hosts)?;
+        let hosts = file.hosts(end, &host_list.entries, has_hosts)?;
         hosts[size..].chunks(1).try_for_each(|host| self.placement.add(1, host))
     }
 
     /// No host may start a rank before every line is known to fit its host.
     fn check_slots(&mut self, file: &RankFile) -> Result<()> {
         let Placement { names, host_of_rank, .. } = &self.placement;
-        let shapes = self.shapes.of(names.iter())?;
+        let topologies = self.topologies.of(names.iter())?;
         for (line, &host) in file.lines.iter().zip(host_of_rank) {
             let blame = |why| file.blame(line, &format!("on {}, {why}", names[host as usize]));
-            line.slots.on(shapes[host as usize], self.options.binding.cpu()).map_err(blame)?;
+            line.slots.on(topologies[host as usize], self.options.binding.cpu()).map_err(blame)?;
         }
         Ok(())
     }

@@ -9,26 +9,26 @@ use std::time::{Duration, Instant};
 use rustix::event::PollFlags;
 
 use super::checkpoint::cleanup::Cleanup;
-use super::checkpoint::{Custody, Event, isolation};
+use super::checkpoint::{Checkpointer, Event, isolation};
 use super::input::Input;
-use super::inquiry::{self, Callers};
-use super::library::Witness;
+use super::inspection::{self, InspectClients};
+use super::library::LibraryMonitor;
 use super::ranks::Ranks;
-use super::spawn::{Refusal, Spawned, Spawner};
+use super::spawn::{Spawned, Spawner, StartFailure};
 use super::uplink::{Outbox, Uplink};
 use super::warnings::Warnings;
 use super::watch::{readable, wait_for};
 use crate::checkpoints::Progress;
+use crate::heartbeat::Heartbeat;
 use crate::job::Job;
 use crate::protocol::{Order, Report, Stage, Started};
-use crate::pulse::Pulse;
 use crate::signals::Signals;
 use crate::standby::Standby;
 
 /// How long a proxy waits to hear what its job is.
 const FIRST_WAIT: Duration = Duration::from_secs(300);
 /// What the head may have, for all that a proxy knows until then.
-const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
+const SHORTEST_HOST_TIMEOUT: Duration = Duration::from_secs(1);
 /// Starting a few ranks at a time keeps the agent answering.
 const STARTS_PER_TURN: usize = 16;
 const SCRATCH: usize = 64 << 10;
@@ -44,11 +44,11 @@ struct Agent {
     spawner: Option<Spawner>,
     started: Vec<Started>,
     /// Only in a job that can be checkpointed.
-    custody: Option<Custody>,
+    checkpointer: Option<Checkpointer>,
     /// On the head's own host, the head takes the calls.
-    callers: Option<Callers>,
+    clients: Option<InspectClients>,
     input: Input,
-    pulse: Option<Pulse>,
+    heartbeat: Option<Heartbeat>,
     silent_beats: u32,
     suspended: bool,
     /// When to kill whatever is left.
@@ -68,8 +68,8 @@ pub fn run(
 ) -> io::Result<()> {
     let mut scratch = vec![0; SCRATCH];
     let mut orders = Vec::new();
-    let stand_by = |patience| standby.map_or(Ok(()), |standby| standby.watch_me(patience));
-    stand_by(SHORTEST_PATIENCE)?;
+    let stand_by = |host_timeout| standby.map_or(Ok(()), |standby| standby.watch_me(host_timeout));
+    stand_by(SHORTEST_HOST_TIMEOUT)?;
     while orders.is_empty() {
         let [arrived] = wait_for([readable(&uplink.input)], Some(Instant::now() + FIRST_WAIT))?;
         let Some(received) = uplink.receive(&mut scratch).filter(|_| arrived) else { return Ok(()) };
@@ -78,17 +78,17 @@ pub fn run(
     let Order::Start(job) = orders.remove(0) else { return Err(io::ErrorKind::InvalidData.into()) };
     let host = job.hosts.iter().position(|host| host == name);
     let host = host.ok_or_else(|| io::Error::other(format!("{name} is not one of the job's hosts")))?;
-    let callers = uplink.is_remote().then(Callers::listen).flatten();
+    let clients = uplink.is_remote().then(InspectClients::listen).flatten();
     let saved = job.restart().map(|restart| restart.record.hosts[host].clone());
     if saved.is_some() {
         cleanup.arm(&job, host)?;
     }
-    let patience = job.patience.unwrap_or(FIRST_WAIT);
-    stand_by(patience)?;
-    let serve = |signals| serve(*job, host, uplink, callers, orders, signals);
+    let host_timeout = job.host_timeout.unwrap_or(FIRST_WAIT);
+    stand_by(host_timeout)?;
+    let serve = |signals| serve(*job, host, uplink, clients, orders, signals);
     match saved {
         Some(saved) if isolation::prepare(&saved)? => super::supervise(signals, cleanup, |signals| {
-            stand_by(patience)?;
+            stand_by(host_timeout)?;
             isolation::enter(&saved)?;
             serve(signals)
         }),
@@ -100,16 +100,16 @@ fn serve(
     job: Job,
     host: usize,
     uplink: Uplink,
-    callers: Option<Callers>,
+    clients: Option<InspectClients>,
     orders: Vec<Order>,
     signals: Signals,
 ) -> io::Result<()> {
     let mut agent = Agent {
         ranks: Ranks::new(&job, job.ranks_on(host).count())?,
-        pulse: job.patience.filter(|_| uplink.is_remote()).map(Pulse::new),
+        heartbeat: job.host_timeout.filter(|_| uplink.is_remote()).map(Heartbeat::new),
         stays: uplink.is_remote(),
-        callers,
-        custody: job.checkpoints.is_some().then(|| Custody::new(&job, host)).transpose()?,
+        clients,
+        checkpointer: job.checkpoints.is_some().then(|| Checkpointer::new(&job, host)).transpose()?,
         started: Vec::new(),
         input: Input::new(&job, host)?,
         job,
@@ -141,11 +141,12 @@ impl Agent {
             self.uplink.report(Report::NoticeOnce { topic: notice.clone(), text });
         }
         if let Ok(spawner) = &spawner {
-            self.ranks.witness = Witness::new(&self.job, spawner.forecasts(), &mut self.uplink);
+            self.ranks.library_monitor =
+                LibraryMonitor::new(&self.job, spawner.predictions(), &mut self.uplink);
         }
-        match (spawner, &mut self.custody) {
+        match (spawner, &mut self.checkpointer) {
             (Ok(spawner), None) => self.spawner = Some(spawner),
-            (Ok(spawner), Some(custody)) => match custody.start(&spawner, &self.signals) {
+            (Ok(spawner), Some(checkpointer)) => match checkpointer.start(&spawner, &self.signals) {
                 Ok(all) => {
                     spawner
                         .ranks
@@ -181,8 +182,8 @@ impl Agent {
             readable(&self.ranks.outputs).filter(|_| self.ranks.head_keeps_up()),
             readable(&self.signals.0),
             readable(&self.uplink.input),
-            self.callers.as_ref().and_then(|callers| readable(&callers.listener)),
-            self.custody.as_ref().and_then(|custody| readable(&custody.news)),
+            self.clients.as_ref().and_then(|clients| readable(&clients.listener)),
+            self.checkpointer.as_ref().and_then(|checkpointer| readable(&checkpointer.ready)),
             pending(&self.uplink.output),
             self.input.pending(),
         ];
@@ -191,10 +192,10 @@ impl Agent {
             starting,
             self.warnings.deadline,
             self.deadline.filter(|_| !self.done && !self.is_undoing()),
-            self.pulse.as_ref().map(|pulse| pulse.next),
-            self.custody.as_ref().and_then(|custody| custody.deadline),
+            self.heartbeat.as_ref().map(|heartbeat| heartbeat.next),
+            self.checkpointer.as_ref().and_then(|checkpointer| checkpointer.deadline),
         ];
-        let [requests, output, signal, orders, call, ..] =
+        let [requests, output, signal, orders, client, ..] =
             wait_for(sources, times.into_iter().flatten().min())?;
 
         if requests {
@@ -209,19 +210,19 @@ impl Agent {
         if self.warnings.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             self.warnings.take().for_each(|signal| self.ranks.signal(signal));
         }
-        if call && self.callers.as_mut().is_some_and(Callers::admit) {
+        if client && self.clients.as_mut().is_some_and(InspectClients::admit) {
             self.uplink.report(Report::Asked);
         }
-        self.follow_custody()?;
+        self.take_checkpoint_events()?;
         if orders {
             let Some(orders) = self.uplink.receive(&mut self.scratch) else { return Ok(false) };
             self.silent_beats = 0;
             orders.into_iter().for_each(|order| self.obey(order));
         }
-        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(Instant::now())) {
+        if self.heartbeat.as_mut().is_some_and(|heartbeat| heartbeat.beats(Instant::now())) {
             self.silent_beats += 1;
         }
-        Ok(self.silent_beats < Pulse::BEATS)
+        Ok(self.silent_beats < Heartbeat::BEATS)
     }
 
     fn start_some(&mut self) -> io::Result<()> {
@@ -275,8 +276,8 @@ impl Agent {
         self.uplink.report(Report::Started(std::mem::take(&mut self.started)));
     }
 
-    fn follow_custody(&mut self) -> io::Result<()> {
-        for event in self.custody.as_mut().map(Custody::events).unwrap_or_default() {
+    fn take_checkpoint_events(&mut self) -> io::Result<()> {
+        for event in self.checkpointer.as_mut().map(Checkpointer::events).unwrap_or_default() {
             match event {
                 Event::Progress(progress) => {
                     if matches!(progress, Ok(Progress::Dumped(_))) {
@@ -298,7 +299,7 @@ impl Agent {
         Ok(())
     }
 
-    fn refuse(&mut self, (status, reason): Refusal) {
+    fn refuse(&mut self, (status, reason): StartFailure) {
         self.spawner = None;
         self.uplink.report(Report::Failed { status, reason });
     }
@@ -307,8 +308,10 @@ impl Agent {
         match order {
             Order::Start(_) => {}
             Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
-            Order::Standing { host, news } if host == self.host => self.ranks.take_news(news),
-            Order::Standing { .. } => {}
+            Order::SessionState { host, update } if host == self.host => {
+                self.ranks.take_session_update(update)
+            }
+            Order::SessionState { .. } => {}
             Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
             Order::Input(piece) if self.input.is_wanted => self.input.add(piece),
             Order::Input(piece) if piece.is_empty() => {}
@@ -328,14 +331,18 @@ impl Agent {
                 self.uplink.report(Report::Suspended);
             }
             Order::End(signal) => self.end(signal),
-            Order::Survey => self.uplink.report(Report::Survey(inquiry::survey(&self.job.hosts[self.host]))),
+            Order::Survey => {
+                self.uplink.report(Report::Survey(inspection::survey(&self.job.hosts[self.host])))
+            }
             Order::Surveyed { host, survey } if host == self.host => {
-                self.callers.iter_mut().for_each(|callers| callers.answer(&survey));
+                self.clients.iter_mut().for_each(|clients| clients.answer(&survey));
             }
             Order::Surveyed { .. } => {}
             Order::Checkpoint(_) if self.is_undoing() => {}
             Order::Checkpoint(step) => {
-                if let Some(answer) = self.custody.as_mut().and_then(|custody| custody.obey(step)) {
+                if let Some(answer) =
+                    self.checkpointer.as_mut().and_then(|checkpointer| checkpointer.obey(step))
+                {
                     self.uplink.report(Report::Checkpoint(answer));
                 }
             }
@@ -346,7 +353,7 @@ impl Agent {
 
     /// Only a checkpoint needs the head to hold what is still in the pipe.
     fn report_input_read(&mut self) {
-        let unread = self.custody.as_ref().map_or(0, Custody::unread_input);
+        let unread = self.checkpointer.as_ref().map_or(0, Checkpointer::unread_input);
         if let read @ 1.. = self.input.written().saturating_sub(unread) {
             self.uplink.report(Report::InputRead(read));
         }

@@ -22,7 +22,7 @@ type Environment = BTreeMap<OsString, OsString>;
 
 /// What is known of a program before it starts.
 #[derive(Clone, Default)]
-pub struct Forecast {
+pub struct Prediction {
     notice: Option<Notice>,
     /// The user has asked for its own MPI.
     stays: bool,
@@ -31,8 +31,8 @@ pub struct Forecast {
 }
 
 /// Sets the loader's variables for the program in `file`, which starts in `folder`.
-pub fn choose(job: &Job, file: &Path, folder: &Path, environment: &mut Environment) -> Forecast {
-    let Some(libraries) = &job.libraries else { return Forecast::default() };
+pub fn choose(job: &Job, file: &Path, folder: &Path, environment: &mut Environment) -> Prediction {
+    let Some(libraries) = &job.libraries else { return Prediction::default() };
     let variant = Variant { libraries: libraries.as_os_str().as_bytes().into() };
     let library_path = with_variant_first(&variant, variables(environment).library_path);
     set(environment, LIBRARY_PATH, library_path);
@@ -59,7 +59,7 @@ pub fn choose(job: &Job, file: &Path, folder: &Path, environment: &mut Environme
     for (name, value) in plan.edit.changes(&variant, &variables) {
         set(environment, name, value);
     }
-    Forecast { notice, stays, is_unwatched: stays && is_unknown && plan.is_open }
+    Prediction { notice, stays, is_unwatched: stays && is_unknown && plan.is_open }
 }
 
 fn variables(environment: &Environment) -> Variables<'_> {
@@ -81,34 +81,34 @@ struct Watched {
     /// One more than its highest rank.
     end: u32,
     name: String,
-    forecast: Forecast,
+    prediction: Prediction,
     /// What has been said of it.
     said: Vec<Kind>,
 }
 
 /// Notices when a host's ranks turn out to be on another library. The head says each thing once for a program.
 #[derive(Default)]
-pub struct Witness {
+pub struct LibraryMonitor {
     programs: Vec<Watched>,
     ranks: usize,
 }
 
-impl Witness {
-    /// `forecasts` are by the programs' numbers, in order.
+impl LibraryMonitor {
+    /// `predictions` are by the programs' numbers, in order.
     pub fn new<'a>(
         job: &Job,
-        forecasts: impl Iterator<Item = (usize, &'a Forecast)>,
+        predictions: impl Iterator<Item = (usize, &'a Prediction)>,
         uplink: &mut Uplink,
-    ) -> Witness {
+    ) -> LibraryMonitor {
         // An `mpiexec` outside any variant has no library to compare with.
-        let programs = forecasts.filter(|_| job.libraries.is_some()).map(|(number, forecast)| {
+        let programs = predictions.filter(|_| job.libraries.is_some()).map(|(number, prediction)| {
             let (end, name) =
                 (job.programs[number].end, job.programs[number].command[0].display().to_string());
-            let mut watched = Watched { number, end, name, forecast: forecast.clone(), said: Vec::new() };
-            forecast.notice.iter().for_each(|notice| watched.say(notice.clone(), uplink));
+            let mut watched = Watched { number, end, name, prediction: prediction.clone(), said: Vec::new() };
+            prediction.notice.iter().for_each(|notice| watched.say(notice.clone(), uplink));
             watched
         });
-        Witness { programs: programs.collect(), ranks: job.host_of_rank.len() }
+        LibraryMonitor { programs: programs.collect(), ranks: job.host_of_rank.len() }
     }
 
     fn program_of(&mut self, rank: u32) -> Option<&mut Watched> {
@@ -116,7 +116,7 @@ impl Witness {
     }
 
     /// Sees each line that a rank sends. Returns `true` for a notice from the preloaded library, which is no request.
-    pub fn hears(&mut self, rank: u32, pid: i32, line: &[u8], uplink: &mut Uplink) -> bool {
+    pub fn take_line(&mut self, rank: u32, pid: i32, line: &[u8], uplink: &mut Uplink) -> bool {
         let Some(program) = self.program_of(rank) else { return false };
         if let Some(notice) = Notice::parse(line) {
             program.say(notice, uplink);
@@ -125,7 +125,7 @@ impl Witness {
         // Every other client asks this, while Weft's has it from the greeting.
         if line.starts_with(b"cmd=get_my_kvsname") && !program.said.contains(&Kind::Other) {
             let library = mapped_mpi(pid).unwrap_or("another MPI library".into());
-            let why = match program.forecast.stays {
+            let why = match program.prediction.stays {
                 true => format!("because {STAY} is set"),
                 false => "and not on this variant; `weft doctor` on the program says more".into(),
             };
@@ -140,11 +140,11 @@ impl Witness {
     pub fn note_end(&mut self, ending: Ending, uplink: &mut Uplink) {
         let is_quiet = self.ranks > 1 && ending.stage == Stage::Started && ending.wait_status == 0;
         let Some(program) = self.program_of(ending.rank).filter(|_| is_quiet) else { return };
-        if program.forecast.is_unwatched || program.said.contains(&Kind::Other) {
-            let cure = if program.forecast.stays { ", or unset WEFT_PROGRAM_MPI" } else { "" };
+        if program.prediction.is_unwatched || program.said.contains(&Kind::Other) {
+            let fix = if program.prediction.stays { ", or unset WEFT_PROGRAM_MPI" } else { "" };
             let text = format!(
                 "{} never joined the job, so if it started its own MPI, each rank was a world of one; \
-                 start it with that MPI's mpiexec{cure}",
+                 start it with that MPI's mpiexec{fix}",
                 program.name
             );
             program.say(Notice { kind: Kind::Alone, text }, uplink);

@@ -3,13 +3,11 @@
 //! Both adopt their orphaned descendants, so even a daemon that a rank starts stays within reach.
 
 mod agent;
-pub mod callback;
 mod channels;
 mod checkpoint;
-mod family;
 mod gpus;
 mod input;
-mod inquiry;
+mod inspection;
 mod java;
 mod library;
 mod ranks;
@@ -24,20 +22,16 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::process::{Signal, WaitOptions, getpid, getppid, set_parent_process_death_signal, waitpid};
-
 use checkpoint::cleanup::Cleanup;
-pub use family::{close_all_but, fork, open_descriptors};
+use rustix::process::{Signal, WaitOptions, getpid, getppid, set_parent_process_death_signal, waitpid};
 use uplink::Uplink;
 use weft_settings::limits::explain_spawn;
 
+use crate::process::{adopt_orphans, fork, kill_descendants};
+use crate::proxy_command::misused;
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
-use crate::{Result, VERSION, hosts, protocol, scheduler};
-
-/// The first argument of a proxy's command line. The head's version follows, then the host's name unless Slurm gives
-/// it, then any processors that it must keep to.
-pub const FLAG: &str = "--weft-proxy";
+use crate::{Result, VERSION, callback, hosts, protocol, scheduler};
 
 /// Runs in a fork of the head.
 pub fn serve_locally(link: UnixStream, host: &str, processors: &[u32], signals: Signals) -> io::Result<()> {
@@ -60,7 +54,7 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     }
     let host = match arguments.get(1) {
         Some(word) if word == callback::LISTEN => return callback::listen(&arguments[2..]),
-        Some(word) if word == callback::CALL => return callback::call(&arguments[2..]),
+        Some(word) if word == callback::CONNECT => return callback::connect(&arguments[2..]),
         Some(host) => Some(host.clone()),
         None => {
             // SAFETY: there is one thread. A rank's own srun must start an ordinary step.
@@ -88,18 +82,14 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     };
     let result = serve();
     // The head may be the one that has gone.
-    let _ = io::stdout().write_all(protocol::farewell(&host).as_bytes());
+    let _ = io::stdout().write_all(protocol::agent_gone_line(&host).as_bytes());
     result.map(|()| 0).map_err(|error| format!("the proxy on {host} cannot start: {}", explain_spawn(&error)))
-}
-
-fn misused() -> String {
-    format!("{FLAG} is only for mpiexec's own use")
 }
 
 /// Confines the proxy to the job's processors on its host, which binding then shares out.
 fn keep_to(processors: &[u32], host: &str) {
     if !processors.is_empty()
-        && let Err(error) = rustix::thread::sched_setaffinity(None, &crate::binding::set_of(processors))
+        && let Err(error) = rustix::thread::sched_setaffinity(None, &weft_topology::affinity_mask(processors))
     {
         crate::complain(&format!(
             "on {host}, ranks cannot keep to the processors that the scheduler lists: {error}"
@@ -110,7 +100,7 @@ fn keep_to(processors: &[u32], host: &str) {
 fn guard(signals: Signals, agent: impl FnOnce(Signals, &Cleanup) -> io::Result<()>) -> io::Result<()> {
     // Under its own name, it survives `pkill -9 mpiexec` and clears up.
     rustix::thread::set_name(c"weft-proxy")?;
-    family::adopt_orphans()?;
+    adopt_orphans()?;
     let cleanup = Cleanup::new()?;
     supervise(signals, &cleanup, |signals| agent(signals, &cleanup))
 }
@@ -125,7 +115,7 @@ fn supervise(
     let Some(child) = fork()? else {
         let run = || {
             set_parent_process_death_signal(Some(Signal::TERM))?;
-            family::adopt_orphans()?;
+            adopt_orphans()?;
             // The first process of a PID namespace sees no parent.
             if getppid().is_none_or(|parent| parent == guard) { agent(signals) } else { Ok(()) }
         };
@@ -136,7 +126,7 @@ fn supervise(
                 explain_spawn(&error)
             ));
         }
-        family::kill_descendants();
+        kill_descendants();
         cleanup.run();
         std::process::exit(0);
     };
@@ -150,7 +140,7 @@ fn supervise(
             signals::send(child.as_raw_pid(), signal);
         }
     }
-    family::kill_descendants();
+    kill_descendants();
     cleanup.run();
     Ok(())
 }

@@ -8,14 +8,14 @@ use rustix::io::ioctl_fionbio;
 use rustix::process::{WaitOptions, wait};
 use weft_pmi::{Entry, LONGEST_LINE, Request, Server};
 
-use super::library::Witness;
+use super::library::LibraryMonitor;
 use super::sessions::Sessions;
 use super::spawn::Spawned;
 use super::uplink::{Uplink, read_some};
 use super::watch::Watch;
 use crate::job::Job;
 use crate::protocol::{Ending, OUTPUT_WINDOW, Report, Stage, Stream};
-use crate::standing::News;
+use crate::session_state::SessionUpdate;
 use crate::{Result, signals};
 
 struct Rank {
@@ -25,7 +25,7 @@ struct Rank {
     connection: Option<OwnedFd>,
     request: Vec<u8>,
     stage: Stage,
-    provoked: bool,
+    was_told_to_end: bool,
     /// The code of an abort that it has begun and not yet sent.
     coming_abort: Option<i32>,
     waiting: bool,
@@ -43,7 +43,7 @@ pub struct Ranks {
     pub outputs: Watch,
     /// Bytes of output that the head has not yet written.
     pub unwritten: usize,
-    pub witness: Witness,
+    pub library_monitor: LibraryMonitor,
     all: Vec<Rank>,
     /// By twice the rank's index, plus one for standard error.
     open_outputs: HashMap<usize, Output>,
@@ -62,11 +62,11 @@ impl Ranks {
             requests: Watch::new()?,
             outputs: Watch::new()?,
             unwritten: 0,
-            witness: Witness::default(),
+            library_monitor: LibraryMonitor::default(),
             all: Vec::new(),
             open_outputs: HashMap::new(),
             running: HashMap::new(),
-            server: Server::new(&facts).with_family(job.parent_port.as_deref(), job.universe.for_ranks()),
+            server: Server::new(&facts).with_spawn_info(job.parent_port.as_deref(), job.universe.for_ranks()),
             sessions: Sessions::default(),
             expected,
             waiting: 0,
@@ -101,7 +101,7 @@ impl Ranks {
             connection,
             request,
             stage,
-            provoked: false,
+            was_told_to_end: false,
             coming_abort: None,
             waiting: false,
         });
@@ -114,8 +114,8 @@ impl Ranks {
     }
 
     /// A rank whose connection has already hung up is dying for a reason of its own.
-    pub fn provoke(&mut self, signal: i32) {
-        self.all.iter_mut().for_each(|rank| rank.provoked |= rank.connection.is_some());
+    pub fn tell_to_end(&mut self, signal: i32) {
+        self.all.iter_mut().for_each(|rank| rank.was_told_to_end |= rank.connection.is_some());
         self.signal(signal);
         self.signal(libc::SIGCONT);
     }
@@ -134,9 +134,9 @@ impl Ranks {
         if let Some(code) = self.all[index].coming_abort {
             self.all[index].abort(code, uplink);
         }
-        let Rank { number: rank, stage, provoked, .. } = self.all[index];
-        let ending = Ending { rank, wait_status, stage, provoked };
-        self.witness.note_end(ending, uplink);
+        let Rank { number: rank, stage, was_told_to_end, .. } = self.all[index];
+        let ending = Ending { rank, wait_status, stage, was_told_to_end };
+        self.library_monitor.note_end(ending, uplink);
         uplink.report(Report::Ended(ending));
     }
 
@@ -169,7 +169,7 @@ impl Ranks {
                 break;
             }
             let line = std::mem::take(&mut rank.request);
-            if self.witness.hears(rank.number, rank.pid, &line, uplink) {
+            if self.library_monitor.take_line(rank.number, rank.pid, &line, uplink) {
                 continue;
             }
             let request = self.server.handle(&line, rank.program);
@@ -216,8 +216,8 @@ impl Ranks {
         }
     }
 
-    pub fn take_news(&mut self, news: News) {
-        self.sessions.take_news(news, &mut self.server);
+    pub fn take_session_update(&mut self, update: SessionUpdate) {
+        self.sessions.take_session_update(update, &mut self.server);
     }
 
     pub fn end_barrier(&mut self, entries: Vec<Entry>) {

@@ -13,14 +13,14 @@ use weft_settings::limits::explain;
 
 use super::uplink::Uplink;
 use crate::protocol::Report;
-use crate::standing::{News, Standing};
+use crate::session_state::{SessionState, SessionUpdate};
 
 #[derive(Default)]
 pub struct Sessions {
     /// Of this host's ranks that have started MPI.
-    own: HashMap<u32, Standing>,
+    own: HashMap<u32, SessionState>,
     /// As the head has told them, of the ranks that were asked for.
-    followed: HashMap<u32, Standing>,
+    subscribed: HashMap<u32, SessionState>,
     /// By run and round, with the ranks that use it.
     memories: HashMap<(u32, u32), (OwnedFd, Vec<u32>)>,
 }
@@ -29,25 +29,25 @@ impl Sessions {
     /// A program of `rank` has greeted the launcher.
     pub fn note_start(&mut self, rank: u32, uplink: &mut Uplink) {
         self.release_memory(rank);
-        let standing =
-            Standing { run: self.own.get(&rank).map_or(0, |it| it.run + 1), ..Standing::default() };
-        self.own.insert(rank, standing);
-        if standing.run > 0 {
-            uplink.report(Report::Standing(News { rank, standing, entries: Vec::new() }));
+        let state =
+            SessionState { run: self.own.get(&rank).map_or(0, |it| it.run + 1), ..SessionState::default() };
+        self.own.insert(rank, state);
+        if state.run > 0 {
+            uplink.report(Report::SessionState(SessionUpdate { rank, state, entries: Vec::new() }));
         }
     }
 
     pub fn note_finalize(&mut self, rank: u32, uplink: &mut Uplink) {
         self.release_memory(rank);
-        if let Some(standing) = self.own.get_mut(&rank).filter(|it| it.round.is_some()) {
-            standing.has_left = true;
-            uplink.report(Report::Standing(News { rank, standing: *standing, entries: Vec::new() }));
+        if let Some(state) = self.own.get_mut(&rank).filter(|it| it.round.is_some()) {
+            state.has_left = true;
+            uplink.report(Report::SessionState(SessionUpdate { rank, state: *state, entries: Vec::new() }));
         }
     }
 
-    pub fn take_news(&mut self, news: News, server: &mut Server) {
-        self.followed.insert(news.rank, news.standing);
-        server.publish(news.entries);
+    pub fn take_session_update(&mut self, update: SessionUpdate, server: &mut Server) {
+        self.subscribed.insert(update.rank, update.state);
+        server.publish(update.entries);
     }
 
     pub fn barrier_answer(&self) -> &'static str {
@@ -56,12 +56,12 @@ impl Sessions {
 
     pub fn serve(&mut self, rank: u32, request: SessionRequest, connection: &OwnedFd, uplink: &mut Uplink) {
         // A rank that was restored from a checkpoint has not greeted this launcher.
-        let standing = self.own.entry(rank).or_default();
-        let (run, mut passed) = (standing.run, Vec::new());
+        let state = self.own.entry(rank).or_default();
+        let (run, mut passed) = (state.run, Vec::new());
         let answer = match request {
             SessionRequest::Commit { round, entries } => {
-                (standing.round, standing.has_left) = (Some(round), false);
-                uplink.report(Report::Standing(News { rank, standing: *standing, entries }));
+                (state.round, state.has_left) = (Some(round), false);
+                uplink.report(Report::SessionState(SessionUpdate { rank, state: *state, entries }));
                 SessionRequest::COMMITTED.into()
             }
             SessionRequest::Find { rank, round } => self.find(rank, run, round, uplink).answer_line(),
@@ -82,11 +82,11 @@ impl Sessions {
     }
 
     fn find(&mut self, rank: u32, run: u32, round: u32, uplink: &mut Uplink) -> Presence {
-        let standing = self.followed.entry(rank).or_insert_with(|| {
-            uplink.report(Report::Follows { rank });
-            Standing::default()
+        let state = self.subscribed.entry(rank).or_insert_with(|| {
+            uplink.report(Report::Subscribe { rank });
+            SessionState::default()
         });
-        standing.presence(run, round)
+        state.presence(run, round)
     }
 
     /// The socket lets ranks in different network namespaces wake each other.

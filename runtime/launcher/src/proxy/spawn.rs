@@ -16,12 +16,13 @@ use rustix::process::{
 };
 use rustix::thread::sched_setaffinity;
 use weft_settings::limits::explain_spawn;
+use weft_topology::affinity_mask;
 
 use super::channels::{self, Channels};
 use super::gpus;
-use super::library::{self, Forecast};
+use super::library::{self, Prediction};
+use crate::binding::Assignment;
 use crate::binding::memory::Policy;
-use crate::binding::{Assignment, set_of};
 use crate::job::{Job, Program};
 
 /// What each launcher calls a rank, the number of ranks, and the same two for one host. Wrapper scripts read them.
@@ -38,14 +39,14 @@ const PLACE_VARIABLES: [[&str; 4]; 4] = [
 ];
 
 /// Why a rank did not start, with the status that a shell would give.
-pub type Refusal = (u8, String);
+pub type StartFailure = (u8, String);
 
 /// A program as found on this host.
 struct Found {
     file: PathBuf,
     command: Vec<OsString>,
     environment: BTreeMap<OsString, OsString>,
-    forecast: Forecast,
+    prediction: Prediction,
 }
 
 pub struct Spawner {
@@ -65,9 +66,9 @@ pub struct Spawned {
 }
 
 /// Returns the limit as it was.
-pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, Refusal> {
+pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, StartFailure> {
     let open_files = getrlimit(Resource::Nofile);
-    // A keeper needs both ends of every rank's channels to exist at once.
+    // A reaper needs both ends of every rank's channels to exist at once.
     let needed = if job.checkpoints.is_some() { 8 } else { 3 } * ranks as u64 + 32;
     if open_files.current.is_some_and(|allowed| allowed < needed) {
         setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..open_files }).map_err(|_| {
@@ -84,7 +85,7 @@ pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, Refusal> {
 }
 
 impl Spawner {
-    pub fn new(job: &Job, host: usize) -> Result<Spawner, Refusal> {
+    pub fn new(job: &Job, host: usize) -> Result<Spawner, StartFailure> {
         let ranks: Vec<_> = job.ranks_on(host).collect();
         let open_files = allow_open_files(job, ranks.len())?;
         let mut programs = BTreeMap::new();
@@ -93,11 +94,11 @@ impl Spawner {
                 entry.insert(find(job, &job.programs[number])?);
             }
         }
-        let tenants = job.tenants(ranks);
+        let local_ranks = job.local_ranks(ranks);
         let Assignment { processors, notice } =
-            job.binding.assign_here(&tenants).map_err(|why| (crate::BAD_USAGE, why))?;
+            job.binding.assign_here(&local_ranks).map_err(|why| (crate::BAD_USAGE, why))?;
         job.binding.memory.iter().try_for_each(Policy::check).map_err(|why| (crate::BAD_USAGE, why))?;
-        let ranks = tenants.ranks;
+        let ranks = local_ranks.ranks;
         let (gpus, sharing) = match job.binding.gpus_per_rank {
             None => Default::default(),
             Some(each) => {
@@ -121,8 +122,8 @@ impl Spawner {
     }
 
     /// By the numbers of this host's programs.
-    pub fn forecasts(&self) -> impl Iterator<Item = (usize, &Forecast)> {
-        self.programs.iter().map(|(&number, found)| (number, &found.forecast))
+    pub fn predictions(&self) -> impl Iterator<Item = (usize, &Prediction)> {
+        self.programs.iter().map(|(&number, found)| (number, &found.prediction))
     }
 
     /// `index` is a rank's place among this host's.
@@ -130,26 +131,26 @@ impl Spawner {
         &self.programs[&job.program_of(self.ranks[index].0)].file
     }
 
-    pub fn spawn(&self, job: &Job, index: usize) -> Result<Spawned, Refusal> {
+    pub fn spawn(&self, job: &Job, index: usize) -> Result<Spawned, StartFailure> {
         let opened = channels::open(job, self.ranks[index].0);
         let (channels, far) = opened.map_err(|error| self.explain(job, index, error))?;
         Ok(Spawned { pid: self.launch(job, index, far)?, file: self.file(job, index).into(), channels })
     }
 
     /// Returns its pid.
-    pub fn launch(&self, job: &Job, index: usize, ends: Channels) -> Result<i32, Refusal> {
+    pub fn launch(&self, job: &Job, index: usize, ends: Channels) -> Result<i32, StartFailure> {
         self.try_launch(job, index, ends).map_err(|error| self.explain(job, index, error))
     }
 
-    fn explain(&self, job: &Job, index: usize, error: io::Error) -> Refusal {
+    fn explain(&self, job: &Job, index: usize, error: io::Error) -> StartFailure {
         let (rank, file) = (self.ranks[index].0, self.file(job, index).display());
-        let (status, cure) = match Errno::from_io_error(&error) {
+        let (status, fix) = match Errno::from_io_error(&error) {
             Some(Errno::NOENT) => (127, "; the interpreter or loader that it names is missing"),
             Some(Errno::ACCESS) => (126, "; make it executable with chmod +x"),
             Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => (1, ", or start fewer ranks"),
             _ => (126, ""),
         };
-        (status, format!("cannot run {file} as rank {rank}: {}{cure}", explain_spawn(&error)))
+        (status, format!("cannot run {file} as rank {rank}: {}{fix}", explain_spawn(&error)))
     }
 
     fn try_launch(&self, job: &Job, index: usize, ends: Channels) -> io::Result<i32> {
@@ -181,7 +182,7 @@ impl Spawner {
             None => Stdio::null(),
         });
 
-        let (affinity, memory) = (set_of(processors), job.binding.memory);
+        let (affinity, memory) = (affinity_mask(processors), job.binding.memory);
         let (agent, open_files, bound) = (getpid(), self.open_files, !processors.is_empty());
         let prepare = move || {
             crate::signals::unblock();
@@ -200,7 +201,7 @@ impl Spawner {
     }
 }
 
-fn find(job: &Job, program: &Program) -> Result<Found, Refusal> {
+fn find(job: &Job, program: &Program) -> Result<Found, StartFailure> {
     let directory = &program.directory;
     access(directory.join(""), Access::EXEC_OK).map_err(|error| {
         (1, format!("cannot start in {}: {error}; name another folder with -wdir", directory.display()))
@@ -216,16 +217,16 @@ fn find(job: &Job, program: &Program) -> Result<Found, Refusal> {
     let file = search(program, environment.get(OsStr::new("PATH")))?;
 
     environment.retain(|name, _| program.passes_on(name));
-    let forecast = library::choose(job, &file, directory, &mut environment);
+    let prediction = library::choose(job, &file, directory, &mut environment);
     let mut command = program.command.clone();
     if let Some(own) = &job.libraries {
         super::java::add_jar(own, &mut command, &mut environment);
     }
-    Ok(Found { file, command, environment, forecast })
+    Ok(Found { file, command, environment, prediction })
 }
 
 /// Looks in `-path`, then `PATH`, then the working folder, as other launchers do.
-fn search(program: &Program, path: Option<&OsString>) -> Result<PathBuf, Refusal> {
+fn search(program: &Program, path: Option<&OsString>) -> Result<PathBuf, StartFailure> {
     let name = Path::new(&program.command[0]);
     let bare = !name.as_os_str().as_bytes().contains(&b'/');
     let lists =

@@ -4,7 +4,7 @@
 use std::process::{Command, Stdio};
 
 use super::launcher::{Killing, Launch, Remote, withhold_devices};
-use super::{Allocation, Scheduler, Share, find_program, host, variable, within};
+use super::{Allocation, Scheduler, Share, find_program, variable, within};
 use crate::hosts::{self, MOST_RANKS};
 use crate::{Result, ranges};
 
@@ -71,7 +71,7 @@ fn parse(names: &str, resources: &str) -> Result<Allocation> {
     brokers.sort();
     let mut allocation = Allocation::default();
     for (rank, name, cores, gpus) in brokers.into_iter().filter(|(_, _, cores, _)| *cores > 0) {
-        allocation.hosts.push(host(name, cores)?);
+        allocation.hosts.push(hosts::with_slots(name, cores)?);
         allocation.shares.entry(name.clone()).or_insert(Share {
             number: Some(rank),
             gpus,

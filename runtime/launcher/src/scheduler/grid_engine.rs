@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::launcher::{Killing, Launch, Remote};
-use super::{Allocation, Scheduler, find_program, host, variable, within};
-use crate::Result;
-use crate::hosts::{self, Host};
+use super::{Allocation, Scheduler, find_program, variable, within};
+use crate::{Result, hosts};
 
 pub static GRID_ENGINE: Scheduler = Scheduler {
     title: "Grid Engine",
@@ -36,7 +35,10 @@ fn read() -> Result<Option<Allocation>> {
     }
     let lines = hosts::read_lines(file.as_ref(), |line| match line.trim() {
         "" => Ok(None),
-        line => Ok(Some((parse(line)?, line.split_whitespace().nth(3).is_some_and(names_cores)))),
+        line => Ok(Some((
+            hosts::parse_grid_engine_line(line)?,
+            line.split_whitespace().nth(3).is_some_and(names_cores),
+        ))),
     });
     let (hosts, bindings): (Vec<_>, Vec<_>) = lines.map_err(within("PE_HOSTFILE"))?.into_iter().unzip();
     if hosts.is_empty() {
@@ -54,21 +56,6 @@ fn read() -> Result<Option<Allocation>> {
 /// Whether a line's fourth column is pairs of a socket and a core, such as `0,0:0,1`, rather than `UNDEFINED`.
 fn names_cores(column: &str) -> bool {
     column.contains(',')
-}
-
-/// Reads `HOST SLOTS QUEUE BINDING`.
-fn parse(line: &str) -> Result<Host> {
-    let mut words = line.split_whitespace();
-    match (words.next(), words.next()) {
-        (Some(name), Some(slots)) => host(name, hosts::count(slots)?),
-        _ => Err("the host is not followed by its number of slots".into()),
-    }
-}
-
-/// Reads a line of a host file if it has Grid Engine's form, in which a bare number follows the host.
-pub fn host_line(line: &str) -> Option<Result<Host>> {
-    let line = line.split('#').next()?;
-    line.split_whitespace().nth(1)?.starts_with(|first: char| first.is_ascii_digit()).then(|| parse(line))
 }
 
 fn start(launch: &Launch) -> Result<Vec<Remote>> {

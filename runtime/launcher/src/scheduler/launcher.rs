@@ -8,8 +8,8 @@ use std::process::Command;
 
 use super::choices::{FORK, Resolved, command_in};
 use super::{Allocation, Choices, SCHEDULERS, Scheduler, Share, named, slurm, ssh};
-use crate::job::Variables;
-use crate::{Result, VERSION, hosts, proxy};
+use crate::proxy_command::proxy_command;
+use crate::{Result, hosts};
 
 /// Variables that describe a host or a login.
 const OF_HOST: [&str; 14] = [
@@ -48,7 +48,7 @@ pub struct Launcher {
     pub local: Vec<(usize, Vec<u32>)>,
     pub remotes: Vec<Remote>,
     /// The head's variables that the proxies do not inherit, but their ranks should have.
-    pub forwarded: Variables,
+    pub forwarded: Vec<(OsString, OsString)>,
     /// What to check when a command starts no proxy.
     pub hint: &'static str,
     pub notices: Vec<String>,
@@ -135,12 +135,6 @@ impl Target<'_> {
     }
 }
 
-pub fn proxy_command() -> Result<[OsString; 3]> {
-    let program =
-        std::env::current_exe().map_err(|error| format!("cannot find mpiexec's own file: {error}"))?;
-    Ok([program.into(), proxy::FLAG.into(), VERSION.into()])
-}
-
 pub fn quote(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<OsString> {
     let words = Vec::from_iter(words);
     let line = shlex::bytes::try_join(words.iter().map(|word| word.as_ref().as_bytes()));
@@ -161,7 +155,7 @@ pub fn matches(patterns: &[&str], name: &OsStr) -> bool {
     })
 }
 
-enum Way {
+enum Method {
     Fork,
     Ssh,
     Through(&'static Scheduler),
@@ -178,28 +172,28 @@ impl Allocation {
             launcher.notices.push(format!("this job runs on this host alone, since {why}"));
         }
 
-        let (targets, strangers) = self.targets(hosts);
-        let mut way = self.way(&chosen, hosts, &strangers);
-        let is_slurm = matches!(way, Way::Through(scheduler) if scheduler.title == slurm::SLURM.title);
+        let (targets, unallocated) = self.targets(hosts);
+        let mut method = self.method(&chosen, hosts, &unallocated);
+        let is_slurm = matches!(method, Method::Through(scheduler) if scheduler.title == slurm::SLURM.title);
         // Under Slurm this host's ranks belong in the step too, where its limits and signals find them.
-        let (local, targets): (Vec<_>, Vec<_>) = targets
-            .into_iter()
-            .partition(|target| matches!(way, Way::Fork) || !is_slurm && hosts::is_this_host(target.name));
+        let (local, targets): (Vec<_>, Vec<_>) = targets.into_iter().partition(|target| {
+            matches!(method, Method::Fork) || !is_slurm && hosts::is_this_host(target.name)
+        });
         launcher.local = local.into_iter().map(|target| (target.host, target.share.processors)).collect();
         if targets.is_empty() {
             return Ok(launcher);
         }
 
         let is_chosen = chosen.launcher.is_some() || chosen.command.is_some();
-        let words = match (chosen.command, &way) {
+        let words = match (chosen.command, &method) {
             (Some(command), _) => command,
-            (None, Way::Through(scheduler)) => match (scheduler.find)() {
+            (None, Method::Through(scheduler)) => match (scheduler.find)() {
                 Ok(command) => command,
                 Err(why) if is_slurm => return Err(why),
                 Err(why) if is_chosen => return Err(format!("{why}; choose another -launcher")),
                 Err(why) => {
                     launcher.notices.push(ssh::outside_limits(scheduler.title, &why));
-                    way = Way::Ssh;
+                    method = Method::Ssh;
                     command_in(&weft_settings::SSH)?
                 }
             },
@@ -208,8 +202,8 @@ impl Allocation {
         };
         let launch = Launch { words, arguments: chosen.arguments, targets, is_chosen };
         let own_variables;
-        (launcher.remotes, launcher.hint, own_variables) = match way {
-            Way::Through(scheduler) => {
+        (launcher.remotes, launcher.hint, own_variables) = match method {
+            Method::Through(scheduler) => {
                 ((scheduler.start)(&launch)?, scheduler.hint, scheduler.host_variables)
             }
             _ => (ssh::start(&launch)?, ssh::HINT, &[][..]),
@@ -251,36 +245,36 @@ impl Allocation {
                 nodes.get(&**name).copied().or(own.filter(|_| hosts::is_this_host(name))).unwrap_or(name);
             Target { host, name, node, share: self.shares.get(node).cloned().unwrap_or_default() }
         };
-        let strangers = hosts.iter().map(String::as_str).filter(|name| !nodes.contains_key(name));
-        (hosts.iter().enumerate().map(target).collect(), strangers.collect())
+        let unallocated = hosts.iter().map(String::as_str).filter(|name| !nodes.contains_key(name));
+        (hosts.iter().enumerate().map(target).collect(), unallocated.collect())
     }
 
-    fn way(&self, chosen: &Resolved, hosts: &[String], strangers: &[&str]) -> Way {
+    fn method(&self, chosen: &Resolved, hosts: &[String], unallocated: &[&str]) -> Method {
         let program = chosen.command.as_ref().and_then(|words| Path::new(&words[0]).file_name()?.to_str());
         let runs = |programs: &[&str]| program.is_some_and(|program| programs.contains(&program));
         let is_alone = hosts.iter().all(|name| hosts::is_this_host(name));
         let launcher = chosen.launcher.as_deref();
         if launcher == Some(FORK) || launcher.is_none() && is_alone {
-            return Way::Fork;
+            return Method::Fork;
         }
         // Scripts for Intel MPI name the likes of pbs_tmrsh as their rsh.
         let by_program = SCHEDULERS.into_iter().find(|scheduler| runs(scheduler.programs));
         if let Some(scheduler) = by_program.or(launcher.and_then(named)) {
-            return Way::Through(scheduler);
+            return Method::Through(scheduler);
         }
         if launcher.is_some() || runs(&ssh::NAMES) || self.is_only_a_list {
-            return Way::Ssh;
+            return Method::Ssh;
         }
         match self.scheduler.as_deref().and_then(named) {
-            Some(slurm) if slurm.title == slurm::SLURM.title => match strangers {
-                [] => Way::Through(slurm),
-                _ => Way::Ssh,
+            Some(slurm) if slurm.title == slurm::SLURM.title => match unallocated {
+                [] => Method::Through(slurm),
+                _ => Method::Ssh,
             },
             // A command of another name stands for ssh.
-            Some(other) if program.is_none() && strangers.iter().all(|name| hosts::is_this_host(name)) => {
-                Way::Through(other)
+            Some(other) if program.is_none() && unallocated.iter().all(|name| hosts::is_this_host(name)) => {
+                Method::Through(other)
             }
-            _ => Way::Ssh,
+            _ => Method::Ssh,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::launcher::{Killing, Launch, Remote, withhold_devices};
-use super::{Allocation, Scheduler, find_program, host, variable, within};
+use super::{Allocation, Scheduler, find_program, variable, within};
 use crate::Result;
 use crate::hosts::{self, Host};
 
@@ -29,7 +29,11 @@ fn read() -> Result<Option<Allocation>> {
     let hosts = listed("LSB_MCPU_HOSTS", counted_hosts)
         .or_else(|| listed("LSB_DJOB_HOSTFILE", in_file))
         .or_else(|| listed("LSB_DJOB_RANKFILE", in_file))
-        .or_else(|| listed("LSB_HOSTS", |text| text.split_whitespace().map(|name| host(name, 1)).collect()));
+        .or_else(|| {
+            listed("LSB_HOSTS", |text| {
+                text.split_whitespace().map(|name| hosts::with_slots(name, 1)).collect()
+            })
+        });
     let Some(hosts) = hosts.transpose()? else {
         return Ok(Allocation::lacking("LSB_JOBID", "LSB_MCPU_HOSTS"));
     };
@@ -57,7 +61,7 @@ fn read() -> Result<Option<Allocation>> {
 fn counted_hosts(text: &str) -> Result<Vec<Host>> {
     let words = Vec::from_iter(text.split_whitespace());
     let counted = |pair: &[&str]| match pair {
-        [name, slots] => host(name, hosts::count(slots)?),
+        [name, slots] => hosts::with_slots(name, hosts::count(slots)?),
         _ => Err("its last host has no number of slots; it should look like \"a 3 b 1\"".into()),
     };
     words.chunks(2).map(counted).collect()
@@ -80,7 +84,7 @@ fn affinity_line(line: &str) -> Result<Option<(String, Vec<u32>)>> {
         let numbers = numbers.and_then(|numbers| numbers.iter().map(|number| number.parse().ok()).collect());
         numbers.ok_or("the host is not followed by a list of processors, such as 0,1,8")
     });
-    Ok(Some((host(name, 1)?.name, processors.transpose()?.unwrap_or_default())))
+    Ok(Some((hosts::with_slots(name, 1)?.name, processors.transpose()?.unwrap_or_default())))
 }
 
 fn start(launch: &Launch) -> Result<Vec<Remote>> {

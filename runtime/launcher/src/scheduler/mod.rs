@@ -16,14 +16,13 @@ mod unread;
 use std::path::{Path, PathBuf};
 
 pub use choices::Choices;
-pub use grid_engine::host_line as grid_engine_line;
 use launcher::Launch;
 pub use launcher::{Killing, Launcher, Remote};
 use serde::{Deserialize, Serialize};
 pub use slurm::{EXTERNAL_LAUNCHER, host_of_failed_task};
 
 use crate::Result;
-use crate::hosts::{self, Host};
+use crate::hosts::Host;
 
 struct Scheduler {
     title: &'static str,
@@ -119,13 +118,6 @@ fn variable(name: &str) -> Option<String> {
 /// Puts the name of a variable in front of an error in what it holds.
 fn within(name: &str) -> impl Fn(String) -> String {
     move |problem| format!("{name}: {problem}")
-}
-
-fn host(name: &str, slots: u32) -> Result<Host> {
-    match &hosts::parse_list(name)?[..] {
-        [host] if host.name == name => Ok(Host { slots: Some(slots), ..host.clone() }),
-        _ => Err(format!("{:?} is not a host name", &name[..name.floor_char_boundary(80)])),
-    }
 }
 
 /// Looks for the first of `programs` in a scheduler's own folder, and on `PATH`.

@@ -1,17 +1,17 @@
 //! OpenPBS, PBS Professional and Torque.
 //!
 //! `pbs_tmrsh` and `pbsdsh` have the task manager run a command, with no shell and none of the caller's variables.
-//! Its input is `/dev/null` and its output is the job's, so the proxy [calls back](crate::proxy::callback).
+//! Its input is `/dev/null` and its output is the job's, so the proxy [calls back](crate::callback).
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::choices::command_in;
-use super::launcher::{Killing, Launch, Remote, proxy_command, quote};
+use super::launcher::{Killing, Launch, Remote, quote};
 use super::{Allocation, Scheduler, Share, find_program, ssh, variable, within};
-use crate::proxy::callback;
-use crate::{Result, hosts};
+use crate::proxy_command::proxy_command;
+use crate::{Result, callback, hosts};
 
 pub static PBS: Scheduler = Scheduler {
     title: "PBS",

@@ -5,10 +5,11 @@ use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 
 use super::choices::command_in;
-use super::launcher::{Killing, Launch, Remote, Target, matches, proxy_command};
+use super::launcher::{Killing, Launch, Remote, Target, matches};
 use super::{Allocation, Scheduler, Share, variable, within};
+use crate::Result;
 use crate::hosts::{self, Host};
-use crate::{Result, ranges};
+use crate::proxy_command::proxy_command;
 
 pub static SLURM: Scheduler = Scheduler {
     title: "Slurm",
@@ -114,7 +115,7 @@ fn component(suffix: &str, notices: &mut Vec<String>) -> Result<Option<Vec<Host>
     // Inside a step, the first counts the tasks of that step and may not cover the allocation.
     let mut unfit = None;
     for (counter, text) in set(["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"]) {
-        if let Some(counts) = ranges::counts(&text, hosts.len()) {
+        if let Some(counts) = hosts::slot_counts(&text, hosts.len()) {
             hosts.iter_mut().zip(counts).for_each(|(host, slots)| host.slots = Some(slots));
             return Ok(Some(hosts));
         }

@@ -8,9 +8,9 @@ use std::process::{Command, Stdio};
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use weft_topology::CpuSet;
 
 use crate::binding::lists::List;
-use crate::topology::Shape;
 
 /// Sockets, NUMA nodes in a socket, cores in a node, and threads in a core.
 const MACHINES: [[u32; 4]; 4] = [[2, 2, 2, 2], [2, 1, 6, 1], [1, 2, 4, 2], [4, 1, 4, 2]];
@@ -68,7 +68,7 @@ impl Case<'_> {
         }
     }
 
-    /// hwloc's description of [`Shape::played`].
+    /// hwloc's description of [`CpuSet::synthetic`].
     fn synthetic(&self) -> String {
         let ([sockets, nodes, each, threads], cores) = (self.machine, self.cores());
         let numbers = joined((0..cores * threads).map(|at| at / threads + at % threads * cores), ",");
@@ -99,10 +99,10 @@ fn numbers(list: &str) -> Vec<u32> {
 
 /// A line that the peer refuses shows nothing, so at least `least` of them must have been compared.
 fn compare(lines: usize, least: usize, generate: fn(&mut Case) -> String, ask: fn(&Case, &str) -> Map) {
-    let (folder, shapes) = (tempfile::tempdir().unwrap(), MACHINES.map(Shape::played));
+    let (folder, topologies) = (tempfile::tempdir().unwrap(), MACHINES.map(CpuSet::synthetic));
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[16; 32]);
     let (mut compared, mut bound, mut differences) = (0, 0, Vec::new());
-    for (&machine, shape) in MACHINES.iter().zip(&shapes).cycle().take(lines) {
+    for (&machine, topology) in MACHINES.iter().zip(&topologies).cycle().take(lines) {
         let (random, folder) = (&mut random, folder.path());
         let mut case = Case {
             random,
@@ -125,7 +125,7 @@ fn compare(lines: usize, least: usize, generate: fn(&mut Case) -> String, ask: f
             joined(map.into_iter().map(rank), " ")
         };
         let (ours, theirs) =
-            (super::plan(&line, |_| shape.clone()).map_or_else(|why| why, show), show(theirs));
+            (super::plan(&line, |_| topology.clone()).map_or_else(|why| why, show), show(theirs));
         if ours != theirs {
             differences.push(format!("{machine:?} {line}\n{}  Weft: {ours}\n  peer: {theirs}", case.files));
         }

@@ -2,13 +2,14 @@
 
 use std::sync::LazyLock;
 
+use weft_topology::CpuSet;
+
 use crate::binding::lists::show;
-use crate::topology::Shape;
 
 /// Two sockets of two NUMA nodes of two cores. The second thread of core N is processor N + 8.
-static USUAL: LazyLock<Shape> = LazyLock::new(|| Shape::played([2, 2, 2, 2]));
+static USUAL: LazyLock<CpuSet> = LazyLock::new(|| CpuSet::synthetic([2, 2, 2, 2]));
 /// The host called `small` has one socket of two cores.
-static SMALL: LazyLock<Shape> = LazyLock::new(|| Shape::played([1, 1, 2, 1]));
+static SMALL: LazyLock<CpuSet> = LazyLock::new(|| CpuSet::synthetic([1, 1, 2, 1]));
 
 /// `FILE` in the line stands for a file with this text.
 fn plan(line: &str, text: &str) -> crate::Result<Vec<(String, Vec<u32>)>> {

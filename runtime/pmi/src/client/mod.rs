@@ -1,48 +1,23 @@
 mod exchange;
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::BorrowedFd;
 
+use exchange::Barrier;
 use rustix::fs::{FileType, fstat};
 
+use crate::backend::{Backend, World};
 use crate::checkpoint::Line;
 use crate::environment::{Launcher, find_launcher};
-use crate::{Error, NameAnswer, NameRequest, NameTable, Place, Presence, Result, place, pmi1};
-use exchange::Barrier;
+use crate::{Error, NameAnswer, NameRequest, NameTable, Place, Result, place, pmi1};
 
-/// What a launcher tells a rank at the start.
-pub struct World {
-    /// Empty when there is no launcher.
-    pub name: String,
-    pub parent_port: Option<Vec<u8>>,
-    pub rank: u32,
-    pub size: u32,
-    pub app_number: Option<u32>,
-    pub universe_size: u32,
-    /// The host of each rank; empty if the launcher does not say.
-    pub hosts: Vec<u32>,
-}
-
-/// One protocol for talking to a launcher. Its keys are short words.
-pub(crate) trait Backend: Send {
-    fn put(&mut self, key: &str, value: &[u8]) -> Result<()>;
-    fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>>;
-    fn barrier(&mut self) -> Result<()>;
-    /// The same barrier, in two steps that never wait.
-    fn enter_barrier(&mut self) -> Result<()>;
-    fn has_left_barrier(&mut self) -> Result<bool>;
-    /// Returns `false`, with nothing done, if only a barrier shows what was put.
-    fn commit(&mut self, round: u32) -> Result<bool>;
-    /// Whether `rank` has committed. It never waits.
-    fn find(&mut self, rank: u32, round: u32) -> Result<Presence>;
-    fn lifeline(&self) -> Option<BorrowedFd<'_>>;
-    fn abort(&mut self, status: i32);
-    fn finalize(&mut self) -> Result<()>;
-    /// For what only that protocol offers.
+impl dyn Backend {
+    /// Returns the PMI-1 connection, if that is the protocol, for the requests that PMIx lacks.
     fn as_pmi1(&mut self) -> Option<&mut pmi1::Connection> {
-        None
+        (self as &mut dyn Any).downcast_mut()
     }
 }
 

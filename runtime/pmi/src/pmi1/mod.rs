@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{SendFlags, send};
 
-use crate::client::{Backend, World};
+use crate::backend::{Backend, World};
 use crate::wire::{LONGEST_LINE, Message, excerpt, from_hex, malformed, to_hex};
 use crate::{Error, NameAnswer, NameRequest, Presence, Result, descriptors, mapping, names};
 
@@ -273,9 +273,5 @@ impl Backend for Connection {
             return self.finalize_after_barrier();
         }
         self.call("cmd=finalize", "finalize_ack").map(drop)
-    }
-
-    fn as_pmi1(&mut self) -> Option<&mut Connection> {
-        Some(self)
     }
 }

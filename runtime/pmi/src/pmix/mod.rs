@@ -6,9 +6,10 @@ use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use crate::client::{Backend, World};
-use crate::{Error, Presence, Result, mapping};
 use pending::{OnFence, OnValue, Pending};
+
+use crate::backend::{Backend, World};
+use crate::{Error, Presence, Result, mapping};
 
 mod pending;
 #[cfg(test)]

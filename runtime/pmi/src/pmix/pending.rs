@@ -7,7 +7,7 @@ use super::{
     COLLECT_DATA, Info, NOT_FOUND, OPERATION_SUCCEEDED, Process, REFRESH_CACHE, Session, Value, WHOLE_JOB,
     own_key,
 };
-use crate::client::Backend;
+use crate::backend::Backend;
 use crate::{Presence, Result};
 
 pub type OnFence = unsafe extern "C" fn(c_int, *mut c_void);

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use weft_debugger::survey::name_ranks;
 
 use super::Agent;
+use crate::process::kill_descendants;
 use crate::protocol::Report;
-use crate::proxy::checkpoint::Custody;
-use crate::proxy::family::kill_descendants;
+use crate::proxy::checkpoint::Checkpointer;
 use crate::signals;
 
 /// How long a rank's helpers, such as a `tee` on its output, may go on writing after the host's last rank.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const OUTPUT_GRACE: Duration = Duration::from_secs(1);
 
 impl Agent {
     pub(super) fn take_signal(&mut self, signal: i32) {
@@ -29,12 +29,13 @@ impl Agent {
     pub(super) fn end(&mut self, signal: i32) {
         self.warnings.take().for_each(|signal| self.ranks.signal(signal));
         // Ranks that have not resumed must never run, since their files are about to be put back.
-        let awaits_resumption = self.custody.as_ref().is_some_and(|custody| custody.awaits_resumption);
+        let awaits_resumption =
+            self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.awaits_resumption);
         let signal = if awaits_resumption { libc::SIGKILL } else { signal };
         self.spawner = None;
-        self.custody.iter_mut().for_each(|custody| custody.is_restarting = false);
+        self.checkpointer.iter_mut().for_each(|checkpointer| checkpointer.is_restarting = false);
         if self.deadline.is_none() || signal == libc::SIGKILL {
-            self.ranks.provoke(signal);
+            self.ranks.tell_to_end(signal);
             self.kill_within(if signal == libc::SIGKILL { Duration::ZERO } else { self.job.grace });
         }
     }
@@ -45,23 +46,23 @@ impl Agent {
     }
 
     pub(super) fn is_undoing(&self) -> bool {
-        self.custody.as_ref().is_some_and(|custody| custody.is_undoing)
+        self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.is_undoing)
     }
 
     pub(super) fn finish_if_over(&mut self) {
-        let is_restarting = self.custody.as_ref().is_some_and(|custody| custody.is_restarting);
+        let is_restarting = self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.is_restarting);
         let ranks_are_over = self.spawner.is_none() && !is_restarting && !self.ranks.any_running();
         if ranks_are_over && !self.ranks.any_output_open() {
             self.kill_within(Duration::ZERO);
         } else if ranks_are_over && self.ranks.head_keeps_up() && self.deadline.is_none() {
-            self.kill_within(LAST_WORDS);
+            self.kill_within(OUTPUT_GRACE);
         }
         if !self.done
             && !self.is_undoing()
             && self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
         {
             kill_descendants();
-            if self.custody.as_mut().is_some_and(Custody::begin_undoing) {
+            if self.checkpointer.as_mut().is_some_and(Checkpointer::begin_undoing) {
                 return;
             }
             self.done = true;

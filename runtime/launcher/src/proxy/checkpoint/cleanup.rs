@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::images;
 use crate::job::Job;
 
-/// Memory that the guard shares with the agent, since only the agent hears what the job is.
+/// Memory that the guard shares with the agent, since only the agent take_line what the job is.
 pub struct Cleanup(File);
 
 impl Cleanup {

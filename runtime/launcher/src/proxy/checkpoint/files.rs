@@ -12,7 +12,7 @@ use weft_debugger::survey::Process;
 pub fn inventory(processes: &[Process]) -> Inventory {
     let files = processes.iter().flat_map(|process| open_files(*process).chain(mapped_files(*process)));
     let folders = processes.iter().filter_map(|Process(pid)| fs::read_link(format!("/proc/{pid}/cwd")).ok());
-    // The keeper's is the root.
+    // The reaper's is the root.
     let folders = BTreeSet::from_iter(folders.filter(|folder| folder.parent().is_some()));
     Inventory::take(files, folders.into_iter().map(Into::into).collect())
 }

@@ -9,21 +9,21 @@ use rustix::process::Pid;
 use rustix::thread::sched_setaffinity;
 use weft_checkpoint::{Folder, Host, Inventory, Rewind, Round, check_images, seal_images};
 use weft_debugger::survey::Process;
+use weft_topology::affinity_mask;
 
 use super::{files, isolation};
-use crate::binding::set_of;
 use crate::checkpoints::{Checkpoints, Progress};
 use crate::job::Job;
 use crate::{Result, signals};
 
 /// All hosts must have stopped before any is saved, or they would see different ends of a file that they share.
-pub fn freeze(keeper: i32, patience: Duration) -> Result<()> {
-    let (processes, began) = (Process(keeper as u32).tree(), Instant::now());
+pub fn freeze(reaper: i32, timeout: Duration) -> Result<()> {
+    let (processes, began) = (Process(reaper as u32).tree(), Instant::now());
     processes.iter().for_each(|process| signals::send(process.0 as i32, libc::SIGSTOP));
     let runs = |thread: &Process| !matches!(thread.state(), None | Some('T' | 't' | 'Z' | 'X'));
     while let Some(thread) = processes.iter().flat_map(|process| process.threads()).find(runs) {
-        if began.elapsed() > patience {
-            return Err(format!("process {} did not stop in {} s", thread.0, patience.as_secs()));
+        if began.elapsed() > timeout {
+            return Err(format!("process {} did not stop in {} s", thread.0, timeout.as_secs()));
         }
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -42,17 +42,17 @@ pub fn dump(
 ) -> Result<Host> {
     keep_private();
     let folder = Folder(settings.folder.as_ref()).create_images(name, host)?;
-    let dumped = settings.criu.dump(tree.keeper, &folder, &tree.channels);
+    let dumped = settings.criu.dump(tree.root, &folder, &tree.channels);
     // CRIU refuses a rank in a PID namespace of its own, whose pid means another process here.
-    let keeper = Process(tree.keeper as u32);
-    let mut kept = ranks.iter().filter(|(_, pid)| Process(*pid as u32).lineage().any(|it| it == keeper));
+    let reaper = Process(tree.root as u32);
+    let mut kept = ranks.iter().filter(|(_, pid)| Process(*pid as u32).lineage().any(|it| it == reaper));
     dumped.map_err(|cause| cause + &kept.find_map(name_open_rdma_device).unwrap_or_default())?;
     // A rank that was killed just before would be missing, or saved as a zombie.
     let is_dead = |pid: i32| matches!(Process(pid as u32).state(), None | Some('Z' | 'X'));
     if let Some((rank, _)) = ranks.iter().find(|(_, pid)| is_dead(*pid)) {
         return Err(format!("rank {rank} has ended"));
     }
-    let processes = Process(tree.keeper as u32).tree();
+    let processes = Process(tree.root as u32).tree();
     let threads = processes.iter().flat_map(|process| process.threads());
     let inventory = files::inventory(&processes);
     inventory.save(&folder)?;
@@ -114,7 +114,7 @@ pub fn restore(
     // CRIU gives every thread its own processors.
     for (&rank, processors) in saved.ranks.iter().zip(processors).filter(|(_, given)| !given.is_empty()) {
         for thread in Process(rank as u32).tree().into_iter().flat_map(Process::threads) {
-            let _ = sched_setaffinity(Pid::from_raw(thread.0 as i32), &set_of(processors));
+            let _ = sched_setaffinity(Pid::from_raw(thread.0 as i32), &affinity_mask(processors));
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! A host's part in checkpoints.
 //!
 //! ```text
-//! agent ─┬─ keeper ── ranks     the tree that is saved, all at one instant and with its shared memory once
+//! agent ─┬─ reaper ── ranks     the tree that is saved, all at one instant and with its shared memory once
 //!        └─ worker ── criu      whatever takes long, so that the agent goes on answering
 //! ```
 
@@ -9,13 +9,14 @@ pub mod cleanup;
 mod files;
 mod images;
 pub mod isolation;
-mod keeper;
+mod reaper;
 mod restart;
 
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
+use reaper::ReaperReport;
 use rustix::io::{FdFlags, fcntl_setfd};
 use weft_checkpoint::{Folder, Round};
 use weft_debugger::survey::{Process, name_ranks};
@@ -23,21 +24,20 @@ use weft_pmi::checkpoint::{Line, Order, Word};
 use weft_settings::limits::explain_spawn;
 
 use super::channels::{self, Channels};
-use super::family::{close_all_but, fork};
-use super::spawn::{Refusal, Spawned, Spawner};
+use super::spawn::{Spawned, Spawner, StartFailure};
 use super::watch::Watch;
 use crate::Result;
 use crate::checkpoints::{Checkpoints, Counts, Outcome, Progress, Step};
 use crate::job::Job;
+use crate::process::{close_all_but, fork};
 use crate::signals::{self, Signals};
-use keeper::News;
 
 /// How long a rank may take to let go of its MPI call, or of its transports.
-const PATIENCE: Duration = Duration::from_secs(120);
+const RANK_TIMEOUT: Duration = Duration::from_secs(120);
 /// Orders must not fill the line of a rank that reads none.
 const MOST_OWED: u32 = 16;
 /// Keys beside those of the ranks' lines.
-const KEEPER: usize = usize::MAX;
+const REAPER: usize = usize::MAX;
 const WORKER: usize = usize::MAX - 1;
 
 /// What the agent must act on.
@@ -48,13 +48,13 @@ pub enum Event {
         pid: i32,
         wait_status: i32,
     },
-    /// This rank has died, and its keeper is stopped and cannot say so.
+    /// This rank has died, and its reaper is stopped and cannot say so.
     Lost(u32),
     Restored(Vec<Spawned>),
     Notice(String),
 }
 
-struct Ward {
+struct RankLink {
     rank: u32,
     /// `None` once the rank has left MPI.
     line: Option<Line>,
@@ -66,9 +66,9 @@ struct Ward {
     pid: i32,
 }
 
-pub struct Custody {
+pub struct Checkpointer {
     /// Readable when there may be events.
-    pub news: Watch,
+    pub ready: Watch,
     /// When to stop waiting for the ranks' answers.
     pub deadline: Option<Instant>,
     pub is_restarting: bool,
@@ -82,8 +82,8 @@ pub struct Custody {
     host: usize,
     /// The tree as it runs now.
     tree: weft_checkpoint::Host,
-    keeper: Option<Line>,
-    wards: Vec<Ward>,
+    reaper: Option<Line>,
+    ranks: Vec<RankLink>,
     /// The ranks' answers so far, while some are awaited.
     gathered: Option<Progress>,
     worker: Option<PipeReader>,
@@ -92,10 +92,10 @@ pub struct Custody {
     is_stopped: bool,
 }
 
-impl Custody {
-    pub fn new(job: &Job, host: usize) -> io::Result<Custody> {
-        Ok(Custody {
-            news: Watch::new()?,
+impl Checkpointer {
+    pub fn new(job: &Job, host: usize) -> io::Result<Checkpointer> {
+        Ok(Checkpointer {
+            ready: Watch::new()?,
             deadline: None,
             is_restarting: job.restart().is_some(),
             awaits_resumption: job.restart().is_some(),
@@ -104,8 +104,8 @@ impl Custody {
             job: job.clone(),
             host,
             tree: weft_checkpoint::Host { name: job.hosts[host].clone(), ..Default::default() },
-            keeper: None,
-            wards: Vec::new(),
+            reaper: None,
+            ranks: Vec::new(),
             gathered: None,
             worker: None,
             restoring: Vec::new(),
@@ -114,20 +114,20 @@ impl Custody {
     }
 
     fn settings(&self) -> &Checkpoints {
-        self.job.checkpoints.as_ref().expect("only such a job has a custody")
+        self.job.checkpoints.as_ref().expect("only such a job has a checkpointer")
     }
 
-    /// Makes all that leads into the tree, always in one order. Returns the keeper's far end, and the ranks' two.
+    /// Makes all that leads into the tree, always in one order. Returns the reaper's far end, and the ranks' two.
     fn open_channels(&mut self) -> io::Result<(OwnedFd, Vec<(Channels, Channels)>)> {
-        let (keeper, keepers_end) = Line::pair()?;
-        self.news.add(&keeper, KEEPER)?;
-        self.keeper = Some(keeper);
+        let (reaper, reapers_end) = Line::pair()?;
+        self.ready.add(&reaper, REAPER)?;
+        self.reaper = Some(reaper);
         let mut pairs = Vec::new();
         for rank in self.job.ranks_on(self.host) {
             let (mut near, far) = channels::open(&self.job, rank)?;
             let line = near.checkpoints.take().map(Line::from);
-            line.iter().try_for_each(|line| self.news.add(line, self.wards.len()))?;
-            self.wards.push(Ward { rank, line, owed: 0, is_held: false, pid: 0 });
+            line.iter().try_for_each(|line| self.ready.add(line, self.ranks.len()))?;
+            self.ranks.push(RankLink { rank, line, owed: 0, is_held: false, pid: 0 });
             if let Some(input) = &far.input {
                 self.input = Some(input.try_clone()?);
             }
@@ -135,25 +135,25 @@ impl Custody {
         }
         let name = |end: RawFd| Ok(std::fs::read_link(format!("/proc/self/fd/{end}"))?.display().to_string());
         self.tree.channels =
-            far_ends(&keepers_end, &pairs).into_iter().map(name).collect::<io::Result<_>>()?;
-        Ok((keepers_end, pairs))
+            far_ends(&reapers_end, &pairs).into_iter().map(name).collect::<io::Result<_>>()?;
+        Ok((reapers_end, pairs))
     }
 
-    /// Starts all of the host's ranks, under a keeper.
-    pub fn start(&mut self, spawner: &Spawner, signals: &Signals) -> Result<Vec<Spawned>, Refusal> {
+    /// Starts all of the host's ranks, under a reaper.
+    pub fn start(&mut self, spawner: &Spawner, signals: &Signals) -> Result<Vec<Spawned>, StartFailure> {
         let refusal = |error| (1, format!("cannot start the ranks: {}", explain_spawn(&error)));
-        let (keepers_end, pairs) = self.open_channels().map_err(refusal)?;
+        let (reapers_end, pairs) = self.open_channels().map_err(refusal)?;
         let (near, far): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
-        self.tree.keeper =
-            keeper::start(&self.job, spawner, far, keepers_end.into(), signals).map_err(refusal)?;
+        self.tree.root =
+            reaper::start(&self.job, spawner, far, reapers_end.into(), signals).map_err(refusal)?;
         let mut spawned = Vec::new();
         for (index, channels) in near.into_iter().enumerate() {
-            match self.keeper.as_ref().and_then(keeper::listen) {
-                Some(News::Started(pid)) => {
+            match self.reaper.as_ref().and_then(reaper::listen) {
+                Some(ReaperReport::Started(pid)) => {
                     self.tree.ranks.push(pid);
                     spawned.push(Spawned { pid, file: spawner.file(&self.job, index).into(), channels });
                 }
-                Some(News::Refused(refusal)) => return Err(refusal),
+                Some(ReaperReport::Refused(refusal)) => return Err(refusal),
                 _ => return Err((1, "the process that starts the ranks was killed".into())),
             }
         }
@@ -173,13 +173,13 @@ impl Custody {
             Step::Release => self.ask_ranks(Order::Release, Progress::Done),
             Step::Freeze => {
                 self.is_stopped = true;
-                let keeper = self.tree.keeper;
-                self.delegate(&[], || images::freeze(keeper, PATIENCE).map(|()| Progress::Done))
+                let reaper = self.tree.root;
+                self.delegate(&[], || images::freeze(reaper, RANK_TIMEOUT).map(|()| Progress::Done))
             }
             Step::Dump(name) => {
                 self.is_stopped = true;
                 let (tree, ranks) =
-                    (self.tree.clone(), Vec::from_iter(self.wards.iter().map(|it| (it.rank, it.pid))));
+                    (self.tree.clone(), Vec::from_iter(self.ranks.iter().map(|it| (it.rank, it.pid))));
                 self.delegate(&[], || {
                     images::dump(&settings, &name, host, tree, &ranks).map(Box::new).map(Progress::Dumped)
                 })
@@ -207,16 +207,16 @@ impl Custody {
     }
 
     fn ask_ranks(&mut self, order: Order, nothing_yet: Progress) -> Result<()> {
-        if self.wards.is_empty() {
+        if self.ranks.is_empty() {
             return Err("the ranks did not start".into());
         }
-        (self.gathered, self.deadline) = (Some(nothing_yet), Some(Instant::now() + PATIENCE));
-        self.wards.iter_mut().try_for_each(|ward| {
-            if ward.owed >= MOST_OWED {
-                return Err(format!("rank {} has not answered earlier attempts", ward.rank));
+        (self.gathered, self.deadline) = (Some(nothing_yet), Some(Instant::now() + RANK_TIMEOUT));
+        self.ranks.iter_mut().try_for_each(|link| {
+            if link.owed >= MOST_OWED {
+                return Err(format!("rank {} has not answered earlier attempts", link.rank));
             }
-            ward.line.as_ref().ok_or_else(|| has_left(ward.rank))?.order(order);
-            (ward.owed, ward.is_held) = (ward.owed + 1, true);
+            link.line.as_ref().ok_or_else(|| has_left(link.rank))?.order(order);
+            (link.owed, link.is_held) = (link.owed + 1, true);
             Ok(())
         })
     }
@@ -224,7 +224,7 @@ impl Custody {
     fn resume(&mut self, outcome: Outcome) {
         self.settle_restart();
         if std::mem::take(&mut self.is_stopped) {
-            let tree = Process(self.tree.keeper as u32).tree();
+            let tree = Process(self.tree.root as u32).tree();
             tree.into_iter().for_each(|process| signals::send(process.0 as i32, libc::SIGCONT));
         }
         let order = match outcome {
@@ -232,8 +232,8 @@ impl Custody {
             Outcome::Saved => Order::ResumeSaved,
             Outcome::Restarted => Order::ResumeRestarted,
         };
-        for ward in &mut self.wards {
-            if let (Some(line), true) = (&ward.line, std::mem::take(&mut ward.is_held) || ward.owed == 0) {
+        for link in &mut self.ranks {
+            if let (Some(line), true) = (&link.line, std::mem::take(&mut link.is_held) || link.owed == 0) {
                 line.order(order);
             }
         }
@@ -251,7 +251,7 @@ impl Custody {
                 let _ = postcard::to_allocvec(&work()).map(|bytes| far.write_all(&bytes));
                 std::process::exit(0);
             }
-            self.news.add(&results, WORKER).map(|()| results)
+            self.ready.add(&results, WORKER).map(|()| results)
         };
         self.worker = Some(
             start()
@@ -262,12 +262,14 @@ impl Custody {
 
     pub fn events(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
-        for key in self.news.ready() {
+        for key in self.ready.ready() {
             match key {
-                KEEPER => match self.keeper.as_ref().and_then(keeper::listen) {
-                    Some(News::Ended { pid, wait_status }) => events.push(Event::Ended { pid, wait_status }),
+                REAPER => match self.reaper.as_ref().and_then(reaper::listen) {
+                    Some(ReaperReport::Ended { pid, wait_status }) => {
+                        events.push(Event::Ended { pid, wait_status })
+                    }
                     // If ranks are left they die with it, and the agent adopts them.
-                    _ => self.keeper = None,
+                    _ => self.reaper = None,
                 },
                 WORKER if std::mem::take(&mut self.is_undoing) => {
                     events.extend(self.collect_work().err().map(Event::Notice));
@@ -280,14 +282,14 @@ impl Custody {
                     }
                     events.push(Event::Progress(result));
                 }
-                index => events.extend(self.hear(index)),
+                index => events.extend(self.take_reply(index)),
             }
         }
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            let late = name_ranks(self.wards.iter().filter(|ward| ward.owed > 0).map(|ward| ward.rank));
+            let late = name_ranks(self.ranks.iter().filter(|link| link.owed > 0).map(|link| link.rank));
             let why = format!(
                 "{late} gave no answer in {} s, being stopped or before MPI_Init",
-                PATIENCE.as_secs()
+                RANK_TIMEOUT.as_secs()
             );
             events.push(Event::Progress(self.answer(Err(why))));
         }
@@ -300,34 +302,34 @@ impl Custody {
         postcard::from_bytes(&bytes).unwrap_or_else(|_| Err("the process that ran CRIU was killed".into()))
     }
 
-    fn hear(&mut self, index: usize) -> Option<Event> {
-        let ward = &mut self.wards[index];
-        let word = ward.line.as_ref()?.next_word();
+    fn take_reply(&mut self, index: usize) -> Option<Event> {
+        let link = &mut self.ranks[index];
+        let word = link.line.as_ref()?.next_word();
         match word {
             Some(Word::Asks) => return Some(Event::Wanted),
-            Some(_) => ward.owed = ward.owed.saturating_sub(1),
-            None => (ward.line, ward.owed) = (None, 0),
+            Some(_) => link.owed = link.owed.saturating_sub(1),
+            None => (link.line, link.owed) = (None, 0),
         }
         if word.is_none() && self.is_stopped && !self.is_restarting {
-            return Some(Event::Lost(ward.rank));
+            return Some(Event::Lost(link.rank));
         }
-        let refusal = match (word, self.gathered.as_mut().filter(|_| ward.owed == 0)?) {
+        let refusal = match (word, self.gathered.as_mut().filter(|_| link.owed == 0)?) {
             (Some(Word::Counted { sent, received, is_idle }), Progress::Counted(counts)) => {
                 counts.add(Counts { sent, received, busy_ranks: (!is_idle).into() });
                 None
             }
             (Some(Word::Released { pid }), _) => {
-                ward.pid = pid;
+                link.pid = pid;
                 None
             }
             (Some(Word::Refused(what)), _) => {
-                Some(format!("rank {} has {what}, which cannot be saved", ward.rank))
+                Some(format!("rank {} has {what}, which cannot be saved", link.rank))
             }
-            _ => Some(has_left(ward.rank)),
+            _ => Some(has_left(link.rank)),
         };
         let answer = match refusal {
             Some(why) => Err(why),
-            None => Ok(self.gathered.take_if(|_| self.wards.iter().all(|ward| ward.owed == 0))?),
+            None => Ok(self.gathered.take_if(|_| self.ranks.iter().all(|link| link.owed == 0))?),
         };
         Some(Event::Progress(self.answer(answer)))
     }
@@ -337,8 +339,8 @@ fn has_left(rank: u32) -> String {
     format!("rank {rank} has ended or called MPI_Finalize")
 }
 
-fn far_ends(keepers: &OwnedFd, ranks: &[(Channels, Channels)]) -> Vec<RawFd> {
-    [keepers].into_iter().chain(ranks.iter().flat_map(|(_, far)| far.all())).map(AsRawFd::as_raw_fd).collect()
+fn far_ends(reapers: &OwnedFd, ranks: &[(Channels, Channels)]) -> Vec<RawFd> {
+    [reapers].into_iter().chain(ranks.iter().flat_map(|(_, far)| far.all())).map(AsRawFd::as_raw_fd).collect()
 }
 
 #[cfg(test)]
@@ -363,15 +365,16 @@ mod tests {
             input_rank: None,
             input_is_inherited: false,
             grace: Duration::ZERO,
-            patience: None,
+            host_timeout: None,
             checkpoints: Some(Checkpoints { folder: "saved".into(), criu, interval: None, restart: None }),
         };
-        let (mut custody, (line, _ranks_end)) = (Custody::new(&job, 0).unwrap(), Line::pair().unwrap());
-        custody.wards.push(Ward { rank: 0, line: Some(line), owed: 0, is_held: false, pid: 0 });
-        assert!(custody.obey(Step::Release).is_none() && custody.events().is_empty());
-        custody.deadline = custody.deadline.map(|_| Instant::now());
+        let (mut checkpointer, (line, _ranks_end)) =
+            (Checkpointer::new(&job, 0).unwrap(), Line::pair().unwrap());
+        checkpointer.ranks.push(RankLink { rank: 0, line: Some(line), owed: 0, is_held: false, pid: 0 });
+        assert!(checkpointer.obey(Step::Release).is_none() && checkpointer.events().is_empty());
+        checkpointer.deadline = checkpointer.deadline.map(|_| Instant::now());
         assert!(
-            matches!(&custody.events()[..], [Event::Progress(Err(why))] if why.contains("0 gave no answer"))
+            matches!(&checkpointer.events()[..], [Event::Progress(Err(why))] if why.contains("0 gave no answer"))
         );
     }
 }

@@ -5,31 +5,31 @@ use std::os::fd::RawFd;
 use weft_checkpoint::Rewind;
 use weft_settings::limits::explain;
 
-use super::{Custody, far_ends, images};
+use super::{Checkpointer, far_ends, images};
 use crate::Result;
 use crate::checkpoints::{Checkpoints, Progress};
 use crate::proxy::spawn::{self, Spawned};
 
-impl Custody {
+impl Checkpointer {
     pub(super) fn restore(&mut self, settings: &Checkpoints) -> Result<()> {
         let saved = self.job.restart().ok_or("it is no restart")?.record.hosts[self.host].clone();
         spawn::allow_open_files(&self.job, saved.ranks.len()).map_err(|(_, why)| why)?;
-        let (keepers_end, pairs) =
+        let (reapers_end, pairs) =
             self.open_channels().map_err(|error| format!("cannot make pipes: {}", explain(&error)))?;
-        let ends = far_ends(&keepers_end, &pairs);
+        let ends = far_ends(&reapers_end, &pairs);
         let processors = self
             .job
             .binding
-            .assign_here(&self.job.tenants(self.job.ranks_on(self.host).collect()))?
+            .assign_here(&self.job.local_ranks(self.job.ranks_on(self.host).collect()))?
             .processors;
         self.delegate_rewind(&ends, |rewind| {
             images::restore(settings, rewind, &ends, &processors).map(|()| Progress::Done)
         })?;
-        for ((ward, (channels, _)), &pid) in self.wards.iter().zip(pairs).zip(&saved.ranks) {
-            let file = self.job.programs[self.job.program_of(ward.rank)].command[0].clone().into();
+        for ((link, (channels, _)), &pid) in self.ranks.iter().zip(pairs).zip(&saved.ranks) {
+            let file = self.job.programs[self.job.program_of(link.rank)].command[0].clone().into();
             self.restoring.push(Spawned { pid, file, channels });
         }
-        (self.tree.keeper, self.tree.ranks, self.is_stopped) = (saved.keeper, saved.ranks, true);
+        (self.tree.root, self.tree.ranks, self.is_stopped) = (saved.root, saved.ranks, true);
         Ok(())
     }
 

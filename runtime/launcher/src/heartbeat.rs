@@ -4,16 +4,19 @@ use std::time::{Duration, Instant};
 
 /// Divides the time that silence is borne into beats. Counting beats, not seconds, keeps a process that was
 /// itself stopped for a while from blaming the other end.
-pub struct Pulse {
+pub struct Heartbeat {
     interval: Duration,
     pub next: Instant,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub const BEATS: u32 = 4;
 
-    pub fn new(patience: Duration) -> Pulse {
-        Pulse { interval: patience / Pulse::BEATS, next: Instant::now() + patience / Pulse::BEATS }
+    pub fn new(host_timeout: Duration) -> Heartbeat {
+        Heartbeat {
+            interval: host_timeout / Heartbeat::BEATS,
+            next: Instant::now() + host_timeout / Heartbeat::BEATS,
+        }
     }
 
     pub fn beats(&mut self, now: Instant) -> bool {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use weft_pmi::{Entry, Presence};
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct SessionState {
     /// How many MPI programs the rank's script has run before this one. Each meets the others' of the same number.
     pub run: u32,
     /// The last round in which this program has committed.
@@ -14,7 +14,7 @@ pub struct Standing {
     pub has_exited: bool,
 }
 
-impl Standing {
+impl SessionState {
     /// For a program with this `run`, in this `round`.
     pub fn presence(self, run: u32, round: u32) -> Presence {
         let has_committed = (self.run, self.round) == (run, Some(round));
@@ -29,9 +29,9 @@ impl Standing {
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
-pub struct News {
+pub struct SessionUpdate {
     pub rank: u32,
-    pub standing: Standing,
+    pub state: SessionState,
     /// What it has committed, unless that was told before.
     pub entries: Vec<Entry>,
 }
@@ -42,13 +42,13 @@ mod tests {
 
     #[test]
     fn a_rank_is_present_only_to_its_own_run_and_round() {
-        let committed = Standing { run: 1, round: Some(0), ..Standing::default() };
+        let committed = SessionState { run: 1, round: Some(0), ..SessionState::default() };
         let (left, exited) =
-            (Standing { has_left: true, ..committed }, Standing { has_exited: true, ..committed });
+            (SessionState { has_left: true, ..committed }, SessionState { has_exited: true, ..committed });
         let seen =
-            |it: Standing| [(0, 0), (1, 0), (1, 1), (2, 0)].map(|(run, round)| it.presence(run, round));
+            |it: SessionState| [(0, 0), (1, 0), (1, 1), (2, 0)].map(|(run, round)| it.presence(run, round));
         use Presence::*;
-        assert_eq!(seen(Standing::default()), [Awaited; 4]);
+        assert_eq!(seen(SessionState::default()), [Awaited; 4]);
         assert_eq!(seen(committed), [Gone, Present, Awaited, Awaited]);
         assert_eq!(seen(left), [Gone, Gone, Awaited, Awaited]);
         assert_eq!(seen(exited), [Gone; 4]);

@@ -1,10 +1,11 @@
 //! Making descendants, and making sure that none is left.
 
 use std::collections::BTreeSet;
-use std::os::fd::{IntoRawFd, RawFd};
+use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
 use std::{fs, io};
 
-use rustix::io::retry_on_intr;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait, waitpid};
 
 /// The child's pid, or `None` in the child. Call it only before the first thread starts.
@@ -58,7 +59,8 @@ pub fn open_descriptors() -> BTreeSet<RawFd> {
 /// For a fork that never returns to the descriptors' owners. The standard three become `/dev/null`.
 pub fn close_all_but(kept: &[RawFd]) {
     let null = fs::File::options().read(true).write(true).open("/dev/null").map(IntoRawFd::into_raw_fd);
-    for descriptor in open_descriptors().into_iter().filter(|descriptor| !kept.contains(descriptor)) {
+    let kept = BTreeSet::from_iter(kept.iter().copied());
+    for &descriptor in open_descriptors().difference(&kept) {
         // SAFETY: their owners are never used or dropped again.
         unsafe {
             match null {
@@ -67,4 +69,16 @@ pub fn close_all_but(kept: &[RawFd]) {
             }
         };
     }
+}
+
+/// Another program may have left the descriptor not blocking.
+pub fn write_all(sink: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
+    while !bytes.is_empty() {
+        match rustix::io::write(sink, bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::AGAIN | Errno::INTR) => drop(poll(&mut [PollFd::new(&sink, PollFlags::OUT)], None)),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Learns the shapes of other hosts by running a small job on them first, started as the real one will be.
+//! Learns the topologies of other hosts by running a small job on them first, started as the real one will be.
 
 use std::io::{self, Read};
 use std::os::unix::process::ExitStatusExt;
@@ -7,33 +7,35 @@ use std::process::ExitStatus;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal, waitpid};
 use weft_settings::limits::explain_spawn;
+use weft_topology::{CpuSet, InnerCaches, Sysfs};
 
 use crate::binding::Width;
 use crate::hosts::Host;
 use crate::options::{Options, Scoped};
+use crate::plan::plan;
 use crate::scheduler::{Allocation, Choices};
-use crate::topology::Shape;
-use crate::{Result, head, job, proxy};
+use crate::{Result, head, process};
 
 /// The one argument of that job's ranks.
-pub const FLAG: &str = "--weft-shape";
+pub const FLAG: &str = "--weft-topology";
 
 /// What each of its ranks prints.
 pub fn answer() -> String {
     let rank: usize = std::env::var("PMI_RANK").ok().and_then(|rank| rank.parse().ok()).unwrap_or(0);
-    let bytes = postcard::to_stdvec(&(rank, Shape::here())).expect("it has a known length");
+    let bytes = postcard::to_stdvec(&(rank, Sysfs::here().allowed_cpus(InnerCaches::Read)))
+        .expect("it has a known length");
     BASE64_STANDARD.encode(bytes) + "\n"
 }
 
 /// It forks, so it comes before the first thread.
-pub fn shapes(allocation: &Allocation, launch: &Choices, hosts: &[String]) -> Result<Vec<Shape>> {
+pub fn topologies(allocation: &Allocation, launch: &Choices, hosts: &[String]) -> Result<Vec<CpuSet>> {
     let launcher = allocation.launcher(launch, hosts)?;
     if launcher.remotes.is_empty() && launcher.local.iter().all(|(_, processors)| processors.is_empty()) {
-        return Ok(vec![Shape::here(); hosts.len()]);
+        return Ok(vec![Sysfs::here().allowed_cpus(InnerCaches::Read); hosts.len()]);
     }
-    let text =
-        run(launch, hosts).map_err(|error| format!("cannot survey the hosts: {}", explain_spawn(&error)))?;
-    let decode = |line| postcard::from_bytes::<(usize, Shape)>(&BASE64_STANDARD.decode(line).ok()?).ok();
+    let text = run(launch, hosts)
+        .map_err(|error| format!("cannot learn the hosts' processors: {}", explain_spawn(&error)))?;
+    let decode = |line| postcard::from_bytes::<(usize, CpuSet)>(&BASE64_STANDARD.decode(line).ok()?).ok();
     let mut answers: Vec<_> = text.lines().filter_map(decode).collect();
     answers.sort_by_key(|(rank, _)| *rank);
     if answers.len() != hosts.len() {
@@ -43,7 +45,7 @@ pub fn shapes(allocation: &Allocation, launch: &Choices, hosts: &[String]) -> Re
             hosts.len()
         ));
     }
-    Ok(answers.into_iter().map(|(_, shape)| shape).collect())
+    Ok(answers.into_iter().map(|(_, topology)| topology).collect())
 }
 
 /// Returns the job's output. If the job fails it has said why, and this process ends as it did.
@@ -59,10 +61,10 @@ fn run(launch: &Choices, hosts: &[String]) -> io::Result<String> {
     options.binding.width = Width::Unbound;
 
     let (mut output, input) = io::pipe()?;
-    let Some(child) = proxy::fork()? else {
+    let Some(child) = process::fork()? else {
         let ready = set_parent_process_death_signal(Some(Signal::TERM))
             .and_then(|()| rustix::stdio::dup2_stdout(&input));
-        let plan = ready.map_err(|error| error.to_string()).and_then(|()| job::plan(options));
+        let plan = ready.map_err(|error| error.to_string()).and_then(|()| plan(options, topologies));
         let status = plan.map(|mut plan| {
             plan.job.checkpoints = None;
             head::run(plan).status

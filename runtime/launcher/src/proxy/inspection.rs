@@ -11,25 +11,25 @@ pub fn survey(host: &str) -> Survey {
 }
 
 /// Those on this host who wait for the head's survey.
-pub struct Callers {
+pub struct InspectClients {
     pub listener: UnixListener,
     waiting: Vec<UnixStream>,
 }
 
-impl Callers {
-    pub fn listen() -> Option<Callers> {
+impl InspectClients {
+    pub fn listen() -> Option<InspectClients> {
         let listener = channel::listen(channel::SURVEYS)
             .ok()
             .filter(|listener| listener.set_nonblocking(true).is_ok())?;
-        Some(Callers { listener, waiting: Vec::new() })
+        Some(InspectClients { listener, waiting: Vec::new() })
     }
 
-    /// Whether the caller may know.
+    /// Whether the client may know.
     pub fn admit(&mut self) -> bool {
-        channel::accept(&self.listener).ok().flatten().map(|caller| self.waiting.push(caller)).is_some()
+        channel::accept(&self.listener).ok().flatten().map(|client| self.waiting.push(client)).is_some()
     }
 
     pub fn answer(&mut self, survey: &Survey) {
-        self.waiting.drain(..).for_each(|caller| channel::answer(caller, survey));
+        self.waiting.drain(..).for_each(|client| channel::answer(client, survey));
     }
 }

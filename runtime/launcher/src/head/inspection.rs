@@ -12,19 +12,19 @@ use super::{Alarm, Event, Head, start_thread};
 use crate::protocol::Order;
 
 /// How long a host may take to answer.
-const PATIENCE: Duration = Duration::from_secs(3);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub enum Asker {
-    Caller(UnixStream),
-    /// A caller on another host, whose proxy keeps the connection.
+pub enum Requester {
+    Client(UnixStream),
+    /// A client on another host, whose proxy keeps the connection.
     Host(usize),
     TimeLimit,
 }
 
 /// Those who ask while one is under way share its answer.
 #[derive(Default)]
-pub struct Inquiry {
-    askers: Vec<Asker>,
+pub struct Inspection {
+    requesters: Vec<Requester>,
     awaited: BTreeSet<usize>,
     survey: Survey,
 }
@@ -32,46 +32,47 @@ pub struct Inquiry {
 /// If the socket cannot be had, the job runs all the same.
 pub fn listen(events: Sender<Event>) {
     let Ok(listener) = channel::listen(channel::SURVEYS) else { return };
-    while let Ok(caller) = channel::accept(&listener) {
-        if caller.is_some_and(|caller| events.send(Event::Asked(Asker::Caller(caller))).is_err()) {
+    while let Ok(client) = channel::accept(&listener) {
+        if client.is_some_and(|client| events.send(Event::Asked(Requester::Client(client))).is_err()) {
             return;
         }
     }
 }
 
 impl Head {
-    pub(super) fn inquire(&mut self, asker: Asker) {
-        self.inquiry.askers.push(asker);
-        if self.inquiry.askers.len() == 1 {
-            self.inquiry.awaited = (0..self.hosts.len()).filter(|host| !self.hosts[*host].is_over).collect();
+    pub(super) fn inspect(&mut self, requester: Requester) {
+        self.inspection.requesters.push(requester);
+        if self.inspection.requesters.len() == 1 {
+            self.inspection.awaited =
+                (0..self.hosts.len()).filter(|host| !self.hosts[*host].is_over).collect();
             self.tell_all(Order::Survey);
             self.set_alarm(
-                if self.inquiry.awaited.is_empty() { Duration::ZERO } else { PATIENCE },
-                Alarm::EndInquiry,
+                if self.inspection.awaited.is_empty() { Duration::ZERO } else { ANSWER_TIMEOUT },
+                Alarm::EndInspection,
             );
         }
     }
 
     pub(super) fn take_survey(&mut self, host: usize, survey: Survey) {
-        if self.inquiry.awaited.remove(&host) {
-            self.inquiry.survey.add(survey);
-            if self.inquiry.awaited.is_empty() {
-                self.set_alarm(Duration::ZERO, Alarm::EndInquiry);
+        if self.inspection.awaited.remove(&host) {
+            self.inspection.survey.add(survey);
+            if self.inspection.awaited.is_empty() {
+                self.set_alarm(Duration::ZERO, Alarm::EndInspection);
             }
         }
     }
 
-    pub(super) fn end_inquiry(&mut self) {
-        let Inquiry { askers, awaited, mut survey } = std::mem::take(&mut self.inquiry);
+    pub(super) fn end_inspection(&mut self) {
+        let Inspection { requesters, awaited, mut survey } = std::mem::take(&mut self.inspection);
         survey
             .problems
             .extend(awaited.iter().map(|host| format!("{} did not answer", self.job.hosts[*host])));
-        for asker in askers {
+        for requester in requesters {
             let survey = survey.clone();
-            match asker {
-                Asker::Caller(caller) => drop(start_thread(move || channel::answer(caller, &survey))),
-                Asker::Host(host) => self.tell(host, Order::Surveyed { host, survey }),
-                Asker::TimeLimit => {
+            match requester {
+                Requester::Client(client) => drop(start_thread(move || channel::answer(client, &survey))),
+                Requester::Host(host) => self.tell(host, Order::Surveyed { host, survey }),
+                Requester::TimeLimit => {
                     for report in survey.reports() {
                         let _ = self
                             .prints

@@ -26,20 +26,20 @@ pub enum Kind {
     Signal(i32),
 }
 
-pub struct Verdict {
+pub struct ExitReason {
     pub kind: Kind,
     pub status: u8,
     /// Empty when there is nothing to say.
-    pub reason: String,
+    pub text: String,
 }
 
-impl Verdict {
-    pub fn failure(status: u8, reason: String) -> Verdict {
-        Verdict { kind: Kind::Failure, status, reason }
+impl ExitReason {
+    pub fn failure(status: u8, text: String) -> ExitReason {
+        ExitReason { kind: Kind::Failure, status, text }
     }
 
     /// `None` for a rank that ended well.
-    pub fn of_ending(job: &Job, ending: Ending) -> Option<Verdict> {
+    pub fn of_ending(job: &Job, ending: Ending) -> Option<ExitReason> {
         let exit = ExitStatus::from_raw(ending.wait_status);
         let (status, what) = match (exit.signal(), exit.code().unwrap_or(1), ending.stage) {
             (_, _, Stage::Aborted) | (None, 0, Stage::Started | Stage::Finalized) => return None,
@@ -47,57 +47,60 @@ impl Verdict {
             (None, 0, Stage::Initialized) => (1, "exited without calling MPI_Finalize".into()),
             (None, code, _) => (code, format!("exited with status {code}")),
         };
-        Some(Verdict::failure(status as u8, format!("{} {what}", name_rank(job, ending.rank))))
+        Some(ExitReason::failure(status as u8, format!("{} {what}", name_rank(job, ending.rank))))
     }
 
-    pub fn of_abort(job: &Job, rank: u32, code: i32) -> Verdict {
-        let reason = format!("{} aborted the job with code {code}", name_rank(job, rank));
-        Verdict { kind: Kind::Abort, status: weft_pmi::abort_status(code), reason }
+    pub fn of_abort(job: &Job, rank: u32, code: i32) -> ExitReason {
+        let text = format!("{} aborted the job with code {code}", name_rank(job, rank));
+        ExitReason { kind: Kind::Abort, status: weft_pmi::abort_status(code), text }
     }
 
-    pub fn of_desertion(job: &Job, gone: Ending, waiting: u32) -> Verdict {
+    pub fn of_early_exit(job: &Job, gone: Ending, waiting: u32) -> ExitReason {
         let (name, when) = (
             name_rank(job, gone.rank),
             if gone.stage == Stage::Started { " without calling MPI_Init" } else { "" },
         );
-        Verdict::failure(1, format!("{name} exited{when} while rank {waiting} waits for it"))
+        ExitReason::failure(1, format!("{name} exited{when} while rank {waiting} waits for it"))
     }
 
-    pub fn of_lost_hosts(job: &Job, hosts: &[usize], why: &str) -> Verdict {
+    pub fn of_lost_hosts(job: &Job, hosts: &[usize], why: &str) -> ExitReason {
         let names = abridge(hosts.iter().map(|&host| job.hosts[host].clone()).collect());
         let ranks = (0..).zip(&job.host_of_rank).filter(|(_, on)| hosts.contains(&(**on as usize)));
-        Verdict::failure(1, format!("lost {} on {names}: {why}", name_ranks(ranks.map(|(rank, _)| rank))))
+        ExitReason::failure(1, format!("lost {} on {names}: {why}", name_ranks(ranks.map(|(rank, _)| rank))))
     }
 
-    pub fn of_signal(signal: i32) -> Verdict {
-        let reason = format!("ended the job on {}", signals::describe(signal));
-        Verdict { kind: Kind::Signal(signal), status: 128 + signal as u8, reason }
+    pub fn of_signal(signal: i32) -> ExitReason {
+        let text = format!("ended the job on {}", signals::describe(signal));
+        ExitReason { kind: Kind::Signal(signal), status: 128 + signal as u8, text }
     }
 
-    pub fn of_orphaning() -> Verdict {
-        let reason = "ended the spawned processes, since the rank that spawned them has gone; \
+    pub fn of_orphaning() -> ExitReason {
+        let text = "ended the spawned processes, since the rank that spawned them has gone; \
                       a rank waits for them only if it returns from main or calls exit";
-        Verdict { kind: Kind::Orphaned, status: 1, reason: reason.into() }
+        ExitReason { kind: Kind::Orphaned, status: 1, text: text.into() }
     }
 
-    pub fn of_checkpoint(folder: &Path) -> Verdict {
+    pub fn of_checkpoint(folder: &Path) -> ExitReason {
         let folder = folder.to_string_lossy();
         let folder = shlex::try_quote(&folder).unwrap_or_default();
-        Verdict::failure(
+        ExitReason::failure(
             CHECKPOINTED,
             format!("stopped the job; weft checkpoint --restart {folder} resumes it"),
         )
     }
 
-    pub fn of_timeout(limit: Duration) -> Verdict {
-        Verdict::failure(TIMED_OUT, format!("ended the job at its time limit of {} s", limit.as_secs_f64()))
+    pub fn of_timeout(limit: Duration) -> ExitReason {
+        ExitReason::failure(
+            TIMED_OUT,
+            format!("ended the job at its time limit of {} s", limit.as_secs_f64()),
+        )
     }
 
     /// A reader that has seen enough, such as `head`, is not worth a message.
-    pub fn of_output(error: &std::io::Error) -> Verdict {
+    pub fn of_output(error: &std::io::Error) -> ExitReason {
         match error.kind() {
-            std::io::ErrorKind::BrokenPipe => Verdict::failure(128 + libc::SIGPIPE as u8, String::new()),
-            _ => Verdict::failure(
+            std::io::ErrorKind::BrokenPipe => ExitReason::failure(128 + libc::SIGPIPE as u8, String::new()),
+            _ => ExitReason::failure(
                 1,
                 format!("cannot write the job's output: {}", weft_settings::limits::explain(error)),
             ),

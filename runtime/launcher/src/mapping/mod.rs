@@ -1,7 +1,10 @@
 //! What the options say about spreading ranks over hosts.
 
-use super::rank_file::RankFile;
-use crate::topology::Level;
+pub mod rank_file;
+pub mod rank_map;
+
+use rank_file::RankFile;
+use weft_topology::Level;
 
 #[derive(Debug, Default, Clone, PartialEq)]
 pub enum By {

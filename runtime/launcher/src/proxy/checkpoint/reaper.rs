@@ -11,24 +11,24 @@ use serde::{Deserialize, Serialize};
 use weft_pmi::checkpoint::Line;
 
 use crate::job::Job;
+use crate::process::{adopt_orphans, close_all_but, fork};
 use crate::proxy::channels::Channels;
-use crate::proxy::family::{adopt_orphans, close_all_but, fork};
-use crate::proxy::spawn::{Refusal, Spawner};
+use crate::proxy::spawn::{Spawner, StartFailure};
 use crate::signals::Signals;
 
 #[derive(Serialize, Deserialize)]
-pub enum News {
+pub enum ReaperReport {
     /// One for each rank, in order.
     Started(i32),
-    Refused(Refusal),
+    Refused(StartFailure),
     Ended {
         pid: i32,
         wait_status: i32,
     },
 }
 
-/// `None` once the keeper has gone.
-pub fn listen(line: &Line) -> Option<News> {
+/// `None` once the reaper has gone.
+pub fn listen(line: &Line) -> Option<ReaperReport> {
     postcard::from_bytes(&line.receive()?).ok()
 }
 
@@ -41,7 +41,7 @@ pub fn start(
     signals: &Signals,
 ) -> io::Result<i32> {
     match fork()? {
-        Some(keeper) => Ok(keeper.as_raw_pid()),
+        Some(reaper) => Ok(reaper.as_raw_pid()),
         None => std::process::exit(run(job, spawner, ranks, &agent, signals).is_err().into()),
     }
 }
@@ -53,19 +53,20 @@ fn run(
     agent: &Line,
     signals: &Signals,
 ) -> io::Result<()> {
-    let tell = |news: News| agent.send(&postcard::to_allocvec(&news).expect("it has a known length"));
+    let tell =
+        |report: ReaperReport| agent.send(&postcard::to_allocvec(&report).expect("it has a known length"));
     setsid()?;
-    rustix::thread::set_name(c"weft-keeper")?;
+    rustix::thread::set_name(c"weft-reaper")?;
     adopt_orphans()?;
     for (index, channels) in ranks.into_iter().enumerate() {
-        tell(spawner.launch(job, index, channels).map_or_else(News::Refused, News::Started));
+        tell(spawner.launch(job, index, channels).map_or_else(ReaperReport::Refused, ReaperReport::Started));
     }
     close_all_but(&[agent.as_fd().as_raw_fd(), signals.0.as_raw_fd()]);
     std::env::set_current_dir("/")?;
     loop {
-        // With no child left, this fails and the keeper ends.
+        // With no child left, this fails and the reaper ends.
         while let Some((pid, status)) = wait(WaitOptions::NOHANG)? {
-            tell(News::Ended { pid: pid.as_raw_pid(), wait_status: status.as_raw() });
+            tell(ReaperReport::Ended { pid: pid.as_raw_pid(), wait_status: status.as_raw() });
         }
         let mut sources = [PollFd::new(agent, PollFlags::IN), PollFd::new(&signals.0, PollFlags::IN)];
         retry_on_intr(|| poll(&mut sources, None))?;

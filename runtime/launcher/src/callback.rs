@@ -1,8 +1,8 @@
-//! A link over TCP, for PBS's task manager, which connects a task's input and output to nothing of the caller's.
+//! A link over TCP, for PBS's task manager, which connects a task's input and output to nothing of the connector's.
 //!
 //! ```text
-//! head ──pipes── listener ──TCP── caller ──pipes── proxy
-//!                   └── pbs_tmrsh ──┘
+//! head ──pipes── acceptor ──TCP── connector ──pipes── proxy
+//!                   └─── pbs_tmrsh ───┘
 //! ```
 //!
 //! Together the two ends act as ssh does. The port is on the one address that faces the host, and serves a single
@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::FLAG;
+use crate::proxy_command::{FLAG, misused};
 use crate::signals::Signals;
 use crate::{Result, VERSION};
 
@@ -30,20 +30,20 @@ use crate::{Result, VERSION};
 /// manager's, and one to run in its place if it fails, which may be empty.
 pub const LISTEN: &str = "--listen";
 /// Followed by the listener's address and the proxy's own arguments.
-pub const CALL: &str = "--call";
+pub const CONNECT: &str = "--connect";
 /// The line by which a listener tells the head that it has turned to ssh.
 pub const FELL_BACK: &str = "mpiexec: a proxy did not call back through PBS's task manager, so it starts by ssh; \
                              -launcher ssh goes there at once";
 const SECRET: &str = "PBS_JOBCOOKIE";
 /// How long either end waits for the other to connect or answer. A firewall may drop a call without a word.
-const PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn secret() -> Result<OsString> {
     std::env::var_os(SECRET).filter(|secret| !secret.is_empty()).ok_or(format!("{SECRET} is not set"))
 }
 
 pub fn listen(arguments: &[OsString]) -> Result<u8> {
-    let [node, name, task_manager, fallback] = arguments else { return Err(super::misused()) };
+    let [node, name, task_manager, fallback] = arguments else { return Err(misused()) };
     let Err(error) = serve(node, name, task_manager) else { return Ok(0) };
     let Some(mut fallback) = command(fallback) else {
         return Err(format!("cannot reach {} through PBS's task manager: {error}", name.display()));
@@ -65,14 +65,14 @@ fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
     let listener = TcpListener::bind((address_facing(node)?, 0))?;
     let mut task = command(task_manager).ok_or(io::ErrorKind::InvalidInput)?;
     task.arg(std::env::current_exe()?)
-        .args([FLAG, VERSION, CALL, &listener.local_addr()?.to_string()])
+        .args([FLAG, VERSION, CONNECT, &listener.local_addr()?.to_string()])
         .arg(name);
     let mut task = task.stdin(Stdio::null()).stdout(io::stderr()).spawn()?;
 
     // `None` means that the task has ended.
     let (events, arrivals) = channel();
-    let (port, calls) = (listener.try_clone()?, events.clone());
-    thread::Builder::new().spawn(move || admit(&listener, &secret, &calls))?;
+    let (port, connections) = (listener.try_clone()?, events.clone());
+    thread::Builder::new().spawn(move || admit(&listener, &secret, &connections))?;
     let waiter = thread::Builder::new().spawn(move || {
         let _ = task.wait();
         let _ = events.send(None);
@@ -93,11 +93,11 @@ fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
     Ok(())
 }
 
-/// Each caller has a thread, so that a silent one holds up no other.
-fn admit(listener: &TcpListener, secret: &OsStr, calls: &Sender<Option<TcpStream>>) {
+/// Each connector has a thread, so that a silent one holds up no other.
+fn admit(listener: &TcpListener, secret: &OsStr, connections: &Sender<Option<TcpStream>>) {
     loop {
-        let (stream, calls, secret) = match listener.accept() {
-            Ok((stream, _)) => (stream, calls.clone(), secret.to_owned()),
+        let (stream, connections, secret) = match listener.accept() {
+            Ok((stream, _)) => (stream, connections.clone(), secret.to_owned()),
             // The port has been closed.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
             // Other callers may have used up the descriptors for now.
@@ -106,8 +106,9 @@ fn admit(listener: &TcpListener, secret: &OsStr, calls: &Sender<Option<TcpStream
                 continue;
             }
         };
-        let check =
-            move || authenticate(&stream, Role::Listener, &secret).map(|()| calls.send(Some(stream)).is_ok());
+        let check = move || {
+            authenticate(&stream, Role::Acceptor, &secret).map(|()| connections.send(Some(stream)).is_ok())
+        };
         let _ = thread::Builder::new().spawn(check);
     }
 }
@@ -129,14 +130,14 @@ fn address_facing(node: &OsStr) -> io::Result<IpAddr> {
     own.ok_or_else(|| io::Error::other("it has no address that this host has a route to"))
 }
 
-pub fn call(arguments: &[OsString]) -> Result<u8> {
-    let (address, own) = arguments.split_first().ok_or_else(super::misused)?;
-    let address: SocketAddr = address.to_string_lossy().parse().map_err(|_| super::misused())?;
+pub fn connect(arguments: &[OsString]) -> Result<u8> {
+    let (address, own) = arguments.split_first().ok_or_else(misused)?;
+    let address: SocketAddr = address.to_string_lossy().parse().map_err(|_| misused())?;
     let run = || {
         // PBS signals every process of a task, and the proxy decides what follows.
         let _signals = Signals::block()?;
-        let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
-        authenticate(&stream, Role::Caller, &secret().map_err(io::Error::other)?)?;
+        let stream = TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT)?;
+        authenticate(&stream, Role::Connector, &secret().map_err(io::Error::other)?)?;
         let ((input, to_proxy), (from_proxy, output)) = (io::pipe()?, io::pipe()?);
         let mut proxy = Command::new(std::env::current_exe()?)
             .args([FLAG, VERSION])
@@ -168,22 +169,22 @@ fn relay(mut source: impl Read, mut sink: impl Write) {
 
 #[derive(Clone, Copy)]
 enum Role {
-    Listener,
-    Caller,
+    Acceptor,
+    Connector,
 }
 
-/// Each end sends a fresh challenge. The caller answers first, so a stranger who calls learns nothing.
+/// Each end sends a fresh challenge. The connector answers first, so a stranger who connections learns nothing.
 /// A proof holds for one port only, so whoever takes a port that has closed cannot pass a late call on to another.
 fn authenticate(mut stream: &TcpStream, role: Role, secret: &OsStr) -> io::Result<()> {
-    let port = if matches!(role, Role::Listener) { stream.local_addr() } else { stream.peer_addr() }?;
+    let port = if matches!(role, Role::Acceptor) { stream.local_addr() } else { stream.peer_addr() }?;
     let port = format!("{} {} ", port.ip(), port.port());
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
     let (mut own, mut theirs) = ([0; 32], [0; 32]);
     File::open("/dev/urandom")?.read_exact(&mut own)?;
     stream.write_all(&own)?;
     stream.read_exact(&mut theirs)?;
-    let challenges = if matches!(role, Role::Listener) { [own, theirs] } else { [theirs, own] };
+    let challenges = if matches!(role, Role::Acceptor) { [own, theirs] } else { [theirs, own] };
     let proof = |of: Role| {
         Sha256::digest([&[of as u8], challenges.as_flattened(), port.as_bytes(), secret.as_bytes()].concat())
     };
@@ -197,8 +198,8 @@ fn authenticate(mut stream: &TcpStream, role: Role, secret: &OsStr) -> io::Resul
         }
     };
     match role {
-        Role::Listener => expect(stream, Role::Caller).and_then(|()| stream.write_all(&proof(role))),
-        Role::Caller => stream.write_all(&proof(role)).and_then(|()| expect(stream, Role::Listener)),
+        Role::Acceptor => expect(stream, Role::Connector).and_then(|()| stream.write_all(&proof(role))),
+        Role::Connector => stream.write_all(&proof(role)).and_then(|()| expect(stream, Role::Acceptor)),
     }?;
     stream.set_read_timeout(None)
 }
@@ -207,28 +208,28 @@ fn authenticate(mut stream: &TcpStream, role: Role, secret: &OsStr) -> io::Resul
 mod tests {
     use super::*;
 
-    /// The caller's end and the listener's, on a port of their own.
+    /// The connector's end and the listener's, on a port of their own.
     fn connection() -> (TcpStream, TcpStream) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0)
     }
 
-    fn is_admitted(caller: TcpStream, cookie: &'static str, listener: TcpStream) -> bool {
-        thread::spawn(move || authenticate(&caller, Role::Caller, cookie.as_ref()));
-        authenticate(&listener, Role::Listener, "hush".as_ref()).is_ok()
+    fn is_admitted(connector: TcpStream, cookie: &'static str, listener: TcpStream) -> bool {
+        thread::spawn(move || authenticate(&connector, Role::Connector, cookie.as_ref()));
+        authenticate(&listener, Role::Acceptor, "hush".as_ref()).is_ok()
     }
 
     #[test]
-    fn only_a_call_with_the_cookie_and_meant_for_this_port_is_admitted() {
+    fn only_a_connection_with_the_cookie_and_meant_for_this_port_is_admitted() {
         for (cookie, expected) in [("hush", true), ("other", false)] {
-            let (caller, listener) = connection();
-            assert_eq!(is_admitted(caller, cookie, listener), expected);
+            let (connector, listener) = connection();
+            assert_eq!(is_admitted(connector, cookie, listener), expected);
         }
-        let ((caller, between), (onward, listener)) = (connection(), connection());
+        let ((connector, between), (onward, listener)) = (connection(), connection());
         let back = (onward.try_clone().unwrap(), between.try_clone().unwrap());
         for (source, sink) in [(between, onward), back] {
             thread::spawn(move || relay(source, sink));
         }
-        assert!(!is_admitted(caller, "hush", listener));
+        assert!(!is_admitted(connector, "hush", listener));
     }
 }

@@ -1,0 +1,36 @@
+//! What PMI-1 and PMIx have in common, as the client uses them.
+
+use std::any::Any;
+use std::os::fd::BorrowedFd;
+
+use crate::{Presence, Result};
+
+/// What a launcher tells a rank at the start.
+pub struct World {
+    /// Empty when there is no launcher.
+    pub name: String,
+    pub parent_port: Option<Vec<u8>>,
+    pub rank: u32,
+    pub size: u32,
+    pub app_number: Option<u32>,
+    pub universe_size: u32,
+    /// The host of each rank; empty if the launcher does not say.
+    pub hosts: Vec<u32>,
+}
+
+/// One protocol for talking to a launcher. Its keys are short words.
+pub(crate) trait Backend: Any + Send {
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()>;
+    fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>>;
+    fn barrier(&mut self) -> Result<()>;
+    /// The same barrier, in two steps that never wait.
+    fn enter_barrier(&mut self) -> Result<()>;
+    fn has_left_barrier(&mut self) -> Result<bool>;
+    /// Returns `false`, with nothing done, if only a barrier shows what was put.
+    fn commit(&mut self, round: u32) -> Result<bool>;
+    /// Whether `rank` has committed. It never waits.
+    fn find(&mut self, rank: u32, round: u32) -> Result<Presence>;
+    fn lifeline(&self) -> Option<BorrowedFd<'_>>;
+    fn abort(&mut self, status: i32);
+    fn finalize(&mut self) -> Result<()>;
+}

@@ -1,0 +1,91 @@
+//! Sets of processors, and the cores, caches, NUMA nodes and sockets that they form.
+
+use std::collections::{HashMap, HashSet};
+
+/// The kinds of unit, from the widest to the narrowest.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Level {
+    Host,
+    Socket,
+    Numa,
+    L3,
+    L2,
+    L1,
+    Core,
+    Thread,
+}
+
+/// A hardware thread, with the unit of each [`Level`] that it belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Processor(pub(crate) [u32; 8]);
+
+impl Processor {
+    /// Returns a number for its unit of this level, which the processors of that unit share.
+    pub fn unit(&self, level: Level) -> u32 {
+        self.0[level as usize]
+    }
+
+    /// Returns the kernel's number for this processor.
+    pub fn number(&self) -> u32 {
+        self.unit(Level::Thread)
+    }
+}
+
+/// A host's processors or some of them, with neighbours side by side. This is hwloc's logical order.
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct CpuSet(pub Vec<Processor>);
+
+impl CpuSet {
+    /// Splits the set into its units of one level. Levels need not nest: a cache may span NUMA nodes, and a NUMA node
+    /// may span sockets.
+    pub fn units(&self, level: Level) -> Vec<CpuSet> {
+        let mut units = Vec::<CpuSet>::new();
+        let mut positions = HashMap::new();
+        for processor in &self.0 {
+            let position = *positions.entry(processor.unit(level)).or_insert(units.len());
+            units.resize_with(units.len().max(position + 1), CpuSet::default);
+            units[position].0.push(*processor);
+        }
+        units
+    }
+
+    /// Returns the processors that are `wanted`, in the same order.
+    pub fn only(&self, wanted: impl Fn(&Processor) -> bool) -> CpuSet {
+        CpuSet(self.0.iter().copied().filter(wanted).collect())
+    }
+
+    /// Returns all of this set's processors in the units of `level` that `part` touches.
+    pub fn around(&self, part: &CpuSet, level: Level) -> CpuSet {
+        let touched: HashSet<_> = part.0.iter().map(|processor| processor.unit(level)).collect();
+        self.only(|processor| touched.contains(&processor.unit(level)))
+    }
+
+    /// Concatenates sets, keeping their order and any repeats.
+    pub fn join<'a>(parts: impl IntoIterator<Item = &'a CpuSet>) -> CpuSet {
+        CpuSet(parts.into_iter().flat_map(|part| &part.0).copied().collect())
+    }
+
+    /// Returns the kernel's numbers for the processors, each once and in ascending order.
+    pub fn numbers(&self) -> Vec<u32> {
+        let mut numbers: Vec<_> = self.0.iter().map(Processor::number).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_that_spans_numa_nodes_is_one_unit() {
+        let cpus = CpuSet((0..4).map(|it| Processor([0, 0, it / 2, 0, it, it, it, it])).collect());
+        let numbers = |level| Vec::from_iter(cpus.units(level).iter().map(CpuSet::numbers));
+        assert_eq!(numbers(Level::Numa), [[0, 1], [2, 3]]);
+        assert_eq!(numbers(Level::L3), [[0, 1, 2, 3]]);
+    }
+}
