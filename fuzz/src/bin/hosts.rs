@@ -6,30 +6,26 @@
 mod binding;
 #[path = "../../../runtime/launcher/src/hosts.rs"]
 mod hosts;
+#[path = "../../../runtime/launcher/src/mapping/mod.rs"]
+mod mapping;
 #[path = "../../../runtime/launcher/src/options/mod.rs"]
 mod options;
 #[path = "../../../runtime/launcher/src/output.rs"]
 mod output;
 #[path = "../../../runtime/launcher/src/placement/mod.rs"]
 mod placement;
+#[path = "../../../runtime/launcher/src/proxy_command.rs"]
+mod proxy_command;
 #[path = "../../../runtime/launcher/src/ranges.rs"]
 mod ranges;
 #[path = "../../../runtime/launcher/src/scheduler/mod.rs"]
 mod scheduler;
-#[path = "../../../runtime/launcher/src/topology.rs"]
-mod topology;
 
 // The schedulers name these to start proxies, which no input here leads to.
-mod job {
-    pub type Variables = Vec<(std::ffi::OsString, std::ffi::OsString)>;
-}
-mod proxy {
-    pub const FLAG: &str = "";
-    pub mod callback {
-        pub const LISTEN: &str = "";
-        pub fn secret() -> crate::Result<()> {
-            unreachable!()
-        }
+mod callback {
+    pub const LISTEN: &str = "";
+    pub fn secret() -> crate::Result<()> {
+        unreachable!()
     }
 }
 const VERSION: &str = "";
@@ -67,10 +63,10 @@ fn read_hosts(text: &str) {
     for result in [hosts::read_file(FILE.as_ref())].into_iter().chain(listed) {
         result.map_or_else(|message| assert_brief(&message), |hosts| check(&hosts));
     }
-    let rank_file = placement::rank_file::RankFile::read(FILE.as_ref());
+    let rank_file = mapping::rank_file::RankFile::read(FILE.as_ref());
     let placed = rank_file.and_then(|file| file.hosts(file.lines.len(), &hosts::alone(), false));
     placed.map_or_else(|message| assert_brief(&message), |hosts| check(&hosts));
-    assert!(ranges::counts(text, 5).is_none_or(|counts| counts.len() == 5 && !counts.contains(&0)));
+    assert!(hosts::slot_counts(text, 5).is_none_or(|counts| counts.len() == 5 && !counts.contains(&0)));
 }
 
 /// A job has a program or is a restart, and every program has a name.

@@ -18,11 +18,17 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Every answer is one line, and a request to the name service can be passed on.
 fn server(bytes: &[u8]) {
     let job = Job { name: "job", universe_size: 4, hosts: &[0, 0, 1] };
-    let mut server = Server::new(&job).with_family(Some(b"port"), vec![7; 100]);
+    let mut server = Server::new(&job).with_spawn_info(Some(b"port"), vec![7; 100]);
     let mut names = NameTable::default();
     for line in lines(bytes) {
         let answer = match server.handle(line, 0) {
-            Ok(Request::Init(answer) | Request::Query(answer) | Request::Finalize(answer)) => answer,
+            Ok(
+                Request::Init(answer)
+                | Request::Resume(answer)
+                | Request::Query(answer)
+                | Request::Finalize(answer),
+            ) => answer,
+            Ok(Request::Session(_)) => continue,
             Ok(Request::Barrier) => {
                 let entries = server.take_new_entries();
                 server.publish(entries);

@@ -24,8 +24,6 @@ mod raw;
 mod shortcuts;
 mod system;
 mod tools;
-#[cfg(abi = "open-mpi")]
-mod units;
 mod views;
 
 #[allow(dead_code, reason = "the headers have constants that only programs use")]

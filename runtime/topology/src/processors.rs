@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 /// The kinds of unit, from the widest to the narrowest.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Level {
     Host,

@@ -94,9 +94,10 @@ pub fn comm_split_type(comm: Rc<Comm>, kind: SplitType, key: i32, hints: Hints) 
     #[cfg(abi = "open-mpi")]
     match kind {
         SplitType::Everyone => return Ok(hinted(comm.split(Some(0), key), hints)),
-        SplitType::Unit(unit) => {
+        SplitType::Unit(level) => {
+            let unit = weft_topology::own_unit(level);
             let host = comm.split_by_host(true, key);
-            return Ok(hinted(host.and_then(|host| host.split(Some(unit.own()), key)), hints));
+            return Ok(hinted(host.and_then(|host| host.split(Some(unit), key)), hints));
         }
         _ => {}
     }

@@ -155,7 +155,7 @@ pub enum SplitType {
     #[cfg(abi = "open-mpi")]
     Everyone,
     #[cfg(abi = "open-mpi")]
-    Unit(crate::units::Unit),
+    Unit(weft_topology::Level),
 }
 
 pub fn split_type(argument: Arg<c_int>) -> Result<SplitType> {
@@ -164,7 +164,10 @@ pub fn split_type(argument: Arg<c_int>) -> Result<SplitType> {
         OMPI_COMM_TYPE_BOARD | OMPI_COMM_TYPE_HOST => return Ok(SplitType::Shared),
         OMPI_COMM_TYPE_CU | OMPI_COMM_TYPE_CLUSTER => return Ok(SplitType::Everyone),
         OMPI_COMM_TYPE_HWTHREAD..=OMPI_COMM_TYPE_NUMA => {
-            return Ok(SplitType::Unit(crate::units::Unit(argument.raw)));
+            use weft_topology::Level::*;
+            // These are in the order of Open MPI's constants.
+            let levels = [Thread, Core, L1, L2, L3, Socket, Numa];
+            return Ok(SplitType::Unit(levels[(argument.raw - OMPI_COMM_TYPE_HWTHREAD) as usize]));
         }
         _ => {}
     }
