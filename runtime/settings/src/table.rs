@@ -49,12 +49,12 @@ settings! {
         "Bytes that a rank holds for messages not yet received, shared evenly among the senders. \
          Near the end of its share, a sender keeps its data until the receive is posted.";
     SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "16k",
-        "The largest message, in bytes, whose send through shared memory ends before its receive is posted.";
+        "The largest message, in bytes, that shared memory carries before its receive is posted.";
     SHM_PIECE_SIZE: Kind::Number(1024, u64::MAX), "32k",
-        "The pieces, in bytes, in which a longer message is copied through shared memory.";
+        "The size, in bytes, of the fragments in which a longer message is copied through shared memory.";
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",
-        "The smallest message, in bytes, that is read straight from the sending process. Unless it is set, \
-         each rank times that against two ways of copying in pieces, and keeps to the quickest.";
+        "The smallest message, in bytes, that is read straight from the sending process. By default each rank times \
+         that against copying in fragments, and uses the fastest method.";
     REDUCE_BY_RING_FROM: Kind::Number(1024, u64::MAX), "8k",
         "The smallest share of one rank, in bytes, for which a reduction goes round a ring; the same on all ranks.";
     BCAST_BY_SCATTER_FROM: Kind::Number(1024, u64::MAX), "32k",
@@ -100,7 +100,7 @@ settings! {
     VERBS_TRAFFIC_CLASS: Kind::Number(0, 255), "0",
         "The traffic class of packets; on RoCE v2, four times the DSCP value.";
     VERBS_ACK_TIMEOUT: Kind::Number(1, 31), "18",
-        "The device repeats a packet after 4.096 µs times two to this power, and gives up after seven repeats.";
+        "The queue pair's ACK timeout N: the device resends after 4.096 µs × 2^N, and gives up after seven retries.";
     OFI_PROVIDER: Kind::Text, "",
         "The libfabric provider to use, such as `efa`, `cxi`, `opx` or `verbs`. By default libfabric's first.";
     OFI_DEVICE: Kind::Text, "",
@@ -124,7 +124,7 @@ settings! {
     CUDA_IPC_CACHE: Kind::Number(0, u64::MAX), "128",
         "How many of other ranks' GPU allocations a rank keeps mapped after their transfers.";
     CUDA_IPC_CACHE_BYTES: Kind::Number(0, u64::MAX), "4g",
-        "The most bytes that those allocations have together.";
+        "The total size, in bytes, of other ranks' GPU allocations that a rank keeps mapped.";
     CUDA_RDMA: Kind::Choice(&["on", "off"]), "on",
         "Whether a verbs adapter that can reach a GPU's memory reads and fills it in place.";
     CUDA_RDMA_CACHE: Kind::Number(0, u64::MAX), "256m",
@@ -136,8 +136,8 @@ settings! {
     CHECKPOINT_DIR: Kind::Text, "",
         "The folder for the job's checkpoints. Without it the job cannot be checkpointed.";
     CHECKPOINT_SECONDS: Kind::Number(0, u32::MAX as u64), "",
-        "How long the job runs between two checkpoints; 0 is for none but those asked for. \
-         By default none, or for a restarted job what it had before.";
+        "Seconds between automatic checkpoints; 0 turns them off. By default they are off, and a restarted job \
+         keeps its interval.";
     CRIU: Kind::Text, "criu",
         "The command, with any options, that saves and restores a host's processes.";
     BIND: Kind::Choice(&["auto", "none"]), "auto",
