@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 /// How the names of the files and folders that hold a crate's terms begin.
 const TERMS: [&str; 6] = ["licence", "license", "unlicense", "copying", "copyright", "notice"];
 
-/// Writes the list that `src/package/notices.rs` reads. `parts` are the packages that make up the runtime.
+/// Writes the list that `src/package_format/notices.rs` reads. `parts` are the packages that make up the runtime.
 pub fn write(list: &Path, parts: &[&str]) {
     let (in_runtime, in_command) = (linked_into(parts), linked_into(&["weft"]));
     let metadata = cargo(&["metadata", "--format-version=1", "--filter-platform"]);

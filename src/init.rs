@@ -8,7 +8,7 @@ use crate::config::{self, Fabric, SiteModule};
 use crate::error::{Error, Result};
 use crate::output::{self, Output};
 use crate::templates::Templates;
-use crate::{build, files, probe};
+use crate::{files, plan, probe};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,7 +56,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     };
     let key = |name: &str| if name.contains('.') { string(name) } else { name.into() };
     let site_path = site.path.iter().map(|folder| folder.to_string_lossy().into()).collect();
-    let served = build::bundled::fabrics();
+    let served = plan::bundled::fabrics();
     let usable: Vec<Fabric> = fabrics.iter().copied().filter(|fabric| served.contains(fabric)).collect();
     let values = json!({
         "compilers": compilers.iter().map(|(name, found)| json!({

@@ -1,16 +1,16 @@
 //! `weft list`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use weft_modules::{Language, quote};
+use weft_modules::{FORMATS, quote};
 
-use crate::cli::PrefixArg;
 use crate::config::{Deprecation, Fabric};
 use crate::error::Result;
 use crate::manifest::{Bundled, Family, Manifest, Origin};
 use crate::output::{self, Output};
-use crate::prefix::Prefix;
+use crate::prefix::{Prefix, PrefixArg};
 use crate::{deprecation, generated};
 
 #[derive(clap::Args)]
@@ -29,7 +29,8 @@ pub struct Listed<'a> {
     pub cuda: &'a str,
     pub fabric: Fabric,
     pub prefix: PathBuf,
-    pub modulepath: ModulePath,
+    /// The folder for `module use`, by the name of each format of module.
+    pub modulepath: BTreeMap<&'static str, PathBuf>,
     pub modules: Vec<String>,
     pub mpivars: PathBuf,
     pub default: bool,
@@ -55,16 +56,10 @@ pub struct ListedLibrary<'a> {
     pub module: Option<&'a str>,
 }
 
-#[derive(Serialize)]
-pub struct ModulePath {
-    pub lua: PathBuf,
-    pub tcl: PathBuf,
-}
-
 impl Listed<'_> {
-    /// The shell lines that load this variant in Lmod.
+    /// The shell lines that load this variant, in the first format of module.
     pub fn load_lines(&self) -> String {
-        let modulepath = quote::sh(&self.modulepath.lua.to_string_lossy());
+        let modulepath = quote::sh(&self.modulepath[FORMATS[0].name].to_string_lossy());
         format!("module use {modulepath}\nmodule load {}", self.modules.join(" "))
     }
 }
@@ -81,10 +76,7 @@ pub fn variants<'a>(prefix: &Prefix, manifest: &'a Manifest) -> Vec<Listed<'a>> 
             cuda: variant.cuda_name(),
             fabric: variant.fabric,
             prefix: variant.home(root),
-            modulepath: ModulePath {
-                lua: root.join(Language::Lua.modulepath()),
-                tcl: root.join(Language::Tcl.modulepath()),
-            },
+            modulepath: FORMATS.iter().map(|format| (format.name, root.join(format.modulepath()))).collect(),
             modules,
             mpivars: root.join(&variant.path).join("bin/mpivars.sh"),
             default: manifest.default.as_ref() == Some(&variant.name),

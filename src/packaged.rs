@@ -5,11 +5,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use weft_modules::selector::SYSTEM_CHOICE;
-
-use crate::error::{Context, Error, Result};
-use crate::files;
-use crate::manifest::Manifest;
+use crate::error::{Error, Result};
 
 /// Holds a manifest of one variant for each that is installed. Only packages make this folder.
 pub const RECORDS: &str = "manifest.d";
@@ -31,23 +27,6 @@ pub fn own_prefix() -> Option<&'static str> {
         Some(root.to_str()?.into())
     });
     ROOT.as_deref()
-}
-
-/// Adds to the common package's `manifest` what is installed and selected at `root`.
-pub fn complete(mut manifest: Manifest, root: &Path) -> Result<Manifest> {
-    let folder = root.join(RECORDS);
-    for entry in walkdir::WalkDir::new(&folder).min_depth(1).max_depth(1).sort_by_file_name() {
-        let path = entry.cannot("read", &folder)?.into_path();
-        // A package manager's unfinished files have other endings.
-        if path.extension().is_some_and(|ending| ending == "json") {
-            manifest.variants.extend(Manifest::parse(&files::read_text(&path)?, &path)?.variants);
-        }
-    }
-    // Those that remain from earlier releases come first.
-    manifest.variants.sort_by_key(|variant| manifest.released.iter().position(|name| *name == variant.name));
-    let choice = std::fs::read_to_string(root.join(SYSTEM_CHOICE)).unwrap_or_default();
-    manifest.default = choice.split_whitespace().next().map(String::from);
-    Ok(manifest)
 }
 
 /// For a command that would change the prefix.

@@ -6,13 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use weft_modules::Language;
+use weft_modules::{FORMATS, Format};
 
 use crate::config::SiteModule;
 use crate::error::{Context, Error, Result};
 use crate::generated;
 use crate::manifest::{Manifest, Variant};
-use crate::prefix::Prefix;
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Who and where the user is. Launchers and licensed compilers need these; none changes what is built.
@@ -21,43 +20,30 @@ const KEPT: &[&str] = &["HOME", "USER", "LOGNAME", "TMPDIR", "LM_LICENSE_FILE"];
 /// Lmod or Environment Modules, as installed here.
 #[derive(Debug, Clone)]
 pub struct ModuleTool {
-    pub language: Language,
+    pub format: Format,
     pub program: PathBuf,
 }
 
 impl ModuleTool {
     /// The tool that this shell has set up, or else one in a usual place.
     pub fn find() -> Option<ModuleTool> {
-        let set_up = [("LMOD_CMD", Language::Lua), ("MODULES_CMD", Language::Tcl)]
-            .into_iter()
-            .filter_map(|(name, language)| Some((std::env::var_os(name)?.into(), language)));
-        let usual = [
-            ("/usr/share/lmod/lmod/libexec/lmod", Language::Lua),
-            ("/opt/ohpc/admin/lmod/lmod/libexec/lmod", Language::Lua),
-            ("/usr/share/Modules/libexec/modulecmd.tcl", Language::Tcl),
-            ("/usr/lib/x86_64-linux-gnu/modulecmd.tcl", Language::Tcl),
-            ("/usr/lib/aarch64-linux-gnu/modulecmd.tcl", Language::Tcl),
-        ];
-        set_up
-            .chain(usual.map(|(path, language)| (PathBuf::from(path), language)))
-            .map(|(program, language)| ModuleTool { language, program })
-            .find(|tool| tool.program.is_file())
+        let tool = |format: &Format, program: PathBuf| ModuleTool { format: *format, program };
+        let set_up = FORMATS
+            .iter()
+            .filter_map(|format| Some(tool(format, std::env::var_os(format.program_variable)?.into())));
+        let usual = FORMATS
+            .iter()
+            .flat_map(|format| format.usual_programs.iter().map(move |path| tool(format, path.into())));
+        set_up.chain(usual).find(|tool| tool.program.is_file())
     }
 
     /// This shell's MODULEPATH, less the folders that its loaded modules have revealed.
     pub fn base_path(&self) -> Vec<PathBuf> {
-        let shell = Shell { variables: std::env::vars_os().collect(), loader: self.title() };
+        let shell = Shell { variables: std::env::vars_os().collect(), loader: self.format.tool };
         let purged = shell.after(r#"eval "$("$1" sh --force purge)" || :"#, [&self.program]);
         let folders = purged.ok().and_then(|shell| shell.variables.get(OsStr::new("MODULEPATH")).cloned());
         let folders = std::env::split_paths(folders.as_deref().unwrap_or_default());
         folders.filter(|folder| folder.is_dir()).collect()
-    }
-
-    pub fn title(&self) -> &'static str {
-        match self.language {
-            Language::Lua => "Lmod",
-            Language::Tcl => "Environment Modules",
-        }
     }
 }
 
@@ -77,15 +63,15 @@ impl Shell {
     }
 
     /// After loading `variant`'s modules or, on a machine without modules, its `mpivars.sh`.
-    pub fn for_variant(prefix: &Prefix, manifest: &Manifest, variant: &Variant) -> Result<Shell> {
+    pub fn for_variant(root: &Path, manifest: &Manifest, variant: &Variant) -> Result<Shell> {
         let Some(tool) = ModuleTool::find() else {
-            let script = prefix.root().join(&variant.path).join("bin/mpivars.sh");
+            let script = root.join(&variant.path).join("bin/mpivars.sh");
             let shell = Shell { loader: "mpivars.sh", ..Shell::clean() };
             return shell.after(r#". "$1""#, [&script]).cannot("source", &script);
         };
         let mut all = manifest.variants.iter().zip(generated::modules(manifest));
         let modules = all.find(|(other, _)| other.name == variant.name).map(|(_, modules)| modules);
-        let mut folders = vec![prefix.root().join(tool.language.modulepath())];
+        let mut folders = vec![root.join(tool.format.modulepath())];
         if variant.compiler.module.is_some()
             || variant.library_modules().next().is_some()
             || variant.cuda.as_ref().is_some_and(|cuda| cuda.module.is_some())
@@ -101,7 +87,8 @@ impl Shell {
             return Ok(Shell::clean());
         }
         let tool = ModuleTool::find().ok_or_else(|| {
-            Error::failed("neither Lmod nor Environment Modules is installed")
+            let tools = Vec::from_iter(FORMATS.iter().map(|format| format.tool));
+            Error::failed(format!("neither {} is installed", tools.join(" nor ")))
                 .help("run weft from a shell that has the `module` command")
         })?;
         Shell::load(&tool, &site_path(configured), modules)
@@ -110,7 +97,7 @@ impl Shell {
 
     /// After loading `modules` from `folders`.
     pub fn load(tool: &ModuleTool, folders: &[PathBuf], modules: &[String]) -> Result<Shell> {
-        let mut shell = Shell { loader: tool.title(), ..Shell::clean() };
+        let mut shell = Shell { loader: tool.format.tool, ..Shell::clean() };
         shell.set("MODULEPATH", std::env::join_paths(folders).context(|| "bad module path".into())?);
         shell.set("LMOD_IGNORE_CACHE", "1");
         shell.with_modules(tool, modules)
@@ -121,7 +108,8 @@ impl Shell {
         let script =
             r#"tool=$1; shift; for name; do code=$("$tool" sh load "$name") && eval "$code" || exit; done"#;
         let words = [tool.program.as_os_str()].into_iter().chain(modules.iter().map(OsStr::new));
-        self.after(script, words).context(|| format!("{} cannot load {}", tool.title(), modules.join(" ")))
+        self.after(script, words)
+            .context(|| format!("{} cannot load {}", tool.format.tool, modules.join(" ")))
     }
 
     /// `module` under the full name that the tool gave it, such as gcc/12.2.0 for gcc/12.

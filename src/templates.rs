@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use tera::{Kwargs, State, Tera, TeraResult};
-use weft_modules::quote;
+use weft_modules::{FORMATS, quote};
 
 use crate::error::{Context, Error, Result};
 use crate::files;
@@ -29,8 +29,9 @@ impl Templates {
                 Ok(if options.get("rooted")? == Some(true) { rooted(&quote(text)) } else { quote(text) })
             });
         };
-        literal("lua", quote::lua, |text| format!("root .. {text}"));
-        literal("tcl", quote::tcl, |text| text.replacen('"', "\"${root}", 1));
+        for format in FORMATS {
+            literal(format.name, format.quote, format.after_root);
+        }
         literal("sh", quote::sh, |text| format!("\"$_weft_root\"{text}"));
         literal("csh", quote::csh, |text| format!("${{_weft_root:q}}{text}"));
         let texts =

@@ -6,12 +6,11 @@ use serde::Serialize;
 use serde_json::json;
 use weft_modules::quote;
 
-use crate::cli::PrefixArg;
 use crate::defaults::Notices;
 use crate::error::{Error, Result};
 use crate::manifest::{Manifest, Variant};
 use crate::output::Output;
-use crate::prefix::{Prefix, Record, history};
+use crate::prefix::{Prefix, PrefixArg, Record, history};
 use crate::select;
 
 #[derive(clap::Args)]

@@ -2,25 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
-use crate::hierarchy::level;
+use crate::modulefile::Lookup;
+use crate::tree::level;
 use crate::{Layout, Mpi, Tree};
-
-/// What a default marker needs to find the build that is most like the system's choice.
-#[derive(Debug, Clone, Serialize)]
-pub struct Lookup {
-    stack: String,
-    /// The marker's own folder of the hierarchy.
-    folder: String,
-    /// What the builds in that folder are called, less their fabric. It is empty in `Core`.
-    cell: String,
-    /// The same for each folder that has builds.
-    cells: BTreeMap<String, String>,
-    /// The stack's fabrics, best first, with spaces between.
-    fabrics: String,
-    is_flat: bool,
-}
 
 impl<'a> Tree<'a> {
     /// `None` where the administrator has chosen already, so that the marker need not look.

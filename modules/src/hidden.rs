@@ -2,10 +2,9 @@
 //!
 //! Both tools unload a module by reading its file again, so a removed variant's files stay for that purpose.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use crate::hierarchy::{CORE, Entries};
-use crate::{Content, Modulefile, Mpi, Page, Tree, quote};
+use crate::format::Hidden;
+use crate::hierarchy::Entries;
+use crate::{FORMATS, Modulefile, Mpi, Page, Tree};
 
 impl Tree<'_> {
     /// Adds the modules that are gone with the removed variants, and that a user may still have loaded.
@@ -28,38 +27,12 @@ impl Tree<'_> {
 
 /// The files that keep such modules out of `module avail` and `module spider`.
 pub(crate) fn pages(entries: &Entries) -> Vec<Page> {
-    let mut folders: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    let mut folders = Hidden::new();
     for ((folder, module), _) in entries.iter().filter(|(_, (file, _))| !file.refusal.is_empty()) {
         folders.entry(folder).or_default().insert(module);
     }
     if folders.is_empty() {
         return Vec::new();
     }
-    let page = |path: String, text: String| Page { path, owner: None, content: Content::Text(text) };
-    let (mut pages, mut files) = (Vec::new(), String::new());
-    for (folder, modules) in folders {
-        let mut names = String::new();
-        for module in modules {
-            names += &format!("    module-hide --soft {}\n", quote::tcl(module));
-            files += &format!("    {},\n", quote::lua(&format!("{folder}/{module}.lua")));
-        }
-        let tcl = format!("#%Module\nif {{[info commands module-hide] ne \"\"}} {{\n{names}}}\n");
-        pages.push(page(format!("modulefiles/tcl/{folder}/.modulerc"), tcl));
-    }
-    // Lmod's spider heeds only the folders that are on MODULEPATH now, so all of these are named in Core.
-    let lua = format!("local hidden = {{\n{files}}}\n{HIDE_IN_LMOD}");
-    pages.push(page(format!("modulefiles/lua/{CORE}/.modulerc.lua"), lua));
-    pages
+    FORMATS.iter().flat_map(|format| (format.hide)(&folders)).collect()
 }
-
-const HIDE_IN_LMOD: &str = r#"-- This file is not told its own path, and another distribution on MODULEPATH may have a working module of the same name.
-for tree in ((os.getenv("MODULEPATH") or "") .. ":"):gmatch("([^:]*/modulefiles/lua/)Core/?:") do
-    for index = 1, #hidden do
-        local file = io.open(tree .. hidden[index])
-        if file then
-            if file:read("*a"):find("LmodError", 1, true) then hide_modulefile(tree .. hidden[index]) end
-            file:close()
-        end
-    end
-end
-"#;

@@ -1,126 +1,15 @@
+//! Which module is in which folder of the hierarchy.
+
 use std::collections::BTreeMap;
 
-use crate::{
-    Base, Content, Layout, Modulefile, Mpi, Page, base_owner, hidden, join, selector, version_owner,
-};
-
-/// Lmod reads the Lua tree and Environment Modules the Tcl one.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Language {
-    Lua,
-    Tcl,
-}
-
-impl Language {
-    pub fn name(self) -> &'static str {
-        match self {
-            Language::Lua => "lua",
-            Language::Tcl => "tcl",
-        }
-    }
-
-    /// The folder for `module use`, relative to the root.
-    pub fn modulepath(self) -> String {
-        format!("modulefiles/{}/{CORE}", self.name())
-    }
-}
-
-pub(crate) const CORE: &str = "Core";
-pub(crate) const USAGE: &str =
-    "Compile with mpicc, mpicxx or mpifort, and run with mpiexec -n RANKS PROGRAM.";
-
-/// All of a distribution's variants.
-pub struct Tree<'a> {
-    pub layout: Layout,
-    /// Oldest first: where two describe one compiler differently, the later is believed.
-    pub mpis: &'a [Mpi],
-    /// The variant that the administrator chose.
-    pub default: Option<&'a str>,
-    /// Variants that are gone, oldest first.
-    pub removed: &'a [Mpi],
-    /// The names of the site's own MPI modules that are in no family.
-    pub site_mpis: &'a [String],
-}
+use crate::format::CORE;
+use crate::tree::{level, one_line};
+use crate::{Base, Layout, Modulefile, Mpi, Tree, base_owner};
 
 /// A module in one folder of the hierarchy, and the variant that it loads, if any.
 pub(crate) type Entries<'a> = BTreeMap<(String, String), (Modulefile, Option<&'a Mpi>)>;
 
 impl<'a> Tree<'a> {
-    /// The names to load for `mpi`, in order.
-    pub fn modules(&self, mpi: &Mpi) -> Vec<String> {
-        let compiler = self.mpis.iter().rfind(|other| other.compiler.name == mpi.compiler.name);
-        let cuda = mpi.cuda.as_ref().and_then(|cuda| {
-            self.mpis.iter().filter_map(|other| other.cuda.as_ref()).rfind(|other| other.name == cuda.name)
-        });
-        // A node that has kept a dropped compiler has also kept the earlier toolkit's module under it.
-        let cuda = cuda.zip(mpi.cuda.as_ref()).into_iter().flat_map(|(latest, own)| {
-            let is_replaced = latest.site_modules.is_empty() && latest.version != own.version;
-            if is_replaced { vec![latest.name.clone()] } else { latest.chain() }
-        });
-        let bases = compiler.into_iter().flat_map(|other| other.compiler.chain()).chain(cuda);
-        let mut modules = Vec::new();
-        for module in bases.chain([self.module(mpi)]) {
-            if !modules.contains(&module) {
-                modules.push(module);
-            }
-        }
-        modules
-    }
-
-    pub fn pages(&self) -> Vec<Page> {
-        let mut entries = self.entries();
-        self.add_removed(&mut entries);
-        let mut pages = Vec::new();
-        if entries.values().any(|(file, _)| file.choice.is_some()) {
-            pages.extend(join::lmod_pages());
-        }
-        for language in [Language::Lua, Language::Tcl] {
-            let extension = if language == Language::Lua { ".lua" } else { "" };
-            for ((folder, module), (file, mpi)) in &entries {
-                let template = if file.choice.is_some() { "join/module" } else { "module" };
-                let owner = match (if file.removed { self.removed.last() } else { *mpi }, &file.choice) {
-                    (Some(mpi), Some(_)) if !file.removed => Some(version_owner(&mpi.stack, &mpi.version)),
-                    (mpi, _) => mpi.map(|mpi| mpi.variant.clone()).or(file.owner.clone()),
-                };
-                pages.push(Page {
-                    path: format!("modulefiles/{}/{folder}/{module}{extension}", language.name()),
-                    owner,
-                    content: Content::Template(
-                        format!("{template}.{}", language.name()),
-                        Box::new(file.clone()),
-                    ),
-                });
-            }
-        }
-        pages.extend(self.build_records());
-        pages.extend(hidden::pages(&entries));
-        for mpi in self.mpis {
-            pages.extend(selector::variant_pages(mpi, &self.describe(mpi)));
-        }
-        // Last, so that a default never names a module that is not there yet.
-        pages.extend(self.default_markers(&entries));
-        pages
-    }
-
-    pub(crate) fn module(&self, mpi: &Mpi) -> String {
-        let Mpi { stack, version, fabric, compiler, cuda, .. } = mpi;
-        match self.layout {
-            Layout::Hierarchical => format!("{stack}/{version}-{fabric}"),
-            Layout::Flat => {
-                let cuda = cuda.as_ref().map_or("nocuda", |cuda| &cuda.name);
-                format!("{stack}/{version}-{}-{cuda}-{fabric}", compiler.name)
-            }
-        }
-    }
-
-    pub(crate) fn compilers(&self) -> BTreeMap<&'a str, &'a Base> {
-        self.mpis.iter().map(|mpi| (&*mpi.compiler.name, &mpi.compiler)).collect()
-    }
-
-    pub(crate) fn toolkits(&self) -> BTreeMap<&'a str, &'a Base> {
-        self.mpis.iter().flat_map(|mpi| &mpi.cuda).map(|cuda| (&*cuda.name, cuda)).collect()
-    }
-
     pub(crate) fn entries(&self) -> Entries<'a> {
         let (compilers, toolkits, is_joined) = (self.compilers(), self.toolkits(), self.is_joined());
         let mut entries = Entries::new();
@@ -205,62 +94,6 @@ impl<'a> Tree<'a> {
         }
         entries
     }
-
-    pub(crate) fn describe(&self, mpi: &Mpi) -> Modulefile {
-        let cuda = mpi.cuda.as_ref().map_or("none", |cuda| &cuda.description);
-        Modulefile {
-            family: "MPI",
-            module: self.module(mpi),
-            summary: one_line(&mpi.description),
-            help: format!(
-                "{}\n\nVariant:  {}\nCompiler: {}\nCUDA:     {cuda}\nFabric:   {}\n\n{USAGE}",
-                mpi.description, mpi.variant, mpi.compiler.description, mpi.fabric
-            ),
-            downstream: mpi.downstream.clone(),
-            notice: format!("{}/{}/{}", selector::NOTICES, mpi.stack, mpi.version),
-            conflicts: self.site_mpis.into(),
-            loads: mpi.library_modules.clone(),
-            environment: mpi.environment.clone(),
-            ..Modulefile::default()
-        }
-    }
-
-    /// The two tools order versions differently, so every stack's default is written out.
-    fn default_markers(&self, entries: &Entries) -> Vec<Page> {
-        let mut stacks: BTreeMap<_, (Option<&Mpi>, Vec<&str>)> = BTreeMap::new();
-        for ((folder, module), (file, mpi)) in entries {
-            let Some((stack, _)) = module.split_once('/') else { continue };
-            if let Some(mpi) = mpi {
-                let (best, _) = stacks.entry((folder, stack)).or_default();
-                *best = best.filter(|best| self.rank(best) > self.rank(mpi)).or(Some(mpi));
-            } else if !file.refusal.is_empty() && !file.removed {
-                stacks.entry((folder, stack)).or_default().1.push(module);
-            }
-        }
-        let mut pages = Vec::new();
-        for ((folder, stack), (best, refusals)) in stacks {
-            // Where a stack has only refusals, one of them must answer to its bare name.
-            let default = best.map_or_else(|| refusals[0].into(), |mpi| self.module(mpi));
-            let (file, _) = &entries[&(folder.clone(), default)];
-            let file = Box::new(Modulefile { lookup: self.lookup(folder, stack), ..file.clone() });
-            let tcl = if file.choice.is_some() { "join/default.tcl" } else { "default.tcl" };
-            for (language, name, template) in
-                [("lua", ".modulerc.lua", "default.lua"), ("tcl", ".modulerc", tcl)]
-            {
-                let content = Content::Template(template.into(), file.clone());
-                let path = format!("modulefiles/{language}/{folder}/{stack}/{name}");
-                pages.push(Page { path, owner: None, content });
-            }
-        }
-        pages
-    }
-}
-
-pub(crate) fn level(compiler: &str, cuda: Option<&Base>) -> String {
-    match cuda {
-        None => format!("Compiler/{compiler}"),
-        Some(cuda) => format!("CUDA/{compiler}/{}", cuda.name),
-    }
 }
 
 fn describe_base(family: &'static str, base: &Base) -> Modulefile {
@@ -275,8 +108,4 @@ fn describe_base(family: &'static str, base: &Base) -> Modulefile {
         environment: if inherit { Default::default() } else { base.environment.clone() },
         ..Modulefile::default()
     }
-}
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -5,46 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
-use crate::hierarchy::{USAGE, level};
+use crate::modulefile::{Build, Choice};
+use crate::tree::{USAGE, level};
 use crate::{Content, Layout, Modulefile, Mpi, Page, Tree};
-
-/// The builds among which a module chooses.
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Choice {
-    pub stack: String,
-    /// The modules of every compiler in the distribution.
-    pub compilers: Vec<String>,
-    /// The modules of every toolkit in the distribution.
-    pub toolkits: Vec<String>,
-    pub builds: Vec<Build>,
-    /// The stack's builds, best first. Its bare name stands for the first that fits, of those that a node has installed.
-    pub defaults: Vec<Build>,
-    /// A sentence that lists `builds`.
-    pub offer: String,
-    /// The folders that `builds` reveal, relative to the root.
-    pub downstream: Vec<String>,
-}
-
-/// A modulefile in the hierarchy, and the modules that it is for.
-#[derive(Debug, Clone, Serialize)]
-pub struct Build {
-    pub compiler: String,
-    /// Empty for a build without CUDA.
-    pub cuda: String,
-    pub folder: String,
-    pub module: String,
-}
-
-/// What keeps an MPI in step with the compiler under Lmod. Environment Modules does that by itself.
-pub(crate) fn lmod_pages() -> [Page; 2] {
-    ["SitePackage.lua", "follow.lua"].map(|name| Page {
-        path: format!("modulefiles/lua/join/{name}"),
-        owner: None,
-        content: Content::Template(format!("join/{name}"), Box::default()),
-    })
-}
 
 impl<'a> Tree<'a> {
     /// Whether the site's own modules take part in the hierarchy.

@@ -1,6 +1,8 @@
-use serde::Serialize;
+//! The values that the templates of modulefiles and shell scripts are filled with.
 
-use crate::join::Choice;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
 
 /// A variable's value. When `rooted`, the text follows the distribution's root.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -95,7 +97,49 @@ pub struct Modulefile {
     /// The file that an MPI's users are shown if it is there, relative to the root: a notice of deprecation.
     pub notice: String,
     /// For the marker of a stack's default.
-    pub lookup: Option<crate::defaults::Lookup>,
+    pub lookup: Option<Lookup>,
     #[serde(flatten)]
     pub environment: Environment,
+}
+
+/// The builds among which a module chooses.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Choice {
+    pub stack: String,
+    /// The modules of every compiler in the distribution.
+    pub compilers: Vec<String>,
+    /// The modules of every toolkit in the distribution.
+    pub toolkits: Vec<String>,
+    pub builds: Vec<Build>,
+    /// The stack's builds, best first. Its bare name stands for the first that fits, of those that a node has installed.
+    pub defaults: Vec<Build>,
+    /// A sentence that lists `builds`.
+    pub offer: String,
+    /// The folders that `builds` reveal, relative to the root.
+    pub downstream: Vec<String>,
+}
+
+/// A modulefile in the hierarchy, and the modules that it is for.
+#[derive(Debug, Clone, Serialize)]
+pub struct Build {
+    pub compiler: String,
+    /// Empty for a build without CUDA.
+    pub cuda: String,
+    pub folder: String,
+    pub module: String,
+}
+
+/// What a default marker needs to find the build that is most like the system's choice.
+#[derive(Debug, Clone, Serialize)]
+pub struct Lookup {
+    pub(crate) stack: String,
+    /// The marker's own folder of the hierarchy.
+    pub(crate) folder: String,
+    /// What the builds in that folder are called, less their fabric. It is empty in `Core`.
+    pub(crate) cell: String,
+    /// The same for each folder that has builds.
+    pub(crate) cells: BTreeMap<String, String>,
+    /// The stack's fabrics, best first, with spaces between.
+    pub(crate) fabrics: String,
+    pub(crate) is_flat: bool,
 }

@@ -3,6 +3,8 @@
 
 use crate::{Content, Modulefile, Mpi, Page};
 
+/// The name under which `weft` takes the options of OFED's command.
+pub const COMMAND: &str = "mpi-selector";
 /// Holds a link `NAME.sh` and `NAME.csh` for each MPI that can be chosen.
 pub const REGISTRY: &str = "etc/mpi-selector/data";
 /// Holds the system's choice.

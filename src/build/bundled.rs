@@ -5,43 +5,19 @@ use std::path::{Path, PathBuf};
 
 use weft_api::kit::{self, Gpu, Library};
 
-use super::{Site, cuda, embedded, fortran, glibc, mpich_family, open_mpi};
+use super::{Site, cuda, embedded, fortran, glibc, java, mpich_family, open_mpi};
 use crate::config::{Fabric, Rpath};
 use crate::error::{Context, Result};
 use crate::files;
 use crate::manifest::Built;
-use crate::templates::{self, Replacements};
+use crate::plan::bundled::{Runtime, SHARE};
+use crate::templates;
 
-/// The templates under this folder are installed in each variant's `share`.
-const SHARE: &str = "share/";
 /// What Rust's standard library needs. Since glibc 2.34 all are part of libc.
 const SYSTEM_LIBRARIES: [&str; 6] = ["-Wl,--as-needed", "-lpthread", "-ldl", "-lrt", "-lutil", "-lm"];
 
-/// What a stack's table says of the bundled runtime.
-#[derive(Debug, Clone, Copy)]
-pub struct Options {
-    pub rpath: Rpath,
-    pub mvapich_names: bool,
-    pub open_mpi_abi: bool,
-}
-
-/// A hash of all that goes into every variant.
-pub fn inputs(replacements: &Replacements) -> String {
-    let installed = templates::embedded().filter(|(name, _)| name.starts_with(SHARE) || *name == "mpi.pc");
-    let texts = installed.map(|(name, text)| replacements.get(name).map_or(text, String::as_str));
-    let texts = texts.chain([mpich_family::SCRIPT]);
-    files::sha256(format!("{} {}", embedded::HASH, texts.collect::<String>()))
-}
-
-/// The `tcp` fabric is always offered, as the variant for a machine with nothing better.
-pub fn fabrics() -> Vec<Fabric> {
-    let is_served =
-        |fabric: &Fabric| *fabric == Fabric::Tcp || kit::NETWORK_TRANSPORTS.contains(&fabric.name());
-    [Fabric::Tcp, Fabric::Verbs, Fabric::Ofi].into_iter().filter(is_served).collect()
-}
-
-pub(super) fn build(site: &Site, options: Options) -> Result<Built> {
-    let Options { rpath, mvapich_names, open_mpi_abi } = options;
+pub(super) fn build(site: &Site, runtime: &Runtime) -> Result<Built> {
+    let Runtime { rpath, mvapich_names, open_mpi_abi, .. } = *runtime;
     let variant = &site.job.variant;
     let is_wanted = |name: &&str| [Fabric::Tcp.name(), variant.fabric.name()].contains(name);
     let network: Vec<&str> = kit::NETWORK_TRANSPORTS.iter().copied().filter(is_wanted).collect();
@@ -74,7 +50,9 @@ pub(super) fn build(site: &Site, options: Options) -> Result<Built> {
     let mut remarks = modules.map(|modules| modules.remarks.clone()).unwrap_or_default();
     let fortran_header_only = modules.is_some_and(|modules| modules.header_only);
     super::library::install(site)?;
-    site.job.stack.java.iter().try_for_each(|java| java.install(site))?;
+    if let Some(bindings) = &site.job.stack.java {
+        java::install(site, bindings)?;
+    }
     link_other_names(site, mvapich_names)?;
     super::preload::install(site)?;
     let mut languages = install_programs(site, rpath)?;

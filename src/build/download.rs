@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::{Site, archive};
+use super::Site;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
-use crate::files;
 use crate::plan::Job;
 use crate::plan::stack::Method;
 use crate::plan::tarball::{Archive, Tarball};
+use crate::{archive, files};
 
 /// Checks the archives that are files, so that a wrong one is refused before anything is written.
 pub(super) fn check_archives(config: &Config, jobs: &[&Job]) -> Result<()> {

@@ -18,5 +18,3 @@ pub static MPIEXEC: &[u8] = part!("mpiexec");
 pub static JAVA: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/java.rs"));
 /// The name and bytes of each file of the stand-in for the oldest glibc.
 pub static GLIBC: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/glibc.rs"));
-/// Changes when any of them does, or the code that installs them.
-pub const HASH: &str = env!("WEFT_EMBEDDED_HASH");

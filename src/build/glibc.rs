@@ -4,12 +4,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::{Site, embedded};
+use crate::elf::{Linkage, OLDEST_GLIBC};
 use crate::error::Result;
 use crate::files;
-use crate::package::elf::Linkage;
 
-/// The command, the wrappers, the launcher and the bundled libraries all run on this release.
-pub const OLDEST: &str = env!("WEFT_OLDEST_GLIBC");
 const FOLDER: &str = "glibc";
 
 /// Runs `cc`, which makes a shared library in the work folder, against the stand-in for that glibc.
@@ -32,7 +30,7 @@ pub(super) fn remark(site: &Site) -> Option<String> {
                 linkage.read(&files::read(&entry.path()).ok()?).ok()?;
             }
         }
-        linkage.glibc().filter(|&needed| Some(needed) > OLDEST.parse().ok())
+        linkage.glibc().filter(|&needed| Some(needed) > OLDEST_GLIBC.parse().ok())
     };
     let own = (site.folder.join("lib"), "its compiler or `cflags` link in code for that release".into());
     let built = site.job.variant.libraries.iter().filter(|library| library.is_built()).map(|library| {
@@ -41,5 +39,5 @@ pub(super) fn remark(site: &Site) -> Option<String> {
     });
     let all = built.chain([own]).filter_map(|(folder, cause)| Some((too_new(folder)?, cause)));
     let (needed, cause) = all.max_by_key(|(needed, _)| *needed)?;
-    Some(format!("it needs glibc {needed} rather than {OLDEST}, because {cause}"))
+    Some(format!("it needs glibc {needed} rather than {OLDEST_GLIBC}, because {cause}"))
 }

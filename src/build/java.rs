@@ -1,14 +1,14 @@
 //! The bundled runtime's Java bindings: one jar for all of a stack's variants, and one native library for each
 //! compiler.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::PoisonError;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::{Site, embedded, glibc};
 use crate::error::{Context, Result};
 use crate::manifest::Jdk;
+use crate::plan::stack::Bindings;
 use crate::shell::Shell;
 use crate::{files, probe};
 
@@ -17,86 +17,67 @@ const LIBRARY: &str = "libmpi_java.so";
 /// The time that the jar records for every class, so that builds are reproducible. Zip has none before 1980.
 const CLASS_TIME: Duration = Duration::from_secs(946_684_800);
 
-pub struct Bindings {
-    pub jdk: Jdk,
-    jar: OnceLock<Result<Vec<u8>>>,
-    /// By the compiler's name.
-    libraries: Mutex<BTreeMap<String, Result<Vec<u8>>>>,
+/// Installs the jar and the native library in a variant that already has its headers and its C library.
+pub(super) fn install(site: &Site, bindings: &Bindings) -> Result<()> {
+    let library = {
+        let mut libraries = bindings.libraries.lock().unwrap_or_else(PoisonError::into_inner);
+        libraries
+            .entry(site.job.compiler.record.name.clone())
+            .or_insert_with(|| link(site, &bindings.jdk))
+            .clone()?
+    };
+    files::write_program(&site.folder.join("lib").join(LIBRARY), &library)?;
+    let jar = bindings.jar.get_or_init(|| compile(site, &bindings.jdk)).as_ref().map_err(Clone::clone)?;
+    files::write(&site.folder.join("lib").join(JAR), jar)
 }
 
-impl Bindings {
-    pub fn new(jdk: Jdk) -> Self {
-        Bindings { jdk, jar: OnceLock::new(), libraries: Mutex::default() }
+fn link(site: &Site, jdk: &Jdk) -> Result<Vec<u8>> {
+    let (compiler, include) = (&site.job.compiler, jdk.home.join("include"));
+    let variant = site.folder.strip_prefix(site.work).unwrap_or(site.folder);
+    write_sources(site.work, ".h")?;
+    let mut cc = site.command(&compiler.record.cc);
+    cc.args(&site.c_driver()?.shared);
+    // Each function is one call, so more would only take longer to compile.
+    cc.arg("-O1").args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(site.work, ".c")?);
+    for folder in [variant.join("include"), include.join("linux"), include] {
+        cc.arg("-I").arg(folder);
     }
+    cc.arg("-L").arg(variant.join("lib")).arg("-lmpi");
+    cc.arg(format!(
+        "-Wl,-soname,{LIBRARY},-rpath,$ORIGIN,--enable-new-dtags,-z,defs,-z,relro,-z,noexecstack"
+    ));
+    glibc::link(site, &mut cc)?;
+    files::read(&site.work.join(LIBRARY))
+}
 
-    /// Changes when the JDK does.
-    pub fn stamp(&self) -> String {
-        format!("{:?} {}", self.jdk, probe::stamp(&self.jdk.javac()))
+fn compile(site: &Site, jdk: &Jdk) -> Result<Vec<u8>> {
+    let classes = site.work.join("classes");
+    let tool = |program: PathBuf, folder: &Path| {
+        let mut command = Shell::clean().command(program);
+        // In the C locale, Java cannot work in a folder whose name is not ASCII.
+        command.current_dir(folder).env("LC_ALL", "C.UTF-8").env("TZ", "UTC");
+        // So short a run is over before the optimising compiler could repay its cost.
+        command.args([
+            "-J-XX:+IgnoreUnrecognizedVMOptions",
+            "-J-XX:TieredStopAtLevel=1",
+            "-J-XX:+UseSerialGC",
+        ]);
+        command
+    };
+    let mut javac = tool(jdk.javac(), site.work);
+    javac.args(["--release", &probe::jdk::OLDEST.to_string(), "-proc:none", "-d", "classes"]);
+    site.log.run(javac.args(write_sources(site.work, ".java")?))?;
+
+    let mut jar = tool(jdk.home.join("bin/jar"), &classes);
+    jar.args(["--create", "--no-manifest", "--file", &format!("../{JAR}")]);
+    for entry in walkdir::WalkDir::new(&classes).min_depth(2).sort_by_file_name() {
+        let class = entry.cannot("read", &classes)?.into_path();
+        let dated = std::fs::File::open(&class).and_then(|file| file.set_modified(UNIX_EPOCH + CLASS_TIME));
+        dated.cannot("write", &class)?;
+        jar.arg(class.strip_prefix(&classes).unwrap_or(&class));
     }
-
-    /// The variant has its headers and its C library already.
-    pub(super) fn install(&self, site: &Site) -> Result<()> {
-        let library = {
-            let mut libraries = self.libraries.lock().unwrap_or_else(PoisonError::into_inner);
-            libraries
-                .entry(site.job.compiler.record.name.clone())
-                .or_insert_with(|| self.link(site))
-                .clone()?
-        };
-        files::write_program(&site.folder.join("lib").join(LIBRARY), &library)?;
-        let jar = self.jar.get_or_init(|| self.compile(site)).as_ref().map_err(Clone::clone)?;
-        files::write(&site.folder.join("lib").join(JAR), jar)
-    }
-
-    fn link(&self, site: &Site) -> Result<Vec<u8>> {
-        let (compiler, include) = (&site.job.compiler, self.jdk.home.join("include"));
-        let variant = site.folder.strip_prefix(site.work).unwrap_or(site.folder);
-        write_sources(site.work, ".h")?;
-        let mut cc = site.command(&compiler.record.cc);
-        cc.args(&site.c_driver()?.shared);
-        // Each function is one call, so more would only take longer to compile.
-        cc.arg("-O1").args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(site.work, ".c")?);
-        for folder in [variant.join("include"), include.join("linux"), include] {
-            cc.arg("-I").arg(folder);
-        }
-        cc.arg("-L").arg(variant.join("lib")).arg("-lmpi");
-        cc.arg(format!(
-            "-Wl,-soname,{LIBRARY},-rpath,$ORIGIN,--enable-new-dtags,-z,defs,-z,relro,-z,noexecstack"
-        ));
-        glibc::link(site, &mut cc)?;
-        files::read(&site.work.join(LIBRARY))
-    }
-
-    fn compile(&self, site: &Site) -> Result<Vec<u8>> {
-        let classes = site.work.join("classes");
-        let tool = |program: PathBuf, folder: &Path| {
-            let mut command = Shell::clean().command(program);
-            // In the C locale, Java cannot work in a folder whose name is not ASCII.
-            command.current_dir(folder).env("LC_ALL", "C.UTF-8").env("TZ", "UTC");
-            // So short a run is over before the optimising compiler could repay its cost.
-            command.args([
-                "-J-XX:+IgnoreUnrecognizedVMOptions",
-                "-J-XX:TieredStopAtLevel=1",
-                "-J-XX:+UseSerialGC",
-            ]);
-            command
-        };
-        let mut javac = tool(self.jdk.javac(), site.work);
-        javac.args(["--release", &probe::jdk::OLDEST.to_string(), "-proc:none", "-d", "classes"]);
-        site.log.run(javac.args(write_sources(site.work, ".java")?))?;
-
-        let mut jar = tool(self.jdk.home.join("bin/jar"), &classes);
-        jar.args(["--create", "--no-manifest", "--file", &format!("../{JAR}")]);
-        for entry in walkdir::WalkDir::new(&classes).min_depth(2).sort_by_file_name() {
-            let class = entry.cannot("read", &classes)?.into_path();
-            let dated =
-                std::fs::File::open(&class).and_then(|file| file.set_modified(UNIX_EPOCH + CLASS_TIME));
-            dated.cannot("write", &class)?;
-            jar.arg(class.strip_prefix(&classes).unwrap_or(&class));
-        }
-        site.log.run(&mut jar)?;
-        files::read(&site.work.join(JAR))
-    }
+    site.log.run(&mut jar)?;
+    files::read(&site.work.join(JAR))
 }
 
 /// Writes the sources, generated ones too, whose names end in `extension`. Gives their relative paths.

@@ -1,15 +1,14 @@
 //! `weft build`: builds the cells that are not up to date, and installs them in one transaction.
 
 mod adopted;
-pub mod archive;
 mod autotools;
-pub mod bundled;
+mod bundled;
 mod cuda;
 mod download;
 mod embedded;
 mod fortran;
-pub mod glibc;
-pub mod java;
+mod glibc;
+mod java;
 mod library;
 mod log;
 pub mod mpich_family;
@@ -34,28 +33,17 @@ use crate::config::Config;
 use crate::defaults::Notices;
 use crate::error::{Context, Error, Result};
 use crate::manifest::{Built, Installed, Manifest};
-use crate::output::{self, Output};
+use crate::output;
 use crate::plan::stack::Method;
 use crate::plan::{Job, Plan, State};
 use crate::prefix::{Prefix, Transaction};
 use crate::probe::Workspace;
 use crate::probe::c::Driver;
 use crate::templates::Templates;
-use crate::{files, list, parallel};
+use crate::{files, parallel};
 use log::Log;
-pub use report::Report;
-use report::{Outcome, Verdict};
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The configuration [default: ./weft.toml, else the embedded default]
-    config: Option<PathBuf>,
-    /// The folder to install the distribution in
-    #[arg(long, value_name = "DIR")]
-    prefix: PathBuf,
-    #[command(flatten)]
-    options: Options,
-}
+use report::Outcome;
+pub use report::{Report, Verdict};
 
 #[derive(Default, clap::Args)]
 #[group(id = "build")]
@@ -102,26 +90,6 @@ impl Site<'_> {
         let probed = self.job.compiler.c_driver.get_or_init(|| self.in_folder(self.work, Driver::probe));
         probed.as_ref().map_err(Clone::clone)
     }
-}
-
-pub fn run(args: Args, output: &Output) -> Result<()> {
-    let config = Config::load(args.config.as_deref())?;
-    let prefix = Prefix::new(&args.prefix)?;
-    let report = build(&config, &prefix, &args.options)?;
-    let manifest = Manifest::read(prefix.root())?.unwrap_or_default();
-    output.report(&report, || {
-        let is_fresh =
-            |name: &str| report.variants.iter().any(|new| new.name == name && new.result == Verdict::Built);
-        match list::variants(&prefix, &manifest).iter().find(|variant| is_fresh(variant.name)) {
-            Some(example) => format!(
-                "{report}\nTo use {}:\n  {}",
-                example.name,
-                example.load_lines().replace('\n', "\n  ")
-            ),
-            None => report.to_string(),
-        }
-    })?;
-    report.check()
 }
 
 /// A cell that fails is reported, keeps its previous build if it has one, and does not stop the others.
@@ -229,8 +197,8 @@ fn attempt(
             Site { job, prefix, templates, work: work.path(), folder: &folder, log: &log, cores, progress };
         let remarks = library::build_all(&site)?;
         let built = match &job.stack.method {
-            Method::Bundled(options) => bundled::build(&site, *options),
-            Method::Adopted { home, features } => adopted::build(&site, home, features),
+            Method::Bundled(runtime) => bundled::build(&site, runtime),
+            Method::Adopted { home, features, .. } => adopted::build(&site, home, features),
             Method::Source(source) => source::build(&site, source),
         };
         let mut built = Built { files: inventory(&folder)?, ..built? };

@@ -9,7 +9,7 @@ use super::Site;
 use crate::error::Result;
 use crate::files;
 
-pub(super) const SCRIPT: &str = include_str!("mpichversion.sh");
+const SCRIPT: &str = include_str!("mpichversion.sh");
 
 pub(super) fn install(site: &Site, wrappers: &weft_wrapper::Config) -> Result<()> {
     let (variant, libraries) = (&site.job.variant, site.folder.join("lib"));

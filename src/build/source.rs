@@ -41,8 +41,7 @@ pub(super) fn build(site: &Site, source: &Source) -> Result<Built> {
     }
     let needed = build.relocate(&installed)?;
     pkg_config::leave_out(&installed.home, &variant.libraries)?;
-    let links = source.recipe.links(variant.fabric);
-    let remarks = unasked::judge(&build, unasked::links(&build, links.as_deref(), &needed))?;
+    let remarks = unasked::judge(&build, unasked::links(&build, site.job.links.as_deref(), &needed))?;
     autotools::copy(site, &installed.home, site.folder)?;
 
     let library_folder = mpi::library_folder(site.folder);

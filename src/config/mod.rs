@@ -1,13 +1,18 @@
 //! `weft.toml`. The comments on these types are also the descriptions in its JSON Schema.
 
 mod check;
+pub mod flows;
 mod lenient;
 mod library;
 mod lifetime;
 mod mistake;
+mod notes;
+mod package;
 mod site_module;
 mod source;
 mod syntax;
+pub mod systems;
+pub mod verify;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,8 +26,11 @@ pub use check::{check_among, check_default, check_name, check_stack};
 pub use lenient::loosen;
 pub use library::Library;
 pub use lifetime::{Deprecation, History};
+pub use notes::{KnownIssue, Notes};
+pub use package::Package;
 pub use site_module::SiteModule;
 pub use source::Source;
+pub use verify::Verify;
 
 /// The newest format of configuration that this release reads.
 pub const FORMAT: u32 = 1;
@@ -48,9 +56,9 @@ pub struct Config {
     /// The versions that are to be removed, by STACK/VERSION.
     pub deprecated: BTreeMap<String, Deprecation>,
     pub history: History,
-    pub verify: crate::verify::Settings,
-    pub package: crate::package::Settings,
-    pub notes: crate::notes::Settings,
+    pub verify: Verify,
+    pub package: Package,
+    pub notes: Notes,
     #[serde(skip)]
     pub source: Source,
 }

@@ -12,14 +12,13 @@ use serde::Serialize;
 use weft_modules::{Value, quote};
 
 use crate::build::mpich_family;
-use crate::cli::PrefixArg;
 use crate::config::SiteModule;
 use crate::error::{Error, Result};
 use crate::generated;
 use crate::manifest::{Family, Manifest, Variant};
 use crate::output::{self, Output};
 use crate::package::chooser;
-use crate::prefix::Prefix;
+use crate::prefix::{Prefix, PrefixArg};
 use folder::Folder;
 
 #[derive(clap::Args)]

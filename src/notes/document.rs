@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::text::{self, markdown};
+use crate::text::{self, markdown};
 
 #[derive(Serialize)]
 pub struct Document {

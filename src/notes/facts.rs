@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::changes::Changes;
+use crate::elf::Linkage;
 use crate::manifest::{Manifest, Variant};
-use crate::package::elf::Linkage;
 use crate::verify::results::{FlowResult, Status, VariantResults};
 use crate::version::Version;
 use crate::{defaults, deprecation};

@@ -3,9 +3,9 @@
 use super::document::Block;
 use super::facts::{Build, listed};
 use super::support;
+use crate::config::verify::{Language, Transport};
 use crate::manifest::Family;
 use crate::verify::catalog::promises;
-use crate::verify::settings::{Language, Transport};
 
 /// What stands for the changes where there was no `--previous`. `entries` are the changes known without one.
 pub fn blocks(entries: Vec<String>, offered: Vec<String>) -> Vec<Block> {

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use weft_modules::{Language, quote, selector};
+use weft_modules::{FORMATS, Format, quote, selector};
 
 use super::document::Block;
 use super::facts::{Build, Facts};
-use super::text;
 use crate::manifest::{Family, Variant};
+use crate::text;
 
 pub fn blocks(facts: &Facts, builds: &[&Build]) -> Vec<Block> {
     let Some(example) = builds.iter().min_by_key(|build| build.variant.cuda.is_some()) else {
@@ -18,18 +18,21 @@ pub fn blocks(facts: &Facts, builds: &[&Build]) -> Vec<Block> {
     }
     let variant = example.variant;
     let quoted = |path: &Path| quote::sh(&facts.installed(path).to_string_lossy());
-    let modulepath = |language: Language| quoted(Path::new(&language.modulepath()));
+    let modulepath = |format: &Format| quoted(Path::new(&format.modulepath()));
+    let others =
+        FORMATS[1..].iter().map(|format| format!("for {}, use {} instead", format.tool, modulepath(format)));
     let compile = [("c", "mpicc hello.c"), ("cxx", "mpicxx hello.cpp"), ("fortran", "mpif90 hello.f90")];
     let compile = compile.iter().filter(|(language, _)| variant.compiles(language));
     let commands = |lines: Vec<String>| Block::Commands { lines };
     let module = vec![
         Block::paragraph(format!(
-            "To set up {} with Lmod (for Environment Modules, use {} instead):",
+            "To set up {} with {} ({}):",
             variant.name,
-            modulepath(Language::Tcl)
+            FORMATS[0].tool,
+            Vec::from_iter(others).join("; ")
         )),
         commands(vec![
-            format!("module use {}", modulepath(Language::Lua)),
+            format!("module use {}", modulepath(&FORMATS[0])),
             format!("module load {}", example.modules.join(" ")),
         ]),
         Block::paragraph("To compile a program and run it on 4 ranks:"),

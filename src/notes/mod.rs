@@ -9,10 +9,8 @@ mod limits;
 mod page;
 mod plot;
 mod readme;
-pub mod settings;
 mod stack;
 mod support;
-pub mod text;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -20,57 +18,27 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::PrefixArg;
-use crate::error::{Error, Result};
-use crate::generated;
+use crate::error::Result;
 use crate::manifest::Manifest;
-use crate::output::Output;
-use crate::package::{assemble, elf::Linkage};
-use crate::prefix::{Prefix, history};
+use crate::package::assemble;
+use crate::package_format::contents;
+use crate::prefix::history;
 use crate::publish::Publication;
 use crate::templates::Templates;
 use crate::verify::{self, results::VariantResults};
-use changes::{Changes, Previous};
+use crate::{generated, text};
+use changes::Changes;
 use document::{Block, Document};
 use facts::{Build, Facts};
-pub use settings::Settings;
 
 /// Their place in a prefix.
 pub const FOLDER: &str = "notes";
 pub const PAGE: &str = "release_notes.html";
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    prefix: PrefixArg,
-    /// The previous release, or its prefix, to find the changes from
-    #[arg(long, value_name = "DIR")]
-    previous: Option<PathBuf>,
-    /// The folder to write the notes in [default: notes, in the prefix]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-}
-
 #[derive(Serialize)]
 pub struct Report {
     pub folder: PathBuf,
     pub files: Vec<String>,
-}
-
-pub fn run(args: Args, output: &Output) -> Result<()> {
-    let prefix = Prefix::new(&args.prefix.prefix)?;
-    let previous = args.previous.map(|folder| Previous::open(&folder, &prefix)).transpose()?;
-    let (_lock, manifest) = prefix.open()?;
-    let changes = previous.map(|previous| Changes::between(&previous, prefix.root(), &manifest));
-    let changes = changes.or_else(|| Changes::recorded(&prefix, &manifest));
-    if args.out.is_none() && !crate::prefix::is_ours(prefix.root()) {
-        let error =
-            Error::usage(format!("{} is read-only or was installed from packages", prefix.root().display()));
-        return Err(error.help("write the notes elsewhere, with --out DIR"));
-    }
-    let out = args.out.unwrap_or_else(|| prefix.root().join(FOLDER));
-    let report = write(prefix.root(), &manifest, changes.as_ref(), None, &out)?;
-    output.report(&report, || report.to_string())
 }
 
 /// Whether [`write`] gives files such names.
@@ -95,14 +63,19 @@ pub fn write(
     Ok(Report { folder: out.into(), files: pages.into_iter().map(|(name, _)| name).collect() })
 }
 
-/// The name and text of each file. `results` are in the order of the manifest's variants.
-pub fn render(
+/// The notes that go into the packages: each file's place below the root, and its text.
+pub fn for_packages(
     root: &Path,
     manifest: &Manifest,
     changes: Option<&Changes>,
-    results: Vec<VariantResults>,
-) -> Result<Vec<(String, String)>> {
-    pages(&gather(root, manifest, changes, results, None))
+) -> Result<Vec<(PathBuf, String)>> {
+    let mut results = verify::folder::record(root, manifest)?.standing(root, manifest);
+    // What differs from run to run would make the packages differ.
+    for result in results.iter_mut().flat_map(|variant| &mut variant.flows) {
+        result.keep_only_outcome();
+    }
+    let pages = pages(&gather(root, manifest, changes, results, None))?;
+    Ok(pages.into_iter().map(|(name, text)| (Path::new(FOLDER).join(name), text)).collect())
 }
 
 fn gather<'a>(
@@ -115,7 +88,7 @@ fn gather<'a>(
     let all = manifest.variants.iter().zip(generated::modules(manifest)).zip(results);
     let mut builds = Vec::from_iter(all.map(|((variant, modules), results)| {
         // A damaged variant still gets notes, which say that it failed or was not verified.
-        let linkage = Linkage::of(&assemble::built_files(root, variant).unwrap_or_default());
+        let linkage = contents::linkage(&assemble::built_files(root, variant).unwrap_or_default());
         Build { variant, modules, results, linkage, missing_parts: support::missing_parts(root, variant) }
     }));
     builds.sort_by_key(|build| &build.variant.name);

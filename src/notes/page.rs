@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::document::Document;
 use super::facts::{Build, Facts, distinct};
 use super::plot::{DISTURBED, Plot};
+use crate::config::flows;
 use crate::verify::results::{FlowResult, Status};
 
 /// As many as the page has colours.
@@ -53,7 +54,7 @@ impl<'a> Page<'a> {
         let total = |status| facts.builds.iter().map(|build| build.results.count(status)).sum();
         let mut flows =
             distinct(facts.builds.iter().flat_map(|build| build.flows()).map(|result| &*result.flow));
-        let order = crate::verify::catalog::flows(&facts.manifest.verify);
+        let order = flows::all(&facts.manifest.verify);
         flows.sort_by_key(|name| order.iter().position(|flow| flow.name == *name));
         let row = |build: &'a Build| Row {
             variant: &build.variant.name,

@@ -7,7 +7,7 @@ use super::facts::{Facts, listed, warning};
 use super::{features, guide, support};
 use crate::output::count;
 use crate::package::assemble::{meta_name, variant_name};
-use crate::package::settings::Format;
+use crate::package_format::Format;
 use crate::verify::results::tally;
 
 pub fn document(facts: &Facts) -> Document {
@@ -91,17 +91,16 @@ fn packages(facts: &Facts) -> Vec<Block> {
     if facts.failure.is_some() {
         return vec![Block::paragraph("There are none, since the release failed.")];
     }
-    let has = |format| manifest.package.formats.is_empty() || manifest.package.formats.contains(&format);
+    let formats = manifest.package.chosen_formats(&[]);
     let (root, meta) = (manifest.distribution.install_root(), meta_name(manifest));
-    let managed = (has(Format::Deb) || has(Format::Rpm)).then(|| {
+    let managed = formats.iter().any(Format::is_managed).then(|| {
         format!(
             "Packages install side by side in {}, and the package {meta} installs them all.",
             root.display()
         )
     });
-    let unpacked = has(Format::Tar)
-        .then(|| "A tarball holds one variant with its modules, and can be unpacked in any folder.".into());
-    let text = Vec::from_iter(managed.into_iter().chain(unpacked)).join(" ");
+    let notes = formats.iter().filter_map(|format| format.note).map(String::from);
+    let text = Vec::from_iter(managed.into_iter().chain(notes)).join(" ");
     let rows = facts.builds.iter().map(|it| [it.variant.stack.clone(), variant_name(manifest, it.variant)]);
     vec![Block::paragraph(text), Block::table(["Stack", "Package"], rows)]
 }

@@ -210,15 +210,15 @@ fn known_issues(facts: &Facts, builds: &[&Build]) -> Vec<Block> {
             .collect()
     };
     for issue in &facts.manifest.notes.known_issue {
-        let concerned = Vec::from_iter(builds.iter().filter(|build| issue.concerns(build.variant)));
+        let concerned = Vec::from_iter(builds.iter().filter(|build| build.variant.has_issue(issue)));
         let mut lines = vec![issue.text.trim().to_owned()];
         if concerned.len() < builds.len() {
             lines.push(format!("It concerns {}.", listed(concerned.iter().map(|build| &build.variant.name))));
         }
         lines.extend(
-            concerned
-                .iter()
-                .flat_map(|build| failures(build, &|result| issue.excuses(build.variant, &result.flow))),
+            concerned.iter().flat_map(|build| {
+                failures(build, &|result| build.variant.is_excused_by(issue, &result.flow))
+            }),
         );
         items.extend((!concerned.is_empty()).then(|| lines.join("\n")));
     }

@@ -3,13 +3,13 @@
 use super::document::Block;
 use super::facts::{Build, Facts, distinct, listed};
 use crate::config::Fabric;
+use crate::config::verify::{Language, Transport};
 use crate::manifest::{Family, Variant};
 use crate::verify::catalog::promises;
 use crate::verify::results::{FlowResult, Status};
-use crate::verify::settings::{Language, Transport};
 
 pub fn languages(variant: &Variant) -> String {
-    listed(Language::of(variant).into_iter().map(Language::title))
+    listed(variant.languages().into_iter().map(Language::title))
 }
 
 pub fn abis(variant: &Variant) -> String {
@@ -108,7 +108,7 @@ fn compilers(builds: &[&Build]) -> Block {
         }
         let shown = own.iter().flat_map(|build| {
             let passes = |language: &Language| build.passed().any(|it| it.language == Some(language.whole()));
-            Language::of(build.variant).into_iter().filter(passes)
+            build.variant.languages().into_iter().filter(passes)
         });
         let mut shown: Vec<Language> = shown.collect();
         shown.sort_by_key(|&language| language as usize);

@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 
 use weft_modules::{Layout, base_owner, quote, selector, version_owner};
 
-use super::contents::{Edition, Entry, Package, Tree};
 use super::dependencies::Dependencies;
-use super::elf::Linkage;
 use super::fit::Fit;
-use super::notices::{self, Holder};
-use super::{node, relation};
+use super::node;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::generated::{self, Body};
 use crate::manifest::{Installed, Manifest, Origin, Variant};
+use crate::package_format::contents::{self, Edition, Entry, Package, Tree};
+use crate::package_format::notices::{self, Holder};
+use crate::package_format::relation;
 
 /// SPDX's word for a licence that nobody has stated.
 pub const NO_LICENSE: &str = "NOASSERTION";
@@ -134,7 +134,7 @@ impl<'a> Assembler<'a> {
             // Debian's csh does not read /etc/profile.d.
             debian.insert(format!("/etc/csh/login.d/{link}.csh").into(), target("csh"));
         }
-        let linkage = Linkage::of(&tree);
+        let linkage = contents::linkage(&tree);
         let Dependencies { deb, rpm, runtime, .. } = Dependencies::of_libraries(&linkage, false, self.fit);
         Package {
             name: common_name(self.manifest),
@@ -248,7 +248,7 @@ impl<'a> Assembler<'a> {
         if variant.origin == Origin::Bundled {
             tree.insert(variant.path.join(notices::FILE), Entry::text(notices::text(Holder::Runtime)));
         }
-        let linkage = Linkage::of(&tree);
+        let linkage = contents::linkage(&tree);
         let Dependencies { mut deb, mut rpm, unpackaged, runtime } =
             Dependencies::of(variant, &linkage, self.fit);
         let stated = self.manifest.package.stack.get(&variant.stack).cloned().unwrap_or_default();

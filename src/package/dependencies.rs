@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::contents::Relations;
-use super::elf::Linkage;
 use super::fit::{self, Fit};
+use crate::elf::Linkage;
 use crate::manifest::{Family, Jdk, Variant};
+use crate::package_format::contents::Relations;
 use crate::shell::{Shell, capture_text};
 
 /// Libraries whose Debian package can be named on any build host.

@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::chooser;
-use super::contents::{Entry, Tree};
-use super::settings::{Format, Settings};
-use super::systems::{KNOWN, Offer, Platform};
+use crate::config;
+use crate::config::systems::{self, KNOWN, Offer, Platform};
 use crate::error::{Context, Error, Result};
 use crate::manifest::{Compiler, Manifest, Variant};
+use crate::package_format::contents::{Entry, Tree};
+use crate::package_format::{Format, Kind};
 use crate::verify::host::Host;
 
 /// One of a variant's compilers that came with the build host's system.
@@ -59,14 +60,14 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     /// The targets that a `format` is for. A tarball has no dependencies to choose between systems, so it is the first's.
-    pub fn of(settings: &'a Settings, format: Format) -> Vec<Target<'a>> {
+    pub fn of(settings: &'a config::Package, format: Format) -> Vec<Target<'a>> {
         let here = Host::here().system;
         let all = settings.target_systems().into_iter().map(|(name, system)| {
             let like = system.like.as_deref();
             Target { name, platform: like.and_then(Platform::named), is_build_host: like == Some(&here) }
         });
-        match format {
-            Format::Tar => all.take(1).collect(),
+        match format.kind {
+            Kind::Standalone(_) => all.take(1).collect(),
             _ => all.filter(|target| target.platform.is_none_or(|it| it.format() == format)).collect(),
         }
     }
@@ -92,7 +93,7 @@ impl<'a> Target<'a> {
 
 /// What a `format` with no target is for, unless it is the build host's own: every known system that installs it.
 fn assumed_systems(format: Format) -> Vec<Platform> {
-    let own = if Path::new("/etc/debian_version").exists() { Format::Deb } else { Format::Rpm };
+    let own = systems::host_format();
     let all = KNOWN.iter().map(|&(.., platform)| platform);
     all.filter(|platform| format != own && platform.format() == format).collect()
 }

@@ -1,25 +1,16 @@
-//! `weft package`: tar, deb and rpm packages, their checksums and a bill of materials.
+//! The package stage: divides a distribution into packages, and writes them with their checksums and a bill of
+//! materials. The formats themselves are in [`crate::package_format`].
 
 pub mod assemble;
 pub mod chooser;
-mod contents;
-mod deb;
 mod delivery;
 pub mod dependencies;
-pub mod elf;
 mod fit;
 mod node;
-mod notices;
-mod relation;
 mod repository;
-mod rpm;
+mod runtimes;
 mod sbom;
-pub mod settings;
-mod signing;
-mod systems;
-mod tarball;
 pub mod targets;
-pub mod wheel;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -27,38 +18,22 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::cli::PrefixArg;
 use crate::error::{Context, Error, Result};
 use crate::manifest::Manifest;
-use crate::notes::changes::Changes;
-use crate::output::{self, Output};
-use crate::prefix::Prefix;
+use crate::output;
+use crate::package_format::contents::{Edition, Package};
+use crate::package_format::signing::Key;
+use crate::package_format::{Format, Kind};
 use crate::publish::Publication;
 use crate::{files, parallel};
 use assemble::Assembler;
-use contents::{Edition, Package, with_folders};
 pub use delivery::check_key;
 use fit::Fit;
-use settings::Format;
-pub use settings::Settings;
-use signing::Key;
 
 pub const CHECKSUMS: &str = "SHA256SUMS";
 pub const CHECKSUMS_SIGNATURE: &str = "SHA256SUMS.asc";
 /// The first of January 2020: the packages' time where `SOURCE_DATE_EPOCH` gives none.
 const FIXED_TIME: u32 = 1_577_836_800;
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    prefix: PrefixArg,
-    /// The folder to write the packages in
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// Write only these formats
-    #[arg(long = "format", value_name = "FORMAT", value_delimiter = ',')]
-    formats: Vec<Format>,
-}
 
 #[derive(Serialize)]
 pub struct Report {
@@ -73,14 +48,6 @@ pub struct Written {
     pub name: String,
     pub bytes: usize,
     pub sha256: String,
-}
-
-pub fn run(args: Args, output: &Output) -> Result<()> {
-    let prefix = Prefix::new(&args.prefix.prefix)?;
-    let (_lock, manifest) = prefix.open()?;
-    let changes = Changes::recorded(&prefix, &manifest);
-    let report = package(prefix.root(), &manifest, changes.as_ref(), &args.out, &args.formats, None)?;
-    output.report(&report, || report.to_string())
 }
 
 pub fn source_date() -> Result<u32> {
@@ -107,22 +74,29 @@ fn edition(manifest: &Manifest) -> Result<Edition> {
     })
 }
 
-/// Writes all of it into `out`, or none. The caller has opened or locked the prefix.
+/// Writes all the packages into `out`, or none. The common one carries the `notes`.
+///
+/// The caller has opened or locked the prefix.
 /// The repositories take in those among the `previous` release's packages.
 pub fn package(
     root: &Path,
     manifest: &Manifest,
-    changes: Option<&Changes>,
+    notes: Vec<(PathBuf, String)>,
     out: &Path,
     formats: &[Format],
     previous: Option<&Path>,
 ) -> Result<Report> {
-    let formats = manifest.package.chosen_formats(formats);
-    let key = manifest.package.key(formats)?;
-    let wheels = formats.contains(&Format::Wheel).then(|| wheel::variants(manifest)).transpose()?;
+    let formats = &manifest.package.chosen_formats(formats);
+    let key = delivery::key(&manifest.package, formats)?;
+    let mut runtimes = Vec::new();
+    for &format in formats {
+        if let Kind::Runtime(write) = format.kind {
+            runtimes.push((write, runtimes::variants(manifest, format)?));
+        }
+    }
     let edition = edition(manifest)?;
     let fits = fits(manifest, formats)?;
-    let node = node::files(root, manifest, changes)?;
+    let node = node::files(manifest, notes)?;
     let publication = Publication::begin(out)?;
     let writer = Writer { edition: &edition, formats, key: key.as_ref(), publication: &publication };
 
@@ -157,10 +131,13 @@ pub fn package(
         }
     }
     bar.finish_and_clear();
-    let parts = Vec::from_iter(parts.into_values().chain(command.filter(|_| formats != [Format::Wheel])));
-    for (name, variant) in wheels.iter().flatten() {
-        let (file, bytes) = wheel::write(root, name, variant, &edition)?;
-        written.push(writer.save(file, bytes)?);
+    let ships_command = !formats.iter().all(Format::holds_only_runtime);
+    let parts = Vec::from_iter(parts.into_values().chain(command.filter(|_| ships_command)));
+    for (write, variants) in &runtimes {
+        for (name, variant) in variants {
+            let (file, bytes) = write(runtimes::read(root, name, variant, &edition)?, &edition)?;
+            written.push(writer.save(file, bytes)?);
+        }
     }
     if let Some(key) = &key {
         written
@@ -185,8 +162,9 @@ pub fn package(
 /// Formats whose targets keep their compilers in the same places share their contents.
 fn fits(manifest: &Manifest, formats: &[Format]) -> Result<Vec<(Fit, Vec<Format>)>> {
     let mut fits: Vec<(Fit, Vec<Format>)> = Vec::new();
-    // A wheel finds its own compilers. Alone, it still needs its variants in the bill of materials.
-    for &format in formats.iter().filter(|&&format| format != Format::Wheel || formats.len() == 1) {
+    // A runtime finds its own compilers. Alone, it still needs its variants in the bill of materials.
+    let is_alone = formats.iter().all(Format::holds_only_runtime);
+    for &format in formats.iter().filter(|format| is_alone || !format.holds_only_runtime()) {
         let fit = Fit::new(manifest, format)?;
         match fits.iter_mut().find(|(other, _)| *other == fit) {
             Some((_, formats)) => formats.push(format),
@@ -204,41 +182,23 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Only a variant has a tarball, and with no package manager to fetch what it `needs` it carries that too.
+    /// Writes `package` in each format. Only a variant's package has `needs`, and so only it is written standalone.
     fn write(&self, package: &Package, needs: &[&Package]) -> Result<Vec<Written>> {
-        let edition = self.edition;
-        let write = |format| {
-            let failed = || format!("cannot make the package {}", package.name);
-            match format {
-                Format::Deb => {
-                    self.save(deb::file_name(package, edition), deb::write(package, edition).context(failed)?)
-                }
-                Format::Rpm => {
-                    let bytes = rpm::write(package, edition).context(failed)?;
-                    let signed = self.key.map(|key| key.sign_rpm(&bytes)).transpose()?;
-                    self.save(rpm::file_name(package, edition), signed.unwrap_or(bytes))
-                }
-                Format::Wheel => unreachable!("a wheel is made from a variant, not from a package"),
-                Format::Tar => {
-                    let top = Path::new(edition.install_root.file_name().unwrap_or_default());
-                    let entries = [&package].into_iter().chain(needs).flat_map(|package| &package.tree);
-                    let entries = entries
-                        .filter(|(path, _)| path.is_relative())
-                        .map(|(path, entry)| (top.join(path), entry));
-                    let name =
-                        format!("{}_{}_{}.tar.gz", package.name, edition.version, std::env::consts::ARCH);
-                    self.save(
-                        name,
-                        tarball::archive(&with_folders(entries), edition.time, |_, entry| entry.mode())
-                            .context(failed)?,
-                    )
-                }
+        let write = |format: &Format| {
+            let (name, mut bytes) = match format.kind {
+                Kind::Managed(write) => write(package, self.edition)?,
+                Kind::Standalone(write) if !needs.is_empty() => write(package, needs, self.edition)?,
+                Kind::Standalone(_) | Kind::Runtime(_) => return Ok(None),
+            };
+            if let Some((key, signature)) = self.key.zip(format.signature) {
+                bytes = (signature.sign)(key, &bytes)?;
             }
+            self.save(name, bytes).map(Some)
         };
-        let wanted =
-            |format: &Format| self.formats.contains(format) && (*format != Format::Tar || !needs.is_empty());
-        let formats = Vec::from_iter([Format::Tar, Format::Deb, Format::Rpm].into_iter().filter(wanted));
-        parallel::map(&formats, parallel::cores(), |&format| write(format)).into_iter().collect()
+        parallel::map(self.formats, parallel::cores(), write)
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect()
     }
 
     fn save(&self, name: String, bytes: Vec<u8>) -> Result<Written> {

@@ -1,50 +1,43 @@
 //! What lets a node work with nothing but the packages: the command, the manifest, the notes and the login hook.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
-use weft_modules::Language;
+use weft_modules::{FORMATS, selector};
 
-use super::contents::{Entry, Tree};
-use super::notices::{self, Holder};
-use super::tarball::Packed;
 use crate::error::{Context, Result};
 use crate::manifest::{self, Installed, Manifest, Variant};
-use crate::notes::changes::Changes;
+use crate::package_format::contents::{Entry, Tree};
+use crate::package_format::notices::{self, Holder};
+use crate::package_format::tar_gz::Packed;
 use crate::templates::Templates;
-use crate::{files, notes, output, packaged, select, verify};
+use crate::{files, output, packaged};
 
 /// The hook that sets PATH and MODULEPATH, less its extension.
 pub const HOOK: &str = "etc/profile.d/weft-login";
 
 /// The files that are the same in every format.
-pub fn files(root: &Path, manifest: &Manifest, changes: Option<&Changes>) -> Result<Tree> {
+pub fn files(manifest: &Manifest, notes: Vec<(PathBuf, String)>) -> Result<Tree> {
     let command = std::env::current_exe().context(|| "cannot find the weft command itself".into())?;
     let mut tree = Tree::from([
         (packaged::COMMAND.into(), Entry::Program(Arc::new(Packed::new(files::read(&command)?)))),
-        (Path::new("bin").join(select::ofed::NAME), Entry::Link("weft".into())),
+        (Path::new("bin").join(selector::COMMAND), Entry::Link("weft".into())),
         (notices::FILE.into(), Entry::text(notices::text(Holder::Command))),
         (manifest::FILE.into(), Entry::text(output::to_json(&without_variants(manifest))?)),
         (packaged::RECORDS.into(), Entry::Folder),
     ]);
 
     let templates = Templates::new(&manifest.templates)?;
-    let folder = |language: Language| format!("/{}", language.modulepath());
-    let folders = json!({ "lua": folder(Language::Lua), "tcl": folder(Language::Tcl) });
+    let folders =
+        BTreeMap::from_iter(FORMATS.iter().map(|format| (format.name, format!("/{}", format.modulepath()))));
     for shell in ["sh", "csh"] {
         let hook = templates.render(&format!("login.{shell}"), &folders)?;
         tree.insert(format!("{HOOK}.{shell}").into(), Entry::text(hook));
     }
 
-    let mut results = verify::folder::record(root, manifest)?.standing(root, manifest);
-    // What differs from run to run would make the packages differ.
-    for result in results.iter_mut().flat_map(|variant| &mut variant.flows) {
-        result.keep_only_outcome();
-    }
-    for (name, text) in notes::render(root, manifest, changes, results)? {
-        tree.insert(Path::new(notes::FOLDER).join(name), Entry::text(text));
-    }
+    tree.extend(notes.into_iter().map(|(path, text)| (path, Entry::text(text))));
     Ok(tree)
 }
 

@@ -6,10 +6,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::assemble::{NO_LICENSE, meta_name};
-use super::contents::{Edition, Entry, Package};
-use super::notices::{self, Crate, Holder};
 use crate::files::sha256;
 use crate::manifest::{Bundled, Library, Manifest, Origin, Patch, Variant};
+use crate::package_format::contents::{Edition, Entry, Package};
+use crate::package_format::notices::{self, Crate, Holder};
 
 /// One variant's part of the bill, or the command's.
 pub struct Part {

@@ -1,13 +1,11 @@
 //! Whether a distribution can serve its targets: as far as a plan tells, and again from what was built.
 
-use super::contents::Package;
-use super::elf::Glibc;
 use super::fit::{self, Target};
-use super::settings::Settings;
-use crate::build::glibc::OLDEST;
-use crate::config::Config;
+use crate::config::{self, Config};
+use crate::elf::{Glibc, OLDEST_GLIBC};
 use crate::error::{Context, Error, Result};
 use crate::manifest::{Manifest, Origin};
+use crate::package_format::contents::Package;
 use crate::plan::{Job, Plan};
 use crate::prefix::Prefix;
 use crate::shell::capture_text;
@@ -38,7 +36,7 @@ pub fn check_plan(config: &Config, plan: &Plan) -> Result<()> {
             compiled.push((name, compilers_glibc(job)?));
         }
     }
-    let oldest: Glibc = OLDEST.parse().map_err(Error::failed)?;
+    let oldest: Glibc = OLDEST_GLIBC.parse().map_err(Error::failed)?;
 
     let mut problems = Vec::new();
     for (name, system) in settings.target_systems() {
@@ -57,7 +55,7 @@ pub fn check_plan(config: &Config, plan: &Plan) -> Result<()> {
             );
             problems.push((name, error.help(cure)));
         }
-        let served = settings.chosen_formats(&[]).iter().flat_map(|&format| Target::of(settings, format));
+        let served = settings.chosen_formats(&[]).into_iter().flat_map(|format| Target::of(settings, format));
         for target in served.filter(|target| target.name == name) {
             let programs = jobs.iter().flat_map(|job| fit::system_programs(&job.variant.compiler));
             problems.extend(programs.filter_map(|program| Some((name, target.offer(&program).err()?))));
@@ -89,7 +87,7 @@ fn compilers_glibc(job: &Job) -> Result<Glibc> {
 }
 
 /// What only the built files show.
-pub fn check_package(settings: &Settings, package: &Package) -> Result<()> {
+pub fn check_package(settings: &config::Package, package: &Package) -> Result<()> {
     let Some(needed) = package.linkage.glibc() else { return Ok(()) };
     if let Some((name, system)) =
         settings.target_systems().into_iter().find(|(_, system)| system.glibc < needed)

@@ -4,27 +4,39 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use serde::Serialize;
+
+use super::inputs;
 use super::uses::{Catalog, Declared};
 use crate::config::{Config, SiteModule};
 use crate::error::{Error, Result};
 use crate::manifest::{Cuda, Library, Origin};
+use crate::probe;
 use crate::probe::compiler::Compiler;
 use crate::shell::Shell;
-use crate::{files, probe};
 
-/// All that building or finding one library takes.
+/// All that building or finding one library takes. Serialised, it is the library's [inputs].
+#[derive(Serialize)]
 pub struct LibraryJob {
     pub record: Library,
+    #[serde(serialize_with = "probe::shared")]
     pub declared: Arc<Declared>,
     /// All that it needs, each after its own needs.
+    #[serde(serialize_with = "inputs::by_hash")]
     pub needs: Vec<Arc<LibraryJob>>,
     /// The shell in which its module is loaded.
+    #[serde(skip)]
     pub shell: Option<Shell>,
+    /// The compiler of the variants that share this build.
+    #[serde(serialize_with = "probe::shared")]
+    compiler: Arc<Compiler>,
     /// The folder below which configure is told that it will be.
     pub install_root: PathBuf,
     /// The hash of all that goes into its build.
+    #[serde(skip)]
     pub inputs: String,
     /// Set by the first variant that builds it.
+    #[serde(skip)]
     pub outcome: OnceLock<Result<()>>,
 }
 
@@ -62,7 +74,7 @@ impl<'a> Libraries<'a> {
     pub fn jobs(
         &mut self,
         chosen: &[Arc<Declared>],
-        compiler: &Compiler,
+        compiler: &Arc<Compiler>,
         cuda: Option<&Cuda>,
     ) -> Result<Vec<Arc<LibraryJob>>> {
         chosen.iter().map(|declared| self.job(declared, compiler, cuda)).collect()
@@ -71,7 +83,7 @@ impl<'a> Libraries<'a> {
     fn job(
         &mut self,
         declared: &Arc<Declared>,
-        compiler: &Compiler,
+        compiler: &Arc<Compiler>,
         cuda: Option<&Cuda>,
     ) -> Result<Arc<LibraryJob>> {
         let Declared { name, recipe, tarball } = &**declared;
@@ -104,21 +116,18 @@ impl<'a> Libraries<'a> {
             uses: uses.into_iter().map(String::from).collect(),
             root_variables: recipe.root_variables.iter().filter(|_| tarball.is_some()).cloned().collect(),
         };
-        let below = Vec::from_iter(needs.iter().map(|job| &job.inputs));
-        let install_root = self.config.distribution.install_root();
-        let inputs = (&record, &compiler.record, &compiler.stamp, &compiler.cflags, below, &install_root);
-        let inputs = files::sha256(format!("{inputs:?}"));
-        let job = self.by_inputs.entry(inputs.clone()).or_insert_with(|| {
-            Arc::new(LibraryJob {
-                record,
-                declared: declared.clone(),
-                needs,
-                shell,
-                install_root,
-                inputs,
-                outcome: OnceLock::new(),
-            })
-        });
+        let mut job = LibraryJob {
+            record,
+            declared: declared.clone(),
+            needs,
+            shell,
+            compiler: compiler.clone(),
+            install_root: self.config.distribution.install_root(),
+            inputs: String::new(),
+            outcome: OnceLock::new(),
+        };
+        job.inputs = inputs::hash(name, &job)?;
+        let job = self.by_inputs.entry(job.inputs.clone()).or_insert_with(|| Arc::new(job));
         self.by_cell.insert(cell, job.clone());
         Ok(job.clone())
     }

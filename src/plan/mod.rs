@@ -1,8 +1,10 @@
 //! From a configuration to the matrix of variants: which cells there are, and which need building.
 
 mod axes;
-mod forecast;
-mod grid;
+pub mod bundled;
+pub mod forecast;
+pub mod grid;
+mod inputs;
 pub mod library;
 pub mod namesakes;
 pub mod recipe;
@@ -11,7 +13,7 @@ pub mod tarball;
 mod uses;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -21,27 +23,13 @@ use weft_settings::TRANSPORTS;
 use crate::config::{Config, Fabric, NO_CUDA};
 use crate::error::{Error, Result};
 use crate::manifest::{Built, Family, Installed, Library, Manifest, Variant};
-use crate::output::Output;
-use crate::prefix::Prefix;
 use crate::probe::compiler::Compiler;
-use crate::{files, parallel, probe};
+use crate::{parallel, probe};
 use axes::Axes;
 use library::{Libraries, LibraryJob};
 use stack::Stack;
 
 const MOST_CELLS: usize = 100_000;
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The configuration [default: ./weft.toml, else the embedded default]
-    config: Option<PathBuf>,
-    /// Compare with what is installed in this folder
-    #[arg(long, value_name = "DIR")]
-    prefix: Option<PathBuf>,
-    /// Show what `weft build --prune` would do
-    #[arg(long, requires = "prefix")]
-    prune: bool,
-}
 
 #[derive(Serialize)]
 pub struct Cell {
@@ -71,13 +59,20 @@ pub enum State {
     Excluded,
 }
 
-/// All that building one variant takes.
+/// All that building one variant takes. Serialised, it is the variant's [inputs].
+#[derive(Serialize)]
 pub struct Job {
     /// Its record, less what only the build can tell.
+    #[serde(serialize_with = "inputs::without_module_text")]
     pub variant: Variant,
+    #[serde(serialize_with = "probe::shared")]
     pub stack: Arc<Stack>,
+    #[serde(serialize_with = "probe::shared")]
     pub compiler: Arc<Compiler>,
+    #[serde(serialize_with = "inputs::by_hash")]
     pub libraries: Vec<Arc<LibraryJob>>,
+    /// How the names start of the system's libraries that it may link to. `None` allows any.
+    pub links: Option<Vec<String>>,
     /// What the bundled runtime without CUDA tells a user who gives it a GPU buffer.
     pub gpu_advice: String,
 }
@@ -89,23 +84,6 @@ pub struct Plan {
     pub kept: Vec<String>,
     /// Declared libraries that no stack uses.
     pub unused: Vec<String>,
-}
-
-pub fn run(args: Args, output: &Output) -> Result<()> {
-    let config = Config::load(args.config.as_deref())?;
-    let prefix = args.prefix.as_deref().map(Prefix::new).transpose()?;
-    let installed = prefix.as_ref().map(|prefix| Manifest::read(prefix.root())).transpose()?;
-    let installed = installed.flatten().unwrap_or_default();
-    let mut manifest = installed.clone();
-    manifest.take_settings(&config)?;
-    let mut plan = Plan::new(&config, &manifest)?;
-    namesakes::warn(&config);
-    crate::package::targets::check_plan(&config, &plan)?;
-    if let Some(prefix) = &prefix {
-        plan.compare(&manifest, prefix.root());
-    }
-    let forecast = forecast::Forecast::new(plan, &installed, manifest, args.prune)?;
-    output.report(&forecast, || grid::render(&forecast.plan) + &forecast.to_string())
 }
 
 impl Plan {
@@ -171,7 +149,11 @@ impl Plan {
                         inputs: String::new(),
                         built: Built::default(),
                     };
-                    job = Some(Job::new(variant, stack.clone(), compiler, used, gpu_advice));
+                    let links = stack.links(fabric);
+                    let mut new =
+                        Job { variant, stack: stack.clone(), compiler, libraries: used, links, gpu_advice };
+                    new.variant.inputs = inputs::hash(&name, &new)?;
+                    job = Some(new);
                 }
                 cells.push(Cell {
                     name,
@@ -221,26 +203,6 @@ impl Plan {
     /// The jobs of the cells that are not up to date.
     pub fn to_build(&self) -> Vec<&Job> {
         self.cells.iter().filter(|cell| cell.state != State::UpToDate).flat_map(|cell| &cell.job).collect()
-    }
-}
-
-impl Job {
-    fn new(
-        mut variant: Variant,
-        stack: Arc<Stack>,
-        compiler: Arc<Compiler>,
-        libraries: Vec<Arc<LibraryJob>>,
-        gpu_advice: String,
-    ) -> Job {
-        // A description or a site default changes only generated files, so neither is here.
-        let Variant { name, origin, compiler: record, cuda, .. } = &variant;
-        let below: String = libraries.iter().map(|library| &*library.inputs).collect();
-        let shared = format!("{}{gpu_advice}{below}", stack.inputs);
-        let inputs =
-            (name, origin, record, cuda, &compiler.stamp, &compiler.cflags, &compiler.fflags, shared);
-        variant.inputs =
-            files::sha256(serde_json::to_vec(&inputs).unwrap_or_else(|_| format!("{inputs:?}").into()));
-        Job { variant, stack, compiler, libraries, gpu_advice }
     }
 }
 

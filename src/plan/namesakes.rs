@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use weft_modules::FORMATS;
+
 use crate::config::Config;
 use crate::{output, shell};
 
 /// The module tools take the highest version of a name from any folder, so Weft's can become the site's default.
 pub fn warn(config: &Config) {
     let is_wefts = |folder: &PathBuf| {
-        ["/modulefiles/lua/", "/modulefiles/tcl/"].iter().any(|tree| folder.to_string_lossy().contains(tree))
+        FORMATS.iter().any(|format| folder.to_string_lossy().contains(&format!("/{}", format.path(""))))
     };
     let mut folders = shell::site_path(&config.site_path());
     folders.retain(|folder| folder.is_absolute() && !is_wefts(folder));

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::config::{self, Config, Fabric};
 use crate::error::{Error, Result};
@@ -17,27 +17,33 @@ const LIBRARIES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/libraries
 /// Stands for the variant's folder in recorded options, since only the build knows where that is.
 pub const VARIANT: &str = "{variant}";
 
-#[derive(Debug, Deserialize)]
+/// How one kind of MPI is built.
+///
+/// The fields that are not serialised cover every cell. Only what they give for a job's own cell is among its inputs.
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
     format: u32,
     pub family: Family,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     options: Vec<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     without_cxx: Vec<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     without_fortran: Vec<String>,
     /// `None` for a stack that cannot be built with CUDA.
+    #[serde(skip_serializing)]
     pub with_cuda: Option<Vec<String>>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     without_cuda: Vec<String>,
     /// How the names start of the system's libraries that it may link to. `None` allows any.
+    #[serde(skip_serializing)]
     links: Option<Vec<String>>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     libraries: BTreeMap<String, Use>,
     #[serde(default)]
     pub bundled: BTreeMap<String, Bundle>,
+    #[serde(skip_serializing)]
     pub fabrics: BTreeMap<Fabric, FabricRecipe>,
 }
 
@@ -65,7 +71,7 @@ pub struct Use {
 }
 
 /// Other software that comes inside an MPI's source.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Bundle {
     /// How the path of its folder in the source starts.
@@ -76,7 +82,10 @@ pub struct Bundle {
     pub private: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+/// How one kind of library is built or found.
+///
+/// The fields that are not serialised cover every cell. Only what they give for a job's own cell is among its inputs.
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LibraryRecipe {
     format: u32,
@@ -90,16 +99,17 @@ pub struct LibraryRecipe {
     pub sonames: Vec<String>,
     #[serde(default)]
     pub root_variables: Vec<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     options: Vec<String>,
+    #[serde(skip_serializing)]
     with_cuda: Option<Vec<String>>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     without_cuda: Vec<String>,
     pub links: Option<Vec<String>>,
     /// Files that configure leaves out with a mere warning when the host lacks their headers.
     #[serde(default)]
     pub installs: Vec<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     pub libraries: BTreeMap<String, Use>,
 }
 

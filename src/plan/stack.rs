@@ -2,32 +2,67 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
 
+use serde::Serialize;
+
+use super::bundled::{self, Runtime};
 use super::recipe::Recipe;
 use super::tarball::{Tarball, Written};
-use crate::build::java::Bindings;
 use crate::config::{self, Config, Fabric, check_name};
 use crate::error::{Error, Result};
-use crate::manifest::{self, Family, Library, Manifest, Origin};
-use crate::{build, probe};
+use crate::manifest::{self, Family, Jdk, Library, Manifest, Origin};
+use crate::probe;
 
+/// A stack, with its archive, recipe and JDK found. It is part of each of its variants' [inputs](super::inputs).
+#[derive(Serialize)]
 pub struct Stack {
     pub name: String,
     pub version: String,
     pub family: Family,
+    /// The description, which is no input, since only generated files show it.
+    #[serde(skip)]
     pub description: String,
     pub method: Method,
     pub java: Option<Bindings>,
-    /// Changes whenever all its variants must be built again.
-    pub inputs: String,
 }
 
+/// How a stack's variants are made.
+#[derive(Serialize)]
 pub enum Method {
-    Bundled(build::bundled::Options),
-    Adopted { home: PathBuf, features: Vec<String> },
+    Bundled(Runtime),
+    Adopted {
+        home: PathBuf,
+        features: Vec<String>,
+        /// A text that changes when the MPI is replaced.
+        stamp: String,
+    },
     Source(Box<Source>),
 }
 
+/// The bundled runtime's Java bindings, as one JDK builds them.
+#[derive(Serialize)]
+pub struct Bindings {
+    pub jdk: Jdk,
+    /// A text that changes when the JDK's compiler is replaced.
+    stamp: String,
+    /// The jar, which the first variant compiles for all of them.
+    #[serde(skip)]
+    pub jar: OnceLock<Result<Vec<u8>>>,
+    /// The native library that each compiler has linked, by the compiler's name.
+    #[serde(skip)]
+    pub libraries: Mutex<BTreeMap<String, Result<Vec<u8>>>>,
+}
+
+impl Bindings {
+    fn new(jdk: Jdk) -> Self {
+        let stamp = probe::stamp(&jdk.javac());
+        Bindings { jdk, stamp, jar: OnceLock::new(), libraries: Mutex::default() }
+    }
+}
+
+/// An MPI that is built from its source.
+#[derive(Serialize)]
 pub struct Source {
     pub tarball: Tarball,
     pub recipe: Recipe,
@@ -42,38 +77,31 @@ impl Stack {
         name: &str,
         declared: &config::Stack,
     ) -> Result<Stack> {
-        let (family, version, method, inputs) = if let Some(prefix) = &declared.prefix {
+        let (family, version, method) = if let Some(prefix) = &declared.prefix {
             let home = config.source.path(prefix);
             let stamp = probe::mpi::stamp(&home);
             let (family, version, features) = identify(manifest, &home, &stamp)
                 .map_err(|error| config.source.blame(&["stack", name, "prefix"], error))?;
-            (family, version, Method::Adopted { home, features }, stamp)
+            (family, version, Method::Adopted { home, features, stamp })
         } else if let Some(source) = &declared.source {
             let source = resolve_source(config, name, declared, source)?;
             let version = source.tarball.version.clone();
-            let inputs = format!("{:?} {:?}", source.recipe.family, source.install_root);
-            (source.recipe.family, version, Method::Source(Box::new(source)), inputs)
+            (source.recipe.family, version, Method::Source(Box::new(source)))
         } else {
-            let options = build::bundled::Options {
-                rpath: declared.rpath.unwrap_or_default(),
-                mvapich_names: declared.mvapich_names,
-                open_mpi_abi: declared.open_mpi_abi.unwrap_or(true),
-            };
-            let inputs = format!("{} {options:?}", build::bundled::inputs(&manifest.templates));
-            (Family::Weft, env!("CARGO_PKG_VERSION").into(), Method::Bundled(options), inputs)
+            let runtime = Runtime::new(declared, &manifest.templates);
+            (Family::Weft, env!("CARGO_PKG_VERSION").into(), Method::Bundled(runtime))
         };
         let description =
             declared.description.clone().unwrap_or_else(|| format!("{} {version}", family.title()));
         let jdk = declared.java.as_ref().map(|wanted| probe::jdk::probe(config, name, wanted)).transpose()?;
         let java = jdk.flatten().map(Bindings::new);
-        let inputs = inputs + &java.as_ref().map(Bindings::stamp).unwrap_or_default();
-        Ok(Stack { name: name.into(), version, family, description, method, java, inputs })
+        Ok(Stack { name: name.into(), version, family, description, method, java })
     }
 
     /// The fabrics that it can be built for.
     pub fn fabrics(&self) -> Vec<Fabric> {
         match &self.method {
-            Method::Bundled { .. } => build::bundled::fabrics(),
+            Method::Bundled { .. } => bundled::fabrics(),
             Method::Adopted { .. } => vec![Fabric::Native],
             Method::Source(source) => source.recipe.fabrics.keys().copied().collect(),
         }
@@ -102,6 +130,14 @@ impl Stack {
             Method::Source(source) => {
                 source.recipe.with_cuda.is_none().then(|| format!("the recipe of {name} has no `with_cuda`"))
             }
+        }
+    }
+
+    /// The system's libraries that its build for `fabric` may link to. `None` allows any.
+    pub fn links(&self, fabric: Fabric) -> Option<Vec<String>> {
+        match &self.method {
+            Method::Source(source) => source.recipe.links(fabric),
+            _ => None,
         }
     }
 

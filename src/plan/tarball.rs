@@ -2,17 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+
 use crate::config::{Config, check_name};
 use crate::error::{Error, Result};
 use crate::manifest::{Origin, Patch};
-use crate::{build, files, probe};
+use crate::{archive, files, probe};
 
+/// A source archive with its patches.
+///
+/// Where those files are is no input of a build. Their names and checksums are, as part of its [`Origin`].
+#[derive(Serialize)]
 pub struct Tarball {
     /// The table that names it, such as `["stack", "mpich"]`.
     pub table: [String; 2],
+    #[serde(skip)]
     pub archive: Archive,
     pub sha256: String,
     pub version: String,
+    #[serde(skip)]
     pub patches: Vec<(PathBuf, Patch)>,
     /// The site's own options for configure.
     pub options: Vec<String>,
@@ -50,7 +58,7 @@ impl Tarball {
             false => Archive::File(config.source.path(written.source)),
         };
         let file_name = archive.file_name();
-        let stem = build::archive::stem(&file_name).map_err(|error| blame("source", error))?;
+        let stem = archive::stem(&file_name).map_err(|error| blame("source", error))?;
         let version = written
             .version
             .map(String::from)

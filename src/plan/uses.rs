@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::recipe::LibraryRecipe;
 use super::stack::{Method, Stack};
 use super::tarball::{Tarball, Written};
@@ -10,6 +12,7 @@ use crate::config::{self, Config, Fabric};
 use crate::error::{Error, Result};
 
 /// What a `[library.NAME]` table turns out to be.
+#[derive(Serialize)]
 pub struct Declared {
     pub name: String,
     pub recipe: LibraryRecipe,

@@ -27,6 +27,7 @@ use rustix::process::umask;
 
 use crate::error::{Context, Error, Result};
 use crate::manifest::Manifest;
+use crate::packaged::own_prefix;
 use crate::{files, output};
 
 pub use difference::Difference;
@@ -34,6 +35,15 @@ pub use reading::is_ours;
 pub use record::Record;
 pub use transaction::Transaction;
 
+/// The `--prefix` option of every command that works on an installed distribution.
+#[derive(clap::Args)]
+pub struct PrefixArg {
+    /// The folder that holds the distribution
+    #[arg(long, value_name = "DIR", env = "WEFT_PREFIX", hide_env_values = true, default_value = own_prefix(), required = own_prefix().is_none())]
+    pub prefix: PathBuf,
+}
+
+/// The folder that a distribution is installed in.
 #[derive(Debug, Clone)]
 pub struct Prefix {
     root: PathBuf,

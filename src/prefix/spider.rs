@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use weft_modules::{Language, quote};
+use weft_modules::format::lua;
+use weft_modules::quote;
 
 use super::Prefix;
 use crate::error::{Context, Result};
@@ -20,7 +21,7 @@ const SETTINGS: &str = "local folder = root .. \"/modulefiles/cache\"\n\
 
 /// Makes the cache, unless the prefix has one.
 pub fn ensure(prefix: &Prefix, manifest: &Manifest) -> Result<()> {
-    let Some(lmod) = ModuleTool::find().filter(|tool| tool.language == Language::Lua) else { return Ok(()) };
+    let Some(lmod) = ModuleTool::find().filter(|tool| tool.format == lua::FORMAT) else { return Ok(()) };
     let folder = prefix.name().join(FOLDER);
     let settings = format!("{ROOT}{SETTINGS}");
     let is_current = fs::read_to_string(folder.join("lmodrc.lua")).is_ok_and(|found| found == settings);
@@ -28,7 +29,7 @@ pub fn ensure(prefix: &Prefix, manifest: &Manifest) -> Result<()> {
         return Ok(());
     }
     let mut spider = Shell::clean().command(lmod.program.with_file_name("spider"));
-    let core = prefix.name().join(Language::Lua.modulepath());
+    let core = prefix.name().join(lua::FORMAT.modulepath());
     let cache = shell::capture_text(spider.env("MODULEPATH", &core).args(["-o", "spiderT"]).arg(&core))?;
     let inside = quote::lua(&format!("{}/", prefix.name().display()));
     let cache = format!("{ROOT}{}", cache.replace(inside.trim_end_matches('"'), "root .. \"/"));

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use serde::Serialize;
+
 use super::c::Driver;
 use super::dialect::{self, Dialect, Identity};
 use super::fortran::Conventions;
@@ -12,24 +14,29 @@ use crate::error::{Context, Error, Result};
 use crate::shell::Shell;
 use crate::{files, manifest, parallel};
 
-/// A set of compilers that is ready to build with.
-#[derive(Debug, Clone)]
+/// A set of compilers that is ready to build with. The fields that are serialised are inputs of each build.
+#[derive(Debug, Clone, Serialize)]
 pub struct Compiler {
     pub record: manifest::Compiler,
     pub c: Identity,
     pub fortran: Option<Identity>,
     pub cflags: Vec<String>,
     pub fflags: Vec<String>,
-    /// Clean, but for the site's module where there is one.
+    /// A clean shell with the site's module loaded. It differs between users, so the module's name stands for it.
+    #[serde(skip)]
     pub shell: Shell,
     /// Changes when one of the programs is replaced.
     pub stamp: String,
     /// What trials found. They are made only when a variant is built, and once for all of them.
+    #[serde(skip)]
     pub c_driver: OnceLock<Result<Driver>>,
+    #[serde(skip)]
     pub fortran_conventions: OnceLock<Result<Option<Conventions>>>,
     /// The bundled runtime's modules, which its first variant compiles for all of them.
+    #[serde(skip)]
     pub fortran_modules: OnceLock<Result<Modules>>,
     /// The same for its kernels.
+    #[serde(skip)]
     pub cuda_kernels: Arc<Mutex<Kernels>>,
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::config::{Source, check_name};
 use crate::error::Result;
 
-#[derive(Debug, Deserialize)]
+/// One family of compilers: how it is recognised, and the flags that it takes.
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dialect {
     pub name: String,
@@ -77,8 +78,9 @@ pub fn read(source: &Source) -> Result<Vec<Arc<Dialect>>> {
 }
 
 /// A compiler, as its own banner describes it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Identity {
+    #[serde(serialize_with = "super::shared")]
     pub dialect: Arc<Dialect>,
     pub version: String,
 }

@@ -13,6 +13,9 @@ pub mod site_modules;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
 
 use crate::error::Result;
 
@@ -37,6 +40,14 @@ impl Workspace<'_> {
 /// Changes when the file behind `path` is replaced.
 pub fn stamp(path: &Path) -> String {
     path.metadata().map_or_else(|_| "missing".into(), |found| format!("{}@{}", found.len(), found.mtime()))
+}
+
+/// Serialises a finding that several builds share as the value itself.
+pub fn shared<T: Serialize, S: Serializer>(
+    value: &Arc<T>,
+    serializer: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    T::serialize(value, serializer)
 }
 
 pub fn has_rdma_device() -> bool {

@@ -59,7 +59,7 @@ struct Level {
 pub fn find() -> Site {
     let Some(tool) = ModuleTool::find() else { return Site::default() };
     let is_wefts = |folder: &PathBuf| {
-        folder.ends_with(tool.language.modulepath()) && folder.join("../../../manifest.json").exists()
+        folder.ends_with(tool.format.modulepath()) && folder.join("../../../manifest.json").exists()
     };
     let path = Vec::from_iter(tool.base_path().into_iter().filter(|folder| !is_wefts(folder)));
     let mut site = Site { path, ..Site::default() };

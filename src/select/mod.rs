@@ -9,14 +9,13 @@ use serde::Serialize;
 use weft_modules::Content;
 use weft_modules::selector::{self, HOOK, REGISTRY, SYSTEM_CHOICE, USER_CHOICE};
 
-use crate::cli::PrefixArg;
 use crate::config::check_name;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::manifest::Manifest;
 use crate::output::Output;
 use crate::packaged::is_packaged;
-use crate::prefix::Prefix;
+use crate::prefix::{Prefix, PrefixArg};
 
 #[derive(clap::Args)]
 pub struct Args {

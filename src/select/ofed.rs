@@ -4,17 +4,16 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser};
+use weft_modules::selector::COMMAND;
 
 use super::{Level, Scope, Selector};
 use crate::error::{Context, Error, Result};
 use crate::output::{self, Output};
 use crate::prefix::Prefix;
 
-pub const NAME: &str = "mpi-selector";
-
 /// Chooses the MPI that login shells get
 #[derive(Parser)]
-#[command(name = NAME, version, group = ArgGroup::new("action").required(true))]
+#[command(name = COMMAND, version, group = ArgGroup::new("action").required(true))]
 pub struct Cli {
     /// List the MPIs that can be chosen
     #[arg(long, group = "action")]

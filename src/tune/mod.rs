@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::cli::PrefixArg;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::manifest::{Family, Manifest, Variant};
 use crate::output::{self, Output};
-use crate::prefix::Prefix;
+use crate::prefix::{Prefix, PrefixArg};
 use crate::shell::{Shell, capture_text};
 use experiments::{EXPERIMENTS, Experiment, Timing, winner};
 
@@ -79,7 +78,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     }
 
     let processors = std::thread::available_parallelism().map_or(2, |count| count.get().max(2) as u32);
-    let shell = Shell::for_variant(&prefix, &manifest, variant)?;
+    let shell = Shell::for_variant(prefix.root(), &manifest, variant)?;
     let mut bench = Bench::new(shell, args.ranks.unwrap_or(processors), args.rounds)?;
     let (bar, mut settings) = (output::progress("Tuning", EXPERIMENTS.len()), Vec::new());
     for experiment in EXPERIMENTS {

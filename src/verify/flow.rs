@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::catalog::NamedFlow;
+use super::catalog;
 use super::evidence;
 use super::host::Host;
 use super::process::Supervisor;
 use super::results::{FlowResult, Status};
-use super::settings::{Flow, Language, Settings, Transport};
 use super::step::{Attempt, Step, last_line, one_line};
+use crate::config::flows::NamedFlow;
+use crate::config::verify::{Flow, Language, Transport, Verify};
 use crate::error::{Context, Result};
 use crate::files;
 use crate::manifest::{Family, Jdk, Variant};
@@ -45,7 +46,7 @@ pub struct Subject<'a> {
     pub root: &'a Path,
     /// What the logs and work go under: the prefix, unless it is only read.
     pub out: &'a Path,
-    pub settings: &'a Settings,
+    pub settings: &'a Verify,
     pub variant: &'a Variant,
     /// A variant whose module does not load fails every flow.
     pub shell: Result<Shell>,
@@ -116,7 +117,9 @@ impl Subject<'_> {
         if let Some(reason) = self.settings.skip.get(&named.name) {
             return Some(format!("skipped by the configuration: {reason}"));
         }
-        if let Some(reason) = named.flow.language.and_then(|language| language.obstacle(variant)) {
+        if let Some(reason) =
+            named.flow.language.and_then(|language| catalog::why_not_compiled(language, variant))
+        {
             return Some(reason);
         }
         // Packages only recommend their compilers. Without C's nothing can be verified, so that stays a failure.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::results::{FlowResult, Status, VariantResults};
-use crate::notes::text::printable;
+use crate::text::printable;
 
 fn escape(text: &str) -> String {
     let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "");

@@ -8,7 +8,6 @@ pub mod host;
 mod junit;
 mod process;
 pub mod results;
-pub mod settings;
 mod step;
 
 use std::fmt;
@@ -16,26 +15,17 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::cli::PrefixArg;
+use crate::config::flows;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::manifest::Manifest;
-use crate::output::{self, Output};
+use crate::output;
 use crate::prefix::Prefix;
 use crate::shell::Shell;
 pub use flow::SOURCES;
 use flow::Subject;
 use process::Supervisor;
 use results::{FlowResult, Status, VariantResults};
-pub use settings::Settings;
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    prefix: PrefixArg,
-    #[command(flatten)]
-    options: Options,
-}
 
 #[derive(Default, clap::Args)]
 pub struct Options {
@@ -57,18 +47,10 @@ pub struct Report {
     pub variants: Vec<VariantResults>,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<()> {
-    let prefix = Prefix::new(&args.prefix.prefix)?;
-    let (_lock, manifest) = prefix.open()?;
-    let report = verify(&prefix, &manifest, &args.options)?;
-    output.report(&report, || report.table(|_| true))?;
-    report.check()
-}
-
 /// The caller has opened or locked the prefix.
 pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result<Report> {
     let (root, settings) = (prefix.root(), &manifest.verify);
-    let mut flows = catalog::flows(settings);
+    let mut flows = flows::all(settings);
     let names = manifest.variants.iter().flat_map(|variant| [&variant.name, &variant.stack]);
     check_choices("variant or stack", &options.variants, names.collect())?;
     check_choices("flow", &options.flows, flows.iter().map(|flow| &flow.name).collect())?;
@@ -78,7 +60,7 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
         .filter(|variant| {
             chosen(&options.variants, &variant.name) || chosen(&options.variants, &variant.stack)
         })
-        .map(|variant| (variant, flows.iter().filter(|flow| flow.is_for(variant)).collect()))
+        .map(|variant| (variant, flows.iter().filter(|flow| catalog::applies(flow, variant)).collect()))
         .collect();
 
     let (out, _lock) = folder::take(root, manifest)?;
@@ -105,7 +87,7 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
     for (variant, flows) in work {
         let shell = (variant.libraries.iter())
             .try_for_each(|library| crate::probe::library::check_present(library, &variant.home(root)))
-            .and_then(|()| Shell::for_variant(prefix, manifest, variant));
+            .and_then(|()| Shell::for_variant(prefix.root(), manifest, variant));
         let subject = Subject { root, out, settings, variant, shell, supervisor };
         let fingerprint = results::fingerprint(root, variant);
         let mut done = Vec::new();
@@ -149,7 +131,7 @@ impl Report {
     }
 
     /// Each variant's tally, and a line for each flow that is `shown`.
-    fn table(&self, shown: fn(&FlowResult) -> bool) -> String {
+    pub fn table(&self, shown: fn(&FlowResult) -> bool) -> String {
         let mut text = String::new();
         for variant in &self.variants {
             let mut rows = Vec::new();

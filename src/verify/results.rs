@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{self, NamedFlow};
+use super::catalog;
 use super::host::Host;
-use super::settings::{Language, Transport};
+use crate::config::flows::{self, NamedFlow};
+use crate::config::verify::{Language, Transport};
 use crate::error::{Context, Error, Result};
 use crate::manifest::{Manifest, Origin, Variant};
 use crate::probe::mpi::is_mpi_library;
@@ -201,7 +202,7 @@ impl Record {
     /// A result for each flow of each of the manifest's variants, in its order. One that is missing or
     /// out of date counts as not run.
     pub fn standing(&self, root: &Path, manifest: &Manifest) -> Vec<VariantResults> {
-        let flows = catalog::flows(&manifest.verify);
+        let flows = flows::all(&manifest.verify);
         let of_variant = |variant: &Variant| {
             let fingerprint = fingerprint(root, variant);
             let of_flow = |flow: &NamedFlow| match self
@@ -215,7 +216,7 @@ impl Record {
                 }
                 Some(result) => with_known_issue(result.clone(), manifest, variant),
             };
-            let flows = flows.iter().filter(|flow| flow.is_for(variant)).map(of_flow).collect();
+            let flows = flows.iter().filter(|flow| catalog::applies(flow, variant)).map(of_flow).collect();
             VariantResults { variant: variant.name.clone(), flows }
         };
         manifest.variants.iter().map(of_variant).collect()
@@ -224,7 +225,8 @@ impl Record {
 
 pub fn with_known_issue(result: FlowResult, manifest: &Manifest, variant: &Variant) -> FlowResult {
     let mut issues = manifest.notes.known_issue.iter();
-    let issue = issues.find(|issue| result.status == Status::Failed && issue.excuses(variant, &result.flow));
+    let issue =
+        issues.find(|issue| result.status == Status::Failed && variant.is_excused_by(issue, &result.flow));
     FlowResult { known_issue: issue.map(|issue| issue.text.clone()), ..result }
 }
 

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::evidence;
 use super::process::{Ending, LOG_LIMIT_MIB, Supervisor};
 use crate::error::{Context, Error, Result};
-use crate::notes::text::printable;
 use crate::shell::Shell;
+use crate::text::printable;
 
 pub struct Attempt<'a> {
     pub supervisor: &'a Supervisor,

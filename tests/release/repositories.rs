@@ -86,7 +86,7 @@ fn a_key_that_cannot_serve_is_reported_before_anything_is_built() {
         ("sign = 'lapsed'", "has expired"),
         ("sign = 'ancient'", "SHA-1"),
         ("sign = ''", "names no key"),
-        ("repositories = true\nformats = ['tar']", "neither is made"),
+        ("repositories = true\nformats = ['tar']", "holds debs or rpms, and none is made"),
         ("repository_url = 'https://hpc.example.org'", "add `repositories = true`"),
         ("repository_url = \"https://a\\ngpgcheck=0\"\nrepositories = true", "not the URL of a folder"),
     ] {

@@ -2,7 +2,7 @@
 
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
-use weft::package::wheel::pep440;
+use weft::package_format::wheel::pep440;
 
 use super::*;
 use crate::support::mpich;

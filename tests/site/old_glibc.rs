@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use weft::build::glibc::OLDEST;
-use weft::package::elf::Linkage;
+use weft::elf::{Linkage, OLDEST_GLIBC as OLDEST};
 
 use crate::support::{Run, Scratch, WEFT, cached, checkout, clean, install, scratch};
 

@@ -62,7 +62,7 @@ fn export_one(source: &Source, variant: &Variant, folder: &mut Folder) -> Result
         return Ok(Outcome::LeftOut { reason });
     };
 
-    let shell = Shell::for_variant(source.prefix, source.manifest, variant)?;
+    let shell = Shell::for_variant(source.prefix.root(), source.manifest, variant)?;
     let own = Path::new(&variant.name);
     for (abi, names, file) in &libraries {
         for name in *names {

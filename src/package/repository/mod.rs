@@ -10,8 +10,6 @@
 //! Everything new is made and signed in a draft folder. It is then moved in beside the old, and one rename
 //! of the link publishes it. Only after that is anything deleted, so the repository is whole at every moment.
 
-mod apt;
-mod dnf;
 mod pool;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,41 +17,16 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::settings::Format;
-use super::signing::Key;
 use crate::error::{Context, Result};
+use crate::package_format::index::{Index, Publisher, Repository};
+use crate::package_format::signing::Signature;
 use crate::{files, output};
-pub use dnf::architecture as rpm_architecture;
 use pool::Packages;
 
 /// Their place among the packages.
 pub const FOLDER: &str = "repositories";
 const METADATA: &str = "metadata";
 const DRAFT: &str = ".draft";
-
-/// Files by their path below the metadata's folder.
-type Metadata = BTreeMap<String, Vec<u8>>;
-
-/// What one family of package managers reads.
-trait Index {
-    /// Takes in the package at `place`, relative to the repository.
-    fn add(&mut self, place: &str, package: &[u8]) -> Result<()>;
-    fn metadata(&self, publisher: &Publisher) -> Result<Metadata>;
-    /// The name and text of the file that points a node at the repositories below `url`.
-    fn client_file(&self, publisher: &Publisher, url: &str) -> (String, String);
-}
-
-/// What all the repositories of one run share.
-pub struct Publisher<'a> {
-    /// The distribution's, as its packages spell it.
-    pub name: &'a str,
-    pub version: &'a str,
-    pub key: Option<&'a Key>,
-    /// Where nodes find the repositories, if not at the same path as this machine.
-    pub url: Option<&'a str>,
-    /// The previous release's packages, where that release has a folder of its own.
-    pub previous: Option<&'a Path>,
-}
 
 /// Changes that are ready. Dropping it leaves the repositories as they were.
 pub struct Draft<'a> {
@@ -91,15 +64,16 @@ impl<'a> Draft<'a> {
         self.root.join(DRAFT).join(path)
     }
 
-    /// Adds this release's debs or rpms.
-    pub fn add(&mut self, format: Format, packages: Packages) -> Result<()> {
-        let (top, architecture, link, index): (_, _, _, &mut dyn Index) = match format {
-            Format::Deb => ("apt", apt::architecture(), "dists", &mut apt::Index::default()),
-            Format::Rpm => ("dnf", dnf::architecture(), "repodata", &mut dnf::Index::default()),
-            Format::Tar | Format::Wheel => return Ok(()),
-        };
-        let top = Path::new(top);
-        let repository = top.join(architecture);
+    /// Adds this release's `packages` of one format, whose packages may carry a `signature`.
+    pub fn add(
+        &mut self,
+        layout: Repository,
+        signature: Option<Signature>,
+        packages: Packages,
+    ) -> Result<()> {
+        let top = Path::new(layout.folder);
+        let repository = top.join((layout.architecture)());
+        let mut index = (layout.index)();
         let key_file = top.join(format!("{}.asc", self.publisher.name));
         let url =
             self.publisher.url.map_or_else(|| file_url(&self.root), |url| url.trim_end_matches('/').into());
@@ -107,13 +81,13 @@ impl<'a> Draft<'a> {
         let mut staged = Staged {
             folders: Vec::new(),
             current: Vec::new(),
-            link: repository.join(link),
+            link: repository.join(layout.metadata_link),
             key_file,
             client_file: top.join(name),
         };
         files::replace(&self.drafted(&staged.client_file), text)?;
         self.stage_key(&staged)?;
-        self.stage_pool(format, &repository, packages, index, &mut staged)?;
+        self.stage_pool(signature, &repository, packages, &mut *index, &mut staged)?;
 
         let serial = pool::serials(&self.root.join(&repository).join(METADATA))?.pop().unwrap_or(0) + 1;
         let metadata = Path::new(METADATA).join(serial.to_string());
@@ -151,7 +125,7 @@ impl<'a> Draft<'a> {
     /// Indexes every release, and drafts those that are new here or must be signed again.
     fn stage_pool(
         &mut self,
-        format: Format,
+        signature: Option<Signature>,
         repository: &Path,
         mut new: Packages,
         index: &mut dyn Index,
@@ -170,7 +144,7 @@ impl<'a> Draft<'a> {
             let mut is_new = !held.contains_key(release);
             let mut packages = match read(&here, &held).or_else(|| read(&there, &inherited)) {
                 Some(earlier) if *release != this_release => earlier?,
-                Some(Ok(earlier)) if contents(format, &earlier).eq(contents(format, &new)) => earlier,
+                Some(Ok(earlier)) if contents(signature, &earlier).eq(contents(signature, &new)) => earlier,
                 earlier => {
                     if earlier.is_some() {
                         self.remarks.insert(format!(
@@ -183,9 +157,9 @@ impl<'a> Draft<'a> {
                 }
             };
             // A node that trusts only the present key must still be able to go back.
-            if let Some(key) = key.filter(|_| format == Format::Rpm) {
-                for bytes in packages.values_mut().filter(|bytes| !key.has_signed_rpm(bytes)) {
-                    *bytes = key.sign_rpm(bytes)?;
+            if let Some((key, signature)) = key.zip(signature) {
+                for bytes in packages.values_mut().filter(|bytes| !(signature.is_by)(key, bytes)) {
+                    *bytes = (signature.sign)(key, bytes)?;
                     is_new = true;
                 }
             }
@@ -243,10 +217,10 @@ impl Drop for Draft<'_> {
 }
 
 /// Each package's name and bytes, less any signature, which holds the time at which it was made.
-fn contents(format: Format, packages: &Packages) -> impl Iterator<Item = (&String, &[u8])> {
-    packages
-        .iter()
-        .map(move |(name, bytes)| (name, if format == Format::Rpm { dnf::unsigned(bytes) } else { bytes }))
+fn contents(signature: Option<Signature>, packages: &Packages) -> impl Iterator<Item = (&String, &[u8])> {
+    packages.iter().map(move |(name, bytes)| {
+        (name, signature.map_or(&bytes[..], |signature| (signature.signed_part)(bytes)))
+    })
 }
 
 /// Both managers split at spaces and expand `$`, so all but the plainest bytes are escaped.

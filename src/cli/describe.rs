@@ -6,7 +6,7 @@ use clap::CommandFactory;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 
-use crate::cli::Cli;
+use super::Cli;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::output::{self, Output};

@@ -1,9 +1,9 @@
 //! The systems that `targets` can name without describing them, and where each keeps its compilers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::elf::Glibc;
-use super::settings::Format;
+use crate::elf::Glibc;
+use crate::package_format::{Format, deb, rpm};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Vendor {
@@ -68,7 +68,7 @@ impl Platform {
     }
 
     pub fn format(self) -> Format {
-        if self.vendor == Vendor::Debian { Format::Deb } else { Format::Rpm }
+        if self.vendor == Vendor::Debian { deb::FORMAT } else { rpm::FORMAT }
     }
 
     /// What stands in for version `major` of `program`, which is a plain name such as `g++`. That is the same
@@ -103,6 +103,11 @@ impl Platform {
             _ => Some(offer(format!("/usr/bin/{program}"), package.into())),
         }
     }
+}
+
+/// The format that the build host's own package manager installs.
+pub fn host_format() -> Format {
+    if Path::new("/etc/debian_version").exists() { deb::FORMAT } else { rpm::FORMAT }
 }
 
 fn offer(path: String, package: String) -> Offer {

@@ -1,12 +1,21 @@
 //! The one table of subcommands, behind parsing, `--help`, the man pages and the completions.
 
-use std::path::{Path, PathBuf};
+mod build;
+mod describe;
+mod notes;
+mod package;
+mod plan;
+mod release;
+mod verify;
+
+use std::path::Path;
 
 use clap::{Parser, Subcommand};
+use weft_modules::selector;
 
 use crate::error::Result;
 use crate::output::Output;
-use crate::packaged::own_prefix;
+use crate::prefix::PrefixArg;
 use crate::select::ofed;
 
 /// Builds a cluster's whole MPI stack from one TOML file
@@ -25,19 +34,19 @@ enum Command {
     /// Write a commented weft.toml from the compilers, CUDA toolkits and fabrics found here
     Init(crate::init::Args),
     /// Show the variant matrix, what is up to date and why a cell is excluded
-    Plan(crate::plan::Args),
+    Plan(plan::Args),
     /// Build and install every variant and its modulefiles
-    Build(crate::build::Args),
+    Build(build::Args),
     /// List the installed variants
     List(crate::list::Args),
     /// Run the verification flows on each variant, and record the results
-    Verify(crate::verify::Args),
-    /// Write tar, deb and rpm packages, their checksums and a bill of materials
-    Package(crate::package::Args),
+    Verify(verify::Args),
+    /// Write the packages, their checksums and a bill of materials
+    Package(package::Args),
     /// Write the release notes from the recorded results
-    Notes(crate::notes::Args),
+    Notes(notes::Args),
     /// Build, verify, package and write the notes
-    Release(crate::release::Args),
+    Release(release::Args),
     /// Give the variants to Spack, to EasyBuild or to containers
     Export(crate::export::Args),
     /// Compare the binary interfaces of two MPI prefixes, and exit 1 on a break
@@ -61,36 +70,29 @@ enum Command {
     /// Print the JSON Schema of weft.toml
     Schema,
     /// List or print the templates that a site can replace
-    Template(crate::describe::TemplateArgs),
+    Template(describe::TemplateArgs),
     /// Print a shell's completion script
-    Completions(crate::describe::CompletionsArgs),
+    Completions(describe::CompletionsArgs),
     /// Print or write the man pages
-    Man(crate::describe::ManArgs),
-}
-
-/// The `--prefix` option of every command that works on an installed distribution.
-#[derive(clap::Args)]
-pub struct PrefixArg {
-    /// The folder that holds the distribution
-    #[arg(long, value_name = "DIR", env = "WEFT_PREFIX", hide_env_values = true, default_value = own_prefix(), required = own_prefix().is_none())]
-    pub prefix: PathBuf,
+    Man(describe::ManArgs),
 }
 
 pub fn run() -> Result<()> {
-    if std::env::args_os().next().is_some_and(|called_as| Path::new(&called_as).ends_with(ofed::NAME)) {
+    if std::env::args_os().next().is_some_and(|called_as| Path::new(&called_as).ends_with(selector::COMMAND))
+    {
         return ofed::run();
     }
     let cli = crate::home::parse_arguments::<Cli>();
     let output = &Output { json: cli.json };
     match cli.command {
         Command::Init(args) => crate::init::run(args, output),
-        Command::Plan(args) => crate::plan::run(args, output),
-        Command::Build(args) => crate::build::run(args, output),
+        Command::Plan(args) => plan::run(args, output),
+        Command::Build(args) => build::run(args, output),
         Command::List(args) => crate::list::run(args, output),
-        Command::Verify(args) => crate::verify::run(args, output),
-        Command::Package(args) => crate::package::run(args, output),
-        Command::Notes(args) => crate::notes::run(args, output),
-        Command::Release(args) => crate::release::run(args, output),
+        Command::Verify(args) => verify::run(args, output),
+        Command::Package(args) => package::run(args, output),
+        Command::Notes(args) => notes::run(args, output),
+        Command::Release(args) => release::run(args, output),
         Command::Export(args) => crate::export::run(args, output),
         Command::AbiDiff(args) => crate::abi_diff::run(args, output),
         Command::Tune(args) => crate::tune::run(args, output),
@@ -101,9 +103,9 @@ pub fn run() -> Result<()> {
         Command::Doctor(args) => crate::doctor::run(args, output),
         Command::Inspect(args) => crate::inspect::run(args, output),
         Command::Checkpoint(args) => crate::checkpoint::run(args, output),
-        Command::Schema => crate::describe::schema(),
-        Command::Template(args) => crate::describe::template(args, output),
-        Command::Completions(args) => crate::describe::completions(args),
-        Command::Man(args) => crate::describe::man(args),
+        Command::Schema => describe::schema(),
+        Command::Template(args) => describe::template(args, output),
+        Command::Completions(args) => describe::completions(args),
+        Command::Man(args) => describe::man(args),
     }
 }

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::elf::Glibc;
-use super::relation;
 use super::systems::{KNOWN, Platform};
-use crate::config::{Config, check_among, check_stack};
+use super::{Config, check_among, check_stack};
+use crate::elf::Glibc;
 use crate::error::Result;
+use crate::package_format::{self, FORMATS, Format, relation};
 
 /// How packages are made.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(rename = "Package")]
-pub struct Settings {
-    /// The formats to write. The default is tar, deb and rpm.
+pub struct Package {
+    /// The formats to write.
+    #[schemars(description = describe_formats())]
     pub formats: Vec<Format>,
     /// Whether to keep apt and dnf repositories of every release beside the packages.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -37,16 +37,6 @@ pub struct Settings {
     pub system: BTreeMap<String, System>,
     /// What each stack's packages say beyond what Weft finds, by the stack's name.
     pub stack: BTreeMap<String, StackPackages>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-#[schemars(rename = "PackageFormat")]
-pub enum Format {
-    Tar,
-    Deb,
-    Rpm,
-    Wheel,
 }
 
 /// A system that packages are meant for.
@@ -74,7 +64,21 @@ pub struct StackPackages {
     pub rpm_requires: Vec<String>,
 }
 
-impl Settings {
+fn describe_formats() -> String {
+    format!(
+        "The formats to write. The default is {}.",
+        package_format::names(|format| format.is_default).join(", ")
+    )
+}
+
+impl Package {
+    /// The formats to write, once each: those `requested` on the command line, else the configuration's, else the default.
+    pub fn chosen_formats(&self, requested: &[Format]) -> Vec<Format> {
+        let named = [requested, &self.formats].into_iter().find(|named| !named.is_empty());
+        let is_chosen = |format: &Format| named.map_or(format.is_default, |named| named.contains(format));
+        FORMATS.iter().copied().filter(is_chosen).collect()
+    }
+
     fn systems(&self) -> BTreeMap<String, System> {
         let known = KNOWN.iter().map(|&(name, title, platform)| {
             (name.into(), System { title: title.into(), glibc: platform.glibc, like: Some(name.into()) })
@@ -94,12 +98,12 @@ impl Settings {
     }
 
     /// Only what describes the packages' contents, and not how they are written.
-    pub fn of_contents(&self) -> Settings {
-        let Settings { maintainer, homepage, targets, system, stack, .. } = self.clone();
-        Settings { maintainer, homepage, targets, system, stack, ..Settings::default() }
+    pub fn of_contents(&self) -> Package {
+        let Package { maintainer, homepage, targets, system, stack, .. } = self.clone();
+        Package { maintainer, homepage, targets, system, stack, ..Package::default() }
     }
 
-    pub fn check(&self, config: &Config) -> Result<()> {
+    pub(super) fn check(&self, config: &Config) -> Result<()> {
         self.check_delivery(config)?;
         for (name, like) in
             self.system.iter().filter_map(|(name, system)| Some((name, system.like.as_ref()?)))
@@ -151,6 +155,44 @@ impl Settings {
                     read(text).map_err(|error| config.source.blame(&place, error))?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Checks the keys for formats, signing and repositories.
+    fn check_delivery(&self, config: &Config) -> Result<()> {
+        let error = |key, message: &str| config.source.error(&["package", key], message);
+        let formats = self.chosen_formats(&[]);
+        if self.sign.as_ref().is_some_and(|key| key.trim().is_empty() || key.contains(char::is_control)) {
+            let fix = "write the fingerprint or address that `gpg --list-secret-keys` shows";
+            return Err(error("sign", "this names no key").help(fix));
+        }
+        if self.repositories && formats.iter().all(|format| format.repository.is_none()) {
+            let names = package_format::names(|format| format.repository.is_some());
+            let error = error(
+                "repositories",
+                &format!("a repository holds {}s, and none is made", names.join("s or ")),
+            );
+            return Err(error.help(format!("add \"{}\" to `formats`", names.join("\" or \""))));
+        }
+        let is_bundled = |stack: &super::Stack| stack.prefix.is_none() && stack.source.is_none();
+        if let Some(Format { name, .. }) = formats.iter().find(|format| format.holds_only_runtime())
+            && !config.stack.is_empty()
+            && !config.stack.values().any(is_bundled)
+        {
+            let error =
+                error("formats", &format!("a {name} holds the bundled runtime, and no stack is of that"));
+            return Err(error.help(format!("add [stack.weft], or take out {name:?}")));
+        }
+        let Some(url) = &self.repository_url else { return Ok(()) };
+        if !self.repositories {
+            let error = error("repository_url", "there are no repositories for this to name");
+            return Err(error.help("add `repositories = true`"));
+        }
+        let has_scheme = ["https://", "http://", "file:///"].iter().any(|scheme| url.starts_with(scheme));
+        if !has_scheme || !url.chars().all(|c| c.is_ascii_graphic() && !"\"#?,".contains(c)) {
+            let fix = "write it like \"https://hpc.example.org/mpi\" or \"file:///shared/mpi\", with %20 for a space";
+            return Err(error("repository_url", "this is not the URL of a folder").help(fix));
         }
         Ok(())
     }

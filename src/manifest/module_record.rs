@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::Variant;
+use super::Variant;
 
 /// A shell that has a variant loaded is long gone when this many more have been removed.
 const REMOVED_KEPT: usize = 100;

@@ -7,15 +7,14 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::catalog;
-use crate::config::{Config, check_among, check_name, check_stack};
+use super::flows;
+use super::{Config, check_among, check_name, check_stack};
 use crate::error::Result;
 
 /// How variants are verified.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(rename = "Verify")]
-pub struct Settings {
+pub struct Verify {
     /// The shell command that starts $RANKS ranks of a program. The default is `mpiexec -n $RANKS`.
     pub launcher: Option<String>,
     /// Another launcher for some stacks, by the stack's name.
@@ -97,24 +96,6 @@ impl Language {
     pub fn whole(self) -> Self {
         if self == Self::FortranHeader { Self::Fortran } else { self }
     }
-
-    /// Those that `variant` compiles. The notes and the flows both ask here, so that they agree.
-    pub fn of(variant: &crate::manifest::Variant) -> Vec<Self> {
-        let header = variant.built.fortran_header_only.then_some(Self::FortranHeader);
-        Self::ALL.into_iter().filter(|language| variant.compiles(language.name())).chain(header).collect()
-    }
-
-    /// Why `variant` cannot compile it.
-    pub fn obstacle(self, variant: &crate::manifest::Variant) -> Option<String> {
-        let known = Self::of(variant);
-        if known.contains(&self) || known.contains(&self.whole()) {
-            None
-        } else if self == Self::Fortran && known.contains(&Self::FortranHeader) {
-            Some("the variant has no Fortran modules that its compiler can read, so only mpif.h works".into())
-        } else {
-            Some(format!("the variant has no {} bindings", self.whole().title()))
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -138,9 +119,9 @@ impl Transport {
     }
 }
 
-impl Settings {
+impl Verify {
     /// The section as the manifest keeps it, with its paths resolved.
-    pub fn resolved(config: &Config) -> Settings {
+    pub fn resolved(config: &Config) -> Verify {
         let mut settings = config.verify.clone();
         settings.suites.values_mut().for_each(|folder| *folder = config.source.path(&folder));
         if !settings.flow.is_empty() {
@@ -149,10 +130,10 @@ impl Settings {
         settings
     }
 
-    pub fn check(&self, config: &Config) -> Result<()> {
+    pub(super) fn check(&self, config: &Config) -> Result<()> {
         let source = &config.source;
         for suite in self.suites.keys() {
-            check_among(config, &["verify", "suites", suite], "suite", suite, catalog::suite_names())?;
+            check_among(config, &["verify", "suites", suite], "suite", suite, flows::suite_names())?;
         }
         let launchers = self.launchers.iter().map(|(stack, line)| (vec!["verify", "launchers", stack], line));
         for (keys, launcher) in
@@ -166,7 +147,7 @@ impl Settings {
         for stack in self.launchers.keys() {
             check_stack(config, &["verify", "launchers", stack], stack)?;
         }
-        let ready = catalog::flows(&Settings { flow: BTreeMap::new(), ..self.clone() });
+        let ready = flows::all(&Verify { flow: BTreeMap::new(), ..self.clone() });
         for (name, flow) in &self.flow {
             let keys = ["verify", "flow", name];
             check_name(name).map_err(|error| source.blame(&keys, error))?;
@@ -182,6 +163,6 @@ impl Settings {
     }
 }
 
-pub fn check_flow(config: &Config, keys: &[&str], flow: &str) -> Result<()> {
-    check_among(config, keys, "flow", flow, catalog::flows(&config.verify).into_iter().map(|flow| flow.name))
+pub(super) fn check_flow(config: &Config, keys: &[&str], flow: &str) -> Result<()> {
+    check_among(config, keys, "flow", flow, flows::all(&config.verify).into_iter().map(|flow| flow.name))
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::elf::Linkage;
-use super::tarball::Packed;
+use super::tar_gz::Packed;
+use crate::elf::Linkage;
 
 #[derive(Clone)]
 pub enum Entry {
@@ -116,7 +116,26 @@ pub struct Package {
     pub before_removal: Option<String>,
 }
 
+/// A variant of the bundled runtime, apart from its distribution.
+pub struct Runtime<'a> {
+    /// The package's name, as lower-case words with dashes between them.
+    pub name: &'a str,
+    /// The files that the build installed, by their path below the distribution's root.
+    pub tree: Tree,
+    /// The variant's folder in `tree`.
+    pub home: &'a Path,
+    pub summary: String,
+    pub description: &'a str,
+    /// The command of the Fortran compiler that reads its modules.
+    pub fortran: &'a str,
+}
+
 impl Package {
+    /// The start of the error for a package that cannot be written.
+    pub fn failure(&self) -> String {
+        format!("cannot make the package {}", self.name)
+    }
+
     pub fn copyright(&self, edition: &Edition) -> String {
         let notices = self.tree.keys().filter(|path| path.ends_with(super::notices::FILE));
         let notices = notices.map(|path| {
@@ -134,6 +153,19 @@ impl Package {
 
     /// The description in lines short enough for both formats' tools.
     pub fn description_lines(&self) -> Vec<String> {
-        crate::notes::text::wrap(&self.description, 76)
+        crate::text::wrap(&self.description, 76)
     }
+}
+
+/// What the programs and libraries in `tree` provide, and what they need from outside it.
+pub fn linkage(tree: &Tree) -> Linkage {
+    let mut linkage = Linkage::default();
+    for entry in tree.values() {
+        // What does not parse as ELF is data, and needs nothing.
+        let _ = linkage.read(entry.bytes());
+    }
+    let own: BTreeSet<_> = tree.keys().filter_map(|path| path.file_name()?.to_str()).collect();
+    // A stub names its library by a path from `$ORIGIN`.
+    linkage.needs.retain(|soname, _| !own.contains(soname.trim_start_matches("$ORIGIN/../")));
+    linkage
 }

@@ -3,16 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Fabric, check_stack};
+use super::verify::check_flow;
+use super::{Config, Fabric, check_stack};
 use crate::error::Result;
-use crate::manifest::Variant;
-use crate::verify::settings::check_flow;
 
 /// What the maintainer adds to the release notes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(rename = "Notes")]
-pub struct Settings {
+pub struct Notes {
     /// Where users ask questions and report faults.
     pub mailing_list: Option<String>,
     /// Entries for New Features, beside the changes that Weft finds.
@@ -45,23 +43,8 @@ pub struct KnownIssue {
     pub fabric: Option<Fabric>,
 }
 
-impl KnownIssue {
-    pub fn concerns(&self, variant: &Variant) -> bool {
-        let matches =
-            |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|wanted| wanted == value);
-        matches(&self.stack, &variant.stack)
-            && matches(&self.compiler, &variant.compiler.name)
-            && matches(&self.cuda, variant.cuda_name())
-            && self.fabric.is_none_or(|fabric| fabric == variant.fabric)
-    }
-
-    pub fn excuses(&self, variant: &Variant, flow: &str) -> bool {
-        self.flow.as_deref() == Some(flow) && self.concerns(variant)
-    }
-}
-
-impl Settings {
-    pub fn check(&self, config: &Config) -> Result<()> {
+impl Notes {
+    pub(super) fn check(&self, config: &Config) -> Result<()> {
         for (index, entry) in self.change.iter().enumerate() {
             let keys = ["notes", "change", &index.to_string(), "stack"];
             entry.stack.iter().try_for_each(|stack| check_stack(config, &keys, stack))?;

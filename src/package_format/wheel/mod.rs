@@ -5,7 +5,6 @@
 
 mod version;
 
-use std::collections::BTreeMap;
 use std::io::{Cursor, Write};
 use std::path::Path;
 
@@ -14,15 +13,21 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 use zip::write::SimpleFileOptions;
 
-use super::assemble::{built_files, meta_name};
-use super::contents::{Edition, Entry, Tree};
-use super::elf::{Glibc, Linkage};
+use super::contents::{self, Edition, Entry, Runtime, Tree};
 use super::notices::{self, Holder};
-use crate::config::Fabric;
-use crate::error::{Context, Error, Result};
-use crate::manifest::{Manifest, Origin, Variant};
-use crate::version::Version;
+use super::{File, Format, Kind};
+use crate::elf::{Glibc, Linkage, OLDEST_GLIBC};
+use crate::error::{Context, Result};
 pub use version::pep440;
+
+pub const FORMAT: Format = Format {
+    name: "wheel",
+    is_default: false,
+    kind: Kind::Runtime(write),
+    repository: None,
+    signature: None,
+    note: None,
+};
 
 /// A manylinux wheel may need these of the system: glibc's libraries, and GCC's for unwinding.
 const SYSTEM_LIBRARIES: [&str; 8] = [
@@ -36,48 +41,12 @@ const SYSTEM_LIBRARIES: [&str; 8] = [
     "libgcc_s.so.",
 ];
 
-/// One variant for each wheel, by the wheel's name.
-///
-/// The name leaves out the compiler and the stack's version, so that pip upgrades one wheel to the next.
-/// The newest version serves, and of its compilers the one whose Fortran modules most users can read.
-pub fn variants(manifest: &Manifest) -> Result<BTreeMap<String, &Variant>> {
-    let mut bundled = Vec::from_iter(manifest.variants.iter().filter(|it| it.origin == Origin::Bundled));
-    if bundled.is_empty() {
-        return Err(Error::usage("a wheel holds the bundled runtime, and no variant is of that")
-            .help("add [stack.weft] to the configuration, or take \"wheel\" out of the formats"));
-    }
-    let parsed = |version: &str| version.parse::<Version>().ok();
-    bundled.sort_by_cached_key(|Variant { version, compiler, built, name, .. }| {
-        (
-            parsed(version),
-            compiler.family == "gcc",
-            built.languages.len(),
-            parsed(&compiler.version),
-            name.clone(),
-        )
-    });
-    Ok(bundled.into_iter().map(|variant| (name(manifest, variant), variant)).collect())
-}
-
-/// As Python normalises a project's name.
-fn name(manifest: &Manifest, variant: &Variant) -> String {
-    let distribution = meta_name(manifest);
-    let parts = [
-        (variant.stack != distribution).then_some(distribution.as_str()),
-        Some(&variant.stack),
-        variant.cuda.as_ref().map(|cuda| cuda.name.as_str()),
-        (variant.fabric != Fabric::Tcp).then_some(variant.fabric.name()),
-    ];
-    let words = parts.into_iter().flatten().flat_map(|part| part.split(|c: char| !c.is_ascii_alphanumeric()));
-    Vec::from_iter(words.filter(|word| !word.is_empty())).join("-").to_lowercase()
-}
-
-/// Gives the wheel's file name and its bytes.
-pub fn write(root: &Path, name: &str, variant: &Variant, edition: &Edition) -> Result<(String, Vec<u8>)> {
+fn write(runtime: Runtime, edition: &Edition) -> Result<File> {
+    let name = runtime.name;
     let failed = || format!("cannot make the wheel {name}");
-    let mut prefix = without_links(&built_files(root, variant)?, &variant.path);
-    use_compilers_on_path(&mut prefix, variant).context(failed)?;
-    let tag = format!("py3-none-{}", platform(&Linkage::of(&prefix)));
+    let mut prefix = without_links(&runtime.tree, runtime.home);
+    use_compilers_on_path(&mut prefix, runtime.fortran).context(failed)?;
+    let tag = format!("py3-none-{}", platform(&contents::linkage(&prefix)));
     let version = pep440(&edition.version);
     let stem = format!("{}-{version}", name.replace('-', "_"));
 
@@ -86,7 +55,7 @@ pub fn write(root: &Path, name: &str, variant: &Variant, edition: &Edition) -> R
         env!("CARGO_PKG_VERSION")
     );
     let notices = ("licenses/NOTICES.txt", notices::text(Holder::Runtime));
-    let records = [("METADATA", metadata(name, &version, variant, edition)), ("WHEEL", about), notices];
+    let records = [("METADATA", metadata(&runtime, &version, edition)), ("WHEEL", about), notices];
     let data =
         prefix.into_iter().map(|(path, entry)| (format!("{stem}.data/data/{}", path.display()), entry));
     let records = records.map(|(file, text)| (format!("{stem}.dist-info/{file}"), Entry::text(text)));
@@ -134,16 +103,9 @@ fn serves_other_mpis(path: &Path) -> bool {
 }
 
 /// The wrappers name the build host's compilers by path, and the wheel goes to other machines.
-fn use_compilers_on_path(
-    prefix: &mut Tree,
-    variant: &Variant,
-) -> std::result::Result<(), weft_wrapper::ConfigError> {
+fn use_compilers_on_path(prefix: &mut Tree, fc: &str) -> std::result::Result<(), weft_wrapper::ConfigError> {
     let Some(file) = prefix.get_mut(Path::new(weft_wrapper::CONFIG_PATH)) else { return Ok(()) };
     let mut config: weft_wrapper::Config = String::from_utf8_lossy(file.bytes()).parse()?;
-    // Fortran's modules suit one family of compiler, so another family keeps its command's name.
-    let other =
-        variant.compiler.fc.as_ref().filter(|_| variant.compiler.fortran_family.as_deref() != Some("gcc"));
-    let fc = other.and_then(|path| path.file_name()?.to_str()).unwrap_or("gfortran");
     let weft_wrapper::Config { cc, cxx, fc: fortran, nvcc, javac, .. } = &mut config;
     for (words, command) in [(cc, "gcc"), (cxx, "g++"), (fortran, fc), (nvcc, "nvcc"), (javac, "javac")] {
         if let Some(program) = words.first_mut() {
@@ -157,29 +119,27 @@ fn use_compilers_on_path(
 
 /// A library that needs a compiler's own run-time libraries makes no promise beyond Linux.
 fn platform(linkage: &Linkage) -> String {
-    let architecture = super::repository::rpm_architecture();
+    let architecture = super::rpm::host_architecture();
     if !linkage.needs.keys().all(|soname| SYSTEM_LIBRARIES.iter().any(|start| soname.starts_with(start))) {
         return format!("linux_{architecture}");
     }
     // The runtime is linked for that glibc, whichever of its symbols it happens to use.
-    let oldest = env!("WEFT_OLDEST_GLIBC").parse().ok();
+    let oldest = OLDEST_GLIBC.parse().ok();
     let Glibc(major, minor) = linkage.glibc().max(oldest).expect("the oldest glibc is a version");
     format!("manylinux_{major}_{minor}_{architecture}")
 }
 
-fn metadata(name: &str, version: &str, variant: &Variant, edition: &Edition) -> String {
+fn metadata(
+    Runtime { name, summary, description, .. }: &Runtime,
+    version: &str,
+    edition: &Edition,
+) -> String {
     let homepage = edition.homepage.iter().map(|url| format!("Project-URL: Homepage, {url}\n"));
     format!(
-        "Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n\
-         Summary: The MPI runtime of {} {}: Weft {}, {} fabric\nMaintainer-email: {}\n{}\
-         License-File: NOTICES.txt\nDescription-Content-Type: text/plain\n\n{}\n",
-        edition.distribution,
-        edition.version,
-        variant.version,
-        variant.fabric,
+        "Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nSummary: {summary}\nMaintainer-email: {}\n{}\
+         License-File: NOTICES.txt\nDescription-Content-Type: text/plain\n\n{description}\n",
         edition.maintainer,
         homepage.collect::<String>(),
-        variant.description.trim()
     )
 }
 

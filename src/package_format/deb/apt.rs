@@ -4,28 +4,27 @@ use std::io::{self, Read};
 
 use flate2::read::GzDecoder;
 
-use super::{Metadata, Publisher};
 use crate::error::{Context, Result};
 use crate::files;
-use crate::package::tarball::gzip;
+use crate::package_format::index::{self, Metadata, Publisher, Repository};
+use crate::package_format::tar_gz::gzip;
 
 const COMPONENT: &str = "main";
 
-pub fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64el",
-        other => other,
-    }
-}
+pub const REPOSITORY: Repository = Repository {
+    folder: "apt",
+    ending: ".deb",
+    architecture: super::host_architecture,
+    metadata_link: "dists",
+    index: || Box::new(Index::default()),
+};
 
 #[derive(Default)]
-pub struct Index {
+struct Index {
     packages: String,
 }
 
-impl super::Index for Index {
+impl index::Index for Index {
     fn add(&mut self, place: &str, package: &[u8]) -> Result<()> {
         let control = control_file(package).context(|| "it is not one of Weft's debs".into())?;
         let (size, sha256) = (package.len(), files::sha256(package));
@@ -34,7 +33,7 @@ impl super::Index for Index {
     }
 
     fn metadata(&self, publisher: &Publisher) -> Result<Metadata> {
-        let (name, architecture) = (publisher.name, architecture());
+        let (name, architecture) = (publisher.name, super::host_architecture());
         let list = format!("{COMPONENT}/binary-{architecture}/Packages");
         let compressed = gzip(&self.packages).context(|| "cannot compress the list of packages".into())?;
         let mut metadata = vec![(format!("{list}.gz"), compressed), (list, self.packages.clone().into())];

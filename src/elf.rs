@@ -9,7 +9,8 @@ use object::elf::{DT_NEEDED, DT_SONAME, FileHeader64, VER_FLG_WEAK};
 use object::read::elf::{Dyn, FileHeader};
 use serde::{Deserialize, Serialize};
 
-use super::contents::Tree;
+/// The oldest glibc that the command, the wrappers, the launcher and the bundled libraries all run on.
+pub const OLDEST_GLIBC: &str = env!("WEFT_OLDEST_GLIBC");
 
 #[derive(Default)]
 pub struct Linkage {
@@ -20,18 +21,6 @@ pub struct Linkage {
 }
 
 impl Linkage {
-    pub fn of(tree: &Tree) -> Self {
-        let mut linkage = Self::default();
-        for entry in tree.values() {
-            // What does not parse as ELF is data, and needs nothing.
-            let _ = linkage.read(entry.bytes());
-        }
-        let own: BTreeSet<_> = tree.keys().filter_map(|path| path.file_name()?.to_str()).collect();
-        // A stub names its library by a path from `$ORIGIN`.
-        linkage.needs.retain(|soname, _| !own.contains(soname.trim_start_matches("$ORIGIN/../")));
-        linkage
-    }
-
     pub fn read(&mut self, bytes: &[u8]) -> object::Result<()> {
         let header = FileHeader64::<Endianness>::parse(bytes)?;
         let endian = header.endian()?;

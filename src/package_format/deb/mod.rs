@@ -1,5 +1,7 @@
 //! Writes a package in Debian's format, without dpkg.
 
+mod apt;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,11 +9,26 @@ use std::path::{Path, PathBuf};
 use md5::{Digest, Md5};
 
 use super::contents::{Edition, Entry, Package, Tree, below, with_folders};
-use super::tarball::{archive, gzip};
+use super::tar_gz::{archive, gzip};
+use super::{File, Format, Kind};
+use crate::error::{Context, Result};
 
-fn architecture(package: &Package) -> &'static str {
+pub const FORMAT: Format = Format {
+    name: "deb",
+    is_default: true,
+    kind: Kind::Managed(write),
+    repository: Some(apt::REPOSITORY),
+    signature: None,
+    note: None,
+};
+
+fn write(package: &Package, edition: &Edition) -> Result<File> {
+    Ok((file_name(package, edition), bytes(package, edition).context(|| package.failure())?))
+}
+
+/// Debian's name for this machine's architecture.
+pub(super) fn host_architecture() -> &'static str {
     match std::env::consts::ARCH {
-        _ if !package.linkage.has_machine_code => "all",
         "x86_64" => "amd64",
         "aarch64" => "arm64",
         "powerpc64" => "ppc64el",
@@ -19,15 +36,19 @@ fn architecture(package: &Package) -> &'static str {
     }
 }
 
+fn architecture(package: &Package) -> &'static str {
+    if package.linkage.has_machine_code { host_architecture() } else { "all" }
+}
+
 fn version(edition: &Edition) -> String {
     edition.version.packaged()
 }
 
-pub fn file_name(package: &Package, edition: &Edition) -> String {
+fn file_name(package: &Package, edition: &Edition) -> String {
     format!("{}_{}_{}.deb", package.name, version(edition), architecture(package))
 }
 
-pub fn write(package: &Package, edition: &Edition) -> io::Result<Vec<u8>> {
+fn bytes(package: &Package, edition: &Edition) -> io::Result<Vec<u8>> {
     let documents = Tree::from([
         ("copyright".into(), Entry::text(package.copyright(edition))),
         ("changelog.Debian.gz".into(), Entry::text(gzip(&changelog(package, edition))?)),

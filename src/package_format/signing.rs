@@ -3,8 +3,6 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use rpm::{Header, HeaderEntry, IndexData, IndexSignatureTag};
-
 use crate::error::{Context, Error, Result};
 
 /// OpenPGP's numbers for these algorithms.
@@ -14,16 +12,29 @@ const SHA1: &str = "2";
 const FEWEST_RSA_BITS: u32 = 2048;
 const MAKE_A_KEY: &str = "gpg --quick-generate-key 'HPC team <hpc@example.org>' rsa4096 sign never";
 
+/// How a format keeps a signature inside each package.
+#[derive(Clone, Copy)]
+pub struct Signature {
+    /// Gives the package with the key's signature in place of any other.
+    pub sign: fn(&Key, &[u8]) -> Result<Vec<u8>>,
+    /// Says whether the key has signed the package.
+    pub is_by: fn(&Key, &[u8]) -> bool,
+    /// Gives the part of the package that signing leaves unchanged.
+    pub signed_part: fn(&[u8]) -> &[u8],
+}
+
+/// One of the site's keys, which gpg has shown that it can sign with.
 pub struct Key {
     /// That of the key or subkey which signs.
-    fingerprint: String,
+    pub(super) fingerprint: String,
     /// The public key, in ASCII armour.
     pub public: String,
 }
 
 impl Key {
     /// Finds the one secret key that gpg knows by `name`, and proves that it can sign.
-    pub fn open(name: &str, signs_rpms: bool) -> Result<Key> {
+    /// A key that `signs_packages` must also be one that the oldest rpm accepts.
+    pub fn open(name: &str, signs_packages: bool) -> Result<Key> {
         let cannot = |error: String| Error::usage(format!("cannot sign with the key `{name}`: {error}"));
         if which::which("gpg").is_err() {
             return Err(cannot("gpg is not on PATH".into()).help("install GnuPG, or take out `sign`"));
@@ -70,14 +81,15 @@ impl Key {
         let signer = records(&parts, "sub").filter(|subkey| fingerprint.ends_with(subkey[4]));
         let suits_rpm =
             |key: Vec<&str>| key[3] == RSA && key[2].parse().is_ok_and(|n: u32| n >= FEWEST_RSA_BITS);
-        if signs_rpms && !records(&parts, "pub").chain(signer).all(suits_rpm) {
+        if signs_packages && !records(&parts, "pub").chain(signer).all(suits_rpm) {
             let cause = format!("RHEL 8's rpm needs an RSA key of {FEWEST_RSA_BITS} bits or more");
             return Err(cannot(cause).help(format!("make one with `{MAKE_A_KEY}`")));
         }
         Ok(Key { fingerprint, public })
     }
 
-    fn sign(&self, options: &[&str], bytes: &[u8]) -> Result<Vec<u8>> {
+    /// Has gpg sign `bytes` with these further `options`.
+    pub(super) fn sign(&self, options: &[&str], bytes: &[u8]) -> Result<Vec<u8>> {
         let user = format!("--local-user={}!", self.fingerprint);
         let common = [&user, "--digest-algo=SHA256", "--no-textmode", "--output=-"];
         gpg(&[&common, options].concat(), Some(bytes))
@@ -92,37 +104,6 @@ impl Key {
     /// The text itself, with its signature round it.
     pub fn clear_signed(&self, text: &str) -> Result<Vec<u8>> {
         self.sign(&["--clear-sign"], text.as_bytes())
-    }
-
-    /// Replaces an rpm's signatures with the two that RHEL 8's rpmsign makes: one of the header, and one of
-    /// the header and payload together.
-    pub fn sign_rpm(&self, bytes: &[u8]) -> Result<Vec<u8>> {
-        use IndexSignatureTag::{HEADER_SIGNATURES, RPMSIGTAG_PGP, RPMSIGTAG_RSA};
-        let failed = || "cannot sign an rpm".into();
-        let mut package = rpm::Package::parse(&mut &*bytes).context(failed)?;
-        let header = package.header_bytes().context(failed)?;
-        let whole = [header.as_slice(), &package.payload].concat();
-
-        let replaced = [HEADER_SIGNATURES, RPMSIGTAG_RSA, RPMSIGTAG_PGP].map(u32::from);
-        let mut entries = package.metadata.signature.get_all_entries().context(failed)?;
-        entries.retain(|(tag, _)| !replaced.contains(tag));
-        for (tag, signed) in [(RPMSIGTAG_RSA, header), (RPMSIGTAG_PGP, whole)] {
-            entries.push((tag.into(), IndexData::Bin(self.sign(&["--no-armor", "--detach-sign"], &signed)?)));
-        }
-        let entries = entries.into_iter().map(|(tag, data)| HeaderEntry::new(tag, data));
-        package.metadata.signature = Header::from_entries(entries, HEADER_SIGNATURES);
-        let mut signed = Vec::new();
-        package.write(&mut signed).context(failed)?;
-        Ok(signed)
-    }
-
-    /// Whether an rpm's signature names this key, which gpg does by its fingerprint.
-    pub fn has_signed_rpm(&self, mut bytes: &[u8]) -> bool {
-        rpm::PackageMetadata::parse(&mut bytes).is_ok_and(|package| {
-            let signature = package.signature.get_entry_data_as_binary(IndexSignatureTag::RPMSIGTAG_RSA);
-            let digits = signature.unwrap_or_default().iter().map(|byte| format!("{byte:02X}"));
-            digits.collect::<String>().contains(&self.fingerprint)
-        })
     }
 }
 

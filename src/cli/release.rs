@@ -98,7 +98,8 @@ fn stages(
     let earlier = args.previous.as_ref().map(|folder| folder.join("packages"));
     // The notes come last, so that they say what happened, and a killed release leaves none.
     let packaged = verified.check().and_then(|()| {
-        package::package(prefix.root(), &manifest, changes.as_ref(), &packages, &[], earlier.as_deref())
+        let shipped = notes::for_packages(prefix.root(), &manifest, changes.as_ref())?;
+        package::package(prefix.root(), &manifest, shipped, &packages, &[], earlier.as_deref())
     });
     let failure = packaged.as_ref().err().map(Error::cause);
     let written = notes::write(prefix.root(), &manifest, changes.as_ref(), failure, &notes);

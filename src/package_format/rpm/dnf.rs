@@ -2,38 +2,33 @@
 
 use rpm::{Dependency, DependencyFlags, FileType, PackageMetadata};
 
-use super::{Metadata, Publisher};
 use crate::error::{Context, Result};
 use crate::files;
-use crate::package::tarball::gzip;
+use crate::package_format::index::{self, Metadata, Publisher, Repository};
+use crate::package_format::tar_gz::gzip;
 
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 /// The start of each namespace's name. Nothing is fetched from it.
 const NAMESPACE: &str = "http://linux.duke.edu/metadata";
 
-pub fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "powerpc64" => "ppc64le",
-        other => other,
-    }
-}
-
-/// An rpm's header and payload, which its signatures come before.
-pub fn unsigned(rpm: &[u8]) -> &[u8] {
-    let start = PackageMetadata::parse(&mut &*rpm).map_or(0, |it| it.get_package_segment_offsets().header);
-    rpm.get(start as usize..).unwrap_or(rpm)
-}
+pub const REPOSITORY: Repository = Repository {
+    folder: "dnf",
+    ending: ".rpm",
+    architecture: super::host_architecture,
+    metadata_link: "repodata",
+    index: || Box::new(Index::default()),
+};
 
 /// The `package` elements of each of the three indexes.
 #[derive(Default)]
-pub struct Index {
+struct Index {
     count: usize,
     primary: String,
     filelists: String,
     other: String,
 }
 
-impl super::Index for Index {
+impl index::Index for Index {
     fn add(&mut self, place: &str, package: &[u8]) -> Result<()> {
         self.describe(place, package).context(|| "it is not one of Weft's rpms".into())
     }

@@ -1,10 +1,15 @@
 //! Writes a package in RPM's format, without rpmbuild.
 
+mod dnf;
+mod signature;
+
 use std::path::Path;
 
 use rpm::{BuildConfig, CompressionWithLevel, Dependency, FileOptions, PackageBuilder};
 
 use super::contents::{Edition, Entry, Package, below, with_folders};
+use super::{File, Format, Kind};
+use crate::error::{Context, Result};
 
 /// An install root below one of these is ours; the folder itself belongs to the system.
 const SYSTEM_FOLDERS: &[&str] = &[
@@ -20,19 +25,36 @@ const SYSTEM_FOLDERS: &[&str] = &[
     "/usr/share",
 ];
 
-fn architecture(package: &Package) -> &'static str {
+pub const FORMAT: Format = Format {
+    name: "rpm",
+    is_default: true,
+    kind: Kind::Managed(write),
+    repository: Some(dnf::REPOSITORY),
+    signature: Some(signature::SIGNATURE),
+    note: None,
+};
+
+fn write(package: &Package, edition: &Edition) -> Result<File> {
+    Ok((file_name(package, edition), bytes(package, edition).context(|| package.failure())?))
+}
+
+/// RPM's name for this machine's architecture.
+pub(super) fn host_architecture() -> &'static str {
     match std::env::consts::ARCH {
-        _ if !package.linkage.has_machine_code => "noarch",
         "powerpc64" => "ppc64le",
         other => other,
     }
 }
 
-pub fn file_name(package: &Package, edition: &Edition) -> String {
+fn architecture(package: &Package) -> &'static str {
+    if package.linkage.has_machine_code { host_architecture() } else { "noarch" }
+}
+
+fn file_name(package: &Package, edition: &Edition) -> String {
     format!("{}-{}.{}.rpm", package.name, edition.version.packaged(), architecture(package))
 }
 
-pub fn write(package: &Package, edition: &Edition) -> Result<Vec<u8>, rpm::Error> {
+fn bytes(package: &Package, edition: &Edition) -> std::result::Result<Vec<u8>, rpm::Error> {
     let version = edition.version.packaged();
     let mut rpm = PackageBuilder::new(
         &package.name,
@@ -43,7 +65,7 @@ pub fn write(package: &Package, edition: &Edition) -> Result<Vec<u8>, rpm::Error
     );
     rpm.using_config(
         BuildConfig::v4()
-            .compression(CompressionWithLevel::Gzip(super::tarball::LEVEL))
+            .compression(CompressionWithLevel::Gzip(super::tar_gz::LEVEL))
             .source_date(edition.time),
     )
     .release(edition.version.revision())
@@ -89,7 +111,11 @@ pub fn write(package: &Package, edition: &Edition) -> Result<Vec<u8>, rpm::Error
     Ok(bytes)
 }
 
-fn add_files(rpm: &mut PackageBuilder, package: &Package, edition: &Edition) -> Result<(), rpm::Error> {
+fn add_files(
+    rpm: &mut PackageBuilder,
+    package: &Package,
+    edition: &Edition,
+) -> std::result::Result<(), rpm::Error> {
     let time = rpm::Timestamp(edition.time);
     let ours = |path: &Path| {
         path.starts_with(&edition.install_root)
