@@ -15,5 +15,8 @@ fn main() -> io::Result<()> {
     let folder = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
     println!("cargo::rerun-if-changed=build.rs");
     fs::write(folder.join("constants.rs"), rust::constants_module(abi))?;
+    if abi == Abi::OpenMpi {
+        fs::write(folder.join("predefined_objects.rs"), rust::predefined_objects())?;
+    }
     fs::write(folder.join("entry_points.rs"), rust::entry_points(abi))
 }

@@ -9,5 +9,6 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     println!("cargo::rerun-if-changed=build.rs");
     fs::write(out.join("constants.rs"), fortran::constants_module(family))?;
+    fs::write(out.join("c_declarations.rs"), fortran::c_declarations(family))?;
     fs::write(out.join("entry_points.rs"), fortran::entry_points(family))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use weft_api::Abi;
-use weft_api::extensions::is_absent;
+use weft_api::kit::is_absent;
 use weft_loading::choice::{Choice, Lack, Own, Reason};
 use weft_loading::environment::{Variables, with_variant_first};
 use weft_loading::program::{Program, holds_open_mpi, loader, plan};

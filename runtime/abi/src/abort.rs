@@ -9,11 +9,13 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
+use std::{fmt, mem, ptr, thread};
 
 use weft_transport::background;
 
-use crate::edge::OPEN;
+use crate::gate::OPEN;
+use crate::process::process;
+use crate::system;
 
 const PATIENCE_FOR_STREAMS: Duration = Duration::from_secs(1);
 const PATIENCE_FOR_HANDLERS: Duration = Duration::from_secs(2);
@@ -31,6 +33,17 @@ unsafe extern "C" {
     static stdout: *mut libc::FILE;
     fn __cxa_finalize(library: *mut c_void);
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Prints `message`, and ends the whole job with `code`.
+pub fn end_job(code: c_int, message: fmt::Arguments) -> ! {
+    match process().job.get() {
+        Some(job) => {
+            job.say(message);
+            job.launcher().abort(code)
+        }
+        None => system::exit_saying(code, message),
+    }
 }
 
 /// Comes just before the launcher is told. The program never runs on afterwards.

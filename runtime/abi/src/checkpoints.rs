@@ -11,70 +11,66 @@ use weft_settings::CHECKPOINT_DIR;
 use weft_transport::checkpoint::{Line, Order, Word};
 use weft_transport::{Context, Fault, background};
 
-use crate::process::{engine, job, process};
+use crate::global::Global;
+use crate::process::{engine, job};
 use crate::{gpu, system};
 
 /// How long a busy rank drains before it says how far it is.
 const ROUND: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_micros(100);
 
-pub struct Checkpoints {
+struct State {
     thread: RefCell<Option<(JoinHandle<()>, Arc<Line>)>>,
     /// The order that ended the first one since the program asked.
     outcome: Cell<Option<Order>>,
 }
 
-impl Checkpoints {
-    pub const fn new() -> Checkpoints {
-        Checkpoints { thread: RefCell::new(None), outcome: Cell::new(None) }
-    }
+// SAFETY: the thread takes the lock before it uses this.
+static STATE: Global<State> =
+    unsafe { Global::new(State { thread: RefCell::new(None), outcome: Cell::new(None) }) };
 
-    pub fn start(&self) -> Result<(), Fault> {
-        let Some(line) = job().launcher().take_checkpoint_line().map(Arc::new) else {
-            if job().rank == 0
-                && job().launcher().parent_port().is_none()
-                && !CHECKPOINT_DIR.text()?.is_empty()
-            {
-                job().say(
-                    "WEFT_CHECKPOINT_DIR has no effect here; it must be set for Weft's mpiexec, \
+pub fn start() -> Result<(), Fault> {
+    let Some(line) = job().launcher().take_checkpoint_line().map(Arc::new) else {
+        if job().rank == 0 && job().launcher().parent_port().is_none() && !CHECKPOINT_DIR.text()?.is_empty() {
+            job().say(
+                "WEFT_CHECKPOINT_DIR has no effect here; it must be set for Weft's mpiexec, \
                      and this must be the rank's first MPI program",
-                );
-            }
-            return Ok(());
-        };
-        let listened = line.clone();
-        let thread = background::spawn("weft-checkpoint", move || listen(&listened));
-        self.thread.replace(Some((thread.cannot("start the thread that takes checkpoints")?, line)));
-        engine().helpers.update(|helpers| helpers + 1);
-        Ok(())
-    }
+            );
+        }
+        return Ok(());
+    };
+    let listened = line.clone();
+    let thread = background::spawn("weft-checkpoint", move || listen(&listened));
+    STATE.thread.replace(Some((thread.cannot("start the thread that takes checkpoints")?, line)));
+    engine().helpers.update(|helpers| helpers + 1);
+    Ok(())
+}
 
-    /// Comes before the ranks close their transports, which they could not do while some were held.
-    pub fn dismiss(&self) {
-        let Some((thread, line)) = self.thread.take() else { return };
-        line.hang_up();
-        engine().join_helper(thread);
-        engine().helpers.update(|helpers| helpers - 1);
-    }
+/// Comes before the ranks close their transports, which they could not do while some were held.
+pub fn stop() {
+    let Some((thread, line)) = STATE.thread.take() else { return };
+    line.hang_up();
+    engine().join_helper(thread);
+    engine().helpers.update(|helpers| helpers - 1);
+}
 
-    /// Has the job checkpointed, and returns the order that ended it.
-    pub fn ask(&self) -> Order {
-        let Some(line) = self.thread.borrow().as_ref().map(|(_, line)| line.clone()) else {
-            return Order::ResumeUnsaved;
-        };
-        self.outcome.set(None);
-        line.say(&Word::Asks);
-        engine().wait_until(|| self.outcome.take())
-    }
+/// Has the job checkpointed, and returns the order that ended it.
+pub fn ask() -> Order {
+    let Some(line) = STATE.thread.borrow().as_ref().map(|(_, line)| line.clone()) else {
+        return Order::ResumeUnsaved;
+    };
+    STATE.outcome.set(None);
+    line.say(&Word::Asks);
+    engine().wait_until(|| STATE.outcome.take())
 }
 
 fn listen(line: &Line) {
     while let Some(order) = line.next_order() {
         let _gate = Gate::enter();
         crate::abort::keep_out();
-        if process().checkpoints.thread.borrow().is_some() {
+        if STATE.thread.borrow().is_some() {
             let outcome = take_part(line, order).unwrap_or_else(|fault| job().fail(fault));
-            process().checkpoints.outcome.update(|first| first.or(Some(outcome)));
+            STATE.outcome.update(|first| first.or(Some(outcome)));
             engine().note_event();
         }
     }

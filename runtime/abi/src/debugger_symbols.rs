@@ -1,9 +1,5 @@
-// What debuggers look up by name.
+// The symbols that debuggers look up by name, and that no code of the library refers to.
 
-#[unsafe(no_mangle)]
-pub static mut weft_debug_root: std::mem::MaybeUninit<weft_debugger::records::Root> = std::mem::MaybeUninit::zeroed();
-#[unsafe(no_mangle)]
-pub static mut MPIR_dll_name: [u8; crate::debuggers::LONGEST_PATH] = [0; _];
 /// Nothing waits for it, since `mpiexec` holds the ranks; debuggers set it all the same.
 #[unsafe(no_mangle)]
 pub static mut MPIR_debug_gate: c_int = 0;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::ptr;
 use std::time::Duration;
@@ -15,8 +16,14 @@ use weft_debugger::transcript;
 use weft_settings::namespaces::Credentials;
 use weft_transport::background;
 
-use crate::entry_points::{MPIR_dll_name, weft_debug_root};
 use crate::loader;
+
+/// The root of this rank's records, which debuggers look up by name.
+#[unsafe(no_mangle)]
+pub static mut weft_debug_root: MaybeUninit<Root> = MaybeUninit::zeroed();
+/// The path of the library from which a debugger loads the message-queue interface.
+#[unsafe(no_mangle)]
+pub static mut MPIR_dll_name: [u8; LONGEST_PATH] = [0; _];
 
 /// None of it is needed to run, so a failure only leaves the rank unseen.
 pub fn announce(engine: &Engine, job: &str) {
@@ -68,4 +75,4 @@ fn answer(mut caller: UnixStream, root: u64) -> io::Result<()> {
 
 /// As much as the root has room for.
 const LONGEST_NAME: usize = 63;
-pub const LONGEST_PATH: usize = 4096;
+const LONGEST_PATH: usize = 4096;

@@ -12,19 +12,10 @@ use weft_core::window::Window;
 use weft_core::{Class, Error, Gate, Result, Session};
 
 use crate::constants::*;
-use crate::handles::{Handle, Object};
-use crate::lifecycle;
+use crate::gate::{self, Access, OPEN};
+use crate::handles::Object;
 use crate::process::process;
-
-/// MPI is running and needs no lock, so a call has nothing to do before its work.
-pub static OPEN: AtomicBool = AtomicBool::new(false);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Running,
-    Anytime,
-    Stateless,
-}
+use crate::{abort, handles, tools};
 
 /// Whose error handler a failure goes to, unless the error names a communicator itself.
 #[derive(Clone, Copy)]
@@ -55,30 +46,20 @@ pub fn call(
     code
 }
 
-/// Runs a function of the program's. It may start a thread, by making a window or a session, and then the rest of
-/// the call that ran it needs the lock.
-pub fn call_back<T>(function: impl FnOnce() -> T) -> T {
-    let result = function();
-    if !OPEN.load(Relaxed) {
-        Gate::keep();
-    }
-    result
-}
-
 #[inline(never)]
 fn enter(access: Access, name: &str) -> Option<Gate> {
-    crate::abort::keep_out();
-    let gate = Gate::enter();
-    process().prepare();
-    if access == Access::Running && !lifecycle::is_running() {
+    abort::keep_out();
+    let lock = Gate::enter();
+    handles::prepare();
+    if access == Access::Running && !gate::is_running() {
         let when =
             if process().engine.get().is_some() { "after MPI was finalized" } else { "before MPI_Init" };
-        lifecycle::abort(1, format_args!("{name} was called {when}"));
+        abort::end_job(1, format_args!("{name} was called {when}"));
     }
-    if process().tools.listens() {
-        crate::calls::events::deliver();
+    if process().has_event_listeners.get() {
+        tools::events::deliver();
     }
-    gate
+    lock
 }
 
 pub fn code_of(error: &Error) -> c_int {
@@ -116,7 +97,7 @@ fn raise(name: &str, subject: Subject, error: Error) -> c_int {
         }
         Subject::File(handle) => {
             let file = File::find(handle);
-            Some((crate::calls::files::errhandler_of(file.as_deref()), file.and_then(|it| it.handle.get())))
+            Some((file_errhandler(file.as_deref()), file.and_then(|it| it.handle.get())))
         }
         Subject::Win(handle) => {
             Window::find(handle).map(|it| (it.errhandler.borrow().clone(), it.handle.get()))
@@ -132,8 +113,17 @@ fn raise(name: &str, subject: Subject, error: Error) -> c_int {
             mention_limit(name, &error);
             code = function(*index, code);
         }
-        _ => lifecycle::abort(code, format_args!("{name}: {error} ({})", error.class().name())),
+        _ => abort::end_job(code, format_args!("{name}: {error} ({})", error.class().name())),
     }
-    lent.map(|comm| comm.take_back());
+    if let Some(comm) = lent {
+        comm.take_back();
+    }
     code
+}
+
+/// Returns a file's error handler, or else that of `MPI_FILE_NULL`, which serves the calls that have no file and is the
+/// first handler of each new one.
+pub fn file_errhandler(file: Option<&File>) -> Rc<Errhandler> {
+    let set = file.map(File::errhandler).or_else(|| process().file_errhandler.borrow().clone());
+    set.or_else(|| Errhandler::find(MPI_ERRORS_RETURN)).expect("it is predefined")
 }

@@ -14,7 +14,7 @@ use weft_core::window::Window;
 use weft_core::{Comparison, Group, Info, Rank, Result, Session, error};
 
 use crate::constants::*;
-use crate::handles::{Handle, Object, REQUEST_TAG, tagged};
+use crate::handles::{Object, REQUEST_TAG, tagged};
 
 pub fn int<T>(value: T) -> Result<T> {
     Ok(value)
@@ -127,8 +127,21 @@ pub fn file_offset(offset: u64) -> Result<i64> {
     i64::try_from(offset).map_err(|_| error!(ValueTooLarge, "the offset, {offset}, does not fit in 63 bits"))
 }
 
+/// Each access mode of a file, as the ABI's bit and as the core's.
+pub const FILE_MODES: [(c_int, u16); 9] = [
+    (MPI_MODE_RDONLY, Mode::READ_ONLY),
+    (MPI_MODE_WRONLY, Mode::WRITE_ONLY),
+    (MPI_MODE_RDWR, Mode::READ_WRITE),
+    (MPI_MODE_CREATE, Mode::CREATE),
+    (MPI_MODE_EXCL, Mode::EXCLUSIVE),
+    (MPI_MODE_DELETE_ON_CLOSE, Mode::DELETE_ON_CLOSE),
+    (MPI_MODE_UNIQUE_OPEN, Mode::UNIQUE_OPEN),
+    (MPI_MODE_SEQUENTIAL, Mode::SEQUENTIAL),
+    (MPI_MODE_APPEND, Mode::APPEND),
+];
+
 pub fn amode(mode: Mode) -> Result<c_int> {
-    Ok(crate::decode::FILE_MODES.iter().filter(|(_, flag)| mode.has(*flag)).map(|(bit, _)| bit).sum())
+    Ok(FILE_MODES.iter().filter(|(_, flag)| mode.has(*flag)).map(|(bit, _)| bit).sum())
 }
 
 pub fn group(group: Rc<Group>) -> Result<Handle> {

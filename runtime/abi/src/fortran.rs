@@ -11,10 +11,12 @@ use weft_core::{Result, error};
 
 use crate::argument::Arg;
 use crate::calls::attributes as calls;
+use crate::constants::Handle;
 use crate::decode::{self, Key, returned};
-use crate::edge::{Access, Subject, call, call_back};
+use crate::edge::{Subject, call};
 use crate::encode;
-use crate::handles::{Handle, Object, untagged};
+use crate::gate::{Access, call_back};
+use crate::handles::{Object, untagged};
 use crate::process::engine;
 
 /// Which family of attribute procedures was called. `libmpifort` has the same list.

@@ -1,22 +1,20 @@
 //! Handles. A predefined one is the ABI's constant. Any other is a table index below a tag for its kind, so it fits
 //! an `int` in every ABI, and a handle of the wrong kind is told from a right one.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use weft_core::attributes::Keyval;
 use weft_core::comm::{Claimed, Comm};
 use weft_core::datatype::Datatype;
-use weft_core::errhandler::Errhandler;
+use weft_core::errhandler::{Action, Errhandler};
 use weft_core::file::File;
-use weft_core::op::Op;
+use weft_core::op::{Builtin, Function, Op};
 use weft_core::window::Window;
-use weft_core::{Group, HandleIndex, Info, Result, Session, Slab, ensure};
+use weft_core::{Group, HandleIndex, Info, Result, Session, ensure};
 
 use crate::constants::*;
 use crate::process::process;
-
-pub type Handle = std::ffi::c_int;
+use crate::table::Table;
 
 const INDEX_BITS: u32 = 26;
 /// "Direct" in MPICH's scheme; positive where C's handles are pointers.
@@ -109,21 +107,47 @@ pub trait Object: Sized + 'static {
         }
         Self::NULL
     }
+
+    /// Makes the predefined objects of this kind, each from its name and its handle.
+    fn predefine(make: impl Fn(&str, Handle) -> Rc<Self>) {
+        for (name, handle) in Self::PREDEFINED {
+            let object = make(name, *handle);
+            let index = Self::table().0.borrow_mut().insert((object.clone(), 1));
+            object.index().set(Some(index));
+        }
+    }
 }
 
-/// Objects, each with the number of handles to it that the user holds.
-pub struct Table<T>(RefCell<Slab<(Rc<T>, u64)>>);
-
-impl<T: Object> Table<T> {
-    pub const fn new() -> Table<T> {
-        Table(RefCell::new(Slab::new()))
+/// Makes the predefined objects that need no engine, unless that has been done.
+pub fn prepare() {
+    if process().prepared.replace(true) {
+        return;
     }
+    Group::predefine(|_, _| Group::consecutive(0..0, None));
+    Datatype::predefine(|name, _| Datatype::named(name).expect("the core knows every predefined datatype"));
+    Info::predefine(|_, _| Rc::default());
+    Op::predefine(|_, handle| Op::new(Function::Builtin(builtin(handle))));
+    Errhandler::predefine(|_, handle| {
+        Rc::new(Errhandler::new(if handle == MPI_ERRORS_RETURN { Action::Return } else { Action::Abort }))
+    });
+}
 
-    pub fn predefine(&self, make: impl Fn(&str, Handle) -> Rc<T>) {
-        for (name, handle) in T::PREDEFINED {
-            let object = make(name, *handle);
-            object.index().set(Some(self.0.borrow_mut().insert((object.clone(), 1))));
-        }
+fn builtin(op: Handle) -> Builtin {
+    match op {
+        MPI_MAX => Builtin::Max,
+        MPI_MIN => Builtin::Min,
+        MPI_SUM => Builtin::Sum,
+        MPI_PROD => Builtin::Product,
+        MPI_LAND => Builtin::LogicalAnd,
+        MPI_LOR => Builtin::LogicalOr,
+        MPI_LXOR => Builtin::LogicalXor,
+        MPI_BAND => Builtin::BitAnd,
+        MPI_BOR => Builtin::BitOr,
+        MPI_BXOR => Builtin::BitXor,
+        MPI_MAXLOC => Builtin::MaxLocation,
+        MPI_MINLOC => Builtin::MinLocation,
+        MPI_REPLACE => Builtin::Replace,
+        _ => Builtin::NoOp,
     }
 }
 

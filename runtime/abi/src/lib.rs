@@ -1,5 +1,13 @@
 //! The C edge. Generated entry points turn raw arguments into safe values with [`decode`], run a body from
 //! [`calls`], and write its results with [`encode`]. A panic cannot unwind out of an `extern "C"` function.
+//!
+//! Each module imports only those on earlier lines, or earlier on its own:
+//!
+//! - arguments and the system: `constants`, `argument`, `raw`, `system`, `loader`, `debuggers`
+//! - state: `global`, `table`, `user_errors`, `process`, `handles`, `gate`, `abort`, `gpu`
+//! - conversions: `encode`, `views`, `decode`
+//! - services: `tools`, `window_thread`, `checkpoints`, `environment`, `lifecycle`, `edge`
+//! - procedures: `calls`, `shortcuts`, `fortran`, `message_queues`, `entry_points`
 #![cfg_attr(abi = "open-mpi", allow(dead_code, unused_imports, reason = "it lacks the newest procedures"))]
 
 mod abort;
@@ -11,11 +19,13 @@ mod debuggers;
 mod decode;
 mod edge;
 mod encode;
+mod environment;
 #[cfg(not(abi = "standard"))]
 mod fortran;
+mod gate;
+mod global;
 mod gpu;
 mod handles;
-mod helper;
 mod lifecycle;
 mod loader;
 mod message_queues;
@@ -23,14 +33,18 @@ mod process;
 mod raw;
 mod shortcuts;
 mod system;
+mod table;
 mod tools;
+mod user_errors;
 mod views;
+mod window_thread;
 
 #[allow(dead_code, reason = "the headers have constants that only programs use")]
 mod constants {
     use std::ffi::c_int;
 
-    use crate::handles::Handle;
+    /// A handle inside the edge. It is an `int` in every ABI; `raw` converts it to and from C's form.
+    pub type Handle = c_int;
 
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
@@ -45,7 +59,8 @@ mod entry_points {
 
     use crate::argument::{Arg, Array};
     use crate::constants::*;
-    use crate::edge::{Access, OPEN, Subject, call};
+    use crate::edge::{Subject, call};
+    use crate::gate::{Access, OPEN};
     use crate::handles::release;
     use crate::raw::{Kind, RawHandle as Handle};
     use crate::views::RawStatus;

@@ -2,50 +2,30 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::fmt;
 use std::rc::Rc;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use weft_core::comm::Comm;
 use weft_core::errhandler::Errhandler;
-use weft_core::{Engine, Info, Result, ensure, error};
+use weft_core::{Class, Engine, Info, Result, ensure, error};
 use weft_settings::float::Untrapped;
 use weft_transport::{Context, Fault, Job, Links, Start, random_word};
 
+use crate::abort::{self, end_job};
 use crate::constants::*;
-use crate::edge::OPEN;
+use crate::gate::{self, FINALIZED, INITIALIZED, has_session, is_running};
 use crate::handles::Object;
 use crate::process::{engine, job, process};
-use crate::{debuggers, gpu, system};
+use crate::tools::tools;
+use crate::{checkpoints, debuggers, environment, gpu, system, window_thread};
 
-/// The thread level, from `MPI_Init` on. Any thread may ask for it at any time.
-pub static INITIALIZED: OnceLock<c_int> = OnceLock::new();
-pub static FINALIZED: AtomicBool = AtomicBool::new(false);
+/// Whether the transports are closed.
 static STOPPED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     pub static IS_MAIN_THREAD: Cell<bool> = const { Cell::new(false) };
     static HAS_STARTED_MPI: Cell<bool> = const { Cell::new(false) };
-}
-
-pub fn is_running() -> bool {
-    (INITIALIZED.get().is_some() && !FINALIZED.load(Acquire)) || has_session()
-}
-
-pub fn refresh_gate() {
-    OPEN.store(is_running() && !engine().is_shared() && !process().tools.listens(), Relaxed);
-}
-
-pub fn abort(code: c_int, message: fmt::Arguments) -> ! {
-    match process().job.get() {
-        Some(job) => {
-            job.say(message);
-            job.launcher().abort(code)
-        }
-        None => system::exit_saying(code, message),
-    }
 }
 
 fn start(level: c_int, start: Start) {
@@ -56,9 +36,9 @@ fn start(level: c_int, start: Start) {
         Some(_) if STOPPED.swap(false, Relaxed) => rejoin_job(),
         Some(_) => Ok(()),
     };
-    joined.unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
+    joined.unwrap_or_else(|fault| end_job(1, format_args!("{fault}")));
     HAS_STARTED_MPI.set(true);
-    let has_threads = level == MPI_THREAD_MULTIPLE || process().tools.threaded.get();
+    let has_threads = level == MPI_THREAD_MULTIPLE || tools().threaded.get();
     engine().threaded.update(|threaded| threaded || has_threads);
 }
 
@@ -66,14 +46,14 @@ fn join_job(start: Start) -> Result<(), Fault> {
     crate::loader::require_one_mpi()?;
     let joined = Job::join()?;
     let job = process().job.get_or_init(|| joined);
-    job.launcher().before_abort = crate::abort::save_output;
+    job.launcher().before_abort = abort::save_output;
     let parent_port = job.launcher().parent_port().map(Vec::from);
     // Its parents wait in MPI_Comm_spawn for the whole of a spawned world, which may never call MPI_Init.
     let start = if parent_port.is_some() { Start::Together } else { start };
     let links = Links::open(job, &system::variant_name(), &system::variant_transports(), start)?;
     let engine = Engine::new(links, Box::new(|peer| job.launcher().host_of(peer)), random_word()?)?;
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
-    process().comms.predefine(|name, handle| {
+    Comm::predefine(|name, handle| {
         let comm = if handle == MPI_COMM_WORLD { Comm::world } else { Comm::of_self }(&engine, fatal.clone());
         comm.set_name(name.as_bytes());
         comm
@@ -81,10 +61,18 @@ fn join_job(start: Start) -> Result<(), Fault> {
     engine.memory_kinds.set(gpu::memory_kinds());
     gpu::start();
     debuggers::announce(process().engine.get_or_init(|| engine), job.launcher().job_name());
-    process().checkpoints.start()?;
+    checkpoints::start()?;
     let Some(port) = parent_port else { return Ok(()) };
     world().join_job();
-    crate::calls::dynamic::find_parents(&world(), &port).cannot("reach the processes that spawned this one")
+    find_parents(&world(), &port).cannot("reach the processes that spawned this one")
+}
+
+/// Connects a spawned world to its parents. It is collective over that world.
+fn find_parents(world: &Comm, port: &[u8]) -> Result<()> {
+    let parents = world.meet(0, Class::Spawn, || engine().connect(port, None))?;
+    parents.set_name(b"MPI_COMM_PARENT");
+    process().parents.replace(Some(parents));
+    Ok(())
 }
 
 /// For a session after `MPI_Finalize`.
@@ -98,13 +86,9 @@ pub fn world() -> Rc<Comm> {
     Comm::find(MPI_COMM_WORLD).expect("it is predefined")
 }
 
-fn has_session() -> bool {
-    process().open_sessions.get() > 0
-}
-
-fn dismiss_threads() {
-    process().checkpoints.dismiss();
-    process().helper.dismiss();
+fn stop_threads() {
+    checkpoints::stop();
+    window_thread::stop();
 }
 
 /// The ranks close their transports together, unless one of them has a session open. That one may yet want any other,
@@ -113,7 +97,7 @@ fn finalize_job() -> Result<()> {
     let _untrapped = Untrapped::new();
     if !has_session() {
         // A rank that a checkpoint held could not close with the others.
-        dismiss_threads();
+        stop_threads();
     }
     let stopped = match world().finalize(has_session) {
         Ok(false) => stop(),
@@ -126,18 +110,18 @@ fn finalize_job() -> Result<()> {
 /// Closes the transports. It waits for no rank to do the same.
 fn stop() -> Result<()> {
     let _untrapped = Untrapped::new();
-    dismiss_threads();
+    stop_threads();
     engine().close();
     // Another thread has opened it since the ranks agreed.
     if has_session() {
-        rejoin_job().unwrap_or_else(|fault| abort(1, format_args!("{fault}")));
+        rejoin_job().unwrap_or_else(|fault| end_job(1, format_args!("{fault}")));
         return Ok(());
     }
     STOPPED.store(true, Relaxed);
     gpu::stop();
     // A launcher that lets a process join only once is told at exit, since a session may follow.
     let can_resume = job().launcher().can_resume();
-    if !can_resume || !process().offspring.borrow().is_empty() || job().spawned_job_status() != 0 {
+    if !can_resume || !process().spawned_jobs.borrow().is_empty() || job().spawned_job_status() != 0 {
         system::at_exit(leave_if_unused);
     }
     if can_resume { leave_launcher() } else { Ok(()) }
@@ -151,12 +135,12 @@ fn leave_launcher() -> Result<()> {
 pub fn start_world(level: c_int) -> Result<()> {
     ensure!(INITIALIZED.get().is_none(), Other, "MPI is initialised already; ask MPI_Initialized first");
     start(level, Start::Together);
-    refresh_gate();
+    gate::refresh();
     world().join_job();
     IS_MAIN_THREAD.set(true);
     INITIALIZED.get_or_init(|| level);
-    crate::calls::info::describe_environment(&Info::find(MPI_INFO_ENV).expect("it is predefined"));
-    refresh_gate();
+    environment::describe(&Info::find(MPI_INFO_ENV).expect("it is predefined"));
+    gate::refresh();
     Ok(())
 }
 
@@ -167,7 +151,7 @@ pub fn end_world() -> Result<()> {
     }
     finalize_job()?;
     FINALIZED.store(true, Release);
-    refresh_gate();
+    gate::refresh();
     Ok(())
 }
 
@@ -178,7 +162,7 @@ pub fn start_session(level: c_int) -> Result<()> {
     start(if is_other_thread { MPI_THREAD_MULTIPLE } else { level }, Start::Alone);
     system::at_exit(leave_if_unused);
     process().open_sessions.update(|count| count + 1);
-    refresh_gate();
+    gate::refresh();
     Ok(())
 }
 
@@ -187,23 +171,23 @@ pub fn start_session(level: c_int) -> Result<()> {
 pub fn end_session() {
     engine().flush();
     process().open_sessions.update(|count| count - 1);
-    refresh_gate();
+    gate::refresh();
 }
 
 fn leave_if_unused() {
-    crate::abort::keep_out();
-    let gate = weft_core::Gate::enter();
+    abort::keep_out();
+    let lock = weft_core::Gate::enter();
     if is_running() {
         return;
     }
     let stopped = if STOPPED.load(Relaxed) { Ok(()) } else { stop() };
     let left = stopped.and_then(|()| {
-        process().offspring.borrow_mut().wait();
+        process().spawned_jobs.borrow_mut().wait();
         job().close_names();
         leave_launcher()
     });
-    left.unwrap_or_else(|error| abort(1, format_args!("{error}")));
-    drop(gate);
+    left.unwrap_or_else(|error| end_job(1, format_args!("{error}")));
+    drop(lock);
     if job().spawned_job_status() != 0 {
         system::change_exit_status(job().spawned_job_status());
     }

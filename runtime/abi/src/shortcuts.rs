@@ -12,7 +12,7 @@ use weft_core::window::Window;
 
 use crate::constants::*;
 use crate::gpu;
-use crate::handles::{Handle, Object};
+use crate::handles::Object;
 
 #[inline(always)]
 unsafe fn host_bytes(base: *mut c_void, len: usize) -> Option<Span> {

@@ -2,14 +2,12 @@
 
 use std::ffi::c_int;
 
-use weft_core::request::RequestId;
 use weft_core::{Rank, Result, Status, ensure};
 
 use crate::argument::Arg;
 use crate::constants::*;
-use crate::handles::Handle;
+use crate::encode;
 use crate::raw::{Kind, RawHandle};
-use crate::{decode, encode};
 
 /// The layout of `MPI_Status`, and of both of Fortran's.
 #[derive(Clone, Copy, Default)]
@@ -131,11 +129,6 @@ pub type Requests = View<RawHandle>;
 
 impl Requests {
     #[inline(always)]
-    pub fn get(self, position: usize) -> Result<Option<RequestId>> {
-        decode::request_or_null(self.handle(position)?)
-    }
-
-    #[inline(always)]
     pub fn handle(self, position: usize) -> Result<Arg<Handle>> {
         Ok(self.at(position)?.inward(Kind::Request))
     }
@@ -156,19 +149,11 @@ pub enum Weights {
 }
 
 impl Weights {
-    pub fn read(&self, len: usize) -> Result<Option<Vec<i32>>> {
-        let Weights::Given(view) = self else { return Ok(None) };
-        (0..len)
-            .map(|position| Ok(decode::length(view.at(position)?)? as i32))
-            .collect::<Result<_>>()
-            .map(Some)
-    }
-
     pub fn write(&self, weights: &[i32]) {
         if let Weights::Given(view) = self {
-            (0..view.len())
-                .zip(weights)
-                .for_each(|(position, weight)| view.update(position, |it| *it = *weight));
+            for (position, weight) in (0..view.len()).zip(weights) {
+                view.update(position, |it| *it = *weight);
+            }
         }
     }
 }

@@ -32,10 +32,3 @@ pub fn extensions() -> Vec<Extension> {
 pub fn extensions_of(abi: Abi) -> impl Iterator<Item = Extension> {
     extensions().into_iter().filter(move |extension| extension.abis.contains(&abi))
 }
-
-/// Whether `symbol` is an extension, or the `PMPIX_` twin or a Fortran routine of one, that loads but fails when it is called.
-pub fn is_absent(abi: Abi, symbol: &str) -> bool {
-    let name = symbol.strip_prefix('P').unwrap_or(symbol);
-    extensions_of(abi).any(|it| it.name == name && matches!(it.meaning, Meaning::Absent { .. }))
-        || (symbol.contains("mpix") && crate::fortran::is_absent(abi, symbol))
-}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::constants::{constants, open_mpi_objects};
-use crate::extensions::extensions_of;
+use crate::extensions::{Meaning, extensions_of};
 pub use crate::fortran::{Abilities, Descriptors, Unchecked};
 use crate::table::procedures;
 use crate::{Abi, c, fortran};
@@ -106,6 +106,13 @@ impl Library {
             self.exports().into_iter().chain(more.iter().map(|name| format!("\"{name}\""))).collect();
         format!("{{\nglobal:\n    {};\nlocal:\n    *;\n}};\n", names.join(";\n    "))
     }
+}
+
+/// Whether `symbol` is an extension, or the `PMPIX_` twin or a Fortran routine of one, that loads but fails when it is called.
+pub fn is_absent(abi: Abi, symbol: &str) -> bool {
+    let name = symbol.strip_prefix('P').unwrap_or(symbol);
+    extensions_of(abi).any(|it| it.name == name && matches!(it.meaning, Meaning::Absent { .. }))
+        || (symbol.contains("mpix") && fortran::is_absent(abi, symbol))
 }
 
 /// Paths are relative to the variant's prefix.

@@ -11,6 +11,7 @@ pub mod kinds;
 pub mod kit;
 mod page;
 pub mod procedure;
+mod raw_types;
 pub mod rust;
 pub mod table;
 

@@ -5,8 +5,8 @@ use std::{mem, ptr};
 
 use crate::constants::MPI_SUCCESS;
 use crate::family::handles;
-use crate::stateful::with_ierror;
-use crate::{Handle, entry_points};
+use crate::integers::with_ierror;
+use crate::{Handle, c};
 
 type Pointer = *mut c_void;
 type Convert<Count> =
@@ -24,6 +24,10 @@ struct Callbacks {
 
 /// A program that is not position-independent has addresses of its own for the library's procedures.
 fn is_null_conversion(function: Pointer) -> bool {
+    unsafe extern "C" {
+        /// Only its address is used, which is that of all its spellings inside this library.
+        fn pmpi_conversion_fn_null_();
+    }
     // SAFETY: each name is a string.
     let named = |name: &std::ffi::CStr| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } == function;
     let plain = [c"mpi_conversion_fn_null", c"mpi_conversion_fn_null_", c"mpi_conversion_fn_null__"];
@@ -33,8 +37,7 @@ fn is_null_conversion(function: Pointer) -> bool {
         c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null",
         c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c",
     ];
-    [plain, large, others].into_iter().flatten().any(named)
-        || function == entry_points::pmpi_conversion_fn_null_ as Pointer
+    [plain, large, others].into_iter().flatten().any(named) || function == pmpi_conversion_fn_null_ as Pointer
 }
 
 unsafe extern "C" fn on_convert<Count, const WHICH: usize>(
@@ -83,7 +86,7 @@ macro_rules! forms {
             // SAFETY: they are the caller's arguments.
             unsafe {
                 let callbacks = Callbacks { convert: [read, write], measure, state: state.read_unaligned() };
-                register::<$count>(entry_points::$in_c, name, callbacks)
+                register::<$count>(c::$in_c, name, callbacks)
             }
         }
     )*};

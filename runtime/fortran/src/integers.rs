@@ -2,12 +2,21 @@
 
 use std::ffi::c_int;
 
+use crate::constants::MPI_SUCCESS;
+
 /// `mpi_f08` passes a null pointer when the caller leaves `ierror` out.
 pub unsafe fn set_ierror(ierror: *mut c_int, code: c_int) {
     // SAFETY: it is null or the caller's variable.
     if let Some(ierror) = unsafe { ierror.as_mut() } {
         *ierror = code;
     }
+}
+
+/// Runs a callback and returns its `ierror`, which starts as success since some callbacks never set it.
+pub fn with_ierror(callback: impl FnOnce(&mut c_int)) -> c_int {
+    let mut ierror = MPI_SUCCESS;
+    callback(&mut ierror);
+    ierror
 }
 
 /// `MPI_UNDEFINED`, as an index or as their number, stays as it is.

@@ -8,6 +8,8 @@
 #![cfg_attr(test, allow(dead_code))]
 
 #[cfg(not(test))]
+mod block_copies;
+#[cfg(not(test))]
 mod blocks;
 #[cfg(not(test))]
 mod builtin;
@@ -27,6 +29,8 @@ mod integers;
 mod loaded;
 #[cfg(not(test))]
 mod logicals;
+#[cfg(all(feature = "open-mpi", not(test)))]
+mod peers;
 #[cfg(not(test))]
 mod sentinels;
 #[cfg(not(test))]
@@ -39,6 +43,9 @@ type Handle = std::ffi::c_int;
 #[cfg(feature = "open-mpi")]
 type Handle = isize;
 
+/// A status, whose layout is the same in C and in Fortran.
+type RawStatus = [std::ffi::c_int; constants::MPI_F_STATUS_SIZE as usize];
+
 #[allow(dead_code, reason = "the table has every constant")]
 mod constants {
     use std::ffi::c_int;
@@ -46,16 +53,29 @@ mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 
+/// The C library's procedures.
+#[cfg(not(test))]
+#[allow(dead_code, reason = "the table has every procedure")]
+mod c {
+    use std::ffi::{c_char, c_int, c_void};
+
+    use crate::{Handle, RawStatus};
+
+    include!(concat!(env!("OUT_DIR"), "/c_declarations.rs"));
+}
+
 #[cfg(not(test))]
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, dead_code, reason = "generated")]
 mod entry_points {
     use std::ffi::{c_char, c_int, c_void};
 
+    use crate::c::*;
     use crate::constants::*;
     use crate::family::*;
     use crate::integers::set_ierror;
-    use crate::sentinels::RawStatus;
-    use crate::{Handle, builtin, commands, integers, logicals, sentinels, stateful, strings};
+    #[cfg(feature = "open-mpi")]
+    use crate::peers;
+    use crate::{Handle, RawStatus, builtin, commands, integers, logicals, sentinels, stateful, strings};
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
 }

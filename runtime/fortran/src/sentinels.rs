@@ -3,11 +3,10 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
-use crate::blocks::{self, in_primary};
+use crate::RawStatus;
+use crate::block_copies::{self, in_primary};
 use crate::constants::*;
 use crate::family::{handles, places};
-
-pub type RawStatus = [c_int; MPI_F_STATUS_SIZE as usize];
 
 unsafe extern "C" {
     static mut MPI_F_STATUS_IGNORE: *mut RawStatus;
@@ -20,7 +19,7 @@ unsafe extern "C" {
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
-        blocks::note_stack_and_heap();
+        block_copies::note_stack_and_heap();
         // C code compares Fortran's statuses with these, whichever language starts MPI.
         // SAFETY: the loader runs this before anything that reads them.
         unsafe {

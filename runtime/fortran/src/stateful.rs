@@ -7,8 +7,8 @@ use std::mem;
 use crate::constants::MPI_SUCCESS;
 pub use crate::conversions::*;
 use crate::family::handles;
-use crate::sentinels::{self, RawStatus};
-use crate::{Handle, entry_points};
+use crate::integers::with_ierror;
+use crate::{Handle, RawStatus, c, sentinels};
 
 /// Which family of attribute procedures was called. The C library has the same list.
 #[repr(C)]
@@ -106,19 +106,12 @@ pub unsafe fn grequest_start(
         let callbacks = Box::into_raw(Box::new(callbacks));
         let (query, free, cancel) =
             (on_query as *mut c_void, on_free as *mut c_void, on_cancel as *mut c_void);
-        let code = entry_points::MPI_Grequest_start(query, free, cancel, callbacks.cast(), request);
+        let code = c::MPI_Grequest_start(query, free, cancel, callbacks.cast(), request);
         if code != MPI_SUCCESS {
             drop(Box::from_raw(callbacks));
         }
         code
     }
-}
-
-/// Some callbacks never set `ierror`.
-pub fn with_ierror(callback: impl FnOnce(&mut c_int)) -> c_int {
-    let mut ierror = MPI_SUCCESS;
-    callback(&mut ierror);
-    ierror
 }
 
 unsafe extern "C" fn on_query(callbacks: *mut Generalized, status: *mut RawStatus) -> c_int {

@@ -22,13 +22,36 @@ fn user_key(key: Key, holder: Holder) -> Result<Rc<Keyval>> {
     }
 }
 
-/// A freed key keeps its number for as long as an attribute has it.
-fn retire(keyval: Option<Rc<Keyval>>) {
-    let mut retired = process().retired_keyvals.borrow_mut();
-    let keyval = keyval.filter(|new| !retired.iter().any(|old| Rc::ptr_eq(old, new)));
-    retired.extend(keyval);
-    // One reference is this list's and one the table's.
-    retired.extract_if(.., |keyval| Rc::strong_count(keyval) == 2).for_each(|keyval| _ = keyval.take_back());
+/// Frees a key. It keeps its number for as long as an attribute has it.
+fn retire(keyval: Rc<Keyval>) {
+    let Some(index) = keyval.handle.get() else { return };
+    drop(keyval);
+    process().retired_keyvals.borrow_mut().insert(index);
+    release_if_unused(index);
+    sweep_retired();
+}
+
+fn release_if_unused(index: u32) {
+    // One reference is the table's, and one is this function's.
+    if let Some(keyval) = Keyval::at(index).filter(|keyval| Rc::strong_count(keyval) == 2) {
+        keyval.take_back();
+        process().retired_keyvals.borrow_mut().remove(&index);
+    }
+}
+
+/// Releases freed keys whose attributes have since gone. Each call looks at the next few, so that its cost does not
+/// grow with their number.
+fn sweep_retired() {
+    const KEYS_A_CALL: usize = 8;
+    let start = process().next_retired_keyval.get();
+    let next: Vec<u32> = {
+        let retired = process().retired_keyvals.borrow();
+        retired.range(start..).chain(retired.range(..start)).take(KEYS_A_CALL).copied().collect()
+    };
+    for index in next {
+        release_if_unused(index);
+        process().next_retired_keyval.set(index + 1);
+    }
 }
 
 fn of_comm(_: &Comm, key: c_int) -> Option<AttributeValue> {
@@ -73,12 +96,12 @@ fn kept(key: c_int, value: c_int) -> Option<AttributeValue> {
 macro_rules! attribute_calls {
     ($($holder:ident, $predefined:ident: $create:ident, $free:ident, $set:ident, $get:ident, $delete:ident;)*) => {$(
         pub fn $create(copy: CopyCallback, delete: DeleteCallback) -> Result<Option<Rc<Keyval>>> {
-            retire(None);
+            sweep_retired();
             Ok(Some(Rc::new(Keyval { handle: HandleIndex::default(), holder: Holder::$holder, copy, delete })))
         }
 
         pub fn $free(key: Key) -> Result<Option<Rc<Keyval>>> {
-            retire(Some(user_key(key, Holder::$holder)?));
+            retire(user_key(key, Holder::$holder)?);
             Ok(None)
         }
 

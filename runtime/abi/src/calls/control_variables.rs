@@ -8,10 +8,10 @@ use weft_core::datatype::Datatype;
 use weft_settings::{ALL, Kind, OF_LAUNCHER, Setting};
 
 use crate::constants::*;
-use crate::decode::{Text, Value};
+use crate::decode::{Text, Value, refusal};
 use crate::handles::Object;
 use crate::process::process;
-use crate::tools::{NULL, index_of, item, refusal, tools};
+use crate::tools::{NULL, index_of, item, tools};
 
 /// The most characters of a text, with its terminator.
 const TEXT_ROOM: usize = 1024;

@@ -1,3 +1,4 @@
+use std::collections::btree_map::Entry;
 use std::rc::Rc;
 
 use weft_core::datatype::{Datatype, Distribution, Order, TypeClass, Unit};
@@ -80,15 +81,11 @@ pub fn type_dup(old: Type) -> Result<Type> {
 }
 
 fn fortran_kind(class: TypeClass, precision: Option<i32>, range: Option<i32>) -> Result<Type> {
-    let (new, mut known) =
-        (Datatype::fortran_kind(class, precision, range)?, process().fortran_kinds.borrow_mut());
-    let is_same = |old: &&Type| {
-        (old.recipe.combiner, &old.recipe.arguments) == (new.recipe.combiner, &new.recipe.arguments)
-    };
-    Ok(known.iter().find(is_same).cloned().unwrap_or_else(|| {
-        known.push(new.clone());
-        new
-    }))
+    let mut known = process().fortran_kinds.borrow_mut();
+    Ok(match known.entry((class as u8, precision, range)) {
+        Entry::Occupied(entry) => entry.get().clone(),
+        Entry::Vacant(entry) => entry.insert(Datatype::fortran_kind(class, precision, range)?).clone(),
+    })
 }
 
 pub fn type_create_f90_integer(range: Option<i32>) -> Result<Type> {

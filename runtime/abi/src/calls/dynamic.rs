@@ -74,14 +74,6 @@ pub fn comm_disconnect(comm: &Rc<Comm>) -> Result<()> {
     Ok(())
 }
 
-/// Collective over a world that was spawned.
-pub fn find_parents(world: &Comm, port: &[u8]) -> Result<()> {
-    let parents = world.meet(0, Class::Spawn, || engine().connect(port, None))?;
-    parents.set_name(b"MPI_COMM_PARENT");
-    process().parents.replace(Some(parents));
-    Ok(())
-}
-
 pub fn comm_get_parent() -> Result<Option<Rc<Comm>>> {
     Ok(process().parents.borrow().clone())
 }
@@ -155,7 +147,7 @@ impl Wish {
 /// Adds to `tallies`, for each command, how many processes were asked for and how many are started.
 fn launch(wishes: &[Wish], tallies: &mut Vec<u64>) -> Result<Meeting> {
     let failed = |cause: &dyn std::fmt::Display| error!(Spawn, "the processes were not started: {cause}");
-    let (mut room, mut programs) = (process().offspring.borrow_mut().room(job()), Vec::new());
+    let (mut room, mut programs) = (process().spawned_jobs.borrow_mut().room(job()), Vec::new());
     for (wish, position) in wishes.iter().zip(0..) {
         let count = wish.count(room)?;
         room = room.saturating_sub(count);
@@ -164,7 +156,7 @@ fn launch(wishes: &[Wish], tallies: &mut Vec<u64>) -> Result<Meeting> {
     }
     let mpiexec = loader::own_mpiexec().map_err(|fault| failed(&fault))?;
     let port = engine().open_port()?;
-    let outlook = process().offspring.borrow_mut().spawn(job(), &mpiexec, programs, &port);
+    let outlook = process().spawned_jobs.borrow_mut().spawn(job(), &mpiexec, programs, &port);
     let meeting = outlook.map_err(|fault| failed(&fault)).and_then(|outlook| {
         let meeting =
             engine().accept(port.as_bytes(), || outlook.failure().map_or(Ok(()), |why| Err(failed(&why))));

@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::Acquire;
 use weft_core::{Info, Result, error};
 
 use super::with_length;
+use crate::abort::end_job;
 use crate::constants::*;
 use crate::decode::Location;
-use crate::lifecycle::{self, FINALIZED, INITIALIZED};
+use crate::gate::{FINALIZED, INITIALIZED};
+use crate::lifecycle;
 use crate::system;
 
 pub fn init() -> Result<()> {
@@ -23,7 +25,7 @@ pub fn finalize() -> Result<()> {
 }
 
 pub fn abort(code: c_int) -> Result<()> {
-    lifecycle::abort(code, format_args!("MPI_Abort was called with code {code}"))
+    end_job(code, format_args!("MPI_Abort was called with code {code}"))
 }
 
 pub fn initialized() -> Result<bool> {

@@ -1,18 +1,16 @@
-//! Events wait in the engine's journal, and reach their callbacks as the next MPI call begins.
+//! The calls on events and their sources.
 
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use weft_core::observe::{Event, Happening, nanoseconds};
+use weft_core::observe::{Happening, nanoseconds};
 use weft_core::{Info, Result};
 
 use crate::constants::*;
 use crate::decode::{DropListener, Farewell, Listener, Text, Value};
-use crate::lifecycle;
-use crate::process::process;
 use crate::raw::{Kind, RawHandle};
-use crate::tools::{NULL, index_of, item, refusal, tools};
+use crate::tools::events::{self, current, required_safety, with};
+use crate::tools::{NULL, index_of, item};
 use crate::views::View;
 
 /// Each with its name, its number of elements and its description. Every element is an `MPI_Count`.
@@ -33,70 +31,8 @@ const EVENTS: [(Happening, &str, usize, &str); 3] = [
 ];
 const SOURCES: [(&str, &str); 1] = [("engine", "The progress engine, on this process's monotonic clock")];
 
-pub struct Registration {
-    what: Happening,
-    /// By safety level.
-    listeners: BTreeMap<c_int, Listener>,
-    on_drop: Option<DropListener>,
-}
-
 pub fn names() -> impl Iterator<Item = &'static str> {
     EVENTS.iter().map(|(_, name, ..)| *name)
-}
-
-fn required_safety() -> c_int {
-    let has_threads = process().engine.get().is_some_and(|engine| engine.threaded.get());
-    if has_threads { MPI_T_CB_REQUIRE_THREAD_SAFE } else { MPI_T_CB_REQUIRE_NONE }
-}
-
-/// Has the engine keep a journal only while someone will read it.
-pub fn follow_registrations() {
-    process().engine.get().map(|engine| engine.turn_journal(tools().listens()));
-}
-
-/// Callbacks may call MPI and `MPI_T`, so nothing is borrowed while they run.
-pub fn deliver() {
-    let Some(engine) = process().engine.get().filter(|_| !tools().is_delivering.get()) else { return };
-    let Some(journal) = engine.turn_journal(tools().listens()) else { return };
-    tools().is_delivering.set(true);
-    let (safety, handles) =
-        (required_safety(), Vec::from_iter(tools().registrations.borrow().keys().copied()));
-    let listener = |handle: usize, what: Happening| {
-        let listeners = with(handle, |it| {
-            (it.what == what).then(|| it.listeners.range(safety..).next())?.map(|it| it.1.clone())
-        });
-        listeners.ok().flatten()
-    };
-    let mut dropped = BTreeMap::new();
-    for event in journal.events {
-        for &handle in &handles {
-            let Some(listener) = listener(handle, event.what) else {
-                *dropped.entry((handle, event.what as usize)).or_insert(0) += 1;
-                continue;
-            };
-            let instance = tools().new_handle();
-            tools().instance.set(Some((instance, event)));
-            (listener.notify)(instance, handle, safety);
-        }
-    }
-    tools().instance.set(None);
-    for handle in handles {
-        let Ok((what, Some(on_drop))) = with(handle, |it| (it.what, it.on_drop.clone())) else { continue };
-        let count = journal.dropped[what as usize] + dropped.get(&(handle, what as usize)).unwrap_or(&0);
-        if count > 0 {
-            on_drop(count as i64, handle, safety, listener(handle, what).map_or(0, |it| it.user_data));
-        }
-    }
-    tools().is_delivering.set(false);
-}
-
-fn with<T>(handle: usize, work: impl FnOnce(&mut Registration) -> T) -> Result<T> {
-    tools()
-        .registrations
-        .borrow_mut()
-        .get_mut(&handle)
-        .map(work)
-        .ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
 }
 
 pub fn t_source_get_num() -> Result<usize> {
@@ -142,19 +78,7 @@ pub fn t_event_get_info(
 }
 
 pub fn t_event_handle_alloc(index: c_int) -> Result<usize> {
-    let (what, handle) = (item(EVENTS, index)?.0, tools().new_handle());
-    // What happened earlier is not this registration's.
-    deliver();
-    let was_listening = tools().listens();
-    tools()
-        .registrations
-        .borrow_mut()
-        .insert(handle, Registration { what, listeners: BTreeMap::new(), on_drop: None });
-    if !was_listening {
-        follow_registrations();
-        lifecycle::refresh_gate();
-    }
-    Ok(handle)
+    Ok(events::register(item(EVENTS, index)?.0))
 }
 
 /// No hint is used.
@@ -175,13 +99,7 @@ pub fn t_event_callback_get_info(handle: usize, _safety: c_int) -> Result<Rc<Inf
 }
 
 pub fn t_event_handle_free(handle: usize, farewell: Option<Farewell>) -> Result<()> {
-    with(handle, |_| ())?;
-    deliver();
-    tools().registrations.borrow_mut().remove(&handle);
-    if !tools().listens() {
-        follow_registrations();
-        lifecycle::refresh_gate();
-    }
+    events::unregister(handle)?;
     if let Some(farewell) = farewell {
         farewell(handle, required_safety());
     }
@@ -197,11 +115,6 @@ pub fn t_event_register_callback(handle: usize, safety: c_int, listener: Option<
 
 pub fn t_event_set_dropped_handler(handle: usize, on_drop: Option<DropListener>) -> Result<()> {
     with(handle, |registration| registration.on_drop = on_drop)
-}
-
-fn current(instance: usize) -> Result<Event> {
-    let running = tools().instance.get().filter(|(handle, _)| *handle == instance);
-    running.map(|(_, event)| event).ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
 }
 
 fn elements(instance: usize) -> Result<Vec<[u8; 8]>> {

@@ -12,11 +12,12 @@ use super::errors::{invoke, suited};
 use super::requests::Regardless;
 use super::{Hints, with_length};
 use crate::constants::*;
+use crate::edge::file_errhandler;
 use crate::handles::Object;
 use crate::process::{engine, process};
 
 pub fn file_open(comm: Rc<Comm>, name: &[u8], mode: Mode, hints: Hints) -> Result<Rc<File>> {
-    engine().block_on(File::open(&comm, name, mode, hints.as_deref(), errhandler_of(None)))
+    engine().block_on(File::open(&comm, name, mode, hints.as_deref(), file_errhandler(None)))
 }
 
 /// The handle is gone by the time that a failure is raised, so the error itself leads to the handler.
@@ -71,7 +72,7 @@ pub fn file_sync(file: Rc<File>) -> Result<()> {
 
 /// MPICH's programs write the predefined names in capitals too.
 fn representation(name: &[u8]) -> Result<Representation> {
-    let registered = process().representations.borrow().iter().find(|it| it.name() == name).cloned();
+    let registered = process().representations.borrow().get(name).cloned();
     let predefined = Representation::PREDEFINED.into_iter().find(|it| it.name().eq_ignore_ascii_case(name));
     registered.or(predefined).ok_or_else(|| {
         error!(
@@ -125,7 +126,7 @@ pub fn register_datarep(
     ensure!((1..=longest).contains(&name.len()), Arg, "datarep must have 1 to {longest} characters");
     ensure!(representation(name).is_err(), DupDatarep, "{:?} exists already", String::from_utf8_lossy(name));
     let custom = Custom { name: name.into(), read, write, size_of };
-    process().representations.borrow_mut().push(Representation::Custom(Rc::new(custom)));
+    process().representations.borrow_mut().insert(name.into(), Representation::Custom(Rc::new(custom)));
     Ok(())
 }
 
@@ -149,12 +150,6 @@ pub fn file_get_position_shared(file: Rc<File>) -> Result<u64> {
     Ok(engine().block_on(file.shared_position()))
 }
 
-/// That of `MPI_FILE_NULL` serves the calls that have no file, and is the first of each new one.
-pub fn errhandler_of(file: Option<&File>) -> Rc<Errhandler> {
-    let set = file.map(File::errhandler).or_else(|| process().file_errhandler.borrow().clone());
-    set.or_else(|| Errhandler::find(MPI_ERRORS_RETURN)).expect("it is predefined")
-}
-
 pub fn file_set_errhandler(file: Option<Rc<File>>, errhandler: Rc<Errhandler>) -> Result<()> {
     let errhandler = suited(errhandler, Owner::File)?;
     match file {
@@ -165,10 +160,10 @@ pub fn file_set_errhandler(file: Option<Rc<File>>, errhandler: Rc<Errhandler>) -
 }
 
 pub fn file_get_errhandler(file: Option<Rc<File>>) -> Result<Rc<Errhandler>> {
-    Ok(errhandler_of(file.as_deref()))
+    Ok(file_errhandler(file.as_deref()))
 }
 
 pub fn file_call_errhandler(file: Option<Rc<File>>, code: c_int) -> Result<()> {
     let owner = HandleIndex::new(file.as_ref().and_then(|file| file.handle.get()));
-    invoke(errhandler_of(file.as_deref()), &owner, code)
+    invoke(file_errhandler(file.as_deref()), &owner, code)
 }

@@ -1,12 +1,10 @@
-use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
 use weft_core::{Info, Result, ensure, error};
 
 use crate::constants::*;
+use crate::environment;
 use crate::handles::Object;
-use crate::lifecycle::INITIALIZED;
-use crate::process::process;
 
 fn checked(key: &[u8]) -> Result<&[u8]> {
     ensure!(
@@ -17,36 +15,14 @@ fn checked(key: &[u8]) -> Result<&[u8]> {
     Ok(key)
 }
 
-/// What a process knows by itself, and so can say alike before, during and after MPI.
-fn describe_process(info: &Info) {
-    let words: Vec<_> = std::env::args_os().collect();
-    if let [command, arguments @ ..] = &words[..] {
-        info.set(b"command", command.as_bytes());
-        if !arguments.is_empty() {
-            info.set(b"argv", arguments.join(" ".as_ref()).as_bytes());
-        }
-    }
-    info.set(b"host", weft_transport::host_name().as_bytes());
-    info.set(b"arch", std::env::consts::ARCH.as_bytes());
-    info.set(b"mpi_memory_alloc_kinds", crate::gpu::memory_kinds().as_bytes());
-}
-
-pub fn describe_environment(info: &Info) {
-    describe_process(info);
-    if let Some(job) = process().job.get() {
-        info.set(b"maxprocs", job.size.to_string().as_bytes());
-    }
-    if let Some(level) = INITIALIZED.get() {
-        info.set(b"thread_level", super::sessions::level_name(*level).as_bytes());
-    }
-}
-
 pub fn info_create() -> Result<Rc<Info>> {
     Ok(Rc::default())
 }
 
 pub fn info_create_env() -> Result<Rc<Info>> {
-    info_create().inspect(|info| describe_process(info))
+    let info = Rc::default();
+    environment::describe_process(&info);
+    Ok(info)
 }
 
 pub fn info_dup(info: Rc<Info>) -> Result<Rc<Info>> {

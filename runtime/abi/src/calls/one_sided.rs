@@ -6,7 +6,7 @@ use weft_core::window::{Target, Window};
 use weft_core::{Rank, Result, Span};
 
 use crate::decode::Operand;
-use crate::process::process;
+use crate::window_thread;
 
 #[inline(always)]
 pub fn put(origin: Span, target: Target, window: Rc<Window>) -> Result<()> {
@@ -88,12 +88,12 @@ pub fn rget_accumulate(
 
 pub fn win_create_notify(window: Rc<Window>, count: usize) -> Result<()> {
     let needed = window.needs_helper();
-    window.create_counters(count).map(|()| process().helper.follow(needed, Some(&window)))
+    window.create_counters(count).map(|()| window_thread::follow(needed, Some(&window)))
 }
 
 pub fn win_free_notify(window: Rc<Window>) -> Result<()> {
     let needed = window.needs_helper();
-    window.free_counters().map(|()| process().helper.follow(needed, Some(&window)))
+    window.free_counters().map(|()| window_thread::follow(needed, Some(&window)))
 }
 
 pub fn win_get_notify(window: Rc<Window>, index: i32) -> Result<isize> {

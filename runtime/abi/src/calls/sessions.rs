@@ -8,20 +8,11 @@ use weft_core::{Group, Info, Result, Session, error};
 pub use super::errors::comm_create_errhandler as session_create_errhandler;
 use super::errors::{invoke, suited};
 use crate::constants::*;
+use crate::environment::{LEVELS, level_name};
 use crate::lifecycle;
 use crate::process::engine;
 
 const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
-const LEVELS: [(c_int, &str); 4] = [
-    (MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"),
-    (MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
-    (MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
-    (MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
-];
-
-pub fn level_name(level: c_int) -> &'static str {
-    LEVELS.iter().find(|(known, _)| *known == level).map_or("", |(_, name)| name)
-}
 
 pub fn session_init(hints: Option<Rc<Info>>, errhandler: Rc<Errhandler>) -> Result<Rc<Session>> {
     let errhandler = suited(errhandler, Owner::Session)?;

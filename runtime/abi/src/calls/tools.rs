@@ -5,10 +5,10 @@ use weft_settings::Kind;
 
 use super::{control_variables, events, performance_variables};
 use crate::constants::*;
-use crate::decode::Text;
-use crate::lifecycle::{self, INITIALIZED};
+use crate::decode::{Text, refusal};
+use crate::gate::INITIALIZED;
 use crate::process::process;
-use crate::tools::{NULL, index_of, item, refusal, tools};
+use crate::tools::{self, NULL, index_of, item, tools};
 
 /// A variable is in the category that its name starts with, or else in the last.
 const CATEGORIES: [(&str, &str); 6] = [
@@ -36,12 +36,9 @@ pub fn t_init_thread(required: c_int) -> Result<c_int> {
 
 pub fn t_finalize() -> Result<()> {
     if tools().users.get() == 1 {
-        events::deliver();
+        tools::events::unregister_all();
         tools().settings.take();
         tools().sessions.take();
-        tools().registrations.take();
-        events::follow_registrations();
-        lifecycle::refresh_gate();
     }
     tools().users.update(|users| users.saturating_sub(1));
     Ok(())

@@ -12,12 +12,12 @@ use super::{Hints, with_length};
 use crate::constants::*;
 use crate::decode::{Assertions, Location};
 use crate::handles::Object;
-use crate::process::process;
+use crate::window_thread;
 
 fn create(memory: Memory, unit: isize, hints: Hints, comm: Rc<Comm>) -> Result<(usize, Rc<Window>)> {
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
     let window = Window::new(&comm, memory, unit, hints.as_deref(), fatal)?;
-    process().helper.follow(false, Some(&window));
+    window_thread::follow(false, Some(&window));
     Ok((window.own_part().address, window))
 }
 
@@ -50,7 +50,7 @@ pub fn win_create_dynamic(hints: Hints, comm: Rc<Comm>) -> Result<Rc<Window>> {
 pub fn win_attach(window: Rc<Window>, (address, memory): (usize, Span)) -> Result<()> {
     let needed = window.needs_helper();
     let attached = window.attach(address, memory);
-    process().helper.follow(needed, Some(&window));
+    window_thread::follow(needed, Some(&window));
     attached
 }
 
@@ -63,7 +63,9 @@ pub fn win_shared_query(window: Rc<Window>, rank: Rank) -> Result<(usize, isize,
 }
 
 pub fn win_free(window: &Rc<Window>) -> Result<()> {
-    window.free().map(|needed| process().helper.follow(needed, None))
+    let needed = window.free()?;
+    window_thread::follow(needed, None);
+    Ok(())
 }
 
 pub fn win_get_group(window: Rc<Window>) -> Result<Rc<Group>> {

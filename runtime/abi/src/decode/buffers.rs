@@ -14,7 +14,6 @@ use super::{count, datatype, large_count, length};
 use crate::argument::{Arg, Array};
 use crate::constants::*;
 use crate::gpu;
-use crate::handles::Handle;
 use crate::raw::{Kind, RawHandle};
 
 type Base = Arg<*mut c_void>;

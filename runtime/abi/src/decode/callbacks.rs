@@ -20,9 +20,9 @@ use weft_core::{Class, Completion, Error, Result, Session, Status};
 
 use crate::argument::Arg;
 use crate::constants::*;
-use crate::edge::call_back;
 use crate::encode;
-use crate::handles::{Handle, Object};
+use crate::gate::call_back;
+use crate::handles::Object;
 use crate::raw::{Kind, RawHandle};
 use crate::views::RawStatus;
 

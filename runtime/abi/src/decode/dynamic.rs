@@ -7,7 +7,7 @@ use weft_core::{Info, Result};
 
 use super::{info_or_null, string};
 use crate::argument::{Arg, Array};
-use crate::handles::Handle;
+use crate::constants::Handle;
 use crate::views::View;
 
 /// Calling it reads the argument.

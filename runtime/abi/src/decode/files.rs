@@ -11,23 +11,12 @@ use weft_core::{Result, ensure, error};
 use super::{data, datatype, function};
 use crate::argument::Arg;
 use crate::constants::*;
-use crate::edge::call_back;
-use crate::handles::{Handle, Object};
+use crate::encode::FILE_MODES;
+use crate::gate::call_back;
+use crate::handles::Object;
 use crate::raw::{Kind, RawHandle};
 
 type Pointer = Arg<*mut c_void>;
-
-pub const FILE_MODES: [(c_int, u16); 9] = [
-    (MPI_MODE_RDONLY, Mode::READ_ONLY),
-    (MPI_MODE_WRONLY, Mode::WRITE_ONLY),
-    (MPI_MODE_RDWR, Mode::READ_WRITE),
-    (MPI_MODE_CREATE, Mode::CREATE),
-    (MPI_MODE_EXCL, Mode::EXCLUSIVE),
-    (MPI_MODE_DELETE_ON_CLOSE, Mode::DELETE_ON_CLOSE),
-    (MPI_MODE_UNIQUE_OPEN, Mode::UNIQUE_OPEN),
-    (MPI_MODE_SEQUENTIAL, Mode::SEQUENTIAL),
-    (MPI_MODE_APPEND, Mode::APPEND),
-];
 
 pub fn file_or_null(Arg { name, raw }: Arg<Handle>) -> Result<Option<Rc<File>>> {
     let file = File::find(raw);

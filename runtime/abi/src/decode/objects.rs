@@ -12,9 +12,10 @@ use weft_core::request::RequestId;
 use weft_core::window::Window;
 use weft_core::{Class, Error, Group, Info, Result, Session};
 
+use super::length;
 use crate::argument::Arg;
 use crate::constants::*;
-use crate::handles::{Handle, Object, REQUEST_TAG, untagged};
+use crate::handles::{Object, REQUEST_TAG, untagged};
 use crate::process::engine;
 use crate::raw::{NO_HANDLE, RawHandle};
 use crate::views::{RawStatus, Requests, Statuses, View, Weights};
@@ -88,6 +89,14 @@ pub fn request_or_null(argument: Arg<Handle>) -> Result<Option<RequestId>> {
     if argument.raw == MPI_REQUEST_NULL { Ok(None) } else { request(argument).map(Some) }
 }
 
+impl Requests {
+    /// Decodes the request at `position`, which is `None` for the null request.
+    #[inline(always)]
+    pub fn get(self, position: usize) -> Result<Option<RequestId>> {
+        request_or_null(self.handle(position)?)
+    }
+}
+
 pub enum Key {
     Predefined(Holder, c_int),
     User(Rc<Keyval>),
@@ -150,4 +159,12 @@ pub unsafe fn weights(mut argument: Arg<*mut c_int>, len: usize) -> Result<Weigh
     }
     // SAFETY: the sentinels are gone.
     Ok(Weights::Given(unsafe { View::new(argument, len) }))
+}
+
+impl Weights {
+    /// Decodes `len` weights, unless the graph is unweighted.
+    pub fn read(&self, len: usize) -> Result<Option<Vec<i32>>> {
+        let Weights::Given(view) = self else { return Ok(None) };
+        (0..len).map(|position| Ok(length(view.at(position)?)? as i32)).collect::<Result<_>>().map(Some)
+    }
 }

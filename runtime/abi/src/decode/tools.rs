@@ -6,13 +6,17 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::transmute;
 use std::rc::Rc;
 
-use weft_core::Result;
+use weft_core::{Class, Error, Result};
 
 use crate::argument::Arg;
 use crate::constants::*;
 use crate::raw::RawHandle;
-use crate::tools::refusal;
 use crate::views::View;
+
+/// Makes the error by which a call of `MPI_T` returns `code`.
+pub fn refusal(code: c_int) -> Error {
+    Error::new(Class::Returned(code), format_args!(""))
+}
 
 /// The bodies look handles up, since some belong to others.
 pub fn registration(argument: Arg<usize>) -> Result<usize> {

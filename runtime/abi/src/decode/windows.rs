@@ -9,7 +9,6 @@ use super::buffers::committed;
 use super::{Operand, bytes, count, operand, rank, window_size};
 use crate::argument::Arg;
 use crate::constants::*;
-use crate::handles::Handle;
 
 /// Those that make a difference.
 pub struct Assertions {

@@ -7,15 +7,13 @@
 mod fault;
 mod probe;
 
-use std::cell::OnceCell;
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use weft_core::datatype::Datatype;
-use weft_core::gpu::{Device, Driver, Gpus, HOST_MEMORY_KINDS};
+use weft_core::gpu::{Device, Driver, HOST_MEMORY_KINDS};
 use weft_core::{Result, error};
 // Only the variant's C file refers to it.
 use weft_cuda as _;
@@ -36,9 +34,6 @@ unsafe extern "C" {
     static weft_variant_kernels: u8;
     static weft_variant_gpu_advice: c_char;
 }
-
-/// It is opened for the first GPU buffer.
-pub type Support = OnceCell<Rc<dyn Gpus>>;
 
 fn driver() -> Option<&'static Driver> {
     // SAFETY: the variant's C file defines it as a driver's address, or null.

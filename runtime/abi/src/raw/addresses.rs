@@ -8,12 +8,14 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Kind, NO_HANDLE};
-use crate::entry_points::{OBJECTS, object_of};
-use crate::handles::Handle;
+use crate::constants::*;
 
 /// It begins with its handle, which the Fortran library reads.
 #[repr(C, align(8))]
 pub struct Predefined<Padding>(pub Handle, pub Padding);
+
+// Defines the objects, their list `OBJECTS`, and `object_of`.
+include!(concat!(env!("OUT_DIR"), "/predefined_objects.rs"));
 
 /// The objects that calls have named, by open addressing: each word has an address, a kind and a handle.
 /// There are far more places than objects, so a search always ends.

@@ -1,13 +1,10 @@
 //! Handles as C holds them. Inside the edge a handle is an `int` in every ABI, the one that Fortran has too.
 
 use crate::argument::Arg;
-use crate::handles::Handle;
+use crate::constants::Handle;
 
 #[cfg(abi = "open-mpi")]
 mod addresses;
-
-#[cfg(abi = "open-mpi")]
-pub use addresses::Predefined;
 
 /// `MPI_File` is an `isize` even where this is not.
 #[cfg(abi = "mpich")]

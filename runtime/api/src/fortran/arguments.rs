@@ -3,7 +3,7 @@
 use super::{Family, Routine};
 use crate::kinds::Class;
 use crate::procedure::{Direction, Length, Parameter};
-use crate::rust::raw_type;
+use crate::raw_types::raw_type;
 
 pub struct Arguments<'a> {
     routine: Routine<'a>,

@@ -8,15 +8,20 @@ use super::symbols::{exported_routines, spellings};
 use super::{Family, Routine, Style};
 use crate::kinds::Class;
 use crate::procedure::{Direction, Function, Parameter, Procedure};
-use crate::rust::{element_type, raw_type};
+use crate::raw_types::{element_type, raw_type};
 use crate::table::procedures;
 
-pub fn entry_points(family: Family) -> String {
+/// Generates the declarations of the C functions that the routines call.
+pub fn c_declarations(family: Family) -> String {
     let procedures = procedures();
     let functions = procedures.iter().filter(|it| !it.c_only || it.extension).flat_map(|it| it.functions());
     let declarations: String = functions.map(|function| c_declaration(function, family)).collect();
-    let mut text = format!("unsafe extern \"C\" {{\n{declarations}}}\n");
-    text.extend(procedures.iter().map(|procedure| routines(procedure, family)));
+    format!("unsafe extern \"C\" {{\n{declarations}}}\n")
+}
+
+/// Generates every routine and variable that the library exports.
+pub fn entry_points(family: Family) -> String {
+    let mut text: String = procedures().iter().map(|procedure| routines(procedure, family)).collect();
     text.extend(builtins(family).iter().map(builtin));
     text.extend(absent(family).iter().map(refusal));
     text + &module_data(family)

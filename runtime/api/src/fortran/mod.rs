@@ -19,7 +19,7 @@ mod symbols;
 pub use abilities::{Abilities, Descriptors, Unchecked};
 pub(crate) use absent::is_absent;
 pub use constants::constants_module;
-pub use entry_points::entry_points;
+pub use entry_points::{c_declarations, entry_points};
 pub use header::{header, implicit_header};
 pub use open_mpi_header::open_mpi_header;
 pub use sources::{f08_module, mpi_module, shared_module};

@@ -3,8 +3,9 @@
 
 use super::other_symbols::{alias, other_symbols};
 use crate::Abi;
-use crate::kinds::{Class, Passing, Width};
+use crate::kinds::{Class, Passing};
 use crate::procedure::{Access, Direction, Form, Function, Length, Parameter};
+use crate::raw_types::{element_type, raw_type};
 use crate::table::procedures;
 
 pub fn entry_points(abi: Abi) -> String {
@@ -272,41 +273,6 @@ impl<'a> Statements<'a> {
                 format!("decode::{}({name}{load})?", kind.name)
             }
             _ => panic!("{}: {length:?} is not a length that can be known", self.function.name()),
-        }
-    }
-}
-
-pub(crate) fn raw_type(parameter: &Parameter, large: bool) -> String {
-    let class = parameter.kind.class;
-    let by_value = parameter.direction == Direction::In
-        && parameter.length.is_none()
-        && matches!(
-            class,
-            Class::Integer(..) | Class::Logical | Class::Handle(_) | Class::Tool(..) | Class::CommandLine(_)
-        );
-    format!("{}{}", if by_value { "" } else { "*mut " }, element_type(class, large))
-}
-
-pub(crate) fn element_type(class: Class, large: bool) -> &'static str {
-    match class {
-        Class::Integer(small, wide) => match if large { wide } else { small } {
-            Width::Int | Width::Fint => "c_int",
-            Width::Aint | Width::Count | Width::Offset => "i64",
-        },
-        Class::Logical | Class::Index | Class::Weights | Class::Tool(_, Width::Int) => "c_int",
-        Class::Tool(..) => "usize",
-        Class::Range => "[c_int; 3]",
-        Class::Double => "f64",
-        _ if class.is_wide_handle() => "isize",
-        Class::Handle(_) => "Handle",
-        Class::Status(_) => "RawStatus",
-        Class::String => "c_char",
-        Class::Strings("*") => "*mut c_char",
-        Class::Strings(_) => "*mut *mut c_char",
-        // Never read, and no wider than a register.
-        Class::CommandLine(_) => "usize",
-        Class::Buffer | Class::Pointer | Class::Opaque | Class::Callback(_) | Class::CountingCallback(_) => {
-            "c_void"
         }
     }
 }

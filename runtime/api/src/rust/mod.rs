@@ -6,4 +6,4 @@ mod other_symbols;
 
 pub use constants::constants_module;
 pub use entry_points::entry_points;
-pub(crate) use entry_points::{element_type, raw_type};
+pub use other_symbols::predefined_objects;

@@ -16,9 +16,6 @@ pub fn other_symbols(abi: Abi) -> String {
         };
         text += &alias(symbol, body);
     }
-    if abi == Abi::OpenMpi {
-        text += &objects(&open_mpi_objects());
-    }
     text
 }
 
@@ -43,22 +40,27 @@ fn extension(Extension { name, meaning, .. }: Extension) -> String {
     )
 }
 
-/// The objects, the list in which an address is looked up, and the way from a handle to its address.
-fn objects(objects: &[Object]) -> String {
+/// Generates Open MPI's predefined objects, the list in which an address is looked up, and the way from a handle to its
+/// address.
+pub fn predefined_objects() -> String {
     let (mut statics, mut list, mut arms) = (String::new(), String::new(), String::new());
-    for Object { symbol, size, handle } in objects {
+    let objects = open_mpi_objects();
+    for (position, Object { symbol, size, handle }) in objects.iter().enumerate() {
         let (kind, name) = (handle.handle_type().expect("it is a handle"), handle.name);
         statics += &format!(
-            "#[unsafe(no_mangle)]\npub static {symbol}: crate::raw::Predefined<[u8; {size} - 4]> = \
-             crate::raw::Predefined({name}, [0; _]);\n"
+            "#[unsafe(no_mangle)]\npub static {symbol}: Predefined<[u8; {size} - 4]> = \
+             Predefined({name}, [0; _]);\n"
         );
         list += &format!("(Kind::{kind}, &{symbol}.0),\n");
-        arms += &format!("(Kind::{kind}, {name}) => Some(&{symbol}.0),\n");
+        // Where two objects stand for one handle, the first is the one that C is given.
+        if !objects[..position].iter().any(|earlier| earlier.is(handle)) {
+            arms += &format!("(Kind::{kind}, {name}) => Some(&{symbol}.0),\n");
+        }
     }
     format!(
-        "{statics}pub static OBJECTS: &[(Kind, &c_int)] = &[\n{list}];\n\
+        "{statics}pub static OBJECTS: &[(Kind, &Handle)] = &[\n{list}];\n\
          #[inline(always)]\n\
-         pub fn object_of(kind: Kind, handle: c_int) -> Option<&'static c_int> {{\n\
+         pub fn object_of(kind: Kind, handle: Handle) -> Option<&'static Handle> {{\n\
          match (kind, handle) {{\n{arms}_ => None }} }}\n"
     )
 }

@@ -2,9 +2,9 @@
 
 use std::ffi::{c_int, c_void};
 
+use crate::RawStatus;
 use crate::constants::MPI_SUCCESS;
 use crate::integers::set_ierror;
-use crate::sentinels::RawStatus;
 
 /// The members that start every compiler's `CFI_cdesc_t`.
 #[repr(C)]

@@ -2,5 +2,4 @@
 
 pub mod callbacks;
 pub mod handles;
-pub mod peers;
 pub mod places;

@@ -1,18 +1,22 @@
 //! The state of `MPI_T`, and what surrounds its calls. It starts and ends apart from MPI, and has no error handlers.
 
+pub mod counters;
+pub mod events;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 
-use weft_core::observe::Event;
-use weft_core::{Class, Error, Gate, Result};
+use weft_core::{Class, Gate, Result};
 use weft_settings::Setting;
 
-use crate::calls::events::Registration;
-use crate::calls::performance_variables::Meter;
 use crate::constants::*;
-use crate::edge::Access;
-use crate::process::process;
+use crate::decode::refusal;
+use crate::gate::Access;
+use crate::global::Global;
+use crate::{abort, handles};
+use counters::Meter;
+use events::Events;
 
 pub const NULL: usize = 0;
 pub const ALL_HANDLES: usize = if cfg!(abi = "open-mpi") { usize::MAX } else { 1 };
@@ -27,23 +31,18 @@ pub struct Tools {
     pub threaded: Cell<bool>,
     pub settings: Handles<&'static Setting>,
     pub sessions: Handles<BTreeMap<usize, Meter>>,
-    pub registrations: Handles<Registration>,
-    /// The event whose callback is running.
-    pub instance: Cell<Option<(usize, Event)>>,
-    pub is_delivering: Cell<bool>,
+    pub events: Events,
     last_handle: Cell<usize>,
 }
 
 impl Tools {
-    pub const fn new() -> Tools {
+    const fn new() -> Tools {
         Tools {
             users: Cell::new(0),
             threaded: Cell::new(false),
             settings: RefCell::new(BTreeMap::new()),
             sessions: RefCell::new(BTreeMap::new()),
-            registrations: RefCell::new(BTreeMap::new()),
-            instance: Cell::new(None),
-            is_delivering: Cell::new(false),
+            events: Events::new(),
             // Lower numbers are the predefined handles and the enumerations.
             last_handle: Cell::new(4096),
         }
@@ -53,18 +52,13 @@ impl Tools {
         self.last_handle.update(|last| last + 1);
         self.last_handle.get()
     }
-
-    pub fn listens(&self) -> bool {
-        !self.registrations.borrow().is_empty()
-    }
 }
+
+// SAFETY: only calls of MPI and of `MPI_T` use it, and `call` takes the lock for the latter.
+static TOOLS: Global<Tools> = unsafe { Global::new(Tools::new()) };
 
 pub fn tools() -> &'static Tools {
-    &process().tools
-}
-
-pub fn refusal(code: c_int) -> Error {
-    Error::new(Class::Returned(code), format_args!(""))
+    &TOOLS
 }
 
 /// The item at a position that the user gave.
@@ -78,9 +72,9 @@ pub fn index_of<T>(items: impl IntoIterator<Item = T>, is_it: impl FnMut(T) -> b
 }
 
 pub fn call(access: Access, body: impl FnOnce() -> Result<()>) -> c_int {
-    crate::abort::keep_out();
+    abort::keep_out();
     let _gate = Gate::enter();
-    process().prepare();
+    handles::prepare();
     if access == Access::Running && tools().users.get() == 0 {
         return MPI_T_ERR_NOT_INITIALIZED;
     }

@@ -3,10 +3,9 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::handles::to_c;
 use crate::constants::*;
-use crate::entry_points as c;
-use crate::sentinels;
+use crate::family::handles::to_c;
+use crate::{c, sentinels};
 
 /// The ranks that this one exchanges with.
 pub fn all(comm: c_int) -> c_int {
