@@ -15,7 +15,7 @@ lint: test-packages
 test-packages:
 	@.ci/install-packages test
 
-.PHONY: bench-variant bench bench-osu bench-scale bench-instructions bench-plots test-abi-diff
+.PHONY: bench-variant bench bench-osu bench-scale bench-instructions bench-objects bench-plots test-abi-diff
 
 bench-variant: test-packages
 	cargo build --locked --release -p weft
@@ -36,19 +36,24 @@ bench-osu: bench-variant
 bench-scale: bench-variant
 	bench/scale --prefix $(BENCH_PREFIX) $(BENCH)
 
-# The instructions of an 8-byte ping-pong on each ABI.
+# The instructions of an 8-byte ping-pong, message rate and allreduce on each ABI.
 bench-instructions: bench-variant
 	@.ci/install-packages sanitizers
 	bench/instructions $(BENCH_PREFIX)
 
+# Ten times as many objects of each kind cost at most fifteen times the instructions; for example, BENCH='posted info-key'
+bench-objects: bench-variant
+	@.ci/install-packages sanitizers
+	bench/objects --prefix $(BENCH_PREFIX) $(BENCH)
+
 # Measures again, and draws the plots of docs/performance.md.
 bench-plots: bench-variant
 	@.ci/install-packages bench
-	for suite in shm tcp crowded tools memory; do \
+	for suite in shm tcp oversubscribed tools memory; do \
 		bench/compare --prefix $(BENCH_PREFIX) --suite $$suite --save target/$$suite.json || exit; done
 	bench/osu --prefix $(BENCH_PREFIX) --save target/osu.json
 	mkdir -p docs/plots
-	bench/plot docs/plots/compare.svg $(patsubst %,target/%.json,shm tcp crowded tools memory)
+	bench/plot docs/plots/compare.svg $(patsubst %,target/%.json,shm tcp oversubscribed tools memory)
 	bench/plot docs/plots/osu.svg target/osu.json
 
 .PHONY: bench-java

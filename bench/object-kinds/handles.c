@@ -67,6 +67,9 @@ STEP(key_delete, MPI_Info_delete(infos[0], name_of(i)))
 
 STEP(keyval_new, MPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &numbers[i], NULL))
 STEP(keyval_free, MPI_Comm_free_keyval(&numbers[i]))
+/* The key is freed while a datatype still has its attribute. */
+STEP(keyval_retire, type_new(i); MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, &flag, NULL);
+     MPI_Type_set_attr(types[i], flag, NULL); MPI_Type_free_keyval(&flag))
 STEP(attribute_set, keyval_new(i); MPI_Comm_set_attr(WORLD, numbers[i], &values[i]))
 STEP(attribute_get, MPI_Comm_get_attr(WORLD, numbers[i], &pointer, &flag); require(pointer == &values[i]))
 STEP(attribute_copy, if (i == 0) comm_dup(0), comm_free(0))
@@ -160,6 +163,7 @@ const struct kind handles[] = {
     {"info", info_new, info_use, info_free, .idle = 1},
     {"info-key", key_set, key_get, key_delete, make_info, free_info},
     {"keyval", keyval_new, NULL, keyval_free},
+    {"keyval-in-use", keyval_retire, NULL, type_free},
     {"attribute", attribute_set, attribute_get, attribute_delete, .idle = 1},
     {"attribute-copy", attribute_set, attribute_copy, attribute_delete, .ordered = 1},
     {"session", session_new, session_use, session_free, .idle = 1},

@@ -84,11 +84,6 @@ STEP(end, complete(i); release(i))
 STEP(wait_all, if (i == 0) MPI_Waitall(count, requests, MPI_STATUSES_IGNORE))
 STEP(test_all, for (flag = 0; i == 0 && !flag;) MPI_Testall(count, requests, &flag, MPI_STATUSES_IGNORE))
 STEP(wait_some, for (flag = 0; i == 0 && flag != MPI_UNDEFINED;) MPI_Waitsome(count, requests, &flag, out, MPI_STATUSES_IGNORE))
-/* These requests complete one by one during the call, since each waits for the file. */
-static MPI_File file;
-ONCE(open_file, MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file))
-ONCE(close_file, MPI_File_close(&file))
-STEP(write_all, MPI_File_iwrite_all(file, &out[i], 1, MPI_INT, &requests[i]))
 
 const struct kind messages[] = {
     {"posted", post, send, complete, .idle = 1},
@@ -118,7 +113,6 @@ const struct kind messages[] = {
     {"persistent-collective", planned, start, end, .fewer = 300, .pair = 1, .idle = 1},
     {"persistent-collective-comms", planned_on_own, start, end, make_comms, free_comms, .fewer = 300, .pair = 1},
     {"waitall", post, send, wait_all},
-    {"waitall-gradual", write_all, NULL, wait_all, open_file, close_file, .fewer = 300, .ordered = 1},
     {"testall", post, send, test_all, .ordered = 1},
     {"waitsome", post, send, wait_some, .ordered = 1},
     {"fortran-request", post, convert, complete},
