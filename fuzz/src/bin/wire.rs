@@ -3,12 +3,13 @@
 
 use weft_core::fuzz as engine;
 use weft_fuzz::within_memory;
+use weft_job::fuzz as job;
 use weft_transport::fuzz as transport;
 
 const PARSERS: &[fn(&[u8])] = &[
     transport::tcp_frames,
-    transport::tcp_handshake,
-    transport::tcp_cards,
+    job::tcp_handshake,
+    job::tcp_addresses,
     transport::verbs_packet,
     transport::verbs_greeting,
     transport::ofi_envelopes,

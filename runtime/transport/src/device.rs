@@ -7,7 +7,9 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::{Access, Atomics, Fault, Job, OneSided, Peer, Region, RemoteKey, valgrind};
+use weft_job::Job;
+
+use crate::{Access, Atomics, Fault, OneSided, Peer, Region, RemoteKey, valgrind};
 
 const RENEWED_KEY: &str = "renewed-keys";
 
@@ -23,7 +25,7 @@ pub(crate) struct Keys {
 pub struct Device<'a> {
     pub(crate) device: &'a mut dyn OneSided,
     pub(crate) keys: &'a mut Keys,
-    pub(crate) job: Option<&'a Job>,
+    pub(crate) job: &'a Job,
 }
 
 /// See [`OneSided`].
@@ -46,9 +48,10 @@ impl Device<'_> {
     }
 
     pub fn start(self, peer: Peer, key: RemoteKey, offset: usize, access: Access, token: u64) {
-        let key = match self.job.filter(|_| key[2] >> 32 != self.keys.rebuilds) {
-            Some(job) => self.keys.renewed(job, peer, key[2]).unwrap_or_else(|fault| job.fail(fault)),
-            None => key,
+        let key = if key[2] >> 32 == self.keys.rebuilds {
+            key
+        } else {
+            self.keys.renewed(self.job, peer, key[2]).unwrap_or_else(|fault| self.job.fail(fault))
         };
         if let Access::Read(into) = access {
             valgrind::mark_defined(into);
@@ -57,7 +60,9 @@ impl Device<'_> {
     }
 
     pub(crate) fn release(self) {
-        self.keys.own.values().for_each(|(_, key)| self.device.unshare(*key));
+        for (_, key) in self.keys.own.values() {
+            self.device.unshare(*key);
+        }
     }
 }
 
@@ -66,7 +71,7 @@ impl Keys {
     pub fn renew(&mut self, job: &Job, mut device: Option<&mut dyn OneSided>) -> Result<(), Fault> {
         self.rebuilds += 1;
         self.renewed.clear();
-        let mut table = Vec::new();
+        let mut table = BTreeMap::new();
         for (last, (memory, key)) in &mut self.own {
             *key = device.as_mut().and_then(|device| device.share(*memory)).ok_or_else(|| {
                 Fault::new(
@@ -74,10 +79,10 @@ impl Keys {
                      the host needs the kind of RDMA device and the ulimit -l that the job began with",
                 )
             })?;
-            table.extend([*last, key[0], key[1], key[2]].map(u64::to_le_bytes).as_flattened());
+            table.insert(*last, *key);
         }
         if !table.is_empty() {
-            job.launcher().put(RENEWED_KEY, &table)?;
+            job.put(RENEWED_KEY, &table)?;
         }
         Ok(())
     }
@@ -85,11 +90,7 @@ impl Keys {
     fn renewed(&mut self, job: &Job, peer: Peer, last: u64) -> Result<RemoteKey, Fault> {
         let table = match self.renewed.entry(peer) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
-                let bytes = job.launcher().get(peer, RENEWED_KEY)?;
-                let words = Vec::from_iter(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
-                unknown.insert(words.as_chunks().0.iter().map(|&[last, a, b, c]| (last, [a, b, c])).collect())
-            }
+            Entry::Vacant(unknown) => unknown.insert(job.get(peer, RENEWED_KEY)?),
         };
         let gone = || Fault::new(format!("rank {peer} no longer has that memory in its window"));
         table.get(&last).copied().ok_or_else(gone)

@@ -1,54 +1,38 @@
 //! Transports only move bytes. Matching, rendezvous, flow control and datatypes belong to the core, which
 //! reaches every peer through [`Links`].
 
-pub mod background;
-mod crowding;
+mod detail;
 mod device;
-mod fault;
 mod gpu;
-mod interfaces;
-mod job;
-mod joining;
 mod links;
 mod loopback;
-mod names;
 mod networks;
-mod offspring;
 mod ofi;
 mod one_sided;
-mod profile;
 mod region;
-pub mod registration;
+mod registration;
 #[cfg(test)]
 mod rig;
-mod secret;
 mod shm;
-mod sleep;
 mod tcp;
 pub mod valgrind;
 mod verbs;
 
-use std::os::fd::BorrowedFd;
-
+pub use detail::Detail;
 pub use device::Device;
-pub use fault::{Context, Fault};
 pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
-pub use job::{Job, random_word};
-pub use joining::Trade;
 pub use links::{Links, Start};
-pub use offspring::{Outlook, SpawnedJob};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
 pub use shm::{FETCHING_AHEAD_PAYS, Handover, Invitation, Neighbour, SharedMemory, prefetch};
-pub use sleep::{Alarm, Sleep};
-pub use tcp::{ConnectionTable, Contact, Tie};
-pub use weft_pmi::spawn::Program;
-pub use weft_pmi::{Place, Presence, checkpoint};
+// The trait `Transport` speaks these.
+pub use weft_job::{Fault, Peer, Wake};
 
-use fault::Verdict;
-use job::Directory;
-pub use job::host_name;
-use secret::Secret;
+// TEMPORARY: import these from `weft_job`.
+pub use weft_job::{
+    Alarm, ConnectionTable, Contact, Context, Job, JoinExchange as Trade, Place, Presence, Program, Sleep,
+    SpawnedJobs as SpawnedJob, Tie, background, checkpoint, host_name, random_word,
+};
 
 /// Each feeds any bytes to a parser, and panics if that misbehaves.
 #[cfg(feature = "fuzz")]
@@ -57,9 +41,6 @@ pub mod fuzz {
     pub use crate::tcp::fuzz::*;
     pub use crate::verbs::fuzz::*;
 }
-
-/// A process, by its rank in the job. Higher numbers are the [`ConnectionTable`]'s.
-pub type Peer = u32;
 
 /// The length of the header that most of the core's messages begin with.
 pub const HEADER: usize = 16;
@@ -97,18 +78,6 @@ pub trait Inbox {
     fn read_finished(&mut self, token: u32, success: bool);
     /// Only an inbox whose owner calls [`OneSided::start`] is told this. `fetched` is an atomic's old value.
     fn access_finished(&mut self, _token: u64, _fetched: u64) {}
-}
-
-/// How to wait for a transport.
-pub enum Wake<'a> {
-    /// It has work already.
-    Now,
-    /// This becomes readable when it has.
-    OnReadable(BorrowedFd<'a>),
-    /// Nothing will signal its work, so look again soon.
-    Soon,
-    /// Only a call from this process can give it work.
-    Never,
 }
 
 /// No method blocks, and a peer is connected on its first use.
@@ -187,7 +156,7 @@ pub trait Transport {
     }
 
     /// Its device and counters, for `WEFT_REPORT=transports`.
-    fn details(&self) -> Vec<(&'static str, String)> {
+    fn details(&self) -> Vec<(&'static str, Detail)> {
         Vec::new()
     }
 }

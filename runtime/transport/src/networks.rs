@@ -1,11 +1,11 @@
 //! Starts the transports between hosts, and decides what follows when one does not start.
 
+use weft_job::{Alarm, Job, Profile, host_name};
 use weft_settings::{
     ALL, OFI_DEVICE, OFI_PROVIDER, Setting, TCP_INTERFACES, VERBS_DEVICE, VERBS_GID_INDEX, limits,
 };
 
-use crate::profile::Profile;
-use crate::{Alarm, Driver, Fault, Job, Peer, Transport, host_name};
+use crate::{Driver, Fault, Peer, Transport};
 
 /// Between two hosts, the first of these that both have started is used. Each has the settings that name a device or
 /// a provider for it.

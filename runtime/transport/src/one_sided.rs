@@ -1,6 +1,6 @@
 //! Writes, reads and atomics on the memory of a peer that takes no part in them.
 
-use crate::{Peer, Region, RemoteKey};
+use crate::{Detail, Peer, Region, RemoteKey};
 
 /// The memory is the host's, and is left to the transport until the access is reported.
 #[derive(Debug, Clone, Copy)]
@@ -59,8 +59,8 @@ impl Tally {
         }
     }
 
-    pub fn details(&self) -> [(&'static str, String); 3] {
+    pub fn details(&self) -> [(&'static str, Detail); 3] {
         [("window_writes", self.writes), ("window_reads", self.reads), ("window_atomics", self.atomics)]
-            .map(|(name, count)| (name, count.to_string()))
+            .map(|(name, count)| (name, Detail::Count(count)))
     }
 }

@@ -1,27 +1,8 @@
 //! For tests: the ranks of a job as transports in one thread, with no core and no launcher.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use crate::{Directory, Fault, Inbox, Peer, Region, Transport};
-
-#[derive(Clone, Default)]
-pub struct Noticeboard {
-    pub cards: Rc<RefCell<BTreeMap<Peer, Vec<u8>>>>,
-    pub said: Rc<RefCell<Vec<String>>>,
-}
-
-impl Directory for Noticeboard {
-    fn get(&self, peer: Peer, _key: &str) -> Result<Vec<u8>, Fault> {
-        Ok(self.cards.borrow()[&peer].clone())
-    }
-
-    fn say(&self, message: &str) {
-        self.said.borrow_mut().push(message.into());
-    }
-}
+use crate::{Detail, Fault, Inbox, Peer, Region, Transport};
 
 #[derive(Default)]
 pub struct Received {
@@ -67,7 +48,7 @@ impl<T: Transport> Rank<T> {
     }
 
     pub fn counter(&self, name: &str) -> u64 {
-        self.transport.details().iter().find(|(key, _)| *key == name).unwrap().1.parse().unwrap()
+        Detail::find_count(&self.transport.details(), name).unwrap()
     }
 
     pub fn fault(&mut self) -> String {

@@ -42,18 +42,7 @@ impl Client {
     /// Joins the job. A process with no launcher, and a child of a rank, is a world of one.
     pub fn connect() -> Result<Client> {
         match find_launcher()? {
-            Launcher::None => Client::new(
-                None,
-                World {
-                    name: String::new(),
-                    parent_port: None,
-                    rank: 0,
-                    size: 1,
-                    app_number: None,
-                    universe_size: 1,
-                    hosts: vec![0],
-                },
-            ),
+            Launcher::None => Ok(Client::alone()),
             Launcher::Pmi1 { socket, rank, size } => {
                 print_by_lines();
                 Client::over_socket(socket, rank, size)
@@ -63,6 +52,20 @@ impl Client {
                 Client::new(Some(session), world)
             }
         }
+    }
+
+    /// Makes a world of one that has no launcher, whatever the environment says.
+    pub fn alone() -> Client {
+        let world = World {
+            name: String::new(),
+            parent_port: None,
+            rank: 0,
+            size: 1,
+            app_number: None,
+            universe_size: 1,
+            hosts: vec![0],
+        };
+        Client::new(None, world).expect("a world whose hosts are known asks the launcher nothing")
     }
 
     /// Speaks PMI-1 on a given socket, whatever the environment says.

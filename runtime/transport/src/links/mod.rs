@@ -1,18 +1,19 @@
 //! A rank's transports, and the choice of one for each peer.
 
 mod presence;
+#[cfg(feature = "simulation")]
+mod simulation;
 mod start;
 
 use std::rc::Rc;
 
-use crate::crowding::Census;
+use weft_job::{ConnectionTable, Contact, Job, ProcessorCensus, Profile, Sleep, stop_probe};
+
 use crate::device::{Device, Keys};
 use crate::loopback::Loopback;
 use crate::networks::Fallback;
-use crate::profile::Profile;
 use crate::shm::Shm;
-use crate::tcp::{abroad, stop_probe};
-use crate::{ConnectionTable, Contact, Fault, Inbox, Job, Limits, Neighbour, Peer, Sleep, Transport};
+use crate::{Detail, Fault, Inbox, Limits, Neighbour, Peer, Transport, tcp};
 pub use start::Start;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,16 +26,22 @@ enum Route {
 
 #[derive(Clone, Copy, Default)]
 struct Traffic {
+    peers: u64,
     messages: u64,
     bytes: u64,
 }
 
+impl Traffic {
+    fn details(self) -> [(&'static str, Detail); 3] {
+        [("peers", self.peers), ("messages", self.messages), ("bytes", self.bytes)]
+            .map(|(name, count)| (name, Detail::Count(count)))
+    }
+}
+
 pub struct Links {
-    job: Option<Job>,
-    profile: Option<Profile>,
-    rank: Peer,
-    size: u32,
-    roster: Rc<ConnectionTable>,
+    job: Job,
+    profile: Profile,
+    table: Rc<ConnectionTable>,
     routes: Vec<Route>,
     /// How many messages have gone to each rank of the job. The counts wrap.
     sent: Vec<u32>,
@@ -50,7 +57,7 @@ pub struct Links {
     wants_report: bool,
     /// For when there is no shared memory to say.
     is_oversubscribed: bool,
-    census: Option<Census>,
+    census: Option<ProcessorCensus>,
     /// Until it has been said.
     fallback: Option<Fallback>,
     has_started_alone: bool,
@@ -69,18 +76,13 @@ impl Links {
         &self.sent
     }
 
-    /// A rank with no launcher that reaches every other through `transport`.
-    pub fn over(rank: Peer, size: u32, transport: Box<dyn Transport>) -> Links {
-        Links { networks: vec![(transport, Traffic::default())], ..Links::new(rank, size) }
-    }
-
-    fn new(rank: Peer, size: u32) -> Links {
+    /// Makes the links of a rank that has no transport open but the one to itself.
+    fn closed(job: &Job) -> Links {
+        let Job { rank, size, .. } = *job;
         Links {
-            job: None,
-            profile: None,
-            rank,
-            size,
-            roster: Rc::new(ConnectionTable::new(size)),
+            job: job.clone(),
+            profile: Profile::default(),
+            table: Rc::new(ConnectionTable::new(size)),
             routes: vec![Route::Unused; size as usize],
             sent: vec![0; size as usize],
             shm: None,
@@ -100,23 +102,26 @@ impl Links {
     }
 
     pub fn rank(&self) -> Peer {
-        self.rank
+        self.job.rank
     }
 
     pub fn size(&self) -> u32 {
-        self.size
+        self.job.size
     }
 
     pub fn connection_table(&self) -> &Rc<ConnectionTable> {
-        &self.roster
+        &self.table
     }
 
     /// What other worlds need to reach this process, which starts to listen for them when first asked.
     pub fn contact(&mut self) -> Result<Contact, Fault> {
-        if let (Some(job), None) = (&self.job, self.roster.own()) {
-            self.networks.push((abroad::open(job, &self.roster)?, Traffic::default()));
+        if let Some(contact) = self.table.own() {
+            return Ok(contact);
         }
-        self.roster.own().ok_or_else(|| Fault::new("this process is in no job"))
+        let (transport, contact) = tcp::remote::open(&self.job, &self.table)?;
+        self.networks.push((transport, Traffic::default()));
+        self.table.set_own(contact.clone());
+        Ok(contact)
     }
 
     /// Has `fill` write a message of `len` bytes in place, and sends it. `false` means "full for now".
@@ -167,12 +172,12 @@ impl Links {
     pub fn one_sided(&mut self) -> Option<(&'static str, Device<'_>)> {
         let mut networks = self.networks.iter_mut();
         let (name, device) = networks.find_map(|(it, _)| Some((it.name(), it.one_sided()?)))?;
-        Some((name, Device { device, keys: &mut self.keys, job: self.job.as_ref() }))
+        Some((name, Device { device, keys: &mut self.keys, job: &self.job }))
     }
 
     /// Whether `peer` is reached through this host's memory.
     pub fn is_neighbour(&self, peer: Peer) -> bool {
-        peer != self.rank && self.shm.as_ref().is_some_and(|shm| shm.reaches(peer))
+        peer != self.job.rank && self.shm.as_ref().is_some_and(|shm| shm.reaches(peer))
     }
 
     /// Another process on this host, if its memory can be read and written.
@@ -194,9 +199,9 @@ impl Links {
 
     #[cold]
     fn choose_route(&mut self, peer: Peer) -> Route {
-        let route = if peer == self.rank {
+        let route = if peer == self.job.rank {
             Route::Loopback
-        } else if peer >= self.size {
+        } else if peer >= self.job.size {
             self.routes.resize(self.routes.len().max(peer as usize + 1), Route::Unused);
             // It was started last.
             Route::Network(self.networks.len() as u8 - 1)
@@ -206,12 +211,17 @@ impl Links {
             Route::Network(self.common_network(peer).unwrap_or_else(|fault| self.fail(fault)))
         };
         self.routes[peer as usize] = route;
+        match route {
+            Route::Shm => self.shm_traffic.peers += 1,
+            Route::Network(index) => self.networks[usize::from(index)].1.peers += 1,
+            Route::Unused | Route::Loopback => {}
+        }
         route
     }
 
     fn common_network(&self, peer: Peer) -> Result<u8, Fault> {
-        let (Some(job), Some(own)) = (&self.job, &self.profile) else { return Ok(0) };
-        let theirs = own.of_peer(job, peer)?.networks;
+        let own = &self.profile;
+        let theirs = own.of_peer(&self.job, peer)?.networks;
         let common = own.networks.iter().position(|name| theirs.contains(name));
         common.map(|index| index as u8).ok_or_else(|| {
             Fault::new(format!(
@@ -248,7 +258,7 @@ impl Links {
     /// Whether this host has more ranks than the job has processors on it. Other worlds may add to them.
     pub fn is_oversubscribed(&self) -> bool {
         self.shm.as_ref().map_or(self.is_oversubscribed, |shm| shm.is_oversubscribed)
-            || self.roster.has_connections()
+            || self.table.has_connections()
     }
 
     /// The job's ranks that share this host's memory, in order.
@@ -264,9 +274,10 @@ impl Links {
 
     /// The caller polls once more before it waits, and disarms afterwards.
     pub fn arm(&mut self) -> Sleep {
-        let mut sleep =
-            Sleep::new(self.job.as_ref().map(Job::launcher).as_ref().and_then(|it| it.lifeline()));
-        self.all().for_each(|transport| sleep.until(transport.arm()));
+        let mut sleep = Sleep::new(self.job.launcher().lifeline());
+        for transport in self.all() {
+            sleep.until(transport.arm());
+        }
         sleep
     }
 
@@ -276,43 +287,42 @@ impl Links {
 
     /// See [`Transport::close`].
     pub fn close(&mut self) -> bool {
-        self.all().map(Transport::close).filter(|closed| !closed).count() == 0
+        let mut are_closed = true;
+        for transport in self.all() {
+            are_closed &= transport.close();
+        }
+        are_closed
     }
 
-    /// The name of each transport that has carried something, with its device and counters.
-    fn accounts(&self) -> impl Iterator<Item = (&'static str, Vec<(&'static str, String)>)> {
-        let shm = self.shm.iter().map(|shm| (Route::Shm, shm as &dyn Transport, self.shm_traffic));
-        let networks =
-            (0..).zip(&self.networks).map(|(index, (it, traffic))| (Route::Network(index), &**it, *traffic));
-        shm.chain(networks).filter(|it| it.2.messages > 0).map(|(route, transport, traffic)| {
-            let peers = self.routes.iter().filter(|used| **used == route).count() as u64;
-            let counts = [("peers", peers), ("messages", traffic.messages), ("bytes", traffic.bytes)];
-            let counts = counts.into_iter().map(|(name, count)| (name, count.to_string()));
-            (transport.name(), counts.chain(transport.details()).collect())
-        })
+    /// Returns each transport that has carried something, with what it has carried.
+    fn used_transports(&self) -> impl Iterator<Item = (&dyn Transport, Traffic)> {
+        let shm = self.shm.iter().map(|shm| (shm as &dyn Transport, self.shm_traffic));
+        let networks = self.networks.iter().map(|(transport, traffic)| (&**transport, *traffic));
+        shm.chain(networks).filter(|(_, traffic)| traffic.messages > 0)
     }
 
     /// Says what each transport carried, if the user asked.
     pub fn report(&self) {
-        let Some(job) = self.job.as_ref().filter(|_| self.wants_report) else { return };
-        for (name, details) in self.accounts() {
-            let details: String = details.iter().map(|(key, value)| format!(" {key}={value}")).collect();
-            job.say(format!("transport {name}:{details}"));
+        if !self.wants_report {
+            return;
+        }
+        for (transport, traffic) in self.used_transports() {
+            let details = traffic.details().into_iter().chain(transport.details());
+            let details: String = details.map(|(key, value)| format!(" {key}={value}")).collect();
+            self.job.say(format!("transport {}:{details}", transport.name()));
         }
     }
 
-    /// One number of that report, as it stands now.
+    /// Returns one counter of that report, as it stands now.
     pub fn counter(&self, transport: &str, counter: &str) -> Option<u64> {
-        let (_, details) = self.accounts().find(|(name, _)| *name == transport)?;
-        details.iter().find(|(name, _)| *name == counter)?.1.parse().ok()
+        let (transport, traffic) = self.used_transports().find(|(it, _)| it.name() == transport)?;
+        Detail::find_count(&traffic.details(), counter)
+            .or_else(|| Detail::find_count(&transport.details(), counter))
     }
 
     /// Ends the job.
     #[cold]
     pub fn fail(&self, fault: Fault) -> ! {
-        match &self.job {
-            Some(job) => job.fail(fault),
-            None => panic!("rank {}: {fault}", self.rank),
-        }
+        self.job.fail(fault)
     }
 }

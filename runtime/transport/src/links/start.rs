@@ -1,15 +1,13 @@
 //! Starts a rank's transports, with the whole job or alone.
 
+use weft_job::{Job, Presence, ProcessorCensus, Profile, stop_probe};
 use weft_settings::float::Untrapped;
 use weft_settings::{REPORT, TRANSPORTS};
 
 use super::{Links, Traffic};
-use crate::crowding::Census;
 use crate::networks::Networks;
-use crate::profile::Profile;
 use crate::shm::{Meeting, Shm};
-use crate::tcp::stop_probe;
-use crate::{Driver, Fault, Job, Peer};
+use crate::{Driver, Fault, Peer};
 
 /// The ranks of a job may start in different ways, and reach each other all the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,8 +33,7 @@ impl Links {
         let neighbours = if allowed("shm") { job.launcher().ranks_on_this_host() } else { vec![job.rank] };
         let needs_network = neighbours.len() < job.size as usize;
 
-        let mut links = Links::new(job.rank, job.size);
-        links.job = Some(job.clone());
+        let mut links = Links::closed(job);
         links.wants_report = REPORT.list()?.iter().any(|report| report == "transports");
         let mut networks = Networks::default();
         if needs_network || !named.is_empty() {
@@ -58,10 +55,10 @@ impl Links {
         }
         links.has_started_alone = start == Start::Alone && job.size > 1;
         links.fallback = networks.take_fallback();
-        let profile =
+        links.profile =
             Profile::publish(job, &networks.names(), links.fallback.is_some(), links.has_started_alone)?;
-        links.profile = Some(profile);
-        links.census = (!allowed("shm")).then(|| Census::announce(job)).transpose()?;
+
+        links.census = (!allowed("shm")).then(|| ProcessorCensus::announce(job)).transpose()?;
         links.networks = networks.started.into_iter().map(|it| (it, Traffic::default())).collect();
         let neighbours = Some(neighbours).filter(|ranks| ranks.len() > 1);
         if links.has_started_alone {
@@ -75,34 +72,38 @@ impl Links {
     fn start_alone(&mut self, job: &Job, neighbours: Option<Vec<Peer>>) -> Result<(), Fault> {
         self.has_whole_job = false;
         self.shm = neighbours.map(|ranks| Shm::open_alone(job, ranks)).transpose()?;
-        job.announce_names()?;
+        job.names().announce()?;
         Ok(job.launcher().commit()?)
     }
 
     fn start_together(&mut self, job: &Job, neighbours: Option<Vec<Peer>>) -> Result<(), Fault> {
         let meeting = neighbours.map(|ranks| Meeting::announce(job, ranks)).transpose()?;
         if job.size > 1 {
-            job.announce_names()?;
+            job.names().announce()?;
             job.launcher().barrier()?;
         }
         self.review_start(&Vec::from_iter(0..job.size))?;
-        let shm = meeting.zip(self.profile.as_ref()).map(|(meeting, own)| Shm::open(job, meeting, own));
-        self.shm = shm.transpose()?;
+        self.shm = meeting.map(|meeting| Shm::open(job, meeting, &self.profile)).transpose()?;
         Ok(())
     }
 
     /// Comes once all `members` have published. It compares settings, and says if the job has fallen back to TCP.
     pub(super) fn review_start(&mut self, members: &[Peer]) -> Result<(), Fault> {
-        let (Some(job), Some(own)) = (&self.job, &self.profile) else { return Ok(()) };
+        let job = &self.job;
+        let own = &self.profile;
         let members = || members.iter().copied().filter(|peer| *peer < job.size);
-        members().min().map(|lowest| own.of_peer(job, lowest)).transpose()?;
+        if let Some(lowest) = members().min() {
+            own.of_peer(job, lowest)?;
+        }
         if let Some(fallback) = self.fallback.take() {
             fallback.announce(job, own, members())?;
         }
         if let Some(census) = self.census.as_ref().filter(|_| !self.is_oversubscribed) {
             self.is_oversubscribed = census.is_oversubscribed(job, own, members())?;
         }
-        self.shm.iter_mut().for_each(Shm::review_oversubscription);
+        if let Some(shm) = &mut self.shm {
+            shm.review_oversubscription();
+        }
         Ok(())
     }
 
@@ -110,21 +111,22 @@ impl Links {
     /// it returns whether those that share this host's memory outnumber their processors.
     pub fn join_job(&mut self) -> Option<bool> {
         let has_joined = self.try_to_join_job().unwrap_or_else(|fault| self.fail(fault));
-        let mut shm = self.shm.as_mut();
-        if !has_joined || shm.as_ref().is_some_and(|shm| !shm.have_all_joined()) {
+        if !has_joined {
             return None;
         }
-        shm.iter_mut().for_each(|shm| shm.review_oversubscription());
-        Some(shm.is_some_and(|shm| shm.is_oversubscribed))
+        let Some(shm) = &mut self.shm else { return Some(false) };
+        if !shm.have_all_joined() {
+            return None;
+        }
+        shm.review_oversubscription();
+        Some(shm.is_oversubscribed)
     }
 
     fn try_to_join_job(&mut self) -> Result<bool, Fault> {
-        if let Some(job) = self.job.clone().filter(|_| !self.has_whole_job)
-            && job.launcher().pass_barrier()?
-        {
-            self.review_start(&Vec::from_iter(0..job.size))?;
-            for peer in self.neighbours().into_iter().filter(|peer| *peer != job.rank) {
-                if self.look_up(&job, peer)? == weft_pmi::Presence::Gone {
+        if !self.has_whole_job && self.job.launcher().pass_barrier()? {
+            self.review_start(&Vec::from_iter(0..self.job.size))?;
+            for peer in self.neighbours().into_iter().filter(|peer| *peer != self.job.rank) {
+                if self.look_up(peer)? == Presence::Gone {
                     return Err(weft_pmi::Error::Gone { rank: peer }.into());
                 }
             }
@@ -142,20 +144,23 @@ impl Links {
         start: Start,
     ) -> Result<(), Fault> {
         let _untrapped = Untrapped::new();
-        let roster = self.roster.clone();
-        roster.part_from_all();
+        let table = self.table.clone();
+        table.part_from_all();
         // The old transports may hold ports that the new ones need.
-        *self = Links::new(self.rank, self.size);
-        *self = Links { roster, ..Links::open(job, variant, drivers, start)? };
+        *self = Links::closed(job);
+        *self = Links { table, ..Links::open(job, variant, drivers, start)? };
         Ok(())
     }
 
     /// For a checkpoint, after [`Links::close`]: gives up every connection, registration and ring.
     pub fn release(&mut self) {
         let _untrapped = Untrapped::new();
-        self.one_sided().into_iter().for_each(|(_, device)| device.release());
-        let (roster, keys) = (self.roster.clone(), std::mem::take(&mut self.keys));
-        *self = Links { roster, keys, ..Links::new(self.rank, self.size) };
+        if let Some((_, device)) = self.one_sided() {
+            device.release();
+        }
+        let table = self.table.clone();
+        let keys = std::mem::take(&mut self.keys);
+        *self = Links { table, keys, ..Links::closed(&self.job) };
     }
 
     /// As [`Links::open`], after [`Links::release`] on every rank. The keys of windows' memory stay good.

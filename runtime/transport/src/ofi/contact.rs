@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+use weft_job::{Job, Secret, host_name};
+
+use super::NAME;
 use super::endpoint::{Address, Endpoint, Remote};
 use super::envelope::Order;
 use super::transfer::Transfer;
-use super::{NAME, Secret};
-use crate::{Fault, Job, Peer};
+use crate::{Fault, Peer};
 
 pub struct Contact {
     pub rank: Peer,
@@ -29,20 +32,30 @@ pub struct Contact {
     pub heard_goodbye: bool,
 }
 
+/// What a rank publishes through the launcher.
+#[derive(Serialize, Deserialize)]
+struct Published {
+    secret: Secret,
+    host: String,
+    terms: String,
+    /// The place and the key of the word that keep-alive probes read.
+    beacon: [u64; 2],
+    /// The endpoint's name, in the provider's format.
+    name: Vec<u8>,
+}
+
 /// Publishes what [`Contact::look_up`] reads.
 pub fn publish(
     job: &Job,
     endpoint: &Endpoint,
     secret: Secret,
-    [place, key]: [u64; 2],
+    beacon: [u64; 2],
     buffer_len: usize,
 ) -> Result<(), Fault> {
     let name = endpoint.name().map_err(|code| {
         Fault::new(format!("cannot get the address of a libfabric endpoint: {}", endpoint.explain(code)))
     })?;
-    let text = format!("{}\0{}\0", crate::host_name(), terms(endpoint, buffer_len));
-    let beacon = (u128::from(key) << 64 | u128::from(place)).to_le_bytes();
-    Ok(job.launcher().put(NAME, &[&secret.to_bytes(), &beacon, text.as_bytes(), &name].concat())?)
+    job.put(NAME, &Published { secret, host: host_name(), terms: terms(endpoint, buffer_len), beacon, name })
 }
 
 /// What two ranks must agree on.
@@ -53,13 +66,7 @@ fn terms(endpoint: &Endpoint, buffer_len: usize) -> String {
 
 impl Contact {
     pub fn look_up(job: &Job, endpoint: &Endpoint, rank: Peer, buffer_len: usize) -> Result<Contact, Fault> {
-        let card = job.launcher().get(rank, NAME)?;
-        let (secret, rest) = card.split_first_chunk().unwrap_or((&[0; 16], &[]));
-        let (beacon, rest) = rest.split_first_chunk().unwrap_or((&[0; 16], &[]));
-        let beacon = u128::from_le_bytes(*beacon);
-        let mut parts = rest.splitn(3, |byte| *byte == 0);
-        let [host, theirs, name] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        let (host, theirs) = (String::from_utf8_lossy(host).into_owned(), String::from_utf8_lossy(theirs));
+        let Published { secret, host, terms: theirs, beacon: [place, key], name } = job.get(rank, NAME)?;
         let ours = terms(endpoint, buffer_len);
         if theirs != ours {
             return Err(Fault::new(format!(
@@ -68,7 +75,7 @@ impl Contact {
             )));
         }
         // SAFETY: the provider and the format are ours.
-        let address = unsafe { endpoint.insert(name) }.ok_or_else(|| {
+        let address = unsafe { endpoint.insert(&name) }.ok_or_else(|| {
             Fault::new(format!(
                 "libfabric refuses the address of rank {rank} on {host}; check WEFT_OFI_DEVICE"
             ))
@@ -77,10 +84,10 @@ impl Contact {
             rank,
             host,
             address,
-            secret: Secret::from_bytes(*secret),
+            secret,
             numbered: 0,
             refused: None,
-            beacon: Remote { peer: address, place: beacon as u64, key: (beacon >> 64) as u64 },
+            beacon: Remote { peer: address, place, key },
             quiet_ticks: 0,
             has_atomic: false,
             later_atomics: VecDeque::new(),

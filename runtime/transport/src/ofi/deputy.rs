@@ -17,11 +17,12 @@ use std::time::Duration;
 
 use rustix::thread::MembarrierCommand::{PrivateExpedited, RegisterPrivateExpedited};
 use rustix::thread::{membarrier, membarrier_query};
+use weft_job::{Context, Sleep, background};
 
 use super::endpoint::{Descriptor, Endpoint, Failure, empty_batch};
 use super::slots::{RECEIVES, Slots};
 use super::sys::fi_cq_msg_entry;
-use crate::{Context, Fault, Sleep, Wake, background};
+use crate::{Fault, Wake};
 
 const TICK: Duration = Duration::from_millis(100);
 /// While peers may be waiting for an access to this rank's memory.

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Peer, Secret};
+use weft_job::Secret;
+
+use crate::Peer;
 
 pub const ENVELOPE: usize = 16;
 const GOODBYE: u32 = 1 << 31;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use weft_job::Secret;
+
 use super::envelope::{Envelope, Order};
-use crate::Secret;
 
 /// A stranger's envelope does not open. A peer's, numbered by each byte in turn, come out once and in order.
 pub fn ofi_envelopes(bytes: &[u8]) {

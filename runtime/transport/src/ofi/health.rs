@@ -6,8 +6,9 @@
 
 use std::collections::BTreeMap;
 
+use weft_job::stop_probe::TICKS;
+
 use super::Ofi;
-use crate::tcp::stop_probe::TICKS;
 
 const POLLS_PER_CLOCK: u32 = 64;
 

@@ -2,10 +2,12 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
+use weft_job::Context as _;
+
 use libloading::os::unix::Library as Loaded;
 
 use super::sys::*;
-use crate::{Context as _, Fault};
+use crate::Fault;
 
 const DEFAULT_UNIVERSE: u32 = 1024;
 

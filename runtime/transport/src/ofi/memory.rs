@@ -6,10 +6,12 @@ use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance};
 use std::rc::Rc;
 
+use weft_job::{Job, Secret};
+
 use super::endpoint::{Code, Descriptor, Endpoint, Object};
 use super::sys::*;
 use crate::registration::{Cache, Lease, Registrar, Rights};
-use crate::{Fault, Job, Region, RemoteKey, Secret};
+use crate::{Fault, Region, RemoteKey};
 
 pub struct Registration {
     pub region: Object<fid_mr>,

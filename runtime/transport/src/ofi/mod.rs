@@ -24,16 +24,16 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use weft_job::stop_probe::StopProbes;
+use weft_job::{Context, DeferredFault, Job, Secret};
 use weft_settings::float::Untrapped;
 use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, TRANSPORTS};
 
 use crate::networks::named_for;
 use crate::one_sided::Tally;
 use crate::registration::{Cache, Lease, explain_refusal};
-use crate::tcp::stop_probe::StopProbes;
 use crate::{
-    Context, Driver, Fault, HEADER_ROOM, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Secret,
-    Transport, Verdict, Wake,
+    Detail, Driver, Fault, HEADER_ROOM, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake,
 };
 use contact::Contact;
 use deputy::{Deputy, Duty};
@@ -94,7 +94,7 @@ struct Ofi {
     polls_until_clock: u32,
     last_tick: Instant,
     counters: Counters,
-    verdict: Verdict,
+    deferred_fault: DeferredFault,
     stop_probes: StopProbes,
     is_closing: bool,
     last_goodbye: Option<Instant>,
@@ -102,7 +102,7 @@ struct Ofi {
 
 fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     let wanted = OFI_PROVIDER.text()?;
-    let is_one_host = job.launcher().ranks_on_this_host().len() == job.size as usize;
+    let is_one_host = job.is_on_one_host();
     let provider = Provider::choose(Library::load(job.size)?, &wanted, &OFI_DEVICE.text()?, is_one_host)?;
     let offer = provider.offer.clone();
     if offer.is_over_sockets() && named_for(NAME)?.is_none() && TRANSPORTS.list()?.is_empty() {
@@ -165,7 +165,7 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
         polls_until_clock: 0,
         last_tick: Instant::now(),
         counters: Counters::default(),
-        verdict: Verdict::default(),
+        deferred_fault: DeferredFault::default(),
         stop_probes: StopProbes::new(job, timeout),
         is_closing: false,
         last_goodbye: None,
@@ -223,7 +223,7 @@ impl Transport for Ofi {
             }
             ofi.post_transfers();
             ofi.leases.tidy();
-            ofi.verdict.due()
+            ofi.deferred_fault.due()
         })
     }
 
@@ -268,7 +268,7 @@ impl Transport for Ofi {
         if !std::mem::replace(&mut self.is_closing, true) {
             self.contacts.iter_mut().for_each(|contact| contact.quiet_ticks = 0);
         }
-        self.verdict = Verdict::default();
+        self.deferred_fault = DeferredFault::default();
         for index in 0..self.contacts.len() {
             let contact = &self.contacts[index];
             if contact.exchanges_messages() && !contact.said_goodbye && self.next_slot(index).is_some() {
@@ -288,16 +288,16 @@ impl Transport for Ofi {
         self.contacts.get(self.places[peer as usize] as usize).is_some_and(|contact| contact.heard_goodbye)
     }
 
-    fn details(&self) -> Vec<(&'static str, String)> {
+    fn details(&self) -> Vec<(&'static str, Detail)> {
         let offer = self.endpoint.offer();
         let Counters { injected, reads, rejected, accesses } = &self.counters;
         let mut details = vec![
-            ("provider", offer.provider.clone()),
-            ("device", offer.device.clone()),
-            ("emulated", if offer.is_emulated() { "yes" } else { "no" }.into()),
-            ("injected", injected.to_string()),
-            ("reads", reads.to_string()),
-            ("rejected", rejected.to_string()),
+            ("provider", Detail::text(&offer.provider)),
+            ("device", Detail::text(&offer.device)),
+            ("emulated", Detail::yes_or_no(offer.is_emulated())),
+            ("injected", Detail::Count(*injected)),
+            ("reads", Detail::Count(*reads)),
+            ("rejected", Detail::Count(*rejected)),
         ];
         details.extend(accesses.details());
         details.extend(self.leases.cache().into_iter().flat_map(Cache::details));

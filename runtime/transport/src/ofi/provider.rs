@@ -3,9 +3,11 @@
 use std::ffi::{CString, c_int};
 use std::{fs, iter, ptr};
 
+use weft_job::Context as _;
+
 use super::library::{Library, text};
 use super::sys::*;
-use crate::{Context as _, Fault};
+use crate::Fault;
 
 const OLDEST_INTERFACE: u32 = 1 << 16 | 5;
 /// From 1.18, EFA reads memory with its device unless told otherwise.

@@ -94,7 +94,7 @@ impl Ofi {
                 }
             }
             None if self.is_closing => {}
-            None => self.verdict.reach(self.fault("lost a peer", &self.endpoint.explain(code))),
+            None => self.deferred_fault.defer(self.fault("lost a peer", &self.endpoint.explain(code))),
         }
     }
 
@@ -106,7 +106,7 @@ impl Ofi {
     pub(super) fn lose_because(&mut self, index: usize, cause: &str) {
         let contact = &mut self.contacts[index];
         if !std::mem::replace(&mut contact.heard_goodbye, true) && !self.is_closing {
-            self.verdict.reach(self.fault(&format!("lost {}", self.contacts[index]), cause));
+            self.deferred_fault.defer(self.fault(&format!("lost {}", self.contacts[index]), cause));
         }
     }
 

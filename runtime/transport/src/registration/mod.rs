@@ -13,11 +13,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustix::process::{Resource, getrlimit};
+use weft_job::Job;
 use weft_settings::{
     CUDA_RDMA_CACHE, REGISTRATION_CACHE, REGISTRATION_LIMIT, ZERO_COPY_FROM, ZERO_COPY_UNCACHED_FROM, limits,
 };
 
-use crate::{Fault, GpuAllocation, Job, Region};
+use crate::{Detail, Fault, GpuAllocation, Region};
 use gpu::GpuEntries;
 use mappings::{Mappings, covers, overlaps};
 use watcher::{Cursor, Watch};
@@ -207,13 +208,13 @@ impl<R: Registrar> Cache<R> {
         self.release_idle_gpu();
     }
 
-    pub fn details(&self) -> [(&'static str, String); 5] {
+    pub fn details(&self) -> [(&'static str, Detail); 5] {
         [
-            ("cache", if self.watcher.is_some() { "on" } else { "off" }.into()),
-            ("registrations", self.registrations.to_string()),
-            ("cache_hits", self.hits.to_string()),
-            ("gpu_registrations", self.gpu.registrations.to_string()),
-            ("most_pinned", self.most_pinned.to_string()),
+            ("cache", Detail::text(if self.watcher.is_some() { "on" } else { "off" })),
+            ("registrations", Detail::Count(self.registrations)),
+            ("cache_hits", Detail::Count(self.hits)),
+            ("gpu_registrations", Detail::Count(self.gpu.registrations)),
+            ("most_pinned", Detail::Count(self.most_pinned as u64)),
         ]
     }
 

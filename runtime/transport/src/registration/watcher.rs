@@ -20,8 +20,7 @@ use linux_raw_sys::general::{
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_WRITEPROTECT};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
-
-use crate::background;
+use weft_job::background;
 
 const REMEMBERED: usize = 64;
 const EVERYTHING: Range<usize> = 0..usize::MAX;

@@ -11,11 +11,12 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use weft_job::{Context, Sleep, random_word};
 use weft_pmi::{Naming, Place};
 use weft_settings::limits;
 use weft_settings::namespaces::Credentials;
 
-use crate::{Context, Fault, Sleep, Wake, random_word};
+use crate::{Fault, Wake};
 
 /// A socket's name and its password.
 pub type Invitation = [u8; 16];

@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use weft_job::{Alarm, Context, Job, Secret, background};
 use weft_pmi::descriptors;
 
 use super::handover::{self, Handed};
-use crate::{Alarm, Context, Fault, Job, Secret, background};
+use crate::Fault;
 
 const ACTION: &str = "get this host's shared memory";
 const RETRY_AFTER: Duration = Duration::from_millis(1);

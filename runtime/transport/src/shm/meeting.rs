@@ -4,13 +4,13 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use weft_job::{Context, Job, Profile, Sleep};
 use weft_pmi::Naming;
 
 use super::handover::{self, Handed, Handover, Invitation};
 use super::host_memory;
 use super::segment::Plan;
-use crate::profile::Profile;
-use crate::{Context, Fault, Job, Peer, Sleep, Wake};
+use crate::{Fault, Peer, Wake};
 
 const KEY: &str = "shm";
 const RETRY_AFTER: Duration = Duration::from_millis(2);
@@ -35,7 +35,7 @@ impl Meeting {
         let plan = Plan::for_ranks(ranks.len())?;
         let handover = (ranks[0] == job.rank).then(|| Handover::new(plan.bytes())).transpose()?;
         if let Some(handover) = &handover {
-            job.launcher().put(KEY, &handover.invitation)?;
+            job.put(KEY, &handover.invitation)?;
         }
         Ok(Meeting { ranks, plan, handover })
     }
@@ -47,8 +47,8 @@ impl Meeting {
             return Ok(handed);
         }
         let Some(mut handover) = self.handover.take() else { return self.join(job, own) };
-        let places = self.ranks[1..].iter().map(|rank| Ok(own.of_peer(job, *rank)?.place));
-        handover.expect(&own.place, &places.collect::<Result<Vec<_>, Fault>>()?)?;
+        let places = self.ranks[1..].iter().map(|rank| Ok(own.of_peer(job, *rank)?.place()));
+        handover.expect(&own.place(), &places.collect::<Result<Vec<_>, Fault>>()?)?;
         let mut served = 0;
         while served < self.ranks.len() - 1 {
             wait_for_neighbours(job, |sleep| handover.arm(sleep))?;
@@ -59,9 +59,8 @@ impl Meeting {
 
     fn join(&self, job: &Job, own: &Profile) -> Result<Handed, Fault> {
         let action = format!("get shared memory from rank {}", self.ranks[0]);
-        let naming = handover::naming(&own.place, &own.of_peer(job, self.ranks[0])?.place)?;
-        let invitation =
-            Invitation::try_from(&job.launcher().get(self.ranks[0], KEY)?[..]).cannot(&action)?;
+        let naming = handover::naming(&own.place(), &own.of_peer(job, self.ranks[0])?.place())?;
+        let invitation: Invitation = job.get(self.ranks[0], KEY)?;
         // The maker learns only after the barrier that it needs a socket in a folder.
         let is_early = |kind| {
             naming != Naming::Abstract && matches!(kind, ErrorKind::NotFound | ErrorKind::ConnectionRefused)

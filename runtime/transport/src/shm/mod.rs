@@ -21,13 +21,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 // The lock-free parts take these from here, so that the model checker can give them its own.
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
+use weft_job::{Context, Job, Profile, random_word};
 use weft_settings::{SHM_EAGER_LIMIT, SHM_PIECE_SIZE, SHM_SINGLE_COPY_FROM};
 
-use crate::profile::Profile;
-use crate::{
-    Context, Fault, HEADER, HEADER_ROOM, Inbox, Job, Limits, Peer, Region, RemoteKey, Transport, Wake,
-    random_word,
-};
+use crate::{Detail, Fault, HEADER, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
 use doorbell::Doorbell;
 use handover::Handed;
 pub use handover::{Handover, Invitation};
@@ -335,7 +332,7 @@ impl Transport for Shm {
         self.is_done_with(peer)
     }
 
-    fn details(&self) -> Vec<(&'static str, String)> {
-        vec![("single_copies", self.reads.count.to_string())]
+    fn details(&self) -> Vec<(&'static str, Detail)> {
+        vec![("single_copies", Detail::Count(self.reads.count))]
     }
 }

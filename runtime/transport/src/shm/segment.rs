@@ -5,12 +5,13 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use weft_job::Context;
 
 use super::board::Board;
 use super::lines::Lines;
 use super::ring::{MOST_TRAYS, Ring, Shape};
 use super::slumber::Slumber;
-use crate::{Context, Fault};
+use crate::Fault;
 
 const MOST_RANKS: usize = 4096;
 /// The rings into one rank share about this much, so that a host's memory grows with its ranks, not their square.

@@ -3,9 +3,10 @@
 use std::os::fd::OwnedFd;
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use weft_job::{Context, Place};
 
 use super::handover::{self, Handover, Invitation};
-use crate::{Context, Fault, Place, Region};
+use crate::{Fault, Region};
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 

@@ -4,51 +4,37 @@
 //! writes them, without blocking. A read of exposed memory is a request that the exposing rank answers straight
 //! from that memory, and the answer is received straight into the reader's.
 
-pub(crate) mod abroad;
-mod card;
 mod conduit;
 mod connection;
-mod contact;
-mod dial;
+mod directory;
 mod frame;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
-mod handshake;
 mod incoming;
-mod mail;
-pub(crate) mod name_server;
 mod outgoing;
-mod roster;
+pub(crate) mod remote;
 mod socket;
-mod start;
-pub(crate) mod stop_probe;
-mod switchboard;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 use std::mem::MaybeUninit;
+use std::net::TcpStream;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use weft_job::connect::{ADDRESS_KEY, ConnectionManager, Event, Options};
+use weft_job::{ConnectionTable, Context, DeferredFault, Job, PeerState, Secret};
+use weft_settings::TCP_EAGER_LIMIT;
 
-use crate::{
-    Context, Directory, Driver, Fault, HEADER_ROOM, Inbox, Job, Limits, Peer, Region, RemoteKey, Secret,
-    Transport, Verdict, Wake,
-};
-use card::Card;
+use crate::{Detail, Driver, Fault, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
 use connection::{Connection, Exposed, Loss};
-pub use contact::Contact;
+use directory::Directory;
 use frame::{HEADER, Kind, REQUEST_BODY, Request};
-use handshake::Number;
 use incoming::Spares;
-use roster::Fate;
-pub use roster::{ConnectionTable, Tie};
-use start::{Exchange, Options};
-use switchboard::{News, Order};
 
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
@@ -58,26 +44,31 @@ const NAME: &str = "tcp";
 const FRAGMENT: usize = 64 << 10;
 /// Up to this many connections are read in turn, which is quicker than asking the kernel which are ready.
 const FEW: usize = 2;
-const NEWS: usize = usize::MAX;
+const MANAGER: usize = usize::MAX;
 const UNCONNECTED: u32 = u32::MAX;
-const DIALLED: u32 = u32::MAX - 1;
+const CONNECTING: u32 = u32::MAX - 1;
 /// What is sent to such a peer is dropped.
 const GONE: u32 = u32::MAX - 2;
 const POLLS_PER_CLOCK: u32 = 64;
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
-    let tcp = Tcp::start(job.rank, job.size, &Options::from_settings()?, Box::new(job.clone()))?;
-    job.launcher().put(NAME, &tcp.exchange.card.encode())?;
-    Ok(Box::new(tcp))
+    let options = Options::from_settings()?;
+    let manager = ConnectionManager::start(job.rank.into(), Some(job.size), Secret::random()?, &options)?;
+    job.put(ADDRESS_KEY, &manager.address)?;
+    Ok(Box::new(Tcp::new(manager, Box::new(job.clone()), options.timeout, eager_limit()?)?))
+}
+
+fn eager_limit() -> Result<usize, Fault> {
+    Ok(TCP_EAGER_LIMIT.number()?.unwrap_or_default())
 }
 
 struct Tcp {
     directory: Box<dyn Directory>,
     /// Only between worlds.
-    roster: Option<Rc<ConnectionTable>>,
-    has_new_fates: bool,
-    exchange: Exchange,
+    table: Option<Rc<ConnectionTable>>,
+    has_new_states: bool,
+    manager: ConnectionManager,
     limits: Limits,
     timeout: Duration,
     /// For each rank, its place in `connections`. This is all that an unconnected peer costs.
@@ -85,6 +76,10 @@ struct Tcp {
     connections: Vec<Connection>,
     /// The connections that were written to since the last poll.
     written: Vec<usize>,
+    /// The connections that have ended, and are still in `connections`.
+    ended: BTreeSet<usize>,
+    /// The network interfaces that connections have used.
+    devices: BTreeSet<String>,
     poller: OwnedFd,
     spares: Spares,
     /// The frame that is being written, in its first `staged` bytes.
@@ -96,30 +91,33 @@ struct Tcp {
     is_armed: bool,
     polls_until_clock: u32,
     last_check: Instant,
-    verdict: Verdict,
+    deferred_fault: DeferredFault,
     is_closing: bool,
 }
 
 impl Tcp {
-    fn start(rank: Peer, size: u32, options: &Options, directory: Box<dyn Directory>) -> Result<Tcp, Fault> {
-        Tcp::over(Exchange::start(rank.into(), Some(size), Secret::random()?, options)?, options, directory)
-    }
-
-    fn over(exchange: Exchange, options: &Options, directory: Box<dyn Directory>) -> Result<Tcp, Fault> {
+    fn new(
+        manager: ConnectionManager,
+        directory: Box<dyn Directory>,
+        timeout: Duration,
+        eager_limit: usize,
+    ) -> Result<Tcp, Fault> {
         let poller = epoll::create(CreateFlags::CLOEXEC).cannot("create an epoll descriptor")?;
-        epoll::add(&poller, &exchange.news, EventData::new_u64(NEWS as u64), EventFlags::IN)
+        epoll::add(&poller, &manager.events, EventData::new_u64(MANAGER as u64), EventFlags::IN)
             .cannot("watch for connections")?;
-        let eager = options.eager_limit + HEADER_ROOM;
+        let eager = eager_limit + HEADER_ROOM;
         Ok(Tcp {
             directory,
-            roster: None,
-            has_new_fates: false,
-            exchange,
-            limits: Limits { eager, fragment: FRAGMENT, read_from: options.eager_limit.max(FRAGMENT) },
-            timeout: options.timeout,
+            table: None,
+            has_new_states: false,
+            manager,
+            limits: Limits { eager, fragment: FRAGMENT, read_from: eager_limit.max(FRAGMENT) },
+            timeout,
             places: Vec::new(),
             connections: Vec::new(),
             written: Vec::new(),
+            ended: BTreeSet::new(),
+            devices: BTreeSet::new(),
             poller,
             spares: Spares::default(),
             stage: vec![0; HEADER + eager.max(FRAGMENT)],
@@ -130,30 +128,9 @@ impl Tcp {
             is_armed: false,
             polls_until_clock: 0,
             last_check: Instant::now(),
-            verdict: Verdict::default(),
+            deferred_fault: DeferredFault::default(),
             is_closing: false,
         })
-    }
-
-    fn card(&self, peer: Peer) -> Result<Card, Fault> {
-        if let Some(roster) = &self.roster {
-            return roster.card(peer).ok_or_else(|| Fault::new("a process of another job gave no address"));
-        }
-        Card::decode(&self.directory.get(peer, NAME)?).ok_or_else(|| {
-            Fault::new(format!("rank {peer} runs another release of Weft; use one for the job"))
-        })
-    }
-
-    fn describe(&self, peer: Peer) -> String {
-        if let Some(roster) = &self.roster {
-            return roster.describe(peer);
-        }
-        self.card(peer)
-            .map_or_else(|_| format!("rank {peer}"), |card| format!("rank {peer} on {}", card.host))
-    }
-
-    fn peer(&self, number: Number) -> Peer {
-        self.roster.as_ref().map_or(number as Peer, |roster| roster.peer(number))
     }
 
     fn place(&self, peer: Peer) -> u32 {
@@ -165,23 +142,23 @@ impl Tcp {
         self.places[peer as usize] = place;
     }
 
-    /// Within a job, a lost peer ends it. Between worlds the roster decides.
+    /// Within a job, a lost peer ends it. Between worlds the table decides.
     fn give_up_on(&mut self, peer: Peer, reason: String) {
-        if self.roster.is_some() {
+        if self.table.is_some() {
             self.set_place(peer, GONE);
-            self.note_fate(peer, Fate::Lost(reason));
+            self.note_state(peer, PeerState::Lost(reason));
         } else if !self.is_closing {
-            self.verdict.reach(Fault::new(reason));
+            self.deferred_fault.defer(Fault::new(reason));
         }
     }
 
     #[cold]
-    fn dial(&mut self, peer: Peer) {
-        self.set_place(peer, DIALLED);
-        let number = self.roster.as_ref().map_or(peer.into(), |roster| roster.number(peer));
-        match self.card(peer) {
-            Ok(card) => self.exchange.dial(number, &card),
-            Err(fault) => self.verdict.reach(fault),
+    fn connect(&mut self, peer: Peer) {
+        self.set_place(peer, CONNECTING);
+
+        match self.directory.address(peer) {
+            Ok(address) => self.manager.connect(self.directory.id(peer), &address),
+            Err(fault) => self.deferred_fault.defer(fault),
         }
     }
 
@@ -189,8 +166,8 @@ impl Tcp {
         let index = self.place(peer) as usize;
         let Some(connection) = self.connections.get_mut(index) else { return };
         connection.send(kind, &mut self.stage[..self.staged]);
-        if connection.has_backlog && connection.wire.start_minding() {
-            self.exchange.orders.send(Order::Mind(connection.wire.clone()));
+        if connection.has_backlog && connection.wire.hand_to_manager() {
+            self.manager.finish_writes(connection.wire.clone());
         }
         if !std::mem::replace(&mut connection.was_written, true) {
             self.written.push(index);
@@ -198,31 +175,39 @@ impl Tcp {
     }
 
     #[cold]
-    fn take_news(&mut self, news: News) -> Result<(), Fault> {
-        match news {
-            News::Connected(number, socket) => {
-                let (peer, index) = (self.peer(number), self.connections.len());
-                self.set_place(peer, index as u32);
-                self.note_fate(peer, Fate::Connected);
-                self.connections.push(Connection::new(peer, socket));
-                let first = if index == FEW { 0 } else { index };
-                (first..=index).try_for_each(|index| self.watch(index))?;
+    fn take_event(&mut self, event: Event) -> Result<(), Fault> {
+        match event {
+            Event::Connected(id, socket) => self.add_connection(self.directory.peer(id), socket)?,
+            Event::Unreachable(..) if self.is_closing => {}
+            Event::Unreachable(id, tried) => {
+                let peer = self.directory.peer(id);
+                let reason = format!(
+                    "cannot reach {} from {} ({tried}); check that it runs and that no firewall is between them, \
+                     or name a network that both have in WEFT_TCP_INTERFACES",
+                    self.directory.describe(peer),
+                    self.manager.address.host,
+                );
+                self.give_up_on(peer, reason);
             }
-            News::Unreachable(..) if self.is_closing => {}
-            News::Unreachable(number, tried) => self.give_up_on(self.peer(number), format!(
-                "cannot reach {} from {} ({tried}); check that it runs and that no firewall is between them, \
-                 or name a network that both have in WEFT_TCP_INTERFACES",
-                self.describe(self.peer(number)),
-                self.exchange.card.host,
-            )),
-            News::Silent(number) => self.directory.say(&format!(
-                "{} has not answered a call for {:?}; still waiting, in case it is only stopped",
-                self.describe(self.peer(number)),
+            Event::Silent(id) => self.directory.say(&format!(
+                "{} has not answered for {:?}; still waiting, in case it is only stopped",
+                self.directory.describe(self.directory.peer(id)),
                 self.timeout
             )),
-            News::Broken(error) => return Err(error).cannot("accept connections"),
+            Event::Broken(error) => return Err(error).cannot("accept connections"),
         }
         Ok(())
+    }
+
+    fn add_connection(&mut self, peer: Peer, socket: TcpStream) -> Result<(), Fault> {
+        let device = socket.local_addr().ok().and_then(|own| self.manager.interface_of(own.ip()));
+        self.devices.extend(device.map(String::from));
+        let index = self.connections.len();
+        self.set_place(peer, index as u32);
+        self.note_state(peer, PeerState::Connected);
+        self.connections.push(Connection::new(peer, socket));
+        let first = if index == FEW { 0 } else { index };
+        (first..=index).try_for_each(|index| self.watch(index))
     }
 
     /// While there are few, they are watched only for a sleep, since being watched slows every arrival.
@@ -233,17 +218,24 @@ impl Tcp {
 
     fn serve(&mut self, index: usize, is_readable: bool, inbox: &mut dyn Inbox) -> Result<(), Fault> {
         let connection = &mut self.connections[index];
-        let (mut outcome, before) = (Ok(()), (connection.heard_goodbye, connection.has_ended));
+        let before = (connection.heard_goodbye, connection.has_ended);
+        let mut outcome = Ok(());
         if is_readable && !connection.has_ended {
             outcome = connection.receive(&mut self.spares, &self.exposed, inbox);
         }
         if outcome.is_ok() && connection.has_backlog && !connection.has_ended {
             outcome = connection.flush();
         }
-        let (peer, after) = (connection.peer, (connection.heard_goodbye, connection.has_ended));
+        let peer = connection.peer;
+        let after = (connection.heard_goodbye, connection.has_ended);
         match outcome {
             Err(loss) => self.lose(index, &loss),
-            Ok(()) if after != before => self.note_fate(peer, Fate::Finalized),
+            Ok(()) if after != before => {
+                if connection.has_ended {
+                    self.ended.insert(index);
+                }
+                self.note_state(peer, PeerState::Finalized);
+            }
             Ok(()) => {}
         }
         self.watch(index)
@@ -256,8 +248,8 @@ impl Tcp {
             return Ok(());
         };
         events.iter().try_for_each(|&epoll::Event { flags, data, .. }| match data.u64() as usize {
-            NEWS => {
-                self.exchange.news.silence();
+            MANAGER => {
+                self.manager.events.silence();
                 Ok(())
             }
             index => self.serve(index, flags != EventFlags::OUT, inbox),
@@ -267,9 +259,11 @@ impl Tcp {
     #[cold]
     fn lose(&mut self, index: usize, loss: &Loss) {
         self.connections[index].has_ended = true;
+        self.ended.insert(index);
         if !self.is_closing {
             let peer = self.connections[index].peer;
-            self.give_up_on(peer, format!("lost the TCP connection to {}: {loss}", self.describe(peer)));
+            let reason = format!("lost the TCP connection to {}: {loss}", self.directory.describe(peer));
+            self.give_up_on(peer, reason);
         }
     }
 
@@ -289,7 +283,7 @@ impl Tcp {
                 }
             }
         }
-        self.roster.as_ref().filter(|_| !self.is_closing).map_or(Ok(()), |roster| roster.check_ties())
+        self.table.as_ref().filter(|_| !self.is_closing).map_or(Ok(()), |table| table.check_ties())
     }
 
     fn poll_connections(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
@@ -302,20 +296,20 @@ impl Tcp {
             count @ ..=FEW => (0..count).try_for_each(|index| self.serve(index, true, inbox))?,
             _ => self.serve_ready(inbox)?,
         }
-        while let Some(news) = self.exchange.news.next() {
-            self.take_news(news)?;
+        while let Some(event) = self.manager.events.next() {
+            self.take_event(event)?;
         }
         match self.polls_until_clock {
             0 => self.check_links()?,
             _ => self.polls_until_clock -= 1,
         }
-        self.verdict.due()
+        self.deferred_fault.due()
     }
 }
 
 impl Transport for Tcp {
     fn name(&self) -> &'static str {
-        if self.roster.is_some() { abroad::NAME } else { NAME }
+        if self.table.is_some() { remote::NAME } else { NAME }
     }
 
     fn limits(&self) -> Limits {
@@ -325,7 +319,7 @@ impl Transport for Tcp {
     fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]> {
         let place = self.place(peer);
         if place == UNCONNECTED {
-            self.dial(peer);
+            self.connect(peer);
         }
         let is_full = |connection: &Connection| connection.has_backlog && connection.wire.is_full();
         if self.connections.get(place as usize).map_or(place != GONE, is_full) {
@@ -340,7 +334,7 @@ impl Transport for Tcp {
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
-        if self.roster.is_some() { self.poll_abroad(inbox) } else { self.poll_connections(inbox) }
+        if self.table.is_some() { self.poll_remote(inbox) } else { self.poll_connections(inbox) }
     }
 
     fn expose(&mut self, peer: Peer, memory: Region) -> Option<RemoteKey> {
@@ -374,12 +368,12 @@ impl Transport for Tcp {
     fn disarm(&mut self) {
         self.is_armed = false;
         self.polls_until_clock = 0;
-        self.exchange.news.silence();
+        self.manager.events.silence();
     }
 
     fn close(&mut self) -> bool {
         self.is_closing = true;
-        self.verdict = Verdict::default();
+        self.deferred_fault = DeferredFault::default();
         self.written = (0..self.connections.len()).collect();
         self.connections.iter_mut().map(Connection::close).filter(|closed| !closed).count() == 0
     }
@@ -388,14 +382,13 @@ impl Transport for Tcp {
         self.connections.get(self.place(peer) as usize).is_some_and(|connection| connection.heard_goodbye)
     }
 
-    fn details(&self) -> Vec<(&'static str, String)> {
-        let own_ends = self.connections.iter().filter_map(|it| it.wire.socket.local_addr().ok());
-        let devices: BTreeSet<_> = own_ends.filter_map(|end| self.exchange.interface_of(end.ip())).collect();
+    fn details(&self) -> Vec<(&'static str, Detail)> {
+        let devices = Vec::from_iter(self.devices.iter().map(String::as_str));
         vec![
-            ("device", Vec::from_iter(devices).join(",")),
-            ("connections", self.connections.len().to_string()),
-            ("writes", self.connections.iter().map(|it| it.wire.writes()).sum::<u64>().to_string()),
-            ("direct_reads", self.direct_reads.to_string()),
+            ("device", Detail::Text(devices.join(","))),
+            ("connections", Detail::Count(self.connections.len() as u64)),
+            ("writes", Detail::Count(self.connections.iter().map(|it| it.wire.writes()).sum())),
+            ("direct_reads", Detail::Count(self.direct_reads)),
         ]
     }
 }

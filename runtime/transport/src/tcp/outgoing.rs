@@ -10,6 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
+use weft_job::connect::PendingWrites;
 
 use super::conduit::Conduit;
 use super::frame::{Header, Kind, LONGEST_PIECE};
@@ -41,7 +42,7 @@ struct Backlog {
     conduit: Option<Conduit>,
     error: Option<Errno>,
     /// Whether the switchboard knows of it.
-    is_minded: bool,
+    is_with_manager: bool,
     writes: u64,
 }
 
@@ -100,20 +101,22 @@ impl Wire {
     }
 
     /// Returns whether the switchboard has yet to be told of the backlog.
-    pub fn start_minding(&self) -> bool {
-        !std::mem::replace(&mut self.backlog().is_minded, true)
-    }
-
-    /// Writes on the rank's behalf, unless the rank is at it. Returns whether frames are still waiting.
-    pub fn mind(&self) -> bool {
-        let Ok(mut backlog) = self.backlog.try_lock() else { return true };
-        while backlog.has_frames() && backlog.write(&self.socket) > 0 {}
-        backlog.is_minded = backlog.has_frames();
-        backlog.is_minded
+    pub fn hand_to_manager(&self) -> bool {
+        !std::mem::replace(&mut self.backlog().is_with_manager, true)
     }
 
     pub fn writes(&self) -> u64 {
         self.backlog().writes
+    }
+}
+
+impl PendingWrites for Wire {
+    /// Writes on the rank's behalf, unless the rank is writing itself.
+    fn write_pending(&self) -> bool {
+        let Ok(mut backlog) = self.backlog.try_lock() else { return true };
+        while backlog.has_frames() && backlog.write(&self.socket) > 0 {}
+        backlog.is_with_manager = backlog.has_frames();
+        backlog.is_with_manager
     }
 }
 
@@ -172,7 +175,11 @@ impl Backlog {
 
     fn lend(&mut self, socket: &TcpStream, data: &[u8]) -> Option<Result<usize, Errno>> {
         let conduit = self.conduit.as_mut().filter(|_| self.ahead.is_empty())?;
-        conduit.send(socket, data).or_else(|| self.conduit.take().and(None))
+        let sent = conduit.send(socket, data);
+        if sent.is_none() {
+            self.conduit = None;
+        }
+        sent
     }
 
     fn advance_piece(&mut self, count: usize) {
@@ -186,7 +193,9 @@ impl Backlog {
         if self.piece.is_none() {
             if region.is_empty() {
                 self.regions.pop_front();
-                self.conduit.take_if(|_| self.regions.is_empty());
+                if self.regions.is_empty() {
+                    self.conduit = None;
+                }
             }
             std::mem::swap(&mut self.ahead, &mut self.behind);
         }

@@ -1,24 +1,42 @@
 //! Real connections on the loopback interface.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener};
+
+use weft_job::connect::handshake::{GREETING, PROTOCOL};
+use weft_job::connect::{Address, MOST_UNAUTHENTICATED};
 
 use super::frame::Header;
-use super::handshake::{GREETING, PROTOCOL};
-use super::switchboard::MOST_UNPROVED;
 use super::*;
-use crate::rig::{Noticeboard, Rank, deliver, pattern, region, run, until};
+use crate::rig::{Rank, deliver, pattern, region, run, until};
 
-fn job_with(size: u32, timeout: u64) -> (Vec<Rank<Tcp>>, Noticeboard) {
-    let (interfaces, timeout) = (vec!["127.0.0.1".into()], Duration::from_secs(timeout));
-    let options = Options { interfaces, ports: 0..=0, timeout, eager_limit: 128 << 10 };
-    let board = Noticeboard::default();
-    let start = |rank| {
-        let tcp = Tcp::start(rank, size, &options, Box::new(board.clone())).unwrap();
-        board.cards.borrow_mut().insert(rank, tcp.exchange.card.encode());
-        Rank::new(tcp)
+/// The ranks' addresses, in place of a launcher.
+#[derive(Clone, Default)]
+struct Addresses(Rc<RefCell<BTreeMap<Peer, Address>>>);
+
+impl Directory for Addresses {
+    fn address(&self, peer: Peer) -> Result<Address, Fault> {
+        Ok(self.0.borrow()[&peer].clone())
+    }
+
+    fn say(&self, message: &str) {
+        eprintln!("{message}");
+    }
+}
+
+fn job_with(size: u32, timeout: u64) -> (Vec<Rank<Tcp>>, Addresses) {
+    let timeout = Duration::from_secs(timeout);
+    let options = Options { interfaces: vec!["127.0.0.1".into()], ports: 0..=0, timeout };
+    let published = Addresses::default();
+    let start = |rank: Peer| {
+        let manager =
+            ConnectionManager::start(rank.into(), Some(size), Secret::random().unwrap(), &options).unwrap();
+        published.0.borrow_mut().insert(rank, manager.address.clone());
+        Rank::new(Tcp::new(manager, Box::new(published.clone()), timeout, 128 << 10).unwrap())
     };
-    ((0..size).map(start).collect(), board)
+    ((0..size).map(start).collect(), published)
 }
 
 fn job(size: u32) -> Vec<Rank<Tcp>> {
@@ -36,10 +54,10 @@ fn send_alone(rank: &mut Rank<Tcp>, peer: Peer, bytes: &[u8]) {
     until(|| rank.try_send(peer, bytes) || rank.poll().map(|()| false).unwrap());
 }
 
-fn call(rank: &Rank<Tcp>) -> TcpStream {
-    let stranger = TcpStream::connect((Ipv4Addr::LOCALHOST, rank.transport.exchange.card.port)).unwrap();
-    stranger.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    stranger
+fn connect_to(rank: &Rank<Tcp>) -> TcpStream {
+    let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, rank.transport.manager.address.port)).unwrap();
+    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    socket
 }
 
 /// What the other end sends before it hangs up.
@@ -50,16 +68,17 @@ fn last_words(mut socket: TcpStream) -> Vec<u8> {
     words
 }
 
-/// Makes rank 1's card name a second address ahead of its own, and listens there.
-fn squat(ranks: &[Rank<Tcp>], board: &Noticeboard) -> TcpListener {
-    let (mut card, wrong) = (ranks[1].transport.exchange.card.clone(), Ipv4Addr::new(127, 0, 0, 2));
-    card.addresses.insert(0, wrong.into());
-    board.cards.borrow_mut().insert(1, card.encode());
-    TcpListener::bind((wrong, card.port)).unwrap()
+/// Makes rank 1's address name a second address ahead of its own, and listens there.
+fn squat(ranks: &[Rank<Tcp>], published: &Addresses) -> TcpListener {
+    let mut address = ranks[1].transport.manager.address.clone();
+    let wrong = Ipv4Addr::new(127, 0, 0, 2);
+    address.ip_addresses.insert(0, wrong.into());
+    published.0.borrow_mut().insert(1, address.clone());
+    TcpListener::bind((wrong, address.port)).unwrap()
 }
 
 #[test]
-fn ranks_that_all_call_at_once_keep_one_connection_a_pair() {
+fn ranks_that_all_connect_at_once_keep_one_connection_a_pair() {
     for _ in 0..10 {
         let mut ranks = job(5);
         let mut unsent: Vec<_> =
@@ -135,7 +154,7 @@ fn only_memory_that_is_exposed_to_a_peer_can_be_read_by_it() {
 }
 
 #[test]
-fn a_sleeper_is_woken_by_a_call_and_by_a_message() {
+fn a_sleeper_is_woken_by_a_connection_and_by_a_message() {
     let mut ranks = job(2);
     for count in 1..3 {
         let (sender, sleeper) = ranks.split_at_mut(1);
@@ -156,13 +175,13 @@ fn a_sleeper_is_woken_by_a_call_and_by_a_message() {
 #[test]
 fn garbage_false_proofs_and_silence_cost_only_their_own_connections() {
     let mut ranks = job(2);
-    let silent: Vec<_> = (0..MOST_UNPROVED + 20).map(|_| call(&ranks[1])).collect();
+    let silent: Vec<_> = (0..MOST_UNAUTHENTICATED + 20).map(|_| connect_to(&ranks[1])).collect();
     let greeting = [&PROTOCOL[..], &[0; GREETING - PROTOCOL.len()]].concat();
     let forged = [&greeting[..], &[0; 16], b"+", &Header::new(Kind::Message, 1).encode(), b"x"].concat();
     for words in [b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n".to_vec(), vec![0xff; 4096], forged] {
-        let mut stranger = call(&ranks[1]);
-        stranger.write_all(&words).unwrap();
-        assert!(last_words(stranger).len() <= 32);
+        let mut socket = connect_to(&ranks[1]);
+        socket.write_all(&words).unwrap();
+        assert!(last_words(socket).len() <= 32);
     }
     deliver(&mut ranks, 0, 1, b"still here");
     assert_eq!(ranks[1].counter("connections"), 1);
@@ -170,52 +189,52 @@ fn garbage_false_proofs_and_silence_cost_only_their_own_connections() {
 }
 
 #[test]
-fn a_silent_caller_is_dropped_after_the_timeout() {
-    assert_eq!(last_words(call(&job_with(1, 1).0[0])), b"");
+fn a_silent_connection_is_dropped_after_the_timeout() {
+    assert_eq!(last_words(connect_to(&job_with(1, 1).0[0])), b"");
 }
 
 #[test]
-fn a_caller_cannot_use_the_called_ranks_proof_as_its_own() {
+fn a_connector_cannot_use_the_acceptors_proof_as_its_own() {
     let ranks = job(2);
-    let (mut stranger, mut answer) = (call(&ranks[1]), [0; 32]);
-    stranger.write_all(&[&PROTOCOL[..], &[0; GREETING - PROTOCOL.len()]].concat()).unwrap();
-    stranger.read_exact(&mut answer).unwrap();
-    stranger.write_all(&answer[16..]).unwrap();
-    assert_eq!(last_words(stranger), b"");
+    let (mut socket, mut answer) = (connect_to(&ranks[1]), [0; 32]);
+    socket.write_all(&[&PROTOCOL[..], &[0; GREETING - PROTOCOL.len()]].concat()).unwrap();
+    socket.read_exact(&mut answer).unwrap();
+    socket.write_all(&answer[16..]).unwrap();
+    assert_eq!(last_words(socket), b"");
 }
 
 #[test]
-fn a_stranger_at_a_wrong_address_hears_only_a_greeting() {
+fn an_unauthenticated_listener_at_a_wrong_address_hears_only_a_greeting() {
     for answer in [&[][..], &[1; 32]] {
-        let (mut ranks, board) = job_with(2, 30);
-        let squatter = squat(&ranks, &board);
+        let (mut ranks, published) = job_with(2, 30);
+        let squatter = squat(&ranks, &published);
         assert!(!ranks[0].try_send(1, b"private"));
-        let (mut stranger, _) = squatter.accept().unwrap();
+        let (mut socket, _) = squatter.accept().unwrap();
         let mut greeting = [0; GREETING];
-        stranger.read_exact(&mut greeting).unwrap();
-        stranger.write_all(answer).unwrap();
+        socket.read_exact(&mut greeting).unwrap();
+        socket.write_all(answer).unwrap();
         deliver(&mut ranks, 0, 1, b"private");
-        assert_eq!(last_words(stranger), b"");
-        assert!(!greeting.ends_with(&ranks[1].transport.exchange.card.secret.to_bytes()));
+        assert_eq!(last_words(socket), b"");
+        assert!(!greeting.ends_with(&ranks[1].transport.manager.address.secret.to_bytes()));
     }
 }
 
 #[test]
 fn a_rank_of_another_job_is_not_mistaken_for_the_peer() {
-    let (mut ranks, board) = job_with(2, 30);
-    let card = Card { secret: Secret::random().unwrap(), ..ranks[1].transport.exchange.card.clone() };
-    board.cards.borrow_mut().insert(1, card.encode());
+    let (mut ranks, published) = job_with(2, 30);
+    let address = Address { secret: Secret::random().unwrap(), ..ranks[1].transport.manager.address.clone() };
+    published.0.borrow_mut().insert(1, address.clone());
     assert!(!ranks[0].try_send(1, b"private"));
     let fault = ranks[0].fault();
-    assert!(fault.starts_with(&format!("cannot reach rank 1 on {}", card.host)), "{fault}");
-    assert!(fault.contains(&format!("127.0.0.1:{}: another program answered", card.port)), "{fault}");
+    assert!(fault.starts_with(&format!("cannot reach rank 1 on {}", address.host)), "{fault}");
+    assert!(fault.contains(&format!("127.0.0.1:{}: another program answered", address.port)), "{fault}");
 }
 
 #[test]
 fn a_peer_that_ends_without_closing_is_a_fault_that_names_it() {
     let mut ranks = connected_pair();
     ranks.pop();
-    let peer = format!("rank 1 on {}", crate::host_name());
+    let peer = format!("rank 1 on {}", weft_job::host_name());
     assert_eq!(
         ranks[0].fault(),
         format!("lost the TCP connection to {peer}: it ended without finalizing MPI")

@@ -1,8 +1,10 @@
 //! What any bytes must leave true of packets and greetings.
 
+use weft_job::Secret;
+use weft_job::packing::{pack, take};
+
 use super::connect::card::{Address, Card, Greeting, Role};
 use super::packet::{WORD, for_each_message, frame, framed_len, split};
-use crate::Secret;
 
 /// A packet's messages lie where their sender would have framed them, and fill it.
 pub fn verbs_packet(bytes: &[u8]) {
@@ -19,13 +21,11 @@ pub fn verbs_packet(bytes: &[u8]) {
 
 /// A greeting from whoever lacks the secret is not believed.
 pub fn verbs_greeting(mut bytes: &[u8]) {
-    let start = bytes;
-    let Some(address) = Address::decode(&mut bytes) else { return };
-    assert!(start.starts_with(&address.encode()));
-    let Some(greeting) = Greeting::decode(&mut bytes) else { return };
+    let Some((address, greeting)) = take::<(Address, Greeting)>(&mut bytes) else { return };
+    assert_eq!(take(&mut &*pack(&address)), Some(address));
     let callee =
         Card { secret: Secret::random().unwrap(), address, terms: String::new(), host: String::new() };
     assert!(!greeting.is_genuine(Role::Caller, &callee, bytes));
-    let signed = Greeting::new(Role::Caller, &callee, (greeting.rank, greeting.beacon), bytes).encode();
-    assert!(Greeting::decode(&mut &*signed).unwrap().is_genuine(Role::Caller, &callee, bytes));
+    let signed = pack(&Greeting::new(Role::Caller, &callee, (greeting.rank, greeting.beacon), bytes));
+    assert!(take::<Greeting>(&mut &*signed).unwrap().is_genuine(Role::Caller, &callee, bytes));
 }

@@ -7,11 +7,12 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
+use weft_job::stop_probe::{StopProbes, TICKS};
+
 use super::connection::Connection;
 use super::outbox::Outbox;
 use super::packet::LEAVING;
 use super::port::Link;
-use crate::tcp::stop_probe::{StopProbes, TICKS};
 
 /// How long a rank stays to answer the farewell of a peer that may be gone already.
 const COURTESY: Duration = Duration::from_millis(100);

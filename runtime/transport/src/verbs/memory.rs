@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use serde::{Deserialize, Serialize};
 use weft_settings::float::Untrapped;
 
 use super::device::Device;
@@ -77,7 +78,7 @@ impl Registrar for Arc<Device> {
 }
 
 /// Registered memory, as the peer that may reach it names it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Remote {
     pub address: u64,
     pub key: u32,

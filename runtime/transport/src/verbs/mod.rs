@@ -36,12 +36,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rustix::event::epoll;
+use weft_job::stop_probe::StopProbes;
+use weft_job::{Context, DeferredFault, Job};
 
 use crate::registration::{Cache, Lease};
-use crate::tcp::stop_probe::StopProbes;
 use crate::{
-    Context, Driver, Fault, GpuRegion, Inbox, Job, Limits, OneSided, Peer, Region, RemoteKey, Transport,
-    Verdict, Wake,
+    Detail, Driver, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake,
 };
 use connect::Connector;
 use connection::Connection;
@@ -93,7 +93,7 @@ struct Verbs {
     is_closing: bool,
     /// A failure of this rank, which is reported at once, and the loss of a peer.
     fault: Option<Fault>,
-    verdict: Option<Verdict>,
+    deferred_fault: Option<DeferredFault>,
 }
 
 impl Verbs {
@@ -124,7 +124,7 @@ impl Verbs {
             has_ticked: false,
             is_closing: false,
             fault: None,
-            verdict: None,
+            deferred_fault: None,
         })
     }
 
@@ -237,7 +237,7 @@ impl Transport for Verbs {
             Wake::Now
         } else if self.is_closing
             || Instant::now() < self.drowsy_until
-            || (self.verdict.is_none() && self.listed.iter().any(is_lost))
+            || (self.deferred_fault.is_none() && self.listed.iter().any(is_lost))
         {
             Wake::Soon
         } else {
@@ -259,20 +259,20 @@ impl Transport for Verbs {
         matches!(self.routes[peer as usize], Route::Connected(place) if self.connections[place as usize].health.has_left())
     }
 
-    fn details(&self) -> Vec<(&'static str, String)> {
-        let (port, counters) = (&self.outbox.shared.device().port, &self.outbox.counters);
-        let yes_or_no = |is_so| if is_so { "yes" } else { "no" }.to_string();
+    fn details(&self) -> Vec<(&'static str, Detail)> {
+        let port = &self.outbox.shared.device().port;
+        let counters = &self.outbox.counters;
         let mut details = vec![
-            ("device", port.device.clone()),
-            ("port", port.number.to_string()),
-            ("link", format!("{:?}", port.link).to_lowercase()),
-            ("emulated", yes_or_no(port.is_emulated())),
-            ("rdma_cm", yes_or_no(self.connector.uses_rdma_cm)),
-            ("srq", yes_or_no(self.outbox.shared.queues.has_shared_receives())),
+            ("device", Detail::text(&port.device)),
+            ("port", Detail::text(port.number)),
+            ("link", Detail::Text(format!("{:?}", port.link).to_lowercase())),
+            ("emulated", Detail::yes_or_no(port.is_emulated())),
+            ("rdma_cm", Detail::yes_or_no(self.connector.uses_rdma_cm)),
+            ("srq", Detail::yes_or_no(self.outbox.shared.queues.has_shared_receives())),
         ];
         if port.link != Link::Iwarp {
-            details.push(("gid_index", port.gid().gid_index.to_string()));
-            details.push(("gid", port::address_of(port.gid().gid).to_string()));
+            details.push(("gid_index", Detail::text(port.gid().gid_index)));
+            details.push(("gid", Detail::text(port::address_of(port.gid().gid))));
         }
         let counts = [
             ("connections", self.connections.len() as u64),
@@ -285,7 +285,7 @@ impl Transport for Verbs {
             ("bytes_read", counters.bytes_read),
             ("control_requests", counters.control),
         ];
-        details.extend(counts.map(|(name, count)| (name, count.to_string())));
+        details.extend(counts.map(|(name, count)| (name, Detail::Count(count))));
         details.extend(counters.accesses.details());
         details.extend(self.cache.details());
         details

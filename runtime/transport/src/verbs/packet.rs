@@ -79,7 +79,7 @@ pub fn for_each_message(mut body: &[u8], mut deliver: impl FnMut(&[u8])) -> Opti
     Some(())
 }
 
-pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     let (first, rest) = bytes.split_first_chunk()?;
     *bytes = rest;
     Some(*first)

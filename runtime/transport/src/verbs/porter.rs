@@ -8,7 +8,7 @@ use std::io;
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 
-use crate::background;
+use weft_job::background;
 
 type Errand = Box<dyn FnOnce() + Send>;
 

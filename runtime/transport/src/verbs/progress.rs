@@ -1,11 +1,13 @@
 //! What one poll does.
 
+use weft_job::DeferredFault;
+
 use super::connect::Card;
 use super::connection::{Connection, place_of};
 use super::queues::{EMPTY_BATCH, Side};
 use super::shared::{Joined, News};
 use super::{Route, Verbs, ring};
-use crate::{Fault, Inbox, Peer, Verdict};
+use crate::{Fault, Inbox, Peer};
 
 /// Every poll looks at each ring, so only the first busy peers get one.
 const MOST_RINGS: usize = 16;
@@ -40,7 +42,7 @@ impl Verbs {
         match self.fault.take() {
             _ if self.is_closing => Ok(()),
             Some(fault) => Err(fault),
-            None => self.verdict.as_mut().map_or(Ok(()), Verdict::due),
+            None => self.deferred_fault.as_mut().map_or(Ok(()), DeferredFault::due),
         }
     }
 
@@ -166,11 +168,11 @@ impl Verbs {
 
     #[cold]
     fn report(&mut self, trouble: &str, peer: Peer, reason: &str) {
-        if !self.is_closing && self.verdict.is_none() {
+        if !self.is_closing && self.deferred_fault.is_none() {
             let host = Card::of(&self.job, peer).map(|card| format!(" on {}", card.host)).unwrap_or_default();
             let device = &self.outbox.shared.device().port.device;
             let fault = Fault::new(format!("{trouble} rank {peer}{host} through {device}: {reason}"));
-            self.verdict.insert(Verdict::default()).reach(fault);
+            self.deferred_fault.insert(DeferredFault::default()).defer(fault);
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use weft_job::{Alarm, Context};
+
 use super::beacon::Beacon;
 use super::buffer::Buffer;
 use super::connect::Card;
@@ -12,7 +14,7 @@ use super::draft::Draft;
 use super::memory::{Memory, Remote};
 use super::queues::{Pair, Queues};
 use super::sys::{Owned, rdma_cm_id};
-use crate::{Alarm, Context, Fault, Peer};
+use crate::{Fault, Peer};
 
 /// Requests under way on one connection, and on all together.
 const DEPTH: u32 = 64;

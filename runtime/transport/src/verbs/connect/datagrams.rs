@@ -8,13 +8,15 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
+use weft_job::packing::{pack, take, unpack};
+
 use super::card::{Address, Greeting};
 use super::desk::{Desk, Reception};
 use super::{Method, path};
 use crate::verbs::buffer::Buffer;
 use crate::verbs::device::Device;
 use crate::verbs::memory::{Memory, Remote};
-use crate::verbs::packet::take;
+
 use crate::verbs::queues::{EMPTY_BATCH, Pair, Queues, Request, Side};
 use crate::verbs::sys::*;
 use crate::{Fault, Peer};
@@ -38,10 +40,9 @@ struct Datagram {
 
 impl Datagram {
     fn decode(mut bytes: &[u8]) -> Option<Datagram> {
-        let bytes = &mut bytes;
-        let (greeting, rest) = (Greeting::decode(bytes)?, bytes.to_vec());
-        let ([kind], from, pair) = (take(bytes)?, Address::decode(bytes)?, u32::from_le_bytes(take(bytes)?));
-        Some(Datagram { greeting, rest, is_answer: kind == 1, from, pair })
+        let greeting = take(&mut bytes)?;
+        let (is_answer, from, pair) = unpack(bytes)?;
+        Some(Datagram { greeting, rest: bytes.to_vec(), is_answer, from, pair })
     }
 }
 
@@ -83,8 +84,8 @@ impl Datagrams {
         sign: impl Fn(&[u8]) -> Greeting,
     ) -> io::Result<()> {
         let (api, domain) = (self.device.api, self.device.domain.pointer());
-        let rest = [&[is_answer.into()], &self.address().encode()[..], &pair.to_le_bytes()].concat();
-        let bytes = [sign(&rest).encode(), rest].concat();
+        let rest = pack(&(is_answer, self.address(), pair));
+        let bytes = [pack(&sign(&rest)), rest].concat();
         // SAFETY: the domain is live.
         let handle = unsafe {
             Owned::new((api.ibv_create_ah)(domain, &mut path::to(&self.device, to)), api.ibv_destroy_ah)

@@ -18,6 +18,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use weft_job::stop_probe::{StopProbes, TICKS};
+use weft_job::{Context, Job, Secret, background};
 use weft_settings::float::Untrapped;
 
 use super::device::{Device, name_of, survey};
@@ -27,8 +29,7 @@ use super::port::{self, Link};
 use super::queues::Pair;
 use super::shared::{Endpoint, Joined, News, Order, Shared, lock};
 use super::sys::{IBV_QPT_RC, Ibverbs};
-use crate::tcp::stop_probe::{StopProbes, TICKS};
-use crate::{Context, Fault, Job, Peer, Secret, background};
+use crate::{Fault, Peer};
 use card::Address;
 pub use card::Card;
 use datagrams::Datagrams;

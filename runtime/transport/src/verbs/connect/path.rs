@@ -2,8 +2,9 @@
 
 use std::io;
 
+use weft_job::Secret;
+
 use super::card::Address;
-use crate::Secret;
 use crate::verbs::device::Device;
 use crate::verbs::port::Link;
 use crate::verbs::queues::Pair;

@@ -7,6 +7,8 @@ use std::os::fd::BorrowedFd;
 use std::ptr::{self, null_mut};
 
 use rustix::net::SocketAddrAny;
+use weft_job::packing::{pack, take};
+use weft_job::{Context, interfaces};
 
 use super::Method;
 use super::card::{Address, Greeting};
@@ -16,7 +18,7 @@ use crate::verbs::port::{Port, address_of, is_routable};
 use crate::verbs::queues::Pair;
 use crate::verbs::shared::{Endpoint, Shared};
 use crate::verbs::sys::*;
-use crate::{Context, Fault, Peer, interfaces};
+use crate::{Fault, Peer};
 
 const RESOLVE_MILLISECONDS: i32 = 2000;
 
@@ -56,11 +58,7 @@ impl Channel {
             let (copy, rdma_conn_param { private_data, private_data_len, .. }) = (*event, (*event).conn);
             let data = (!private_data.is_null())
                 .then(|| std::slice::from_raw_parts(private_data, private_data_len.into()));
-            let found = (
-                copy,
-                (*copy.id).context.addr() as Peer,
-                data.and_then(|mut data| Greeting::decode(&mut data)),
-            );
+            let found = (copy, (*copy.id).context.addr() as Peer, data.and_then(|mut data| take(&mut data)));
             (self.api.rdma_ack_cm_event)(event);
             Some(found)
         }
@@ -166,8 +164,8 @@ impl RdmaCm {
         self.attempts.remove(&caller.rank);
         self.tune(&id, &desk.shared);
         let pair = self.create_pair(&id, &desk.shared)?;
-        let (answer, (start_depth, answer_depth)) =
-            (desk.answer(&[]).encode(), desk.shared.device().read_depths());
+        let answer = pack(&desk.answer(&[]));
+        let (start_depth, answer_depth) = desk.shared.device().read_depths();
         // The event gives the caller's depths as they are seen from this side.
         let depths =
             (start_depth.min(event.conn.initiator_depth), answer_depth.min(event.conn.responder_resources));
@@ -199,8 +197,8 @@ impl RdmaCm {
             }
             RDMA_CM_EVENT_ROUTE_RESOLVED => {
                 pair = Some(self.create_pair(&id, &desk.shared)?);
-                let (greeting, depths) =
-                    (desk.greeting_for(call, &[]).encode(), desk.shared.device().read_depths());
+                let greeting = pack(&desk.greeting_for(call, &[]));
+                let depths = desk.shared.device().read_depths();
                 // SAFETY: the id is live, and the greeting outlives the call.
                 check(unsafe { (self.api.rdma_connect)(id.pointer(), &mut terms(&greeting, depths)) })
             }

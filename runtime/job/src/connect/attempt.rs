@@ -10,26 +10,26 @@ use crate::Secret;
 /// How long an address has to itself before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(500);
 /// A rank hangs up on a caller when it is swamped, or has just taken another connection to the same rank.
-const REDIALS: u32 = 20;
+const MOST_RETRIES: u32 = 20;
 
-pub struct Dial {
+pub struct Attempt {
     pub secret: Secret,
     untried: VecDeque<SocketAddr>,
     under_way: usize,
     next_at: Instant,
-    redials: u32,
+    retries: u32,
     failures: BTreeMap<SocketAddr, String>,
     pub has_warned: bool,
 }
 
-impl Dial {
-    pub fn new(secret: Secret, (useful, mirrored): (Vec<SocketAddr>, Vec<SocketAddr>)) -> Dial {
-        Dial {
+impl Attempt {
+    pub fn new(secret: Secret, (useful, mirrored): (Vec<SocketAddr>, Vec<SocketAddr>)) -> Attempt {
+        Attempt {
             secret,
             untried: useful.into(),
             under_way: 0,
             next_at: Instant::now(),
-            redials: 0,
+            retries: 0,
             failures: mirrored.into_iter().map(|to| (to, "also an address of this host".into())).collect(),
             has_warned: false,
         }
@@ -47,16 +47,16 @@ impl Dial {
         self.under_way -= 1;
         self.next_at = if self.untried.is_empty() { now + HEAD_START } else { now };
         if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
-            && self.redials < REDIALS
+            && self.retries < MOST_RETRIES
         {
-            self.redials += 1;
+            self.retries += 1;
             self.untried.push_back(address);
         }
         self.failures.insert(address, weft_settings::limits::explain(error));
     }
 
     /// What became of each address, once none is left.
-    pub fn defeat(&self) -> Option<String> {
+    pub fn failures_if_exhausted(&self) -> Option<String> {
         (self.under_way == 0 && self.untried.is_empty()).then(|| {
             let tried: Vec<_> = self.failures.iter().map(|(to, why)| format!("{to}: {why}")).collect();
             if tried.is_empty() { "it has only loopback addresses".into() } else { tried.join("; ") }

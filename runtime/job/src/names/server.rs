@@ -13,29 +13,29 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use weft_pmi::{NameAnswer, NameRequest, NameTable};
 
-use super::card::Card;
-use super::mail::{self, Receiver, Sender};
-use super::start::{Exchange, Options};
-use super::switchboard::News;
-use crate::{Context, Fault, Job, Secret, background};
+use crate::connect::channel::{self, Receiver, Sender};
+use crate::connect::{Address, ConnectionManager, Event, Options};
+use crate::launcher::Launcher;
+use crate::{Context, Fault, Peer, Secret, background};
 
 type Connection = BufReader<TcpStream>;
 
 pub struct NameServer {
     /// What a [`NameClient`] needs to connect.
-    pub address: Vec<u8>,
+    pub address: Address,
     table: Arc<Mutex<NameTable>>,
     stop: Sender<()>,
     thread: JoinHandle<()>,
 }
 
 impl NameServer {
-    pub fn start(job: &Job) -> Result<NameServer, Fault> {
-        let exchange = listen(job)?;
-        let (address, table) = (exchange.card.encode(), Arc::<Mutex<NameTable>>::default());
-        let (stop, stopped) = mail::channel().cannot("create an event descriptor")?;
+    pub fn start(launcher: &Launcher) -> Result<NameServer, Fault> {
+        let manager = listen(launcher)?;
+        let address = manager.address.clone();
+        let table = Arc::<Mutex<NameTable>>::default();
+        let (stop, stopped) = channel::channel().cannot("create an event descriptor")?;
         let shared = table.clone();
-        let thread = background::spawn("weft-names", move || serve(&exchange, &shared, &stopped));
+        let thread = background::spawn("weft-names", move || serve(&manager, &shared, &stopped));
         Ok(NameServer { address, table, stop, thread: thread.cannot("start a thread")? })
     }
 
@@ -59,10 +59,12 @@ fn loopback_only(options: Options) -> Options {
 }
 
 /// It leaves the first of the site's ports to the host's ranks, which cannot do without them.
-fn listen(job: &Job) -> Result<Exchange, Fault> {
-    let start = |options: Options| Exchange::start(0, Some(job.size), Secret::random()?, &options);
-    let (options, neighbours) = (Options::from_settings()?, job.launcher().ranks_on_this_host().len());
-    if neighbours == job.size as usize {
+fn listen(launcher: &Launcher) -> Result<ConnectionManager, Fault> {
+    let size = launcher.lock().size();
+    let start = |options: Options| ConnectionManager::start(0, Some(size), Secret::random()?, &options);
+    let options = Options::from_settings()?;
+    let neighbours = launcher.lock().ranks_on_this_host().len();
+    if neighbours == size as usize {
         return start(loopback_only(options));
     }
     let spare = options.ports.clone().nth(neighbours).map_or(0..=0, |first| first..=*options.ports.end());
@@ -70,11 +72,12 @@ fn listen(job: &Job) -> Result<Exchange, Fault> {
         .or_else(|_| start(Options { ports: 0..=0, ..Options::from_settings()? }))
 }
 
-fn serve(exchange: &Exchange, table: &Mutex<NameTable>, stop: &Receiver<()>) {
-    let (mut clients, mut is_stopping) = (Vec::<Connection>::new(), false);
+fn serve(manager: &ConnectionManager, table: &Mutex<NameTable>, stop: &Receiver<()>) {
+    let mut clients = Vec::<Connection>::new();
+    let mut is_stopping = false;
     while !(is_stopping && clients.is_empty()) {
         let sockets = clients.iter().map(|client| client.get_ref().as_fd());
-        let sources = sockets.chain([exchange.news.as_fd(), stop.as_fd()]);
+        let sources = sockets.chain([manager.events.as_fd(), stop.as_fd()]);
         let mut watched = Vec::from_iter(sources.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
         if retry_on_intr(|| poll(&mut watched, None)).is_err() {
             return;
@@ -84,9 +87,9 @@ fn serve(exchange: &Exchange, table: &Mutex<NameTable>, stop: &Receiver<()>) {
 
         stop.silence();
         is_stopping |= stop.next().is_some();
-        exchange.news.silence();
-        while let Some(news) = exchange.news.next() {
-            if let News::Connected(_, socket) = news {
+        manager.events.silence();
+        while let Some(event) = manager.events.next() {
+            if let Event::Connected(_, socket) = event {
                 clients.extend(connection(socket));
             }
         }
@@ -110,30 +113,28 @@ fn read_line(from: &mut Connection) -> io::Result<String> {
 pub struct NameClient(Connection);
 
 impl NameClient {
-    pub fn connect(job: &Job, address: &[u8]) -> Result<NameClient, Fault> {
-        let card = Card::decode(address)
-            .ok_or_else(|| Fault::new("rank 0 runs another release of Weft; use one for the job"))?;
-        // It only calls, and is dropped once it has.
+    pub fn connect(rank: Peer, address: &Address) -> Result<NameClient, Fault> {
+        // This manager accepts nobody, and is dropped once it has connected.
         let options = loopback_only(Options::from_settings()?);
-        let exchange = Exchange::start(job.rank.into(), Some(1), Secret::random()?, &options)?;
-        exchange.dial(0, &card);
+        let manager = ConnectionManager::start(rank.into(), Some(1), Secret::random()?, &options)?;
+        manager.connect(0, address);
         loop {
-            exchange.news.silence();
-            match exchange.news.next() {
-                Some(News::Connected(_, socket)) => {
+            manager.events.silence();
+            match manager.events.next() {
+                Some(Event::Connected(_, socket)) => {
                     return connection(socket).map(NameClient).cannot("connect to rank 0");
                 }
-                Some(News::Unreachable(_, tried)) => {
+                Some(Event::Unreachable(_, tried)) => {
                     return Err(Fault::new(format!(
                         "cannot reach rank 0 on {}, which keeps the names ({tried}); behind a firewall, allow one \
                          port more than a host has ranks in WEFT_TCP_FIRST_PORT and WEFT_TCP_LAST_PORT",
-                        card.host
+                        address.host
                     )));
                 }
-                Some(News::Broken(error)) => return Err(error).cannot("connect to rank 0"),
-                Some(News::Silent(_)) => {}
+                Some(Event::Broken(error)) => return Err(error).cannot("connect to rank 0"),
+                Some(Event::Silent(_)) => {}
                 None => {
-                    let mut watched = [PollFd::new(&exchange.news, PollFlags::IN)];
+                    let mut watched = [PollFd::new(&manager.events, PollFlags::IN)];
                     retry_on_intr(|| poll(&mut watched, None)).cannot("wait for rank 0")?;
                 }
             }

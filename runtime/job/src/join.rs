@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::RawFd;
 
 /// Trades one message for another of the same length, without blocking and without reading past its end.
-pub struct Trade {
+pub struct JoinExchange {
     socket: RawFd,
     ours: Vec<u8>,
     sent: usize,
@@ -21,9 +21,9 @@ fn moved(outcome: isize) -> io::Result<usize> {
     }
 }
 
-impl Trade {
-    pub fn new(socket: RawFd, ours: Vec<u8>) -> Trade {
-        Trade { socket, theirs: vec![0; ours.len()], ours, sent: 0, received: 0 }
+impl JoinExchange {
+    pub fn new(socket: RawFd, ours: Vec<u8>) -> JoinExchange {
+        JoinExchange { socket, theirs: vec![0; ours.len()], ours, sent: 0, received: 0 }
     }
 
     /// Their message, once both are through.

@@ -55,16 +55,16 @@ impl<T, E: fmt::Display + Any> Context<T> for Result<T, E> {
     }
 }
 
-/// Holds back the news of a lost peer for a moment. If that rank has failed, the launcher knows better why, and
+/// Holds back the events of a lost peer for a moment. If that rank has failed, the launcher knows better why, and
 /// its report and exit status should be the job's.
 #[derive(Default)]
-pub(crate) struct Verdict(Option<(Fault, Instant)>);
+pub struct DeferredFault(Option<(Fault, Instant)>);
 
-impl Verdict {
+impl DeferredFault {
     pub const GRACE: Duration = Duration::from_secs(1);
 
     /// Only the first counts.
-    pub fn reach(&mut self, fault: Fault) {
+    pub fn defer(&mut self, fault: Fault) {
         self.0.get_or_insert_with(|| (fault, Instant::now()));
     }
 

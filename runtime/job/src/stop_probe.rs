@@ -2,8 +2,8 @@
 //!
 //! Both are silent on the fabric. So a peer that has been quiet for a while is called on its TCP port and sent a
 //! greeting that is not one. If the peer runs, its switchboard hangs up at once. If it or its host is gone, nothing
-//! takes the call. Only if it is stopped does its kernel take the call and leave it open, and that time does not count
-//! against it. Keep-alive ends such a call if the host goes later.
+//! takes the connection. Only if it is stopped does its kernel take the connection and leave it open, and that time does not count
+//! against it. Keep-alive ends such a connection if the host goes later.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -12,54 +12,53 @@ use std::time::Duration;
 
 use rustix::net::{SendFlags, send};
 
-use super::card::{self, Card};
-use super::handshake::GREETING;
-use super::start::{Exchange, Options};
-use super::{NAME, socket};
+use crate::connect::handshake::GREETING;
+use crate::connect::{ADDRESS_KEY, Address, ConnectionManager, Options, socket, this_network};
 use crate::{Fault, Job, Peer, Secret, interfaces};
 
 /// A fabric counts a peer's silence in ticks, and this many make its timeout.
 pub const TICKS: u32 = 10;
-/// By then the fabric's own probe should have been answered. A call takes two more ticks.
+/// By then the fabric's own probe should have been answered. A connection takes two more ticks.
 const SUSPECT_FROM: u32 = 3;
 
-/// Takes these calls for a rank that does not use TCP. It lets no connection through.
+/// Takes these connections for a rank that does not use TCP. It lets no connection through.
 pub struct Listener {
-    _exchange: Exchange,
+    _manager: ConnectionManager,
 }
 
 impl Listener {
     /// Comes before the launcher's barrier.
     pub fn start(job: &Job) -> Result<Listener, Fault> {
         let mut options = Options::from_settings()?;
-        if job.launcher().ranks_on_this_host().len() == job.size as usize {
+        if job.is_on_one_host() {
             options.interfaces = vec!["127.0.0.1".into()];
         }
-        let exchange = Exchange::start(job.rank.into(), Some(0), Secret::random()?, &options)?;
-        job.launcher().put(NAME, &exchange.card.encode())?;
-        Ok(Listener { _exchange: exchange })
+        let manager = ConnectionManager::start(job.rank.into(), Some(0), Secret::random()?, &options)?;
+        job.put(ADDRESS_KEY, &manager.address)?;
+        Ok(Listener { _manager: manager })
     }
 }
 
-enum Call {
+enum Connection {
     Idle,
     Connecting(TcpStream),
     Greeted(TcpStream),
 }
 
-impl Call {
+impl Connection {
     /// Takes one step. Returns whether a greeting has gone unanswered since an earlier step.
     fn advance(&mut self, address: SocketAddr, timeout: Duration) -> bool {
-        let is_unanswered = matches!(self, Call::Greeted(it) if it.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock));
-        *self = match std::mem::replace(self, Call::Idle) {
-            call if is_unanswered => call,
-            Call::Connecting(it) if it.peer_addr().is_ok() => {
-                send(&it, &[0; GREETING], SendFlags::NOSIGNAL).map_or(Call::Idle, |_| Call::Greeted(it))
+        let is_silent =
+            |it: &TcpStream| it.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let is_unanswered = matches!(self, Connection::Greeted(it) if is_silent(it));
+        *self = match std::mem::replace(self, Connection::Idle) {
+            connection if is_unanswered => connection,
+            Connection::Connecting(it) if it.peer_addr().is_ok() => {
+                send(&it, &[0; GREETING], SendFlags::NOSIGNAL)
+                    .map_or(Connection::Idle, |_| Connection::Greeted(it))
             }
-            Call::Connecting(it) if matches!(it.take_error(), Ok(None)) => Call::Connecting(it),
-            _ => socket::start_connecting(address)
-                .and_then(|it| socket::prepare(&it, timeout).map(|()| it))
-                .map_or(Call::Idle, Call::Connecting),
+            Connection::Connecting(it) if matches!(it.take_error(), Ok(None)) => Connection::Connecting(it),
+            _ => socket::start_connecting(address, timeout).map_or(Connection::Idle, Connection::Connecting),
         };
         is_unanswered
     }
@@ -68,17 +67,17 @@ impl Call {
 #[derive(Default)]
 struct Probe {
     host: String,
-    calls: Vec<(SocketAddr, Call)>,
+    connections: Vec<(SocketAddr, Connection)>,
     stopped_ticks: u32,
 }
 
 impl Probe {
     /// `None` if the peer could not listen.
     fn of(job: &Job, peer: Peer) -> Option<Probe> {
-        let card = Card::decode(&job.launcher().get(peer, NAME).ok()?)?;
-        let (addresses, _) = card.routes(&card::this_network(), &interfaces::find().ok()?);
-        let calls = addresses.into_iter().map(|address| (address, Call::Idle)).collect();
-        Some(Probe { host: card.host, calls, stopped_ticks: 0 })
+        let address: Address = job.get(peer, ADDRESS_KEY).ok()?;
+        let (addresses, _) = address.routes(this_network(), &interfaces::find().ok()?);
+        let connections = addresses.into_iter().map(|address| (address, Connection::Idle)).collect();
+        Some(Probe { host: address.host, connections, stopped_ticks: 0 })
     }
 }
 
@@ -102,8 +101,8 @@ impl StopProbes {
         }
         let probe = self.probes.entry(peer).or_insert_with(|| Probe::of(&self.job, peer).unwrap_or_default());
         let mut is_stopped = false;
-        for (address, call) in &mut probe.calls {
-            is_stopped |= call.advance(*address, self.timeout);
+        for (address, connection) in &mut probe.connections {
+            is_stopped |= connection.advance(*address, self.timeout);
         }
         if is_stopped {
             *quiet_ticks = SUSPECT_FROM;

@@ -9,15 +9,15 @@ use crate::{Fault, Job, Peer};
 
 const KEY: &str = "processors";
 
-pub struct Census(Vec<Peer>);
+pub struct ProcessorCensus(Vec<Peer>);
 
-impl Census {
+impl ProcessorCensus {
     /// Comes before the launcher's barrier.
-    pub fn announce(job: &Job) -> Result<Census, Fault> {
+    pub fn announce(job: &Job) -> Result<ProcessorCensus, Fault> {
         let allowed = sched_getaffinity(None).unwrap_or_default();
-        let processors = (0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor));
-        job.launcher().put(KEY, &processors.flat_map(|it| (it as u16).to_le_bytes()).collect::<Vec<_>>())?;
-        Ok(Census(job.launcher().ranks_on_this_host()))
+        let processors = Vec::from_iter((0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor)));
+        job.put(KEY, &processors)?;
+        Ok(ProcessorCensus(job.launcher().ranks_on_this_host()))
     }
 
     /// Counts those of `members` that are on this host. They have published.
@@ -28,11 +28,11 @@ impl Census {
         members: impl Iterator<Item = Peer>,
     ) -> Result<bool, Fault> {
         let ranks = Vec::from_iter(members.filter(|peer| self.0.binary_search(peer).is_ok()));
-        let mut processors = BTreeSet::<[u8; 2]>::new();
+        let mut processors = BTreeSet::new();
         for &rank in &ranks {
             // A rank with other settings may have announced nothing.
             own.of_peer(job, rank)?;
-            processors.extend(job.launcher().get(rank, KEY)?.as_chunks().0);
+            processors.extend(job.get::<Vec<usize>>(rank, KEY)?);
             if processors.len() >= ranks.len() {
                 return Ok(false);
             }

@@ -19,16 +19,16 @@ use rustix::net::{SendFlags, send};
 use crate::Secret;
 
 /// What a process goes by: within a job, its rank.
-pub type Number = u64;
+pub type ProcessId = u64;
 
 pub const PROTOCOL: &[u8; 8] = b"weft-tcp";
 const CHALLENGE: usize = 16;
 const PROOF: usize = 16;
-pub const GREETING: usize = PROTOCOL.len() + size_of::<Number>() + CHALLENGE;
+pub const GREETING: usize = PROTOCOL.len() + size_of::<ProcessId>() + CHALLENGE;
 const AGREED: u8 = b'+';
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Awaits {
+pub(crate) enum Awaits {
     Connection,
     Answer,
     Greeting,
@@ -36,22 +36,22 @@ pub enum Awaits {
     Agreement,
 }
 
-pub struct Handshake {
+pub(crate) struct Handshake {
     pub socket: TcpStream,
     pub awaits: Awaits,
     pub since: Instant,
     /// The address that this rank called, if it is the caller.
-    pub called: Option<SocketAddr>,
+    pub target: Option<SocketAddr>,
     /// Only a claim while a proof is awaited.
-    peer: Number,
-    rank: Number,
+    peer: ProcessId,
+    rank: ProcessId,
     secret: Secret,
     /// All that a proof signs but the role.
     transcript: Vec<u8>,
     heard: Vec<u8>,
 }
 
-fn stranger() -> io::Error {
+fn unauthenticated() -> io::Error {
     io::Error::new(ErrorKind::InvalidData, "another program answered")
 }
 
@@ -60,23 +60,23 @@ fn challenge() -> io::Result<[u8; CHALLENGE]> {
 }
 
 impl Handshake {
-    pub fn call(
+    pub fn connect(
         socket: TcpStream,
         address: SocketAddr,
-        rank: Number,
-        peer: Number,
+        rank: ProcessId,
+        peer: ProcessId,
         theirs: Secret,
     ) -> Handshake {
-        let answering = Handshake::answer(socket, address.ip(), rank, theirs);
-        Handshake { awaits: Awaits::Connection, called: Some(address), peer, ..answering }
+        let accepting = Handshake::accept(socket, address.ip(), rank, theirs);
+        Handshake { awaits: Awaits::Connection, target: Some(address), peer, ..accepting }
     }
 
-    pub fn answer(socket: TcpStream, address: IpAddr, rank: Number, secret: Secret) -> Handshake {
+    pub fn accept(socket: TcpStream, address: IpAddr, rank: ProcessId, secret: Secret) -> Handshake {
         Handshake {
             socket,
             awaits: Awaits::Greeting,
             since: Instant::now(),
-            called: None,
+            target: None,
             peer: rank,
             rank,
             secret,
@@ -86,7 +86,7 @@ impl Handshake {
     }
 
     /// `None` for a caller that has proved nothing yet.
-    pub fn peer(&self) -> Option<Number> {
+    pub fn peer(&self) -> Option<ProcessId> {
         (!matches!(self.awaits, Awaits::Greeting | Awaits::Proof)).then_some(self.peer)
     }
 
@@ -95,7 +95,7 @@ impl Handshake {
     }
 
     /// Call when the socket is ready. Returns the peer once only [`Handshake::finish`] is left.
-    pub fn step(&mut self) -> io::Result<Option<Number>> {
+    pub fn step(&mut self) -> io::Result<Option<ProcessId>> {
         if !self.hear()? {
             return Ok(None);
         }
@@ -109,23 +109,26 @@ impl Handshake {
             }
             Awaits::Greeting => {
                 let claim =
-                    heard.strip_prefix(PROTOCOL).and_then(<[u8]>::first_chunk).ok_or_else(stranger)?;
-                self.peer = Number::from_le_bytes(*claim);
+                    heard.strip_prefix(PROTOCOL).and_then(<[u8]>::first_chunk).ok_or_else(unauthenticated)?;
+                self.peer = ProcessId::from_le_bytes(*claim);
                 let challenge = challenge()?;
                 self.transcript.extend(heard.iter().chain(&challenge));
-                self.say(&[challenge, self.proof(b"called")].concat())?;
+                self.say(&[challenge, self.proof(b"server")].concat())?;
                 Awaits::Proof
             }
             Awaits::Answer => {
                 let (challenge, proof) = heard.split_at(CHALLENGE);
                 self.transcript.extend(challenge);
-                self.check(b"called", proof)?;
-                self.say(&self.proof(b"caller"))?;
+                self.check(b"server", proof)?;
+                self.say(&self.proof(b"client"))?;
                 self.offer()?
             }
-            Awaits::Proof => self.check(b"caller", &heard).and_then(|()| self.offer())?,
+            Awaits::Proof => {
+                self.check(b"client", &heard)?;
+                self.offer()?
+            }
             Awaits::Agreement if heard == [AGREED] => return Ok(Some(self.peer)),
-            Awaits::Agreement => return Err(stranger()),
+            Awaits::Agreement => return Err(unauthenticated()),
         };
         Ok(None)
     }
@@ -170,6 +173,6 @@ impl Handshake {
 
     /// The comparison's timing tells nothing, since each guess faces a new challenge.
     fn check(&self, role: &[u8; 6], proof: &[u8]) -> io::Result<()> {
-        if proof == self.proof(role) { Ok(()) } else { Err(stranger()) }
+        if proof == self.proof(role) { Ok(()) } else { Err(unauthenticated()) }
     }
 }

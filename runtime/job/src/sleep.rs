@@ -5,7 +5,17 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::Wake;
+/// How to wait for a transport.
+pub enum Wake<'a> {
+    /// It has work already.
+    Now,
+    /// This becomes readable when it has.
+    OnReadable(BorrowedFd<'a>),
+    /// Nothing will signal its work, so look again soon.
+    Soon,
+    /// Only a call from this process can give it work.
+    Never,
+}
 
 /// Senders look for a sleeper without a fence, so in theory one can miss it. This bounds the cost.
 const LONGEST: Duration = Duration::from_millis(100);
@@ -20,7 +30,7 @@ pub struct Sleep {
 impl Sleep {
     pub const SOON: Duration = Duration::from_micros(200);
 
-    pub(crate) fn new(lifeline: Option<BorrowedFd>) -> Sleep {
+    pub fn new(lifeline: Option<BorrowedFd>) -> Sleep {
         let mut sleep = Sleep { watched: Vec::new(), has_lifeline: lifeline.is_some(), limit: LONGEST };
         // A hang-up is reported without being asked for, and the launcher's replies must not end the wait.
         sleep.watched.extend(lifeline.map(|fd| libc::pollfd { fd: fd.as_raw_fd(), events: 0, revents: 0 }));

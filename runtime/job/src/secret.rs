@@ -1,12 +1,21 @@
 //! How ranks tell each other from strangers.
 
+use rustix::rand::{GetRandomFlags, getrandom};
+use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher24;
 
-use crate::{Fault, random_word};
+use crate::{Context, Fault};
+
+/// Draws 64 random bits from the kernel.
+pub fn random_word() -> Result<u64, Fault> {
+    let mut bytes = [0; 8];
+    getrandom(&mut bytes, GetRandomFlags::empty()).cannot("get random bytes")?;
+    Ok(u64::from_ne_bytes(bytes))
+}
 
 /// A key that a rank draws for one job and publishes through the launcher. It never travels between ranks:
 /// they show that they know it by signing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Secret([u8; 16]);
 
 impl Secret {

@@ -17,13 +17,13 @@ use crate::{Context, Fault, Job, background};
 
 /// What a rank and its listener both know of one world.
 #[derive(Default)]
-pub struct Outlook {
+pub struct SpawnStatus {
     ended: OnceLock<Ended>,
     /// Until then a failure is an error of the call, and from then on one of the job.
     has_joined: OnceLock<()>,
 }
 
-impl Outlook {
+impl SpawnStatus {
     /// Why the world will never call its parents, if it has ended.
     pub fn failure(&self) -> Option<&str> {
         let reason = &self.ended.get()?.reason;
@@ -35,20 +35,20 @@ impl Outlook {
     }
 }
 
-struct World {
+struct SpawnedJob {
     size: u32,
-    outlook: Arc<Outlook>,
+    status: Arc<SpawnStatus>,
     listener: JoinHandle<()>,
 }
 
-pub struct SpawnedJob(Vec<World>);
+pub struct SpawnedJobs(Vec<SpawnedJob>);
 
-impl SpawnedJob {
-    pub const NONE: SpawnedJob = SpawnedJob(Vec::new());
+impl SpawnedJobs {
+    pub const NONE: SpawnedJobs = SpawnedJobs(Vec::new());
 
     fn running(&mut self) -> u32 {
-        self.0.retain(|world| world.outlook.ended.get().is_none() || !world.listener.is_finished());
-        self.0.iter().map(|world| world.size).sum()
+        self.0.retain(|spawned| spawned.status.ended.get().is_none() || !spawned.listener.is_finished());
+        self.0.iter().map(|spawned| spawned.size).sum()
     }
 
     /// How many more processes the universe has slots for, as far as this rank knows.
@@ -64,26 +64,27 @@ impl SpawnedJob {
         mpiexec: &Path,
         programs: Vec<Program>,
         port: &str,
-    ) -> Result<Arc<Outlook>, Fault> {
+    ) -> Result<Arc<SpawnStatus>, Fault> {
         let size = programs.iter().map(|program| program.count).fold(0, u32::saturating_add);
         let universe = job.launcher().universe()?;
         let busy = self.running() + if universe.is_empty() { job.size } else { 0 };
         let universe_size = job.launcher().universe_size();
         let request = Spawn { programs, port: port.into(), universe, universe_size, busy };
 
-        job.hold_names();
+        job.names().hold();
         let (near, far) = UnixStream::pair().cannot("make a socket")?;
         let launcher = Command::new(mpiexec).arg(FLAG).stdin(OwnedFd::from(far)).spawn();
         let launcher = launcher
             .map_err(|error| weft_settings::limits::explain_spawn(&error))
             .cannot(&format!("run {}, which starts new processes", mpiexec.display()))?;
-        let outlook = Arc::<Outlook>::default();
-        let (job, shared) = (job.clone(), outlook.clone());
+        let status = Arc::<SpawnStatus>::default();
+        let job = job.clone();
+        let shared = status.clone();
         let listener =
             background::spawn("weft-spawn", move || follow(&job, launcher, near, &request, &shared));
         let listener = listener.cannot("start a thread")?;
-        self.0.push(World { size, outlook: outlook.clone(), listener });
-        Ok(outlook)
+        self.0.push(SpawnedJob { size, status: status.clone(), listener });
+        Ok(status)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,19 +93,21 @@ impl SpawnedJob {
 
     /// They would be ended if this process left first.
     pub fn wait(&mut self) {
-        self.0.drain(..).for_each(|world| _ = world.listener.join());
+        for spawned in self.0.drain(..) {
+            let _ = spawned.listener.join();
+        }
     }
 }
 
-fn follow(job: &Job, mut launcher: Child, socket: UnixStream, request: &Spawn, outlook: &Outlook) {
+fn follow(job: &Job, mut launcher: Child, socket: UnixStream, request: &Spawn, status: &SpawnStatus) {
     tell(&socket, &request.lines());
     let ended =
         serve(job, &socket).unwrap_or_else(|| Ended { status: 1, reason: "their mpiexec was killed".into() });
-    if ended.status != 0 && outlook.has_joined.get().is_some() {
+    if ended.status != 0 && status.has_joined.get().is_some() {
         job.say(format!("among the processes that it spawned, {}", ended.reason));
         job.note_failed_spawned_job(ended.status);
     }
-    outlook.ended.get_or_init(|| ended);
+    status.ended.get_or_init(|| ended);
     drop(socket);
     // The program may have reaped it.
     let _ = launcher.wait();
@@ -117,7 +120,7 @@ fn serve(job: &Job, socket: &UnixStream) -> Option<Ended> {
         let Ok(request) = NameRequest::parse(line.as_bytes()) else {
             return Ended::parse(line.as_bytes()).ok();
         };
-        let answer = job.ask_names(&request).unwrap_or_default();
+        let answer = job.names().ask(&request).unwrap_or_default();
         tell(socket, &request.answer_line(answer));
     }
     None

@@ -3,6 +3,7 @@
 //! Whoever reads a profile compares its settings with its own. Every rank reads rank 0's, so one lookup a rank checks
 //! the whole job.
 
+use serde::{Deserialize, Serialize};
 use weft_pmi::Place;
 use weft_settings::SAME_ON_ALL_RANKS;
 
@@ -10,8 +11,9 @@ use crate::{Fault, Job, Peer};
 
 const KEY: &str = "profile";
 
-pub(crate) struct Profile {
-    pub place: Place,
+#[derive(Default, Serialize, Deserialize)]
+pub struct Profile {
+    place: [u64; Place::WORDS],
     /// The network transports that it has started.
     pub networks: Vec<String>,
     /// Whether its variant's fabric did not start, so that it uses TCP.
@@ -32,40 +34,25 @@ impl Profile {
     ) -> Result<Profile, Fault> {
         let settings =
             SAME_ON_ALL_RANKS.iter().map(|setting| setting.departure()).collect::<Result<Vec<_>, _>>()?;
-        let (place, marks) =
-            (Place::here(), [has_fallen_back, has_started_alone].map(|it| if it { "!" } else { "" }));
-        let text = format!("{}\0{}\0{}", networks.join(","), marks.join("\0"), settings.join("\0"));
-        job.launcher().put(KEY, &place.encode(text.as_bytes()))?;
-        Ok(Profile {
-            place,
+        let profile = Profile {
+            place: Place::here().words(),
             networks: networks.iter().map(|name| name.to_string()).collect(),
             has_fallen_back,
             has_started_alone,
             settings,
-        })
+        };
+        job.put(KEY, &profile)?;
+        Ok(profile)
     }
 
-    fn decode(bytes: &[u8]) -> Option<Profile> {
-        let (place, text) = Place::decode(bytes)?;
-        let mut fields = str::from_utf8(text).ok()?.split('\0');
-        let networks = fields.next()?.split_terminator(',').map(String::from).collect();
-        let has_fallen_back = !fields.next()?.is_empty();
-        let has_started_alone = !fields.next()?.is_empty();
-        let settings = Vec::from_iter(fields.map(String::from));
-        (settings.len() == SAME_ON_ALL_RANKS.len()).then_some(Profile {
-            place,
-            networks,
-            has_fallen_back,
-            has_started_alone,
-            settings,
-        })
+    /// Returns the network namespace and folders through which the rank's neighbours can reach its Unix sockets.
+    pub fn place(&self) -> Place {
+        Place::from_words(self.place)
     }
 
     /// It waits until `peer` has published. It fails if `peer` differs from this rank in a setting that must be the same.
     pub fn of_peer(&self, job: &Job, peer: Peer) -> Result<Profile, Fault> {
-        let theirs = Profile::decode(&job.launcher().get(peer, KEY)?).ok_or_else(|| {
-            Fault::new(format!("rank {peer} runs another release of Weft; use one for the job"))
-        })?;
+        let theirs: Profile = job.get(peer, KEY)?;
         let mut pairs = SAME_ON_ALL_RANKS.iter().zip(self.settings.iter().zip(&theirs.settings));
         let Some((setting, (here, there))) = pairs.find(|(_, (here, there))| here != there) else {
             return Ok(theirs);

@@ -1,0 +1,129 @@
+//! The connection manager, which makes authenticated TCP connections on a thread of its own.
+//!
+//! The TCP transport, the name service and the probes for stopped ranks all get their sockets from one.
+
+mod address;
+mod attempt;
+pub mod channel;
+pub mod handshake;
+pub(crate) mod socket;
+mod worker;
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use weft_settings::{NETWORK_TIMEOUT, TCP_FIRST_PORT, TCP_INTERFACES, TCP_LAST_PORT};
+
+use crate::interfaces::{self, Interface};
+use crate::{Context, Fault, Secret, background, host_name};
+pub use address::Address;
+pub(crate) use address::this_network;
+use attempt::Attempt;
+use channel::{Receiver, Sender};
+pub use handshake::ProcessId;
+use worker::{Command, Identity, Worker};
+pub use worker::{Event, MOST_UNAUTHENTICATED, PendingWrites};
+
+/// The key under which a rank publishes the [`Address`] at which its job's other ranks reach it.
+pub const ADDRESS_KEY: &str = "tcp";
+
+pub struct Options {
+    pub interfaces: Vec<String>,
+    pub ports: RangeInclusive<u16>,
+    pub timeout: Duration,
+}
+
+impl Options {
+    pub fn from_settings() -> Result<Options, Fault> {
+        let ports = match (TCP_FIRST_PORT.number()?, TCP_LAST_PORT.number()?) {
+            (None, None) => 0..=0,
+            (first, last) => first.unwrap_or(1024) as u16..=last.map_or(u16::MAX, |last| last as u16),
+        };
+        if ports.is_empty() {
+            return Err(Fault::new("WEFT_TCP_LAST_PORT is below WEFT_TCP_FIRST_PORT; raise it"));
+        }
+        Ok(Options {
+            interfaces: TCP_INTERFACES.list()?,
+            ports,
+            timeout: Duration::from_secs(NETWORK_TIMEOUT.number()?.unwrap_or_default() as u64),
+        })
+    }
+}
+
+/// The rank's handle on its worker, which stops when this is dropped.
+pub struct ConnectionManager {
+    pub address: Address,
+    commands: Sender<Command>,
+    pub events: Receiver<Event>,
+    interfaces: Vec<Interface>,
+    thread: Option<JoinHandle<()>>,
+    process: u32,
+}
+
+impl ConnectionManager {
+    /// Without a `size`, callers may have any number.
+    pub fn start(
+        rank: ProcessId,
+        size: Option<u32>,
+        secret: Secret,
+        options: &Options,
+    ) -> Result<ConnectionManager, Fault> {
+        let interfaces = interfaces::find().cannot("list this host's network interfaces")?;
+        let host = host_name();
+        let ip_addresses = interfaces::choose(&interfaces, &options.interfaces);
+        if ip_addresses.is_empty() {
+            let found: Vec<_> =
+                interfaces.iter().map(|it| format!("{} {}", it.name, it.subnet.address)).collect();
+            return Err(Fault::new(match found.join(", ") {
+                found if found.is_empty() => format!("{host} has no network interface that is up"),
+                found => format!(
+                    "WEFT_TCP_INTERFACES is {:?}, but {host} has only {found}; name one of these",
+                    options.interfaces.join(",")
+                ),
+            }));
+        }
+        socket::make_room_for(size.map_or(0, u64::from) + MOST_UNAUTHENTICATED as u64);
+        let listener = socket::listen(&ip_addresses, options.ports.clone()).cannot(&format!(
+            "listen on {host} (each rank needs a port from WEFT_TCP_FIRST_PORT to WEFT_TCP_LAST_PORT)"
+        ))?;
+        let port = listener.local_addr().cannot("find the listening port")?.port();
+        let address =
+            Address { host, network: this_network(), secret, port, ip_addresses: ip_addresses.clone() };
+
+        let (commands, their_commands) = channel::channel().cannot("create an event descriptor")?;
+        let (their_events, events) = channel::channel().cannot("create an event descriptor")?;
+        let identity =
+            Identity { rank, size: size.map_or(ProcessId::MAX, ProcessId::from), secret, ip_addresses };
+        let worker = Worker::new(identity, listener, options.timeout, their_events);
+        let thread = background::spawn("weft-tcp", move || worker.run(&their_commands));
+        let thread = Some(thread.cannot("start a thread")?);
+        Ok(ConnectionManager { address, commands, events, interfaces, thread, process: std::process::id() })
+    }
+
+    pub fn connect(&self, peer: ProcessId, address: &Address) {
+        let attempt = Attempt::new(address.secret, address.routes(self.address.network, &self.interfaces));
+        self.commands.send(Command::Connect(peer, Box::new(attempt)));
+    }
+
+    /// Has the manager's thread go on with a connection's writes, in case its owner stays out of MPI.
+    pub fn finish_writes(&self, writes: Arc<dyn PendingWrites>) {
+        self.commands.send(Command::FinishWrites(writes));
+    }
+
+    pub fn interface_of(&self, address: IpAddr) -> Option<&str> {
+        self.interfaces.iter().find(|it| it.subnet.address == address.to_canonical()).map(|it| &it.name[..])
+    }
+}
+
+impl Drop for ConnectionManager {
+    fn drop(&mut self) {
+        // A fork of the rank has no such thread.
+        if let Some(thread) = self.thread.take().filter(|_| self.process == std::process::id()) {
+            self.commands.send(Command::Stop);
+            let _ = thread.join();
+        }
+    }
+}
