@@ -1,4 +1,4 @@
-//! What a rank has written is saved before it ends the job.
+//! Ends the job, after saving what this rank has written.
 //!
 //! The runtimes of Fortran and C++ empty their buffers in exit handlers, so those run. But a handler may call MPI,
 //! crash or wait for ever, and the launcher must still be told the abort's code. So they run on another thread, and
@@ -17,8 +17,8 @@ use crate::gate::OPEN;
 use crate::process::process;
 use crate::system;
 
-const PATIENCE_FOR_STREAMS: Duration = Duration::from_secs(1);
-const PATIENCE_FOR_HANDLERS: Duration = Duration::from_secs(2);
+const STREAMS_TIMEOUT: Duration = Duration::from_secs(1);
+const HANDLERS_TIMEOUT: Duration = Duration::from_secs(2);
 const CRASHES: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
 
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
@@ -46,30 +46,31 @@ pub fn end_job(code: c_int, message: fmt::Arguments) -> ! {
     }
 }
 
-/// Comes just before the launcher is told. The program never runs on afterwards.
+/// Flushes the streams and runs the exit handlers, just before the launcher is told of an abort. The program never runs
+/// on afterwards.
 pub fn save_output() {
     HAS_BEGUN.store(true, SeqCst);
     OPEN.store(false, Relaxed);
     catch_signals();
     catch_exit();
     // This comes first and apart, so that a handler which never returns loses the least.
-    let has_thread = wait_for(flush_streams, &ARE_STREAMS_FLUSHED, PATIENCE_FOR_STREAMS);
+    let has_thread = wait_for(flush_streams, &ARE_STREAMS_FLUSHED, STREAMS_TIMEOUT);
     if !has_thread {
         return flush_streams();
     }
-    wait_for(run_handlers, &HAVE_HANDLERS_RUN, PATIENCE_FOR_HANDLERS);
+    wait_for(run_handlers, &HAVE_HANDLERS_RUN, HANDLERS_TIMEOUT);
 }
 
-/// Does not return during an abort, when the engine may be in the middle of anything.
-pub fn keep_out() {
+/// Blocks this thread for ever if an abort has begun, since the engine may be in the middle of anything.
+pub fn block_if_aborting() {
     if HAS_BEGUN.load(Relaxed) {
-        give_up(0);
+        park(0);
     }
 }
 
-/// Returns whether a thread could be had for `work`.
-fn wait_for(work: fn(), is_done: &AtomicBool, patience: Duration) -> bool {
-    let limit = Instant::now() + patience;
+/// Runs `work` on a new thread and waits for it, up to `timeout`. Returns whether a thread could be started.
+fn wait_for(work: fn(), is_done: &AtomicBool, timeout: Duration) -> bool {
+    let limit = Instant::now() + timeout;
     let has_thread = background::spawn("weft-abort", move || {
         unblock_crashes();
         work();
@@ -88,12 +89,14 @@ fn flush_streams() {
         libc::fflush(stdout);
         libc::fflush(ptr::null_mut());
         let found = libc::dlsym(libc::RTLD_DEFAULT, c"_gfortran_flush_i4".as_ptr());
-        mem::transmute::<*mut c_void, Option<Flush>>(found).inspect(|flush| flush(ptr::null()));
+        if let Some(flush) = mem::transmute::<*mut c_void, Option<Flush>>(found) {
+            flush(ptr::null());
+        }
     }
     ARE_STREAMS_FLUSHED.store(true, SeqCst);
 }
 
-/// Each handler is struck off before it runs, so a second call goes on with the next.
+/// Runs the exit handlers. Each is removed before it runs, so a second call goes on with the next.
 fn run_handlers() {
     RUNS_HANDLERS.set(true);
     // SAFETY: null means every library's handlers, which is what `exit` runs, and every open stream.
@@ -104,8 +107,8 @@ fn run_handlers() {
     HAVE_HANDLERS_RUN.store(true, SeqCst);
 }
 
-/// This thread's work can go no further.
-extern "C" fn give_up(_signal: c_int) {
+/// Parks a thread that has crashed or must not go on. The one that runs the exit handlers first runs the rest of them.
+extern "C" fn park(_signal: c_int) {
     if RUNS_HANDLERS.get() {
         run_handlers();
     }
@@ -114,21 +117,22 @@ extern "C" fn give_up(_signal: c_int) {
     }
 }
 
-/// A handler or another thread may call `exit`, which would end the process with a status of its own.
+/// Intercepts `exit`, which a handler or another thread may call, and which would end the process with a status of its
+/// own.
 fn catch_exit() {
     extern "C" fn caught(_status: c_int, _argument: *mut c_void) {
         catch_exit();
-        give_up(0);
+        park(0);
     }
     // SAFETY: `caught` lives as long as the library. Only `exit` runs this kind of handler, and the latest first.
     unsafe { on_exit(caught, ptr::null_mut()) };
 }
 
 fn catch_signals() {
-    // SAFETY: zeros are an action with an empty mask, and `give_up` has a handler's type.
+    // SAFETY: zeros are an action with an empty mask, and `park` has a handler's type.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (give_up as *const () as usize, libc::SA_NODEFER);
+        (action.sa_sigaction, action.sa_flags) = (park as *const () as usize, libc::SA_NODEFER);
         for crash in CRASHES {
             libc::sigaction(crash, &action, ptr::null_mut());
         }
@@ -137,7 +141,7 @@ fn catch_signals() {
     }
 }
 
-/// A crash while its signal is blocked would end the process.
+/// Unblocks this thread's crash signals, since a crash while its signal is blocked would end the process.
 fn unblock_crashes() {
     // SAFETY: zeros are an empty set.
     unsafe {

@@ -1,9 +1,10 @@
-//! A raw argument with its name, for error messages. Pointers are trusted as far as MPI's C interface says.
+//! Access to C's arguments. Pointers are trusted as far as MPI's C interface says.
 
 use std::ffi::c_char;
 
 use weft_core::{Result, ensure};
 
+/// A raw argument, with the parameter's name for error messages.
 #[derive(Clone, Copy)]
 pub struct Arg<T> {
     pub name: &'static str,
@@ -18,6 +19,7 @@ impl<T> Arg<T> {
 }
 
 impl<T> Arg<*mut T> {
+    /// Fails if the pointer is null.
     #[inline(always)]
     pub fn require(self) -> Result<()> {
         ensure!(!self.raw.is_null(), Arg, "{} is a null pointer", { self.name });
@@ -58,7 +60,7 @@ impl<T: Copy> Arg<*mut T> {
         unsafe { self.raw.write(value) }
     }
 
-    /// Stores as many as there is room for.
+    /// Encodes and stores as many values as there is room for.
     ///
     /// # Safety
     /// The pointer is null or has `room` elements.
@@ -78,18 +80,19 @@ impl<T: Copy> Arg<*mut T> {
 }
 
 impl Arg<*mut std::ffi::c_void> {
-    /// For the `void *` parameters that are really `void **`.
+    /// Retypes one of the `void *` parameters that are really `void **`.
     pub fn cast(self) -> Arg<*mut usize> {
         Arg::new(self.name, self.raw.cast())
     }
 
+    /// Returns whether the pointer is the given special value, such as `MPI_IN_PLACE`.
     pub fn is(self, sentinel: isize) -> bool {
         self.raw.addr() as isize == sentinel
     }
 }
 
 impl Arg<*mut c_char> {
-    /// Stores as much as there is room for, and a terminator.
+    /// Stores as much of `text` as there is room for, and a terminator.
     ///
     /// # Safety
     /// The pointer has `room` bytes.
@@ -103,7 +106,7 @@ impl Arg<*mut c_char> {
     }
 }
 
-/// An input whose length only the procedure's body can work out.
+/// An input array whose length only the procedure's body can work out.
 pub struct Array<V>(Box<dyn Fn(usize) -> Result<Vec<V>>>);
 
 impl<V> Array<V> {
@@ -117,6 +120,7 @@ impl<V> Array<V> {
         Array(Box::new(move |len| unsafe { array.load_all(len, &decode) }))
     }
 
+    /// Decodes the first `len` elements.
     pub fn read(&self, len: usize) -> Result<Vec<V>> {
         (self.0)(len)
     }

@@ -1,5 +1,5 @@
-//! The thread by which a rank takes part in checkpoints, whether it computes or waits. Only a job that has a folder
-//! for them has it, and then every call takes the lock.
+//! The progress thread by which a rank takes part in checkpoints, whether it computes or waits. Only a job that has a
+//! folder for them has it, and then every call takes the lock.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -15,13 +15,14 @@ use crate::global::Global;
 use crate::process::{engine, job};
 use crate::{gpu, system};
 
-/// How long a busy rank drains before it says how far it is.
+/// How long a busy rank drains its messages before it reports its counts.
 const ROUND: Duration = Duration::from_millis(20);
+/// How long a rank waits for the next order before it drains again.
 const PAUSE: Duration = Duration::from_micros(100);
 
 struct State {
     thread: RefCell<Option<(JoinHandle<()>, Arc<Line>)>>,
-    /// The order that ended the first one since the program asked.
+    /// The order that ended the first checkpoint since the program asked.
     outcome: Cell<Option<Order>>,
 }
 
@@ -29,6 +30,7 @@ struct State {
 static STATE: Global<State> =
     unsafe { Global::new(State { thread: RefCell::new(None), outcome: Cell::new(None) }) };
 
+/// Starts the thread, if the launcher takes checkpoints of this job.
 pub fn start() -> Result<(), Fault> {
     let Some(line) = job().launcher().take_checkpoint_line().map(Arc::new) else {
         if job().rank == 0 && job().launcher().parent_port().is_none() && !CHECKPOINT_DIR.text()?.is_empty() {
@@ -46,7 +48,8 @@ pub fn start() -> Result<(), Fault> {
     Ok(())
 }
 
-/// Comes before the ranks close their transports, which they could not do while some were held.
+/// Ends the thread. This comes before the ranks close their transports, which they could not do while a checkpoint held
+/// some of them.
 pub fn stop() {
     let Some((thread, line)) = STATE.thread.take() else { return };
     line.hang_up();
@@ -67,7 +70,7 @@ pub fn ask() -> Order {
 fn listen(line: &Line) {
     while let Some(order) = line.next_order() {
         let _gate = Gate::enter();
-        crate::abort::keep_out();
+        crate::abort::block_if_aborting();
         if STATE.thread.borrow().is_some() {
             let outcome = take_part(line, order).unwrap_or_else(|fault| job().fail(fault));
             STATE.outcome.update(|first| first.or(Some(outcome)));
@@ -76,7 +79,7 @@ fn listen(line: &Line) {
     }
 }
 
-/// Returns the order to go on.
+/// Follows the launcher's orders for one checkpoint, and returns the one that lets the rank go on.
 fn take_part(line: &Line, mut order: Order) -> Result<Order, Fault> {
     let next = || line.next_order().ok_or_else(|| Fault::new("the launcher has gone, so the job ends"));
     while order == Order::Count {
@@ -100,6 +103,7 @@ fn take_part(line: &Line, mut order: Order) -> Result<Order, Fault> {
     Ok(order)
 }
 
+/// Names whatever in this rank a checkpoint cannot save.
 fn obstacle() -> Option<&'static str> {
     if gpu::is_in_use() {
         Some("a live GPU context")
@@ -110,6 +114,7 @@ fn obstacle() -> Option<&'static str> {
     }
 }
 
+/// Drains messages for at most one round, and returns the counts to report.
 fn count() -> Word {
     let began = Instant::now();
     loop {

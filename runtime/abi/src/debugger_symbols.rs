@@ -1,6 +1,7 @@
 // The symbols that debuggers look up by name, and that no code of the library refers to.
 
-/// Nothing waits for it, since `mpiexec` holds the ranks; debuggers set it all the same.
+/// MPIR's flag that releases a rank. Nothing waits for it, since `mpiexec` holds the ranks; debuggers set it all the
+/// same.
 #[unsafe(no_mangle)]
 pub static mut MPIR_debug_gate: c_int = 0;
 

@@ -1,4 +1,4 @@
-//! How a debugger or `weft inspect` finds this rank's records.
+//! Lets a debugger or `weft inspect` find this rank's records.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -25,7 +25,7 @@ pub static mut weft_debug_root: MaybeUninit<Root> = MaybeUninit::zeroed();
 #[unsafe(no_mangle)]
 pub static mut MPIR_dll_name: [u8; LONGEST_PATH] = [0; _];
 
-/// None of it is needed to run, so a failure only leaves the rank unseen.
+/// Publishes where the records are. None of this is needed to run, so a failure only leaves the rank unseen.
 pub fn announce(engine: &Engine, job: &str) {
     let alone = format!("process-{}", std::process::id());
     let job = if job.is_empty() { &alone } else { &job[..job.floor_char_boundary(LONGEST_NAME)] };
@@ -35,7 +35,8 @@ pub fn announce(engine: &Engine, job: &str) {
 
     // The library is its own message-queue library, so the two always agree.
     if let Some(path) = loader::own_library() {
-        let (path, name) = (path.as_os_str().as_encoded_bytes(), &raw mut MPIR_dll_name);
+        let path = path.as_os_str().as_encoded_bytes();
+        let name = &raw mut MPIR_dll_name;
         // SAFETY: as above; the path leaves room for the zero that is there already.
         unsafe { ptr::copy_nonoverlapping(path.as_ptr(), name.cast(), path.len().min(LONGEST_PATH - 1)) };
     }
@@ -53,26 +54,31 @@ pub fn announce(engine: &Engine, job: &str) {
     // At this scope only ancestors may read a process, and only Weft's launcher is one that will.
     let has_yama = || fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope == b"1\n");
     if !job.starts_with("weft-") && has_yama() {
-        let _ = answer_callers(root);
+        let _ = serve_records(root);
     }
 }
 
-fn answer_callers(root: u64) -> io::Result<()> {
+/// Starts a thread that serves the records over a socket.
+fn serve_records(root: u64) -> io::Result<()> {
     let listener = UnixListener::bind_addr(&transcript::address(std::process::id())?)?;
-    let serve = move || listener.incoming().map_while(Result::ok).for_each(|caller| _ = answer(caller, root));
+    let serve = move || {
+        for client in listener.incoming().map_while(Result::ok) {
+            _ = answer(client, root);
+        }
+    };
     background::spawn("weft-records", serve).map(drop)
 }
 
-/// Only a caller that could read the records without Yama gets them.
-fn answer(mut caller: UnixStream, root: u64) -> io::Result<()> {
-    let is_owner = Credentials::of_peer(&caller)?.uid == getuid().as_raw();
+/// Sends the records to a client, if it could have read them itself without Yama.
+fn answer(mut client: UnixStream, root: u64) -> io::Result<()> {
+    let is_owner = Credentials::of_peer(&client)?.uid == getuid().as_raw();
     if is_owner && dumpable_behavior()? == DumpableBehavior::Dumpable {
-        caller.set_write_timeout(Some(Duration::from_secs(10)))?;
-        caller.write_all(&transcript::record(&File::open("/proc/self/mem")?, root))?;
+        client.set_write_timeout(Some(Duration::from_secs(10)))?;
+        client.write_all(&transcript::record(&File::open("/proc/self/mem")?, root))?;
     }
     Ok(())
 }
 
-/// As much as the root has room for.
+/// The longest job name that the root has room for.
 const LONGEST_NAME: usize = 63;
 const LONGEST_PATH: usize = 4096;

@@ -1,4 +1,4 @@
-//! What surrounds every call: the check that MPI is running, the lock, and the error handlers.
+//! The work that surrounds every call: the check that MPI is running, the lock, and the error handlers.
 
 use std::ffi::c_int;
 use std::rc::Rc;
@@ -17,7 +17,7 @@ use crate::handles::Object;
 use crate::process::process;
 use crate::{abort, handles, tools};
 
-/// Whose error handler a failure goes to, unless the error names a communicator itself.
+/// The object whose error handler a failure goes to, unless the error names a communicator itself.
 #[derive(Clone, Copy)]
 pub enum Subject {
     None,
@@ -28,6 +28,7 @@ pub enum Subject {
     Errhandler(Handle),
 }
 
+/// Runs the body of the procedure `name`, and returns its code after any error handler has run.
 #[inline(always)]
 pub fn call(
     access: Access,
@@ -46,9 +47,10 @@ pub fn call(
     code
 }
 
+/// The slow start of a call: takes the lock if there is one, checks that MPI is running, and delivers tools' events.
 #[inline(never)]
 fn enter(access: Access, name: &str) -> Option<Gate> {
-    abort::keep_out();
+    abort::block_if_aborting();
     let lock = Gate::enter();
     handles::prepare();
     if access == Access::Running && !gate::is_running() {
@@ -62,6 +64,7 @@ fn enter(access: Access, name: &str) -> Option<Gate> {
     lock
 }
 
+/// Returns the ABI's code for an error.
 pub fn code_of(error: &Error) -> c_int {
     match error.class() {
         Class::Returned(code) => code,
@@ -71,7 +74,7 @@ pub fn code_of(error: &Error) -> c_int {
     }
 }
 
-/// A code cannot tell the program which of the process's limits was reached, so the first such error is printed too.
+/// Prints the first error that comes from one of the process's limits, since a code cannot tell the program which.
 fn mention_limit(name: &str, error: &Error) {
     static WAS_SAID: AtomicBool = AtomicBool::new(false);
     if let Some(job) = process().job.get()
@@ -82,11 +85,12 @@ fn mention_limit(name: &str, error: &Error) {
     }
 }
 
+/// Passes an error to its handler, and returns the code for the caller.
 #[cold]
 #[inline(never)]
 fn raise(name: &str, subject: Subject, error: Error) -> c_int {
     let _gate = enter(Access::Anytime, name);
-    // The user may have freed it while the request was pending, and its handler needs a handle.
+    // The program may have freed the communicator while the request was pending, and its handler needs a handle.
     let lent = error.comm().filter(|comm| Rc::clone(comm).hand_out().is_ok());
     let of_comm = |comm: &Comm| (comm.errhandler.borrow().clone(), comm.handle.get());
     let named = error.comm().map(|comm| of_comm(comm)).or_else(|| match subject {

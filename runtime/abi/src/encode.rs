@@ -109,7 +109,7 @@ pub fn combiner(combiner: Combiner) -> Result<c_int> {
     })
 }
 
-/// `None` is the null handle.
+/// Gives the program a handle to an object, or the null handle for `None`.
 fn object<T: Object>(object: impl Into<Option<Rc<T>>>) -> Result<Handle> {
     object.into().map_or(Ok(T::NULL), T::hand_out)
 }
@@ -164,7 +164,7 @@ pub fn keyval(keyval: Option<Rc<Keyval>>) -> Result<c_int> {
     object::<Keyval>(keyval)
 }
 
-/// What C sees.
+/// Returns an attribute's value as C sees it, which for Fortran's integers is their address.
 pub fn attribute_word(value: &AttributeValue) -> usize {
     match value {
         AttributeValue::Pointer(pointer) => *pointer,
@@ -177,6 +177,7 @@ pub fn attribute(value: AttributeValue) -> Result<usize> {
     Ok(attribute_word(&value))
 }
 
+/// Encodes the address of a detached buffer.
 pub fn detached(attachment: Option<Attachment>) -> Result<usize> {
     Ok(match attachment {
         Some(Attachment::Fixed { address, .. }) => address,

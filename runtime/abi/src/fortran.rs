@@ -1,4 +1,5 @@
-//! What the Fortran libraries need and the C interface cannot say. The standard ABI lacks these, and they are private.
+//! Private functions for what the Fortran libraries need and the C interface cannot express. The standard ABI lacks
+//! them.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::rc::Rc;
@@ -19,14 +20,14 @@ use crate::gate::{Access, call_back};
 use crate::handles::{Object, untagged};
 use crate::process::engine;
 
-/// Which family of attribute procedures was called. `libmpifort` has the same list.
+/// A family of attribute procedures. `libmpifort` has the same list.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[allow(dead_code, reason = "libmpifort makes the values")]
 pub enum Family {
     Comm,
     Datatype,
-    /// MPI 1's, on communicators, whose words are default integers.
+    /// The procedures of MPI 1, on communicators, whose words are default integers.
     Deprecated,
     Window,
 }
@@ -73,8 +74,8 @@ type DeleteSubroutine = extern "C" fn(&mut Handle, &mut c_int, &mut i64, &mut i6
 
 fn copy_callback(family: Family, user: CopySubroutine, state: i64) -> CopyCallback {
     Box::new(move |entry| {
-        let ((mut holder, mut keyval, original), mut copy, mut flag, mut code) =
-            (family.identify(&entry), 0, 0, 0);
+        let (mut holder, mut keyval, original) = family.identify(&entry);
+        let (mut copy, mut flag, mut code) = (0, 0, 0);
         call_back(|| {
             user(&mut holder, &mut keyval, &mut { state }, &mut { original }, &mut copy, &mut flag, &mut code)
         });
@@ -86,7 +87,8 @@ fn copy_callback(family: Family, user: CopySubroutine, state: i64) -> CopyCallba
 
 fn delete_callback(family: Family, user: DeleteSubroutine, state: i64) -> DeleteCallback {
     Box::new(move |entry| {
-        let ((mut holder, mut keyval, mut value), mut code) = (family.identify(&entry), 0);
+        let (mut holder, mut keyval, mut value) = family.identify(&entry);
+        let mut code = 0;
         call_back(|| user(&mut holder, &mut keyval, &mut value, &mut { state }, &mut code));
         returned(code, "attribute's delete")
     })
@@ -117,7 +119,7 @@ extern "C" fn weft_fortran_create_keyval(
     })
 }
 
-/// In MPICH's ABI, Fortran's number for a predefined key is one more than C's.
+/// Decodes Fortran's key. In MPICH's ABI, Fortran's number for a predefined key is one more than C's.
 fn key(keyval: c_int) -> Result<Key> {
     let predefined = decode::keyval(Arg::new("keyval", keyval.wrapping_sub(cfg!(abi = "mpich").into()))).ok();
     match predefined {
@@ -172,7 +174,8 @@ extern "C" fn weft_fortran_get_attr(
 static CALLBACKS: unsafe extern "C" fn(*mut c_void, c_int, &mut isize) -> c_int =
     callbacks::weft_fortran_create_op;
 
-/// In Open MPI's ABI, the handles that Fortran's callbacks get differ from C's.
+/// Creates operations and error handlers in Open MPI's ABI, where the handles that Fortran's callbacks get differ from
+/// C's.
 #[cfg(abi = "open-mpi")]
 mod callbacks {
     use weft_core::Session;
@@ -184,7 +187,7 @@ mod callbacks {
     use crate::calls::reductions::op_create;
     use crate::raw::{Kind, RawHandle};
 
-    /// The subroutine reads the first half of the word.
+    /// Gives a handle Fortran's form. The subroutine reads the first half of the word.
     fn in_fortran(handle: Handle) -> RawHandle {
         handle as RawHandle
     }
@@ -206,7 +209,7 @@ mod callbacks {
         })
     }
 
-    /// What an error handler is for. `libmpi_mpifh` has the same list.
+    /// The kind of object that an error handler is for. `libmpi_mpifh` has the same list.
     #[repr(C)]
     #[allow(dead_code, reason = "libmpi_mpifh makes the values")]
     enum Handled {
@@ -240,11 +243,11 @@ mod callbacks {
     }
 }
 
-/// What happens to a watched request. `libmpifort` has the same list.
+/// A change in a watched request. `libmpifort` has the same list.
 #[repr(C)]
 enum Event {
     Starting,
-    /// It may come more than once.
+    /// The request is complete. This may come more than once.
     Complete,
     Freed,
 }
@@ -280,15 +283,20 @@ extern "C" fn weft_fortran_watch(
     });
 }
 
-/// If `subject` is a window, its operations no longer need the packed copies of array sections after this.
+/// Completes the operations on `subject`, if it is a window, so that they no longer need the packed copies of array
+/// sections.
 #[unsafe(no_mangle)]
 extern "C" fn weft_fortran_settle(subject: Handle) {
     call(Access::Anytime, "a one-sided call", Subject::None, || {
-        Window::find(subject).inspect(|window| window.settle_all());
+        if let Some(window) = Window::find(subject) {
+            window.settle_all();
+        }
         Ok(())
     });
 }
 
+/// Raises the error for an array section with gaps, given to a call that cannot work on a copy.
+///
 /// # Safety
 /// `function` is a string that lasts as long as the process.
 #[unsafe(no_mangle)]

@@ -1,5 +1,5 @@
-//! Handles. A predefined one is the ABI's constant. Any other is a table index below a tag for its kind, so it fits
-//! an `int` in every ABI, and a handle of the wrong kind is told from a right one.
+//! Maps handles to objects. A predefined handle is the ABI's constant. Any other is a table index below a tag for its
+//! kind, so it fits an `int` in every ABI, and a handle of the wrong kind is told from a right one.
 
 use std::rc::Rc;
 
@@ -17,10 +17,12 @@ use crate::process::process;
 use crate::table::Table;
 
 const INDEX_BITS: u32 = 26;
-/// "Direct" in MPICH's scheme; positive where C's handles are pointers.
+/// The bit that marks a handle as not predefined. It means "direct" in MPICH's scheme, and leaves the handle positive
+/// where C's handles are pointers.
 const USER: u32 = if cfg!(abi = "mpich") { 1 << 31 } else { 1 << 30 };
 pub const REQUEST_TAG: u32 = 0xb;
 
+/// Makes the handle for a table index.
 #[inline(always)]
 pub fn tagged(tag: u32, index: u32) -> Result<Handle> {
     ensure!(
@@ -32,22 +34,27 @@ pub fn tagged(tag: u32, index: u32) -> Result<Handle> {
     Ok((USER | tag << INDEX_BITS | index) as Handle)
 }
 
+/// Returns the table index in a handle, if the handle has this tag.
 #[inline(always)]
 pub fn untagged(tag: u32, handle: Handle) -> Option<u32> {
     let index = handle ^ (USER | tag << INDEX_BITS) as Handle;
     (index >> INDEX_BITS == 0).then_some(index as u32)
 }
 
+/// A kind of object that the program refers to by handle.
 pub trait Object: Sized + 'static {
     const TAG: u32;
     const NULL: Handle;
-    /// They fill the table's first places, and are never released.
+    /// The predefined objects' names and handles. They fill the table's first places, and are never released.
     const PREDEFINED: &[(&str, Handle)];
 
+    /// Returns the table index of a predefined handle.
     fn predefined(handle: Handle) -> Option<u32>;
+    /// Returns the object's own record of its table index, which is empty while the program holds no handle.
     fn index(&self) -> &HandleIndex;
     fn table() -> &'static Table<Self>;
 
+    /// Returns the table index that a handle of this kind names.
     #[inline(always)]
     fn place_of(handle: Handle) -> Option<u32> {
         match untagged(Self::TAG, handle) {
@@ -61,7 +68,8 @@ pub trait Object: Sized + 'static {
         Self::at(Self::place_of(handle)?)
     }
 
-    /// `look` must run none of the program's callbacks, since the table is borrowed.
+    /// Runs `look` on an object without taking a reference. It must run none of the program's callbacks, since the
+    /// table is borrowed.
     #[inline(always)]
     fn peek<T>(handle: Handle, look: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
         look(&Self::table().0.try_borrow().ok()?.get(Self::place_of(handle)?)?.0)
@@ -72,6 +80,7 @@ pub trait Object: Sized + 'static {
         Self::table().0.borrow().get(index).map(|(object, _)| object.clone())
     }
 
+    /// Returns the handle for a table index, or the null handle for `None`.
     fn handle_at(index: Option<u32>) -> Handle {
         let user = |index| tagged(Self::TAG, index).unwrap_or(Self::NULL);
         index.map_or(Self::NULL, |index| {
@@ -96,6 +105,7 @@ pub trait Object: Sized + 'static {
         self.index().get().is_some_and(|index| Self::table().0.borrow()[index].1 == 1)
     }
 
+    /// Releases one of the program's handles, and returns the null handle.
     fn take_back(&self) -> Handle {
         if let Some(index) = self.index().get().filter(|index| *index as usize >= Self::PREDEFINED.len()) {
             let mut table = Self::table().0.borrow_mut();
@@ -180,7 +190,7 @@ objects! {
     Session: sessions, 0xe, MPI_SESSION_NULL, &[], |_| None;
 }
 
-/// For parameters that a call frees: each gives back the null handle.
+/// One function for each kind of parameter that a call frees. Each releases the handle, and returns the null handle.
 pub mod release {
     use weft_core::request::RequestId;
 

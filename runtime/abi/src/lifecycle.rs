@@ -1,4 +1,4 @@
-//! Starting and ending MPI in this process. The world and the sessions share one engine.
+//! Starts and ends MPI in this process. The world and the sessions share one engine.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -28,6 +28,7 @@ thread_local! {
     static HAS_STARTED_MPI: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Makes the engine run, at the given thread level at least.
 fn start(level: c_int, start: Start) {
     // The libraries of fabrics and launchers compute as they start and end.
     let _untrapped = Untrapped::new();
@@ -42,6 +43,7 @@ fn start(level: c_int, start: Start) {
     engine().threaded.update(|threaded| threaded || has_threads);
 }
 
+/// Joins the job, opens the transports, and makes the engine and the predefined communicators.
 fn join_job(start: Start) -> Result<(), Fault> {
     crate::loader::require_one_mpi()?;
     let joined = Job::join()?;
@@ -75,10 +77,11 @@ fn find_parents(world: &Comm, port: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// For a session after `MPI_Finalize`.
+/// Reopens the transports, for a session after `MPI_Finalize`.
 fn rejoin_job() -> Result<(), Fault> {
     job().launcher().resume()?;
-    let (variant, drivers) = (system::variant_name(), system::variant_transports());
+    let variant = system::variant_name();
+    let drivers = system::variant_transports();
     engine().reopen(|links| links.reopen(job(), &variant, &drivers, Start::Alone))
 }
 
@@ -91,8 +94,8 @@ fn stop_threads() {
     window_thread::stop();
 }
 
-/// The ranks close their transports together, unless one of them has a session open. That one may yet want any other,
-/// so then each closes its own when it exits.
+/// Does the collective part of `MPI_Finalize`. The ranks close their transports together, unless one of them has a
+/// session open. That one may yet want any other, so then each closes its own when it exits.
 fn finalize_job() -> Result<()> {
     let _untrapped = Untrapped::new();
     if !has_session() {
@@ -101,7 +104,11 @@ fn finalize_job() -> Result<()> {
     }
     let stopped = match world().finalize(has_session) {
         Ok(false) => stop(),
-        other => other.map(|_| system::at_exit(leave_if_unused)),
+        Ok(true) => {
+            system::at_exit(leave_if_unused);
+            Ok(())
+        }
+        Err(error) => Err(error),
     };
     engine().end_finalizing();
     stopped
@@ -112,7 +119,7 @@ fn stop() -> Result<()> {
     let _untrapped = Untrapped::new();
     stop_threads();
     engine().close();
-    // Another thread has opened it since the ranks agreed.
+    // Another thread has opened a session since the ranks agreed.
     if has_session() {
         rejoin_job().unwrap_or_else(|fault| end_job(1, format_args!("{fault}")));
         return Ok(());
@@ -132,6 +139,7 @@ fn leave_launcher() -> Result<()> {
     job().launcher().finalize().map_err(|cause| error!(Other, "{cause}"))
 }
 
+/// Does the work of `MPI_Init`.
 pub fn start_world(level: c_int) -> Result<()> {
     ensure!(INITIALIZED.get().is_none(), Other, "MPI is initialised already; ask MPI_Initialized first");
     start(level, Start::Together);
@@ -144,6 +152,7 @@ pub fn start_world(level: c_int) -> Result<()> {
     Ok(())
 }
 
+/// Does the work of `MPI_Finalize`.
 pub fn end_world() -> Result<()> {
     ensure!(INITIALIZED.get().is_some() && !FINALIZED.load(Acquire), Other, "MPI_Init is not in effect");
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD].into_iter().filter_map(Comm::find) {
@@ -155,7 +164,7 @@ pub fn end_world() -> Result<()> {
     Ok(())
 }
 
-/// It waits for no other process.
+/// Opens a session. It waits for no other process.
 pub fn start_session(level: c_int) -> Result<()> {
     // A level is a promise about one session only, and all sessions share the engine.
     let is_other_thread = is_running() && !HAS_STARTED_MPI.get();
@@ -166,16 +175,18 @@ pub fn start_session(level: c_int) -> Result<()> {
     Ok(())
 }
 
-/// The engine stays, since another session may follow and launchers let a process join only once. This waits only for
-/// the receivers of sends that the program has freed or buffered.
+/// Closes a session. The engine stays, since another session may follow and launchers let a process join only once.
+/// This waits only for the receivers of sends that the program has freed or buffered.
 pub fn end_session() {
     engine().flush();
     process().open_sessions.update(|count| count - 1);
     gate::refresh();
 }
 
+/// The exit handler. Unless MPI is still running, it closes the transports, waits for spawned jobs and leaves the
+/// launcher.
 fn leave_if_unused() {
-    abort::keep_out();
+    abort::block_if_aborting();
     let lock = weft_core::Gate::enter();
     if is_running() {
         return;

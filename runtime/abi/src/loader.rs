@@ -1,4 +1,4 @@
-//! What the dynamic loader knows: where this library is, and whether the process has a second MPI.
+//! Asks the dynamic loader where this library is, and whether the process has a second MPI.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use weft_transport::Fault;
 
 use crate::system::exit_saying;
 
-/// The file that holds `address`, and where it is loaded.
+/// Returns the file that holds `address`, and where it is loaded.
 fn object_at(address: *const c_void) -> Option<(String, usize)> {
     // SAFETY: `Dl_info` is plain data, `dladdr` takes any address, and on success the name is a string.
     unsafe {
@@ -19,13 +19,13 @@ fn object_at(address: *const c_void) -> Option<(String, usize)> {
     }
 }
 
-/// `None` when the runtime is part of the program.
+/// Returns the path of this library, or `None` when the runtime is part of the program.
 pub fn own_library() -> Option<PathBuf> {
     let (path, _) = object_at(own_library as *const c_void)?;
     std::path::absolute(path).ok().filter(|path| path.to_string_lossy().contains(".so"))
 }
 
-/// The launcher of the variant that this library belongs to.
+/// Returns the launcher of the variant that this library belongs to.
 pub fn own_mpiexec() -> Result<PathBuf, Fault> {
     let (library, _) = object_at(own_mpiexec as *const c_void).unwrap_or_default();
     let prefix =
@@ -37,7 +37,7 @@ pub fn own_mpiexec() -> Result<PathBuf, Fault> {
     })
 }
 
-/// Two MPIs in one process each get some of the calls, and fail far from the cause.
+/// Fails if a second MPI is loaded. Two MPIs in one process each get some of the calls, and fail far from the cause.
 pub fn require_one_mpi() -> Result<(), Fault> {
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid record whose name is a string, and `found` is the vector below.
@@ -72,7 +72,8 @@ pub fn require_one_mpi() -> Result<(), Fault> {
     }
 }
 
-/// When the other MPI comes first in the search order, `MPI_Init` never reaches this one.
+/// Looks for a second MPI as this library is loaded, since `MPI_Init` never reaches this one if the other comes first
+/// in the search order.
 pub extern "C" fn check_on_load() {
     // SAFETY: the name is a string.
     let first = object_at(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"PMPI_Init".as_ptr()) });

@@ -17,39 +17,43 @@ const ERRORS: [&CStr; 4] = [
     c"the process has not started MPI",
     c"the process uses another release of Weft",
 ];
-/// The three queues, by their numbers in the interface.
+/// The interface's three classes of operation, in the order of their numbers, each with the queues that belong to it.
 const CLASSES: [&[Queue]; 3] =
     [&[Queue::Send, Queue::SynchronousSend], &[Queue::Receive], &[Queue::Unexpected]];
 
-/// The debugger's own image or process.
-type Theirs = *mut c_void;
+/// The debugger's opaque pointer to an image or a process.
+type Opaque = *mut c_void;
 type Unused = usize;
 
+/// The interface's `mqs_basic_callbacks`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct BasicCallbacks {
     allocation_and_text: [Unused; 4],
-    put_image_info: unsafe extern "C" fn(Theirs, *mut ImageCallbacks),
-    get_image_info: unsafe extern "C" fn(Theirs) -> *mut ImageCallbacks,
-    put_process_info: unsafe extern "C" fn(Theirs, *mut Target),
-    get_process_info: unsafe extern "C" fn(Theirs) -> *mut Target,
+    put_image_info: unsafe extern "C" fn(Opaque, *mut ImageCallbacks),
+    get_image_info: unsafe extern "C" fn(Opaque) -> *mut ImageCallbacks,
+    put_process_info: unsafe extern "C" fn(Opaque, *mut Target),
+    get_process_info: unsafe extern "C" fn(Opaque) -> *mut Target,
 }
 
+/// The start of the interface's `mqs_image_callbacks`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct ImageCallbacks {
     sizes_and_functions: [Unused; 2],
-    find_symbol: unsafe extern "C" fn(Theirs, *const c_char, *mut c_ulong) -> c_int,
+    find_symbol: unsafe extern "C" fn(Opaque, *const c_char, *mut c_ulong) -> c_int,
 }
 
+/// The start of the interface's `mqs_process_callbacks`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct ProcessCallbacks {
     get_global_rank: Unused,
-    get_image: unsafe extern "C" fn(Theirs) -> Theirs,
-    fetch_data: unsafe extern "C" fn(Theirs, c_ulong, c_int, *mut c_void) -> c_int,
+    get_image: unsafe extern "C" fn(Opaque) -> Opaque,
+    fetch_data: unsafe extern "C" fn(Opaque, c_ulong, c_int, *mut c_void) -> c_int,
 }
 
+/// The interface's `mqs_communicator`.
 #[repr(C)]
 pub struct RawCommunicator {
     unique_id: c_ulong,
@@ -58,6 +62,7 @@ pub struct RawCommunicator {
     name: Text,
 }
 
+/// The interface's `mqs_pending_operation`.
 #[repr(C)]
 #[derive(Default)]
 pub struct RawOperation {
@@ -76,8 +81,9 @@ pub struct RawOperation {
     extra_text: [Text; 5],
 }
 
+/// The state that is kept for one debugged process: its last snapshot, and the places of the two iterators.
 pub struct Target {
-    process: Theirs,
+    process: Opaque,
     callbacks: ProcessCallbacks,
     communicators: Vec<Communicator>,
     current: usize,
@@ -96,7 +102,8 @@ impl Memory for Target {
     }
 }
 
-fn root_in(image: Theirs) -> Option<u64> {
+/// Looks up the address of the records' root in an image.
+fn root_in(image: Opaque) -> Option<u64> {
     let mut address = 0;
     // SAFETY: an image's info is what `mqs_setup_image` put there, and the callback gets a string and a place.
     let found = unsafe {
@@ -132,7 +139,7 @@ impl Target {
     }
 }
 
-fn with_target(process: Theirs, work: impl FnOnce(&mut Target) -> c_int) -> c_int {
+fn with_target(process: Opaque, work: impl FnOnce(&mut Target) -> c_int) -> c_int {
     // SAFETY: a process's info is what `mqs_setup_process` put there, and the debugger makes one call at a time.
     BASIC
         .get()
@@ -140,7 +147,7 @@ fn with_target(process: Theirs, work: impl FnOnce(&mut Target) -> c_int) -> c_in
         .map_or(NO_INFORMATION, work)
 }
 
-fn with_communicator(process: Theirs, work: impl FnOnce(&Communicator) -> c_int) -> c_int {
+fn with_communicator(process: Opaque, work: impl FnOnce(&Communicator) -> c_int) -> c_int {
     with_target(process, |target| target.communicators.get(target.current).map_or(NO_INFORMATION, work))
 }
 
@@ -170,7 +177,7 @@ pub extern "C" fn mqs_dll_error_string(code: c_int) -> *const c_char {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_setup_image(image: Theirs, callbacks: &ImageCallbacks) -> c_int {
+pub extern "C" fn mqs_setup_image(image: Opaque, callbacks: &ImageCallbacks) -> c_int {
     let Some(basic) = BASIC.get() else { return NO_INFORMATION };
     // SAFETY: the image is the debugger's own, and it only keeps the pointer.
     unsafe { (basic.put_image_info)(image, Box::into_raw(Box::new(*callbacks))) };
@@ -178,7 +185,7 @@ pub extern "C" fn mqs_setup_image(image: Theirs, callbacks: &ImageCallbacks) -> 
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_image_has_queues(image: Theirs, message: &mut *const c_char) -> c_int {
+pub extern "C" fn mqs_image_has_queues(image: Opaque, message: &mut *const c_char) -> c_int {
     *message = std::ptr::null();
     root_in(image).map_or(FIRST_OWN_CODE, |_| OK)
 }
@@ -187,9 +194,11 @@ pub extern "C" fn mqs_image_has_queues(image: Theirs, message: &mut *const c_cha
 pub extern "C" fn mqs_destroy_image_info(_: Option<Box<ImageCallbacks>>) {}
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_setup_process(process: Theirs, callbacks: &ProcessCallbacks) -> c_int {
+pub extern "C" fn mqs_setup_process(process: Opaque, callbacks: &ProcessCallbacks) -> c_int {
     let Some(basic) = BASIC.get() else { return NO_INFORMATION };
-    let (callbacks, communicators, operations) = (*callbacks, Vec::new(), Default::default());
+    let callbacks = *callbacks;
+    let communicators = Vec::new();
+    let operations = Default::default();
     let target = Box::new(Target { process, callbacks, communicators, current: 0, operations });
     // SAFETY: the process is the debugger's own, and it only keeps the pointer.
     unsafe { (basic.put_process_info)(process, Box::into_raw(target)) };
@@ -197,7 +206,7 @@ pub extern "C" fn mqs_setup_process(process: Theirs, callbacks: &ProcessCallback
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_process_has_queues(process: Theirs, message: &mut *const c_char) -> c_int {
+pub extern "C" fn mqs_process_has_queues(process: Opaque, message: &mut *const c_char) -> c_int {
     *message = std::ptr::null();
     with_target(process, Target::refresh)
 }
@@ -206,24 +215,25 @@ pub extern "C" fn mqs_process_has_queues(process: Theirs, message: &mut *const c
 pub extern "C" fn mqs_destroy_process_info(_: Option<Box<Target>>) {}
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_update_communicator_list(process: Theirs) -> c_int {
+pub extern "C" fn mqs_update_communicator_list(process: Opaque) -> c_int {
     with_target(process, Target::refresh)
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_setup_communicator_iterator(process: Theirs) -> c_int {
+pub extern "C" fn mqs_setup_communicator_iterator(process: Opaque) -> c_int {
     with_target(process, |target| target.go_to(0))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_next_communicator(process: Theirs) -> c_int {
+pub extern "C" fn mqs_next_communicator(process: Opaque) -> c_int {
     with_target(process, |target| target.go_to(target.current + 1))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_get_communicator(process: Theirs, into: &mut RawCommunicator) -> c_int {
+pub extern "C" fn mqs_get_communicator(process: Opaque, into: &mut RawCommunicator) -> c_int {
     with_communicator(process, |comm| {
-        let (size, name) = (comm.local.size() as c_long, Text::of(comm.name.as_bytes()));
+        let size = comm.local.size() as c_long;
+        let name = Text::of(comm.name.as_bytes());
         // padb cannot read an id whose top bit is set, and the lowest never is.
         *into = RawCommunicator { unique_id: comm.id >> 1, local_rank: comm.rank.into(), size, name };
         OK
@@ -231,7 +241,7 @@ pub extern "C" fn mqs_get_communicator(process: Theirs, into: &mut RawCommunicat
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mqs_get_comm_group(process: Theirs, world_ranks: *mut c_int) -> c_int {
+pub unsafe extern "C" fn mqs_get_comm_group(process: Opaque, world_ranks: *mut c_int) -> c_int {
     with_communicator(process, |comm| {
         for (place, rank) in comm.local.iter().enumerate() {
             // SAFETY: the debugger gives room for the size that `mqs_get_communicator` reported.
@@ -243,7 +253,7 @@ pub unsafe extern "C" fn mqs_get_comm_group(process: Theirs, world_ranks: *mut c
 
 #[unsafe(no_mangle)]
 pub extern "C" fn mqs_get_comm_coll_state(
-    process: Theirs,
+    process: Opaque,
     kind: c_int,
     count: &mut c_int,
     active: &mut c_int,
@@ -257,7 +267,7 @@ pub extern "C" fn mqs_get_comm_coll_state(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_setup_operation_iterator(process: Theirs, class: c_int) -> c_int {
+pub extern "C" fn mqs_setup_operation_iterator(process: Opaque, class: c_int) -> c_int {
     with_target(process, |target| {
         let (Some(comm), Some(queues)) =
             (target.communicators.get(target.current), CLASSES.get(class as usize))
@@ -271,7 +281,7 @@ pub extern "C" fn mqs_setup_operation_iterator(process: Theirs, class: c_int) ->
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn mqs_next_operation(process: Theirs, into: &mut RawOperation) -> c_int {
+pub extern "C" fn mqs_next_operation(process: Opaque, into: &mut RawOperation) -> c_int {
     with_target(process, |target| {
         let (Some(comm), Some(message)) =
             (target.communicators.get(target.current), target.operations.next())
@@ -279,8 +289,9 @@ pub extern "C" fn mqs_next_operation(process: Theirs, into: &mut RawOperation) -
             return END_OF_LIST;
         };
         let number = |value: Option<u32>| value.map_or(-1, c_long::from);
-        let (local, global, tag) =
-            (number(message.other), number(comm.world_rank(&message)), number(message.tag));
+        let local = number(message.other);
+        let global = number(comm.world_rank(&message));
+        let tag = number(message.tag);
         let length = message.bytes as c_long;
         *into = RawOperation {
             desired_local_rank: local,

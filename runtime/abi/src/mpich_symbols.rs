@@ -1,4 +1,4 @@
-// What the MPICH ABI exports beside its procedures. Each variable holds a pointer.
+// The symbols that the MPICH ABI exports beside its procedures. Each variable holds a pointer.
 
 #[unsafe(no_mangle)]
 pub static MPI_UNWEIGHTED: &c_int = &crate::views::WEIGHT_SENTINELS[0];

@@ -1,6 +1,6 @@
-//! One-sided calls on mapped memory are a few loads and stores, far less than the decoding of their arguments. These take
-//! the plainest such calls as they come. Each does nothing unless it returns `Some`, and leaves every error to the full
-//! entry point.
+//! Fast paths for one-sided calls. On mapped memory those are a few loads and stores, far less than the decoding of
+//! their arguments. These take the plainest such calls as they come. Each does nothing unless it returns `Some`, and
+//! leaves every error to the full entry point.
 //!
 //! They are `unsafe` for one reason: the arguments must describe memory as MPI requires of the call.
 
@@ -14,6 +14,7 @@ use crate::constants::*;
 use crate::gpu;
 use crate::handles::Object;
 
+/// Returns a span over `len` bytes, unless the address is special or may be a GPU's.
 #[inline(always)]
 unsafe fn host_bytes(base: *mut c_void, len: usize) -> Option<Span> {
     let is_plain = !base.is_null() && base.addr() != MPI_IN_PLACE as usize && !gpu::is_worth_a_look(len);
@@ -21,7 +22,7 @@ unsafe fn host_bytes(base: *mut c_void, len: usize) -> Option<Span> {
     is_plain.then(|| unsafe { Span::of_user_bytes(base.cast(), len) })
 }
 
-/// The origin's buffer, if it is one block and the target's is described alike.
+/// Returns the origin's buffer, if it is one block and the target's is described alike.
 #[inline(always)]
 unsafe fn block(base: *mut c_void, origin: (i64, Handle), target: (i64, Handle)) -> Option<Span> {
     let count = usize::try_from(origin.0).ok().filter(|_| origin == target)?;
@@ -46,7 +47,8 @@ macro_rules! transfer {
             target_datatype: Handle,
             window: Handle,
         ) -> Option<()> {
-            let (origin, target) = ((count.into(), datatype), (target_count.into(), target_datatype));
+            let origin = (count.into(), datatype);
+            let target = (target_count.into(), target_datatype);
             // SAFETY: the same condition.
             let local = unsafe { block(base, origin, target) }?;
             Window::peek(

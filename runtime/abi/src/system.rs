@@ -1,4 +1,4 @@
-//! What the edge needs from the C library and the variant's C file.
+//! Access to the C library, and to the variant's C file.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
@@ -28,18 +28,23 @@ pub fn variant_transports() -> Vec<&'static Driver> {
         .collect()
 }
 
+/// Prints a message and ends this process with `code`, or with 1 if the status would be zero.
 pub fn exit_saying(code: c_int, message: fmt::Arguments) -> ! {
     let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("weft: {message}\n").as_bytes());
     std::process::exit(if code as u8 == 0 { 1 } else { code })
 }
 
-/// `work` is always the same, and may be asked for again by a later exit handler. It does not run in a forked child,
-/// which is no part of the job.
+/// Has `work` run at exit. It is always the same function, and may be asked for again by a later exit handler. It does
+/// not run in a forked child, which is no part of the job.
 pub fn at_exit(work: fn()) {
     static WORK: OnceLock<(fn(), u32)> = OnceLock::new();
     static IS_DUE: AtomicBool = AtomicBool::new(false);
     extern "C" fn run() {
-        WORK.get().filter(|(_, pid)| *pid == std::process::id()).inspect(|(work, _)| work());
+        if let Some((work, pid)) = WORK.get()
+            && *pid == std::process::id()
+        {
+            work();
+        }
         IS_DUE.store(false, Relaxed);
     }
     WORK.get_or_init(|| (work, std::process::id()));
@@ -49,13 +54,13 @@ pub fn at_exit(work: fn()) {
     }
 }
 
-/// For an exit handler.
+/// Changes the process's exit status, from inside an exit handler.
 pub fn change_exit_status(status: u8) -> ! {
     // SAFETY: glibc lets a handler call it, and goes on with the handlers that are left.
     unsafe { libc::exit(status.into()) }
 }
 
-/// It is rounded in integers, so that it raises no floating-point flag.
+/// Returns the monotonic clock's time. It is rounded in integers, so that it raises no floating-point flag.
 pub fn seconds() -> f64 {
     const TICKS_A_SECOND: i64 = 1 << 30;
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -66,7 +71,7 @@ pub fn seconds() -> f64 {
     (ticks >> excess << excess) as f64 / TICKS_A_SECOND as f64
 }
 
-/// Aligned to a cache line at least.
+/// Allocates memory that `free` releases, aligned to a cache line at least.
 pub fn allocate(size: usize, alignment: usize) -> Option<usize> {
     let mut memory = ptr::null_mut();
     // SAFETY: `memory` is a valid place for the result.

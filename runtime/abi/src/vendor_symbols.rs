@@ -1,4 +1,4 @@
-// What both MPICH's ABI and Open MPI's export beside their procedures.
+// The symbols that both MPICH's ABI and Open MPI's export beside their procedures.
 
 // Draws the Fortran library's private functions out of the archive with the rest.
 #[used]
@@ -39,6 +39,7 @@ extern "C" fn forget_attribute(_: Handle, _: c_int, _: usize, _: usize) -> c_int
     MPI_SUCCESS
 }
 
+/// Raises the error of an extension that is exported but not implemented.
 #[inline(never)]
 fn absent(name: &'static str, subject: Subject) -> c_int {
     call(Access::Anytime, name, subject, || {

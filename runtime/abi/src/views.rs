@@ -22,7 +22,7 @@ pub struct RawStatus {
     private: [u32; 5],
     #[cfg(abi = "open-mpi")]
     cancelled: c_int,
-    /// A `size_t` in C, but Fortran aligns it as an `int`.
+    /// The length in bytes. It is a `size_t` in C, but Fortran aligns it as an `int`.
     #[cfg(abi = "open-mpi")]
     bytes: [u8; 8],
 }
@@ -41,7 +41,7 @@ impl RawStatus {
     }
 }
 
-/// The private words hold 63 bits of length, around the flag, as MPICH's do.
+/// In these ABIs the private words hold 63 bits of length, around the flag, as MPICH's do.
 #[cfg(not(abi = "open-mpi"))]
 impl RawStatus {
     #[inline(always)]
@@ -82,6 +82,7 @@ impl<T: Copy> View<T> {
         View { array, len }
     }
 
+    /// Fails if the array is absent.
     #[inline(always)]
     pub fn required(self, name: &str) -> Result<View<T>> {
         ensure!(!self.array.raw.is_null(), Arg, "{name} cannot be ignored in this call");
@@ -100,7 +101,7 @@ impl<T: Copy> View<T> {
         unsafe { self.array.load_at(position) }
     }
 
-    /// Does nothing if the array is absent.
+    /// Changes one element in place. It does nothing if the array is absent.
     #[inline(always)]
     pub fn update(self, position: usize, change: impl FnOnce(&mut T)) {
         assert!(position < self.len);
@@ -114,7 +115,7 @@ impl<T: Copy> View<T> {
 pub type Statuses = View<RawStatus>;
 
 impl Statuses {
-    /// It leaves the error field alone, as the standard asks.
+    /// Fills in a status, but for its error field, as the standard asks.
     #[inline(always)]
     pub fn set(self, position: usize, status: Status) {
         self.update(position, |raw| raw.set(status));
@@ -139,10 +140,11 @@ impl Requests {
     }
 }
 
-/// In the MPICH ABI, `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY` point at these.
+/// The integers at which `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY` point in the MPICH ABI.
 #[cfg(abi = "mpich")]
 pub static WEIGHT_SENTINELS: [c_int; 2] = [0; 2];
 
+/// The weights of a graph's edges, or `MPI_UNWEIGHTED`.
 pub enum Weights {
     Unweighted,
     Given(View<c_int>),

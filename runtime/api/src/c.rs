@@ -1,4 +1,4 @@
-//! `mpi.h`, for each ABI.
+//! Generates `mpi.h` for each ABI.
 
 use crate::constants::{Constant, constants, open_mpi_objects};
 use crate::kinds::{Class, Width};
@@ -94,7 +94,7 @@ fn open_mpi_symbols(mut constants: Vec<Constant>) -> (String, Vec<Constant>) {
     (text, constants)
 }
 
-/// The tool interface's handles, which only C has.
+/// Returns the tool interface's handles, which only C has.
 fn tool_handles(abi: Abi) -> impl Iterator<Item = Constant> {
     let nulls = [
         ("MPI_T_ENUM_NULL", "MPI_T_enum", "0"),
@@ -108,7 +108,7 @@ fn tool_handles(abi: Abi) -> impl Iterator<Item = Constant> {
     nulls.into_iter().chain(all).map(|(name, c_type, value)| Constant { name, c_type, value, meaning: "" })
 }
 
-/// An `int` has no cast, so that the preprocessor can compare it.
+/// Defines an `int` constant. It has no cast, so that the preprocessor can compare it.
 fn bare_definition(Constant { name, value, .. }: &Constant) -> String {
     if value.starts_with('-') {
         format!("#define {name} ({value})\n")
@@ -121,7 +121,8 @@ fn c_definition(Constant { name, c_type, value, .. }: &Constant) -> String {
     format!("#define {name} (({c_type}){value})\n")
 }
 
-/// Uses the named cast that C's stands for, so the constant is a constant expression wherever C's was.
+/// Defines a constant for C++. It uses the named cast that C's stands for, so the constant is a constant expression
+/// wherever C's was.
 fn cxx_definition(constant: &Constant, abi: Abi) -> String {
     let Constant { name, c_type, value, .. } = *constant;
     let is_int = abi == Abi::Mpich
@@ -167,6 +168,7 @@ fn declaration(parameter: &Parameter, large: bool) -> String {
     }
 }
 
+/// Returns the C type of one value of a class.
 pub(crate) fn type_name(class: Class, large: bool) -> String {
     match class {
         Class::Integer(small, wide) => match if large { wide } else { small } {

@@ -1,4 +1,4 @@
-//! Each ABI's constants.
+//! Reads each ABI's constants from `abi/constants.txt`.
 
 use crate::Abi;
 
@@ -6,13 +6,14 @@ use crate::Abi;
 pub struct Constant {
     pub name: &'static str,
     pub c_type: &'static str,
-    /// As C spells it: a number, or the name of a function.
+    /// The value as C spells it: a number, or the name of a function.
     pub value: &'static str,
     /// What an error class means; empty for other constants.
     pub meaning: &'static str,
 }
 
 impl Constant {
+    /// Returns the value, unless it is a function's name.
     pub fn number(&self) -> Option<i64> {
         match self.value.strip_prefix("0x") {
             Some(digits) => u32::from_str_radix(digits, 16).ok().map(|bits| i64::from(bits as i32)),
@@ -20,7 +21,7 @@ impl Constant {
         }
     }
 
-    /// `Comm` for a constant of type `MPI_Comm`, and so on for every handle type.
+    /// Returns `Comm` for a constant of type `MPI_Comm`, and so on for every handle type.
     pub fn handle_type(&self) -> Option<&'static str> {
         self.c_type.strip_prefix("MPI_").filter(|name| !name.ends_with('*') && *name != "Offset")
     }
@@ -50,6 +51,7 @@ pub struct Object {
 }
 
 impl Object {
+    /// Returns whether this object stands for `handle`.
     pub fn is(&self, handle: &Constant) -> bool {
         (self.handle.c_type, self.handle.value) == (handle.c_type, handle.value)
     }

@@ -3,14 +3,16 @@
 
 use crate::Abi;
 
+/// What a call of an extension does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Meaning {
-    /// The C function of this name.
+    /// It runs the C function of this name.
     Alias(&'static str),
     /// It fails. The error goes to the handler of the communicator at this position among its parameters, if any.
     Absent { comm: Option<usize> },
 }
 
+/// One row of `abi/extensions.txt`.
 #[derive(Debug, Clone)]
 pub struct Extension {
     pub name: &'static str,

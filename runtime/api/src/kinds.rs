@@ -1,6 +1,7 @@
-//! What a parameter means. A kind's name is also the name of the function that checks and decodes it, or
-//! encodes it, in the C edge; its class is what a language binding needs to know.
+//! The kinds of parameter, which say what a parameter means. A kind's name is also the name of the function that checks
+//! and decodes it, or encodes it, in the C edge; its class is what a language binding needs to know.
 
+/// One of C's integer types: `int`, or the `MPI_` type of that name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Width {
     Int,
@@ -10,9 +11,10 @@ pub enum Width {
     Offset,
 }
 
+/// The type of a parameter, in no particular language.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
-    /// Its types in the ordinary form and in the large-count form.
+    /// An integer, with its types in the ordinary form and in the large-count form.
     Integer(Width, Width),
     Logical,
     /// A position in an array, which Fortran counts from one.
@@ -57,7 +59,7 @@ pub struct Kind {
 pub enum Passing {
     /// Inputs are decoded into arguments, and outputs are encoded from the body's result.
     Value,
-    /// As `Value`, and checked against the call's communicator.
+    /// It is passed as for `Value`, and checked against the call's communicator.
     RankInComm,
     /// The body gets a view of the caller's memory, whatever the direction.
     View,
@@ -71,6 +73,7 @@ use Width::{Aint, Count, Fint, Int, Offset};
 
 const INT: Class = Integer(Int, Int);
 
+/// Every kind, grouped by class and passing.
 const GROUPS: &[(Class, Passing, &[&str])] = &[
     (INT, Value, &["int", "int_or_undefined", "length", "length_or_undefined", "small_count", "dimensions"]),
     (INT, Value, &["rank", "tag", "tag_or_any", "color", "split_type", "comparison", "topology", "keyval"]),
@@ -163,7 +166,7 @@ const GROUPS: &[(Class, Passing, &[&str])] = &[
 ];
 
 impl Class {
-    /// Whether it is a handle that is a pointer even in the MPICH ABI, and so wider than Fortran's.
+    /// Returns whether this is a handle that is a pointer even in the MPICH ABI, and so wider than Fortran's.
     pub fn is_wide_handle(self) -> bool {
         self == Handle("File")
     }
@@ -176,7 +179,7 @@ impl Kind {
         })
     }
 
-    /// Whether a procedure with such a parameter has a large-count form.
+    /// Returns whether a procedure with such a parameter has a large-count form.
     pub fn widens(&self) -> bool {
         matches!(self.class, CountingCallback(_))
             || matches!(self.class, Integer(small, large) if small != large)

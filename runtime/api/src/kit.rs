@@ -1,4 +1,4 @@
-//! What the toolchain needs, beside the runtime's archives, to install a variant.
+//! The files and names that the toolchain needs, beside the runtime's archives, to install a variant.
 
 use std::collections::BTreeSet;
 
@@ -13,16 +13,17 @@ pub const NETWORK_TRANSPORTS: &[&str] = &["tcp", "verbs", "ofi"];
 
 /// Symbols of the MPICH ABI that are not procedures.
 const MPICH_EXTRAS: &[&str] = &["MPI_UNWEIGHTED", "MPI_WEIGHTS_EMPTY", "MPI_T_PVAR_ALL_HANDLES"];
-/// The inline functions of Open MPI 4's `MPI::` classes bind the first, and `libmpi_mpifh` the others.
+/// Symbols of Open MPI's ABI that are not procedures. The inline functions of Open MPI 4's `MPI::` classes bind the
+/// first, and `libmpi_mpifh` the others.
 const OPEN_MPI_EXTRAS: &[&str] =
     &["ompi_op_set_cxx_callback", "weft_fortran_create_op", "weft_fortran_create_errhandler"];
-/// Those of the two ABIs that have Fortran.
+/// Further symbols of the two ABIs that have Fortran.
 const FORTRAN_EXTRAS: &[&str] = &[
     "MPI_F_STATUS_IGNORE",
     "MPI_F_STATUSES_IGNORE",
     "MPI_F08_STATUS_IGNORE",
     "MPI_F08_STATUSES_IGNORE",
-    // For `libmpifort` alone.
+    // The rest are for the Fortran library alone.
     "weft_fortran_create_keyval",
     "weft_fortran_set_attr",
     "weft_fortran_get_attr",
@@ -31,27 +32,29 @@ const FORTRAN_EXTRAS: &[&str] = &[
     "weft_fortran_refuse_section",
 ];
 
-/// What debuggers look up, in every ABI.
+/// The symbols that debuggers look up, in every ABI.
 const DEBUGGER_SYMBOLS: &str = "weft_debug_root MPIR_dll_name MPIR_debug_gate mqs_setup_basic_callbacks \
     mqs_version_string mqs_version_compatibility mqs_dll_taddr_width mqs_dll_error_string mqs_setup_image \
     mqs_image_has_queues mqs_destroy_image_info mqs_setup_process mqs_process_has_queues mqs_destroy_process_info \
     mqs_update_communicator_list mqs_setup_communicator_iterator mqs_next_communicator mqs_get_communicator \
     mqs_get_comm_group mqs_get_comm_coll_state mqs_setup_operation_iterator mqs_next_operation";
 
+/// A generated file.
 #[derive(Debug, Clone)]
 pub struct File {
     pub path: &'static str,
     pub text: String,
 }
 
+/// A shared library of the runtime.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Library {
     Mpi,
     MpiAbi,
     OpenMpi,
-    /// It links to `Mpi`.
+    /// The Fortran library that links to `Mpi`.
     Fortran,
-    /// It links to `OpenMpi`.
+    /// The Fortran library that links to `OpenMpi`.
     OpenMpiFortran,
 }
 
@@ -66,7 +69,7 @@ impl Library {
         }
     }
 
-    /// Whether new programs link to it. The others are only for running other MPIs' binaries.
+    /// Returns whether new programs link to it. The others are only for running other MPIs' binaries.
     pub fn has_wrapper(self) -> bool {
         matches!(self, Library::Mpi | Library::MpiAbi | Library::Fortran)
     }
@@ -75,11 +78,12 @@ impl Library {
         matches!(self, Library::Fortran | Library::OpenMpiFortran)
     }
 
-    /// The symbol that draws the entry points out of the archive.
+    /// Returns the symbol that draws the entry points out of the archive.
     pub fn anchor(self) -> &'static str {
         if self.is_fortran() { "pmpi_init_" } else { "PMPI_Init" }
     }
 
+    /// Returns the symbols that the library exports. Some of Fortran's are patterns.
     pub fn exports(self) -> Vec<String> {
         let (abi, extras) = match self {
             Library::Mpi => (Abi::Mpich, [MPICH_EXTRAS, FORTRAN_EXTRAS].concat()),
@@ -100,7 +104,8 @@ impl Library {
         twins.chain(others.into_iter().map(String::from)).collect()
     }
 
-    /// It names no version, as MPICH's libraries do not. The names in `more` are taken letter for letter.
+    /// Generates the linker's version script. It names no version, as MPICH's libraries do not. The names in `more` are
+    /// taken letter for letter.
     pub fn version_script(self, more: &[String]) -> String {
         let names: Vec<_> =
             self.exports().into_iter().chain(more.iter().map(|name| format!("\"{name}\""))).collect();
@@ -108,14 +113,15 @@ impl Library {
     }
 }
 
-/// Whether `symbol` is an extension, or the `PMPIX_` twin or a Fortran routine of one, that loads but fails when it is called.
+/// Returns whether `symbol` is an extension, or the `PMPIX_` twin or a Fortran routine of one, that loads but fails
+/// when it is called.
 pub fn is_absent(abi: Abi, symbol: &str) -> bool {
     let name = symbol.strip_prefix('P').unwrap_or(symbol);
     extensions_of(abi).any(|it| it.name == name && matches!(it.meaning, Meaning::Absent { .. }))
         || (symbol.contains("mpix") && fortran::is_absent(abi, symbol))
 }
 
-/// Paths are relative to the variant's prefix.
+/// Generates the C headers. Their paths are relative to the variant's prefix.
 pub fn headers() -> Vec<File> {
     vec![
         File { path: "include/mpi.h", text: c::header(Abi::Mpich) },
@@ -123,7 +129,8 @@ pub fn headers() -> Vec<File> {
     ]
 }
 
-/// No wrapper uses them. They describe the interface to `weft abi-diff`, and to plugins of Open MPI's programs.
+/// Generates the headers of Open MPI's ABI. No wrapper uses them. They describe the interface to `weft abi-diff`, and
+/// to plugins of Open MPI's programs.
 pub fn open_mpi_headers() -> [File; 2] {
     [
         File { path: "include/mpi_ompi/mpi.h", text: c::header(Abi::OpenMpi) },
@@ -131,8 +138,8 @@ pub fn open_mpi_headers() -> [File; 2] {
     ]
 }
 
-/// `mpif.h` has interfaces if the variant's compiler insists that all calls of a procedure agree. The wrapper then
-/// turns to the header without them for sources that declare MPI's procedures themselves.
+/// Generates `mpif.h`, which has interfaces if the variant's compiler insists that all calls of a procedure agree. The
+/// wrapper then turns to the header without them for sources that declare MPI's procedures themselves.
 pub fn fortran_headers(compares_calls: bool) -> Vec<File> {
     let implicit = |path| File { path, text: fortran::implicit_header() };
     match compares_calls {
@@ -144,7 +151,7 @@ pub fn fortran_headers(compares_calls: bool) -> Vec<File> {
     }
 }
 
-/// `use mpi` and what it needs, in the order to compile them, once for each compiler. Their objects join
+/// Generates `use mpi` and what it needs, in the order to compile them, once for each compiler. Their objects join
 /// `Library::Fortran` and need no Fortran run-time library.
 pub fn fortran_sources(abilities: Abilities) -> [File; 2] {
     [
@@ -153,7 +160,7 @@ pub fn fortran_sources(abilities: Abilities) -> [File; 2] {
     ]
 }
 
-/// `use mpi_f08`, which follows them, if the compiler has a way to declare a buffer.
+/// Generates `use mpi_f08`, which is compiled after [`fortran_sources`], if the compiler has a way to declare a buffer.
 pub fn f08_source(abilities: Abilities) -> Option<File> {
     let has_buffers = abilities.descriptors.is_some() || abilities.unchecked.is_some();
     has_buffers.then(|| File { path: "mpi_f08.f90", text: fortran::f08_module(abilities) })
@@ -171,7 +178,8 @@ pub enum Gpu<'a> {
     },
 }
 
-/// Open MPI's header for extensions, which build systems read. Unlike the others, it differs between variants.
+/// Generates Open MPI's header for extensions, which build systems read. Unlike the others, it differs between
+/// variants.
 pub fn extension_headers(gpu: Gpu) -> [File; 2] {
     let text = format!(
         "/* What this variant of Weft supports. Generated.\n   \
@@ -183,7 +191,8 @@ pub fn extension_headers(gpu: Gpu) -> [File; 2] {
     ["include/mpi-ext.h", "include/mpi_abi/mpi-ext.h"].map(|path| File { path, text: text.clone() })
 }
 
-/// The C file that makes a variant what it is. The linker drops the transports and GPU support that it does not name.
+/// Generates the C file that makes a variant what it is. The linker drops the transports and GPU support that it does
+/// not name.
 pub fn variant_source(variant_name: &str, network_transports: &[&str], gpu: Gpu, fortran_true: i8) -> String {
     let each =
         |render: fn(&str) -> String| network_transports.iter().map(|name| render(name)).collect::<String>();
@@ -206,7 +215,7 @@ pub fn variant_source(variant_name: &str, network_transports: &[&str], gpu: Gpu,
     )
 }
 
-/// Compilers read it much faster than a list of numbers.
+/// Writes bytes as a C string, which compilers read much faster than a list of numbers.
 fn string_literal(bytes: &[u8]) -> String {
     let escape = |byte: &u8| {
         ['\\'].into_iter().chain([byte >> 6, byte >> 3 & 7, byte & 7].map(|digit| char::from(b'0' + digit)))

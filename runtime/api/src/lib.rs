@@ -17,6 +17,7 @@ pub mod table;
 
 pub use page::procedures_page;
 
+/// A binary interface that the C edge is built for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Abi {
     /// `libmpi.so.12`, shared by MPICH, Intel MPI and MVAPICH.
@@ -30,7 +31,7 @@ pub enum Abi {
 impl Abi {
     pub const ALL: &[Abi] = &[Abi::Mpich, Abi::Standard, Abi::OpenMpi];
 
-    /// As the tables and the edge's cargo features spell it.
+    /// Returns the name as the tables and the edge's cargo features spell it.
     pub fn name(self) -> &'static str {
         ["mpich", "standard", "open-mpi"][self as usize]
     }
@@ -45,7 +46,7 @@ impl Abi {
 pub const MPICH_RELEASE: &str = "5.0.2";
 pub const OPEN_MPI_RELEASE: &str = "5.0.11";
 
-/// The words of each line of a table, without its comments.
+/// Returns the words of each line of a table, without its comments.
 fn rows(table: &'static str) -> impl Iterator<Item = Vec<&'static str>> {
     let lines = table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.map(|line| line.split_whitespace().collect())

@@ -1,4 +1,4 @@
-//! The page that lists the procedures.
+//! Generates the manual's page that lists the procedures.
 
 use crate::Abi;
 use crate::extensions::{Meaning, extensions};

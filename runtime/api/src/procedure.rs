@@ -3,23 +3,25 @@
 use crate::Abi;
 use crate::kinds::{Class, Kind, Passing};
 
+/// Which way a parameter's value travels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     In,
     Out,
     InOut,
-    /// Passed by address and left unchanged.
+    /// An input that is passed by address and left unchanged.
     Ref,
     /// A handle that the call releases and sets to null.
     Free,
 }
 
+/// Where the length of an array or a string comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Length {
-    /// Another parameter holds it.
+    /// Another parameter holds the length.
     Parameter(&'static str),
     Constant(&'static str),
-    /// It follows from the objects involved, such as the communicator's size.
+    /// The length follows from the objects involved, such as the communicator's size.
     Implied,
 }
 
@@ -28,32 +30,32 @@ pub struct Parameter {
     pub name: &'static str,
     pub kind: Kind,
     pub direction: Direction,
-    /// Present for arrays and for strings that are returned.
+    /// The length of an array, or of a string that is returned.
     pub length: Option<Length>,
     /// The parameters that are decoded together with this one, as a buffer's count and type are.
     pub parts: Vec<&'static str>,
-    /// An output that is sometimes left as it was.
+    /// Whether it is an output that is sometimes left as it was.
     pub conditional: bool,
-    /// Only the large-count form has it.
+    /// Whether only the large-count form has it.
     pub large_only: bool,
-    /// An input that the C prototype does not mark `const`.
+    /// Whether it is an input that the C prototype does not mark `const`.
     pub writable: bool,
-    /// The body gets it although another parameter names it.
+    /// Whether the body gets it although another parameter names it.
     pub kept: bool,
-    /// A string that loses its leading blanks too when Fortran passes it.
+    /// Whether it is a string that loses its leading blanks too when Fortran passes it.
     pub stripped: bool,
 }
 
 /// When a procedure may be called, and what it may touch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
-    /// Between initialisation and finalisation.
+    /// It may be called between initialisation and finalisation.
     Running,
-    /// Also before and after.
+    /// It may also be called before and after.
     Anytime,
-    /// At any time and from any thread, since it uses no MPI object.
+    /// It may be called at any time and from any thread, since it uses no MPI object.
     Stateless,
-    /// A cast between a handle and an integer, in C only.
+    /// It is a cast between a handle and an integer, in C only.
     Conversion,
 }
 
@@ -69,7 +71,7 @@ pub enum Form {
 
 #[derive(Debug)]
 pub struct Procedure {
-    /// Without `MPI_` and without `_c`.
+    /// The name, without `MPI_` and without `_c`.
     pub name: String,
     /// The name of its blocking form.
     pub stem: &'static str,
@@ -77,32 +79,33 @@ pub struct Procedure {
     /// The function in the chapter's module that does the work.
     pub body: String,
     pub parameters: Vec<Parameter>,
-    /// What it returns in place of an error code.
+    /// The kind of value that it returns in place of an error code.
     pub returns: Option<Kind>,
     pub access: Access,
     pub form: Option<Form>,
-    /// Part of `MPI_T`, which is initialised by itself and returns its errors to the caller.
+    /// Whether it is part of `MPI_T`, which is initialised by itself and returns its errors to the caller.
     pub of_tools: bool,
-    /// A null pointer declines an output.
+    /// Whether a null pointer declines an output.
     pub outputs_optional: bool,
-    /// The body is told whether the large-count form was called.
+    /// Whether the body is told that the large-count form was called.
     pub tells_width: bool,
-    /// Its outputs are stored even when it fails: the body returns them beside a result.
+    /// Whether its outputs are stored even when it fails: the body returns them beside a result.
     pub stores_regardless: bool,
-    /// Its errors go to the handler of `MPI_FILE_NULL`.
+    /// Whether its errors go to the handler of `MPI_FILE_NULL`.
     pub fails_as_file: bool,
-    /// A function of the edge's `shortcuts` is offered its raw arguments first.
+    /// Whether a fast path in the edge's `shortcuts` is tried first, on the raw arguments.
     pub has_shortcut: bool,
     pub variadic: bool,
-    /// MPI 3.0 removed it; old programs still call it.
+    /// Whether MPI 3.0 removed it. Old programs still call it.
     pub removed: bool,
-    /// MPI 2.0 replaced it, so `mpi_f08` lacks it, and in Fortran its addresses are default integers.
+    /// Whether MPI 2.0 replaced it. If so, `mpi_f08` lacks it, and in Fortran its addresses are default integers.
     pub deprecated: bool,
     pub abis: Vec<Abi>,
-    /// It is for other MPIs' binaries. A header that declared it would make build systems count on its whole family.
+    /// Whether it is only for other MPIs' binaries. A header that declared it would make build systems count on its
+    /// whole family.
     pub undeclared: bool,
     pub c_only: bool,
-    /// It is not in the standard, so its name begins with `MPIX_`.
+    /// Whether it is outside the standard, so that its name begins with `MPIX_`.
     pub extension: bool,
 }
 
@@ -114,7 +117,7 @@ pub struct Function<'a> {
 }
 
 impl Procedure {
-    /// Of its ordinary form.
+    /// Returns the C name of its ordinary form.
     pub fn full_name(&self) -> String {
         format!("MPI{}_{}", if self.extension { "X" } else { "" }, self.name)
     }
@@ -123,7 +126,7 @@ impl Procedure {
         self.abis.contains(&abi)
     }
 
-    /// Whether it exchanges messages on its communicator, and so fails if that has been revoked.
+    /// Returns whether it exchanges messages on its communicator, and so fails if that has been revoked.
     pub fn communicates(&self) -> bool {
         let involves_others = |it: &Parameter| {
             let makes = it.direction == Direction::Out
@@ -143,12 +146,12 @@ impl Procedure {
         widths.map(|large| Function { procedure: self, large })
     }
 
-    /// Open MPI 5 has no large-count forms.
+    /// Returns its C functions in one ABI. Open MPI 5 has no large-count forms.
     pub fn functions_in(&self, abi: Abi) -> impl Iterator<Item = Function<'_>> {
         self.functions().filter(move |function| self.is_in(abi) && !(function.large && abi == Abi::OpenMpi))
     }
 
-    /// The object on whose error handler a failure is raised.
+    /// Returns the object on whose error handler a failure is raised.
     pub fn subject(&self) -> Option<&Parameter> {
         self.parameters.iter().find(|parameter| {
             matches!(parameter.kind.class, Class::Handle("Comm" | "File" | "Session" | "Win"))

@@ -62,6 +62,7 @@ chapters! {
     "events": "Events",
 }
 
+/// Parses every table. A collective gives three procedures.
 pub fn procedures() -> Vec<Procedure> {
     let mut procedures = Vec::new();
     for &(chapter, _, text) in CHAPTERS {
@@ -88,6 +89,7 @@ fn entries(text: &'static str) -> impl Iterator<Item = &'static str> {
     })
 }
 
+/// Turns a blocking collective into its nonblocking or persistent form.
 fn in_form(mut procedure: Procedure, form: Form) -> Procedure {
     if form == Form::Persistent {
         procedure.name += "_init";

@@ -13,7 +13,7 @@ use crate::blocks::Block;
 use crate::family::places::ALL;
 use crate::loaded::{self, Generation, Object};
 
-/// An address inside a copy becomes that of the same member of the primary. Any other stays as it is.
+/// Maps an address inside a copy to that of the same member of the primary. Any other stays as it is.
 #[inline(always)]
 pub fn in_primary<T>(pointer: *mut T) -> *mut T {
     let address = pointer.addr();
@@ -23,7 +23,7 @@ pub fn in_primary<T>(pointer: *mut T) -> *mut T {
     look_up(address).map_or(pointer, <*mut u8>::cast)
 }
 
-/// Addresses that never hold a copy, so that ordinary arguments need no question to the loader.
+/// A range of addresses that never holds a copy, so that ordinary arguments need no question to the loader.
 struct Plain {
     start: AtomicUsize,
     len: AtomicUsize,
@@ -38,7 +38,7 @@ impl Plain {
         Plain { start: AtomicUsize::new(0), len: AtomicUsize::new(0) }
     }
 
-    /// Each is only ever set to one range.
+    /// Sets the range. Each is only ever set to one.
     fn set(&self, range: &Range<usize>) {
         self.start.store(range.start, Relaxed);
         self.len.store(range.len(), Release);
@@ -56,7 +56,7 @@ fn heap_end() -> usize {
     unsafe { libc::sbrk(0).addr() }
 }
 
-/// Runs when the library is loaded.
+/// Records where the stack and the heap are. It runs when the library is loaded.
 pub fn note_stack_and_heap() {
     // Linux maps nothing within 128 MiB of the first thread's stack, at whose top it puts these random bytes.
     const BELOW_TOP: usize = 64 << 20;
@@ -105,7 +105,8 @@ impl Known {
     }
 }
 
-/// The loader is never called with the lock held, since a plugin's constructor may call MPI under the loader's.
+/// Returns the primary's member, if `address` is inside a copy. The loader is never called with the lock held, since a
+/// plugin's constructor may call MPI under the loader's.
 #[inline(never)]
 fn look_up(address: usize) -> Option<*mut u8> {
     let is_primary = |block: &Block| block.offset(block.at::<u8>(0).addr(), address).is_some();
@@ -149,7 +150,9 @@ fn copies_in(object: &Object) -> Copies {
     if copies.is_empty() {
         let symbols = object.private_symbols(|size| ALL.iter().any(|block| block.size == size));
         for (symbol, start) in symbols.unwrap_or_default() {
-            copies.extend(names.iter().find(|(_, name)| *name == symbol).map(|(block, _)| (*block, start)));
+            if let Some((block, _)) = names.iter().find(|(_, name)| *name == symbol) {
+                copies.push((*block, start));
+            }
         }
     }
     copies.retain(|(block, start)| *start != block.at::<u8>(0).addr());

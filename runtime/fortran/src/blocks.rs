@@ -42,7 +42,7 @@ impl Block {
         Block { name, size, address }
     }
 
-    /// A member of the primary.
+    /// Returns the address of a member of the primary, the instance that the loader bound this library to.
     #[inline(always)]
     pub fn at<T>(&self, offset: usize) -> *mut T {
         (self.address)().wrapping_add(offset).cast()
@@ -54,7 +54,7 @@ impl Block {
         [format!("{name}_"), format!("{name}__"), name.into(), name.to_uppercase()]
     }
 
-    /// Where `address` lies in an instance of this block that begins at `start`.
+    /// Returns where `address` lies in an instance of this block that begins at `start`.
     pub fn offset(&self, start: usize, address: usize) -> Option<usize> {
         address.checked_sub(start).filter(|offset| *offset < self.size)
     }

@@ -9,7 +9,7 @@ use crate::integers::set_ierror;
 
 type Unused = *mut c_void;
 
-/// It does its work by being a call that the compiler cannot see into.
+/// `MPI_F_sync_reg`, which does its work by being a call that the compiler cannot see into.
 pub unsafe fn sync_reg(_buffer: Unused) {}
 
 pub unsafe fn duplicate<Word: Copy>(
@@ -43,7 +43,7 @@ pub unsafe fn delete_nothing(_: Unused, _: Unused, _: Unused, _: Unused, ierror:
     unsafe { *ierror = MPI_SUCCESS }
 }
 
-/// It stands for the absence of a function, so calling it is a mistake.
+/// `MPI_CONVERSION_FN_NULL`, which stands for the absence of a function, so calling it is a mistake.
 pub unsafe fn convert_nothing(
     _: Unused,
     _: Unused,

@@ -30,7 +30,7 @@ impl<Owner, Pointee> Pointers<Owner, Pointee> {
     }
 }
 
-/// How many commands this rank may read. Only the root's are significant.
+/// Returns how many commands this rank may read. Only the root's are significant.
 pub fn significant(count: c_int, root: c_int, comm: c_int) -> usize {
     let mut rank = -1;
     // SAFETY: `rank` is a valid place for the result.
@@ -38,7 +38,7 @@ pub fn significant(count: c_int, root: c_int, comm: c_int) -> usize {
     usize::try_from(count).ok().filter(|_| rank == root).unwrap_or(0)
 }
 
-/// Every `step`th string from `first`.
+/// Converts every `step`th string from `first`.
 unsafe fn every(first: *const c_char, length: usize, step: usize) -> impl Iterator<Item = Vec<c_char>> {
     // SAFETY: the caller takes no more than the array has.
     (0..).map(move |at| unsafe { strings::input(first.add(at * step * length), length, true) })
@@ -59,7 +59,7 @@ pub unsafe fn argument_list(array: *const c_char, length: usize, count: usize) -
     until_blank(unsafe { every(array, length, 1) }.take(most))
 }
 
-/// Each command's arguments are a row, and Fortran stores by columns.
+/// Converts several commands' arguments. Each command's are a row, and Fortran stores by columns.
 pub unsafe fn argument_lists(
     array: *const c_char,
     length: usize,

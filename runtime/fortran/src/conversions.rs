@@ -14,15 +14,16 @@ type Convert<Count> =
 type Measure = unsafe extern "C" fn(&mut c_int, *mut i64, &mut i64, &mut c_int);
 type Register = unsafe extern "C" fn(*mut c_char, Pointer, Pointer, Pointer, Pointer) -> c_int;
 
-/// It lives as long as the process, as the representation does.
+/// The subroutines and state of one representation. They live as long as the process, as it does.
 struct Callbacks {
-    /// For reading and for writing.
+    /// The conversions for reading and for writing.
     convert: [Pointer; 2],
     measure: Pointer,
     state: i64,
 }
 
-/// A program that is not position-independent has addresses of its own for the library's procedures.
+/// Returns whether a subroutine is `MPI_CONVERSION_FN_NULL`. A program that is not position-independent has addresses
+/// of its own for the library's procedures.
 fn is_null_conversion(function: Pointer) -> bool {
     unsafe extern "C" {
         /// Only its address is used, which is that of all its spellings inside this library.

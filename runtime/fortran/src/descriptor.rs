@@ -1,4 +1,4 @@
-//! Where the elements of a `TYPE(*), DIMENSION(..)` argument are.
+//! Finds where the elements of a `TYPE(*), DIMENSION(..)` argument are.
 
 use std::ffi::{c_int, c_void};
 use std::{ptr, slice};
@@ -20,10 +20,11 @@ struct Gfortran {
 /// gfortran's codes for `INTEGER`, `LOGICAL`, `REAL`, `COMPLEX` and `CHARACTER`.
 const INTRINSIC_TYPES: [u8; 5] = [1, 2, 3, 4, 6];
 
-/// What is left on a stack is mostly addresses, and Linux puts no program below this.
+/// A span from this value up is taken for garbage. What is left on a stack is mostly addresses, and Linux puts no
+/// program lower.
 const LOWEST_ADDRESS: isize = 4 << 20;
 
-/// flang's, which is also its `CFI_cdesc_t`. Dimensions follow: lower bound, extent and stride in bytes.
+/// flang's descriptor, which is also its `CFI_cdesc_t`. Dimensions follow: lower bound, extent and stride in bytes.
 #[repr(C)]
 struct Flang {
     base: *mut u8,
@@ -40,6 +41,7 @@ struct Dimension {
     stride: isize,
 }
 
+/// An array's descriptor, from either compiler.
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
     pub base: *mut u8,
@@ -58,13 +60,15 @@ pub struct Section {
 }
 
 impl Descriptor<'_> {
-    /// `gfortran_release` gives the oldest major version that the caller's compiler may have, if that is gfortran.
+    /// Reads a descriptor. `gfortran_release` gives the oldest major version that the caller's compiler may have, if
+    /// that is gfortran.
     #[inline(always)]
     pub unsafe fn read(raw: *const c_void, gfortran_release: impl FnOnce() -> c_int) -> Self {
         // SAFETY: it is one of the two descriptors, followed by `rank` dimensions. flang's type code, never
         // zero, lies where gfortran's elements would have to be a terabyte long to set a bit.
         unsafe {
-            let (flang, gfortran) = (raw.cast::<Flang>(), raw.cast::<Gfortran>());
+            let flang = raw.cast::<Flang>();
+            let gfortran = raw.cast::<Gfortran>();
             let is_flang = (*flang).type_code != 0;
             let (base, element_size, rank, dimensions) = match is_flang {
                 true => ((*flang).base, (*flang).element_size, (*flang).rank, flang.add(1).cast()),
@@ -83,7 +87,8 @@ impl Descriptor<'_> {
         }
     }
 
-    /// Out of line it would force every descriptor into memory, which costs each call ten nanoseconds.
+    /// Applies gfortran's span, where that can be trusted. Out of line, this would force every descriptor into memory,
+    /// which costs each call ten nanoseconds.
     #[inline(always)]
     fn with_span(self, Gfortran { span, type_code, .. }: &Gfortran, release: c_int) -> Self {
         // Release 11 leaves it unset in a whole array that an intrinsic function allocated.
@@ -105,7 +110,7 @@ impl Descriptor<'_> {
         })
     }
 
-    /// The bytes that are adjacent from the first on, and the dimensions that repeat them.
+    /// Returns the bytes that are adjacent from the first on, and the dimensions that repeat them.
     fn split(self) -> (usize, impl Iterator<Item = Dimension>) {
         let mut rest = self.dimensions().filter(|dimension| dimension.extent != 1).peekable();
         let mut run = self.element_size as isize;
@@ -115,10 +120,12 @@ impl Descriptor<'_> {
         (run as usize, rest)
     }
 
-    /// An extent below one marks an empty array or one of assumed size, and neither has gaps.
+    /// Returns whether the elements are adjacent. An extent below one marks an empty array or one of assumed size, and
+    /// neither has gaps.
     #[inline(always)]
     pub fn is_contiguous(self) -> bool {
-        let (mut run, mut has_gaps) = (self.element_size as isize, false);
+        let mut run = self.element_size as isize;
+        let mut has_gaps = false;
         for Dimension { extent, stride } in self.dimensions() {
             if extent < 1 {
                 return true;
@@ -146,7 +153,8 @@ impl Section {
         self.each_run(|run, at| unsafe { ptr::copy_nonoverlapping(run, packed.add(at), self.run) });
     }
 
-    /// The reverse of `gather`. Given what was gathered, it writes only the bytes that have changed since.
+    /// Copies the packed bytes back to the elements. Given what was gathered, it writes only the bytes that have
+    /// changed since.
     pub unsafe fn scatter(&self, packed: *const u8, gathered: Option<&[u8]>) {
         // SAFETY: as in `gather`.
         self.each_run(|run, at| unsafe {

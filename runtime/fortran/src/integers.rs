@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use crate::constants::MPI_SUCCESS;
 
-/// `mpi_f08` passes a null pointer when the caller leaves `ierror` out.
+/// Stores a call's code. `mpi_f08` passes a null pointer when the caller leaves `ierror` out.
 pub unsafe fn set_ierror(ierror: *mut c_int, code: c_int) {
     // SAFETY: it is null or the caller's variable.
     if let Some(ierror) = unsafe { ierror.as_mut() } {
@@ -19,7 +19,7 @@ pub fn with_ierror(callback: impl FnOnce(&mut c_int)) -> c_int {
     ierror
 }
 
-/// `MPI_UNDEFINED`, as an index or as their number, stays as it is.
+/// Turns C's indices into Fortran's. `MPI_UNDEFINED`, as an index or as their number, stays as it is.
 pub unsafe fn count_from_one(indices: *mut c_int, count: c_int) {
     for at in 0..usize::try_from(count).unwrap_or(0) {
         // SAFETY: C has just written that many.
@@ -28,7 +28,7 @@ pub unsafe fn count_from_one(indices: *mut c_int, count: c_int) {
     }
 }
 
-/// A negative count is left for C to report.
+/// Widens default integers to addresses. A negative count is left for C to report.
 pub unsafe fn widen(values: *const c_int, count: c_int) -> Vec<i64> {
     // SAFETY: the caller's array has `count` elements.
     (0..usize::try_from(count).unwrap_or(0)).map(|at| unsafe { *values.add(at) }.into()).collect()

@@ -16,11 +16,12 @@ pub struct Generation {
     pub unloads: u64,
 }
 
+/// The program, or one loaded library.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Object {
-    /// It is empty for the program.
+    /// The loader's name for it, which is empty for the program.
     name: CString,
-    /// What the loader added to the addresses in the file.
+    /// The offset that the loader added to the addresses in the file.
     bias: usize,
     pub addresses: Range<usize>,
 }
@@ -75,7 +76,7 @@ impl Object {
         self.name.is_empty()
     }
 
-    /// The address of a symbol that this object itself exports, even where others never bind to it.
+    /// Returns the address of a symbol that this object itself exports, even where others never bind to it.
     pub fn export(&self, symbol: &str) -> Option<usize> {
         let symbol = CString::new(symbol).ok()?;
         let name = if self.is_program() { ptr::null() } else { self.name.as_ptr() };
@@ -89,7 +90,7 @@ impl Object {
         self.addresses.contains(&address).then_some(address)
     }
 
-    /// The names and addresses in the file's full symbol table, of the symbols whose size is wanted.
+    /// Returns the names and addresses in the file's full symbol table, of the symbols whose size is wanted.
     pub fn private_symbols(&self, is_wanted: impl Fn(usize) -> bool) -> Option<Vec<(String, usize)>> {
         let contents = ReadCache::new(self.open()?);
         let file = ElfFile64::<Endianness, _>::parse(&contents).ok()?;
@@ -101,7 +102,8 @@ impl Object {
         Some(located.collect())
     }
 
-    /// What the compilers wrote of themselves in the file, if it is the program or imports a routine that takes descriptors.
+    /// Returns what the compilers wrote of themselves in the file, if it is the program or imports a routine that takes
+    /// descriptors.
     #[cfg(not(feature = "open-mpi"))]
     pub fn comment_if_caller(&self) -> Option<String> {
         use object::ObjectSection;
@@ -115,7 +117,7 @@ impl Object {
         Some(String::from_utf8_lossy(comment.data().ok()?).into())
     }
 
-    /// The loader's name may be relative, or another file's by now. The kernel's is neither.
+    /// Opens the file by the kernel's name for it. The loader's name may be relative, or another file's by now.
     fn open(&self) -> Option<File> {
         let maps = fs::read("/proc/self/maps").ok()?;
         let path = maps.split(|byte| *byte == b'\n').find_map(|line| {

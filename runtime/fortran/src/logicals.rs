@@ -19,16 +19,18 @@ pub fn to_c(logical: c_int) -> c_int {
     logical & 1
 }
 
-/// A negative count is left for C to report.
+/// Converts an array of logicals. A negative count is left for C to report.
 pub unsafe fn array_to_c(logicals: *const c_int, count: c_int) -> Vec<c_int> {
     // SAFETY: the caller's array has `count` elements.
     (0..usize::try_from(count).unwrap_or(0)).map(|at| to_c(unsafe { *logicals.add(at) })).collect()
 }
 
-/// It is zero for a communicator without a grid, which C then refuses under the procedure's own name.
+/// Returns the number of a grid's dimensions. It is zero for a communicator without a grid, which C then refuses under
+/// the procedure's own name.
 pub fn grid_dimensions(comm: c_int) -> c_int {
     use crate::constants::{MPI_CART, MPI_COMM_NULL, MPI_UNDEFINED};
-    let (mut topology, mut dimensions) = (MPI_UNDEFINED, 0);
+    let mut topology = MPI_UNDEFINED;
+    let mut dimensions = 0;
     // SAFETY: both are valid places for the results.
     unsafe {
         if comm != MPI_COMM_NULL {

@@ -1,5 +1,5 @@
-//! How many datatypes the `alltoallw` collectives read. Each count is zero for a communicator that does not suit the
-//! call, which C then refuses under the procedure's own name.
+//! Counts the datatypes that the `alltoallw` collectives read. Each count is zero for a communicator that does not suit
+//! the call, which C then refuses under the procedure's own name.
 
 use std::ffi::{c_int, c_void};
 
@@ -7,7 +7,7 @@ use crate::constants::*;
 use crate::family::handles::to_c;
 use crate::{c, sentinels};
 
-/// The ranks that this one exchanges with.
+/// Counts the ranks that this one exchanges with.
 pub fn all(comm: c_int) -> c_int {
     if comm == MPI_COMM_NULL {
         return 0;
@@ -22,7 +22,8 @@ pub fn all(comm: c_int) -> c_int {
     size
 }
 
-/// In place, the arguments that describe what is sent may be anything.
+/// Counts the ranks that this one sends to, which is none in place: there the arguments that describe what is sent may
+/// be anything.
 pub fn sent_to(buffer: *mut c_void, comm: c_int) -> c_int {
     if sentinels::buffer(buffer) as isize == MPI_IN_PLACE { 0 } else { all(comm) }
 }
@@ -38,7 +39,9 @@ pub fn neighbours(comm: c_int) -> Neighbours {
         return Neighbours::default();
     }
     let comm = to_c(comm);
-    let (mut topology, mut sources, mut destinations) = (MPI_UNDEFINED, 0, 0);
+    let mut topology = MPI_UNDEFINED;
+    let mut sources = 0;
+    let mut destinations = 0;
     // SAFETY: all are valid places for the results.
     unsafe {
         c::MPI_Topo_test(comm, &mut topology);

@@ -1,4 +1,5 @@
-//! `MPI_BOTTOM`, `MPI_STATUS_IGNORE` and the like are variables in common blocks, known by their addresses.
+//! Converts Fortran's special values to C's. `MPI_BOTTOM`, `MPI_STATUS_IGNORE` and the like are variables in common
+//! blocks, known by their addresses.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
@@ -39,7 +40,7 @@ pub fn buffer(address: *mut c_void) -> *mut c_void {
     primary_buffer(in_primary(address))
 }
 
-/// The buffer of a transfer between two ranks. With a predefined type no special value is valid there, so the
+/// Converts the buffer of a transfer between two ranks. With a predefined type no special value is valid there, so the
 /// path of short messages does not search for one.
 #[inline(always)]
 pub fn data(address: *mut c_void, datatype: c_int) -> *mut c_void {
@@ -68,7 +69,7 @@ pub unsafe fn restore_automatic(detached: *mut *mut c_void) {
     }
 }
 
-/// Either sentinel serves for one status or for many, as in C.
+/// Converts a status argument. Either sentinel serves for one status or for many, as in C.
 #[inline(always)]
 pub fn status(status: *mut RawStatus) -> *mut RawStatus {
     let is_ignored = |it| places::STATUS_IGNORE.is(it) || places::STATUSES_IGNORE.is(it);
@@ -79,7 +80,7 @@ pub fn status(status: *mut RawStatus) -> *mut RawStatus {
     }
 }
 
-/// The way back, for a callback.
+/// Converts C's status argument to Fortran's, for a callback.
 pub fn status_for_fortran(status: *mut RawStatus) -> *mut RawStatus {
     if status as isize == MPI_STATUS_IGNORE { places::STATUS_IGNORE.in_f08() } else { status }
 }
@@ -93,7 +94,7 @@ pub fn weights(weights: *mut c_int) -> *mut c_int {
     }
 }
 
-/// Either `MPI_ARGV_NULL` or `MPI_ARGVS_NULL`.
+/// Returns whether an array is `MPI_ARGV_NULL` or `MPI_ARGVS_NULL`.
 pub fn is_no_arguments(array: *const c_char) -> bool {
     let array = in_primary(array.cast_mut());
     places::ARGV_NULL.is(array) || places::ARGVS_NULL.is(array)

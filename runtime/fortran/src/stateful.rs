@@ -10,7 +10,7 @@ use crate::family::handles;
 use crate::integers::with_ierror;
 use crate::{Handle, RawStatus, c, sentinels};
 
-/// Which family of attribute procedures was called. The C library has the same list.
+/// A family of attribute procedures. The C library has the same list.
 #[repr(C)]
 enum Family {
     Comm,
@@ -37,7 +37,7 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
-/// A word is an address-sized integer, or a default one in the procedures of MPI 1.
+/// Defines one family's procedures. A word is an address-sized integer, or a default one in the procedures of MPI 1.
 macro_rules! attributes {
     ($family:expr, $word:ty, $create:ident, $set:ident, $get:ident) => {
         pub unsafe fn $create(
@@ -78,6 +78,7 @@ attributes!(Family::Datatype, i64, type_create_keyval, type_set_attr, type_get_a
 attributes!(Family::Window, i64, win_create_keyval, win_set_attr, win_get_attr);
 attributes!(Family::Deprecated, c_int, keyval_create, attr_put, attr_get);
 
+/// The subroutines and state of a generalized request.
 #[derive(Clone, Copy)]
 struct Generalized {
     query: unsafe extern "C" fn(*mut i64, *mut RawStatus, &mut c_int),
@@ -104,8 +105,9 @@ pub unsafe fn grequest_start(
             state,
         };
         let callbacks = Box::into_raw(Box::new(callbacks));
-        let (query, free, cancel) =
-            (on_query as *mut c_void, on_free as *mut c_void, on_cancel as *mut c_void);
+        let query = on_query as *mut c_void;
+        let free = on_free as *mut c_void;
+        let cancel = on_cancel as *mut c_void;
         let code = c::MPI_Grequest_start(query, free, cancel, callbacks.cast(), request);
         if code != MPI_SUCCESS {
             drop(Box::from_raw(callbacks));

@@ -1,8 +1,9 @@
-//! Fortran's strings have a length and are padded with blanks; C's end with a zero.
+//! Converts strings. Fortran's have a length and are padded with blanks; C's end with a zero.
 
 use std::ffi::{c_char, c_int};
 use std::slice;
 
+/// Makes a C string of a Fortran one, without its padding.
 pub unsafe fn input(text: *const c_char, length: usize, strip_leading: bool) -> Vec<c_char> {
     // SAFETY: the compiler passed the string's length.
     let text = if length == 0 { &[] } else { unsafe { slice::from_raw_parts(text, length) } };
@@ -18,7 +19,7 @@ const BLANK: c_char = b' ' as c_char;
 pub struct Output {
     variable: *mut c_char,
     length: usize,
-    /// It holds no zero until C writes it.
+    /// The buffer that C gets. It holds no zero until C writes it.
     text: Vec<c_char>,
     /// The room that C is told of, terminator included; then the room that C says it needs.
     size: c_int,
@@ -29,7 +30,8 @@ impl Output {
         Output { variable, length, text: vec![BLANK; size.max(1) as usize], size }
     }
 
-    /// For at most `limit` characters. A limit of zero asks only for the length, and a negative one is an error.
+    /// Makes room for at most `limit` characters. A limit of zero asks only for the length, and a negative one is an
+    /// error.
     pub fn limited(variable: *mut c_char, length: usize, limit: c_int) -> Self {
         let characters = limit.min(c_int::try_from(length).unwrap_or(c_int::MAX - 1));
         Output::new(variable, length, if limit > 0 { characters.saturating_add(1) } else { limit })
@@ -39,7 +41,7 @@ impl Output {
         self.text.as_mut_ptr()
     }
 
-    /// The limit for a C function that leaves the terminator out of it.
+    /// Returns the limit for a C function that leaves the terminator out of it.
     pub fn limit(&self) -> c_int {
         self.size - c_int::from(self.size > 0)
     }
@@ -48,7 +50,7 @@ impl Output {
         &raw mut self.size
     }
 
-    /// Returns whether C wrote the string; if it did not, the variable keeps its value.
+    /// Copies the string to the variable, and returns whether C wrote one. If it did not, the variable keeps its value.
     pub unsafe fn finish(&self) -> bool {
         let Some(end) = self.text.iter().position(|character| *character == 0) else { return false };
         for at in 0..self.length {
@@ -58,7 +60,7 @@ impl Output {
         true
     }
 
-    /// Also returns the length of the whole string, where C gave it.
+    /// As [`Self::finish`], and also stores the length of the whole string, where C gave it.
     pub unsafe fn finish_with_length(&self, length: *mut c_int) {
         // SAFETY: both are the caller's variables.
         unsafe {

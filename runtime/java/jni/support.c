@@ -7,7 +7,7 @@
 static JavaVM *machine;
 static jclass reduction;
 static jmethodID apply;
-/* Null in a JDK whose buffers have no such field. */
+/* The field that holds a direct buffer's address. It is null in a JDK whose buffers have no such field. */
 static jfieldID buffer_address;
 
 JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM *loader, void *unused)
@@ -25,7 +25,8 @@ JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM *loader, void *unused)
     return reduction && apply ? JNI_VERSION_1_8 : JNI_ERR;
 }
 
-/* GetDirectBufferAddress reads the same field, but first enters the JVM to check the class, which Region has done. */
+/* Returns a buffer's address. GetDirectBufferAddress reads the same field, but first
+   enters the JVM to check the class, which Region has done. */
 void *locate(JNIEnv *jvm, jobject direct, jlong address)
 {
     if (!direct) return (void *)address;
@@ -33,7 +34,7 @@ void *locate(JNIEnv *jvm, jobject direct, jlong address)
     return (*jvm)->GetDirectBufferAddress(jvm, direct);
 }
 
-/* Any thread that makes progress may run a reduction, the library's own among them. */
+/* The C function of every Java operation. Any thread that makes progress may run it, the library's own among them. */
 static void reduce_in_java(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     JNIEnv *jvm;

@@ -11,7 +11,10 @@ final class ArrayCopy implements Layout.Runs {
     private final boolean toArray;
     private long start, end;
 
-    /** `data` is an array, or a buffer that wraps one. `image` is the address that stands for its first byte. */
+    /**
+     * Starts a copy. `data` is an array, or a buffer that wraps one. `image` is the address that stands for its first
+     * byte.
+     */
     ArrayCopy(Object data, long image, boolean toArray) {
         if (data instanceof Buffer buffer && !buffer.hasArray()) {
             throw new IllegalArgumentException(

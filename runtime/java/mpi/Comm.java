@@ -17,7 +17,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
     public static final int TYPE_SHARED = 0;
 
     private final Attributes attributes = new Attributes();
-    /** What {@link #iDup} made it with. */
+    /** The request of the {@link #iDup} that made this communicator. */
     private Request request;
 
     Comm(long handle) {
@@ -33,7 +33,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         return dup(Comm::new);
     }
 
-    /** The duplicate can be used once its {@link #getRequest} is complete. */
+    /** Starts a duplication. The duplicate can be used once its {@link #getRequest} is complete. */
     public Comm iDup() throws MPIException {
         return iDup(Comm::new);
     }
@@ -115,7 +115,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         return Native.Comm_test_inter(this);
     }
 
-    /** This is the communicator that the two leaders share. */
+    /** Makes an intercommunicator. This communicator is the one that the two leaders share. */
     public final Intercomm createIntercomm(Comm localComm, int localLeader, int remoteLeader, int tag)
             throws MPIException {
         return new Intercomm(Native.Intercomm_create(localComm, localLeader, this, remoteLeader, tag));
@@ -157,7 +157,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         attributes.put(keyval, copy);
     }
 
-    /** Null if it is not set. MPI's own attributes are Integers. */
+    /** Returns an attribute, or null if it is not set. MPI's own attributes are Integers. */
     public final Object getAttr(int keyval) throws MPIException {
         var found = Native.Comm_get_attr(this, keyval);
         if (!found.flag()) return null;
@@ -244,7 +244,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         return new Prequest(Native.Recv_init(of(buf, count, type), source, tag, this));
     }
 
-    /** Null if no such message has come. */
+    /** Returns the status of a matching message, or null if none has come. */
     public final Status iProbe(int source, int tag) throws MPIException {
         var probed = Native.Iprobe(source, tag, this);
         return probed.flag() ? probed.status() : null;
@@ -265,7 +265,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         return position + Native.Unpack(packed(inbuf, position, outcount, type), 0, of(outbuf, outcount, type), this);
     }
 
-    /** Only the part of the array that one call uses is copied. */
+    /** Describes a packed buffer, so that only the part of an array that one call uses is copied. */
     private Region packed(byte[] array, int position, int count, Datatype type) throws MPIException {
         if (count < 0) throw MPIException.of(MPI.ERR_COUNT, "a count is negative");
         if (position < 0 || position > array.length) {
@@ -455,7 +455,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
                 this);
     }
 
-    /** The displacements are in bytes. */
+    /** Exchanges blocks that have their own types. The displacements are in bytes. */
     public final void allToAllw(Object sendbuf, int[] sendcount, int[] sdispls, Datatype[] sendtypes, Object recvbuf,
             int[] recvcount, int[] rdispls, Datatype[] recvtypes) throws MPIException {
         Native.Alltoallw(mixed(sendbuf, sendcount, sdispls, sendtypes, peers()),
@@ -598,7 +598,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         Native.Reduce_local(of(inBuf, count, type), result(inOutBuf, count, type, op), op);
     }
 
-    /** How many ranks a collective has a block for. */
+    /** Returns how many ranks a collective has a block for. */
     int peers() throws MPIException {
         return getSize();
     }
@@ -607,7 +607,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         return root == getRank();
     }
 
-    /** Whether this rank gives a block to the root, or gets one. */
+    /** Returns whether this rank gives a block to the root, or gets one. */
     boolean hasBlock(int root) {
         return true;
     }
@@ -648,7 +648,7 @@ public class Comm extends Handle implements Freeable, Cloneable {
         return of(buf, 0, type).sharedOut(counts, size, total);
     }
 
-    /** Evaluated after {@link #shares}, which has checked the counts. */
+    /** Describes this rank's share. It is evaluated after {@link #shares}, which has checked the counts. */
     private Region share(Object buf, int[] counts, Datatype type) throws MPIException {
         return of(buf, 0, type).sharedOut(counts, getSize(), counts[getRank()]);
     }

@@ -9,7 +9,7 @@ import mpi.Layout.Parts;
 public final class Datatype extends Handle implements Freeable, Cloneable {
     final Element element;
     private final Attributes attributes = new Attributes();
-    /** A predefined type's is found at its first use, when MPI is running. */
+    /** The type's layout. A predefined type's is found at its first use, when MPI is running. */
     private Layout layout;
 
     Datatype(long handle, Element element) {
@@ -27,7 +27,7 @@ public final class Datatype extends Handle implements Freeable, Cloneable {
         return lastingLayout();
     }
 
-    /** Also after it was freed, for the operations that were under way. */
+    /** Returns the layout, even after the type was freed, for the operations that were under way. */
     Layout lastingLayout() throws MPIException {
         Layout known = layout;
         return known != null ? known : (layout = new Layout(this, null));
@@ -95,7 +95,7 @@ public final class Datatype extends Handle implements Freeable, Cloneable {
         return oldType.repeated(made, count, stride * oldType.layout().extent, blockLength);
     }
 
-    /** The stride is in bytes. */
+    /** Makes a vector whose stride is in bytes. */
     public static Datatype createHVector(int count, int blockLength, int stride, Datatype oldType) throws MPIException {
         long made = Native.Type_create_hvector(count, blockLength, stride, oldType);
         return oldType.repeated(made, count, stride, blockLength);
@@ -108,14 +108,14 @@ public final class Datatype extends Handle implements Freeable, Cloneable {
         return new Datatype(made, oldType.element, Parts.listed(blockLengths, displacements, old.extent, old));
     }
 
-    /** The displacements are in bytes. */
+    /** Makes an indexed type whose displacements are in bytes. */
     public static Datatype createHIndexed(int[] blockLengths, int[] displacements, Datatype oldType)
             throws MPIException {
         long made = Native.Type_create_hindexed(blockLengths.length, blockLengths, displacements, oldType);
         return new Datatype(made, oldType.element, Parts.listed(blockLengths, displacements, 1, oldType.layout()));
     }
 
-    /** The displacements are in bytes. */
+    /** Makes a struct, whose displacements are in bytes. */
     public static Datatype createStruct(int[] blockLengths, int[] displacements, Datatype[] types) throws MPIException {
         long made = Native.Type_create_struct(blockLengths.length, blockLengths, displacements, types);
         Layout[] layouts = new Layout[blockLengths.length];
@@ -123,7 +123,7 @@ public final class Datatype extends Handle implements Freeable, Cloneable {
         return new Datatype(made, Element.BYTE, Parts.listed(blockLengths, displacements, 1, layouts));
     }
 
-    /** The bound and the extent are in bytes. */
+    /** Makes a type with a new lower bound and extent, both in bytes. */
     public static Datatype createResized(Datatype oldType, int lb, int extent) throws MPIException {
         return oldType.repeated(Native.Type_create_resized(oldType, lb, extent), 1, 0, 1);
     }

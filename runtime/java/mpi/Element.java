@@ -24,7 +24,7 @@ enum Element {
         descriptor = type.descriptorString().charAt(0);
     }
 
-    /** What an array or a buffer holds. */
+    /** Returns the type that an array or a buffer holds. */
     static Element of(Object data) {
         if (data instanceof ByteBuffer || data instanceof byte[]) return BYTE;
         if (data instanceof DoubleBuffer || data instanceof double[]) return DOUBLE;
@@ -38,7 +38,7 @@ enum Element {
                 data.getClass().getTypeName() + " cannot hold MPI data; use a Buffer or a flat array of primitives");
     }
 
-    /** The size of an array or a buffer. A buffer's position and limit do not count. */
+    /** Returns the size of an array or a buffer. A buffer's position and limit do not count. */
     static long bytes(Object data) {
         if (data == null) return 0;
         return (long) of(data).size * (data instanceof Buffer buffer ? buffer.capacity() : Array.getLength(data));

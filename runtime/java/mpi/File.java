@@ -68,12 +68,12 @@ public final class File extends Handle {
         view = new FileView(disp, etype, filetype, datarep);
     }
 
-    /** What was last given to {@link #setView}. */
+    /** Returns what was last given to {@link #setView}. */
     public FileView getView() {
         return view;
     }
 
-    /** Counted as {@link Datatype#getExtent} counts. */
+    /** Returns a type's extent in the file, counted as {@link Datatype#getExtent} counts. */
     public int getTypeExtent(Datatype type) throws MPIException {
         return type.inElements(Native.File_get_type_extent(this, type));
     }
@@ -258,7 +258,9 @@ public final class File extends Handle {
         return end("writeOrdered");
     }
 
-    /** The standard lets the first half do all the work. Then no copy of an array has to outlast a call. */
+    /**
+     * Begins a split collective by doing all its work, as the standard allows, so that no array's copy outlasts a call.
+     */
     private void begin(String name, MPIException.Call<Status> whole) throws MPIException {
         if (begun != null) throw MPIException.of(MPI.ERR_OTHER, "call " + begun + "End before " + name + "Begin");
         result = whole.make();

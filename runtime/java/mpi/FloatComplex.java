@@ -53,7 +53,7 @@ public final class FloatComplex {
         buffer.put(real + 1, value);
     }
 
-    /** The buffer from this number on. */
+    /** Returns the buffer from this number on. */
     public FloatBuffer getBuffer() {
         return real == 0 ? buffer : MPI.slice(buffer, real);
     }

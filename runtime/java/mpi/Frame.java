@@ -20,7 +20,7 @@ final class Frame implements AutoCloseable {
     final long address = Jni.address(memory);
     private int used = ROOM;
     private final ArrayList<Long> allocations = new ArrayList<>();
-    /** Those that a request will take, or that have something to release. */
+    /** The regions that a request will take, or that have something to release. */
     private final ArrayList<Region> regions = new ArrayList<>();
     private Throwable failure;
     private boolean isOpen;
@@ -45,7 +45,7 @@ final class Frame implements AutoCloseable {
         return enter();
     }
 
-    /** Has the call that this thread is in throw `failure` when it returns. False if it is in none. */
+    /** Has the call that this thread is in throw `failure` when it returns. Returns false if it is in none. */
     static boolean fail(Throwable failure) {
         Frame frame = OUTERMOST.get();
         if (frame == null || !frame.isOpen) return false;
@@ -92,14 +92,15 @@ final class Frame implements AutoCloseable {
         return region.place(this, use, isLasting);
     }
 
-    /** The call's regions now belong to a request. */
+    /** Makes a request, to which the call's regions then belong. */
     Request request(long handle) {
-        Request request = new Request(handle, regions.isEmpty() ? null : Loan.of(regions.toArray(new Region[0])));
+        RequestBuffers buffers = regions.isEmpty() ? null : RequestBuffers.of(regions.toArray(new Region[0]));
+        Request request = new Request(handle, buffers);
         regions.clear();
         return request;
     }
 
-    /** Memory that lasts until the frame is closed. */
+    /** Allocates memory that lasts until the frame is closed. */
     long allocate(long bytes) {
         if (bytes <= SIZE - used) {
             long start = address + used;
@@ -223,7 +224,7 @@ final class Frame implements AutoCloseable {
         return put(Arrays.copyOf(bytes, bytes.length + 1));
     }
 
-    /** A null pointer ends the list. */
+    /** Copies a list of strings, and ends it with a null pointer. */
     long put(String[] list) {
         if (list == null) return 0;
         return putPrimitives(Arrays.copyOf(Arrays.stream(list).mapToLong(this::string).toArray(), list.length + 1));

@@ -54,7 +54,7 @@ public final class GraphComm extends Intracomm {
         return Native.Graph_map(this, index.length, index, indexed(index, edges));
     }
 
-    /** `edges`, once it is known to hold all that `index` points at. */
+    /** Returns `edges`, once it is known to hold all that `index` points at. */
     static int[] indexed(int[] index, int[] edges) throws MPIException {
         return Frame.atLeast(edges, Arrays.stream(index).max().orElse(0), "edges");
     }

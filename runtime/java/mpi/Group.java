@@ -53,7 +53,7 @@ public final class Group extends Handle implements Freeable {
         return new Group(Native.Group_excl(this, ranks.length, ranks));
     }
 
-    /** Each range is a first rank, a last rank and a stride. */
+    /** Makes a group of ranges. Each range is a first rank, a last rank and a stride. */
     public Group rangeIncl(int[][] ranges) throws MPIException {
         return new Group(Native.Group_range_incl(this, ranges.length, flat(ranges)));
     }

@@ -8,12 +8,12 @@ abstract class Handle {
         this.handle = handle;
     }
 
-    /** What to give the library. */
+    /** Returns the handle to give the library. */
     long handle() throws MPIException {
         return handle;
     }
 
-    /** Takes what the library left in its place. */
+    /** Takes the handle that a call left in place of the old one. */
     void store(long changed) throws MPIException {
         handle = changed;
     }

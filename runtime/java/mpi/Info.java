@@ -14,7 +14,7 @@ public final class Info extends Handle implements Freeable, Cloneable {
         Native.Info_set(this, key, value);
     }
 
-    /** Null if the key is not set. */
+    /** Returns a key's value, or null if the key is not set. */
     public String get(String key) throws MPIException {
         var found = Native.Info_get(this, key, MPI.MAX_INFO_VAL);
         return found.flag() ? found.value() : null;

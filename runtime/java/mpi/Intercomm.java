@@ -40,7 +40,7 @@ public final class Intercomm extends Comm {
         return new Intracomm(Native.Intercomm_merge(this, high));
     }
 
-    /** The processes that spawned this one. It {@link #isNull} if there are none. */
+    /** Returns the communicator to the processes that spawned this one. It {@link #isNull} if there are none. */
     public static synchronized Intercomm getParent() throws MPIException {
         if (parent == null) parent = new Intercomm(Native.Comm_get_parent());
         return parent;

@@ -169,7 +169,7 @@ public class Intracomm extends Comm {
         return Native.Lookup_name(service, info);
     }
 
-    /** `argv` and `errcodes` may be null. */
+    /** Starts processes. `argv` and `errcodes` may be null. */
     public final Intercomm spawn(String command, String[] argv, int maxprocs, Info info, int root, int[] errcodes)
             throws MPIException {
         int[] codes = rootsCodes(errcodes, root, maxprocs);
@@ -187,7 +187,7 @@ public class Intracomm extends Comm {
         return spawned(made, root, errcodes);
     }
 
-    /** Only the root knows beforehand how many codes there will be, so only its array goes to the library. */
+    /** Returns the array of codes for the library, which only the root has: no other rank knows their number. */
     private int[] rootsCodes(int[] errcodes, int root, long count) throws MPIException {
         return errcodes != null && isRoot(root) ? Frame.atLeast(errcodes, count, "errcodes") : null;
     }
@@ -200,12 +200,12 @@ public class Intracomm extends Comm {
         return children;
     }
 
-    /** Ranks other than the root often pass null. */
+    /** Replaces null, which ranks other than the root often pass, with the null info. */
     private static Info orNone(Info info) {
         return info == null ? MPI.INFO_NULL : info;
     }
 
-    /** Of the first `length`. Negative ones are left for the library to refuse. */
+    /** Adds up the first `length` counts. Negative ones are left for the library to refuse. */
     private static long sum(int[] counts, int length) {
         return length == 0 ? 0 : Arrays.stream(counts).limit(length).mapToLong(count -> Math.max(count, 0)).sum();
     }

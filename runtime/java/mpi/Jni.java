@@ -34,7 +34,7 @@ final class Jni {
         }
     }
 
-    /** A buffer over memory that Java does not own. */
+    /** Makes a buffer over memory that Java does not own. */
     static ByteBuffer view(long address, int bytes) {
         return wrap(address, bytes).order(ByteOrder.nativeOrder());
     }

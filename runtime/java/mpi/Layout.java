@@ -1,6 +1,6 @@
 package mpi;
 
-/** Which bytes a datatype touches. It outlives the types that it was made from. */
+/** The bytes that a datatype touches. It outlives the types that it was made from. */
 final class Layout {
     /** Takes one run of bytes. */
     interface Runs {
@@ -25,10 +25,10 @@ final class Layout {
     }
 
     final long lb, extent, trueLb, trueExtent, size;
-    /** Its elements leave no gaps, and a message fills them from the first byte on. */
+    /** Whether the elements leave no gaps, and a message fills them from the first byte on. */
     final boolean isStream;
     private final boolean isSolid;
-    /** Null for a predefined type. */
+    /** The types that it is made of, or null for a predefined type. */
     private final Parts parts;
 
     Layout(Handle type, Parts parts) throws MPIException {
@@ -44,12 +44,12 @@ final class Layout {
         isStream = isSolid && (parts == null || parts.isOneStream());
     }
 
-    /** The lowest byte of `count` elements at `offset`. Throws ArithmeticException past 63 bits. */
+    /** Returns the lowest byte of `count` elements at `offset`. Throws ArithmeticException past 63 bits. */
     long start(long offset, long count) {
         return Math.addExact(Math.addExact(offset, trueLb), Math.min(0, Math.multiplyExact(count - 1, extent)));
     }
 
-    /** One past their highest byte. */
+    /** Returns the offset just past the highest byte of those elements. */
     long end(long offset, long count) {
         long first = Math.addExact(Math.addExact(offset, trueLb), trueExtent);
         return Math.addExact(first, Math.max(0, Math.multiplyExact(count - 1, extent)));

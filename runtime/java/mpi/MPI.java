@@ -82,7 +82,7 @@ public final class MPI extends Constant {
         Request.freeAbandoned();
         Native.Finalize();
         Frame.isRunning = false;
-        Loan.forgetAll();
+        RequestBuffers.forgetAll();
     }
 
     public static boolean isInitialized() throws MPIException {
@@ -122,7 +122,7 @@ public final class MPI extends Constant {
         return Native.Get_processor_name().name();
     }
 
-    /** Only the array's length is used. */
+    /** Attaches a buffer for buffered sends. Only the array's length is used. */
     public static void attachBuffer(byte[] buffer) throws MPIException {
         ByteBuffer memory = newByteBuffer(buffer.length);
         Native.Buffer_attach(Region.of(memory, buffer.length, BYTE));
@@ -138,7 +138,7 @@ public final class MPI extends Constant {
         return detached;
     }
 
-    /** A profiler in C gets the level alone. */
+    /** Calls MPI_Pcontrol. A profiler in C gets the level alone. */
     public static void pControl(int level, Object obj) {
         MPIException.unchecked(() -> {
             Native.Pcontrol(level);
@@ -174,7 +174,7 @@ public final class MPI extends Constant {
         return newByteBuffer(Math.multiplyExact(capacity, Double.BYTES)).asDoubleBuffer();
     }
 
-    /** The part of a buffer from `offset` on, in native byte order. The buffer itself is left as it is. */
+    /** Returns the part of a buffer from `offset` on, in native byte order. The buffer itself is left as it is. */
     public static ByteBuffer slice(ByteBuffer buf, int offset) {
         return buf.duplicate().clear().position(offset).slice().order(ByteOrder.nativeOrder());
     }

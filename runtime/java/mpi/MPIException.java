@@ -21,7 +21,7 @@ public final class MPIException extends Exception {
         code = errorClass = MPI.ERR_OTHER;
     }
 
-    /** One that the bindings found themselves. */
+    /** Makes the exception for an error that the bindings found themselves. */
     static MPIException of(int errorClass, String message) {
         return new MPIException(errorClass, errorClass, message);
     }
@@ -34,7 +34,7 @@ public final class MPIException extends Exception {
         T make() throws MPIException;
     }
 
-    /** For the methods that declare no exception. */
+    /** Runs a call for one of the methods that declare no exception. */
     static <T> T unchecked(Call<T> call) {
         try {
             return call.make();

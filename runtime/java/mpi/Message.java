@@ -22,7 +22,7 @@ public final class Message extends Handle {
         return probed.status();
     }
 
-    /** Null if no such message has come. */
+    /** Matches a message and returns its status, or null if none has come. */
     public Status imProbe(int source, int tag, Comm comm) throws MPIException {
         var probed = Native.Improbe(source, tag, comm);
         if (!probed.flag()) return null;

@@ -2,11 +2,11 @@ package mpi;
 
 /** A reduction operation. */
 public final class Op extends Handle implements Freeable {
-    /** Every user's function is reached through one of these two: see Reduction. */
+    /** The two operations, by commutativity, through which every user's function is reached: see Reduction. */
     private static final long[] SHARED = {Native.OP_NULL, Native.OP_NULL};
     private static final long NOT_YET_USED = 0;
 
-    /** Null for a predefined one. */
+    /** The user's function, or null for a predefined operation. */
     final UserFunction function;
     private final boolean commute;
 

@@ -10,7 +10,10 @@ import java.util.concurrent.ConcurrentHashMap;
  */
 final class Reduction extends Handle {
     private static final Map<Long, Reduction> UNDER_WAY = new ConcurrentHashMap<>();
-    /** A ByteBuffer holds less than 2 GiB, and an array may hold more. */
+    /**
+     * The most bytes that one call of the function gets. A ByteBuffer holds less than 2 GiB, and an array may hold
+     * more.
+     */
     private static final long MOST_BYTES = 1 << 30;
 
     private final UserFunction function;
@@ -30,7 +33,7 @@ final class Reduction extends Handle {
         Native.Type_free(this);
     }
 
-    /** Called from C, which ends the job if this throws. */
+    /** Runs the function of the reduction with this handle. It is called from C, which ends the job if this throws. */
     private static void apply(long in, long inOut, int count, long handle) throws Throwable {
         try {
             UNDER_WAY.get(handle).apply(in, inOut, count);

@@ -23,7 +23,7 @@ final class Region {
     final Object data;
     final int count;
     private final Datatype type;
-    /** In all, unless there are displacements. */
+    /** The number of elements in all, unless there are displacements. */
     private long elements;
     /** The length of the three arrays, or -1 in a call that takes none. */
     private int blocks = -1;
@@ -34,11 +34,11 @@ final class Region {
     private Op op;
     private Reduction reduction;
 
-    /** The bytes of an array that the call touches lie between these. */
+    /** The bounds of the bytes of an array that the call touches. */
     private long start = Long.MAX_VALUE, end;
-    /** Set if the library works in the buffer itself. As a native call's argument, it lives until that returns. */
+    /** The buffer, if the library works in it directly. As a native call's argument, it lives until that returns. */
     Buffer direct;
-    /** Where an array's copy is. */
+    /** The address of an array's copy. */
     private long image;
     private boolean isCopied, isCopiedWhole;
 
@@ -63,7 +63,7 @@ final class Region {
         return region;
     }
 
-    /** Blocks with their own counts, at displacements in extents. */
+    /** Describes blocks with their own counts, at displacements in extents. */
     static Region listed(Object data, int[] counts, int[] displacements, Datatype type, int blocks) {
         Region region = new Region(data, 0, type).sharedOut(counts, blocks, 0);
         region.displacements = displacements;
@@ -71,7 +71,7 @@ final class Region {
         return region;
     }
 
-    /** Blocks with their own counts and types, at displacements in bytes. */
+    /** Describes blocks with their own counts and types, at displacements in bytes. */
     static Region mixed(Object data, int[] counts, int[] displacements, Datatype[] types, int blocks) {
         Region region = listed(data, counts, displacements, null, blocks);
         region.types = types;
@@ -79,13 +79,13 @@ final class Region {
         return region;
     }
 
-    /** It holds this many blocks of its count. */
+    /** Says that the buffer holds this many blocks of its count. */
     Region times(int blocks) {
         elements *= blocks;
         return this;
     }
 
-    /** It holds `elements`, and the call takes a count for each of `ranks`. */
+    /** Says that the buffer holds `elements`, and the call takes a count for each of `ranks`. */
     Region sharedOut(int[] counts, int ranks, long elements) {
         this.counts = counts;
         this.elements = elements;
@@ -93,19 +93,19 @@ final class Region {
         return this;
     }
 
-    /** On some ranks a collective ignores a buffer, so anything will do. */
+    /** Skips the checks unless `isUsed`, since on some ranks a collective ignores a buffer. */
     Region onlyIf(boolean isUsed) {
         if (!isUsed) role = Role.UNUSED;
         return this;
     }
 
-    /** This rank's call leaves it alone, although on other ranks the same argument is written. */
+    /** Says that this rank's call leaves the buffer alone, although on other ranks the same argument is written. */
     Region onlyRead() {
         isOnlyRead = true;
         return this;
     }
 
-    /** It takes the result of `op`. */
+    /** Says that the buffer takes the result of `op`. */
     Region reducedBy(Op op) {
         this.op = op;
         return this;
@@ -115,7 +115,9 @@ final class Region {
         return op != null && op.function != null;
     }
 
-    /** Checks it, and sets {@link #direct} or gives an address. One that lasts beyond the call must be direct. */
+    /**
+     * Checks the buffer, and sets {@link #direct} or gives an address. One that lasts beyond the call must be direct.
+     */
     long place(Frame frame, Use use, boolean isLasting) throws MPIException {
         if (hasUserFunction()) reduction = new Reduction(op.function, type, type.layout());
         if (role != Role.DATA) return role == Role.IN_PLACE ? Jni.IN_PLACE : 0;
@@ -200,7 +202,7 @@ final class Region {
         copy.flush();
     }
 
-    /** The library has finished with it. */
+    /** Ends any reduction, once the library has finished with the buffer. */
     void release() throws MPIException {
         if (reduction != null) reduction.end();
     }

@@ -6,31 +6,34 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 
 /** A nonblocking operation. Its buffers stay alive until it completes, even if it is dropped or freed. */
 public class Request extends Handle implements Freeable {
-    /** Freed by the program. The library would not say when a freed request ends, so it is told only then. */
+    /**
+     * The requests that the program has freed. The library would not say when a freed request ends, so it is told only
+     * then.
+     */
     private static final Queue<Request> ABANDONED = new ConcurrentLinkedQueue<>();
 
-    /** Null if it has no buffers. */
-    private Loan loan;
+    /** The request's buffers, or null if it has none. */
+    private RequestBuffers buffers;
 
-    Request(long handle, Loan loan) {
+    Request(long handle, RequestBuffers buffers) {
         super(handle);
-        this.loan = loan;
+        this.buffers = buffers;
     }
 
     /** Takes the place of `other`, which becomes null. */
     Request(Request other) {
         super(other.handle);
-        loan = other.loan;
+        buffers = other.buffers;
         other.handle = Native.REQUEST_NULL;
-        other.loan = null;
+        other.buffers = null;
     }
 
     @Override
     final void store(long changed) throws MPIException {
         handle = changed;
-        if (!isNull() || loan == null) return;
-        Loan finished = loan;
-        loan = null;
+        if (!isNull() || buffers == null) return;
+        RequestBuffers finished = buffers;
+        buffers = null;
         finished.end();
     }
 
@@ -50,10 +53,10 @@ public class Request extends Handle implements Freeable {
         }
     }
 
-    /** Before MPI ends. The buffers stay in use, since ending may still move data. */
+    /** Frees the abandoned requests before MPI ends. The buffers stay in use, since ending may still move data. */
     static void freeAbandoned() throws MPIException {
         for (Request request; (request = ABANDONED.poll()) != null;) {
-            request.loan = null;
+            request.buffers = null;
             Native.Request_free(request);
         }
     }
@@ -74,7 +77,7 @@ public class Request extends Handle implements Freeable {
         Native.Wait(this);
     }
 
-    /** Null if it is not complete. */
+    /** Returns the status, or null if the request is not complete. */
     public final Status testStatus() throws MPIException {
         var tested = Native.Test(this);
         return tested.flag() ? tested.status() : null;
@@ -99,13 +102,13 @@ public class Request extends Handle implements Freeable {
         return Native.Waitany(requests.length, requests).index();
     }
 
-    /** Null if none is complete. */
+    /** Returns the status of a complete request, or null if there is none. */
     public static Status testAnyStatus(Request[] requests) throws MPIException {
         var any = Native.Testany(requests.length, requests);
         return any.flag() ? any.status().at(any.index()) : null;
     }
 
-    /** {@link MPI#UNDEFINED} if none is complete. */
+    /** Returns the index of a complete request, or {@link MPI#UNDEFINED} if there is none. */
     public static int testAny(Request[] requests) throws MPIException {
         return Native.Testany(requests.length, requests).index();
     }
@@ -120,7 +123,7 @@ public class Request extends Handle implements Freeable {
         Native.Waitall(requests.length, requests, null);
     }
 
-    /** Null unless all are complete. */
+    /** Returns the statuses, or null unless all the requests are complete. */
     public static Status[] testAllStatus(Request[] requests) throws MPIException {
         Status[] statuses = new Status[requests.length];
         return Native.Testall(requests.length, requests, statuses) ? numbered(statuses) : null;
@@ -130,7 +133,7 @@ public class Request extends Handle implements Freeable {
         return Native.Testall(requests.length, requests, null);
     }
 
-    /** Null if none is active, as for the next three. */
+    /** Returns the statuses of the complete requests, or null if none is active, as the next three methods do. */
     public static Status[] waitSomeStatus(Request[] requests) throws MPIException {
         Status[] statuses = new Status[requests.length];
         return chosen(statuses, some(requests, statuses, true));

@@ -2,7 +2,7 @@ package mpi;
 
 /** What a receive or a completed request reports. */
 public final class Status {
-    /** C's status has the same fields as Fortran's. */
+    /** The number of integers in a status. C's has the same fields as Fortran's. */
     static final int FIELDS = MPI.F_STATUS_SIZE;
 
     final int[] fields = new int[FIELDS];
@@ -55,7 +55,7 @@ public final class Status {
         return fields[MPI.F_ERROR];
     }
 
-    /** Its request's place in the array that was waited for or tested. */
+    /** Returns its request's place in the array that was waited for or tested. */
     public int getIndex() {
         return index;
     }

@@ -14,12 +14,12 @@ public abstract class Struct {
 
     private final List<Field> fields = new ArrayList<>();
     private int end;
-    /** Made at its first use, when MPI is running. No field can be added after that. */
+    /** The record's datatype. It is made at its first use, when MPI is running. No field can be added after that. */
     private volatile Datatype type;
 
     protected abstract Data newData();
 
-    /** In bytes. */
+    /** Returns a record's extent in bytes. */
     public final int getExtent() throws MPIException {
         return getType().getExtent();
     }
@@ -61,7 +61,7 @@ public abstract class Struct {
         return (T) data;
     }
 
-    /** Where the next field goes. */
+    /** Sets the offset of the next field. */
     public final Struct setOffset(int offset) {
         requireOpen();
         if (offset < end) throw new IllegalArgumentException("offset " + offset + " is before the end, at " + end);
@@ -158,7 +158,7 @@ public abstract class Struct {
         private ByteBuffer buffer;
         private int offset;
 
-        /** The buffer from this record on. */
+        /** Returns the buffer from this record on. */
         public final ByteBuffer getBuffer() {
             return offset == 0 ? buffer : MPI.slice(buffer, offset);
         }

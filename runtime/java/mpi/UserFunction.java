@@ -9,7 +9,7 @@ public abstract class UserFunction {
         throw new UnsupportedOperationException(getClass().getName() + " must override one of its call methods");
     }
 
-    /** The same with no copies. The buffers are MPI's memory, and must not be used after this returns. */
+    /** Combines two buffers, with no copies. The buffers are MPI's memory, and must not be used after this returns. */
     public void call(ByteBuffer in, ByteBuffer inOut, int count, Datatype datatype) throws MPIException {
         Layout layout = datatype.lastingLayout();
         long bytes = Math.max(layout.end(0, count), count * layout.extent);

@@ -10,7 +10,7 @@ public final class Win extends Handle implements Freeable {
     public static final int WIN_NULL = 0;
     public static final int FLAVOR_PRIVATE = 0, FLAVOR_SHARED = 1;
 
-    /** Other ranks can reach a window's memory whether or not this one still refers to it. */
+    /** The open windows. Other ranks can reach a window's memory whether or not this one still refers to it. */
     private static final Set<Win> OPEN = ConcurrentHashMap.newKeySet();
 
     private final Attributes attributes = new Attributes();
@@ -31,12 +31,12 @@ public final class Win extends Handle implements Freeable {
         OPEN.add(this);
     }
 
-    /** Java could reach memory that MPI allocated only through `base`, so the window exposes `base` itself. */
+    /** Makes a window that exposes `base` itself, since Java has no other way to reach memory that MPI allocated. */
     public Win(int size, int dispUnit, Info info, Comm comm, Buffer base, int flavor) throws MPIException {
         this(base, size, dispUnit, info, comm);
     }
 
-    /** A dynamic window. Its displacements are addresses, and no buffer's address fits an int. */
+    /** Makes a dynamic window. Its displacements are addresses, and no buffer's address fits an int. */
     public Win(Info info, Comm comm) throws MPIException {
         super(Native.Win_create_dynamic(info, comm));
         shapes = new int[2 * comm.getSize()];
@@ -115,7 +115,7 @@ public final class Win extends Handle implements Freeable {
         attributes.put(keyval, copy);
     }
 
-    /** Null if it is not set. The base is a Long, and MPI's other attributes are Integers that count bytes. */
+    /** Returns an attribute, or null if it is not set. The base is a Long; MPI's others are Integers, in bytes. */
     public Object getAttr(int keyval) throws MPIException {
         var found = Native.Win_get_attr(this, keyval);
         if (!found.flag()) return null;
@@ -273,7 +273,7 @@ public final class Win extends Handle implements Freeable {
         return direct(buffer, count, type).onlyIf(op != MPI.NO_OP);
     }
 
-    /** A rank that is not the window's is left to the library. */
+    /** Checks an access against the target's window. A rank that is not the window's is left to the library. */
     private void checkTarget(int rank, int displacement, int count, Datatype type) throws MPIException {
         if (count < 0) throw MPIException.of(MPI.ERR_COUNT, "a count is negative");
         if (rank < 0 || rank >= shapes.length / 2 || count == 0 || type.layout().size == 0) return;

@@ -1,3 +1,5 @@
+//! Keys and attributes of communicators, datatypes and windows.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 
@@ -54,6 +56,7 @@ fn sweep_retired() {
     }
 }
 
+/// Returns a communicator's predefined attribute.
 fn of_comm(_: &Comm, key: c_int) -> Option<AttributeValue> {
     let launcher = || process().job.get().map(|job| job.launcher());
     let value = match key {
@@ -70,6 +73,7 @@ fn of_comm(_: &Comm, key: c_int) -> Option<AttributeValue> {
     kept(key, value)
 }
 
+/// Returns a window's predefined attribute.
 fn of_window(window: &Window, key: c_int) -> Option<AttributeValue> {
     let value = match (key, window.flavor) {
         (MPI_WIN_BASE, _) => return Some(AttributeValue::Pointer(window.own_part().address)),
@@ -88,6 +92,7 @@ fn of_datatype(_: &Datatype, _: c_int) -> Option<AttributeValue> {
     None
 }
 
+/// Returns an integer attribute whose address stays valid for the life of the process.
 fn kept(key: c_int, value: c_int) -> Option<AttributeValue> {
     let mut kept = process().predefined_attributes.borrow_mut();
     Some(AttributeValue::Integer(kept.entry((key, value)).or_insert_with(|| Rc::new(value)).clone()))

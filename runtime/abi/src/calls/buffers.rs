@@ -1,3 +1,5 @@
+//! The buffers for buffered sends: the process's, a communicator's and a session's.
+
 use std::rc::Rc;
 
 use weft_core::comm::Comm;

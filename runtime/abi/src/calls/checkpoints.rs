@@ -7,7 +7,8 @@ use weft_transport::checkpoint::Order;
 use crate::checkpoints;
 use crate::lifecycle::world;
 
-/// A refusal is no error, since the job can go on; `mpiexec` says why.
+/// Returns whether the job was saved, and whether it has been restarted. A refusal is no error, since the job can go
+/// on; `mpiexec` says why.
 pub fn checkpoint() -> Result<(bool, bool)> {
     Collective::new(world(), async |call, comm| barrier(call, comm).await).run()?;
     let own = if world().rank == 0 { checkpoints::ask() } else { Order::ResumeUnsaved };

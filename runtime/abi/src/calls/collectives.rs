@@ -1,4 +1,5 @@
-//! A body returns its collective, which the entry point then runs, starts or makes persistent.
+//! Collectives that move data. A body returns its collective, which the entry point then runs, starts or makes
+//! persistent.
 
 use std::rc::Rc;
 
@@ -12,7 +13,7 @@ use crate::decode::{Operand, UserBlocks};
 #[derive(Clone, Copy)]
 pub struct Role {
     pub is_root: bool,
-    /// It has data of its own to give or get. On an intercommunicator the root's side has none.
+    /// Whether the rank has data of its own to give or get. On an intercommunicator the root's side has none.
     pub has_data: bool,
 }
 
@@ -27,6 +28,7 @@ impl Role {
     }
 }
 
+/// Fails if a send buffer and a receive buffer begin at the same address.
 #[inline(always)]
 pub fn require_apart(one: &Span, other: &Span) -> Result<()> {
     let overlap = !one.is_empty() && !other.is_empty() && one.is_contiguous() && one.starts_with(other);
@@ -49,9 +51,11 @@ pub fn bcast(buffer: Operand, root: Rank, comm: Rc<Comm>) -> Result<Collective<i
     Ok(Collective::new(comm, async move |call, comm| collective::bcast(call, comm, &data, root).await))
 }
 
+/// Decodes the buffers of a gather or a scatter: this rank's own block, and the root's blocks.
 fn rooted(own: Operand, all: UserBlocks, root: Rank, comm: &Comm) -> Result<(Option<Span>, Blocks)> {
     let role = Role::of(root, comm);
-    let (mine, blocks) = (role.own_block(own)?, all.resolve_if(role.is_root, comm.others().size())?);
+    let mine = role.own_block(own)?;
+    let blocks = all.resolve_if(role.is_root, comm.others().size())?;
     require_apart_from_own(mine.as_ref(), &blocks, role.is_root, comm)?;
     Ok((mine, blocks))
 }
@@ -101,7 +105,9 @@ pub fn alltoall(
     let ranks = comm.others().size() as usize;
     let out = (!send.is_in_place() || comm.remote.is_some()).then(|| send.resolve(ranks)).transpose()?;
     let into = receive.resolve(ranks)?;
-    out.as_ref().map_or(Ok(()), |out| require_apart(&out.get(0), &into.get(0)))?;
+    if let Some(out) = &out {
+        require_apart(&out.get(0), &into.get(0))?;
+    }
     Ok(Collective::new(comm, async move |call, comm| {
         collective::alltoall(call, comm, out.as_ref(), &into).await
     }))

@@ -1,3 +1,5 @@
+//! Communicators: their construction, names and hints.
+
 use std::rc::Rc;
 
 use weft_core::collective::{Call, Collective};
@@ -14,6 +16,7 @@ use crate::decode::{self, SplitType};
 use crate::handles::Object;
 use crate::process::engine;
 
+/// The name of the one hardware resource that a guided split knows.
 pub const HOST_RESOURCE: &str = "weft://host";
 
 pub fn comm_size(comm: Rc<Comm>) -> Result<usize> {
@@ -32,7 +35,8 @@ pub fn comm_compare(one: Rc<Comm>, other: Rc<Comm>) -> Result<Comparison> {
     Ok(one.compare(&other))
 }
 
-/// The collective is begun even if an attribute cannot be copied, since the other ranks wait for it.
+/// Duplicates a communicator with its attributes. The collective is begun even if an attribute cannot be copied, since
+/// the other ranks wait for it.
 fn duplicate<T, Work: AsyncFn(&Call, &Comm) + 'static>(
     comm: &Comm,
     (copy, naming): (Rc<Comm>, Collective<Work>),
@@ -71,7 +75,10 @@ pub fn comm_create_group(comm: Rc<Comm>, group: Rc<Group>, tag: i32) -> Result<O
 }
 
 fn hinted(comm: Option<Rc<Comm>>, hints: Hints) -> Option<Rc<Comm>> {
-    comm.inspect(|comm| comm.set_hints(hints.as_deref()))
+    if let Some(comm) = &comm {
+        comm.set_hints(hints.as_deref());
+    }
+    comm
 }
 
 pub fn comm_create_from_group(
@@ -135,7 +142,9 @@ pub fn comm_get_info(comm: Rc<Comm>) -> Result<Rc<Info>> {
     let hints = comm.hints_in_use();
     // Open MPI's ABI has no room for the longest name.
     let keys = Vec::from_iter((0..).map_while(|position| hints.key(position)));
-    keys.iter().filter(|key| key.len() >= MPI_MAX_INFO_KEY as usize).for_each(|key| _ = hints.delete(key));
+    for key in keys.iter().filter(|key| key.len() >= MPI_MAX_INFO_KEY as usize) {
+        hints.delete(key);
+    }
     Ok(hints)
 }
 

@@ -15,7 +15,7 @@ use crate::tools::{NULL, index_of, item, tools};
 
 /// The most characters of a text, with its terminator.
 const TEXT_ROOM: usize = 1024;
-/// The number for "the runtime decides".
+/// The number that stands for "the runtime decides".
 const UNDECIDED: i64 = -1;
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -55,7 +55,8 @@ pub fn t_cvar_get_info(index: c_int, name: Text, description: Text) -> Result<De
 }
 
 pub fn t_cvar_handle_alloc(index: c_int) -> Result<(usize, usize)> {
-    let (setting, handle) = (*item(ALL, index)?, tools().new_handle());
+    let setting = *item(ALL, index)?;
+    let handle = tools().new_handle();
     tools().settings.borrow_mut().insert(handle, setting);
     Ok((handle, if matches!(setting.kind, Kind::List(_) | Kind::Text) { TEXT_ROOM } else { 1 }))
 }

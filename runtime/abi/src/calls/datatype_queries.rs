@@ -1,3 +1,5 @@
+//! Queries of datatypes, their names, and arithmetic on addresses.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 
@@ -23,7 +25,7 @@ pub fn type_get_true_extent(datatype: Type) -> Result<(isize, isize)> {
     Ok(datatype.true_bounds())
 }
 
-/// The integers, the addresses and the large counts.
+/// A constructor's arguments as `MPI_Type_get_contents` returns them: integers, addresses and large counts.
 type Numbers = (Vec<c_int>, Vec<isize>, Vec<isize>);
 
 fn numbers(recipe: &Recipe, asked_large: bool) -> Result<Numbers> {
@@ -74,7 +76,7 @@ pub fn type_match_size(class: TypeClass, size: usize) -> Result<Type> {
     named(&name).ok_or_else(|| error!(Arg, "size is {size}, and there is no {name}"))
 }
 
-/// Only the pairs that have names exist.
+/// Returns the datatype of a value and an index, if MPI has a name for that pair.
 pub fn type_get_value_index(value: Type, index: Type) -> Result<Option<Type>> {
     let names = value.predefined_name().zip(index.predefined_name());
     Ok(names.and_then(|(value, index)| Datatype::pair_name(value, index)).and_then(named))

@@ -1,3 +1,5 @@
+//! The constructors of datatypes.
+
 use std::collections::btree_map::Entry;
 use std::rc::Rc;
 
@@ -100,7 +102,7 @@ pub fn type_create_f90_complex(precision: Option<i32>, range: Option<i32>) -> Re
     fortran_kind(TypeClass::Complex, precision, range)
 }
 
-/// The plan for copying was made with the type.
+/// Only marks the type, since its plan for copying was made with it.
 pub fn type_commit(datatype: Type) -> Result<()> {
     datatype.committed.set(true);
     Ok(())

@@ -1,3 +1,5 @@
+//! Dynamic processes: ports, spawning and published names.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 use std::time::Duration;
@@ -38,7 +40,8 @@ pub fn comm_accept(name: AtRoot<Vec<u8>>, root: Rank, comm: Rc<Comm>) -> Result<
     comm.meet(leader(&comm, root)?, Class::Port, || engine().accept(&name()?, || Ok(())))
 }
 
-fn patience(hints: &Hints) -> Result<Option<Duration>> {
+/// Returns how long a connect waits to be accepted, or `None` for no limit.
+fn connect_timeout(hints: &Hints) -> Result<Option<Duration>> {
     let limit = match hint(hints, "timeout") {
         Some(text) => {
             let _untrapped = weft_settings::float::Untrapped::new();
@@ -60,7 +63,7 @@ pub fn comm_connect(
     root: Rank,
     comm: Rc<Comm>,
 ) -> Result<Rc<Comm>> {
-    comm.meet(leader(&comm, root)?, Class::Port, || engine().connect(&name()?, patience(&hints()?)?))
+    comm.meet(leader(&comm, root)?, Class::Port, || engine().connect(&name()?, connect_timeout(&hints()?)?))
 }
 
 pub fn comm_join(socket: c_int) -> Result<Rc<Comm>> {
@@ -78,7 +81,8 @@ pub fn comm_get_parent() -> Result<Option<Rc<Comm>>> {
     Ok(process().parents.borrow().clone())
 }
 
-/// One call frees the parents' communicator, however often it was asked for.
+/// If `comm` leads to the parents, forgets it and all its handles but one: a single call frees it, however often it was
+/// asked for.
 pub fn forget_if_parents(comm: &Rc<Comm>) {
     if process().parents.borrow_mut().take_if(|parents| Rc::ptr_eq(parents, comm)).is_some() {
         while !comm.has_one_handle() {
@@ -87,15 +91,15 @@ pub fn forget_if_parents(comm: &Rc<Comm>) {
     }
 }
 
-/// What the root is asked to start, for one command.
-struct Wish {
+/// One command that the root is asked to spawn.
+struct Command {
     command: Vec<u8>,
     arguments: Words,
     most: c_int,
     hints: Hints,
 }
 
-/// The counts from 1 to `most` that a list such as `1:8:2,16` allows, in no order.
+/// Returns the counts from 1 to `most` that a list such as `1:8:2,16` allows, in no order.
 fn soft_counts(list: &str, most: u32) -> Option<Vec<u32>> {
     let mut counts = Vec::new();
     for triplet in list.split(',') {
@@ -115,10 +119,10 @@ fn soft_counts(list: &str, most: u32) -> Option<Vec<u32>> {
     Some(counts)
 }
 
-impl Wish {
-    /// A soft count is the largest that fits `room`, or else the smallest.
+impl Command {
+    /// Returns how many processes to start. A soft count is the largest that fits `room`, or else the smallest.
     fn count(&self, room: u32) -> Result<u32> {
-        /// No job is larger.
+        /// The size of the largest job.
         const MOST: c_int = 1 << 20;
         let most = self.most;
         ensure!((1..=MOST).contains(&most), Arg, "maxprocs is {most}; it must be from 1 to {MOST}");
@@ -144,15 +148,17 @@ impl Wish {
     }
 }
 
-/// Adds to `tallies`, for each command, how many processes were asked for and how many are started.
-fn launch(wishes: &[Wish], tallies: &mut Vec<u64>) -> Result<Meeting> {
+/// Starts the processes and accepts their connection. It adds to `tallies`, for each command, how many processes were
+/// asked for and how many are started.
+fn launch(commands: &[Command], tallies: &mut Vec<u64>) -> Result<Meeting> {
     let failed = |cause: &dyn std::fmt::Display| error!(Spawn, "the processes were not started: {cause}");
-    let (mut room, mut programs) = (process().spawned_jobs.borrow_mut().room(job()), Vec::new());
-    for (wish, position) in wishes.iter().zip(0..) {
-        let count = wish.count(room)?;
+    let mut room = process().spawned_jobs.borrow_mut().room(job());
+    let mut programs = Vec::new();
+    for (command, position) in commands.iter().zip(0..) {
+        let count = command.count(room)?;
         room = room.saturating_sub(count);
-        tallies.extend([wish.most as u64, count.into()]);
-        programs.push(wish.program(count, position)?);
+        tallies.extend([command.most as u64, count.into()]);
+        programs.push(command.program(count, position)?);
     }
     let mpiexec = loader::own_mpiexec().map_err(|fault| failed(&fault))?;
     let port = engine().open_port()?;
@@ -160,7 +166,10 @@ fn launch(wishes: &[Wish], tallies: &mut Vec<u64>) -> Result<Meeting> {
     let meeting = outlook.map_err(|fault| failed(&fault)).and_then(|outlook| {
         let meeting =
             engine().accept(port.as_bytes(), || outlook.failure().map_or(Ok(()), |why| Err(failed(&why))));
-        meeting.inspect(|_| outlook.note_joined())
+        if meeting.is_ok() {
+            outlook.note_joined();
+        }
+        meeting
     });
     engine().close_port(port.as_bytes()).and(meeting)
 }
@@ -169,10 +178,11 @@ fn spawn(
     comm: &Comm,
     root: Rank,
     codes: View<c_int>,
-    wishes: impl FnOnce() -> Result<Vec<Wish>>,
+    commands: impl FnOnce() -> Result<Vec<Command>>,
 ) -> Result<Rc<Comm>> {
-    let (root, mut tallies) = (leader(comm, root)?, Vec::new());
-    let children = comm.meet(root, Class::Spawn, || launch(&wishes()?, &mut tallies));
+    let root = leader(comm, root)?;
+    let mut tallies = Vec::new();
+    let children = comm.meet(root, Class::Spawn, || launch(&commands()?, &mut tallies));
     let tallies = comm.share(root, tallies);
     let runs =
         tallies.as_chunks().0.iter().flat_map(|&[asked, started]| (0..asked).map(move |nth| nth < started));
@@ -194,7 +204,7 @@ pub fn comm_spawn(
     codes: View<c_int>,
 ) -> Result<Rc<Comm>> {
     spawn(&comm, root, codes, || {
-        Ok(vec![Wish { command: command()?, arguments: arguments()?, most, hints: hints()? }])
+        Ok(vec![Command { command: command()?, arguments: arguments()?, most, hints: hints()? }])
     })
 }
 
@@ -215,7 +225,7 @@ pub fn comm_spawn_multiple(
         let rows =
             commands.read(count)?.into_iter().zip(arguments).zip(most.read(count)?).zip(hints.read(count)?);
         Ok(rows
-            .map(|(((command, arguments), most), hints)| Wish { command, arguments, most, hints })
+            .map(|(((command, arguments), most), hints)| Command { command, arguments, most, hints })
             .collect())
     })
 }

@@ -1,3 +1,5 @@
+//! The start and end of MPI, its versions, its clock and its memory.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Acquire;
@@ -48,7 +50,8 @@ pub fn get_version() -> Result<(c_int, c_int)> {
     Ok((MPI_VERSION, MPI_SUBVERSION))
 }
 
-/// Software picks an ABI by how this begins. MPI.jl allows nothing after MPICH's number but letters and a newline.
+/// Describes the library. Software picks an ABI by how the text begins. MPI.jl allows nothing after MPICH's number but
+/// letters and a newline.
 pub fn get_library_version() -> Result<(Vec<u8>, usize)> {
     let (start, abi) = cfg_select! {
         abi = "mpich" => { (concat!("MPICH Version:      ", env!("MPICH_RELEASE"), "Weft\n"), "MPICH") }
@@ -63,7 +66,7 @@ pub fn get_processor_name() -> Result<(Vec<u8>, usize)> {
     Ok(with_length(weft_transport::host_name(), MPI_MAX_PROCESSOR_NAME))
 }
 
-/// The host is the only resource that communicators are split by.
+/// Names the host, which is the only resource that communicators are split by.
 pub fn get_hw_resource_info() -> Result<Rc<Info>> {
     Ok(Info::of([(super::communicators::HOST_RESOURCE, "true")]))
 }
@@ -76,7 +79,7 @@ pub fn wtick() -> f64 {
     1e-9
 }
 
-/// It is there for profilers to intercept.
+/// Does nothing. It is there for profilers to intercept.
 pub fn pcontrol(_level: c_int) -> Result<()> {
     Ok(())
 }

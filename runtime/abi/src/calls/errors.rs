@@ -1,3 +1,5 @@
+//! Error handlers, classes, codes and strings.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 
@@ -15,6 +17,7 @@ pub fn comm_create_errhandler(action: Action) -> Result<Rc<Errhandler>> {
     Ok(Rc::new(Errhandler::new(action)))
 }
 
+/// Returns the handler if it was made for this kind of object.
 pub fn suited(errhandler: Rc<Errhandler>, owner: Owner) -> Result<Rc<Errhandler>> {
     ensure!(errhandler.suits(owner), Arg, "errhandler was made for another kind of object");
     Ok(errhandler)
@@ -30,6 +33,7 @@ pub fn comm_get_errhandler(comm: Rc<Comm>) -> Result<Rc<Errhandler>> {
     Ok(comm.errhandler.borrow().clone())
 }
 
+/// Calls a handler at the program's own request.
 pub fn invoke(errhandler: Rc<Errhandler>, owner: &HandleIndex, code: c_int) -> Result<()> {
     match &errhandler.action {
         Action::Return => {}
@@ -53,7 +57,7 @@ pub fn errhandler_free(_: &Rc<Errhandler>) -> Result<()> {
     Ok(())
 }
 
-/// Weft's own codes are their classes, so programs can compare either.
+/// Returns the string of a predefined code. Weft's own codes are their classes, so programs can compare either.
 fn meaning(code: c_int) -> Option<String> {
     let known = ERROR_CLASSES.iter().find(|(_, class, _)| *class == code);
     known

@@ -7,13 +7,13 @@ use weft_core::observe::{Happening, nanoseconds};
 use weft_core::{Info, Result};
 
 use crate::constants::*;
-use crate::decode::{DropListener, Farewell, Listener, Text, Value};
+use crate::decode::{DropListener, FreeListener, Listener, Text, Value};
 use crate::raw::{Kind, RawHandle};
 use crate::tools::events::{self, current, required_safety, with};
 use crate::tools::{NULL, index_of, item};
 use crate::views::View;
 
-/// Each with its name, its number of elements and its description. Every element is an `MPI_Count`.
+/// The types of event, each with its name, its number of elements and its description. Every element is an `MPI_Count`.
 const EVENTS: [(Happening, &str, usize, &str); 3] = [
     (
         Happening::Unexpected,
@@ -81,7 +81,7 @@ pub fn t_event_handle_alloc(index: c_int) -> Result<usize> {
     Ok(events::register(item(EVENTS, index)?.0))
 }
 
-/// No hint is used.
+/// Only checks the handle, since no hint is used.
 pub fn t_event_handle_set_info(handle: usize) -> Result<()> {
     with(handle, |_| ())
 }
@@ -98,18 +98,20 @@ pub fn t_event_callback_get_info(handle: usize, _safety: c_int) -> Result<Rc<Inf
     t_event_handle_get_info(handle)
 }
 
-pub fn t_event_handle_free(handle: usize, farewell: Option<Farewell>) -> Result<()> {
+pub fn t_event_handle_free(handle: usize, on_free: Option<FreeListener>) -> Result<()> {
     events::unregister(handle)?;
-    if let Some(farewell) = farewell {
-        farewell(handle, required_safety());
+    if let Some(on_free) = on_free {
+        on_free(handle, required_safety());
     }
     Ok(())
 }
 
 pub fn t_event_register_callback(handle: usize, safety: c_int, listener: Option<Listener>) -> Result<()> {
     with(handle, |registration| {
-        registration.listeners.remove(&safety);
-        registration.listeners.extend(listener.map(|listener| (safety, listener)));
+        match listener {
+            Some(listener) => registration.listeners.insert(safety, listener),
+            None => registration.listeners.remove(&safety),
+        };
     })
 }
 
@@ -123,11 +125,13 @@ fn elements(instance: usize) -> Result<Vec<[u8; 8]>> {
 }
 
 pub fn t_event_read(instance: usize, element: c_int, value: Value) -> Result<()> {
-    item(elements(instance)?, element).map(|bytes| value.set(&bytes))
+    value.set(&item(elements(instance)?, element)?);
+    Ok(())
 }
 
 pub fn t_event_copy(instance: usize, value: Value) -> Result<()> {
-    elements(instance).map(|all| value.set(all.as_flattened()))
+    value.set(elements(instance)?.as_flattened());
+    Ok(())
 }
 
 pub fn t_event_get_timestamp(instance: usize) -> Result<i64> {

@@ -37,7 +37,8 @@ pub fn comm_is_revoked(comm: Rc<Comm>) -> Result<bool> {
 
 fn agreement(comm: Rc<Comm>, flag: Span) -> Result<Collective<impl AsyncFn(&Call, &Comm)>> {
     let (and, int) = Op::find(MPI_BAND).zip(Datatype::find(MPI_INT)).expect("they are predefined");
-    let (own, reducer) = (flag.snapshot(), Reducer::new(&and, &int)?);
+    let own = flag.snapshot();
+    let reducer = Reducer::new(&and, &int)?;
     Ok(Collective::new(comm.for_recovery(), async move |call, comm| {
         collective::allreduce(call, comm, &own, &flag, &reducer).await
     }))

@@ -1,4 +1,5 @@
-//! Each place and way of taking part has a blocking form, and a nonblocking or a split one or both.
+//! Reads and writes of files. Each way of positioning, independent or collective, has a blocking form, and a
+//! nonblocking or a split one or both.
 
 use std::rc::Rc;
 
@@ -12,8 +13,8 @@ use super::point_to_point::report;
 use crate::decode::Location;
 use crate::views::Statuses;
 
-const ALONE: bool = false;
-const TOGETHER: bool = true;
+const INDEPENDENT: bool = false;
+const COLLECTIVE: bool = true;
 
 macro_rules! form {
     ($form:ident $name:ident: $direction:ident, $collective:ident, $place:ident $(($offset:ident))?) => {
@@ -38,39 +39,39 @@ macro_rules! form {
     };
 }
 
-form!(blocking file_read_at: Read, ALONE, At(offset));
-form!(nonblocking file_iread_at: Read, ALONE, At(offset));
-form!(blocking file_write_at: Write, ALONE, At(offset));
-form!(nonblocking file_iwrite_at: Write, ALONE, At(offset));
+form!(blocking file_read_at: Read, INDEPENDENT, At(offset));
+form!(nonblocking file_iread_at: Read, INDEPENDENT, At(offset));
+form!(blocking file_write_at: Write, INDEPENDENT, At(offset));
+form!(nonblocking file_iwrite_at: Write, INDEPENDENT, At(offset));
 
-form!(blocking file_read_at_all: Read, TOGETHER, At(offset));
-form!(nonblocking file_iread_at_all: Read, TOGETHER, At(offset));
-form!(split file_read_at_all_begin: Read, TOGETHER, At(offset));
-form!(blocking file_write_at_all: Write, TOGETHER, At(offset));
-form!(nonblocking file_iwrite_at_all: Write, TOGETHER, At(offset));
-form!(split file_write_at_all_begin: Write, TOGETHER, At(offset));
+form!(blocking file_read_at_all: Read, COLLECTIVE, At(offset));
+form!(nonblocking file_iread_at_all: Read, COLLECTIVE, At(offset));
+form!(split file_read_at_all_begin: Read, COLLECTIVE, At(offset));
+form!(blocking file_write_at_all: Write, COLLECTIVE, At(offset));
+form!(nonblocking file_iwrite_at_all: Write, COLLECTIVE, At(offset));
+form!(split file_write_at_all_begin: Write, COLLECTIVE, At(offset));
 
-form!(blocking file_read: Read, ALONE, Individual);
-form!(nonblocking file_iread: Read, ALONE, Individual);
-form!(blocking file_write: Write, ALONE, Individual);
-form!(nonblocking file_iwrite: Write, ALONE, Individual);
+form!(blocking file_read: Read, INDEPENDENT, Individual);
+form!(nonblocking file_iread: Read, INDEPENDENT, Individual);
+form!(blocking file_write: Write, INDEPENDENT, Individual);
+form!(nonblocking file_iwrite: Write, INDEPENDENT, Individual);
 
-form!(blocking file_read_all: Read, TOGETHER, Individual);
-form!(nonblocking file_iread_all: Read, TOGETHER, Individual);
-form!(split file_read_all_begin: Read, TOGETHER, Individual);
-form!(blocking file_write_all: Write, TOGETHER, Individual);
-form!(nonblocking file_iwrite_all: Write, TOGETHER, Individual);
-form!(split file_write_all_begin: Write, TOGETHER, Individual);
+form!(blocking file_read_all: Read, COLLECTIVE, Individual);
+form!(nonblocking file_iread_all: Read, COLLECTIVE, Individual);
+form!(split file_read_all_begin: Read, COLLECTIVE, Individual);
+form!(blocking file_write_all: Write, COLLECTIVE, Individual);
+form!(nonblocking file_iwrite_all: Write, COLLECTIVE, Individual);
+form!(split file_write_all_begin: Write, COLLECTIVE, Individual);
 
-form!(blocking file_read_shared: Read, ALONE, Shared);
-form!(nonblocking file_iread_shared: Read, ALONE, Shared);
-form!(blocking file_write_shared: Write, ALONE, Shared);
-form!(nonblocking file_iwrite_shared: Write, ALONE, Shared);
+form!(blocking file_read_shared: Read, INDEPENDENT, Shared);
+form!(nonblocking file_iread_shared: Read, INDEPENDENT, Shared);
+form!(blocking file_write_shared: Write, INDEPENDENT, Shared);
+form!(nonblocking file_iwrite_shared: Write, INDEPENDENT, Shared);
 
-form!(blocking file_read_ordered: Read, TOGETHER, Shared);
-form!(split file_read_ordered_begin: Read, TOGETHER, Shared);
-form!(blocking file_write_ordered: Write, TOGETHER, Shared);
-form!(split file_write_ordered_begin: Write, TOGETHER, Shared);
+form!(blocking file_read_ordered: Read, COLLECTIVE, Shared);
+form!(split file_read_ordered_begin: Read, COLLECTIVE, Shared);
+form!(blocking file_write_ordered: Write, COLLECTIVE, Shared);
+form!(split file_write_ordered_begin: Write, COLLECTIVE, Shared);
 
 fn end(file: &File, direction: Direction, status: Statuses) -> Result<()> {
     report(file.end(direction)?, status)

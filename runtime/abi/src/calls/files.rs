@@ -1,3 +1,5 @@
+//! Files: opening, views, pointers and data representations.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 
@@ -20,7 +22,7 @@ pub fn file_open(comm: Rc<Comm>, name: &[u8], mode: Mode, hints: Hints) -> Resul
     engine().block_on(File::open(&comm, name, mode, hints.as_deref(), file_errhandler(None)))
 }
 
-/// The handle is gone by the time that a failure is raised, so the error itself leads to the handler.
+/// Closes a file. The handle is gone by the time that a failure is raised, so the error itself leads to the handler.
 pub fn file_close(file: &Rc<File>) -> Result<Regardless<()>> {
     Ok(((), engine().block_on(file.close()).map_err(|error| file.claim_error(error))))
 }
@@ -70,7 +72,7 @@ pub fn file_sync(file: Rc<File>) -> Result<()> {
     engine().block_on(file.sync())
 }
 
-/// MPICH's programs write the predefined names in capitals too.
+/// Looks up a data representation. MPICH's programs write the predefined names in capitals too.
 fn representation(name: &[u8]) -> Result<Representation> {
     let registered = process().representations.borrow().get(name).cloned();
     let predefined = Representation::PREDEFINED.into_iter().find(|it| it.name().eq_ignore_ascii_case(name));

@@ -1,4 +1,4 @@
-//! Other MPIs' ways to ask for GPU support. The answer is the variant's, whatever hardware this host has.
+//! Other MPIs' calls that ask for GPU support. The answer is the variant's, whatever hardware this host has.
 
 use std::ffi::c_int;
 

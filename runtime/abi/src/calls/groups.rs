@@ -1,3 +1,5 @@
+//! Groups of processes.
+
 use std::rc::Rc;
 
 use weft_core::{Comparison, Group, Rank, Result};

@@ -1,3 +1,5 @@
+//! Info objects.
+
 use std::rc::Rc;
 
 use weft_core::{Info, Result, ensure, error};

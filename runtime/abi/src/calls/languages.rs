@@ -1,9 +1,11 @@
+//! Conversions between languages, and the queries of the ABI.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 
 use weft_core::{Info, Result, Span, ensure, error};
 
-/// The three languages' statuses have one layout.
+/// Converts a status by copying it, since C and both Fortran interfaces have one layout.
 #[cfg(not(abi = "standard"))]
 pub fn copy_status(from: crate::views::Statuses, to: crate::views::Statuses) -> Result<()> {
     let status = from.get()?;

@@ -36,9 +36,10 @@ pub mod tools;
 pub mod topologies;
 pub mod windows;
 
+/// An info argument, which may be `MPI_INFO_NULL`.
 type Hints = Option<std::rc::Rc<weft_core::Info>>;
 
-/// A string as it is returned: cut to fit `room` with its terminator, and with its length.
+/// Cuts a string to fit `room` with its terminator, and returns it with its length.
 fn with_length(text: impl Into<Vec<u8>>, room: std::ffi::c_int) -> (Vec<u8>, usize) {
     let mut text = text.into();
     text.truncate(room as usize - 1);

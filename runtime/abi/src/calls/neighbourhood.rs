@@ -1,3 +1,5 @@
+//! Neighbourhood collectives. Each is an exchange of blocks with the topology's neighbours.
+
 use std::rc::Rc;
 
 use weft_core::Result;
@@ -12,7 +14,8 @@ fn exchange(
     comm: Rc<Comm>,
 ) -> Result<Collective<impl AsyncFn(&Call, &Comm) + use<>>> {
     let neighbours = comm.neighbours()?;
-    let (into, out) = (receive.resolve(neighbours[0].len())?, send(neighbours[1].len())?);
+    let into = receive.resolve(neighbours[0].len())?;
+    let out = send(neighbours[1].len())?;
     Ok(Collective::new(comm, async move |call, comm| {
         neighbour_alltoall(call, comm, &neighbours, &out, &into).await
     }))

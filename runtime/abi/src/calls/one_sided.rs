@@ -1,3 +1,5 @@
+//! One-sided communication, and its notification counters.
+
 use std::rc::Rc;
 
 use weft_core::op::{Builtin, Op};
@@ -88,12 +90,16 @@ pub fn rget_accumulate(
 
 pub fn win_create_notify(window: Rc<Window>, count: usize) -> Result<()> {
     let needed = window.needs_helper();
-    window.create_counters(count).map(|()| window_thread::follow(needed, Some(&window)))
+    window.create_counters(count)?;
+    window_thread::follow(needed, Some(&window));
+    Ok(())
 }
 
 pub fn win_free_notify(window: Rc<Window>) -> Result<()> {
     let needed = window.needs_helper();
-    window.free_counters().map(|()| window_thread::follow(needed, Some(&window)))
+    window.free_counters()?;
+    window_thread::follow(needed, Some(&window));
+    Ok(())
 }
 
 pub fn win_get_notify(window: Rc<Window>, index: i32) -> Result<isize> {

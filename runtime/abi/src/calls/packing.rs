@@ -1,10 +1,12 @@
+//! Packing and unpacking, in native form and in `external32`.
+
 use std::rc::Rc;
 
 use weft_core::comm::Comm;
 use weft_core::datatype::{Datatype, external32};
 use weft_core::{Result, Span, ensure, error};
 
-/// The `len` bytes of a packed buffer from `position`, and the position after them.
+/// Returns the `len` bytes of a packed buffer from `position`, and the position after them.
 fn window(packed: &Span, position: usize, len: usize) -> Result<(Span, usize)> {
     let room = packed.len().saturating_sub(position);
     ensure!(

@@ -1,3 +1,5 @@
+//! Partitioned communication.
+
 use std::rc::Rc;
 
 use weft_core::comm::Comm;

@@ -21,7 +21,7 @@ fn in_session<T>(session: usize, work: impl FnOnce(&mut BTreeMap<usize, Meter>) 
     work(tools().sessions.borrow_mut().get_mut(&session).ok_or_else(|| refusal(MPI_T_ERR_INVALID_SESSION))?)
 }
 
-/// A level answers with `refused`.
+/// Changes one handle's state. A level cannot be changed, and fails with the code `refused`.
 fn change(session: usize, handle: usize, refused: c_int, work: impl FnOnce(&mut Meter)) -> Result<()> {
     in_session(session, |meters| match meters.get_mut(&handle) {
         None => Err(refusal(MPI_T_ERR_INVALID_HANDLE)),
@@ -57,8 +57,10 @@ pub fn t_pvar_get_info(index: c_int, name: Text, description: Text) -> Result<De
     let variable = item(Variable::all(), index)?;
     name.set(&variable.name());
     description.set(variable.help);
-    let (datatype, is_level) = (Datatype::find(MPI_UNSIGNED_LONG_LONG), variable.is_level());
-    let (verbosity, bind) = (MPI_T_VERBOSITY_TUNER_BASIC, MPI_T_BIND_NO_OBJECT);
+    let datatype = Datatype::find(MPI_UNSIGNED_LONG_LONG);
+    let is_level = variable.is_level();
+    let verbosity = MPI_T_VERBOSITY_TUNER_BASIC;
+    let bind = MPI_T_BIND_NO_OBJECT;
     Ok((verbosity, variable.class, datatype, NULL, bind, is_level, is_level, !is_level))
 }
 
@@ -79,7 +81,8 @@ pub fn t_pvar_session_free(session: usize) -> Result<usize> {
 
 pub fn t_pvar_handle_alloc(session: usize, index: c_int) -> Result<(usize, usize)> {
     in_session(session, |meters| {
-        let (variable, handle) = (item(Variable::all(), index)?, tools().new_handle());
+        let variable = item(Variable::all(), index)?;
+        let handle = tools().new_handle();
         meters.insert(handle, Meter { variable, total: 0, started_at: variable.is_level().then_some(0) });
         Ok((handle, 1))
     })

@@ -1,3 +1,5 @@
+//! Sends, receives and probes.
+
 use std::rc::Rc;
 
 use weft_core::comm::{Claimed, Comm, Mode};
@@ -8,6 +10,7 @@ use super::requests::{Regardless, settle};
 use crate::process::engine;
 use crate::views::Statuses;
 
+/// Fills in a status, and returns the operation's result.
 #[inline(always)]
 pub(super) fn report(completion: Completion, status: Statuses) -> Result<()> {
     status.set(0, completion.status);
@@ -107,7 +110,9 @@ pub fn probe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> 
 }
 
 pub fn iprobe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<bool> {
-    Ok(engine().look(|| comm.probe(from, tag)).map(|found| status.set(0, found)).is_some())
+    let Some(found) = engine().look(|| comm.probe(from, tag)) else { return Ok(false) };
+    status.set(0, found);
+    Ok(true)
 }
 
 pub fn mprobe(from: Rank, tag: Option<i32>, comm: Rc<Comm>, status: Statuses) -> Result<Rc<Claimed>> {
@@ -122,7 +127,10 @@ pub fn improbe(
     comm: Rc<Comm>,
     status: Statuses,
 ) -> Result<(bool, Option<Rc<Claimed>>)> {
-    let message = engine().look(|| comm.claim(from, tag)).inspect(|message| status.set(0, message.status));
+    let message = engine().look(|| comm.claim(from, tag));
+    if let Some(message) = &message {
+        status.set(0, message.status);
+    }
     Ok((message.is_some(), message))
 }
 

@@ -1,3 +1,5 @@
+//! Reductions and their operations. A body returns its collective, as in `collectives`.
+
 use std::rc::Rc;
 
 use weft_core::collective::{self, Call, Collective};
@@ -11,7 +13,7 @@ use crate::argument::Array;
 use crate::decode::Operand;
 use crate::handles::Object;
 
-/// The input that goes with `output`.
+/// Decodes the send buffer that goes with `output`, which is `output` itself in place.
 #[inline(always)]
 fn input(send: Operand, output: &Span, comm: &Comm) -> Result<Span> {
     if send.is_in_place() && comm.remote.is_none() {
@@ -50,7 +52,8 @@ pub fn allreduce(
     comm: Rc<Comm>,
 ) -> Result<Collective<impl AsyncFn(&Call, &Comm)>> {
     let output = receive.span()?;
-    let (input, reducer) = (input(send, &output, &comm)?, Reducer::new(&op, &send.datatype()?)?);
+    let input = input(send, &output, &comm)?;
+    let reducer = Reducer::new(&op, &send.datatype()?)?;
     Ok(Collective::new(comm, async move |call, comm| {
         if !collective::short_allreduce(call, comm, &input, &output, &reducer) {
             collective::allreduce(call, comm, &input, &output, &reducer).await;
@@ -69,7 +72,8 @@ fn prefix(
     // Rank 0 of an exclusive scan has no output, but must refuse the same buffer twice as the others do.
     let matters = inclusive || comm.rank > 0 || send.is_in_place() || send.has_base_of(&receive);
     let output = if matters { receive.span()? } else { Span::EMPTY };
-    let (input, reducer) = (input(send, &output, &comm)?, Reducer::new(&op, &send.datatype()?)?);
+    let input = input(send, &output, &comm)?;
+    let reducer = Reducer::new(&op, &send.datatype()?)?;
     Ok(Collective::new(comm, async move |call, comm| {
         collective::scan(call, comm, &input, &output, &reducer, inclusive).await
     }))
@@ -100,15 +104,16 @@ fn scattered(
     op: Rc<Op>,
     comm: Rc<Comm>,
 ) -> Result<Collective<impl AsyncFn(&Call, &Comm)>> {
-    let (datatype, in_place) = (send.datatype()?, send.is_in_place() && comm.remote.is_none());
+    let datatype = send.datatype()?;
+    let in_place = send.is_in_place() && comm.remote.is_none();
     let total = counts.iter().fold(0, |total: usize, count| total.saturating_add(*count));
-    let (input, mine) =
-        (if in_place { receive } else { send }.span_of(total)?, receive.span_of(counts[comm.rank as usize])?);
+    let input = if in_place { receive } else { send }.span_of(total)?;
+    let mine = receive.span_of(counts[comm.rank as usize])?;
     if !in_place {
         require_apart(&input, &mine)?;
     }
-    let (lengths, reducer): (Vec<_>, _) =
-        (counts.iter().map(|count| count * datatype.size()).collect(), Reducer::new(&op, &datatype)?);
+    let lengths: Vec<_> = counts.iter().map(|count| count * datatype.size()).collect();
+    let reducer = Reducer::new(&op, &datatype)?;
     Ok(Collective::new(comm, async move |call, comm| {
         collective::reduce_scatter(call, comm, &input, &lengths, &mine, &reducer).await
     }))

@@ -1,3 +1,5 @@
+//! Waiting for, testing, starting and freeing requests.
+
 use weft_core::request::{Progress, RequestId};
 use weft_core::{Completion, Result, error};
 

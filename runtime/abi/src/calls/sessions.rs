@@ -1,3 +1,5 @@
+//! Sessions and their process sets.
+
 use std::ffi::c_int;
 use std::ops::Range;
 use std::rc::Rc;

@@ -1,3 +1,5 @@
+//! Reads and writes the fields of a status.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 
@@ -7,7 +9,8 @@ use weft_core::{Result, Status, error};
 use crate::views::{RawStatus, Statuses};
 
 pub fn get_count(status: Statuses, datatype: Rc<Datatype>) -> Result<Option<usize>> {
-    let (bytes, size) = (status.get()?.get().bytes, datatype.size());
+    let bytes = status.get()?.get().bytes;
+    let size = datatype.size();
     Ok(bytes.is_multiple_of(size).then(|| bytes.checked_div(size).unwrap_or(0)))
 }
 

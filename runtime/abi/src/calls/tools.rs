@@ -1,3 +1,5 @@
+//! The start and end of `MPI_T`, its enumerations and its categories.
+
 use std::ffi::c_int;
 
 use weft_core::Result;
@@ -10,7 +12,8 @@ use crate::gate::INITIALIZED;
 use crate::process::process;
 use crate::tools::{self, NULL, index_of, item, tools};
 
-/// A variable is in the category that its name starts with, or else in the last.
+/// The categories, with their descriptions. A variable is in the category that its name starts with, or else in the
+/// last.
 const CATEGORIES: [(&str, &str); 6] = [
     ("shm", "Shared memory between the ranks of one host"),
     ("tcp", "The TCP transport"),
@@ -23,7 +26,7 @@ const CATEGORIES: [(&str, &str); 6] = [
 pub fn t_init_thread(required: c_int) -> Result<c_int> {
     tools().users.update(|users| users + 1);
     match process().engine.get() {
-        // Too late to give it a lock: another thread may be inside it.
+        // It is too late to give the engine a lock: another thread may be inside it.
         Some(engine) if !engine.threaded.get() => {
             Ok(required.min(*INITIALIZED.get().unwrap_or(&MPI_THREAD_SERIALIZED)))
         }
@@ -44,7 +47,8 @@ pub fn t_finalize() -> Result<()> {
     Ok(())
 }
 
-/// Each setting with a choice of words is an enumeration, whose handle follows from the setting's place.
+/// Returns a setting's enumeration, or the null one. Each setting with a choice of words has one, whose handle follows
+/// from the setting's place.
 pub fn enumeration_of(setting: usize) -> usize {
     if matches!(weft_settings::ALL[setting].kind, Kind::Choice(_)) { setting + 1 } else { NULL }
 }
@@ -67,7 +71,7 @@ pub fn t_enum_get_item(handle: usize, index: c_int, name: Text) -> Result<usize>
     Ok(index as usize)
 }
 
-/// Nothing is added once the library is loaded.
+/// Returns a constant, since nothing is added once the library is loaded.
 pub fn t_category_changed() -> Result<c_int> {
     Ok(1)
 }

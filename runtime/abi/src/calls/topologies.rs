@@ -1,3 +1,5 @@
+//! Cartesian, graph and distributed graph topologies.
+
 use std::rc::Rc;
 
 use weft_core::comm::{Comm, Edges, Graph, Grid, Topology, balance_dimensions};
@@ -114,7 +116,8 @@ pub fn dist_graph_create(
     _reorder: bool,
 ) -> NewComm {
     let count = degrees.iter().sum();
-    let (destinations, weights) = (destinations.read(count)?, weights.read(count)?);
+    let destinations = destinations.read(count)?;
+    let weights = weights.read(count)?;
     let sources =
         sources.into_iter().zip(degrees).flat_map(|(source, degree)| std::iter::repeat_n(source, degree));
     let weight = |edge: usize| weights.as_ref().map_or(1, |weights| weights[edge]);

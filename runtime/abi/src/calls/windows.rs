@@ -1,3 +1,5 @@
+//! Windows: their creation, properties and synchronisation.
+
 use std::ffi::c_int;
 use std::rc::Rc;
 

@@ -1,4 +1,4 @@
-//! The caller's buffers. A collective's are decoded only on demand, since on some ranks they mean nothing.
+//! Decodes the caller's buffers. A collective's are decoded only on demand, since on some ranks they mean nothing.
 //!
 //! Every function here is `unsafe` for one reason: the arguments must describe memory as MPI requires of the call.
 
@@ -27,7 +27,8 @@ pub(super) fn committed(argument: Arg<Handle>) -> Result<Rc<Datatype>> {
     Ok(datatype)
 }
 
-/// With no elements the type has no effect, and programs pass anything.
+/// Makes the span of `count` elements at an offset from `base`. With no elements the type has no effect, and programs
+/// pass anything.
 #[inline(always)]
 unsafe fn span_at(
     base: Base,
@@ -59,6 +60,7 @@ unsafe fn span_at(
     Ok(span)
 }
 
+/// Returns the error for `MPI_IN_PLACE` where it is not allowed, or for `MPI_BOTTOM` without absolute addresses.
 #[cold]
 fn misplaced(name: &str, base: *mut c_void, offset: isize, datatype: &Datatype) -> Option<Error> {
     const FIRST_PAGE: usize = 4096;
@@ -102,7 +104,7 @@ pub unsafe fn bytes(base: Base, size: Arg<impl Into<i64>>) -> Result<Span> {
     Ok(span)
 }
 
-/// Any address.
+/// An address that is not read or written.
 pub struct Location(*mut c_void);
 
 pub unsafe fn buffer(base: Base) -> Result<Location> {
@@ -114,7 +116,7 @@ impl Location {
         self.0.expose_provenance() as isize
     }
 
-    /// For `MPI_Free_mem` only.
+    /// Frees the memory. Only `MPI_Free_mem` may call this.
     pub fn free(self) {
         // SAFETY: that call is given memory from `MPI_Alloc_mem`.
         unsafe { libc::free(self.0) }
@@ -128,6 +130,7 @@ pub unsafe fn attached(base: Base, size: Arg<impl Into<i64>>) -> Result<Attachme
     Ok(Attachment::Fixed { address: base.raw.expose_provenance(), size: length(size)? })
 }
 
+/// A buffer with its count and datatype, none of which has been checked yet.
 #[derive(Clone, Copy)]
 pub struct Operand {
     base: Base,
@@ -165,7 +168,7 @@ impl Operand {
         self.span_of(self.count()?)
     }
 
-    /// For the calls whose buffers hold more than one count's worth.
+    /// Decodes the buffer with another count, for the calls whose buffers hold more than one count's worth.
     #[inline(always)]
     pub fn span_of(&self, count: usize) -> Result<Span> {
         // SAFETY: whoever made this vouched for the memory.
@@ -173,7 +176,7 @@ impl Operand {
     }
 }
 
-/// A buffer whose blocks have their own counts and follow one another.
+/// Decodes a buffer whose blocks have their own counts and follow one another.
 pub unsafe fn shares<C: Into<i64> + Copy + 'static>(
     base: Base,
     counts: Arg<*mut C>,
@@ -183,6 +186,8 @@ pub unsafe fn shares<C: Into<i64> + Copy + 'static>(
     unsafe { Ok((operand(base, Arg::new(counts.name, 0), datatype)?, Array::new(counts, count))) }
 }
 
+/// A collective's buffer with a block for each rank, not yet checked. The blocks are alike, or each has its own
+/// arguments.
 pub enum UserBlocks {
     Even(Operand),
     Listed(Base, Box<dyn Fn(usize) -> Result<Span>>),
@@ -232,6 +237,7 @@ impl UserBlocks {
         base.is(MPI_IN_PLACE)
     }
 
+    /// Checks and decodes that many blocks.
     pub fn resolve(&self, blocks: usize) -> Result<Blocks> {
         match self {
             UserBlocks::Even(operand) => {
@@ -243,6 +249,7 @@ impl UserBlocks {
         }
     }
 
+    /// As [`Self::resolve`], but reads nothing on a rank where the buffer is not `used`.
     pub fn resolve_if(&self, used: bool, blocks: u32) -> Result<Blocks> {
         if used {
             self.resolve(blocks as usize)
@@ -252,7 +259,7 @@ impl UserBlocks {
     }
 }
 
-/// The `int` that an agreement reads and writes.
+/// Decodes the `int` that an agreement reads and writes.
 #[cfg(not(abi = "standard"))]
 pub unsafe fn vote(flag: Base) -> Result<Span> {
     // SAFETY: the caller vouches for it.

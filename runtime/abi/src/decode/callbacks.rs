@@ -1,4 +1,4 @@
-//! The user's C functions, as closures.
+//! Turns the program's C functions into closures.
 //!
 //! Every function here is `unsafe` for one reason: the pointer must be null, a sentinel, or a function of the type
 //! that MPI gives the parameter.
@@ -35,6 +35,7 @@ pub(super) unsafe fn function<F: Copy>(argument: Pointer) -> Result<F> {
     Ok(unsafe { transmute_copy(&argument.raw) })
 }
 
+/// Turns the code that a callback returned into a result.
 pub fn returned(code: c_int, what: &str) -> Result<()> {
     match code {
         MPI_SUCCESS => Ok(()),
@@ -43,8 +44,8 @@ pub fn returned(code: c_int, what: &str) -> Result<()> {
 }
 
 thread_local! {
-    /// In Open MPI 4, all operations of C++ share one C function, whose fifth argument is the operation's own.
-    /// This is where the thread's newest operation keeps that.
+    /// The place where the thread's newest operation keeps its C++ function. In Open MPI 4, all operations of C++ share
+    /// one C function, whose fifth argument is the operation's own.
     pub static NEWEST_CXX_FUNCTION: RefCell<Arc<AtomicUsize>> = RefCell::default();
 }
 
@@ -53,7 +54,7 @@ pub unsafe fn user_function(argument: Pointer, large: bool) -> Result<UserFuncti
     unsafe { user_function_for(argument, large, |handle| Kind::Datatype.raw(handle)) }
 }
 
-/// `form` gives a handle as the function's language has it.
+/// Wraps a reduction function. `form` gives a handle as the function's language has it.
 pub unsafe fn user_function_for(argument: Pointer, large: bool, form: Form) -> Result<UserFunction> {
     // SAFETY: both forms take four pointers, and a function ignores a register that it has no parameter for.
     let user: unsafe extern "C" fn(*mut u8, *mut u8, *mut c_void, *mut RawHandle, usize) =
@@ -67,8 +68,8 @@ pub unsafe fn user_function_for(argument: Pointer, large: bool, form: Form) -> R
         // The user may have freed the datatype since the operation began.
         let handle = datatype.clone().hand_out().unwrap_or(MPI_DATATYPE_NULL);
         for done in (0..count).step_by(most) {
-            let (mut wide, offset) =
-                ((count - done).min(most) as i64, datatype.extent().wrapping_mul(done as isize));
+            let mut wide = (count - done).min(most) as i64;
+            let offset = datatype.extent().wrapping_mul(done as isize);
             let mut narrow = wide as c_int;
             let len = if large { (&raw mut wide).cast() } else { (&raw mut narrow).cast() };
             // SAFETY: both arrays have this many elements from here on, and the length has the function's type.
@@ -112,6 +113,7 @@ pub unsafe fn win_errhandler_function(argument: Pointer) -> Result<Action> {
     unsafe { errhandler_function::<Window>(argument, Owner::Window, |it| Kind::Win.raw(it)) }
 }
 
+/// Returns the object, the key and the value as an attribute's callback gets them.
 fn identify<T: Object>(entry: &Entry, kind: Kind) -> (RawHandle, c_int, usize) {
     (
         kind.raw(T::handle_at(entry.holder)),
@@ -133,7 +135,9 @@ unsafe fn copy_callback<T: Object>(argument: Pointer, state: Pointer, kind: Kind
     // SAFETY: this is a copy callback's type.
     let user: Copy = unsafe { function(argument) }?;
     Ok(Box::new(move |entry| {
-        let ((holder, keyval, value), mut copy, mut flag) = (identify::<T>(&entry, kind), 0, 0);
+        let (holder, keyval, value) = identify::<T>(&entry, kind);
+        let mut copy = 0;
+        let mut flag = 0;
         // SAFETY: both pointers are valid during the call.
         let code = call_back(|| unsafe { user(holder, keyval, state.raw, value, &mut copy, &mut flag) });
         returned(code, "attribute's copy")?;

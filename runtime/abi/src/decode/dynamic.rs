@@ -1,4 +1,4 @@
-//! Arguments that only the root may look at, since on other ranks they can be anything.
+//! Decodes the arguments that only the root may look at, since on other ranks they can be anything.
 
 use std::ffi::{c_char, c_int};
 use std::rc::Rc;
@@ -10,7 +10,7 @@ use crate::argument::{Arg, Array};
 use crate::constants::Handle;
 use crate::views::View;
 
-/// Calling it reads the argument.
+/// An argument that is read only when this closure is called.
 pub type AtRoot<T> = Box<dyn FnOnce() -> Result<T>>;
 pub type Words = Vec<Vec<u8>>;
 

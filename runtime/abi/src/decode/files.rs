@@ -1,4 +1,4 @@
-//! The arguments of the calls on files.
+//! Decodes the arguments of the calls on files.
 
 use std::ffi::{c_int, c_void};
 use std::rc::Rc;
@@ -29,7 +29,7 @@ pub fn file(argument: Arg<Handle>) -> Result<Rc<File>> {
     file_or_null(argument)?.ok_or_else(|| error!(File, "{} is MPI_FILE_NULL", argument.name))
 }
 
-/// The ranks check it together.
+/// Decodes an access mode. An unknown bit is no error yet, since the ranks check the mode together.
 pub fn amode(argument: Arg<c_int>) -> Result<Mode> {
     let given = FILE_MODES.iter().filter(|(bit, _)| argument.raw & bit != 0);
     let (bits, flags) = given.fold((0, 0), |(bits, flags), (bit, flag)| (bits | bit, flags | flag));
@@ -76,7 +76,7 @@ pub unsafe fn file_errhandler_function(argument: Pointer) -> Result<Action> {
     Ok(Action::Call(Owner::File, Box::new(call)))
 }
 
-/// The user may have freed the datatype by the time that a callback gets it.
+/// Runs a representation's callback with a handle to `datatype`, which the program may have freed by then.
 fn converting(datatype: &Rc<Datatype>, what: &str, callback: impl FnOnce(RawHandle) -> c_int) -> Result<()> {
     let handle = datatype.clone().hand_out()?;
     let code = call_back(|| callback(Kind::Datatype.raw(handle)));
@@ -97,7 +97,8 @@ pub unsafe fn datarep_conversion_function(
     let user = unsafe { function::<User<c_int>>(argument).ok().zip(function::<User<i64>>(argument).ok()) };
     let Some((narrow, wide)) = user else { return Ok(None) };
     let convert = move |Conversion { buffer, position, count, stored }: Conversion| {
-        let (stored, position) = (stored.as_mut_ptr(), position as i64);
+        let stored = stored.as_mut_ptr();
+        let position = position as i64;
         // SAFETY: it gets the user's own buffer, and room for `count` elements as its representation sizes them.
         converting(&buffer.datatype, "conversion", |datatype| unsafe {
             match large {

@@ -1,4 +1,4 @@
-//! Integers, by what they mean.
+//! Decodes integers, by what they mean.
 
 use std::ffi::{CStr, c_char, c_int};
 
@@ -88,6 +88,7 @@ pub fn rank(argument: Arg<c_int>) -> Result<Rank> {
     }
 }
 
+/// Decodes a rank below `size`, or one of the special values in `words`.
 #[inline(always)]
 fn rank_among(
     class: Class,
@@ -146,6 +147,7 @@ macro_rules! choices {
     )*};
 }
 
+/// The argument of `MPI_Comm_split_type` that says how to split.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SplitType {
     Shared,

@@ -1,4 +1,4 @@
-//! Handles, and the arrays that bodies work on in place.
+//! Decodes handles, and the arrays that bodies work on in place.
 
 use std::ffi::{c_int, c_void};
 use std::rc::Rc;
@@ -64,7 +64,7 @@ pub fn datatype_or_null(argument: Arg<Handle>) -> Result<Option<Rc<Datatype>>> {
     (argument.raw != MPI_DATATYPE_NULL).then(|| datatype(argument)).transpose()
 }
 
-/// Only a leader looks at it.
+/// Decodes a communicator that matters only on a leader, so the body decides whether an error counts.
 pub fn leaders_comm(argument: Arg<Handle>) -> Result<Result<Rc<Comm>>> {
     Ok(comm(argument))
 }
@@ -73,7 +73,7 @@ pub fn info_or_null(argument: Arg<Handle>) -> Result<Option<Rc<Info>>> {
     (argument.raw != MPI_INFO_NULL).then(|| info(argument)).transpose()
 }
 
-/// `None` is the message from the null process.
+/// Decodes a matched message. `None` is the message from the null process.
 pub fn message(argument: Arg<Handle>) -> Result<Option<Rc<Claimed>>> {
     (argument.raw != MPI_MESSAGE_NO_PROC).then(|| claimed(argument)).transpose()
 }
@@ -97,6 +97,7 @@ impl Requests {
     }
 }
 
+/// An attribute's key.
 pub enum Key {
     Predefined(Holder, c_int),
     User(Rc<Keyval>),

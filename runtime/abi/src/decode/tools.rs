@@ -1,4 +1,4 @@
-//! The arguments of `MPI_T`.
+//! Decodes the arguments of `MPI_T`.
 //!
 //! Every `unsafe` function here has one condition: the pointer is null, or is what MPI says of its parameter.
 
@@ -18,7 +18,7 @@ pub fn refusal(code: c_int) -> Error {
     Error::new(Class::Returned(code), format_args!(""))
 }
 
-/// The bodies look handles up, since some belong to others.
+/// Passes a handle on unchecked. The bodies look handles up, since a variable's is valid only within its session.
 pub fn registration(argument: Arg<usize>) -> Result<usize> {
     Ok(argument.raw)
 }
@@ -82,7 +82,7 @@ impl Value {
 
 macro_rules! element_views {
     ($($kind:ident: $type:ty),*) => {$(
-        /// Its length is in the element count.
+        /// Makes a view of an array whose length is in the element count.
         pub unsafe fn $kind(argument: Arg<*mut $type>) -> Result<View<$type>> {
             // SAFETY: bodies stay within the count that the caller gave.
             Ok(unsafe { View::new(argument, usize::MAX) })
@@ -92,17 +92,18 @@ macro_rules! element_views {
 
 element_views!(element_count: c_int, element_types: RawHandle, element_offsets: i64);
 
+/// An event's callback.
 #[derive(Clone)]
 pub struct Listener {
-    /// Takes the instance, the registration and the safety level.
+    /// The callback, which takes the instance, the registration and the safety level.
     pub notify: Rc<dyn Fn(usize, usize, c_int)>,
     pub user_data: usize,
 }
 
-/// Takes the count, the registration, the safety level and the user's data.
+/// The callback for dropped events. It takes the count, the registration, the safety level and the user's data.
 pub type DropListener = Rc<dyn Fn(i64, usize, c_int, usize)>;
-/// Takes the registration and the safety level.
-pub type Farewell = Box<dyn FnOnce(usize, c_int)>;
+/// The callback for a freed registration. It takes the registration and the safety level.
+pub type FreeListener = Box<dyn FnOnce(usize, c_int)>;
 
 pub unsafe fn event_function(argument: Arg<*mut c_void>, data: Arg<*mut c_void>) -> Result<Option<Listener>> {
     type Function = unsafe extern "C" fn(usize, usize, c_int, *mut c_void);
@@ -120,7 +121,7 @@ pub unsafe fn event_function(argument: Arg<*mut c_void>, data: Arg<*mut c_void>)
 pub unsafe fn event_free_function(
     argument: Arg<*mut c_void>,
     data: Arg<*mut c_void>,
-) -> Result<Option<Farewell>> {
+) -> Result<Option<FreeListener>> {
     type Function = unsafe extern "C" fn(usize, c_int, *mut c_void);
     // SAFETY: this is a free callback's type.
     let user = unsafe { transmute::<*mut c_void, Option<Function>>(argument.raw) };

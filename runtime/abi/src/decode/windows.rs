@@ -1,4 +1,4 @@
-//! The arguments of one-sided communication.
+//! Decodes the arguments of one-sided communication.
 
 use std::ffi::{c_int, c_void};
 
@@ -10,7 +10,7 @@ use super::{Operand, bytes, count, operand, rank, window_size};
 use crate::argument::Arg;
 use crate::constants::*;
 
-/// Those that make a difference.
+/// The assertions of a synchronisation call that make a difference here.
 pub struct Assertions {
     pub no_check: bool,
     pub no_succeed: bool,
@@ -27,7 +27,7 @@ pub fn assertions(Arg { name, raw }: Arg<c_int>) -> Result<Assertions> {
     Ok(Assertions { no_check: raw & MPI_MODE_NOCHECK != 0, no_succeed: raw & MPI_MODE_NOSUCCEED != 0 })
 }
 
-/// Whether it is exclusive.
+/// Returns whether the lock is exclusive.
 pub fn lock_type(Arg { name, raw }: Arg<c_int>) -> Result<bool> {
     match raw {
         MPI_LOCK_EXCLUSIVE | MPI_LOCK_SHARED => Ok(raw == MPI_LOCK_EXCLUSIVE),
@@ -41,7 +41,7 @@ pub fn disp_unit(Arg { name, raw }: Arg<impl Into<i64>>) -> Result<isize> {
     Ok(unit as isize)
 }
 
-/// Memory for a window, with its address.
+/// Decodes memory for a window, with its address.
 ///
 /// # Safety
 /// It stays valid for as long as it is in the window.
@@ -66,7 +66,8 @@ pub fn target(
     elements: Arg<impl Into<i64>>,
     datatype: Arg<Handle>,
 ) -> Result<Target> {
-    let (rank, count) = (rank(process)?, count(elements)?);
+    let rank = rank(process)?;
+    let count = count(elements)?;
     let datatype = if count > 0 && rank != Rank::Null { Some(committed(datatype)?) } else { None };
     Ok(Target { rank, displacement: displacement.raw as isize, count, datatype })
 }

@@ -7,14 +7,17 @@ use std::{mem, ptr};
 use super::probe::{Kind, Probe};
 use crate::process::process;
 
-/// The address is mapped, but not for the processor. That is how the driver reserves a GPU's addresses.
+/// The signal's code for an address that is mapped, but not for the processor. That is how the driver reserves a GPU's
+/// addresses.
 const SEGV_ACCERR: c_int = 2;
-/// The fault may have struck while a lock was held that asking the driver needs.
+/// How long the driver may take to answer. The fault may have struck while a lock was held that asking the driver
+/// needs.
 const SECONDS_TO_ASK: u32 = 5;
 
 static EARLIER: OnceLock<libc::sigaction> = OnceLock::new();
 
-/// A handler that asks for a fault's details may rely on faults, as Java's does, and is left alone.
+/// Installs the handler of `SIGSEGV`. An earlier one that asks for a fault's details may rely on faults, as Java's
+/// does, and is left alone.
 pub fn explain_faults() {
     // SAFETY: a `sigaction` is plain data, and the handler has the type that `SA_SIGINFO` calls for.
     unsafe {
@@ -31,7 +34,9 @@ pub fn explain_faults() {
 unsafe extern "C" fn on_fault(signal: c_int, details: *mut libc::siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel passes valid details, and the earlier action is one that it gave.
     unsafe {
-        EARLIER.get().inspect(|earlier| _ = libc::sigaction(signal, *earlier, ptr::null_mut()));
+        if let Some(earlier) = EARLIER.get() {
+            libc::sigaction(signal, earlier, ptr::null_mut());
+        }
         match (*details).si_code {
             // A fault happens again on return, but a signal that was sent does not.
             ..=0 => _ = libc::raise(signal),

@@ -24,9 +24,11 @@ use crate::process::process;
 use crate::system;
 use probe::{Kind, Probe};
 
-/// Shorter messages are always copied by the processor. Longer ones may go to the kernel or an adapter instead.
+/// The shortest buffer that a plain variant checks. Shorter messages are always copied by the processor. Longer ones
+/// may go to the kernel or an adapter instead.
 const PLAIN_LOOKS_FROM: usize = 64 << 10;
 
+/// The shortest buffer that is checked.
 static LOOK_FROM: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 unsafe extern "C" {
@@ -44,11 +46,12 @@ pub fn is_supported() -> bool {
     driver().is_some()
 }
 
-/// The value of `mpi_memory_alloc_kinds`.
+/// Returns the value of `mpi_memory_alloc_kinds`.
 pub fn memory_kinds() -> &'static str {
     driver().map_or(HOST_MEMORY_KINDS, |driver| driver.memory_kinds)
 }
 
+/// Returns the message that tells the user of a plain variant what to do about a GPU buffer.
 fn refusal() -> String {
     // SAFETY: the variant's C file defines it as a string.
     let advice = unsafe { CStr::from_ptr(&raw const weft_variant_gpu_advice) }.to_string_lossy();
@@ -56,6 +59,7 @@ fn refusal() -> String {
     format!("{} has no CUDA support; {advice}. {stay}", system::variant_name())
 }
 
+/// Decides which buffers are checked from now on.
 pub fn start() {
     if !is_supported() {
         fault::explain_faults();
@@ -65,21 +69,24 @@ pub fn start() {
     }
 }
 
-/// Whether the program has started CUDA, whatever the variant.
+/// Returns whether the program has started CUDA, whatever the variant.
 pub fn is_in_use() -> bool {
     Probe::finds_cuda_started()
 }
 
 pub fn stop() {
-    process().gpus.get().inspect(|gpus| gpus.close());
+    if let Some(gpus) = process().gpus.get() {
+        gpus.close();
+    }
 }
 
+/// Returns whether a buffer of this length must be checked with [`find`].
 #[inline(always)]
 pub fn is_worth_a_look(len: usize) -> bool {
     len >= LOOK_FROM.load(Relaxed)
 }
 
-/// For the buffer called `name`, which holds `count` of `datatype`.
+/// As [`find`], for the buffer called `name`, which holds `count` of `datatype`.
 #[cold]
 #[inline(never)]
 pub fn find_array(name: &str, base: usize, count: usize, datatype: &Datatype) -> Result<Option<Device>> {
@@ -89,6 +96,7 @@ pub fn find_array(name: &str, base: usize, count: usize, datatype: &Datatype) ->
     find(name, first..first.saturating_add(reach as usize).saturating_add(spread.unsigned_abs()))
 }
 
+/// Returns the GPU that holds the addresses, if any. In a plain variant such a buffer is an error.
 #[inline]
 pub fn find(name: &str, addresses: Range<usize>) -> Result<Option<Device>> {
     match (Probe::kind_of(addresses.start), driver()) {

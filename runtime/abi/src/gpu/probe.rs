@@ -10,20 +10,20 @@ const LIBRARY: &CStr = c"libcuda.so.1";
 const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: c_uint = 2;
 const CU_POINTER_ATTRIBUTE_IS_MANAGED: c_uint = 8;
 const CU_MEMORYTYPE_DEVICE: c_uint = 2;
-/// Linux maps nothing this close below the top of the first thread's stack.
+/// The bytes below the top of the first thread's stack, in which Linux maps nothing else.
 const STACK: usize = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Host,
     Device,
-    /// The processor can reach it too.
+    /// CUDA's managed memory, which the processor can reach too.
     Managed,
 }
 
 pub struct Probe {
     get_attributes: unsafe extern "C" fn(c_uint, *mut c_uint, *mut *mut c_void, usize) -> c_uint,
-    /// The program's own image starts here, and its heap follows.
+    /// The start of the program's own image, which its heap follows.
     image: usize,
     stack: Range<usize>,
 }
@@ -64,13 +64,14 @@ impl Probe {
         PROBE.get().or_else(|| driver_has_come().then(Probe::load)?)
     }
 
-    /// It spares most short messages the driver's lock and search.
+    /// Returns whether an address is in the program's image, heap or first stack. That spares most short messages the
+    /// driver's lock and search.
     fn is_plainly_host(&self, address: usize) -> bool {
         // SAFETY: with zero, `sbrk` only says where the heap ends.
         self.stack.contains(&address) || (self.image..unsafe { libc::sbrk(0) }.addr()).contains(&address)
     }
 
-    /// `None` until the program has started CUDA.
+    /// Asks the driver. The answer is `None` until the program has started CUDA.
     fn ask(&self, address: usize) -> Option<Kind> {
         let (mut memory_type, mut is_managed): (c_uint, c_uint) = (0, 0);
         let mut which = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED];
@@ -86,7 +87,7 @@ impl Probe {
     }
 }
 
-/// Whether the program has loaded the driver since the last call. It allocates nothing.
+/// Returns whether the program has loaded the driver since the last call. It allocates nothing.
 fn driver_has_come() -> bool {
     const UNCHANGED: c_int = 1;
     const FOUND: c_int = 2;

@@ -1,5 +1,5 @@
-//! Open MPI's handles are pointers. A predefined one is the address of an exported object, which the loader may have
-//! copied into the program. Any other is twice the handle plus one, which no object's address is.
+//! Converts Open MPI's handles, which are pointers. A predefined one is the address of an exported object, which the
+//! loader may have copied into the program. Any other is twice the handle plus one, which no object's address is.
 //!
 //! An address is looked up and never read, since programs pass anything for an argument that has no effect.
 
@@ -10,19 +10,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Kind, NO_HANDLE};
 use crate::constants::*;
 
-/// It begins with its handle, which the Fortran library reads.
+/// An exported object that stands for a predefined handle. It begins with that handle, which the Fortran library reads.
 #[repr(C, align(8))]
 pub struct Predefined<Padding>(pub Handle, pub Padding);
 
 // Defines the objects, their list `OBJECTS`, and `object_of`.
 include!(concat!(env!("OUT_DIR"), "/predefined_objects.rs"));
 
-/// The objects that calls have named, by open addressing: each word has an address, a kind and a handle.
+/// A hash table, with open addressing, of the objects that calls have named: each word has an address, a kind and a
+/// handle.
 /// There are far more places than objects, so a search always ends.
 static SEEN: [AtomicUsize; 512] = [const { AtomicUsize::new(0) }; _];
 const HANDLE_BITS: u32 = 8;
 
-/// No two objects begin within 256 bytes.
+/// Hashes an address. No two objects begin within 256 bytes.
 #[inline(always)]
 fn first_place(address: usize) -> usize {
     (address >> 8) % SEEN.len()
@@ -44,7 +45,8 @@ impl Kind {
         if rest >> HANDLE_BITS == 0 { rest as Handle } else { self.search(address) }
     }
 
-    /// Two threads may fill one place at once. The loser's object is then entered again by its next call.
+    /// Probes further, and enters an object that is not yet in the table. Two threads may fill one place at once. The
+    /// loser's object is then entered again by its next call.
     #[cold]
     #[inline(never)]
     fn search(self, address: usize) -> Handle {

@@ -1,4 +1,5 @@
-//! Handles as C holds them. Inside the edge a handle is an `int` in every ABI, the one that Fortran has too.
+//! Converts handles to and from the form in which C holds them. Inside the edge a handle is an `int` in every ABI, the
+//! one that Fortran has too.
 
 use crate::argument::Arg;
 use crate::constants::Handle;
@@ -6,16 +7,16 @@ use crate::constants::Handle;
 #[cfg(abi = "open-mpi")]
 mod addresses;
 
-/// `MPI_File` is an `isize` even where this is not.
+/// A handle in C. `MPI_File` is an `isize` even where this type is not.
 #[cfg(abi = "mpich")]
 pub type RawHandle = Handle;
 #[cfg(not(abi = "mpich"))]
 pub type RawHandle = isize;
 
-/// What a word that is no handle at all becomes.
+/// The handle that stands for a word which is no handle at all.
 pub const NO_HANDLE: Handle = -1;
 
-/// Open MPI numbers each kind of predefined handle from zero, so a conversion must know which it has.
+/// A kind of handle. Open MPI numbers each kind of predefined handle from zero, so a conversion must know which it has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Comm = 1,
@@ -45,13 +46,14 @@ impl Kind {
 }
 
 impl Kind {
-    /// For any kind but a file.
+    /// Returns C's form of a handle, for any kind but a file.
     #[inline(always)]
     pub fn raw(self, handle: Handle) -> RawHandle {
         self.outward(handle) as RawHandle
     }
 }
 
+/// A C type in which handles are passed.
 pub trait Word {
     fn widen(self) -> isize;
 }
@@ -71,6 +73,7 @@ impl Word for isize {
 }
 
 impl<T: Word> Arg<T> {
+    /// Converts an argument from C's form of a handle to the edge's.
     #[inline(always)]
     pub fn inward(self, kind: Kind) -> Arg<Handle> {
         Arg::new(self.name, kind.inward(self.raw.widen()))

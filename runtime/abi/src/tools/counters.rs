@@ -13,7 +13,7 @@ const LEVEL: c_int = MPI_T_PVAR_CLASS_LEVEL;
 const TRANSPORTS: &[&str] = &["shm", "tcp", "verbs", "ofi"];
 const RDMA: &[&str] = &["verbs", "ofi"];
 
-/// The parts that have a counter, then its name, its class and what it counts.
+/// The counters. Each row has the parts of the runtime that keep one, then its name, its class and what it counts.
 const COUNTERS: &[(&[&str], &str, c_int, &str)] = &[
     (&["queues"], "posted", LEVEL, "Receives that wait for a message"),
     (&["queues"], "unexpected", LEVEL, "Messages that wait for a receive"),
@@ -32,7 +32,7 @@ const COUNTERS: &[(&[&str], &str, c_int, &str)] = &[
     (&["verbs"], "coalesced", COUNTER, "Messages that shared a packet with an earlier one"),
     (&["verbs"], "bytes_read", SUM, "Bytes fetched by RDMA reads"),
     (&["ofi"], "injected", COUNTER, "Messages that the provider took at once"),
-    (&["ofi"], "rejected", COUNTER, "Packets from strangers that were dropped"),
+    (&["ofi"], "rejected", COUNTER, "Packets from unauthenticated peers that were dropped"),
     (RDMA, "reads", COUNTER, "RDMA reads"),
     (RDMA, "window_writes", COUNTER, "Writes to a window that went through the device"),
     (RDMA, "window_reads", COUNTER, "Reads of a window that went through the device"),
@@ -62,7 +62,7 @@ impl Variable {
         format!("{}_{}", self.part, self.counter)
     }
 
-    /// Such a variable is always running, and cannot be changed.
+    /// Returns whether this is a level. Such a variable is always running, and cannot be changed.
     pub fn is_level(self) -> bool {
         self.class == LEVEL
     }
@@ -72,6 +72,7 @@ impl Variable {
     }
 }
 
+/// A tool's handle to a variable.
 pub struct Meter {
     pub variable: Variable,
     pub total: u64,

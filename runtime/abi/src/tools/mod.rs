@@ -1,4 +1,5 @@
-//! The state of `MPI_T`, and what surrounds its calls. It starts and ends apart from MPI, and has no error handlers.
+//! The state of `MPI_T`, and the work that surrounds its calls. It starts and ends apart from MPI, and has no error
+//! handlers.
 
 pub mod counters;
 pub mod events;
@@ -18,16 +19,18 @@ use crate::{abort, handles};
 use counters::Meter;
 use events::Events;
 
+/// The null handle of every kind.
 pub const NULL: usize = 0;
+/// The value of `MPI_T_PVAR_ALL_HANDLES`.
 pub const ALL_HANDLES: usize = if cfg!(abi = "open-mpi") { usize::MAX } else { 1 };
 
 /// Objects by handle. No handle is given twice, so a stale one, or one of another kind, is always refused.
 pub type Handles<T> = RefCell<BTreeMap<usize, T>>;
 
 pub struct Tools {
-    /// Calls of `MPI_T_init_thread` that are not finalized.
+    /// The number of calls of `MPI_T_init_thread` that are not finalized.
     pub users: Cell<usize>,
-    /// A tool may call from any thread, so the engine needs its lock.
+    /// Whether a tool may call from any thread, so that the engine needs its lock.
     pub threaded: Cell<bool>,
     pub settings: Handles<&'static Setting>,
     pub sessions: Handles<BTreeMap<usize, Meter>>,
@@ -61,7 +64,7 @@ pub fn tools() -> &'static Tools {
     &TOOLS
 }
 
-/// The item at a position that the user gave.
+/// Returns the item at a position that the user gave.
 pub fn item<T>(items: impl IntoIterator<Item = T>, index: c_int) -> Result<T> {
     let found = usize::try_from(index).ok().and_then(|index| items.into_iter().nth(index));
     found.ok_or_else(|| refusal(MPI_T_ERR_INVALID_INDEX))
@@ -71,8 +74,9 @@ pub fn index_of<T>(items: impl IntoIterator<Item = T>, is_it: impl FnMut(T) -> b
     items.into_iter().position(is_it).ok_or_else(|| refusal(MPI_T_ERR_INVALID_NAME))
 }
 
+/// Runs the body of a procedure of `MPI_T` under the lock, and returns its code.
 pub fn call(access: Access, body: impl FnOnce() -> Result<()>) -> c_int {
-    abort::keep_out();
+    abort::block_if_aborting();
     let _gate = Gate::enter();
     handles::prepare();
     if access == Access::Running && tools().users.get() == 0 {

@@ -1,20 +1,21 @@
-//! What the modules may ask of a compiler. The toolchain finds it out by trying.
+//! The features of a Fortran compiler that the modules may use. The toolchain finds them out by trying.
 
-/// The default is a compiler of Fortran 2003 with no extension.
+/// The features of one compiler. The default is a compiler of Fortran 2003 with no extension.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Abilities {
     pub unchecked: Option<Unchecked>,
-    /// It has `TYPE(*), DIMENSION(..)`, and passes it in a layout that the library reads.
+    /// Present if the compiler has `TYPE(*), DIMENSION(..)`, and passes it in a layout that the library reads.
     pub descriptors: Option<Descriptors>,
-    /// A `BIND(C)` procedure gets the standard's descriptor, which begins alike in every compiler.
+    /// Whether a `BIND(C)` procedure gets the standard's descriptor, which begins alike in every compiler.
     pub c_descriptors: bool,
 }
 
+/// How a compiler passes array descriptors.
 #[derive(Debug, Clone, Copy)]
 pub struct Descriptors {
     /// The major version of gfortran, or zero for another compiler.
     pub gfortran_release: u32,
-    /// No section is passed as a temporary that ends with the call.
+    /// Whether every section is passed in place, and never as a temporary that ends with the call.
     pub every_section: bool,
 }
 
@@ -23,7 +24,7 @@ pub struct Descriptors {
 pub struct Unchecked(&'static str);
 
 impl Unchecked {
-    /// A compiler reads the others' as comments.
+    /// Every known directive. A compiler reads those of the others as comments.
     pub const ALL: [Unchecked; 4] = [
         Unchecked("!GCC$ ATTRIBUTES NO_ARG_CHECK ::"),
         Unchecked("!DIR$ IGNORE_TKR"),
@@ -31,8 +32,8 @@ impl Unchecked {
         Unchecked("!IBM* IGNORE_TKR"),
     ];
 
-    /// Two whole lines. `attributes` is empty or begins with a comma. Not every compiler has `TYPE(*)`, and the
-    /// directive makes any type do.
+    /// Declares such an argument, in two whole lines. `attributes` is empty or begins with a comma. Not every compiler
+    /// has `TYPE(*)`, and the directive makes any type do.
     pub fn declare(self, name: &str, attributes: &str) -> String {
         format!("{} {name}\n    integer, dimension(*){attributes} :: {name}\n", self.0)
     }

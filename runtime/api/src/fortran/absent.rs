@@ -6,7 +6,7 @@ use crate::Abi;
 use crate::extensions::{Meaning, extensions_of};
 
 pub struct Absent {
-    /// Of the C function.
+    /// The name of the C function.
     pub name: &'static str,
     /// The position of the communicator whose handler gets the error.
     pub comm: Option<usize>,
@@ -31,7 +31,7 @@ pub fn absent(family: Family) -> Vec<Absent> {
     all
 }
 
-/// Whether `symbol` is a Fortran routine that loads but fails when it is called.
+/// Returns whether `symbol` is a Fortran routine that loads but fails when it is called.
 pub fn is_absent(abi: Abi, symbol: &str) -> bool {
     let families = [Family::Mpich, Family::OpenMpi].into_iter().filter(|family| family.abi() == abi);
     families.flat_map(absent).flat_map(|it| it.symbols).any(|it| it == symbol)

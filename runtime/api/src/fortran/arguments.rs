@@ -1,4 +1,4 @@
-//! The Rust that turns a routine's arguments into C's, and C's results back.
+//! Generates the Rust that turns a routine's arguments into C's, and C's results back.
 
 use super::{Family, Routine};
 use crate::kinds::Class;
@@ -8,7 +8,7 @@ use crate::raw_types::raw_type;
 pub struct Arguments<'a> {
     routine: Routine<'a>,
     family: Family,
-    /// The lengths of strings follow the other arguments.
+    /// The parameters for the lengths of strings, which follow the other arguments.
     pub hidden: Vec<String>,
     /// The statements before and after the call.
     pub before: Vec<String>,
@@ -20,7 +20,7 @@ impl<'a> Arguments<'a> {
         Arguments { routine, family, hidden: vec![], before: vec![], after: vec![] }
     }
 
-    /// What C gets for the parameter.
+    /// Returns the expression that C gets for the parameter.
     pub fn convert(&mut self, parameter: &Parameter) -> String {
         let Parameter { name, kind, length, .. } = parameter;
         let is_f08 = self.routine.style.is_f08();
@@ -80,7 +80,7 @@ impl<'a> Arguments<'a> {
         (*name).into()
     }
 
-    /// A handle, or an array of them, that is a pointer in C.
+    /// Converts a handle, or an array of them, that is a pointer in C.
     fn handle(&mut self, parameter: &Parameter, is_value: bool) -> String {
         let name = parameter.name;
         let is_written = !matches!(parameter.direction, Direction::In | Direction::Ref);
@@ -103,7 +103,7 @@ impl<'a> Arguments<'a> {
         format!("wide_{name}.load({name}, {count})")
     }
 
-    /// How many handles C reads from an array whose length is no argument.
+    /// Generates the number of handles that C reads from an array whose length is no argument.
     fn implied_count(&self, array: &str) -> String {
         match (self.routine.function.procedure.stem, array) {
             ("Alltoallw", "sendtypes") => "peers::sent_to(sendbuf, *comm)",
@@ -155,7 +155,7 @@ impl<'a> Arguments<'a> {
         format!("{name}.pointer()")
     }
 
-    /// What a failed call leaves unwritten must not be counted from one.
+    /// Makes an index count from one. What a failed call leaves unwritten must not be counted from one.
     fn index(&mut self, parameter: &Parameter) {
         let name = parameter.name;
         let (preset, count) = match parameter.parts.first() {

@@ -1,4 +1,4 @@
-//! The modules' procedures that only Fortran has.
+//! Generates the modules' procedures that only Fortran has.
 
 use super::Abilities;
 
@@ -25,10 +25,10 @@ const SIZES: [(&str, &str); 10] = [
     ("logical", "4"),
     ("character(len=*)", "len(x)"),
 ];
-/// Fortran 2003 has no more.
+/// The highest rank of an array in Fortran 2003.
 const MOST_DIMENSIONS: usize = 7;
 
-/// The declaration of `MPI_Sizeof`, and the module procedures behind it. Without descriptors there is one for
+/// Generates the declaration of `MPI_Sizeof`, and the module procedures behind it. Without descriptors there is one for
 /// each type and rank.
 pub fn sizeof(abilities: Abilities) -> (String, String) {
     if abilities.c_descriptors {

@@ -4,7 +4,7 @@ use super::Family;
 use crate::Abi;
 use crate::constants::{Constant, constants};
 
-/// Integers, offsets and handles.
+/// Returns the constants that are integers, offsets or handles.
 pub fn numbers(family: Family) -> Vec<Constant> {
     let rows = include_str!("../../fortran/constants.txt").lines().filter(|row| !row.starts_with('#'));
     // Nothing that is generated for Open MPI's programs depends on the differences in their ABI.
@@ -21,14 +21,14 @@ pub fn numbers(family: Family) -> Vec<Constant> {
     own.into_iter().filter(|constant| constant.value != "-").chain(shared).collect()
 }
 
-/// The number of integers in a status.
+/// Returns the number of integers in a status.
 pub fn status_size(family: Family) -> usize {
     let size =
         constants(family.abi()).iter().find(|it| it.name == "MPI_F_STATUS_SIZE").and_then(Constant::number);
     size.expect("the table has MPI_F_STATUS_SIZE") as usize
 }
 
-/// C's constants for the library's own code, with each handle as Fortran's integer.
+/// Generates C's constants for the library's own code, with each handle as Fortran's integer.
 pub fn constants_module(family: Family) -> String {
     let constants = constants(family.abi());
     let definition = |constant: &Constant| {

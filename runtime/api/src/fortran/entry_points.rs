@@ -1,4 +1,4 @@
-//! The exported routines, as Rust. Each converts what Fortran passes differently and calls the C function.
+//! Generates the exported routines as Rust. Each converts what Fortran passes differently and calls the C function.
 
 use super::absent::{Absent, absent};
 use super::arguments::Arguments;
@@ -27,18 +27,20 @@ pub fn entry_points(family: Family) -> String {
     text + &module_data(family)
 }
 
-/// MPICH's routines call C by the `MPI_` names, so that C profilers see the calls. Open MPI's profilers replace the
-/// Fortran routines too, and would count each call twice.
+/// Declares one C function. MPICH's routines call C by the `MPI_` names, so that C profilers see the calls. Open MPI's
+/// profilers replace the Fortran routines too, and would count each call twice.
 fn c_declaration(function: Function, family: Family) -> String {
     let mut list: Vec<_> =
         function.parameters().map(|p| format!("_: {}", raw_type(p, function.large))).collect();
     list.extend(function.procedure.variadic.then(|| "...".into()));
     let result = function.procedure.returns.as_ref().map_or("c_int", |kind| element_type(kind.class, false));
-    let (name, prefix) = (function.name(), if family == Family::OpenMpi { "P" } else { "" });
+    let name = function.name();
+    let prefix = if family == Family::OpenMpi { "P" } else { "" };
     format!("#[link_name = \"{prefix}{name}\"] pub fn {name}({}) -> {result};\n", list.join(", "))
 }
 
-/// Routines that come to the same code share one function, which halves the time to compile them.
+/// Generates a procedure's routines. Those that come to the same code share one function, which halves the time to
+/// compile them.
 fn routines(procedure: &Procedure, family: Family) -> String {
     let mut text = String::new();
     let mut functions: Vec<(Code, Vec<String>)> = Vec::new();
@@ -47,7 +49,8 @@ fn routines(procedure: &Procedure, family: Family) -> String {
             text += &described_entry_point(routine);
             continue;
         }
-        let (code, symbols) = (entry_point(routine, family), routine.symbols(family));
+        let code = entry_point(routine, family);
+        let symbols = routine.symbols(family);
         match functions.iter_mut().find(|(known, _)| *known == code) {
             Some((_, known)) => known.extend(symbols),
             None => functions.push((code, symbols)),
@@ -63,7 +66,7 @@ fn builtin(Builtin { function: callee, arity, returns, symbols }: &Builtin) -> S
     function(symbols, &signature, &format!("builtin::{callee}({})", each(".cast()")))
 }
 
-/// The C function reads no argument but the communicator.
+/// Generates the routine of an absent extension. Its C function reads no argument but the communicator.
 fn refusal(Absent { name, comm, ierror, symbols }: &Absent) -> String {
     let parameters: String =
         (0..ierror.map_or(0, |at| at + 1)).map(|at| format!("_{at}: *mut c_int, ")).collect();
@@ -78,10 +81,11 @@ fn refusal(Absent { name, comm, ierror, symbols }: &Absent) -> String {
     }
 }
 
-/// The first symbol is the definition. The rest are weak aliases, so that a profiler can define them even in a
-/// static link.
+/// Generates a function with several names. The first symbol is the definition. The rest are weak aliases, so that a
+/// profiler can define them even in a static link.
 fn function(symbols: &[String], signature: &str, body: &str) -> String {
-    let (definition, aliases) = (&symbols[0], &symbols[1..]);
+    let definition = &symbols[0];
+    let aliases = &symbols[1..];
     let aliases: String =
         aliases.iter().map(|alias| format!("\".weak {alias}\", \".set {alias}, {{0}}\", ")).collect();
     let mut text = format!(
@@ -93,7 +97,8 @@ fn function(symbols: &[String], signature: &str, body: &str) -> String {
     text
 }
 
-/// It only deals with array sections. Then it calls the classic routine by the name that a profiler replaces.
+/// Generates the routine of `use mpi` that takes descriptors. It deals with array sections, and then calls the classic
+/// routine by the name that a profiler replaces.
 fn described_entry_point(routine: Routine) -> String {
     let classic = Routine { style: Style::Classic, ..routine }.specific_name().to_lowercase();
     let strings = routine.parameters().filter(|parameter| parameter.kind.class == Class::String);
@@ -111,7 +116,7 @@ fn described_entry_point(routine: Routine) -> String {
     format!("unsafe extern \"C\" {{ fn {classic}_({signature}); }}\n{}{}", entry_point("p"), entry_point(""))
 }
 
-/// Runs `call` with the buffers' descriptors turned into addresses.
+/// Generates code that runs `call` with the buffers' descriptors turned into addresses.
 fn with_sections(routine: Routine, call: &str) -> String {
     let buffers = || routine.parameters().filter(|parameter| parameter.kind.class == Class::Buffer);
     let names: String = buffers().map(|buffer| format!("{}, ", buffer.name)).collect();
@@ -148,13 +153,15 @@ fn entry_point(routine: Routine, family: Family) -> Code {
         Some(kind) => (element_type(kind.class, large), "result"),
         None => ("()", "let _ = result;"),
     };
-    let (before, after) = (arguments.before.join("\n"), arguments.after.join("\n"));
+    let before = arguments.before.join("\n");
+    let after = arguments.after.join("\n");
     Code {
         signature: format!("({}) -> {result}", list.join(", ")),
         body: format!("{before}\nlet result = {call};\n{after}\n{ending}"),
     }
 }
 
+/// Names the function that does a routine's work, which is usually C's.
 fn callee(routine: Routine, family: Family) -> String {
     let Function { procedure, large } = routine.function;
     let has = |is_wanted: fn(Class) -> bool| routine.parameters().any(|it| is_wanted(it.kind.class));

@@ -10,9 +10,9 @@ pub struct Builtin {
     /// The function of the library's `builtin` module that does the work.
     pub function: String,
     pub arity: usize,
-    /// It is a function whose result is a default integer or logical.
+    /// Whether it is a function whose result is a default integer or logical.
     pub returns: bool,
-    /// The first is never defined by a variant's own modules, which may override the others.
+    /// Its symbols. The first is never defined by a variant's own modules, which may override the others.
     pub symbols: Vec<String>,
 }
 
@@ -38,7 +38,7 @@ pub fn builtins(family: Family) -> Vec<Builtin> {
     all
 }
 
-/// The predefined callbacks. Both families' `mpi_f08` has them in a module of the same name.
+/// Lists the predefined callbacks. Both families' `mpi_f08` has them in a module of the same name.
 fn callbacks() -> Vec<Builtin> {
     const CALLBACKS: &[(&str, usize, &[&str])] = &[
         ("duplicate::<i64>", 7, &["MPI_COMM_DUP_FN", "MPI_TYPE_DUP_FN", "MPI_WIN_DUP_FN"]),
@@ -64,7 +64,7 @@ fn callbacks() -> Vec<Builtin> {
         .collect()
 }
 
-/// The operators `==` and `/=`, between handles or a handle and an integer.
+/// Lists the operators `==` and `/=`, between handles or a handle and an integer.
 fn comparisons(family: Family) -> [Builtin; 2] {
     let handles: Vec<_> = handle_types(family).iter().map(|handle| handle.to_lowercase()).collect();
     let mpich = |operator: &str| {
@@ -95,7 +95,8 @@ fn comparisons(family: Family) -> [Builtin; 2] {
     [function("equal", 2, equal), function("unequal", 2, unequal)]
 }
 
-/// What `MPI_Sizeof` resolves to. For each size, the types' names in MPICH's `mpi`, in its `mpi_f08`, and in Open MPI.
+/// Lists the procedures that `MPI_Sizeof` resolves to. For each size, the table has the types' names in MPICH's `mpi`,
+/// in its `mpi_f08`, and in Open MPI.
 fn sizeofs(family: Family) -> Vec<Builtin> {
     const TYPES: [(usize, [&str; 3]); 6] = [
         (1, ["i1 ch ch1", "xint8 character", "int8 character"]),
@@ -126,7 +127,7 @@ fn sizeofs(family: Family) -> Vec<Builtin> {
     all
 }
 
-/// What gfortran calls to copy a polymorphic variable of each derived type.
+/// Lists the procedures that gfortran calls to copy a polymorphic variable of each derived type.
 fn copies(family: Family) -> Vec<Builtin> {
     let mut types = derived_types(family);
     types.sort_by_key(|it| it.size);

@@ -1,4 +1,4 @@
-//! `mpif.h`. Statements keep to columns 7 to 72 and never continue, so it is both fixed form and free form.
+//! Generates `mpif.h`. Statements keep to columns 7 to 72 and never continue, so it is both fixed form and free form.
 
 use super::constants::numbers;
 use super::interfaces::result_type;
@@ -8,7 +8,7 @@ use crate::kinds::{Class, Width};
 use crate::procedure::Parameter;
 use crate::table::procedures;
 
-/// For a compiler that lets calls of a procedure with no interface differ from each other.
+/// Generates the header for a compiler that lets calls of a procedure with no interface differ from each other.
 pub fn implicit_header() -> String {
     let mut text = String::from("! Weft's Fortran constants, in fixed and free form. Generated.\n");
     text.extend(numbers(Family::Mpich).iter().map(integer_constant));
@@ -27,9 +27,9 @@ pub(super) fn functions() -> String {
     text
 }
 
-/// For a compiler that does not. The interfaces say that any argument will do, and leave it to check the rest
-/// of the program. Each costs every `INCLUDE` some time, so the `PMPI_` twins have none: a profiler needs the other
-/// header anyway.
+/// Generates the header for a compiler that insists that all calls of a procedure agree. The interfaces say that any
+/// argument will do, and leave it to check the rest of the program. Each costs every `INCLUDE` some time, so the
+/// `PMPI_` twins have none: a profiler needs the other header anyway.
 pub fn header() -> String {
     let mut text = implicit_header();
     text += "! Calls of these may differ in their arguments' types and ranks.\n      INTERFACE\n";
@@ -44,7 +44,7 @@ pub fn header() -> String {
     text + "      END INTERFACE\n"
 }
 
-/// Whether working programs pass several types or ranks for it.
+/// Returns whether working programs pass several types or ranks for a parameter.
 fn varies(parameter: &Parameter) -> bool {
     match parameter.kind.class {
         Class::String => false,
@@ -60,7 +60,7 @@ enum Argument {
     Any,
     /// A buffer that MPI may use after the call. gfortran's optimiser must be told.
     Kept,
-    /// Its length is passed only if the type is declared.
+    /// A string, whose length is passed only if the type is declared.
     Text,
     Procedure,
 }
@@ -75,7 +75,7 @@ fn arguments(routine: &Routine) -> Vec<Argument> {
     routine.parameters().map(argument).chain(routine.has_ierror().then_some(Argument::Any)).collect()
 }
 
-/// The arguments are single letters, so that the longest list fits a line.
+/// Generates one interface. The arguments are single letters, so that the longest list fits a line.
 fn interface(name: &str, arguments: &[Argument]) -> String {
     use Argument::*;
     let line = |start: &str, kinds: &[Argument], end: &str| {

@@ -1,11 +1,11 @@
-//! Explicit interfaces.
+//! Generates explicit interfaces.
 
 use super::{Routine, Style, Unchecked, routines};
 use crate::kinds::{Class, Width};
 use crate::procedure::{Direction, Parameter, Procedure};
 
-/// The interfaces of a procedure's routines and of their `PMPI_` twins. A routine with an argument of any type
-/// can have none if the compiler has no way to leave that `unchecked`.
+/// Generates the interfaces of a procedure's routines and of their `PMPI_` twins. A routine with an argument of any
+/// type can have none if the compiler has no way to leave that `unchecked`.
 pub fn interfaces(procedure: &Procedure, style: Style, unchecked: Option<Unchecked>) -> String {
     let routines = routines(procedure, style);
     let mut text = String::new();
@@ -54,7 +54,7 @@ fn body(routine: &Routine, prefix: &str, unchecked: Option<Unchecked>) -> Option
     Some(format!("  {keyword} {name}({arguments})\n{lines}  end {keyword}\n"))
 }
 
-/// A directive stays in the first column.
+/// Indents a line, unless it is a directive, which stays in the first column.
 fn indented(line: &str) -> String {
     if line.starts_with('!') { line.into() } else { format!("    {line}\n") }
 }
@@ -141,7 +141,8 @@ fn declaration(routine: &Routine, parameter: &Parameter, unchecked: Option<Unche
     Some(format!("{base}{target}{} :: {name}{shape}", if is_f08 { intent(parameter) } else { "" }))
 }
 
-/// An output that may be a sentinel, or be written only in part, has no intent: `out` would undefine it.
+/// Returns a parameter's intent. An output that may be a sentinel, or be written only in part, has no intent: `out`
+/// would undefine it.
 fn intent(parameter: &Parameter) -> &'static str {
     let is_partial = parameter.conditional
         || (parameter.length.is_some() && parameter.kind.class != Class::String)

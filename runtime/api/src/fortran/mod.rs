@@ -1,4 +1,5 @@
-//! Fortran's three faces (`mpif.h`, `use mpi` and `use mpi_f08`) and the library entry points behind them.
+//! Generates Fortran's three interfaces (`mpif.h`, `use mpi` and `use mpi_f08`) and the library entry points behind
+//! them.
 //!
 //! No procedure is `BIND(C)`, as the standard asks, so a profiler written in Fortran can replace any of them.
 
@@ -45,6 +46,7 @@ impl Family {
     }
 }
 
+/// The interface that a routine belongs to, and how that passes buffers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Style {
     /// `mpif.h` and `use mpi`: handles are integers and buffers are addresses.
@@ -68,10 +70,11 @@ impl Style {
 struct Routine<'a> {
     function: Function<'a>,
     style: Style,
-    /// It is the overload that returns an address as a `C_PTR`.
+    /// Whether it is the overload that returns an address as a `C_PTR`.
     c_pointer: bool,
 }
 
+/// Returns the specific routines that a procedure has in one style.
 fn routines(procedure: &Procedure, style: Style) -> Vec<Routine<'_>> {
     let plain = Routine { function: Function { procedure, large: false }, style, c_pointer: false };
     let overload = match style {
@@ -93,7 +96,7 @@ fn routines(procedure: &Procedure, style: Style) -> Vec<Routine<'_>> {
 }
 
 impl<'a> Routine<'a> {
-    /// The name that programs call.
+    /// Returns the name that programs call.
     fn generic_name(&self) -> String {
         match self.widens_an_integer() {
             true => self.function.procedure.full_name(),
@@ -102,7 +105,7 @@ impl<'a> Routine<'a> {
         }
     }
 
-    /// The name that the linker sees, before the compiler's spelling.
+    /// Returns the name that the linker sees, before the compiler's spelling.
     fn specific_name(&self) -> String {
         self.function.name() + self.suffix()
     }
@@ -131,19 +134,19 @@ impl<'a> Routine<'a> {
         (procedure.returns.is_none() || procedure.c_only) && !procedure.variadic
     }
 
-    /// The request that it starts, through which its buffers outlive the call.
+    /// Returns the request that it starts, through which its buffers outlive the call.
     fn request(&self) -> Option<&'a Parameter> {
         self.parameters().find(|p| p.kind.class == Class::Handle("Request") && p.direction == Direction::Out)
     }
 
-    /// Whether the buffer may be used after the call returns.
+    /// Returns whether the buffer may be used after the call returns.
     fn keeps(&self, buffer: &Parameter) -> bool {
         self.request().is_some()
             || self.function.procedure.subject().is_some_and(|it| it.kind.class == Class::Handle("Win"))
             || matches!(buffer.kind.name, "buffer" | "attached" | "exposed")
     }
 
-    /// Whether the variable may be read or written through its address after the call. Unless the dummy is a
+    /// Returns whether the variable may be read or written through its address after the call. Unless the dummy is a
     /// `TARGET`, gfortran assumes that it is not, and keeps its value in a register across `MPI_Wait`.
     fn keeps_address(&self, parameter: &Parameter) -> bool {
         match parameter.kind.class {
@@ -152,7 +155,7 @@ impl<'a> Routine<'a> {
         }
     }
 
-    /// Whether Fortran passes a default integer where C has a whole word.
+    /// Returns whether Fortran passes a default integer where C has a whole word.
     fn narrows(&self, parameter: &Parameter) -> bool {
         self.function.procedure.deprecated
             && matches!(parameter.kind.class, Class::Integer(Width::Aint, _) | Class::Opaque)

@@ -9,7 +9,7 @@ pub struct DerivedType {
     holder: &'static str,
     /// The module that defines it.
     module: &'static str,
-    /// With a capital, as gfortran writes it.
+    /// Its name, with a capital, as gfortran writes it.
     name: String,
     pub size: usize,
 }
@@ -44,7 +44,7 @@ impl DerivedType {
         format!("__{}_MOD___{part}_{}_{}", self.holder, self.module, self.name)
     }
 
-    /// The number by which `SELECT TYPE` may know it.
+    /// Returns the number by which `SELECT TYPE` may know it.
     fn hash(&self) -> u32 {
         const MULTIPLIER: u32 = 65599;
         let name = format!("{}_{}", self.module, self.name);
@@ -58,7 +58,8 @@ pub fn copy_procedure(of: &DerivedType) -> String {
     of.symbol("copy")
 }
 
-/// It is weak, since a variant's own `mpi_constants` has the same tables if gfortran compiled it.
+/// Defines a data symbol. It is weak, since a variant's own `mpi_constants` has the same tables if gfortran compiled
+/// it.
 fn object(section: &str, name: &str, size: usize, contents: &str) -> String {
     let alignment = size.next_power_of_two().min(POINTER);
     format!(
@@ -67,7 +68,7 @@ fn object(section: &str, name: &str, size: usize, contents: &str) -> String {
     )
 }
 
-/// Each handle constant, which a program passes by its address, and the tables of each derived type.
+/// Generates each handle constant, which a program passes by its address, and the tables of each derived type.
 pub fn module_data(family: Family) -> String {
     let module = match family {
         Family::Mpich => "mpi_f08_compile_constants",
@@ -86,7 +87,8 @@ pub fn module_data(family: Family) -> String {
         }
     }
     for it in derived_types(family) {
-        let (initial, size) = (it.symbol("def_init"), it.size);
+        let initial = it.symbol("def_init");
+        let size = it.size;
         text += &object(".rodata", &initial, size, &format!(".zero {size}"));
         // The hash, the size, the parent type, the initial value, and the procedures to copy, finalise and deallocate.
         let table = format!(".quad {}, {size}, 0, {initial}, {}, 0, 0", it.hash(), copy_procedure(&it));

@@ -1,11 +1,11 @@
-//! `mpif.h` as Open MPI's programs were compiled with it.
+//! Generates `mpif.h` as Open MPI's programs were compiled with it.
 
 use super::Family;
 use super::constants::{numbers, predefined_callbacks, status_size};
 use super::sources::{capabilities, integer_constant};
 use crate::constants::Constant;
 
-/// Each has a common block of its own, which is named after it.
+/// The special values, with their types and shapes. Each has a common block of its own, which is named after it.
 const SENTINELS: [(&str, &str, &str); 9] = [
     ("INTEGER", "BOTTOM", ""),
     ("INTEGER", "IN_PLACE", ""),

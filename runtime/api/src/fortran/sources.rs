@@ -1,4 +1,4 @@
-//! The modules.
+//! Generates the sources of the Fortran modules.
 
 use super::constants::{handle_types, numbers, predefined_callbacks};
 use super::interfaces::interfaces;
@@ -14,7 +14,8 @@ const STATUS: &str = "type, bind(C) :: MPI_Status
 end type
 ";
 
-/// What both modules have. Programs built against MPICH's `use mpi` call its comparisons by these names.
+/// Generates the module that `mpi` and `mpi_f08` share. Programs built against MPICH's `use mpi` call its comparisons
+/// by these names.
 pub fn shared_module(abilities: Abilities) -> String {
     let plain = numbers(Family::Mpich).into_iter().filter(|constant| constant.handle_type().is_none());
     let constants: String = plain.map(|constant| integer_constant(&constant)).collect();
@@ -35,15 +36,16 @@ pub fn shared_module(abilities: Abilities) -> String {
             );
         }
     }
-    let ((sizeof, sizes), sync_reg) = (builtin::sizeof(abilities), builtin::sync_reg(abilities));
+    let (sizeof, sizes) = builtin::sizeof(abilities);
+    let sync_reg = builtin::sync_reg(abilities);
     format!(
         "module mpi_constants\nimplicit none\n{constants}{types}{STATUS}{sizeof}{sync_reg}\
          contains\n{comparisons}{sizes}end module\n"
     )
 }
 
-/// The routines with buffers take descriptors where the library can read them. They get their usual names by
-/// renaming, since a generic name would refuse an array of another rank for their other arguments.
+/// Generates `use mpi`. The routines with buffers take descriptors where the library can read them. They get their
+/// usual names by renaming, since a generic name would refuse an array of another rank for their other arguments.
 pub fn mpi_module(abilities: Abilities) -> String {
     let handles = numbers(Family::Mpich).into_iter().filter(|constant| constant.handle_type().is_some());
     let handles: String = handles.map(|constant| integer_constant(&constant)).collect();
@@ -56,7 +58,8 @@ pub fn mpi_module(abilities: Abilities) -> String {
             classic += &interfaces(procedure, Style::Classic, abilities.unchecked);
             continue;
         };
-        let (name, specific) = (routine.generic_name(), routine.specific_name());
+        let name = routine.generic_name();
+        let specific = routine.specific_name();
         described += &interfaces(procedure, Style::Described, abilities.unchecked);
         renames += &format!("use mpi_descriptors, only: {name} => {specific}\n");
         renames += &format!("use mpi_descriptors, only: P{name} => P{specific}\n");
@@ -66,7 +69,8 @@ pub fn mpi_module(abilities: Abilities) -> String {
         + &module("mpi", &renames, &(handles + &declarations + &classic))
 }
 
-/// Its optional `ierror` needs an interface for every routine, so `abilities` must have a way to declare a buffer.
+/// Generates `use mpi_f08`. Its optional `ierror` needs an interface for every routine, so `abilities` must have a way
+/// to declare a buffer.
 pub fn f08_module(abilities: Abilities) -> String {
     let mut text = String::new();
     for constant in numbers(Family::Mpich) {

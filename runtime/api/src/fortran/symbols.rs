@@ -27,7 +27,7 @@ const MPICH_OTHERS: &[&str] = &[
 ];
 const OPEN_MPI_OTHERS: &[&str] = &["mpi_fortran_*", "MPI_FORTRAN_*", "__mpi_*_MOD_*", "ompi_f08_*"];
 
-/// The routines of `procedure` that the family's library has.
+/// Returns the routines of `procedure` that the family's library has.
 pub fn exported_routines(procedure: &Procedure, family: Family) -> Vec<Routine<'_>> {
     let of = |style| routines(procedure, style);
     match family {
@@ -49,19 +49,19 @@ pub fn exported_routines(procedure: &Procedure, family: Family) -> Vec<Routine<'
     }
 }
 
-/// How compilers spell a name. One that writes it in upper case gets only the classic routines.
+/// Returns compilers' spellings of a name. One that writes it in upper case gets only the classic routines.
 pub fn spellings(name: &str, style: Style) -> Vec<String> {
     let lower = name.to_lowercase();
     let upper = (style == Style::Classic).then(|| name.to_uppercase());
     [format!("{lower}_"), format!("{lower}__"), lower].into_iter().chain(upper).collect()
 }
 
-/// The spellings of a name's `PMPI_` twin, and then its own.
+/// Returns the spellings of a name's `PMPI_` twin, and then its own.
 pub fn with_twin(name: &str, style: Style) -> Vec<String> {
     [spellings(&format!("P{name}"), style), spellings(name, style)].concat()
 }
 
-/// Every symbol that stands for the specific procedure `name` in the family's library.
+/// Returns every symbol that stands for the specific procedure `name` in the family's library.
 pub fn symbols(name: &str, style: Style, family: Family) -> Vec<String> {
     let lower = name.to_lowercase();
     let mut all = with_twin(name, style);
@@ -79,12 +79,13 @@ pub fn symbols(name: &str, style: Style, family: Family) -> Vec<String> {
     all
 }
 
-/// MPICH's `mpi_f08` gives a twin the prefix `PMPIR_`, and in release 4.0 also `PMPIXR_`.
+/// Returns the name of a profiling twin in MPICH's `mpi_f08`, which has the prefix `PMPIR_`, and in release 4.0 also
+/// `PMPIXR_`.
 fn mpich_twin(lower: &str) -> Option<String> {
     lower.split_once('_').map(|(prefix, rest)| format!("p{prefix}r_{rest}_"))
 }
 
-/// What the family called the procedure before the standard had it.
+/// Returns the names that the family gave the procedure before the standard had it.
 fn former_names(procedure: &Procedure, family: Family) -> Vec<String> {
     static EXTENSIONS: LazyLock<Vec<Extension>> = LazyLock::new(extensions);
     let name = procedure.full_name();
@@ -99,7 +100,7 @@ fn former_names(procedure: &Procedure, family: Family) -> Vec<String> {
 }
 
 impl Routine<'_> {
-    /// The first is its `PMPI_` twin as gfortran spells it.
+    /// Returns the routine's symbols. The first is its `PMPI_` twin as gfortran spells it.
     pub(super) fn symbols(&self, family: Family) -> Vec<String> {
         let procedure = self.function.procedure;
         let mut all = symbols(&self.specific_name(), self.style, family);

@@ -1,7 +1,7 @@
-//! The generated part of the Java bindings: the constants, and the way from Java to each C procedure.
+//! Generates part of the Java bindings: the constants, and the JNI method for each C procedure.
 //! The public classes are in `runtime/java`.
 
-mod crossing;
+mod marshalling;
 
 use crate::Abi;
 use crate::constants::constants;
@@ -9,17 +9,18 @@ use crate::kinds::Class;
 use crate::kit::File;
 use crate::procedure::{Access, Function, Procedure};
 use crate::table::procedures;
-use crossing::{Crossing, crossings};
+use marshalling::{Marshalled, marshal_all};
 
 const BUFFER: &str = "java.nio.Buffer";
 
-/// What the `written` Java sources need beside them. `Native` has only the procedures that they call.
+/// Generates what the `written` Java sources need beside them. `Native` has only the procedures that they call.
 pub fn generated(written: &str) -> Vec<File> {
     let procedures = procedures();
     let called =
         procedures.iter().filter(|procedure| written.contains(&format!("Native.{}(", procedure.name)));
-    let calls: Vec<Call> =
-        called.filter_map(|procedure| Some(Call { procedure, crossings: crossings(procedure)? })).collect();
+    let calls: Vec<Call> = called
+        .filter_map(|procedure| Some(Call { procedure, parameters: marshal_all(procedure)? }))
+        .collect();
     let handles = fields(|c_type| c_type != "MPI_Offset" && c_type.starts_with("MPI_"), "static final long");
     let numbers = fields(|c_type| ["int", "MPI_Offset"].contains(&c_type), "public static final int");
     let methods: String = calls.iter().map(Call::java).collect();
@@ -61,19 +62,19 @@ fn fields(is_wanted: fn(&str) -> bool, modifiers: &str) -> String {
 
 struct Call<'a> {
     procedure: &'a Procedure,
-    crossings: Vec<Crossing>,
+    parameters: Vec<Marshalled>,
 }
 
 impl Call<'_> {
-    fn each<'a, T>(&'a self, field: impl Fn(&'a Crossing) -> Option<T>) -> Vec<T> {
-        self.crossings.iter().filter_map(field).collect()
+    fn each<'a, T>(&'a self, field: impl Fn(&'a Marshalled) -> Option<T>) -> Vec<T> {
+        self.parameters.iter().filter_map(field).collect()
     }
 
     fn has_slots(&self) -> bool {
-        self.crossings.iter().any(|crossing| crossing.slot.is_some())
+        self.parameters.iter().any(|it| it.slot.is_some())
     }
 
-    /// The type, name and value of each argument of the native method.
+    /// Returns the type, name and value of each argument of the native method.
     fn raw_arguments(&self) -> Vec<(&str, &str, &str)> {
         let mut arguments = self.each(|it| it.raw.as_ref().map(|(java, value)| (*java, &*it.name, &**value)));
         arguments.extend(self.each(|it| it.direct.as_ref().map(|(name, value)| (BUFFER, &**name, &**value))));
@@ -89,9 +90,10 @@ impl Call<'_> {
         }
     }
 
-    /// A method that takes Java's objects and returns the outputs, in a record if there are several.
+    /// Generates a method that takes Java's objects and returns the outputs, in a record if there are several.
     fn java(&self) -> String {
-        let (name, raw_result) = (&self.procedure.name, self.raw_result());
+        let name = &self.procedure.name;
+        let raw_result = self.raw_result();
         let raw = self.raw_arguments();
         let raw_declared = list(&raw, |(java, name, _)| format!("{java} {name}"));
         let call = format!("call{name}({})", list(&raw, |(.., value)| value.to_string()));
@@ -129,9 +131,11 @@ impl Call<'_> {
         )
     }
 
-    /// Its arguments are numbers, addresses and direct buffers, so it never has to wait for the JVM.
+    /// Generates the native function. Its arguments are numbers, addresses and direct buffers, so it never has to wait
+    /// for the JVM.
     fn c(&self) -> String {
-        let (symbol, result) = (self.procedure.name.replace('_', "_1"), self.raw_result());
+        let symbol = self.procedure.name.replace('_', "_1");
+        let result = self.raw_result();
         let declare = |(java, name, _)| format!(", j{} {name}", if java == BUFFER { "object" } else { java });
         let declared: String = self.raw_arguments().into_iter().map(declare).collect();
         let (mut loads, mut stores) = (String::new(), String::new());
@@ -140,7 +144,7 @@ impl Call<'_> {
             stores += &format!("    ((jlong *)slots)[{index}] = (intptr_t){name};\n");
         }
         let function = Function { procedure: self.procedure, large: false }.name();
-        let arguments = list(&self.crossings, |it| it.c_argument.clone());
+        let arguments = list(&self.parameters, |it| it.c_argument.clone());
         format!(
             "\nJNIEXPORT j{result} JNICALL Java_mpi_Native_call{symbol}(JNIEnv *jvm, jclass owner{declared})\n\
              {{\n{loads}    j{result} returned = {function}({arguments});\n{stores}    return returned;\n}}\n"

@@ -1,4 +1,4 @@
-//! An ABI's constants, as Rust.
+//! Generates an ABI's constants as Rust.
 
 use crate::Abi;
 use crate::constants::{Constant, constants};
@@ -28,7 +28,8 @@ fn definition(constant: &Constant) -> Option<String> {
     Some(format!("pub const {}: {rust_type} = {};\n", constant.name, constant.number()?))
 }
 
-/// The predefined objects in the order of their table's first entries, and the way back from a handle.
+/// Generates the list of one type's predefined objects, in the order of their table's first entries, and the function
+/// that maps a handle to its entry.
 fn predefined(handle_type: &str, constants: &[Constant]) -> String {
     let mut objects: Vec<&Constant> = Vec::new();
     for constant in constants.iter().filter(|constant| constant.handle_type() == Some(handle_type)) {
@@ -42,7 +43,8 @@ fn predefined(handle_type: &str, constants: &[Constant]) -> String {
         .enumerate()
         .map(|(index, object)| format!("{} => Some({index}), ", object.name))
         .collect();
-    let (upper, lower) = (handle_type.to_uppercase(), handle_type.to_lowercase());
+    let upper = handle_type.to_uppercase();
+    let lower = handle_type.to_lowercase();
     format!(
         "pub const PREDEFINED_{upper}: &[(&str, Handle)] = &[{list}];\n\
          #[inline(always)]\n\

@@ -1,4 +1,4 @@
-//! The exported functions. Each checks and decodes its arguments by kind, calls the procedure's body with
+//! Generates the exported functions. Each checks and decodes its arguments by kind, calls the procedure's body with
 //! safe values, and encodes the body's result into the outputs, in the order of the parameters.
 
 use super::other_symbols::{alias, other_symbols};
@@ -38,7 +38,8 @@ fn entry_point(function: Function) -> String {
             format!("tools::call(Access::{access:?}, move || unsafe {{\n{}}})", Statements::of(function))
         }
         (access, None) => {
-            let (subject, statements) = (subject(function), Statements::of(function));
+            let subject = subject(function);
+            let statements = Statements::of(function);
             let note = if access == Access::Stateless { "".into() } else { format!("note_call(c{name:?});") };
             format!(
                 "call(Access::{access:?}, {name:?}, {subject}, #[inline(always)] move || unsafe {{\n{note}{statements}}})"
@@ -65,14 +66,14 @@ fn entry_point(function: Function) -> String {
     )
 }
 
-/// The statement that turns the C form of such a parameter into a handle.
+/// Generates the statement that converts a handle from C's form, if the parameter is one that is passed by value.
 fn handle_by_value(parameter: &Parameter) -> Option<String> {
     let (Class::Handle(kind), name) = (parameter.kind.class, parameter.name) else { return None };
     let is_value = !raw_type(parameter, false).starts_with('*');
     is_value.then(|| format!("let {name} = Kind::{kind}.inward({name} as isize);\n"))
 }
 
-/// The function that decodes what a parameter points at.
+/// Generates the function that decodes what a parameter points at.
 fn element_decoder(Parameter { kind, .. }: &Parameter) -> String {
     match kind.class {
         Class::Handle(of) => format!("(|it: Arg<_>| decode::{}(it.inward(Kind::{of})))", kind.name),
@@ -80,7 +81,7 @@ fn element_decoder(Parameter { kind, .. }: &Parameter) -> String {
     }
 }
 
-/// The C form of an encoded output.
+/// Generates the C form of an encoded output.
 fn outward(class: Class, value: &str) -> String {
     match class {
         Class::Handle(kind) => format!("Kind::{kind}.outward({value}) as {}", element_type(class, false)),
@@ -88,6 +89,7 @@ fn outward(class: Class, value: &str) -> String {
     }
 }
 
+/// Generates the expression for the object whose error handler gets a failure.
 fn subject(function: Function) -> String {
     if function.procedure.fails_as_file {
         return "Subject::File(MPI_FILE_NULL)".into();
@@ -111,6 +113,7 @@ fn subject(function: Function) -> String {
     }
 }
 
+/// The parts of an entry point: the statements before the body, its arguments and results, and the statements after it.
 struct Statements<'a> {
     function: Function<'a>,
     before: Vec<String>,
@@ -125,10 +128,14 @@ impl<'a> Statements<'a> {
         let mut this =
             Statements { function, before: vec![], arguments: vec![], results: vec![], after: vec![] };
         this.before.extend(function.parameters().map(|p| format!("let {0} = Arg::new({0:?}, {0});", p.name)));
-        this.arguments.extend(procedure.tells_width.then(|| function.large.to_string()));
+        if procedure.tells_width {
+            this.arguments.push(function.large.to_string());
+        }
         // Ranks are checked against the communicator, so it comes first.
         let comm = procedure.subject().filter(|subject| subject.kind.passing == Passing::Value);
-        this.before.extend(comm.map(|comm| this.decoding(comm)));
+        if let Some(comm) = comm {
+            this.before.push(this.decoding(comm));
+        }
         if let Some(Parameter { name, .. }) = comm.filter(|_| procedure.communicates()) {
             // No other ABI can revoke one.
             this.before.push(format!("#[cfg(abi = \"open-mpi\")] {name}_in.require_unrevoked()?;"));
@@ -161,14 +168,18 @@ impl<'a> Statements<'a> {
     fn add(&mut self, parameter: &Parameter, decoded: bool) {
         let Parameter { name, kind, direction, .. } = parameter;
         if parameter.large_only && !self.function.large {
-            self.results.extend((*direction == Direction::Out).then(|| "_".into()));
+            if *direction == Direction::Out {
+                self.results.push("_".into());
+            }
             return;
         }
         if kind.passing == Passing::Ignored || self.is_folded(parameter) {
             return;
         }
         if kind.passing == Passing::View || *direction != Direction::Out {
-            self.before.extend((!decoded).then(|| self.decoding(parameter)));
+            if !decoded {
+                self.before.push(self.decoding(parameter));
+            }
             self.arguments.push(format!("{}{name}_in", if *direction == Direction::Free { "&" } else { "" }));
         }
         match direction {
@@ -182,7 +193,7 @@ impl<'a> Statements<'a> {
         }
     }
 
-    /// Whether the parameter reaches the body only as a part or the length of another.
+    /// Returns whether the parameter reaches the body only as a part or the length of another.
     fn is_folded(&self, parameter: &Parameter) -> bool {
         let names_it = |other: &Parameter| {
             other.parts.contains(&parameter.name) || other.length == Some(Length::Parameter(parameter.name))

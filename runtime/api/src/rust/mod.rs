@@ -1,4 +1,4 @@
-//! The generated half of the C edge.
+//! Generates the Rust that the C edge includes.
 
 mod constants;
 mod entry_points;

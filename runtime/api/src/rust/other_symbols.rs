@@ -1,4 +1,4 @@
-//! What an ABI exports beside its procedures and can be told from the tables.
+//! Generates the symbols that an ABI exports beside its procedures, as far as the tables describe them.
 
 use crate::Abi;
 use crate::constants::{Object, constants, open_mpi_objects};
@@ -19,7 +19,7 @@ pub fn other_symbols(abi: Abi) -> String {
     text
 }
 
-/// It is weak, so that a profiler can define the name, even in a static link.
+/// Generates a second name for a function. It is weak, so that a profiler can define the name, even in a static link.
 pub(super) fn alias(name: &str, function: &str) -> String {
     format!("std::arch::global_asm!(\".weak {name}\", \".set {name}, {{0}}\", sym {function});\n")
 }
@@ -40,13 +40,14 @@ fn extension(Extension { name, meaning, .. }: Extension) -> String {
     )
 }
 
-/// Generates Open MPI's predefined objects, the list in which an address is looked up, and the way from a handle to its
+/// Generates Open MPI's predefined objects, the list in which an address is looked up, and the map from a handle to its
 /// address.
 pub fn predefined_objects() -> String {
     let (mut statics, mut list, mut arms) = (String::new(), String::new(), String::new());
     let objects = open_mpi_objects();
     for (position, Object { symbol, size, handle }) in objects.iter().enumerate() {
-        let (kind, name) = (handle.handle_type().expect("it is a handle"), handle.name);
+        let kind = handle.handle_type().expect("it is a handle");
+        let name = handle.name;
         statics += &format!(
             "#[unsafe(no_mangle)]\npub static {symbol}: Predefined<[u8; {size} - 4]> = \
              Predefined({name}, [0; _]);\n"

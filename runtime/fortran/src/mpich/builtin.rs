@@ -20,12 +20,12 @@ unsafe extern "C" fn size_of_element(variable: &StandardDescriptor, size: &mut c
     unsafe { set_ierror(ierror, MPI_SUCCESS) }
 }
 
-/// The handle is passed by value.
+/// Converts a handle between the languages, which changes nothing. The handle is passed by value.
 pub unsafe fn same_handle(handle: *mut c_void) -> c_int {
     handle.addr() as c_int
 }
 
-/// A status has one layout in all its forms.
+/// Converts a status by copying it, since it has one layout in all its forms.
 pub unsafe fn convert_status(from: *mut RawStatus, to: *mut RawStatus, ierror: *mut c_int) {
     // SAFETY: they are the caller's variables.
     unsafe {
@@ -44,5 +44,6 @@ pub unsafe fn sync_reg_with_ierror(_buffer: *mut c_void, ierror: *mut c_int) {
     unsafe { set_ierror(ierror, MPI_SUCCESS) }
 }
 
-/// Profilers call it before they read the sentinels' addresses, which were set when the library was loaded.
+/// `mpirinitf_`, which has nothing to do. Profilers call it before they read the sentinels' addresses, which were set
+/// when the library was loaded.
 pub unsafe fn find_sentinels() {}

@@ -1,5 +1,5 @@
-//! Which release of gfortran made a descriptor. Neighbouring releases read each other's modules, and a program may
-//! run under another variant's library, so it need not be the variant's own.
+//! Finds which release of gfortran made a descriptor. Neighbouring releases read each other's modules, and a program
+//! may run under another variant's library, so it need not be the variant's own.
 
 use std::ffi::c_int;
 use std::sync::{Mutex, PoisonError};
@@ -20,7 +20,8 @@ unsafe extern "C" {
     safe static weft_gfortran_release: c_int;
 }
 
-/// The variant's release, unless an older GCC had a hand in code that calls this library. It is zero if nothing tells.
+/// Returns the variant's release, unless an older GCC had a hand in code that calls this library. It is zero if nothing
+/// tells.
 #[cold]
 #[inline(never)]
 pub fn oldest_gfortran() -> c_int {
@@ -37,7 +38,8 @@ pub fn oldest_gfortran() -> c_int {
     known.get_or_insert_with(find).1
 }
 
-/// Each compiler leaves a string such as `GCC: (Debian 11.3.0-12) 11.3.0`.
+/// Returns the oldest release in a `.comment` section. Each compiler leaves a string such as `GCC: (Debian 11.3.0-12)
+/// 11.3.0`.
 fn oldest_in(comment: &str) -> Option<c_int> {
     let release =
         |line: &str| line.strip_prefix("GCC: (")?.split_once(") ")?.1.split('.').next()?.parse().ok();

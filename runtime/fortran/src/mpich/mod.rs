@@ -16,7 +16,7 @@ pub mod handles {
         handle
     }
 
-    /// It is unsafe only in the other ABI.
+    /// Converts a handle to Fortran's. This is unsafe only in the other ABI.
     #[inline(always)]
     pub unsafe fn from_c(handle: Handle) -> c_int {
         handle

@@ -1,4 +1,4 @@
-//! Where the special values are. `sentinels.h` puts them in common blocks, as MPICH's `mpif.h` does, and MPICH's
+//! The addresses of the special values. `sentinels.h` puts them in common blocks, as MPICH's `mpif.h` does, and MPICH's
 //! `mpi_f08` has a variable for each.
 
 use std::ffi::{c_int, c_void};
@@ -15,6 +15,7 @@ blocks! {
     AUTOMATIC = "mpifcmba", "MPIFCMBA", 4;
 }
 
+/// One special value, which is a member of a common block and also a variable of `mpi_f08`.
 pub struct Sentinel {
     block: Block,
     offset: usize,
@@ -28,7 +29,7 @@ impl Sentinel {
         address == self.block.at(self.offset) || address == (self.variable)()[0].cast()
     }
 
-    /// Its address in `mpi_f08`. A program that has moved MPICH's variable uses that module, and not Weft's.
+    /// Returns its address in `mpi_f08`. A program that has moved MPICH's variable uses that module, and not Weft's.
     pub fn in_f08<T>(&self) -> *mut T {
         // The compiler takes any two symbols for different addresses.
         let [variable, unmoved] = black_box((self.variable)());
@@ -40,7 +41,8 @@ impl Sentinel {
     }
 }
 
-/// Each variable begins as another name for its member of a block, so a library that uses it agrees with C.
+/// Defines the special values. Each variable begins as another name for its member of a block, so a library that uses
+/// it agrees with C.
 macro_rules! sentinels {
     ($($sentinel:ident = $block:ident $name:literal + $offset:literal, $size:literal, $variable:literal;)*) => {$(
         std::arch::global_asm!(
@@ -75,7 +77,7 @@ sentinels! {
     BUFFER_AUTOMATIC = AUTOMATIC "mpifcmba" + 0, 4, "__mpi_f08_link_constants_MOD_mpi_buffer_automatic";
 }
 
-/// C's `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY`.
+/// Returns C's `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY`.
 pub fn c_weights() -> [*mut c_int; 2] {
     unsafe extern "C" {
         safe static MPI_UNWEIGHTED: *mut c_int;
@@ -84,7 +86,7 @@ pub fn c_weights() -> [*mut c_int; 2] {
     [MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY]
 }
 
-/// The variables from which profilers for MPICH learn the sentinels' addresses.
+/// Defines the variables from which profilers for MPICH learn the sentinels' addresses.
 macro_rules! published {
     ($($variable:ident = $sentinel:ident;)*) => {
         $(
@@ -92,7 +94,7 @@ macro_rules! published {
             static mut $variable: *mut c_void = std::ptr::null_mut();
         )*
 
-        /// Runs when the library is loaded.
+        /// Sets the variables. It runs when the library is loaded.
         pub unsafe fn publish() {
             // SAFETY: nothing reads them yet.
             unsafe { $($variable = $sentinel.in_classic();)* }
@@ -111,6 +113,6 @@ published! {
     MPI_F_ARGVS_NULL = ARGVS_NULL;
 }
 
-/// They clear it after calling `mpirinitf_`.
+/// The flag that tells profilers to call `mpirinitf_`. They clear it after that call.
 #[unsafe(export_name = "MPIR_F_NeedInit")]
 static mut NEEDS_INITIALISING: c_int = 0;

@@ -1,5 +1,5 @@
-//! Buffers that come with descriptors. A contiguous one goes straight to C. For any other, C gets a packed copy, which is
-//! how the standard defines the meaning of its count and datatype.
+//! Passes buffers that come with descriptors. A contiguous one goes straight to C. For any other, C gets a packed copy,
+//! which is how the standard defines the meaning of its count and datatype.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{ptr, slice};
@@ -9,6 +9,7 @@ use crate::Handle;
 use crate::constants::{MPI_COMM_NULL, MPI_SUCCESS};
 use crate::descriptor::{Descriptor, Section};
 
+/// What a call does with a buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {
     Read,
@@ -19,7 +20,7 @@ pub enum Use {
     Lent,
 }
 
-/// What happens to a watched request. The C library has the same list.
+/// A change in a watched request. The C library has the same list.
 #[repr(C)]
 #[allow(dead_code, reason = "the C library makes the values")]
 enum Event {
@@ -48,7 +49,8 @@ pub unsafe fn call<const N: usize>(
     request: Option<*mut Handle>,
     body: impl Fn([*mut c_void; N]) -> c_int,
 ) -> c_int {
-    let (mut addresses, mut has_gaps) = ([ptr::null_mut(); N], false);
+    let mut addresses = [ptr::null_mut(); N];
+    let mut has_gaps = false;
     for (address, (descriptor, usage)) in addresses.iter_mut().zip(buffers) {
         // SAFETY: the compiler passed descriptors.
         let descriptor = unsafe { Descriptor::read(descriptor, oldest_gfortran) };
@@ -72,14 +74,15 @@ pub unsafe fn call<const N: usize>(
     }
 }
 
+/// The packed copies of one call's buffers.
 struct Copies(Vec<Packed>);
 
 struct Packed {
     section: Section,
-    /// Aligned for every type.
+    /// The packed elements, aligned for every type.
     bytes: Vec<u128>,
     is_written: bool,
-    /// What `bytes` began as. While a request is active the program may change the elements that it leaves
+    /// The first contents of `bytes`. While a request is active the program may change the elements that it leaves
     /// alone, so those must not be copied back.
     gathered: Option<Vec<u8>>,
 }

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use crate::Handle;
 
-/// What an error handler is for. The C library has the same list.
+/// The kind of object that an error handler is for. The C library has the same list.
 #[repr(C)]
 enum Handled {
     Comm,

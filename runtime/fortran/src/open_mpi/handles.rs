@@ -1,5 +1,5 @@
-//! Handles. C accepts twice Fortran's integer plus one for any object. It returns that too, unless the object is
-//! predefined: then it returns the address of a variable that begins with the integer.
+//! Converts handles. C accepts twice Fortran's integer plus one for any object. It returns that too, unless the object
+//! is predefined: then it returns the address of a variable that begins with the integer.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -13,7 +13,7 @@ pub fn to_c(handle: c_int) -> Handle {
     (handle as Handle) << 1 | 1
 }
 
-/// `handle` must have come from C or from `to_c`.
+/// Converts a handle to Fortran's. It must have come from C or from `to_c`.
 #[inline(always)]
 pub unsafe fn from_c(handle: Handle) -> c_int {
     // SAFETY: an even handle is a predefined object's address.
@@ -25,7 +25,7 @@ pub fn is_predefined(datatype: c_int) -> bool {
     datatype <= LAST_PREDEFINED_DATATYPE
 }
 
-/// Enough for an exchange with the 26 neighbours in a grid, which so needs no allocation.
+/// The number of handles that need no allocation. It is enough for an exchange with the 26 neighbours in a grid.
 const INLINE: usize = 64;
 
 /// C's form of an array of handles. It must not move between `load` and `store`.
@@ -47,7 +47,7 @@ impl Array {
         }
     }
 
-    /// A negative count is left for C to report.
+    /// Converts Fortran's handles, and returns C's array. A negative count is left for C to report.
     #[inline]
     pub unsafe fn load(&mut self, handles: *const c_int, count: c_int) -> *mut Handle {
         self.count = usize::try_from(count).unwrap_or(0);

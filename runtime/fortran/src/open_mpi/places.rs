@@ -1,4 +1,4 @@
-//! Where the special values are. Each has a common block of its own, which is also its variable in `mpi_f08`.
+//! The addresses of the special values. Each has a common block of its own, which is also its variable in `mpi_f08`.
 
 use std::ffi::c_int;
 
@@ -32,7 +32,7 @@ impl Block {
     }
 }
 
-/// C's `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY`.
+/// Returns C's `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY`.
 pub fn c_weights() -> [*mut c_int; 2] {
     [MPI_UNWEIGHTED as *mut c_int, MPI_WEIGHTS_EMPTY as *mut c_int]
 }

@@ -1,11 +1,12 @@
-//! How each parameter gets from Java to C and back. The Java code here calls `Frame` and `Region`.
+//! Generates the code that takes each parameter from Java to C and back. The Java code here calls `Frame` and `Region`.
 
 use crate::c;
 use crate::kinds::{Class, Width};
 use crate::procedure::{Direction, Function, Length, Parameter, Procedure};
 
+/// The pieces of Java and C that pass one parameter.
 #[derive(Default)]
-pub struct Crossing {
+pub struct Marshalled {
     pub name: String,
     /// Its Java type, if the caller gives it.
     pub declared: Option<&'static str>,
@@ -26,16 +27,16 @@ pub struct Crossing {
     pub output: Option<(&'static str, String)>,
 }
 
-/// `None` if a parameter has no Java form.
-pub fn crossings(procedure: &Procedure) -> Option<Vec<Crossing>> {
+/// Marshals each parameter of a procedure. It returns `None` if one has no Java form.
+pub fn marshal_all(procedure: &Procedure) -> Option<Vec<Marshalled>> {
     let parameters = Function { procedure, large: false }.parameters().enumerate();
-    parameters.map(|(position, parameter)| crossing(procedure, parameter, position)).collect()
+    parameters.map(|(position, parameter)| marshal(procedure, parameter, position)).collect()
 }
 
-fn crossing(procedure: &Procedure, parameter: &Parameter, position: usize) -> Option<Crossing> {
+fn marshal(procedure: &Procedure, parameter: &Parameter, position: usize) -> Option<Marshalled> {
     let is_input = parameter.direction == Direction::In;
-    let crossing = match parameter.kind.class {
-        Class::CommandLine(_) => Crossing { c_argument: "0".into(), ..Crossing::default() },
+    let marshalled = match parameter.kind.class {
+        Class::CommandLine(_) => Marshalled { c_argument: "0".into(), ..Marshalled::default() },
         Class::Buffer => buffer(procedure, parameter),
         Class::String => string(parameter)?,
         Class::Status(_) if parameter.length.is_none() => status(parameter),
@@ -44,7 +45,7 @@ fn crossing(procedure: &Procedure, parameter: &Parameter, position: usize) -> Op
         _ if is_input => scalar(parameter)?,
         _ => slot(parameter, position)?,
     };
-    Some(Crossing { name: name(parameter.name), ..crossing })
+    Some(Marshalled { name: name(parameter.name), ..marshalled })
 }
 
 fn name(in_table: &str) -> String {
@@ -56,18 +57,18 @@ fn has_output(procedure: &Procedure, class: Class) -> bool {
     procedure.parameters.iter().any(|it| it.kind.class == class && it.direction == Direction::Out)
 }
 
-/// A parameter that C gets as the address that `value` gives.
-fn by_address(parameter: &Parameter, value: String) -> Crossing {
+/// Marshals a parameter that C gets as the address that `value` gives.
+fn by_address(parameter: &Parameter, value: String) -> Marshalled {
     let name = name(parameter.name);
-    Crossing {
+    Marshalled {
         before: Some(format!("long {name}_address = {value}")),
         raw: Some(("long", format!("{name}_address"))),
         c_argument: format!("(void *){name}"),
-        ..Crossing::default()
+        ..Marshalled::default()
     }
 }
 
-fn buffer(procedure: &Procedure, parameter: &Parameter) -> Crossing {
+fn buffer(procedure: &Procedure, parameter: &Parameter) -> Marshalled {
     let name = parameter.name;
     let usage = match parameter.direction {
         Direction::In => "READ",
@@ -75,7 +76,7 @@ fn buffer(procedure: &Procedure, parameter: &Parameter) -> Crossing {
         _ => "UPDATE",
     };
     let is_lasting = has_output(procedure, Class::Handle("Request"));
-    Crossing {
+    Marshalled {
         declared: Some("Region"),
         direct: Some((format!("{name}_direct"), format!("{name}.direct"))),
         c_argument: format!("locate(jvm, {name}_direct, {name})"),
@@ -84,7 +85,7 @@ fn buffer(procedure: &Procedure, parameter: &Parameter) -> Crossing {
     }
 }
 
-/// The buffer that `parameter` describes. Of a reduction's two it is the second, which is never `MPI_IN_PLACE`.
+/// Returns the buffer that `parameter` describes. Of a reduction's two it is the second, which is never `MPI_IN_PLACE`.
 fn owner<'a>(procedure: &'a Procedure, parameter: &Parameter) -> Option<&'a Parameter> {
     procedure
         .parameters
@@ -92,10 +93,10 @@ fn owner<'a>(procedure: &'a Procedure, parameter: &Parameter) -> Option<&'a Para
         .rfind(|it| it.kind.class == Class::Buffer && it.parts.contains(&parameter.name))
 }
 
-/// Counts, displacements and types come from the `Region` that was checked against them.
-fn part(owner: &Parameter, parameter: &Parameter) -> Option<Crossing> {
+/// Marshals a buffer's counts, displacements or types. They come from the `Region` that was checked against them.
+fn part(owner: &Parameter, parameter: &Parameter) -> Option<Marshalled> {
     let region = owner.name;
-    let crossing = match (parameter.kind.class, parameter.length) {
+    let marshalled = match (parameter.kind.class, parameter.length) {
         (Class::Handle(_), None) => by_value(parameter, "long", format!("{region}.typeHandle()")),
         (Class::Integer(..), None) => by_value(parameter, "int", format!("{region}.count")),
         (Class::Handle(_), Some(_)) => by_address(parameter, format!("{region}.types(frame)")),
@@ -105,12 +106,12 @@ fn part(owner: &Parameter, parameter: &Parameter) -> Option<Crossing> {
         }
         _ => return None,
     };
-    Some(crossing)
+    Some(marshalled)
 }
 
-fn by_value(parameter: &Parameter, raw: &'static str, value: String) -> Crossing {
+fn by_value(parameter: &Parameter, raw: &'static str, value: String) -> Marshalled {
     let c_argument = format!("({})(intptr_t){}", c_type(parameter.kind.class), name(parameter.name));
-    Crossing { raw: Some((raw, value)), c_argument, ..Crossing::default() }
+    Marshalled { raw: Some((raw, value)), c_argument, ..Marshalled::default() }
 }
 
 fn c_type(class: Class) -> String {
@@ -119,7 +120,7 @@ fn c_type(class: Class) -> String {
     c::type_name(class, false) + if is_pointer { " *" } else { "" }
 }
 
-/// The Java type of a number.
+/// Returns the Java type of a number.
 fn primitive(class: Class) -> Option<&'static str> {
     match class {
         Class::Integer(Width::Int | Width::Fint, _) | Class::Index => Some("int"),
@@ -130,20 +131,22 @@ fn primitive(class: Class) -> Option<&'static str> {
     }
 }
 
-fn scalar(parameter: &Parameter) -> Option<Crossing> {
-    let (name, raw) = (name(parameter.name), primitive(parameter.kind.class)?);
+fn scalar(parameter: &Parameter) -> Option<Marshalled> {
+    let name = name(parameter.name);
+    let raw = primitive(parameter.kind.class)?;
     let (declared, value) = match parameter.kind.class {
         Class::Handle(_) => ("Handle", format!("{name}.handle()")),
         _ => (raw, name),
     };
-    Some(Crossing { declared: Some(declared), ..by_value(parameter, raw, value) })
+    Some(Marshalled { declared: Some(declared), ..by_value(parameter, raw, value) })
 }
 
-fn slot(parameter: &Parameter, index: usize) -> Option<Crossing> {
+fn slot(parameter: &Parameter, index: usize) -> Option<Marshalled> {
     let Parameter { kind, direction, .. } = parameter;
-    let (name, java) = (name(parameter.name), primitive(kind.class)?);
+    let name = name(parameter.name);
+    let java = primitive(kind.class)?;
     let stored = format!("frame.slot({index})");
-    let mut crossing = Crossing {
+    let mut marshalled = Marshalled {
         slot: Some((index, c_type(kind.class))),
         c_argument: format!("&{name}"),
         before: Some(format!("frame.setSlot({index}, 0)")),
@@ -153,31 +156,31 @@ fn slot(parameter: &Parameter, index: usize) -> Option<Crossing> {
             (_, "boolean") => (java, format!("{stored} != 0")),
             _ => (java, stored.clone()),
         }),
-        ..Crossing::default()
+        ..Marshalled::default()
     };
     match (direction, kind.class) {
         (Direction::Out, _) => {}
         (_, Class::Handle(_)) => {
-            (crossing.declared, crossing.output) = (Some("Handle"), None);
-            crossing.before = Some(format!("frame.setSlot({index}, {name}.handle())"));
-            crossing.regardless = Some(format!("{name}.store({stored})"));
+            (marshalled.declared, marshalled.output) = (Some("Handle"), None);
+            marshalled.before = Some(format!("frame.setSlot({index}, {name}.handle())"));
+            marshalled.regardless = Some(format!("{name}.store({stored})"));
         }
         _ => {
-            crossing.declared = Some(java);
-            crossing.before = Some(format!("frame.setSlot({index}, {name})"));
+            marshalled.declared = Some(java);
+            marshalled.before = Some(format!("frame.setSlot({index}, {name})"));
         }
     }
-    Some(crossing)
+    Some(marshalled)
 }
 
-fn status(parameter: &Parameter) -> Crossing {
+fn status(parameter: &Parameter) -> Marshalled {
     let name = parameter.name;
     match parameter.direction {
-        Direction::Out => Crossing {
+        Direction::Out => Marshalled {
             output: Some(("Status", "frame.status(new Status())".into())),
             ..by_address(parameter, "frame.clearStatus()".into())
         },
-        direction => Crossing {
+        direction => Marshalled {
             declared: Some("Status"),
             after: (direction != Direction::In).then(|| format!("frame.status({name})")),
             ..by_address(parameter, format!("frame.setStatus({name})"))
@@ -185,11 +188,11 @@ fn status(parameter: &Parameter) -> Crossing {
     }
 }
 
-fn string(parameter: &Parameter) -> Option<Crossing> {
+fn string(parameter: &Parameter) -> Option<Marshalled> {
     let name = parameter.name;
     let room = match (parameter.direction, parameter.length) {
         (Direction::In, None) => {
-            return Some(Crossing {
+            return Some(Marshalled {
                 declared: Some("String"),
                 ..by_address(parameter, format!("frame.string({name})"))
             });
@@ -198,15 +201,16 @@ fn string(parameter: &Parameter) -> Option<Crossing> {
         (Direction::Out, Some(Length::Parameter(length))) => length.into(),
         _ => return None,
     };
-    Some(Crossing {
+    Some(Marshalled {
         output: Some(("String", format!("frame.readString({name}_address, {room})"))),
         ..by_address(parameter, format!("frame.put(new byte[{room} + 1])"))
     })
 }
 
-/// Java gives the outputs' arrays too. Where the table names no length, the caller has checked it.
-fn array(parameter: &Parameter) -> Option<Crossing> {
-    let (name, class) = (parameter.name, parameter.kind.class);
+/// Marshals an array. Java gives the outputs' arrays too. Where the table names no length, the caller has checked it.
+fn array(parameter: &Parameter) -> Option<Marshalled> {
+    let name = parameter.name;
+    let class = parameter.kind.class;
     let (declared, put) = match class {
         Class::Integer(Width::Int, _) | Class::Index | Class::Weights | Class::Range => ("int[]", "put"),
         Class::Integer(..) if parameter.direction == Direction::In => ("int[]", "putWide"),
@@ -229,13 +233,13 @@ fn array(parameter: &Parameter) -> Option<Crossing> {
         }
         _ => name.into(),
     };
-    let mut crossing = by_address(parameter, format!("frame.{put}({checked})"));
-    crossing.declared = Some(declared);
+    let mut marshalled = by_address(parameter, format!("frame.{put}({checked})"));
+    marshalled.declared = Some(declared);
     if let Some(absent) = absent {
-        crossing.c_argument = format!("{name} ? (void *){name} : {absent}");
+        marshalled.c_argument = format!("{name} ? (void *){name} : {absent}");
     }
     if parameter.direction != Direction::In {
-        crossing.regardless = Some(format!("frame.read({name}_address, {name})"));
+        marshalled.regardless = Some(format!("frame.read({name}_address, {name})"));
     }
-    Some(crossing)
+    Some(marshalled)
 }
