@@ -82,7 +82,8 @@ impl Folder<'_> {
 
     /// Replaces the previous checkpoint in one step.
     pub fn commit(&self, record: &Record) -> Result<()> {
-        let (path, draft) = (self.0.join(RECORD), self.0.join(RECORD).with_extension("new"));
+        let path = self.0.join(RECORD);
+        let draft = self.0.join(RECORD).with_extension("new");
         let written = create_file(&draft).and_then(|mut file| {
             file.write_all(&record.encode())?;
             file.sync_all()
@@ -94,7 +95,8 @@ impl Folder<'_> {
 
     /// `None` if there is no record.
     fn load(&self) -> Result<Option<Result<Record, Unreadable>>> {
-        let (path, mut bytes) = (self.0.join(RECORD), Vec::new());
+        let path = self.0.join(RECORD);
+        let mut bytes = Vec::new();
         let file = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened.map_err(cannot("read", &path))?,
@@ -138,8 +140,10 @@ fn damaged(path: &Path, how: &str) -> String {
 }
 
 fn measure(folder: &Path, name: String) -> io::Result<Image> {
-    let (mut file, mut piece) = (File::open(folder.join(&name))?, vec![0; 256 << 10]);
-    let (mut sum, mut len) = (crc32fast::Hasher::new(), 0);
+    let mut file = File::open(folder.join(&name))?;
+    let mut piece = vec![0; 256 << 10];
+    let mut sum = crc32fast::Hasher::new();
+    let mut len = 0;
     while let count @ 1.. = file.read(&mut piece)? {
         sum.update(&piece[..count]);
         len += count as u64;

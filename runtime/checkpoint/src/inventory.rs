@@ -134,7 +134,8 @@ impl Inventory {
     }
 
     pub fn save(&self, images: &Path) -> Result<()> {
-        let (path, bytes) = (images.join(NAME), postcard::to_allocvec(self).expect("it has a known length"));
+        let path = images.join(NAME);
+        let bytes = postcard::to_allocvec(self).expect("it has a known length");
         create_file(&path).and_then(|mut file| file.write_all(&bytes)).map_err(cannot("write", &path))
     }
 
@@ -178,7 +179,8 @@ impl Inventory {
         };
         let mut folders =
             VecDeque::from_iter(self.working_folders.iter().map(|top| (top, PathBuf::from(top))));
-        let (mut found, mut searched) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut searched = 0;
         while let Some((top, folder)) = folders.pop_front() {
             let device = fs::metadata(&folder).map(|facts| facts.dev()).ok();
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
@@ -189,7 +191,8 @@ impl Inventory {
                 }
                 let facts =
                     entry.metadata().ok().filter(|_| !is_own_name(&entry.file_name().to_string_lossy()));
-                let (Some(facts), path) = (facts, entry.path().into_os_string()) else { continue };
+                let Some(facts) = facts else { continue };
+                let path = entry.path().into_os_string();
                 if facts.is_dir() && Some(facts.dev()) == device {
                     folders.push_back((top, path.into()));
                 } else if facts.is_file() && is_later(&facts) && self.entry(&path).is_none() {

@@ -136,9 +136,12 @@ impl Record {
 
     fn makes_sense(&self) -> bool {
         let mut ranks_on = vec![0; self.hosts.len()];
+        for &host in &self.host_of_rank {
+            let Some(ranks) = ranks_on.get_mut(host as usize) else { return false };
+            *ranks += 1;
+        }
         let programs_ranks: u64 = self.programs.iter().map(|program| u64::from(program.ranks)).sum();
-        self.host_of_rank.iter().all(|host| ranks_on.get_mut(*host as usize).map(|it| *it += 1).is_some())
-            && self.hosts.iter().zip(ranks_on).all(|(host, ranks)| ranks > 0 && host.ranks.len() == ranks)
+        self.hosts.iter().zip(ranks_on).all(|(host, ranks)| ranks > 0 && host.ranks.len() == ranks)
             && programs_ranks == self.host_of_rank.len() as u64
             && programs_ranks > 0
             && self.interval_seconds <= u32::MAX.into()

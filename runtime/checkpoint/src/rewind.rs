@@ -101,7 +101,9 @@ impl Rewind<'_> {
         let mut failures = Vec::new();
         for (number, file) in self.saved().open_files.iter().enumerate() {
             for copy in [true, false].map(|is_appended| self.copy(number, is_appended)) {
-                if let Some(Err(error)) = copy.exists().then(|| put_back(file, &copy)) {
+                if copy.exists()
+                    && let Err(error) = put_back(file, &copy)
+                {
                     failures.push(format!(
                         "cannot put back the end of {}: {}; what followed its first {} bytes is in {}",
                         file.path.display(),
@@ -139,7 +141,8 @@ fn cut_back(file: &OpenFile, copy: &Path) -> io::Result<()> {
 
 /// The file may be uncut, or partly put back already.
 fn put_back(file: &OpenFile, copy: &Path) -> io::Result<()> {
-    let (mut whole, mut end) = (open_at_cut(file)?, File::open(copy)?);
+    let mut whole = open_at_cut(file)?;
+    let mut end = File::open(copy)?;
     let changed = || io::Error::other("it has been written to since it was cut");
     let present = whole.metadata()?.len().checked_sub(file.len).ok_or_else(changed)?;
     let mut uncompared = present.min(end.metadata()?.len());
@@ -166,7 +169,8 @@ mod tests {
     fn an_end_is_put_back_from_any_point_but_never_over_other_bytes() {
         for (meanwhile, expected) in [("ab", "abcde"), ("abc", "abcde"), ("abcdef", "abcdef"), ("abX", "abX")]
         {
-            let (scratch, mut record) = (tempfile::tempdir().unwrap(), example());
+            let scratch = tempfile::tempdir().unwrap();
+            let mut record = example();
             let path = scratch.path().join("results");
             record.hosts[0].open_files = vec![OpenFile { path: path.clone().into(), len: 2 }];
             Folder(scratch.path()).create_images(&record.images, 0).unwrap();

@@ -132,7 +132,8 @@ impl Default for Text {
 
 impl Text {
     pub fn of(bytes: &[u8]) -> Text {
-        let (mut text, length) = (Text::default(), bytes.len().min(63));
+        let mut text = Text::default();
+        let length = bytes.len().min(63);
         text.0[..length].copy_from_slice(&bytes[..length]);
         text
     }

@@ -31,7 +31,8 @@ struct Recorder<'a, M>(&'a M, RefCell<Vec<u8>>);
 
 impl<M: Memory> Memory for Recorder<'_, M> {
     fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        let (has_worked, mut transcript) = (self.0.read(address, into), self.1.borrow_mut());
+        let has_worked = self.0.read(address, into);
+        let mut transcript = self.1.borrow_mut();
         transcript.push(has_worked.into());
         transcript.extend_from_slice(if has_worked { into } else { &[] });
         has_worked

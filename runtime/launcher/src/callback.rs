@@ -71,7 +71,8 @@ fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
 
     // `None` means that the task has ended.
     let (events, arrivals) = channel();
-    let (port, connections) = (listener.try_clone()?, events.clone());
+    let port = listener.try_clone()?;
+    let connections = events.clone();
     thread::Builder::new().spawn(move || admit(&listener, &secret, &connections))?;
     let waiter = thread::Builder::new().spawn(move || {
         let _ = task.wait();
@@ -107,7 +108,9 @@ fn admit(listener: &TcpListener, secret: &OsStr, connections: &Sender<Option<Tcp
             }
         };
         let check = move || {
-            authenticate(&stream, Role::Acceptor, &secret).map(|()| connections.send(Some(stream)).is_ok())
+            if authenticate(&stream, Role::Acceptor, &secret).is_ok() {
+                let _ = connections.send(Some(stream));
+            }
         };
         let _ = thread::Builder::new().spawn(check);
     }
@@ -138,7 +141,8 @@ pub fn connect(arguments: &[OsString]) -> Result<u8> {
         let _signals = Signals::block()?;
         let stream = TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT)?;
         authenticate(&stream, Role::Connector, &secret().map_err(io::Error::other)?)?;
-        let ((input, to_proxy), (from_proxy, output)) = (io::pipe()?, io::pipe()?);
+        let (input, to_proxy) = io::pipe()?;
+        let (from_proxy, output) = io::pipe()?;
         let mut proxy = Command::new(std::env::current_exe()?)
             .args([FLAG, VERSION])
             .args(own)
@@ -180,7 +184,8 @@ fn authenticate(mut stream: &TcpStream, role: Role, secret: &OsStr) -> io::Resul
     let port = format!("{} {} ", port.ip(), port.port());
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
-    let (mut own, mut theirs) = ([0; 32], [0; 32]);
+    let mut own = [0; 32];
+    let mut theirs = [0; 32];
     File::open("/dev/urandom")?.read_exact(&mut own)?;
     stream.write_all(&own)?;
     stream.read_exact(&mut theirs)?;
@@ -225,7 +230,8 @@ mod tests {
             let (connector, listener) = connection();
             assert_eq!(is_admitted(connector, cookie, listener), expected);
         }
-        let ((connector, between), (onward, listener)) = (connection(), connection());
+        let (connector, between) = connection();
+        let (onward, listener) = connection();
         let back = (onward.try_clone().unwrap(), between.try_clone().unwrap());
         for (source, sink) in [(between, onward), back] {
             thread::spawn(move || relay(source, sink));

@@ -114,7 +114,8 @@ impl Restart {
     fn read(folder: &Path) -> Result<Restart> {
         let record = Folder(folder).read()?;
         if record.release != VERSION {
-            let (folder, release) = (folder.display(), record.release);
+            let folder = folder.display();
+            let release = record.release;
             return Err(format!(
                 "Weft {release} took the checkpoint in {folder}; use weft checkpoint --restart"
             ));

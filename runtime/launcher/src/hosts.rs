@@ -152,7 +152,8 @@ pub fn read_any_file(file: &Path) -> Result<(Vec<Host>, bool)> {
 
 /// Parses each line of a text file, and puts the place in front of any error. A blank line gives `None`.
 pub fn read_lines<T>(file: &Path, parse: impl Fn(&str) -> Result<Option<T>>) -> Result<Vec<T>> {
-    let (name, mut bytes) = (file.display(), Vec::new());
+    let name = file.display();
+    let mut bytes = Vec::new();
     let size = File::open(file).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
     if size.map_err(|error| format!("cannot read {name}: {error}"))? as u64 > LARGEST_FILE {
         return Err(format!("{name} is larger than {} MiB; is it the right file?", LARGEST_FILE >> 20));

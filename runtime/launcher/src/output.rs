@@ -55,7 +55,8 @@ pub struct Writer<'a> {
 
 impl Pattern {
     pub fn parse(text: &[u8]) -> Result<Pattern> {
-        let (mut pieces, mut bytes) = (Vec::new(), text.iter());
+        let mut pieces = Vec::new();
+        let mut bytes = text.iter();
         while let Some(&byte) = bytes.next() {
             pieces.push(match (byte == b'%').then(|| bytes.next()) {
                 None | Some(Some(b'%')) => Piece::Text(vec![byte]),

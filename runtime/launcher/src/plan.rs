@@ -96,7 +96,8 @@ pub fn plan(
 }
 
 fn programs(options: &Options, ends: &[u32]) -> Result<Vec<Program>> {
-    let (global, mut programs) = (&options.global, Vec::new());
+    let global = &options.global;
+    let mut programs = Vec::new();
     for ((own, command), &end) in options.programs.iter().zip(ends) {
         let directory =
             absolute(own.directory.as_deref().or(global.directory.as_deref()).unwrap_or(".".as_ref()));

@@ -65,11 +65,17 @@ fn run(launch: &Choices, hosts: &[String]) -> io::Result<String> {
         let ready = set_parent_process_death_signal(Some(Signal::TERM))
             .and_then(|()| rustix::stdio::dup2_stdout(&input));
         let plan = ready.map_err(|error| error.to_string()).and_then(|()| plan(options, topologies));
-        let status = plan.map(|mut plan| {
-            plan.job.checkpoints = None;
-            head::run(plan).status
-        });
-        std::process::exit(status.inspect_err(|why| crate::complain(why)).unwrap_or(crate::BAD_USAGE).into());
+        let status = match plan {
+            Ok(mut plan) => {
+                plan.job.checkpoints = None;
+                head::run(plan).status
+            }
+            Err(why) => {
+                crate::complain(&why);
+                crate::BAD_USAGE
+            }
+        };
+        std::process::exit(status.into());
     };
     drop(input);
     let mut text = String::new();

@@ -168,7 +168,8 @@ pub struct Decoder(Vec<u8>);
 impl Decoder {
     pub fn feed<T: DeserializeOwned>(&mut self, bytes: &[u8]) -> Result<Vec<T>> {
         self.0.extend_from_slice(bytes);
-        let (mut messages, mut rest) = (Vec::new(), &self.0[..]);
+        let mut messages = Vec::new();
+        let mut rest = &self.0[..];
         while let Some((length, after)) = rest.split_first_chunk() {
             let length = u32::from_le_bytes(*length) as usize;
             if length > LONGEST_MESSAGE {
@@ -240,7 +241,8 @@ mod tests {
         fn messages_survive_wrapping_and_stray_text(payloads in vec(vec(any::<u8>(), 0..1500), 0..4), stray in "[ -~]{0,9}") {
             let host = "h".repeat(253);
             let sent: Vec<u8> = payloads.iter().flat_map(encode).collect();
-            let (mut decoder, mut received) = (Decoder::default(), Vec::<Vec<u8>>::new());
+            let mut decoder = Decoder::default();
+            let mut received = Vec::<Vec<u8>>::new();
             for line in wrap(&host, &sent).lines() {
                 prop_assert!(line.len() < 1024);
                 let line = format!("{stray}{line}");

@@ -36,7 +36,8 @@ impl<'a> Pattern<'a> {
             let ranges: Vec<_> = ranges.split(',').map(parse_range).collect::<Option<_>>()?;
             let numbers = ranges.iter().map(|(range, _)| range.size_hint().0).fold(0, usize::saturating_add);
             pattern.pieces.push((before, ranges));
-            (pattern.end, pattern.count) = (after, pattern.count.saturating_mul(numbers));
+            pattern.end = after;
+            pattern.count = pattern.count.saturating_mul(numbers);
         }
         Some(pattern)
     }
@@ -47,7 +48,8 @@ impl<'a> Pattern<'a> {
         let pieces: Vec<(_, Vec<_>)> =
             pieces.map(|(before, ranges)| (before, ranges.into_iter().flat_map(numbers).collect())).collect();
         (0..self.count).map(move |position| {
-            let (mut name, mut period) = (String::new(), self.count);
+            let mut name = String::new();
+            let mut period = self.count;
             for (before, numbers) in &pieces {
                 period /= numbers.len();
                 let (number, width) = numbers[position / period % numbers.len()];

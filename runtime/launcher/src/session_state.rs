@@ -43,8 +43,8 @@ mod tests {
     #[test]
     fn a_rank_is_present_only_to_its_own_run_and_round() {
         let committed = SessionState { run: 1, round: Some(0), ..SessionState::default() };
-        let (left, exited) =
-            (SessionState { has_left: true, ..committed }, SessionState { has_exited: true, ..committed });
+        let left = SessionState { has_left: true, ..committed };
+        let exited = SessionState { has_exited: true, ..committed };
         let seen =
             |it: SessionState| [(0, 0), (1, 0), (1, 1), (2, 0)].map(|(run, round)| it.presence(run, round));
         use Presence::*;

@@ -53,7 +53,8 @@ fn run(mut orders: PipeReader, links: &[BorrowedFd], heartbeat: &[u8]) -> io::Re
     // A signal that stops its parent's group, or every process of that name, must miss it.
     rustix::process::setsid()?;
     rustix::thread::set_name(c"weft-standby")?;
-    let (mut watched, mut interval) = (Process(0), None);
+    let mut watched = Process(0);
+    let mut interval = None;
     loop {
         if retry_on_intr(|| poll(&mut [PollFd::new(&orders, PollFlags::IN)], interval.as_ref()))? > 0 {
             let mut order = [[0; 4]; 2];

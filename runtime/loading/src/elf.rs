@@ -220,7 +220,9 @@ impl Object {
 /// The table has four counts, a Bloom filter of double words, the buckets, and a hash for each symbol.
 fn find_by_gnu_hash(table: &[u8], name: &[u8], is_it: impl Fn(usize) -> bool) -> Option<usize> {
     let hash = elf::gnu_hash(name) as usize;
-    let (buckets, first_symbol, filter) = (word(table, 0)?, word(table, 1)?, word(table, 2)?);
+    let buckets = word(table, 0)?;
+    let first_symbol = word(table, 1)?;
+    let filter = word(table, 2)?;
     let first_bucket = 4 + 2 * filter;
     let mut index = word(table, first_bucket + hash.checked_rem(buckets)?).filter(|&index| index != 0)?;
     loop {

@@ -45,7 +45,8 @@ impl Notice {
             }),
             Choice::Own(own, _) if own.is_weft => None,
             Choice::Own(own, reason) => {
-                let (path, cure) = (text(&own.path), cure(own, reason));
+                let path = text(&own.path);
+                let cure = cure(own, reason);
                 let mut notice = format!("{program} runs on its own MPI, {path}, because {}", because(reason));
                 let is_alone = own.is_open_mpi && ranks > 1;
                 if is_alone {
@@ -59,7 +60,8 @@ impl Notice {
     }
 
     pub fn of_built_in_open_mpi(program: &[u8], ranks: usize) -> Notice {
-        let (program, alone) = (text(program), alone(ranks));
+        let program = text(program);
+        let alone = alone(ranks);
         let cure = "start it with Open MPI's mpiexec, or link it to a shared MPI library";
         Notice { kind: Kind::Alone, text: format!("{program} has Open MPI linked into it. {alone}; {cure}") }
     }

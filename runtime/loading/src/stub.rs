@@ -31,7 +31,8 @@ fn put<const N: usize>(bytes: &mut Vec<u8>, widths: [usize; N], values: [u64; N]
 /// Linking one would take two runs of the compiler for each of a dozen names.
 pub fn stub(soname: &[u8], real: &[u8]) -> Vec<u8> {
     let strings = [NAMES, soname, b"\0", real, b"\0"].concat();
-    let (name_offset, strings_size) = (NAMES.len() as u64, strings.len() as u64);
+    let name_offset = NAMES.len() as u64;
+    let strings_size = strings.len() as u64;
     // One segment holds all, so an address is also an offset.
     let hash = HEADER + 3 * SEGMENT;
     let symbols = hash + 16;

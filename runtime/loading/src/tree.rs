@@ -111,12 +111,14 @@ impl Loader<'_> {
         let Some((object, source)) = self.search(root, &tree, None, None).0 else { return tree };
         let mut first = Member { name: root.into(), object, parent: None, source, is_shadowed: false };
         if let Some(served) = mpi_name(&first).and_then(|name| served(name, view)) {
-            (first.object, first.source) = (served, Source::Variant);
+            first.object = served;
+            first.source = Source::Variant;
         }
         tree.members.push(first);
         for name in self.preload.split(|byte| b": ".contains(byte)).filter(|name| !name.is_empty()) {
             let found = self.search(name, &tree, Some(0), None).0;
-            let (name, source) = (file_name(name).into(), Source::Preload);
+            let name = file_name(name).into();
+            let source = Source::Preload;
             tree.members.extend(found.map(|(object, _)| Member {
                 name,
                 object,
@@ -173,7 +175,8 @@ impl Loader<'_> {
             successors(asker, |&index| tree.members[index].parent).map(|index| &tree.members[index].object);
         let askers = Vec::from_iter(ancestors.chain(self.caller.as_ref().filter(|_| asker.is_none())));
         let program = self.running.as_ref().or(tree.members.first().map(|first| &first.object));
-        let (asker, open) = (askers.first().copied(), |path: &[u8]| Object::open(&join(self.folder, path)));
+        let asker = askers.first().copied();
+        let open = |path: &[u8]| Object::open(&join(self.folder, path));
         if name.contains(&b'/') {
             let found = expand(name, asker).iter().find_map(|path| open(path));
             return (found.map(|object| (object, Source::Path)), false);
@@ -221,7 +224,7 @@ fn served(name: &[u8], view: View) -> Option<Object> {
 
 /// What `path` may stand for in `owner`, with `$ORIGIN`, `$LIB` and `$PLATFORM` filled in.
 fn expand(path: &[u8], owner: Option<&Object>) -> Vec<Vec<u8>> {
-    let (Some(owner), true) = (owner, path.contains(&b'$')) else { return [path.into()].into() };
+    let Some(owner) = owner.filter(|_| path.contains(&b'$')) else { return [path.into()].into() };
     // The kernel gives the loader a program's real path, while a library keeps the one that it was found by.
     let file = if owner.is_program() { follow_links(owner.path()) } else { owner.path().into() };
     let path = substitute(&substitute(path, "PLATFORM", PLATFORM.as_bytes()), "ORIGIN", parent(&file));

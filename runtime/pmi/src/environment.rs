@@ -60,7 +60,8 @@ pub fn find_launcher() -> Result<Launcher> {
     if text("PMI_FD").is_some()
         && let Some(socket) = launcher_socket(number("PMI_FD")?)
     {
-        let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
+        let rank = number("PMI_RANK")?;
+        let size = number("PMI_SIZE")?;
         if rank >= size {
             return Err(wrong("PMI_RANK", "below PMI_SIZE"));
         }

@@ -17,7 +17,8 @@ pub fn parse(text: &str, size: u32) -> Option<Vec<u32>> {
             blocks.push((hosts, each as usize));
         }
     }
-    let (size, mut placed) = (size as usize, Vec::new());
+    let size = size as usize;
+    let mut placed = Vec::new();
     while !blocks.is_empty() {
         for (hosts, each) in &blocks {
             for host in hosts.clone() {

@@ -74,8 +74,11 @@ pub struct NameTable(BTreeMap<String, String>);
 impl NameTable {
     pub fn answer(&mut self, request: &NameRequest) -> NameAnswer {
         match request {
-            NameRequest::Publish { service, port } => (!self.0.contains_key(service))
-                .then(|| self.0.insert(service.clone(), port.clone()).unwrap_or_default()),
+            NameRequest::Publish { service, .. } if self.0.contains_key(service) => None,
+            NameRequest::Publish { service, port } => {
+                self.0.insert(service.clone(), port.clone());
+                Some(String::new())
+            }
             NameRequest::Lookup { service } => self.0.get(service).cloned(),
             NameRequest::Unpublish { service } => self.0.remove(service).map(|_| String::new()),
         }

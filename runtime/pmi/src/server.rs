@@ -42,7 +42,7 @@ pub struct Server {
     universe_size: u32,
     mapping: String,
     values: BTreeMap<String, String>,
-    unshared: Vec<Entry>,
+    unshared: BTreeMap<String, String>,
     /// The end of the greeting.
     parent: String,
     universe: Vec<u8>,
@@ -62,7 +62,7 @@ impl Server {
             universe_size: job.universe_size,
             mapping,
             values,
-            unshared: Vec::new(),
+            unshared: BTreeMap::new(),
             parent: String::new(),
             universe: Vec::new(),
         }
@@ -99,7 +99,7 @@ impl Server {
                 return NameRequest::parse(line).map(Request::Names);
             }
             "put" => {
-                self.unshared.push((request.required("key")?, request.required("value")?));
+                self.unshared.insert(request.required("key")?, request.required("value")?);
                 "put_result rc=0".into()
             }
             "get" => match self.values.get(&request.required::<String>("key")?) {
@@ -109,19 +109,21 @@ impl Server {
             "commit" => {
                 let start = format!("{}-", request.required::<u32>("rank")?);
                 // They stay for the next barrier too, since ranks in MPI_Init look nobody up.
-                let entries =
-                    self.unshared.iter().filter(|(key, _)| key.starts_with(&start)).cloned().collect();
+                let own = self.unshared.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start));
+                let entries = own.map(|(key, value)| (key.clone(), value.clone())).collect();
                 return Ok(Request::Session(SessionRequest::Commit {
                     round: request.required("round")?,
                     entries,
                 }));
             }
             "find" => {
-                let (rank, round) = (request.required("rank")?, request.required("round")?);
+                let rank = request.required("rank")?;
+                let round = request.required("round")?;
                 return Ok(Request::Session(SessionRequest::Find { rank, round }));
             }
             "get_host_memory" => {
-                let (round, may_create) = (request.required("round")?, request.required("create")?);
+                let round = request.required("round")?;
+                let may_create = request.required("create")?;
                 return Ok(Request::Session(SessionRequest::HostMemory { round, may_create }));
             }
             "resume" => return Ok(Request::Resume("cmd=resume_result rc=0\n".into())),
@@ -136,7 +138,7 @@ impl Server {
 
     /// What this host's ranks have put since the last barrier.
     pub fn take_new_entries(&mut self) -> Vec<Entry> {
-        std::mem::take(&mut self.unshared)
+        std::mem::take(&mut self.unshared).into_iter().collect()
     }
 
     /// Makes entries, from this host or another, visible to `get`.

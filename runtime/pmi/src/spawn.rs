@@ -55,12 +55,14 @@ fn items(message: Message, name: &str) -> Result<Vec<Vec<u8>>> {
 impl Spawn {
     pub fn lines(&self) -> String {
         let program = |Program { command, count, app_number, hints }: &Program| {
-            let (command, hints) = (list(command), list(hints.as_flattened()));
+            let command = list(command);
+            let hints = list(hints.as_flattened());
             format!("cmd=program count={count} appnum={app_number} command={command} hints={hints}\n")
         };
         let Spawn { programs, port, universe, universe_size, busy } = self;
-        let (programs, port, universe): (String, _, _) =
-            (programs.iter().map(program).collect(), to_hex(port), to_hex(universe));
+        let programs: String = programs.iter().map(program).collect();
+        let port = to_hex(port);
+        let universe = to_hex(universe);
         format!("{programs}cmd=spawn port={port} universe={universe} size={universe_size} busy={busy}\n")
     }
 
@@ -71,11 +73,14 @@ impl Spawn {
             source.read_until(b'\n', &mut line)?;
             let message = Message::parse(&line)?;
             if message.command != "program" {
-                let (port, universe) = (bytes(message, "port")?, bytes(message, "universe")?);
-                let (universe_size, busy) = (message.required("size")?, message.required("busy")?);
+                let port = bytes(message, "port")?;
+                let universe = bytes(message, "universe")?;
+                let universe_size = message.required("size")?;
+                let busy = message.required("busy")?;
                 return Ok(Spawn { programs, port, universe, universe_size, busy });
             }
-            let (command, hints) = (items(message, "command")?, items(message, "hints")?);
+            let command = items(message, "command")?;
+            let hints = items(message, "hints")?;
             let ([_, ..], (hints, [])) = (&command[..], hints.as_chunks()) else {
                 return Err(malformed(&line));
             };

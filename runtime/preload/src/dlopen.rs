@@ -44,7 +44,8 @@ pub unsafe extern "C" fn prepare(file: *const c_char, flags: c_int, return_addre
 /// The variant's library, if it has been loaded in place of the MPI library at `path`.
 fn stand_in(path: &[u8]) -> Option<*const c_char> {
     let asked = Object::open(path).filter(|_| path.contains(&b'/') && weft_loading::names::is_mpi(path))?;
-    let (variant, name) = (process::variant(), asked.soname()?);
+    let variant = process::variant();
+    let name = asked.soname()?;
     Loaded::now(0).paths.contains(&variant.stub(name)).then(|| load(&variant.library(name)?))?
 }
 
@@ -86,11 +87,15 @@ fn steer(name: &[u8], return_address: usize) -> Option<*const c_char> {
         Choice::NoMpi => None,
         Choice::Own(own, _) => {
             let is_new = |path: &&Vec<u8>| !loader.loaded.iter().any(|it| file_name(it) == file_name(path));
-            own.shadowed.iter().filter(is_new).for_each(|path| _ = load(path));
+            for path in own.shadowed.iter().filter(is_new) {
+                load(path);
+            }
             None
         }
         Choice::Variant { stubs, .. } => {
-            stubs.iter().for_each(|name| _ = load(&variant.stub(name)));
+            for name in &stubs {
+                load(&variant.stub(name));
+            }
             load(&variant.library(mpi_name(root).filter(|name| stubs.iter().any(|stub| stub == name))?)?)
         }
     }

@@ -25,7 +25,8 @@ fn changes(path: &[u8], environment: Environment) -> Changes {
     if environment.get(b"PMI_FD").is_none() {
         return Vec::new();
     }
-    let (variant, ranks) = (process::variant(), environment.ranks());
+    let variant = process::variant();
+    let ranks = environment.ranks();
     let variables = Variables::read(|name| environment.get(name));
     let program = Program::at(path, b"");
     let plan = plan(&variant, &program, &variables, b"");
@@ -35,7 +36,9 @@ fn changes(path: &[u8], environment: Environment) -> Changes {
         }
         _ => Notice::of(&plan.choice, path, ranks),
     };
-    notice.iter().for_each(|notice| environment.tell(&variant, notice));
+    if let Some(notice) = &notice {
+        environment.tell(&variant, notice);
+    }
     plan.edit.changes(&variant, &variables)
 }
 
@@ -48,7 +51,8 @@ unsafe fn program(
 ) -> Option<Vec<u8>> {
     // SAFETY: the caller of the hook gives strings.
     unsafe {
-        let (file, search_path) = (bytes(file), || Environment::current().get(b"PATH"));
+        let file = bytes(file);
+        let search_path = || Environment::current().get(b"PATH");
         let is_tool = environment.get(b"VALGRIND_LAUNCHER").is_some() && file.ends_with(b"-linux");
         if is_tool {
             let mut words = strings(argv).iter().skip(1).map(|&word| bytes(word));
@@ -104,7 +108,8 @@ fn fill(space: &mut [*const c_char], pointers: usize, environment: Environment, 
         |entry: &*const c_char| changes.iter().all(|(name, _)| unsafe { value_of(*entry, name) }.is_none());
     let mut end = text.as_mut_ptr().cast::<u8>();
     let added = changes.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| {
-        let (entry, start) = ([name, &b"="[..], value, b"\0"].concat(), end);
+        let entry = [name, &b"="[..], value, b"\0"].concat();
+        let start = end;
         // SAFETY: `space` was sized for every entry.
         unsafe { ptr::copy_nonoverlapping(entry.as_ptr(), start, entry.len()) };
         end = start.wrapping_add(entry.len());

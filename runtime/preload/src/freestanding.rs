@@ -47,8 +47,8 @@ unsafe impl GlobalAlloc for Arena {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let (offset, size) =
-            (block.addr().wrapping_sub(space().addr()), layout.size().next_multiple_of(ALIGNMENT));
+        let offset = block.addr().wrapping_sub(space().addr());
+        let size = layout.size().next_multiple_of(ALIGNMENT);
         if offset >= ARENA_SIZE {
             // SAFETY: a block outside the arena is a mapping of its own.
             let _ = unsafe { munmap(block.cast(), size) };

@@ -73,12 +73,14 @@ fn get_ready() {
 unsafe fn leave_environment(first: *mut *mut c_char) {
     // SAFETY: the environment is a list of writable strings, and no other thread uses it yet.
     unsafe {
-        let (list, entries) = (environ, Environment::current().0);
+        let list = environ;
+        let entries = Environment::current().0;
         let count = entries.len();
         let found =
             entries.iter().enumerate().find_map(|(index, &entry)| Some((index, value_of(entry, PRELOAD)?)));
         let Some((index, value)) = found else { return };
-        let (kept, length) = (users_part(value).len(), value.len());
+        let kept = users_part(value).len();
+        let length = value.len();
         (*list.add(index)).add(PRELOAD.len() + 1 + kept).write_bytes(0, length - kept);
         if kept > 0 || length == 0 {
             return;
@@ -87,7 +89,8 @@ unsafe fn leave_environment(first: *mut *mut c_char) {
             // Go and others find the auxiliary vector by this list's end, so the end stays where it is.
             let emptied = *list.add(index);
             ptr::copy(list, list.add(1), index);
-            (*list, environ) = (emptied, list.add(1));
+            *list = emptied;
+            environ = list.add(1);
         } else {
             ptr::copy(list.add(index + 1), list.add(index), count - index);
         }

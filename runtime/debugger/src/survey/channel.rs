@@ -13,7 +13,7 @@ use crate::records::VERSION;
 
 /// What a socket is for is part of its name. Other requests to `mpiexec` have sockets of the same kind.
 pub const SURVEYS: &str = "job";
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 fn address(purpose: &str, process: Process) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("weft-{purpose}-{}", process.0))
@@ -23,12 +23,12 @@ pub fn listen(purpose: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&address(purpose, Process(std::process::id()))?)
 }
 
-/// `None` for a caller who is neither the job's owner nor root.
+/// `None` for a client who is neither the job's owner nor root.
 pub fn accept(listener: &UnixListener) -> io::Result<Option<UnixStream>> {
-    let (caller, _) = listener.accept()?;
-    let user = Credentials::of_peer(&caller)?.uid;
-    caller.set_write_timeout(Some(PATIENCE))?;
-    Ok((user == 0 || user == rustix::process::getuid().as_raw()).then_some(caller))
+    let (client, _) = listener.accept()?;
+    let user = Credentials::of_peer(&client)?.uid;
+    client.set_write_timeout(Some(TIMEOUT))?;
+    Ok((user == 0 || user == rustix::process::getuid().as_raw()).then_some(client))
 }
 
 /// The processes that seem to be listening.
@@ -57,15 +57,15 @@ pub fn ask(launcher: Process) -> io::Result<Survey> {
 }
 
 pub(super) fn read_all(mut stream: UnixStream) -> io::Result<Vec<u8>> {
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// A caller who has left needs no answer.
-pub fn answer(mut caller: UnixStream, survey: &Survey) {
-    let _ = caller.write_all(&encode(survey));
+/// A client who has left needs no answer.
+pub fn answer(mut client: UnixStream, survey: &Survey) {
+    let _ = client.write_all(&encode(survey));
 }
 
 pub fn encode(survey: &Survey) -> Vec<u8> {

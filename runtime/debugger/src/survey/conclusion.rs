@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::waits::{Attendance, Meeting, World, describe, is_send, members};
+use super::waits::{CollectiveCall, Participation, World, describe, is_send, members};
 use super::words::{Phrase, gather, name_ranks};
 use super::{Observation, State};
 use crate::Queue;
@@ -26,25 +26,28 @@ pub enum Verdict {
 
 pub fn conclude(world: &World) -> (Verdict, String) {
     let deadlocked = world.deadlocked();
-    let mut story = Story { world, told: BTreeSet::new(), clauses: Vec::new(), has_mismatch: false };
+    let mut explanation =
+        Explanation { world, told: BTreeSet::new(), clauses: Vec::new(), has_mismatch: false };
     let mut waiting: Vec<_> = world.seen.values().filter(|it| it.state == State::Waiting).collect();
     waiting.sort_by_key(|it| !deadlocked.contains(&it.snapshot.rank));
     for rank in &waiting {
-        if let Some(meeting) = rank.meetings().next().filter(|_| !story.told.contains(&rank.snapshot.rank)) {
-            story.tell_meeting(meeting, deadlocked.contains(&rank.snapshot.rank));
+        if let Some(call) =
+            rank.collective_calls().next().filter(|_| !explanation.told.contains(&rank.snapshot.rank))
+        {
+            explanation.tell_collective(call, deadlocked.contains(&rank.snapshot.rank));
         }
     }
-    story.tell(waiting.iter().map(|it| it.snapshot.rank).collect(), "");
-    story.tell((0..world.size).collect(), "");
+    explanation.tell(waiting.iter().map(|it| it.snapshot.rank).collect(), "");
+    explanation.tell((0..world.size).collect(), "");
 
     let verdict = match () {
         _ if !deadlocked.is_empty() => Verdict::Deadlock,
-        _ if story.has_mismatch => Verdict::Mismatch,
+        _ if explanation.has_mismatch => Verdict::Mismatch,
         _ if world.seen.values().any(|it| it.state == State::Stopped) => Verdict::Stopped,
         _ if !waiting.is_empty() => Verdict::Waiting,
         _ => Verdict::Running,
     };
-    let mut clauses = story.clauses;
+    let mut clauses = explanation.clauses;
     if clauses.len() > MOST_CLAUSES {
         clauses.splice(MOST_CLAUSES.., ["and so on".into()]);
     }
@@ -70,14 +73,14 @@ fn name_cycle(cycle: &[u32]) -> String {
     format!("the waits form a cycle, {}", steps.join(" -> "))
 }
 
-struct Story<'a> {
+struct Explanation<'a> {
     world: &'a World<'a>,
     told: BTreeSet<u32>,
     clauses: Vec<String>,
     has_mismatch: bool,
 }
 
-impl Story<'_> {
+impl Explanation<'_> {
     /// Says what those of `ranks` do that have not been mentioned.
     fn tell(&mut self, mut ranks: Vec<u32>, opening: &str) {
         ranks.retain(|rank| self.told.insert(*rank));
@@ -85,15 +88,15 @@ impl Story<'_> {
         self.clauses.extend(groups.iter().map(|(ranks, phrase)| phrase.sentence(ranks)));
     }
 
-    fn tell_meeting(&mut self, meeting: Meeting, is_deadlocked: bool) {
+    fn tell_collective(&mut self, call: CollectiveCall, is_deadlocked: bool) {
         let world = self.world;
-        let who = |attendance| {
-            let all = members(meeting.comm).into_iter();
-            all.filter(|rank| world.attendance(*rank, meeting) == attendance).collect::<Vec<_>>()
+        let who = |participation| {
+            let all = members(call.comm).into_iter();
+            all.filter(|rank| world.participation(*rank, call) == participation).collect::<Vec<_>>()
         };
         let [inside, absent, elsewhere] =
-            [Attendance::Inside, Attendance::Absent, Attendance::Elsewhere].map(who);
-        self.clauses.push(Phrase::new(format!("{{is|are}} in {}", meeting.place())).sentence(&inside));
+            [Participation::Inside, Participation::Absent, Participation::Elsewhere].map(who);
+        self.clauses.push(Phrase::new(format!("{{is|are}} in {}", call.place())).sentence(&inside));
         let is_waiting = |rank: &&u32| world.seen[rank].state == State::Waiting;
         self.told.extend(inside.iter().filter(is_waiting));
         if is_deadlocked && absent.is_empty() && elsewhere.is_empty() {
@@ -130,8 +133,8 @@ fn doing(world: &World, rank: u32) -> Phrase {
 }
 
 fn waiting(seen: &Observation) -> Phrase {
-    if let Some(meeting) = seen.meetings().next() {
-        return Phrase::new(format!("{{is|are}} in {}", meeting.place()));
+    if let Some(call) = seen.collective_calls().next() {
+        return Phrase::new(format!("{{is|are}} in {}", call.place()));
     }
     let Some((comm, message)) = seen.awaited().last() else {
         let call = seen.snapshot.waits.first().map_or("MPI", |wait| &wait.call);

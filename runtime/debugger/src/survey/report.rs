@@ -81,7 +81,8 @@ impl Report {
 
 fn state(rank: &Observation, detail: Detail) -> Phrase {
     let waits: BTreeSet<_> = rank.snapshot.waits.iter().map(|wait| wait.call.as_str()).collect();
-    let (waits, latest) = (Vec::from_iter(waits).join(" and "), &rank.snapshot.latest_call);
+    let waits = Vec::from_iter(waits).join(" and ");
+    let latest = &rank.snapshot.latest_call;
     let words = match rank.state {
         State::Waiting => format!("waiting in {waits}"),
         State::Polling => format!("polling with {latest}"),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::words::{Phrase, name_ranks};
+use super::words::{Phrase, name_runs};
 use super::{Observation, State};
 use crate::records::Form;
 use crate::{Calls, Communicator, Message, Queue};
@@ -16,17 +16,19 @@ pub struct World<'a> {
     pub seen: BTreeMap<u32, &'a Observation>,
     /// Those whose count of a waiting rank's messages differs from that rank's own.
     behind: BTreeSet<u32>,
+    /// Each rank's own record of each of its communicators.
+    views: BTreeMap<(u32, Identity), &'a Communicator>,
 }
 
 /// One call of a collective, as a rank that is in it sees it.
 #[derive(Clone, Copy)]
-pub struct Meeting<'a> {
+pub struct CollectiveCall<'a> {
     pub comm: &'a Communicator,
     pub calls: &'a Calls,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Attendance {
+pub enum Participation {
     Inside,
     Left,
     Absent,
@@ -35,20 +37,43 @@ pub enum Attendance {
     Unknown,
 }
 
+type Identity = (u64, Option<u32>);
+
+/// A node of the wait-for graph. Ranks that wait for a whole group share one node for it, which keeps the graph
+/// linear in the ranks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Awaited<'a> {
+    Rank(u32),
+    /// The members that have not left the call with this number.
+    Collective {
+        comm: Identity,
+        name: &'a str,
+        form: Form,
+        number: u64,
+    },
+    /// Any rank of the group that begins with `first`. An intercommunicator has two groups.
+    AnySource {
+        comm: Identity,
+        first: Option<u32>,
+    },
+}
+
 pub fn members(comm: &Communicator) -> BTreeSet<u32> {
     comm.local.iter().chain(comm.remote.iter()).collect()
 }
 
 /// The same on all of its members, and on no other communicator.
-pub fn identity(comm: &Communicator) -> (u64, Option<u32>) {
+fn identity(comm: &Communicator) -> Identity {
     (comm.id, comm.local.iter().take(1).chain(comm.remote.iter().take(1)).min())
 }
 
 pub fn title(comm: &Communicator) -> String {
-    match comm.name.is_empty() {
-        true => format!("the communicator of {}", name_ranks(members(comm))),
-        false => comm.name.replace('{', "(").replace('}', ")"),
+    if !comm.name.is_empty() {
+        return comm.name.replace('{', "(").replace('}', ")");
     }
+    let mut runs = [&comm.local.0[..], &comm.remote.0].concat();
+    runs.sort_unstable();
+    format!("the communicator of {}", name_runs(&runs))
 }
 
 pub fn procedure(calls: &Calls) -> String {
@@ -59,7 +84,7 @@ pub fn procedure(calls: &Calls) -> String {
     }
 }
 
-impl Meeting<'_> {
+impl CollectiveCall<'_> {
     /// Of several nonblocking calls, the first that can be unfinished.
     fn number(&self) -> u64 {
         self.calls.left.saturating_add(1)
@@ -89,12 +114,12 @@ impl Observation {
     }
 
     /// The collectives that keep it waiting.
-    pub fn meetings(&self) -> impl Iterator<Item = Meeting<'_>> {
+    pub fn collective_calls(&self) -> impl Iterator<Item = CollectiveCall<'_>> {
         let all = self.snapshot.communicators.iter().flat_map(|comm| {
             comm.collectives
                 .iter()
                 .filter(|calls| calls.entered > calls.left)
-                .map(move |calls| Meeting { comm, calls })
+                .map(move |calls| CollectiveCall { comm, calls })
         });
         all.filter(|it| it.calls.form == Form::Blocking || self.waits_for_requests())
     }
@@ -112,7 +137,7 @@ impl Observation {
 
     /// Whether it waits for nothing that cannot be seen. A request may be a window's, a file's or the program's own.
     fn is_plain(&self) -> bool {
-        let is_understood = self.waits_for_messages() || self.meetings().next().is_some();
+        let is_understood = self.waits_for_messages() || self.collective_calls().next().is_some();
         is_understood && self.snapshot.waits.len() == 1 && !self.waits_for_requests() && self.omitted == 0
     }
 }
@@ -140,48 +165,83 @@ impl<'a> World<'a> {
         let mut behind = BTreeSet::new();
         for (rank, own) in seen.keys().filter_map(|rank| Some((*rank, traffic(*rank)?))) {
             for &(to, count) in &own.sent {
-                behind.extend(traffic(to).filter(|theirs| !has(&theirs.arrived, (rank, count))).map(|_| to));
+                if traffic(to).is_some_and(|theirs| !has(&theirs.arrived, (rank, count))) {
+                    behind.insert(to);
+                }
             }
             for &(from, count) in &own.arrived {
-                behind.extend(traffic(from).filter(|theirs| !has(&theirs.sent, (rank, count))).map(|_| rank));
+                if traffic(from).is_some_and(|theirs| !has(&theirs.sent, (rank, count))) {
+                    behind.insert(rank);
+                }
             }
         }
-        World { size, seen, behind }
+        let mut views = BTreeMap::new();
+        for (&rank, observation) in &seen {
+            for comm in &observation.snapshot.communicators {
+                views.entry((rank, identity(comm))).or_insert(comm);
+            }
+        }
+        World { size, seen, behind, views }
     }
 
     pub fn view(&self, rank: u32, comm: &Communicator) -> Option<&'a Communicator> {
-        self.seen.get(&rank)?.snapshot.communicators.iter().find(|it| identity(it) == identity(comm))
+        self.views.get(&(rank, identity(comm))).copied()
     }
 
-    pub fn attendance(&self, rank: u32, meeting: Meeting) -> Attendance {
-        let Some(theirs) = self.view(rank, meeting.comm) else { return Attendance::Unknown };
-        let (entered, left) = theirs.calls(&meeting.calls.collective, meeting.calls.form);
-        let is_level = theirs.sequence.wrapping_sub(meeting.comm.sequence) as i32 >= 0;
-        if left >= meeting.number() {
-            Attendance::Left
-        } else if entered >= meeting.number() {
-            Attendance::Inside
-        } else if is_level && meeting.calls.form == Form::Blocking {
-            Attendance::Elsewhere
+    pub fn participation(&self, rank: u32, call: CollectiveCall) -> Participation {
+        let Some(theirs) = self.view(rank, call.comm) else { return Participation::Unknown };
+        let (entered, left) = theirs.calls(&call.calls.collective, call.calls.form);
+        let is_level = theirs.sequence.wrapping_sub(call.comm.sequence) as i32 >= 0;
+        if left >= call.number() {
+            Participation::Left
+        } else if entered >= call.number() {
+            Participation::Inside
+        } else if is_level && call.calls.form == Form::Blocking {
+            Participation::Elsewhere
         } else {
-            Attendance::Absent
+            Participation::Absent
         }
     }
 
-    /// Those whom `rank` is seen to wait for. A collective waits for all that have not left it.
-    fn awaited_by(&self, rank: u32) -> BTreeSet<u32> {
-        let mut others = BTreeSet::new();
-        for meeting in self.seen[&rank].meetings() {
-            let all = members(meeting.comm).into_iter();
-            others.extend(all.filter(|it| self.attendance(*it, meeting) != Attendance::Left));
-        }
-        for (comm, message) in self.seen[&rank].awaited() {
-            match comm.world_rank(message) {
-                Some(other) => others.extend([other]),
-                None => others.extend(comm.others().iter()),
+    /// Builds the wait-for graph of these ranks, as the nodes that wait for each node.
+    fn waiters(&self, ranks: &BTreeSet<u32>) -> BTreeMap<Awaited<'a>, Vec<Awaited<'a>>> {
+        let mut waiters = BTreeMap::<_, Vec<_>>::new();
+        // It returns whether this is the first waiter.
+        let mut add = |waiter, awaited| {
+            let known = waiters.entry(awaited).or_default();
+            known.push(waiter);
+            known.len() == 1
+        };
+        for &rank in ranks {
+            let observation = self.seen[&rank];
+            for call in observation.collective_calls() {
+                let group = Awaited::Collective {
+                    comm: identity(call.comm),
+                    name: &call.calls.collective,
+                    form: call.calls.form,
+                    number: call.number(),
+                };
+                if add(Awaited::Rank(rank), group) {
+                    let all = members(call.comm).into_iter();
+                    for member in all.filter(|it| self.participation(*it, call) != Participation::Left) {
+                        add(group, Awaited::Rank(member));
+                    }
+                }
+            }
+            for (comm, message) in observation.awaited() {
+                if let Some(other) = comm.world_rank(message) {
+                    add(Awaited::Rank(rank), Awaited::Rank(other));
+                    continue;
+                }
+                let group = Awaited::AnySource { comm: identity(comm), first: comm.others().iter().next() };
+                if add(Awaited::Rank(rank), group) {
+                    for member in comm.others().iter() {
+                        add(group, Awaited::Rank(member));
+                    }
+                }
             }
         }
-        others
+        waiters
     }
 
     /// Whether a send of this rank has a receive that matches it, so that only the transport is awaited.
@@ -212,18 +272,20 @@ impl<'a> World<'a> {
         let comms = self.seen.values().flat_map(|it| &it.snapshot.communicators);
         let mut runs = comms.flat_map(|comm| comm.local.0.iter().chain(&comm.remote.0));
         let is_alone = runs.all(|(first, length)| first.saturating_add(*length) <= self.size);
-        let is_visible = |it: &Observation| it.is_plain() || it.meetings().count() + it.awaited().count() > 0;
+        let is_visible =
+            |it: &Observation| it.is_plain() || it.collective_calls().count() + it.awaited().count() > 0;
         if is_alone && stuck.len() == self.size as usize && self.seen.values().any(|it| is_visible(it)) {
             return stuck;
         }
         stuck.retain(|rank| self.seen[rank].is_plain());
-        let mut waiters = BTreeMap::<u32, Vec<u32>>::new();
-        for &rank in &stuck {
-            self.awaited_by(rank).into_iter().for_each(|other| waiters.entry(other).or_default().push(rank));
-        }
-        let mut free: Vec<_> = waiters.keys().copied().filter(|rank| !stuck.contains(rank)).collect();
-        while let Some(rank) = free.pop() {
-            free.extend(waiters.remove(&rank).into_iter().flatten().filter(|waiter| stuck.remove(waiter)));
+        let mut waiters = self.waiters(&stuck);
+        let can_act = |node: &Awaited| matches!(node, Awaited::Rank(rank) if !stuck.contains(rank));
+        let mut free: Vec<_> = waiters.keys().copied().filter(can_act).collect();
+        while let Some(node) = free.pop() {
+            if let Awaited::Rank(rank) = node {
+                stuck.remove(&rank);
+            }
+            free.extend(waiters.remove(&node).unwrap_or_default());
         }
         stuck
     }
@@ -241,5 +303,63 @@ impl<'a> World<'a> {
             let closing = next(*path.last()?)?;
             Some(path[path.iter().position(|rank| *rank == closing)?..].to_vec())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Members, Snapshot, Wait};
+
+    /// A rank in `call` on the communicator of the ranks in `run`. One with no call computes.
+    fn observation(call: &str, run: (u32, u32)) -> Observation {
+        let mut comm = Communicator { id: 7, local: Members(vec![run]), ..Communicator::default() };
+        match call {
+            "MPI_Barrier" => comm.collectives.push(Calls {
+                collective: "Barrier".into(),
+                form: Form::Blocking,
+                entered: 1,
+                left: 0,
+            }),
+            "MPI_Recv" => comm.messages.push(Message {
+                queue: Queue::Receive,
+                other: None,
+                tag: None,
+                bytes: 0,
+                buffer: 0,
+            }),
+            _ => {}
+        }
+        let waits = vec![Wait { call: call.into(), thread: 1, serial: 1 }];
+        Observation {
+            host: String::new(),
+            pid: 1,
+            state: if call.is_empty() { State::Computing } else { State::Waiting },
+            has_free_threads: false,
+            omitted: 0,
+            snapshot: Snapshot { waits, communicators: vec![comm], ..Snapshot::default() },
+        }
+    }
+
+    #[test]
+    fn a_member_that_can_act_releases_only_its_own_group() {
+        const SIZE: u32 = 2_000;
+        const HALF: u32 = SIZE / 2;
+        for call in ["MPI_Barrier", "MPI_Recv"] {
+            let observe = |rank| observation(if rank == 3 { "" } else { call }, (rank / HALF * HALF, HALF));
+            let ranks = Vec::from_iter((0..SIZE).map(observe));
+            let world = World::new(SIZE, (0..).zip(&ranks).collect());
+            assert_eq!(world.deadlocked(), (HALF..SIZE).collect(), "{call}");
+        }
+    }
+
+    #[test]
+    fn a_communicator_with_no_name_goes_by_its_members() {
+        let comm = Communicator {
+            local: Members(vec![(8, 1), (2, 2)]),
+            remote: Members(vec![(0, 2), (9, 0)]),
+            ..Communicator::default()
+        };
+        assert_eq!(title(&comm), "the communicator of ranks 0-3, 8");
     }
 }

@@ -1,5 +1,6 @@
 //! Two looks at each rank, which tell one that waits from one that works.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Observation, Process, Rank, State, Survey};
@@ -25,15 +26,16 @@ pub fn observe(ranks: &[Rank], host: &str) -> Survey {
 }
 
 fn compare(process: Process, host: &str, before: &Snapshot, mut now: Snapshot) -> Observation {
-    let mut threads = process.threads();
+    let mut threads = BTreeSet::from_iter(process.threads());
     threads.retain(|thread| !thread.name().starts_with("weft-") || *thread == process);
     let has_moved = before.events != now.events || before.communicators != now.communicators;
     // A thread that has not had a processor all this time may have its message waiting.
     let is_idle = |thread: u64| now.polls > before.polls + 1 || Process(thread as u32).state() == Some('S');
     let mut waits = now.waits.clone();
     waits.retain(|wait| threads.contains(&Process(wait.thread as u32)));
+    let earlier_waits = BTreeSet::from_iter(&before.waits);
     let is_waiting =
-        !waits.is_empty() && waits.iter().all(|it| before.waits.contains(it) && is_idle(it.thread));
+        !waits.is_empty() && waits.iter().all(|it| earlier_waits.contains(it) && is_idle(it.thread));
     let state = match () {
         _ if process.is_stopped() => State::Stopped,
         _ if is_waiting && !has_moved => State::Waiting,
@@ -51,7 +53,7 @@ fn compare(process: Process, host: &str, before: &Snapshot, mut now: Snapshot) -
 fn abridge(snapshot: &mut Snapshot) -> usize {
     let mut omitted = 0;
     for comm in &mut snapshot.communicators {
-        let mut seen = std::collections::BTreeMap::new();
+        let mut seen = BTreeMap::new();
         comm.messages.retain(|message| {
             let count = seen.entry(message.queue).or_insert(0);
             *count += 1;

@@ -4,23 +4,39 @@ use std::collections::BTreeSet;
 
 const MOST_RUNS: usize = 8;
 
-/// Such as `3` or `0-3, 8`.
+/// Lists ranks as `3` or `0-3, 8`.
 pub fn list_ranks(ranks: &[u32]) -> String {
-    let runs = ranks.chunk_by(|one, next| one.checked_add(1) == Some(*next)).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    let mut runs: Vec<_> = runs.collect();
-    if runs.len() > MOST_RUNS {
-        runs.splice(MOST_RUNS.., ["...".into()]);
-    }
-    runs.join(", ")
+    list_runs(ranks.iter().map(|&rank| (rank, 1)))
 }
 
-/// Such as `rank 3` or `ranks 0-3, 8`.
+/// Names ranks as `rank 3` or `ranks 0-3, 8`.
 pub fn name_ranks(ranks: impl IntoIterator<Item = u32>) -> String {
-    let ranks = Vec::from_iter(ranks);
-    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, list_ranks(&ranks))
+    name_runs(&Vec::from_iter(ranks.into_iter().map(|rank| (rank, 1))))
+}
+
+/// Names runs of ranks, each given as its first rank and its length, without visiting every rank.
+pub fn name_runs(runs: &[(u32, u32)]) -> String {
+    let count: u64 = runs.iter().map(|&(_, length)| u64::from(length)).sum();
+    format!("rank{} {}", if count == 1 { "" } else { "s" }, list_runs(runs.iter().copied()))
+}
+
+fn list_runs(runs: impl Iterator<Item = (u32, u32)>) -> String {
+    let mut joined = Vec::<(u32, u32)>::new();
+    for (first, length) in runs.filter(|&(_, length)| length > 0) {
+        let last = first.saturating_add(length - 1);
+        match joined.last_mut() {
+            Some((_, end)) if end.checked_add(1) == Some(first) => *end = last,
+            _ => joined.push((first, last)),
+        }
+    }
+    let show = |&(first, last): &(u32, u32)| {
+        if first == last { first.to_string() } else { format!("{first}-{last}") }
+    };
+    let mut shown = Vec::from_iter(joined.iter().take(MOST_RUNS).map(show));
+    if joined.len() > MOST_RUNS {
+        shown.push("...".into());
+    }
+    shown.join(", ")
 }
 
 /// What is said of a rank. In `words`, `{is|are}` has the singular and the plural, and `{}` stands for `others`.
@@ -60,14 +76,17 @@ impl Phrase {
 
 /// In the order in which each phrase is first said.
 pub fn gather(said: impl IntoIterator<Item = (u32, Phrase)>) -> Vec<(Vec<u32>, Phrase)> {
-    let (mut groups, mut places) = (Vec::<(Vec<u32>, Phrase)>::new(), std::collections::HashMap::new());
+    let mut groups = Vec::<(Vec<u32>, Phrase)>::new();
+    let mut places = std::collections::HashMap::new();
     for (rank, phrase) in said {
         let place = *places.entry(phrase.words.clone()).or_insert(groups.len());
         if place == groups.len() {
             groups.push((Vec::new(), Phrase::new(phrase.words)));
         }
         let (ranks, whole) = &mut groups[place];
-        ranks.extend(Some(rank).filter(|rank| ranks.last() != Some(rank)));
+        if ranks.last() != Some(&rank) {
+            ranks.push(rank);
+        }
         whole.others.extend(phrase.others);
     }
     groups

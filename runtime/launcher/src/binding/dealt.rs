@@ -53,8 +53,10 @@ pub fn assign(binding: &Binding, topology: &CpuSet, local_ranks: &LocalRanks) ->
 
 fn claim(binding: &Binding, units: &[CpuSet], local_ranks: &LocalRanks) -> (bool, Vec<Claim>) {
     let all: Vec<_> = units.iter().map(|unit| unit.units(binding.cpu())).collect();
-    let (each, mut free) = (cpus_each(binding), all.clone());
-    let (mut has_run_out, mut claims) = (false, Vec::new());
+    let each = cpus_each(binding);
+    let mut free = all.clone();
+    let mut has_run_out = false;
+    let mut claims = Vec::new();
     for &count in &local_ranks.per_program {
         let mut next = 0;
         for _ in 0..count {
@@ -63,13 +65,15 @@ fn claim(binding: &Binding, units: &[CpuSet], local_ranks: &LocalRanks) -> (bool
                 _ => {
                     let mut turns = (next..next + units.len()).map(|turn| turn % units.len());
                     turns.find(|&unit| free[unit].len() >= each).unwrap_or_else(|| {
-                        (has_run_out, free) = (true, all.clone());
+                        has_run_out = true;
+                        free = all.clone();
                         next % units.len()
                     })
                 }
             };
             if free[unit].len() < each {
-                (has_run_out, free[unit]) = (true, all[unit].clone());
+                has_run_out = true;
+                free[unit] = all[unit].clone();
             }
             claims.push(Claim { unit, cpus: take(&mut free[unit], each) });
             next = unit + 1;

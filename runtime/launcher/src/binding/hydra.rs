@@ -15,8 +15,10 @@ pub fn assign(
         Some(Deal::InTurn(level, each)) => (level, each),
         _ => (level, each),
     };
-    let (units, parts) = (topology.units(level), topology.units(domain_level));
-    let (each, domain_each) = (units.len().min(each as usize), parts.len().min(domain_each as usize));
+    let units = topology.units(level);
+    let parts = topology.units(domain_level);
+    let each = units.len().min(each as usize);
+    let domain_each = parts.len().min(domain_each as usize);
     let width = topology.0.len() / units.len() * each;
     let fits_inside = width < topology.0.len() / parts.len() * domain_each;
     // Domains wrap around the host until one ends with its last unit.

@@ -109,7 +109,8 @@ impl Slots {
         let mut parts = Vec::new();
         for group in text.to_lowercase().split(';') {
             // A socket holds for the cores after it, up to the next socket or semicolon.
-            let (mut sockets, names_sockets) = (None, group.starts_with(['s', 'p']) && !group.contains(':'));
+            let mut sockets = None;
+            let names_sockets = group.starts_with(['s', 'p']) && !group.contains(':');
             for item in group.split(',').map(|item| item.strip_prefix(['s', 'p']).unwrap_or(item)) {
                 let cores = match item.split_once(':') {
                     None if names_sockets => Some((item, "*")),

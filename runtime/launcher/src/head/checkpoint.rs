@@ -49,7 +49,10 @@ enum Phase {
 struct Attempt {
     phase: Phase,
     began: Instant,
+    /// The hosts that have yet to answer this step.
     awaited: BTreeSet<usize>,
+    /// Any of them below this number is over, and will never answer.
+    over_below: usize,
     /// The names of its own images, and of those that must stay.
     images: String,
     kept: Vec<String>,
@@ -76,8 +79,15 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub fn new(events: Sender<Event>, labels_output: bool) -> Coordinator {
-        let (attempt, clients, stops, answered, claim) = Default::default();
-        Coordinator { events, attempt, clients, stops, answered, claim, labels_output }
+        Coordinator {
+            events,
+            attempt: None,
+            clients: Vec::new(),
+            stops: false,
+            answered: Vec::new(),
+            claim: None,
+            labels_output,
+        }
     }
 }
 
@@ -85,7 +95,8 @@ impl Coordinator {
 pub fn listen(events: Sender<Event>) {
     let Ok(listener) = channel::listen(request::PURPOSE) else { return };
     while let Ok(client) = channel::accept(&listener) {
-        let (Some(mut client), mut kind) = (client, [0]) else { continue };
+        let Some(mut client) = client else { continue };
+        let mut kind = [0];
         if client.read_exact(&mut kind).is_ok() {
             let _ = events.send(Event::CheckpointWanted { client, stops: kind == [request::STOP] });
         }
@@ -98,6 +109,7 @@ impl Attempt {
             phase,
             began: Instant::now(),
             awaited: BTreeSet::new(),
+            over_below: 0,
             images: Folder::fresh_name(RandomState::new().hash_one(std::process::id())),
             kept: Vec::new(),
             counts: Counts::default(),
@@ -160,8 +172,9 @@ impl Head {
     }
 
     fn order_step(&mut self, attempt: Attempt, phase: Phase, step: Step) {
-        let (awaited, counts) = ((0..self.hosts.len()).collect(), Counts::default());
-        self.coordinator.attempt = Some(Attempt { phase, awaited, counts, ..attempt });
+        let awaited = (0..self.hosts.len()).collect();
+        let counts = Counts::default();
+        self.coordinator.attempt = Some(Attempt { phase, awaited, over_below: 0, counts, ..attempt });
         self.tell_all(Order::Checkpoint(step));
     }
 
@@ -170,10 +183,14 @@ impl Head {
         attempt.awaited.remove(&host);
         match progress {
             Ok(Progress::Counted(counts)) => attempt.counts.add(counts),
-            Ok(Progress::Dumped(saved)) => drop(attempt.hosts.insert(host, *saved)),
+            Ok(Progress::Dumped(saved)) => {
+                attempt.hosts.insert(host, *saved);
+            }
             Ok(Progress::Checked(changes)) => attempt.changes.extend(changes),
             Ok(Progress::Done) => {}
-            Err(why) => drop(attempt.refusal.get_or_insert(format!("on {}, {why}", self.job.hosts[host]))),
+            Err(why) => {
+                attempt.refusal.get_or_insert(format!("on {}, {why}", self.job.hosts[host]));
+            }
         }
     }
 
@@ -189,13 +206,17 @@ impl Head {
             return;
         }
         let is_due = |attempt: &mut Attempt| {
-            attempt.phase != Phase::Committing && attempt.awaited.iter().all(|host| self.hosts[*host].is_over)
+            let running =
+                attempt.awaited.range(attempt.over_below..).find(|host| !self.hosts[**host].is_over);
+            attempt.over_below = running.copied().unwrap_or(self.hosts.len());
+            attempt.phase != Phase::Committing && running.is_none()
         };
         let Some(mut attempt) = self.coordinator.attempt.take_if(is_due) else { return };
         if !attempt.awaited.is_empty() || self.exit_reason.is_some() {
             attempt.refusal.get_or_insert(ENDING.into());
         }
-        let (counts, images) = (attempt.counts, attempt.images.clone());
+        let counts = attempt.counts;
+        let images = attempt.images.clone();
         let is_at_rest = counts.sent == counts.received && counts.busy_ranks == 0;
         match (attempt.phase, attempt.refusal.clone()) {
             (Phase::Tidying | Phase::Committing, why) => {
@@ -224,12 +245,16 @@ impl Head {
                 self.order_step(attempt, Phase::Freezing, Step::Freeze)
             }
             (Phase::Releasing | Phase::Freezing, None) => {
-                self.relay.iter_mut().for_each(Relay::read_ahead);
+                if let Some(relay) = &mut self.relay {
+                    relay.read_ahead();
+                }
                 self.order_step(attempt, Phase::Dumping, Step::Dump(images))
             }
             (Phase::Checking, None) => {
                 let notices = self.job.restart().map(|saved| restart::notices(saved, &attempt.changes));
-                notices.iter().flatten().for_each(|notice| self.notify(notice));
+                for notice in notices.unwrap_or_default() {
+                    self.notify(&notice);
+                }
                 self.order_step(attempt, Phase::Cutting, Step::Cut);
             }
             (Phase::Cutting, None) => self.order_step(attempt, Phase::Restoring, Step::Restore),
@@ -249,7 +274,8 @@ impl Head {
     }
 
     fn commit(&mut self, mut attempt: Attempt) {
-        let (record, folder) = (self.record(&mut attempt), self.folder().to_owned());
+        let record = self.record(&mut attempt);
+        let folder = self.folder().to_owned();
         let events = self.coordinator.events.clone();
         self.coordinator.attempt = Some(Attempt { phase: Phase::Committing, ..attempt });
         let commit =
@@ -265,7 +291,10 @@ impl Head {
     pub(super) fn take_commit(&mut self, bytes: Result<u64>) {
         let Some(mut attempt) = self.coordinator.attempt.take() else { return };
         match bytes {
-            Ok(bytes) => (attempt.kept, attempt.bytes) = (vec![attempt.images.clone()], Some(bytes)),
+            Ok(bytes) => {
+                attempt.kept = vec![attempt.images.clone()];
+                attempt.bytes = Some(bytes);
+            }
             // It may have taken effect all the same, so the next attempt finds out which images are stale.
             Err(why) => return self.conclude(Err(why)),
         }
@@ -297,7 +326,8 @@ impl Head {
     }
 
     fn conclude(&mut self, bytes: Result<u64>) {
-        let (folder, ranks) = (self.checkpoints().folder.clone(), self.job.host_of_rank.len());
+        let folder = self.checkpoints().folder.clone();
+        let ranks = self.job.host_of_rank.len();
         let has_stopped = std::mem::take(&mut self.coordinator.stops);
         let answer =
             postcard::to_allocvec(&bytes.clone().map(|bytes| Taken { folder, ranks, bytes, has_stopped }));

@@ -75,8 +75,9 @@ impl Console {
                 Ok(Print::Line(line)) => self.write(None, Stream::Error, format!("{line}\n").as_bytes()),
                 Ok(Print::Last(line)) => {
                     self.release(|_| true);
-                    line.into_iter()
-                        .for_each(|line| self.write(None, Stream::Error, format!("{line}\n").as_bytes()));
+                    if let Some(line) = line {
+                        self.write(None, Stream::Error, format!("{line}\n").as_bytes());
+                    }
                     let _ = self.events.send(Event::Flushed);
                 }
                 Err(RecvTimeoutError::Timeout) => {

@@ -1,5 +1,6 @@
 //! What ends a job: a rank's failure, a signal or a lost host.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::exit_reason::{ExitReason, Kind};
@@ -23,15 +24,13 @@ impl Head {
                 self.departed = self.departed.or(Some(ending));
                 self.note_exit(ending.rank);
             }
-            Some(exit_reason) if ending.was_told_to_end => self.fail(exit_reason, Duration::ZERO),
+            Some(reason) if ending.was_told_to_end => self.fail(reason, Duration::ZERO),
             // After MPI_Finalize the others need nothing from it, and may still be writing results.
-            Some(exit_reason) if ending.stage == Stage::Finalized => {
-                self.fail_with_cause(exit_reason, self.job.grace)
+            Some(reason) if ending.stage == Stage::Finalized => self.fail_with_cause(reason, self.job.grace),
+            Some(reason) if libc::WIFSIGNALED(ending.wait_status) => {
+                self.fail_with_cause(reason, Duration::ZERO)
             }
-            Some(exit_reason) if libc::WIFSIGNALED(ending.wait_status) => {
-                self.fail_with_cause(exit_reason, Duration::ZERO)
-            }
-            Some(exit_reason) => self.fail_with_cause(exit_reason, LINGER),
+            Some(reason) => self.fail_with_cause(reason, LINGER),
         }
     }
 
@@ -62,7 +61,9 @@ impl Head {
             for (number, host) in self.hosts.iter_mut().enumerate() {
                 if !host.is_over && host.has_answered == answered && self.links[host.link].is_remote() {
                     host.silent_beats += 1;
-                    silent.extend((host.silent_beats >= Heartbeat::BEATS * times).then_some(number));
+                    if host.silent_beats >= Heartbeat::BEATS * times {
+                        silent.push(number);
+                    }
                 }
             }
             let seconds = host_timeout * u64::from(times);
@@ -77,8 +78,8 @@ impl Head {
 
     /// Cuts the links to these hosts, unless they also lead to hosts that are still at work.
     fn cut_finished_links(&mut self, hosts: &[usize]) {
-        for &host in hosts {
-            let link = &mut self.links[self.hosts[host].link];
+        for link in BTreeSet::from_iter(hosts.iter().map(|&host| self.hosts[host].link)) {
+            let link = &mut self.links[link];
             if link.hosts.iter().all(|&host| self.hosts[host].is_over) {
                 link.abandon();
             }
@@ -87,34 +88,53 @@ impl Head {
 
     pub(super) fn lose(&mut self, hosts: &[usize], why: &str) {
         let lost: Vec<_> = hosts.iter().copied().filter(|&host| !self.hosts[host].is_over).collect();
-        if !lost.is_empty() {
-            lost.iter().for_each(|&host| self.hosts[host].is_over = true);
-            self.fail_with_cause(ExitReason::of_lost_hosts(&self.job, &lost, why), Duration::ZERO);
+        if lost.is_empty() {
+            return;
+        }
+        for &host in &lost {
+            self.mark_over(host);
+        }
+        // Naming their ranks takes a pass over the whole job, so it is done only if the text will be used.
+        if self.exit_reason.as_ref().is_none_or(|earlier| earlier.kind == Kind::Abort) {
+            self.exit_reason = Some(ExitReason::of_lost_hosts(&self.job, &lost, why));
+        }
+        self.set_alarm(Duration::ZERO, Alarm::EndRanks);
+    }
+
+    /// Notes that a host has finished or been lost, so that nothing more is expected of it.
+    pub(super) fn mark_over(&mut self, host: usize) {
+        self.hosts[host].is_over = true;
+        // Where several ranks read the input, the others go on without this host's.
+        if self.job.streams.readers.is_some() {
+            self.note_input_taken(host);
         }
     }
 
     /// Like [`Head::fail`], for a cause that an earlier abort may only have been the effect of.
-    pub(super) fn fail_with_cause(&mut self, exit_reason: ExitReason, delay: Duration) {
+    pub(super) fn fail_with_cause(&mut self, reason: ExitReason, delay: Duration) {
         match &mut self.exit_reason {
-            Some(earlier) if earlier.kind == Kind::Abort => *earlier = exit_reason,
-            _ => self.fail(exit_reason, delay),
+            Some(earlier) if earlier.kind == Kind::Abort => *earlier = reason,
+            _ => self.fail(reason, delay),
         }
     }
 
     /// Ends the job after `delay`. The first exit_reason stands.
-    pub(super) fn fail(&mut self, exit_reason: ExitReason, delay: Duration) {
-        self.exit_reason.get_or_insert(exit_reason);
+    pub(super) fn fail(&mut self, reason: ExitReason, delay: Duration) {
+        self.exit_reason.get_or_insert(reason);
         self.set_alarm(delay, Alarm::EndRanks);
     }
 
     pub(super) fn end_ranks(&mut self, signal: i32) {
+        self.is_ending = true;
         self.tell_all(Order::End(signal));
         self.links.iter().for_each(Link::wake);
         // A host that has not answered is not worth waiting for: its proxy ends with its link.
         let unstarted =
             |host: &Host| !host.has_answered && !host.is_over && self.links[host.link].is_remote();
         let unstarted: Vec<_> = (0..self.hosts.len()).filter(|&host| unstarted(&self.hosts[host])).collect();
-        unstarted.iter().for_each(|&host| self.hosts[host].is_over = true);
+        for &host in &unstarted {
+            self.mark_over(host);
+        }
         self.cut_finished_links(&unstarted);
     }
 }

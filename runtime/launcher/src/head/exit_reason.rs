@@ -1,5 +1,6 @@
 //! Why a job ended, in words and as an exit status.
 
+use std::collections::HashSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -56,15 +57,14 @@ impl ExitReason {
     }
 
     pub fn of_early_exit(job: &Job, gone: Ending, waiting: u32) -> ExitReason {
-        let (name, when) = (
-            name_rank(job, gone.rank),
-            if gone.stage == Stage::Started { " without calling MPI_Init" } else { "" },
-        );
+        let name = name_rank(job, gone.rank);
+        let when = if gone.stage == Stage::Started { " without calling MPI_Init" } else { "" };
         ExitReason::failure(1, format!("{name} exited{when} while rank {waiting} waits for it"))
     }
 
     pub fn of_lost_hosts(job: &Job, hosts: &[usize], why: &str) -> ExitReason {
         let names = abridge(hosts.iter().map(|&host| job.hosts[host].clone()).collect());
+        let hosts = HashSet::<_>::from_iter(hosts);
         let ranks = (0..).zip(&job.host_of_rank).filter(|(_, on)| hosts.contains(&(**on as usize)));
         ExitReason::failure(1, format!("lost {} on {names}: {why}", name_ranks(ranks.map(|(rank, _)| rank))))
     }

@@ -50,10 +50,23 @@ impl Head {
         }
     }
 
+    /// Notes that a host needs no more time for the last piece.
+    pub(super) fn note_input_taken(&mut self, host: usize) {
+        if let Some(relay) = &mut self.relay {
+            relay.awaited.remove(&host);
+        }
+    }
+
+    /// Notes how many bytes the input rank has read in all.
+    pub(super) fn note_input_read(&mut self, total: u64) {
+        if let Some(relay) = &mut self.relay {
+            relay.note_read(total);
+        }
+    }
+
     pub(super) fn relay_input(&mut self) {
         let Some((relay, rank)) = self.relay.as_mut().zip(self.job.input_rank) else { return };
         if self.job.streams.readers.is_some() {
-            relay.awaited.retain(|&host| !self.hosts[host].is_over);
             let running = (0..self.hosts.len()).filter(|&host| !self.hosts[host].is_over);
             if let Some(piece) = relay.advance(running) {
                 relay.note_read(u64::MAX);
@@ -79,7 +92,8 @@ impl Relay {
         let file = match &rest {
             Rest::File { path, offset, .. } if is_restart => {
                 Some(reopen(path, *offset).map_err(|error| {
-                    let (path, error) = (path.display(), explain(&error));
+                    let path = path.display();
+                    let error = explain(&error);
                     io::Error::other(format!(
                         "cannot go on reading {path}, its standard input: {error}; restore it"
                     ))
@@ -104,7 +118,8 @@ impl Relay {
 
     /// No bytes mean the end.
     fn add(&mut self, bytes: Vec<u8>) {
-        (self.is_reading, self.last_arrival) = (false, Instant::now());
+        self.is_reading = false;
+        self.last_arrival = Instant::now();
         match &mut self.rest {
             rest if bytes.is_empty() => *rest = Rest::Nothing,
             Rest::File { offset, .. } | Rest::Stream { offset } => {
@@ -115,11 +130,7 @@ impl Relay {
         self.held.extend(bytes);
     }
 
-    pub fn note_taken(&mut self, host: usize) {
-        self.awaited.remove(&host);
-    }
-
-    pub fn note_read(&mut self, total: u64) {
+    fn note_read(&mut self, total: u64) {
         let count = total.saturating_sub(self.read_by_rank).min(self.sent as u64);
         self.held.drain(..count as usize);
         self.sent -= count as usize;
@@ -128,7 +139,8 @@ impl Relay {
 
     /// Has more read if it is wanted, and returns the piece to send now, if any.
     fn advance(&mut self, agents: impl Iterator<Item = usize>) -> Option<Vec<u8>> {
-        let (unsent, has_ended) = (self.held.len() - self.sent, self.rest == Rest::Nothing);
+        let unsent = self.held.len() - self.sent;
+        let has_ended = self.rest == Rest::Nothing;
         let is_wanted = unsent == 0 && self.awaited.is_empty()
             || self.reads_ahead_until().is_some_and(|until| Instant::now() < until);
         if is_wanted && !has_ended && !self.is_reading {

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use weft_debugger::survey::{Detail, Survey, channel};
 
-use super::console::Print;
 use super::{Alarm, Event, Head, start_thread};
 use crate::protocol::Order;
 
@@ -74,9 +73,7 @@ impl Head {
                 Requester::Host(host) => self.tell(host, Order::Surveyed { host, survey }),
                 Requester::TimeLimit => {
                     for report in survey.reports() {
-                        let _ = self
-                            .prints
-                            .send(Print::Line(format!("mpiexec: {}", report.text(Detail::Screenful))));
+                        self.notify(&report.text(Detail::Screenful));
                     }
                     self.set_alarm(Duration::ZERO, Alarm::EndRanks);
                 }

@@ -107,9 +107,10 @@ pub fn start(
             drop((near, forked));
             let served =
                 proxy::serve_locally(far, &job.hosts[host], &processors, Signals(signals.0.try_clone()?));
-            std::process::exit(
-                served.inspect_err(|error| crate::complain(&explain_spawn(error))).is_err().into(),
-            );
+            if let Err(error) = &served {
+                crate::complain(&explain_spawn(error));
+            }
+            std::process::exit(served.is_err().into());
         };
         forked.push((host, child, near));
     }
@@ -130,7 +131,8 @@ pub fn start(
     for (host, child, socket) in forked {
         let mut sink = socket.try_clone()?;
         let orders = start_writer(move |order| sink.write_all(order))?;
-        let (number, events) = (links.len(), events.clone());
+        let number = links.len();
+        let events = events.clone();
         start_thread(move || {
             read_plain(socket, host, &events);
             events.send(Event::Closed(number))
@@ -151,7 +153,8 @@ pub fn start(
             let _ = greeting.recv();
             Ok(protocol::frames(order).try_for_each(|frame| write_all(to_proxy.as_fd(), &frame))?)
         })?;
-        let (number, events) = (links.len(), events.clone());
+        let number = links.len();
+        let events = events.clone();
         let by_name = hosts.iter().map(|&host| (job.hosts[host].clone(), host)).collect();
         start_thread(move || {
             let mut source = BufReader::with_capacity(64 << 10, from_proxy);
@@ -174,7 +177,8 @@ struct Running {
 }
 
 fn start_remote(Remote { mut command, merges_errors, .. }: Remote) -> io::Result<Running> {
-    let ((from_proxy, output), (input, to_proxy)) = (io::pipe()?, io::pipe()?);
+    let (from_proxy, output) = io::pipe()?;
+    let (input, to_proxy) = io::pipe()?;
     ioctl_fionbio(&to_proxy, true)?;
     if merges_errors {
         command.stderr(output.try_clone()?);
@@ -209,7 +213,8 @@ fn start_writer(
 }
 
 fn read_plain(mut source: UnixStream, host: usize, events: &Sender<Event>) {
-    let (mut decoder, mut bytes) = (Decoder::default(), vec![0; 128 << 10]);
+    let mut decoder = Decoder::default();
+    let mut bytes = vec![0; 128 << 10];
     while let Ok(count @ 1..) = source.read(&mut bytes) {
         deliver(&mut decoder, &bytes[..count], host, events);
     }

@@ -4,6 +4,7 @@ mod checkpoint;
 mod console;
 mod debugger;
 mod ending;
+mod events;
 mod exit_codes;
 mod exit_reason;
 mod input;
@@ -16,13 +17,13 @@ mod subscriptions;
 
 use std::collections::HashSet;
 use std::io;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use checkpoint::Coordinator;
 use console::{Console, Print};
+use events::Event;
 use exit_codes::ExitCodes;
 use exit_reason::{ExitReason, Kind};
 use input::Relay;
@@ -39,41 +40,12 @@ use weft_settings::limits::explain_spawn;
 use crate::heartbeat::Heartbeat;
 use crate::job::Job;
 use crate::plan::Plan;
-use crate::protocol::{self, Ending, Order, Report, Started};
+use crate::protocol::{self, Ending, Order, Started};
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
 
 /// How long ssh or srun may take to exit after its proxies.
 const HANG_UP: Duration = Duration::from_secs(5);
-
-enum Event {
-    Report(usize, Report),
-    Lost(usize, String),
-    /// This host is alive, but its agent is stopped.
-    Stopped(usize),
-    /// The link with this number has ended.
-    Closed(usize),
-    Stray(String),
-    Signal(i32),
-    Input(Vec<u8>),
-    Written {
-        host: usize,
-        bytes: usize,
-    },
-    OutputFailed(io::Error),
-    Flushed,
-    Asked(Requester),
-    CheckpointWanted {
-        client: UnixStream,
-        stops: bool,
-    },
-    /// With the checkpoint's size.
-    Committed(crate::Result<u64>),
-    /// From the rank that spawned this world.
-    NameAnswer(String),
-    /// That rank has gone, or given up.
-    Orphaned,
-}
 
 #[derive(Default, Clone)]
 struct Host {
@@ -123,6 +95,11 @@ struct Head {
     signalled_at: Option<Instant>,
     alarms: Vec<(Instant, Alarm)>,
     heartbeat: Option<Heartbeat>,
+    /// Every host below this number is suspended or over.
+    suspended_below: usize,
+    /// Whether the hosts have been told to end their ranks.
+    is_ending: bool,
+    /// Whether to stop waiting, and leave the present loop of events.
     leaving: bool,
 }
 
@@ -139,14 +116,20 @@ pub fn run(plan: Plan) -> Ended {
             return Ended { status: 1, reason };
         }
     };
-    head.run_while(&events, |head| head.hosts.iter().any(|host| !host.is_over));
+    for host in 0..head.hosts.len() {
+        head.run_while(&events, |head| !head.hosts[host].is_over);
+    }
     head.tell_all(Order::Dismiss);
     head.alarms.retain(|(_, alarm)| *alarm == Alarm::Leave);
     head.set_alarm(HANG_UP, Alarm::CutLinks);
-    head.run_while(&events, |head| head.links.iter().any(|link| link.is_open));
+    for link in 0..head.links.len() {
+        head.run_while(&events, |head| head.links[link].is_open);
+    }
     head.links.iter_mut().for_each(Link::reap);
     head.links.clear();
-    head.standby.take().into_iter().for_each(Standby::dismiss);
+    if let Some(standby) = head.standby.take() {
+        standby.dismiss();
+    }
 
     head.list_exit_codes();
     let had_exit_reason = head.exit_reason.is_some();
@@ -161,8 +144,7 @@ pub fn run(plan: Plan) -> Ended {
     {
         signals::die_of(signal);
     }
-    let (status, reason) =
-        head.exit_reason.map(|exit_reason| (exit_reason.status, exit_reason.text)).unwrap_or_default();
+    let (status, reason) = head.exit_reason.map(|reason| (reason.status, reason.text)).unwrap_or_default();
     Ended { status, reason }
 }
 
@@ -206,12 +188,16 @@ impl Head {
             exit_reason: None,
             signalled_at: None,
             alarms: Vec::new(),
+            suspended_below: 0,
+            is_ending: false,
             leaving: false,
         };
         if head.job.input_rank.is_some() && !head.job.input_is_inherited {
             let restart = head.job.checkpoints.as_mut().and_then(|it| it.restart.as_mut());
             let saved = restart.and_then(|restart| restart.record.input.take());
-            saved.iter().filter_map(input::warning).for_each(|warning| head.notify(&warning));
+            if let Some(warning) = saved.as_ref().and_then(input::warning) {
+                head.notify(&warning);
+            }
             head.relay = Some(Relay::start(saved, events.clone())?);
         }
         head.tell_all(Order::Start(Box::new(head.job.clone())));
@@ -249,10 +235,10 @@ impl Head {
     /// Prints the exit_reason after all the output, and waits until that is written.
     fn flush(&mut self, events: &Receiver<Event>) {
         let is_for_parent =
-            |exit_reason: &ExitReason| self.job.parent_port.is_some() && exit_reason.kind != Kind::Orphaned;
-        let exit_reason = self.exit_reason.as_ref().filter(|exit_reason| !is_for_parent(exit_reason));
-        let reason = exit_reason.map(|exit_reason| &exit_reason.text).filter(|reason| !reason.is_empty());
-        let _ = self.prints.send(Print::Last(reason.map(|reason| format!("mpiexec: {reason}"))));
+            |reason: &ExitReason| self.job.parent_port.is_some() && reason.kind != Kind::Orphaned;
+        let reason = self.exit_reason.as_ref().filter(|reason| !is_for_parent(reason));
+        let text = reason.map(|reason| &reason.text).filter(|text| !text.is_empty());
+        self.print(Print::Last(text.map(|text| format!("mpiexec: {text}"))));
         self.leaving = false;
         if self.signalled_at.is_some() {
             self.set_alarm(Duration::from_secs(1), Alarm::Leave);
@@ -284,6 +270,8 @@ impl Head {
                 }
                 Alarm::EndInspection => self.end_inspection(),
                 Alarm::Checkpoint => self.take_checkpoint(None, false),
+                // Every further rank that fails sets it again, and one order to each host is enough.
+                Alarm::EndRanks if self.is_ending => {}
                 Alarm::EndRanks => self.end_ranks(libc::SIGTERM),
                 Alarm::CutLinks => self.links.iter_mut().for_each(Link::cut),
                 Alarm::Leave => self.leaving = true,
@@ -292,105 +280,13 @@ impl Head {
         self.advance_checkpoint();
     }
 
-    fn handle(&mut self, event: Event) {
-        match event {
-            Event::Report(host, report) => self.take_report(host, report),
-            Event::Lost(host, why) => self.lose(&[host], &why),
-            // A job that is ending does not wait for it.
-            Event::Stopped(_) if self.exit_reason.is_some() => {}
-            Event::Stopped(host) => self.hosts[host].silent_beats = 0,
-            Event::Closed(link) => {
-                let Some(link) = self.links.get_mut(link) else { return };
-                link.is_open = false;
-                let (started, unstarted): (Vec<_>, Vec<_>) =
-                    link.hosts.iter().partition(|&&host| self.hosts[host].has_answered);
-                let why = format!("no proxy started; {}", link.hint);
-                self.lose(&unstarted, &why);
-                self.lose(&started, "its proxy was killed or the connection to it was closed");
-            }
-            Event::Stray(text) => drop(self.prints.send(Print::Line(text))),
-            Event::Signal(signal) => self.take_signal(signal),
-            Event::Input(bytes) => self.take_input(bytes),
-            Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
-            Event::OutputFailed(error) => self.fail(ExitReason::of_output(&error), Duration::ZERO),
-            Event::Asked(requester) => self.inspect(requester),
-            Event::CheckpointWanted { client, stops } => self.take_checkpoint(Some(client), stops),
-            Event::Committed(bytes) => self.take_commit(bytes),
-            Event::Flushed => self.leaving = true,
-            Event::NameAnswer(line) => self.pass_on_name_answer(line),
-            Event::Orphaned => self.fail(ExitReason::of_orphaning(), Duration::ZERO),
-        }
-    }
-
-    fn take_report(&mut self, host: usize, report: Report) {
-        (self.hosts[host].has_answered, self.hosts[host].silent_beats) = (true, 0);
-        match report {
-            Report::Output { rank, stream, bytes } => {
-                drop(self.prints.send(Print::Output { host, rank, stream, bytes }))
-            }
-            Report::Notice(text) => self.notify(&text),
-            Report::NoticeOnce { topic, text } => {
-                if self.topics.insert(topic) {
-                    self.notify(&text);
-                }
-            }
-            Report::Started(ranks) => {
-                self.started.extend(ranks);
-                // Restarted ranks have pids of a namespace, which would send a debugger to other processes.
-                if self.started.len() == self.job.host_of_rank.len() && self.job.restart().is_none() {
-                    debugger::publish(&self.job, std::mem::take(&mut self.started));
-                }
-            }
-            Report::Survey(survey) => self.take_survey(host, survey),
-            Report::Asked => self.inspect(Requester::Host(host)),
-            Report::Checkpoint(progress) => self.take_progress(host, progress),
-            Report::CheckpointWanted => self.take_checkpoint(None, false),
-            Report::InputTaken => self.relay.iter_mut().for_each(|relay| relay.note_taken(host)),
-            Report::InputRead(total) => self.relay.iter_mut().for_each(|relay| relay.note_read(total)),
-            Report::Waiting { rank } => self.barrier.first_rank = self.barrier.first_rank.or(Some(rank)),
-            Report::Barrier(entries) => {
-                self.barrier.entries.extend(entries);
-                self.barrier.hosts += 1;
-                if self.barrier.hosts == self.hosts.len() {
-                    let entries = std::mem::take(&mut self.barrier).entries;
-                    self.tell_all(Order::BarrierOver(entries));
-                }
-            }
-            Report::SessionState(update) => self.take_session_update(update),
-            Report::Subscribe { rank } => self.subscribe(host, rank),
-            Report::Names { rank, line } => self.take_name_request(rank, &line),
-            Report::Aborted { rank, code } => {
-                debugger::note_abort();
-                self.fail(ExitReason::of_abort(&self.job, rank, code), Duration::ZERO)
-            }
-            Report::Ended(ending) => {
-                self.exit_codes.note(ending);
-                self.take_ending(ending)
-            }
-            Report::Failed { status, reason } => {
-                self.fail_with_cause(
-                    ExitReason::failure(status, format!("on {}, {reason}", self.job.hosts[host])),
-                    Duration::ZERO,
-                );
-            }
-            Report::Suspended => {
-                self.hosts[host].is_suspended = true;
-                if self.hosts.iter().all(|host| host.is_suspended || host.is_over) {
-                    self.hosts.iter_mut().for_each(|host| host.is_suspended = false);
-                    signals::send(std::process::id() as i32, libc::SIGSTOP);
-                }
-            }
-            Report::Alive => {}
-            Report::Done => self.hosts[host].is_over = true,
-        }
-        if let (Some(gone), Some(waiting), None) = (self.departed, self.barrier.first_rank, &self.exit_reason)
-        {
-            self.fail(ExitReason::of_early_exit(&self.job, gone, waiting), Duration::ZERO);
-        }
-    }
-
     fn notify(&self, text: &str) {
-        let _ = self.prints.send(Print::Line(format!("mpiexec: {text}")));
+        self.print(Print::Line(format!("mpiexec: {text}")));
+    }
+
+    fn print(&self, print: Print) {
+        // The console ends only with the process.
+        let _ = self.prints.send(print);
     }
 
     fn set_alarm(&mut self, delay: Duration, alarm: Alarm) {

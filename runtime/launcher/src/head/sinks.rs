@@ -160,7 +160,8 @@ fn timestamp() -> Vec<u8> {
     let mut text = vec![0u8; 64];
     // SAFETY: zeros are a valid `tm`, each pointer is to a live value, and `strftime` is told the buffer's length.
     let length = unsafe {
-        let (now, mut parts) = (libc::time(std::ptr::null_mut()), std::mem::zeroed());
+        let now = libc::time(std::ptr::null_mut());
+        let mut parts = std::mem::zeroed();
         libc::localtime_r(&now, &mut parts);
         libc::strftime(text.as_mut_ptr().cast(), text.len(), c"[%F %T] ".as_ptr(), &parts)
     };

@@ -37,7 +37,8 @@ fn block(text: &str) -> Option<Vec<u32>> {
     let fits = |one: usize, other: u32| (1..=MOST).contains(&(one * other as usize));
     if let Some(rest) = text.strip_prefix('[') {
         let (inner, times) = rest.split_once("]x").filter(|(inner, _)| !inner.contains('['))?;
-        let (once, times) = (blocks(inner)?, number(times)?);
+        let once = blocks(inner)?;
+        let times = number(times)?;
         fits(once.len(), times).then(|| once.repeat(times as usize))
     } else if let Some(rest) = text.strip_prefix('(') {
         let numbers = rest.strip_suffix(')')?.split(',').map(number).collect::<Option<Vec<_>>>()?;

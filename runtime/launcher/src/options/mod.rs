@@ -111,7 +111,8 @@ fn parse_words(arguments: Vec<OsString>) -> Result<Request> {
     let mut options = Options { input_rank: Some(0), ..Options::default() };
     let mut words = VecDeque::from(arguments);
     let mut local = Scoped::default();
-    let (mut has_read_file, mut said) = (false, BTreeSet::new());
+    let mut has_read_file = false;
+    let mut said = BTreeSet::new();
     while let Some(word) = words.pop_front() {
         if word == "--" || !word.as_bytes().starts_with(b"-") {
             if word != "--" {
@@ -148,7 +149,7 @@ fn parse_words(arguments: Vec<OsString>) -> Result<Request> {
             Meaning::ConfigFile if std::mem::replace(&mut has_read_file, true) => {
                 Err("it can be given only once; put every program in one file".into())
             }
-            Meaning::ConfigFile => read_programs(values[0].as_ref()).map(|read| words.extend(read)),
+            Meaning::ConfigFile => append_programs(values[0].as_ref(), &mut words),
             meaning => options.apply(&name, meaning, &values, (!global).then_some(&mut local)),
         }
         .map_err(|problem| format!("{name}: {problem}"))?;
@@ -199,12 +200,13 @@ fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
 }
 
 /// The words of a file with one program a line, joined by `:`.
-fn read_programs(file: &Path) -> Result<Vec<OsString>> {
+fn append_programs(file: &Path, words: &mut VecDeque<OsString>) -> Result<()> {
     let lines = hosts::read_lines(file, |line| {
         let words = shlex::split(line).ok_or("a quote is not closed")?;
         Ok((!words.is_empty()).then_some(words))
     })?;
-    Ok(lines.join(&":".to_owned()).into_iter().map(Into::into).collect())
+    words.extend(lines.join(&":".to_owned()).into_iter().map(OsString::from));
+    Ok(())
 }
 
 fn seconds(text: &str) -> Result<Option<Duration>> {
@@ -295,7 +297,10 @@ impl Options {
             Meaning::Buffering => self.buffer_output(text)?,
             Meaning::ExitCodes => self.output.lists_exit_codes = true,
             Meaning::Input => self.give_input(text)?,
-            Meaning::Timeout => (self.timeout, self.asked.timeout) = (seconds(text)?, true),
+            Meaning::Timeout => {
+                self.timeout = seconds(text)?;
+                self.asked.timeout = true;
+            }
             Meaning::UniverseSize if text.eq_ignore_ascii_case("system") => self.universe_size = None,
             Meaning::UniverseSize if text.eq_ignore_ascii_case("infinite") => {
                 self.ignored.push(format!("{name} {text}"))

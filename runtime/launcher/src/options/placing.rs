@@ -46,7 +46,8 @@ fn fields(text: &str) -> Vec<String> {
 impl Options {
     /// Notes a mapping that only Open MPI has.
     pub(super) fn follow_open_mpi(&mut self) {
-        (self.mapping.in_blocks, self.mapping.counts_cpus) = (true, true);
+        self.mapping.in_blocks = true;
+        self.mapping.counts_cpus = true;
     }
 
     pub(super) fn map_by(&mut self, text: &str) -> Result<()> {
@@ -97,7 +98,8 @@ impl Options {
             Some(("file", path)) if policy == "seq" => self.global.read_hosts(path.as_ref())?,
             None if is("oversubscribe") => {
                 // It says nothing about how many slots a host has.
-                (self.mapping.oversubscribes, self.mapping.in_blocks) = (Some(true), true);
+                self.mapping.oversubscribes = Some(true);
+                self.mapping.in_blocks = true;
                 return Ok(());
             }
             None if is("nooversubscribe") => self.mapping.oversubscribes = Some(false),
@@ -123,7 +125,8 @@ impl Options {
     }
 
     pub(super) fn read_rank_file(&mut self, path: &std::path::Path) -> Result<()> {
-        (self.mapping.by, self.asked.mapping) = (By::File(RankFile::read(path)?), true);
+        self.mapping.by = By::File(RankFile::read(path)?);
+        self.asked.mapping = true;
         Ok(())
     }
 
@@ -204,7 +207,8 @@ impl Options {
         let mut lists = self.programs.iter().map(|(own, _)| own).chain([&self.global]);
         let has_own_list =
             lists.any(|list| matches!(list.listing, Listing::OpenMpiList | Listing::OpenMpiFile));
-        let (binding, mapping) = (&mut self.binding, &self.mapping);
+        let binding = &mut self.binding;
+        let mapping = &self.mapping;
         let has_count = matches!(binding.width, Width::Units(_, 2..))
             || matches!(binding.deal, Some(Deal::InTurn(_, 2..)));
         let is_open_mpi = mapping.counts_cpus

@@ -80,8 +80,8 @@ impl Options {
         if pattern.is_empty() {
             return Err("the file has no name".into());
         }
-        (self.output.files[stream], self.output.has_no_copy) =
-            (Some(Pattern::parse(pattern.as_bytes())?), true);
+        self.output.files[stream] = Some(Pattern::parse(pattern.as_bytes())?);
+        self.output.has_no_copy = true;
         Ok(())
     }
 

@@ -117,8 +117,8 @@ impl Options {
     }
 
     fn read_open_mpis(&mut self, unread: &mut Unread) -> Result<()> {
-        let (has_mapping, has_binding) =
-            (self.asked.mapping || self.mapping.by != By::Slot, self.has_binding());
+        let has_mapping = self.asked.mapping || self.mapping.by != By::Slot;
+        let has_binding = self.has_binding();
         unread.take_mca(
             &["rmaps_default_mapping_policy", "rmaps_base_mapping_policy", "mapby"],
             |policy| {
@@ -212,7 +212,8 @@ impl Options {
         }
         let mut respects_slots = true;
         unread.take(&["I_MPI_JOB_RESPECT_PROCESS_PLACEMENT"], |text| {
-            switch(text).map(|on| respects_slots = on)
+            respects_slots = switch(text)?;
+            Ok(())
         })?;
         unread.take(&["I_MPI_PERHOST"], |text| {
             match text {
@@ -229,14 +230,18 @@ impl Options {
 
     fn read_pinning(&mut self, unread: &mut Unread) -> Result<()> {
         let mut pins = true;
-        unread.take(&["I_MPI_PIN"], |text| switch(text).map(|on| pins = on))?;
+        unread.take(&["I_MPI_PIN"], |text| {
+            pins = switch(text)?;
+            Ok(())
+        })?;
         if !pins {
             self.binding.width = Width::Unbound;
             unread.0.retain(|name, _| !name.starts_with("I_MPI_PIN_"));
             return Ok(());
         }
         unread.take(&["I_MPI_PIN_PROCESSOR_EXCLUDE_LIST"], |list| {
-            List::parse(list).map(|it| self.binding.excluded = Some(it))
+            self.binding.excluded = Some(List::parse(list)?);
+            Ok(())
         })?;
         unread.take(&["I_MPI_PIN_CELL"], |cell| {
             self.binding.skips_siblings = cell == "core";
@@ -247,12 +252,16 @@ impl Options {
             return Ok(());
         }
         let mut order = None;
-        unread.take(&["I_MPI_PIN_ORDER"], |text| pin_order(text).map(|it| order = Some(it)))?;
+        unread.take(&["I_MPI_PIN_ORDER"], |text| {
+            order = Some(pin_order(text)?);
+            Ok(())
+        })?;
         if order.is_some() {
             unread.0.entry("I_MPI_PIN_DOMAIN".into()).or_insert("auto".into());
         }
         unread.take(&["I_MPI_PIN_DOMAIN"], |text| {
-            pin_domain(text, order).map(|width| self.binding.width = width)
+            self.binding.width = pin_domain(text, order)?;
+            Ok(())
         })
     }
 

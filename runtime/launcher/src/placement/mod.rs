@@ -89,7 +89,8 @@ impl Placer<'_, '_> {
         if listed.is_empty() {
             return Err("-nolocal leaves the job no host; name others with -hosts".into());
         }
-        let (entries, merged) = (merge_neighbours(&listed), merge(&listed));
+        let entries = merge_neighbours(&listed);
+        let merged = merge(&listed);
         let listing = list.map_or(Listing::List, |list| list.listing);
         let is_interleaved = entries.len() > merged.len();
         let needs_hosts = mapping.spans || matches!(binding.ranking, Ranking::Node | Ranking::Span);

@@ -30,7 +30,8 @@ type Pass = fn(&Host, &Share) -> (u32, u32);
 
 /// Adds up the slots of each name that is listed more than once.
 pub fn merge(listed: &[Host]) -> Vec<Host> {
-    let (mut hosts, mut positions) = (Vec::<Host>::new(), HashMap::new());
+    let mut hosts = Vec::<Host>::new();
+    let mut positions = HashMap::new();
     for host in listed {
         let position = *positions.entry(&host.name).or_insert(hosts.len());
         match hosts.get_mut(position) {
@@ -60,12 +61,16 @@ pub fn total_slots(hosts: &[Host]) -> u32 {
 
 /// The turns in which up to `count` are dealt, each as a position and an amount. A taker has its room and its step.
 fn deal(mut count: u32, takers: impl Iterator<Item = (u32, u32)>) -> Vec<(usize, u32)> {
-    let (mut takers, mut turns) = (Vec::from_iter(takers.enumerate()), Vec::new());
+    let mut takers = Vec::from_iter(takers.enumerate());
+    let mut turns = Vec::new();
     while count > 0 && !takers.is_empty() {
         takers.retain_mut(|(position, (room, step))| {
             let amount = count.min(*room).min(*step);
-            (count, *room) = (count - amount, *room - amount);
-            turns.extend((amount > 0).then_some((*position, amount)));
+            count -= amount;
+            *room -= amount;
+            if amount > 0 {
+                turns.push((*position, amount));
+            }
             *room > 0
         });
     }
@@ -112,7 +117,8 @@ impl Placement {
         ignores_slots: bool,
     ) -> Result<()> {
         self.check_room(count, hosts)?;
-        let (mut counts, mut left) = (vec![0; hosts.len()], count);
+        let mut counts = vec![0; hosts.len()];
+        let mut left = count;
         let passes: [Pass; 3] = [
             |host, share| (slots(host).min(share.room), share.taken_together),
             |host, _| (slots(host), 1),

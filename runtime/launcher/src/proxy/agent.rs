@@ -229,8 +229,8 @@ impl Agent {
         for _ in 0..STARTS_PER_TURN {
             let Some(spawner) = self.spawner.as_ref().filter(|_| !self.suspended) else { break };
             let index = self.ranks.started();
-            let ((rank, processors), is_last) =
-                (spawner.ranks[index].clone(), index + 1 == spawner.ranks.len());
+            let (rank, processors) = spawner.ranks[index].clone();
+            let is_last = index + 1 == spawner.ranks.len();
             let spawned = spawner.spawn(&self.job, index);
             self.report_binding(rank, &processors);
             match spawned {
@@ -335,7 +335,9 @@ impl Agent {
                 self.uplink.report(Report::Survey(inspection::survey(&self.job.hosts[self.host])))
             }
             Order::Surveyed { host, survey } if host == self.host => {
-                self.clients.iter_mut().for_each(|clients| clients.answer(&survey));
+                if let Some(clients) = &mut self.clients {
+                    clients.answer(&survey);
+                }
             }
             Order::Surveyed { .. } => {}
             Order::Checkpoint(_) if self.is_undoing() => {}

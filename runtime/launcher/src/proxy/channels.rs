@@ -25,7 +25,8 @@ impl Channels {
 /// The agent's ends, and the rank's.
 pub fn open(job: &Job, rank: u32) -> io::Result<(Channels, Channels)> {
     let (connection, connection_far) = UnixStream::pair()?;
-    let ((out, out_far), (error, error_far)) = (io::pipe()?, io::pipe()?);
+    let (out, out_far) = io::pipe()?;
+    let (error, error_far) = io::pipe()?;
     let has_input = job.reads_input(rank) && !job.input_is_inherited;
     let (input_far, input) = has_input.then(io::pipe).transpose()?.unzip();
     let (line, line_far) = job.checkpoints.is_some().then(Line::pair).transpose()?.unzip();

@@ -24,6 +24,8 @@ pub struct Input {
     received: u64,
     owes_answer: bool,
     has_ended: bool,
+    /// Whether a piece has come since the pipes were last written to.
+    has_new_piece: bool,
 }
 
 impl Input {
@@ -38,14 +40,19 @@ impl Input {
             received: 0,
             owes_answer: false,
             has_ended: false,
+            has_new_piece: false,
         })
     }
 
     pub fn open(&mut self, pipe: OwnedFd) -> io::Result<()> {
-        self.shared.iter().try_for_each(|watch| watch.add_sink(&pipe))?;
+        if let Some(watch) = &self.shared {
+            watch.add_sink(&pipe)?;
+        }
         self.pipes.push(Outbox::new(pipe)?);
         self.unopened = self.unopened.saturating_sub(1);
-        self.early.take().into_iter().for_each(|piece| self.add(piece));
+        if let Some(piece) = self.early.take() {
+            self.add(piece);
+        }
         Ok(())
     }
 
@@ -55,14 +62,20 @@ impl Input {
             self.early = Some(piece);
             return;
         }
-        (self.has_ended, self.owes_answer) = (piece.is_empty(), !piece.is_empty());
+        self.has_ended = piece.is_empty();
+        self.owes_answer = !piece.is_empty();
+        self.has_new_piece = true;
         self.received += piece.len() as u64;
         self.pipes.iter_mut().for_each(|pipe| pipe.unsent.extend(&piece));
     }
 
     /// Whether the next piece is now wanted. A rank that closes its input gets no more.
     pub fn feed(&mut self) -> bool {
-        self.shared.iter().for_each(|watch| drop(watch.ready()));
+        let has_new_piece = std::mem::take(&mut self.has_new_piece);
+        let has_gained_room = self.shared.as_ref().is_none_or(|watch| !watch.ready().is_empty());
+        if !has_new_piece && !has_gained_room {
+            return false;
+        }
         self.pipes.retain_mut(|pipe| pipe.flush().is_ok() && !(self.has_ended && pipe.unsent.is_empty()));
         let has_room = match self.shared {
             Some(_) => self.pipes.iter().all(|pipe| pipe.unsent.len() < MOST_BEHIND),
@@ -73,8 +86,11 @@ impl Input {
 
     /// What to wait for before feeding again.
     pub fn pending(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
-        let pipe = self.pipes.iter().find(|pipe| !pipe.unsent.is_empty())?;
-        self.shared.as_ref().map_or(Some((pipe.descriptor.as_fd(), PollFlags::OUT)), readable)
+        if let Some(watch) = &self.shared {
+            return readable(watch);
+        }
+        let pipe = self.pipes.first().filter(|pipe| !pipe.unsent.is_empty())?;
+        Some((pipe.descriptor.as_fd(), PollFlags::OUT))
     }
 
     /// How many bytes have gone into the pipe of a job's only reader.

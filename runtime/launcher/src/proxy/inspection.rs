@@ -26,7 +26,9 @@ impl InspectClients {
 
     /// Whether the client may know.
     pub fn admit(&mut self) -> bool {
-        channel::accept(&self.listener).ok().flatten().map(|client| self.waiting.push(client)).is_some()
+        let Ok(Some(client)) = channel::accept(&self.listener) else { return false };
+        self.waiting.push(client);
+        true
     }
 
     pub fn answer(&mut self, survey: &Survey) {

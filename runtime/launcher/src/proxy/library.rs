@@ -37,9 +37,11 @@ pub fn choose(job: &Job, file: &Path, folder: &Path, environment: &mut Environme
     let library_path = with_variant_first(&variant, variables(environment).library_path);
     set(environment, LIBRARY_PATH, library_path);
 
-    let (file, folder, ranks) =
-        (file.as_os_str().as_bytes(), folder.as_os_str().as_bytes(), job.host_of_rank.len());
-    let (program, mut variables) = (Program::at(file, folder), variables(environment));
+    let file = file.as_os_str().as_bytes();
+    let folder = folder.as_os_str().as_bytes();
+    let ranks = job.host_of_rank.len();
+    let program = Program::at(file, folder);
+    let mut variables = variables(environment);
     // The setting is mpiexec's own, so it holds even where an option withholds it from the ranks.
     if !environment.contains_key(OsStr::new(PROGRAM_MPI.name)) {
         let forwarded = job.forwarded.iter().any(|(name, value)| name == PROGRAM_MPI.name && value == "own");
@@ -102,17 +104,20 @@ impl LibraryMonitor {
     ) -> LibraryMonitor {
         // An `mpiexec` outside any variant has no library to compare with.
         let programs = predictions.filter(|_| job.libraries.is_some()).map(|(number, prediction)| {
-            let (end, name) =
-                (job.programs[number].end, job.programs[number].command[0].display().to_string());
+            let end = job.programs[number].end;
+            let name = job.programs[number].command[0].display().to_string();
             let mut watched = Watched { number, end, name, prediction: prediction.clone(), said: Vec::new() };
-            prediction.notice.iter().for_each(|notice| watched.say(notice.clone(), uplink));
+            if let Some(notice) = &prediction.notice {
+                watched.say(notice.clone(), uplink);
+            }
             watched
         });
         LibraryMonitor { programs: programs.collect(), ranks: job.host_of_rank.len() }
     }
 
     fn program_of(&mut self, rank: u32) -> Option<&mut Watched> {
-        self.programs.iter_mut().find(|program| rank < program.end)
+        let index = self.programs.partition_point(|program| program.end <= rank);
+        self.programs.get_mut(index)
     }
 
     /// Sees each line that a rank sends. Returns `true` for a notice from the preloaded library, which is no request.

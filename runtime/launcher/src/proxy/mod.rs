@@ -75,8 +75,8 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
         guard(signals, |signals, cleanup| {
             // Like the ranks, it then misses what a scheduler sends to its task's group.
             rustix::process::setpgid(None, None)?;
-            let (input, output) =
-                (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+            let input = io::stdin().as_fd().try_clone_to_owned()?;
+            let output = io::stdout().as_fd().try_clone_to_owned()?;
             agent::run(Uplink::new(input, output, Some(&host))?, Some(&standby), &host, signals, cleanup)
         })
     };

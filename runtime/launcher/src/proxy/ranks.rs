@@ -93,7 +93,8 @@ impl Ranks {
             self.open_outputs.insert(key, Output { pipe, in_mid_line: false });
         }
         self.running.insert(spawned.pid, index);
-        let (connection, request) = (Some(spawned.channels.connection), Vec::new());
+        let connection = Some(spawned.channels.connection);
+        let request = Vec::new();
         self.all.push(Rank {
             number,
             pid: spawned.pid,
@@ -196,7 +197,8 @@ impl Ranks {
                 Request::Abort(code) => rank.abort(code, uplink),
                 Request::Barrier if rank.waiting => return Err("it entered one barrier twice".into()),
                 Request::Barrier => {
-                    (rank.waiting, self.waiting) = (true, self.waiting + 1);
+                    rank.waiting = true;
+                    self.waiting += 1;
                     if self.waiting == 1 {
                         uplink.report(Report::Waiting { rank: rank.number });
                     }
@@ -211,7 +213,8 @@ impl Ranks {
 
     /// The rank may be another host's.
     pub fn pass_on(&mut self, number: u32, answer: &str) {
-        if let Some(rank) = self.all.iter_mut().find(|rank| rank.number == number) {
+        if let Ok(index) = self.all.binary_search_by_key(&number, |rank| rank.number) {
+            let rank = &mut self.all[index];
             rank.reply(rank.stage, answer);
         }
     }
@@ -249,7 +252,8 @@ impl Ranks {
     /// Whether there was anything.
     fn forward(&mut self, key: usize, uplink: &mut Uplink, scratch: &mut [u8]) -> bool {
         let Some(output) = self.open_outputs.get_mut(&key) else { return false };
-        let (rank, stream) = (self.all[key / 2].number, [Stream::Out, Stream::Error][key % 2]);
+        let rank = self.all[key / 2].number;
+        let stream = [Stream::Out, Stream::Error][key % 2];
         match read_some(&output.pipe, scratch) {
             Some([]) => false,
             Some(bytes) => {
@@ -271,14 +275,17 @@ impl Ranks {
 
 impl Rank {
     fn abort(&mut self, code: i32, uplink: &mut Uplink) {
-        (self.stage, self.coming_abort) = (Stage::Aborted, None);
+        self.stage = Stage::Aborted;
+        self.coming_abort = None;
         uplink.report(Report::Aborted { rank: self.number, code });
     }
 
     fn reply(&mut self, stage: Stage, answer: &str) {
         self.stage = stage;
         // A rank waits for each answer, so there is room for it unless the rank has died, which is reported.
-        let _ = self.connection.as_ref().map(|connection| rustix::io::write(connection, answer.as_bytes()));
+        if let Some(connection) = &self.connection {
+            let _ = rustix::io::write(connection, answer.as_bytes());
+        }
     }
 }
 

@@ -22,7 +22,9 @@ pub struct Sessions {
     /// As the head has told them, of the ranks that were asked for.
     subscribed: HashMap<u32, SessionState>,
     /// By run and round, with the ranks that use it.
-    memories: HashMap<(u32, u32), (OwnedFd, Vec<u32>)>,
+    memories: HashMap<(u32, u32), (OwnedFd, usize)>,
+    /// The key of the shared memory that each rank uses.
+    memory_of_rank: HashMap<u32, (u32, u32)>,
 }
 
 impl Sessions {
@@ -57,10 +59,12 @@ impl Sessions {
     pub fn serve(&mut self, rank: u32, request: SessionRequest, connection: &OwnedFd, uplink: &mut Uplink) {
         // A rank that was restored from a checkpoint has not greeted this launcher.
         let state = self.own.entry(rank).or_default();
-        let (run, mut passed) = (state.run, Vec::new());
+        let run = state.run;
+        let mut passed = Vec::new();
         let answer = match request {
             SessionRequest::Commit { round, entries } => {
-                (state.round, state.has_left) = (Some(round), false);
+                state.round = Some(round);
+                state.has_left = false;
                 uplink.report(Report::SessionState(SessionUpdate { rank, state: *state, entries }));
                 SessionRequest::COMMITTED.into()
             }
@@ -95,16 +99,21 @@ impl Sessions {
         let (memory, users) = match self.memories.entry(key) {
             Entry::Occupied(kept) => kept.into_mut(),
             Entry::Vacant(_) if !may_create => return Ok(Vec::new()),
-            Entry::Vacant(place) => place.insert((memfd_create("weft", MemfdFlags::CLOEXEC)?, Vec::new())),
+            Entry::Vacant(place) => place.insert((memfd_create("weft", MemfdFlags::CLOEXEC)?, 0)),
         };
-        users.push(rank);
+        *users += 1;
+        self.memory_of_rank.insert(rank, key);
         Ok(vec![memory.try_clone()?, UnixDatagram::unbound()?.into()])
     }
 
     fn release_memory(&mut self, rank: u32) {
-        self.memories.retain(|_, (_, users)| {
-            users.retain(|user| *user != rank);
-            !users.is_empty()
-        });
+        let Some(key) = self.memory_of_rank.remove(&rank) else { return };
+        if let Entry::Occupied(mut memory) = self.memories.entry(key) {
+            let (_, users) = memory.get_mut();
+            *users -= 1;
+            if *users == 0 {
+                memory.remove();
+            }
+        }
     }
 }

@@ -22,7 +22,6 @@ use super::channels::{self, Channels};
 use super::gpus;
 use super::library::{self, Prediction};
 use crate::binding::Assignment;
-use crate::binding::memory::Policy;
 use crate::job::{Job, Program};
 
 /// What each launcher calls a rank, the number of ranks, and the same two for one host. Wrapper scripts read them.
@@ -97,7 +96,9 @@ impl Spawner {
         let local_ranks = job.local_ranks(ranks);
         let Assignment { processors, notice } =
             job.binding.assign_here(&local_ranks).map_err(|why| (crate::BAD_USAGE, why))?;
-        job.binding.memory.iter().try_for_each(Policy::check).map_err(|why| (crate::BAD_USAGE, why))?;
+        if let Some(policy) = &job.binding.memory {
+            policy.check().map_err(|why| (crate::BAD_USAGE, why))?;
+        }
         let ranks = local_ranks.ranks;
         let (gpus, sharing) = match job.binding.gpus_per_rank {
             None => Default::default(),
@@ -143,7 +144,8 @@ impl Spawner {
     }
 
     fn explain(&self, job: &Job, index: usize, error: io::Error) -> StartFailure {
-        let (rank, file) = (self.ranks[index].0, self.file(job, index).display());
+        let rank = self.ranks[index].0;
+        let file = self.file(job, index).display();
         let (status, fix) = match Errno::from_io_error(&error) {
             Some(Errno::NOENT) => (127, "; the interpreter or loader that it names is missing"),
             Some(Errno::ACCESS) => (126, "; make it executable with chmod +x"),
@@ -155,7 +157,8 @@ impl Spawner {
 
     fn try_launch(&self, job: &Job, index: usize, ends: Channels) -> io::Result<i32> {
         let (rank, processors) = &self.ranks[index];
-        let (program, found) = (&job.programs[job.program_of(*rank)], &self.programs[&job.program_of(*rank)]);
+        let program = &job.programs[job.program_of(*rank)];
+        let found = &self.programs[&job.program_of(*rank)];
         let Channels { connection, outputs: [out, error], input, checkpoints } = ends;
         let error = if job.streams.merges_errors { out.try_clone()? } else { error };
         let place = [*rank as usize, job.host_of_rank.len(), index, self.ranks.len()];
@@ -182,8 +185,11 @@ impl Spawner {
             None => Stdio::null(),
         });
 
-        let (affinity, memory) = (affinity_mask(processors), job.binding.memory);
-        let (agent, open_files, bound) = (getpid(), self.open_files, !processors.is_empty());
+        let affinity = affinity_mask(processors);
+        let memory = job.binding.memory;
+        let agent = getpid();
+        let open_files = self.open_files;
+        let bound = !processors.is_empty();
         let prepare = move || {
             crate::signals::unblock();
             checkpoints.iter().chain([&connection]).try_for_each(|end| fcntl_setfd(end, FdFlags::empty()))?;
@@ -191,7 +197,9 @@ impl Spawner {
             if bound {
                 sched_setaffinity(None, &affinity)?;
             }
-            memory.iter().try_for_each(Policy::apply)?;
+            if let Some(policy) = &memory {
+                policy.apply()?;
+            }
             // The last resort, for when the agent and its guard are killed together.
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if getppid() == Some(agent) { Ok(()) } else { Err(Errno::SRCH.into()) }
@@ -237,7 +245,8 @@ fn search(program: &Program, path: Option<&OsString>) -> Result<PathBuf, StartFa
     let here = program.directory.join(name).components().collect::<PathBuf>();
     runnable.or(here.is_file().then_some(here)).ok_or_else(|| {
         let places = if bare { "on PATH or in" } else { "from" };
-        let (name, directory) = (name.display(), program.directory.display());
+        let name = name.display();
+        let directory = program.directory.display();
         (
             127,
             format!(

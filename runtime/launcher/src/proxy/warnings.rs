@@ -30,7 +30,9 @@ pub struct Warnings {
 impl Warnings {
     /// Notes a signal that the head passed on. It returns false for one that is no warning.
     pub fn note_order(&mut self, signal: i32) -> bool {
-        self.copies_of(signal).map(|copies| copies.from_head += 1).is_some()
+        let Some(copies) = self.copies_of(signal) else { return false };
+        copies.from_head += 1;
+        true
     }
 
     /// Notes a signal that the agent itself received, if it is a warning.

@@ -46,7 +46,8 @@ impl Choices {
     }
 
     pub(super) fn resolve(&self) -> Result<Resolved> {
-        let (mut launcher, mut notices) = (None, Vec::new());
+        let mut launcher = None;
+        let mut notices = Vec::new();
         // Slurm exports `slurm` into every job, so in a variable that is nobody's choice.
         let mut names = given("-launcher", &self.launcher, &LAUNCHER);
         match names.find(|(_, name)| self.launcher.is_some() || name != "slurm") {

@@ -201,13 +201,14 @@ impl Allocation {
             (None, _) => command_in(&weft_settings::SSH)?,
         };
         let launch = Launch { words, arguments: chosen.arguments, targets, is_chosen };
-        let own_variables;
-        (launcher.remotes, launcher.hint, own_variables) = match method {
+        let (remotes, hint, own_variables) = match method {
             Method::Through(scheduler) => {
                 ((scheduler.start)(&launch)?, scheduler.hint, scheduler.host_variables)
             }
             _ => (ssh::start(&launch)?, ssh::HINT, &[][..]),
         };
+        launcher.remotes = remotes;
+        launcher.hint = hint;
         let forwarded = std::env::vars_os().filter(|(name, value)| match is_slurm {
             true => slurm::is_withheld(name),
             false => !matches(own_variables, name) && !self.is_of_this_host(name, value),

@@ -56,8 +56,8 @@ fn find() -> Result<Vec<String>> {
     let program = find_program(PBS.programs, folder())?;
     callback::secret()?;
     // Both programs take a host's line in that file for its number in the job, so with a copy they pick wrong hosts.
-    let (job, file) =
-        (variable("PBS_JOBID").unwrap_or_default(), variable("PBS_NODEFILE").unwrap_or_default());
+    let job = variable("PBS_JOBID").unwrap_or_default();
+    let file = variable("PBS_NODEFILE").unwrap_or_default();
     if Path::new(&file).file_name() != Some(job.as_ref()) {
         return Err("PBS_NODEFILE is not the file that PBS wrote".into());
     }
@@ -66,7 +66,8 @@ fn find() -> Result<Vec<String>> {
 
 fn start(launch: &Launch) -> Result<Vec<Remote>> {
     callback::secret()?;
-    let (attach, ssh) = (attach_line()?, command_in(&weft_settings::SSH)?);
+    let attach = attach_line()?;
+    let ssh = command_in(&weft_settings::SSH)?;
     let words = |command: &Command| quote([command.get_program()].into_iter().chain(command.get_args()));
     launch.each(Killing::Group, |command, target| {
         if launch.runs("pbsdsh") {

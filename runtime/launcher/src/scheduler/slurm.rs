@@ -121,7 +121,9 @@ fn component(suffix: &str, notices: &mut Vec<String>) -> Result<Option<Vec<Host>
         }
         let numbers =
             text.split(',').flat_map(|group| group.strip_suffix(')').unwrap_or(group).splitn(2, "(x"));
-        numbers.map(hosts::count).try_for_each(|number| number.map(drop)).map_err(within(&counter))?;
+        for number in numbers {
+            hosts::count(number).map_err(within(&counter))?;
+        }
         unfit = Some(counter);
     }
     let notice = |counter| format!("{counter} does not fit the hosts of {name}, so each counts as one slot");

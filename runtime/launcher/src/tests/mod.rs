@@ -1,4 +1,4 @@
-//! Command lines planned for played hosts, which may be larger than this one.
+//! Command lines planned for synthetic hosts, which may be larger than this one.
 
 mod peers;
 mod placing;

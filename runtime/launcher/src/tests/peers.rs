@@ -1,4 +1,4 @@
-//! Generated command lines and host files, planned by Weft and by the real launchers on the same played hosts.
+//! Generated command lines and host files, planned by Weft and by the real launchers on the same synthetic hosts.
 //!
 //! The generators leave out what docs/placement.md lists as differences.
 

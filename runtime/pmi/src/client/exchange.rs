@@ -22,7 +22,9 @@ impl Client {
     /// disagree on which value of a repeated key wins.
     pub fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
         let word = self.word(key);
-        self.backend()?.map(|backend| backend.put(&word, value)).transpose()?;
+        if let Some(backend) = self.backend()? {
+            backend.put(&word, value)?;
+        }
         self.own_values.insert(key.into(), value.into());
         Ok(())
     }
@@ -46,7 +48,9 @@ impl Client {
     /// As [`Client::barrier`], once a round, but it never waits. Call it until it returns `true`.
     pub fn pass_barrier(&mut self) -> Result<bool> {
         if self.barrier == Barrier::Ahead {
-            self.backend()?.map(|backend| backend.enter_barrier()).transpose()?;
+            if let Some(backend) = self.backend()? {
+                backend.enter_barrier()?;
+            }
             self.barrier = Barrier::Entered;
         }
         self.has_passed_barrier()
@@ -65,7 +69,8 @@ impl Client {
 
     /// It never waits. Only Weft's launcher knows that a rank is [`Presence::Gone`].
     pub fn presence(&mut self, rank: u32) -> Result<Presence> {
-        let (round, has_passed) = (self.round, self.has_passed_barrier()?);
+        let round = self.round;
+        let has_passed = self.has_passed_barrier()?;
         if has_passed && !self.is_under_weft() {
             return Ok(Presence::Present);
         }

@@ -76,12 +76,11 @@ impl Client {
 
     fn new(backend: Option<Box<dyn Backend>>, world: World) -> Result<Client> {
         let process = std::process::id();
-        let (own_values, own_names) = Default::default();
         let mut client = Client {
             world,
             backend,
-            own_values,
-            own_names,
+            own_values: BTreeMap::new(),
+            own_names: NameTable::default(),
             round: 0,
             barrier: Barrier::Ahead,
             process,
@@ -221,7 +220,8 @@ impl Client {
 
     /// Starts afresh with no keys. If this rank had finalized, the launcher is told that it has to again.
     pub fn resume(&mut self) -> Result<()> {
-        (self.round, self.barrier) = (self.round + 1, Barrier::Ahead);
+        self.round += 1;
+        self.barrier = Barrier::Ahead;
         if !std::mem::take(&mut self.finalized) {
             return Ok(());
         }

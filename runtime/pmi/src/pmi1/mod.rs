@@ -163,7 +163,8 @@ impl Connection {
         let mut piece = [0; 2048];
         let mut end = self.unread.iter().position(|byte| *byte == b'\n');
         while end.is_none() {
-            let (socket, passed) = (self.socket, &mut self.descriptors);
+            let socket = self.socket;
+            let passed = &mut self.descriptors;
             match when_ready(socket, PollFlags::IN, || descriptors::receive(socket, &mut piece, passed))? {
                 0 => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it has ended").into()),
                 _ if self.unread.len() > LONGEST_LINE => return Err(malformed(&self.unread)),

@@ -32,7 +32,8 @@ impl Connection {
         } else if !answer.succeeded() {
             return Err(self.refusal("cmd=barrier_in"));
         }
-        (self.is_in_barrier, self.has_host_memory) = (false, answer.field("host_memory").is_some());
+        self.is_in_barrier = false;
+        self.has_host_memory = answer.field("host_memory").is_some();
         Ok(true)
     }
 

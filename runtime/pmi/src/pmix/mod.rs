@@ -252,7 +252,8 @@ impl Backend for Session {
 
     fn barrier(&mut self) -> Result<()> {
         self.commit_puts()?;
-        let (everyone, collect) = (Process { rank: WHOLE_JOB, ..self.own }, Info::switch_on(COLLECT_DATA));
+        let everyone = Process { rank: WHOLE_JOB, ..self.own };
+        let collect = Info::switch_on(COLLECT_DATA);
         // SAFETY: each array has the one element stated.
         self.check("PMIx_Fence", unsafe { (self.library.fence)(&everyone, 1, &collect, 1) })
     }

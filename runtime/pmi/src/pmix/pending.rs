@@ -61,12 +61,16 @@ impl Session {
     }
 
     pub(super) fn start_fence(&mut self) -> Result<()> {
-        let (process, info) = (Process { rank: WHOLE_JOB, ..self.own }, Info::switch_on(COLLECT_DATA));
+        let process = Process { rank: WHOLE_JOB, ..self.own };
+        let info = Info::switch_on(COLLECT_DATA);
         let fence = Arc::new(Pending { process, key: CString::default(), info, status: OnceLock::new() });
         // SAFETY: each array has the one element stated, and the callback's share keeps them.
         match unsafe { (self.library.fence_nb)(&fence.process, 1, &fence.info, 1, on_fence, fence.lend()) } {
             OPERATION_SUCCEEDED => {}
-            status => self.fence = self.check("PMIx_Fence_nb", status).map(|()| Some(fence))?,
+            status => {
+                self.check("PMIx_Fence_nb", status)?;
+                self.fence = Some(fence);
+            }
         }
         Ok(())
     }
@@ -88,7 +92,8 @@ impl Session {
             }
         };
         let _untrapped = weft_settings::float::Untrapped::new();
-        let (process, info) = (Process { rank, ..self.own }, Info::switch_on(REFRESH_CACHE));
+        let process = Process { rank, ..self.own };
+        let info = Info::switch_on(REFRESH_CACHE);
         let search = Arc::new(Pending { process, key: own_key(&mark(round)), info, status: OnceLock::new() });
         let Pending { process, key, info, .. } = &*search;
         let (info, count) = if is_repeated { (&raw const *info, 1) } else { (std::ptr::null(), 0) };

@@ -33,7 +33,9 @@ impl Agent {
             self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.awaits_resumption);
         let signal = if awaits_resumption { libc::SIGKILL } else { signal };
         self.spawner = None;
-        self.checkpointer.iter_mut().for_each(|checkpointer| checkpointer.is_restarting = false);
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.is_restarting = false;
+        }
         if self.deadline.is_none() || signal == libc::SIGKILL {
             self.ranks.tell_to_end(signal);
             self.kill_within(if signal == libc::SIGKILL { Duration::ZERO } else { self.job.grace });

@@ -30,7 +30,9 @@ impl Cleanup {
         };
         let Some((job, host)) = read() else { return };
         let pending = images::rewind(&job, host).ok().filter(|rewind| rewind.is_pending());
-        if let Some(Err(why)) = pending.map(|rewind| rewind.undo()) {
+        if let Some(rewind) = pending
+            && let Err(why) = rewind.undo()
+        {
             crate::complain(&format!("on {}, {why}", job.hosts[host]));
         }
     }

@@ -18,7 +18,8 @@ use crate::{Result, signals};
 
 /// All hosts must have stopped before any is saved, or they would see different ends of a file that they share.
 pub fn freeze(reaper: i32, timeout: Duration) -> Result<()> {
-    let (processes, began) = (Process(reaper as u32).tree(), Instant::now());
+    let processes = Process(reaper as u32).tree();
+    let began = Instant::now();
     processes.iter().for_each(|process| signals::send(process.0 as i32, libc::SIGSTOP));
     let runs = |thread: &Process| !matches!(thread.state(), None | Some('T' | 't' | 'Z' | 'X'));
     while let Some(thread) = processes.iter().flat_map(|process| process.threads()).find(runs) {
@@ -102,7 +103,8 @@ pub fn restore(
     ends: &[RawFd],
     processors: &[Vec<u32>],
 ) -> Result<()> {
-    let (folder, saved) = (rewind.images(), rewind.saved());
+    let folder = rewind.images();
+    let saved = rewind.saved();
     keep_private();
     for &end in ends {
         // SAFETY: it takes only numbers.

@@ -23,7 +23,8 @@ pub fn prepare(saved: &Host) -> io::Result<bool> {
     }
     // Linux has had these since 5.6.
     if unshare(libc::CLONE_NEWTIME) {
-        let ([monotonic, boot], [then, boot_then]) = (clocks(), saved.clocks);
+        let [monotonic, boot] = clocks();
+        let [then, boot_then] = saved.clocks;
         let offsets = format!("monotonic {} 0\nboottime {} 0\n", then - monotonic + 1, boot_then - boot + 1);
         fs::write("/proc/self/timens_offsets", offsets)?;
     }
@@ -35,7 +36,8 @@ pub fn enter(saved: &Host) -> io::Result<()> {
     // SAFETY: the names are strings, and the mounts are this process's own by then.
     let has_own_proc = unshare(libc::CLONE_NEWNS)
         && unsafe {
-            let (proc, flags) = (c"proc".as_ptr(), libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC);
+            let proc = c"proc".as_ptr();
+            let flags = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
             libc::mount(ptr::null(), c"/".as_ptr(), ptr::null(), libc::MS_REC | libc::MS_SLAVE, ptr::null())
                 == 0
                 && libc::mount(proc, c"/proc".as_ptr(), proc, flags, ptr::null()) == 0

@@ -11,6 +11,8 @@ mod images;
 pub mod isolation;
 mod reaper;
 mod restart;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -86,6 +88,8 @@ pub struct Checkpointer {
     ranks: Vec<RankLink>,
     /// The ranks' answers so far, while some are awaited.
     gathered: Option<Progress>,
+    /// Every rank below this index has answered the present step.
+    answered_below: usize,
     worker: Option<PipeReader>,
     /// Those that the worker is restoring.
     restoring: Vec<Spawned>,
@@ -107,6 +111,7 @@ impl Checkpointer {
             reaper: None,
             ranks: Vec::new(),
             gathered: None,
+            answered_below: 0,
             worker: None,
             restoring: Vec::new(),
             is_stopped: false,
@@ -126,7 +131,9 @@ impl Checkpointer {
         for rank in self.job.ranks_on(self.host) {
             let (mut near, far) = channels::open(&self.job, rank)?;
             let line = near.checkpoints.take().map(Line::from);
-            line.iter().try_for_each(|line| self.ready.add(line, self.ranks.len()))?;
+            if let Some(line) = &line {
+                self.ready.add(line, self.ranks.len())?;
+            }
             self.ranks.push(RankLink { rank, line, owed: 0, is_held: false, pid: 0 });
             if let Some(input) = &far.input {
                 self.input = Some(input.try_clone()?);
@@ -167,7 +174,8 @@ impl Checkpointer {
 
     /// Returns the answer, unless it will come as an event or there is none.
     pub fn obey(&mut self, step: Step) -> Option<Result<Progress>> {
-        let (settings, host) = (self.settings().clone(), self.host);
+        let settings = self.settings().clone();
+        let host = self.host;
         let begun = match step {
             Step::Count => self.ask_ranks(Order::Count, Progress::Counted(Counts::default())),
             Step::Release => self.ask_ranks(Order::Release, Progress::Done),
@@ -178,8 +186,8 @@ impl Checkpointer {
             }
             Step::Dump(name) => {
                 self.is_stopped = true;
-                let (tree, ranks) =
-                    (self.tree.clone(), Vec::from_iter(self.ranks.iter().map(|it| (it.rank, it.pid))));
+                let tree = self.tree.clone();
+                let ranks = Vec::from_iter(self.ranks.iter().map(|it| (it.rank, it.pid)));
                 self.delegate(&[], || {
                     images::dump(&settings, &name, host, tree, &ranks).map(Box::new).map(Progress::Dumped)
                 })
@@ -202,7 +210,8 @@ impl Checkpointer {
     }
 
     fn answer(&mut self, answer: Result<Progress>) -> Result<Progress> {
-        (self.gathered, self.deadline) = (None, None);
+        self.gathered = None;
+        self.deadline = None;
         answer
     }
 
@@ -210,13 +219,16 @@ impl Checkpointer {
         if self.ranks.is_empty() {
             return Err("the ranks did not start".into());
         }
-        (self.gathered, self.deadline) = (Some(nothing_yet), Some(Instant::now() + RANK_TIMEOUT));
+        self.gathered = Some(nothing_yet);
+        self.deadline = Some(Instant::now() + RANK_TIMEOUT);
+        self.answered_below = 0;
         self.ranks.iter_mut().try_for_each(|link| {
             if link.owed >= MOST_OWED {
                 return Err(format!("rank {} has not answered earlier attempts", link.rank));
             }
             link.line.as_ref().ok_or_else(|| has_left(link.rank))?.order(order);
-            (link.owed, link.is_held) = (link.owed + 1, true);
+            link.owed += 1;
+            link.is_held = true;
             Ok(())
         })
     }
@@ -233,7 +245,8 @@ impl Checkpointer {
             Outcome::Restarted => Order::ResumeRestarted,
         };
         for link in &mut self.ranks {
-            if let (Some(line), true) = (&link.line, std::mem::take(&mut link.is_held) || link.owed == 0) {
+            let is_listening = std::mem::take(&mut link.is_held) || link.owed == 0;
+            if is_listening && let Some(line) = &link.line {
                 line.order(order);
             }
         }
@@ -248,7 +261,9 @@ impl Checkpointer {
                 signals::block_only_file_size();
                 // If the worker is killed, the step is over only when CRIU has ended too.
                 let _ = fcntl_setfd(&far, FdFlags::empty());
-                let _ = postcard::to_allocvec(&work()).map(|bytes| far.write_all(&bytes));
+                if let Ok(bytes) = postcard::to_allocvec(&work()) {
+                    let _ = far.write_all(&bytes);
+                }
                 std::process::exit(0);
             }
             self.ready.add(&results, WORKER).map(|()| results)
@@ -298,7 +313,9 @@ impl Checkpointer {
 
     fn collect_work(&mut self) -> Result<Progress> {
         let mut bytes = Vec::new();
-        let _ = self.worker.take().map(|mut worker| worker.read_to_end(&mut bytes));
+        if let Some(mut worker) = self.worker.take() {
+            let _ = worker.read_to_end(&mut bytes);
+        }
         postcard::from_bytes(&bytes).unwrap_or_else(|_| Err("the process that ran CRIU was killed".into()))
     }
 
@@ -308,7 +325,10 @@ impl Checkpointer {
         match word {
             Some(Word::Asks) => return Some(Event::Wanted),
             Some(_) => link.owed = link.owed.saturating_sub(1),
-            None => (link.line, link.owed) = (None, 0),
+            None => {
+                link.line = None;
+                link.owed = 0;
+            }
         }
         if word.is_none() && self.is_stopped && !self.is_restarting {
             return Some(Event::Lost(link.rank));
@@ -327,9 +347,12 @@ impl Checkpointer {
             }
             _ => Some(has_left(link.rank)),
         };
+        while self.ranks.get(self.answered_below).is_some_and(|link| link.owed == 0) {
+            self.answered_below += 1;
+        }
         let answer = match refusal {
             Some(why) => Err(why),
-            None => Ok(self.gathered.take_if(|_| self.ranks.iter().all(|link| link.owed == 0))?),
+            None => Ok(self.gathered.take_if(|_| self.answered_below == self.ranks.len())?),
         };
         Some(Event::Progress(self.answer(answer)))
     }
@@ -341,40 +364,4 @@ fn has_left(rank: u32) -> String {
 
 fn far_ends(reapers: &OwnedFd, ranks: &[(Channels, Channels)]) -> Vec<RawFd> {
     [reapers].into_iter().chain(ranks.iter().flat_map(|(_, far)| far.all())).map(AsRawFd::as_raw_fd).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rank_that_never_releases_its_transports_is_named() {
-        let criu = weft_checkpoint::Criu::from_settings().unwrap();
-        let job = Job {
-            name: String::new(),
-            programs: Vec::new(),
-            hosts: vec!["here".into()],
-            host_of_rank: vec![0],
-            universe_size: 1,
-            universe: Default::default(),
-            parent_port: None,
-            forwarded: Vec::new(),
-            libraries: None,
-            binding: Default::default(),
-            streams: Default::default(),
-            input_rank: None,
-            input_is_inherited: false,
-            grace: Duration::ZERO,
-            host_timeout: None,
-            checkpoints: Some(Checkpoints { folder: "saved".into(), criu, interval: None, restart: None }),
-        };
-        let (mut checkpointer, (line, _ranks_end)) =
-            (Checkpointer::new(&job, 0).unwrap(), Line::pair().unwrap());
-        checkpointer.ranks.push(RankLink { rank: 0, line: Some(line), owed: 0, is_held: false, pid: 0 });
-        assert!(checkpointer.obey(Step::Release).is_none() && checkpointer.events().is_empty());
-        checkpointer.deadline = checkpointer.deadline.map(|_| Instant::now());
-        assert!(
-            matches!(&checkpointer.events()[..], [Event::Progress(Err(why))] if why.contains("0 gave no answer"))
-        );
-    }
 }

@@ -29,7 +29,9 @@ impl Checkpointer {
             let file = self.job.programs[self.job.program_of(link.rank)].command[0].clone().into();
             self.restoring.push(Spawned { pid, file, channels });
         }
-        (self.tree.root, self.tree.ranks, self.is_stopped) = (saved.root, saved.ranks, true);
+        self.tree.root = saved.root;
+        self.tree.ranks = saved.ranks;
+        self.is_stopped = true;
         Ok(())
     }
 
@@ -38,14 +40,17 @@ impl Checkpointer {
         kept: &[RawFd],
         work: impl FnOnce(&Rewind) -> Result<Progress>,
     ) -> Result<()> {
-        let (job, host) = (self.job.clone(), self.host);
+        let job = self.job.clone();
+        let host = self.host;
         self.delegate(kept, || work(&images::rewind(&job, host)?))
     }
 
     /// Once the ranks run, they own the ends of their files.
     pub(super) fn settle_restart(&mut self) {
-        if std::mem::take(&mut self.awaits_resumption) {
-            images::rewind(&self.job, self.host).iter().for_each(Rewind::settle);
+        if std::mem::take(&mut self.awaits_resumption)
+            && let Ok(rewind) = images::rewind(&self.job, self.host)
+        {
+            rewind.settle();
         }
     }
 
