@@ -13,10 +13,10 @@ use weft_settings::limits::explain_spawn;
 
 use crate::Result;
 
-/// The first errors name the cause, and the later ones only what was given up.
+/// How many of CRIU's errors are shown. The first name the cause, and the later ones only what was given up.
 const ERRORS_SHOWN: usize = 2;
 
-/// The command, with the user's own options.
+/// CRIU's command, with the user's own options.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Criu(Vec<String>);
 
@@ -35,7 +35,7 @@ impl Criu {
         self.run("dump", images, options)
     }
 
-    /// Each of the descriptors takes the place of a channel that the tree had. The tree is left stopped.
+    /// Restores a tree, and leaves it stopped. Each of the descriptors takes the place of a channel that the tree had.
     pub fn restore(&self, images: &Path, channels: impl Iterator<Item = (i32, String)>) -> Result<()> {
         let inherited = channels.map(|(descriptor, name)| format!("--inherit-fd=fd[{descriptor}]:{name}"));
         self.run("restore", images, inherited.chain(["--restore-detached".into()]).collect())
@@ -43,7 +43,7 @@ impl Criu {
 
     fn run(&self, action: &str, images: &Path, options: Vec<String>) -> Result<()> {
         let mut command = Command::new(&self.0[0]);
-        // Distributions install it where ordinary users' PATH does not lead.
+        // Distributions install CRIU where ordinary users' PATH does not lead.
         let mut path = std::env::var_os("PATH").unwrap_or("/usr/bin".into());
         path.push(":/usr/local/sbin:/usr/sbin");
         command.env("PATH", path);
@@ -68,7 +68,7 @@ impl Criu {
     }
 }
 
-/// The error by which a limit shows in CRIU's words.
+/// Returns the error of a limit that was reached, if CRIU's words show one.
 fn exhausted(cause: &str) -> Option<Errno> {
     let signs = [
         ("File too large", Errno::FBIG),
@@ -81,7 +81,7 @@ fn exhausted(cause: &str) -> Option<Errno> {
 }
 
 fn cause(log: &str) -> Option<String> {
-    // Those of util.c are of optional programs that it tries, such as iptables.
+    // The errors of util.c are of optional programs that CRIU tries, such as iptables.
     let lines = log.lines().filter(|line| !line.contains("(criu/util.c:"));
     let errors = lines.filter_map(|line| Some(line.split_once("Error (")?.1.split_once("): ")?.1));
     let errors: Vec<_> = errors.take(ERRORS_SHOWN).collect();

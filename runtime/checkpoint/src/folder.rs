@@ -11,9 +11,10 @@ use crate::{Image, Record, Result, Unreadable, cannot};
 const RECORD: &str = "weft-checkpoint";
 const IMAGES: &str = "weft-images-";
 pub(crate) const CUT_OFF: &str = "cut-off-";
-/// A record takes about a kilobyte a rank, and the unread input.
+/// The most bytes of a record that are read. One takes about a kilobyte a rank, and the unread input.
 const LONGEST_RECORD: u64 = 1 << 30;
 
+/// The folder that a job's checkpoints are kept in.
 pub struct Folder<'a>(pub &'a Path);
 
 /// Whether checkpoints make a file or folder of this name.
@@ -57,10 +58,12 @@ impl Folder<'_> {
         lock.is_ok_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
+    /// Returns the name for a new set of images.
     pub fn fresh_name(unique: u64) -> String {
         format!("{IMAGES}{unique:016x}")
     }
 
+    /// Returns the folder of one host's images.
     pub fn images(&self, name: &str, host: usize) -> PathBuf {
         self.0.join(name).join(format!("host-{host}"))
     }
@@ -70,7 +73,7 @@ impl Folder<'_> {
         create_folder(&path).map(|()| path)
     }
 
-    /// What cannot be removed is tried again the next time.
+    /// Removes every other set of images. What cannot be removed is tried again the next time.
     pub fn remove_images_but(&self, kept: &[String]) {
         for entry in fs::read_dir(self.0).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -93,7 +96,7 @@ impl Folder<'_> {
         sync(self.0)
     }
 
-    /// `None` if there is no record.
+    /// Reads the record, or returns `None` if there is none.
     fn load(&self) -> Result<Option<Result<Record, Unreadable>>> {
         let path = self.0.join(RECORD);
         let mut bytes = Vec::new();
@@ -125,7 +128,7 @@ impl Folder<'_> {
         self.load()?.ok_or_else(absent)?.map_err(|unreadable| self.explain(unreadable))
     }
 
-    /// The images that must outlive a failed attempt to replace them.
+    /// Returns the name of the images that must outlive a failed attempt to replace them.
     pub fn images_in_use(&self) -> Result<Option<String>> {
         match self.load()? {
             None | Some(Err(Unreadable::Damaged(_))) => Ok(None),
@@ -164,6 +167,7 @@ pub fn seal_images(folder: &Path) -> Result<Vec<Image>> {
     Ok(images)
 }
 
+/// Checks that a host's images have the lengths and checksums that were recorded.
 pub fn check_images(folder: &Path, images: &[Image]) -> Result<()> {
     images.iter().try_for_each(|image| {
         let how = match measure(folder, image.name.clone()) {

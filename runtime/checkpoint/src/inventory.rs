@@ -22,17 +22,18 @@ pub const MOST_SEARCHED: usize = 10_000;
 /// The clock that stamps files is at most this far behind.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
-/// Of several uses of one file, the greatest counts.
+/// How a job had a file open. Of several uses of one file, the greatest counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Usage {
     Read,
-    /// Shared and writable.
+    /// It was mapped shared and writable.
     Mapped,
-    /// Open for nothing else.
+    /// It was open only to append.
     Appended,
     Written,
 }
 
+/// What has happened to a file since the checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Change {
     /// It has been appended to, which is undone.
@@ -56,12 +57,13 @@ struct Entry {
     crc32: Option<u32>,
 }
 
+/// The files that one host's ranks had open, and the folders that they worked in.
 #[derive(Serialize, Deserialize)]
 pub struct Inventory {
-    /// Since 1970.
+    /// When it was taken, counted from 1970.
     taken: Duration,
     working_folders: Vec<OsString>,
-    /// In the order of their paths.
+    /// The open files, in the order of their paths.
     files: Vec<Entry>,
 }
 
@@ -75,7 +77,7 @@ fn checksum(file: &File, len: u64) -> io::Result<u32> {
     Ok(crc32fast::hash(&bytes))
 }
 
-/// On NFS, only opening a file shows what other hosts have written to it.
+/// Opens a file if it can, and returns its metadata. On NFS, only opening shows what other hosts have written.
 pub(crate) fn look_at(path: &OsString) -> io::Result<(Option<File>, fs::Metadata)> {
     let file = fs::metadata(path)?.is_file().then(|| File::open(path).ok()).flatten();
     let facts = file.as_ref().map_or_else(|| fs::metadata(path), File::metadata)?;
@@ -89,7 +91,7 @@ impl Entry {
         Some(Entry { path, usage, len: facts.len(), modified: (facts.mtime(), facts.mtime_nsec()), crc32 })
     }
 
-    /// A file that has gone is left for the restart to refuse.
+    /// Says how the file has changed. One that has gone is left for the restart to refuse.
     fn change(&self) -> Option<Change> {
         let (file, now) = look_at(&self.path).ok()?;
         let is_untouched = (now.len(), (now.mtime(), now.mtime_nsec())) == (self.len, self.modified);
@@ -112,7 +114,7 @@ impl Entry {
 }
 
 impl Inventory {
-    /// The ranks must be stopped.
+    /// Measures these files. The ranks must be stopped.
     pub fn take(
         files: impl IntoIterator<Item = (OsString, Usage)>,
         working_folders: Vec<OsString>,
@@ -127,7 +129,7 @@ impl Inventory {
         Inventory { taken, working_folders, files }
     }
 
-    /// Those that a restart cuts back.
+    /// Returns the files that a restart cuts back.
     pub fn being_written(&self) -> Vec<OpenFile> {
         let written = self.files.iter().filter(|file| file.usage >= Usage::Appended);
         written.map(|file| OpenFile { path: file.path.clone(), len: file.len }).collect()
@@ -139,11 +141,12 @@ impl Inventory {
         create_file(&path).and_then(|mut file| file.write_all(&bytes)).map_err(cannot("write", &path))
     }
 
+    /// Whether a saved host has an inventory, which one of format 1 does not.
     pub fn is_kept_for(host: &Host) -> bool {
         host.images.iter().any(|image| image.name == NAME)
     }
 
-    /// It is empty for a checkpoint of format 1.
+    /// Reads a host's inventory. It is empty for a checkpoint of format 1.
     pub fn load(images: &Path, host: &Host) -> Result<Inventory> {
         if !Inventory::is_kept_for(host) {
             return Ok(Inventory { taken: Duration::ZERO, working_folders: Vec::new(), files: Vec::new() });
@@ -165,12 +168,14 @@ impl Inventory {
         !self.is_appended(path) || self.entry(path).and_then(Entry::change) == Some(Change::Appended)
     }
 
+    /// Lists the files that have changed since, whether they were open or only lie in a working folder.
     pub fn changes(&self) -> BTreeSet<(Change, OsString)> {
         let of_open = self.files.iter().filter_map(|file| Some((file.change()?, file.path.clone())));
         of_open.chain(self.search_working_folders()).collect()
     }
 
-    /// A program may open a file, append a record and close it. Only the file's time then tells.
+    /// Finds other files that have changed. A program may open a file, append a record and close it, and only the
+    /// file's time then tells.
     fn search_working_folders(&self) -> Vec<(Change, OsString)> {
         let is_later = |facts: &fs::Metadata| {
             let modified =

@@ -24,7 +24,7 @@ pub use inventory::{Change, Inventory, MOST_SEARCHED, Usage};
 pub use record::{Host, Image, Input, OpenFile, Program, Record, Rest, Unreadable};
 pub use rewind::{Rewind, Round};
 
-/// An error is a whole clause for the user.
+/// The result of an operation on a checkpoint. An error is a whole clause for the user.
 pub type Result<T, E = String> = std::result::Result<T, E>;
 
 /// What `weft checkpoint` asks of `mpiexec`, in one byte. The answer is an encoded `Result<Taken>`.
@@ -34,6 +34,7 @@ pub mod request {
     pub const STOP: u8 = b's';
 }
 
+/// `mpiexec`'s answer when a checkpoint is complete.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Taken {
     pub folder: std::ffi::OsString,

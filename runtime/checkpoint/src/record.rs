@@ -11,15 +11,16 @@ use serde::{Deserialize, Serialize};
 
 const HEADING: &str = "Weft checkpoint, format ";
 const FORMAT: u32 = 2;
-/// Linux counts nanoseconds in 63 bits.
+/// The most seconds that a saved clock can show, since Linux counts nanoseconds in 63 bits.
 const LATEST_CLOCK: i64 = i64::MAX / 1_000_000_000;
 
+/// All that a restart needs besides the images.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// The release that took it, whose `mpiexec` is the one that can restart it.
     pub release: String,
     pub mpiexec: OsString,
-    /// In seconds since 1970.
+    /// When it was taken, in seconds since 1970.
     pub taken: u64,
     /// The folder of images, beside the record.
     pub images: String,
@@ -30,7 +31,7 @@ pub struct Record {
     pub input_rank: Option<u32>,
     pub labels_output: bool,
     pub interval_seconds: u64,
-    /// That of the input rank. It is encoded apart, and only `mpiexec` itself needs it.
+    /// The input rank's unread input. It is encoded apart, and only `mpiexec` itself needs it.
     #[serde(skip)]
     pub input: Option<Input>,
 }
@@ -49,7 +50,7 @@ pub enum Rest {
     File {
         path: OsString,
         offset: u64,
-        /// In seconds since 1970.
+        /// When the file was last changed, in seconds since 1970.
         modified: i64,
     },
     Stream {
@@ -64,13 +65,14 @@ pub struct Program {
     pub ranks: u32,
 }
 
+/// One host's saved tree of processes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
     pub name: String,
     /// The pids of the root of the saved tree, and of each rank.
     pub root: i32,
     pub ranks: Vec<i32>,
-    /// Of any process or thread in the tree.
+    /// The highest number of any process or thread in the tree.
     pub highest_pid: i32,
     /// The monotonic and boot clocks, in seconds.
     pub clocks: [i64; 2],
@@ -80,6 +82,7 @@ pub struct Host {
     pub open_files: Vec<OpenFile>,
 }
 
+/// One file among a host's images.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     pub name: String,
@@ -87,21 +90,24 @@ pub struct Image {
     pub crc32: u32,
 }
 
-/// One that the job was writing.
+/// A file that the job was writing, with its length at the checkpoint.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct OpenFile {
     pub path: OsString,
     pub len: u64,
 }
 
+/// Why a record cannot be used.
 #[derive(Debug, PartialEq)]
 pub enum Unreadable {
-    /// How it shows.
+    /// It is damaged, which shows in this way.
     Damaged(&'static str),
+    /// It has this format, which is of a later release.
     Format(u32),
 }
 
 impl Record {
+    /// Returns the size of all the images.
     pub fn bytes(&self) -> u64 {
         self.hosts.iter().flat_map(|host| &host.images).fold(0, |sum, image| sum.saturating_add(image.len))
     }

@@ -20,11 +20,12 @@ pub struct Rewind<'a> {
     pub folder: &'a Path,
     pub record: &'a Record,
     pub host: usize,
-    /// No other restart has it.
+    /// A name that no other restart has.
     pub name: &'a str,
 }
 
-/// The first host that has a path cuts it in the first round, so that the end of a shared file is copied only once.
+/// The two rounds of cutting. The first host that has a path cuts it in the first, so the end of a shared file is
+/// copied only once.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Round {
     First,
@@ -44,7 +45,8 @@ impl Rewind<'_> {
         self.images().join(format!("restarting-{}", self.name))
     }
 
-    /// Others may have appended to a file too, so its end outlasts the images.
+    /// Returns where the end of a file is kept. Others may have appended to a file too, so such an end outlasts the
+    /// images.
     fn copy(&self, number: usize, is_appended: bool) -> PathBuf {
         let name = Path::new(&self.saved().open_files[number].path).file_name().unwrap_or_default();
         let name = format!("{CUT_OFF}{}-{}-{number}-{:.50}", self.name, self.host, name.to_string_lossy());
@@ -63,6 +65,7 @@ impl Rewind<'_> {
         })
     }
 
+    /// Cuts back the files that are due in this round, and keeps a copy of each end.
     pub fn cut(&self, round: Round) -> Result<()> {
         let inventory = Inventory::load(&self.images(), self.saved())?;
         create_file(&self.marker()).map_err(cannot("create", self.marker()))?;
@@ -90,13 +93,14 @@ impl Rewind<'_> {
         self.marker().exists()
     }
 
-    /// The cuts stand from now on.
+    /// Makes the cuts final.
     pub fn settle(&self) {
-        // It is absent if nothing was cut, or if another process was first.
+        // The marker is absent if nothing was cut, or if another process was first.
         let _ = fs::remove_file(self.marker());
     }
 
-    /// No process of the job may be left. The error names each file that stays cut, and where its end is.
+    /// Puts the ends back. No process of the job may be left. The error names each file that stays cut, and where its
+    /// end is.
     pub fn undo(&self) -> Result<()> {
         let mut failures = Vec::new();
         for (number, file) in self.saved().open_files.iter().enumerate() {
@@ -139,7 +143,7 @@ fn cut_back(file: &OpenFile, copy: &Path) -> io::Result<()> {
     end.sync_all()
 }
 
-/// The file may be uncut, or partly put back already.
+/// Appends a kept end to its file, which may be uncut, or partly put back already.
 fn put_back(file: &OpenFile, copy: &Path) -> io::Result<()> {
     let mut whole = open_at_cut(file)?;
     let mut end = File::open(copy)?;

@@ -3,14 +3,15 @@
 
 use std::cell::Cell;
 
+/// The number of this layout. A reader refuses any other.
 pub const VERSION: u64 = 2;
 /// A rank maps a memory file with this name, followed by its root's address in hexadecimal, its rank, the
 /// size of its world and the name of its job, with spaces between them.
 pub const MARKER: &str = "weft-rank-";
-/// For a wildcard source or tag.
+/// The value of a wildcard source or tag.
 pub const ANY: u32 = u32::MAX;
 
-/// The first 14 have the numbers that padb gives them.
+/// The names of the collectives that are counted. The first 14 have the numbers that padb gives them.
 pub const COLLECTIVES: [&str; 22] = [
     "Barrier",
     "Bcast",
@@ -36,7 +37,7 @@ pub const COLLECTIVES: [&str; 22] = [
     "Neighbor_alltoallw",
 ];
 
-/// The place of `name` in [`COLLECTIVES`], for use while compiling.
+/// Returns the place of `name` in [`COLLECTIVES`], for use while compiling.
 pub const fn collective(name: &str) -> usize {
     let mut index = 0;
     while !COLLECTIVES[index].eq_ignore_ascii_case(name) {
@@ -45,6 +46,7 @@ pub const fn collective(name: &str) -> usize {
     index
 }
 
+/// The three ways to call a collective.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "survey", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "lowercase"))]
 pub enum Form {
@@ -55,16 +57,18 @@ pub enum Form {
 
 pub const FORMS: [Form; 3] = [Form::Blocking, Form::Nonblocking, Form::Persistent];
 
+/// A type that can be read straight from another process's memory.
+///
 /// # Safety
 /// Any bytes are a value of the type, and it has no padding.
 pub unsafe trait Record: Default {}
 
-/// The address of something that another process will read, so that no store to it is optimised away.
+/// Returns the address of something that another process will read, and keeps stores to it from being optimised away.
 pub fn address<T: ?Sized>(shown: &T) -> u64 {
     std::ptr::from_ref(shown).cast::<u8>().expose_provenance() as u64
 }
 
-/// Its addresses lead to a word or a [`Table`].
+/// The record from which a reader starts. Its addresses lead to a word or a [`Table`].
 #[repr(C)]
 #[derive(Default)]
 pub struct Root {
@@ -82,13 +86,13 @@ pub struct Root {
     pub polls: u64,
     /// A [`Traffic`], as the latest such look left it.
     pub traffic: u64,
-    /// Of [`Label`]: sends and receives.
+    /// A table of [`Label`]s for sends and receives.
     pub transfers: u64,
-    /// Of [`Label`]: unexpected messages and probes.
+    /// A table of [`Label`]s for unexpected messages and probes.
     pub queued: u64,
-    /// Of the addresses of [`Comm`], or zeros.
+    /// A table of the addresses of [`Comm`]s, or zeros.
     pub comms: u64,
-    /// Of [`Waiter`].
+    /// A table of [`Waiter`]s.
     pub waiters: u64,
 }
 
@@ -107,19 +111,19 @@ impl Table {
     }
 }
 
-/// What tells whether a message is still on its way.
+/// The counts that tell whether a message is still on its way.
 #[repr(C)]
 #[derive(Default)]
 pub struct Traffic {
-    /// Of `u32`: the messages of any kind that have gone to each rank of the world.
+    /// A `u32` for each rank of the world, which counts the messages of any kind that have gone to it.
     pub sent: Table,
-    /// Of `u64`: those that have come from each.
+    /// A `u64` for each rank, which counts those that have come from it.
     pub arrived: Table,
     /// 1 if the rank waits for a transport, to take a message or to reach another rank's memory.
     pub is_busy: u64,
 }
 
-/// Cut short if need be, and ended by a zero.
+/// A name, cut short if need be and ended by a zero.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Text(pub [u8; 64]);
@@ -139,13 +143,13 @@ impl Text {
     }
 }
 
-/// A message of the program's own.
+/// The description of one of the program's own messages.
 #[repr(C)]
 #[derive(Default, Clone, Copy)]
 pub struct Label {
-    /// Zero if vacant, or else a [`crate::Queue`].
+    /// The number of its [`crate::Queue`], or zero if the label is vacant.
     pub queue: u32,
-    /// It grows with each label of a table.
+    /// A number that grows with each label of a table.
     pub order: u32,
     /// The other side's rank in the communicator.
     pub other: u32,
@@ -155,16 +159,19 @@ pub struct Label {
     pub buffer: u64,
 }
 
+/// A thread that waits in an MPI call.
 #[repr(C)]
 #[derive(Default, Clone, Copy)]
 pub struct Waiter {
-    /// Zero if vacant. A wait that goes on after something has happened gets a new one.
+    /// The wait's number, or zero if the record is vacant. A wait that goes on after something has happened gets a new
+    /// one.
     pub serial: u64,
     /// The address of the call's name.
     pub call: u64,
     pub thread: u64,
 }
 
+/// The world ranks of a communicator's group.
 #[repr(C)]
 #[derive(Default, Clone, Copy)]
 pub struct Group {
@@ -174,22 +181,24 @@ pub struct Group {
     pub listed: u64,
 }
 
+/// A communicator, with the counts of its collectives.
 #[repr(C)]
 #[derive(Default)]
 pub struct Comm {
-    /// The same on every member. Communicators with no member in common may share it.
+    /// A number that is the same on every member. Communicators with no member in common may share it.
     pub id: Cell<u64>,
     pub rank: u32,
     /// How many collectives of any kind have been called, the library's own included.
     pub collectives: Cell<u32>,
-    /// By form and collective.
+    /// The counts of calls, by form and collective.
     pub counts: [[Count; COLLECTIVES.len()]; FORMS.len()],
     pub local: Group,
-    /// Empty but for an intercommunicator.
+    /// The remote group, which is empty but for an intercommunicator.
     pub remote: Group,
     pub name: Cell<Text>,
 }
 
+/// How many calls of one collective have been entered, and how many left.
 #[repr(C)]
 #[derive(Default)]
 pub struct Count {

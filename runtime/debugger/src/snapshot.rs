@@ -6,11 +6,12 @@ use std::os::unix::fs::FileExt;
 
 use crate::records::{self, ANY, COLLECTIVES, FORMS, Form, Label, Record, Root, Table, Text, VERSION};
 
-/// More than any table or group really holds.
+/// The most that is read at once, which is more than any table or group really holds.
 const MOST_BYTES: u64 = 1 << 30;
 
+/// The memory of the process that is looked at.
 pub trait Memory {
-    /// Whether all of `into` was filled.
+    /// Reads from an address, and returns whether all of `into` was filled.
     fn read(&self, address: u64, into: &mut [u8]) -> bool;
 }
 
@@ -21,6 +22,7 @@ impl Memory for File {
     }
 }
 
+/// Why there is no snapshot.
 #[derive(Debug, PartialEq)]
 pub enum Unreadable {
     Memory,
@@ -52,6 +54,7 @@ macro_rules! data {
 }
 
 data! {
+    /// All that one rank showed at one moment.
     #[derive(Default)]
     pub struct Snapshot {
         pub job: String,
@@ -66,7 +69,8 @@ data! {
         pub communicators: Vec<Communicator>,
     }
 
-    /// Each list has world ranks in order, with their counts of messages if those are not zero. The counts wrap.
+    /// A rank's counts of messages. Each list has world ranks in order, with their counts if those are not zero. The
+    /// counts wrap.
     #[derive(Default)]
     pub struct Traffic {
         pub sent: Vec<(u32, u32)>,
@@ -74,6 +78,7 @@ data! {
         pub is_busy: bool,
     }
 
+    /// A thread's wait in an MPI call.
     pub struct Wait {
         pub call: String,
         pub thread: u64,
@@ -89,9 +94,9 @@ data! {
         pub remote: Members,
         /// How many collectives of any kind have been called on it.
         pub sequence: u32,
-        /// Only those that have been called.
+        /// The counts of those collectives that have been called.
         pub collectives: Vec<Calls>,
-        /// In the order in which they began.
+        /// Its pending messages, in the order in which they began.
         pub messages: Vec<Message>,
     }
 
@@ -99,6 +104,7 @@ data! {
     #[derive(Default)]
     pub struct Members(pub Vec<(u32, u32)>);
 
+    /// The counts of one collective in one form.
     pub struct Calls {
         pub collective: String,
         pub form: Form,
@@ -106,6 +112,7 @@ data! {
         pub left: u64,
     }
 
+    /// Where a message waits.
     #[derive(Copy)]
     pub enum Queue {
         Send = 1,
@@ -117,7 +124,7 @@ data! {
 
     pub struct Message {
         pub queue: Queue,
-        /// In the communicator. `None` is the wildcard, here and in the tag.
+        /// The peer's rank in the communicator. `None` is the wildcard, here and in the tag.
         pub other: Option<u32>,
         pub tag: Option<u32>,
         pub bytes: u64,
@@ -139,16 +146,17 @@ impl Members {
 }
 
 impl Communicator {
-    /// The group whose ranks name destinations and sources.
+    /// Returns the group whose ranks name destinations and sources.
     pub fn others(&self) -> &Members {
         if self.remote.size() > 0 { &self.remote } else { &self.local }
     }
 
+    /// Returns the world rank of a message's peer, unless that is the wildcard.
     pub fn world_rank(&self, message: &Message) -> Option<u32> {
         self.others().iter().nth(message.other? as usize)
     }
 
-    /// How many calls have been entered, and how many left.
+    /// Returns how many calls of a collective have been entered, and how many left.
     pub fn calls(&self, collective: &str, form: Form) -> (u64, u64) {
         let found = self.collectives.iter().find(|it| it.collective == collective && it.form == form);
         found.map_or((0, 0), |it| (it.entered, it.left))
@@ -156,6 +164,7 @@ impl Communicator {
 }
 
 impl Snapshot {
+    /// Reads the records that start at the address `root`.
     pub fn read(memory: &impl Memory, root: u64) -> Result<Snapshot, Unreadable> {
         match fetch(memory, root).ok_or(Unreadable::Memory)? {
             0u64 => Err(Unreadable::NotStarted),
@@ -197,7 +206,7 @@ fn traffic(memory: &impl Memory, address: u64) -> Option<Traffic> {
     Some(Traffic { sent: used(array(memory, sent)?), arrived: used(arrived), is_busy: is_busy != 0 })
 }
 
-/// `labels` are sorted by communicator.
+/// Reads one communicator and picks its messages from `labels`, which are sorted by communicator.
 fn communicator(memory: &impl Memory, address: u64, labels: &[Label]) -> Option<Communicator> {
     let comm: records::Comm = fetch(memory, address)?;
     let id = comm.id.get();
@@ -246,7 +255,7 @@ fn call(memory: &impl Memory, name: u64) -> String {
     fetch(memory, name).map(text).unwrap_or_default()
 }
 
-/// It will be shown on a terminal, so control characters are replaced.
+/// Decodes a name. It will be shown on a terminal, so control characters are replaced.
 fn text(Text(bytes): Text) -> String {
     let bytes = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
     String::from_utf8_lossy(bytes).replace(char::is_control, "?")

@@ -10,11 +10,12 @@ use std::os::unix::net::SocketAddr;
 
 use crate::{Memory, Snapshot, Unreadable};
 
-/// Where the rank with this pid listens.
+/// Returns where the rank with this pid listens.
 pub fn address(pid: u32) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("weft-records-{pid}"))
 }
 
+/// Takes a snapshot, and returns what each of its reads gave.
 pub fn record(memory: &impl Memory, root: u64) -> Vec<u8> {
     let recorder = Recorder(memory, RefCell::default());
     // A failure is in the transcript too.
@@ -22,11 +23,12 @@ pub fn record(memory: &impl Memory, root: u64) -> Vec<u8> {
     recorder.1.into_inner()
 }
 
+/// Takes the same snapshot again from a transcript.
 pub fn replay(transcript: &[u8]) -> Result<Snapshot, Unreadable> {
     Snapshot::read(&Player(RefCell::new(transcript)), 0)
 }
 
-/// Each read is a byte that says whether it worked, and then its bytes if it did.
+/// Memory that notes each read, as a byte that says whether it worked and then its bytes if it did.
 struct Recorder<'a, M>(&'a M, RefCell<Vec<u8>>);
 
 impl<M: Memory> Memory for Recorder<'_, M> {

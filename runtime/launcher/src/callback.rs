@@ -6,7 +6,7 @@
 //! ```
 //!
 //! Together the two ends act as ssh does. The port is on the one address that faces the host, and serves a single
-//! call. Each end proves that it has the job's cookie, which PBS gives to every task, without sending it.
+//! connection. Each end proves that it has the job's cookie, which PBS gives to every task, without sending it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -26,22 +26,24 @@ use crate::proxy_command::{FLAG, misused};
 use crate::signals::Signals;
 use crate::{Result, VERSION};
 
-/// Followed by the scheduler's name for the host, the job's name for it, and two quoted commands: the task
-/// manager's, and one to run in its place if it fails, which may be empty.
+/// The argument that starts the acceptor. It is followed by the scheduler's name for the host, the job's name for it,
+/// and two quoted commands: the task manager's, and one to run in its place if it fails, which may be empty.
 pub const LISTEN: &str = "--listen";
-/// Followed by the listener's address and the proxy's own arguments.
+/// The argument that starts the connector. It is followed by the acceptor's address and the proxy's own arguments.
 pub const CONNECT: &str = "--connect";
-/// The line by which a listener tells the head that it has turned to ssh.
+/// The line by which an acceptor tells the head that it has turned to ssh.
 pub const FELL_BACK: &str = "mpiexec: a proxy did not call back through PBS's task manager, so it starts by ssh; \
                              -launcher ssh goes there at once";
 const SECRET: &str = "PBS_JOBCOOKIE";
-/// How long either end waits for the other to connect or answer. A firewall may drop a call without a word.
+/// How long either end waits for the other to connect or answer. A firewall may drop a connection silently.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Returns the job's cookie.
 pub fn secret() -> Result<OsString> {
     std::env::var_os(SECRET).filter(|secret| !secret.is_empty()).ok_or(format!("{SECRET} is not set"))
 }
 
+/// Runs the acceptor, or becomes the fallback command if no proxy connects. It returns the exit status.
 pub fn listen(arguments: &[OsString]) -> Result<u8> {
     let [node, name, task_manager, fallback] = arguments else { return Err(misused()) };
     let Err(error) = serve(node, name, task_manager) else { return Ok(0) };
@@ -59,7 +61,7 @@ fn command(line: &OsStr) -> Option<Command> {
     Some(command)
 }
 
-/// It fails only before any of the head's orders has been read.
+/// Starts the task and relays its link to the end. It fails only before any of the head's orders has been read.
 fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
     let secret = secret().map_err(io::Error::other)?;
     let listener = TcpListener::bind((address_facing(node)?, 0))?;
@@ -94,14 +96,14 @@ fn serve(node: &OsStr, name: &OsStr, task_manager: &OsStr) -> io::Result<()> {
     Ok(())
 }
 
-/// Each connector has a thread, so that a silent one holds up no other.
+/// Accepts connections and passes on those that authenticate. Each has a thread, so a silent one holds up no other.
 fn admit(listener: &TcpListener, secret: &OsStr, connections: &Sender<Option<TcpStream>>) {
     loop {
         let (stream, connections, secret) = match listener.accept() {
             Ok((stream, _)) => (stream, connections.clone(), secret.to_owned()),
             // The port has been closed.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
-            // Other callers may have used up the descriptors for now.
+            // Other connections may have used up the descriptors for now.
             Err(_) => {
                 thread::sleep(Duration::from_millis(50));
                 continue;
@@ -116,7 +118,8 @@ fn admit(listener: &TcpListener, secret: &OsStr, connections: &Sender<Option<Tcp
     }
 }
 
-/// This host's address on the route to `node`. A static program cannot resolve names as the site does, so getent does.
+/// Finds this host's address on the route to `node`. A static program cannot resolve names as the site does, so getent
+/// does.
 fn address_facing(node: &OsStr) -> io::Result<IpAddr> {
     let listed = match node.to_string_lossy() {
         text if text.parse::<IpAddr>().is_ok() => text.into_owned(),
@@ -133,6 +136,7 @@ fn address_facing(node: &OsStr) -> io::Result<IpAddr> {
     own.ok_or_else(|| io::Error::other("it has no address that this host has a route to"))
 }
 
+/// Runs the connector, which starts the proxy and relays its link. It returns the exit status.
 pub fn connect(arguments: &[OsString]) -> Result<u8> {
     let (address, own) = arguments.split_first().ok_or_else(misused)?;
     let address: SocketAddr = address.to_string_lossy().parse().map_err(|_| misused())?;
@@ -177,8 +181,9 @@ enum Role {
     Connector,
 }
 
-/// Each end sends a fresh challenge. The connector answers first, so a stranger who connections learns nothing.
-/// A proof holds for one port only, so whoever takes a port that has closed cannot pass a late call on to another.
+/// Has both ends prove that they know the secret. Each sends a fresh challenge, and the connector answers first, so an
+/// unauthenticated peer learns nothing. A proof holds for one port only, so whoever takes a port that has closed cannot
+/// pass a late connection on to another.
 fn authenticate(mut stream: &TcpStream, role: Role, secret: &OsStr) -> io::Result<()> {
     let port = if matches!(role, Role::Acceptor) { stream.local_addr() } else { stream.peer_addr() }?;
     let port = format!("{} {} ", port.ip(), port.port());
@@ -213,7 +218,7 @@ fn authenticate(mut stream: &TcpStream, role: Role, secret: &OsStr) -> io::Resul
 mod tests {
     use super::*;
 
-    /// The connector's end and the listener's, on a port of their own.
+    /// Returns the connector's end and the acceptor's, on a port of their own.
     fn connection() -> (TcpStream, TcpStream) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0)

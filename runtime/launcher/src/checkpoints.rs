@@ -13,6 +13,7 @@ use crate::hosts::{self, Host};
 use crate::options::{Options, Scoped};
 use crate::{Result, VERSION};
 
+/// Where and how often a job is saved, and what it resumes from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Checkpoints {
     pub folder: OsString,
@@ -21,29 +22,34 @@ pub struct Checkpoints {
     pub restart: Option<Restart>,
 }
 
+/// The checkpoint that a job resumes from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Restart {
     pub folder: OsString,
     pub record: Record,
 }
 
-/// Each but the last gets one answer from each host.
+/// One step of a checkpoint or a restart. Every host answers each step but the last.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Step {
+    /// Hold the ranks in MPI, and count the messages that they have sent and received.
     Count,
+    /// Have the ranks close their transports.
     Release,
     /// Stop the processes. Where there is one host, CRIU does that itself.
     Freeze,
-    /// Into the images of this name.
+    /// Save the processes into the images of this name.
     Dump(String),
     RemoveImagesBut(Vec<String>),
+    /// Verify the images and the files that the job was writing, and change nothing.
     Check,
-    /// The first round of cutting files back. The second is part of the next step.
+    /// Run the first round of cutting files back. The second is part of the next step.
     Cut,
     Restore,
     Resume(Outcome),
 }
 
+/// What the ranks are told when they go on.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Outcome {
     Unsaved,
@@ -51,6 +57,7 @@ pub enum Outcome {
     Restarted,
 }
 
+/// A host's answer to a [`Step`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Progress {
     Counted(Counts),
@@ -60,6 +67,7 @@ pub enum Progress {
     Done,
 }
 
+/// The totals of some ranks' messages, and how many of those ranks still have work to do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     pub sent: u64,
@@ -80,7 +88,7 @@ fn absolute(folder: &Path) -> Result<OsString> {
     found.map(Into::into).map_err(|error| format!("cannot find the folder {}: {error}", folder.display()))
 }
 
-/// For a restart, it gives `options` the programs that were saved.
+/// Reads the settings for checkpoints, if the job has any. For a restart, it gives `options` the saved programs.
 pub fn plan(options: &mut Options) -> Result<Option<Checkpoints>> {
     let restart = options.restart.as_deref().map(Restart::read).transpose()?;
     let given = std::env::var_os(CHECKPOINT_DIR.name).filter(|folder| !folder.is_empty());
@@ -127,7 +135,8 @@ impl Restart {
         Ok(Restart { folder: absolute(folder)?, record })
     }
 
-    /// Ranks that shared a host still do. With no hosts `listed`, a job that had several returns to them.
+    /// Chooses a host for each saved one, so ranks that shared a host still do. With no hosts `listed`, a job that had
+    /// several returns to them.
     pub fn hosts(&self, listed: Option<Vec<Host>>) -> Result<Vec<String>> {
         let saved = &self.record.hosts;
         match listed {

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-/// Divides the time that silence is borne into beats. Counting beats, not seconds, keeps a process that was
-/// itself stopped for a while from blaming the other end.
+/// A timer that divides the host timeout into beats. Counting beats, not seconds, keeps a process that was itself
+/// stopped for a while from blaming the other end.
 pub struct Heartbeat {
     interval: Duration,
     pub next: Instant,
 }
 
 impl Heartbeat {
+    /// How many silent beats make the timeout.
     pub const BEATS: u32 = 4;
 
     pub fn new(host_timeout: Duration) -> Heartbeat {
@@ -19,6 +20,7 @@ impl Heartbeat {
         }
     }
 
+    /// Whether a beat is due. If so, it sets the time of the next.
     pub fn beats(&mut self, now: Instant) -> bool {
         let due = now >= self.next;
         if due {

@@ -11,6 +11,7 @@ use crate::{Result, ranges};
 pub const MOST_RANKS: u32 = 1 << 20;
 const LARGEST_FILE: u64 = 64 << 20;
 
+/// One entry of a list of hosts.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Host {
     pub name: String,
@@ -20,12 +21,13 @@ pub struct Host {
     pub limit: Option<u32>,
 }
 
+/// Reads a number of ranks or slots.
 pub fn count(text: &str) -> Result<u32> {
     let number = text.parse().ok().filter(|number| (1..=MOST_RANKS).contains(number));
     number.ok_or_else(|| format!("{:?} is not a number from 1 to {MOST_RANKS}", shortened(text)))
 }
 
-/// `name`, `name:slots`, an IPv6 address, or `[address]:slots`.
+/// Reads `name`, `name:slots`, an IPv6 address, or `[address]:slots`.
 pub fn parse_host(text: &str) -> Result<Host> {
     let (name, slots) = match text.rsplit_once(':') {
         Some((name, slots)) if !name.contains(':') || name.ends_with(']') => (name, Some(count(slots)?)),
@@ -40,10 +42,12 @@ pub fn parse_host(text: &str) -> Result<Host> {
     Ok(Host { name: name.into(), slots, limit: None })
 }
 
+/// Returns as much of a text as a message shows.
 pub fn shortened(text: &str) -> &str {
     &text[..text.floor_char_boundary(80)]
 }
 
+/// Reads hosts between commas, with ranges in brackets.
 pub fn parse_list(text: &str) -> Result<Vec<Host>> {
     let names = ranges::names(text, MOST_RANKS as usize).ok_or_else(|| {
         format!("{:?} is not a list of up to {MOST_RANKS} hosts, such as a,b[1-4]", shortened(text))
@@ -52,7 +56,7 @@ pub fn parse_list(text: &str) -> Result<Vec<Host>> {
     if hosts.is_empty() { Err("it names no host".into()) } else { Ok(hosts) }
 }
 
-/// Hydra's `HOST:SLOTS:INTERFACE` looks like an IPv6 address.
+/// Drops the last part of Hydra's `HOST:SLOTS:INTERFACE`, which would look like an IPv6 address.
 fn without_interface(word: &str) -> &str {
     let has_one = word.matches(':').count() == 2 && !word.contains("::");
     word.rsplit_once(':').filter(|_| has_one).map_or(word, |(entry, _)| entry)
@@ -78,7 +82,7 @@ pub fn slot_counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
     (counts.len() == hosts).then_some(counts)
 }
 
-/// Reads `HOST SLOTS QUEUE BINDING`.
+/// Reads Grid Engine's `HOST SLOTS QUEUE BINDING`.
 pub fn parse_grid_engine_line(line: &str) -> Result<Host> {
     let mut words = line.split_whitespace();
     match (words.next(), words.next()) {
@@ -96,7 +100,7 @@ fn as_grid_engine_line(line: &str) -> Option<Result<Host>> {
         .then(|| parse_grid_engine_line(line))
 }
 
-/// One line of Open MPI's, Hydra's, PBS's or Grid Engine's host file.
+/// Reads one line of Open MPI's, Hydra's, PBS's or Grid Engine's host file.
 fn parse_line(line: &str) -> Result<Option<Host>> {
     if let Some(host) = as_grid_engine_line(line) {
         return host.map(Some);
@@ -129,7 +133,7 @@ pub fn is_blank(file: &Path) -> bool {
     read_lines(file, parse_line).is_ok_and(|hosts| hosts.is_empty())
 }
 
-/// Also says whether the file has keys that only Open MPI reads.
+/// Reads a host file, and says whether it has keys that only Open MPI reads.
 pub fn read_any_file(file: &Path) -> Result<(Vec<Host>, bool)> {
     let has_keys = Cell::new(false);
     let hosts = read_lines(file, |line| {
@@ -173,11 +177,12 @@ pub fn this_host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
-/// The hosts of a job that names none.
+/// Returns the hosts of a job that names none.
 pub fn alone() -> Vec<Host> {
     vec![Host { name: this_host(), slots: None, limit: None }]
 }
 
+/// Whether a name is one of this host's, with or without its domain. It asks no resolver.
 pub fn is_this_host(name: &str) -> bool {
     let own = this_host();
     let is_short_for =

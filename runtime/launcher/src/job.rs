@@ -21,7 +21,7 @@ pub type Variables = Vec<(OsString, OsString)>;
 /// What every proxy is told.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
-    /// No other job has it, since ranks tell worlds apart by it.
+    /// A name that no other job has, since ranks tell worlds apart by it.
     pub name: String,
     pub programs: Vec<Program>,
     pub hosts: Vec<String>,
@@ -47,6 +47,7 @@ pub struct Job {
     pub checkpoints: Option<Checkpoints>,
 }
 
+/// One of the job's programs, which runs on consecutive ranks.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Program {
     pub command: Vec<OsString>,
@@ -60,10 +61,12 @@ pub struct Program {
 }
 
 impl Job {
+    /// Returns the index of the program that a rank runs.
     pub fn program_of(&self, rank: u32) -> usize {
         self.programs.partition_point(|program| program.end <= rank)
     }
 
+    /// Returns a host's ranks in ascending order. It takes a pass over the whole job.
     pub fn ranks_on(&self, host: usize) -> impl Iterator<Item = u32> {
         (0..).zip(&self.host_of_rank).filter(move |(_, on)| **on as usize == host).map(|(rank, _)| rank)
     }
@@ -72,7 +75,7 @@ impl Job {
         self.input_rank == Some(rank) || self.streams.readers.as_ref().is_some_and(|it| it.contains(rank))
     }
 
-    /// A variable as a program has it on this host, whether or not it is passed on.
+    /// Returns a variable as a program has it on this host, whether or not it is passed on.
     pub fn variable(&self, program: usize, name: &str) -> Option<OsString> {
         let mut given = self.forwarded.iter().chain(&self.programs[program].variables);
         given
@@ -81,7 +84,7 @@ impl Job {
             .or_else(|| std::env::var_os(name))
     }
 
-    /// What a binding needs to know of one host's ranks.
+    /// Gathers what a binding needs to know of one host's ranks.
     pub fn local_ranks(&self, ranks: Vec<u32>) -> LocalRanks {
         let programs = || ranks.chunk_by(|&one, &next| self.program_of(one) == self.program_of(next));
         let threads = |ranks: &[u32]| -> Option<usize> {
@@ -104,6 +107,7 @@ impl Job {
 }
 
 impl Program {
+    /// Whether the program's ranks get this variable, despite options such as `-envnone`.
     pub fn passes_on(&self, name: &OsStr) -> bool {
         let Inherit::Only(listed) = &self.inherit else { return true };
         listed.iter().any(|listed| **listed == *name) || self.variables.iter().any(|(given, _)| given == name)
@@ -120,7 +124,8 @@ pub struct Universe {
 }
 
 impl Universe {
-    /// What a proxy hands to a rank that spawns. The rank may be bound to fewer processors than the job has.
+    /// Encodes what a proxy hands to a rank that spawns. It has the job's processors, since the rank may be bound to
+    /// fewer.
     pub fn for_ranks(&self) -> Vec<u8> {
         postcard::to_stdvec(&(self, allowed_processors())).expect("it has a known length")
     }

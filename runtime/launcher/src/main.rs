@@ -41,7 +41,7 @@ use options::Request;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const BAD_USAGE: u8 = 2;
 
-/// An error is a whole sentence for the user, with its fix.
+/// The result of anything that the user can get wrong. An error is a whole sentence, with its fix.
 type Result<T, E = String> = std::result::Result<T, E>;
 
 fn main() -> ExitCode {
@@ -81,7 +81,7 @@ fn carry_out(request: Request) -> Result<u8> {
     Ok(print(&text))
 }
 
-/// Returns the exit status.
+/// Writes to standard output, and returns the exit status.
 fn print(text: &str) -> u8 {
     process::write_all(rustix::stdio::stdout(), text.as_bytes()).is_err().into()
 }

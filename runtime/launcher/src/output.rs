@@ -17,7 +17,7 @@ pub struct Streams {
     pub merges_errors: bool,
 }
 
-/// What the head does with their output.
+/// What the head does with the ranks' output.
 #[derive(Debug, Default, Clone)]
 pub struct Output {
     pub prefix: Option<Pattern>,
@@ -37,14 +37,14 @@ pub struct Pattern(Vec<Piece>);
 enum Piece {
     Text(Vec<u8>),
     Rank,
-    /// With as many digits as the job's size has.
+    /// The rank, with as many digits as the job's size has.
     PaddedRank,
     Host,
     HostNumber,
     Seconds,
 }
 
-/// What the codes stand for.
+/// The values that a pattern's codes stand for.
 pub struct Writer<'a> {
     pub rank: u32,
     pub size: usize,
@@ -72,6 +72,7 @@ impl Pattern {
         Ok(Pattern(pieces))
     }
 
+    /// Makes a pattern for file names with the padded rank between `before` and `after`.
     pub fn around_rank(start: &OsStr, before: &str, after: &str) -> Pattern {
         let start = [start.as_bytes(), before.as_bytes()].concat();
         Pattern(vec![Piece::Text(start), Piece::PaddedRank, Piece::Text(after.into())])

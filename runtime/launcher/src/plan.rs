@@ -28,7 +28,7 @@ pub struct Plan {
     pub timeout: Option<Duration>,
 }
 
-/// `probe` gives the topologies of some hosts.
+/// Places and checks a job, and starts none of it. `probe` gives the processors of some hosts, if those matter.
 pub fn plan(
     mut options: Options,
     probe: impl Fn(&Allocation, &Choices, &[String]) -> Result<Vec<CpuSet>>,
@@ -115,7 +115,8 @@ fn programs(options: &Options, ends: &[u32]) -> Result<Vec<Program>> {
     Ok(programs)
 }
 
-/// The shell's name for the working folder comes first, since other hosts may have only that link to it.
+/// Makes a folder's path absolute. It prefers the shell's name for the working folder, since other hosts may have only
+/// that link to it.
 fn absolute(folder: &Path) -> std::io::Result<PathBuf> {
     let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
     let is_here = |path: &PathBuf| {

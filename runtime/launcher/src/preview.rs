@@ -7,14 +7,14 @@ use crate::job::Job;
 use crate::options::Displays;
 use crate::placement::{Topologies, merge, slots};
 
-/// The ranks of each host.
+/// Returns the ranks of each host.
 fn ranks_by_host(job: &Job) -> Vec<Vec<u32>> {
     let mut ranks = vec![Vec::new(); job.hosts.len()];
     (0..).zip(&job.host_of_rank).for_each(|(rank, &host)| ranks[host as usize].push(rank));
     ranks
 }
 
-/// The processors of each rank, as its proxy will choose them.
+/// Returns the processors of each rank, as its proxy will choose them.
 pub fn bindings(job: &Job, topologies: &mut Topologies) -> Result<Vec<Vec<u32>>> {
     let mut all = vec![Vec::new(); job.host_of_rank.len()];
     for ((name, topology), ranks) in
@@ -28,7 +28,7 @@ pub fn bindings(job: &Job, topologies: &mut Topologies) -> Result<Vec<Vec<u32>>>
     Ok(all)
 }
 
-/// Returns the text of the displays.
+/// Checks the bindings if they can fail, and returns the text of the displays.
 pub fn preview(
     job: &Job,
     listed: &[Host],

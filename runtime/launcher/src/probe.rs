@@ -19,7 +19,7 @@ use crate::{Result, head, process};
 /// The one argument of that job's ranks.
 pub const FLAG: &str = "--weft-topology";
 
-/// What each of its ranks prints.
+/// Returns what each of that job's ranks prints.
 pub fn answer() -> String {
     let rank: usize = std::env::var("PMI_RANK").ok().and_then(|rank| rank.parse().ok()).unwrap_or(0);
     let bytes = postcard::to_stdvec(&(rank, Sysfs::here().allowed_cpus(InnerCaches::Read)))
@@ -27,7 +27,7 @@ pub fn answer() -> String {
     BASE64_STANDARD.encode(bytes) + "\n"
 }
 
-/// It forks, so it comes before the first thread.
+/// Returns the processors of each host. It forks, so it comes before the first thread.
 pub fn topologies(allocation: &Allocation, launch: &Choices, hosts: &[String]) -> Result<Vec<CpuSet>> {
     let launcher = allocation.launcher(launch, hosts)?;
     if launcher.remotes.is_empty() && launcher.local.iter().all(|(_, processors)| processors.is_empty()) {
@@ -48,7 +48,7 @@ pub fn topologies(allocation: &Allocation, launch: &Choices, hosts: &[String]) -
     Ok(answers.into_iter().map(|(_, topology)| topology).collect())
 }
 
-/// Returns the job's output. If the job fails it has said why, and this process ends as it did.
+/// Runs the small job and returns its output. If the job fails it has said why, and this process ends as it did.
 fn run(launch: &Choices, hosts: &[String]) -> io::Result<String> {
     let listed = hosts.iter().map(|name| Host { name: name.clone(), slots: Some(1), limit: None });
     let own = Scoped { hosts: listed.collect(), directory: Some("/".into()), ..Scoped::default() };

@@ -1,4 +1,4 @@
-//! Making descendants, and making sure that none is left.
+//! Forking, descriptors, and making sure that no descendant is left.
 
 use std::collections::BTreeSet;
 use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait, waitpid};
 
-/// The child's pid, or `None` in the child. Call it only before the first thread starts.
+/// Forks, and returns the child's pid, or `None` in the child. Call it only before the first thread starts.
 pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: with a single thread, the child's copy of every lock and of the heap is consistent.
     match unsafe { libc::fork() } {
@@ -17,6 +17,7 @@ pub fn fork() -> io::Result<Option<Pid>> {
     }
 }
 
+/// Makes this process a subreaper, so that its orphaned descendants become its children.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(set_child_subreaper(Some(getpid()))?)
 }
@@ -39,7 +40,8 @@ pub fn kill_descendants() {
             // What is left runs as another user.
             return;
         }
-        // For any of them: one that is traced cannot be reaped until its tracer, perhaps a grandchild, is dead.
+        // This waits for any of them, since one that is traced cannot be reaped until its tracer, perhaps a grandchild,
+        // is dead.
         if !killed.is_empty() {
             let _ = retry_on_intr(|| wait(WaitOptions::empty()));
         }
@@ -56,7 +58,7 @@ pub fn open_descriptors() -> BTreeSet<RawFd> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// For a fork that never returns to the descriptors' owners. The standard three become `/dev/null`.
+/// Closes every other descriptor, in a fork that never returns to their owners. The standard three become `/dev/null`.
 pub fn close_all_but(kept: &[RawFd]) {
     let null = fs::File::options().read(true).write(true).open("/dev/null").map(IntoRawFd::into_raw_fd);
     let kept = BTreeSet::from_iter(kept.iter().copied());
@@ -71,7 +73,7 @@ pub fn close_all_but(kept: &[RawFd]) {
     }
 }
 
-/// Another program may have left the descriptor not blocking.
+/// Writes all the bytes, even if another program has made the descriptor nonblocking.
 pub fn write_all(sink: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
     while !bytes.is_empty() {
         match rustix::io::write(sink, bytes) {

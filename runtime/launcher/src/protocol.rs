@@ -23,27 +23,31 @@ use crate::session_state::SessionUpdate;
 pub const OUTPUT_WINDOW: usize = 256 << 10;
 const LONGEST_MESSAGE: usize = 1 << 30;
 const MARK: &str = "\u{1e}weft ";
-/// With the mark and a host name this stays under the 1,024 bytes at which Slurm splits a line.
+/// How many bytes one line carries. With the mark and a host name it stays under the 1,024 at which Slurm splits a
+/// line.
 const BYTES_PER_LINE: usize = 540;
-/// With its lengths, a frame stays under `PIPE_BUF`.
+/// How many bytes one frame carries. With its lengths it stays under `PIPE_BUF`.
 const BYTES_PER_FRAME: usize = 4000;
 
+/// A message from the head to proxies.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     Start(Box<Job>),
+    /// Every host has entered the barrier, and these are the entries that they brought.
     BarrierOver(Vec<Entry>),
-    /// To a rank's [`Report::Names`].
+    /// The answer to a rank's [`Report::Names`].
     Answer {
         rank: u32,
         line: String,
     },
-    /// To a host's [`Report::Subscribe`], and again at each change.
+    /// The answer to a host's [`Report::Subscribe`], which is sent again at each change.
     SessionState {
         host: usize,
         update: SessionUpdate,
     },
-    /// For the input rank; empty at the end of the input.
+    /// The next piece of standard input. An empty one is the end.
     Input(Vec<u8>),
+    /// So many more bytes of this host's output have left the [`OUTPUT_WINDOW`].
     OutputWritten {
         host: usize,
         bytes: usize,
@@ -56,7 +60,7 @@ pub enum Order {
     Ping,
     /// Watch the ranks for a moment.
     Survey,
-    /// To a host's [`Report::Asked`].
+    /// The answer to a host's [`Report::Asked`].
     Surveyed {
         host: usize,
         survey: Survey,
@@ -66,31 +70,33 @@ pub enum Order {
     Dismiss,
 }
 
+/// A message from a proxy to the head.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// No bytes mean that the stream ended in the middle of a line.
+    /// A rank has written these bytes. None mean that the stream ended in the middle of a line.
     Output {
         rank: u32,
         stream: Stream,
         bytes: Vec<u8>,
     },
+    /// The host is ready for the next piece of input.
     InputTaken,
     /// How many bytes the input rank has read since it started or resumed.
     InputRead(u64),
     /// All of the host's ranks have been started.
     Started(Vec<Started>),
     Survey(Survey),
-    /// `weft inspect` has called on this host.
+    /// `weft inspect` has asked for a survey on this host.
     Asked,
     /// The first of a host's ranks has entered the barrier.
     Waiting {
         rank: u32,
     },
-    /// All of them have.
+    /// All of the host's ranks have entered the barrier, and have put these entries.
     Barrier(Vec<Entry>),
     /// One of the host's ranks has committed, left, or started another program.
     SessionState(SessionUpdate),
-    /// One of them needs this rank.
+    /// One of the host's ranks needs the session state of this rank.
     Subscribe {
         rank: u32,
     },
@@ -104,12 +110,12 @@ pub enum Report {
         code: i32,
     },
     Ended(Ending),
-    /// The answer to a step.
+    /// The answer to a step of a checkpoint or restart.
     Checkpoint(Result<Progress>),
-    /// A rank has asked for one.
+    /// A rank has asked for a checkpoint.
     CheckpointWanted,
     Notice(String),
-    /// Of all the hosts' notices on one topic, the first is printed.
+    /// A notice that other hosts may send too. Of all those on one topic, the first is printed.
     NoticeOnce {
         topic: String,
         text: String,
@@ -130,6 +136,7 @@ pub enum Stream {
     Error,
 }
 
+/// How far a rank has come with MPI, as its PMI requests show.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Stage {
     Started,
@@ -138,6 +145,7 @@ pub enum Stage {
     Aborted,
 }
 
+/// A rank's process, for debuggers.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Started {
     pub rank: u32,
@@ -145,12 +153,13 @@ pub struct Started {
     pub pid: i32,
 }
 
+/// How a rank's process ended.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Ending {
     pub rank: u32,
     pub wait_status: i32,
     pub stage: Stage,
-    /// It was still running when the job was told to end.
+    /// Whether it was still running when the job was told to end.
     pub was_told_to_end: bool,
 }
 
@@ -166,6 +175,7 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 pub struct Decoder(Vec<u8>);
 
 impl Decoder {
+    /// Adds bytes, and returns the messages that they complete.
     pub fn feed<T: DeserializeOwned>(&mut self, bytes: &[u8]) -> Result<Vec<T>> {
         self.0.extend_from_slice(bytes);
         let mut messages = Vec::new();
@@ -184,17 +194,17 @@ impl Decoder {
     }
 }
 
-/// Each frame is a message that holds the next of the bytes.
+/// Cuts bytes into frames, each of which is a message that holds the next of them.
 pub fn frames(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     bytes.chunks(BYTES_PER_FRAME).map(|part| encode(&part))
 }
 
-/// What the head's standby sends.
+/// Returns the heartbeat that the head's standby sends.
 pub fn empty_frame() -> Vec<u8> {
     encode(&Vec::<u8>::new())
 }
 
-/// What an agent's standby sends.
+/// Returns the heartbeat that an agent's standby sends.
 pub fn stopped_line(host: &str) -> String {
     format!("{MARK}{host} stopped\n")
 }
@@ -203,6 +213,7 @@ pub fn host_of_stopped_line(line: &str) -> Option<&str> {
     line.split_once(MARK)?.1.trim_end().strip_suffix(" stopped")
 }
 
+/// Encodes a remote proxy's bytes as lines that carry its host's name.
 pub fn wrap(host: &str, bytes: &[u8]) -> String {
     bytes
         .chunks(BYTES_PER_LINE)
@@ -210,7 +221,7 @@ pub fn wrap(host: &str, bytes: &[u8]) -> String {
         .collect()
 }
 
-/// The line by which a guard says that its agent has gone, perhaps in the middle of a line.
+/// Returns the line by which a guard says that its agent has gone, perhaps in the middle of a line.
 pub fn agent_gone_line(host: &str) -> String {
     format!("\n{MARK}{host} \n")
 }

@@ -11,7 +11,8 @@ struct Pattern<'a> {
     count: usize,
 }
 
-/// `None` if the text is wrong or names more than `most`. No name is made before it is asked for.
+/// Expands a list, and makes no name before it is asked for. It returns `None` if the text is wrong or names more than
+/// `most`.
 pub fn names(text: &str, most: usize) -> Option<impl Iterator<Item = String>> {
     let mut inside = false;
     let patterns = text.split(|letter| {

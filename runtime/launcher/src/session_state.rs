@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weft_pmi::{Entry, Presence};
 
+/// How far one rank's present program has come.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SessionState {
     /// How many MPI programs the rank's script has run before this one. Each meets the others' of the same number.
@@ -15,7 +16,7 @@ pub struct SessionState {
 }
 
 impl SessionState {
-    /// For a program with this `run`, in this `round`.
+    /// Returns how the rank appears to a program with this `run`, in this `round`.
     pub fn presence(self, run: u32, round: u32) -> Presence {
         let has_committed = (self.run, self.round) == (run, Some(round));
         if self.has_exited || self.run > run || has_committed && self.has_left {
@@ -28,6 +29,7 @@ impl SessionState {
     }
 }
 
+/// A rank's new state, on its way to the hosts that have subscribed to it.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct SessionUpdate {
     pub rank: u32,

@@ -6,12 +6,14 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1, SIGUSR2};
 
+/// The signals that end a job.
 pub const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 /// Schedulers send these to warn a job of its end.
 pub const WARNINGS: [i32; 2] = [SIGUSR1, SIGUSR2];
 const OTHERS: [i32; 5] = [SIGALRM, SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN];
 
-/// The signal by which a guard passes a warning to its agent. The warning itself would merge with the agent's own copy.
+/// Returns the signal by which a guard passes a warning to its agent. The warning itself would merge with the agent's
+/// own copy.
 pub fn relayed(warning: i32) -> i32 {
     libc::SIGRTMIN() + i32::from(warning == SIGUSR2)
 }
@@ -24,7 +26,7 @@ fn all_read() -> impl Iterator<Item = i32> + Clone {
 pub struct Signals(pub OwnedFd);
 
 impl Signals {
-    /// Call it before any thread starts, since threads inherit the mask.
+    /// Blocks the signals that are read as events. Call it before any thread starts, since threads inherit the mask.
     pub fn block() -> io::Result<Signals> {
         let hangups_ignored = set_action(SIGHUP, libc::SIG_IGN) == libc::SIG_IGN;
         let wanted = all_read().filter(|&signal| signal != SIGHUP || !hangups_ignored);
@@ -50,12 +52,12 @@ impl Signals {
     }
 }
 
-/// Safe to call between fork and exec.
+/// Unblocks every signal. It is safe to call between fork and exec.
 pub fn unblock() {
     set_mask(&set_of([]));
 }
 
-/// For a process that reads no signals, but writes files.
+/// Sets the mask for a process that reads no signals, but writes files.
 pub fn block_only_file_size() {
     set_mask(&set_of([libc::SIGXFSZ]));
 }
@@ -72,7 +74,7 @@ pub fn ignore_warnings() {
     }
 }
 
-/// A negative `target` is a process group. One that has already gone needs no signal.
+/// Sends a signal, to a process group if `target` is negative. A target that has already gone needs none.
 pub fn send(target: i32, signal: i32) {
     // SAFETY: it takes only numbers.
     unsafe { libc::kill(target, signal) };

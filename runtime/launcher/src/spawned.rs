@@ -29,7 +29,7 @@ pub fn run() -> Result<u8> {
     Ok(ended.status)
 }
 
-/// The new world must not hold the parent's files and pipes open.
+/// Closes what the parent rank had open, since the new job must not hold its files and pipes.
 fn close_inherited_descriptors() {
     for descriptor in process::open_descriptors().into_iter().filter(|it| *it > libc::STDERR_FILENO) {
         // SAFETY: nothing in this process owns a descriptor yet.
@@ -65,7 +65,7 @@ fn options(spawn: Spawn) -> Result<Options> {
         parent_port: Some(spawn.port),
         ..Options::default()
     };
-    // It cannot know which processors the other worlds are bound to.
+    // This job cannot know which processors the other worlds are bound to.
     options.binding.width = Width::Unbound;
     Ok(options)
 }

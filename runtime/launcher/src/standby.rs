@@ -15,14 +15,15 @@ use weft_debugger::survey::Process;
 use crate::heartbeat::Heartbeat;
 use crate::{process, signals};
 
-/// The standby ends when every copy of this is dropped.
+/// A handle to the standby process, which ends when every copy of this is dropped.
 pub struct Standby {
     pid: Pid,
     orders: PipeWriter,
 }
 
 impl Standby {
-    /// Call it before the first thread starts. The links must not block by the time that it watches a process.
+    /// Forks the standby, so it comes before the first thread. The links must not block by the time that it watches a
+    /// process.
     pub fn start(links: &[BorrowedFd], heartbeat: &[u8]) -> io::Result<Standby> {
         let (received, orders) = io::pipe()?;
         if let Some(pid) = process::fork()? {
@@ -34,7 +35,7 @@ impl Standby {
         std::process::exit(run(received, links, heartbeat).is_err().into());
     }
 
-    /// Has it stand in for the calling process, in place of any earlier one.
+    /// Has the standby send heartbeats for the calling process, in place of any earlier one.
     pub fn watch_me(&self, host_timeout: Duration) -> io::Result<()> {
         // In a new PID namespace, only the old /proc gives the pid by which the standby knows this process.
         let pid = std::fs::read_link("/proc/self")?.to_string_lossy().parse().map_err(io::Error::other)?;
@@ -48,7 +49,7 @@ impl Standby {
     }
 }
 
-/// Only the end of the orders ends it.
+/// Sends the heartbeat whenever the watched process is stopped, until the pipe of orders closes.
 fn run(mut orders: PipeReader, links: &[BorrowedFd], heartbeat: &[u8]) -> io::Result<()> {
     // A signal that stops its parent's group, or every process of that name, must miss it.
     rustix::process::setsid()?;

@@ -19,7 +19,7 @@ fn table(cache: &[u8]) -> Option<&[u8]> {
     cache.get(start..).filter(|table| table.starts_with(MAGIC))
 }
 
-/// The files listed under `name`, for any processor.
+/// Returns the files listed under `name`, for any processor.
 pub fn paths<'a>(cache: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     let table = table(cache).unwrap_or_default();
     let entries = table.get(HEADER..).unwrap_or_default().chunks_exact(ENTRY);

@@ -21,7 +21,7 @@ pub enum Lack {
 /// Why a program stays on its own MPI.
 #[derive(Debug, PartialEq)]
 pub enum Reason {
-    /// `WEFT_PROGRAM_MPI=own`.
+    /// The user has set `WEFT_PROGRAM_MPI=own`.
     Asked,
     /// That MPI is another variant, which the program holds on to.
     Pinned,
@@ -35,36 +35,39 @@ pub enum Reason {
 /// The MPI that a program finds without the variant.
 #[derive(Debug)]
 pub struct Own {
-    /// Of its C library.
+    /// The path of its C library.
     pub path: Vec<u8>,
     pub source: Source,
     pub is_weft: bool,
-    /// Open MPI speaks only PMIx, so under `mpiexec` each of its ranks is a world of one.
+    /// Whether it is Open MPI, which speaks only PMIx, so that under `mpiexec` each of its ranks is a world of one.
     pub is_open_mpi: bool,
     /// Those of its libraries that the variant's folder on `LD_LIBRARY_PATH` hides, each after those that it needs.
     pub shadowed: Vec<Vec<u8>>,
 }
 
+/// The MPI that a program is to run on.
 #[derive(Debug)]
 pub enum Choice {
-    /// It lists no MPI library.
+    /// The program lists no MPI library.
     NoMpi,
     Variant {
         replaced: Option<Own>,
         /// The names whose stubs must be loaded first. There are none if the loader finds the variant by itself.
         stubs: Vec<Vec<u8>>,
-        /// Not empty only if the program has no whole MPI to stay on, or is on the variant already.
+        /// What the variant lacks. It is empty unless the program has no whole MPI to stay on, or is on the variant
+        /// already.
         lacks: Vec<Lack>,
     },
     Own(Own, Reason),
 }
 
-/// The C library of the MPI that the process has loaded.
+/// Finds the C library of the MPI that the process has loaded.
 pub fn running_mpi(loader: &Loader) -> Option<Object> {
     loader.loaded.iter().filter(|path| is_mpi(path)).filter_map(|path| Object::open(path)).find(is_core)
 }
 
-/// `own` is a tree in [`View::Without`] the variant. `stays` is whether the user has asked for the program's own MPI.
+/// Chooses a program's MPI. `own` is its tree in [`View::Without`] the variant, and `stays` is whether the user has
+/// asked for the program's own MPI.
 pub fn choose(variant: &Variant, loader: &Loader, own: &Tree, stays: bool) -> Choice {
     let mut missing = own.missing.iter().filter(|missing| is_mpi(&missing.name)).peekable();
     let is_complete = missing.peek().is_none();
@@ -132,21 +135,22 @@ fn describe(tree: &Tree, core: &Object, source: Source) -> Own {
     }
 }
 
-/// Each of an MPI's libraries lists all those below it, so counting them gives an order to load them in.
+/// Sorts an MPI's libraries into an order to load them in. Each lists all those below it, so counting those is enough.
 fn in_order<'a>(members: impl Iterator<Item = &'a Member>) -> impl Iterator<Item = &'a Member> {
     let mut members = Vec::from_iter(members);
     members.sort_unstable_by_key(|member| member.object.needed().filter(|name| is_mpi(name)).count());
     members.into_iter()
 }
 
-/// The MPI libraries that the variant has no name for, and other libraries that only the program's own MPI leads to.
+/// Finds the MPI libraries that the variant has no name for, and other libraries that only the program's own MPI leads
+/// to.
 fn libraries_lacking(variant: &Variant, own: &Tree, moved: &Tree) -> impl Iterator<Item = Lack> {
     let unserved = moved.mpi().filter(|member| !variant.owns(&member.object)).filter_map(mpi_name);
     let lost = moved.missing.iter().map(|missing| &missing.name[..]).filter(|name| own.find(name).is_some());
     unserved.chain(lost).map(|name| Lack::Library(name.into()))
 }
 
-/// The symbols that the program gets from its own MPI, or from what that needs, and would get from nothing else.
+/// Finds the symbols that the program gets from its own MPI, or from what that needs, and would get from nothing else.
 fn symbols_lacking(loader: &Loader, own: &Tree, moved: &Tree) -> impl Iterator<Item = Lack> {
     let dropped = Vec::from_iter(own.members.iter().filter(|member| !moved.holds(&member.object)));
     let mut lacking = Vec::new();
@@ -168,7 +172,7 @@ fn symbols_lacking(loader: &Loader, own: &Tree, moved: &Tree) -> impl Iterator<I
     lacking.into_iter().map(|name| Lack::Symbol(name.into()))
 }
 
-/// What the program drives GPUs with. Whether it gives their buffers to MPI cannot be seen, so it may.
+/// Finds what the program drives GPUs with. Whether it gives their buffers to MPI cannot be seen, so it may.
 fn gpus<'a>(moved: &'a Tree, loaded: &'a [Vec<u8>]) -> impl Iterator<Item = Gpu> {
     let paths = moved.members.iter().map(|member| &member.name).chain(loaded);
     // nvcc links CUDA's runtime statically, and leaves this section of kernels.

@@ -120,12 +120,12 @@ impl Object {
         self.values(tag).filter_map(|offset| self.string(offset))
     }
 
-    /// The loader that it names. A static program has none.
+    /// Returns the loader that the file names. A static program has none.
     pub fn interpreter(&self) -> Option<&[u8]> {
         string_at(self.segment(elf::PT_INTERP)?, 0)
     }
 
-    /// As opposed to a shared library.
+    /// Whether the file is a program, and not a shared library.
     pub fn is_program(&self) -> bool {
         let is_fixed =
             FileHeader64::<LE>::parse(self.file.bytes()).is_ok_and(|it| it.e_type(LE) == elf::ET_EXEC);
@@ -145,7 +145,7 @@ impl Object {
         self.strings(elf::DT_RUNPATH).next()
     }
 
-    /// The loader ignores it beside a `DT_RUNPATH`.
+    /// Returns `DT_RPATH`, unless there is a `DT_RUNPATH`, beside which the loader ignores it.
     pub fn rpath(&self) -> Option<&[u8]> {
         self.strings(elf::DT_RPATH).next().filter(|_| self.runpath().is_none())
     }
@@ -154,7 +154,8 @@ impl Object {
         array(self.part(&self.symbols)).get(index)
     }
 
-    /// The symbols that it cannot do without and takes from others, including those that it has copies of.
+    /// Returns the symbols that the file cannot do without and takes from others, including those that it has copies
+    /// of.
     pub fn imports(&self) -> Vec<&[u8]> {
         let relocations = |tag, size, skipped: u64| {
             let count = self.values(size).next().unwrap_or(0) as usize / size_of::<Rela64<LE>>();
@@ -175,6 +176,7 @@ impl Object {
         BTreeSet::from_iter(imported).into_iter().filter_map(|name| self.string(name)).collect()
     }
 
+    /// Whether the file exports a symbol of this name.
     pub fn defines(&self, name: &[u8]) -> bool {
         let is_it = |index| {
             self.symbol(index).is_some_and(|symbol| {
@@ -188,7 +190,7 @@ impl Object {
         found.is_some()
     }
 
-    /// Each library's name, with a symbol version that it must define.
+    /// Returns pairs of a library's name and a symbol version that the library must define.
     pub fn needed_versions(&self) -> Vec<(&[u8], &[u8])> {
         let table = self.table(elf::DT_VERNEED);
         let mut needed = Vec::new();
@@ -205,7 +207,7 @@ impl Object {
         needed
     }
 
-    /// The symbol versions that it defines.
+    /// Returns the symbol versions that the file defines.
     pub fn versions(&self) -> Vec<&[u8]> {
         let table = self.table(elf::DT_VERDEF);
         let name = |(offset, version): (usize, &Verdef<LE>)| {
@@ -217,7 +219,8 @@ impl Object {
     }
 }
 
-/// The table has four counts, a Bloom filter of double words, the buckets, and a hash for each symbol.
+/// Looks a name up in a GNU hash table: four counts, a Bloom filter of double words, the buckets, and a hash for each
+/// symbol.
 fn find_by_gnu_hash(table: &[u8], name: &[u8], is_it: impl Fn(usize) -> bool) -> Option<usize> {
     let hash = elf::gnu_hash(name) as usize;
     let buckets = word(table, 0)?;
@@ -236,7 +239,7 @@ fn find_by_gnu_hash(table: &[u8], name: &[u8], is_it: impl Fn(usize) -> bool) ->
     }
 }
 
-/// The table has two counts, the buckets, and a link for each symbol.
+/// Looks a name up in a System V hash table: two counts, the buckets, and a link for each symbol.
 fn find_by_old_hash(table: &[u8], name: &[u8], is_it: impl Fn(usize) -> bool) -> Option<usize> {
     let buckets = word(table, 0)?;
     let first = word(table, 2 + (elf::hash(name) as usize).checked_rem(buckets)?);

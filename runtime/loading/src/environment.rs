@@ -10,9 +10,10 @@ pub const LIBRARY_PATH: &[u8] = b"LD_LIBRARY_PATH";
 /// What Weft adds to `LD_PRELOAD` follows this, which to the loader is only a separator.
 const MARK: &[u8] = b" : : ";
 
+/// The variables that decide which MPI a program loads.
 pub struct Variables<'a> {
     pub library_path: &'a [u8],
-    /// Only the user's own entries.
+    /// The user's own entries of `LD_PRELOAD`.
     pub preload: &'a [u8],
     /// Whether the user has asked for each program's own MPI.
     pub stays: bool,
@@ -28,12 +29,12 @@ impl<'a> Variables<'a> {
     }
 }
 
-/// A value of `LD_PRELOAD` without what Weft has added.
+/// Returns a value of `LD_PRELOAD` without what Weft has added.
 pub fn users_part(preload: &[u8]) -> &[u8] {
     &preload[..preload.windows(MARK.len()).rposition(|window| window == MARK).unwrap_or(preload.len())]
 }
 
-/// `library_path` with the variant's folder first, as `mpiexec` gives it to a rank.
+/// Returns `library_path` with the variant's folder first, as `mpiexec` gives it to a rank.
 pub fn with_variant_first(variant: &Variant, library_path: &[u8]) -> Vec<u8> {
     // The loader cannot be told of a folder with a colon in its name; programs then rely on their RUNPATH.
     if variant.libraries.contains(&b':') {
@@ -47,6 +48,7 @@ fn without<'a>(library_path: &'a [u8], folder: &[u8]) -> impl Iterator<Item = &'
     library_path.split(|&byte| byte == b':').filter(move |other| *other != folder && !library_path.is_empty())
 }
 
+/// A change to the loader's variables for one program.
 pub struct Edit {
     /// The libraries to load after the user's own preloaded ones.
     pub preload: Vec<Vec<u8>>,
@@ -55,7 +57,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// Each variable that changes, with its new value. One that is left empty is to be unset.
+    /// Returns each variable that changes, with its new value. One that is left empty is to be unset.
     pub fn changes(&self, variant: &Variant, variables: &Variables) -> Vec<(&'static [u8], Vec<u8>)> {
         let mut changes = Vec::new();
         if !self.preload.is_empty() {

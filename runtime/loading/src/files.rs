@@ -68,7 +68,7 @@ pub fn is_readable(path: &[u8]) -> bool {
     fs::access(path, Access::READ_OK).is_ok()
 }
 
-/// The file that `execvp` would run.
+/// Finds the file that `execvp` would run.
 pub fn find_program(name: &[u8], search_path: Option<&[u8]>, folder: &[u8]) -> Option<Vec<u8>> {
     if name.contains(&b'/') {
         return Some(join(folder, name));
@@ -80,7 +80,7 @@ pub fn find_program(name: &[u8], search_path: Option<&[u8]>, folder: &[u8]) -> O
     })
 }
 
-/// An empty folder is the current one.
+/// Joins a folder and a path. An empty folder is the current one.
 pub fn join(folder: &[u8], path: &[u8]) -> Vec<u8> {
     match (folder, path) {
         ([], _) | (_, [b'/', ..]) => path.into(),
@@ -100,7 +100,7 @@ pub fn parent(path: &[u8]) -> &[u8] {
     }
 }
 
-/// A path to the same file whose last part is no link.
+/// Returns a path to the same file whose last part is no link.
 pub fn follow_links(path: &[u8]) -> Vec<u8> {
     const MOST_LINKS: usize = 40;
     let mut path = path.to_vec();
@@ -111,7 +111,7 @@ pub fn follow_links(path: &[u8]) -> Vec<u8> {
     path
 }
 
-/// For a message: the same path with the folder's real one, where `/proc` can tell that.
+/// Returns the path with its folder's real name, where `/proc` can tell that, for use in a message.
 pub fn tidy(path: &[u8]) -> Vec<u8> {
     let folder = fs::open(parent(path), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
     let real =

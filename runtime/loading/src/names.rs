@@ -22,7 +22,7 @@ const MPI: [&str; 17] = [
     "libmpi_intel",
     "libmpi_ibm",
 ];
-/// These neither open plugins nor start programs for the program.
+/// The libraries that neither open plugins nor start programs for the program.
 const INERT: [&str; 9] =
     ["libm", "libmvec", "libdl", "libpthread", "librt", "libutil", "libgcc_s", "libstdc++", "libquadmath"];
 
@@ -40,7 +40,7 @@ fn stem(path: &[u8]) -> &str {
     name.split_once(".so").map_or("", |(stem, _)| stem)
 }
 
-/// As opposed to `libmpfr`, or to a library built on MPI such as `libmpi_hdf5`.
+/// Whether this is the name of an MPI's own library, unlike `libmpfr`, or one built on MPI such as `libmpi_hdf5`.
 pub fn is_mpi(path: &[u8]) -> bool {
     MPI.contains(&stem(path))
 }
@@ -49,7 +49,7 @@ pub(crate) fn is_inert(path: &[u8]) -> bool {
     INERT.contains(&stem(path)) || is_libc(path)
 }
 
-/// Every process has these two.
+/// Whether this is libc or its loader, which every process has.
 pub(crate) fn is_libc(path: &[u8]) -> bool {
     stem(path) == "libc" || is_glibc_loader(path)
 }
@@ -58,7 +58,7 @@ pub(crate) fn is_glibc_loader(path: &[u8]) -> bool {
     stem(path).starts_with("ld-linux")
 }
 
-/// AddressSanitizer ends a process in which another library comes before its own.
+/// Whether this is AddressSanitizer's library, which ends a process in which another comes before it.
 pub(crate) fn must_come_first(path: &[u8]) -> bool {
     stem(path) == "libasan" || stem(path).starts_with("libclang_rt.asan")
 }

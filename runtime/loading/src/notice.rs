@@ -14,13 +14,14 @@ const LONGEST_TEXT: usize = 1500;
 /// How many of the things that a program lacks a notice names. `weft doctor` names all.
 const NAMED: usize = 3;
 
+/// What a notice is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// The program runs on another library.
     Other,
-    /// It does, and each rank is a world of one.
+    /// The program runs on another library, and each rank is a world of one.
     Alone,
-    /// It runs on the variant, which lacks something.
+    /// The program runs on the variant, which lacks something.
     Lacking,
 }
 
@@ -31,7 +32,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// For `program` in a job of so many `ranks`.
+    /// Returns the notice, if one is due, for `program` in a job of so many `ranks`.
     pub fn of(choice: &Choice, program: &[u8], ranks: usize) -> Option<Notice> {
         let program = text(program);
         match choice {
@@ -66,6 +67,7 @@ impl Notice {
         Notice { kind: Kind::Alone, text: format!("{program} has Open MPI linked into it. {alone}; {cure}") }
     }
 
+    /// Encodes the notice as the line that a rank sends to `mpiexec`.
     pub fn line(&self) -> String {
         let text = self.text[..self.text.floor_char_boundary(LONGEST_TEXT)].replace('\n', " ");
         format!("{COMMAND}{}{text}\n", self.kind as u8)
@@ -84,7 +86,7 @@ fn alone(ranks: usize) -> String {
     format!("Open MPI cannot join this job, so the {ranks} ranks are {ranks} separate worlds of one")
 }
 
-/// The end of a sentence about a program that stays on its own MPI.
+/// Returns the end of a sentence about a program that stays on its own MPI.
 pub fn because(reason: &Reason) -> String {
     match reason {
         Reason::Asked => format!("{STAY} is set"),
@@ -95,7 +97,7 @@ pub fn because(reason: &Reason) -> String {
     }
 }
 
-/// What would put it on the variant.
+/// Says what would put the program on the variant.
 pub fn cure(own: &Own, reason: &Reason) -> String {
     match reason {
         Reason::Asked => "unset WEFT_PROGRAM_MPI".into(),
@@ -115,7 +117,7 @@ pub fn cure(own: &Own, reason: &Reason) -> String {
     }
 }
 
-/// The object of "needs", which names at `most` so many.
+/// Lists what is lacking as the object of "needs", and names at `most` so many.
 pub fn needs(lacks: &[Lack], most: usize) -> String {
     let name = |lack: &Lack| match lack {
         Lack::Library(name) | Lack::Symbol(name) => text(name).into(),

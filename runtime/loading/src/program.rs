@@ -36,7 +36,7 @@ pub enum Program {
 }
 
 impl Program {
-    /// For a script, this is its interpreter.
+    /// Reads the file at `path`. For a script, it reads the interpreter.
     pub fn at(path: &[u8], folder: &[u8]) -> Program {
         const MOST_INTERPRETERS: usize = 5;
         let mut path = join(folder, path);
@@ -65,7 +65,7 @@ impl Program {
     }
 }
 
-/// Text without a `#!` line goes to the shell.
+/// Returns the interpreter of a script. Text without a `#!` line goes to the shell.
 fn interpreter(bytes: &[u8]) -> Option<&[u8]> {
     let start = &bytes[..bytes.len().min(256)];
     let line = start.split(|&byte| byte == b'\n').next()?;
@@ -75,18 +75,20 @@ fn interpreter(bytes: &[u8]) -> Option<&[u8]> {
     }
 }
 
+/// The MPI that is chosen for a program, and the variables that bring that about.
 pub struct Plan {
     pub choice: Choice,
     pub edit: Edit,
-    /// Whether it may yet open or start something that uses MPI.
+    /// Whether the program may yet open or start something that uses MPI.
     pub is_open: bool,
 }
 
-/// The loader of a new process.
+/// Describes the loader of a new process.
 pub fn loader<'a>(variables: &Variables<'a>, folder: &'a [u8]) -> Loader<'a> {
     Loader { library_path: variables.library_path, preload: variables.preload, folder, ..Loader::default() }
 }
 
+/// Chooses the MPI of a program that is to start in `folder`.
 pub fn plan(variant: &Variant, program: &Program, variables: &Variables, folder: &[u8]) -> Plan {
     // After a `chroot` the variant may be out of sight, and the loader would complain.
     let (Program::Dynamic(object), true) = (program, is_readable(&variant.hooks())) else {
@@ -122,7 +124,7 @@ fn is_open(program: &Object, tree: &Tree) -> bool {
 
 /// Whether Open MPI is linked into the file, which then has the name of one of its help texts.
 pub fn holds_open_mpi(program: &Object) -> bool {
-    // Put together here, so that Weft's own programs do not hold it.
+    // The name is put together here, so that Weft's own programs do not hold it.
     let mark = core::hint::black_box(["mpi_init", "startup", "internal-failure"]).join(":");
     program.section(b".rodata").is_some_and(|data| memchr::memmem::find(data, mark.as_bytes()).is_some())
 }

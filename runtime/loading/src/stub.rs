@@ -27,7 +27,7 @@ fn put<const N: usize>(bytes: &mut Vec<u8>, widths: [usize; N], values: [u64; N]
     }
 }
 
-/// The file of a library called `soname` that needs `real`, which is a whole path or starts with `$ORIGIN`.
+/// Makes the file of a library called `soname` that needs `real`, which is a whole path or starts with `$ORIGIN`.
 /// Linking one would take two runs of the compiler for each of a dozen names.
 pub fn stub(soname: &[u8], real: &[u8]) -> Vec<u8> {
     let strings = [NAMES, soname, b"\0", real, b"\0"].concat();

@@ -28,8 +28,9 @@ pub enum Source {
     Variant,
 }
 
+/// A file that the loader would load.
 pub struct Member {
-    /// What it was asked for by.
+    /// The name by which it was asked for.
     pub name: Vec<u8>,
     pub object: Object,
     /// The first member that needs it.
@@ -39,13 +40,14 @@ pub struct Member {
     pub is_shadowed: bool,
 }
 
+/// A library that a member needs, and that the loader would not find.
 pub struct Missing {
     pub name: Vec<u8>,
     pub parent: usize,
     pub is_shadowed: bool,
 }
 
-/// In the order of loading, so the program or the opened library is the first member.
+/// A program or an opened library, and then all that it needs, in the order of loading.
 #[derive(Default)]
 pub struct Tree {
     pub members: Vec<Member>,
@@ -77,7 +79,7 @@ pub struct Loader<'a> {
     pub cache: OnceCell<Option<File>>,
 }
 
-/// The MPI libraries are those with such a name; the first member may be one only by its soname.
+/// Returns a member's name if it is an MPI library's. The first member may have such a name only as its soname.
 pub fn mpi_name(member: &Member) -> Option<&[u8]> {
     let opened = member.object.soname().filter(|_| member.parent.is_none());
     Some(opened.unwrap_or(&member.name)).filter(|name| is_mpi(name))
@@ -103,8 +105,8 @@ impl Tree {
 }
 
 impl Loader<'_> {
-    /// `root` is a program's path, or what `dlopen` is given.
-    /// Unless the tree is to be `whole`, it leaves out libc and what Weft's own libraries need.
+    /// Follows the loader's search from `root`, which is a program's path, or what `dlopen` is given. Unless the tree
+    /// is to be `whole`, it leaves out libc and what Weft's own libraries need.
     pub fn tree(&self, root: &[u8], view: View, whole: bool) -> Tree {
         let mut tree = Tree::default();
         // A bare name that leads to the variant is how a program asks for whichever MPI is loaded.
@@ -163,7 +165,7 @@ impl Loader<'_> {
         }
     }
 
-    /// Passes over `hidden` on `LD_LIBRARY_PATH`, and says whether it had to.
+    /// Finds a library as the loader would. It passes over `hidden` on `LD_LIBRARY_PATH`, and says whether it had to.
     fn search(
         &self,
         name: &[u8],
@@ -222,7 +224,7 @@ fn served(name: &[u8], view: View) -> Option<Object> {
     }
 }
 
-/// What `path` may stand for in `owner`, with `$ORIGIN`, `$LIB` and `$PLATFORM` filled in.
+/// Returns what `path` may stand for in `owner`, with `$ORIGIN`, `$LIB` and `$PLATFORM` filled in.
 fn expand(path: &[u8], owner: Option<&Object>) -> Vec<Vec<u8>> {
     let Some(owner) = owner.filter(|_| path.contains(&b'$')) else { return [path.into()].into() };
     // The kernel gives the loader a program's real path, while a library keeps the one that it was found by.

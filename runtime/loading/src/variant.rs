@@ -10,11 +10,12 @@ use crate::names::Gpu;
 pub const FOLDER: &str = "preload";
 /// The library that follows a rank through `exec` and `dlopen`.
 pub const HOOKS: &str = "libweft-preload.so";
-/// Before each served name, it makes the file name of that name's [stub](crate::stub).
+/// What goes before a served name to make the file name of its [stub](crate::stub).
 pub const STUB_PREFIX: &str = "as-";
 /// This file exists in a variant that takes CUDA's buffers.
 pub const CUDA: &str = "cuda";
 
+/// An installed variant, as the loader meets it.
 pub struct Variant {
     /// The whole path of its `lib`.
     pub libraries: Vec<u8>,
@@ -37,7 +38,7 @@ impl Variant {
         self.part(&[STUB_PREFIX.as_bytes(), name].concat())
     }
 
-    /// The path of the library that serves `name`. Only the stub knows it, since a wheel has no links.
+    /// Returns the path of the library that serves `name`. Only the stub knows it, since a wheel has no links.
     pub fn library(&self, name: &[u8]) -> Option<Vec<u8>> {
         Some(join(&self.libraries, file_name(Object::open(&self.stub(name))?.needed().next()?)))
     }
@@ -46,11 +47,12 @@ impl Variant {
         gpu == Gpu::Cuda && is_readable(&self.part(CUDA.as_bytes()))
     }
 
-    /// The loader's variables have no way to quote.
+    /// Whether the variant's path can be written in the loader's variables, which have no way to quote.
     pub(crate) fn can_be_preloaded(&self) -> bool {
         !self.libraries.iter().any(|byte| b":;$".contains(byte))
     }
 
+    /// Whether this is the variant's `lib`, by whatever path.
     pub fn is_folder(&self, folder: &[u8]) -> bool {
         folder == self.libraries || identity(folder).is_some_and(|it| Some(it) == identity(&self.libraries))
     }

@@ -7,7 +7,7 @@ use crate::{Presence, Result};
 
 /// What a launcher tells a rank at the start.
 pub struct World {
-    /// Empty when there is no launcher.
+    /// The job's name, which is empty when there is no launcher.
     pub name: String,
     pub parent_port: Option<Vec<u8>>,
     pub rank: u32,
@@ -23,13 +23,14 @@ pub(crate) trait Backend: Any + Send {
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()>;
     fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>>;
     fn barrier(&mut self) -> Result<()>;
-    /// The same barrier, in two steps that never wait.
+    /// This and the next method are the same barrier, in two steps that never wait.
     fn enter_barrier(&mut self) -> Result<()>;
     fn has_left_barrier(&mut self) -> Result<bool>;
-    /// Returns `false`, with nothing done, if only a barrier shows what was put.
+    /// Publishes what was put, without a barrier. It returns `false`, with nothing done, if only a barrier can.
     fn commit(&mut self, round: u32) -> Result<bool>;
-    /// Whether `rank` has committed. It never waits.
+    /// Says whether `rank` has committed in this round. It never waits.
     fn find(&mut self, rank: u32, round: u32) -> Result<Presence>;
+    /// Returns a descriptor that hangs up when the launcher dies, if the protocol has one.
     fn lifeline(&self) -> Option<BorrowedFd<'_>>;
     fn abort(&mut self, status: i32);
     fn finalize(&mut self) -> Result<()>;

@@ -13,6 +13,7 @@ use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketFlags, SocketT
 pub const VARIABLE: &str = "PMI_CHECKPOINT_FD";
 const LONGEST: usize = 16 << 10;
 
+/// A message from the launcher to a rank.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     /// Keep the program out of MPI, move what is in flight, and answer with [`Word::Counted`].
@@ -25,34 +26,31 @@ pub enum Order {
     ResumeRestarted,
 }
 
-/// What a rank says.
+/// A message from a rank to the launcher.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Word {
-    /// Its messages so far, and whether it has nothing to do until another comes.
-    Counted {
-        sent: u64,
-        received: u64,
-        is_idle: bool,
-    },
-    Released {
-        pid: i32,
-    },
-    /// In place of a count: what the rank has that cannot be saved.
+    /// The rank's messages so far, and whether it has nothing to do until another comes.
+    Counted { sent: u64, received: u64, is_idle: bool },
+    /// The process with this pid has closed its transports.
+    Released { pid: i32 },
+    /// The rank has this, which cannot be saved. It comes in place of a count.
     Refused(String),
     /// The program wants a checkpoint.
     Asks,
 }
 
+/// One end of the socket.
 pub struct Line(OwnedFd);
 
 impl Line {
+    /// Makes a line, and returns the launcher's end and the descriptor for the rank.
     pub fn pair() -> io::Result<(Line, OwnedFd)> {
         let (near, far) =
             net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         Ok((Line(near), far))
     }
 
-    /// Only the process that is the rank may take it, and only once.
+    /// Takes the line that the launcher left open. Only the process that is the rank may take it, and only once.
     pub(crate) fn inherited() -> Option<Line> {
         let descriptor = std::env::var(VARIABLE).ok()?.parse().ok().filter(|descriptor| *descriptor >= 0)?;
         // SAFETY: asking a number for its type is harmless, and fails if it is not open.
@@ -67,19 +65,20 @@ impl Line {
         (!is_hung_up).then_some(Line(line))
     }
 
-    /// The other end learns of a failure when it next reads.
+    /// Sends one message. A failure shows when this end next reads.
     pub fn send(&self, message: &[u8]) {
         let _ =
             retry_on_intr(|| net::send(&self.0, &message[..message.len().min(LONGEST)], SendFlags::NOSIGNAL));
     }
 
-    /// `None` once either end has hung up.
+    /// Waits for one message. It returns `None` once either end has hung up.
     pub fn receive(&self) -> Option<Vec<u8>> {
         let mut message = [0; LONGEST];
         let len = retry_on_intr(|| rustix::io::read(&self.0, &mut message)).ok()?;
         (len > 0).then(|| message[..len].into())
     }
 
+    /// Waits up to `time`, and returns whether a message or a hang-up has come.
     pub fn has_news_within(&self, time: Duration) -> bool {
         let time = Timespec::try_from(time).ok();
         poll(&mut [PollFd::new(&self.0, PollFlags::IN)], time.as_ref()).is_ok_and(|ready| ready > 0)

@@ -11,7 +11,7 @@ use rustix::net::{
 
 const ROOM: usize = rustix::cmsg_space!(ScmRights(2));
 
-/// Takes at most two descriptors, and at least one byte.
+/// Sends at least one byte, with at most two descriptors.
 pub fn send(socket: impl AsFd, bytes: &[u8], descriptors: &[BorrowedFd]) -> Result<usize> {
     let mut space = [MaybeUninit::uninit(); ROOM];
     let mut rights = SendAncillaryBuffer::new(&mut space);

@@ -16,13 +16,14 @@ use crate::pmix::{Library, Session};
 use crate::{Error, Result};
 
 const CLAIM: &str = "WEFT_PMI_CLAIM";
-/// Weft's `mpiexec` repeats here the size that it gives under other launchers' names.
+/// The variable in which Weft's `mpiexec` repeats the size that it gives under other launchers' names.
 pub const OWN_WORLD_SIZE: &str = "WEFT_WORLD_SIZE";
 const USE_MPIEXEC: &str = "start it with Weft's mpiexec";
 
-/// The claim is this process's own, so connecting again joins the same job.
+/// Whether the claim is this process's own, so that connecting again joins the same job.
 static JOINED_BY_PMIX: AtomicBool = AtomicBool::new(false);
 
+/// The protocol by which this process joins its job.
 pub enum Launcher {
     None,
     Pmi1 { socket: BorrowedFd<'static>, rank: u32, size: u32 },
@@ -56,6 +57,7 @@ pub fn is_launcher_variable(name: &[u8]) -> bool {
     name == CLAIM.as_bytes() || prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
+/// Finds the launcher and claims this process's rank. A launcher that Weft cannot talk to is an error.
 pub fn find_launcher() -> Result<Launcher> {
     if text("PMI_FD").is_some()
         && let Some(socket) = launcher_socket(number("PMI_FD")?)
@@ -96,7 +98,7 @@ fn join_by_pmix() -> Result<Launcher> {
     }
 }
 
-/// Running alone under a launcher would make every process rank 0 of 1.
+/// Fails if another launcher started several processes, since running alone would make each of them rank 0 of 1.
 fn refuse_other_launchers() -> Result<()> {
     let refuse = |variable, launcher, mismatch: &str, fix| {
         let value = text(variable).unwrap_or_default();
@@ -138,7 +140,7 @@ fn numbering_launcher() -> Option<(&'static str, &'static str, &'static str)> {
         .map(|(variable, launcher, _)| (variable, launcher, USE_MPIEXEC))
 }
 
-/// `None` when the descriptor was closed, or its number has gone to something that this process opened.
+/// Checks that a descriptor is a launcher's socket. It may have been closed, and its number used again by this process.
 fn launcher_socket(descriptor: RawFd) -> Option<BorrowedFd<'static>> {
     // SAFETY: F_GETFD only reads the flags, and fails for a number that is not open.
     if descriptor < 0 || unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0 {
@@ -155,7 +157,7 @@ fn launcher_socket(descriptor: RawFd) -> Option<BorrowedFd<'static>> {
     (unnamed && !is_own).then_some(socket)
 }
 
-/// False when another living process is already this rank.
+/// Makes this process the socket's owner. It returns false when another living process is already this rank.
 fn claim_socket(socket: BorrowedFd) -> bool {
     let descriptor = std::os::fd::AsRawFd::as_raw_fd(&socket);
     // SAFETY: F_GETOWN takes no argument, and the descriptor is open.

@@ -1,3 +1,5 @@
+//! What can go wrong between a rank and its launcher, in words for the user.
+
 use std::io;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 pub const KEY: &str = "PMI_process_mapping";
 
-/// The host of each rank, or `None` for text that does not place them all.
+/// Returns the host of each rank, or `None` for text that does not place them all.
 pub fn parse(text: &str, size: u32) -> Option<Vec<u32>> {
     let mut blocks = Vec::new();
     for block in text.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(") {
@@ -32,6 +32,7 @@ pub fn parse(text: &str, size: u32) -> Option<Vec<u32>> {
     None
 }
 
+/// Writes the mapping for these hosts of the ranks. A placement that repeats is written once.
 pub fn format(hosts: &[u32]) -> String {
     let repeats = |period: &usize| hosts.iter().zip(&hosts[*period..]).all(|(early, late)| early == late);
     let mut starts = (1..hosts.len()).filter(|&rank| hosts[rank] == hosts[0] && hosts[rank - 1] != hosts[0]);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::Result;
 use crate::wire::{Message, malformed};
 
+/// A request to the name service.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NameRequest {
     Publish { service: String, port: String },
@@ -12,7 +13,7 @@ pub enum NameRequest {
     Unpublish { service: String },
 }
 
-/// `None` for a refusal. Otherwise the port that was looked up, or an empty word.
+/// The name service's answer: the port that was looked up, an empty word for another success, or `None` for a refusal.
 pub type NameAnswer = Option<String>;
 
 impl NameRequest {
@@ -27,7 +28,7 @@ impl NameRequest {
         }
     }
 
-    /// Without its newline.
+    /// Returns the request as a line, without its newline.
     pub fn line(&self) -> String {
         match self {
             NameRequest::Publish { service, port } => {
@@ -46,7 +47,7 @@ impl NameRequest {
         }
     }
 
-    /// The reverse of [`NameRequest::answer_line`].
+    /// Reads a line that [`NameRequest::answer_line`] wrote.
     pub fn parse_answer(&self, line: &[u8]) -> Result<NameAnswer> {
         let answer = Message::parse(line)?;
         if answer.command == self.answer_command() { Ok(read_answer(answer)) } else { Err(malformed(line)) }
@@ -62,16 +63,18 @@ impl NameRequest {
     }
 }
 
-/// Slurm says only in `info` that it refuses.
+/// Reads an answer that has been parsed. Slurm says only in `info` that it refuses.
 pub fn read_answer(answer: Message) -> NameAnswer {
     (answer.succeeded() && answer.field("info") != Some("fail"))
         .then(|| answer.field("port").unwrap_or_default().into())
 }
 
+/// The ports that have been published, by their services' names.
 #[derive(Default)]
 pub struct NameTable(BTreeMap<String, String>);
 
 impl NameTable {
+    /// Carries out a request. A name that is taken cannot be published again.
     pub fn answer(&mut self, request: &NameRequest) -> NameAnswer {
         match request {
             NameRequest::Publish { service, .. } if self.0.contains_key(service) => None,

@@ -1,4 +1,4 @@
-//! How one process on a host can call another's Unix socket.
+//! How one process on a host can connect to another's Unix socket.
 //!
 //! An abstract name leaves nothing behind, but it is known only within one network namespace. Between two such
 //! namespaces the socket needs a name in a folder that both processes see.
@@ -7,14 +7,14 @@ use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::{Access, access};
 
-/// The best comes first.
+/// The folders that may hold a socket's name, the best first.
 const FOLDERS: [&str; 3] = ["/dev/shm", "/tmp", "."];
 
 /// A process's network namespace and folders. It means something only on its own host.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Place {
     network: u64,
-    /// Each is zero if the process cannot write there.
+    /// The identity of each folder, or zero if the process cannot write there.
     folders: [u64; FOLDERS.len()],
 }
 
@@ -38,7 +38,8 @@ impl Place {
         Place { network: weft_settings::namespaces::identity("net"), folders }
     }
 
-    /// Both processes come to the same answer. It is `None` if neither can call the other.
+    /// Chooses where a socket between two processes has its name, and both choose alike. It returns `None` if neither
+    /// can connect to the other.
     pub fn naming_for(&self, other: &Place) -> Option<Naming> {
         if self.network == other.network {
             return Some(Naming::Abstract);
@@ -59,7 +60,7 @@ impl Place {
         Place { network, folders }
     }
 
-    /// The place, and then `rest`.
+    /// Returns the place's bytes, followed by `rest`.
     pub fn encode(&self, rest: &[u8]) -> Vec<u8> {
         [self.words().map(u64::to_le_bytes).as_flattened(), rest].concat()
     }
@@ -71,7 +72,7 @@ impl Place {
     }
 }
 
-/// Numbers the hosts from zero. A rank joins the first host of its name whose lowest rank it can call.
+/// Numbers the hosts from zero. A rank joins the first host of its name whose lowest rank it can connect to.
 pub fn number_hosts<'a>(ranks: impl Iterator<Item = (Place, &'a [u8])>) -> Vec<u32> {
     let mut lowest_ranks = std::collections::BTreeMap::<_, Vec<Place>>::new();
     crate::mapping::number_hosts(ranks.map(|(place, name)| {

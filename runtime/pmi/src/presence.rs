@@ -4,6 +4,7 @@
 use crate::Result;
 use crate::wire::{Entry, Message, malformed};
 
+/// Whether another rank's entries can be had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Presence {
     /// It has not started, or the news has yet to come.
@@ -32,12 +33,12 @@ impl Presence {
 /// What Weft's launcher offers beyond PMI-1. A `round` counts how often the asker has opened its transports anew.
 #[derive(Debug, PartialEq, Eq)]
 pub enum SessionRequest {
-    /// These are to be had without a barrier. The answer is [`SessionRequest::COMMITTED`].
+    /// Publish these entries without a barrier. The answer is [`SessionRequest::COMMITTED`].
     Commit { round: u32, entries: Vec<Entry> },
-    /// The answer is a [`Presence::answer_line`].
+    /// Say whether a rank has committed. The answer is a [`Presence::answer_line`].
     Find { rank: u32, round: u32 },
-    /// The answer is [`SessionRequest::HOST_MEMORY`]. If the host has shared memory, a `memfd` and a datagram
-    /// socket come with it.
+    /// Hand over the host's shared memory. The answer is [`SessionRequest::HOST_MEMORY`], and if there is such memory,
+    /// a `memfd` and a datagram socket come with it.
     HostMemory { round: u32, may_create: bool },
 }
 

@@ -8,11 +8,12 @@ use crate::{NameRequest, Result, SessionRequest, mapping};
 /// The limits that Hydra and Slurm announce, which MPICH's client sizes its buffers by.
 const LIMITS: &str = "kvsname_max=256 keylen_max=64 vallen_max=1024";
 const LONGEST_MAPPING: usize = 900;
-/// An answer must fit the socket at once.
+/// The most bytes of the universe in one answer, which must fit the socket at once.
 const LONGEST_PART: usize = 8 << 10;
 
+/// What a server tells its ranks about their job.
 pub struct Job<'a> {
-    /// One word.
+    /// The job's name, which is one word.
     pub name: &'a str,
     pub universe_size: u32,
     /// The host of each rank, numbered from zero.
@@ -37,20 +38,23 @@ pub enum Request {
     Abort(i32),
 }
 
+/// One host's key-value store, and the facts that its ranks ask for.
 pub struct Server {
     name: String,
     universe_size: u32,
     mapping: String,
     values: BTreeMap<String, String>,
+    /// What this host's ranks have put since the last barrier. A rank's keys start with its number, so they lie
+    /// together.
     unshared: BTreeMap<String, String>,
-    /// The end of the greeting.
+    /// The greeting's field for the parents' port, if the job was spawned.
     parent: String,
     universe: Vec<u8>,
 }
 
 impl Server {
     pub const BARRIER_OVER: &str = "cmd=barrier_out rc=0\n";
-    /// In its place, on a host for whose sessions the launcher keeps memory.
+    /// The barrier's answer on a host for whose sessions the launcher keeps memory.
     pub const BARRIER_OVER_WITH_MEMORY: &str = "cmd=barrier_out rc=0 host_memory=1\n";
 
     pub fn new(job: &Job) -> Server {
@@ -68,7 +72,7 @@ impl Server {
         }
     }
 
-    /// Where the ranks find their parents, if they were spawned, and what they hand on when they spawn.
+    /// Sets where the ranks find their parents, if they were spawned, and what they hand on when they spawn.
     pub fn with_spawn_info(self, parent_port: Option<&[u8]>, universe: Vec<u8>) -> Server {
         let parent = parent_port.map(|port| format!(" parent={}", to_hex(port))).unwrap_or_default();
         Server { parent, universe, ..self }
@@ -136,7 +140,7 @@ impl Server {
         Ok(Request::Query(format!("cmd={answer}\n")))
     }
 
-    /// What this host's ranks have put since the last barrier.
+    /// Takes what this host's ranks have put since the last barrier.
     pub fn take_new_entries(&mut self) -> Vec<Entry> {
         std::mem::take(&mut self.unshared).into_iter().collect()
     }

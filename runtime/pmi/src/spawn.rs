@@ -11,6 +11,7 @@ use crate::wire::{Message, from_hex, malformed, to_hex};
 /// The only argument of that `mpiexec`.
 pub const FLAG: &str = "--weft-spawn";
 
+/// A request to start a job.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Spawn {
     pub programs: Vec<Program>,
@@ -23,6 +24,7 @@ pub struct Spawn {
     pub busy: u32,
 }
 
+/// One program of a job that is to be spawned.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Program {
     pub command: Vec<Vec<u8>>,
@@ -32,10 +34,11 @@ pub struct Program {
     pub hints: Vec<[Vec<u8>; 2]>,
 }
 
+/// How a spawned job ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ended {
     pub status: u8,
-    /// Empty if every rank ended well.
+    /// Why it failed. It is empty if every rank ended well.
     pub reason: String,
 }
 

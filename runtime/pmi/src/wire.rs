@@ -11,6 +11,7 @@ pub const LONGEST_LINE: usize = 1 << 20;
 /// A published key and its value.
 pub type Entry = (String, String);
 
+/// A line that begins with a command.
 #[derive(Debug, Clone, Copy)]
 pub struct Message<'a> {
     line: &'a str,
@@ -27,10 +28,11 @@ impl<'a> Message<'a> {
         parse().ok_or_else(|| malformed(line))
     }
 
-    /// Words without `=` are passed over: Hydra sends unescaped text in `msg`.
+    /// Returns a field's value. Words without `=` are passed over, since Hydra sends unescaped text in `msg`.
     pub fn field(&self, name: &str) -> Option<&'a str> {
         let value = self.line.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
-        // As the last one is, so that a value means the same when it is passed on in another place.
+        // Every value is trimmed as the line's last is, so that it means the same when it is passed on in another
+        // place.
         value.map(str::trim_ascii_end)
     }
 
@@ -38,7 +40,7 @@ impl<'a> Message<'a> {
         self.field(name).and_then(|text| text.parse().ok()).ok_or_else(|| malformed(self.line.as_bytes()))
     }
 
-    /// Intel's launcher leaves `rc` out of answers that cannot fail.
+    /// Whether an answer reports success. Intel's launcher leaves `rc` out of answers that cannot fail.
     pub fn succeeded(&self) -> bool {
         self.field("rc").is_none_or(|code| code == "0")
     }
@@ -48,12 +50,12 @@ pub fn malformed(line: &[u8]) -> Error {
     Error::Malformed(excerpt(line))
 }
 
-/// As much of a line as an error shows.
+/// Returns as much of a line as an error shows.
 pub fn excerpt(line: &[u8]) -> String {
     String::from_utf8_lossy(&line[..line.len().min(120)]).trim_end().into()
 }
 
-/// Values are words, so bytes travel as hexadecimal digits.
+/// Writes bytes as hexadecimal digits, since a value must be one word.
 pub fn to_hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
         let _ = write!(text, "{byte:02x}");

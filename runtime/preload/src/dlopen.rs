@@ -30,6 +30,7 @@ struct LinkMap {
     path: *const c_char,
 }
 
+/// Runs before each `dlopen`, and returns the call that the trampoline then makes.
 pub unsafe extern "C" fn prepare(file: *const c_char, flags: c_int, return_address: usize) -> Call {
     // SAFETY: `dlopen` takes a string or null.
     let name = unsafe { bytes(file) };
@@ -41,7 +42,7 @@ pub unsafe extern "C" fn prepare(file: *const c_char, flags: c_int, return_addre
     Call { file: replacement.unwrap_or(file), function: next(Next::Dlopen) }
 }
 
-/// The variant's library, if it has been loaded in place of the MPI library at `path`.
+/// Returns the variant's library, if it has been loaded in place of the MPI library at `path`.
 fn stand_in(path: &[u8]) -> Option<*const c_char> {
     let asked = Object::open(path).filter(|_| path.contains(&b'/') && weft_loading::names::is_mpi(path))?;
     let variant = process::variant();
@@ -49,7 +50,7 @@ fn stand_in(path: &[u8]) -> Option<*const c_char> {
     Loaded::now(0).paths.contains(&variant.stub(name)).then(|| load(&variant.library(name)?))?
 }
 
-/// Returns the path to open instead, if `name` is itself an MPI library.
+/// Loads the chosen MPI ahead of `name`. It returns the path to open instead, if `name` is itself an MPI library.
 fn steer(name: &[u8], return_address: usize) -> Option<*const c_char> {
     let Loaded { paths: loaded, caller, .. } = Loaded::now(return_address);
     if !weft_loading::names::is_mpi(name) && loaded.iter().any(|path| path == name || file_name(path) == name)
@@ -112,6 +113,7 @@ fn load(path: &[u8]) -> Option<*const c_char> {
     }
 }
 
+/// The objects that the process has loaded, and which of them holds an address.
 struct Loaded {
     paths: Vec<Vec<u8>>,
     address: usize,

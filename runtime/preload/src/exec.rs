@@ -42,7 +42,8 @@ fn changes(path: &[u8], environment: Environment) -> Changes {
     plan.edit.changes(&variant, &variables)
 }
 
-/// The program that the loader will get. A tool of valgrind's is static, but loads its client in the same process.
+/// Finds the program that the loader will get. A tool of valgrind's is static, but loads its client in the same
+/// process.
 unsafe fn program(
     next: Next,
     file: *const c_char,
@@ -155,19 +156,19 @@ unsafe extern "C" fn execvp(file: *const c_char, argv: Strings) -> c_int {
     unsafe { listed_on_path(file, argv) }
 }
 
-/// `execl`, once its arguments are a list.
+/// Does the work of `execl`, once its arguments are a list.
 pub unsafe extern "C" fn listed(path: *const c_char, argv: Strings) -> c_int {
     // SAFETY: the requirements are the same.
     unsafe { exec(Next::Execve, path, argv, current_list()) }
 }
 
-/// `execlp`, likewise.
+/// Does the work of `execlp`, once its arguments are a list.
 pub unsafe extern "C" fn listed_on_path(file: *const c_char, argv: Strings) -> c_int {
     // SAFETY: the requirements are the same.
     unsafe { exec(Next::Execvpe, file, argv, current_list()) }
 }
 
-/// `execle`, likewise.
+/// Does the work of `execle`, once its arguments are a list.
 pub unsafe extern "C" fn listed_with_environment(path: *const c_char, argv: Strings) -> c_int {
     // SAFETY: the environment is the argument after the list's end.
     unsafe { exec(Next::Execve, path, argv, argv.add(strings(argv).len() + 1).read().cast()) }
@@ -196,8 +197,8 @@ macro_rules! spawn {
 spawn!(posix_spawn, Next::Spawn);
 spawn!(posix_spawnp, Next::Spawnp);
 
-/// libc starts the shell of `system` and `popen` by itself, so that shell is told to start the one that runs `command`.
-/// The result is a C string.
+/// Rewrites a command of `system` or `popen`, as a C string. libc starts their shell by itself, so that shell is told
+/// to start the one that runs `command`.
 unsafe fn in_second_shell(command: *const c_char) -> Option<Vec<u8>> {
     /// The kernel's limit on one argument.
     const LONGEST: usize = 128 << 10;

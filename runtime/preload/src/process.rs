@@ -34,7 +34,7 @@ const NEXT_NAMES: [&CStr; 7] =
     [c"dlopen", c"execve", c"execvpe", c"posix_spawn", c"posix_spawnp", c"system", c"popen"];
 static NEXT: [AtomicPtr<c_void>; 7] = [const { AtomicPtr::new(ptr::null_mut()) }; 7];
 static OWN_PATH: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
-/// The loader reads `LD_LIBRARY_PATH` only once.
+/// `LD_LIBRARY_PATH` as it was at the start, since the loader reads it only once.
 static FIRST_LIBRARY_PATH: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
 static IS_READY: AtomicBool = AtomicBool::new(false);
 
@@ -97,11 +97,13 @@ unsafe fn leave_environment(first: *mut *mut c_char) {
     }
 }
 
+/// Returns the function that a hook stands before.
 pub fn next(function: Next) -> *mut c_void {
     get_ready();
     NEXT[function as usize].load(Acquire)
 }
 
+/// Returns the variant that this library was loaded from.
 pub fn variant() -> Variant {
     get_ready();
     // SAFETY: the loader keeps the path for as long as this library is loaded.
@@ -114,6 +116,8 @@ pub fn first_library_path() -> &'static [u8] {
     unsafe { bytes(FIRST_LIBRARY_PATH.load(Acquire)) }
 }
 
+/// Returns a C string's bytes, or none for null.
+///
 /// # Safety
 /// `string` is null, or a C string that outlasts the result.
 pub unsafe fn bytes<'a>(string: *const c_char) -> &'a [u8] {
@@ -121,6 +125,8 @@ pub unsafe fn bytes<'a>(string: *const c_char) -> &'a [u8] {
     if string.is_null() { &[] } else { unsafe { CStr::from_ptr(string) }.to_bytes() }
 }
 
+/// Returns the entries of a list that ends with a null pointer.
+///
 /// # Safety
 /// `list` is null, or a list that outlasts the result.
 pub unsafe fn strings<'a>(list: Strings) -> &'a [*const c_char] {
@@ -131,6 +137,8 @@ pub unsafe fn strings<'a>(list: Strings) -> &'a [*const c_char] {
     unsafe { slice::from_raw_parts(list, (0..).take_while(|&index| !(*list.add(index)).is_null()).count()) }
 }
 
+/// Returns the value in an entry of the environment, if the entry has this name.
+///
 /// # Safety
 /// As for [`bytes`].
 pub unsafe fn value_of<'a>(entry: *const c_char, name: &[u8]) -> Option<&'a [u8]> {
@@ -141,10 +149,13 @@ pub unsafe fn value_of<'a>(entry: *const c_char, name: &[u8]) -> Option<&'a [u8]
     }
 }
 
+/// A list of `NAME=VALUE` strings.
 #[derive(Clone, Copy)]
 pub struct Environment<'a>(&'a [*const c_char]);
 
 impl<'a> Environment<'a> {
+    /// Borrows a list such as `envp`.
+    ///
     /// # Safety
     /// As for [`strings`].
     pub unsafe fn of(list: Strings) -> Environment<'a> {
@@ -152,6 +163,8 @@ impl<'a> Environment<'a> {
         Environment(unsafe { strings(list) })
     }
 
+    /// Borrows this process's environment.
+    ///
     /// # Safety
     /// As for `getenv`: nothing changes the environment meanwhile.
     pub unsafe fn current() -> Environment<'a> {

@@ -4,7 +4,8 @@ use core::arch::naked_asm;
 
 use crate::{dlopen, exec};
 
-/// glibc searches the caller's `DT_RUNPATH`, and knows the caller by the return address, so that must stay as it is.
+/// Prepares a `dlopen`, and jumps to the real one. glibc searches the caller's `DT_RUNPATH`, and knows the caller by
+/// the return address, so that must stay as it is.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlopen() {

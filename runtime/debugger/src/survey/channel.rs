@@ -11,7 +11,7 @@ use weft_settings::namespaces::Credentials;
 use super::{Process, Survey};
 use crate::records::VERSION;
 
-/// What a socket is for is part of its name. Other requests to `mpiexec` have sockets of the same kind.
+/// The purpose of this socket, which is part of its name. Other requests to `mpiexec` have sockets of the same kind.
 pub const SURVEYS: &str = "job";
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -23,7 +23,7 @@ pub fn listen(purpose: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&address(purpose, Process(std::process::id()))?)
 }
 
-/// `None` for a client who is neither the job's owner nor root.
+/// Accepts a client. It returns `None` for one that is neither the job's owner nor root.
 pub fn accept(listener: &UnixListener) -> io::Result<Option<UnixStream>> {
     let (client, _) = listener.accept()?;
     let user = Credentials::of_peer(&client)?.uid;
@@ -31,7 +31,7 @@ pub fn accept(listener: &UnixListener) -> io::Result<Option<UnixStream>> {
     Ok((user == 0 || user == rustix::process::getuid().as_raw()).then_some(client))
 }
 
-/// The processes that seem to be listening.
+/// Lists the processes that seem to be listening.
 pub fn listeners() -> Vec<Process> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let pid = |line: &str| line.rsplit_once(&format!(" @weft-{SURVEYS}-"))?.1.parse().ok().map(Process);
@@ -40,6 +40,7 @@ pub fn listeners() -> Vec<Process> {
     all.into_iter().collect()
 }
 
+/// Connects to a launcher's socket, and checks that the launcher itself is at the other end.
 pub fn connect(purpose: &str, launcher: Process) -> io::Result<UnixStream> {
     connect_to(&address(purpose, launcher)?, launcher)
 }
@@ -52,6 +53,7 @@ pub(super) fn connect_to(address: &SocketAddr, owner: Process) -> io::Result<Uni
     Ok(stream)
 }
 
+/// Asks a launcher for a survey of its whole job.
 pub fn ask(launcher: Process) -> io::Result<Survey> {
     decode(&read_all(connect(SURVEYS, launcher)?)?)
 }
@@ -63,7 +65,7 @@ pub(super) fn read_all(mut stream: UnixStream) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A client who has left needs no answer.
+/// Sends a survey. A client that has left needs no answer.
 pub fn answer(mut client: UnixStream, survey: &Survey) {
     let _ = client.write_all(&encode(survey));
 }

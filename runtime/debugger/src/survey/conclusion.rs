@@ -12,6 +12,7 @@ use crate::Queue;
 const MOST_CLAUSES: usize = 6;
 const LONGEST_CYCLE: usize = 6;
 
+/// What a job as a whole is doing. The names are those of `weft inspect --json`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -24,6 +25,7 @@ pub enum Verdict {
     Running,
 }
 
+/// Returns the verdict, and the sentence that explains it.
 pub fn conclude(world: &World) -> (Verdict, String) {
     let deadlocked = world.deadlocked();
     let mut explanation =
@@ -73,6 +75,7 @@ fn name_cycle(cycle: &[u32]) -> String {
     format!("the waits form a cycle, {}", steps.join(" -> "))
 }
 
+/// The clauses of that sentence, and the ranks that they have mentioned.
 struct Explanation<'a> {
     world: &'a World<'a>,
     told: BTreeSet<u32>,

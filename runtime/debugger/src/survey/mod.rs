@@ -18,6 +18,7 @@ pub use words::name_ranks;
 
 use crate::Snapshot;
 
+/// What one rank did while it was watched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -31,12 +32,13 @@ pub enum State {
     Stopped,
 }
 
+/// What was seen of one rank.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Observation {
     pub host: String,
     pub pid: u32,
     pub state: State,
-    /// It has threads that are not waiting, and that are allowed to call MPI.
+    /// Whether it has threads that are not waiting, and that are allowed to call MPI.
     pub has_free_threads: bool,
     /// How many of its messages the snapshot leaves out.
     pub omitted: usize,
@@ -57,7 +59,7 @@ impl Survey {
         self.problems.extend(other.problems);
     }
 
-    /// One for each world, since a job may spawn others.
+    /// Returns one report for each world, since a job may spawn others.
     pub fn reports(mut self) -> Vec<Report> {
         let key = |it: &Observation| (it.snapshot.job.clone(), it.snapshot.rank);
         self.ranks.sort_by_cached_key(key);

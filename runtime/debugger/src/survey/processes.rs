@@ -16,11 +16,12 @@ impl Process {
         Some(String::from_utf8_lossy(&fs::read(format!("/proc/{}/{name}", self.0)).ok()?).into())
     }
 
-    /// The fields after the name begin with the state and the parent.
+    /// Returns a field of `stat`, counted from after the name: 0 is the state and 1 the parent.
     fn stat(self, field: usize) -> Option<String> {
         Some(self.file("stat")?.rsplit_once(") ")?.1.split(' ').nth(field)?.into())
     }
 
+    /// Returns the kernel's letter for the state, such as `T` for stopped.
     pub fn state(self) -> Option<char> {
         self.stat(0)?.chars().next()
     }
@@ -33,12 +34,13 @@ impl Process {
         Some(fs::metadata(format!("/proc/{}", self.0)).ok()?.uid())
     }
 
+    /// Returns a variable as the process had it when it started.
     pub fn variable(self, name: &str) -> Option<String> {
         let all = self.file("environ")?;
         all.split('\0').find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into()))
     }
 
-    /// Itself, then its parent, and so on.
+    /// Returns the process itself, then its parent, and so on.
     pub fn lineage(self) -> impl Iterator<Item = Process> {
         std::iter::successors(Some(self), |it| it.stat(1)?.parse().ok().filter(|pid| *pid > 0).map(Process))
     }
@@ -47,7 +49,7 @@ impl Process {
         numbered(&format!("/proc/{}/task", self.0))
     }
 
-    /// Itself and its descendants.
+    /// Returns the process itself and its descendants.
     pub fn tree(self) -> Vec<Process> {
         numbered("/proc").into_iter().filter(|other| other.lineage().any(|above| above == self)).collect()
     }
@@ -56,7 +58,7 @@ impl Process {
         matches!(self.state(), Some('T' | 't'))
     }
 
-    /// What follows [`MARKER`].
+    /// Returns what follows [`MARKER`] in the name of a rank's memory file.
     fn marker(self) -> Option<String> {
         let maps = self.file("maps")?;
         let (_, rest) = maps.split_once(&format!(" /memfd:{MARKER}"))?;
@@ -67,7 +69,7 @@ impl Process {
         u64::from_str_radix(self.marker()?.split(' ').next()?, 16).ok()
     }
 
-    /// Only who it is.
+    /// Makes a snapshot that says only which rank of which job this is.
     fn bare_snapshot(self) -> Option<Snapshot> {
         let marker = self.marker()?;
         let [_, rank, size, job] = Vec::from_iter(marker.splitn(4, ' '))[..] else { return None };
@@ -92,12 +94,14 @@ pub struct Rank {
     root: u64,
 }
 
+/// Finds the ranks among this host's processes that are wanted.
 pub fn ranks_here(is_wanted: impl Fn(Process) -> bool) -> Vec<Rank> {
     let wanted = numbered("/proc").into_iter().filter(|process| is_wanted(*process));
     wanted.filter_map(|process| Some(Rank { process, root: process.root()? })).collect()
 }
 
 impl Rank {
+    /// Reads the rank's records, or asks it for them where the kernel forbids the read.
     pub fn snapshot(self) -> Result<Snapshot, String> {
         let memory = File::open(format!("/proc/{}/mem", self.process.0));
         // A table may move while it is read.
@@ -115,7 +119,7 @@ impl Rank {
         Err(Unreadable::Memory.to_string())
     }
 
-    /// `None` if it does not answer.
+    /// Has the rank read its own records. It returns `None` if the rank does not answer.
     fn ask(self) -> Option<Result<Snapshot, Unreadable>> {
         if self.process.is_stopped() {
             return self.process.bare_snapshot().map(Ok);

@@ -13,6 +13,7 @@ use crate::Queue;
 const MOST_LINES: usize = 5;
 const MOST_COUNTS: usize = 3;
 
+/// The findings about one world. Its fields are those of `weft inspect --json`.
 #[derive(Serialize)]
 pub struct Report {
     pub size: u32,
@@ -22,6 +23,7 @@ pub struct Report {
     pub ranks: Vec<Observation>,
 }
 
+/// How much of a report is printed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Screenful,
@@ -29,7 +31,7 @@ pub enum Detail {
 }
 
 impl Report {
-    /// `ranks` are of one world, in order.
+    /// Makes the report on `ranks`, which are of one world and in order.
     pub(super) fn of(ranks: Vec<Observation>, problems: Vec<String>) -> Report {
         let size = ranks.iter().map(|it| it.snapshot.size).max().unwrap_or_default();
         let seen = ranks.iter().map(|it| (it.snapshot.rank, it)).collect();

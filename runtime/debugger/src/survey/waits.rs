@@ -14,7 +14,7 @@ const MESSAGE_CALLS: [&str; 7] = ["Send", "Ssend", "Rsend", "Recv", "Sendrecv", 
 pub struct World<'a> {
     pub size: u32,
     pub seen: BTreeMap<u32, &'a Observation>,
-    /// Those whose count of a waiting rank's messages differs from that rank's own.
+    /// The ranks whose count of a waiting rank's messages differs from that rank's own.
     behind: BTreeSet<u32>,
     /// Each rank's own record of each of its communicators.
     views: BTreeMap<(u32, Identity), &'a Communicator>,
@@ -27,6 +27,7 @@ pub struct CollectiveCall<'a> {
     pub calls: &'a Calls,
 }
 
+/// Where a member of the communicator stands in a [`CollectiveCall`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Participation {
     Inside,
@@ -37,6 +38,7 @@ pub enum Participation {
     Unknown,
 }
 
+/// A value that is the same on all members of a communicator, and on no other communicator.
 type Identity = (u64, Option<u32>);
 
 /// A node of the wait-for graph. Ranks that wait for a whole group share one node for it, which keeps the graph
@@ -62,11 +64,12 @@ pub fn members(comm: &Communicator) -> BTreeSet<u32> {
     comm.local.iter().chain(comm.remote.iter()).collect()
 }
 
-/// The same on all of its members, and on no other communicator.
+/// Returns a communicator's number and the first rank of its lower group.
 fn identity(comm: &Communicator) -> Identity {
     (comm.id, comm.local.iter().take(1).chain(comm.remote.iter().take(1)).min())
 }
 
+/// Names a communicator, by its members if it has no name.
 pub fn title(comm: &Communicator) -> String {
     if !comm.name.is_empty() {
         return comm.name.replace('{', "(").replace('}', ")");
@@ -85,7 +88,7 @@ pub fn procedure(calls: &Calls) -> String {
 }
 
 impl CollectiveCall<'_> {
-    /// Of several nonblocking calls, the first that can be unfinished.
+    /// Returns the call's number. Of several nonblocking calls, it is the first that can be unfinished.
     fn number(&self) -> u64 {
         self.calls.left.saturating_add(1)
     }
@@ -100,7 +103,7 @@ impl CollectiveCall<'_> {
 }
 
 impl Observation {
-    /// Without `MPI_`.
+    /// Returns the names of the calls that its threads wait in, without `MPI_`.
     fn waiting_calls(&self) -> impl Iterator<Item = &str> {
         self.snapshot.waits.iter().map(|wait| wait.call.trim_start_matches("MPI_"))
     }
@@ -113,7 +116,7 @@ impl Observation {
         self.waiting_calls().any(|call| MESSAGE_CALLS.iter().any(|name| call.starts_with(name)))
     }
 
-    /// The collectives that keep it waiting.
+    /// Returns the collective calls that keep it waiting.
     pub fn collective_calls(&self) -> impl Iterator<Item = CollectiveCall<'_>> {
         let all = self.snapshot.communicators.iter().flat_map(|comm| {
             comm.collectives
@@ -129,7 +132,7 @@ impl Observation {
         comms.flat_map(|comm| comm.messages.iter().map(move |message| (comm, message)))
     }
 
-    /// The messages that may keep it waiting, in the order in which they began.
+    /// Returns the messages that may keep it waiting, in the order in which they began.
     pub fn awaited(&self) -> impl Iterator<Item = (&Communicator, &Message)> {
         let applies = self.waits_for_requests() || self.waits_for_messages();
         self.messages().filter(move |(_, message)| applies && message.queue != Queue::Unexpected)
@@ -142,7 +145,7 @@ impl Observation {
     }
 }
 
-/// Such as `tag 42 from {}`.
+/// Describes a message, as in `tag 42 from {}`.
 pub fn describe(comm: &Communicator, message: &Message) -> Phrase {
     let tag = message.tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
     let way = if is_send(message) { "to" } else { "from" };
@@ -184,6 +187,7 @@ impl<'a> World<'a> {
         World { size, seen, behind, views }
     }
 
+    /// Returns another rank's record of a communicator.
     pub fn view(&self, rank: u32, comm: &Communicator) -> Option<&'a Communicator> {
         self.views.get(&(rank, identity(comm))).copied()
     }
@@ -261,7 +265,7 @@ impl<'a> World<'a> {
         self.seen[&rank].snapshot.traffic.is_busy || self.behind.contains(&rank)
     }
 
-    /// The waiting ranks that no rank which can act is able to release.
+    /// Finds the waiting ranks that no rank which can act is able to release.
     pub fn deadlocked(&self) -> BTreeSet<u32> {
         let is_idle = |(rank, it): &(&u32, &&Observation)| {
             let may_move = self.has_message_under_way(**rank) || self.awaits_transport(**rank);
@@ -290,7 +294,7 @@ impl<'a> World<'a> {
         stuck
     }
 
-    /// Ranks that each wait for a message of the next, and the last for the first.
+    /// Finds ranks that each wait for a message of the next, and the last for the first.
     pub fn cycle(&self, among: &BTreeSet<u32>) -> Option<Vec<u32>> {
         let next = |rank: u32| {
             let (comm, message) = self.seen[&rank].awaited().last()?;

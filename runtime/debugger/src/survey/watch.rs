@@ -7,9 +7,10 @@ use super::{Observation, Process, Rank, State, Survey};
 use crate::Snapshot;
 
 const INTERVAL: Duration = Duration::from_millis(300);
-/// Of one kind on one communicator.
+/// How many messages of one kind on one communicator are kept.
 const MOST_MESSAGES: usize = 64;
 
+/// Reads these ranks twice, a moment apart, and says what each did in between.
 pub fn observe(ranks: &[Rank], host: &str) -> Survey {
     let before: Vec<_> = ranks.iter().map(|rank| rank.snapshot()).collect();
     if !ranks.is_empty() {
@@ -49,7 +50,7 @@ fn compare(process: Process, host: &str, before: &Snapshot, mut now: Snapshot) -
     Observation { host: host.into(), pid: process.0, state, has_free_threads, omitted, snapshot: now }
 }
 
-/// Returns how many messages it leaves out.
+/// Drops the messages beyond the limit, and returns how many there were.
 fn abridge(snapshot: &mut Snapshot) -> usize {
     let mut omitted = 0;
     for comm in &mut snapshot.communicators {

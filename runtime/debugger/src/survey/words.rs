@@ -52,10 +52,12 @@ impl Phrase {
         Phrase { words: words.into(), others: BTreeSet::new() }
     }
 
+    /// Puts `words` in front of the phrase.
     pub fn after(self, words: &str) -> Phrase {
         Phrase { words: format!("{words}{}", self.words), ..self }
     }
 
+    /// Fills in the phrase as it is said of these ranks.
     pub fn of(&self, ranks: &[u32]) -> String {
         let mut pieces = self.words.split('{');
         let mut text = pieces.next().unwrap_or_default().to_string();
@@ -74,7 +76,7 @@ impl Phrase {
     }
 }
 
-/// In the order in which each phrase is first said.
+/// Groups the ranks of which the same words are said, in the order in which each phrase first comes.
 pub fn gather(said: impl IntoIterator<Item = (u32, Phrase)>) -> Vec<(Vec<u32>, Phrase)> {
     let mut groups = Vec::<(Vec<u32>, Phrase)>::new();
     let mut places = std::collections::HashMap::new();

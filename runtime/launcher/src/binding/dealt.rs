@@ -7,13 +7,13 @@ use weft_topology::{CpuSet, Level};
 
 use super::{Binding, Deal, LocalRanks, Ranking, Width};
 
-/// Where a rank was placed: its unit, and the CPUs that it took there.
+/// The unit that a rank was dealt to, and the CPUs that it took there.
 struct Claim {
     unit: usize,
     cpus: CpuSet,
 }
 
-/// The units to deal to. One that is too small for a rank, as in `core:PE=4`, stands for the whole host.
+/// Returns the units to deal to. One that is too small for a rank, as in `core:PE=4`, stands for the whole host.
 fn units(binding: &Binding, topology: &CpuSet) -> Vec<CpuSet> {
     let units = topology.units(binding.deal.map_or(Level::Host, Deal::level));
     let holds_a_rank = |unit: &CpuSet| unit.units(binding.cpu()).len() >= cpus_each(binding);
@@ -24,6 +24,7 @@ fn cpus_each(binding: &Binding) -> usize {
     binding.cpus_per_rank.unwrap_or(1) as usize
 }
 
+/// Returns how many ranks have CPUs of their own if each stays within a socket, and how many if not.
 pub fn room(binding: &Binding, topology: &CpuSet) -> (u32, u32) {
     let room_in = |units: Vec<CpuSet>| -> u32 {
         units.iter().map(|unit| (unit.units(binding.cpu()).len() / cpus_each(binding)) as u32).sum()
@@ -51,6 +52,7 @@ pub fn assign(binding: &Binding, topology: &CpuSet, local_ranks: &LocalRanks) ->
     (has_run_out && binding.is_explicit(), numbered.into_iter().map(|(_, set)| set).collect())
 }
 
+/// Deals each rank to a unit and takes its CPUs there. It also returns whether CPUs ran out and were used again.
 fn claim(binding: &Binding, units: &[CpuSet], local_ranks: &LocalRanks) -> (bool, Vec<Claim>) {
     let all: Vec<_> = units.iter().map(|unit| unit.units(binding.cpu())).collect();
     let each = cpus_each(binding);
@@ -111,7 +113,7 @@ fn share_out(units: &[CpuSet], claims: &[Claim]) -> Vec<CpuSet> {
     sets
 }
 
-/// A key for each claim, by which they sort into the order of their ranks.
+/// Returns a key for each claim, by which they sort into the order of their ranks.
 fn order(
     binding: &Binding,
     topology: &CpuSet,

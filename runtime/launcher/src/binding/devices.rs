@@ -6,14 +6,15 @@ use weft_topology::{CpuSet, Device, DeviceClass, Sysfs};
 use crate::Result;
 use crate::hosts::count;
 
+/// The devices that a binding names, and how many of them each rank gets.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Devices {
-    /// Such as `gpu`, `ib`, `eth1` or `pci:0000:3b:00.0`.
+    /// The kind of device or one device, such as `gpu`, `ib`, `eth1` or `pci:0000:3b:00.0`.
     name: String,
     each: u32,
 }
 
-/// How the names of each kind start, and the folder of sysfs that lists them.
+/// How the names of each kind start, and where sysfs lists that kind.
 const KINDS: [(&str, DeviceClass); 7] = [
     ("pci:", DeviceClass::Pci),
     ("gpu", DeviceClass::Gpu),
@@ -25,13 +26,14 @@ const KINDS: [(&str, DeviceClass); 7] = [
 ];
 
 impl Devices {
-    /// `None` if the text names no kind of device.
+    /// Reads a value of `-bind-to`. It returns `None` if the text names no kind of device.
     pub fn parse(text: &str) -> Option<Result<Devices>> {
         KINDS.iter().find(|(start, _)| text.starts_with(start))?;
         let (name, each) = text.split_once(':').filter(|(name, _)| *name != "pci").unwrap_or((text, "1"));
         Some(count(each).map(|each| Devices { name: name.into(), each }))
     }
 
+    /// Returns each rank's processors, which are those beside the devices that it takes in turn.
     pub fn assign(&self, topology: &CpuSet, ranks: usize) -> Result<Vec<CpuSet>> {
         self.assign_in(Sysfs::here(), topology, ranks)
     }

@@ -4,7 +4,8 @@ use weft_topology::{CpuSet, Level};
 
 use super::Deal;
 
-/// Without a `deal`, a domain is as wide as a binding.
+/// Returns each rank's processors, which are `each` units of `level`. Without a `deal`, a domain is as wide as a
+/// binding.
 pub fn assign(
     topology: &CpuSet,
     (level, each): (Level, u32),
@@ -41,7 +42,7 @@ pub fn assign(
     (0..ranks).map(of_rank).collect()
 }
 
-/// The narrowest unit that holds all of `domain`.
+/// Returns the narrowest unit that holds all of `domain`.
 fn covering(topology: &CpuSet, domain: &CpuSet) -> CpuSet {
     let levels = [Level::Core, Level::L2, Level::L3, Level::Numa, Level::Socket];
     let level = levels.into_iter().find(|&level| domain.units(level).len() == 1);

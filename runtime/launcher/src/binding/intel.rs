@@ -5,6 +5,7 @@ use weft_topology::{CpuSet, Level};
 
 use super::LocalRanks;
 
+/// How large a domain is, as `I_MPI_PIN_DOMAIN` says.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Size {
     Unit(Level),
@@ -29,6 +30,7 @@ pub enum Order {
     Spread,
 }
 
+/// A rule that cuts a host into domains and orders them.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Domain {
     pub size: Size,
@@ -41,6 +43,7 @@ impl Domain {
         !matches!(self.size, Size::Unit(level) if level < Level::Core)
     }
 
+    /// Returns each rank's processors. Ranks beyond the domains start again at the first.
     pub fn assign(&self, topology: &CpuSet, local_ranks: &LocalRanks) -> Vec<CpuSet> {
         let ranks = local_ranks.ranks.len();
         let domains = match (self.size, local_ranks.threads_per_rank) {
@@ -69,7 +72,7 @@ impl Domain {
     }
 }
 
-/// Domains stay within sockets unless that leaves too few.
+/// Cuts the host into domains of `size` processors. They stay within sockets unless that leaves fewer than `wanted`.
 fn cut(topology: &CpuSet, size: usize, wanted: usize) -> Vec<CpuSet> {
     let size = size.min(topology.0.len());
     let pieces = |part: &CpuSet| Vec::from_iter(part.0.chunks_exact(size).map(|piece| CpuSet(piece.into())));
@@ -77,7 +80,7 @@ fn cut(topology: &CpuSet, size: usize, wanted: usize) -> Vec<CpuSet> {
     if within.len() >= wanted { within } else { pieces(topology) }
 }
 
-/// The domains that start in each unit, with that unit's share of the ranks.
+/// Groups the domains by the unit that they start in, and gives each group its share of the ranks.
 fn divide(domains: &[CpuSet], ranks: usize, level: Level) -> Vec<(&[CpuSet], usize)> {
     let groups = domains.chunk_by(|one, other| one.0[0].unit(level) == other.0[0].unit(level));
     let mut shares = Vec::from_iter(groups.map(|group| (group, 0)));

@@ -8,16 +8,17 @@ use weft_topology::{CpuSet, Level, MAX_PROCESSORS};
 use crate::Result;
 use crate::hosts::shortened;
 
-/// Numbers in the order given, such as `0-3,8`.
+/// A list of numbers in the order given, such as `0-3,8`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct List(Vec<RangeInclusive<u32>>);
 
 impl List {
-    /// A list of processors, cores or nodes. Hydra joins its parts with `+`.
+    /// Reads a list of processors, cores or nodes. Hydra joins its parts with `+`.
     pub fn parse(text: &str) -> Result<List> {
         List::parse_below(text, MAX_PROCESSORS)
     }
 
+    /// Reads a list whose numbers must all be below `end`.
     pub fn parse_below(text: &str, end: u32) -> Result<List> {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
@@ -42,15 +43,17 @@ impl List {
         self.0.iter().any(|range| range.contains(&number))
     }
 
+    /// Returns the highest number, wherever it stands in the list.
     pub fn last(&self) -> u32 {
         self.0.iter().map(|range| *range.end()).max().unwrap_or(0)
     }
 
+    /// Splits the list into lists of one number.
     pub fn each(&self) -> impl Iterator<Item = List> {
         self.iter().map(|number| List(vec![number..=number]))
     }
 
-    /// The processors that the kernel knows by these numbers.
+    /// Returns the processors that the kernel knows by these numbers.
     pub fn processors(&self, topology: &CpuSet) -> Result<CpuSet> {
         let allowed = topology.numbers();
         match self.iter().find(|number| allowed.binary_search(number).is_err()) {
@@ -59,7 +62,7 @@ impl List {
         }
     }
 
-    /// The units at these positions, which is how Open MPI counts.
+    /// Returns the units at these positions, which is how Open MPI counts.
     pub fn units(&self, topology: &CpuSet, level: Level) -> Result<Vec<CpuSet>> {
         let units = topology.units(level);
         if self.last() as usize >= units.len() {
@@ -90,7 +93,7 @@ impl FromIterator<u32> for List {
     }
 }
 
-/// Ascending numbers, with runs as ranges.
+/// Writes ascending numbers as a list, with runs as ranges.
 pub fn show(numbers: &[u32]) -> String {
     let run = |run: &[u32]| match run {
         [first, .., last] => format!("{first}-{last}"),
@@ -126,7 +129,7 @@ impl Slots {
         Ok(Slots(parts))
     }
 
-    /// `cpu` is what a number without a socket counts.
+    /// Returns the processors that the slots name on a host. A number without a socket counts units of `cpu`.
     pub fn on(&self, topology: &CpuSet, cpu: Level) -> Result<CpuSet> {
         let mut chosen = Vec::new();
         for part in &self.0 {

@@ -15,6 +15,7 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Reads the value of `-membind`. It returns `None` for `none`.
     pub fn parse(text: &str) -> Result<Option<Policy>> {
         let (mode, listed) = match text.split_once(':') {
             None if text == "none" => return Ok(None),
@@ -28,7 +29,7 @@ impl Policy {
         Ok(Some(Policy { mode, nodes }))
     }
 
-    /// The kernel would pass over a node that is absent.
+    /// Refuses a node that this process may not use, which the kernel would silently pass over.
     pub fn check(&self) -> Result<()> {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let allowed =
@@ -40,7 +41,7 @@ impl Policy {
         })
     }
 
-    /// It makes only a system call, and the policy outlasts `exec`.
+    /// Gives this thread the policy, which outlasts `exec`. It makes only a system call, so it may follow a fork.
     pub fn apply(&self) -> io::Result<()> {
         // SAFETY: the kernel reads one bit fewer than it is told, which is all of `nodes`.
         let result =

@@ -76,6 +76,7 @@ pub enum Overload {
     Refused,
 }
 
+/// All that the options say about the processors, memory and GPUs of a host's ranks.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Binding {
     pub width: Width,
@@ -93,12 +94,14 @@ pub struct Binding {
     pub overload: Overload,
     pub memory: Option<memory::Policy>,
     pub gpus_per_rank: Option<u32>,
+    /// Whether each rank's processors are printed as it starts.
     pub report: bool,
     pub quiet: bool,
 }
 
-/// A host's ranks, in ascending order.
+/// The ranks of one host, as a binding needs to know them.
 pub struct LocalRanks {
+    /// Their numbers, in ascending order.
     pub ranks: Vec<u32>,
     /// How many of them each of the host's programs has.
     pub per_program: Vec<usize>,
@@ -106,6 +109,7 @@ pub struct LocalRanks {
     pub threads_per_rank: Option<usize>,
 }
 
+/// The result of a binding on one host.
 pub struct Assignment {
     /// The processors of each rank; none for a rank that is not bound.
     pub processors: Vec<Vec<u32>>,
@@ -122,7 +126,7 @@ impl Deal {
 }
 
 impl Binding {
-    /// What Open MPI's options count as a CPU.
+    /// Returns the level that Open MPI's options count as a CPU.
     pub fn cpu(&self) -> Level {
         let names_threads = self.width == Width::Unit(Level::Thread)
             || self.deal.is_some_and(|it| it.level() == Level::Thread);
@@ -134,13 +138,13 @@ impl Binding {
         self.width != Width::FairShare || self.cpus_per_rank.is_some() || self.cpu_list.is_some()
     }
 
-    /// Whether a host can turn out to be unfit for it.
+    /// Whether a host can turn out to be unfit for this binding.
     pub fn can_fail(&self) -> bool {
         let names_some = matches!(self.width, Width::Listed { .. } | Width::Slots(_));
         names_some || self.cpu_list.is_some() || self.excluded.is_some() || self.overload == Overload::Refused
     }
 
-    /// Whether this process may use every processor that it names.
+    /// Whether this process may use every processor that the binding names.
     pub fn fits_here(&self) -> bool {
         let alone = LocalRanks { ranks: vec![0], per_program: vec![1], threads_per_rank: None };
         !self.can_fail() || self.assign_here(&alone).is_ok()
@@ -152,7 +156,7 @@ impl Binding {
         takes_cpus && self.overload != Overload::Allowed
     }
 
-    /// How many ranks a host has CPUs for, and how many if a rank may span sockets.
+    /// Returns how many ranks a host has CPUs for, and how many if a rank may span sockets.
     pub fn room(&self, topology: &CpuSet) -> Result<(u32, u32)> {
         Ok(dealt::room(self, &self.usable(topology)?))
     }
@@ -190,6 +194,7 @@ impl Binding {
         self.width == Width::Unbound || self.is_default() && cannot_share
     }
 
+    /// Binds the ranks on this host, and reads no more of its topology than that takes.
     pub fn assign_here(&self, local_ranks: &LocalRanks) -> Result<Assignment> {
         if self.leaves_unbound(local_ranks, allowed_processors().len()) {
             return self.assign(&CpuSet::default(), local_ranks);
@@ -198,6 +203,7 @@ impl Binding {
         self.assign(&Sysfs::here().allowed_cpus(inner_caches), local_ranks)
     }
 
+    /// Binds the ranks on a host with these processors. It is a pure function, so the head and a proxy agree.
     pub fn assign(&self, whole: &CpuSet, local_ranks: &LocalRanks) -> Result<Assignment> {
         let count = local_ranks.ranks.len();
         if self.leaves_unbound(local_ranks, whole.0.len()) {

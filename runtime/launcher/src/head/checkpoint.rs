@@ -32,12 +32,12 @@ const ENDING: &str = "the job is ending";
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Clearing,
-    /// With the previous round's counts.
+    /// The hosts count their messages. It holds the previous round's counts.
     Draining(Option<Counts>),
     Releasing,
     Freezing,
     Dumping,
-    /// On a thread, since the hosts must go on hearing from the head.
+    /// A thread writes the record, since the hosts must go on hearing from the head.
     Committing,
     Tidying,
     Checking,
@@ -45,7 +45,7 @@ enum Phase {
     Restoring,
 }
 
-/// Those who ask while one is under way share its answer.
+/// A checkpoint or restart that is under way. Those who ask for one meanwhile share its answer.
 struct Attempt {
     phase: Phase,
     began: Instant,
@@ -53,26 +53,30 @@ struct Attempt {
     awaited: BTreeSet<usize>,
     /// Any of them below this number is over, and will never answer.
     over_below: usize,
-    /// The names of its own images, and of those that must stay.
+    /// The name of the images that it writes.
     images: String,
+    /// The names of the images that must not be removed.
     kept: Vec<String>,
     counts: Counts,
     hosts: BTreeMap<usize, weft_checkpoint::Host>,
-    /// Since the checkpoint that is being restarted.
+    /// The files that have changed since the checkpoint that is being restarted.
     changes: BTreeSet<(Change, OsString)>,
     refusal: Option<String>,
-    /// Its size, once it is complete.
+    /// The checkpoint's size, once it is complete.
     bytes: Option<u64>,
 }
 
+/// The head's state for checkpoints.
 pub struct Coordinator {
     events: Sender<Event>,
     attempt: Option<Attempt>,
+    /// The runs of `weft checkpoint` that wait for an answer.
     clients: Vec<UnixStream>,
+    /// Whether the job ends once it is saved.
     stops: bool,
     /// The clients of a job that is being stopped, who wait for its end.
     answered: Vec<UnixStream>,
-    /// It is held from the first checkpoint on.
+    /// The lock on the folder, held from the first checkpoint on.
     claim: Option<File>,
     labels_output: bool,
 }
@@ -91,7 +95,7 @@ impl Coordinator {
     }
 }
 
-/// If the socket cannot be had, the job runs all the same.
+/// Accepts requests from `weft checkpoint`. If the socket cannot be had, the job runs all the same.
 pub fn listen(events: Sender<Event>) {
     let Ok(listener) = channel::listen(request::PURPOSE) else { return };
     while let Ok(client) = channel::accept(&listener) {
@@ -130,7 +134,7 @@ impl Head {
         self.checkpoints().folder.as_ref()
     }
 
-    /// Comes once, when the job starts.
+    /// Begins the restart or sets the first interval, when the job starts.
     pub(super) fn prepare_checkpoints(&mut self) {
         if self.checkpoints().restart.is_some() {
             self.coordinator.claim = Folder(self.folder()).claim().ok();
@@ -147,6 +151,7 @@ impl Head {
         }
     }
 
+    /// Starts a checkpoint, or adds the client to the one that is under way.
     pub(super) fn take_checkpoint(&mut self, client: Option<UnixStream>, stops: bool) {
         self.coordinator.clients.extend(client);
         self.coordinator.stops |= stops;
@@ -178,6 +183,7 @@ impl Head {
         self.tell_all(Order::Checkpoint(step));
     }
 
+    /// Notes a host's answer to the present step.
     pub(super) fn take_progress(&mut self, host: usize, progress: Result<Progress>) {
         let Some(attempt) = &mut self.coordinator.attempt else { return };
         attempt.awaited.remove(&host);
@@ -194,7 +200,7 @@ impl Head {
         }
     }
 
-    /// Until when a checkpoint that every host has saved waits for more of the input.
+    /// Returns until when a checkpoint that every host has saved waits for more of the input.
     pub(super) fn checkpoint_awaits_input(&self) -> Option<Instant> {
         self.coordinator.attempt.as_ref().filter(|it| it.phase == Phase::Dumping && it.awaited.is_empty())?;
         self.relay.as_ref()?.reads_ahead_until()
@@ -288,6 +294,7 @@ impl Head {
         }
     }
 
+    /// Goes on once the thread has written the record, or has failed to.
     pub(super) fn take_commit(&mut self, bytes: Result<u64>) {
         let Some(mut attempt) = self.coordinator.attempt.take() else { return };
         match bytes {
@@ -295,7 +302,7 @@ impl Head {
                 attempt.kept = vec![attempt.images.clone()];
                 attempt.bytes = Some(bytes);
             }
-            // It may have taken effect all the same, so the next attempt finds out which images are stale.
+            // The commit may have taken effect all the same, so the next attempt finds out which images are stale.
             Err(why) => return self.conclude(Err(why)),
         }
         self.tidy(attempt);
@@ -325,6 +332,7 @@ impl Head {
         })
     }
 
+    /// Answers the clients, and then resumes or ends the ranks.
     fn conclude(&mut self, bytes: Result<u64>) {
         let folder = self.checkpoints().folder.clone();
         let ranks = self.job.host_of_rank.len();

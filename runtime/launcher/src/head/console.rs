@@ -13,11 +13,12 @@ use super::Event;
 use super::sinks::Sinks;
 use crate::protocol::{OUTPUT_WINDOW, Stream};
 
-/// A longer line is written in pieces.
+/// The most bytes of an unfinished line that are held back. A longer line is written in pieces.
 const LONGEST_HELD: usize = 1 << 20;
 const PROMPT_DELAY_AT_TERMINAL: Duration = Duration::from_millis(100);
 const PROMPT_DELAY_AT_PIPE: Duration = Duration::from_secs(1);
 
+/// What the console's thread is asked to write.
 pub enum Print {
     Output {
         host: usize,
@@ -34,7 +35,7 @@ pub enum Print {
 /// Writes the ranks' output in whole lines.
 pub struct Console {
     sinks: Sinks,
-    /// With nobody to interleave with, nothing is held back.
+    /// Whether the job has one rank. With nobody to interleave with, nothing is held back.
     single_rank: bool,
     /// The one rank whose unfinished line may be a prompt.
     input_rank: Option<u32>,
@@ -57,6 +58,7 @@ impl Console {
         }
     }
 
+    /// Writes until the head drops its sender.
     pub fn run(mut self, prints: Receiver<Print>) {
         let at_terminal = io::stdout().is_terminal();
         let delay = if at_terminal { PROMPT_DELAY_AT_TERMINAL } else { PROMPT_DELAY_AT_PIPE };
@@ -108,6 +110,7 @@ impl Console {
         }
     }
 
+    /// Writes the unfinished lines of the chosen ranks.
     fn release(&mut self, chosen: impl Fn(u32) -> bool) {
         for ((rank, stream), text) in
             self.held.extract_if(.., |(rank, _), _| chosen(*rank)).collect::<Vec<_>>()
@@ -117,7 +120,7 @@ impl Console {
     }
 
     fn write(&mut self, rank: Option<u32>, stream: Stream, text: &[u8]) {
-        // Standard error may still take the exit_reason when a rank's file has failed.
+        // Standard error may still take the exit reason when a rank's file has failed.
         if text.is_empty() || self.failed[stream as usize] && rank.is_some() {
             return;
         }

@@ -18,7 +18,7 @@ struct Descriptor {
     pid: c_int,
 }
 
-// In assembly, since the compiler drops or hides a program's symbols when nothing of its own reads them.
+// The symbols are in assembly, since the compiler drops or hides those that nothing in a program reads.
 std::arch::global_asm!(include_str!("debugger.s"));
 
 // SAFETY: each is defined there, with this size, as zeros; the function only returns.
@@ -30,7 +30,8 @@ unsafe extern "C" {
     safe fn MPIR_Breakpoint();
 }
 
-/// A debugger that started `mpiexec` stops it here. The ranks then wait in `MPI_Init` for the head's first barrier.
+/// Fills in the process table. A debugger that started `mpiexec` stops it here, and the ranks then wait in `MPI_Init`
+/// for the head's first barrier.
 pub fn publish(job: &Job, mut processes: Vec<Started>) {
     processes.sort_by_key(|process| process.rank);
     let lasting = |bytes: Vec<u8>| CString::new(bytes).unwrap_or_default().into_raw();
@@ -45,6 +46,7 @@ pub fn publish(job: &Job, mut processes: Vec<Started>) {
     enter(SPAWNED);
 }
 
+/// Tells a debugger that the job is aborting.
 pub fn note_abort() {
     enter(ABORTING);
 }

@@ -10,14 +10,15 @@ use crate::heartbeat::Heartbeat;
 use crate::protocol::{Ending, Order, Stage};
 use crate::signals;
 
-/// When one rank exits with an error, others are often about to say why.
+/// How long ranks run on after one exits with an error, since others are often about to say why.
 const LINGER: Duration = Duration::from_millis(200);
-/// A signal sent to both the process and its group arrives twice, but within this time.
+/// How soon a repeated signal counts as the same one. A signal to both the process and its group arrives twice.
 const ECHO: Duration = Duration::from_millis(250);
-/// A host has this many times the usual host_timeout to answer for the first time.
+/// How many times the usual timeout a host has for its first answer.
 const FIRST_ANSWER: u32 = 3;
 
 impl Head {
+    /// Decides whether a rank's end also ends the job, and how soon.
     pub(super) fn take_ending(&mut self, ending: Ending) {
         match ExitReason::of_ending(&self.job, ending) {
             None => {
@@ -34,6 +35,7 @@ impl Head {
         }
     }
 
+    /// Acts on a signal to `mpiexec` itself. A second signal to end kills the ranks.
     pub(super) fn take_signal(&mut self, signal: i32) {
         match signal {
             libc::SIGCHLD | libc::SIGTTIN => {}
@@ -54,6 +56,7 @@ impl Head {
         }
     }
 
+    /// Counts one heartbeat interval against each remote host, gives up those silent for too long, and pings the rest.
     pub(super) fn check_silence(&mut self) {
         let host_timeout = self.job.host_timeout.unwrap_or_default().as_secs();
         for (answered, times) in [(true, 1), (false, FIRST_ANSWER)] {
@@ -86,6 +89,7 @@ impl Head {
         }
     }
 
+    /// Gives up these hosts and ends the job, unless they had finished.
     pub(super) fn lose(&mut self, hosts: &[usize], why: &str) {
         let lost: Vec<_> = hosts.iter().copied().filter(|&host| !self.hosts[host].is_over).collect();
         if lost.is_empty() {
@@ -110,7 +114,8 @@ impl Head {
         }
     }
 
-    /// Like [`Head::fail`], for a cause that an earlier abort may only have been the effect of.
+    /// Ends the job as [`Head::fail`] does, but replaces an earlier abort, which may only have been this cause's
+    /// effect.
     pub(super) fn fail_with_cause(&mut self, reason: ExitReason, delay: Duration) {
         match &mut self.exit_reason {
             Some(earlier) if earlier.kind == Kind::Abort => *earlier = reason,
@@ -118,12 +123,13 @@ impl Head {
         }
     }
 
-    /// Ends the job after `delay`. The first exit_reason stands.
+    /// Ends the job after `delay`. The first reason stands.
     pub(super) fn fail(&mut self, reason: ExitReason, delay: Duration) {
         self.exit_reason.get_or_insert(reason);
         self.set_alarm(delay, Alarm::EndRanks);
     }
 
+    /// Tells every host to end its ranks with this signal.
     pub(super) fn end_ranks(&mut self, signal: i32) {
         self.is_ending = true;
         self.tell_all(Order::End(signal));

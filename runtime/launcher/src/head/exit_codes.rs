@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use super::Head;
 use crate::protocol::Ending;
 
-/// By rank, if they are to be listed.
+/// The exit status of each rank that has ended. It keeps none unless they are to be listed.
 pub struct ExitCodes(Option<BTreeMap<u32, i32>>);
 
 impl ExitCodes {

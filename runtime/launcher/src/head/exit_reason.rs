@@ -14,12 +14,13 @@ use crate::signals;
 
 /// The status of `timeout`.
 const TIMED_OUT: u8 = 124;
-/// `EX_TEMPFAIL`, so that a script does not take the job for finished.
+/// The status of a job stopped at a checkpoint. It is `EX_TEMPFAIL`, so a script does not take the job for finished.
 const CHECKPOINTED: u8 = 75;
 
+/// The kinds of reason that the head treats differently.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
-    /// Ranks also abort on finding a peer dead, and that news can overtake the death's own report.
+    /// A rank aborted. Ranks also do so on finding a peer dead, and that news can overtake the death's own report.
     Abort,
     Failure,
     /// The rank that spawned this world, and would have reported its end, has gone.
@@ -27,10 +28,11 @@ pub enum Kind {
     Signal(i32),
 }
 
+/// Why `mpiexec` exits with a status other than zero.
 pub struct ExitReason {
     pub kind: Kind,
     pub status: u8,
-    /// Empty when there is nothing to say.
+    /// The message, which is empty when there is nothing to say.
     pub text: String,
 }
 
@@ -39,7 +41,7 @@ impl ExitReason {
         ExitReason { kind: Kind::Failure, status, text }
     }
 
-    /// `None` for a rank that ended well.
+    /// Explains a rank's end. It returns `None` for a rank that ended well, or whose abort has been reported.
     pub fn of_ending(job: &Job, ending: Ending) -> Option<ExitReason> {
         let exit = ExitStatus::from_raw(ending.wait_status);
         let (status, what) = match (exit.signal(), exit.code().unwrap_or(1), ending.stage) {
@@ -56,6 +58,7 @@ impl ExitReason {
         ExitReason { kind: Kind::Abort, status: weft_pmi::abort_status(code), text }
     }
 
+    /// Explains a barrier that can never end, since a rank has exited without entering it.
     pub fn of_early_exit(job: &Job, gone: Ending, waiting: u32) -> ExitReason {
         let name = name_rank(job, gone.rank);
         let when = if gone.stage == Stage::Started { " without calling MPI_Init" } else { "" };
@@ -96,7 +99,7 @@ impl ExitReason {
         )
     }
 
-    /// A reader that has seen enough, such as `head`, is not worth a message.
+    /// Explains output that cannot be written. A reader that has seen enough, such as `head`, is not worth a message.
     pub fn of_output(error: &std::io::Error) -> ExitReason {
         match error.kind() {
             std::io::ErrorKind::BrokenPipe => ExitReason::failure(128 + libc::SIGPIPE as u8, String::new()),

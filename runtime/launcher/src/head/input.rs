@@ -19,14 +19,15 @@ use super::{Event, Head, start_thread};
 use crate::protocol::Order;
 
 const PIECE: usize = 64 << 10;
-/// A checkpoint reads this far ahead of the rank, in the hope of reaching the end.
+/// How far a checkpoint reads a pipe ahead of the rank, in the hope of reaching the end.
 const MOST_AHEAD: usize = 64 << 20;
-/// A longer file is opened again.
+/// How far it reads ahead in a file. A restart opens a longer file again.
 const MOST_AHEAD_IN_FILE: usize = 1 << 20;
-/// It stops when the writer pauses for the first of these, or after the second.
+/// Reading ahead stops when the writer pauses for the first of these, or after the second.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_READ_AHEAD: Duration = Duration::from_secs(2);
 
+/// The head's standard input on its way to the ranks, one piece at a time.
 pub struct Relay {
     /// What has been read from the source, and perhaps not by the rank.
     held: VecDeque<u8>,
@@ -36,7 +37,7 @@ pub struct Relay {
     rest: Rest,
     /// The hosts that have yet to take the last piece. None answers the empty one at the end.
     awaited: HashSet<usize>,
-    /// The reader thread reads one piece for each.
+    /// The permits for the reader thread, which reads one piece for each.
     permits: Sender<()>,
     is_reading: bool,
     last_arrival: Instant,
@@ -64,6 +65,7 @@ impl Head {
         }
     }
 
+    /// Sends the next piece if the hosts have taken the last.
     pub(super) fn relay_input(&mut self) {
         let Some((relay, rank)) = self.relay.as_mut().zip(self.job.input_rank) else { return };
         if self.job.streams.readers.is_some() {
@@ -85,7 +87,7 @@ impl Head {
 }
 
 impl Relay {
-    /// A restarted job goes on from what was `saved`.
+    /// Starts the reader thread. A restarted job goes on from what was `saved`.
     pub fn start(saved: Option<Input>, events: Sender<Event>) -> io::Result<Relay> {
         let is_restart = saved.is_some();
         let Input { unread, rest } = saved.unwrap_or_else(|| Input { unread: Vec::new(), rest: own_input() });
@@ -116,7 +118,7 @@ impl Relay {
         })
     }
 
-    /// No bytes mean the end.
+    /// Holds what the thread has read. No bytes mean the end.
     fn add(&mut self, bytes: Vec<u8>) {
         self.is_reading = false;
         self.last_arrival = Instant::now();
@@ -155,13 +157,13 @@ impl Relay {
         Some(piece)
     }
 
-    /// A pipe's bytes cannot be had again later, so a checkpoint takes what it can.
+    /// Starts reading ahead of the rank. A pipe's bytes cannot be had again later, so a checkpoint takes what it can.
     pub fn read_ahead(&mut self) {
         self.last_arrival = Instant::now();
         self.reads_ahead_since = Some(self.last_arrival);
     }
 
-    /// When it will give up, if it is reading ahead. The time may have passed.
+    /// Returns when reading ahead will be given up, if it is under way. The time may have passed.
     pub fn reads_ahead_until(&self) -> Option<Instant> {
         let until = (self.reads_ahead_since? + LONGEST_READ_AHEAD).min(self.last_arrival + LONGEST_PAUSE);
         let most = match self.rest {
@@ -172,14 +174,14 @@ impl Relay {
         (self.held.len() < most).then_some(until)
     }
 
-    /// The rank must be stopped, and its agent must have said how much it has read.
+    /// Returns the input for a checkpoint. The rank must be stopped, and its agent must have said how much it has read.
     pub fn save(&mut self) -> Input {
         self.reads_ahead_since = None;
         Input { unread: self.held.clone().into(), rest: self.rest.clone() }
     }
 }
 
-/// What the user must know before a job goes on from this.
+/// Returns what the user must know before a job goes on from this input.
 pub fn warning(saved: &Input) -> Option<String> {
     match &saved.rest {
         Rest::Stream { offset } => Some(format!(

@@ -13,6 +13,7 @@ use crate::protocol::Order;
 /// How long a host may take to answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Who wants a survey.
 pub enum Requester {
     Client(UnixStream),
     /// A client on another host, whose proxy keeps the connection.
@@ -20,7 +21,7 @@ pub enum Requester {
     TimeLimit,
 }
 
-/// Those who ask while one is under way share its answer.
+/// A survey that is being gathered. Those who ask for one meanwhile share its answer.
 #[derive(Default)]
 pub struct Inspection {
     requesters: Vec<Requester>,
@@ -28,7 +29,7 @@ pub struct Inspection {
     survey: Survey,
 }
 
-/// If the socket cannot be had, the job runs all the same.
+/// Accepts requests from `weft inspect`. If the socket cannot be had, the job runs all the same.
 pub fn listen(events: Sender<Event>) {
     let Ok(listener) = channel::listen(channel::SURVEYS) else { return };
     while let Ok(client) = channel::accept(&listener) {
@@ -39,6 +40,7 @@ pub fn listen(events: Sender<Event>) {
 }
 
 impl Head {
+    /// Asks every host for a survey, unless one is being gathered.
     pub(super) fn inspect(&mut self, requester: Requester) {
         self.inspection.requesters.push(requester);
         if self.inspection.requesters.len() == 1 {
@@ -61,6 +63,7 @@ impl Head {
         }
     }
 
+    /// Answers the requesters with what has come, and names the hosts that did not answer.
     pub(super) fn end_inspection(&mut self) {
         let Inspection { requesters, awaited, mut survey } = std::mem::take(&mut self.inspection);
         survey

@@ -28,9 +28,9 @@ use crate::{callback, proxy};
 /// A child process that leads to the proxies of some hosts.
 pub struct Link {
     pub hosts: Vec<usize>,
-    /// `None` for a local proxy, which is never killed: it is what clears up.
+    /// How the child may be killed. It is `None` for a local proxy, which never is, since it clears up.
     killing: Option<Killing>,
-    /// What to check when it starts no proxy.
+    /// What the user should check when the child starts no proxy.
     pub hint: &'static str,
     pub is_open: bool,
     child: Pid,
@@ -42,6 +42,7 @@ impl Link {
         self.killing.is_some()
     }
 
+    /// Queues an encoded order, and never waits.
     pub fn send(&self, order: &Arc<Vec<u8>>) {
         // A link that takes no more is reported by its reader.
         let _ = self.orders.send(order.clone());
@@ -61,6 +62,7 @@ impl Link {
         }
     }
 
+    /// Kills a remote link's child, and takes the link for closed.
     pub fn cut(&mut self) {
         let _ = match self.killing {
             None => Ok(()),
@@ -172,7 +174,7 @@ pub fn start(
 struct Running {
     child: Pid,
     from_proxy: PipeReader,
-    /// It does not block, so that one full link cannot keep the standby from the others.
+    /// The pipe for orders. It does not block, so that one full link cannot keep the standby from the others.
     to_proxy: PipeWriter,
 }
 
@@ -212,6 +214,7 @@ fn start_writer(
     Ok(sender)
 }
 
+/// Passes on a local proxy's reports until its socket closes.
 fn read_plain(mut source: UnixStream, host: usize, events: &Sender<Event>) {
     let mut decoder = Decoder::default();
     let mut bytes = vec![0; 128 << 10];
@@ -220,6 +223,7 @@ fn read_plain(mut source: UnixStream, host: usize, events: &Sender<Event>) {
     }
 }
 
+/// Passes on the reports of remote proxies, which come as lines among other text, until the link closes.
 fn read_wrapped(mut source: impl BufRead, hosts: &HashMap<String, usize>, events: &Sender<Event>) {
     static HAS_FALLEN_BACK: AtomicBool = AtomicBool::new(false);
     let mut line = Vec::new();

@@ -47,6 +47,7 @@ use crate::standby::Standby;
 /// How long ssh or srun may take to exit after its proxies.
 const HANG_UP: Duration = Duration::from_secs(5);
 
+/// What the head knows of one host's proxy.
 #[derive(Default, Clone)]
 struct Host {
     link: usize,
@@ -56,6 +57,7 @@ struct Host {
     is_over: bool,
 }
 
+/// The PMI barrier that hosts are entering, with the entries that they have brought.
 #[derive(Default)]
 struct Barrier {
     first_rank: Option<u32>,
@@ -63,6 +65,7 @@ struct Barrier {
     entries: Vec<Entry>,
 }
 
+/// Something that the head does at a set time.
 #[derive(Clone, Copy, PartialEq)]
 enum Alarm {
     TimeLimit(Duration),
@@ -85,7 +88,7 @@ struct Head {
     inspection: Inspection,
     coordinator: Coordinator,
     names: Names,
-    /// Those on which a notice has been printed.
+    /// The topics on which a notice has been printed.
     topics: HashSet<String>,
     exit_codes: ExitCodes,
     subscriptions: Subscriptions,
@@ -232,7 +235,7 @@ impl Head {
         }
     }
 
-    /// Prints the exit_reason after all the output, and waits until that is written.
+    /// Prints the exit reason after all the output, and waits until that is written.
     fn flush(&mut self, events: &Receiver<Event>) {
         let is_for_parent =
             |reason: &ExitReason| self.job.parent_port.is_some() && reason.kind != Kind::Orphaned;
@@ -246,6 +249,7 @@ impl Head {
         self.run_while(events, |_| true);
     }
 
+    /// Waits for one event or alarm, and acts on it.
     fn turn(&mut self, events: &Receiver<Event>) {
         self.relay_input();
         let times = self
@@ -289,6 +293,7 @@ impl Head {
         let _ = self.prints.send(print);
     }
 
+    /// Sets an alarm. If it is set already, the earlier time stands.
     fn set_alarm(&mut self, delay: Duration, alarm: Alarm) {
         let time = Instant::now() + delay;
         match self.alarms.iter_mut().find(|(_, set)| *set == alarm) {

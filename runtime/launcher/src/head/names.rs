@@ -10,6 +10,7 @@ use super::{Event, Head};
 use crate::process::write_all;
 use crate::protocol::Order;
 
+/// The name service's table, and the requests that are not answered yet.
 #[derive(Default)]
 pub struct Names {
     table: NameTable,
@@ -35,6 +36,7 @@ impl Head {
     }
 }
 
+/// Reads the answers of the rank that spawned this job, and reports when it has gone.
 pub fn listen_to_parent(events: Sender<Event>) {
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         let _ = events.send(Event::NameAnswer(line + "\n"));
@@ -42,6 +44,7 @@ pub fn listen_to_parent(events: Sender<Event>) {
     let _ = events.send(Event::Orphaned);
 }
 
+/// Writes to the rank that spawned this job, whose socket is standard input.
 pub fn tell_parent(line: &str) {
     // A parent that has gone is noticed where its answers are read.
     let _ = write_all(rustix::stdio::stdin(), line.as_bytes());

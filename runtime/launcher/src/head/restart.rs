@@ -9,6 +9,7 @@ use crate::checkpoints::Restart;
 
 const MOST_NAMED: usize = 100;
 
+/// Returns one notice for each kind of change.
 pub fn notices(restart: &Restart, changes: &BTreeSet<(Change, OsString)>) -> Vec<String> {
     let mut notices = Vec::new();
     if !restart.record.hosts.iter().all(Inventory::is_kept_for) {

@@ -19,12 +19,13 @@ use crate::output::{Output, Pattern, Writer};
 use crate::process::write_all;
 use crate::protocol::Stream;
 
-/// A job may have more files than a process may have open.
+/// How many files are kept open at once. A job may have more than a process may have open.
 const MOST_OPEN: usize = 256;
 
 /// A file's device and inode. Several names may lead to it.
 type Identity = (u64, u64);
 
+/// The destinations of the job's output.
 pub struct Sinks {
     output: Output,
     label: bool,
@@ -34,15 +35,15 @@ pub struct Sinks {
     /// For each of `mpiexec`'s own destinations, the rank whose line is unfinished there.
     open_line: [Option<u32>; 2],
     destinations: [Option<Identity>; 2],
-    /// The same for each file that has been written.
+    /// For each file that has been written, the rank whose line is unfinished there.
     files: HashMap<Identity, Option<u32>>,
     open_files: HashMap<PathBuf, (File, Identity)>,
-    /// A restarted job adds to its files.
+    /// Whether existing files are added to, as they are in a restarted job.
     keeps_files: bool,
 }
 
 impl Sinks {
-    /// It opens rank 0's files, so that a wrong path starts nothing.
+    /// Prepares the destinations. It opens rank 0's files, so that a wrong path starts nothing.
     pub fn new(output: Output, label: bool, job: &Job) -> io::Result<Sinks> {
         let destinations =
             [stdout(), stderr()].map(|stream| fstat(stream).ok().map(|it| (it.st_dev, it.st_ino)));
@@ -70,7 +71,7 @@ impl Sinks {
         Ok(sinks)
     }
 
-    /// Text with no rank is `mpiexec`'s own.
+    /// Writes a rank's text wherever it goes. Text with no rank is `mpiexec`'s own.
     pub fn write(&mut self, rank: Option<u32>, stream: Stream, text: &[u8]) -> io::Result<()> {
         let is_filed = rank.map_or(Ok(false), |rank| self.write_file(rank, stream, text))?;
         if is_filed && self.output.has_no_copy {
@@ -87,7 +88,7 @@ impl Sinks {
         Some(OsString::from_vec(self.fill(self.output.files[stream as usize].as_ref()?, rank, 0)).into())
     }
 
-    /// Whether the stream has files.
+    /// Writes to the rank's file for this stream, and returns whether it has one.
     fn write_file(&mut self, rank: u32, stream: Stream, text: &[u8]) -> io::Result<bool> {
         let Some(path) = self.path(rank, stream) else { return Ok(false) };
         let prefix = self.prefix(rank);

@@ -6,6 +6,7 @@ pub mod rank_map;
 use rank_file::RankFile;
 use weft_topology::Level;
 
+/// The rule by which hosts take ranks.
 #[derive(Debug, Default, Clone, PartialEq)]
 pub enum By {
     /// Each host takes as many ranks as it has slots, then the next.
@@ -15,7 +16,7 @@ pub enum By {
     Node,
     /// Each entry of the list takes one rank in turn, whatever its slots.
     Turn,
-    /// The same, and by default each entry takes only one.
+    /// Each entry takes one rank in turn, and by default only one in all.
     Line,
     /// Each entry takes so many ranks in turn.
     Entry(u32),
@@ -39,6 +40,7 @@ pub enum Listing {
     OpenMpiFile,
 }
 
+/// All that the options say about which host gets which rank.
 #[derive(Debug, Default)]
 pub struct Mapping {
     pub by: By,
@@ -59,7 +61,8 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// The last option wins, except that nothing replaces a rank file or map, and dealing goes with any slots.
+    /// Applies an option's rule. The last wins, except that nothing replaces a rank file or map, and dealing goes with
+    /// any slots.
     pub fn choose(&mut self, by: By) {
         let deals = matches!(by, By::Node | By::Turn);
         self.deals_singly |= deals;

@@ -12,10 +12,11 @@ use crate::hosts::{self, Host, MOST_RANKS, shortened};
 #[derive(Debug, Clone, PartialEq)]
 enum Place {
     Named(String),
-    /// `+n2` is the third of the job's hosts.
+    /// A position among the job's hosts: `+n2` is the third.
     Relative(usize),
 }
 
+/// One rank's host and slots.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Line {
     number: usize,
@@ -24,10 +25,11 @@ pub struct Line {
     pub slots: Slots,
 }
 
+/// A rank file that has been read, and places no rank twice.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RankFile {
     path: PathBuf,
-    /// In the order of their ranks.
+    /// Its lines, in the order of their ranks.
     pub lines: Vec<Line>,
 }
 
@@ -49,7 +51,7 @@ fn parse_line(text: &str, number: usize) -> Result<Option<Line>> {
     Ok(Some(Line { number, rank, place, slots }))
 }
 
-/// What two spellings of one host have in common.
+/// Returns what two spellings of one host have in common.
 fn short_name(name: &str) -> String {
     match name {
         _ if hosts::is_this_host(name) => "localhost".into(),
@@ -75,11 +77,12 @@ impl RankFile {
         Ok(file)
     }
 
+    /// Puts the file and the line's number in front of a problem.
     pub fn blame(&self, line: &Line, problem: &str) -> String {
         format!("{}:{}: {problem}", self.path.display(), line.number)
     }
 
-    /// The host of each of the first `count` ranks. Unless the job `has_hosts`, the file may name any.
+    /// Returns the host of each of the first `count` ranks. Unless the job `has_hosts`, the file may name any.
     pub fn hosts(&self, count: usize, hosts: &[Host], has_hosts: bool) -> Result<Vec<Host>> {
         let is_placed = |rank: &usize| self.lines.get(*rank).is_some_and(|line| line.rank as usize == *rank);
         if let Some(rank) = (0..count.max(1)).find(|rank| !is_placed(rank)) {

@@ -5,6 +5,7 @@ use crate::hosts::{MOST_RANKS, shortened};
 
 const MOST: usize = MOST_RANKS as usize;
 
+/// Returns the position of each rank's host.
 pub fn parse(text: &str) -> Result<Vec<u32>> {
     let packed = text.replace(char::is_whitespace, "");
     let inner = packed.strip_prefix("(vector,").and_then(|rest| rest.strip_suffix(')'));

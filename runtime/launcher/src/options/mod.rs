@@ -25,6 +25,7 @@ use crate::mapping::{By, Listing, Mapping, rank_map};
 use crate::output::{Output, Pattern, Streams};
 use crate::scheduler::Choices;
 
+/// What a command line asks for.
 pub enum Request {
     Run(Box<Options>),
     Help,
@@ -44,12 +45,14 @@ pub struct Scoped {
     pub app_number: Option<u32>,
 }
 
+/// Which of `mpiexec`'s variables the ranks get.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub enum Inherit {
     All,
     Only(Vec<String>),
 }
 
+/// A job as its command line and the launchers' variables describe it.
 #[derive(Debug, Default)]
 pub struct Options {
     /// Each program's own options and its command.
@@ -69,6 +72,7 @@ pub struct Options {
     pub universe_size: Option<u32>,
     pub restart: Option<PathBuf>,
     pub quiet: bool,
+    /// The options and variables that are meant for another MPI, for a notice.
     pub ignored: Vec<String>,
     /// Options for the whole job that were written as if for one program.
     pub widened: BTreeSet<String>,
@@ -90,6 +94,7 @@ pub struct Asked {
     parameters: Vec<(String, String)>,
 }
 
+/// Reads a command line, with this process's variables.
 pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
     let matters =
         |name: &OsStr| variables::STARTS.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
@@ -98,6 +103,7 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
     parse_with(arguments, variables.map(|(name, value)| (text(name), text(value))).collect())
 }
 
+/// Reads a command line, with these variables in place of the environment.
 pub fn parse_with(arguments: Vec<OsString>, variables: BTreeMap<String, String>) -> Result<Request> {
     let mut request = parse_words(arguments)?;
     if let Request::Run(options) = &mut request {
@@ -199,7 +205,7 @@ fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
     (halves.next().unwrap_or_default(), halves.next())
 }
 
-/// The words of a file with one program a line, joined by `:`.
+/// Appends the words of a file with one program a line, joined by `:`.
 fn append_programs(file: &Path, words: &mut VecDeque<OsString>) -> Result<()> {
     let lines = hosts::read_lines(file, |line| {
         let words = shlex::split(line).ok_or("a quote is not closed")?;
@@ -217,6 +223,7 @@ fn seconds(text: &str) -> Result<Option<Duration>> {
 }
 
 impl Scoped {
+    /// Adds the hosts of a file, and notes whose dialect it is in.
     pub fn read_hosts(&mut self, file: &Path) -> Result<()> {
         let (hosts, has_keys) = hosts::read_any_file(file)?;
         self.hosts.extend(hosts);

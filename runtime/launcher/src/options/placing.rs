@@ -11,7 +11,7 @@ use crate::hosts::{count, shortened};
 use crate::mapping::rank_file::RankFile;
 use crate::mapping::{By, Listing};
 
-/// Open MPI takes the start of a qualifier for the whole.
+/// Whether `word` starts `whole`, which is enough for Open MPI's qualifiers.
 pub fn abbreviates(word: &str, whole: &str) -> bool {
     word.len() >= 3 && whole.starts_with(word)
 }
@@ -32,7 +32,7 @@ fn level(name: &str, others: &str) -> Result<Level> {
     })
 }
 
-/// The fields between colons or commas, in lower case. A file's name and a CPU list stay as they are.
+/// Splits a value at colons and commas, in lower case. A file's name and a CPU list stay as they are.
 fn fields(text: &str) -> Vec<String> {
     let split = |field: &str| match field.split_once('=') {
         Some((key, value)) if ["file", "pe-list"].contains(&&*key.to_lowercase()) => {
@@ -97,7 +97,7 @@ impl Options {
             Some(("file", path)) if policy == "rankfile" => self.read_rank_file(path.as_ref())?,
             Some(("file", path)) if policy == "seq" => self.global.read_hosts(path.as_ref())?,
             None if is("oversubscribe") => {
-                // It says nothing about how many slots a host has.
+                // This qualifier says nothing about how many slots a host has.
                 self.mapping.oversubscribes = Some(true);
                 self.mapping.in_blocks = true;
                 return Ok(());
@@ -136,7 +136,7 @@ impl Options {
         Ok(())
     }
 
-    /// Open MPI 4 also names a unit, with `:span` or `:fill` after it.
+    /// Reads the value of `--rank-by`. Open MPI 4 also names a unit, with `:span` or `:fill` after it.
     pub(super) fn rank_by(&mut self, text: &str) -> Result<()> {
         let text = text.to_lowercase();
         self.binding.ranking = match text.split_once(':').unwrap_or((&text, "")) {

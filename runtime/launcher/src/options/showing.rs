@@ -15,9 +15,9 @@ use crate::output::Pattern;
 pub struct Displays {
     pub hosts: bool,
     pub map: bool,
-    /// Intel MPI's line for each host.
+    /// Whether to print Intel MPI's line for each host.
     pub rank_map: bool,
-    /// Whether to stop there.
+    /// Whether to stop after printing, and start nothing.
     pub is_all: bool,
 }
 
@@ -42,7 +42,7 @@ impl Options {
         Ok(())
     }
 
-    /// Open MPI's `--output`.
+    /// Reads the value of Open MPI's `--output`.
     pub(super) fn direct_output(&mut self, text: &str) -> Result<()> {
         for directive in text.split([',', ':']) {
             let (name, value) = directive.split_once('=').unwrap_or((directive, ""));
@@ -75,7 +75,7 @@ impl Options {
         self.output.files = [".out", ".err"].map(|end| Some(Pattern::around_rank(name, ".1.", end)));
     }
 
-    /// Hydra writes a stream to its files alone.
+    /// Sends a stream to files named by a pattern. Hydra then writes it nowhere else.
     pub(super) fn output_to_pattern(&mut self, stream: usize, pattern: &OsStr) -> Result<()> {
         if pattern.is_empty() {
             return Err("the file has no name".into());
@@ -96,6 +96,7 @@ impl Options {
         Ok(())
     }
 
+    /// Reads the value of `--stdin`.
     pub(super) fn give_input(&mut self, text: &str) -> Result<()> {
         let readers = match text {
             "none" => List::default(),

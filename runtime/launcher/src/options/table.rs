@@ -1,5 +1,6 @@
 //! Every option, in Open MPI's spellings and Hydra's. Each takes one dash or two.
 
+/// What an option does, whichever way it is spelt.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Meaning {
     Count,
@@ -54,6 +55,7 @@ pub enum Meaning {
     Help,
 }
 
+/// One row of the table of options.
 pub struct Flag {
     pub meaning: Meaning,
     /// Spellings that apply to the program that follows them.
@@ -168,7 +170,7 @@ flags! {
 }
 
 impl Meaning {
-    /// Whether it maps or binds ranks, which other launchers can do for each program apart.
+    /// Whether the option maps or binds ranks, which other launchers can do for each program apart.
     pub fn is_about_placing(self) -> bool {
         use Meaning::*;
         matches!(self, MapBy(spelling) if spelling != ":oversubscribe")
@@ -182,13 +184,13 @@ impl Flag {
     }
 }
 
-/// The option that `name` spells, and whether it applies to the whole job.
+/// Finds the option that `name` spells, and whether it applies to the whole job.
 pub fn find(name: &str) -> Option<(&'static Flag, bool)> {
     let among = |spellings: &[&str]| spellings.iter().any(|spelling| bare(spelling) == bare(name));
     FLAGS.iter().find(|flag| among(flag.local) || among(flag.global)).map(|flag| (flag, among(flag.global)))
 }
 
-/// The spelling that shares the longest start with `name`, if that is most of either.
+/// Finds the spelling that shares the longest start with `name`, if they share four letters or more.
 pub fn nearest(name: &str) -> Option<&'static str> {
     let shared =
         |known: &&str| bare(known).bytes().zip(bare(name).bytes()).take_while(|(a, b)| a == b).count();

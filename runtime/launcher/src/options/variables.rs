@@ -15,7 +15,8 @@ use crate::mapping::By;
 /// How the names of variables that matter start.
 pub const STARTS: [&str; 6] = ["I_MPI_", "OMPI_MCA_", "PRTE_MCA_", "HYDRA_", "MPIEXEC_TIMEOUT", "WEFT_"];
 
-/// Those that do not steer a job or are read elsewhere, and those that Slurm exports into every job.
+/// The variables that draw no notice: those that do not steer a job or are read elsewhere, and those that Slurm exports
+/// into every job.
 const UNREMARKABLE: [&str; 14] = [
     "I_MPI_ROOT",
     "I_MPI_ONEAPI_ROOT",
@@ -38,7 +39,7 @@ fn is_foreign(name: &str) -> bool {
     starts.iter().any(|start| name.starts_with(start)) && !UNREMARKABLE.contains(&name)
 }
 
-/// What has not been read yet. A parameter from the command line is called `--mca NAME`.
+/// The variables that have not been read yet. A parameter from the command line is called `--mca NAME`.
 struct Unread(BTreeMap<String, String>);
 
 impl Unread {
@@ -49,7 +50,7 @@ impl Unread {
             .map_or(Ok(()), |(name, value)| apply(value.trim()).map_err(|why| format!("{name}: {why}")))
     }
 
-    /// The same for an MCA parameter, under the names that its releases have given it.
+    /// Does as [`Unread::take`] for an MCA parameter, under the names that Open MPI's releases have given it.
     fn take_mca(&mut self, names: &[&str], apply: impl FnOnce(&str) -> Result<()>) -> Result<()> {
         let sources = ["--mca ", "OMPI_MCA_", "PRTE_MCA_"].iter();
         let names =
@@ -71,7 +72,7 @@ fn switch(text: &str) -> Result<bool> {
 }
 
 impl Options {
-    /// `variables` are those of the environment. What the command line sets for the ranks counts too.
+    /// Applies the environment's `variables`, together with those that the command line sets for the ranks.
     pub(super) fn read_variables(&mut self, mut variables: BTreeMap<String, String>) -> Result<()> {
         // Placement is for the whole job, so a program's own variable counts only if every program has it.
         let of_programs = || self.programs.iter().map(|(own, _)| &own.variables);
@@ -289,7 +290,7 @@ impl Options {
         Ok(())
     }
 
-    /// Intel MPI's `-cpu-bind`: a number of processors for each rank, or `list:` and each rank's own.
+    /// Reads Intel MPI's `-cpu-bind`: a number of processors for each rank, or `list:` and each rank's own.
     pub(super) fn pin_by_option(&mut self, text: &str) -> Result<()> {
         self.binding.width = match text.strip_prefix("list:") {
             Some(sets) => {

@@ -17,6 +17,7 @@ use crate::mapping::rank_file::RankFile;
 use crate::mapping::{By, Listing};
 use crate::options::{Options, Scoped};
 
+/// The hosts of a job's ranks.
 pub struct Placed {
     pub placement: Placement,
     /// For each program, one more than its highest rank.
@@ -42,6 +43,7 @@ struct Placer<'a, 's> {
     placement: Placement,
 }
 
+/// Gives each program's ranks their hosts, from the options' lists or else the scheduler's allocation.
 pub fn place(options: &Options, allocation: &[Host], topologies: &mut Topologies) -> Result<Placed> {
     let own_lists = options.programs.iter().map(|(own, _)| own);
     let from_scheduler = Scoped { hosts: allocation.into(), ..Scoped::default() };
@@ -81,7 +83,7 @@ fn names(hosts: &[Host]) -> impl Iterator<Item = &String> + Clone {
 }
 
 impl Placer<'_, '_> {
-    /// With no list, it offers this host.
+    /// Settles the order and the slots of a list's hosts. No list stands for this host.
     fn resolve(&mut self, list: Option<&Scoped>) -> Result<HostList> {
         let Options { mapping, binding, .. } = self.options;
         let mut listed = list.map_or_else(hosts::alone, |list| one_name_for_this_host(&list.hosts));
@@ -160,7 +162,7 @@ impl Placer<'_, '_> {
         Ok(self.topologies.of(names(hosts))?.iter().map(count).collect())
     }
 
-    /// For each host, how many ranks it has CPUs for: within sockets, and at most.
+    /// Returns for each host how many ranks it has CPUs for: within sockets, and at most.
     fn rooms(&mut self, hosts: &[Host]) -> Result<Vec<(u32, u32)>> {
         let topologies = self.topologies.of(names(hosts))?;
         let room =
@@ -168,7 +170,7 @@ impl Placer<'_, '_> {
         topologies.into_iter().zip(names(hosts)).map(room).collect()
     }
 
-    /// As many ranks as there are slots, unless each takes several CPUs or one from a list.
+    /// Returns the size of a program without `-n`: one rank a slot, unless each takes several CPUs or one from a list.
     fn default_count(&mut self, hosts: &[Host]) -> Result<u32> {
         let Options { mapping, binding, .. } = self.options;
         let is_wide = binding.cpus_per_rank.is_some_and(|each| each > 1) || binding.cpu_list.is_some();
@@ -242,7 +244,7 @@ impl Placer<'_, '_> {
         hosts[size..].chunks(1).try_for_each(|host| self.placement.add(1, host))
     }
 
-    /// No host may start a rank before every line is known to fit its host.
+    /// Checks that every line of a rank file fits its host, before any host starts a rank.
     fn check_slots(&mut self, file: &RankFile) -> Result<()> {
         let Placement { names, host_of_rank, .. } = &self.placement;
         let topologies = self.topologies.of(names.iter())?;
@@ -254,7 +256,7 @@ impl Placer<'_, '_> {
     }
 }
 
-/// `localhost` and the host's own name must not get a proxy each, or their ranks would not share memory.
+/// Gives all of this host's entries one name. With a proxy for each name, their ranks would not share memory.
 fn one_name_for_this_host(listed: &[Host]) -> Vec<Host> {
     let own = listed.iter().map(|host| &host.name).find(|name| hosts::is_this_host(name));
     let own = own.filter(|name| *name != "localhost").cloned().unwrap_or_else(hosts::this_host);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::Result;
 use crate::hosts::{Host, MOST_RANKS};
 
+/// The host of each rank that has been placed so far.
 #[derive(Default)]
 pub struct Placement {
     /// The hosts that have a rank, in the order of their lowest.
@@ -42,7 +43,7 @@ pub fn merge(listed: &[Host]) -> Vec<Host> {
     hosts
 }
 
-/// Does so only where the entries are neighbours.
+/// Adds up the slots of a name only where its entries are next to each other.
 pub fn merge_neighbours(listed: &[Host]) -> Vec<Host> {
     listed.chunk_by(|one, next| one.name == next.name).flat_map(merge).collect()
 }
@@ -59,7 +60,7 @@ pub fn total_slots(hosts: &[Host]) -> u32 {
     hosts.iter().map(slots).fold(0, u32::saturating_add)
 }
 
-/// The turns in which up to `count` are dealt, each as a position and an amount. A taker has its room and its step.
+/// Deals up to `count` ranks, and returns each turn as a position and an amount. A taker has its room and its step.
 fn deal(mut count: u32, takers: impl Iterator<Item = (u32, u32)>) -> Vec<(usize, u32)> {
     let mut takers = Vec::from_iter(takers.enumerate());
     let mut turns = Vec::new();
@@ -78,11 +79,12 @@ fn deal(mut count: u32, takers: impl Iterator<Item = (u32, u32)>) -> Vec<(usize,
 }
 
 impl Placement {
+    /// Starts a placement on hosts that already have so many ranks of other worlds.
     pub fn beside(others: &[(String, u32)]) -> Placement {
         Placement { others: others.iter().cloned().collect(), ..Placement::default() }
     }
 
-    /// How many ranks each host has, of all worlds.
+    /// Returns how many ranks each host has, of all worlds.
     pub fn taken(&self) -> Vec<(String, u32)> {
         let mut all = self.others.clone();
         self.taken.iter().for_each(|(name, (_, ranks))| *all.entry(name.clone()).or_default() += ranks);
@@ -93,7 +95,8 @@ impl Placement {
         merge(hosts).iter().map(|host| self.left(host, slots(host))).fold(0, u32::saturating_add)
     }
 
-    /// Hydra's way: entries take ranks in the order listed, each up to its slots, and then the list starts again.
+    /// Places ranks as Hydra does: entries take them in the order listed, each up to its slots, and then the list
+    /// starts again.
     pub fn add(&mut self, count: u32, entries: &[Host]) -> Result<()> {
         let hosts = merge(entries);
         let size = self.check_room(count, &hosts)?;
@@ -107,8 +110,8 @@ impl Placement {
         Ok(())
     }
 
-    /// Open MPI's way: first decide how many ranks each host gets, then number them. Hosts fill up to their CPUs,
-    /// then up to their slots, and what is left is spread evenly. With `ignores_slots`, all of it is.
+    /// Places ranks as Open MPI does: it decides how many each host gets, then numbers them. Hosts fill up to their
+    /// CPUs, then up to their slots, and what is left is spread evenly. With `ignores_slots`, all of it is.
     pub fn add_blocks(
         &mut self,
         count: u32,
@@ -141,7 +144,7 @@ impl Placement {
         Ok(())
     }
 
-    /// Returns the job's size with these ranks.
+    /// Refuses more ranks than the hosts' limits allow, and returns the job's size with these.
     fn check_room(&self, count: u32, hosts: &[Host]) -> Result<usize> {
         let size = self.host_of_rank.len() + count as usize;
         let room =
@@ -155,7 +158,7 @@ impl Placement {
         }
     }
 
-    /// How many more ranks a host takes before it has `most`.
+    /// Returns how many more ranks a host takes before it has `most`.
     fn left(&self, host: &Host, most: u32) -> u32 {
         let room = most.min(limit(host)).saturating_sub(self.others.get(&host.name).copied().unwrap_or(0));
         room.saturating_sub(self.taken.get(&host.name).map_or(0, |(_, ranks)| *ranks))

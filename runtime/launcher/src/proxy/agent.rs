@@ -27,9 +27,9 @@ use crate::standby::Standby;
 
 /// How long a proxy waits to hear what its job is.
 const FIRST_WAIT: Duration = Duration::from_secs(300);
-/// What the head may have, for all that a proxy knows until then.
+/// The host timeout that a proxy assumes until then, which is the shortest that the head may have.
 const SHORTEST_HOST_TIMEOUT: Duration = Duration::from_secs(1);
-/// Starting a few ranks at a time keeps the agent answering.
+/// How many ranks start in one turn of the loop. A few at a time keep the agent answering.
 const STARTS_PER_TURN: usize = 16;
 const SCRATCH: usize = 64 << 10;
 
@@ -40,12 +40,12 @@ struct Agent {
     signals: Signals,
     warnings: Warnings,
     ranks: Ranks,
-    /// `None` once no more ranks are to start.
+    /// What starts the ranks. It is `None` once no more are to start.
     spawner: Option<Spawner>,
     started: Vec<Started>,
-    /// Only in a job that can be checkpointed.
+    /// This host's part in checkpoints, in a job that can have them.
     checkpointer: Option<Checkpointer>,
-    /// On the head's own host, the head takes the calls.
+    /// The socket for `weft inspect`. On the head's own host, the head has it instead.
     clients: Option<InspectClients>,
     input: Input,
     heartbeat: Option<Heartbeat>,
@@ -59,6 +59,7 @@ struct Agent {
     scratch: Vec<u8>,
 }
 
+/// Waits for the job, and serves this host's part of it until it is over or the head has gone.
 pub fn run(
     mut uplink: Uplink,
     standby: Option<&Standby>,
@@ -161,7 +162,7 @@ impl Agent {
         Ok(())
     }
 
-    /// Whether there is more to do.
+    /// Waits once and acts on what has come. It returns whether there is more to do.
     fn turn(&mut self) -> io::Result<bool> {
         self.start_some()?;
         self.finish_if_over();
@@ -353,7 +354,8 @@ impl Agent {
         }
     }
 
-    /// Only a checkpoint needs the head to hold what is still in the pipe.
+    /// Tells the head how much input it need no longer hold. Only a checkpoint needs it to hold what is still in the
+    /// pipe.
     fn report_input_read(&mut self) {
         let unread = self.checkpointer.as_ref().map_or(0, Checkpointer::unread_input);
         if let read @ 1.. = self.input.written().saturating_sub(unread) {

@@ -8,7 +8,7 @@ use weft_pmi::checkpoint::Line;
 
 use crate::job::Job;
 
-/// One side's ends.
+/// One side's ends of a rank's PMI connection, output, input and checkpoint line.
 pub struct Channels {
     pub connection: OwnedFd,
     pub outputs: [OwnedFd; 2],
@@ -22,7 +22,7 @@ impl Channels {
     }
 }
 
-/// The agent's ends, and the rank's.
+/// Makes a rank's channels, and returns the agent's ends and the rank's.
 pub fn open(job: &Job, rank: u32) -> io::Result<(Channels, Channels)> {
     let (connection, connection_far) = UnixStream::pair()?;
     let (out, out_far) = io::pipe()?;

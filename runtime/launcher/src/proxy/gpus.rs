@@ -8,19 +8,19 @@ use crate::Result;
 
 pub const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 
-/// The GPUs that this host's ranks may use, as CUDA names them.
+/// Lists the GPUs that this host's ranks may use, as CUDA names them.
 pub fn usable(visible: Option<&OsStr>) -> Vec<String> {
     visible.map_or_else(|| present("/dev".as_ref()), |list| listed(&list.to_string_lossy()))
 }
 
-/// CUDA reads the list up to the first entry that is neither an index nor a UUID.
+/// Reads a list as CUDA does, up to the first entry that is neither an index nor a UUID.
 fn listed(list: &str) -> Vec<String> {
     let is_gpu =
         |name: &&str| name.parse::<u32>().is_ok() || name.starts_with("GPU-") || name.starts_with("MIG-");
     list.split(',').map(str::trim).take_while(is_gpu).map(Into::into).collect()
 }
 
-/// CUDA numbers from 0 the devices that it can open, and a control group may deny some.
+/// Numbers from 0 the devices that can be opened, as CUDA does. A control group may deny some.
 fn present(devices: &Path) -> Vec<String> {
     let is_gpu = |name: OsString| name.to_str()?.strip_prefix("nvidia")?.parse::<u32>().ok();
     let entries = fs::read_dir(devices).into_iter().flatten().flatten();
@@ -29,7 +29,7 @@ fn present(devices: &Path) -> Vec<String> {
     (0..open.count()).map(|index| index.to_string()).collect()
 }
 
-/// The value of [`VISIBLE`] for each rank, and a notice if some have to share.
+/// Returns the value of [`VISIBLE`] for each rank, and a notice if some have to share.
 pub fn hand_out(gpus: &[String], ranks: usize, each: usize) -> Result<(Vec<String>, Option<String>)> {
     if gpus.len() < each {
         return Err(format!(

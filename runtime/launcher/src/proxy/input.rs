@@ -12,12 +12,13 @@ use crate::job::Job;
 /// How far one of several readers may fall behind before the others wait for it.
 const MOST_BEHIND: usize = 4 << 20;
 
+/// The input of this host's readers, with what each has yet to take.
 pub struct Input {
     pipes: Vec<Outbox>,
     /// Whether this host has a reader, and how many have yet to start.
     pub is_wanted: bool,
     unopened: usize,
-    /// Only when the job has several readers. It is readable when a pipe has gained room.
+    /// A descriptor that is readable when a pipe has gained room. Only a job with several readers has it.
     shared: Option<Watch>,
     /// A piece that came before the readers had started.
     early: Option<Vec<u8>>,
@@ -44,6 +45,7 @@ impl Input {
         })
     }
 
+    /// Adds the pipe of a reader that has started.
     pub fn open(&mut self, pipe: OwnedFd) -> io::Result<()> {
         if let Some(watch) = &self.shared {
             watch.add_sink(&pipe)?;
@@ -56,7 +58,7 @@ impl Input {
         Ok(())
     }
 
-    /// An empty piece is the end.
+    /// Queues a piece for every reader. An empty piece is the end.
     pub fn add(&mut self, piece: Vec<u8>) {
         if self.unopened > 0 {
             self.early = Some(piece);
@@ -69,7 +71,7 @@ impl Input {
         self.pipes.iter_mut().for_each(|pipe| pipe.unsent.extend(&piece));
     }
 
-    /// Whether the next piece is now wanted. A rank that closes its input gets no more.
+    /// Writes what fits, and returns whether the next piece is now wanted. A rank that closes its input gets no more.
     pub fn feed(&mut self) -> bool {
         let has_new_piece = std::mem::take(&mut self.has_new_piece);
         let has_gained_room = self.shared.as_ref().is_none_or(|watch| !watch.ready().is_empty());
@@ -84,7 +86,7 @@ impl Input {
         has_room && std::mem::take(&mut self.owes_answer)
     }
 
-    /// What to wait for before feeding again.
+    /// Returns what to wait for before feeding again.
     pub fn pending(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
         if let Some(watch) = &self.shared {
             return readable(watch);
@@ -93,7 +95,7 @@ impl Input {
         Some((pipe.descriptor.as_fd(), PollFlags::OUT))
     }
 
-    /// How many bytes have gone into the pipe of a job's only reader.
+    /// Returns how many bytes have gone into the pipe of a job's only reader.
     pub fn written(&self) -> u64 {
         self.received - self.pipes.first().map_or(0, |pipe| pipe.unsent.len() as u64)
     }

@@ -4,13 +4,14 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 use weft_debugger::survey::{Process, Survey, channel, observe, ranks_here};
 
-/// The agent is an ancestor of its ranks, and of the worlds that they spawn here, so even Yama lets it read them.
+/// Watches this host's ranks. The agent is an ancestor of them, and of the jobs that they spawn here, so even Yama lets
+/// it read them.
 pub fn survey(host: &str) -> Survey {
     let agent = Process(std::process::id());
     observe(&ranks_here(|process| process.lineage().any(|above| above == agent)), host)
 }
 
-/// Those on this host who wait for the head's survey.
+/// The runs of `weft inspect` on this host that wait for the head's survey.
 pub struct InspectClients {
     pub listener: UnixListener,
     waiting: Vec<UnixStream>,
@@ -24,7 +25,7 @@ impl InspectClients {
         Some(InspectClients { listener, waiting: Vec::new() })
     }
 
-    /// Whether the client may know.
+    /// Accepts a client, and returns whether it may see the job.
     pub fn admit(&mut self) -> bool {
         let Ok(Some(client)) = channel::accept(&self.listener) else { return false };
         self.waiting.push(client);

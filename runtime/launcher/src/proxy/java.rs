@@ -21,7 +21,7 @@ const WITH_VALUES: [&[u8]; 11] = [
     b"--source",
 ];
 
-/// Does nothing to other programs, or in a variant without Java.
+/// Extends the class path of a `java` command. It does nothing to other programs, or in a variant without Java.
 pub fn add_jar(libraries: &Path, command: &mut [OsString], environment: &mut BTreeMap<OsString, OsString>) {
     let [program, arguments @ ..] = command else { return };
     if Path::new(program).file_name() != Some(OsStr::new("java")) {
@@ -41,7 +41,7 @@ pub fn add_jar(libraries: &Path, command: &mut [OsString], environment: &mut BTr
             option if option.starts_with(b"--class-path=") => extend(word),
             option if WITH_VALUES.contains(&option) => drop(words.next()),
             [b'-' | b'@', ..] => {}
-            // The main class. What follows is the program's own.
+            // This is the main class. What follows is the program's own.
             _ => break,
         }
     }

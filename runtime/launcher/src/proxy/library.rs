@@ -24,9 +24,9 @@ type Environment = BTreeMap<OsString, OsString>;
 #[derive(Clone, Default)]
 pub struct Prediction {
     notice: Option<Notice>,
-    /// The user has asked for its own MPI.
+    /// Whether the user has asked for the program's own MPI.
     stays: bool,
-    /// It may come to use an MPI with nothing there to see it.
+    /// Whether it may come to use an MPI with nothing there to see it.
     is_unwatched: bool,
 }
 
@@ -84,7 +84,7 @@ struct Watched {
     end: u32,
     name: String,
     prediction: Prediction,
-    /// What has been said of it.
+    /// The kinds of notice that have been given about it.
     said: Vec<Kind>,
 }
 
@@ -96,7 +96,7 @@ pub struct LibraryMonitor {
 }
 
 impl LibraryMonitor {
-    /// `predictions` are by the programs' numbers, in order.
+    /// Reports what is known before the start. `predictions` come with their programs' numbers, in order.
     pub fn new<'a>(
         job: &Job,
         predictions: impl Iterator<Item = (usize, &'a Prediction)>,
@@ -142,6 +142,7 @@ impl LibraryMonitor {
         false
     }
 
+    /// Warns of a rank that ended well without ever joining the job, if it may have run on another MPI.
     pub fn note_end(&mut self, ending: Ending, uplink: &mut Uplink) {
         let is_quiet = self.ranks > 1 && ending.stage == Stage::Started && ending.wait_status == 0;
         let Some(program) = self.program_of(ending.rank).filter(|_| is_quiet) else { return };
@@ -166,7 +167,7 @@ impl Watched {
     }
 }
 
-/// The path of the MPI library in a process.
+/// Returns the path of the MPI library in a process.
 fn mapped_mpi(pid: i32) -> Option<String> {
     let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
     let lines = maps.split(|&byte| byte == b'\n');

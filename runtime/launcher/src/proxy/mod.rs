@@ -33,7 +33,7 @@ use crate::signals::{self, Signals};
 use crate::standby::Standby;
 use crate::{Result, VERSION, callback, hosts, protocol, scheduler};
 
-/// Runs in a fork of the head.
+/// Runs a proxy in a fork of the head.
 pub fn serve_locally(link: UnixStream, host: &str, processors: &[u32], signals: Signals) -> io::Result<()> {
     keep_to(processors, host);
     // A session of its own keeps the terminal's signals, and a KILL to the head's group, away from it.
@@ -44,7 +44,7 @@ pub fn serve_locally(link: UnixStream, host: &str, processors: &[u32], signals: 
     })
 }
 
-/// Runs at the far end of `ssh` or a scheduler's launcher, and talks over standard input and output.
+/// Runs a proxy at the far end of `ssh` or a scheduler's launcher. It talks over standard input and output.
 pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     if arguments.first().is_none_or(|version| version != VERSION) {
         return Err(format!(
@@ -97,6 +97,7 @@ fn keep_to(processors: &[u32], host: &str) {
     }
 }
 
+/// Makes this process a guard, and runs the agent in a child.
 fn guard(signals: Signals, agent: impl FnOnce(Signals, &Cleanup) -> io::Result<()>) -> io::Result<()> {
     // Under its own name, it survives `pkill -9 mpiexec` and clears up.
     rustix::thread::set_name(c"weft-proxy")?;

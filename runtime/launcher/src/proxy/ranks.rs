@@ -36,16 +36,17 @@ struct Output {
     in_mid_line: bool,
 }
 
+/// The ranks that have started on this host, in ascending order.
 pub struct Ranks {
-    /// Readable when a rank has a request.
+    /// A descriptor that is readable when a rank has a request.
     pub requests: Watch,
-    /// Readable when a rank has output.
+    /// A descriptor that is readable when a rank has output.
     pub outputs: Watch,
     /// Bytes of output that the head has not yet written.
     pub unwritten: usize,
     pub library_monitor: LibraryMonitor,
     all: Vec<Rank>,
-    /// By twice the rank's index, plus one for standard error.
+    /// The pipes that are still open. The key is twice the rank's index, plus one for standard error.
     open_outputs: HashMap<usize, Output>,
     running: HashMap<i32, usize>,
     server: Server,
@@ -109,12 +110,12 @@ impl Ranks {
         Ok(())
     }
 
-    /// Each rank leads a process group, so the signal also reaches a program that a script has started.
+    /// Signals the running ranks. Each leads a process group, so this also reaches a program that a script has started.
     pub fn signal(&self, signal: i32) {
         self.running.keys().for_each(|&pid| signals::send(-pid, signal));
     }
 
-    /// A rank whose connection has already hung up is dying for a reason of its own.
+    /// Signals the ranks to end. One whose connection has already hung up is dying for a reason of its own.
     pub fn tell_to_end(&mut self, signal: i32) {
         self.all.iter_mut().for_each(|rank| rank.was_told_to_end |= rank.connection.is_some());
         self.signal(signal);
@@ -127,10 +128,10 @@ impl Ranks {
         }
     }
 
-    /// The process may be no rank.
+    /// Reports the end of a process, if it is a rank.
     pub fn note_end(&mut self, pid: i32, wait_status: i32, uplink: &mut Uplink, scratch: &mut [u8]) {
         let Some(index) = self.running.remove(&pid) else { return };
-        // Its last words may be an abort.
+        // Its last request may be an abort.
         self.serve(index, uplink, scratch);
         if let Some(code) = self.all[index].coming_abort {
             self.all[index].abort(code, uplink);
@@ -211,7 +212,7 @@ impl Ranks {
         Ok(())
     }
 
-    /// The rank may be another host's.
+    /// Gives a rank the name service's answer, unless the rank is another host's.
     pub fn pass_on(&mut self, number: u32, answer: &str) {
         if let Ok(index) = self.all.binary_search_by_key(&number, |rank| rank.number) {
             let rank = &mut self.all[index];
@@ -223,6 +224,7 @@ impl Ranks {
         self.sessions.take_session_update(update, &mut self.server);
     }
 
+    /// Publishes all hosts' entries, and lets the ranks out of the barrier.
     pub fn end_barrier(&mut self, entries: Vec<Entry>) {
         self.server.publish(entries);
         self.waiting = 0;
@@ -238,6 +240,7 @@ impl Ranks {
         }
     }
 
+    /// Whether there is room for more output on its way to the head.
     pub fn head_keeps_up(&self) -> bool {
         self.unwritten < OUTPUT_WINDOW
     }
@@ -249,7 +252,7 @@ impl Ranks {
         }
     }
 
-    /// Whether there was anything.
+    /// Forwards one read of one pipe, and returns whether there was anything.
     fn forward(&mut self, key: usize, uplink: &mut Uplink, scratch: &mut [u8]) -> bool {
         let Some(output) = self.open_outputs.get_mut(&key) else { return false };
         let rank = self.all[key / 2].number;

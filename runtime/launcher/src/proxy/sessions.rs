@@ -15,20 +15,21 @@ use super::uplink::Uplink;
 use crate::protocol::Report;
 use crate::session_state::{SessionState, SessionUpdate};
 
+/// A host's state for MPI sessions, which start without a barrier.
 #[derive(Default)]
 pub struct Sessions {
-    /// Of this host's ranks that have started MPI.
+    /// The states of this host's ranks that have started MPI.
     own: HashMap<u32, SessionState>,
-    /// As the head has told them, of the ranks that were asked for.
+    /// The states of the ranks that were asked for, as the head has told them.
     subscribed: HashMap<u32, SessionState>,
-    /// By run and round, with the ranks that use it.
+    /// The shared memory of each run and round, with the number of ranks that use it.
     memories: HashMap<(u32, u32), (OwnedFd, usize)>,
     /// The key of the shared memory that each rank uses.
     memory_of_rank: HashMap<u32, (u32, u32)>,
 }
 
 impl Sessions {
-    /// A program of `rank` has greeted the launcher.
+    /// Notes that a program of `rank` has greeted the launcher.
     pub fn note_start(&mut self, rank: u32, uplink: &mut Uplink) {
         self.release_memory(rank);
         let state =
@@ -93,7 +94,8 @@ impl Sessions {
         state.presence(run, round)
     }
 
-    /// The socket lets ranks in different network namespaces wake each other.
+    /// Returns the shared memory for a rank, and a socket by which ranks in different network namespaces wake each
+    /// other.
     fn share_memory(&mut self, rank: u32, key: (u32, u32), may_create: bool) -> io::Result<Vec<OwnedFd>> {
         self.release_memory(rank);
         let (memory, users) = match self.memories.entry(key) {

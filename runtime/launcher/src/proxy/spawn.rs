@@ -48,23 +48,25 @@ struct Found {
     prediction: Prediction,
 }
 
+/// All that is needed to start this host's ranks.
 pub struct Spawner {
     /// This host's ranks, and the processors of each.
     pub ranks: Vec<(u32, Vec<u32>)>,
-    /// The GPUs of each, if they are handed out.
+    /// The GPUs of each rank, if they are handed out.
     gpus: Vec<String>,
     notices: Vec<String>,
     programs: BTreeMap<usize, Found>,
     open_files: Rlimit,
 }
 
+/// A rank that has started, with the agent's ends of its channels.
 pub struct Spawned {
     pub pid: i32,
     pub file: PathBuf,
     pub channels: Channels,
 }
 
-/// Returns the limit as it was.
+/// Raises the limit on open files as far as so many ranks need, and returns the limit as it was.
 pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, StartFailure> {
     let open_files = getrlimit(Resource::Nofile);
     // A reaper needs both ends of every rank's channels to exist at once.
@@ -84,6 +86,7 @@ pub fn allow_open_files(job: &Job, ranks: usize) -> Result<Rlimit, StartFailure>
 }
 
 impl Spawner {
+    /// Finds the programs and decides the bindings, and starts nothing.
     pub fn new(job: &Job, host: usize) -> Result<Spawner, StartFailure> {
         let ranks: Vec<_> = job.ranks_on(host).collect();
         let open_files = allow_open_files(job, ranks.len())?;
@@ -117,28 +120,29 @@ impl Spawner {
         })
     }
 
-    /// What the user should know about this host. Other hosts may have the same to say.
+    /// Returns what the user should know about this host. Other hosts may have the same to say.
     pub fn notices(&self) -> impl Iterator<Item = &String> {
         self.notices.iter()
     }
 
-    /// By the numbers of this host's programs.
+    /// Returns the number of each of this host's programs, with what is known of its MPI library.
     pub fn predictions(&self) -> impl Iterator<Item = (usize, &Prediction)> {
         self.programs.iter().map(|(&number, found)| (number, &found.prediction))
     }
 
-    /// `index` is a rank's place among this host's.
+    /// Returns the file that a rank runs. `index` is the rank's place among this host's, here and below.
     pub fn file(&self, job: &Job, index: usize) -> &Path {
         &self.programs[&job.program_of(self.ranks[index].0)].file
     }
 
+    /// Makes a rank's channels and starts it.
     pub fn spawn(&self, job: &Job, index: usize) -> Result<Spawned, StartFailure> {
         let opened = channels::open(job, self.ranks[index].0);
         let (channels, far) = opened.map_err(|error| self.explain(job, index, error))?;
         Ok(Spawned { pid: self.launch(job, index, far)?, file: self.file(job, index).into(), channels })
     }
 
-    /// Returns its pid.
+    /// Starts a rank on these ends of its channels, and returns its pid.
     pub fn launch(&self, job: &Job, index: usize, ends: Channels) -> Result<i32, StartFailure> {
         self.try_launch(job, index, ends).map_err(|error| self.explain(job, index, error))
     }
@@ -200,7 +204,7 @@ impl Spawner {
             if let Some(policy) = &memory {
                 policy.apply()?;
             }
-            // The last resort, for when the agent and its guard are killed together.
+            // This ends the rank even if the agent and its guard are killed together.
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if getppid() == Some(agent) { Ok(()) } else { Err(Errno::SRCH.into()) }
         };

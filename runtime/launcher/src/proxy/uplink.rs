@@ -38,6 +38,7 @@ impl Outbox {
     }
 }
 
+/// The two descriptors of the link, with what is partly read or written.
 pub struct Uplink {
     pub input: OwnedFd,
     pub output: Outbox,
@@ -63,6 +64,7 @@ impl Uplink {
         self.wrap_as.is_some()
     }
 
+    /// Queues a report, which [`Uplink::flush`] writes.
     pub fn report(&mut self, report: Report) {
         let bytes = protocol::encode(&report);
         match &self.wrap_as {
@@ -71,7 +73,7 @@ impl Uplink {
         }
     }
 
-    /// `None` once the head has gone.
+    /// Reads the orders that have come. It returns `None` once the head has gone.
     pub fn receive(&mut self, scratch: &mut [u8]) -> Option<Vec<Order>> {
         let bytes = read_some(&self.input, scratch)?;
         if self.is_remote() {
@@ -94,7 +96,7 @@ impl Uplink {
     }
 }
 
-/// What a descriptor that does not block has now, or `None` at its end.
+/// Reads what a nonblocking descriptor has now. It returns `None` at its end.
 pub fn read_some<'a>(source: &OwnedFd, scratch: &'a mut [u8]) -> Option<&'a [u8]> {
     match rustix::io::read(source, &mut *scratch) {
         Err(Errno::AGAIN | Errno::INTR) => Some(&[]),

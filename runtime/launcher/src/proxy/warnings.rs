@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::signals::{self, WARNINGS};
 
-/// Copies of one signal arrive within this time.
+/// How long the copies of one signal are gathered.
 const WINDOW: Duration = Duration::from_millis(500);
 
 /// How often one signal has come by each route.
@@ -20,6 +20,7 @@ struct Copies {
     direct: usize,
 }
 
+/// The warnings that have come within the present window.
 #[derive(Default)]
 pub struct Warnings {
     copies: [Copies; WARNINGS.len()],
@@ -51,7 +52,7 @@ impl Warnings {
         Some(&mut self.copies[index])
     }
 
-    /// The signals that the ranks have yet to get.
+    /// Ends the window, and returns the signals that the ranks have yet to get.
     pub fn take(&mut self) -> impl Iterator<Item = i32> + use<> {
         WARNINGS.into_iter().zip(std::mem::take(self).copies).flat_map(|(signal, copies)| {
             let Copies { from_head, from_guard, direct } = copies;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use rustix::io::retry_on_intr;
 
-/// Readable when any of its sources is. A source leaves it when it is closed.
+/// An epoll set, which is readable when any of its sources is. A source leaves it when it is closed.
 pub struct Watch(OwnedFd);
 
 impl Watch {
@@ -19,7 +19,7 @@ impl Watch {
         Ok(epoll::add(&self.0, source, epoll::EventData::new_u64(key as u64), epoll::EventFlags::IN)?)
     }
 
-    /// A sink makes it readable once each time that the sink gains room.
+    /// Adds a descriptor for writing, which makes the set readable once each time that it gains room.
     pub fn add_sink(&self, sink: impl AsFd) -> io::Result<()> {
         Ok(epoll::add(
             &self.0,
@@ -29,7 +29,7 @@ impl Watch {
         )?)
     }
 
-    /// The keys of the sources that are readable now.
+    /// Returns the keys of the sources that are ready now.
     pub fn ready(&self) -> Vec<usize> {
         let mut events = Vec::with_capacity(256);
         let _ = epoll::wait(&self.0, rustix::buffer::spare_capacity(&mut events), Some(&Timespec::default()));
@@ -47,7 +47,7 @@ pub fn readable(source: &impl AsFd) -> Option<(BorrowedFd<'_>, PollFlags)> {
     Some((source.as_fd(), PollFlags::IN))
 }
 
-/// Which of the sources are ready.
+/// Waits until a source is ready or the time has come, and returns which are ready.
 pub fn wait_for<const N: usize>(
     sources: [Option<(BorrowedFd, PollFlags)>; N],
     until: Option<Instant>,

@@ -5,18 +5,18 @@ use serde::{Deserialize, Serialize};
 use super::{Allocation, SCHEDULERS, named, ssh, unread, variable};
 use crate::Result;
 
-/// What the options say. A spawned world inherits it.
+/// What the options say about the scheduler and the launcher. A spawned job inherits it.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Choices {
-    /// `-launcher`
+    /// The value of `-launcher`.
     pub launcher: Option<String>,
-    /// `-launcher-exec`
+    /// The value of `-launcher-exec`.
     pub command: Option<String>,
-    /// `-bootstrap-exec-args`
+    /// The value of `-bootstrap-exec-args`.
     pub arguments: Option<String>,
-    /// `-rmk`
+    /// The value of `-rmk`.
     pub scheduler: Option<String>,
-    /// It is kept for spawned worlds, since only the first host has the scheduler's files.
+    /// The allocation once it is read. Spawned jobs need it, since only the first host has the scheduler's files.
     allocation: Option<Allocation>,
 }
 
@@ -36,6 +36,7 @@ pub struct Resolved {
 }
 
 impl Choices {
+    /// Returns the job's allocation, and reads it from the scheduler the first time.
     pub fn allocation(&mut self) -> Result<Allocation> {
         let allocation = match (self.allocation.take(), given("-rmk", &self.scheduler, &SCHEDULER).next()) {
             (Some(inherited), _) => inherited,
@@ -77,7 +78,7 @@ impl Choices {
     }
 }
 
-/// The values of an option and of the variables that stand for it, each with where it came from.
+/// Returns the values of an option and of the variables that stand for it, each with where it came from.
 fn given(
     option: &'static str,
     value: &Option<String>,
@@ -112,6 +113,7 @@ pub fn split_command(source: &str, text: &str) -> Result<Vec<String>> {
     words.ok_or_else(|| format!("{text:?} is not a command; check its quotes in {source}"))
 }
 
+/// Returns the words of the command that a setting holds.
 pub fn command_in(setting: &'static weft_settings::Setting) -> Result<Vec<String>> {
     split_command(setting.name, &setting.text().map_err(|invalid| invalid.to_string())?)
 }

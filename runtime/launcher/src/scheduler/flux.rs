@@ -53,7 +53,8 @@ fn ask(arguments: &[&str]) -> Result<String> {
     }
 }
 
-/// `names` has each broker's host. `resources` looks like `rank[0-1]/core[0-3],gpu0 rank2/core0`.
+/// Builds the allocation. `names` has each broker's host, and `resources` looks like `rank[0-1]/core[0-3],gpu0
+/// rank2/core0`.
 fn parse(names: &str, resources: &str) -> Result<Allocation> {
     let names = hosts::parse_list(names).map_err(within("flux getattr hostlist"))?;
     let mut brokers = Vec::new();
@@ -84,7 +85,7 @@ fn parse(names: &str, resources: &str) -> Result<Allocation> {
     Ok(allocation)
 }
 
-/// The numbers that follow `kind` in a list such as `core[0-3],gpu0`.
+/// Returns the numbers that follow `kind` in a list such as `core[0-3],gpu0`.
 fn numbers(list: &str, kind: &str) -> Option<Vec<u32>> {
     let names = ranges::names(list, MOST_RANKS as usize)?;
     names.filter_map(|name| name.strip_prefix(kind).map(|number| number.parse().ok())).collect()
@@ -96,12 +97,12 @@ fn start(launch: &Launch) -> Result<Vec<Remote>> {
         let broker =
             broker.ok_or_else(|| format!("{} is not a host of a Flux instance of yours", target.name))?;
         withhold_devices(command);
-        // As Flux does for the tasks of a job.
+        // Flux sets these for the tasks of a job, too.
         if !target.share.gpus.is_empty() {
             let gpus = Vec::from_iter(target.share.gpus.iter().map(u32::to_string));
             command.env("CUDA_VISIBLE_DEVICES", gpus.join(",")).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         }
-        // It holds standard output back until a buffer is full, but not standard error.
+        // `flux exec` holds standard output back until a buffer is full, but not standard error.
         let mut line = target.shell_line()?;
         line.push(" >&2");
         command.args([&format!("--rank={broker}"), "--dir=/", "/bin/sh", "-c"]).arg(line);

@@ -59,7 +59,7 @@ fn names_cores(column: &str) -> bool {
 }
 
 fn start(launch: &Launch) -> Result<Vec<Remote>> {
-    // Without -V it copies none of this host's variables, and the link carries those that the ranks need.
+    // Without -V, qrsh copies none of this host's variables, and the link carries those that the ranks need.
     launch.each(Killing::LastResort, |command, target| {
         command.args(["-inherit", target.node]).arg(target.shell_line()?);
         Ok(())

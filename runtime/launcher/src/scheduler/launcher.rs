@@ -59,7 +59,7 @@ pub struct Launcher {
 pub struct Remote {
     pub hosts: Vec<usize>,
     pub command: Command,
-    /// Its standard error is part of the link too.
+    /// Whether its standard error is part of the link too.
     pub merges_errors: bool,
     pub killing: Killing,
 }
@@ -67,11 +67,12 @@ pub struct Remote {
 /// How to be rid of a command whose proxies are no longer wanted.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Killing {
-    /// With its process group.
+    /// Kill it with its process group.
     Group,
-    /// Alone, since its child then ends the proxies.
+    /// Kill it alone, since its child then ends the proxies.
     Alone,
-    /// Only once it has had time to end by itself. The scheduler may otherwise hold its slot, or end the whole job.
+    /// Kill it only once it has had time to end by itself. The scheduler may otherwise hold its slot, or end the whole
+    /// job.
     LastResort,
 }
 
@@ -82,10 +83,11 @@ pub struct Launch<'a> {
     /// The user's further options.
     pub arguments: Vec<String>,
     pub targets: Vec<Target<'a>>,
-    /// The user named this launcher, so no other may stand in for it.
+    /// Whether the user named this launcher, so that no other may stand in for it.
     pub is_chosen: bool,
 }
 
+/// A host on which a proxy is to start.
 pub struct Target<'a> {
     /// Its place among the job's hosts.
     pub host: usize,
@@ -106,7 +108,7 @@ impl Launch<'_> {
         Path::new(&self.words[0]).ends_with(program)
     }
 
-    /// One command for each host. `complete` adds the arguments.
+    /// Makes one command for each host. `complete` adds the arguments.
     pub fn each(
         &self,
         killing: Killing,
@@ -122,32 +124,34 @@ impl Launch<'_> {
 }
 
 impl Target<'_> {
-    /// What follows [`proxy_command`] for this host's proxy.
+    /// Returns what follows [`proxy_command`] for this host's proxy.
     pub fn arguments(&self) -> Vec<String> {
         let processors = Vec::from_iter(self.share.processors.iter().map(u32::to_string)).join(",");
         [self.name.to_owned(), processors].into_iter().filter(|word| !word.is_empty()).collect()
     }
 
-    /// The proxy's command as one line, for a launcher that hands it to a shell.
+    /// Returns the proxy's command as one line, for a launcher that hands it to a shell.
     pub fn shell_line(&self) -> Result<OsString> {
         let arguments = self.arguments().into_iter().map(OsString::from);
         quote([OsString::from("exec")].into_iter().chain(proxy_command()?).chain(arguments))
     }
 }
 
+/// Joins words into a line that a shell splits into the same words.
 pub fn quote(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<OsString> {
     let words = Vec::from_iter(words);
     let line = shlex::bytes::try_join(words.iter().map(|word| word.as_ref().as_bytes()));
     line.map(OsString::from_vec).map_err(|error| error.to_string())
 }
 
-/// For a launcher that would copy its own environment to the other host.
+/// Keeps this host's devices from a launcher that would copy its own environment to the other host.
 pub fn withhold_devices(command: &mut Command) {
     for name in OF_DEVICES.into_iter().chain(["HOSTNAME"]) {
         command.env_remove(name);
     }
 }
 
+/// Whether a name fits one of the patterns, in which a last `*` stands for any ending.
 pub fn matches(patterns: &[&str], name: &OsStr) -> bool {
     patterns.iter().any(|&pattern| match pattern.strip_suffix('*') {
         Some(start) => name.as_bytes().starts_with(start.as_bytes()),
@@ -162,7 +166,7 @@ enum Method {
 }
 
 impl Allocation {
-    /// How to start a proxy on each of `hosts`.
+    /// Decides how to start a proxy on each of `hosts`.
     pub fn launcher(&self, choices: &Choices, hosts: &[String]) -> Result<Launcher> {
         let mut chosen = choices.resolve()?;
         let mut launcher = Launcher { notices: std::mem::take(&mut chosen.notices), ..Launcher::default() };
@@ -217,14 +221,15 @@ impl Allocation {
         Ok(launcher)
     }
 
-    /// Outside a job, a list of devices is the user's wish for every host, unless it names them by UUID.
+    /// Whether a variable describes only this host. Outside a job, a list of devices is meant for every host, unless it
+    /// names them by UUID.
     fn is_of_this_host(&self, name: &OsStr, value: &OsStr) -> bool {
         let is_job = self.scheduler.is_some() || self.unread.is_some() || !self.hosts.is_empty();
         matches(&OF_HOST, name)
             || matches(&OF_DEVICES, name) && (is_job || matches(&["GPU-*", "MIG-*"], value))
     }
 
-    /// Also gives the names that are not in the allocation.
+    /// Matches the hosts with the scheduler's names, and also returns those that are not in the allocation.
     fn targets<'a>(&'a self, hosts: &'a [String]) -> (Vec<Target<'a>>, Vec<&'a str>) {
         let short = |name: &'a str| match name.parse::<std::net::IpAddr>() {
             Ok(_) => name,

@@ -57,7 +57,7 @@ fn read() -> Result<Option<Allocation>> {
     Ok(Some(allocation))
 }
 
-/// Reads `a 3 b 1`.
+/// Reads hosts and their slots, as in `a 3 b 1`.
 fn counted_hosts(text: &str) -> Result<Vec<Host>> {
     let words = Vec::from_iter(text.split_whitespace());
     let counted = |pair: &[&str]| match pair {
@@ -75,7 +75,7 @@ fn slots_by_name(hosts: &[Host]) -> BTreeMap<&str, u64> {
     slots
 }
 
-/// A task's host and processors. Its NUMA nodes and memory policy may follow, and LSF applies those itself.
+/// Reads a task's host and processors. Its NUMA nodes and memory policy may follow, and LSF applies those itself.
 fn affinity_line(line: &str) -> Result<Option<(String, Vec<u32>)>> {
     let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
     let Some(name) = words.next() else { return Ok(None) };
@@ -90,7 +90,7 @@ fn affinity_line(line: &str) -> Result<Option<(String, Vec<u32>)>> {
 fn start(launch: &Launch) -> Result<Vec<Remote>> {
     launch.each(Killing::LastResort, |command, target| {
         withhold_devices(command);
-        // It would confine a proxy to the processors of one task.
+        // This variable would confine a proxy to the processors of one task.
         command.env_remove("LSB_DJOB_TASK_BIND");
         command.arg(target.node).arg(target.shell_line()?);
         Ok(())

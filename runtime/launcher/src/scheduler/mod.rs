@@ -24,6 +24,7 @@ pub use slurm::{EXTERNAL_LAUNCHER, host_of_failed_task};
 use crate::Result;
 use crate::hosts::Host;
 
+/// All that the launcher knows of one scheduler.
 struct Scheduler {
     title: &'static str,
     /// What `-launcher` and `-rmk` call it.
@@ -42,7 +43,8 @@ struct Scheduler {
     hint: &'static str,
 }
 
-/// One that can run inside another's job comes before it. Flux clears Slurm's variables, and no others.
+/// The schedulers, in the order in which they are tried. One that can run inside another's job comes before it. Flux
+/// clears Slurm's variables, and no others.
 static SCHEDULERS: [&Scheduler; 5] =
     [&slurm::SLURM, &flux::FLUX, &lsf::LSF, &grid_engine::GRID_ENGINE, &pbs::PBS];
 
@@ -58,7 +60,7 @@ pub struct Allocation {
     scheduler: Option<String>,
     /// What the scheduler says of each host besides its slots.
     shares: std::collections::BTreeMap<String, Share>,
-    /// The scheduler's variable names the hosts, but there is no job for its launcher to join.
+    /// Whether the scheduler's variable names the hosts, though there is no job for its launcher to join.
     is_only_a_list: bool,
     notices: Vec<String>,
     /// Why there are no hosts, though this is a job.
@@ -70,7 +72,7 @@ pub struct Allocation {
 struct Share {
     /// Its launcher's number for the host: a Slurm component, a Flux broker or a line of PBS's node file.
     number: Option<usize>,
-    /// Empty where the scheduler confines the job itself, or not at all.
+    /// The job's processors. It is empty where the scheduler confines the job itself, or not at all.
     processors: Vec<u32>,
     gpus: Vec<u32>,
 }
@@ -80,12 +82,12 @@ impl Allocation {
         Allocation { hosts, ..Allocation::default() }
     }
 
-    /// For a job whose hosts are unknown. `why` goes on from "since".
+    /// Describes a job whose hosts are unknown. `why` goes on from "since".
     fn unread(why: String) -> Allocation {
         Allocation { unread: Some(why), ..Allocation::default() }
     }
 
-    /// For a job that has the variable `present`, but not `absent`, which lists its hosts.
+    /// Describes a job that has the variable `present`, but not `absent`, which lists its hosts.
     fn lacking(present: &str, absent: &str) -> Option<Allocation> {
         let why = format!("{present} is set but {absent} is not; set that, or name the hosts with -hostfile");
         variable(present).map(|_| Allocation::unread(why))

@@ -42,7 +42,7 @@ fn read() -> Result<Option<Allocation>> {
     Ok(Some(allocation))
 }
 
-/// PBS's commands are often not on a job's `PATH`, but its configuration says where they are.
+/// Finds the folder of PBS's commands in its configuration, since they are often not on a job's `PATH`.
 fn folder() -> Option<PathBuf> {
     let configured = || {
         let text =
@@ -89,7 +89,8 @@ fn start(launch: &Launch) -> Result<Vec<Remote>> {
     })
 }
 
-/// What a shell that ssh has started runs to join the job. Should that fail, it says so and the proxy still starts.
+/// Returns what a shell that ssh has started runs to join the job. Should that fail, it says so and the proxy still
+/// starts.
 pub fn attach_line() -> Result<OsString> {
     let program =
         variable("PBS_JOBID").and_then(|job| Some((find_program(&["pbs_attach"], folder()).ok()?, job)));

@@ -22,7 +22,8 @@ pub static SLURM: Scheduler = Scheduler {
     hint: "see srun's message above; the job must still be running, with mpiexec at the same path on each node",
 };
 
-/// From 23.11 on, it gives a step all that the job has on its nodes. Older releases do not read it.
+/// The variable that gives a step all that the job has on its nodes, from Slurm 23.11 on. Older releases do not read
+/// it.
 pub const EXTERNAL_LAUNCHER: &str = "SLURM_EXTERNAL_LAUNCHER";
 
 /// Variables by which srun would shape the proxies as it does tasks, or divert the link. The ranks get them back.
@@ -63,7 +64,7 @@ const WITHHELD: [&str; 34] = [
     "SRUN_OUTPUT",
 ];
 
-/// srun reads each of them for a component too, under a longer name.
+/// Whether srun must not see this variable. It reads each of them for a component too, under a longer name.
 pub fn is_withheld(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     let component = name.split_once("_HET_GROUP_").or(name.split_once("_PACK_GROUP_"));
@@ -104,7 +105,7 @@ fn read() -> Result<Option<Allocation>> {
     Ok(Some(allocation))
 }
 
-/// The hosts in the variables whose names end in `suffix`.
+/// Reads the hosts in the variables whose names end in `suffix`.
 fn component(suffix: &str, notices: &mut Vec<String>) -> Result<Option<Vec<Host>>> {
     let set = |names: [&'static str; 2]| {
         let names = names.into_iter().map(|name| format!("{name}{suffix}"));
@@ -139,7 +140,7 @@ fn start(launch: &Launch) -> Result<Vec<Remote>> {
     components.into_iter().map(|(group, targets)| step(launch, group, &targets)).collect()
 }
 
-/// One step, with one task on each host that has all the job's processors and GPUs there.
+/// Makes the command for one step, with one task on each host that has all the job's processors and GPUs there.
 fn step(launch: &Launch, group: Option<usize>, targets: &[&Target]) -> Result<Remote> {
     let mut command = launch.command();
     let nodes = Vec::from_iter(targets.iter().map(|target| target.name));
@@ -158,8 +159,8 @@ fn step(launch: &Launch, group: Option<usize>, targets: &[&Target]) -> Result<Re
     Ok(Remote { hosts, command, merges_errors: true, killing: Killing::Alone })
 }
 
-/// Before 23.11, a step that asks for no GPUs takes over the job's count. One for each task then gives a proxy too
-/// few, and a total is refused on fewer nodes.
+/// Whether a step that asks for no GPUs takes over the job's count, as it does before 23.11. One for each task then
+/// gives a proxy too few, and a total is refused on fewer nodes.
 fn inherits_gpu_count(group: Option<usize>) -> bool {
     let own = |name: &str| variable(&group.map_or(name.into(), |group| format!("{name}_HET_GROUP_{group}")));
     let is_recent =
@@ -184,7 +185,7 @@ fn inherits_gpu_count(group: Option<usize>) -> bool {
     String::from_utf8_lossy(&listing).lines().find(is_own).is_none_or(|line| line.contains("gpu"))
 }
 
-/// The host in a line such as `srun: error: node3: task 2: Killed`. Should srun ever word it otherwise, that
+/// Returns the host in a line such as `srun: error: node3: task 2: Killed`. Should srun ever word it otherwise, that
 /// host's silence still ends the job.
 pub fn host_of_failed_task(line: &str) -> Option<&str> {
     Some(line.split_once("error: ")?.1.split_once(": task ")?.0)

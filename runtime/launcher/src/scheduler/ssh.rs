@@ -15,7 +15,7 @@ pub fn start(launch: &Launch) -> Result<Vec<Remote>> {
     launch.each(Killing::Group, |command, target| complete(command, target, &attach))
 }
 
-/// The remote shell runs `first` before the proxy.
+/// Adds the host and the proxy's line to a command. The remote shell runs `first` before the proxy.
 pub fn complete(command: &mut Command, target: &Target, first: &OsString) -> Result<()> {
     if std::path::Path::new(command.get_program()).ends_with("ssh") {
         // Nobody could answer a prompt, and a terminal would alter the bytes.
@@ -25,7 +25,7 @@ pub fn complete(command: &mut Command, target: &Target, first: &OsString) -> Res
     Ok(())
 }
 
-/// The notice for a job whose scheduler's launcher cannot serve it.
+/// Returns the notice for a job whose scheduler's launcher cannot serve it.
 pub fn outside_limits(scheduler: &str, why: &str) -> String {
     format!(
         "{why}, so ranks start by ssh, and {scheduler} may not limit or count them; -launcher ssh accepts this"

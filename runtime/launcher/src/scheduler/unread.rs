@@ -3,6 +3,7 @@
 use super::{Allocation, variable, within};
 use crate::{Result, hosts};
 
+/// The signs of one such scheduler.
 pub struct Other {
     pub title: &'static str,
     /// What `-rmk` calls it, if Hydra reads its node file.
@@ -57,6 +58,7 @@ pub fn named(name: &str) -> Option<&'static Other> {
     OTHERS.iter().find(|other| other.name == Some(name))
 }
 
+/// Returns an allocation with no hosts and a notice, if this is such a scheduler's job and may have other hosts.
 pub fn detect() -> Option<Allocation> {
     let is_set = |name: &&str| variable(name).is_some();
     let other = OTHERS.iter().find(|other| other.signs.iter().chain(&other.node_file).any(is_set))?;

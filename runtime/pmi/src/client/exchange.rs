@@ -29,6 +29,7 @@ impl Client {
         Ok(())
     }
 
+    /// Waits for every rank, after which each can get what the others have put.
     pub fn barrier(&mut self) -> Result<()> {
         self.backend()?.map_or(Ok(()), |backend| backend.barrier())?;
         self.barrier = Barrier::Passed;
@@ -45,7 +46,7 @@ impl Client {
         self.pass_barrier().map(drop)
     }
 
-    /// As [`Client::barrier`], once a round, but it never waits. Call it until it returns `true`.
+    /// Passes the round's one barrier without ever waiting. Call it until it returns `true`.
     pub fn pass_barrier(&mut self) -> Result<bool> {
         if self.barrier == Barrier::Ahead {
             if let Some(backend) = self.backend()? {
@@ -67,7 +68,8 @@ impl Client {
         self.barrier == Barrier::Entered
     }
 
-    /// It never waits. Only Weft's launcher knows that a rank is [`Presence::Gone`].
+    /// Says whether what a rank has put can be had, and never waits. Only Weft's launcher knows that one is
+    /// [`Presence::Gone`].
     pub fn presence(&mut self, rank: u32) -> Result<Presence> {
         let round = self.round;
         let has_passed = self.has_passed_barrier()?;
@@ -80,7 +82,7 @@ impl Client {
         })
     }
 
-    /// What `rank` put before an earlier barrier or its commit, which this waits for. That rank takes no part.
+    /// Returns what `rank` put before an earlier barrier or its commit, which this waits for. That rank takes no part.
     pub fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
         let missing = || Error::Missing { rank, key: key.into() };
         if rank == self.rank() {
@@ -92,7 +94,7 @@ impl Client {
         value.ok_or_else(|| if is_gone { Error::Gone { rank } } else { missing() })
     }
 
-    /// As [`Client::presence`], but it waits while that is [`Presence::Awaited`].
+    /// Waits until a rank's presence is no longer [`Presence::Awaited`], and returns it.
     pub fn await_rank(&mut self, rank: u32) -> Result<Presence> {
         let mut pause = FIRST_PAUSE;
         loop {
@@ -104,8 +106,8 @@ impl Client {
         }
     }
 
-    /// The memory that Weft's launcher keeps for this host's sessions, and a datagram socket of its network namespace.
-    /// Without `may_create`, it comes after the barrier.
+    /// Asks for the memory that Weft's launcher keeps for this host's sessions, and a datagram socket of its network
+    /// namespace. Without `may_create`, call it after the barrier.
     pub fn host_memory(&mut self, may_create: bool) -> Result<Option<[OwnedFd; 2]>> {
         let round = self.round;
         let connection = self.backend()?.and_then(|backend| backend.as_pmi1());

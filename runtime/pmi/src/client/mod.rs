@@ -1,3 +1,5 @@
+//! The rank's half of the process-manager interface, whichever protocol its launcher speaks.
+
 mod exchange;
 
 use std::any::Any;
@@ -24,17 +26,17 @@ impl dyn Backend {
 /// A rank's connection to whatever started it.
 pub struct Client {
     world: World,
-    /// `None` in a world of one that has no launcher.
+    /// The protocol in use. It is `None` in a world of one that has no launcher.
     backend: Option<Box<dyn Backend>>,
     own_values: BTreeMap<String, Vec<u8>>,
-    /// For when the launcher keeps none.
+    /// The name service, for when the launcher keeps none.
     own_names: NameTable,
-    /// How often it has resumed. Keys differ each time, since none may be put twice.
+    /// How often the client has resumed. Keys differ each time, since none may be put twice.
     round: u32,
     barrier: Barrier,
     process: u32,
     finalized: bool,
-    /// Saves what the program has written.
+    /// What runs before an abort, to save what the program has written.
     pub before_abort: fn(),
 }
 
@@ -94,7 +96,8 @@ impl Client {
         Ok(client)
     }
 
-    /// Ranks share a host when they have the same name and kernel, and can call each other to share memory.
+    /// Numbers the hosts where the launcher does not. Ranks share one when they have the same name and kernel, and can
+    /// connect to each other to share memory.
     fn compare_hosts(&mut self) -> Result<Vec<u32>> {
         const KEY: &str = "pmi-host";
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
@@ -115,12 +118,12 @@ impl Client {
         self.world.size
     }
 
-    /// Which of the launcher's programs this rank runs.
+    /// Returns which of the launcher's programs this rank runs.
     pub fn app_number(&self) -> Option<u32> {
         self.world.app_number
     }
 
-    /// How many processes the launcher has room for; never less than [`Client::size`]. With no launcher, it
+    /// Returns how many processes the launcher has room for, and never less than [`Client::size`]. With no launcher, it
     /// is the number of processors.
     pub fn universe_size(&self) -> u32 {
         match self.backend {
@@ -129,22 +132,23 @@ impl Client {
         }
     }
 
-    /// What the launcher calls this job. It is empty when there is no launcher.
+    /// Returns what the launcher calls this job. It is empty when there is no launcher.
     pub fn job_name(&self) -> &str {
         &self.world.name
     }
 
-    /// Where the parents of a spawned world wait for it.
+    /// Returns where the parents of a spawned job wait for it.
     pub fn parent_port(&self) -> Option<&[u8]> {
         self.world.parent_port.as_deref()
     }
 
-    /// What Weft's launcher hands on to the worlds that this one spawns. Any other hands on nothing.
+    /// Fetches what Weft's launcher hands on to the jobs that this one spawns. Any other hands on nothing.
     pub fn universe(&mut self) -> Result<Vec<u8>> {
         self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(Vec::new()), |it| it.universe())
     }
 
-    /// Call it once. Only Weft's launcher gives a rank one, and only if the job has a folder for checkpoints.
+    /// Takes the rank's checkpoint line, so call it once. Only Weft's launcher gives one, to a job with a folder for
+    /// checkpoints.
     pub fn take_checkpoint_line(&mut self) -> Option<Line> {
         self.backend.as_mut()?.as_pmi1().filter(|it| it.is_to_weft).and_then(|_| Line::inherited())
     }
@@ -164,18 +168,19 @@ impl Client {
         }
     }
 
-    /// Hosts are numbered from zero, in the order of their lowest ranks. `rank` must be below the size.
+    /// Returns the host of a rank, which must be below the size. Hosts are numbered from zero, in the order of their
+    /// lowest ranks.
     pub fn host_of(&self, rank: u32) -> u32 {
         self.world.hosts[rank as usize]
     }
 
-    /// In ascending order, this rank among them.
+    /// Returns this host's ranks in ascending order, this one among them. It takes a pass over the whole job.
     pub fn ranks_on_this_host(&self) -> Vec<u32> {
         let here = self.host_of(self.rank());
         (0..self.size()).filter(|&rank| self.host_of(rank) == here).collect()
     }
 
-    /// A descriptor that hangs up when the launcher dies. Poll it, but never read it.
+    /// Returns a descriptor that hangs up when the launcher dies. Poll it, but never read it.
     pub fn lifeline(&self) -> Option<BorrowedFd<'_>> {
         self.backend.as_ref().filter(|_| !self.finalized)?.lifeline()
     }
@@ -210,7 +215,7 @@ impl Client {
         self.backend.as_mut().and_then(|backend| backend.as_pmi1()).is_some_and(|it| it.is_to_weft)
     }
 
-    /// A name that only this round of this job has on this host.
+    /// Returns a name that only this round of this job has on this host.
     pub fn local_name(&self) -> String {
         // A PMIx launcher may give several jobs one name, but not one server.
         let is_server = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"PMIX_SERVER_URI");
@@ -244,7 +249,8 @@ impl Client {
     }
 }
 
-/// C would hold back 4 KiB of what goes to a launcher's pipe, and lose it when a failing job kills this rank.
+/// Sets the buffering of C's standard output. C would hold back 4 KiB of what goes to a launcher's pipe, and lose it
+/// when a failing job kills this rank.
 fn print_by_lines() {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
@@ -267,12 +273,12 @@ fn print_by_lines() {
     }
 }
 
-/// The exit status for an abort code: its low byte, unless that would turn a failure into success.
+/// Returns the exit status for an abort code: its low byte, unless that would turn a failure into success.
 pub fn abort_status(code: i32) -> u8 {
     if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
 }
 
-/// Launchers take keys of up to 63 plain characters, so any other key goes by its FNV-1a hash.
+/// Makes a key that launchers take, which is up to 63 plain characters. Any other key goes by its FNV-1a hash.
 fn short_word(key: &str) -> Cow<'_, str> {
     if key.len() <= 32 && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
         return key.into();

@@ -14,7 +14,7 @@ use crate::backend::{Backend, World};
 use crate::wire::{LONGEST_LINE, Message, excerpt, from_hex, malformed, to_hex};
 use crate::{Error, NameAnswer, NameRequest, Presence, Result, descriptors, mapping, names};
 
-/// Hydra and Slurm read a request into a buffer of 1,024 bytes.
+/// The most bytes in a request. Hydra and Slurm read one into a buffer of 1,024.
 const LONGEST_REQUEST: usize = 1000;
 
 pub struct Connection {
@@ -23,16 +23,18 @@ pub struct Connection {
     store: String,
     longest_value: usize,
     answer: Vec<u8>,
-    /// What has come after it.
+    /// The bytes that have come after the last answer.
     unread: Vec<u8>,
     descriptors: Vec<OwnedFd>,
     is_in_barrier: bool,
     /// Whether the launcher kept memory for sessions when the last barrier ended.
     has_host_memory: bool,
+    /// Whether the launcher is Weft's, which offers more than PMI-1.
     pub is_to_weft: bool,
 }
 
 impl Connection {
+    /// Greets the launcher, and learns the job from it.
     pub fn open(socket: BorrowedFd<'static>, rank: u32, size: u32) -> Result<(Self, World)> {
         let mut connection = Connection {
             socket,
@@ -77,6 +79,7 @@ impl Connection {
         self.call("cmd=resume", "resume_result").map(drop)
     }
 
+    /// Fetches, part by part, what Weft's launcher hands on to spawned jobs.
     pub fn universe(&mut self) -> Result<Vec<u8>> {
         let mut whole = Vec::new();
         while self.is_to_weft {
@@ -90,7 +93,8 @@ impl Connection {
         Ok(whole)
     }
 
-    /// An exit handler may end the process before the abort is sent, as a sanitizer's does.
+    /// Tells Weft's launcher that an abort is coming. An exit handler, such as a sanitizer's, may end the process
+    /// before it is sent.
     pub fn foretell_abort(&mut self, status: i32) {
         if self.is_to_weft {
             // A launcher that cannot be told has gone.
@@ -139,7 +143,8 @@ impl Connection {
         if answer.command == expected { Ok(answer) } else { Err(self.refusal(request)) }
     }
 
-    /// Names only the command: the rest of a request may hold the job's secret.
+    /// Describes an answer that was not expected. It names only the command, since the rest of a request may hold the
+    /// job's secret.
     fn refusal(&self, request: &str) -> Error {
         let answer = excerpt(&self.answer);
         Error::Refused { request: request.split(' ').next().unwrap_or_default().into(), answer }
@@ -182,7 +187,7 @@ impl Connection {
     }
 }
 
-/// The launcher decides whether the socket blocks.
+/// Repeats a transfer until the socket is ready for it, since the launcher decides whether the socket blocks.
 fn when_ready(
     socket: BorrowedFd,
     ready: PollFlags,

@@ -47,7 +47,8 @@ impl Connection {
         !self.unread.is_empty() || poll(&mut watched, Some(&Timespec::default())) == Ok(1)
     }
 
-    /// Slurm would take a request that it reads together with the barrier's for a part of that.
+    /// Waits until the launcher has read what was sent. Slurm would take a request that it reads together with the
+    /// barrier's for a part of that.
     pub(super) fn let_launcher_read(&self) {
         let mut unread: libc::c_int = 0;
         // SAFETY: this request writes one integer.
@@ -57,9 +58,9 @@ impl Connection {
         }
     }
 
-    /// Hydra ends the job if a barrier that a rank has entered is completed after that rank has finalized. But the
-    /// others may never enter it. So a shell stays behind with the socket, to finalize when they have, or else to end
-    /// with the launcher.
+    /// Finalizes a rank that is still in a barrier. Hydra ends the job if the barrier is completed after that rank has
+    /// finalized, but the others may never enter it. So a shell stays behind with the socket, to finalize when they
+    /// have, or else to end with the launcher.
     pub(super) fn finalize_after_barrier(&mut self) -> Result<()> {
         if leave_shell_behind(self.socket).is_ok() {
             return Ok(());

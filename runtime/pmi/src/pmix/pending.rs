@@ -13,7 +13,7 @@ use crate::{Presence, Result};
 pub type OnFence = unsafe extern "C" fn(c_int, *mut c_void);
 pub type OnValue = unsafe extern "C" fn(c_int, *mut Value, *mut c_void);
 
-/// The library may read a call's arguments until it ends.
+/// A call that is under way, with its arguments, which the library may read until it ends.
 pub struct Pending {
     process: Process,
     key: CString,
@@ -27,7 +27,7 @@ unsafe impl Send for Pending {}
 unsafe impl Sync for Pending {}
 
 impl Pending {
-    /// The share that [`on_fence`] takes back.
+    /// Returns a share of the call, which [`on_fence`] takes back.
     fn lend(self: &Arc<Pending>) -> *mut c_void {
         Arc::into_raw(self.clone()).cast_mut().cast()
     }
@@ -48,7 +48,7 @@ unsafe extern "C" fn on_value(status: c_int, _: *mut Value, pending: *mut c_void
     unsafe { on_fence(status, pending) }
 }
 
-/// The last key that a rank puts before it commits.
+/// Returns the last key that a rank puts before it commits.
 fn mark(round: u32) -> String {
     format!("committed.{round}")
 }
@@ -80,7 +80,8 @@ impl Session {
         status.map_or(Ok(false), |status| self.check("PMIx_Fence_nb", *status).map(|()| true))
     }
 
-    /// The server holds the request until `rank` has committed, unless it has an earlier commit to answer from.
+    /// Says whether `rank` has committed, and asks the server if need be. The server holds the request until it has,
+    /// unless it has an earlier commit to answer from.
     pub(super) fn search(&mut self, rank: u32, round: u32) -> Result<Presence> {
         let is_repeated = match self.searches.get(&rank).map(|search| search.status.get()) {
             None => false,

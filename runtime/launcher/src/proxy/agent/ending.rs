@@ -26,6 +26,7 @@ impl Agent {
         }
     }
 
+    /// Signals the ranks to end, and sets the time to kill them. A second order counts only if it is to kill.
     pub(super) fn end(&mut self, signal: i32) {
         self.warnings.take().for_each(|signal| self.ranks.signal(signal));
         // Ranks that have not resumed must never run, since their files are about to be put back.
@@ -51,6 +52,7 @@ impl Agent {
         self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.is_undoing)
     }
 
+    /// Kills what is left and reports the host done, once the ranks are over or their time is up.
     pub(super) fn finish_if_over(&mut self) {
         let is_restarting = self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.is_restarting);
         let ranks_are_over = self.spawner.is_none() && !is_restarting && !self.ranks.any_running();

@@ -17,11 +17,12 @@ impl Cleanup {
         Ok(Cleanup(memfd_create("weft-restart", MemfdFlags::CLOEXEC)?.into()))
     }
 
+    /// Records the restart that may have to be undone.
     pub fn arm(&self, job: &Job, host: usize) -> io::Result<()> {
         (&self.0).write_all(&postcard::to_allocvec(&(job, host)).map_err(io::Error::other)?)
     }
 
-    /// The caller's descendants must be dead.
+    /// Puts back the files of a restart that has not resumed. The caller's descendants must be dead.
     pub fn run(&self) {
         let read = || {
             let mut bytes = vec![0; self.0.metadata().ok()?.len() as usize];

@@ -9,15 +9,16 @@ use std::os::unix::fs::MetadataExt;
 use weft_checkpoint::{Inventory, Usage};
 use weft_debugger::survey::Process;
 
+/// Lists the files and working folders of these processes, which must be stopped.
 pub fn inventory(processes: &[Process]) -> Inventory {
     let files = processes.iter().flat_map(|process| open_files(*process).chain(mapped_files(*process)));
     let folders = processes.iter().filter_map(|Process(pid)| fs::read_link(format!("/proc/{pid}/cwd")).ok());
-    // The reaper's is the root.
+    // The reaper's working folder is the root.
     let folders = BTreeSet::from_iter(folders.filter(|folder| folder.parent().is_some()));
     Inventory::take(files, folders.into_iter().map(Into::into).collect())
 }
 
-/// On NFS, asking for a file's length also sends this host's writes to the server.
+/// Lists a process's open regular files. On NFS, asking for their lengths also sends this host's writes to the server.
 pub fn open_files(Process(pid): Process) -> impl Iterator<Item = (OsString, Usage)> {
     let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     entries.filter_map(move |entry| {

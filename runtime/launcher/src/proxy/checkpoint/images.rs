@@ -16,7 +16,8 @@ use crate::checkpoints::{Checkpoints, Progress};
 use crate::job::Job;
 use crate::{Result, signals};
 
-/// All hosts must have stopped before any is saved, or they would see different ends of a file that they share.
+/// Stops the tree of processes. All hosts must have stopped before any is saved, or they would see different ends of a
+/// file that they share.
 pub fn freeze(reaper: i32, timeout: Duration) -> Result<()> {
     let processes = Process(reaper as u32).tree();
     let began = Instant::now();
@@ -28,12 +29,13 @@ pub fn freeze(reaper: i32, timeout: Duration) -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(1));
     }
-    // This flushes them, so that every host then finds the same lengths.
+    // Listing the files flushes them, so that every host then finds the same lengths.
     processes.into_iter().flat_map(files::open_files).for_each(drop);
     Ok(())
 }
 
-/// `ranks` has each one's number and pid.
+/// Saves the tree into the images called `name`, and describes it for the record. `ranks` has each one's number and
+/// pid.
 pub fn dump(
     settings: &Checkpoints,
     name: &str,
@@ -66,7 +68,7 @@ pub fn dump(
     })
 }
 
-/// CRIU gives only the device's numbers.
+/// Explains a failed dump if the rank has an RDMA device open. CRIU gives only the device's numbers.
 fn name_open_rdma_device((rank, pid): &(u32, i32)) -> Option<String> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
     let mut files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
@@ -78,17 +80,19 @@ fn name_open_rdma_device((rank, pid): &(u32, i32)) -> Option<String> {
     ))
 }
 
-/// CRIU writes among the images when it restores, too. A restored process gets its own mask back.
+/// Makes new files private. CRIU writes among the images when it restores, too, and a restored process gets its own
+/// mask back.
 fn keep_private() {
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
 }
 
+/// Returns this host's part in the job's restart.
 pub fn rewind(job: &Job, host: usize) -> Result<Rewind<'_>> {
     let restart = job.restart().ok_or("it is no restart")?;
     Ok(Rewind { folder: restart.folder.as_ref(), record: &restart.record, host, name: &job.name })
 }
 
-/// It changes nothing.
+/// Verifies the images and finds the files that have changed. It changes nothing.
 pub fn check(rewind: &Rewind) -> Result<Progress> {
     check_images(&rewind.images(), &rewind.saved().images)?;
     let inventory = Inventory::load(&rewind.images(), rewind.saved())?;
@@ -96,7 +100,7 @@ pub fn check(rewind: &Rewind) -> Result<Progress> {
     Ok(Progress::Checked(inventory.changes()))
 }
 
-/// `ends` take the place of the saved channels.
+/// Restores the tree, and leaves it stopped. `ends` take the place of the saved channels.
 pub fn restore(
     settings: &Checkpoints,
     rewind: &Rewind,

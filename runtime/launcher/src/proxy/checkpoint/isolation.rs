@@ -6,7 +6,7 @@ use std::{fs, io, ptr};
 use rustix::time::{ClockId, clock_gettime};
 use weft_checkpoint::Host;
 
-/// Rounded up to seconds.
+/// Reads the monotonic and boot clocks, rounded up to seconds.
 pub fn clocks() -> [i64; 2] {
     [ClockId::Monotonic, ClockId::Boottime].map(|clock| clock_gettime(clock).tv_sec + 1)
 }
@@ -16,7 +16,8 @@ fn unshare(flags: i32) -> bool {
     unsafe { libc::unshare(flags) == 0 }
 }
 
-/// Makes the namespaces for this process's next child. Without the right to, the saved pids must be free.
+/// Makes the namespaces for this process's next child. It returns false without the right to, and then the saved pids
+/// must be free.
 pub fn prepare(saved: &Host) -> io::Result<bool> {
     if !unshare(libc::CLONE_NEWPID) {
         return Ok(false);
@@ -31,7 +32,7 @@ pub fn prepare(saved: &Host) -> io::Result<bool> {
     Ok(true)
 }
 
-/// For that child.
+/// Gives the first process in those namespaces its own `/proc` and session.
 pub fn enter(saved: &Host) -> io::Result<()> {
     // SAFETY: the names are strings, and the mounts are this process's own by then.
     let has_own_proc = unshare(libc::CLONE_NEWNS)
@@ -47,6 +48,6 @@ pub fn enter(saved: &Host) -> io::Result<()> {
     }
     // CRIU cannot describe a session that is led from outside.
     rustix::process::setsid()?;
-    // So that neither the worker nor CRIU takes a pid that is needed.
+    // New pids start above the saved ones, so that neither the worker nor CRIU takes one that is needed.
     fs::write("/proc/sys/kernel/ns_last_pid", saved.highest_pid.to_string())
 }

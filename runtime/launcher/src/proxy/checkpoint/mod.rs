@@ -36,9 +36,9 @@ use crate::signals::{self, Signals};
 
 /// How long a rank may take to let go of its MPI call, or of its transports.
 const RANK_TIMEOUT: Duration = Duration::from_secs(120);
-/// Orders must not fill the line of a rank that reads none.
+/// How many orders a rank may leave unanswered. They must not fill the line of one that reads none.
 const MOST_OWED: u32 = 16;
-/// Keys beside those of the ranks' lines.
+/// The keys of the reaper's line and the worker's pipe. A rank's key is its index.
 const REAPER: usize = usize::MAX;
 const WORKER: usize = usize::MAX - 1;
 
@@ -56,27 +56,29 @@ pub enum Event {
     Notice(String),
 }
 
+/// One rank's checkpoint line, and what is outstanding on it.
 struct RankLink {
     rank: u32,
-    /// `None` once the rank has left MPI.
+    /// The line, or `None` once the rank has left MPI.
     line: Option<Line>,
     /// How many orders it has yet to answer. Only the last answer is to the present step.
     owed: u32,
-    /// It has had an order since it was last told to go on.
+    /// Whether it has had an order since it was last told to go on.
     is_held: bool,
-    /// Of the process that calls MPI, which a script may have started.
+    /// The pid of the process that calls MPI, which a script may have started.
     pid: i32,
 }
 
+/// The agent's state for checkpoints and restarts.
 pub struct Checkpointer {
-    /// Readable when there may be events.
+    /// A descriptor that is readable when there may be events.
     pub ready: Watch,
     /// When to stop waiting for the ranks' answers.
     pub deadline: Option<Instant>,
     pub is_restarting: bool,
-    /// From the start of a restart until its ranks go on.
+    /// Whether a restart has begun, and its ranks have not gone on yet.
     pub awaits_resumption: bool,
-    /// The worker is putting back what a failed restart has cut.
+    /// Whether the worker is putting back what a failed restart has cut.
     pub is_undoing: bool,
     /// The input rank's end of its pipe.
     input: Option<OwnedFd>,
@@ -91,7 +93,7 @@ pub struct Checkpointer {
     /// Every rank below this index has answered the present step.
     answered_below: usize,
     worker: Option<PipeReader>,
-    /// Those that the worker is restoring.
+    /// The ranks that the worker is restoring.
     restoring: Vec<Spawned>,
     is_stopped: bool,
 }
@@ -172,7 +174,7 @@ impl Checkpointer {
         self.input.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0)
     }
 
-    /// Returns the answer, unless it will come as an event or there is none.
+    /// Begins a step. It returns the answer, unless that will come as an event or there is none.
     pub fn obey(&mut self, step: Step) -> Option<Result<Progress>> {
         let settings = self.settings().clone();
         let host = self.host;
@@ -252,7 +254,7 @@ impl Checkpointer {
         }
     }
 
-    /// The worker has only the `kept` descriptors.
+    /// Runs `work` in a forked worker, which has only the `kept` descriptors. Its result comes as an event.
     fn delegate(&mut self, kept: &[RawFd], work: impl FnOnce() -> Result<Progress>) -> Result<()> {
         let start = || {
             let (results, mut far) = io::pipe()?;
@@ -275,6 +277,7 @@ impl Checkpointer {
         Ok(())
     }
 
+    /// Reads what the ranks, the reaper and the worker have sent, and never waits for more.
     pub fn events(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
         for key in self.ready.ready() {

@@ -16,9 +16,10 @@ use crate::proxy::channels::Channels;
 use crate::proxy::spawn::{Spawner, StartFailure};
 use crate::signals::Signals;
 
+/// A message from the reaper to the agent.
 #[derive(Serialize, Deserialize)]
 pub enum ReaperReport {
-    /// One for each rank, in order.
+    /// A rank has started with this pid. One comes for each rank, in order.
     Started(i32),
     Refused(StartFailure),
     Ended {
@@ -27,12 +28,12 @@ pub enum ReaperReport {
     },
 }
 
-/// `None` once the reaper has gone.
+/// Waits for the reaper's next report. It returns `None` once the reaper has gone.
 pub fn listen(line: &Line) -> Option<ReaperReport> {
     postcard::from_bytes(&line.receive()?).ok()
 }
 
-/// Returns its pid.
+/// Forks the reaper, which starts the ranks, and returns its pid.
 pub fn start(
     job: &Job,
     spawner: &Spawner,

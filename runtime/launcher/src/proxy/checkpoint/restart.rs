@@ -11,6 +11,7 @@ use crate::checkpoints::{Checkpoints, Progress};
 use crate::proxy::spawn::{self, Spawned};
 
 impl Checkpointer {
+    /// Makes new channels for the saved ranks, and has the worker restore them.
     pub(super) fn restore(&mut self, settings: &Checkpoints) -> Result<()> {
         let saved = self.job.restart().ok_or("it is no restart")?.record.hosts[self.host].clone();
         spawn::allow_open_files(&self.job, saved.ranks.len()).map_err(|(_, why)| why)?;
@@ -45,7 +46,7 @@ impl Checkpointer {
         self.delegate(kept, || work(&images::rewind(&job, host)?))
     }
 
-    /// Once the ranks run, they own the ends of their files.
+    /// Makes a restart's cuts final. Once the ranks run, they own the ends of their files.
     pub(super) fn settle_restart(&mut self) {
         if std::mem::take(&mut self.awaits_resumption)
             && let Ok(rewind) = images::rewind(&self.job, self.host)
@@ -54,7 +55,8 @@ impl Checkpointer {
         }
     }
 
-    /// Whether it has begun to put back files. The job's processes must be dead.
+    /// Starts putting back the files of a restart that has not resumed, and returns whether it did. The job's processes
+    /// must be dead.
     pub fn begin_undoing(&mut self) -> bool {
         self.is_undoing = std::mem::take(&mut self.awaits_resumption)
             && self.delegate_rewind(&[], |rewind| rewind.undo().map(|()| Progress::Done)).is_ok();
