@@ -154,7 +154,7 @@ fn left_on_its_own(mpi: &Mpi, program: &Path, own: &Own, reason: &Reason) -> Fin
     let mut problem = format!(
         "{program} was linked to another MPI: it would load {path}, and not {mpi}, because {because}."
     );
-    let mut cure = format!("To run it on this MPI, {}.", notice::cure(own, reason));
+    let mut cure = format!("To run it on this MPI, {}.", notice::fix(own, reason));
     if own.is_open_mpi {
         problem += " Under this mpiexec each rank would be a world of one.";
         cure += " Otherwise unload this module, and start it with Open MPI's mpiexec.";

@@ -51,7 +51,7 @@ pub fn shared<T: Serialize, S: Serializer>(
 }
 
 pub fn has_rdma_device() -> bool {
-    std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
+    !weft_topology::Sysfs::here().devices(weft_topology::DeviceClass::Rdma).is_empty()
 }
 
 /// The first word of `text` that reads like a version, such as `12.2.0` or `4.1rc1`.

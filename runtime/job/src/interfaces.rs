@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::ffi::CStr;
 use std::net::IpAddr;
-use std::{fs, io, iter, ptr};
+use std::{io, iter, ptr};
+
+use weft_topology::{DeviceClass, Sysfs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Subnet {
@@ -82,7 +84,7 @@ unsafe fn ip_address(address: *const libc::sockaddr) -> Option<IpAddr> {
 }
 
 fn megabits(name: &str) -> Option<u32> {
-    fs::read_to_string(format!("/sys/class/net/{name}/speed")).ok()?.trim().parse().ok()
+    Sysfs::here().device(DeviceClass::Network, name).megabits_per_second()
 }
 
 /// The addresses that `wanted` names, by interface or by subnet and in its order; all of them if it is empty.

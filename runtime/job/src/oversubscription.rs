@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use weft_topology::allowed_processors;
 
 use crate::profile::Profile;
 use crate::{Fault, Job, Peer};
@@ -14,9 +14,7 @@ pub struct ProcessorCensus(Vec<Peer>);
 impl ProcessorCensus {
     /// Comes before the launcher's barrier.
     pub fn announce(job: &Job) -> Result<ProcessorCensus, Fault> {
-        let allowed = sched_getaffinity(None).unwrap_or_default();
-        let processors = Vec::from_iter((0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor)));
-        job.put(KEY, &processors)?;
+        job.put(KEY, &allowed_processors())?;
         Ok(ProcessorCensus(job.launcher().ranks_on_this_host()))
     }
 
@@ -32,7 +30,7 @@ impl ProcessorCensus {
         for &rank in &ranks {
             // A rank with other settings may have announced nothing.
             own.of_peer(job, rank)?;
-            processors.extend(job.get::<Vec<usize>>(rank, KEY)?);
+            processors.extend(job.get::<Vec<u32>>(rank, KEY)?);
             if processors.len() >= ranks.len() {
                 return Ok(false);
             }

@@ -47,13 +47,13 @@ impl Notice {
             Choice::Own(own, _) if own.is_weft => None,
             Choice::Own(own, reason) => {
                 let path = text(&own.path);
-                let cure = cure(own, reason);
+                let fix = fix(own, reason);
                 let mut notice = format!("{program} runs on its own MPI, {path}, because {}", because(reason));
                 let is_alone = own.is_open_mpi && ranks > 1;
                 if is_alone {
-                    notice += &format!(". {}; unload Weft's module and start it with Open MPI's mpiexec, or {cure}", alone(ranks));
+                    notice += &format!(". {}; unload Weft's module and start it with Open MPI's mpiexec, or {fix}", alone(ranks));
                 } else if *reason != Reason::Asked {
-                    notice += &format!("; to run it on Weft, {cure}");
+                    notice += &format!("; to run it on Weft, {fix}");
                 }
                 Some(Notice { kind: if is_alone { Kind::Alone } else { Kind::Other }, text: notice })
             }
@@ -63,8 +63,8 @@ impl Notice {
     pub fn of_built_in_open_mpi(program: &[u8], ranks: usize) -> Notice {
         let program = text(program);
         let alone = alone(ranks);
-        let cure = "start it with Open MPI's mpiexec, or link it to a shared MPI library";
-        Notice { kind: Kind::Alone, text: format!("{program} has Open MPI linked into it. {alone}; {cure}") }
+        let fix = "start it with Open MPI's mpiexec, or link it to a shared MPI library";
+        Notice { kind: Kind::Alone, text: format!("{program} has Open MPI linked into it. {alone}; {fix}") }
     }
 
     /// Encodes the notice as the line that a rank sends to `mpiexec`.
@@ -98,7 +98,7 @@ pub fn because(reason: &Reason) -> String {
 }
 
 /// Says what would put the program on the variant.
-pub fn cure(own: &Own, reason: &Reason) -> String {
+pub fn fix(own: &Own, reason: &Reason) -> String {
     match reason {
         Reason::Asked => "unset WEFT_PROGRAM_MPI".into(),
         Reason::Preloaded => format!("take {} off LD_PRELOAD", text(&own.path)),

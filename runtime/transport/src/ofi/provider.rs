@@ -1,9 +1,10 @@
 //! Chooses a provider and a device.
 
 use std::ffi::{CString, c_int};
-use std::{fs, iter, ptr};
+use std::{iter, ptr};
 
 use weft_job::Context as _;
+use weft_topology::{DeviceClass, Sysfs};
 
 use super::library::{Library, text};
 use super::sys::*;
@@ -84,7 +85,7 @@ impl Offer {
     /// What the kernel says of the device, if it is an RDMA device.
     fn attribute(&self, name: &str) -> String {
         let device = self.device.trim_end_matches("-dgram").trim_end_matches("-xrc");
-        fs::read_to_string(format!("/sys/class/infiniband/{device}/{name}")).unwrap_or_default()
+        Sysfs::here().device(DeviceClass::Rdma, device).attribute(name).unwrap_or_default()
     }
 
     /// Whether the device is Soft-RoCE or soft-iWARP.

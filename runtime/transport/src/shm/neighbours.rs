@@ -3,7 +3,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use rustix::thread::{CpuSet, Timespec, futex, sched_getaffinity};
+use rustix::thread::{Timespec, futex};
+use weft_topology::allowed_processors;
 
 use super::{FETCHING_AHEAD_PAYS, Shm, meeting};
 use crate::{Fault, Peer, Wake};
@@ -15,10 +16,9 @@ const LEFT: u32 = 2;
 impl Shm {
     pub(super) fn join(&self) {
         let (header, mailbox) = (self.segment.header(), self.segment.mailbox(self.me));
-        let allowed = sched_getaffinity(None).unwrap_or_default();
-        for processor in (0..CpuSet::MAX_CPU).filter(|processor| allowed.is_set(*processor)) {
+        for processor in allowed_processors() {
             for set in [&header.processors, &mailbox.processors] {
-                set[processor / 64].fetch_or(1 << (processor % 64), Relaxed);
+                set[processor as usize / 64].fetch_or(1 << (processor % 64), Relaxed);
             }
         }
         mailbox.stage.store(JOINED, Release);
