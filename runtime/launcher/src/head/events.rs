@@ -1,0 +1,151 @@
+//! What the head's threads tell its main loop, and what the head does about each.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use super::console::Print;
+use super::exit_reason::ExitReason;
+use super::inspection::Requester;
+use super::{Head, debugger};
+use crate::protocol::{Order, Report};
+use crate::signals;
+
+/// Something that the main loop must act on. Hosts and links go by their numbers.
+pub enum Event {
+    Report(usize, Report),
+    Lost(usize, String),
+    /// This host is alive, but its agent is stopped.
+    Stopped(usize),
+    /// The link with this number has ended.
+    Closed(usize),
+    /// A link has carried a line of text that is no message, such as a login script's.
+    Stray(String),
+    Signal(i32),
+    Input(Vec<u8>),
+    /// The console has written so many more bytes of this host's output.
+    Written {
+        host: usize,
+        bytes: usize,
+    },
+    OutputFailed(io::Error),
+    Flushed,
+    Asked(Requester),
+    CheckpointWanted {
+        client: UnixStream,
+        stops: bool,
+    },
+    /// A checkpoint's record has been written, or could not be. It holds the checkpoint's size.
+    Committed(crate::Result<u64>),
+    /// The rank that spawned this job has answered a request to the name service.
+    NameAnswer(String),
+    /// The rank that spawned this job has gone, or given up.
+    Orphaned,
+}
+
+impl Head {
+    pub(super) fn handle(&mut self, event: Event) {
+        match event {
+            Event::Report(host, report) => self.take_report(host, report),
+            Event::Lost(host, why) => self.lose(&[host], &why),
+            // A job that is ending does not wait for it.
+            Event::Stopped(_) if self.exit_reason.is_some() => {}
+            Event::Stopped(host) => self.hosts[host].silent_beats = 0,
+            Event::Closed(link) => {
+                let Some(link) = self.links.get_mut(link) else { return };
+                link.is_open = false;
+                let (started, unstarted): (Vec<_>, Vec<_>) =
+                    link.hosts.iter().partition(|&&host| self.hosts[host].has_answered);
+                let why = format!("no proxy started; {}", link.hint);
+                self.lose(&unstarted, &why);
+                self.lose(&started, "its proxy was killed or the connection to it was closed");
+            }
+            Event::Stray(text) => self.print(Print::Line(text)),
+            Event::Signal(signal) => self.take_signal(signal),
+            Event::Input(bytes) => self.take_input(bytes),
+            Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
+            Event::OutputFailed(error) => self.fail(ExitReason::of_output(&error), Duration::ZERO),
+            Event::Asked(requester) => self.inspect(requester),
+            Event::CheckpointWanted { client, stops } => self.take_checkpoint(Some(client), stops),
+            Event::Committed(bytes) => self.take_commit(bytes),
+            Event::Flushed => self.leaving = true,
+            Event::NameAnswer(line) => self.pass_on_name_answer(line),
+            Event::Orphaned => self.fail(ExitReason::of_orphaning(), Duration::ZERO),
+        }
+    }
+
+    fn take_report(&mut self, host: usize, report: Report) {
+        self.hosts[host].has_answered = true;
+        self.hosts[host].silent_beats = 0;
+        match report {
+            Report::Output { rank, stream, bytes } => self.print(Print::Output { host, rank, stream, bytes }),
+            Report::Notice(text) => self.notify(&text),
+            Report::NoticeOnce { topic, text } => {
+                if self.topics.insert(topic) {
+                    self.notify(&text);
+                }
+            }
+            Report::Started(ranks) => {
+                self.started.extend(ranks);
+                // Restarted ranks have pids of a namespace, which would send a debugger to other processes.
+                if self.started.len() == self.job.host_of_rank.len() && self.job.restart().is_none() {
+                    debugger::publish(&self.job, std::mem::take(&mut self.started));
+                }
+            }
+            Report::Survey(survey) => self.take_survey(host, survey),
+            Report::Asked => self.inspect(Requester::Host(host)),
+            Report::Checkpoint(progress) => self.take_progress(host, progress),
+            Report::CheckpointWanted => self.take_checkpoint(None, false),
+            Report::InputTaken => self.note_input_taken(host),
+            Report::InputRead(total) => self.note_input_read(total),
+            Report::Waiting { rank } => self.barrier.first_rank = self.barrier.first_rank.or(Some(rank)),
+            Report::Barrier(entries) => {
+                self.barrier.entries.extend(entries);
+                self.barrier.hosts += 1;
+                if self.barrier.hosts == self.hosts.len() {
+                    let entries = std::mem::take(&mut self.barrier).entries;
+                    self.tell_all(Order::BarrierOver(entries));
+                }
+            }
+            Report::SessionState(update) => self.take_session_update(update),
+            Report::Subscribe { rank } => self.subscribe(host, rank),
+            Report::Names { rank, line } => self.take_name_request(rank, &line),
+            Report::Aborted { rank, code } => {
+                debugger::note_abort();
+                self.fail(ExitReason::of_abort(&self.job, rank, code), Duration::ZERO)
+            }
+            Report::Ended(ending) => {
+                self.exit_codes.note(ending);
+                self.take_ending(ending)
+            }
+            Report::Failed { status, reason } => {
+                self.fail_with_cause(
+                    ExitReason::failure(status, format!("on {}, {reason}", self.job.hosts[host])),
+                    Duration::ZERO,
+                );
+            }
+            Report::Suspended => self.note_suspended(host),
+            Report::Alive => {}
+            Report::Done => self.mark_over(host),
+        }
+        if let (Some(gone), Some(waiting), None) = (self.departed, self.barrier.first_rank, &self.exit_reason)
+        {
+            self.fail(ExitReason::of_early_exit(&self.job, gone, waiting), Duration::ZERO);
+        }
+    }
+
+    /// Stops the head itself once every host has stopped its ranks.
+    fn note_suspended(&mut self, host: usize) {
+        self.hosts[host].is_suspended = true;
+        while self.hosts.get(self.suspended_below).is_some_and(|host| host.is_suspended || host.is_over) {
+            self.suspended_below += 1;
+        }
+        if self.suspended_below == self.hosts.len() {
+            self.suspended_below = 0;
+            for host in &mut self.hosts {
+                host.is_suspended = false;
+            }
+            signals::send(std::process::id() as i32, libc::SIGSTOP);
+        }
+    }
+}
