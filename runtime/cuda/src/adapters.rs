@@ -15,7 +15,8 @@ impl GpuAllocation for Memory {
     }
 
     fn export(&self, pages: Range<usize>) -> Option<OwnedFd> {
-        let (driver, _current) = (&self.context.cuda.driver, self.context.enter());
+        let driver = &self.context.cuda.driver;
+        let _current = self.context.enter();
         let mut file: c_int = -1;
         // SAFETY: that type of handle is a descriptor, which becomes ours.
         unsafe {

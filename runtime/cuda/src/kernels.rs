@@ -1,6 +1,6 @@
 //! Launches the kernels of `kernels.cu`.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
@@ -10,7 +10,7 @@ use weft_core::datatype::{Datatype, Number, Operand};
 use weft_core::gpu::Place;
 use weft_core::op::Builtin;
 
-use crate::context::Context;
+use crate::stream::Stream;
 use crate::sys::{CUDA_SUCCESS, Handle};
 
 const THREADS_IN_A_BLOCK: usize = 256;
@@ -26,6 +26,10 @@ pub struct Kernels {
     functions: RefCell<BTreeMap<&'static CStr, Handle>>,
     /// By the datatype's address, which no other can have while the entry refers to it.
     tables: RefCell<BTreeMap<*const Datatype, Table>>,
+    /// The tables of freed datatypes, whose memory new ones take.
+    unused: RefCell<Vec<Table>>,
+    /// How many `tables` there must be before they are searched for freed datatypes again.
+    next_search: Cell<usize>,
 }
 
 /// A datatype's table in the GPU's memory.
@@ -78,20 +82,21 @@ fn reduction(op: Builtin, operand: Operand) -> Option<(&'static CStr, usize, usi
 }
 
 /// The context is current in all of these.
-impl Context {
+impl Kernels {
     /// # Safety
-    /// As for [`Context::start_copy`].
-    pub unsafe fn start_packing(&self, from: &Place, to: &Place, len: usize) {
+    /// Both places hold `len` bytes, which kernels can reach, until the copy is complete.
+    pub unsafe fn start_packing(&self, stream: &Stream, from: &Place, to: &Place, len: usize) {
         let [(from_table, from_bits), (to_table, to_bits)] = [from, to].map(|place| {
-            let (table, alignment) = place.datatype.as_ref().map_or((0, 0), |datatype| self.table(datatype));
+            let (table, alignment) =
+                place.datatype.as_ref().map_or((0, 0), |datatype| self.table(stream, datatype));
             (table, alignment | place.base | place.skipped)
         });
         let width = 1 << (from_bits | to_bits | len | WIDEST_WORD).trailing_zeros();
         let words = len / width;
         let parameters = [from.base, from_table, from.skipped, to.base, to_table, to.skipped, words, width];
-        self.cuda.counters.packing_kernels.update(|count| count + 1);
+        stream.cuda.counters.packing_kernels.update(|count| count + 1);
         // SAFETY: these are its parameters, and the caller vouches for the places.
-        unsafe { self.launch(c"weft_copy", words, parameters) }
+        unsafe { self.launch(stream, c"weft_copy", words, parameters) }
     }
 
     /// `None` if no kernel serves.
@@ -100,6 +105,7 @@ impl Context {
     /// Both addresses hold `len` bytes on this GPU until the kernel is complete.
     pub unsafe fn start_reducing(
         &self,
+        stream: &Stream,
         (op, operand): (Builtin, Operand),
         left: usize,
         right: usize,
@@ -107,21 +113,28 @@ impl Context {
     ) -> Option<()> {
         let (name, size, _) =
             reduction(op, operand).filter(|(.., alignment)| (left | right).is_multiple_of(*alignment))?;
-        self.cuda.counters.reducing_kernels.update(|count| count + 1);
+        stream.cuda.counters.reducing_kernels.update(|count| count + 1);
         // SAFETY: these are its parameters, and the caller vouches for the memory.
-        unsafe { self.launch(name, len / size, [left, right, len / size, op as usize]) };
+        unsafe { self.launch(stream, name, len / size, [left, right, len / size, op as usize]) };
         Some(())
     }
 
     /// # Safety
     /// The parameters are those of the kernel.
-    unsafe fn launch<const N: usize>(&self, name: &'static CStr, threads: usize, mut parameters: [usize; N]) {
+    unsafe fn launch<const N: usize>(
+        &self,
+        stream: &Stream,
+        name: &'static CStr,
+        threads: usize,
+        mut parameters: [usize; N],
+    ) {
         let function =
-            *self.kernels.functions.borrow_mut().entry(name).or_insert_with(|| self.function(name));
+            *self.functions.borrow_mut().entry(name).or_insert_with(|| self.function(stream, name));
         let mut parameters = parameters.each_mut().map(|parameter| ptr::from_mut(parameter).cast::<c_void>());
         let blocks = threads.div_ceil(THREADS_IN_A_BLOCK).clamp(1, MOST_BLOCKS) as c_uint;
-        let (driver, each, parameters) =
-            (&self.cuda.driver, THREADS_IN_A_BLOCK as c_uint, parameters.as_mut_ptr());
+        let driver = &stream.cuda.driver;
+        let each = THREADS_IN_A_BLOCK as c_uint;
+        let parameters = parameters.as_mut_ptr();
         // SAFETY: the driver copies the parameters before it returns.
         let status = unsafe {
             driver.cuLaunchKernel(
@@ -133,17 +146,18 @@ impl Context {
                 1,
                 1,
                 0,
-                self.stream,
+                stream.handle,
                 parameters,
                 ptr::null_mut(),
             )
         };
-        self.cuda.require("start a kernel", status);
+        stream.cuda.require("start a kernel", status);
     }
 
-    fn function(&self, name: &CStr) -> Handle {
-        let (cuda, mut function) = (&self.cuda, ptr::null_mut());
-        let module = *self.kernels.module.get_or_init(|| {
+    fn function(&self, stream: &Stream, name: &CStr) -> Handle {
+        let cuda = &stream.cuda;
+        let mut function = ptr::null_mut();
+        let module = *self.module.get_or_init(|| {
             let mut module = ptr::null_mut();
             // SAFETY: the image is the variant's, and lasts.
             let status = unsafe { cuda.driver.cuModuleLoadData(&mut module, cuda.kernels.cast()) };
@@ -164,30 +178,44 @@ impl Context {
     }
 
     /// Its address and alignment. It takes the place of a freed datatype's, so the tables do not pile up.
-    fn table(&self, datatype: &Rc<Datatype>) -> (usize, usize) {
-        let mut tables = self.kernels.tables.borrow_mut();
+    fn table(&self, stream: &Stream, datatype: &Rc<Datatype>) -> (usize, usize) {
+        let mut tables = self.tables.borrow_mut();
         if let Some(table) = tables.get(&Rc::as_ptr(datatype)) {
             return (table.address, table.alignment);
         }
         let made = datatype.table();
         let len = size_of_val(&made.nodes[..]);
-        let (address, room) = match tables.extract_if(.., |_, table| table.of.strong_count() == 0).next() {
-            Some((_, unused)) if unused.room >= len => (unused.address, unused.room),
+        let (address, room) = match self.take_unused(&mut tables) {
+            Some(unused) if unused.room >= len => (unused.address, unused.room),
             unused => {
-                unused.inspect(|(_, outgrown)| self.free(outgrown.address));
+                if let Some(outgrown) = unused {
+                    stream.free(outgrown.address);
+                }
                 let room = len.next_power_of_two().max(SMALLEST_TABLE);
-                let full =
-                    || self.cuda.job.fail(format_args!("the GPU has no room for a datatype's {room} bytes"));
-                (self.allocate(room).unwrap_or_else(full), room)
+                let full = || {
+                    stream.cuda.job.fail(format_args!("the GPU has no room for a datatype's {room} bytes"))
+                };
+                (stream.allocate(room).unwrap_or_else(full), room)
             }
         };
         // SAFETY: both are `len` bytes long, and the nodes outlive the copy.
-        unsafe {
-            self.start_copy(&Place::at(made.nodes.as_ptr().expose_provenance()), &Place::at(address), len)
-        };
-        self.finish();
+        unsafe { stream.start_copy(made.nodes.as_ptr().expose_provenance(), address, len) };
+        stream.finish();
         let table = Table { of: Rc::downgrade(datatype), address, room, alignment: made.alignment };
         tables.insert(Rc::as_ptr(datatype), table);
         (address, made.alignment)
+    }
+
+    /// Takes the table of a freed datatype, if one is known. A search for them waits until the tables have doubled, so
+    /// that it costs a constant time for each new datatype.
+    fn take_unused(&self, tables: &mut BTreeMap<*const Datatype, Table>) -> Option<Table> {
+        let mut unused = self.unused.borrow_mut();
+        if unused.is_empty() && tables.len() >= self.next_search.get() {
+            unused.extend(
+                tables.extract_if(.., |_, table| table.of.strong_count() == 0).map(|(_, table)| table),
+            );
+            self.next_search.set(2 * tables.len());
+        }
+        unused.pop()
     }
 }

@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use weft_job::{Fault, Peer, background};
 use weft_settings::{CUDA_IPC_CACHE, CUDA_IPC_CACHE_BYTES};
-use weft_transport::{Fault, Peer, background, gpu_idle_limit};
+use weft_transport::gpu_idle_limit;
 
 use crate::sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_SUCCESS, Driver};
 

@@ -1,10 +1,13 @@
+//! One allocation on a GPU, as the core's [`DeviceMemory`].
+
 use std::cell::Cell;
 use std::rc::Rc;
 
 use weft_core::datatype::Operand;
 use weft_core::gpu::{DeviceMemory, Place, Reader, Writer};
 use weft_core::op::Builtin;
-use weft_transport::{GpuAllocation, Peer};
+use weft_job::Peer;
+use weft_transport::GpuAllocation;
 
 use crate::context::Context;
 use crate::mappings::Mapping;
@@ -33,7 +36,7 @@ impl DeviceMemory for Memory {
     }
 
     fn scratch(&self, len: usize) -> Option<(usize, Box<dyn DeviceMemory>)> {
-        let block = self.context.take_block(len)?;
+        let block = self.context.scratch.take_block(&self.context.stream, len)?;
         let memory =
             Memory { block: Some(block.clone()), ..Memory::new(self.context.clone(), block.allocation) };
         Some((block.address, Box::new(memory)))
@@ -53,22 +56,25 @@ impl DeviceMemory for Memory {
 
     fn wait_for_program(&self) {
         let _current = self.context.enter();
-        self.context.wait_for_program();
+        self.context.stream.wait_for_program();
     }
 
     unsafe fn copy(&self, from: &Place, to: &Place, len: usize) {
         let _current = self.context.enter();
         // SAFETY: the same condition.
         unsafe { self.context.start_copy(from, to, len) };
-        self.context.finish();
+        self.context.stream.finish();
     }
 
     unsafe fn reduce(&self, what: (Builtin, Operand), left: usize, right: usize, len: usize) -> bool {
         let _current = self.context.enter();
         // SAFETY: the same condition.
-        unsafe { self.context.start_reducing(what, left, right, len) }
-            .map(|()| self.context.finish())
-            .is_some()
+        let started =
+            unsafe { self.context.kernels.start_reducing(&self.context.stream, what, left, right, len) };
+        if started.is_some() {
+            self.context.stream.finish();
+        }
+        started.is_some()
     }
 
     fn for_adapter(&self, address: usize, len: usize) -> Option<&dyn GpuAllocation> {

@@ -1,24 +1,11 @@
 //! Moves data between a GPU and the host through two pinned chunks. The GPU fills or drains one, packing as it
 //! goes, while the processor works on the other.
 
-use std::ptr;
 use std::rc::Rc;
 
 use weft_core::gpu::Place;
 
-use crate::context::Context;
-use crate::sys::{CU_EVENT_DISABLE_TIMING, CU_MEMHOSTALLOC_DEVICEMAP, Handle};
-
-/// Tens of microseconds on the bus, against the few that each copy takes to start.
-const CHUNK: usize = 512 << 10;
-
-/// With unified addressing, kernels reach it at the host's address.
-#[derive(Clone, Copy)]
-pub struct Chunk {
-    start: *mut u8,
-    /// Follows the GPU's last use of it.
-    event: Handle,
-}
+use crate::context::{CHUNK, Chunk, Context};
 
 pub struct Pipeline {
     context: Rc<Context>,
@@ -41,7 +28,8 @@ impl Pipeline {
     pub fn read(&mut self, mut into: &mut [u8]) {
         assert!(into.len() <= self.len - self.position);
         while !into.is_empty() {
-            let (index, within) = (self.position / CHUNK, self.position % CHUNK);
+            let index = self.position / CHUNK;
+            let within = self.position % CHUNK;
             if within == 0 {
                 let first_missing = if index == 0 { 0 } else { index + 1 };
                 for ahead in first_missing..self.len.div_ceil(CHUNK).min(index + 2) {
@@ -62,7 +50,8 @@ impl Pipeline {
     pub fn write(&mut self, mut from: &[u8]) {
         assert!(from.len() <= self.len - self.position);
         while !from.is_empty() {
-            let (index, within) = (self.position / CHUNK, self.position % CHUNK);
+            let index = self.position / CHUNK;
+            let within = self.position % CHUNK;
             if within == 0 && index >= 2 {
                 self.wait(index);
             }
@@ -88,20 +77,25 @@ impl Pipeline {
 
     /// Starts the copy of one chunk's worth. `order` makes the source and the target of its two places.
     fn start(&mut self, index: usize, order: fn(Place, Place) -> [Place; 2]) {
-        let (chunk, skipped) = (self.chunk(index), index * CHUNK);
+        let chunk = self.chunk(index);
+        let skipped = index * CHUNK;
         let [from, to] = order(Place::at(chunk.start.expose_provenance()), self.place.after(skipped));
-        let (context, _current) = (&self.context, self.context.enter());
+        let context = &self.context;
+        let _current = context.enter();
         // SAFETY: the range is within the place and the chunk, and the event is this context's.
         unsafe {
             context.start_copy(&from, &to, CHUNK.min(self.len - skipped));
-            context
-                .cuda
-                .require("mark a copy", context.cuda.driver.cuEventRecord(chunk.event, context.stream));
+            context.cuda.require(
+                "mark a copy",
+                context.cuda.driver.cuEventRecord(chunk.event, context.stream.handle),
+            );
         }
     }
 
     fn wait(&mut self, index: usize) {
-        let (event, cuda, _current) = (self.chunk(index).event, &self.context.cuda, self.context.enter());
+        let event = self.chunk(index).event;
+        let cuda = &self.context.cuda;
+        let _current = self.context.enter();
         // SAFETY: the event is this context's.
         cuda.require("copy a GPU buffer", unsafe { cuda.driver.cuEventSynchronize(event) });
     }
@@ -113,26 +107,5 @@ impl Drop for Pipeline {
         if self.position == self.len {
             self.context.idle_chunks.borrow_mut().extend(self.chunks.into_iter().flatten());
         }
-    }
-}
-
-impl Context {
-    fn take_chunk(&self) -> Chunk {
-        self.idle_chunks.borrow_mut().pop().unwrap_or_else(|| {
-            let (cuda, _current) = (&self.cuda, self.enter());
-            let (mut start, mut event) = (ptr::null_mut(), ptr::null_mut());
-            // SAFETY: both are valid places for the results.
-            unsafe {
-                cuda.require(
-                    "pin memory",
-                    cuda.driver.cuMemHostAlloc(&mut start, CHUNK, CU_MEMHOSTALLOC_DEVICEMAP),
-                );
-                cuda.require(
-                    "create an event",
-                    cuda.driver.cuEventCreate(&mut event, CU_EVENT_DISABLE_TIMING),
-                );
-            }
-            Chunk { start: start.cast(), event }
-        })
     }
 }

@@ -19,7 +19,8 @@ impl Context {
         if allocation.syncs_copies() || self.syncs_copies.get() {
             return;
         }
-        let (driver, _current) = (&self.cuda.driver, self.enter());
+        let driver = &self.cuda.driver;
+        let _current = self.enter();
         let yes: c_uint = 1;
         // SAFETY: the attribute is that wide.
         let status = unsafe {
@@ -40,8 +41,11 @@ impl Context {
         if self.syncs_copies.get() {
             return;
         }
-        let (cuda, _current) = (&self.cuda, self.enter());
-        let (driver, mut flags, mut event) = (&cuda.driver, 0, ptr::null_mut());
+        let cuda = &self.cuda;
+        let _current = self.enter();
+        let driver = &cuda.driver;
+        let mut flags = 0;
+        let mut event = ptr::null_mut();
         let require = |status| cuda.require("wait for the program's copies", status);
         // SAFETY: the places for the results are valid, and the event is this context's.
         unsafe {

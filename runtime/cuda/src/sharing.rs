@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use weft_core::gpu::Place;
-use weft_transport::Peer;
+use weft_job::Peer;
 
 use crate::context::Context;
 use crate::mappings::Mapping;
@@ -43,9 +43,11 @@ impl Context {
         if !(self.cuda.uses_ipc && allocation.can_share(address, len)) {
             return None;
         }
-        let (their_id, theirs) = (allocation.id, allocation.base..allocation.base + allocation.len);
-        let (mut handle, _current) = (IpcHandle([0; 64]), self.enter());
-        self.wait_for_program();
+        let their_id = allocation.id;
+        let theirs = allocation.base..allocation.base + allocation.len;
+        let mut handle = IpcHandle([0; 64]);
+        let _current = self.enter();
+        self.stream.wait_for_program();
         // SAFETY: `handle` is a valid place for the result.
         let status = unsafe { self.cuda.driver.cuIpcGetMemHandle(&mut handle, theirs.start) };
         (status == CUDA_SUCCESS)
@@ -63,7 +65,7 @@ impl Context {
         let mapping = known.or_else(|| self.open_mapping(peer, &ticket))?;
         // SAFETY: the mapping has the bytes, and their owner waits for this copy.
         unsafe { self.start_copy(&Place::at(mapping.base + ticket.offset), to, len) };
-        self.finish();
+        self.stream.finish();
         self.cuda.counters.ipc_copies.update(|count| count + 1);
         self.cuda.mappings.keep(mapping);
         Some(())
@@ -71,8 +73,8 @@ impl Context {
 
     /// A mapping that is the caller's to close, and the address of the ticket's bytes in it.
     pub fn map(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<(usize, Mapping)> {
-        let (ticket, _current) =
-            (Ticket::from_bytes(ticket, len)?, self.cuda.uses_ipc.then(|| self.enter())?);
+        let ticket = Ticket::from_bytes(ticket, len)?;
+        let _current = self.cuda.uses_ipc.then(|| self.enter())?;
         self.open_mapping(peer, &ticket).map(|mapping| (mapping.base + ticket.offset, mapping))
     }
 
@@ -84,21 +86,23 @@ impl Context {
                 && it.theirs.start < theirs.end
                 && theirs.start < it.theirs.end
         });
-        let (driver, mut base) = (&self.cuda.driver, 0);
+        let driver = &self.cuda.driver;
+        let mut base = 0;
         // SAFETY: `base` is a valid place for the result, and the driver checks the handle.
         let status =
             unsafe { driver.cuIpcOpenMemHandle_v2(&mut base, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) };
-        (status == CUDA_SUCCESS).then(|| {
-            self.cuda.counters.ipc_opens.update(|count| count + 1);
-            Mapping {
-                peer,
-                their_id: *their_id,
-                theirs: theirs.clone(),
-                context: self.handle.expose_provenance(),
-                context_id: self.id,
-                base,
-                id: driver.allocation_at(base).id,
-            }
+        if status != CUDA_SUCCESS {
+            return None;
+        }
+        self.cuda.counters.ipc_opens.update(|count| count + 1);
+        Some(Mapping {
+            peer,
+            their_id: *their_id,
+            theirs: theirs.clone(),
+            context: self.stream.context.expose_provenance(),
+            context_id: self.id,
+            base,
+            id: driver.allocation_at(base).id,
         })
     }
 }

@@ -4,9 +4,9 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
-use libloading::Library;
+use weft_job::Fault;
 use weft_settings::float::Untrapped;
-use weft_transport::Fault;
+use weft_settings::library::{Library, LoadError, Symbols};
 
 pub type Status = c_uint;
 /// A context, stream, event, module or function.
@@ -40,7 +40,6 @@ macro_rules! driver {
             $($function: unsafe extern "C" fn($($takes),*) -> Status,)*
             /// From CUDA 12.1 on.
             pub cuCtxSetFlags: Option<unsafe extern "C" fn(c_uint) -> Status>,
-            _library: Library,
         }
 
         #[allow(clippy::too_many_arguments, reason = "they are the driver's")]
@@ -55,14 +54,13 @@ macro_rules! driver {
             pub fn load() -> Result<Driver, Fault> {
                 // SAFETY: the file is the driver, and these are its functions' types.
                 let load = || unsafe {
-                    let library = Library::new("libcuda.so.1")?;
+                    let library = Library::open("libcuda.so.1", Symbols::Local)?;
                     Ok(Driver {
-                        $($function: *library.get(stringify!($function).as_bytes())?,)*
-                        cuCtxSetFlags: library.get(b"cuCtxSetFlags").ok().map(|function| *function),
-                        _library: library,
+                        $($function: library.function(stringify!($function))?,)*
+                        cuCtxSetFlags: library.function("cuCtxSetFlags").ok(),
                     })
                 };
-                load().map_err(|error: libloading::Error| {
+                load().map_err(|error: LoadError| {
                     Fault::new(format!("{error}; GPU buffers need NVIDIA's driver for CUDA 12.0 or later"))
                 })
             }
@@ -144,7 +142,8 @@ impl Driver {
             (CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, (&raw mut found.is_shareable).cast()),
             (CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, (&raw mut found.syncs_copies).cast()),
         ];
-        let (mut which, mut into) = (asked.map(|it| it.0), asked.map(|it| it.1));
+        let mut which = asked.map(|it| it.0);
+        let mut into = asked.map(|it| it.1);
         // SAFETY: each place is as wide as its attribute.
         let status = unsafe {
             self.cuPointerGetAttributes(asked.len() as c_uint, which.as_mut_ptr(), into.as_mut_ptr(), address)

@@ -24,7 +24,8 @@ impl Subnet {
     }
 
     pub fn contains(self, other: IpAddr) -> bool {
-        let ((ours, width), (theirs, their_width)) = (bits(self.address), bits(other));
+        let (ours, width) = bits(self.address);
+        let (theirs, their_width) = bits(other);
         width == their_width && (ours ^ theirs).checked_shr(width - self.prefix).unwrap_or(0) == 0
     }
 }
@@ -55,7 +56,8 @@ pub fn find() -> io::Result<Vec<Interface>> {
         iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref())
             .filter(|entry| entry.ifa_flags & libc::IFF_UP as u32 != 0)
             .filter_map(|entry| {
-                let (address, mask) = (ip_address(entry.ifa_addr)?, ip_address(entry.ifa_netmask)?);
+                let address = ip_address(entry.ifa_addr)?;
+                let mask = ip_address(entry.ifa_netmask)?;
                 let name = CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned();
                 Some(Interface { name, subnet: Subnet { address, prefix: bits(mask).0.count_ones() } })
             })

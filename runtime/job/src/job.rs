@@ -42,7 +42,8 @@ impl Job {
     }
 
     fn over(client: Client) -> Job {
-        let (rank, size) = (client.rank(), client.size());
+        let rank = client.rank();
+        let size = client.size();
         let launcher = Arc::new(Launcher::new(client));
         let shared = Shared {
             names: NameService::new(launcher.clone()),

@@ -34,7 +34,8 @@ impl JoinExchange {
             self.sent += moved(unsafe { libc::send(self.socket, rest.as_ptr().cast(), rest.len(), flags) })?;
         }
         if let rest @ [_, ..] = &mut self.theirs[self.received..] {
-            let (room, len) = (rest.as_mut_ptr().cast(), rest.len());
+            let room = rest.as_mut_ptr().cast();
+            let len = rest.len();
             // SAFETY: as above.
             self.received += moved(unsafe { libc::recv(self.socket, room, len, libc::MSG_DONTWAIT) })?;
         }

@@ -80,7 +80,8 @@ pub fn find_launcher() -> Result<Launcher> {
 
 fn join_by_pmix() -> Result<Launcher> {
     let library = weft_settings::PMIX_LIBRARY.text().map_err(|invalid| invalid.to_string());
-    let library = library.and_then(|file| Library::open(&file));
+    let library =
+        library.and_then(|file| Library::open(&file).map_err(|error| format!("this process {error}")));
     match library.and_then(|library| Session::open(library).map_err(|error| error.to_string())) {
         Ok((session, world)) => {
             claim_variables();

@@ -48,7 +48,8 @@ mod machine {
         #[inline(always)]
         pub fn hold() -> Environment {
             let found = Environment::read();
-            let (sse, x87_control) = (found.sse | SSE_MASKS, found.x87_control | EXCEPTIONS);
+            let sse = found.sse | SSE_MASKS;
+            let x87_control = found.x87_control | EXCEPTIONS;
             Environment { sse, x87_control, ..found }.replace(found);
             found
         }

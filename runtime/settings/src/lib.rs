@@ -4,9 +4,11 @@
 #![deny(unsafe_code)]
 
 pub mod float;
+pub mod library;
 pub mod limits;
 pub mod namespaces;
 mod table;
+pub mod transports;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -97,6 +99,11 @@ impl Setting {
     }
 }
 
+/// Returns the setting whose variable is called `name`.
+pub fn find(name: &str) -> Option<&'static Setting> {
+    ALL.iter().copied().find(|setting| setting.name == name)
+}
+
 /// The page of the manual that lists the settings.
 pub fn page() -> String {
     let row = |Setting { name, kind, default, help }: &Setting| {
@@ -168,11 +175,17 @@ mod tests {
     }
 
     #[test]
-    fn a_refusal_names_the_variable_the_value_and_the_cure() {
+    fn a_refusal_names_the_variable_the_value_and_the_fix() {
         let message = TRANSPORTS.check("shm,ib").unwrap_err().to_string();
-        assert_eq!(
-            message,
-            r#"WEFT_TRANSPORTS is "shm,ib"; set it to a comma-separated list of shm, tcp, verbs, ofi"#
-        );
+        let expected =
+            r#"WEFT_TRANSPORTS is "shm,ib"; set it to a comma-separated list of shm, tcp, verbs, ofi"#;
+        assert!(message.starts_with(expected), "{message}");
+    }
+
+    #[test]
+    fn the_device_variables_of_a_transport_are_settings_or_another_librarys() {
+        for variable in transports::ALL.iter().flat_map(|transport| transport.device_variables) {
+            assert_eq!(variable.starts_with("WEFT_"), find(variable).is_some(), "{variable}");
+        }
     }
 }

@@ -23,7 +23,8 @@ impl Credentials {
     #[allow(unsafe_code)]
     pub fn of_peer(socket: impl AsFd) -> io::Result<Credentials> {
         let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-        let (socket, mut len) = (socket.as_fd().as_raw_fd(), size_of_val(&peer) as libc::socklen_t);
+        let socket = socket.as_fd().as_raw_fd();
+        let mut len = size_of_val(&peer) as libc::socklen_t;
         let value = (&raw mut peer).cast();
         // SAFETY: the kernel writes at most `len` bytes, which is the size of `peer`.
         if unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &mut len) } != 0 {

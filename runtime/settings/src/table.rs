@@ -1,4 +1,6 @@
-use crate::{Kind, Setting};
+//! The table of settings.
+
+use crate::{Kind, Setting, transports};
 
 macro_rules! settings {
     ($($name:ident: $kind:expr, $default:literal, $help:literal;)*) => {
@@ -35,7 +37,7 @@ pub static SAME_ON_ALL_RANKS: &[&Setting] = &[
 ];
 
 settings! {
-    TRANSPORTS: Kind::List(&["shm", "tcp", "verbs", "ofi"]), "",
+    TRANSPORTS: Kind::List(transports::NAMES), "",
         "The only transports that the job may use. One that cannot start is an error.";
     REPORT: Kind::List(&["transports"]), "",
         "With `transports`, each rank says at its end which transports carried its traffic.";

@@ -7,16 +7,28 @@ mod gpu;
 mod links;
 mod loopback;
 mod networks;
-mod ofi;
 mod one_sided;
 mod region;
 mod registration;
 #[cfg(test)]
 mod rig;
 mod shm;
-mod tcp;
 pub mod valgrind;
-mod verbs;
+
+/// Declares each transport's module, and exports its [`Driver`] as `weft_transport_<name>`. Only a variant's C file
+/// refers to those, so the linker drops the transports that it does not name.
+macro_rules! declare_transports {
+    ($($(#[$doc:meta])* $Name:ident($name:ident, preference = $preference:literal) $fields:tt)*) => {$(
+        mod $name;
+
+        const _: () = {
+            #[unsafe(export_name = concat!("weft_transport_", stringify!($name)))]
+            static DRIVER: Driver = Driver { name: stringify!($name), open: $name::open };
+        };
+    )*};
+}
+
+weft_settings::network_transports!(declare_transports);
 
 pub use detail::Detail;
 pub use device::Device;

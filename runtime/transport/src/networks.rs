@@ -1,19 +1,11 @@
 //! Starts the transports between hosts, and decides what follows when one does not start.
 
+use std::cmp::Reverse;
+
 use weft_job::{Alarm, Job, Profile, host_name};
-use weft_settings::{
-    ALL, OFI_DEVICE, OFI_PROVIDER, Setting, TCP_INTERFACES, VERBS_DEVICE, VERBS_GID_INDEX, limits,
-};
+use weft_settings::{ALL, limits, transports};
 
 use crate::{Driver, Fault, Peer, Transport};
-
-/// Between two hosts, the first of these that both have started is used. Each has the settings that name a device or
-/// a provider for it.
-static PREFERENCE: [(&str, &[&Setting]); 3] = [
-    ("verbs", &[&VERBS_DEVICE, &VERBS_GID_INDEX]),
-    ("ofi", &[&OFI_PROVIDER, &OFI_DEVICE]),
-    ("tcp", &[&TCP_INTERFACES]),
-];
 
 #[derive(Default)]
 pub(crate) struct Networks {
@@ -25,17 +17,17 @@ pub(crate) struct Networks {
 
 /// The variable by which the user has named a device or a provider for this transport, and its value.
 pub(crate) fn named_for(transport: &str) -> Result<Option<(&'static str, String)>, Fault> {
-    let settings =
-        PREFERENCE.iter().filter(|(name, _)| *name == transport).flat_map(|(_, settings)| *settings);
-    for setting in settings {
-        let value = setting.text()?;
+    for &variable in transports::find(transport).map_or(&[][..], |row| row.device_variables) {
+        let value = match weft_settings::find(variable) {
+            Some(setting) => setting.text()?,
+            // In another library's variable, a caret starts a list that only rules providers out.
+            None => std::env::var(variable).ok().filter(|value| !value.starts_with('^')).unwrap_or_default(),
+        };
         if !value.is_empty() {
-            return Ok(Some((setting.name, value)));
+            return Ok(Some((variable, value)));
         }
     }
-    // This one is libfabric's own. With a caret it only rules providers out.
-    let providers = std::env::var("FI_PROVIDER").ok().filter(|it| !it.is_empty() && !it.starts_with('^'));
-    Ok(providers.filter(|_| transport == "ofi").map(|providers| ("FI_PROVIDER", providers)))
+    Ok(None)
 }
 
 /// Other libraries report this as a missing library, provider or device. They have closed what they had opened.
@@ -53,23 +45,25 @@ fn with_lack_of_descriptors(fault: Fault) -> Fault {
 impl Networks {
     /// `demanded` is `WEFT_TRANSPORTS`. With none, every driver is tried.
     pub fn start(job: &Job, drivers: &[&Driver], demanded: &[String]) -> Result<Networks, Fault> {
-        let held =
-            PREFERENCE.iter().filter_map(|(name, _)| drivers.iter().find(|driver| driver.name == *name));
+        let mut wanted = drivers.to_vec();
+        wanted.retain(|driver| demanded.is_empty() || demanded.iter().any(|it| it == driver.name));
+        wanted.sort_by_key(|driver| Reverse(transports::find(driver.name).map(|row| row.preference)));
         let mut networks = Networks::default();
-        for driver in held.filter(|driver| demanded.is_empty() || demanded.iter().any(|it| it == driver.name))
-        {
-            let (name, fault) = match (driver.open)(job) {
+        for Driver { name, open } in wanted {
+            let fault = match open(job) {
                 Ok(transport) => {
                     networks.started.push(transport);
                     continue;
                 }
-                Err(fault) => (driver.name, with_lack_of_descriptors(fault)),
+                Err(fault) => with_lack_of_descriptors(fault),
             };
             if !demanded.is_empty() {
                 return Err(Fault::new(format!("the {name} transport cannot start: {fault}")));
             }
             // A wrong value is no reason to use another transport.
-            ALL.iter().try_for_each(|setting| setting.text().map(drop))?;
+            for setting in ALL {
+                setting.text()?;
+            }
             if let Some((variable, value)) = named_for(name)? {
                 let host = host_name();
                 return Err(Fault::new(format!(
@@ -103,8 +97,11 @@ impl Networks {
     }
 
     pub fn take_fallback(&mut self) -> Option<Fallback> {
-        let has_fallen_back = !self.failed.is_empty() && self.names() == ["tcp"];
-        has_fallen_back.then(|| self.failed.remove(0)).map(|(fabric, cause)| Fallback { fabric, cause })
+        if self.failed.is_empty() || self.names() != [transports::FALLBACK] {
+            return None;
+        }
+        let (fabric, cause) = self.failed.remove(0);
+        Some(Fallback { fabric, cause })
     }
 }
 

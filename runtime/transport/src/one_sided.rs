@@ -44,13 +44,13 @@ pub trait OneSided {
 }
 
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct AccessCounters {
     writes: u64,
     reads: u64,
     atomics: u64,
 }
 
-impl Tally {
+impl AccessCounters {
     pub fn count(&mut self, access: &Access) {
         match access {
             Access::Write(_) => self.writes += 1,

@@ -18,7 +18,8 @@ pub fn mark_defined(memory: Region) {
 /// The answer is zero without valgrind.
 #[inline(always)]
 fn request(code: usize, first: usize, second: usize) -> usize {
-    let (words, mut answer) = ([code, first, second, 0, 0, 0], 0);
+    let words = [code, first, second, 0, 0, 0];
+    let mut answer = 0;
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the rotations add up to whole turns. Valgrind reads the six words, and writes only the answer.
     unsafe {

@@ -1,14 +1,14 @@
 //! The lock-free parts of shared memory under loom, which tries the orders of threads and the stale loads that a
 //! weakly ordered processor allows. The real sources are compiled here on loom's atomics.
 
-#[path = "../src/shm/board.rs"]
-#[expect(dead_code, reason = "its limit is not reached here")]
-mod board;
 #[path = "../src/shm/ring.rs"]
 #[expect(dead_code, reason = "warming only prefetches")]
 mod ring;
-#[path = "../src/shm/slumber.rs"]
-mod slumber;
+#[path = "../src/shm/sleep_state.rs"]
+mod sleep_state;
+#[path = "../src/shm/split_read.rs"]
+#[expect(dead_code, reason = "its limit is not reached here")]
+mod split_read;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -22,9 +22,9 @@ use loom::sync::mpsc::{Receiver, Sender, channel};
 use loom::thread::{spawn, yield_now};
 use weft_transport::HEADER;
 
-use board::{Board, Read};
-use ring::{Consumer, Producer, Ring, Shape, Trays};
-use slumber::Slumber;
+use ring::{BounceBuffers, Consumer, Producer, Ring, Shape};
+use sleep_state::SleepState;
+use split_read::{Read, SplitRead};
 
 /// A ring's memory, in which loom sees each use of each line.
 mod lines {
@@ -90,23 +90,23 @@ mod lines {
     }
 }
 
-const SHAPE: Shape = Shape { slots: 2, data_bytes: 256, trays: 1, tray_bytes: 64 };
+const SHAPE: Shape = Shape { slots: 2, data_bytes: 256, bounce_buffers: 1, bounce_bytes: 64 };
 
 /// One rank's ends of a pair's two rings.
 struct Ends {
     producer: Producer,
     consumer: Consumer,
-    trays: Trays,
+    bounce_buffers: BounceBuffers,
 }
 
 impl Ends {
     fn send(&mut self, len: usize) -> bool {
-        let room = self.producer.reserve(len, &mut self.trays);
+        let room = self.producer.reserve(len, &mut self.bounce_buffers);
         room.map(|room| room.fill(len as u8)).map(|()| self.producer.commit()).is_some()
     }
 
     fn receive(&mut self, len: usize) -> bool {
-        self.consumer.consume(&mut self.trays, |bytes| assert_eq!(bytes, vec![len as u8; len]))
+        self.consumer.consume(&mut self.bounce_buffers, |bytes| assert_eq!(bytes, vec![len as u8; len]))
     }
 }
 
@@ -117,14 +117,14 @@ fn explore<Own: 'static>(
     second: impl Fn(Ends, &Own) + Send + Sync + 'static,
 ) {
     loom::model(move || {
-        let [there, back, trays] =
-            [SHAPE.bytes(), SHAPE.bytes(), SHAPE.bytes_of_trays()].map(lines::Memory::new);
+        let [there, back, bounce_buffers] =
+            [SHAPE.bytes(), SHAPE.bytes(), SHAPE.bytes_of_bounce_buffers()].map(lines::Memory::new);
         // SAFETY: the memory is zero, and outlives both ranks.
-        let ring = |memory| unsafe { Ring::new(lines::Lines(memory), lines::Lines(&trays), SHAPE) };
+        let ring = |memory| unsafe { Ring::new(lines::Lines(memory), lines::Lines(&bounce_buffers), SHAPE) };
         let ends = |outgoing, incoming, is_lower| Ends {
             producer: Producer::new(ring(outgoing)),
             consumer: Consumer::new(ring(incoming)),
-            trays: Trays::at_first(SHAPE, is_lower),
+            bounce_buffers: BounceBuffers::at_first(SHAPE, is_lower),
         };
         let ((ours, theirs), their_ends) = (own(), ends(&there, &back, true));
         let other = spawn(move || first(their_ends, theirs));
@@ -151,7 +151,7 @@ fn messages_arrive_whole_while_slots_and_lines_are_used_again() {
 }
 
 #[test]
-fn a_tray_has_one_user_while_it_goes_to_and_fro() {
+fn a_bounce_buffer_has_one_user_while_it_goes_to_and_fro() {
     let exchange = |mut ends: Ends| {
         for len in [60, 64] {
             until(|| ends.send(len));
@@ -172,7 +172,7 @@ enum Waking {
 static WAKINGS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 struct Sleeper {
-    slumber: Slumber,
+    sleep_state: SleepState,
     bell: (Sender<Waking>, Receiver<Waking>),
     /// Only the model knows this, and never late: whether the rank is armed, and whether it waits for room.
     truth: Cell<Option<bool>>,
@@ -186,15 +186,16 @@ struct Rank {
 
 impl Rank {
     fn pair() -> (Rank, Rank) {
-        let [one, two] = [(); 2]
-            .map(|()| Rc::new(Sleeper { slumber: Slumber::default(), bell: channel(), truth: None.into() }));
+        let [one, two] = [(); 2].map(|()| {
+            Rc::new(Sleeper { sleep_state: SleepState::default(), bell: channel(), truth: None.into() })
+        });
         (Rank { own: one.clone(), other: two.clone() }, Rank { own: two, other: one })
     }
 
     fn wait(&self, waits_for_room: bool, mut poll: impl FnMut() -> bool) {
         let (sleeper, bell) = (&self.own, &self.own.bell.1);
         while !poll() {
-            sleeper.slumber.arm(waits_for_room);
+            sleeper.sleep_state.arm(waits_for_room);
             sleeper.truth.set(Some(waits_for_room));
             // The moment of polling. After a yield, loom shows a store that was made before it.
             let is_done = poll() || {
@@ -204,7 +205,7 @@ impl Rank {
             if !is_done {
                 WAKINGS[bell.recv().unwrap() as usize].fetch_add(1, SeqCst);
             }
-            sleeper.slumber.disarm();
+            sleeper.sleep_state.disarm();
             sleeper.truth.set(None);
             while bell.try_recv().is_ok() {}
             if is_done {
@@ -217,11 +218,12 @@ impl Rank {
     /// look that overtook the work, and for nothing else: any other lost wake-up is a deadlock here.
     fn wake(&self, has_made_room: bool) {
         let (sleeper, button) = (&self.other, &self.other.bell.0);
-        let look =
-            || if has_made_room { sleeper.slumber.waits_for_room() } else { sleeper.slumber.is_armed() };
+        let look = || {
+            if has_made_room { sleeper.sleep_state.waits_for_room() } else { sleeper.sleep_state.is_armed() }
+        };
         let is_owed = || sleeper.truth.get().is_some_and(|for_room| for_room || !has_made_room);
         let waking = if look() {
-            sleeper.slumber.end().then_some(Waking::Ring)
+            sleeper.sleep_state.end().then_some(Waking::Ring)
         } else if is_owed() {
             fence(SeqCst);
             look().then_some(Waking::Limit)
@@ -259,29 +261,29 @@ fn the_reader_and_the_owner_copy_each_part_once_before_the_read_ends() {
     for owner_succeeds in [true, false] {
         loom::model(move || {
             // For each part of each read: who has copied it.
-            let shared = Arc::new((Board::default(), [(); 5].map(|()| UnsafeCell::new(Vec::new()))));
+            let shared = Arc::new((SplitRead::default(), [(); 5].map(|()| UnsafeCell::new(Vec::new()))));
             let copy = |parts: &[UnsafeCell<Vec<bool>>], read: Read, start: usize, is_owner| {
                 // SAFETY: loom has ended the test if another thread may be using it.
                 parts[read.from + start / PART].with_mut(|copiers| unsafe { (*copiers).push(is_owner) });
             };
             let theirs = shared.clone();
             let owner = spawn(move || {
-                let (board, parts) = &*theirs;
-                assert!(board.take_last(2).is_none(), "another rank's read");
-                for (read, part) in (0..2).filter_map(|_| board.take_last(1)) {
+                let (split_read, parts) = &*theirs;
+                assert!(split_read.take_last(2).is_none(), "another rank's read");
+                for (read, part) in (0..2).filter_map(|_| split_read.take_last(1)) {
                     assert!(READS.contains(&read));
                     copy(parts, read, part.start, true);
-                    board.report(owner_succeeds);
+                    split_read.report(owner_succeeds);
                 }
             });
-            let (board, parts) = &*shared;
+            let (split_read, parts) = &*shared;
             for read in READS {
-                let first = std::iter::once(board.post(1, read));
+                let first = std::iter::once(split_read.post(1, read));
                 first
-                    .chain(std::iter::from_fn(|| board.take_first()))
+                    .chain(std::iter::from_fn(|| split_read.take_first()))
                     .for_each(|it| copy(parts, read, it.start, false));
                 let succeeded =
-                    std::iter::repeat_with(|| board.outcome().ok_or_else(yield_now)).flatten().next();
+                    std::iter::repeat_with(|| split_read.outcome().ok_or_else(yield_now)).flatten().next();
                 let parts = parts[read.from..][..read.len / PART].iter();
                 // SAFETY: as above.
                 let copiers =

@@ -12,16 +12,14 @@ use crate::gate::INITIALIZED;
 use crate::process::process;
 use crate::tools::{self, NULL, index_of, item, tools};
 
-/// The categories, with their descriptions. A variable is in the category that its name starts with, or else in the
-/// last.
-const CATEGORIES: [(&str, &str); 6] = [
-    ("shm", "Shared memory between the ranks of one host"),
-    ("tcp", "The TCP transport"),
-    ("verbs", "The verbs transport, for InfiniBand, RoCE and iWARP"),
-    ("ofi", "The libfabric transport"),
-    ("queues", "Receives and messages that wait for each other"),
-    ("general", "Whatever belongs to no one transport"),
-];
+/// Returns each category's name and description. A variable is in the one that its name starts with, or else in the last.
+fn categories() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let transports = weft_settings::transports::ALL.iter();
+    transports.map(|it| (it.name, it.description.unwrap_or(it.title))).chain([
+        ("queues", "Receives and messages that wait for each other"),
+        ("general", "Whatever belongs to no one transport"),
+    ])
+}
 
 pub fn t_init_thread(required: c_int) -> Result<c_int> {
     tools().users.update(|users| users + 1);
@@ -77,25 +75,25 @@ pub fn t_category_changed() -> Result<c_int> {
 }
 
 pub fn t_category_get_num() -> Result<usize> {
-    Ok(CATEGORIES.len())
+    Ok(categories().count())
 }
 
 pub fn t_category_get_index(name: &[u8]) -> Result<usize> {
-    index_of(CATEGORIES, |(known, _)| known.as_bytes() == name)
+    index_of(categories(), |(known, _)| known.as_bytes() == name)
 }
 
 pub fn t_category_get_info(index: c_int, name: Text, description: Text) -> Result<(usize, usize, usize)> {
-    let (title, help) = item(CATEGORIES, index)?;
+    let (title, help) = item(categories(), index)?;
     name.set(title);
     description.set(help);
     Ok((t_category_get_cvars(index)?.len(), t_category_get_pvars(index)?.len(), 0))
 }
 
 fn members(category: c_int, names: impl Iterator<Item = impl AsRef<str>>) -> Result<Vec<usize>> {
-    item(CATEGORIES, category)?;
+    item(categories(), category)?;
     let category_of = |name: &str| {
         let name = name.trim_start_matches("WEFT_").to_lowercase();
-        CATEGORIES.iter().position(|(title, _)| name.starts_with(title)).unwrap_or(CATEGORIES.len() - 1)
+        categories().position(|(title, _)| name.starts_with(title)).unwrap_or(categories().count() - 1)
     };
     let inside = names.enumerate().filter(|(_, name)| category_of(name.as_ref()) == category as usize);
     Ok(inside.map(|(index, _)| index).collect())
@@ -118,5 +116,5 @@ pub fn t_category_get_num_events(index: c_int) -> Result<usize> {
 }
 
 pub fn t_category_get_categories(index: c_int) -> Result<Vec<usize>> {
-    item(CATEGORIES, index).map(|_| Vec::new())
+    item(categories(), index).map(|_| Vec::new())
 }

@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-const LIBRARY: &CStr = c"libcuda.so.1";
+use weft_settings::library::{Library, Symbols};
+
+const LIBRARY: &str = "libcuda.so.1";
 const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: c_uint = 2;
 const CU_POINTER_ATTRIBUTE_IS_MANAGED: c_uint = 8;
 const CU_MEMORYTYPE_DEVICE: c_uint = 2;
@@ -33,15 +35,12 @@ static PROBE: OnceLock<Probe> = OnceLock::new();
 impl Probe {
     /// Loads the driver if the host has one. It stays loaded.
     pub fn load() -> Option<&'static Probe> {
-        // SAFETY: the names are strings, and the function has this type.
+        // SAFETY: the file is the driver, and the function has this type.
         let probe = unsafe {
-            let library = std::ptr::NonNull::new(libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_LAZY));
-            let function = library.map(|it| libc::dlsym(it.as_ptr(), c"cuPointerGetAttributes".as_ptr()));
-            // The program must not be told of this failure as one of its own.
-            libc::dlerror();
+            let library = Library::open(LIBRARY, Symbols::Local).ok()?;
             let top = libc::getauxval(libc::AT_EXECFN) as usize;
             Probe {
-                get_attributes: std::mem::transmute::<*mut c_void, Option<_>>(function?)?,
+                get_attributes: library.function("cuPointerGetAttributes").ok()?,
                 image: libc::getauxval(libc::AT_PHDR) as usize,
                 stack: top.saturating_sub(STACK)..top,
             }

@@ -6,6 +6,8 @@ use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+use weft_settings::library::{self, LoadError, Symbols};
+
 use pending::{OnFence, OnValue, Pending};
 
 use crate::backend::{Backend, World};
@@ -86,44 +88,34 @@ macro_rules! library {
 
         /// Each function's name, and its result and parameters as they are written here.
         #[cfg(test)]
-        const SIGNATURES: &[(&CStr, &str, &[&str])] =
+        const SIGNATURES: &[(&str, &str, &[&str])] =
             &[$(($symbol, stringify!($result), &[$(stringify!($parameter)),*])),*];
 
         impl Library {
-            /// The error is the loader's. The library is never closed, since it runs a thread.
-            pub fn open(file: &str) -> Result<Library, String> {
-                let file = CString::new(file).map_err(|error| error.to_string())?;
-                // SAFETY: the site vouches for its library. Older versions' plugins need its symbols global.
-                let handle = loaded(unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) })?;
-                // SAFETY: the handle is open, and each symbol has this signature in pmix.h.
-                Ok(unsafe {
-                    Library {
-                        $($field: std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($parameter),*) -> $result>(
-                            loaded(libc::dlsym(handle, $symbol.as_ptr()))?,
-                        ),)*
-                    }
-                })
+            /// Opens the site's libpmix, and looks up its functions.
+            pub fn open(file: &str) -> Result<Library, LoadError> {
+                // SAFETY: the site vouches for its library, and each symbol has this signature in pmix.h.
+                unsafe {
+                    // Older versions' plugins need its symbols global.
+                    let library = library::Library::open(file, Symbols::Global)?;
+                    Ok(Library { $($field: library.function($symbol)?,)* })
+                }
             }
         }
     };
 }
 
 library! {
-    init = c"PMIx_Init" (*mut Process, *mut Info, usize) -> c_int;
-    put = c"PMIx_Put" (u8, *const c_char, *mut Value) -> c_int;
-    commit = c"PMIx_Commit" () -> c_int;
-    fence = c"PMIx_Fence" (*const Process, usize, *const Info, usize) -> c_int;
-    get = c"PMIx_Get" (*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int;
-    fence_nb = c"PMIx_Fence_nb" (*const Process, usize, *const Info, usize, OnFence, *mut c_void) -> c_int;
-    get_nb = c"PMIx_Get_nb" (*const Process, *const c_char, *const Info, usize, OnValue, *mut c_void) -> c_int;
-    abort = c"PMIx_Abort" (c_int, *const c_char, *mut Process, usize) -> c_int;
-    finalize = c"PMIx_Finalize" (*const Info, usize) -> c_int;
-    error_string = c"PMIx_Error_string" (c_int) -> *const c_char;
-}
-
-fn loaded(address: *mut c_void) -> Result<*mut c_void, String> {
-    // SAFETY: after a failure, dlerror returns null or a terminated string.
-    if address.is_null() { Err(unsafe { text(libc::dlerror()) }) } else { Ok(address) }
+    init = "PMIx_Init" (*mut Process, *mut Info, usize) -> c_int;
+    put = "PMIx_Put" (u8, *const c_char, *mut Value) -> c_int;
+    commit = "PMIx_Commit" () -> c_int;
+    fence = "PMIx_Fence" (*const Process, usize, *const Info, usize) -> c_int;
+    get = "PMIx_Get" (*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int;
+    fence_nb = "PMIx_Fence_nb" (*const Process, usize, *const Info, usize, OnFence, *mut c_void) -> c_int;
+    get_nb = "PMIx_Get_nb" (*const Process, *const c_char, *const Info, usize, OnValue, *mut c_void) -> c_int;
+    abort = "PMIx_Abort" (c_int, *const c_char, *mut Process, usize) -> c_int;
+    finalize = "PMIx_Finalize" (*const Info, usize) -> c_int;
+    error_string = "PMIx_Error_string" (c_int) -> *const c_char;
 }
 
 /// # Safety

@@ -82,7 +82,6 @@ fn claims() -> Vec<String> {
     for (name, result, parameters) in SIGNATURES {
         let parameters = Vec::from_iter(parameters.iter().map(|it| in_c(it))).join(", ");
         let parameters = if parameters.is_empty() { "void" } else { &parameters };
-        let name = name.to_string_lossy();
         let result = in_c(result);
         claims.push(format!("__builtin_types_compatible_p(__typeof__({name}), {result} ({parameters}))"));
     }

@@ -2,11 +2,12 @@
 
 use weft_job::{Job, Presence, ProcessorCensus, Profile, stop_probe};
 use weft_settings::float::Untrapped;
+use weft_settings::transports::{FALLBACK, SHM};
 use weft_settings::{REPORT, TRANSPORTS};
 
 use super::{Links, Traffic};
 use crate::networks::Networks;
-use crate::shm::{Meeting, Shm};
+use crate::shm::{Setup, Shm};
 use crate::{Driver, Fault, Peer};
 
 /// The ranks of a job may start in different ways, and reach each other all the same.
@@ -24,13 +25,13 @@ impl Links {
         let named = TRANSPORTS.list()?;
         let allowed = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
         if let Some(missing) =
-            named.iter().find(|name| *name != "shm" && drivers.iter().all(|d| d.name != *name))
+            named.iter().find(|name| *name != SHM.name && drivers.iter().all(|d| d.name != *name))
         {
             return Err(Fault::new(format!(
                 "WEFT_TRANSPORTS names {missing}, which {variant} does not have; load a variant that has it"
             )));
         }
-        let neighbours = if allowed("shm") { job.launcher().ranks_on_this_host() } else { vec![job.rank] };
+        let neighbours = if allowed(SHM.name) { job.launcher().ranks_on_this_host() } else { vec![job.rank] };
         let needs_network = neighbours.len() < job.size as usize;
 
         let mut links = Links::closed(job);
@@ -45,7 +46,7 @@ impl Links {
         for (name, fault) in networks.failed.iter().filter(|_| links.wants_report) {
             job.say(format!("{name} is not used: {fault}"));
         }
-        if needs_network && !allowed("tcp") {
+        if needs_network && !allowed(FALLBACK) {
             // The job can run without it, as on a host with no IP network.
             let listener = stop_probe::Listener::start(job);
             if let (Err(fault), true) = (&listener, links.wants_report) {
@@ -58,7 +59,7 @@ impl Links {
         links.profile =
             Profile::publish(job, &networks.names(), links.fallback.is_some(), links.has_started_alone)?;
 
-        links.census = (!allowed("shm")).then(|| ProcessorCensus::announce(job)).transpose()?;
+        links.census = (!allowed(SHM.name)).then(|| ProcessorCensus::announce(job)).transpose()?;
         links.networks = networks.started.into_iter().map(|it| (it, Traffic::default())).collect();
         let neighbours = Some(neighbours).filter(|ranks| ranks.len() > 1);
         if links.has_started_alone {
@@ -77,13 +78,13 @@ impl Links {
     }
 
     fn start_together(&mut self, job: &Job, neighbours: Option<Vec<Peer>>) -> Result<(), Fault> {
-        let meeting = neighbours.map(|ranks| Meeting::announce(job, ranks)).transpose()?;
+        let setup = neighbours.map(|ranks| Setup::announce(job, ranks)).transpose()?;
         if job.size > 1 {
             job.names().announce()?;
             job.launcher().barrier()?;
         }
         self.review_start(&Vec::from_iter(0..job.size))?;
-        self.shm = meeting.map(|meeting| Shm::open(job, meeting, &self.profile)).transpose()?;
+        self.shm = setup.map(|setup| Shm::open(job, setup, &self.profile)).transpose()?;
         Ok(())
     }
 

@@ -19,7 +19,7 @@ pub struct Contact {
     pub numbered: u32,
     /// The slot and length of a message that the provider has not taken yet.
     pub refused: Option<(usize, usize)>,
-    pub beacon: Remote,
+    pub keep_alive: Remote,
     pub quiet_ticks: u32,
     /// Whether an atomic is under way, and those that wait for it.
     pub has_atomic: bool,
@@ -39,7 +39,7 @@ struct Published {
     host: String,
     terms: String,
     /// The place and the key of the word that keep-alive probes read.
-    beacon: [u64; 2],
+    keep_alive: [u64; 2],
     /// The endpoint's name, in the provider's format.
     name: Vec<u8>,
 }
@@ -49,24 +49,29 @@ pub fn publish(
     job: &Job,
     endpoint: &Endpoint,
     secret: Secret,
-    beacon: [u64; 2],
+    keep_alive: [u64; 2],
     buffer_len: usize,
 ) -> Result<(), Fault> {
     let name = endpoint.name().map_err(|code| {
         Fault::new(format!("cannot get the address of a libfabric endpoint: {}", endpoint.explain(code)))
     })?;
-    job.put(NAME, &Published { secret, host: host_name(), terms: terms(endpoint, buffer_len), beacon, name })
+    job.put(
+        NAME,
+        &Published { secret, host: host_name(), terms: terms(endpoint, buffer_len), keep_alive, name },
+    )
 }
 
 /// What two ranks must agree on.
 fn terms(endpoint: &Endpoint, buffer_len: usize) -> String {
-    let (provider, format) = (&endpoint.offer().provider, endpoint.offer().address_format);
+    let provider = &endpoint.offer().provider;
+    let format = endpoint.offer().address_format;
     format!("provider {provider} (address format {format}) with buffers of {buffer_len} bytes")
 }
 
 impl Contact {
     pub fn look_up(job: &Job, endpoint: &Endpoint, rank: Peer, buffer_len: usize) -> Result<Contact, Fault> {
-        let Published { secret, host, terms: theirs, beacon: [place, key], name } = job.get(rank, NAME)?;
+        let Published { secret, host, terms: theirs, keep_alive: [place, key], name } =
+            job.get(rank, NAME)?;
         let ours = terms(endpoint, buffer_len);
         if theirs != ours {
             return Err(Fault::new(format!(
@@ -87,7 +92,7 @@ impl Contact {
             secret,
             numbered: 0,
             refused: None,
-            beacon: Remote { peer: address, place, key },
+            keep_alive: Remote { peer: address, place, key },
             quiet_ticks: 0,
             has_atomic: false,
             later_atomics: VecDeque::new(),

@@ -78,10 +78,12 @@ pub struct Endpoint {
 impl Endpoint {
     /// At most `operations` are under way at once.
     pub fn open(provider: Provider, peers: u32, operations: usize) -> Result<Endpoint, Fault> {
-        let (library, info, Offer { provider: name, device, av_type, .. }) =
-            (provider.library, provider.info, provider.offer.clone());
+        let library = provider.library;
+        let info = provider.info;
+        let Offer { provider: name, device, av_type, .. } = provider.offer.clone();
         let cannot = |action: &'static str| {
-            let (name, device) = (&name, &device);
+            let name = &name;
+            let device = &device;
             move |code: Code| {
                 let cause = match code {
                     -255.. => explain_refusal(&std::io::Error::from_raw_os_error(-code as i32)),
@@ -123,7 +125,8 @@ impl Endpoint {
             if can_wait {
                 (completions.operations().control)(completions.fid(), FI_GETWAIT, (&raw mut bell).cast());
             }
-            let (bell, buffers) = ((bell >= 0).then_some(bell), None.into());
+            let bell = (bell >= 0).then_some(bell);
+            let buffers = None.into();
             let has_atomics = (*info).caps & FI_ATOMIC != 0
                 && (*endpoint.0).atomic.as_ref().is_some_and(|atomics| {
                     (atomics.readwritevalid)(endpoint.0, FI_UINT64, FI_SUM, &mut 0) == 0
@@ -165,7 +168,8 @@ impl Endpoint {
     /// # Safety
     /// `name` is that of an endpoint of the same provider.
     pub unsafe fn insert(&self, name: &[u8]) -> Option<Address> {
-        let (vector, mut address) = (self.addresses.0, FI_ADDR_UNSPEC);
+        let vector = self.addresses.0;
+        let mut address = FI_ADDR_UNSPEC;
         // SAFETY: the caller's promise.
         let count =
             unsafe { ((*(*vector).ops).insert)(vector, name.as_ptr(), 1, &mut address, 0, null_mut()) };
@@ -264,11 +268,13 @@ impl Endpoint {
         Remote { peer, place, key: their_key }: Remote,
         context: Context,
     ) -> Result<bool, Code> {
-        let (endpoint, old) = (self.endpoint.0, words.cast::<u64>());
+        let endpoint = self.endpoint.0;
+        let old = words.cast::<u64>();
         // SAFETY: the caller's promise.
         accepted(unsafe {
             words.write([0, operand, expected.unwrap_or(0)]);
-            let (atomics, operand) = (&*(*endpoint).atomic, old.add(1));
+            let atomics = &*(*endpoint).atomic;
+            let operand = old.add(1);
             match expected {
                 None => (atomics.readwrite)(
                     endpoint, operand, 1, key, old, key, peer, place, their_key, FI_UINT64, FI_SUM, context,
@@ -295,7 +301,8 @@ impl Endpoint {
 
     /// Lets the provider work, and returns how many of `entries` it filled, or else one failure.
     pub fn complete(&self, entries: &mut [fi_cq_msg_entry]) -> Result<usize, Failure> {
-        let (queue, mut failed) = (self.completions.0, fi_cq_err_entry::zeroed());
+        let queue = self.completions.0;
+        let mut failed = fi_cq_err_entry::zeroed();
         // SAFETY: the queue is open, and has the format of these entries.
         unsafe {
             let operations = &*(*queue).ops;

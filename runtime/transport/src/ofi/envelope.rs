@@ -30,7 +30,8 @@ impl Envelope {
     pub fn open<'a>(bytes: &'a [u8], ours: &Secret) -> Option<(Envelope, &'a [u8])> {
         let (sealed, body) = bytes.split_first_chunk()?;
         let word = u128::from_le_bytes(*sealed);
-        let (from, number) = (word as u32, (word >> 32) as u32);
+        let from = word as u32;
+        let number = (word >> 32) as u32;
         let envelope = Envelope { from: from & !GOODBYE, number, is_goodbye: from & GOODBYE != 0 };
         (envelope.seal(ours) == *sealed).then_some((envelope, body))
     }

@@ -33,7 +33,8 @@ impl Ofi {
             was_asked.clear();
         }
         for index in 0..self.contacts.len() {
-            let (contact, was_asked) = (&mut self.contacts[index], was_asked.get(&index));
+            let contact = &mut self.contacts[index];
+            let was_asked = was_asked.get(&index);
             if contact.heard_goodbye || !was_asked.map_or(contact.exchanges_messages(), |was| *was) {
                 continue;
             }

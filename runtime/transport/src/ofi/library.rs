@@ -2,9 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use weft_job::Context as _;
-
-use libloading::os::unix::Library as Loaded;
+use weft_settings::library::{self, LoadError, Symbols};
 
 use super::sys::*;
 use crate::Fault;
@@ -49,18 +47,19 @@ impl Library {
         }
         // SAFETY: the site vouches for its library, and these are the signatures in its headers.
         let load = || unsafe {
-            // It stays loaded, since providers run threads.
-            let loaded = std::mem::ManuallyDrop::new(Loaded::new("libfabric.so.1")?);
-            Ok::<_, libloading::Error>(Library {
-                version: *loaded.get(b"fi_version")?,
-                getinfo: *loaded.get(b"fi_getinfo")?,
-                dupinfo: *loaded.get(b"fi_dupinfo")?,
-                freeinfo: *loaded.get(b"fi_freeinfo")?,
-                strerror: *loaded.get(b"fi_strerror")?,
-                fabric: *loaded.get(b"fi_fabric")?,
+            let loaded = library::Library::open("libfabric.so.1", Symbols::Local)?;
+            Ok::<_, LoadError>(Library {
+                version: loaded.function("fi_version")?,
+                getinfo: loaded.function("fi_getinfo")?,
+                dupinfo: loaded.function("fi_dupinfo")?,
+                freeinfo: loaded.function("fi_freeinfo")?,
+                strerror: loaded.function("fi_strerror")?,
+                fabric: loaded.function("fi_fabric")?,
             })
         };
-        load().cannot("load libfabric (install it, or put its folder on LD_LIBRARY_PATH)")
+        load().map_err(|error| {
+            Fault::new(format!("{error}; install libfabric, or put its folder on LD_LIBRARY_PATH"))
+        })
     }
 
     pub fn explain(&self, code: isize) -> String {

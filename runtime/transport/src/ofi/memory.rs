@@ -59,8 +59,10 @@ impl Domain {
     }
 
     fn attempt(&mut self, access: u64, memory: &Range<usize>) -> Result<Registration, Code> {
-        let (mode, key) = (self.endpoint.offer().mr_mode, self.draw_key());
-        let (domain, start) = (&self.endpoint.domain, with_exposed_provenance(memory.start));
+        let mode = self.endpoint.offer().mr_mode;
+        let key = self.draw_key();
+        let domain = &self.endpoint.domain;
+        let start = with_exposed_provenance(memory.start);
         // SAFETY: the domain is open, and registering touches no byte.
         let region = Object::open(|out| unsafe {
             ((*(*domain.0).mr).reg)(domain.fid(), start, memory.len(), access, 0, key, 0, out, null_mut())

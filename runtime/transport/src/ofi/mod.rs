@@ -5,7 +5,6 @@
 //! so that no send returns while its message waits for a connection. The last is a goodbye.
 
 mod contact;
-mod deputy;
 mod endpoint;
 mod envelope;
 #[cfg(feature = "fuzz")]
@@ -13,6 +12,7 @@ pub(crate) mod fuzz;
 mod health;
 mod library;
 mod memory;
+mod progress_thread;
 mod provider;
 mod receive;
 mod send;
@@ -30,25 +30,19 @@ use weft_settings::float::Untrapped;
 use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, TRANSPORTS};
 
 use crate::networks::named_for;
-use crate::one_sided::Tally;
+use crate::one_sided::AccessCounters;
 use crate::registration::{Cache, Lease, explain_refusal};
-use crate::{
-    Detail, Driver, Fault, HEADER_ROOM, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake,
-};
+use crate::{Detail, Fault, HEADER_ROOM, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake};
 use contact::Contact;
-use deputy::{Deputy, Duty};
 use endpoint::{Descriptor, Endpoint};
 use envelope::ENVELOPE;
 use library::Library;
 use memory::{Domain, Leases, Registration};
+use progress_thread::{Poller, ProgressThread};
 use provider::Provider;
 use slots::{RECEIVES, SENDS, Slots, TRANSFERS};
 use sys::{FI_MR_LOCAL, FI_READ, FI_RECV, FI_REMOTE_READ, FI_SEND, FI_WRITE};
 use transfer::Transfer;
-
-#[unsafe(no_mangle)]
-#[allow(non_upper_case_globals)]
-pub static weft_transport_ofi: Driver = Driver { name: NAME, open };
 
 const NAME: &str = "ofi";
 /// Past this, several providers start a rendezvous of their own.
@@ -61,15 +55,15 @@ struct Counters {
     injected: u64,
     reads: u64,
     rejected: u64,
-    accesses: Tally,
+    accesses: AccessCounters,
 }
 
 struct Ofi {
     /// The deputy stops first. Then the registrations are closed, then the endpoint, and then its memory is freed.
-    deputy: Deputy,
+    progress_thread: ProgressThread,
     leases: Leases,
     /// A word that every peer may read.
-    _beacon: (Registration, Box<u64>),
+    _keep_alive: (Registration, Box<u64>),
     endpoint: Rc<Endpoint>,
     slots: Rc<Slots>,
     is_iwarp: bool,
@@ -100,7 +94,8 @@ struct Ofi {
     last_goodbye: Option<Instant>,
 }
 
-fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
+/// Starts the transport and publishes its address.
+pub fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     let wanted = OFI_PROVIDER.text()?;
     let is_one_host = job.is_on_one_host();
     let provider = Provider::choose(Library::load(job.size)?, &wanted, &OFI_DEVICE.text()?, is_one_host)?;
@@ -129,22 +124,22 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     }
     let word = Box::new(0u64);
     let address = (&raw const *word).expose_provenance();
-    let (beacon, secret) =
-        (register(FI_REMOTE_READ, address..address + size_of::<u64>())?, Secret::random()?);
-    contact::publish(job, &endpoint, secret, beacon.name_of(address), buffer_len)?;
+    let keep_alive = register(FI_REMOTE_READ, address..address + size_of::<u64>())?;
+    let secret = Secret::random()?;
+    contact::publish(job, &endpoint, secret, keep_alive.name_of(address), buffer_len)?;
     let leases = Leases::new(job, domain)?;
     let read_from = leases.cache().map_or(longest, Cache::read_from);
     let timeout = Duration::from_secs(NETWORK_TIMEOUT.number()?.unwrap_or_default() as u64);
     let mut ofi = Box::new(Ofi {
         limits: Limits { eager: eager.min(longest), fragment: longest, read_from },
-        deputy: Deputy::start(Duty {
+        progress_thread: ProgressThread::start(Poller {
             endpoint: endpoint.clone(),
             slots: slots.clone(),
             descriptor,
             buffer_len,
         })?,
         leases,
-        _beacon: (beacon, word),
+        _keep_alive: (keep_alive, word),
         is_iwarp: offer.is_iwarp(),
         endpoint,
         slots,
@@ -171,7 +166,7 @@ fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
         last_goodbye: None,
     });
     ofi.post_receives()?;
-    ofi.deputy.leave();
+    ofi.progress_thread.leave();
     Ok(ofi)
 }
 
@@ -180,9 +175,9 @@ impl Ofi {
     #[inline]
     fn visit<T>(&mut self, work: impl FnOnce(&mut Ofi) -> T) -> T {
         let _untrapped = Untrapped::new();
-        self.deputy.enter();
+        self.progress_thread.enter();
         let result = work(self);
-        self.deputy.leave();
+        self.progress_thread.leave();
         result
     }
 }
@@ -216,7 +211,7 @@ impl Transport for Ofi {
         self.visit(|ofi| {
             ofi.take_completions(inbox);
             ofi.post_receives()?;
-            ofi.offer_again();
+            ofi.retry_refused();
             match ofi.polls_until_clock {
                 0 => ofi.check_health(),
                 _ => ofi.polls_until_clock -= 1,
@@ -252,21 +247,23 @@ impl Transport for Ofi {
     fn arm(&mut self) -> Wake<'_> {
         let _untrapped = Untrapped::new();
         // A sleep is one visit, or the deputy would take what should end it.
-        self.deputy.enter();
+        self.progress_thread.enter();
         // Nothing signals that a provider would now take what it refused.
         let has_refused = !self.refusing.is_empty() || !self.waiting.is_empty();
         if has_refused || self.is_closing { Wake::Soon } else { self.endpoint.arm() }
     }
 
     fn disarm(&mut self) {
-        self.deputy.leave();
+        self.progress_thread.leave();
         self.polls_until_clock = 0;
     }
 
     /// A send's completion need not mean that it has arrived, so this waits for each peer's goodbye, or its loss.
     fn close(&mut self) -> bool {
         if !std::mem::replace(&mut self.is_closing, true) {
-            self.contacts.iter_mut().for_each(|contact| contact.quiet_ticks = 0);
+            for contact in &mut self.contacts {
+                contact.quiet_ticks = 0;
+            }
         }
         self.deferred_fault = DeferredFault::default();
         for index in 0..self.contacts.len() {

@@ -1,9 +1,9 @@
 //! Completions, and the messages among them.
 
 use super::Ofi;
-use super::deputy::Kept;
 use super::endpoint::{Code, Failure, empty_batch};
 use super::envelope::Envelope;
+use super::progress_thread::Kept;
 use super::slots::{RECEIVES, SENDS, TRANSFERS};
 use super::sys::fi_cq_msg_entry;
 use crate::{Fault, Inbox};
@@ -23,7 +23,7 @@ impl Ofi {
     }
 
     pub(super) fn take_completions(&mut self, inbox: &mut dyn Inbox) {
-        if !self.deputy.kept.is_empty() {
+        if !self.progress_thread.kept.is_empty() {
             self.take_kept(inbox);
         }
         let mut entries = empty_batch();
@@ -35,7 +35,7 @@ impl Ofi {
 
     #[cold]
     fn take_kept(&mut self, inbox: &mut dyn Inbox) {
-        for kept in std::mem::take(&mut self.deputy.kept) {
+        for kept in std::mem::take(&mut self.progress_thread.kept) {
             match kept {
                 Kept::Message(bytes) => self.take_message(&bytes, inbox),
                 Kept::Entry(entry) => self.take_entry(&entry, inbox),

@@ -31,7 +31,8 @@ impl Ofi {
 
     /// Sends the `len` bytes that follow the envelope in [`Ofi::next_slot`].
     pub(super) fn post(&mut self, index: usize, len: usize, is_goodbye: bool) {
-        let (Some(slot), contact) = (self.free_sends.pop(), &mut self.contacts[index]) else { return };
+        let Some(slot) = self.free_sends.pop() else { return };
+        let contact = &mut self.contacts[index];
         let envelope = Envelope { from: self.job.rank, number: contact.numbered, is_goodbye };
         // SAFETY: the slot was free.
         unsafe { self.slots.buffer(slot).first(ENVELOPE).bytes_mut() }
@@ -40,15 +41,16 @@ impl Ofi {
         contact.said_goodbye |= is_goodbye;
         contact.slots_held += 1;
         self.holders[slot] = index;
-        if !self.offer(slot, ENVELOPE + len) {
+        if !self.try_send(slot, ENVELOPE + len) {
             self.contacts[index].refused = Some((slot, ENVELOPE + len));
             self.refusing.push(index);
         }
     }
 
     /// Returns whether the provider is done with being asked.
-    fn offer(&mut self, slot: usize, len: usize) -> bool {
-        let (contact, message) = (&self.contacts[self.holders[slot]], self.slots.buffer(slot).first(len));
+    fn try_send(&mut self, slot: usize, len: usize) -> bool {
+        let contact = &self.contacts[self.holders[slot]];
+        let message = self.slots.buffer(slot).first(len);
         // Closing must know when a goodbye has left.
         let is_injected = len <= self.endpoint.offer().longest_inject && !contact.said_goodbye;
         // SAFETY: the slot is not used again until it is freed.
@@ -78,10 +80,11 @@ impl Ofi {
         self.free_sends.push(slot);
     }
 
-    pub(super) fn offer_again(&mut self) {
+    pub(super) fn retry_refused(&mut self) {
         let mut refusing = std::mem::take(&mut self.refusing);
         refusing.retain(|&index| {
-            let is_refused = self.contacts[index].refused.is_some_and(|(slot, len)| !self.offer(slot, len));
+            let is_refused =
+                self.contacts[index].refused.is_some_and(|(slot, len)| !self.try_send(slot, len));
             if !is_refused {
                 self.contacts[index].refused = None;
             }

@@ -21,7 +21,8 @@ pub struct Slots {
 impl Slots {
     pub fn new(buffer_len: usize) -> Slots {
         // Whole pages, so that none of the program's data is registered with them.
-        let (stride, page) = (buffer_len.next_multiple_of(64), rustix::param::page_size());
+        let stride = buffer_len.next_multiple_of(64);
+        let page = rustix::param::page_size();
         let mut memory = vec![0; TRANSFERS.end * stride + 2 * page];
         let start = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(page));
         let contexts = (0..TRANSFERS.end).map(|_| fi_context2::zeroed().into()).collect();

@@ -86,8 +86,10 @@ impl Ofi {
     }
 
     fn post_part(&self, transfer: &Transfer, slot: usize) -> Result<bool, Code> {
-        let (endpoint, remote) = (&self.endpoint, transfer.remote);
-        let (buffer, context) = (self.slots.buffer(slot), self.slots.context(slot));
+        let endpoint = &self.endpoint;
+        let remote = transfer.remote;
+        let buffer = self.slots.buffer(slot);
+        let context = self.slots.context(slot);
         let local = |memory| {
             let part = self.next_part(transfer, memory);
             transfer.in_place.map_or((buffer.first(part.len()), self.descriptor), |(key, _)| (part, key))
@@ -97,8 +99,8 @@ impl Ofi {
         unsafe {
             match transfer.rest {
                 Access::Write(memory) | Access::Read(memory) if memory.is_empty() => {
-                    let beacon = self.contacts[transfer.contact].beacon;
-                    endpoint.read((buffer.first(WORD), self.descriptor), beacon, context)
+                    let keep_alive = self.contacts[transfer.contact].keep_alive;
+                    endpoint.read((buffer.first(WORD), self.descriptor), keep_alive, context)
                 }
                 Access::Read(memory) => endpoint.read(local(memory), remote, context),
                 Access::Write(memory) => {
@@ -118,11 +120,12 @@ impl Ofi {
 
     pub(super) fn finish_part(&mut self, slot: usize, inbox: &mut dyn Inbox) {
         let Some(mut transfer) = self.transfers[slot - TRANSFERS.start].take() else { return };
-        let (buffer, mut fetched) = (self.slots.buffer(slot), 0);
+        let buffer = self.slots.buffer(slot);
+        let mut fetched = 0;
         self.contacts[transfer.contact].quiet_ticks = 0;
         if let Access::Write(memory) | Access::Read(memory) = transfer.rest {
-            let (part, is_write) =
-                (self.next_part(&transfer, memory), matches!(transfer.rest, Access::Write(_)));
+            let part = self.next_part(&transfer, memory);
+            let is_write = matches!(transfer.rest, Access::Write(_));
             if !is_write && transfer.in_place.is_none() {
                 // SAFETY: the provider has finished with the slot, and the part is ours until it is reported.
                 unsafe { part.bytes_mut().copy_from_slice(buffer.first(part.len()).bytes()) };
@@ -178,13 +181,13 @@ impl OneSided for Ofi {
     fn share(&mut self, memory: Region) -> Option<RemoteKey> {
         let key =
             self.visit(|ofi| ofi.leases.share(memory).map(|(lease, it)| it.remote_key(memory, lease)))?;
-        self.deputy.count_shared(1);
+        self.progress_thread.count_shared(1);
         Some(key)
     }
 
     fn unshare(&mut self, [.., lease]: RemoteKey) {
         self.visit(|ofi| ofi.leases.release(Lease(lease as u32)));
-        self.deputy.count_shared(-1);
+        self.progress_thread.count_shared(-1);
     }
 
     fn start(&mut self, peer: Peer, [place, key, _]: RemoteKey, offset: usize, access: Access, token: u64) {

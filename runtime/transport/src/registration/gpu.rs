@@ -33,7 +33,8 @@ struct Kept {
 impl<R: Registrar> Cache<R> {
     /// As [`Cache::acquire`]. Most adapters cannot do it, so a refusal is not reported.
     pub fn acquire_gpu(&mut self, memory: GpuRegion) -> Option<(Lease, &R::Handle)> {
-        let (allocation, pages) = (memory.allocation.id(), pages_of(&memory.region.addresses()));
+        let allocation = memory.allocation.id();
+        let pages = pages_of(&memory.region.addresses());
         let known =
             self.gpu.kept.iter().position(|it| it.allocation == allocation && covers(&it.pages, &pages));
         let kept = match known {

@@ -1,5 +1,6 @@
 //! Decides which memory can be cached, and has it watched.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 
@@ -10,7 +11,8 @@ const REFUSALS: u32 = 256;
 
 #[derive(Default)]
 pub struct Mappings {
-    watched: Vec<Range<usize>>,
+    /// The end of each watched mapping, by its start. No two overlap.
+    watched: BTreeMap<usize, usize>,
     refused: Vec<Range<usize>>,
     refusals: u32,
 }
@@ -33,7 +35,8 @@ impl Mappings {
             }
             return false;
         }
-        if !self.watched.iter().any(|watched| covers(watched, pages)) {
+        let before = self.watched.range(..=pages.start).next_back();
+        if before.is_none_or(|(_, end)| *end < pages.end) {
             // Watching part of a mapping would split it, and the program's mremap of the whole would then fail.
             let maps = fs::read("/proc/self/maps").unwrap_or_default();
             let (whole, is_private) = enclosing(&String::from_utf8_lossy(&maps), pages);
@@ -42,14 +45,19 @@ impl Mappings {
                 self.refused.insert(0, pages.clone());
                 return false;
             }
-            self.watched.push(whole);
+            self.forget(&whole);
+            self.watched.insert(whole.start, whole.end);
         }
         // Another thread may have replaced these pages between the reading and the watching.
         watcher.watch(pages).is_ok()
     }
 
     pub fn forget(&mut self, changed: &Range<usize>) {
-        self.watched.retain(|watched| !overlaps(watched, changed));
+        while let Some((&start, &end)) = self.watched.range(..changed.end).next_back()
+            && end > changed.start
+        {
+            self.watched.remove(&start);
+        }
     }
 }
 
@@ -60,7 +68,9 @@ fn enclosing(maps: &str, pages: &Range<usize>) -> (Range<usize>, bool) {
         let mut words = line.split_ascii_whitespace();
         let (start, end) = words.next()?.split_once('-')?;
         let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        let (rights, inode, name) = (words.next()?, words.nth(2)?, words.next());
+        let rights = words.next()?;
+        let inode = words.nth(2)?;
+        let name = words.next();
         let anonymous = inode == "0" || name == Some("/anon_hugepage");
         Some((range, anonymous && rights.starts_with("rw") && rights.ends_with('p')))
     };
@@ -72,6 +82,14 @@ fn enclosing(maps: &str, pages: &Range<usize>) -> (Range<usize>, bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_change_forgets_only_the_mappings_that_it_touches() {
+        let watched = BTreeMap::from([(10, 20), (20, 30), (35, 40), (40, 50), (60, 70)]);
+        let mut mappings = Mappings { watched, ..Mappings::default() };
+        mappings.forget(&(25..40));
+        assert_eq!(mappings.watched, BTreeMap::from([(10, 20), (40, 50), (60, 70)]));
+    }
 
     #[test]
     fn only_private_anonymous_memory_qualifies() {

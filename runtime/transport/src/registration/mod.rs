@@ -6,7 +6,7 @@ mod mappings;
 mod tests;
 mod watcher;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io;
 use std::ops::Range;
@@ -69,6 +69,8 @@ pub struct Cache<R: Registrar> {
     vacant: Vec<u32>,
     /// By first and last address. No kept entry lies inside another, so both are in order.
     index: BTreeMap<(usize, usize), u32>,
+    /// The kept entries that no transfer is using, by their last use and their id.
+    idle: BTreeSet<(u64, u32)>,
     gpu: GpuEntries,
     registrar: R,
     /// `None` when the cache is off.
@@ -136,6 +138,7 @@ impl<R: Registrar> Cache<R> {
             entries: Vec::new(),
             vacant: Vec::new(),
             index: BTreeMap::new(),
+            idle: BTreeSet::new(),
             gpu: GpuEntries::default(),
             registrar,
             watcher,
@@ -180,12 +183,18 @@ impl<R: Registrar> Cache<R> {
     /// Opens exactly `memory`, and not the rest of its pages, to all that peers can do until the lease is released.
     pub fn share(&mut self, memory: Region) -> Option<(Lease, &R::Handle)> {
         self.forget_changed();
-        let id = (!memory.is_empty()).then(|| self.add(memory.addresses(), Rights::All, false))??;
+        if memory.is_empty() {
+            return None;
+        }
+        let id = self.add(memory.addresses(), Rights::All, false)?;
         self.lend(id)
     }
 
     fn lend(&mut self, id: u32) -> Option<(Lease, &R::Handle)> {
         let entry = self.entries[id as usize].as_mut()?;
+        if entry.users == 0 {
+            self.idle.remove(&(entry.last_use, id));
+        }
         entry.users += 1;
         entry.last_use = self.hits + self.registrations;
         Some((Lease(id), &entry.handle))
@@ -196,6 +205,8 @@ impl<R: Registrar> Cache<R> {
         entry.users -= 1;
         if !entry.kept {
             self.discard(id);
+        } else if entry.users == 0 {
+            self.idle.insert((entry.last_use, id));
         }
     }
 
@@ -232,7 +243,9 @@ impl<R: Registrar> Cache<R> {
         let near = self.index.range(..(range.end, 0)).rev().take_while(|((_, to), _)| *to > range.start);
         let ids: Vec<u32> =
             near.filter(|((from, to), _)| chosen(range, &(*from..*to))).map(|(_, id)| *id).collect();
-        ids.into_iter().for_each(|id| self.discard(id));
+        for id in ids {
+            self.discard(id);
+        }
     }
 
     /// Takes an entry out of the index, and deregisters it unless it is in use.
@@ -242,6 +255,7 @@ impl<R: Registrar> Cache<R> {
             self.index.remove(&(entry.pages.start, entry.pages.end));
         }
         if entry.users == 0 {
+            self.idle.remove(&(entry.last_use, id));
             self.pinned -= entry.pages.len();
             self.entries[id as usize] = None;
             self.vacant.push(id);
@@ -250,15 +264,16 @@ impl<R: Registrar> Cache<R> {
 
     /// Returns whether there was an idle entry to evict.
     fn evict_oldest(&mut self) -> bool {
-        let entries = (0..).zip(&self.entries).filter_map(|(id, entry)| Some((id, entry.as_ref()?)));
-        let oldest = entries.filter(|(_, entry)| entry.users == 0).min_by_key(|(_, entry)| entry.last_use);
-        oldest.map(|(id, _)| id).map(|id| self.discard(id)).is_some()
+        let Some(&(_, oldest)) = self.idle.first() else { return false };
+        self.discard(oldest);
+        true
     }
 
     fn add(&mut self, memory: Range<usize>, rights: Rights, keep: bool) -> Option<u32> {
         let pages = pages_of(&memory);
         if pages.len() > self.limit {
-            let (needed, limit) = (pages.len() >> 10, self.limit >> 10);
+            let needed = pages.len() >> 10;
+            let limit = self.limit >> 10;
             self.report_refusal(format_args!(
                 "it has {needed} KiB and a rank may pin {limit}; raise `ulimit -l` or WEFT_REGISTRATION_LIMIT"
             ));
@@ -268,7 +283,9 @@ impl<R: Registrar> Cache<R> {
             self.discard_near(&pages, covers);
         }
         while self.pinned + pages.len() > self.limit {
-            self.evict_oldest().then_some(())?;
+            if !self.evict_oldest() {
+                return None;
+            }
         }
         let keep = keep && (self.index.len() < MOST_KEPT || self.evict_oldest());
         // A kept entry serves both directions. It also needs write access to hold the very pages that the
@@ -277,7 +294,13 @@ impl<R: Registrar> Cache<R> {
             Err(_) if keep && rights == Rights::Read => (self.register(&memory, rights), false),
             handle => (handle, keep),
         };
-        let handle = handle.inspect_err(|error| self.report_refusal(explain_refusal(error))).ok()?;
+        let handle = match handle {
+            Ok(handle) => handle,
+            Err(error) => {
+                self.report_refusal(explain_refusal(&error));
+                return None;
+            }
+        };
 
         self.registrations += 1;
         self.pinned += pages.len();

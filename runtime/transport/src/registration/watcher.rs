@@ -86,7 +86,9 @@ impl Deref for Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         let _ = rustix::io::write(&self.watcher.stop, &1u64.to_ne_bytes());
-        let _ = self.reader.take().map(JoinHandle::join);
+        if let Some(reader) = self.reader.take() {
+            let _ = reader.join();
+        }
     }
 }
 
@@ -111,7 +113,8 @@ impl Watcher {
 
         // A thread allocates as it starts, which must be over before anything can wait for it.
         let started = Arc::new(Barrier::new(2));
-        let (reader, starting) = (watcher.clone(), started.clone());
+        let reader = watcher.clone();
+        let starting = started.clone();
         let reader = background::spawn("weft-memory", move || {
             starting.wait();
             while reader.wait_for_event() {

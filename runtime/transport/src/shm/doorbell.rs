@@ -27,7 +27,11 @@ impl Doorbell {
 
     pub fn silence(&self) {
         // Bounded, since any process on the host can ring.
-        (0..16).take_while(|_| self.0.recv(&mut [0]).is_ok()).for_each(drop);
+        for _ in 0..16 {
+            if self.0.recv(&mut [0]).is_err() {
+                break;
+            }
+        }
     }
 
     pub fn as_fd(&self) -> BorrowedFd<'_> {

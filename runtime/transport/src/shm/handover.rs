@@ -45,7 +45,8 @@ pub fn abstract_address(name: u64) -> io::Result<SocketAddr> {
 /// It is `len` zero bytes, of which only those touched take up room.
 pub fn create_memory(len: usize) -> Result<OwnedFd, Fault> {
     let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
-    set_size(&memory, len).map(|()| memory)
+    set_size(&memory, len)?;
+    Ok(memory)
 }
 
 pub fn set_size(memory: &OwnedFd, len: usize) -> Result<(), Fault> {
@@ -82,8 +83,8 @@ impl Handover {
     }
 
     /// Call it once, with the places of all who will call.
-    pub fn expect(&mut self, own: &Place, callers: &[Place]) -> Result<(), Fault> {
-        let namings = callers.iter().map(|caller| naming(own, caller)).collect::<Result<BTreeSet<_>, _>>()?;
+    pub fn expect(&mut self, own: &Place, clients: &[Place]) -> Result<(), Fault> {
+        let namings = clients.iter().map(|client| naming(own, client)).collect::<Result<BTreeSet<_>, _>>()?;
         namings.into_iter().filter(|it| *it != Naming::Abstract).try_for_each(|it| self.listen(it))
     }
 
@@ -106,14 +107,14 @@ impl Handover {
         let mut served = 0;
         for (naming, listener) in &self.listeners {
             loop {
-                let caller = match listener.accept() {
+                let client = match listener.accept() {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
                     accepted => accepted.cannot(ACTION)?.0,
                 };
                 let doorbell = (*naming != Naming::Abstract).then(UnixDatagram::unbound);
                 // A rank that gets nothing says so itself.
-                served += usize::from(self.answer(caller, doorbell.transpose().cannot(ACTION)?).is_ok());
+                served += usize::from(self.answer(client, doorbell.transpose().cannot(ACTION)?).is_ok());
             }
         }
         Ok(served)
@@ -121,19 +122,21 @@ impl Handover {
 
     /// Lets a call end `sleep`.
     pub(super) fn arm(&self, sleep: &mut Sleep) {
-        self.listeners.iter().for_each(|(_, listener)| sleep.until(Wake::OnReadable(listener.as_fd())));
+        for (_, listener) in &self.listeners {
+            sleep.until(Wake::OnReadable(listener.as_fd()));
+        }
     }
 
-    fn answer(&self, mut caller: UnixStream, doorbell: Option<UnixDatagram>) -> io::Result<()> {
-        require_same_user(&caller)?;
+    fn answer(&self, mut client: UnixStream, doorbell: Option<UnixDatagram>) -> io::Result<()> {
+        require_same_user(&client)?;
         let mut password = [0; 8];
-        caller.read_exact(&mut password)?;
+        client.read_exact(&mut password)?;
         if password != self.invitation[8..] {
             return Err(ErrorKind::PermissionDenied.into());
         }
         let descriptors =
             Vec::from_iter([self.memory.as_fd()].into_iter().chain(doorbell.as_ref().map(AsFd::as_fd)));
-        weft_pmi::descriptors::send(&caller, b"m", &descriptors)?;
+        weft_pmi::descriptors::send(&client, b"m", &descriptors)?;
         Ok(())
     }
 }
@@ -157,7 +160,7 @@ pub fn require_same_user(socket: &UnixStream) -> io::Result<()> {
     }
 }
 
-pub fn call(invitation: &Invitation, naming: Naming) -> io::Result<UnixStream> {
+pub fn connect(invitation: &Invitation, naming: Naming) -> io::Result<UnixStream> {
     UnixStream::connect_addr(&address(invitation, naming)?)
 }
 

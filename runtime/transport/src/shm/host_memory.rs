@@ -22,7 +22,7 @@ use crate::Fault;
 const ACTION: &str = "get this host's shared memory";
 const RETRY_AFTER: Duration = Duration::from_millis(1);
 /// A name that is taken for this long while nobody answers is not a rank's.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The thread that hands the memory on, until this is dropped.
 pub struct Server {
@@ -36,7 +36,7 @@ pub fn find(job: &Job) -> Result<Option<Handed>, Fault> {
     if job.launcher().is_under_weft() {
         return from_launcher(job, false);
     }
-    match call(name(job)) {
+    match connect(name(job)) {
         // Anyone can take the name, but that must not stop a job that opens no session.
         Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::WouldBlock) => Ok(None),
         called => Ok(called.cannot(ACTION)?.map(|[memory, _]| Handed { memory, doorbell: None })),
@@ -48,13 +48,14 @@ pub fn find_or_create(job: &Job, len: usize) -> Result<(Handed, Option<Server>),
         handover::set_size(&handed.memory, len)?;
         return Ok((handed, None));
     }
-    let (name, began) = (name(job), Instant::now());
+    let name = name(job);
+    let began = Instant::now();
     let (memory, listener) = loop {
-        if let Some([memory, listener]) = call(name).cannot(ACTION)? {
+        if let Some([memory, listener]) = connect(name).cannot(ACTION)? {
             break (memory, listener.into());
         }
         match handover::abstract_address(name).and_then(|address| UnixListener::bind_addr(&address)) {
-            Err(error) if error.kind() == ErrorKind::AddrInUse && began.elapsed() < PATIENCE => {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && began.elapsed() < TIMEOUT => {
                 std::thread::sleep(RETRY_AFTER);
             }
             bound => break (handover::create_memory(len)?, bound.cannot(ACTION)?),
@@ -78,11 +79,11 @@ fn name(job: &Job) -> u64 {
 }
 
 /// `None` if no rank answers, or the last one exits meanwhile.
-fn call(name: u64) -> io::Result<Option<[OwnedFd; 2]>> {
+fn connect(name: u64) -> io::Result<Option<[OwnedFd; 2]>> {
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     let socket = UnixStream::from(socket);
     // This also bounds a wait for room in the listener's queue.
-    socket.set_write_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(TIMEOUT))?;
     let address = SocketAddrUnix::new_abstract_name(handover::abstract_name(name).as_bytes())?;
     let mut passed = Vec::new();
     let fetched = rustix::io::retry_on_intr(|| net::connect(&socket, &address))
@@ -100,7 +101,8 @@ fn call(name: u64) -> io::Result<Option<[OwnedFd; 2]>> {
 impl Server {
     fn start(memory: &OwnedFd, listener: UnixListener) -> io::Result<Server> {
         listener.set_nonblocking(true)?;
-        let (memory, stop) = (memory.try_clone()?, Arc::new(Alarm::new()?));
+        let memory = memory.try_clone()?;
+        let stop = Arc::new(Alarm::new()?);
         let stopped = stop.clone();
         let thread = background::spawn("weft-memory", move || serve(&memory, &listener, &stopped))?;
         Ok(Server { stop, thread: Some(thread), process: std::process::id() })
@@ -114,9 +116,9 @@ fn serve(memory: &OwnedFd, listener: &UnixListener, stop: &Alarm) {
             return;
         }
         match listener.accept() {
-            Ok((caller, _)) if handover::require_same_user(&caller).is_ok() => {
+            Ok((client, _)) if handover::require_same_user(&client).is_ok() => {
                 // A rank that gets nothing calls again.
-                let _ = descriptors::send(caller, b"m", &[memory.as_fd(), listener.as_fd()]);
+                let _ = descriptors::send(client, b"m", &[memory.as_fd(), listener.as_fd()]);
             }
             Ok(_) => {}
             // Another rank has answered, or will if this one has no descriptor to spare.

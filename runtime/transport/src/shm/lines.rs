@@ -105,7 +105,7 @@ impl Lines {
 
 #[cfg(test)]
 mod tests {
-    use super::super::ring::{Consumer, LINE, Producer, Ring, Shape, Trays};
+    use super::super::ring::{BounceBuffers, Consumer, LINE, Producer, Ring, Shape};
     use super::*;
 
     #[derive(Clone)]
@@ -118,8 +118,8 @@ mod tests {
 
     #[test]
     fn messages_of_every_length_arrive_whole_and_in_order_between_threads() {
-        let shape = Shape { slots: 8, data_bytes: 2048, trays: 2, tray_bytes: 512 };
-        let mut memory = vec![Line([0; LINE]); (shape.bytes() + shape.bytes_of_trays()) / LINE];
+        let shape = Shape { slots: 8, data_bytes: 2048, bounce_buffers: 2, bounce_bytes: 512 };
+        let mut memory = vec![Line([0; LINE]); (shape.bytes() + shape.bytes_of_bounce_buffers()) / LINE];
         let start: *mut u8 = memory.as_mut_ptr().cast();
         // SAFETY: the memory is aligned, zero and outlives both threads.
         let ring = unsafe { Ring::new(Lines(start), Lines(start.add(shape.bytes())), shape) };
@@ -127,16 +127,21 @@ mod tests {
         let theirs = Shared(ring);
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                let (mut consumer, trays) = (Consumer::new({ theirs }.0), &mut Trays::at_first(shape, false));
+                let (mut consumer, bounce_buffers) =
+                    (Consumer::new({ theirs }.0), &mut BounceBuffers::at_first(shape, false));
                 for number in 0..5_000 {
-                    while !consumer.consume(trays, |bytes| assert_eq!(bytes, message(number))) {
+                    while !consumer.consume(bounce_buffers, |bytes| assert_eq!(bytes, message(number))) {
                         std::thread::yield_now();
                     }
                 }
             });
-            let (mut producer, trays) = (Producer::new(ring), &mut Trays::at_first(shape, true));
+            let (mut producer, bounce_buffers) =
+                (Producer::new(ring), &mut BounceBuffers::at_first(shape, true));
             for bytes in (0..5_000).map(message) {
-                while producer.reserve(bytes.len(), trays).map(|room| room.copy_from_slice(&bytes)).is_none()
+                while producer
+                    .reserve(bytes.len(), bounce_buffers)
+                    .map(|room| room.copy_from_slice(&bytes))
+                    .is_none()
                 {
                     std::thread::yield_now();
                 }

@@ -3,20 +3,21 @@
 //! A sender sets its bit in the receiver's mailbox when it first uses their ring, and the receiver polls only the
 //! rings so announced. A rank that sleeps says so in its mailbox, and whoever then gives it work rings its doorbell.
 
-mod board;
 mod doorbell;
 mod handover;
 mod host_memory;
 mod lines;
-mod meeting;
 mod neighbours;
 mod reads;
 mod ring;
 mod segment;
+mod setup;
 mod single_copy;
-mod slumber;
+mod sleep_state;
+mod split_read;
 mod window_memory;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 // The lock-free parts take these from here, so that the model checker can give them its own.
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -29,10 +30,10 @@ use doorbell::Doorbell;
 use handover::Handed;
 pub use handover::{Handover, Invitation};
 pub use lines::{FETCHING_AHEAD_PAYS, prefetch};
-pub use meeting::Meeting;
 use reads::Reads;
-use ring::{Consumer, Producer, Trays, WARM_FROM};
+use ring::{BounceBuffers, Consumer, Producer, WARM_FROM};
 use segment::{Plan, Segment};
+pub use setup::Setup;
 pub use single_copy::Neighbour;
 pub use window_memory::SharedMemory;
 
@@ -62,9 +63,13 @@ pub struct Shm {
     /// By rank in the job, counted from the host's first.
     outgoing: Vec<Option<Box<Outgoing>>>,
     /// In the same order.
-    trays: Vec<Trays>,
+    bounce_buffers: Vec<BounceBuffers>,
     first_rank: Peer,
     incoming: Vec<Incoming>,
+    /// Each accepted neighbour's place in `incoming`.
+    incoming_places: BTreeMap<usize, usize>,
+    /// The bits of the mailbox's `senders` that have been accepted.
+    accepted: Vec<u64>,
     found_full: bool,
     pub is_oversubscribed: bool,
     /// The places in `outgoing` of the rings to warm when there is nothing else to do.
@@ -73,7 +78,7 @@ pub struct Shm {
     reads: Reads,
     reads_need_tuning: bool,
     doorbell: Doorbell,
-    _witness: Box<u64>,
+    _cookie: Box<u64>,
     server: Option<host_memory::Server>,
     /// Last, so that it outlives the rings.
     segment: Segment,
@@ -81,9 +86,9 @@ pub struct Shm {
 
 impl Shm {
     /// It waits for all the host's ranks.
-    pub(crate) fn open(job: &Job, mut meeting: Meeting, profile: &Profile) -> Result<Shm, Fault> {
-        let handed = meeting.share(job, profile)?;
-        let mut shm = Shm::over(job, meeting.ranks, meeting.plan, handed)?;
+    pub(crate) fn open(job: &Job, mut setup: Setup, profile: &Profile) -> Result<Shm, Fault> {
+        let handed = setup.share(job, profile)?;
+        let mut shm = Shm::over(job, setup.ranks, setup.plan, handed)?;
         shm.wait_for_all()?;
         shm.review_oversubscription();
         Ok(shm)
@@ -100,10 +105,11 @@ impl Shm {
         let segment = Segment::map(handed.memory, plan)?;
         let me = ranks.partition_point(|rank| *rank < job.rank);
 
-        let (name, witness) = (random_word()?, Box::new(random_word()?));
+        let name = random_word()?;
+        let cookie = Box::new(random_word()?);
         let doorbell = Doorbell::new(name, handed.doorbell).cannot("create a doorbell socket")?;
         segment.mailbox(me).doorbell.store(name, Relaxed);
-        single_copy::allow(segment.mailbox(me), &witness);
+        single_copy::allow(segment.mailbox(me), &cookie);
 
         let longest = plan.shape.longest_message();
         let single_copy_from = SHM_SINGLE_COPY_FROM.number()?;
@@ -117,11 +123,14 @@ impl Shm {
             me,
             limits,
             outgoing: (ranks[0]..=ranks[ranks.len() - 1]).map(|_| None).collect(),
-            trays: Vec::from_iter(
-                (ranks[0]..=ranks[ranks.len() - 1]).map(|rank| Trays::at_first(plan.shape, job.rank < rank)),
+            bounce_buffers: Vec::from_iter(
+                (ranks[0]..=ranks[ranks.len() - 1])
+                    .map(|rank| BounceBuffers::at_first(plan.shape, job.rank < rank)),
             ),
             first_rank: ranks[0],
             incoming: Vec::new(),
+            incoming_places: BTreeMap::new(),
+            accepted: vec![0; ranks.len().div_ceil(64)],
             found_full: false,
             is_oversubscribed: false,
             cold: Vec::new(),
@@ -129,7 +138,7 @@ impl Shm {
             reads: Reads::default(),
             reads_need_tuning: single_copy_from.is_none(),
             doorbell,
-            _witness: witness,
+            _cookie: cookie,
             server: None,
             segment,
             ranks,
@@ -171,11 +180,16 @@ impl Shm {
     #[cold]
     fn accept_senders(&mut self) {
         let senders = &self.segment.mailbox(self.me).senders;
-        for (neighbour, &peer) in self.ranks.iter().enumerate() {
-            let announced = senders[neighbour / 64].load(Relaxed) & 1 << (neighbour % 64) != 0;
-            if announced && self.incoming.iter().all(|known| known.neighbour != neighbour) {
+        for (word, accepted) in self.accepted.iter_mut().enumerate() {
+            let mut new = senders[word].load(Relaxed) & !*accepted;
+            *accepted |= new;
+            while new != 0 {
+                let neighbour = word * 64 + new.trailing_zeros() as usize;
+                new &= new - 1;
                 // SAFETY: no consumer of this ring exists yet, and `self` keeps this one.
                 let ring = unsafe { self.segment.ring(neighbour, self.me) };
+                let peer = self.ranks[neighbour];
+                self.incoming_places.insert(neighbour, self.incoming.len());
                 self.incoming.push(Incoming { consumer: Consumer::new(ring), neighbour, peer });
             }
         }
@@ -191,10 +205,11 @@ impl Shm {
         }
         let mut is_idle = true;
         for Incoming { consumer, neighbour, peer } in &mut self.incoming {
-            let (trays, mut taken) = (&mut self.trays[(*peer - self.first_rank) as usize], 0);
+            let bounce_buffers = &mut self.bounce_buffers[(*peer - self.first_rank) as usize];
+            let mut taken = 0;
             while taken < BURST
                 && consumer.consume(
-                    trays,
+                    bounce_buffers,
                     #[inline(always)]
                     |bytes| {
                         inbox.message(*peer, bytes);
@@ -204,7 +219,7 @@ impl Shm {
                 )
             {}
             is_idle &= taken == 0;
-            if taken > 0 && self.segment.mailbox(*neighbour).slumber.waits_for_room() {
+            if taken > 0 && self.segment.mailbox(*neighbour).sleep_state.waits_for_room() {
                 wake(&self.segment, &self.doorbell, *neighbour);
             }
         }
@@ -221,8 +236,8 @@ impl Shm {
         }
         let Incoming { consumer, neighbour, .. } = self.incoming.iter_mut().find(|it| it.peer == peer)?;
         let arrival = (0..polls).find_map(|_| consumer.arrival())?;
-        let taken = consumer.open(arrival, &mut self.trays[(peer - self.first_rank) as usize], take);
-        if self.segment.mailbox(*neighbour).slumber.waits_for_room() {
+        let taken = consumer.open(arrival, &mut self.bounce_buffers[(peer - self.first_rank) as usize], take);
+        if self.segment.mailbox(*neighbour).sleep_state.waits_for_room() {
             wake(&self.segment, &self.doorbell, *neighbour);
         }
         Some(taken)
@@ -243,7 +258,7 @@ impl Shm {
 #[cold]
 fn wake(segment: &Segment, doorbell: &Doorbell, neighbour: usize) {
     let mailbox = segment.mailbox(neighbour);
-    if mailbox.slumber.end() {
+    if mailbox.sleep_state.end() {
         doorbell.ring(mailbox.doorbell.load(Relaxed));
     }
 }
@@ -267,7 +282,7 @@ impl Transport for Shm {
         if len >= WARM_FROM && self.warms && !std::mem::replace(&mut outgoing.is_cold, true) {
             self.cold.push(index);
         }
-        let room = outgoing.producer.reserve(len, &mut self.trays[index]);
+        let room = outgoing.producer.reserve(len, &mut self.bounce_buffers[index]);
         if room.is_none() {
             self.found_full = true;
         }
@@ -278,7 +293,7 @@ impl Transport for Shm {
     fn commit(&mut self, peer: Peer) {
         let Some(outgoing) = &mut self.outgoing[(peer - self.first_rank) as usize] else { return };
         outgoing.producer.commit();
-        if self.segment.mailbox(outgoing.neighbour).slumber.is_armed() {
+        if self.segment.mailbox(outgoing.neighbour).sleep_state.is_armed() {
             wake(&self.segment, &self.doorbell, outgoing.neighbour);
         }
     }
@@ -312,12 +327,12 @@ impl Transport for Shm {
     }
 
     fn arm(&mut self) -> Wake<'_> {
-        self.segment.mailbox(self.me).slumber.arm(self.found_full);
+        self.segment.mailbox(self.me).sleep_state.arm(self.found_full);
         if self.reads.have_finished() { Wake::Now } else { Wake::OnReadable(self.doorbell.as_fd()) }
     }
 
     fn disarm(&mut self) {
-        self.segment.mailbox(self.me).slumber.disarm();
+        self.segment.mailbox(self.me).sleep_state.disarm();
         // A sender that is still stuck finds the ring full again in the poll that follows.
         self.found_full = false;
         self.doorbell.silence();

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use rustix::thread::{Timespec, futex};
 use weft_topology::allowed_processors;
 
-use super::{FETCHING_AHEAD_PAYS, Shm, meeting};
+use super::{FETCHING_AHEAD_PAYS, Shm, setup};
 use crate::{Fault, Peer, Wake};
 
 /// The values of a mailbox's `stage`, after zero.
@@ -15,7 +15,8 @@ const LEFT: u32 = 2;
 
 impl Shm {
     pub(super) fn join(&self) {
-        let (header, mailbox) = (self.segment.header(), self.segment.mailbox(self.me));
+        let header = self.segment.header();
+        let mailbox = self.segment.mailbox(self.me);
         for processor in allowed_processors() {
             for set in [&header.processors, &mailbox.processors] {
                 set[processor as usize / 64].fetch_or(1 << (processor % 64), Relaxed);
@@ -42,7 +43,8 @@ impl Shm {
             return false;
         }
         self.accept_senders();
-        self.incoming.iter().all(|it| it.peer != peer || it.consumer.arrival().is_none())
+        let place = self.incoming_places.get(&self.neighbour(peer));
+        place.is_none_or(|place| self.incoming[*place].consumer.arrival().is_none())
     }
 
     pub fn have_all_joined(&self) -> bool {
@@ -54,7 +56,7 @@ impl Shm {
         while let Some(seen) = Some(joined.load(Acquire)).filter(|it| (*it as usize) < self.ranks.len()) {
             let _ =
                 futex::wait(joined, futex::Flags::empty(), seen, Some(&Timespec { tv_sec: 1, tv_nsec: 0 }));
-            meeting::wait_for_neighbours(&self.job, |sleep| sleep.until(Wake::Now))?;
+            setup::wait_for_neighbours(&self.job, |sleep| sleep.until(Wake::Now))?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::board::Read;
+use super::split_read::Read;
 use super::{Neighbour, Shm, single_copy, wake};
 use crate::{Inbox, Region, valgrind};
 
@@ -79,7 +79,8 @@ impl Shm {
             return false;
         }
         self.settle_shared_read();
-        let (mailbox, board) = (self.segment.mailbox(owner), &self.segment.mailbox(self.me).board);
+        let mailbox = self.segment.mailbox(owner);
+        let split_read = &self.segment.mailbox(self.me).split_read;
         let copy = |part: Range<usize>| {
             single_copy::read(mailbox, from + part.start, into.first(part.end).after(part.start)).is_ok()
         };
@@ -88,17 +89,17 @@ impl Shm {
             return true;
         }
         let began = Instant::now();
-        let first = board.post(owner, Read { from, into: into.start().addr(), len: into.len() });
-        if into.len() >= WAKE_FROM && mailbox.slumber.is_armed() {
+        let first = split_read.post(owner, Read { from, into: into.start().addr(), len: into.len() });
+        if into.len() >= WAKE_FROM && mailbox.sleep_state.is_armed() {
             wake(&self.segment, &self.doorbell, owner);
         }
         let mut own_parts_were_copied = copy(first);
-        while let Some(part) = board.take_first() {
+        while let Some(part) = split_read.take_first() {
             own_parts_were_copied = own_parts_were_copied && copy(part);
         }
         // An owner that is running has nearly finished, and the next read would like the board.
-        let patience = 2 * began.elapsed();
-        while board.outcome().is_none() && !self.is_oversubscribed && began.elapsed() < patience {}
+        let spin_time = 2 * began.elapsed();
+        while split_read.outcome().is_none() && !self.is_oversubscribed && began.elapsed() < spin_time {}
         self.reads.shared = Some(Shared { token, into, own_parts_were_copied });
         self.settle_shared_read();
         true
@@ -106,7 +107,7 @@ impl Shm {
 
     fn settle_shared_read(&mut self) {
         if let Some(Shared { token, into, own_parts_were_copied }) = self.reads.shared
-            && let Some(others_were_copied) = self.segment.mailbox(self.me).board.outcome()
+            && let Some(others_were_copied) = self.segment.mailbox(self.me).split_read.outcome()
         {
             valgrind::mark_defined(into);
             self.reads.shared = None;
@@ -120,13 +121,13 @@ impl Shm {
             return;
         }
         let mailbox = self.segment.mailbox(reader);
-        while let Some((Read { from, into, .. }, part)) = mailbox.board.take_last(self.me) {
+        while let Some((Read { from, into, .. }, part)) = mailbox.split_read.take_last(self.me) {
             let start = std::ptr::with_exposed_provenance_mut(from + part.start);
             // SAFETY: it is part of a region that this rank exposed, and withdraws only once the read has finished.
             let data = unsafe { Region::new(start, part.len()) };
             let written = Neighbour::of(mailbox).write([(into + part.start, part.len())].into_iter(), data);
-            mailbox.board.report(written.is_ok());
-            if mailbox.slumber.is_armed() {
+            mailbox.split_read.report(written.is_ok());
+            if mailbox.sleep_state.is_armed() {
                 wake(&self.segment, &self.doorbell, reader);
             }
         }
@@ -137,7 +138,9 @@ impl Shm {
         self.settle_shared_read();
         // With a read of its own to report, this rank's peer is more likely to be waiting for that.
         if self.reads.finished.is_empty() {
-            (0..self.reads.readers.len()).for_each(|index| self.help(self.reads.readers[index].0));
+            for index in 0..self.reads.readers.len() {
+                self.help(self.reads.readers[index].0);
+            }
         }
         while let Some((token, success)) = self.reads.finished.pop_front() {
             self.reads.count += u64::from(success);

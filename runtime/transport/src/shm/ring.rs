@@ -32,10 +32,10 @@ const WARMED_AT_ONCE: u32 = 4 * LINE as u32;
 const MOST_WARM: u32 = 128 << 10;
 /// A ring that has carried this much is likely to go all the way round, and one system call is cheaper than a fault a page.
 const POPULATE_AFTER: u32 = 32 << 10;
-const TRAY_BITS: u32 = 4;
-pub const MOST_TRAYS: u32 = 1 << (TRAY_BITS - 1);
+const BOUNCE_BITS: u32 = 4;
+pub const MOST_BOUNCE_BUFFERS: u32 = 1 << (BOUNCE_BITS - 1);
 /// A stamp has the tray's number plus one above the length, and the length above the message's number.
-const TRAY_SHIFT: u32 = 56;
+const BOUNCE_SHIFT: u32 = 56;
 const LENGTH_SHIFT: u32 = 32;
 
 #[derive(Debug, Clone, Copy)]
@@ -43,9 +43,9 @@ pub struct Shape {
     /// Both are powers of two.
     pub slots: u32,
     pub data_bytes: u32,
-    /// Each rank begins with this many, which is at most [`MOST_TRAYS`].
-    pub trays: u32,
-    pub tray_bytes: u32,
+    /// Each rank begins with this many, which is at most [`MOST_BOUNCE_BUFFERS`].
+    pub bounce_buffers: u32,
+    pub bounce_bytes: u32,
 }
 
 impl Shape {
@@ -53,8 +53,8 @@ impl Shape {
         PROGRESS_BYTES + self.slots as usize * LINE + self.data_bytes as usize
     }
 
-    pub fn bytes_of_trays(self) -> usize {
-        2 * (self.trays * self.tray_bytes) as usize
+    pub fn bytes_of_bounce_buffers(self) -> usize {
+        2 * (self.bounce_buffers * self.bounce_bytes) as usize
     }
 
     /// A message this long fits an empty queue wherever the last one ended.
@@ -65,28 +65,30 @@ impl Shape {
 
 /// The trays that one rank of a pair holds. The last to come is the first to go.
 #[derive(Clone, Copy, Default)]
-pub struct Trays {
+pub struct BounceBuffers {
     stack: u64,
     count: u32,
 }
 
-impl Trays {
-    pub fn at_first(shape: Shape, is_lower_rank: bool) -> Trays {
-        let mut trays = Trays::default();
-        (0..shape.trays).for_each(|tray| trays.push(2 * tray + u32::from(is_lower_rank)));
-        trays
+impl BounceBuffers {
+    pub fn at_first(shape: Shape, is_lower_rank: bool) -> BounceBuffers {
+        let mut bounce_buffers = BounceBuffers::default();
+        for bounce in 0..shape.bounce_buffers {
+            bounce_buffers.push(2 * bounce + u32::from(is_lower_rank));
+        }
+        bounce_buffers
     }
 
     #[inline(always)]
-    fn push(&mut self, tray: u32) {
-        *self = Trays { stack: self.stack << TRAY_BITS | u64::from(tray), count: self.count + 1 };
+    fn push(&mut self, bounce: u32) {
+        *self = BounceBuffers { stack: self.stack << BOUNCE_BITS | u64::from(bounce), count: self.count + 1 };
     }
 
     #[inline(always)]
     fn pop(&mut self) -> Option<u32> {
-        let tray = self.stack as u32 % (1 << TRAY_BITS);
-        *self = Trays { stack: self.stack >> TRAY_BITS, count: self.count.checked_sub(1)? };
-        Some(tray)
+        let bounce = self.stack as u32 % (1 << BOUNCE_BITS);
+        *self = BounceBuffers { stack: self.stack >> BOUNCE_BITS, count: self.count.checked_sub(1)? };
+        Some(bounce)
     }
 }
 
@@ -100,7 +102,7 @@ struct Position {
 #[derive(Clone, Copy)]
 pub struct Ring {
     lines: Lines,
-    trays: Lines,
+    bounce_buffers: Lines,
     shape: Shape,
 }
 
@@ -111,11 +113,11 @@ fn gap_before(len: usize, room: usize) -> usize {
 
 impl Ring {
     /// # Safety
-    /// `lines` hold `shape.bytes()` bytes, zero at first, that are used by one producer and one consumer only. `trays`
-    /// hold `shape.bytes_of_trays()`, shared only with the opposite ring, whose ends are given the same [`Trays`] as
+    /// `lines` hold `shape.bytes()` bytes, zero at first, that are used by one producer and one consumer only. `bounce_buffers`
+    /// hold `shape.bytes_of_bounce_buffers()`, shared only with the opposite ring, whose ends are given the same [`BounceBuffers`] as
     /// this one's in their process. Both outlive the ring.
-    pub unsafe fn new(lines: Lines, trays: Lines, shape: Shape) -> Ring {
-        Ring { lines, trays, shape }
+    pub unsafe fn new(lines: Lines, bounce_buffers: Lines, shape: Shape) -> Ring {
+        Ring { lines, bounce_buffers, shape }
     }
 
     #[inline(always)]
@@ -137,19 +139,21 @@ impl Ring {
 
     /// Where the message of `len` bytes that comes at `at` lies, and the position after it.
     #[inline(always)]
-    fn place(&self, at: Position, len: usize, tray: Option<u32>) -> (Lines, usize, Position) {
+    fn place(&self, at: Position, len: usize, bounce: Option<u32>) -> (Lines, usize, Position) {
         let next = Position { messages: at.messages.wrapping_add(1), ..at };
         if len <= INLINE {
             return (self.lines, self.slot(at) + LINE - INLINE, next);
         }
-        if let Some(tray) = tray {
-            let room = self.shape.tray_bytes as usize;
-            assert!(len <= room && tray < 2 * self.shape.trays);
-            return (self.trays, tray as usize * room + gap_before(len, room), next);
+        if let Some(bounce) = bounce {
+            let room = self.shape.bounce_bytes as usize;
+            assert!(len <= room && bounce < 2 * self.shape.bounce_buffers);
+            return (self.bounce_buffers, bounce as usize * room + gap_before(len, room), next);
         }
         assert!(len <= self.shape.longest_message());
-        let (capacity, gap) = (self.shape.data_bytes, gap_before(len, self.shape.longest_message()));
-        let (offset, taken) = (at.data & (capacity - 1), (gap + len).next_multiple_of(LINE) as u32);
+        let capacity = self.shape.data_bytes;
+        let gap = gap_before(len, self.shape.longest_message());
+        let offset = at.data & (capacity - 1);
+        let taken = (gap + len).next_multiple_of(LINE) as u32;
         let start = at.data.wrapping_add(if offset + taken > capacity { capacity - offset } else { 0 });
         (self.lines, self.data(start) + gap, Position { data: start.wrapping_add(taken), ..next })
     }
@@ -186,15 +190,17 @@ impl Producer {
     }
 
     #[inline(always)]
-    pub fn reserve(&mut self, len: usize, trays: &mut Trays) -> Option<&mut [u8]> {
-        let fits_tray = len > INLINE && len <= self.ring.shape.tray_bytes as usize;
+    pub fn reserve(&mut self, len: usize, bounce_buffers: &mut BounceBuffers) -> Option<&mut [u8]> {
+        let fits_bounce_buffer = len > INLINE && len <= self.ring.shape.bounce_bytes as usize;
         let is_warm = len >= WARM_FROM && self.warm_bytes() as usize >= len;
-        let tray = if fits_tray && !is_warm { trays.pop() } else { None };
-        let (lines, start, end) = self.ring.place(self.written, len, tray);
+        let bounce = if fits_bounce_buffer && !is_warm { bounce_buffers.pop() } else { None };
+        let (lines, start, end) = self.ring.place(self.written, len, bounce);
         if !self.has_room_until(end) {
             self.look_at_progress();
             if !self.has_room_until(end) {
-                tray.into_iter().for_each(|tray| trays.push(tray));
+                if let Some(bounce) = bounce {
+                    bounce_buffers.push(bounce);
+                }
                 return None;
             }
         }
@@ -204,8 +210,8 @@ impl Producer {
         if len >= WARM_FROM {
             self.burst = MOST_WARM.min(self.burst + (len + LINE) as u32);
         }
-        let named = tray.map_or(0, |tray| u64::from(tray) + 1);
-        self.reserved = (end, named << TRAY_SHIFT | (len as u64) << LENGTH_SHIFT | u64::from(end.messages));
+        let named = bounce.map_or(0, |bounce| u64::from(bounce) + 1);
+        self.reserved = (end, named << BOUNCE_SHIFT | (len as u64) << LENGTH_SHIFT | u64::from(end.messages));
         // SAFETY: the place is in range, and the consumer has finished with it and waits for the stamp.
         Some(unsafe { lines.bytes_mut(start, len) })
     }
@@ -286,9 +292,9 @@ impl Consumer {
 
     /// Passes the next message, if there is one, to `take`.
     #[inline(always)]
-    pub fn consume(&mut self, trays: &mut Trays, take: impl FnOnce(&[u8])) -> bool {
+    pub fn consume(&mut self, bounce_buffers: &mut BounceBuffers, take: impl FnOnce(&[u8])) -> bool {
         let Some(arrival) = self.arrival() else { return false };
-        self.open(arrival, trays, take);
+        self.open(arrival, bounce_buffers, take);
         true
     }
 
@@ -302,19 +308,19 @@ impl Consumer {
     pub fn open<T>(
         &mut self,
         Arrival(stamp): Arrival,
-        trays: &mut Trays,
+        bounce_buffers: &mut BounceBuffers,
         take: impl FnOnce(&[u8]) -> T,
     ) -> T {
         assert!(stamp as u32 == self.read.messages.wrapping_add(1));
-        let len = ((stamp % (1 << TRAY_SHIFT)) >> LENGTH_SHIFT) as usize;
-        let tray = ((stamp >> TRAY_SHIFT) as u32).checked_sub(1);
-        let (lines, start, end) = self.ring.place(self.read, len, tray);
+        let len = ((stamp % (1 << BOUNCE_SHIFT)) >> LENGTH_SHIFT) as usize;
+        let bounce = ((stamp >> BOUNCE_SHIFT) as u32).checked_sub(1);
+        let (lines, start, end) = self.ring.place(self.read, len, bounce);
         if len > INLINE {
             (start / LINE * LINE..start + len.min(FETCHED_AT_ONCE))
                 .step_by(LINE)
                 .for_each(|it| lines.fetch(it));
-            if let Some(tray) = tray {
-                trays.push(tray);
+            if let Some(bounce) = bounce {
+                bounce_buffers.push(bounce);
                 lines.mark_written(start, len);
             }
             self.ring.lines.fetch(self.ring.slot(end));

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use weft_job::Context;
 
-use super::board::Board;
 use super::lines::Lines;
-use super::ring::{MOST_TRAYS, Ring, Shape};
-use super::slumber::Slumber;
+use super::ring::{MOST_BOUNCE_BUFFERS, Ring, Shape};
+use super::sleep_state::SleepState;
+use super::split_read::SplitRead;
 use crate::Fault;
 
 const MOST_RANKS: usize = 4096;
@@ -29,7 +29,7 @@ pub struct Header {
 
 #[repr(C, align(128))]
 pub struct Mailbox {
-    pub slumber: Slumber,
+    pub sleep_state: SleepState,
     /// How many bits `senders` has.
     pub sender_count: AtomicU32,
     pub doorbell: AtomicU64,
@@ -37,11 +37,11 @@ pub struct Mailbox {
     /// The PID namespace in which `pid` means the owner, or zero if the owner cannot tell.
     pub pid_namespace: AtomicU64,
     /// A private word of the owner's and its value, to prove that the reader can get at the owner.
-    pub witness_address: AtomicU64,
-    pub witness_value: AtomicU64,
+    pub cookie_address: AtomicU64,
+    pub cookie_value: AtomicU64,
     /// The ranks that have begun to use their rings to the owner, a bit each.
     pub senders: [AtomicU64; MOST_RANKS / 64],
-    pub board: Board,
+    pub split_read: SplitRead,
     /// Whether the owner has joined or left.
     pub stage: AtomicU32,
     /// Those that the owner may run on, a bit each.
@@ -61,9 +61,10 @@ impl Plan {
         }
         // A line of a long ring has left the reader's own cache by the time that it is written again.
         let data_bytes = (DATA_PER_RECEIVER / ranks.next_power_of_two()).clamp(32 << 10, 1 << 20) as u32;
-        let (slots, trays) = ((data_bytes / 1024).min(256), (data_bytes / (32 << 10)).min(MOST_TRAYS));
-        let tray_bytes = (data_bytes / 2).min(32 << 10) + PAGE as u32;
-        Ok(Plan { ranks, shape: Shape { slots, data_bytes, trays, tray_bytes } })
+        let slots = (data_bytes / 1024).min(256);
+        let bounce_buffers = (data_bytes / (32 << 10)).min(MOST_BOUNCE_BUFFERS);
+        let bounce_bytes = (data_bytes / 2).min(32 << 10) + PAGE as u32;
+        Ok(Plan { ranks, shape: Shape { slots, data_bytes, bounce_buffers, bounce_bytes } })
     }
 
     fn mailbox_offset(self, rank: usize) -> usize {
@@ -75,12 +76,13 @@ impl Plan {
             + (to * self.ranks + from) * self.shape.bytes().next_multiple_of(PAGE)
     }
 
-    fn trays_offset(self, lower: usize, higher: usize) -> usize {
-        self.ring_offset(0, self.ranks) + (higher * (higher - 1) / 2 + lower) * self.shape.bytes_of_trays()
+    fn bounce_buffers_offset(self, lower: usize, higher: usize) -> usize {
+        self.ring_offset(0, self.ranks)
+            + (higher * (higher - 1) / 2 + lower) * self.shape.bytes_of_bounce_buffers()
     }
 
     pub fn bytes(self) -> usize {
-        self.trays_offset(0, self.ranks)
+        self.bounce_buffers_offset(0, self.ranks)
     }
 }
 
@@ -113,13 +115,14 @@ impl Segment {
 
     /// # Safety
     /// Each of the two ranks takes this ring once, and drops it before the segment. It uses one
-    /// [`Trays`](super::ring::Trays) for both directions.
+    /// [`BounceBuffers`](super::ring::Trays) for both directions.
     pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
         assert!(from != to && from.max(to) < self.plan.ranks);
-        let offsets = [self.plan.ring_offset(from, to), self.plan.trays_offset(from.min(to), from.max(to))];
-        let [lines, trays] = offsets.map(|offset| Lines(self.start.wrapping_add(offset)));
+        let offsets =
+            [self.plan.ring_offset(from, to), self.plan.bounce_buffers_offset(from.min(to), from.max(to))];
+        let [lines, bounce_buffers] = offsets.map(|offset| Lines(self.start.wrapping_add(offset)));
         // SAFETY: the plan gives each pair its own page-aligned, zeroed range inside the mapping.
-        unsafe { Ring::new(lines, trays, self.plan.shape) }
+        unsafe { Ring::new(lines, bounce_buffers, self.plan.shape) }
     }
 }
 

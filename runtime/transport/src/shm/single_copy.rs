@@ -10,19 +10,22 @@ use weft_settings::namespaces;
 use super::segment::Mailbox;
 use crate::Region;
 
-/// Lets the host's other ranks find and read this process. `witness` must stay where it is.
-pub fn allow(mailbox: &Mailbox, witness: &u64) {
+/// Lets the host's other ranks find and read this process. `cookie` must stay where it is.
+pub fn allow(mailbox: &Mailbox, cookie: &u64) {
     // Under Yama only descendants of a named process may read this one. Without Yama the call fails harmlessly.
-    let _ = getppid().map(|launcher| set_ptracer(PTracer::ProcessID(launcher)));
+    if let Some(launcher) = getppid() {
+        let _ = set_ptracer(PTracer::ProcessID(launcher));
+    }
     mailbox.pid.store(std::process::id(), Relaxed);
     mailbox.pid_namespace.store(namespaces::identity("pid"), Relaxed);
-    mailbox.witness_address.store(std::ptr::from_ref(witness).addr() as u64, Relaxed);
-    mailbox.witness_value.store(*witness, Relaxed);
+    mailbox.cookie_address.store(std::ptr::from_ref(cookie).addr() as u64, Relaxed);
+    mailbox.cookie_value.store(*cookie, Relaxed);
 }
 
 /// Fails if reading is forbidden, or if the owner is in another PID namespace and its number means someone else.
 pub fn check(owner: &Mailbox) -> io::Result<()> {
-    let (ours, theirs) = (namespaces::identity("pid"), owner.pid_namespace.load(Relaxed));
+    let ours = namespaces::identity("pid");
+    let theirs = owner.pid_namespace.load(Relaxed);
     // Where /proc does not tell, the witness does.
     if ours != theirs && ours != 0 && theirs != 0 {
         return Err(io::Error::other("another PID namespace"));
@@ -30,8 +33,8 @@ pub fn check(owner: &Mailbox) -> io::Result<()> {
     let mut seen = 0u64;
     // SAFETY: `seen` is not used otherwise until the read has returned.
     let into = unsafe { Region::new((&raw mut seen).cast(), size_of::<u64>()) };
-    read(owner, owner.witness_address.load(Relaxed) as usize, into)?;
-    if seen == owner.witness_value.load(Relaxed) {
+    read(owner, owner.cookie_address.load(Relaxed) as usize, into)?;
+    if seen == owner.cookie_value.load(Relaxed) {
         Ok(())
     } else {
         Err(io::Error::other("another PID namespace"))

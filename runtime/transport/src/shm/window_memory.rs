@@ -40,7 +40,7 @@ impl SharedMemory {
         own: &Place,
         maker: &Place,
     ) -> Result<SharedMemory, Fault> {
-        let maker = handover::call(invitation, handover::naming(own, maker)?);
+        let maker = handover::connect(invitation, handover::naming(own, maker)?);
         let handed = maker.and_then(|maker| handover::fetch(maker, invitation));
         SharedMemory::map(&handed.cannot("get shared memory from another rank")?.memory, len)
     }

@@ -119,7 +119,7 @@ impl Connection {
     }
 
     fn deliver(&mut self, count: usize, exposed: &Exposed, inbox: &mut dyn Inbox) -> Result<(), Loss> {
-        let mut asked_amiss = false;
+        let mut asked_for_unexposed = false;
         let parsed = self.incoming.advance(count, |event| match event {
             Event::Message(bytes) => inbox.message(self.peer, bytes),
             Event::ReadFinished(token) => inbox.read_finished(token, true),
@@ -129,7 +129,7 @@ impl Connection {
                     self.wire.queue(region.first(len));
                     self.has_backlog = true;
                 }
-                _ => asked_amiss = true,
+                _ => asked_for_unexposed = true,
             },
         });
         if self.incoming.take_owed_ack() {
@@ -137,7 +137,7 @@ impl Connection {
         }
         match parsed {
             Err(_) => Err("it sent a malformed frame".into()),
-            Ok(()) if asked_amiss => Err("it asked for memory that was not offered to it".into()),
+            Ok(()) if asked_for_unexposed => Err("it asked for memory that was not offered to it".into()),
             Ok(()) => Ok(()),
         }
     }
@@ -148,7 +148,8 @@ impl Connection {
         if is_wanted && !self.has_ended {
             wanted = if self.has_backlog { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
         }
-        let (socket, data) = (&self.wire.socket, EventData::new_u64(index as u64));
+        let socket = &self.wire.socket;
+        let data = EventData::new_u64(index as u64);
         match std::mem::replace(&mut self.watched_for, wanted) {
             before if before == wanted => Ok(()),
             before if before.is_empty() => epoll::add(poller, socket, data, wanted),

@@ -42,7 +42,8 @@ impl Header {
     /// `None` for an unknown kind or flag, or a length that the kind cannot have.
     pub fn decode(bytes: [u8; HEADER]) -> Option<Header> {
         let word = u64::from_le_bytes(bytes);
-        let (len, flags) = (word as u32 as usize, word >> 48);
+        let len = word as u32 as usize;
+        let flags = word >> 48;
         let kind = match (word >> 32) as u16 {
             1 if len <= LONGEST_MESSAGE => Kind::Message,
             2 if len == REQUEST_BODY => Kind::Request,

@@ -70,7 +70,8 @@ impl Incoming {
         if direct > 0 {
             self.filled(direct, &mut sink);
         }
-        let (mut start, end) = (0, self.held + count - direct);
+        let mut start = 0;
+        let end = self.held + count - direct;
         self.needed = 0;
         while let Some((header, rest)) = self.buffer[start..end].split_first_chunk() {
             let header = Header::decode(*header).ok_or(Malformed)?;

@@ -4,7 +4,6 @@
 //! writes them, without blocking. A read of exposed memory is a request that the exposing rank answers straight
 //! from that memory, and the answer is received straight into the reader's.
 
-mod conduit;
 mod connection;
 mod directory;
 mod frame;
@@ -14,6 +13,7 @@ mod incoming;
 mod outgoing;
 pub(crate) mod remote;
 mod socket;
+mod splice;
 #[cfg(test)]
 mod tests;
 
@@ -30,15 +30,11 @@ use weft_job::connect::{ADDRESS_KEY, ConnectionManager, Event, Options};
 use weft_job::{ConnectionTable, Context, DeferredFault, Job, PeerState, Secret};
 use weft_settings::TCP_EAGER_LIMIT;
 
-use crate::{Detail, Driver, Fault, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
+use crate::{Detail, Fault, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
 use connection::{Connection, Exposed, Loss};
 use directory::Directory;
 use frame::{HEADER, Kind, REQUEST_BODY, Request};
 use incoming::Spares;
-
-#[unsafe(no_mangle)]
-#[allow(non_upper_case_globals)]
-pub static weft_transport_tcp: Driver = Driver { name: NAME, open };
 
 const NAME: &str = "tcp";
 const FRAGMENT: usize = 64 << 10;
@@ -52,7 +48,8 @@ const GONE: u32 = u32::MAX - 2;
 const POLLS_PER_CLOCK: u32 = 64;
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 
-fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
+/// Starts the transport and publishes its address.
+pub fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
     let options = Options::from_settings()?;
     let manager = ConnectionManager::start(job.rank.into(), Some(job.size), Secret::random()?, &options)?;
     job.put(ADDRESS_KEY, &manager.address)?;
@@ -375,7 +372,11 @@ impl Transport for Tcp {
         self.is_closing = true;
         self.deferred_fault = DeferredFault::default();
         self.written = (0..self.connections.len()).collect();
-        self.connections.iter_mut().map(Connection::close).filter(|closed| !closed).count() == 0
+        let mut are_closed = true;
+        for connection in &mut self.connections {
+            are_closed &= connection.close();
+        }
+        are_closed
     }
 
     fn has_left(&mut self, peer: Peer) -> bool {

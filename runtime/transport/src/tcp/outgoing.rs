@@ -12,8 +12,8 @@ use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
 use weft_job::connect::PendingWrites;
 
-use super::conduit::Conduit;
 use super::frame::{Header, Kind, LONGEST_PIECE};
+use super::splice::SplicePipe;
 use crate::Region;
 
 /// With this much waiting, the connection is full.
@@ -39,7 +39,7 @@ struct Backlog {
     behind: VecDeque<u8>,
     regions: VecDeque<Exposed>,
     /// Open while there are regions, if their pages can be lent.
-    conduit: Option<Conduit>,
+    pipe: Option<SplicePipe>,
     error: Option<Errno>,
     /// Whether the switchboard knows of it.
     is_with_manager: bool,
@@ -81,8 +81,8 @@ impl Wire {
     /// [`Wire::flush`] must follow.
     pub fn queue(&self, data: Region) {
         let mut backlog = self.backlog();
-        if backlog.conduit.is_none() && data.len() >= LEND_FROM {
-            backlog.conduit = Conduit::open();
+        if backlog.pipe.is_none() && data.len() >= LEND_FROM {
+            backlog.pipe = SplicePipe::open();
         }
         backlog.regions.push_back(Exposed(data));
     }
@@ -151,7 +151,7 @@ impl Backlog {
         }
         let written = self.lend(socket, data).unwrap_or_else(|| {
             // With a conduit, the data follows in the next write.
-            let (data, flags) = match self.conduit {
+            let (data, flags) = match self.pipe {
                 Some(_) if !data.is_empty() => (&[][..], SendFlags::NOSIGNAL | SendFlags::MORE),
                 _ => (data, SendFlags::NOSIGNAL),
             };
@@ -174,10 +174,10 @@ impl Backlog {
     }
 
     fn lend(&mut self, socket: &TcpStream, data: &[u8]) -> Option<Result<usize, Errno>> {
-        let conduit = self.conduit.as_mut().filter(|_| self.ahead.is_empty())?;
-        let sent = conduit.send(socket, data);
+        let pipe = self.pipe.as_mut().filter(|_| self.ahead.is_empty())?;
+        let sent = pipe.send(socket, data);
         if sent.is_none() {
-            self.conduit = None;
+            self.pipe = None;
         }
         sent
     }
@@ -194,7 +194,7 @@ impl Backlog {
             if region.is_empty() {
                 self.regions.pop_front();
                 if self.regions.is_empty() {
-                    self.conduit = None;
+                    self.pipe = None;
                 }
             }
             std::mem::swap(&mut self.ahead, &mut self.behind);

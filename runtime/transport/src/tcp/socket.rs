@@ -7,7 +7,8 @@ use std::os::fd::AsRawFd;
 pub fn acknowledge(socket: &TcpStream) {
     // An even value means "just this once", which a boolean cannot say.
     let once: libc::c_int = 2;
-    let (value, len) = ((&raw const once).cast(), size_of_val(&once) as libc::socklen_t);
+    let value = (&raw const once).cast();
+    let len = size_of_val(&once) as libc::socklen_t;
     // SAFETY: the value is live and has that length. After a failure the kernel's timer acknowledges.
     unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_QUICKACK, value, len) };
 }
@@ -17,7 +18,8 @@ pub fn segments_received(socket: &TcpStream) -> Option<u32> {
     /// The word of `struct tcp_info` that is `tcpi_segs_in`.
     const SEGMENTS_IN: usize = 35;
     let mut info = [0u32; SEGMENTS_IN + 1];
-    let (value, mut len) = (info.as_mut_ptr().cast(), size_of_val(&info) as libc::socklen_t);
+    let value = info.as_mut_ptr().cast();
+    let mut len = size_of_val(&info) as libc::socklen_t;
     // SAFETY: the kernel writes at most `len` bytes.
     unsafe { libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, value, &mut len) };
     Some(info[SEGMENTS_IN]).filter(|count| *count > 0)

@@ -119,7 +119,7 @@ impl Connection {
         let (memory, opcode, longest) = match task.rest {
             Access::Write(memory) | Access::Read(memory) if memory.is_empty() => {
                 // SAFETY: the beacon outlives every connection, and is not used through references.
-                unsafe { self.post(outbox, Work::Access, outbox.shared.beacon.probe(self.beacon)) };
+                unsafe { self.post(outbox, Work::Access, outbox.shared.keep_alive.probe(self.keep_alive)) };
                 return Some((Staging::None, true));
             }
             Access::Write(memory) => (memory, IBV_WR_RDMA_WRITE, device.longest_write()),
@@ -162,7 +162,8 @@ impl Connection {
         remote: Remote,
         operands: [u64; 2],
     ) -> Option<(Staging, bool)> {
-        let (buffer, id) = (outbox.buffer()?, Some(self.book(outbox, Work::Access)));
+        let buffer = outbox.buffer()?;
+        let id = Some(self.book(outbox, Work::Access));
         let request = Request { opcode, local: buffer.segment(WORD), remote, id };
         // SAFETY: the buffer is kept with its piece.
         self.health.check(unsafe { self.endpoint.pair.post_atomic(request, operands) });
@@ -188,8 +189,8 @@ impl OneSided for Verbs {
         let remote = Remote { address, key: key as u32 }.plus(offset);
         let task = Task { token, rest: access, remote, has_begun: false, lease: None };
         if peer == self.job.rank && matches!(self.routes[peer as usize], Route::Unused) {
-            match self.connector.call_self() {
-                Ok(joined) => self.join(joined),
+            match self.manager.connect_to_self() {
+                Ok(established) => self.join(established),
                 Err(fault) => return self.fault = Some(fault),
             }
         }

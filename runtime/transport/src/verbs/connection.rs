@@ -13,7 +13,7 @@ use super::queues::Request;
 use super::read::Reads;
 use super::receive::Inbound;
 use super::ring;
-use super::shared::{Endpoint, Joined};
+use super::shared::{Endpoint, Established};
 use super::sys::{IBV_WC_SUCCESS, ibv_wc};
 use crate::Peer;
 
@@ -33,7 +33,7 @@ pub struct Connection {
     pub peer: Peer,
     place: u32,
     pub endpoint: Arc<Endpoint>,
-    pub beacon: Remote,
+    pub keep_alive: Remote,
     pub credits: Credits,
     pub sequence: u16,
     pub ring: Option<ring::Writer>,
@@ -58,13 +58,16 @@ pub fn place_of(completion: &ibv_wc) -> Option<usize> {
 }
 
 impl Connection {
-    pub fn new(Joined { peer, endpoint, beacon, is_caller }: Joined, place: u32) -> Connection {
+    pub fn new(
+        Established { peer, endpoint, keep_alive, is_connector }: Established,
+        place: u32,
+    ) -> Connection {
         Connection {
             peer,
             place,
-            beacon,
-            credits: Credits::new(endpoint.pair.queues.device.options.first_window, is_caller),
-            sequence: is_caller.into(),
+            keep_alive,
+            credits: Credits::new(endpoint.pair.queues.device.options.first_window, is_connector),
+            sequence: is_connector.into(),
             ring: None,
             under_way: 0,
             packets_under_way: 0,
@@ -74,7 +77,7 @@ impl Connection {
             inbound: Inbound::new(&endpoint),
             reads: Reads::default(),
             accesses: Accesses::default(),
-            health: Health::new(is_caller),
+            health: Health::new(is_connector),
             endpoint,
         }
     }

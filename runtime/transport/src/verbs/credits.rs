@@ -18,8 +18,8 @@ pub struct Credits {
 
 impl Credits {
     /// The caller has sent the connection's first packet, which gives the other side its credits.
-    pub fn new(window: u8, is_caller: bool) -> Credits {
-        Credits { held: if is_caller { window - 1 } else { 0 }, window, owed: 0 }
+    pub fn new(window: u8, is_connector: bool) -> Credits {
+        Credits { held: if is_connector { window - 1 } else { 0 }, window, owed: 0 }
     }
 
     /// How many packets of messages may be sent.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::options::Options;
 use super::port::{Link, Port};
-use super::porter::Porter;
+use super::post_thread::PostThread;
 use super::sys::*;
 use crate::registration::explain_refusal;
 use crate::{Atomics, Fault};
@@ -21,7 +21,9 @@ pub fn survey(api: &Ibverbs) -> Result<(Vec<Port>, Vec<Owned<ibv_context>>), Fau
     let mut count = 0;
     // SAFETY: the list has `count` entries and is ours to free. It is null if the kernel has no RDMA.
     let list = unsafe { Owned::new((api.ibv_get_device_list)(&mut count), api.ibv_free_device_list) };
-    let (mut ports, mut contexts, mut refusal) = (Vec::new(), Vec::new(), None);
+    let mut ports = Vec::new();
+    let mut contexts = Vec::new();
+    let mut refusal = None;
     for nth in 0..count as usize {
         let Ok(list) = &list else { break };
         // SAFETY: see above. An open device outlives the list.
@@ -91,7 +93,7 @@ pub struct Device {
     /// A copy of the provider's table of functions, which are not symbols.
     pub provider: ibv_context,
     pub context: *mut ibv_context,
-    pub porter: Option<Porter>,
+    pub post_thread: Option<PostThread>,
     /// `None` when librdmacm has opened the device, which it then never closes.
     _opened: Option<Owned<ibv_context>>,
 }
@@ -115,9 +117,9 @@ impl Device {
         let (domain, provider) =
             unsafe { (Owned::new((api.ibv_alloc_pd)(context), api.ibv_dealloc_pd), *context) };
         let domain = domain.map_err(|error| refusal(&port, "create a protection domain", &error))?;
-        let porter = (is_restarted && port.is_emulated()).then(Porter::start).transpose();
-        let porter = porter.map_err(|error| refusal(&port, "start a thread", &error))?;
-        Ok(Arc::new(Device { api, port, options, domain, provider, context, porter, _opened: opened }))
+        let post_thread = (is_restarted && port.is_emulated()).then(PostThread::start).transpose();
+        let post_thread = post_thread.map_err(|error| refusal(&port, "start a thread", &error))?;
+        Ok(Arc::new(Device { api, port, options, domain, provider, context, post_thread, _opened: opened }))
     }
 
     /// For `map_err`.

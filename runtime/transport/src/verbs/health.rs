@@ -15,10 +15,10 @@ use super::packet::LEAVING;
 use super::port::Link;
 
 /// How long a rank stays to answer the farewell of a peer that may be gone already.
-const COURTESY: Duration = Duration::from_millis(100);
+const LINGER: Duration = Duration::from_millis(100);
 
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
-enum Farewell {
+enum Goodbye {
     #[default]
     Unsaid,
     Said,
@@ -34,17 +34,18 @@ pub struct Health {
     failure: Option<String>,
     /// When the peer said that it may go away.
     left: Option<Instant>,
-    farewell: Farewell,
+    goodbye: Goodbye,
 }
 
 impl Health {
-    pub fn new(is_caller: bool) -> Health {
-        Health { may_speak: is_caller, ..Health::default() }
+    pub fn new(is_connector: bool) -> Health {
+        Health { may_speak: is_connector, ..Health::default() }
     }
 
     #[inline]
     pub fn hear(&mut self) {
-        (self.quiet_ticks, self.may_speak) = (0, true);
+        self.quiet_ticks = 0;
+        self.may_speak = true;
     }
 
     /// The first failure is the cause of the others.
@@ -55,10 +56,12 @@ impl Health {
 
     #[inline]
     pub fn check(&mut self, result: Result<(), impl Display>) {
-        result.unwrap_or_else(|error| self.fail(error));
+        if let Err(error) = result {
+            self.fail(error);
+        }
     }
 
-    pub fn see_off(&mut self) {
+    pub fn note_goodbye(&mut self) {
         self.left = Some(Instant::now());
     }
 
@@ -68,7 +71,7 @@ impl Health {
 
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.failure.is_none() && self.left.is_none() && self.farewell == Farewell::Unsaid
+        self.failure.is_none() && self.left.is_none() && self.goodbye == Goodbye::Unsaid
     }
 
     /// Why the peer is lost, unless it had said that it might go.
@@ -87,7 +90,7 @@ impl Connection {
             stop_probes.tick(self.peer, &mut self.health.quiet_ticks);
         }
         if self.health.quiet_ticks >= TICKS {
-            let seconds = outbox.shared.device().options.patience.as_secs();
+            let seconds = outbox.shared.device().options.timeout.as_secs();
             self.health.fail(format!("it has not answered for {seconds} s"));
         }
         if self.health.quiet_ticks > 1
@@ -95,7 +98,7 @@ impl Connection {
             && self.health.is_open()
             && self.health.may_speak
         {
-            self.signal(outbox, outbox.shared.beacon.probe(self.beacon));
+            self.signal(outbox, outbox.shared.keep_alive.probe(self.keep_alive));
         }
     }
 
@@ -104,23 +107,23 @@ impl Connection {
         self.flush();
         if self.peer == outbox.shared.rank
             || self.health.failure.is_some()
-            || self.health.left.is_some_and(|left| left.elapsed() > COURTESY)
+            || self.health.left.is_some_and(|left| left.elapsed() > LINGER)
         {
             return true;
         }
-        if self.health.farewell == Farewell::Unsaid
+        if self.health.goodbye == Goodbye::Unsaid
             && self.credits.any()
             && self.send_control(outbox, LEAVING, &[])
         {
-            self.health.farewell = Farewell::Said;
+            self.health.goodbye = Goodbye::Said;
         }
         // On iWARP a send completes before it has arrived. A read behind it does not.
-        if self.health.farewell == Farewell::Said
+        if self.health.goodbye == Goodbye::Said
             && (outbox.shared.device().port.link != Link::Iwarp
-                || self.signal(outbox, outbox.shared.beacon.probe(self.beacon)))
+                || self.signal(outbox, outbox.shared.keep_alive.probe(self.keep_alive)))
         {
-            self.health.farewell = Farewell::Sealed;
+            self.health.goodbye = Goodbye::Sealed;
         }
-        self.health.farewell == Farewell::Sealed && self.under_way == 0
+        self.health.goodbye == Goodbye::Sealed && self.under_way == 0
     }
 }

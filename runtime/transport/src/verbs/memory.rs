@@ -25,7 +25,8 @@ pub struct Registration {
 impl Registration {
     fn new(device: &Arc<Device>, pages: Range<usize>, access: u32) -> io::Result<Registration> {
         let _untrapped = Untrapped::new();
-        let (api, start) = (device.api, ptr::with_exposed_provenance_mut(pages.start));
+        let api = device.api;
+        let start = ptr::with_exposed_provenance_mut(pages.start);
         // SAFETY: the kernel checks the range, and registering alone changes nothing in it.
         unsafe {
             Registration::adopt(device, (api.ibv_reg_mr)(device.domain.pointer(), start, pages.len(), access))
@@ -59,7 +60,8 @@ impl Registrar for Arc<Device> {
         let access = IBV_ACCESS_REMOTE_READ | self.filling_access();
         let as_dma_buf = || {
             let _untrapped = Untrapped::new();
-            let (register, file) = (DmaBuf::load().ok()?.ibv_reg_dmabuf_mr, of.export(pages.clone())?);
+            let register = DmaBuf::load().ok()?.ibv_reg_dmabuf_mr;
+            let file = of.export(pages.clone())?;
             // SAFETY: the kernel checks the range, and keeps the dma-buf once it is closed here.
             unsafe {
                 let region = register(

@@ -4,7 +4,6 @@
 //! ring. Long data is exposed by its sender and read in place by its receiver.
 
 mod access;
-mod beacon;
 mod buffer;
 mod connect;
 mod connection;
@@ -14,12 +13,13 @@ mod draft;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 mod health;
+mod keep_alive;
 mod memory;
 mod options;
 mod outbox;
 mod packet;
 mod port;
-mod porter;
+mod post_thread;
 mod progress;
 mod queues;
 mod read;
@@ -40,10 +40,8 @@ use weft_job::stop_probe::StopProbes;
 use weft_job::{Context, DeferredFault, Job};
 
 use crate::registration::{Cache, Lease};
-use crate::{
-    Detail, Driver, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake,
-};
-use connect::Connector;
+use crate::{Detail, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake};
+use connect::ConnectionManager;
 use connection::Connection;
 use device::Device;
 use draft::Draft;
@@ -52,19 +50,15 @@ use outbox::Outbox;
 use port::Link;
 use read::Read;
 
-#[unsafe(no_mangle)]
-#[allow(non_upper_case_globals)]
-static weft_transport_verbs: Driver = Driver { name: "verbs", open: |job| Ok(Box::new(Verbs::open(job)?)) };
-
 /// A peer may have decided to write into its ring just before it heard that this rank sleeps. For this long
 /// afterwards, sleep is light.
-const DROWSY: Duration = Duration::from_millis(2);
+const LIGHT_SLEEP: Duration = Duration::from_millis(2);
 
 /// All that an unconnected peer costs here, apart from a byte in the beacon.
 #[derive(Clone, Copy)]
 enum Route {
     Unused,
-    Calling,
+    Connecting,
     Connected(u32),
 }
 
@@ -82,11 +76,11 @@ struct Verbs {
     /// Between a reservation and its commit.
     reserved: Option<(usize, Draft)>,
     outbox: Outbox,
-    connector: Connector,
+    manager: ConnectionManager,
     cache: Cache<Arc<Device>>,
     /// Readable on a completion or on news from the helper.
     events: OwnedFd,
-    drowsy_until: Instant,
+    light_sleep_until: Instant,
     has_backlog: bool,
     has_ticked: bool,
     stop_probes: StopProbes,
@@ -96,12 +90,17 @@ struct Verbs {
     deferred_fault: Option<DeferredFault>,
 }
 
+/// Starts the transport and publishes its address.
+pub fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
+    Ok(Box::new(Verbs::open(job)?))
+}
+
 impl Verbs {
     fn open(job: &Job) -> Result<Verbs, Fault> {
-        let connector = Connector::start(job)?;
-        let shared = &connector.shared;
+        let manager = ConnectionManager::start(job)?;
+        let shared = &manager.shared;
         let events = epoll::create(epoll::CreateFlags::CLOEXEC).cannot("create an epoll set")?;
-        for source in [shared.queues.descriptor(), shared.news.bell.as_fd()] {
+        for source in [shared.queues.descriptor(), shared.events.bell.as_fd()] {
             epoll::add(&events, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
                 .cannot("watch the device")?;
         }
@@ -116,10 +115,10 @@ impl Verbs {
             reserved: None,
             outbox: Outbox::new(shared)?,
             cache: Cache::new(job, shared.device().clone())?,
-            stop_probes: StopProbes::new(job, shared.device().options.patience),
-            connector,
+            stop_probes: StopProbes::new(job, shared.device().options.timeout),
+            manager,
             events,
-            drowsy_until: Instant::now(),
+            light_sleep_until: Instant::now(),
             has_backlog: false,
             has_ticked: false,
             is_closing: false,
@@ -133,10 +132,12 @@ impl Verbs {
     fn connection_to(&mut self, peer: Peer) -> Option<usize> {
         match self.routes[peer as usize] {
             Route::Connected(place) => return Some(place as usize),
-            Route::Calling => {}
+            Route::Connecting => {}
             Route::Unused => {
-                self.routes[peer as usize] = Route::Calling;
-                self.connector.call(&self.job, peer).unwrap_or_else(|fault| self.fault = Some(fault));
+                self.routes[peer as usize] = Route::Connecting;
+                if let Err(fault) = self.manager.connect(&self.job, peer) {
+                    self.fault = Some(fault);
+                }
             }
         }
         None
@@ -152,7 +153,8 @@ impl Verbs {
     ) -> bool {
         let Some(place) = self.connection_to(peer).filter(|_| !into.is_empty()) else { return false };
         let Some((lease, registration)) = acquire(&mut self.cache) else { return false };
-        let (from, connection) = (Remote { address, key: key as u32 }, &mut self.connections[place]);
+        let from = Remote { address, key: key as u32 };
+        let connection = &mut self.connections[place];
         connection.reads.push(Read::new(token, from, into, (lease, registration.local_key)));
         connection.post_reads(&mut self.outbox);
         self.review(place);
@@ -228,7 +230,7 @@ impl Transport for Verbs {
     fn arm(&mut self) -> Wake<'_> {
         for &place in &self.rings {
             if self.connections[place].stop_watching(&mut self.outbox) {
-                self.drowsy_until = Instant::now() + DROWSY;
+                self.light_sleep_until = Instant::now() + LIGHT_SLEEP;
             }
         }
         self.outbox.shared.queues.arm();
@@ -236,7 +238,7 @@ impl Transport for Verbs {
         if self.has_backlog || self.fault.is_some() {
             Wake::Now
         } else if self.is_closing
-            || Instant::now() < self.drowsy_until
+            || Instant::now() < self.light_sleep_until
             || (self.deferred_fault.is_none() && self.listed.iter().any(is_lost))
         {
             Wake::Soon
@@ -251,8 +253,12 @@ impl Transport for Verbs {
 
     fn close(&mut self) -> bool {
         self.is_closing = true;
-        self.take_news();
-        self.connections.iter_mut().map(|it| it.leave(&mut self.outbox)).filter(|left| !left).count() == 0
+        self.take_events();
+        let mut has_left_all = true;
+        for connection in &mut self.connections {
+            has_left_all &= connection.leave(&mut self.outbox);
+        }
+        has_left_all
     }
 
     fn has_left(&mut self, peer: Peer) -> bool {
@@ -267,7 +273,7 @@ impl Transport for Verbs {
             ("port", Detail::text(port.number)),
             ("link", Detail::Text(format!("{:?}", port.link).to_lowercase())),
             ("emulated", Detail::yes_or_no(port.is_emulated())),
-            ("rdma_cm", Detail::yes_or_no(self.connector.uses_rdma_cm)),
+            ("rdma_cm", Detail::yes_or_no(self.manager.uses_rdma_cm)),
             ("srq", Detail::yes_or_no(self.outbox.shared.queues.has_shared_receives())),
         ];
         if port.link != Link::Iwarp {

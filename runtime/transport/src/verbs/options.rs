@@ -32,7 +32,7 @@ pub struct Options {
     pub service_level: u8,
     pub traffic_class: u8,
     pub ack_timeout: u8,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Options {
@@ -59,7 +59,7 @@ impl Options {
             service_level: number(&settings::VERBS_SERVICE_LEVEL)? as u8,
             traffic_class: number(&settings::VERBS_TRAFFIC_CLASS)? as u8,
             ack_timeout: number(&settings::VERBS_ACK_TIMEOUT)? as u8,
-            patience: Duration::from_secs(number(&settings::NETWORK_TIMEOUT)? as u64),
+            timeout: Duration::from_secs(number(&settings::NETWORK_TIMEOUT)? as u64),
         })
     }
 }

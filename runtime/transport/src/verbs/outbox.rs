@@ -8,7 +8,7 @@ use super::draft::Draft;
 use super::packet::WORD;
 use super::shared::Shared;
 use crate::Fault;
-use crate::one_sided::Tally;
+use crate::one_sided::AccessCounters;
 
 const BUFFERS_AT_A_TIME: usize = 32;
 const MOST_BUFFERS: usize = 512;
@@ -25,7 +25,7 @@ pub struct Counters {
     pub bytes_read: u64,
     /// Credits, ring offers, probes and farewells.
     pub control: u64,
-    pub accesses: Tally,
+    pub accesses: AccessCounters,
 }
 
 pub struct Outbox {

@@ -30,7 +30,8 @@ pub struct Trailer {
 
 impl Trailer {
     pub fn encode(self) -> [u8; WORD] {
-        let ([a, b], [c, d]) = (self.words.to_le_bytes(), self.sequence.to_le_bytes());
+        let [a, b] = self.words.to_le_bytes();
+        let [c, d] = self.sequence.to_le_bytes();
         [a, b, c, d, self.credits, self.slots, self.flags, 1]
     }
 

@@ -2,10 +2,10 @@
 
 use weft_job::DeferredFault;
 
-use super::connect::Card;
+use super::connect::Address;
 use super::connection::{Connection, place_of};
 use super::queues::{EMPTY_BATCH, Side};
-use super::shared::{Joined, News};
+use super::shared::{Established, Event};
 use super::{Route, Verbs, ring};
 use crate::{Fault, Inbox, Peer};
 
@@ -25,8 +25,8 @@ impl Verbs {
         }
         self.reap();
         let is_drained = self.receive(inbox);
-        if self.outbox.shared.news.has_items() {
-            self.take_news();
+        if self.outbox.shared.events.has_items() {
+            self.take_events();
         }
         // Until then, a peer's farewell or sign of life may still be in the queue.
         if is_drained && std::mem::take(&mut self.has_ticked) {
@@ -83,15 +83,17 @@ impl Verbs {
         let completions = self.outbox.shared.queues.poll(Side::Receive, &mut batch);
         for completion in completions {
             if !self.by_pair.contains_key(&completion.qp_num) {
-                self.take_news();
+                self.take_events();
             }
             let Some(&place) = self.by_pair.get(&completion.qp_num) else { continue };
             let connection = &mut self.connections[place];
             connection.receive(&self.outbox, completion, inbox);
             if connection.inbound.wants_ring() {
-                let ring =
-                    (self.rings.len() < MOST_RINGS).then(|| ring::Reader::new(self.outbox.shared.device()));
-                let ring = ring.and_then(Result::ok).inspect(|_| self.rings.push(place));
+                let has_place = self.rings.len() < MOST_RINGS;
+                let ring = if has_place { ring::Reader::new(self.outbox.shared.device()).ok() } else { None };
+                if ring.is_some() {
+                    self.rings.push(place);
+                }
                 connection.inbound.give_ring(ring);
             }
             self.review(place);
@@ -139,29 +141,31 @@ impl Verbs {
 
     fn report_accesses(&mut self, inbox: &mut dyn Inbox) {
         for finished in self.outbox.finished.drain(..) {
-            finished.lease.into_iter().for_each(|lease| self.cache.release(lease));
+            if let Some(lease) = finished.lease {
+                self.cache.release(lease);
+            }
             inbox.access_finished(finished.token, finished.fetched);
         }
     }
 
-    pub fn join(&mut self, joined: Joined) {
+    pub fn join(&mut self, established: Established) {
         let place = self.connections.len();
-        self.routes[joined.peer as usize] = Route::Connected(place as u32);
-        self.by_pair.insert(joined.endpoint.pair.number, place);
-        let mut connection = Connection::new(joined, place as u32);
+        self.routes[established.peer as usize] = Route::Connected(place as u32);
+        self.by_pair.insert(established.endpoint.pair.number, place);
+        let mut connection = Connection::new(established, place as u32);
         connection.accesses.waiting = self.early_accesses.remove(&connection.peer).unwrap_or_default();
         self.connections.push(connection);
         self.review(place);
     }
 
     #[cold]
-    pub fn take_news(&mut self) {
-        for news in self.outbox.shared.news.take() {
-            match news {
-                News::Joined(joined) => self.join(joined),
-                News::Unreachable(peer, reason) => self.report("cannot reach", peer, &reason),
-                News::Failed(fault) => self.fault = Some(fault),
-                News::Tick => self.has_ticked = true,
+    pub fn take_events(&mut self) {
+        for event in self.outbox.shared.events.take() {
+            match event {
+                Event::Established(established) => self.join(established),
+                Event::Unreachable(peer, reason) => self.report("cannot reach", peer, &reason),
+                Event::Failed(fault) => self.fault = Some(fault),
+                Event::Tick => self.has_ticked = true,
             }
         }
     }
@@ -169,7 +173,9 @@ impl Verbs {
     #[cold]
     fn report(&mut self, trouble: &str, peer: Peer, reason: &str) {
         if !self.is_closing && self.deferred_fault.is_none() {
-            let host = Card::of(&self.job, peer).map(|card| format!(" on {}", card.host)).unwrap_or_default();
+            let host = Address::of(&self.job, peer)
+                .map(|address| format!(" on {}", address.host))
+                .unwrap_or_default();
             let device = &self.outbox.shared.device().port.device;
             let fault = Fault::new(format!("{trouble} rank {peer}{host} through {device}: {reason}"));
             self.deferred_fault.insert(DeferredFault::default()).defer(fault);

@@ -39,7 +39,8 @@ pub struct Queues {
 
 impl Queues {
     pub fn new(device: &Arc<Device>, sends: u32, receives: u32, shared: bool) -> io::Result<Arc<Queues>> {
-        let (api, context) = (device.api, device.context);
+        let api = device.api;
+        let context = device.context;
         // SAFETY: the device is open, and the fields of `Queues` are dropped in the order that it requires.
         unsafe {
             let channel = Owned::new((api.ibv_create_comp_channel)(context), api.ibv_destroy_comp_channel)?;
@@ -65,7 +66,8 @@ impl Queues {
 
     #[inline]
     pub fn poll<'a>(&self, side: Side, batch: &'a mut Batch) -> &'a [ibv_wc] {
-        let (queue, into) = (self.completions[side as usize].pointer(), batch.as_mut_ptr().cast());
+        let queue = self.completions[side as usize].pointer();
+        let into = batch.as_mut_ptr().cast();
         // SAFETY: the provider fills as many entries as it returns. A queue that has failed gives none, and its
         // connections are then given up as silent.
         unsafe {
@@ -77,8 +79,10 @@ impl Queues {
     /// Makes the descriptor readable at the next completion.
     pub fn arm(&self) {
         for queue in &self.completions {
-            // SAFETY: the queue is live.
-            self.device.provider.req_notify_cq.map(|notify| unsafe { notify(queue.pointer(), 0) });
+            if let Some(notify) = self.device.provider.req_notify_cq {
+                // SAFETY: the queue is live.
+                unsafe { notify(queue.pointer(), 0) };
+            }
         }
     }
 
@@ -87,7 +91,9 @@ impl Queues {
     }
 
     pub fn silence(&self) {
-        let (api, mut queue, mut own) = (self.device.api, null_mut(), null_mut());
+        let api = self.device.api;
+        let mut queue = null_mut();
+        let mut own = null_mut();
         // SAFETY: the channel is live, and each event names a live queue.
         unsafe {
             while (api.ibv_get_cq_event)(self.channel.pointer(), &mut queue, &mut own) == 0 {
@@ -233,19 +239,21 @@ impl Pair {
     #[inline(always)]
     unsafe fn submit(&self, work: &mut ibv_send_wr) -> io::Result<()> {
         let post = provided(self.queues.device.provider.post_send)?;
-        let (pair, work) = (AtomicPtr::new(self.pair.pointer()), AtomicPtr::new(work));
+        let pair = AtomicPtr::new(self.pair.pointer());
+        let work = AtomicPtr::new(work);
         // SAFETY: the caller's promise. Both pointers are good until the porter has answered.
         let call = move || unsafe { post(pair.into_inner(), work.into_inner(), &mut null_mut()) };
-        check(match &self.queues.device.porter {
+        check(match &self.queues.device.post_thread {
             None => call(),
-            Some(porter) => porter.call(call),
+            Some(post_thread) => post_thread.call(call),
         })
     }
 
     /// Gives a buffer of `len` bytes to this pair, or to the queue that it shares. Its completion returns it.
     #[inline]
     pub fn expect(&self, buffer: Buffer, len: usize) -> io::Result<()> {
-        let (mut segment, provider) = (buffer.segment(len), &self.queues.device.provider);
+        let mut segment = buffer.segment(len);
+        let provider = &self.queues.device.provider;
         let mut work =
             ibv_recv_wr { wr_id: buffer.id(), sg_list: &raw mut segment, num_sge: 1, ..Default::default() };
         // SAFETY: the buffer has been given up.

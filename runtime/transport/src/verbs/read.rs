@@ -59,7 +59,10 @@ impl Reads {
     }
 
     pub fn pop_finished(&mut self) -> Option<Read> {
-        self.has_finished().then(|| self.posted -= 1)?;
+        if !self.has_finished() {
+            return None;
+        }
+        self.posted -= 1;
         self.queue.pop_front()
     }
 }

@@ -61,7 +61,8 @@ impl Inbound {
 impl Connection {
     #[inline]
     pub fn receive(&mut self, outbox: &Outbox, completion: &ibv_wc, inbox: &mut dyn Inbox) {
-        let (device, succeeded) = (outbox.shared.device(), completion.status == IBV_WC_SUCCESS);
+        let device = outbox.shared.device();
+        let succeeded = completion.status == IBV_WC_SUCCESS;
         // SAFETY: the completion returns a buffer.
         let mut buffer = unsafe { Buffer::from_id(completion.wr_id) };
         if succeeded {
@@ -87,7 +88,9 @@ impl Connection {
         let (body, trailer) = packet::split(packet)?;
         // What was written before this was sent is in place by now.
         while self.inbound.sequence != trailer.sequence {
-            self.take_written(inbox).then_some(())?;
+            if !self.take_written(inbox) {
+                return None;
+            }
         }
         if trailer.flags & OFFERS_RING != 0 {
             self.ring = Some(ring::Writer::new(Remote::decode(&mut &*body)?));
@@ -124,7 +127,7 @@ impl Connection {
         }
         self.health.hear();
         if trailer.flags & LEAVING != 0 {
-            self.health.see_off();
+            self.health.note_goodbye();
         }
     }
 
@@ -162,8 +165,11 @@ impl Connection {
     }
 
     fn announce(&mut self, outbox: &mut Outbox, state: Told) {
-        let request =
-            outbox.shared.beacon.announce_sleep(self.beacon, outbox.shared.rank, state == Told::Asleep);
+        let request = outbox.shared.keep_alive.announce_sleep(
+            self.keep_alive,
+            outbox.shared.rank,
+            state == Told::Asleep,
+        );
         if self.signal(outbox, request) {
             self.inbound.told = state;
         }

@@ -60,7 +60,7 @@ impl Connection {
         }
         outbox.counters.packets += 1;
         let by_ring = self.ring.as_ref().is_some_and(|ring| ring.takes(draft.len()))
-            && !outbox.shared.beacon.is_asleep(self.peer);
+            && !outbox.shared.keep_alive.is_asleep(self.peer);
         let is_last = !by_ring && self.credits.spare() == 1;
         let flags = if is_last { STARVED } else { 0 };
         if (self.packets_under_way < BUSY && !is_last) || draft.is_half_full() {

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use weft_job::{Alarm, Context};
 
-use super::beacon::Beacon;
 use super::buffer::Buffer;
-use super::connect::Card;
+use super::connect::Address;
 use super::credits::WIDEST;
 use super::device::Device;
 use super::draft::Draft;
+use super::keep_alive::KeepAliveTarget;
 use super::memory::{Memory, Remote};
 use super::queues::{Pair, Queues};
 use super::sys::{Owned, rdma_cm_id};
@@ -33,15 +33,15 @@ pub struct Endpoint {
     pub id: Option<Owned<rdma_cm_id>>,
 }
 
-pub struct Joined {
+pub struct Established {
     pub peer: Peer,
     pub endpoint: Arc<Endpoint>,
-    pub beacon: Remote,
-    pub is_caller: bool,
+    pub keep_alive: Remote,
+    pub is_connector: bool,
 }
 
-pub enum News {
-    Joined(Joined),
+pub enum Event {
+    Established(Established),
     /// A peer could not be reached, for this reason.
     Unreachable(Peer, String),
     Failed(Fault),
@@ -49,8 +49,8 @@ pub enum News {
     Tick,
 }
 
-pub enum Order {
-    Call(Peer, Card),
+pub enum Command {
+    Connect(Peer, Address),
     Stop,
 }
 
@@ -95,12 +95,12 @@ impl<T> Mailbox<T> {
 pub struct Shared {
     pub rank: Peer,
     pub size: u32,
-    pub news: Mailbox<News>,
-    pub orders: Mailbox<Order>,
+    pub events: Mailbox<Event>,
+    pub commands: Mailbox<Command>,
     /// Whether the helper is due to post the packets that are held.
     pub flush_is_due: AtomicBool,
     pub queues: Arc<Queues>,
-    pub beacon: Beacon,
+    pub keep_alive: KeepAliveTarget,
     pub depth: u32,
     pub most_requests: u32,
     /// Receive buffers that the queues have room for, that are posted, and that busy peers have had on top.
@@ -121,12 +121,12 @@ impl Shared {
         Ok(Arc::new(Shared {
             rank,
             size,
-            news: Mailbox::new()?,
-            orders: Mailbox::new()?,
+            events: Mailbox::new()?,
+            commands: Mailbox::new()?,
             flush_is_due: false.into(),
             queues: Queues::new(device, 2 * most_requests, capacity, shares)
                 .map_err(device.cannot("create queues"))?,
-            beacon: Beacon::new(device, size).map_err(device.cannot("register memory"))?,
+            keep_alive: KeepAliveTarget::new(device, size).map_err(device.cannot("register memory"))?,
             depth: DEPTH.min(limits.max_qp_wr),
             most_requests,
             capacity,
@@ -156,7 +156,8 @@ impl Shared {
 
     /// Posts the buffers that back `credits` more credits for the peer of `pair`.
     pub fn stock(&self, pair: &Pair, credits: u8) -> Result<(), Fault> {
-        let (device, buffers) = (self.device(), self.allocate(credits.into())?);
+        let device = self.device();
+        let buffers = self.allocate(credits.into())?;
         if self.posted.fetch_add(credits.into(), Relaxed) + u32::from(credits) > self.capacity {
             return Err(Fault::new(format!(
                 "this rank has more connections than {} receive buffers serve; raise WEFT_VERBS_RECEIVE_BUFFERS, \
@@ -184,7 +185,7 @@ impl Shared {
     /// Sees to it that a held packet leaves even if the program stays out of MPI.
     pub fn schedule_flush(&self) {
         if !self.flush_is_due.load(SeqCst) && !self.flush_is_due.swap(true, SeqCst) {
-            self.orders.bell.ring();
+            self.commands.bell.ring();
         }
     }
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use weft_job::packing::{pack, take, unpack};
 
-use super::card::{Address, Greeting};
-use super::desk::{Desk, Reception};
+use super::address::{FabricAddress, Greeting};
+use super::table::{ConnectionTable, Reception};
 use super::{Method, path};
 use crate::verbs::buffer::Buffer;
 use crate::verbs::device::Device;
@@ -34,7 +34,7 @@ struct Datagram {
     greeting: Greeting,
     rest: Vec<u8>,
     is_answer: bool,
-    from: Address,
+    from: FabricAddress,
     pair: u32,
 }
 
@@ -48,7 +48,7 @@ impl Datagram {
 
 pub struct Datagrams {
     /// Reliable pairs whose calls are not yet answered.
-    calling: BTreeMap<Peer, Pair>,
+    unanswered: BTreeMap<Peer, Pair>,
     pair: Pair,
     sending: VecDeque<(Buffer, Owned<ibv_ah>)>,
     free: Vec<Buffer>,
@@ -71,19 +71,20 @@ impl Datagrams {
         free.drain(SENDS..).try_for_each(|buffer| pair.expect(buffer, BUFFER))?;
         pair.modify(step(IBV_QPS_RTR), 0)?;
         pair.modify(step(IBV_QPS_RTS), IBV_QP_SQ_PSN)?;
-        let (calling, sending) = Default::default();
-        Ok(Datagrams { calling, pair, sending, free, _memory: memory, device: device.clone() })
+        let (unanswered, sending) = Default::default();
+        Ok(Datagrams { unanswered, pair, sending, free, _memory: memory, device: device.clone() })
     }
 
     /// With no buffer free the datagram is as good as lost, and the caller will repeat itself.
     fn send(
         &mut self,
-        to: &Address,
+        to: &FabricAddress,
         is_answer: bool,
         pair: u32,
         sign: impl Fn(&[u8]) -> Greeting,
     ) -> io::Result<()> {
-        let (api, domain) = (self.device.api, self.device.domain.pointer());
+        let api = self.device.api;
+        let domain = self.device.domain.pointer();
         let rest = pack(&(is_answer, self.address(), pair));
         let bytes = [pack(&sign(&rest)), rest].concat();
         // SAFETY: the domain is live.
@@ -105,42 +106,48 @@ impl Datagrams {
         posted
     }
 
-    fn pair_for(&mut self, desk: &Desk, peer: Peer) -> Result<Pair, Fault> {
-        let create = || Pair::new(&desk.shared.queues, IBV_QPT_RC, desk.shared.depths());
-        self.calling.remove(&peer).map_or_else(create, Ok).map_err(self.device.cannot("create a queue pair"))
+    fn pair_for(&mut self, table: &ConnectionTable, peer: Peer) -> Result<Pair, Fault> {
+        let create = || Pair::new(&table.shared.queues, IBV_QPT_RC, table.shared.depths());
+        self.unanswered
+            .remove(&peer)
+            .map_or_else(create, Ok)
+            .map_err(self.device.cannot("create a queue pair"))
     }
 
-    fn handle(&mut self, desk: &mut Desk, datagram: &Datagram) -> Result<(), Fault> {
-        let (greeting, peer) = (&datagram.greeting, datagram.greeting.rank);
+    fn handle(&mut self, table: &mut ConnectionTable, datagram: &Datagram) -> Result<(), Fault> {
+        let greeting = &datagram.greeting;
+        let peer = datagram.greeting.rank;
         if datagram.is_answer {
-            if desk.awaits(greeting, &datagram.rest) {
-                let pair = self.pair_for(desk, peer)?;
-                let joined = path::join(&pair, &datagram.from, datagram.pair, &desk.calls[&peer].card.secret);
-                joined
+            if table.awaits(greeting, &datagram.rest) {
+                let pair = self.pair_for(table, peer)?;
+                let established =
+                    path::join(&pair, &datagram.from, datagram.pair, &table.attempts[&peer].address.secret);
+                established
                     .map_err(self.device.cannot(&format!("connect to rank {peer} at {}", datagram.from)))?;
-                desk.open(greeting, pair, None)?;
+                table.open(greeting, pair, None)?;
             }
             return Ok(());
         }
-        match desk.judge(greeting, &datagram.rest) {
-            Reception::Stranger | Reception::Crossed => return Ok(()),
+        match table.judge(greeting, &datagram.rest) {
+            Reception::Unauthenticated | Reception::Crossed => return Ok(()),
             Reception::Repeated => {}
-            Reception::Welcome => {
-                let pair = self.pair_for(desk, peer)?;
-                let joined = path::join(&pair, &datagram.from, datagram.pair, &desk.card.secret);
-                joined
+            Reception::Accepted => {
+                let pair = self.pair_for(table, peer)?;
+                let established = path::join(&pair, &datagram.from, datagram.pair, &table.address.secret);
+                established
                     .map_err(self.device.cannot(&format!("connect to rank {peer} at {}", datagram.from)))?;
-                desk.hand_over(greeting, false, (pair, None), |_| Ok(()))?;
+                table.hand_over(greeting, false, (pair, None), |_| Ok(()))?;
             }
         }
         // If the answer does not get there, the caller says so.
-        let _ = self.send(&datagram.from, true, desk.connected[&peer].pair.number, |rest| desk.answer(rest));
+        let _ =
+            self.send(&datagram.from, true, table.connected[&peer].pair.number, |rest| table.answer(rest));
         Ok(())
     }
 }
 
 impl Method for Datagrams {
-    fn address(&self) -> Address {
+    fn address(&self) -> FabricAddress {
         path::address(&self.device, self.pair.number)
     }
 
@@ -148,19 +155,21 @@ impl Method for Datagrams {
         self.pair.queues.descriptor()
     }
 
-    fn dial(&mut self, desk: &mut Desk, peer: Peer) -> Result<(), Fault> {
-        let (pair, call) = (self.pair_for(desk, peer)?, &desk.calls[&peer]);
+    fn attempt(&mut self, table: &mut ConnectionTable, peer: Peer) -> Result<(), Fault> {
+        let pair = self.pair_for(table, peer)?;
+        let attempt = &table.attempts[&peer];
         if let Err(error) =
-            self.send(&call.card.address, false, pair.number, |rest| desk.greeting_for(call, rest))
+            self.send(&attempt.address.fabric, false, pair.number, |rest| table.greeting_for(attempt, rest))
         {
-            desk.note_setback(peer, error);
+            table.note_error(peer, error);
         }
-        self.calling.insert(peer, pair);
+        self.unanswered.insert(peer, pair);
         Ok(())
     }
 
-    fn serve(&mut self, desk: &mut Desk) -> Result<(), Fault> {
-        let (queues, mut batch) = (self.pair.queues.clone(), EMPTY_BATCH);
+    fn serve(&mut self, table: &mut ConnectionTable) -> Result<(), Fault> {
+        let queues = self.pair.queues.clone();
+        let mut batch = EMPTY_BATCH;
         queues.silence();
         queues.arm();
         // Connecting is slow, so the buffers are emptied before each call, or a crowd of callers would overrun them.
@@ -173,7 +182,7 @@ impl Method for Datagrams {
                 if completion.status != IBV_WC_SUCCESS {
                     let status = self.device.describe_status(completion.status);
                     return Err(Fault::new(format!(
-                        "{} takes no more calls: {status}",
+                        "{} takes no more connection requests: {status}",
                         self.device.port.device
                     )));
                 }
@@ -189,11 +198,11 @@ impl Method for Datagrams {
                     )
                 };
                 self.pair.expect(buffer, BUFFER).map_err(self.device.cannot("post a receive"))?;
-                waiting.extend(datagram.filter(|_| waiting.len() < desk.shared.size as usize + RECEIVES));
+                waiting.extend(datagram.filter(|_| waiting.len() < table.shared.size as usize + RECEIVES));
             }
             if sent == 0 && received.is_empty() {
                 let Some(datagram) = waiting.pop_front() else { return Ok(()) };
-                self.handle(desk, &datagram)?;
+                self.handle(table, &datagram)?;
             }
         }
     }

@@ -4,11 +4,11 @@
 //! that goes unanswered means that the peer is stopped or cannot be reached. It is on no message's path, except that it posts a
 //! held packet which the rank has left behind.
 
-pub(super) mod card;
+pub(super) mod address;
 mod datagrams;
-mod desk;
 mod path;
 mod rdma_cm;
+mod table;
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
@@ -27,43 +27,43 @@ use super::options::{Choice, Options};
 use super::packet::OVERHEAD;
 use super::port::{self, Link};
 use super::queues::Pair;
-use super::shared::{Endpoint, Joined, News, Order, Shared, lock};
+use super::shared::{Command, Endpoint, Established, Event, Shared, lock};
 use super::sys::{IBV_QPT_RC, Ibverbs};
 use crate::{Fault, Peer};
-use card::Address;
-pub use card::Card;
+pub use address::Address;
+use address::FabricAddress;
 use datagrams::Datagrams;
-use desk::{Call, Desk};
 use rdma_cm::{Listener, RdmaCm};
+use table::{Attempt, ConnectionTable};
 
-const REDIAL: Duration = Duration::from_millis(250);
+const RETRY_EVERY: Duration = Duration::from_millis(250);
 const LONGEST_HOLD: Duration = Duration::from_millis(2);
 
 /// A way to connect. A fault is one of this host; a peer that fails to answer is only called again.
 trait Method: Send {
-    fn address(&self) -> Address;
+    fn address(&self) -> FabricAddress;
 
     /// Readable when there is something to serve.
     fn descriptor(&self) -> BorrowedFd<'_>;
 
     /// Starts the desk's call to `peer`, or repeats it if it may have been lost.
-    fn dial(&mut self, desk: &mut Desk, peer: Peer) -> Result<(), Fault>;
+    fn attempt(&mut self, table: &mut ConnectionTable, peer: Peer) -> Result<(), Fault>;
 
-    fn serve(&mut self, desk: &mut Desk) -> Result<(), Fault>;
+    fn serve(&mut self, table: &mut ConnectionTable) -> Result<(), Fault>;
 }
 
-pub struct Connector {
-    thread: Option<JoinHandle<Helper>>,
+pub struct ConnectionManager {
+    thread: Option<JoinHandle<Worker>>,
     /// Kept until the rank's connections are gone, since they may belong to its method.
-    stopped: Option<Helper>,
+    stopped: Option<Worker>,
     pub uses_rdma_cm: bool,
     terms: String,
     pub shared: Arc<Shared>,
 }
 
-impl Connector {
+impl ConnectionManager {
     /// Opens the device, starts taking calls and publishes the address.
-    pub fn start(job: &Job) -> Result<Connector, Fault> {
+    pub fn start(job: &Job) -> Result<ConnectionManager, Fault> {
         let options = Options::read(job.size)?;
         let (ports, contexts) = survey(Ibverbs::load()?)?;
         let port = port::choose(ports, &options.device, options.gid_index)?;
@@ -99,97 +99,112 @@ impl Connector {
             Some(listener) => Box::new(RdmaCm::new(listener)),
             None => Box::new(Datagrams::new(&device).map_err(device.cannot("create a datagram queue pair"))?),
         };
-        let card = Card::new(method.address(), terms.clone())?;
-        card.publish(job)?;
+        let address = Address::new(method.address(), terms.clone())?;
+        address.publish(job)?;
 
-        let desk = Desk { calls: BTreeMap::new(), connected: BTreeMap::new(), card, shared: shared.clone() };
-        let helper = Helper { desk, method, stop_probes: StopProbes::new(job, device.options.patience) };
-        let thread = background::spawn("weft-verbs", || helper.run()).cannot("start a thread")?;
-        Ok(Connector { thread: Some(thread), stopped: None, uses_rdma_cm, terms, shared })
+        let table = ConnectionTable {
+            attempts: BTreeMap::new(),
+            connected: BTreeMap::new(),
+            address,
+            shared: shared.clone(),
+        };
+        let worker = Worker { table, method, stop_probes: StopProbes::new(job, device.options.timeout) };
+        let thread = background::spawn("weft-verbs", || worker.run()).cannot("start a thread")?;
+        Ok(ConnectionManager { thread: Some(thread), stopped: None, uses_rdma_cm, terms, shared })
     }
 
     /// The connection will come as news.
-    pub fn call(&self, job: &Job, peer: Peer) -> Result<(), Fault> {
-        let card = Card::of(job, peer)?;
-        if card.terms != self.terms {
+    pub fn connect(&self, job: &Job, peer: Peer) -> Result<(), Fault> {
+        let address = Address::of(job, peer)?;
+        if address.terms != self.terms {
             return Err(Fault::new(format!(
                 "rank {peer} on {} uses {}, and this rank {}; give both the same kind of device and the same \
                  WEFT_VERBS_RDMA_CM and WEFT_VERBS_EAGER_LIMIT",
-                card.host, card.terms, self.terms
+                address.host, address.terms, self.terms
             )));
         }
-        self.shared.orders.put(Order::Call(peer, card));
+        self.shared.commands.put(Command::Connect(peer, address));
         Ok(())
     }
 
     /// One queue pair that is joined to itself, for this rank's atomics on its own memory. It carries no packets.
-    pub fn call_self(&self) -> Result<Joined, Fault> {
+    pub fn connect_to_self(&self) -> Result<Established, Fault> {
         let _untrapped = Untrapped::new();
-        let (shared, device, secret) = (&self.shared, self.shared.device(), Secret::random()?);
+        let shared = &self.shared;
+        let device = self.shared.device();
+        let secret = Secret::random()?;
         let pair = Pair::new(&shared.queues, IBV_QPT_RC, shared.depths())
             .and_then(|pair| {
                 path::join(&pair, &path::address(device, 0), pair.number, &secret).map(|()| pair)
             })
             .map_err(device.cannot("connect this rank to itself"))?;
         let endpoint = Arc::new(Endpoint { pair, held: Mutex::new(None), id: None });
-        Ok(Joined { peer: shared.rank, endpoint, beacon: shared.beacon.remote(), is_caller: true })
+        Ok(Established {
+            peer: shared.rank,
+            endpoint,
+            keep_alive: shared.keep_alive.remote(),
+            is_connector: true,
+        })
     }
 }
 
-impl Drop for Connector {
+impl Drop for ConnectionManager {
     fn drop(&mut self) {
-        self.shared.orders.put(Order::Stop);
+        self.shared.commands.put(Command::Stop);
         self.stopped = self.thread.take().and_then(|thread| thread.join().ok());
         // Connections that the rank never heard of.
-        self.shared.news.take();
+        self.shared.events.take();
     }
 }
 
-struct Helper {
-    desk: Desk,
+struct Worker {
+    table: ConnectionTable,
     method: Box<dyn Method>,
     stop_probes: StopProbes,
 }
 
-impl Helper {
-    fn run(mut self) -> Helper {
+impl Worker {
+    fn run(mut self) -> Worker {
         if let Err(fault) = self.work() {
-            self.desk.shared.news.put(News::Failed(fault));
+            self.table.shared.events.put(Event::Failed(fault));
         }
         self
     }
 
     fn work(&mut self) -> Result<(), Fault> {
-        let shared = self.desk.shared.clone();
-        let patience = shared.device().options.patience;
-        let (mut ticked, mut dialled, mut flush_at) = (Instant::now(), Instant::now(), None);
+        let shared = self.table.shared.clone();
+        let timeout = shared.device().options.timeout;
+        let mut ticked = Instant::now();
+        let mut attempted = Instant::now();
+        let mut flush_at = None;
         loop {
-            for order in shared.orders.take() {
-                let Order::Call(peer, card) = order else { return Ok(()) };
-                if self.desk.calls.is_empty() {
-                    dialled = Instant::now();
+            for command in shared.commands.take() {
+                let Command::Connect(peer, address) = command else { return Ok(()) };
+                if self.table.attempts.is_empty() {
+                    attempted = Instant::now();
                 }
-                if !self.desk.connected.contains_key(&peer) {
-                    self.desk
-                        .calls
-                        .insert(peer, Call { card, quiet_ticks: 0, is_stopped: false, setback: None });
-                    self.method.dial(&mut self.desk, peer)?;
-                    self.method.serve(&mut self.desk)?;
+                if !self.table.connected.contains_key(&peer) {
+                    self.table.attempts.insert(
+                        peer,
+                        Attempt { address, quiet_ticks: 0, is_stopped: false, last_error: None },
+                    );
+                    self.method.attempt(&mut self.table, peer)?;
+                    self.method.serve(&mut self.table)?;
                 }
             }
-            self.method.serve(&mut self.desk)?;
+            self.method.serve(&mut self.table)?;
 
             let now = Instant::now();
-            if now >= dialled + REDIAL {
-                self.redial()?;
-                dialled = now;
+            if now >= attempted + RETRY_EVERY {
+                self.retry()?;
+                attempted = now;
             }
-            if now >= ticked + patience / TICKS {
+            if now >= ticked + timeout / TICKS {
                 // However long this process was suspended, that is one tick.
                 ticked = now;
-                self.tick(patience);
-                if !shared.news.has_items() {
-                    shared.news.put(News::Tick);
+                self.tick(timeout);
+                if !shared.events.has_items() {
+                    shared.events.put(Event::Tick);
                 }
             }
             if flush_at.take_if(|due| now >= *due).is_some() {
@@ -199,50 +214,55 @@ impl Helper {
                 flush_at.get_or_insert(now + LONGEST_HOLD);
             }
 
-            let redial_at = (!self.desk.calls.is_empty()).then_some(dialled + REDIAL);
-            let wake_at = redial_at.into_iter().chain(flush_at).fold(ticked + patience / TICKS, Instant::min);
+            let retry_at = (!self.table.attempts.is_empty()).then_some(attempted + RETRY_EVERY);
+            let wake_at = retry_at.into_iter().chain(flush_at).fold(ticked + timeout / TICKS, Instant::min);
             let limit = Timespec::try_from(wake_at.saturating_duration_since(Instant::now())).ok();
             let method = self.method.descriptor();
             let watched =
-                &mut [PollFd::new(&shared.orders.bell, PollFlags::IN), PollFd::new(&method, PollFlags::IN)];
+                &mut [PollFd::new(&shared.commands.bell, PollFlags::IN), PollFd::new(&method, PollFlags::IN)];
             let _ = poll(watched, limit.as_ref());
         }
     }
 
     /// A stopped peer is left alone, since it would find all the attempts waiting when it resumes.
-    fn redial(&mut self) -> Result<(), Fault> {
-        for peer in self.desk.calls.keys().copied().collect::<Vec<_>>() {
-            if self.desk.calls.get(&peer).is_some_and(|call| !call.is_stopped) {
-                self.method.dial(&mut self.desk, peer)?;
-                self.method.serve(&mut self.desk)?;
+    fn retry(&mut self) -> Result<(), Fault> {
+        for peer in self.table.attempts.keys().copied().collect::<Vec<_>>() {
+            if self.table.attempts.get(&peer).is_some_and(|attempt| !attempt.is_stopped) {
+                self.method.attempt(&mut self.table, peer)?;
+                self.method.serve(&mut self.table)?;
             }
         }
         Ok(())
     }
 
     /// Gives up the calls that have gone unanswered for the whole timeout.
-    fn tick(&mut self, patience: Duration) {
-        let Desk { calls, card, shared, .. } = &mut self.desk;
-        calls.retain(|&peer, call| {
-            call.is_stopped = self.stop_probes.tick(peer, &mut call.quiet_ticks);
-            if call.quiet_ticks < TICKS {
+    fn tick(&mut self, timeout: Duration) {
+        let ConnectionTable { attempts, address, shared, .. } = &mut self.table;
+        attempts.retain(|&peer, attempt| {
+            attempt.is_stopped = self.stop_probes.tick(peer, &mut attempt.quiet_ticks);
+            if attempt.quiet_ticks < TICKS {
                 return true;
             }
-            let setback = call.setback.take().map(|setback| format!(" ({setback})")).unwrap_or_default();
-            let (theirs, ours, seconds) = (call.card.address, card.address, patience.as_secs());
-            let reason = format!("{theirs} has not answered {ours} for {seconds} s{setback}");
-            shared.news.put(News::Unreachable(peer, reason));
+            let last_error =
+                attempt.last_error.take().map(|last_error| format!(" ({last_error})")).unwrap_or_default();
+            let theirs = attempt.address.fabric;
+            let ours = address.fabric;
+            let seconds = timeout.as_secs();
+            let reason = format!("{theirs} has not answered {ours} for {seconds} s{last_error}");
+            shared.events.put(Event::Unreachable(peer, reason));
             false
         });
-        self.stop_probes.retain(|peer| calls.contains_key(&peer));
+        self.stop_probes.retain(|peer| attempts.contains_key(&peer));
     }
 
     fn flush(&self) {
-        self.desk.shared.flush_is_due.store(false, SeqCst);
-        for endpoint in self.desk.connected.values() {
+        self.table.shared.flush_is_due.store(false, SeqCst);
+        for endpoint in self.table.connected.values() {
             let mut held = lock(&endpoint.held);
             // If it fails, the rank finds that its request never completes.
-            let _ = held.take().map(|draft| draft.post(&endpoint.pair));
+            if let Some(draft) = held.take() {
+                let _ = draft.post(&endpoint.pair);
+            }
         }
     }
 }

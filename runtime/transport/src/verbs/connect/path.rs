@@ -4,20 +4,28 @@ use std::io;
 
 use weft_job::Secret;
 
-use super::card::Address;
+use super::address::FabricAddress;
 use crate::verbs::device::Device;
 use crate::verbs::port::Link;
 use crate::verbs::queues::Pair;
 use crate::verbs::sys::*;
 
 /// Of this rank's queue pair `number`.
-pub fn address(device: &Device, number: u32) -> Address {
-    let (port, (_, reads)) = (&device.port, device.read_depths());
-    Address { gid: port.gid().gid, number, lid: port.state.lid, mtu: port.state.active_mtu as u8, reads }
+pub fn address(device: &Device, number: u32) -> FabricAddress {
+    let port = &device.port;
+    let (_, reads) = device.read_depths();
+    FabricAddress {
+        gid: port.gid().gid,
+        number,
+        lid: port.state.lid,
+        mtu: port.state.active_mtu as u8,
+        reads,
+    }
 }
 
-pub fn to(device: &Device, to: &Address) -> ibv_ah_attr {
-    let (port, options) = (&device.port, &device.options);
+pub fn to(device: &Device, to: &FabricAddress) -> ibv_ah_attr {
+    let port = &device.port;
+    let options = &device.options;
     let in_other_subnet = port.gid().gid[..8] != to.gid[..8];
     let is_global =
         port.link == Link::Roce || port.state.flags & IBV_QPF_GRH_REQUIRED != 0 || in_other_subnet;
@@ -28,13 +36,14 @@ pub fn to(device: &Device, to: &Address) -> ibv_ah_attr {
         traffic_class: options.traffic_class,
         ..Default::default()
     };
-    let (sl, is_global) = (options.service_level, is_global.into());
+    let sl = options.service_level;
+    let is_global = is_global.into();
     ibv_ah_attr { grh, dlid: to.lid, sl, is_global, port_num: port.number, ..Default::default() }
 }
 
 /// Both directions start at a packet number that comes from the callee's secret, which neither a stranger nor
 /// a stray packet of an earlier job has.
-pub fn join(pair: &Pair, theirs: &Address, their_pair: u32, secret: &Secret) -> io::Result<()> {
+pub fn join(pair: &Pair, theirs: &FabricAddress, their_pair: u32, secret: &Secret) -> io::Result<()> {
     let device = &pair.queues.device;
     let (start_depth, answer_depth) = device.read_depths();
     let first = secret.digest(b"first packet") as u32 & 0xff_ffff;

@@ -11,8 +11,8 @@ use weft_job::packing::{pack, take};
 use weft_job::{Context, interfaces};
 
 use super::Method;
-use super::card::{Address, Greeting};
-use super::desk::{Desk, Reception};
+use super::address::{FabricAddress, Greeting};
+use super::table::{ConnectionTable, Reception};
 use crate::verbs::device::name_of;
 use crate::verbs::port::{Port, address_of, is_routable};
 use crate::verbs::queues::Pair;
@@ -41,7 +41,8 @@ impl Channel {
 
     /// Its events will carry `peer`.
     fn id(&self, peer: Peer) -> io::Result<Id> {
-        let (mut id, own) = (null_mut(), ptr::without_provenance_mut(peer as usize));
+        let mut id = null_mut();
+        let own = ptr::without_provenance_mut(peer as usize);
         // SAFETY: the channel outlives its ids.
         unsafe {
             check((self.api.rdma_create_id)(self.events.pointer(), &mut id, own, RDMA_PS_TCP))?;
@@ -55,7 +56,8 @@ impl Channel {
         // SAFETY: the event, its id and its private data are valid until it is acknowledged.
         unsafe {
             check((self.api.rdma_get_cm_event)(self.events.pointer(), &mut event)).ok()?;
-            let (copy, rdma_conn_param { private_data, private_data_len, .. }) = (*event, (*event).conn);
+            let copy = *event;
+            let rdma_conn_param { private_data, private_data_len, .. } = (*event).conn;
             let data = (!private_data.is_null())
                 .then(|| std::slice::from_raw_parts(private_data, private_data_len.into()));
             let found = (copy, (*copy.id).context.addr() as Peer, data.and_then(|mut data| take(&mut data)));
@@ -109,20 +111,20 @@ impl Listener {
     }
 }
 
-struct Attempt {
+struct Pending {
     pair: Option<Pair>,
     id: Id,
 }
 
 pub struct RdmaCm {
-    attempts: BTreeMap<Peer, Attempt>,
+    pending: BTreeMap<Peer, Pending>,
     listener: Listener,
     api: &'static Rdmacm,
 }
 
 impl RdmaCm {
     pub fn new(listener: Listener) -> RdmaCm {
-        RdmaCm { attempts: BTreeMap::new(), api: listener.channel.api, listener }
+        RdmaCm { pending: BTreeMap::new(), api: listener.channel.api, listener }
     }
 
     /// iWARP has neither option and may refuse them.
@@ -147,25 +149,27 @@ impl RdmaCm {
         pair.map_err(shared.device().cannot("create a queue pair"))
     }
 
-    fn take_call(
+    fn take_request(
         &mut self,
-        desk: &mut Desk,
+        table: &mut ConnectionTable,
         event: &rdma_cm_event,
-        caller: Option<Greeting>,
+        connector: Option<Greeting>,
     ) -> Result<(), Fault> {
         let api = self.api;
         // SAFETY: a request comes with a new id.
-        let id = unsafe { Owned::new(event.id, api.rdma_destroy_id) }.cannot("take a call")?;
-        let Some(caller) = caller.filter(|caller| desk.judge(caller, &[]) == Reception::Welcome) else {
+        let id = unsafe { Owned::new(event.id, api.rdma_destroy_id) }.cannot("take a connection request")?;
+        let Some(connector) =
+            connector.filter(|connector| table.judge(connector, &[]) == Reception::Accepted)
+        else {
             // SAFETY: the id is live.
             unsafe { (api.rdma_reject)(id.pointer(), ptr::null(), 0) };
             return Ok(());
         };
-        self.attempts.remove(&caller.rank);
-        self.tune(&id, &desk.shared);
-        let pair = self.create_pair(&id, &desk.shared)?;
-        let answer = pack(&desk.answer(&[]));
-        let (start_depth, answer_depth) = desk.shared.device().read_depths();
+        self.pending.remove(&connector.rank);
+        self.tune(&id, &table.shared);
+        let pair = self.create_pair(&id, &table.shared)?;
+        let answer = pack(&table.answer(&[]));
+        let (start_depth, answer_depth) = table.shared.device().read_depths();
         // The event gives the caller's depths as they are seen from this side.
         let depths =
             (start_depth.min(event.conn.initiator_depth), answer_depth.min(event.conn.responder_resources));
@@ -174,19 +178,19 @@ impl RdmaCm {
             // SAFETY: the endpoint holds the id, and the answer outlives the call.
             check(unsafe { (api.rdma_accept)(id, &mut terms(&answer, depths)) })
         };
-        desk.hand_over(&caller, false, (pair, Some(id)), accept)
+        table.hand_over(&connector, false, (pair, Some(id)), accept)
     }
 
     /// Takes an attempt one step on. If it has failed it is dropped, and the next dial starts another.
     fn advance(
         &mut self,
-        desk: &mut Desk,
+        table: &mut ConnectionTable,
         peer: Peer,
         event: &rdma_cm_event,
         answer: Option<Greeting>,
     ) -> Result<(), Fault> {
-        let (Some(Attempt { mut pair, id }), Some(call)) =
-            (self.attempts.remove(&peer), desk.calls.get(&peer))
+        let (Some(Pending { mut pair, id }), Some(attempt)) =
+            (self.pending.remove(&peer), table.attempts.get(&peer))
         else {
             return Ok(());
         };
@@ -196,26 +200,26 @@ impl RdmaCm {
                 check(unsafe { (self.api.rdma_resolve_route)(id.pointer(), RESOLVE_MILLISECONDS) })
             }
             RDMA_CM_EVENT_ROUTE_RESOLVED => {
-                pair = Some(self.create_pair(&id, &desk.shared)?);
-                let greeting = pack(&desk.greeting_for(call, &[]));
-                let depths = desk.shared.device().read_depths();
+                pair = Some(self.create_pair(&id, &table.shared)?);
+                let greeting = pack(&table.greeting_for(attempt, &[]));
+                let depths = table.shared.device().read_depths();
                 // SAFETY: the id is live, and the greeting outlives the call.
                 check(unsafe { (self.api.rdma_connect)(id.pointer(), &mut terms(&greeting, depths)) })
             }
             RDMA_CM_EVENT_ESTABLISHED
                 if let Some(answer) =
-                    answer.filter(|answer| answer.rank == peer && desk.awaits(answer, &[]))
+                    answer.filter(|answer| answer.rank == peer && table.awaits(answer, &[]))
                     && let Some(pair) = pair.take() =>
             {
-                return desk.open(&answer, pair, Some(id));
+                return table.open(&answer, pair, Some(id));
             }
             // SAFETY: it returns a constant string for any number.
             other => Err(io::Error::other(unsafe { string((self.api.rdma_event_str)(other)) })),
         };
-        let attempt = Attempt { pair, id };
+        let pending = Pending { pair, id };
         match step {
-            Ok(()) => drop(self.attempts.insert(peer, attempt)),
-            Err(error) => desk.note_setback(peer, error),
+            Ok(()) => drop(self.pending.insert(peer, pending)),
+            Err(error) => table.note_error(peer, error),
         }
         Ok(())
     }
@@ -234,30 +238,30 @@ fn terms(greeting: &[u8], (initiator_depth, responder_resources): (u8, u8)) -> r
 }
 
 impl Method for RdmaCm {
-    fn address(&self) -> Address {
+    fn address(&self) -> FabricAddress {
         let gid = match self.listener.address {
             IpAddr::V4(address) => address.to_ipv6_mapped(),
             IpAddr::V6(address) => address,
         };
         // SAFETY: the id is live.
         let port = u16::from_be(unsafe { (self.api.rdma_get_src_port)(self.listener.id.pointer()) });
-        Address { gid: gid.octets(), number: port.into(), ..Address::default() }
+        FabricAddress { gid: gid.octets(), number: port.into(), ..FabricAddress::default() }
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.listener.channel.descriptor
     }
 
-    fn dial(&mut self, desk: &mut Desk, peer: Peer) -> Result<(), Fault> {
+    fn attempt(&mut self, table: &mut ConnectionTable, peer: Peer) -> Result<(), Fault> {
         // The kernel repeats an attempt's messages itself.
-        if self.attempts.contains_key(&peer) {
+        if self.pending.contains_key(&peer) {
             return Ok(());
         }
         let id = self.listener.channel.id(peer).cannot("create an RDMA CM id")?;
-        self.tune(&id, &desk.shared);
-        let Address { gid, number, .. } = desk.calls[&peer].card.address;
-        let (from, to) =
-            (socket_address(self.listener.address, 0), socket_address(address_of(gid), number as u16));
+        self.tune(&id, &table.shared);
+        let FabricAddress { gid, number, .. } = table.attempts[&peer].address.fabric;
+        let from = socket_address(self.listener.address, 0);
+        let to = socket_address(address_of(gid), number as u16);
         // SAFETY: the id and both addresses are live.
         match check(unsafe {
             (self.api.rdma_resolve_addr)(
@@ -267,19 +271,19 @@ impl Method for RdmaCm {
                 RESOLVE_MILLISECONDS,
             )
         }) {
-            Ok(()) => drop(self.attempts.insert(peer, Attempt { pair: None, id })),
-            Err(error) => desk.note_setback(peer, error),
+            Ok(()) => drop(self.pending.insert(peer, Pending { pair: None, id })),
+            Err(error) => table.note_error(peer, error),
         }
         Ok(())
     }
 
-    fn serve(&mut self, desk: &mut Desk) -> Result<(), Fault> {
+    fn serve(&mut self, table: &mut ConnectionTable) -> Result<(), Fault> {
         while let Some((event, peer, greeting)) = self.listener.channel.next_event() {
             // What befalls a finished connection shows in its completions.
             if event.event == RDMA_CM_EVENT_CONNECT_REQUEST {
-                self.take_call(desk, &event, greeting)?;
-            } else if self.attempts.get(&peer).is_some_and(|attempt| attempt.id.pointer() == event.id) {
-                self.advance(desk, peer, &event, greeting)?;
+                self.take_request(table, &event, greeting)?;
+            } else if self.pending.get(&peer).is_some_and(|pending| pending.id.pointer() == event.id) {
+                self.advance(table, peer, &event, greeting)?;
             }
         }
         Ok(())

@@ -9,28 +9,27 @@ use std::ptr::NonNull;
 use std::sync::OnceLock;
 
 use libc::sockaddr;
-use libloading::Library;
+use weft_settings::library::{Library, LoadError, Symbols};
 
 use crate::Fault;
 pub use types::*;
 
 macro_rules! library {
-    ($name:ident, $file:literal, $cure:literal; $(fn $function:ident($($_:ident: $takes:ty),*) -> $gives:ty;)*) => {
+    ($name:ident, $file:literal, $fix:literal; $(fn $function:ident($($_:ident: $takes:ty),*) -> $gives:ty;)*) => {
         pub struct $name {
             $(pub $function: unsafe extern "C" fn($($takes),*) -> $gives,)*
-            _library: Library,
         }
 
         impl $name {
-            /// It stays loaded, since its providers have no way to be unloaded.
+            /// Loads the library, unless that has been tried already.
             pub fn load() -> Result<&'static $name, Fault> {
-                static LOADED: OnceLock<Result<$name, libloading::Error>> = OnceLock::new();
+                static LOADED: OnceLock<Result<$name, LoadError>> = OnceLock::new();
                 // SAFETY: the file is the library of that name, and these are its functions' types.
                 let loaded = LOADED.get_or_init(|| unsafe {
-                    let library = Library::new($file)?;
-                    Ok($name { $($function: *library.get(stringify!($function).as_bytes())?,)* _library: library })
+                    let library = Library::open($file, Symbols::Local)?;
+                    Ok($name { $($function: library.function(stringify!($function))?,)* })
                 });
-                loaded.as_ref().map_err(|error| Fault::new(format!("{error}; {}", $cure)))
+                loaded.as_ref().map_err(|error| Fault::new(format!("{error}; {}", $fix)))
             }
         }
     };

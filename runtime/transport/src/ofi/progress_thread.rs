@@ -68,7 +68,7 @@ impl Handover {
     }
 }
 
-pub struct Duty {
+pub struct Poller {
     pub endpoint: Rc<Endpoint>,
     pub slots: Rc<Slots>,
     pub descriptor: Descriptor,
@@ -77,17 +77,18 @@ pub struct Duty {
 
 // SAFETY: the handover gives the endpoint to one thread at a time. The deputy clones nothing, and returns the duty
 // to be dropped by the rank.
-unsafe impl Send for Duty {}
+unsafe impl Send for Poller {}
 
-impl Duty {
-    fn run(self, handover: &Handover) -> Duty {
+impl Poller {
+    fn run(self, handover: &Handover) -> Poller {
         // It can take milliseconds, so the rank does not do it. A failure shows at the barrier.
         let _ = membarrier(RegisterPrivateExpedited);
         while !handover.must_stop.load(Relaxed) {
             let seen = handover.visits.load(Relaxed);
             thread::park_timeout(if handover.shared_regions.load(Relaxed) > 0 { SHORT_TICK } else { TICK });
             while let Some(mut kept) = handover.take(seen) {
-                let (before, mut sleep) = (kept.len(), Sleep::new(None));
+                let before = kept.len();
+                let mut sleep = Sleep::new(None);
                 self.work(&mut kept);
                 let is_busy = kept.len() > before;
                 let wake = if is_busy { Wake::Now } else { self.endpoint.arm() };
@@ -125,23 +126,23 @@ impl Duty {
 }
 
 /// The rank's side. Its visits may nest.
-pub struct Deputy {
+pub struct ProgressThread {
     handover: Arc<Handover>,
-    thread: Option<JoinHandle<Duty>>,
+    thread: Option<JoinHandle<Poller>>,
     depth: u32,
     /// What came while the rank was away.
     pub kept: Vec<Kept>,
 }
 
-impl Deputy {
+impl ProgressThread {
     /// The rank is then on a visit.
-    pub fn start(duty: Duty) -> Result<Deputy, Fault> {
+    pub fn start(poller: Poller) -> Result<ProgressThread, Fault> {
         let lacks_barrier = !membarrier_query().contains_command(PrivateExpedited);
         let handover = Arc::new(Handover { visits: 1.into(), lacks_barrier, ..Handover::default() });
         let theirs = handover.clone();
-        let thread = background::spawn("weft-ofi", move || duty.run(&theirs));
+        let thread = background::spawn("weft-ofi", move || poller.run(&theirs));
         let thread = Some(thread.cannot("start a thread")?);
-        Ok(Deputy { handover, thread, depth: 1, kept: Vec::new() })
+        Ok(ProgressThread { handover, thread, depth: 1, kept: Vec::new() })
     }
 
     #[inline]
@@ -181,13 +182,15 @@ impl Deputy {
     }
 
     pub fn count_shared(&self, change: isize) {
-        if self.handover.shared_regions.fetch_add(change, Relaxed) == 0 {
-            self.thread.iter().for_each(|thread| thread.thread().unpark());
+        if self.handover.shared_regions.fetch_add(change, Relaxed) == 0
+            && let Some(thread) = &self.thread
+        {
+            thread.thread().unpark();
         }
     }
 }
 
-impl Drop for Deputy {
+impl Drop for ProgressThread {
     fn drop(&mut self) {
         self.enter();
         self.handover.must_stop.store(true, Relaxed);

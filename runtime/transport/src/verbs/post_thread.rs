@@ -10,33 +10,33 @@ use std::thread::JoinHandle;
 
 use weft_job::background;
 
-type Errand = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
-pub struct Porter(Option<(Sender<Errand>, JoinHandle<()>)>);
+pub struct PostThread(Option<(Sender<Task>, JoinHandle<()>)>);
 
-impl Porter {
+impl PostThread {
     /// On the thread that opened the device.
-    pub fn start() -> io::Result<Porter> {
-        let (errands, due) = channel::<Errand>();
-        let thread = background::spawn("weft-porter", move || due.into_iter().for_each(|errand| errand()))?;
-        Ok(Porter(Some((errands, thread))))
+    pub fn start() -> io::Result<PostThread> {
+        let (tasks, due) = channel::<Task>();
+        let thread = background::spawn("weft-verbs-post", move || due.into_iter().for_each(|task| task()))?;
+        Ok(PostThread(Some((tasks, thread))))
     }
 
     /// Waits for the call's status.
     #[cold]
     pub fn call(&self, call: impl FnOnce() -> c_int + Send + 'static) -> c_int {
         let (answer, status) = channel();
-        if let Some((errands, _)) = &self.0 {
-            let _ = errands.send(Box::new(move || _ = answer.send(call())));
+        if let Some((tasks, _)) = &self.0 {
+            let _ = tasks.send(Box::new(move || _ = answer.send(call())));
         }
         status.recv().unwrap_or(libc::EPIPE)
     }
 }
 
-impl Drop for Porter {
+impl Drop for PostThread {
     fn drop(&mut self) {
-        if let Some((errands, thread)) = self.0.take() {
-            drop(errands);
+        if let Some((tasks, thread)) = self.0.take() {
+            drop(tasks);
             let _ = thread.join();
         }
     }

@@ -45,7 +45,7 @@ impl Read {
 
 #[derive(Default)]
 #[repr(C, align(128))]
-pub struct Board {
+pub struct SplitRead {
     /// From the top: the owner, the first part that is free, and the one after the last.
     free: AtomicU64,
     reported: AtomicU64,
@@ -62,8 +62,8 @@ fn back(free: u64) -> u64 {
     free & FIELD
 }
 
-impl Board {
-    /// For the reader, once the last read has its [`Board::outcome`]. It keeps the first part, which is returned.
+impl SplitRead {
+    /// For the reader, once the last read has its [`SplitRead::outcome`]. It keeps the first part, which is returned.
     pub fn post(&self, owner: usize, read: Read) -> Range<usize> {
         self.reported.store(0, Relaxed);
         self.from.store(read.from as u64, Relaxed);
@@ -86,8 +86,8 @@ impl Board {
 
     /// For the reader, once no part is free: whether the owner's were copied, or `None` while it is still at one.
     pub fn outcome(&self) -> Option<bool> {
-        let (taken, reported) =
-            (self.posted().parts() - back(self.free.load(Relaxed)), self.reported.load(Acquire));
+        let taken = self.posted().parts() - back(self.free.load(Relaxed));
+        let reported = self.reported.load(Acquire);
         (reported % FAILURE == taken).then_some(reported < FAILURE)
     }
 

@@ -14,9 +14,9 @@ const WAITS_FOR_MESSAGE: u32 = 1;
 const WAITS_FOR_ROOM_TOO: u32 = 2;
 
 #[derive(Default)]
-pub struct Slumber(AtomicU32);
+pub struct SleepState(AtomicU32);
 
-impl Slumber {
+impl SleepState {
     pub fn arm(&self, waits_for_room: bool) {
         self.0.swap(if waits_for_room { WAITS_FOR_ROOM_TOO } else { WAITS_FOR_MESSAGE }, SeqCst);
         fence(SeqCst);

@@ -14,23 +14,23 @@ use crate::Peer;
 /// The word that probes read and are read into.
 const PROBED: usize = 0;
 /// The bytes 0 and 1, for writing to a peer.
-const TRUTH: usize = 8;
+const BOOLEANS: usize = 8;
 const FIRST_PACKET: usize = 16;
 /// A byte for each rank, which it sets while it is not watching our ring.
 const ASLEEP: usize = 64;
 
-pub struct Beacon(Memory);
+pub struct KeepAliveTarget(Memory);
 
-impl Beacon {
-    pub fn new(device: &Arc<Device>, ranks: u32) -> io::Result<Beacon> {
+impl KeepAliveTarget {
+    pub fn new(device: &Arc<Device>, ranks: u32) -> io::Result<KeepAliveTarget> {
         let memory = Memory::new(device, ASLEEP + ranks as usize, ANY_ACCESS)?;
         let first = Trailer { credits: device.options.first_window, ..Trailer::default() };
         // SAFETY: both places are in the new memory, which nobody else knows yet.
         unsafe {
-            memory.at(TRUTH + 1).write(1);
+            memory.at(BOOLEANS + 1).write(1);
             memory.at(FIRST_PACKET).cast::<[u8; WORD]>().write(first.encode());
         }
-        Ok(Beacon(memory))
+        Ok(KeepAliveTarget(memory))
     }
 
     pub fn remote(&self) -> Remote {
@@ -53,8 +53,8 @@ impl Beacon {
     }
 
     pub fn announce_sleep(&self, theirs: Remote, rank: Peer, asleep: bool) -> Request {
-        let (local, remote) =
-            (self.0.segment(TRUTH + usize::from(asleep), 1), theirs.plus(ASLEEP + rank as usize));
+        let local = self.0.segment(BOOLEANS + usize::from(asleep), 1);
+        let remote = theirs.plus(ASLEEP + rank as usize);
         Request { opcode: IBV_WR_RDMA_WRITE, local, remote, id: None }
     }
 

@@ -15,7 +15,7 @@ use crate::{Fault, Peer, Wake};
 const KEY: &str = "shm";
 const RETRY_AFTER: Duration = Duration::from_millis(2);
 
-pub struct Meeting {
+pub struct Setup {
     /// The host's ranks, ascending.
     pub ranks: Vec<Peer>,
     pub(super) plan: Plan,
@@ -29,15 +29,15 @@ pub fn wait_for_neighbours(job: &Job, prepare: impl FnOnce(&mut Sleep)) -> Resul
     if sleep.wait() { Ok(()) } else { Err(Fault::new("the launcher has gone, so the job ends")) }
 }
 
-impl Meeting {
+impl Setup {
     /// Comes before the launcher's barrier.
-    pub fn announce(job: &Job, ranks: Vec<Peer>) -> Result<Meeting, Fault> {
+    pub fn announce(job: &Job, ranks: Vec<Peer>) -> Result<Setup, Fault> {
         let plan = Plan::for_ranks(ranks.len())?;
         let handover = (ranks[0] == job.rank).then(|| Handover::new(plan.bytes())).transpose()?;
         if let Some(handover) = &handover {
             job.put(KEY, &handover.invitation)?;
         }
-        Ok(Meeting { ranks, plan, handover })
+        Ok(Setup { ranks, plan, handover })
     }
 
     /// Comes after the barrier.
@@ -66,7 +66,7 @@ impl Meeting {
             naming != Naming::Abstract && matches!(kind, ErrorKind::NotFound | ErrorKind::ConnectionRefused)
         };
         loop {
-            match handover::call(&invitation, naming) {
+            match handover::connect(&invitation, naming) {
                 Err(error) if is_early(error.kind()) => std::thread::sleep(RETRY_AFTER),
                 maker => return maker.and_then(|maker| handover::fetch(maker, &invitation)).cannot(&action),
             }

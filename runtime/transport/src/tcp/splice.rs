@@ -17,21 +17,23 @@ const CAPACITY: usize = 1 << 20;
 const MOST_OPEN: usize = 2;
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Conduit {
+pub struct SplicePipe {
     outlet: OwnedFd,
     inlet: OwnedFd,
     /// The pipe holds this much of the start of the data.
     held: usize,
 }
 
-impl Conduit {
+impl SplicePipe {
     /// With `None` the data is copied.
-    pub fn open() -> Option<Conduit> {
-        (OPEN.load(Relaxed) < MOST_OPEN).then_some(())?;
+    pub fn open() -> Option<SplicePipe> {
+        if OPEN.load(Relaxed) >= MOST_OPEN {
+            return None;
+        }
         let (outlet, inlet) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
         fcntl_setpipe_size(&inlet, CAPACITY).ok()?;
         OPEN.fetch_add(1, Relaxed);
-        Some(Conduit { outlet, inlet, held: 0 })
+        Some(SplicePipe { outlet, inlet, held: 0 })
     }
 
     /// Like `send`; the next call must go on where this one ended. `None` if these pages cannot be lent.
@@ -44,12 +46,17 @@ impl Conduit {
         }
         let sent =
             without_sigpipe(|| splice(&self.outlet, None, socket, None, self.held, SpliceFlags::NONBLOCK));
-        let is_forbidden = matches!(sent, Err(Errno::PERM | Errno::NOSYS | Errno::INVAL));
-        (!is_forbidden).then(|| sent.inspect(|count| self.held -= count))
+        match sent {
+            // The system forbids the call.
+            Err(Errno::PERM | Errno::NOSYS | Errno::INVAL) => return None,
+            Err(_) => {}
+            Ok(count) => self.held -= count,
+        }
+        Some(sent)
     }
 }
 
-impl Drop for Conduit {
+impl Drop for SplicePipe {
     fn drop(&mut self) {
         OPEN.fetch_sub(1, Relaxed);
     }
