@@ -61,6 +61,7 @@ static void allreduce(void) {
     if (rank == 0)
         for (int64_t start = peer_nanoseconds(); peer_nanoseconds() < start + ENTRY_NANOSECONDS;) usleep(100);
     MPI_Allreduce(&out, in, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    end_turn(0);
 }
 
 /* The first half of the steps is not counted, which leaves out what only the first messages cost. */
