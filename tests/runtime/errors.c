@@ -10,6 +10,40 @@ static void ask_size(MPI_Comm *comm, int *code, ...) {
     MPI_Comm_size(*comm, &size_in_handler);
 }
 
+/* A freed key works while an attribute has it, and its number is refused some time after that. */
+static void free_keys_in_use(void) {
+    enum { KEYS = 40 };
+    int keys[KEYS], key, found;
+    void *value;
+    for (int i = 0; i < KEYS; i++) {
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+        MPI_Comm_set_attr(WORLD, keys[i] = key, &keys[i]);
+        MPI_Comm_free_keyval(&key);
+    }
+    for (int i = 0; i < KEYS; i++) {
+        CHECK(MPI_Comm_get_attr(WORLD, keys[i], &value, &found) == MPI_SUCCESS && found && value == &keys[i]);
+        MPI_Comm_delete_attr(WORLD, keys[i]);
+    }
+    for (int i = 0; i < KEYS; i++) {
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+        MPI_Comm_free_keyval(&key);
+    }
+    for (int i = 0; i < KEYS; i++) FAILS(KEYVAL, MPI_Comm_get_attr(WORLD, keys[i], &value, &found));
+}
+
+static void remove_class_with_codes(void) {
+#if MPI_VERSION >= 5
+    int class, codes[2];
+    MPI_Add_error_class(&class);
+    for (int i = 0; i < 2; i++) MPI_Add_error_code(class, &codes[i]);
+    for (int i = 0; i < 2; i++) {
+        FAILS(ARG, MPI_Remove_error_class(class));
+        CHECK(MPI_Remove_error_code(codes[i]) == MPI_SUCCESS);
+    }
+    CHECK(MPI_Remove_error_class(class) == MPI_SUCCESS);
+#endif
+}
+
 int main(int argc, char **argv) {
     int data[4] = {0}, out[4];
     MPI_Datatype loose, stale;
@@ -54,6 +88,8 @@ int main(int argc, char **argv) {
     FAILS(REQUEST, MPI_Cancel(&request));
     MPI_Send(data, 1, MPI_INT, rank, 1, WORLD);
     MPI_Wait(&request, &status);
+    free_keys_in_use();
+    remove_class_with_codes();
 
     MPI_Comm freed;
     MPI_Errhandler handler;
