@@ -12,17 +12,18 @@ use crate::scratch::Scratch;
 use crate::stream::{Current, Stream};
 use crate::sys::{CU_EVENT_DISABLE_TIMING, CU_MEMHOSTALLOC_DEVICEMAP, Handle};
 
-/// Tens of microseconds on the bus, against the few that each copy takes to start.
+/// The length of a chunk. It takes tens of microseconds on the bus, against the few that each copy takes to start.
 pub const CHUNK: usize = 512 << 10;
 
-/// With unified addressing, kernels reach it at the host's address.
+/// A piece of the host's pinned memory. With unified addressing, kernels reach it at the host's address.
 #[derive(Clone, Copy)]
 pub struct Chunk {
     pub start: *mut u8,
-    /// Follows the GPU's last use of it.
+    /// The event that follows the GPU's last use of the chunk.
     pub event: Handle,
 }
 
+/// The runtime's stream, kernels and memory in one context.
 pub struct Context {
     pub cuda: Rc<Cuda>,
 
@@ -51,6 +52,7 @@ impl Context {
         })
     }
 
+    /// Makes this the thread's current context, until the result is dropped.
     #[must_use]
     pub fn enter(&self) -> Current<'_> {
         self.stream.enter()
@@ -71,6 +73,7 @@ impl Context {
         }
     }
 
+    /// Takes an idle chunk, or pins a new one.
     pub fn take_chunk(&self) -> Chunk {
         self.idle_chunks.borrow_mut().pop().unwrap_or_else(|| {
             let cuda = &self.cuda;

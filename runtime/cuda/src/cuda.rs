@@ -10,9 +10,11 @@ use weft_settings::{CUDA_DEFAULT_STREAM, CUDA_IPC, CUDA_RDMA, CUDA_SCRATCH_LIMIT
 use crate::mappings::Mappings;
 use crate::sys::{CUDA_SUCCESS, Driver, Status};
 
+/// The loaded driver, with this rank's settings and counters.
 pub struct Cuda {
     pub driver: Arc<Driver>,
     pub job: Job,
+    /// The variant's image of `kernels.cu`.
     pub kernels: *const u8,
     pub waits_for_default_stream: bool,
     pub uses_ipc: bool,

@@ -14,17 +14,18 @@ use crate::stream::Stream;
 use crate::sys::{CUDA_SUCCESS, Handle};
 
 const THREADS_IN_A_BLOCK: usize = 256;
-/// Enough to fill any GPU. Beyond that each thread loops.
+/// The most blocks of a launch, which is enough to fill any GPU. Beyond that each thread loops.
 const MOST_BLOCKS: usize = 4096;
 const WIDEST_WORD: usize = 16;
-/// More than most tables need, so that one can take another's memory.
+/// The least room of a table. It is more than most need, so that one can take another's memory.
 const SMALLEST_TABLE: usize = 1024;
 
+/// The kernels that have been loaded into one context, and their datatypes' tables.
 #[derive(Default)]
 pub struct Kernels {
     module: OnceCell<Handle>,
     functions: RefCell<BTreeMap<&'static CStr, Handle>>,
-    /// By the datatype's address, which no other can have while the entry refers to it.
+    /// The tables by their datatypes' addresses, which no other datatype can have while the entry refers to it.
     tables: RefCell<BTreeMap<*const Datatype, Table>>,
     /// The tables of freed datatypes, whose memory new ones take.
     unused: RefCell<Vec<Table>>,
@@ -40,7 +41,7 @@ struct Table {
     alignment: usize,
 }
 
-/// The kernel, the size of an operand and its alignment.
+/// Returns the kernel for a reduction, the size of an operand and its alignment.
 fn reduction(op: Builtin, operand: Operand) -> Option<(&'static CStr, usize, usize)> {
     use Number::*;
     let single = |number: Number| {
@@ -81,8 +82,10 @@ fn reduction(op: Builtin, operand: Operand) -> Option<(&'static CStr, usize, usi
     }
 }
 
-/// The context is current in all of these.
+/// The stream's context is current in all of these methods.
 impl Kernels {
+    /// Starts a copy between two places, of which one or both have a datatype.
+    ///
     /// # Safety
     /// Both places hold `len` bytes, which kernels can reach, until the copy is complete.
     pub unsafe fn start_packing(&self, stream: &Stream, from: &Place, to: &Place, len: usize) {
@@ -99,7 +102,7 @@ impl Kernels {
         unsafe { self.launch(stream, c"weft_copy", words, parameters) }
     }
 
-    /// `None` if no kernel serves.
+    /// Starts a reduction of `left` into `right`. Returns `None` if no kernel serves.
     ///
     /// # Safety
     /// Both addresses hold `len` bytes on this GPU until the kernel is complete.
@@ -177,7 +180,8 @@ impl Kernels {
         function
     }
 
-    /// Its address and alignment. It takes the place of a freed datatype's, so the tables do not pile up.
+    /// Returns the address and the alignment of a datatype's table. A new one takes the place of a freed datatype's,
+    /// so the tables do not pile up.
     fn table(&self, stream: &Stream, datatype: &Rc<Datatype>) -> (usize, usize) {
         let mut tables = self.tables.borrow_mut();
         if let Some(table) = tables.get(&Rc::as_ptr(datatype)) {

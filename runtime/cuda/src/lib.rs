@@ -49,7 +49,7 @@ impl Contexts {
         Ok(Rc::new(Contexts { cuda: Cuda::open(job, kernels)?, known: RefCell::default() }))
     }
 
-    /// It keeps one reference to the context, however often it is asked.
+    /// Returns the primary context of a GPU. It keeps one reference to that context, however often it is asked.
     fn primary_context(&self, ordinal: c_int) -> Rc<Context> {
         let mut device = 0;
         let mut handle = ptr::null_mut();

@@ -16,6 +16,7 @@ use weft_transport::gpu_idle_limit;
 
 use crate::sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_SUCCESS, Driver};
 
+/// One allocation of another process, mapped into this one.
 pub struct Mapping {
     pub peer: Peer,
     /// The whole allocation's number and addresses, in its owner.
@@ -29,7 +30,8 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// If the program has destroyed the context, the mapping went with it and its address may be another's now.
+    /// Closes the mapping. If the program has destroyed the context, the mapping went with it and its address may be
+    /// another's now.
     pub fn close(self, driver: &Driver) {
         let there = driver.allocation_at(self.base);
         if there.len == 0 || there.id != self.id {
@@ -55,7 +57,7 @@ pub struct Mappings {
 
 #[derive(Default)]
 struct State {
-    /// With the time of their last use, the earliest first. One that is in use is not here.
+    /// The mappings that are not in use, with the time of their last use, the earliest first.
     idle: Vec<(Mapping, Instant)>,
     has_thread: bool,
 }
@@ -71,10 +73,12 @@ impl Mappings {
         }))
     }
 
+    /// Takes a kept mapping out of the cache, for a copy.
     pub fn take(&self, is_wanted: impl Fn(&Mapping) -> bool) -> Option<Mapping> {
         self.lock().idle.extract_if(.., |(it, _)| is_wanted(it)).next().map(|(mapping, _)| mapping)
     }
 
+    /// Puts a mapping into the cache, and closes the oldest ones that are over its limits.
     pub fn keep(self: &Arc<Self>, mapping: Mapping) {
         if self.most == 0 || mapping.theirs.len() > self.most_bytes {
             return mapping.close(&self.driver);
@@ -100,7 +104,7 @@ impl Mappings {
         }
     }
 
-    /// The thread's work, which ends with the last mapping.
+    /// Closes mappings as they expire. It is the thread's work, and ends with the last mapping.
     fn close_idle(&self) {
         // In the default mode, this thread's calls could spoil a graph that the program is capturing.
         let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -111,7 +115,7 @@ impl Mappings {
         }
     }
 
-    /// Returns the time until the next one expires.
+    /// Closes the mappings that have expired. Returns the time until the next one does.
     fn close_expired(&self) -> Option<Duration> {
         let mut state = self.lock();
         for (mapping, _) in state.idle.extract_if(.., |(_, used)| used.elapsed() >= self.idle_limit) {

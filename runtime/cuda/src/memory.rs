@@ -19,7 +19,7 @@ use crate::sys::Allocation;
 pub struct Memory {
     pub context: Rc<Context>,
     pub allocation: Allocation,
-    /// Scratch memory is busy while it is held.
+    /// The block of scratch memory, if it is one. Holding it keeps it busy.
     block: Option<Rc<Block>>,
     mapping: Cell<Option<Mapping>>,
 }

@@ -7,13 +7,14 @@ use weft_core::gpu::Place;
 
 use crate::context::{CHUNK, Chunk, Context};
 
+/// One transfer between a place on a GPU and the host.
 pub struct Pipeline {
     context: Rc<Context>,
     place: Place,
     len: usize,
-    /// The bytes that the processor has taken or given.
+    /// How many bytes the processor has taken or given.
     position: usize,
-    /// The data's even and odd chunks' worth.
+    /// The chunks for the even and the odd pieces of the data.
     chunks: [Option<Chunk>; 2],
 }
 
@@ -25,6 +26,7 @@ impl Pipeline {
         Pipeline { context, place, len, position: 0, chunks: [None; 2] }
     }
 
+    /// Fills `into` with the next bytes from the GPU.
     pub fn read(&mut self, mut into: &mut [u8]) {
         assert!(into.len() <= self.len - self.position);
         while !into.is_empty() {
@@ -47,6 +49,7 @@ impl Pipeline {
         }
     }
 
+    /// Sends `from` to the GPU as the next bytes.
     pub fn write(&mut self, mut from: &[u8]) {
         assert!(from.len() <= self.len - self.position);
         while !from.is_empty() {

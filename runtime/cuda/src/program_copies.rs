@@ -36,7 +36,7 @@ impl Context {
         }
     }
 
-    /// As [`Context::sync_copies_to`], for all the context's memory.
+    /// Does what [`Context::sync_copies_to`] does, for all the context's memory.
     pub fn sync_all_copies(&self) {
         if self.syncs_copies.get() {
             return;

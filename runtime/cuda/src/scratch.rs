@@ -9,7 +9,8 @@ use std::rc::Rc;
 use crate::stream::Stream;
 use crate::sys::Allocation;
 
-/// The driver packs smaller allocations together, and sharing one would expose its neighbours.
+/// The least size of a block. The driver packs smaller allocations together, and sharing one would expose its
+/// neighbours.
 const GRAIN: usize = 2 << 20;
 
 pub struct Block {
@@ -24,7 +25,8 @@ pub struct Block {
 pub struct Scratch(RefCell<Vec<Rc<Block>>>);
 
 impl Scratch {
-    /// `None` past the limit, or when the GPU is full.
+    /// Takes an idle block of at least `len` bytes, or allocates one. Returns `None` past the limit, or when the GPU
+    /// is full.
     pub fn take_block(&self, stream: &Stream, len: usize) -> Option<Rc<Block>> {
         let is_idle = |block: &Rc<Block>| Rc::strong_count(block) == 1;
         let mut blocks = self.0.borrow_mut();

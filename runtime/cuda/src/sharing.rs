@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::mappings::Mapping;
 use crate::sys::{Allocation, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, CUDA_SUCCESS, IpcHandle};
 
+/// What another process needs to map some bytes of an allocation.
 struct Ticket {
     handle: IpcHandle,
     /// The whole allocation's number and addresses, in its owner.
@@ -28,7 +29,7 @@ impl Ticket {
         [&self.handle.0, words.as_flattened()].concat()
     }
 
-    /// `None` unless it stands for `len` bytes or more.
+    /// Reads a ticket. Returns `None` unless it stands for `len` bytes or more.
     fn from_bytes(bytes: &[u8], len: usize) -> Option<Ticket> {
         let (handle, words) = bytes.split_first_chunk()?;
         let [id, start, end, offset] =
@@ -39,6 +40,7 @@ impl Ticket {
 }
 
 impl Context {
+    /// Makes a ticket for `len` bytes at `address`, if they can be shared.
     pub fn ticket(&self, allocation: &Allocation, address: usize, len: usize) -> Option<Vec<u8>> {
         if !(self.cuda.uses_ipc && allocation.can_share(address, len)) {
             return None;
@@ -54,6 +56,8 @@ impl Context {
             .then(|| Ticket { handle, their_id, offset: address - theirs.start, theirs }.to_bytes())
     }
 
+    /// Copies the bytes of a ticket from `peer` to `to`. Returns `None` if they cannot be mapped.
+    ///
     /// # Safety
     /// `to` holds `len` bytes.
     pub unsafe fn redeem(&self, peer: Peer, ticket: &[u8], to: &Place, len: usize) -> Option<()> {
@@ -71,14 +75,15 @@ impl Context {
         Some(())
     }
 
-    /// A mapping that is the caller's to close, and the address of the ticket's bytes in it.
+    /// Maps a ticket's bytes. Returns their address, and the mapping, which is the caller's to close.
     pub fn map(&self, peer: Peer, ticket: &[u8], len: usize) -> Option<(usize, Mapping)> {
         let ticket = Ticket::from_bytes(ticket, len)?;
         let _current = self.cuda.uses_ipc.then(|| self.enter())?;
         self.open_mapping(peer, &ticket).map(|mapping| (mapping.base + ticket.offset, mapping))
     }
 
-    /// It fails where the GPUs cannot reach each other, or this process is not allowed to see the other one.
+    /// Opens a ticket's allocation. It fails where the GPUs cannot reach each other, or this process is not allowed
+    /// to see the other one.
     fn open_mapping(&self, peer: Peer, Ticket { handle, their_id, theirs, .. }: &Ticket) -> Option<Mapping> {
         self.cuda.mappings.close(|it| {
             it.peer == peer

@@ -13,8 +13,8 @@ pub struct Stream {
     pub handle: Handle,
 }
 
-/// The context is this thread's current one until this is dropped. Any thread may make progress, and its own
-/// context, if it has one, must stay as it was.
+/// A guard that keeps a context current on this thread. Any thread may make progress, and its own context, if it has
+/// one, must stay as it was.
 pub struct Current<'a>(&'a Cuda);
 
 impl<'a> Current<'a> {
@@ -59,8 +59,8 @@ impl Stream {
         self.cuda.require("copy a GPU buffer", status);
     }
 
-    /// For memory that another process or an adapter is about to use, since their work is on no stream of this
-    /// context. The context is current.
+    /// Waits for the program's default stream, before another process or an adapter uses its memory: their work is on
+    /// no stream of this context. The context is current.
     pub fn wait_for_program(&self) {
         if self.cuda.waits_for_default_stream {
             // SAFETY: every context has that stream.
@@ -76,14 +76,14 @@ impl Stream {
             .require("finish work on a GPU", unsafe { self.cuda.driver.cuStreamSynchronize(self.handle) });
     }
 
-    /// The context is current.
+    /// Allocates `len` bytes on the GPU. The context is current.
     pub fn allocate(&self, len: usize) -> Option<usize> {
         let mut address = 0;
         // SAFETY: `address` is a valid place for the result.
         (unsafe { self.cuda.driver.cuMemAlloc_v2(&mut address, len) } == CUDA_SUCCESS).then_some(address)
     }
 
-    /// The context is current, and `address` is from [`Stream::allocate`].
+    /// Frees what [`Stream::allocate`] has given, once the stream is idle. The context is current.
     pub fn free(&self, address: usize) {
         self.finish();
         // SAFETY: the stream, which alone used it, is idle.

@@ -38,7 +38,7 @@ macro_rules! driver {
     ($(fn $function:ident($($name:ident: $takes:ty),*);)*) => {
         pub struct Driver {
             $($function: unsafe extern "C" fn($($takes),*) -> Status,)*
-            /// From CUDA 12.1 on.
+            /// A function that drivers have from CUDA 12.1 on.
             pub cuCtxSetFlags: Option<unsafe extern "C" fn(c_uint) -> Status>,
         }
 
@@ -105,16 +105,17 @@ driver! {
 /// What the driver knows of an address. All is zero for one that it does not know.
 #[derive(Clone, Copy, Default)]
 pub struct Allocation {
-    /// Null for memory from a pool or mapped by hand, which belongs to a device and not to a context.
+    /// The allocation's context. It is null for memory from a pool or mapped by hand, which belongs to a device and
+    /// not to a context.
     pub context: Handle,
     pub ordinal: c_int,
-    /// No other allocation of this process ever has it.
+    /// A number that no other allocation of this process ever has.
     pub id: u64,
     pub base: usize,
     pub len: usize,
-    /// It is from `cudaMalloc`: not managed, from a pool or mapped by hand.
+    /// Whether it is from `cudaMalloc`: not managed, from a pool or mapped by hand.
     is_shareable: c_uint,
-    /// A `cudaMemcpy` to it has arrived when it returns.
+    /// Whether a `cudaMemcpy` to it has arrived when it returns.
     syncs_copies: c_uint,
 }
 
@@ -130,7 +131,7 @@ impl Allocation {
 }
 
 impl Driver {
-    /// It needs no current context.
+    /// Asks the driver about `address`. It needs no current context.
     pub fn allocation_at(&self, address: usize) -> Allocation {
         let mut found = Allocation::default();
         let asked: [(c_uint, *mut c_void); 7] = [

@@ -1,3 +1,5 @@
+//! The error that ends a job, and the ways to word it.
+
 use std::any::Any;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -5,7 +7,7 @@ use std::{fmt, io};
 use rustix::io::Errno;
 use weft_settings::limits;
 
-/// A failure that the job cannot go on from. Its text names the cause and, where there is one, the cure.
+/// A failure that the job cannot go on from. Its text names the cause and, where there is one, the fix.
 #[derive(Debug)]
 pub struct Fault(Box<str>);
 
@@ -36,6 +38,7 @@ impl From<weft_settings::Invalid> for Fault {
     }
 }
 
+/// Adds to an error the action that failed.
 pub trait Context<T> {
     /// Turns an error into "cannot `action`: error". One that comes from a limit of the process names that limit.
     fn cannot(self, action: &str) -> Result<T, Fault>;
@@ -55,19 +58,21 @@ impl<T, E: fmt::Display + Any> Context<T> for Result<T, E> {
     }
 }
 
-/// Holds back the events of a lost peer for a moment. If that rank has failed, the launcher knows better why, and
-/// its report and exit status should be the job's.
+/// A fault that is held back for a moment, as the loss of a peer is. If that rank has failed, the launcher knows
+/// better why, and its report and exit status should be the job's.
 #[derive(Default)]
 pub struct DeferredFault(Option<(Fault, Instant)>);
 
 impl DeferredFault {
+    /// How long a fault is held back.
     pub const GRACE: Duration = Duration::from_secs(1);
 
-    /// Only the first counts.
+    /// Starts to hold `fault` back, unless an earlier one is held already.
     pub fn defer(&mut self, fault: Fault) {
         self.0.get_or_insert_with(|| (fault, Instant::now()));
     }
 
+    /// Returns the fault once it has been held for long enough.
     pub fn due(&mut self) -> Result<(), Fault> {
         self.0.take_if(|(_, since)| since.elapsed() >= Self::GRACE).map_or(Ok(()), |(fault, _)| Err(fault))
     }

@@ -1,4 +1,5 @@
-//! The checks that fuzz/ runs on the handshake and on addresses. Each takes any bytes, and panics if a parser misbehaves.
+//! The checks that fuzz/ runs on the handshake and on addresses. Each takes any bytes, and panics if a parser
+//! misbehaves.
 
 use std::io::Write;
 use std::net::{Ipv4Addr, Shutdown, TcpStream};

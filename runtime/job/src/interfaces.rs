@@ -7,6 +7,7 @@ use std::{io, iter, ptr};
 
 use weft_topology::{DeviceClass, Sysfs};
 
+/// An IP address with the length of its network's prefix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Subnet {
     pub address: IpAddr,
@@ -14,7 +15,7 @@ pub struct Subnet {
 }
 
 impl Subnet {
-    /// Takes `10.1.0.0/16`, `fd00::/8` or a single address.
+    /// Reads `10.1.0.0/16`, `fd00::/8` or a single address.
     pub fn parse(text: &str) -> Option<Subnet> {
         let (address, prefix) = text.split_once('/').map_or((text, None), |(a, p)| (a, Some(p)));
         let address = address.parse().ok()?;
@@ -44,7 +45,8 @@ pub struct Interface {
     pub subnet: Subnet,
 }
 
-/// The fastest come first, and IPv4 before IPv6. Link-local IPv6 is left out, since it means nothing elsewhere.
+/// Lists this host's addresses, the fastest first and IPv4 before IPv6. Link-local IPv6 is left out, since it means
+/// nothing elsewhere.
 pub fn find() -> io::Result<Vec<Interface>> {
     let mut list = ptr::null_mut();
     // SAFETY: it only sets the pointer.
@@ -89,7 +91,8 @@ fn megabits(name: &str) -> Option<u32> {
     Sysfs::here().device(DeviceClass::Network, name).megabits_per_second()
 }
 
-/// The addresses that `wanted` names, by interface or by subnet and in its order; all of them if it is empty.
+/// Returns the addresses that `wanted` names, by interface or by subnet and in its order, or all of them if it is
+/// empty.
 pub fn choose(interfaces: &[Interface], wanted: &[String]) -> Vec<IpAddr> {
     let place = |it: &Interface| {
         let names_it = |word: &String| {

@@ -3,7 +3,8 @@
 use std::io;
 use std::os::fd::RawFd;
 
-/// Trades one message for another of the same length, without blocking and without reading past its end.
+/// An exchange of two messages of the same length over that socket. It never blocks, and never reads past the
+/// message's end.
 pub struct JoinExchange {
     socket: RawFd,
     ours: Vec<u8>,
@@ -12,7 +13,7 @@ pub struct JoinExchange {
     received: usize,
 }
 
-/// How much of what `send` or `recv` returned was moved.
+/// Returns how many bytes `send` or `recv` moved, given its result.
 fn moved(outcome: isize) -> io::Result<usize> {
     match usize::try_from(outcome).map_err(|_| io::Error::last_os_error()) {
         Ok(0) => Err(io::Error::other("the other end has closed it")),
@@ -26,7 +27,7 @@ impl JoinExchange {
         JoinExchange { socket, theirs: vec![0; ours.len()], ours, sent: 0, received: 0 }
     }
 
-    /// Their message, once both are through.
+    /// Sends and receives what the socket allows. Returns the other end's message once both are through.
     pub fn advance(&mut self) -> io::Result<Option<Vec<u8>>> {
         if let rest @ [_, ..] = &self.ours[self.sent..] {
             let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;

@@ -9,16 +9,17 @@ use crate::{Fault, Job, Peer};
 
 const KEY: &str = "processors";
 
+/// The ranks of this host, each of which publishes the processors that it may run on.
 pub struct ProcessorCensus(Vec<Peer>);
 
 impl ProcessorCensus {
-    /// Comes before the launcher's barrier.
+    /// Publishes this rank's processors. Call it before the launcher's barrier.
     pub fn announce(job: &Job) -> Result<ProcessorCensus, Fault> {
         job.put(KEY, &allowed_processors())?;
         Ok(ProcessorCensus(job.launcher().ranks_on_this_host()))
     }
 
-    /// Counts those of `members` that are on this host. They have published.
+    /// Whether those of `members` that are on this host outnumber their processors. They must all have published.
     pub fn is_oversubscribed(
         &self,
         job: &Job,

@@ -11,21 +11,22 @@ use crate::{Fault, Job, Peer};
 
 const KEY: &str = "profile";
 
+/// What one rank has published of itself.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Profile {
     place: [u64; Place::WORDS],
-    /// The network transports that it has started.
+    /// The network transports that the rank has started, the best first.
     pub networks: Vec<String>,
-    /// Whether its variant's fabric did not start, so that it uses TCP.
+    /// Whether the fabric of its variant did not start, so that it uses TCP.
     pub has_fallen_back: bool,
-    /// If so, it had joined its host's shared memory before it published.
+    /// Whether it started without the others. Such a rank joins its host's shared memory before it publishes.
     pub has_started_alone: bool,
     /// The value of each of [`SAME_ON_ALL_RANKS`], or nothing for its default.
     settings: Vec<String>,
 }
 
 impl Profile {
-    /// Comes before the launcher's barrier.
+    /// Publishes this rank's profile. Call it before the launcher's barrier.
     pub fn publish(
         job: &Job,
         networks: &[&str],
@@ -50,7 +51,8 @@ impl Profile {
         Place::from_words(self.place)
     }
 
-    /// It waits until `peer` has published. It fails if `peer` differs from this rank in a setting that must be the same.
+    /// Fetches the profile of `peer`, and waits for it if need be. It fails if `peer` differs from this rank in a
+    /// setting that must be the same.
     pub fn of_peer(&self, job: &Job, peer: Peer) -> Result<Profile, Fault> {
         let theirs: Profile = job.get(peer, KEY)?;
         let mut pairs = SAME_ON_ALL_RANKS.iter().zip(self.settings.iter().zip(&theirs.settings));

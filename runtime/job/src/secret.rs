@@ -1,4 +1,4 @@
-//! How ranks tell each other from strangers.
+//! How ranks authenticate each other.
 
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub fn random_word() -> Result<u64, Fault> {
 pub struct Secret([u8; 16]);
 
 impl Secret {
-    /// For hashes that every process must compute alike.
+    /// A key that everyone knows, for hashes that every process must compute alike.
     pub const PUBLIC: Secret = Secret([0; 16]);
 
     pub fn random() -> Result<Secret, Fault> {
@@ -34,11 +34,12 @@ impl Secret {
         self.0
     }
 
+    /// Returns the signature of `text`, which only a holder of this key can make.
     pub fn sign(&self, text: &[u8]) -> [u8; 16] {
         SipHasher24::new_with_key(&self.0).hash(text).as_bytes()
     }
 
-    /// Half a signature.
+    /// Returns half a signature, as a number.
     pub fn digest(&self, text: &[u8]) -> u64 {
         u128::from_le_bytes(self.sign(text)) as u64
     }

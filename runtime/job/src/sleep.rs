@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
 
-/// How to wait for a transport.
+/// What will end the wait for a transport.
 pub enum Wake<'a> {
-    /// It has work already.
+    /// The transport has work already.
     Now,
-    /// This becomes readable when it has.
+    /// This descriptor becomes readable when it has work.
     OnReadable(BorrowedFd<'a>),
     /// Nothing will signal its work, so look again soon.
     Soon,
@@ -17,10 +17,12 @@ pub enum Wake<'a> {
     Never,
 }
 
-/// Senders look for a sleeper without a fence, so in theory one can miss it. This bounds the cost.
+/// The longest sleep. Senders look for a sleeper without a fence, so in theory one can miss it, and this bounds the
+/// cost.
 const LONGEST: Duration = Duration::from_millis(100);
 
-/// It borrows nothing, so that other threads can use the transports while this one sleeps.
+/// One wait on several descriptors. It borrows nothing, so that other threads can use the transports while this one
+/// sleeps.
 pub struct Sleep {
     watched: Vec<libc::pollfd>,
     has_lifeline: bool,
@@ -28,8 +30,10 @@ pub struct Sleep {
 }
 
 impl Sleep {
+    /// How long a sleep lasts when some work cannot be signalled.
     pub const SOON: Duration = Duration::from_micros(200);
 
+    /// Prepares a sleep that also ends when `lifeline`, the launcher's descriptor, hangs up.
     pub fn new(lifeline: Option<BorrowedFd>) -> Sleep {
         let mut sleep = Sleep { watched: Vec::new(), has_lifeline: lifeline.is_some(), limit: LONGEST };
         // A hang-up is reported without being asked for, and the launcher's replies must not end the wait.
@@ -37,6 +41,7 @@ impl Sleep {
         sleep
     }
 
+    /// Adds one more cause that ends the sleep.
     pub fn until(&mut self, wake: Wake) {
         match wake {
             Wake::Now => self.limit = Duration::ZERO,
@@ -48,11 +53,12 @@ impl Sleep {
         }
     }
 
+    /// Ends the sleep after `time` at the latest.
     pub fn limit_to(&mut self, time: Duration) {
         self.limit = self.limit.min(time);
     }
 
-    /// Returns whether the launcher is still there.
+    /// Sleeps, and returns whether the launcher is still there.
     pub fn wait(mut self) -> bool {
         let limit = libc::timespec { tv_sec: 0, tv_nsec: self.limit.subsec_nanos().into() };
         // SAFETY: the array and the limit are live. A descriptor closed meanwhile only ends the wait early.
@@ -61,7 +67,8 @@ impl Sleep {
     }
 }
 
-/// Lets one thread end another's sleep. Its descriptor is readable from a ring until [`Alarm::silence`].
+/// An event by which one thread ends another's sleep. Its descriptor is readable from a ring until
+/// [`Alarm::silence`].
 pub struct Alarm(OwnedFd);
 
 impl Alarm {

@@ -1,4 +1,4 @@
-//! The worlds that a rank spawns. Each has an `mpiexec` of its own, and a thread here that listens to it.
+//! The jobs that a rank spawns. Each has an `mpiexec` of its own, and a thread here that listens to it.
 
 use std::io::{BufRead, BufReader};
 use std::os::fd::OwnedFd;
@@ -15,21 +15,23 @@ use weft_pmi::spawn::{Ended, FLAG, Program, Spawn};
 
 use crate::{Context, Fault, Job, background};
 
-/// What a rank and its listener both know of one world.
+/// The state of one spawned job, which the rank and the listening thread share.
 #[derive(Default)]
 pub struct SpawnStatus {
     ended: OnceLock<Ended>,
-    /// Until then a failure is an error of the call, and from then on one of the job.
+    /// Set once the job has connected to its parents. Until then a failure is an error of the call, and from then on
+    /// one of the job.
     has_joined: OnceLock<()>,
 }
 
 impl SpawnStatus {
-    /// Why the world will never call its parents, if it has ended.
+    /// Returns why the job will never connect to its parents, if it has ended.
     pub fn failure(&self) -> Option<&str> {
         let reason = &self.ended.get()?.reason;
         Some(if reason.is_empty() { "they ended without calling MPI_Init" } else { reason })
     }
 
+    /// Records that the job has connected to its parents.
     pub fn note_joined(&self) {
         self.has_joined.get_or_init(|| ());
     }
@@ -41,6 +43,7 @@ struct SpawnedJob {
     listener: JoinHandle<()>,
 }
 
+/// The jobs that this rank has spawned and that may still be running.
 pub struct SpawnedJobs(Vec<SpawnedJob>);
 
 impl SpawnedJobs {
@@ -51,13 +54,13 @@ impl SpawnedJobs {
         self.0.iter().map(|spawned| spawned.size).sum()
     }
 
-    /// How many more processes the universe has slots for, as far as this rank knows.
+    /// Returns how many more processes the universe has slots for, as far as this rank knows.
     pub fn room(&mut self, job: &Job) -> u32 {
         let universe = job.launcher().universe_size();
         universe.saturating_sub(job.size + self.running())
     }
 
-    /// The new world calls `port`.
+    /// Starts `programs` as a new job, which will connect to `port`.
     pub fn spawn(
         &mut self,
         job: &Job,
@@ -91,7 +94,7 @@ impl SpawnedJobs {
         self.0.is_empty()
     }
 
-    /// They would be ended if this process left first.
+    /// Waits for all the jobs to end. They would be killed if this process left first.
     pub fn wait(&mut self) {
         for spawned in self.0.drain(..) {
             let _ = spawned.listener.join();
@@ -113,7 +116,7 @@ fn follow(job: &Job, mut launcher: Child, socket: UnixStream, request: &Spawn, s
     let _ = launcher.wait();
 }
 
-/// Answers the world's name requests until it has ended.
+/// Answers the job's name requests until it has ended.
 fn serve(job: &Job, socket: &UnixStream) -> Option<Ended> {
     for line in BufReader::new(socket).lines() {
         let line = line.ok()?;
@@ -126,7 +129,7 @@ fn serve(job: &Job, socket: &UnixStream) -> Option<Ended> {
     None
 }
 
-/// A launcher that has gone is noticed where its answers are read.
+/// Sends `text` to the job's launcher. One that has gone is noticed where its answers are read.
 fn tell(socket: &UnixStream, text: &str) {
     let mut rest = text.as_bytes();
     while !rest.is_empty()

@@ -1,9 +1,9 @@
 //! Tells a rank that is stopped, as by a debugger, from one that a fabric cannot reach.
 //!
-//! Both are silent on the fabric. So a peer that has been quiet for a while is called on its TCP port and sent a
-//! greeting that is not one. If the peer runs, its switchboard hangs up at once. If it or its host is gone, nothing
-//! takes the connection. Only if it is stopped does its kernel take the connection and leave it open, and that time does not count
-//! against it. Keep-alive ends such a connection if the host goes later.
+//! Both are silent on the fabric. So this rank connects to the TCP port of a peer that has been quiet for a while,
+//! and sends a greeting that is invalid. If the peer runs, its connection manager hangs up at once. If it or its host
+//! is gone, nothing accepts the connection. Only if it is stopped does its kernel accept the connection and leave it
+//! open, and that time does not count against it. Keep-alive ends such a connection if the host goes later.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -16,18 +16,19 @@ use crate::connect::handshake::GREETING;
 use crate::connect::{ADDRESS_KEY, Address, ConnectionManager, Options, socket, this_network};
 use crate::{Fault, Job, Peer, Secret, interfaces};
 
-/// A fabric counts a peer's silence in ticks, and this many make its timeout.
+/// How many ticks of silence make a fabric's timeout.
 pub const TICKS: u32 = 10;
-/// By then the fabric's own probe should have been answered. A connection takes two more ticks.
+/// The tick from which a peer is probed. By then the fabric's own probe should have been answered, and a connection
+/// takes two more ticks.
 const SUSPECT_FROM: u32 = 3;
 
-/// Takes these connections for a rank that does not use TCP. It lets no connection through.
+/// The port that answers these probes for a rank that does not use TCP. It lets no connection through.
 pub struct Listener {
     _manager: ConnectionManager,
 }
 
 impl Listener {
-    /// Comes before the launcher's barrier.
+    /// Starts listening and publishes the address. Call it before the launcher's barrier.
     pub fn start(job: &Job) -> Result<Listener, Fault> {
         let mut options = Options::from_settings()?;
         if job.is_on_one_host() {
@@ -72,7 +73,7 @@ struct Probe {
 }
 
 impl Probe {
-    /// `None` if the peer could not listen.
+    /// Prepares the probe of `peer`. Returns `None` if that could not listen.
     fn of(job: &Job, peer: Peer) -> Option<Probe> {
         let address: Address = job.get(peer, ADDRESS_KEY).ok()?;
         let (addresses, _) = address.routes(this_network(), &interfaces::find().ok()?);
@@ -81,6 +82,7 @@ impl Probe {
     }
 }
 
+/// The probes of all the peers that one transport is waiting for.
 pub struct StopProbes {
     job: Job,
     timeout: Duration,

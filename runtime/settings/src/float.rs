@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use machine::Environment;
 
-/// While this lives, nothing on this thread traps, and neither does anything on the threads that it starts. When it
-/// is dropped, the traps and the flags are as they were. It goes round calls into other libraries.
+/// A guard that goes round calls into other libraries. While it lives, nothing on this thread traps, and neither does
+/// anything on the threads that it starts. When it is dropped, the traps and the flags are as they were.
 pub struct Untrapped(Environment, PhantomData<*const ()>);
 
 impl Untrapped {
@@ -24,8 +24,9 @@ impl Drop for Untrapped {
     }
 }
 
-/// `feholdexcept` saves the whole x87 environment, which takes longer than a short message, and every program would
-/// have to load libm for it. Programs seldom enable traps and libraries seldom raise flags, so this mostly only reads.
+/// The environment on x86-64. `feholdexcept` saves the whole x87 environment, which takes longer than a short
+/// message, and every program would have to load libm for it. Programs seldom enable traps and libraries seldom raise
+/// flags, so this mostly only reads.
 #[cfg(target_arch = "x86_64")]
 mod machine {
     use std::arch::asm;

@@ -1,6 +1,7 @@
 //! Every `WEFT_*` variable that a running job reads. The docs are generated from the same table.
 //!
-//! Beside them stand the other parts of a process's environment that every layer must respect.
+//! Beside them stand the table of transports, the opening of libraries, and the other parts of a process's
+//! environment that every layer must respect.
 #![deny(unsafe_code)]
 
 pub mod float;
@@ -16,7 +17,8 @@ use std::sync::{Mutex, PoisonError};
 
 pub use table::*;
 
-/// Values that the program has chosen, by the settings' names. Changing the environment is unsafe beside threads.
+/// The values that the program has chosen, by the settings' names. They are kept here because changing the
+/// environment is unsafe beside threads.
 static CHOSEN: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
 
 /// The values that a setting accepts.
@@ -31,11 +33,12 @@ pub enum Kind {
     Text,
 }
 
+/// One `WEFT_*` variable.
 #[derive(Debug)]
 pub struct Setting {
     pub name: &'static str,
     pub kind: Kind,
-    /// Empty when the runtime decides for itself.
+    /// The default value, which is empty when the runtime decides for itself.
     pub default: &'static str,
     pub help: &'static str,
 }
@@ -48,6 +51,7 @@ pub struct Invalid {
 }
 
 impl Setting {
+    /// Checks that the setting accepts `value`.
     pub fn check(&'static self, value: &str) -> Result<(), Invalid> {
         let accepted = match self.kind {
             Kind::Number(least, most) => parse_number(value).is_some_and(|n| (least..=most).contains(&n)),
@@ -62,14 +66,14 @@ impl Setting {
         }
     }
 
-    /// Takes the place of the environment's value, for this process.
+    /// Sets a value that takes the place of the environment's, for this process.
     pub fn choose(&'static self, value: &str) -> Result<(), Invalid> {
         self.check(value)?;
         CHOSEN.lock().unwrap_or_else(PoisonError::into_inner).insert(self.name, value.into());
         Ok(())
     }
 
-    /// The checked value from the program or the environment, or the default where it is unset or empty.
+    /// Returns the checked value from the program or the environment, or the default where it is unset or empty.
     pub fn text(&'static self) -> Result<String, Invalid> {
         let chosen = CHOSEN.lock().unwrap_or_else(PoisonError::into_inner).get(self.name).map(Into::into);
         let value = chosen.or_else(|| std::env::var_os(self.name)).unwrap_or_default();
@@ -78,16 +82,17 @@ impl Setting {
         self.check(value).map(|()| value.into())
     }
 
-    /// `None` when the runtime is to decide.
+    /// Returns the value as a number, or `None` when the runtime is to decide.
     pub fn number(&'static self) -> Result<Option<usize>, Invalid> {
         Ok(parse_number(&self.text()?).map(|number| number as usize))
     }
 
+    /// Returns the words of a list.
     pub fn list(&'static self) -> Result<Vec<String>, Invalid> {
         Ok(words(&self.text()?).map(String::from).collect())
     }
 
-    /// The value, in one spelling of all that mean the same. It is empty if it means the same as the default.
+    /// Returns the value in one spelling of all that mean the same. It is empty if it means the same as the default.
     pub fn departure(&'static self) -> Result<String, Invalid> {
         let spell = |value: &str| match self.kind {
             Kind::Number(..) => parse_number(value).map(|number| number.to_string()).unwrap_or_default(),
@@ -104,7 +109,7 @@ pub fn find(name: &str) -> Option<&'static Setting> {
     ALL.iter().copied().find(|setting| setting.name == name)
 }
 
-/// The page of the manual that lists the settings.
+/// Writes the page of the manual that lists the settings.
 pub fn page() -> String {
     let row = |Setting { name, kind, default, help }: &Setting| {
         let default = if default.is_empty() { String::new() } else { format!("`{default}`") };

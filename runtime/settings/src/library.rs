@@ -29,7 +29,8 @@ pub struct LoadError {
 }
 
 impl Library {
-    /// Opens `file`, a path or a name for the loader to search for. A failure leaves nothing for the program's `dlerror`.
+    /// Opens `file`, a path or a name for the loader to search for. A failure leaves nothing for the program's
+    /// `dlerror`.
     ///
     /// # Safety
     /// The library's initialisers run, so the site must vouch for it.

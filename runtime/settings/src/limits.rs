@@ -9,7 +9,7 @@ fn limit(resource: Resource, unit: u64) -> String {
     getrlimit(resource).current.map_or("unlimited".into(), |limit| (limit / unit).to_string())
 }
 
-/// The error's text, with the limit and the fix where it ran out of descriptors or file size.
+/// Returns the error's text, with the limit and the fix where the process ran out of descriptors or file size.
 pub fn explain(error: &io::Error) -> String {
     match Errno::from_io_error(error) {
         Some(Errno::MFILE) => {
@@ -25,7 +25,8 @@ pub fn explain(error: &io::Error) -> String {
     }
 }
 
-/// As [`explain`], for an error from starting a thread or a process. The system does not tell which limit it was.
+/// Does what [`explain`] does, for an error from starting a thread or a process. The system does not tell which limit
+/// it was.
 pub fn explain_spawn(error: &io::Error) -> String {
     match Errno::from_io_error(error) {
         Some(Errno::AGAIN | Errno::NOMEM) => format!(

@@ -13,13 +13,14 @@ pub fn identity(kind: &str) -> u64 {
 
 /// The process at the other end of a Unix socket, by the numbers that it has in this process's namespaces.
 pub struct Credentials {
-    /// `None` if it is outside this PID namespace.
+    /// The process's number, or `None` if it is outside this PID namespace.
     pub pid: Option<NonZeroU32>,
     pub uid: u32,
 }
 
 impl Credentials {
-    /// rustix's `socket_peercred` must not be used: its type cannot hold the pid of zero that the kernel gives.
+    /// Asks the kernel for the peer of `socket`. rustix's `socket_peercred` must not be used: its type cannot hold
+    /// the pid of zero that the kernel gives.
     #[allow(unsafe_code)]
     pub fn of_peer(socket: impl AsFd) -> io::Result<Credentials> {
         let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };

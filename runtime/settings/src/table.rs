@@ -11,7 +11,7 @@ macro_rules! settings {
     };
 }
 
-/// Those that `mpiexec` has read before any rank starts.
+/// The settings that `mpiexec` has read before any rank starts.
 pub static OF_LAUNCHER: &[&Setting] = &[
     &PROGRAM_MPI,
     &BIND,
@@ -24,7 +24,7 @@ pub static OF_LAUNCHER: &[&Setting] = &[
     &CRIU,
 ];
 
-/// Those by which a rank predicts what its peers do. They are compared when the job starts.
+/// The settings by which a rank predicts what its peers do. They are compared when the job starts.
 pub static SAME_ON_ALL_RANKS: &[&Setting] = &[
     &TRANSPORTS,
     &UNEXPECTED_LIMIT,

@@ -67,7 +67,8 @@ pub struct Transport {
     pub title: &'static str,
     /// The description of its category of MPI_T variables, if the title will not do.
     pub description: Option<&'static str>,
-    /// Two hosts use the transport with the highest preference that both have started. A module's default follows it too.
+    /// Two hosts use the transport with the highest preference that both have started. A module's default
+    /// follows it too.
     pub preference: u8,
     /// The variables that name a device or a provider for it. When one is set, a failure to start is an error and no
     /// reason to fall back.
@@ -166,13 +167,20 @@ pub const FALLBACK: &str = "tcp";
 macro_rules! declare_table {
     ($(
         $(#[$doc:meta])*
-        $Name:ident($name:ident, preference = $preference:literal) { title: $title:literal $(, $field:ident: $value:expr)* $(,)? }
+        $Name:ident($name:ident, preference = $preference:literal)
+        { title: $title:literal $(, $field:ident: $value:expr)* $(,)? }
     )*) => {
         /// Every transport: shared memory, and then the rows in their order.
         #[allow(clippy::needless_update, reason = "a row may give every field")]
         pub const ALL: &[Transport] = &[
             SHM,
-            $(Transport { name: stringify!($name), title: $title, preference: $preference, $($field: $value,)* ..DEFAULTS }),*
+            $(Transport {
+                name: stringify!($name),
+                title: $title,
+                preference: $preference,
+                $($field: $value,)*
+                ..DEFAULTS
+            }),*
         ];
 
         /// The names of [`ALL`].

@@ -13,22 +13,24 @@ use crate::{Access, Atomics, Fault, OneSided, Peer, Region, RemoteKey, valgrind}
 
 const RENEWED_KEY: &str = "renewed-keys";
 
+/// The keys of the memory that this rank has shared, and what peers' old keys have become.
 #[derive(Default)]
 pub(crate) struct Keys {
     rebuilds: u64,
-    /// By the last word of the key that was given out, with the device's present key.
+    /// Each shared region with the device's present key, by the last word of the key that was given out.
     own: BTreeMap<u64, (Region, RemoteKey)>,
-    /// Of the peers that have been accessed by an old key.
+    /// The present keys of each peer that has been accessed by an old one.
     renewed: BTreeMap<Peer, BTreeMap<u64, RemoteKey>>,
 }
 
+/// The transport that reaches peers' memory, with the translation of keys.
 pub struct Device<'a> {
     pub(crate) device: &'a mut dyn OneSided,
     pub(crate) keys: &'a mut Keys,
     pub(crate) job: &'a Job,
 }
 
-/// See [`OneSided`].
+/// The methods are those of [`OneSided`].
 impl Device<'_> {
     pub fn atomics(&self) -> Atomics {
         self.device.atomics()
@@ -59,6 +61,7 @@ impl Device<'_> {
         self.device.start(peer, key, offset, access, token);
     }
 
+    /// Unshares all memory for a checkpoint, and keeps the record of it.
     pub(crate) fn release(self) {
         for (_, key) in self.keys.own.values() {
             self.device.unshare(*key);
@@ -67,7 +70,8 @@ impl Device<'_> {
 }
 
 impl Keys {
-    /// Comes after [`Device::release`], and before the launcher's barrier.
+    /// Shares the memory again and publishes the new keys. Call it after [`Device::release`], and before the
+    /// launcher's barrier.
     pub fn renew(&mut self, job: &Job, mut device: Option<&mut dyn OneSided>) -> Result<(), Fault> {
         self.rebuilds += 1;
         self.renewed.clear();

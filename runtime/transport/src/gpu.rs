@@ -8,20 +8,21 @@ use weft_settings::CUDA_CACHE_SECONDS;
 
 use crate::{Fault, Region};
 
-/// A mapping or registration keeps freed memory on its GPU, so one that is unused for this long is given up.
+/// Returns how long an unused mapping or registration is kept. Either keeps freed memory on its GPU.
 pub fn gpu_idle_limit() -> Result<Duration, Fault> {
     Ok(Duration::from_secs(CUDA_CACHE_SECONDS.number()?.unwrap_or_default() as u64))
 }
 
+/// One allocation on a GPU, as an adapter needs to know it.
 pub trait GpuAllocation {
-    /// No other allocation of this process ever has it, even one at the same address.
+    /// Returns a number that no other allocation of this process ever has, even one at the same address.
     fn id(&self) -> u64;
 
-    /// These whole pages as a dma-buf, if the GPU's driver can make one.
+    /// Exports these whole pages as a dma-buf, if the GPU's driver can make one.
     fn export(&self, pages: Range<usize>) -> Option<OwnedFd>;
 }
 
-/// The processor cannot touch it.
+/// A region of a GPU's memory, which the processor cannot touch.
 #[derive(Clone, Copy)]
 pub struct GpuRegion<'a> {
     pub region: Region,

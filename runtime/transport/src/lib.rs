@@ -1,5 +1,8 @@
-//! Transports only move bytes. Matching, rendezvous, flow control and datatypes belong to the core, which
-//! reaches every peer through [`Links`].
+//! The transports, which only move bytes. Matching, rendezvous, flow control and datatypes belong to the layers
+//! above, which reach every peer through [`Links`]. Identity and address exchange belong to `weft_job`, below.
+//!
+//! A transport between hosts is a folder here, with a function `open` as in [`Driver`], and a row in
+//! [`weft_settings::network_transports!`].
 
 mod detail;
 mod device;
@@ -46,7 +49,7 @@ pub use weft_job::{
     SpawnedJobs as SpawnedJob, Tie, background, checkpoint, host_name, random_word,
 };
 
-/// Each feeds any bytes to a parser, and panics if that misbehaves.
+/// The checks that fuzz/ runs. Each feeds any bytes to a parser, and panics if that misbehaves.
 #[cfg(feature = "fuzz")]
 pub mod fuzz {
     pub use crate::ofi::fuzz::*;
@@ -62,43 +65,46 @@ const HEADER_ROOM: usize = 64;
 /// What a peer needs to read an exposed region. Its meaning is the transport's own.
 pub type RemoteKey = [u64; 3];
 
+/// The lengths at which the protocol changes on one transport.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
     /// The longest message, with the core's header, that is sent before its receive is posted.
     pub eager: usize,
     /// The length, with the core's header, of the pieces in which longer data is copied.
     pub fragment: usize,
-    /// From this length, contiguous data is exposed and read, not copied. `usize::MAX` for never.
+    /// The length from which contiguous data is exposed and read, not copied. It is `usize::MAX` for never.
     pub read_from: usize,
 }
 
-/// Where [`Transport::poll`] puts what it finds.
+/// The receiver of what [`Transport::poll`] finds.
 pub trait Inbox {
-    /// Messages from one peer arrive in the order of their commits.
+    /// Takes one message. Those from one peer arrive in the order of their commits.
     fn message(&mut self, from: Peer, bytes: &[u8]);
-    /// The same, from a process of another world, which the inbox may never have heard of.
+    /// Takes a message from a process of a remote world, which the inbox may never have heard of.
     fn foreign_message(&mut self, from: Peer, bytes: &[u8]) {
         self.message(from, bytes);
     }
-    /// Whether its owner has something to send, which a peer may be waiting for.
+    /// Whether the inbox's owner has something to send, which a peer may be waiting for.
     fn is_impatient(&self) -> bool {
         false
     }
-    /// A process of another world has come or gone.
+    /// Takes note that a process of a remote world has come or gone.
     fn connections_changed(&mut self) {}
-    /// Without success the core has the data copied instead.
+    /// Takes the end of a [`Transport::read`]. Without `success`, the protocol has the data copied instead.
     fn read_finished(&mut self, token: u32, success: bool);
-    /// Only an inbox whose owner calls [`OneSided::start`] is told this. `fetched` is an atomic's old value.
+    /// Takes the end of a [`OneSided::start`]. `fetched` is an atomic's old value.
     fn access_finished(&mut self, _token: u64, _fetched: u64) {}
 }
 
-/// No method blocks, and a peer is connected on its first use.
+/// A carrier of ordered messages between this rank and its peers. No method blocks, and a peer is connected on its
+/// first use.
 pub trait Transport {
+    /// Returns the transport's name, as in its row of the table.
     fn name(&self) -> &'static str;
 
     fn limits(&self) -> Limits;
 
-    /// Room for exactly `len` bytes, which is at most the larger of the eager and fragment limits. `None`
+    /// Returns room for exactly `len` bytes, which is at most the larger of the eager and fragment limits. `None`
     /// means "full for now": the caller polls and asks again, and a sleeper is woken when there is room.
     fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]>;
 
@@ -118,11 +124,12 @@ pub trait Transport {
         true
     }
 
-    /// Lets `peer` read `memory` until it is withdrawn. With `None` the core copies.
+    /// Lets `peer` read `memory` until it is withdrawn. With `None` the protocol copies the data.
     fn expose(&mut self, _peer: Peer, _memory: Region) -> Option<RemoteKey> {
         None
     }
 
+    /// Ends the exposure that gave `key`.
     fn withdraw(&mut self, _key: RemoteKey) {}
 
     /// Starts filling `into` from the start of a region that `peer` exposed; a later poll reports `token`.
@@ -136,17 +143,17 @@ pub trait Transport {
         false
     }
 
-    /// As [`Transport::expose`]. A peer reads it in the same way.
+    /// Exposes a GPU's memory, as [`Transport::expose`] does the host's. A peer reads both in the same way.
     fn expose_gpu(&mut self, _memory: GpuRegion) -> Option<RemoteKey> {
         None
     }
 
-    /// As [`Transport::read`].
+    /// Starts a [`Transport::read`] into a GPU's memory.
     fn read_to_gpu(&mut self, _peer: Peer, _key: RemoteKey, _into: GpuRegion, _token: u32) -> bool {
         false
     }
 
-    /// `None` if it has no device that reaches a peer's memory.
+    /// Returns the device that reaches a peer's memory, if the transport has one.
     fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
         None
     }
@@ -154,10 +161,12 @@ pub trait Transport {
     /// Prepares for a sleep. The caller polls once more before it sleeps.
     fn arm(&mut self) -> Wake<'_>;
 
+    /// Undoes [`Transport::arm`] after the sleep.
     fn disarm(&mut self) {}
 
-    /// Called between polls, once this rank has stopped sending, until it says that all that was committed will
-    /// arrive even if this process ends. From the first call, a peer's leaving is no fault. Peers may go on.
+    /// Takes one step towards closing, and returns whether all that was committed will arrive even if this process
+    /// ends. It is called between polls, once this rank has stopped sending, until it says so. From the first call, a
+    /// peer's leaving is no fault. Peers may go on.
     fn close(&mut self) -> bool {
         true
     }
@@ -167,13 +176,14 @@ pub trait Transport {
         false
     }
 
-    /// Its device and counters, for `WEFT_REPORT=transports`.
+    /// Returns the transport's device and counters, for `WEFT_REPORT=transports` and the performance variables.
     fn details(&self) -> Vec<(&'static str, Detail)> {
         Vec::new()
     }
 }
 
-/// A transport between hosts. A variant lists the exported `weft_transport_<name>` statics that it holds.
+/// The entry point of a transport between hosts. A variant lists the exported `weft_transport_<name>` drivers that it
+/// holds.
 pub struct Driver {
     pub name: &'static str,
     /// Starts the transport and publishes its address. Peers' addresses can be read once it is in use.

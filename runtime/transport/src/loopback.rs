@@ -4,7 +4,7 @@ use std::mem;
 
 use crate::{Fault, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
 
-/// Past this many queued bytes, a sender waits for a poll.
+/// The queued bytes past which a sender waits for a poll.
 const CAPACITY: usize = 256 << 10;
 
 #[derive(Default)]

@@ -7,15 +7,16 @@ use weft_settings::{ALL, limits, transports};
 
 use crate::{Driver, Fault, Peer, Transport};
 
+/// The outcome of starting a variant's transports between hosts.
 #[derive(Default)]
 pub(crate) struct Networks {
-    /// The best comes first.
+    /// The transports that have started, the best first.
     pub started: Vec<Box<dyn Transport>>,
-    /// The others, each with the cause.
+    /// The transports that have not, each with the cause.
     pub failed: Vec<(&'static str, Fault)>,
 }
 
-/// The variable by which the user has named a device or a provider for this transport, and its value.
+/// Returns the variable by which the user has named a device or a provider for `transport`, and its value.
 pub(crate) fn named_for(transport: &str) -> Result<Option<(&'static str, String)>, Fault> {
     for &variable in transports::find(transport).map_or(&[][..], |row| row.device_variables) {
         let value = match weft_settings::find(variable) {
@@ -30,7 +31,8 @@ pub(crate) fn named_for(transport: &str) -> Result<Option<(&'static str, String)
     Ok(None)
 }
 
-/// Other libraries report this as a missing library, provider or device. They have closed what they had opened.
+/// Adds to `fault` that descriptors are running out, if they are. Other libraries report that as a missing library,
+/// provider or device, and have by then closed what they had opened.
 fn with_lack_of_descriptors(fault: Fault) -> Fault {
     const FEW: usize = 16;
     let spare = (0..FEW).map(|_| Alarm::new()).collect::<Result<Vec<_>, _>>();
@@ -43,7 +45,8 @@ fn with_lack_of_descriptors(fault: Fault) -> Fault {
 }
 
 impl Networks {
-    /// `demanded` is `WEFT_TRANSPORTS`. With none, every driver is tried.
+    /// Starts those of `drivers` that `demanded`, which is `WEFT_TRANSPORTS`, names. If it names none, every driver
+    /// is tried.
     pub fn start(job: &Job, drivers: &[&Driver], demanded: &[String]) -> Result<Networks, Fault> {
         let mut wanted = drivers.to_vec();
         wanted.retain(|driver| demanded.is_empty() || demanded.iter().any(|it| it == driver.name));
@@ -75,7 +78,7 @@ impl Networks {
         Ok(networks)
     }
 
-    /// For a job that spans hosts.
+    /// Fails unless a transport has started, as a job that spans hosts needs.
     pub fn require_one(&self, variant: &str) -> Result<(), Fault> {
         if !self.started.is_empty() {
             return Ok(());
@@ -96,6 +99,7 @@ impl Networks {
         self.started.iter().map(|transport| transport.name()).collect()
     }
 
+    /// Returns the fabric that failed, if only TCP is left.
     pub fn take_fallback(&mut self) -> Option<Fallback> {
         if self.failed.is_empty() || self.names() != [transports::FALLBACK] {
             return None;
@@ -112,7 +116,8 @@ pub(crate) struct Fallback {
 }
 
 impl Fallback {
-    /// Comes once `members` have published. Only the lowest of them that has fallen back speaks.
+    /// Tells the user of the fallback, once `members` have published. Only the lowest of them that has fallen back
+    /// speaks.
     ///
     /// Each such rank looks back as far as the one before it. So a sound job looks nothing up, and any other at most
     /// one profile for each of its ranks.

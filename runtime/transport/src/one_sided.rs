@@ -2,12 +2,13 @@
 
 use crate::{Detail, Peer, Region, RemoteKey};
 
-/// The memory is the host's, and is left to the transport until the access is reported.
+/// One operation on a peer's memory. Its region is the host's memory, and is left to the transport until the access
+/// is reported.
 #[derive(Debug, Clone, Copy)]
 pub enum Access {
     Write(Region),
     Read(Region),
-    /// This and the next work on a 64-bit word at an address that is a multiple of 8, and fetch its old value.
+    /// Both atomics work on a 64-bit word at an address that is a multiple of 8, and fetch its old value.
     FetchAdd(u64),
     CompareSwap {
         expected: u64,
@@ -15,18 +16,20 @@ pub enum Access {
     },
 }
 
+/// What a device's atomic operations are atomic against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Atomics {
     None,
-    /// They are atomic only against others through the target's device, so the target and its neighbours must use
+    /// Atomics are atomic only against others through the target's device, so the target and its neighbours must use
     /// the device too.
     AmongThemselves,
-    /// They are also atomic against the target's processors.
+    /// Atomics are also atomic against the target's processors.
     Coherent,
 }
 
+/// A device that reaches a peer's memory without that peer's help.
 pub trait OneSided {
-    /// What the device offers on this rank's memory, and can start on others'.
+    /// Returns the atomics that the device offers on this rank's memory, and can start on others'.
     fn atomics(&self) -> Atomics;
 
     /// Opens `memory` to whoever has the key, until it is unshared. With `None` it is empty or cannot be pinned.
@@ -43,6 +46,7 @@ pub trait OneSided {
     fn start(&mut self, peer: Peer, key: RemoteKey, offset: usize, access: Access, token: u64);
 }
 
+/// How many accesses of each kind a transport has started.
 #[derive(Default)]
 pub(crate) struct AccessCounters {
     writes: u64,

@@ -1,3 +1,5 @@
+//! Memory that is lent to a transport.
+
 /// Contiguous memory that a transport may use after the call that handed it over has returned.
 #[derive(Debug, Clone, Copy)]
 pub struct Region {
@@ -29,12 +31,12 @@ impl Region {
         start..start + self.len
     }
 
-    /// Its first `len` bytes, or all of it.
+    /// Returns the region's first `len` bytes, or all of it.
     pub fn first(self, len: usize) -> Region {
         Region { len: len.min(self.len), ..self }
     }
 
-    /// What follows [`Region::first`].
+    /// Returns what follows [`Region::first`].
     pub fn after(self, len: usize) -> Region {
         let len = len.min(self.len);
         Region { start: self.start.wrapping_add(len), len: self.len - len }

@@ -1,4 +1,4 @@
-//! For tests: the ranks of a job as transports in one thread, with no core and no launcher.
+//! A test rig that runs the ranks of a job as transports in one thread, with no protocol and no launcher.
 
 use std::time::{Duration, Instant};
 

@@ -5,17 +5,18 @@ use crate::Region;
 const RUNNING_ON_VALGRIND: usize = 0x1001;
 const MAKE_MEM_DEFINED_IF_ADDRESSABLE: usize = 0x4d43_000b;
 
+/// Whether this process runs under valgrind.
 pub fn is_watching() -> bool {
     request(RUNNING_ON_VALGRIND, 0, 0) != 0
 }
 
-/// For memory that another process or a device writes, which valgrind cannot see.
+/// Tells valgrind that `memory` is written by another process or a device, which it cannot see.
 #[inline]
 pub fn mark_defined(memory: Region) {
     request(MAKE_MEM_DEFINED_IF_ADDRESSABLE, memory.start().addr(), memory.len());
 }
 
-/// The answer is zero without valgrind.
+/// Makes one request. The answer is zero without valgrind.
 #[inline(always)]
 fn request(code: usize, first: usize, second: usize) -> usize {
     let words = [code, first, second, 0, 0, 0];

@@ -1,4 +1,4 @@
-//! What a rank publishes through the launcher, and the order in which a caller tries its addresses.
+//! The address of a connection manager, and the order in which a peer tries its IP addresses.
 
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
@@ -8,17 +8,18 @@ use serde::{Deserialize, Serialize};
 use crate::interfaces::Interface;
 use crate::{Secret, host_name};
 
+/// What a process publishes so that others can connect to it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Address {
     pub host: String,
-    /// Equal for ranks that share a loopback interface.
+    /// A number that is equal for processes that share a loopback interface.
     pub network: u64,
     pub secret: Secret,
     pub port: u16,
     pub ip_addresses: Vec<IpAddr>,
 }
 
-/// Names this kernel and network namespace. Host names do not: containers share and repeat them.
+/// Identifies this kernel and network namespace. Host names do not: containers share and repeat them.
 pub fn this_network() -> u64 {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host_name());
     let namespace = fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
@@ -26,7 +27,8 @@ pub fn this_network() -> u64 {
 }
 
 impl Address {
-    /// The addresses worth calling from `network`, best first, and those that would only lead back to it.
+    /// Returns the socket addresses worth trying from `network`, best first, and those that would only lead back to
+    /// it.
     pub fn routes(&self, network: u64, interfaces: &[Interface]) -> (Vec<SocketAddr>, Vec<SocketAddr>) {
         let is_here = self.network == network;
         let addresses = self.ip_addresses.iter().filter(|address| is_here || !address.is_loopback());

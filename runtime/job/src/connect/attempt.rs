@@ -9,9 +9,11 @@ use crate::Secret;
 
 /// How long an address has to itself before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(500);
-/// A rank hangs up on a caller when it is swamped, or has just taken another connection to the same rank.
+/// How often a reset connection is tried again. A peer hangs up when it is swamped, or has just taken another
+/// connection from the same rank.
 const MOST_RETRIES: u32 = 20;
 
+/// One attempt to connect to a peer, over all its IP addresses.
 pub struct Attempt {
     pub secret: Secret,
     untried: VecDeque<SocketAddr>,
@@ -35,7 +37,7 @@ impl Attempt {
         }
     }
 
-    /// An address whose turn has come.
+    /// Returns the next address to try, if its turn has come.
     pub fn due(&mut self, now: Instant) -> Option<SocketAddr> {
         let address = self.untried.pop_front_if(|_| now >= self.next_at)?;
         self.under_way += 1;
@@ -43,6 +45,7 @@ impl Attempt {
         Some(address)
     }
 
+    /// Records why `address` failed.
     pub fn failed(&mut self, address: SocketAddr, error: &io::Error, now: Instant) {
         self.under_way -= 1;
         self.next_at = if self.untried.is_empty() { now + HEAD_START } else { now };
@@ -55,7 +58,7 @@ impl Attempt {
         self.failures.insert(address, weft_settings::limits::explain(error));
     }
 
-    /// What became of each address, once none is left.
+    /// Returns what became of each address, once none is left to try.
     pub fn failures_if_exhausted(&self) -> Option<String> {
         (self.under_way == 0 && self.untried.is_empty()).then(|| {
             let tried: Vec<_> = self.failures.iter().map(|(to, why)| format!("{to}: {why}")).collect();

@@ -6,9 +6,10 @@ use std::sync::{Arc, mpsc};
 
 use crate::Alarm;
 
+/// The sending end of a channel.
 pub struct Sender<T>(mpsc::Sender<T>, Arc<Alarm>);
 
-/// Its descriptor is readable from a send until [`Receiver::silence`].
+/// The receiving end of a channel. Its descriptor is readable from a send until [`Receiver::silence`].
 pub struct Receiver<T>(mpsc::Receiver<T>, Arc<Alarm>);
 
 pub fn channel<T>() -> io::Result<(Sender<T>, Receiver<T>)> {
@@ -18,7 +19,7 @@ pub fn channel<T>() -> io::Result<(Sender<T>, Receiver<T>)> {
 }
 
 impl<T> Sender<T> {
-    /// A receiver that has gone needs no mail.
+    /// Sends `item`, or drops it if the receiver has gone.
     pub fn send(&self, item: T) {
         if self.0.send(item).is_ok() {
             self.1.ring();
@@ -27,6 +28,7 @@ impl<T> Sender<T> {
 }
 
 impl<T> Receiver<T> {
+    /// Takes the next item without waiting.
     pub fn next(&self) -> Option<T> {
         self.0.try_recv().ok()
     }

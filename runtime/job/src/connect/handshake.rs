@@ -1,13 +1,14 @@
-//! How a new connection proves itself. Every step has a fixed length, so a stranger chooses nothing.
+//! How the two ends of a new connection authenticate each other. Every step has a fixed length, so an
+//! unauthenticated peer chooses nothing.
 //!
-//! 1. The caller sends a greeting: the protocol's name, its rank and a challenge.
-//! 2. The called rank sends a challenge of its own, and its proof.
-//! 3. The caller checks that, and only then sends its proof.
-//! 4. The higher rank offers the connection.
-//! 5. The lower rank takes the first that is offered. So one remains, however many either rank began.
+//! 1. The connector sends a greeting: the protocol's name, its rank and a challenge.
+//! 2. The acceptor sends a challenge of its own, and its proof.
+//! 3. The connector checks that, and only then sends its proof.
+//! 4. The higher rank proposes to keep the connection.
+//! 5. The lower rank takes the first that is proposed. So one remains, however many either rank began.
 //!
-//! A proof signs, with the called rank's secret, the prover's role, both challenges, the caller's rank and the
-//! address called. It is therefore of no use on any other connection.
+//! A proof signs, with the acceptor's secret, the prover's role, both challenges, the connector's rank and the
+//! address that it connected to. It is therefore of no use on any other connection.
 
 use std::io::{self, ErrorKind, Read};
 use std::net::{IpAddr, SocketAddr, TcpStream};
@@ -18,12 +19,14 @@ use rustix::net::{SendFlags, send};
 
 use crate::Secret;
 
-/// What a process goes by: within a job, its rank.
+/// The number by which a process identifies itself. Within a job it is the rank.
 pub type ProcessId = u64;
 
+/// The bytes that start a greeting.
 pub const PROTOCOL: &[u8; 8] = b"weft-tcp";
 const CHALLENGE: usize = 16;
 const PROOF: usize = 16;
+/// The length of a greeting.
 pub const GREETING: usize = PROTOCOL.len() + size_of::<ProcessId>() + CHALLENGE;
 const AGREED: u8 = b'+';
 
@@ -36,17 +39,18 @@ pub(crate) enum Awaits {
     Agreement,
 }
 
+/// One connection that is being authenticated.
 pub(crate) struct Handshake {
     pub socket: TcpStream,
     pub awaits: Awaits,
     pub since: Instant,
-    /// The address that this rank called, if it is the caller.
+    /// The address that this side connected to, unless it is the acceptor.
     pub target: Option<SocketAddr>,
-    /// Only a claim while a proof is awaited.
+    /// The other side's number, which is only a claim while its proof is awaited.
     peer: ProcessId,
     rank: ProcessId,
     secret: Secret,
-    /// All that a proof signs but the role.
+    /// Everything that a proof signs, but for the role.
     transcript: Vec<u8>,
     heard: Vec<u8>,
 }
@@ -85,7 +89,7 @@ impl Handshake {
         }
     }
 
-    /// `None` for a caller that has proved nothing yet.
+    /// Returns the other side's number, or `None` for a connector that has proved nothing yet.
     pub fn peer(&self) -> Option<ProcessId> {
         (!matches!(self.awaits, Awaits::Greeting | Awaits::Proof)).then_some(self.peer)
     }
@@ -94,7 +98,7 @@ impl Handshake {
         if self.awaits == Awaits::Connection { PollFlags::OUT } else { PollFlags::IN }
     }
 
-    /// Call when the socket is ready. Returns the peer once only [`Handshake::finish`] is left.
+    /// Takes the next step, once the socket is ready. Returns the peer when only [`Handshake::finish`] is left.
     pub fn step(&mut self) -> io::Result<Option<ProcessId>> {
         if !self.hear()? {
             return Ok(None);
@@ -121,11 +125,11 @@ impl Handshake {
                 self.transcript.extend(challenge);
                 self.check(b"server", proof)?;
                 self.say(&self.proof(b"client"))?;
-                self.offer()?
+                self.propose()?
             }
             Awaits::Proof => {
                 self.check(b"client", &heard)?;
-                self.offer()?
+                self.propose()?
             }
             Awaits::Agreement if heard == [AGREED] => return Ok(Some(self.peer)),
             Awaits::Agreement => return Err(unauthenticated()),
@@ -137,7 +141,7 @@ impl Handshake {
         if self.rank < self.peer { self.say(&[AGREED]) } else { Ok(()) }
     }
 
-    fn offer(&self) -> io::Result<Awaits> {
+    fn propose(&self) -> io::Result<Awaits> {
         if self.rank > self.peer {
             self.say(&[AGREED])?;
         }
@@ -161,7 +165,7 @@ impl Handshake {
         }
     }
 
-    /// A new socket always has room for the few bytes of a handshake.
+    /// Sends one step's bytes. A new socket always has room for so few.
     fn say(&self, bytes: &[u8]) -> io::Result<()> {
         let sent = send(&self.socket, bytes, SendFlags::NOSIGNAL)?;
         if sent == bytes.len() { Ok(()) } else { Err(ErrorKind::ConnectionReset.into()) }
@@ -171,7 +175,7 @@ impl Handshake {
         self.secret.sign(&[role, &self.transcript[..]].concat())
     }
 
-    /// The comparison's timing tells nothing, since each guess faces a new challenge.
+    /// Checks the other side's proof. The comparison's timing tells nothing, since each guess faces a new challenge.
     fn check(&self, role: &[u8; 6], proof: &[u8]) -> io::Result<()> {
         if proof == self.proof(role) { Ok(()) } else { Err(unauthenticated()) }
     }

@@ -30,6 +30,7 @@ pub use worker::{Event, MOST_UNAUTHENTICATED, PendingWrites};
 /// The key under which a rank publishes the [`Address`] at which its job's other ranks reach it.
 pub const ADDRESS_KEY: &str = "tcp";
 
+/// The settings that say where a connection manager listens, and how long it waits.
 pub struct Options {
     pub interfaces: Vec<String>,
     pub ports: RangeInclusive<u16>,
@@ -53,10 +54,12 @@ impl Options {
     }
 }
 
-/// The rank's handle on its worker, which stops when this is dropped.
+/// The handle on a thread that accepts and makes connections. The thread stops when this is dropped.
 pub struct ConnectionManager {
+    /// The address at which others reach this manager.
     pub address: Address,
     commands: Sender<Command>,
+    /// The new connections and the failures, which the owner must take.
     pub events: Receiver<Event>,
     interfaces: Vec<Interface>,
     thread: Option<JoinHandle<()>>,
@@ -64,7 +67,7 @@ pub struct ConnectionManager {
 }
 
 impl ConnectionManager {
-    /// Without a `size`, callers may have any number.
+    /// Starts listening as the process `rank`. Peers' numbers must be below `size`, if there is one.
     pub fn start(
         rank: ProcessId,
         size: Option<u32>,
@@ -103,6 +106,7 @@ impl ConnectionManager {
         Ok(ConnectionManager { address, commands, events, interfaces, thread, process: std::process::id() })
     }
 
+    /// Starts to connect to `peer`. The outcome comes as an [`Event`].
     pub fn connect(&self, peer: ProcessId, address: &Address) {
         let attempt = Attempt::new(address.secret, address.routes(self.address.network, &self.interfaces));
         self.commands.send(Command::Connect(peer, Box::new(attempt)));
@@ -113,6 +117,7 @@ impl ConnectionManager {
         self.commands.send(Command::FinishWrites(writes));
     }
 
+    /// Returns the name of this host's interface that has `address`.
     pub fn interface_of(&self, address: IpAddr) -> Option<&str> {
         self.interfaces.iter().find(|it| it.subnet.address == address.to_canonical()).map(|it| &it.name[..])
     }

@@ -15,7 +15,7 @@ fn open(address: IpAddr) -> Result<OwnedFd, Errno> {
     net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)
 }
 
-/// Listens on the first free one of `ports`, in a way that takes calls to all of `addresses`.
+/// Listens on the first free one of `ports`, in a way that accepts connections to all of `addresses`.
 pub fn listen(addresses: &[IpAddr], ports: RangeInclusive<u16>) -> io::Result<TcpListener> {
     let address = match addresses {
         [only] => *only,
@@ -36,6 +36,7 @@ pub fn listen(addresses: &[IpAddr], ports: RangeInclusive<u16>) -> io::Result<Tc
     Ok(attempts.next().unwrap_or(Err(Errno::ADDRINUSE))?)
 }
 
+/// Starts a connection without waiting for it, and prepares its socket.
 pub fn start_connecting(address: SocketAddr, timeout: Duration) -> io::Result<TcpStream> {
     let socket = open(address.ip())?;
     match net::connect(&socket, &address) {
@@ -47,7 +48,8 @@ pub fn start_connecting(address: SocketAddr, timeout: Duration) -> io::Result<Tc
     Ok(socket)
 }
 
-/// After this, a live peer's kernel sends something several times per `timeout`, whatever its process does.
+/// Sets a socket's options, so that a live peer's kernel sends something several times per `timeout`, whatever its
+/// process does.
 ///
 /// `TCP_USER_TIMEOUT` is left alone: it also ends a connection whose receiver merely computes for that long.
 pub fn prepare(socket: &TcpStream, timeout: Duration) -> io::Result<()> {

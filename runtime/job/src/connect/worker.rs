@@ -1,7 +1,8 @@
-//! The thread that makes and answers calls.
+//! The connection manager's thread, which makes and accepts connections.
 //!
-//! With it a first message need not wait until its receiver next calls MPI, and neither a stranger nor the
-//! listening socket is ever on the rank's path. It sleeps whenever no connection is being made and no backlog waits.
+//! With it a first message need not wait until its receiver next calls MPI, and neither an unauthenticated peer nor
+//! the listening socket is ever on the rank's path. It sleeps whenever no connection is being made and no write is
+//! pending.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
@@ -19,9 +20,9 @@ use super::handshake::{Awaits, Handshake, ProcessId};
 use super::socket;
 use crate::Secret;
 
-/// Callers that have proved nothing hold at most this many descriptors.
+/// The most descriptors that unauthenticated peers can hold.
 pub const MOST_UNAUTHENTICATED: usize = 128;
-/// When that many wait, the oldest makes way once it has had this long.
+/// The time that the oldest of so many peers gets before it makes way for a new one.
 const LEAST_HANDSHAKE_TIME: Duration = Duration::from_millis(100);
 const HANDSHAKE_TICK: Duration = Duration::from_millis(25);
 const BACKLOG_TICK: Duration = Duration::from_millis(2);
@@ -32,23 +33,30 @@ pub trait PendingWrites: Send + Sync {
     fn write_pending(&self) -> bool;
 }
 
+/// What the owner asks of the thread.
 pub enum Command {
     Connect(ProcessId, Box<Attempt>),
     FinishWrites(Arc<dyn PendingWrites>),
     Stop,
 }
 
+/// What the thread tells its owner.
 pub enum Event {
+    /// A peer has been authenticated, whichever side connected.
     Connected(ProcessId, TcpStream),
+    /// Every address of a peer has failed, for these reasons.
     Unreachable(ProcessId, String),
-    /// Something took the call but has long said nothing. A rank that a debugger has stopped looks like this.
+    /// Something accepted the connection but has long said nothing. A rank that a debugger has stopped looks like
+    /// this.
     Silent(ProcessId),
+    /// The thread cannot go on.
     Broken(io::Error),
 }
 
+/// Who this process is, and whom it accepts.
 pub struct Identity {
     pub rank: ProcessId,
-    /// Callers' numbers are below it.
+    /// The bound that peers' numbers must be below.
     pub size: ProcessId,
     pub secret: Secret,
     pub ip_addresses: Vec<IpAddr>,
@@ -60,7 +68,7 @@ pub struct Worker {
     timeout: Duration,
     events: Sender<Event>,
     attempts: BTreeMap<ProcessId, Box<Attempt>>,
-    /// Oldest first.
+    /// The connections that are being authenticated, oldest first.
     handshakes: Vec<Handshake>,
     connected: BTreeSet<ProcessId>,
     backlogs: Vec<Arc<dyn PendingWrites>>,
@@ -111,7 +119,7 @@ impl Worker {
         }
     }
 
-    /// Which are ready of the commands, the listener and each handshake.
+    /// Sleeps, and returns which are ready of the commands, the listener and each handshake.
     fn wait(&self, commands: &Receiver<Command>) -> io::Result<Vec<bool>> {
         let accepts = if self.can_accept() { PollFlags::IN } else { PollFlags::empty() };
         let mut watched = vec![PollFd::new(commands, PollFlags::IN), PollFd::new(&self.listener, accepts)];

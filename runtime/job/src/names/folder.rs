@@ -9,7 +9,8 @@ use weft_pmi::{NameAnswer, NameRequest, to_hex};
 
 use crate::{Secret, random_word};
 
-/// Each user has names of their own, since a port name lets its reader in.
+/// Answers `request` from the files in `folder`. Each user has names of their own, since a port name lets its reader
+/// in.
 pub fn ask(folder: &Path, request: &NameRequest) -> io::Result<NameAnswer> {
     let (NameRequest::Publish { service, .. }
     | NameRequest::Lookup { service }
@@ -33,7 +34,7 @@ pub fn ask(folder: &Path, request: &NameRequest) -> io::Result<NameAnswer> {
     }
 }
 
-/// A link appears at once, and only if the name is free, even on NFS.
+/// Creates `file` with all of `text`, unless it exists. It makes a link, which appears at once even on NFS.
 fn create_whole(file: &Path, text: &str) -> io::Result<()> {
     weft_settings::limits::allows_file_of(text.len() as u64)?;
     let draft = file.with_extension(format!("{:x}", random_word().map_err(io::Error::other)?));

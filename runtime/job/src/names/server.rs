@@ -20,8 +20,9 @@ use crate::{Context, Fault, Peer, Secret, background};
 
 type Connection = BufReader<TcpStream>;
 
+/// Rank 0's table of names, and the thread that serves it.
 pub struct NameServer {
-    /// What a [`NameClient`] needs to connect.
+    /// The address that a [`NameClient`] connects to.
     pub address: Address,
     table: Arc<Mutex<NameTable>>,
     stop: Sender<()>,
@@ -43,7 +44,7 @@ impl NameServer {
         lock(&self.table).answer(request)
     }
 
-    /// Returns when every client has hung up.
+    /// Stops the server once every client has hung up.
     pub fn close(self) {
         self.stop.send(());
         let _ = self.thread.join();
@@ -58,7 +59,8 @@ fn loopback_only(options: Options) -> Options {
     Options { interfaces: vec![Ipv4Addr::LOCALHOST.to_string()], ports: 0..=0, ..options }
 }
 
-/// It leaves the first of the site's ports to the host's ranks, which cannot do without them.
+/// Starts the server's connection manager. It leaves the first of the site's ports to the host's ranks, which cannot
+/// do without them.
 fn listen(launcher: &Launcher) -> Result<ConnectionManager, Fault> {
     let size = launcher.lock().size();
     let start = |options: Options| ConnectionManager::start(0, Some(size), Secret::random()?, &options);
@@ -110,6 +112,7 @@ fn read_line(from: &mut Connection) -> io::Result<String> {
     from.lines().next().unwrap_or_else(|| Err(io::Error::other("it has ended")))
 }
 
+/// Another rank's connection to the server.
 pub struct NameClient(Connection);
 
 impl NameClient {
@@ -147,7 +150,7 @@ impl NameClient {
         Ok(request.parse_answer(line.as_bytes())?)
     }
 
-    /// The server sees it even if a fork of this rank still has the socket.
+    /// Hangs up, in a way that the server sees even if a fork of this rank still has the socket.
     pub fn close(self) {
         let _ = self.0.get_ref().shutdown(Shutdown::Both);
     }

@@ -1,4 +1,4 @@
-//! The processes of other worlds that this one has heard of.
+//! The connection table: the processes of remote worlds that this one has heard of.
 //!
 //! Each gets the next [`Peer`] number after the job's own, which therefore means nothing to any other process.
 //! A world lives and dies as a whole: its launcher ends every rank when one fails, and none says goodbye until
@@ -13,25 +13,26 @@ use super::Contact;
 use crate::connect::{Address, ProcessId, socket};
 use crate::{DeferredFault, Fault, Peer};
 
+/// How far the connection to a remote process has come.
 #[derive(Clone, PartialEq, Eq)]
 pub enum PeerState {
     Unconnected,
     Connected,
     Finalized,
-    /// With the reason.
+    /// The process cannot be reached, for this reason.
     Lost(String),
 }
 
 struct RemoteProcess {
     id: ProcessId,
     state: PeerState,
-    /// With its place among the worlds. A caller may come before anyone has introduced it.
+    /// Its contact, with its world's place among the worlds. A process may connect before anyone has introduced it.
     contact: Option<(Contact, usize)>,
 }
 
 #[derive(Default)]
 struct World {
-    /// By rank.
+    /// The members that have been introduced, by their ranks.
     members: BTreeMap<u32, Peer>,
     tie: Tie,
     is_over: bool,
@@ -64,7 +65,7 @@ impl World {
     }
 }
 
-/// While one exists, the death of its world ends this job too.
+/// A dependence on a remote world. While one exists, the death of that world ends this job too.
 #[derive(Clone, Default)]
 pub struct Tie(Rc<()>);
 
@@ -74,15 +75,17 @@ struct Inner {
     processes: Vec<RemoteProcess>,
     peers: BTreeMap<ProcessId, Peer>,
     worlds: Vec<World>,
-    /// By name, which several can have in turn: a script may run two programs in one job.
+    /// The worlds' places by their names. Several can have one name in turn: a script may run two programs in one
+    /// job.
     places: BTreeMap<u64, Vec<usize>>,
     hosts: BTreeMap<(usize, u32), u32>,
     losses: Vec<(Peer, Instant)>,
     connected: usize,
 }
 
+/// The remote processes, their worlds and the states of their connections.
 pub struct ConnectionTable {
-    /// Of this process's own world.
+    /// The size of this process's own world.
     size: u32,
     inner: RefCell<Inner>,
 }
@@ -96,6 +99,7 @@ impl ConnectionTable {
         (peer - self.size) as usize
     }
 
+    /// Whether no remote process has been heard of.
     pub fn is_empty(&self) -> bool {
         self.inner.borrow().processes.is_empty()
     }
@@ -104,6 +108,7 @@ impl ConnectionTable {
         self.inner.borrow().connected > 0
     }
 
+    /// Returns this process's contact, once it listens for remote worlds.
     pub fn own(&self) -> Option<Contact> {
         self.inner.borrow().own.clone()
     }
@@ -112,7 +117,7 @@ impl ConnectionTable {
         self.inner.borrow_mut().own = Some(contact);
     }
 
-    /// For when the transports have been closed.
+    /// Treats every remote process as finalized, for when the transports have been closed.
     pub fn part_from_all(&self) {
         let inner = &mut *self.inner.borrow_mut();
         inner.own = None;
@@ -130,6 +135,7 @@ impl ConnectionTable {
         inner.places.clear();
     }
 
+    /// Returns the peer number of the process that identifies itself by `id`, and gives it one if it is new.
     pub fn peer(&self, id: ProcessId) -> Peer {
         let Inner { processes, peers, .. } = &mut *self.inner.borrow_mut();
         *peers.entry(id).or_insert_with(|| {
@@ -141,7 +147,8 @@ impl ConnectionTable {
         })
     }
 
-    /// This process must have a contact of its own, by which it knows the members of its world.
+    /// Enters a process by its contact, and returns its peer number. This process must have a contact of its own, by
+    /// which it knows the members of its world.
     pub fn introduce(&self, contact: Contact) -> Peer {
         let is_own_world = self.inner.borrow().own.as_ref().is_some_and(|own| own.world == contact.world);
         if is_own_world && contact.rank < self.size {
@@ -168,7 +175,7 @@ impl ConnectionTable {
         peer
     }
 
-    /// `None` for a process of this world.
+    /// Calls `read` with the contact and the world of `peer`. Returns `None` for a process of this world.
     fn with_contact<T>(&self, peer: Peer, read: impl FnOnce(&Inner, &Contact, usize) -> T) -> Option<T> {
         let inner = self.inner.borrow();
         let (contact, world) = inner.processes[peer.checked_sub(self.size)? as usize].contact.as_ref()?;
@@ -183,37 +190,40 @@ impl ConnectionTable {
         self.inner.borrow().processes[self.index(peer)].id
     }
 
+    /// Names `peer` for a message.
     pub fn describe(&self, peer: Peer) -> String {
         self.with_contact(peer, |_, it, _| format!("rank {} of another job, on {}", it.rank, it.address.host))
             .unwrap_or("a process of another job".into())
     }
 
-    /// Worlds share no memory, so each has hosts of its own. `None` for a process of this world.
+    /// Returns the number of a remote process's host, or `None` for a process of this world. Worlds share no memory,
+    /// so each has hosts of its own.
     pub fn host(&self, peer: Peer) -> Option<u32> {
         self.with_contact(peer, |inner, contact, world| inner.hosts[&(world, contact.host)])
     }
 
-    /// `None` for a process of this world.
+    /// Returns the number of a remote process's world, or `None` for a process of this world.
     pub fn world(&self, peer: Peer) -> Option<usize> {
         self.with_contact(peer, |_, _, world| world)
     }
 
-    /// By this, every process puts any two in the same order.
+    /// Returns a key by which every process puts any two in the same order.
     pub fn seniority(&self, peer: Peer) -> (u64, u32) {
         self.with_contact(peer, |_, contact, _| (contact.world, contact.rank))
             .unwrap_or_else(|| (self.inner.borrow().own.as_ref().map_or(0, |own| own.world), peer))
     }
 
+    /// Whether a member of `world` has finalized, which shows that all have.
     pub fn has_finalized(&self, world: usize) -> bool {
         self.inner.borrow().worlds[world].finalized > 0
     }
 
-    /// Whether this process would hear of its death.
+    /// Whether this process would hear of the death of `world`.
     pub fn is_watched(&self, world: usize) -> bool {
         self.inner.borrow().worlds[world].connected > 0 || self.has_finalized(world)
     }
 
-    /// Why `peer` will answer no more, if that is so.
+    /// Returns why `peer` will answer no more, if that is so.
     pub fn absence(&self, peer: Peer) -> Option<String> {
         match &self.inner.borrow().processes[peer.checked_sub(self.size)? as usize].state {
             PeerState::Unconnected | PeerState::Connected => None,
@@ -222,6 +232,7 @@ impl ConnectionTable {
         }
     }
 
+    /// Makes this job depend on `world`.
     pub fn tie(&self, world: usize) -> Tie {
         let Inner { worlds, losses, .. } = &mut *self.inner.borrow_mut();
         if let Some(lost) = worlds[world].lost {
@@ -230,6 +241,7 @@ impl ConnectionTable {
         worlds[world].tie.clone()
     }
 
+    /// Records what the transport has learned about `peer`.
     pub fn set_state(&self, peer: Peer, state: PeerState) {
         let inner = &mut *self.inner.borrow_mut();
         if matches!(state, PeerState::Lost(_)) {

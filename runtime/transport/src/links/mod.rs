@@ -16,6 +16,7 @@ use crate::shm::Shm;
 use crate::{Detail, Fault, Inbox, Limits, Neighbour, Peer, Transport, tcp};
 pub use start::Start;
 
+/// The transport that has been chosen for one peer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
     Unused,
@@ -24,6 +25,7 @@ enum Route {
     Network(u8),
 }
 
+/// What this rank has sent through one transport.
 #[derive(Clone, Copy, Default)]
 struct Traffic {
     peers: u64,
@@ -38,6 +40,7 @@ impl Traffic {
     }
 }
 
+/// A rank's open transports. It sends each message through the one that reaches its peer.
 pub struct Links {
     job: Job,
     profile: Profile,
@@ -45,20 +48,20 @@ pub struct Links {
     routes: Vec<Route>,
     /// How many messages have gone to each rank of the job. The counts wrap.
     sent: Vec<u32>,
-    /// Apart from the others, so that the short path has no indirect call.
+    /// Shared memory, apart from the other transports so that the short path has no indirect call.
     shm: Option<Shm>,
     shm_traffic: Traffic,
     loopback: Loopback,
     loopback_traffic: Traffic,
     keys: Keys,
     networks: Vec<(Box<dyn Transport>, Traffic)>,
-    /// For a rank on a fabric that has not started TCP.
+    /// The port that answers probes for a stopped rank, if this rank is on a fabric and has not started TCP.
     _stop_listener: Option<stop_probe::Listener>,
     wants_report: bool,
-    /// For when there is no shared memory to say.
+    /// Whether the host is oversubscribed, for when there is no shared memory to tell.
     is_oversubscribed: bool,
     census: Option<ProcessorCensus>,
-    /// Until it has been said.
+    /// The fallback to TCP, until the user has been told of it.
     fallback: Option<Fallback>,
     has_started_alone: bool,
     /// Whether it is known that every rank of the job has started.
@@ -66,12 +69,13 @@ pub struct Links {
 }
 
 impl Links {
-    /// Since the transports were opened.
+    /// Returns how many messages have been sent since the transports were opened.
     pub fn messages_sent(&self) -> u64 {
         let networks = self.networks.iter().map(|(_, traffic)| traffic);
         networks.chain([&self.shm_traffic, &self.loopback_traffic]).map(|traffic| traffic.messages).sum()
     }
 
+    /// Returns how many messages have gone to each rank of the job. The counts wrap.
     pub fn messages_sent_to_each(&self) -> &[u32] {
         &self.sent
     }
@@ -113,7 +117,7 @@ impl Links {
         &self.table
     }
 
-    /// What other worlds need to reach this process, which starts to listen for them when first asked.
+    /// Returns what remote worlds need to reach this process, which starts to listen for them when first asked.
     pub fn contact(&mut self) -> Result<Contact, Fault> {
         if let Some(contact) = self.table.own() {
             return Ok(contact);
@@ -160,6 +164,7 @@ impl Links {
         has_gone
     }
 
+    /// Returns the transport that reaches `peer`.
     pub fn to(&mut self, peer: Peer) -> &mut dyn Transport {
         match (self.route(peer), &mut self.shm) {
             (Route::Shm, Some(shm)) => shm,
@@ -168,7 +173,8 @@ impl Links {
         }
     }
 
-    /// The name and the device of the network, if any, that reaches the memory of the job's ranks that have it too.
+    /// Returns the name and the device of the network, if any, that reaches the memory of the job's ranks that have
+    /// it too.
     pub fn one_sided(&mut self) -> Option<(&'static str, Device<'_>)> {
         let mut networks = self.networks.iter_mut();
         let (name, device) = networks.find_map(|(it, _)| Some((it.name(), it.one_sided()?)))?;
@@ -180,7 +186,7 @@ impl Links {
         peer != self.job.rank && self.shm.as_ref().is_some_and(|shm| shm.reaches(peer))
     }
 
-    /// Another process on this host, if its memory can be read and written.
+    /// Returns the process of `peer`, if it is on this host and its memory can be read and written.
     pub fn neighbour(&self, peer: Peer) -> Option<Neighbour> {
         self.shm.as_ref().filter(|_| self.is_neighbour(peer))?.process_of(peer)
     }
@@ -232,6 +238,7 @@ impl Links {
         })
     }
 
+    /// Polls every transport once. A fault ends the job.
     #[inline(always)]
     pub fn poll(&mut self, inbox: &mut impl Inbox) {
         if self.loopback.has_work() || !self.networks.is_empty() {
@@ -261,7 +268,7 @@ impl Links {
             || self.table.has_connections()
     }
 
-    /// The job's ranks that share this host's memory, in order.
+    /// Returns the job's ranks that share this host's memory, in order.
     pub fn neighbours(&self) -> Vec<Peer> {
         self.shm.iter().flat_map(|shm| shm.ranks.clone()).collect()
     }
@@ -272,7 +279,7 @@ impl Links {
         shm.chain(networks).chain([&mut self.loopback as &mut dyn Transport])
     }
 
-    /// The caller polls once more before it waits, and disarms afterwards.
+    /// Prepares every transport for a sleep. The caller polls once more before it waits, and disarms afterwards.
     pub fn arm(&mut self) -> Sleep {
         let mut sleep = Sleep::new(self.job.launcher().lifeline());
         for transport in self.all() {
@@ -285,7 +292,7 @@ impl Links {
         self.all().for_each(Transport::disarm);
     }
 
-    /// See [`Transport::close`].
+    /// Takes one step towards closing every transport, and returns whether all have closed. See [`Transport::close`].
     pub fn close(&mut self) -> bool {
         let mut are_closed = true;
         for transport in self.all() {

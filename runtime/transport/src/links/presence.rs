@@ -11,7 +11,8 @@ impl Links {
         !self.is_other_rank(peer) || self.routes[peer as usize] != Route::Unused
     }
 
-    /// Finds out, without waiting, whether `peer` has started or gone. What it sent before it went may still be on its way.
+    /// Finds out, without waiting, whether `peer` has started or gone. What it sent before it went may still be
+    /// on its way.
     pub fn presence(&mut self, peer: Peer) -> Presence {
         if !self.is_other_rank(peer) {
             return Presence::Present;

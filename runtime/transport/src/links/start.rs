@@ -10,17 +10,17 @@ use crate::networks::Networks;
 use crate::shm::{Setup, Shm};
 use crate::{Driver, Fault, Peer};
 
-/// The ranks of a job may start in different ways, and reach each other all the same.
+/// How a rank starts. The ranks of a job may start in different ways, and reach each other all the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Start {
-    /// It waits until every rank has started together too, or has called [`Links::join_job`].
+    /// The rank waits until every rank has started together too, or has called [`Links::join_job`].
     Together,
-    /// It waits for no other rank. A peer's [`Links::presence`] tells when that can be reached.
+    /// The rank waits for no other. A peer's [`Links::presence`] tells when that can be reached.
     Alone,
 }
 
 impl Links {
-    /// `drivers` are the network transports of the variant called `variant`.
+    /// Opens this rank's transports. `drivers` are the network transports of the variant called `variant`.
     pub fn open(job: &Job, variant: &str, drivers: &[&Driver], start: Start) -> Result<Links, Fault> {
         let named = TRANSPORTS.list()?;
         let allowed = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
@@ -88,7 +88,7 @@ impl Links {
         Ok(())
     }
 
-    /// Comes once all `members` have published. It compares settings, and says if the job has fallen back to TCP.
+    /// Compares settings, and says if the job has fallen back to TCP. Call it once all `members` have published.
     pub(super) fn review_start(&mut self, members: &[Peer]) -> Result<(), Fault> {
         let job = &self.job;
         let own = &self.profile;
@@ -136,7 +136,7 @@ impl Links {
         Ok(self.has_whole_job)
     }
 
-    /// As [`Links::open`], after [`Links::close`].
+    /// Opens the transports anew, as [`Links::open`] does, after [`Links::close`].
     pub fn reopen(
         &mut self,
         job: &Job,
@@ -153,7 +153,7 @@ impl Links {
         Ok(())
     }
 
-    /// For a checkpoint, after [`Links::close`]: gives up every connection, registration and ring.
+    /// Gives up every connection, registration and ring for a checkpoint. Call it after [`Links::close`].
     pub fn release(&mut self) {
         let _untrapped = Untrapped::new();
         if let Some((_, device)) = self.one_sided() {
@@ -164,7 +164,7 @@ impl Links {
         *self = Links { table, keys, ..Links::closed(&self.job) };
     }
 
-    /// As [`Links::open`], after [`Links::release`] on every rank. The keys of windows' memory stay good.
+    /// Opens the transports anew, after [`Links::release`] on every rank. The keys of windows' memory stay good.
     pub fn rebuild(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
         let mut keys = std::mem::take(&mut self.keys);
         self.reopen(job, variant, drivers, Start::Together)?;

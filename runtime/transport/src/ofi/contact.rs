@@ -61,7 +61,7 @@ pub fn publish(
     )
 }
 
-/// What two ranks must agree on.
+/// Describes what two ranks must agree on.
 fn terms(endpoint: &Endpoint, buffer_len: usize) -> String {
     let provider = &endpoint.offer().provider;
     let format = endpoint.offer().address_format;
@@ -105,7 +105,8 @@ impl Contact {
         })
     }
 
-    /// Otherwise this rank has only accessed its memory, and it may not know of this rank.
+    /// Whether a message has passed either way. Otherwise this rank has only accessed the peer's memory, and the peer
+    /// may not know of it.
     pub fn exchanges_messages(&self) -> bool {
         self.was_greeted || self.has_greeted
     }

@@ -56,12 +56,12 @@ fn checked(code: c_int) -> Result<(), Code> {
     if code < 0 { Err(code as Code) } else { Ok(()) }
 }
 
-/// `false` means "not now".
+/// Turns the result of posting an operation into whether the provider took it.
 fn accepted(code: Code) -> Result<bool, Code> {
     if code >= 0 || code == -FI_EAGAIN { Ok(code >= 0) } else { Err(code) }
 }
 
-/// The fields are in the order in which they must be closed.
+/// An endpoint and its objects. The fields are in the order in which they must be closed.
 pub struct Endpoint {
     pub endpoint: Object<fid_ep>,
     /// The registration of the buffers, which posted receives use until the endpoint is closed.
@@ -76,7 +76,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// At most `operations` are under way at once.
+    /// Opens an endpoint on which at most `operations` are under way at once.
     pub fn open(provider: Provider, peers: u32, operations: usize) -> Result<Endpoint, Fault> {
         let library = provider.library;
         let info = provider.info;
@@ -225,7 +225,7 @@ impl Endpoint {
         })
     }
 
-    /// It completes once the data is in the peer's memory.
+    /// Starts a write, which completes once the data is in the peer's memory.
     ///
     /// # Safety
     /// As for [`Endpoint::send`].
@@ -343,7 +343,7 @@ pub struct Remote {
 }
 
 pub struct Failure {
-    /// Zero if it belongs to no operation.
+    /// The operation's context, or zero if the failure belongs to no operation.
     pub context: usize,
     pub code: Code,
 }

@@ -19,14 +19,14 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// Signs with the receiver's secret.
+    /// Packs the envelope, and signs it with the receiver's secret.
     pub fn seal(self, theirs: &Secret) -> [u8; ENVELOPE] {
         let from = if self.is_goodbye { self.from | GOODBYE } else { self.from };
         let claim = u64::from(from) | u64::from(self.number) << 32;
         (u128::from(claim) | u128::from_le_bytes(theirs.sign(&claim.to_le_bytes())) << 64).to_le_bytes()
     }
 
-    /// `None` for a stranger's.
+    /// Splits a message into its envelope and its body. Returns `None` if the sender is unauthenticated.
     pub fn open<'a>(bytes: &'a [u8], ours: &Secret) -> Option<(Envelope, &'a [u8])> {
         let (sealed, body) = bytes.split_first_chunk()?;
         let word = u128::from_le_bytes(*sealed);

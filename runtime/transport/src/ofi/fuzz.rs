@@ -1,4 +1,4 @@
-//! What any bytes must leave true of envelopes.
+//! The check that fuzz/ runs on envelopes.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,8 @@ use weft_job::Secret;
 
 use super::envelope::{Envelope, Order};
 
-/// A stranger's envelope does not open. A peer's, numbered by each byte in turn, come out once and in order.
+/// Checks that an unsigned envelope does not open, and that a peer's, numbered by each byte in turn, come out once
+/// and in order.
 pub fn ofi_envelopes(bytes: &[u8]) {
     let secret = Secret::random().unwrap();
     assert_eq!(Envelope::open(bytes, &secret), None);

@@ -1,8 +1,9 @@
 //! Tells a peer that is cut off from one that computes.
 //!
-//! A contact that has gone quiet is probed with a read of its beacon, which its device or its deputy answers. One
-//! from which nothing comes for the whole timeout is lost. Time counts in ticks that this rank has seen, so neither
-//! computing nor being suspended counts against a peer. Nor does the time for which the peer itself is stopped.
+//! A peer that has gone quiet is probed with a read of its keep-alive target, which its device or its progress thread
+//! answers. One from which nothing comes for the whole timeout is lost. Time counts in ticks that this rank has seen,
+//! so neither computing nor being suspended counts against a peer. Nor does the time for which the peer itself is
+//! stopped.
 
 use std::collections::BTreeMap;
 

@@ -9,7 +9,7 @@ use crate::Fault;
 
 const DEFAULT_UNIVERSE: u32 = 1024;
 
-/// Set before the library is loaded, unless the user has set them.
+/// The variables that are set before the library is loaded, unless the user has set them.
 const ENVIRONMENT: [(&str, &str); 3] = [
     // Weft has its own registration cache, and a mapping can have only one watcher.
     ("FI_MR_CACHE_MAX_COUNT", "0"),

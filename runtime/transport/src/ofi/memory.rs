@@ -15,7 +15,7 @@ use crate::{Fault, Region, RemoteKey};
 
 pub struct Registration {
     pub region: Object<fid_mr>,
-    /// What a peer's offsets count from.
+    /// The address that a peer's offsets count from.
     origin: usize,
 }
 
@@ -25,7 +25,7 @@ impl Registration {
         unsafe { (*self.region.0).mem_desc }
     }
 
-    /// What a peer calls `address`, and its key to it.
+    /// Returns what a peer calls `address`, and its key to it.
     pub fn name_of(&self, address: usize) -> [u64; 2] {
         // SAFETY: it is open, and enabled.
         [(address - self.origin) as u64, unsafe { (*self.region.0).key }]
@@ -74,7 +74,8 @@ impl Domain {
         Ok(Registration { region, origin: if mode & FI_MR_VIRT_ADDR != 0 { 0 } else { memory.start } })
     }
 
-    /// Where the provider leaves keys to us, a stranger must not be able to guess them.
+    /// Draws the key of a new registration. Where the provider leaves keys to us, an unauthenticated peer must not be
+    /// able to guess them.
     fn draw_key(&mut self) -> u64 {
         let offer = self.endpoint.offer();
         if offer.mr_mode & FI_MR_PROV_KEY != 0 {
@@ -134,7 +135,7 @@ impl Leases {
         if let Leases::Cached(cache) = self { Some(cache) } else { None }
     }
 
-    /// With `None` the caller has the data copied.
+    /// Registers `memory` until the lease is released. With `None` the caller has the data copied.
     pub fn acquire(&mut self, memory: Region, writable: bool) -> Option<(Lease, &Registration)> {
         match self {
             Leases::Cached(cache) => cache.acquire(memory, writable),

@@ -45,7 +45,7 @@ use sys::{FI_MR_LOCAL, FI_READ, FI_RECV, FI_REMOTE_READ, FI_SEND, FI_WRITE};
 use transfer::Transfer;
 
 const NAME: &str = "ofi";
-/// Past this, several providers start a rendezvous of their own.
+/// The least length of a buffer. Past it, several providers start a rendezvous of their own.
 const BUFFER: usize = 16 << 10;
 /// How long a goodbye may take to leave for a peer that needs nothing else.
 const LINGER: Duration = Duration::from_secs(1);
@@ -59,10 +59,11 @@ struct Counters {
 }
 
 struct Ofi {
-    /// The deputy stops first. Then the registrations are closed, then the endpoint, and then its memory is freed.
+    /// The progress thread, which stops first. Then the registrations are closed, then the endpoint, and then its
+    /// memory is freed.
     progress_thread: ProgressThread,
     leases: Leases,
-    /// A word that every peer may read.
+    /// The keep-alive target, a word that every peer may read.
     _keep_alive: (Registration, Box<u64>),
     endpoint: Rc<Endpoint>,
     slots: Rc<Slots>,
@@ -73,7 +74,7 @@ struct Ofi {
     secret: Secret,
     limits: Limits,
     timeout: Duration,
-    /// For each rank, its place in `contacts`. This is all that an unused peer costs here.
+    /// Each rank's place in `contacts`. This is all that an unused peer costs here.
     places: Vec<u32>,
     contacts: Vec<Contact>,
     /// The contacts with a message that the provider has refused.
@@ -171,7 +172,7 @@ pub fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
 }
 
 impl Ofi {
-    /// Everything that calls the provider happens in a visit.
+    /// Runs `work` with the endpoint to itself. Everything that calls the provider must go through this.
     #[inline]
     fn visit<T>(&mut self, work: impl FnOnce(&mut Ofi) -> T) -> T {
         let _untrapped = Untrapped::new();
@@ -246,7 +247,7 @@ impl Transport for Ofi {
 
     fn arm(&mut self) -> Wake<'_> {
         let _untrapped = Untrapped::new();
-        // A sleep is one visit, or the deputy would take what should end it.
+        // A sleep is one visit, or the progress thread would take what should end it.
         self.progress_thread.enter();
         // Nothing signals that a provider would now take what it refused.
         let has_refused = !self.refusing.is_empty() || !self.waiting.is_empty();
@@ -258,7 +259,8 @@ impl Transport for Ofi {
         self.polls_until_clock = 0;
     }
 
-    /// A send's completion need not mean that it has arrived, so this waits for each peer's goodbye, or its loss.
+    /// Says goodbye, and waits for each peer's goodbye or its loss, since a send's completion need not mean that it
+    /// has arrived.
     fn close(&mut self) -> bool {
         if !std::mem::replace(&mut self.is_closing, true) {
             for contact in &mut self.contacts {

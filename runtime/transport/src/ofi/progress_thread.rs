@@ -1,12 +1,12 @@
-//! A thread that lets the provider work while the rank computes.
+//! The progress thread, which lets the provider work while the rank computes.
 //!
 //! Many providers connect, and answer reads, writes and atomics, only while they are called. One thread at a time may
 //! call them, and the rank must not pay for that with a lock:
 //!
 //! 1. The rank makes `visits` odd before it uses the endpoint, and then looks at `is_taken`.
-//! 2. The deputy, once `visits` has stayed even and unchanged for a tick, sets `is_taken` and looks at `visits` again.
+//! 2. The thread, once `visits` has stayed even and unchanged for a tick, sets `is_taken` and looks at `visits` again.
 //!    Between the two it has the kernel run a barrier on all threads, so one of them sees the other's store.
-//! 3. The deputy works only while it holds the mutex. A rank that finds `is_taken` gets the mutex and clears it.
+//! 3. The thread works only while it holds the mutex. A rank that finds `is_taken` gets the mutex and clears it.
 
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -24,14 +24,15 @@ use super::slots::{RECEIVES, Slots};
 use super::sys::fi_cq_msg_entry;
 use crate::{Fault, Wake};
 
+/// How long the rank must stay out of MPI before the thread takes over.
 const TICK: Duration = Duration::from_millis(100);
-/// While peers may be waiting for an access to this rank's memory.
+/// The same time, while peers may be waiting for an access to this rank's memory.
 const SHORT_TICK: Duration = Duration::from_millis(2);
 
 /// A completion that waits for the rank.
 pub enum Kept {
-    /// Its buffer is posted again, since some providers answer nothing behind a message that has none. The core's
-    /// flow control bounds how much can come.
+    /// A copy of a message, whose buffer is posted again, since some providers answer nothing behind a message that
+    /// has none. The protocol's flow control bounds how much can come.
     Message(Box<[u8]>),
     Entry(fi_cq_msg_entry),
     Failure(Failure),
@@ -44,7 +45,7 @@ struct Handover {
     kept: Mutex<Vec<Kept>>,
     shared_regions: AtomicIsize,
     must_stop: AtomicBool,
-    /// Without the kernel's barrier, each side has its own.
+    /// Whether the kernel's barrier is missing, so that each side needs a fence of its own.
     lacks_barrier: bool,
 }
 
@@ -53,7 +54,7 @@ impl Handover {
         self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Succeeds only if the rank has stayed away since it made `seen` visits.
+    /// Takes the endpoint for the thread. It succeeds only if the rank has stayed away since it made `seen` visits.
     fn take(&self, seen: u64) -> Option<MutexGuard<'_, Vec<Kept>>> {
         let is_away = || seen.is_multiple_of(2) && self.visits.load(Acquire) == seen;
         let kept = is_away().then(|| self.lock())?;
@@ -68,6 +69,7 @@ impl Handover {
     }
 }
 
+/// What the thread needs to poll the endpoint.
 pub struct Poller {
     pub endpoint: Rc<Endpoint>,
     pub slots: Rc<Slots>,
@@ -75,7 +77,7 @@ pub struct Poller {
     pub buffer_len: usize,
 }
 
-// SAFETY: the handover gives the endpoint to one thread at a time. The deputy clones nothing, and returns the duty
+// SAFETY: the handover gives the endpoint to one thread at a time. The thread clones nothing, and returns the poller
 // to be dropped by the rank.
 unsafe impl Send for Poller {}
 
@@ -125,17 +127,17 @@ impl Poller {
     }
 }
 
-/// The rank's side. Its visits may nest.
+/// The rank's handle on the thread. Its visits may nest.
 pub struct ProgressThread {
     handover: Arc<Handover>,
     thread: Option<JoinHandle<Poller>>,
     depth: u32,
-    /// What came while the rank was away.
+    /// The completions that came while the rank was away.
     pub kept: Vec<Kept>,
 }
 
 impl ProgressThread {
-    /// The rank is then on a visit.
+    /// Starts the thread, with the rank on a visit.
     pub fn start(poller: Poller) -> Result<ProgressThread, Fault> {
         let lacks_barrier = !membarrier_query().contains_command(PrivateExpedited);
         let handover = Arc::new(Handover { visits: 1.into(), lacks_barrier, ..Handover::default() });
@@ -181,6 +183,7 @@ impl ProgressThread {
         self.kept.append(&mut kept);
     }
 
+    /// Changes the count of regions that peers may access, which shortens the thread's tick.
     pub fn count_shared(&self, change: isize) {
         if self.handover.shared_regions.fetch_add(change, Relaxed) == 0
             && let Some(thread) = &self.thread

@@ -11,7 +11,7 @@ use super::sys::*;
 use crate::Fault;
 
 const OLDEST_INTERFACE: u32 = 1 << 16 | 5;
-/// From 1.18, EFA reads memory with its device unless told otherwise.
+/// The newest interface that is asked for. From 1.18, EFA reads memory with its device unless told otherwise.
 const NEWEST_INTERFACE: u32 = 1 << 16 | 18;
 const WITHIN_A_HOST: [&str; 2] = ["shm", "sm2"];
 const OVER_SOCKETS: [&str; 4] = ["tcp", "net", "udp", "sockets"];
@@ -28,7 +28,7 @@ impl Drop for List {
 }
 
 impl List {
-    /// The entries are valid while the list is.
+    /// Returns the list's entries, which are valid while the list is.
     fn offers(&self) -> Vec<(Offer, *mut fi_info)> {
         // SAFETY: the list came from `fi_getinfo`.
         unsafe {
@@ -38,10 +38,10 @@ impl List {
     }
 }
 
-/// One way to reach the fabric.
+/// One provider and device through which libfabric can reach the fabric.
 #[derive(Clone)]
 pub struct Offer {
-    /// With its layers, as in `verbs;ofi_rxm`.
+    /// The provider's name with its layers, as in `verbs;ofi_rxm`.
     pub provider: String,
     pub device: String,
     pub address_format: u32,
@@ -143,7 +143,8 @@ impl Provider {
         }))
     }
 
-    /// They are asked for apart, so that they have no say in the choice.
+    /// Finds the same provider and device with atomics. They are asked for apart, so that they have no say in the
+    /// choice.
     fn with_atomics(&self) -> Option<Provider> {
         let list = discover(self.library, &self.offer.provider, FI_ATOMIC).ok()?;
         let identity = |it: &Offer| (it.provider.clone(), it.device.clone(), it.address_format);

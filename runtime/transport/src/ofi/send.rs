@@ -6,11 +6,11 @@ use super::envelope::{ENVELOPE, Envelope};
 use super::slots::SENDS;
 use crate::Peer;
 
-/// One peer that takes nothing must not hold every buffer.
+/// The most send slots of one peer, since one that takes nothing must not hold every buffer.
 const MOST_PER_PEER: usize = (SENDS.end - SENDS.start) / 4;
 
 impl Ofi {
-    /// The peer's place in `contacts`.
+    /// Returns the place of `peer` in `contacts`, and looks it up if it is new.
     pub(super) fn contact(&mut self, peer: Peer) -> usize {
         if self.places[peer as usize] == u32::MAX {
             let contact = self.visit(|ofi| Contact::look_up(&ofi.job, &ofi.endpoint, peer, ofi.buffer_len));
@@ -20,7 +20,7 @@ impl Ofi {
         self.places[peer as usize] as usize
     }
 
-    /// The slot that the next message to this contact is written in.
+    /// Returns the slot that the next message to this contact is written in.
     pub(super) fn next_slot(&self, index: usize) -> Option<usize> {
         let contact = &self.contacts[index];
         self.free_sends
@@ -47,7 +47,7 @@ impl Ofi {
         }
     }
 
-    /// Returns whether the provider is done with being asked.
+    /// Gives a slot's message to the provider. Returns `false` if it must be given again later.
     fn try_send(&mut self, slot: usize, len: usize) -> bool {
         let contact = &self.contacts[self.holders[slot]];
         let message = self.slots.buffer(slot).first(len);

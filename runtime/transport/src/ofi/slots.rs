@@ -12,7 +12,7 @@ pub const TRANSFERS: Range<usize> = SENDS.end..SENDS.end + 16;
 
 pub struct Slots {
     contexts: Box<[UnsafeCell<fi_context2>]>,
-    /// Reached only through `start`, since the provider writes to it.
+    /// The buffers, which are reached only through `start`, since the provider writes to them.
     _memory: Vec<u8>,
     start: *mut u8,
     stride: usize,

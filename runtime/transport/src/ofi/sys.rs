@@ -186,7 +186,7 @@ declare! {
     }
 }
 
-/// For the structures that the caller fills, all of which hold only numbers.
+/// A structure that the caller fills. All of them hold only numbers, so they can start as zeros.
 pub trait Zeroed: Sized {
     fn zeroed() -> Self {
         // SAFETY: zero is a valid number.

@@ -10,7 +10,7 @@ use super::sys::FI_MR_LOCAL;
 use crate::registration::Lease;
 use crate::{Access, Atomics, Inbox, OneSided, Peer, Region, RemoteKey};
 
-/// It keeps completions coming, which are a peer's sign of life.
+/// The longest part of a transfer. It keeps completions coming, which are a peer's sign of life.
 const LONGEST_PART: usize = 64 << 20;
 const WORD: usize = size_of::<u64>();
 
@@ -21,14 +21,15 @@ enum Purpose {
     Probe,
 }
 
+/// One read, write or atomic that has not finished.
 pub struct Transfer {
     pub contact: usize,
     pub was_refused: bool,
     purpose: Purpose,
-    /// What is left to do. For an empty region the peer's beacon is read.
+    /// What is left to do. For an empty region the peer's keep-alive target is read.
     rest: Access,
     remote: Remote,
-    /// `None` if it goes through its slot's buffer.
+    /// The registration of the program's memory, or `None` if the data goes through its slot's buffer.
     in_place: Option<(Descriptor, Option<Lease>)>,
 }
 

@@ -10,12 +10,12 @@ use super::mappings::{covers, overlaps};
 use super::{Cache, Entry, Lease, MOST_KEPT, Registrar, pages_of};
 use crate::GpuRegion;
 
-/// An adapter that has refused this many and accepted none cannot reach the GPU.
+/// How many refusals, with no success, show that an adapter cannot reach the GPU.
 const MOST_REFUSALS: u32 = 8;
 
 #[derive(Default)]
 pub struct GpuEntries {
-    /// The least recently used comes first. Each is one user of its entry.
+    /// The kept registrations, the least recently used first. Each is one user of its entry.
     kept: Vec<Kept>,
     pub limit: usize,
     pub idle_limit: Duration,
@@ -31,7 +31,8 @@ struct Kept {
 }
 
 impl<R: Registrar> Cache<R> {
-    /// As [`Cache::acquire`]. Most adapters cannot do it, so a refusal is not reported.
+    /// Registers a GPU's memory, as [`Cache::acquire`] does the host's. Most adapters cannot do it, so a refusal is
+    /// not reported.
     pub fn acquire_gpu(&mut self, memory: GpuRegion) -> Option<(Lease, &R::Handle)> {
         let allocation = memory.allocation.id();
         let pages = pages_of(&memory.region.addresses());

@@ -26,7 +26,7 @@ pub fn overlaps(one: &Range<usize>, other: &Range<usize>) -> bool {
 }
 
 impl Mappings {
-    /// Whether every later change to `pages` will be reported.
+    /// Has `pages` watched, and returns whether every later change to them will be reported.
     pub fn watch(&mut self, watcher: &Watcher, pages: &Range<usize>) -> bool {
         if self.refused.iter().any(|refused| covers(refused, pages)) {
             self.refusals += 1;
@@ -61,7 +61,7 @@ impl Mappings {
     }
 }
 
-/// The whole mappings that hold `pages`, and whether they are all writable memory of this process alone. Any
+/// Returns the whole mappings that hold `pages`, and whether they are all writable memory of this process alone. Any
 /// other kind can lose its pages unannounced, when its file is truncated.
 fn enclosing(maps: &str, pages: &Range<usize>) -> (Range<usize>, bool) {
     let parse = |line: &str| {

@@ -23,15 +23,15 @@ use gpu::GpuEntries;
 use mappings::{Mappings, covers, overlaps};
 use watcher::{Cursor, Watch};
 
-/// Devices keep few translations on the chip, and eviction looks through all the entries.
+/// The most registrations that are kept, since devices hold few translations on the chip.
 const MOST_KEPT: usize = 1024;
 
-/// Each includes those before it.
+/// What a registration allows. Each right includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rights {
-    /// The device may read it, for this rank or for a peer.
+    /// The device may read the memory, for this rank or for a peer.
     Read,
-    /// It may fill it with what this rank reads.
+    /// The device may fill it with what this rank reads.
     Fill,
     /// Peers may write to it, and apply atomics.
     All,
@@ -39,12 +39,12 @@ pub enum Rights {
 
 /// A device's way to pin memory.
 pub trait Registrar {
-    /// Dropping it deregisters the memory.
+    /// A registration, which deregisters the memory when it is dropped.
     type Handle;
 
     fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Self::Handle>;
 
-    /// Whole pages, with [`Rights::Fill`].
+    /// Registers whole pages of a GPU's memory, with [`Rights::Fill`].
     fn register_gpu(&mut self, _pages: Range<usize>, _of: &dyn GpuAllocation) -> Option<Self::Handle> {
         None
     }
@@ -63,17 +63,18 @@ struct Entry<H> {
     kept: bool,
 }
 
+/// The registrations of the program's memory with one device.
 pub struct Cache<R: Registrar> {
-    /// Before the registrar, so that they are dropped first.
+    /// The registrations by their ids. They come before the registrar, so that they are dropped first.
     entries: Vec<Option<Entry<R::Handle>>>,
     vacant: Vec<u32>,
-    /// By first and last address. No kept entry lies inside another, so both are in order.
+    /// The kept entries by their first and last address. None lies inside another, so both are in order.
     index: BTreeMap<(usize, usize), u32>,
     /// The kept entries that no transfer is using, by their last use and their id.
     idle: BTreeSet<(u64, u32)>,
     gpu: GpuEntries,
     registrar: R,
-    /// `None` when the cache is off.
+    /// The watcher of the memory, or `None` when the cache is off.
     watcher: Option<Arc<Watch>>,
     cursor: Cursor,
     mappings: Mappings,
@@ -83,11 +84,11 @@ pub struct Cache<R: Registrar> {
     most_pinned: usize,
     registrations: u64,
     hits: u64,
-    /// Only a host's first rank reports a refusal, and only its first.
+    /// The job to which a refusal is reported. Only a host's first rank reports one, and only its first.
     job: Option<Job>,
 }
 
-/// `error`, with the cure if the locked-memory limit may be its cause.
+/// Returns the text of `error`, with the fix if the locked-memory limit may be its cause.
 pub fn explain_refusal(error: &io::Error) -> String {
     let from_a_limit = matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::EPERM | libc::EAGAIN));
     match getrlimit(Resource::Memlock).current.filter(|_| from_a_limit) {
@@ -154,7 +155,7 @@ impl<R: Registrar> Cache<R> {
         }
     }
 
-    /// The length from which registering pays: one threshold with the cache on, another with it off.
+    /// Returns the length from which registering pays: one threshold with the cache on, another with it off.
     pub fn read_from(&self) -> usize {
         self.read_from
     }
@@ -262,7 +263,7 @@ impl<R: Registrar> Cache<R> {
         }
     }
 
-    /// Returns whether there was an idle entry to evict.
+    /// Deregisters the idle entry that was used longest ago. Returns whether there was one.
     fn evict_oldest(&mut self) -> bool {
         let Some(&(_, oldest)) = self.idle.first() else { return false };
         self.discard(oldest);

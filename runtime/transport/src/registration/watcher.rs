@@ -25,7 +25,7 @@ use weft_job::background;
 const REMEMBERED: usize = 64;
 const EVERYTHING: Range<usize> = 0..usize::MAX;
 
-/// Kernels before 5.12 can leave a pinned page with the child of a fork.
+/// How often this process has forked. Kernels before 5.12 can leave a pinned page with the child of a fork.
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
 extern "C" fn count_fork() {
@@ -35,7 +35,7 @@ extern "C" fn count_fork() {
 /// The descriptor that is being read, if any.
 static EVENTS: AtomicI32 = AtomicI32::new(-1);
 
-/// A child's copy would keep the memory watched after the reader had stopped.
+/// Closes the descriptor in a forked child, whose copy would keep the memory watched after the reader had stopped.
 extern "C" fn close_in_child() {
     // SAFETY: a child of a rank never uses the watcher, and a negative number is refused.
     unsafe { libc::close(EVENTS.swap(-1, Relaxed)) };
@@ -47,7 +47,7 @@ pub struct Watcher {
     events: OwnedFd,
     stop: OwnedFd,
     log: Mutex<Log>,
-    /// Changes so far. It is written under the log's lock.
+    /// How many changes there have been. It is written under the log's lock.
     count: AtomicU64,
 }
 
@@ -65,7 +65,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// A mapping can have one watcher only, so all caches share it.
+    /// Returns the process's watcher, and starts it if there is none. A mapping can have one watcher only, so all
+    /// caches share it.
     pub fn get() -> io::Result<Arc<Watch>> {
         static CURRENT: Mutex<Weak<Watch>> = Mutex::new(Weak::new());
         let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
@@ -146,7 +147,7 @@ impl Watcher {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `false` when it is time to stop.
+    /// Waits for an event. Returns `false` when it is time to stop.
     fn wait_for_event(&self) -> bool {
         let mut sources = [&self.stop, &self.events].map(|source| PollFd::new(source, PollFlags::IN));
         let _ = poll(&mut sources, None);
@@ -178,19 +179,19 @@ impl Watcher {
         )
     }
 
-    /// An address is free for another thread to map before its event is sent. For that long the kernel answers
-    /// any request, even an empty one, with "try again".
+    /// Whether a change has been made whose event has not been read. An address is free for another thread to map
+    /// before its event is sent. For that long the kernel answers any request, even an empty one, with "try again".
     pub fn has_change_under_way(&self) -> bool {
         let nothing = uffdio_writeprotect { range: uffdio_range { start: 0, len: 0 }, mode: 0 };
         self.request(UFFDIO_WRITEPROTECT, nothing).is_err_and(|e| e.kind() == io::ErrorKind::WouldBlock)
     }
 
-    /// A hint only: it may miss the latest change.
+    /// Whether there seem to be changes that `cursor` has not seen. It is only a hint, and may miss the latest.
     pub fn seems_ahead_of(&self, cursor: &Cursor) -> bool {
         self.count.load(Relaxed) != cursor.changes
     }
 
-    /// Every change whose system call has returned since `cursor` was last used.
+    /// Returns every change whose system call has returned since `cursor` was last used.
     pub fn changes(&self, cursor: &mut Cursor) -> Vec<Range<usize>> {
         let (log, changes) = {
             let log = self.log();

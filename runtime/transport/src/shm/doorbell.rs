@@ -11,8 +11,8 @@ use super::handover::{abstract_address, abstract_name};
 pub struct Doorbell(UnixDatagram);
 
 impl Doorbell {
-    /// A socket takes and finds abstract names in the network namespace where it was made. So a rank that is in
-    /// another than its neighbours is `given` one of theirs.
+    /// Binds the doorbell called `name`. A socket takes and finds abstract names in the network namespace where it
+    /// was made. So a rank that is in another than its neighbours is `given` one of theirs.
     pub fn new(name: u64, given: Option<UnixDatagram>) -> io::Result<Doorbell> {
         let socket = given.map_or_else(UnixDatagram::unbound, Ok)?;
         rustix::net::bind(&socket, &SocketAddrUnix::new_abstract_name(abstract_name(name).as_bytes())?)?;

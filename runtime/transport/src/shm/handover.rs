@@ -1,7 +1,7 @@
-//! Hands a `memfd` to other processes of the host, over a Unix socket that checks its callers.
+//! Hands a `memfd` to other processes of the host, over a Unix socket that checks its clients.
 //!
-//! The socket has an abstract name, so nothing can be left behind. For a caller in another network namespace it also
-//! has a name in a folder that both see, until the handover is dropped. Such a caller is given a datagram socket of
+//! The socket has an abstract name, so nothing can be left behind. For a client in another network namespace it also
+//! has a name in a folder that both see, until the handover is dropped. Such a client is given a datagram socket of
 //! the maker's namespace as well, by which it can ring its neighbours' doorbells and be rung.
 
 use std::collections::BTreeSet;
@@ -21,14 +21,14 @@ use crate::{Fault, Wake};
 /// A socket's name and its password.
 pub type Invitation = [u8; 16];
 
-/// Gives the memory to the processes that bring its invitation.
+/// The server that gives the memory to the processes that bring its invitation.
 pub struct Handover {
     pub invitation: Invitation,
     listeners: Vec<(Naming, UnixListener)>,
     pub(super) memory: OwnedFd,
 }
 
-/// What a caller gets.
+/// What a client gets from a handover.
 pub struct Handed {
     pub memory: OwnedFd,
     pub doorbell: Option<UnixDatagram>,
@@ -42,7 +42,7 @@ pub fn abstract_address(name: u64) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(abstract_name(name))
 }
 
-/// It is `len` zero bytes, of which only those touched take up room.
+/// Creates `len` zero bytes of shared memory, of which only those touched take up room.
 pub fn create_memory(len: usize) -> Result<OwnedFd, Fault> {
     let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
     set_size(&memory, len)?;
@@ -62,7 +62,7 @@ fn address(invitation: &Invitation, naming: Naming) -> io::Result<SocketAddr> {
     }
 }
 
-/// How the processes at these two places meet.
+/// Returns how the processes at these two places reach each other's sockets.
 pub fn naming(one: &Place, other: &Place) -> Result<Naming, Fault> {
     one.naming_for(other).ok_or_else(|| {
         Fault::new(
@@ -73,7 +73,7 @@ pub fn naming(one: &Place, other: &Place) -> Result<Naming, Fault> {
 }
 
 impl Handover {
-    /// The memory is `len` zero bytes, of which only those touched take up room.
+    /// Creates `len` zero bytes, of which only those touched take up room, and starts listening.
     pub fn new(len: usize) -> Result<Handover, Fault> {
         let memory = create_memory(len)?;
         let invitation = (u128::from(random_word()?) << 64 | u128::from(random_word()?)).to_le_bytes();
@@ -82,7 +82,7 @@ impl Handover {
         Ok(handover)
     }
 
-    /// Call it once, with the places of all who will call.
+    /// Listens wherever the processes at the places `clients` can connect. Call it once, with all of them.
     pub fn expect(&mut self, own: &Place, clients: &[Place]) -> Result<(), Fault> {
         let namings = clients.iter().map(|client| naming(own, client)).collect::<Result<BTreeSet<_>, _>>()?;
         namings.into_iter().filter(|it| *it != Naming::Abstract).try_for_each(|it| self.listen(it))
@@ -100,8 +100,8 @@ impl Handover {
         unblocked.cannot(&action)
     }
 
-    /// Answers those who have called so far, and counts them. After a fault the caller drops the handover, which
-    /// turns the others away.
+    /// Answers the clients that have connected so far, and counts them. After a fault the owner drops the handover,
+    /// which turns the others away.
     pub fn serve(&self) -> Result<usize, Fault> {
         const ACTION: &str = "hand shared memory to another rank";
         let mut served = 0;
@@ -120,7 +120,7 @@ impl Handover {
         Ok(served)
     }
 
-    /// Lets a call end `sleep`.
+    /// Lets a new client end `sleep`.
     pub(super) fn arm(&self, sleep: &mut Sleep) {
         for (_, listener) in &self.listeners {
             sleep.until(Wake::OnReadable(listener.as_fd()));
@@ -164,7 +164,7 @@ pub fn connect(invitation: &Invitation, naming: Naming) -> io::Result<UnixStream
     UnixStream::connect_addr(&address(invitation, naming)?)
 }
 
-/// It waits until `maker`, which this process has called, serves it.
+/// Fetches the memory from `maker`, to which this process has connected, and waits until it is served.
 pub fn fetch(mut maker: UnixStream, invitation: &Invitation) -> io::Result<Handed> {
     require_same_user(&maker)?;
     maker.write_all(&invitation[8..])?;

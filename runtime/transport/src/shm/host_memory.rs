@@ -1,7 +1,7 @@
 //! A host's shared memory, for ranks that start alone and in any order.
 //!
 //! Weft's launcher keeps it for them. Under any other, the first rank to bind a socket with the job's name makes it.
-//! A caller gets that socket along with the memory and answers later callers too, so both last for as long as any
+//! A client gets that socket along with the memory and answers later clients too, so both last for as long as any
 //! rank uses them.
 
 use std::io::{self, ErrorKind};
@@ -21,7 +21,7 @@ use crate::Fault;
 
 const ACTION: &str = "get this host's shared memory";
 const RETRY_AFTER: Duration = Duration::from_millis(1);
-/// A name that is taken for this long while nobody answers is not a rank's.
+/// The time after which a name that is taken, while nobody answers, is known not to be a rank's.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The thread that hands the memory on, until this is dropped.
@@ -31,7 +31,7 @@ pub struct Server {
     process: u32,
 }
 
-/// For a rank that has passed the barrier: the memory that a session on this host already uses, if any does.
+/// Returns the memory that a session on this host already uses, if any does. The rank must have passed the barrier.
 pub fn find(job: &Job) -> Result<Option<Handed>, Fault> {
     if job.launcher().is_under_weft() {
         return from_launcher(job, false);
@@ -39,10 +39,11 @@ pub fn find(job: &Job) -> Result<Option<Handed>, Fault> {
     match connect(name(job)) {
         // Anyone can take the name, but that must not stop a job that opens no session.
         Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::WouldBlock) => Ok(None),
-        called => Ok(called.cannot(ACTION)?.map(|[memory, _]| Handed { memory, doorbell: None })),
+        fetched => Ok(fetched.cannot(ACTION)?.map(|[memory, _]| Handed { memory, doorbell: None })),
     }
 }
 
+/// Returns this host's memory, which is `len` bytes long, and the server that hands it on if the launcher does not.
 pub fn find_or_create(job: &Job, len: usize) -> Result<(Handed, Option<Server>), Fault> {
     if let Some(handed) = from_launcher(job, true)? {
         handover::set_size(&handed.memory, len)?;
@@ -78,7 +79,7 @@ fn name(job: &Job) -> u64 {
     Secret::PUBLIC.digest(format!("{user} {}", job.launcher().local_name()).as_bytes())
 }
 
-/// `None` if no rank answers, or the last one exits meanwhile.
+/// Fetches the memory and the listening socket. Returns `None` if no rank answers, or the last one exits meanwhile.
 fn connect(name: u64) -> io::Result<Option<[OwnedFd; 2]>> {
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     let socket = UnixStream::from(socket);
@@ -117,7 +118,7 @@ fn serve(memory: &OwnedFd, listener: &UnixListener, stop: &Alarm) {
         }
         match listener.accept() {
             Ok((client, _)) if handover::require_same_user(&client).is_ok() => {
-                // A rank that gets nothing calls again.
+                // A rank that gets nothing connects again.
                 let _ = descriptors::send(client, b"m", &[memory.as_fd(), listener.as_fd()]);
             }
             Ok(_) => {}

@@ -23,8 +23,8 @@ pub fn prefetch(bytes: &[u8]) {
     }
 }
 
-/// Whether it pays to fetch a neighbour's lines ahead. It does on Intel's servers. On AMD's, a tray takes from a half to
-/// four fifths of the time of warmed lines, and a reduction that fetches ahead takes a tenth longer.
+/// Whether it pays to fetch a neighbour's lines ahead. It does on Intel's servers. On AMD's, a bounce buffer takes
+/// from a half to four fifths of the time of warmed lines, and a reduction that fetches ahead takes a tenth longer.
 pub static FETCHING_AHEAD_PAYS: LazyLock<bool> = LazyLock::new(|| {
     cfg_select! {
         target_arch = "x86_64" => std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu",
@@ -60,7 +60,8 @@ impl Lines {
         unsafe { slice::from_raw_parts_mut(self.0.add(offset), len) }
     }
 
-    /// For bytes that the other side has written over this side's, of which valgrind may have thought ill.
+    /// Tells valgrind of bytes that the other side has written over this side's, which it may have taken for
+    /// undefined.
     #[inline(always)]
     pub fn mark_written(self, offset: usize, len: usize) {
         // SAFETY: no byte of the region is read or written.
@@ -89,7 +90,7 @@ impl Lines {
         }
     }
 
-    /// The same, and takes it out of the other processor's.
+    /// Starts to bring the line into this processor's cache, and takes it out of the other processor's.
     #[inline(always)]
     pub fn fetch_to_write(&self, offset: usize) {
         let _line = self.0.wrapping_add(offset);

@@ -37,9 +37,9 @@ pub use setup::Setup;
 pub use single_copy::Neighbour;
 pub use window_memory::SharedMemory;
 
-/// Messages taken from one ring in one poll, so that no sender starves the others.
+/// The most messages that one poll takes from one ring, so that no sender starves the others.
 const BURST: usize = 64;
-/// Below this, the system calls alone take longer than copying twice.
+/// The length from which a single copy is tried. Below it, the system calls alone take longer than copying twice.
 const TRY_READS_FROM: usize = 16 << 10;
 
 struct Outgoing {
@@ -54,15 +54,16 @@ struct Incoming {
     peer: Peer,
 }
 
+/// This rank's end of its host's shared memory.
 pub struct Shm {
     job: Job,
     /// The host's ranks. A position in it is a "neighbour".
     pub ranks: Vec<Peer>,
     me: usize,
     limits: Limits,
-    /// By rank in the job, counted from the host's first.
+    /// The ring to each peer that has been sent to, by its rank counted from the host's first.
     outgoing: Vec<Option<Box<Outgoing>>>,
-    /// In the same order.
+    /// The bounce buffers that this rank holds for each peer, in the same order.
     bounce_buffers: Vec<BounceBuffers>,
     first_rank: Peer,
     incoming: Vec<Incoming>,
@@ -80,12 +81,12 @@ pub struct Shm {
     doorbell: Doorbell,
     _cookie: Box<u64>,
     server: Option<host_memory::Server>,
-    /// Last, so that it outlives the rings.
+    /// The mapping, which is the last field so that it outlives the rings.
     segment: Segment,
 }
 
 impl Shm {
-    /// It waits for all the host's ranks.
+    /// Opens the memory together with all the host's ranks, and waits for them.
     pub(crate) fn open(job: &Job, mut setup: Setup, profile: &Profile) -> Result<Shm, Fault> {
         let handed = setup.share(job, profile)?;
         let mut shm = Shm::over(job, setup.ranks, setup.plan, handed)?;
@@ -94,7 +95,7 @@ impl Shm {
         Ok(shm)
     }
 
-    /// It waits for none of the host's `ranks`.
+    /// Opens the memory without waiting for any of the host's `ranks`.
     pub(crate) fn open_alone(job: &Job, ranks: Vec<Peer>) -> Result<Shm, Fault> {
         let plan = Plan::for_ranks(ranks.len())?;
         let (handed, server) = host_memory::find_or_create(job, plan.bytes())?;
@@ -147,7 +148,8 @@ impl Shm {
         Ok(shm)
     }
 
-    /// If so, only ranks in this one's network namespace can have found it.
+    /// Whether the memory is handed on under an abstract name. If so, only ranks in this one's network namespace can
+    /// have found it.
     pub fn is_found_by_name(&self) -> bool {
         self.server.is_some()
     }
@@ -160,7 +162,8 @@ impl Shm {
         self.ranks.partition_point(|rank| *rank < peer)
     }
 
-    /// `None` if the kernel does not let this process at the memory of `peer`, which has joined.
+    /// Returns the process of `peer`, which has joined, or `None` if the kernel does not let this process at its
+    /// memory.
     pub fn process_of(&self, peer: Peer) -> Option<Neighbour> {
         let mailbox = self.segment.mailbox(self.neighbour(peer));
         single_copy::check(mailbox).ok().map(|()| Neighbour::of(mailbox))
@@ -195,6 +198,7 @@ impl Shm {
         }
     }
 
+    /// Delivers what the neighbours have sent, and helps with their reads.
     #[inline(always)]
     pub fn drain<I: Inbox + ?Sized>(&mut self, inbox: &mut I) {
         if self.segment.mailbox(self.me).sender_count.load(Acquire) as usize > self.incoming.len() {

@@ -61,7 +61,7 @@ impl Shm {
         Ok(())
     }
 
-    /// Judges by the ranks that have joined so far.
+    /// Decides whether the host is oversubscribed, by the ranks that have joined so far.
     pub fn review_oversubscription(&mut self) {
         let header = self.segment.header();
         self.is_oversubscribed = header.joined.load(Acquire) > count_processors(&[&header.processors]);
@@ -78,7 +78,7 @@ impl Shm {
     }
 }
 
-/// Those that are in any of the sets.
+/// Counts the processors that are in any of the sets.
 fn count_processors<const WORDS: usize>(sets: &[&[AtomicU64; WORDS]]) -> u32 {
     (0..WORDS).map(|word| sets.iter().fold(0, |all, set| all | set[word].load(Relaxed)).count_ones()).sum()
 }

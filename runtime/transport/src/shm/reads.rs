@@ -9,16 +9,17 @@ use super::split_read::Read;
 use super::{Neighbour, Shm, single_copy, wake};
 use crate::{Inbox, Region, valgrind};
 
-/// From this length the owner's help is worth ending its sleep.
+/// The length from which the owner's help is worth ending its sleep.
 const WAKE_FROM: usize = 1 << 20;
 
+/// The single copies that this rank takes part in.
 #[derive(Default)]
 pub struct Reads {
     /// Whether each neighbour's memory can be reached, once that has been tried.
     reachable: Vec<Option<bool>>,
     /// The neighbours that may read this rank's memory, each with its number of regions.
     readers: Vec<(usize, usize)>,
-    /// The read on this rank's board, if its owner is still copying.
+    /// The read that this rank has posted, if its owner is still copying.
     shared: Option<Shared>,
     finished: VecDeque<(u32, bool)>,
     pub count: u64,
@@ -97,7 +98,7 @@ impl Shm {
         while let Some(part) = split_read.take_first() {
             own_parts_were_copied = own_parts_were_copied && copy(part);
         }
-        // An owner that is running has nearly finished, and the next read would like the board.
+        // An owner that is running has nearly finished, and the next read would like to be split too.
         let spin_time = 2 * began.elapsed();
         while split_read.outcome().is_none() && !self.is_oversubscribed && began.elapsed() < spin_time {}
         self.reads.shared = Some(Shared { token, into, own_parts_were_copied });

@@ -8,9 +8,9 @@
 //! only when the queue seems full.
 //!
 //! Data lines must come back from the consumer's cache before they are written again. A producer of long messages
-//! fetches them while it has nothing to do. For other cases the two ranks have a few trays between them. A rank that
-//! holds one puts its message there and names it in the stamp. The tray then belongs to the receiver, which has just
-//! brought it into its cache, and uses it for its own next message.
+//! fetches them while it has nothing to do. For other cases the two ranks have a few bounce buffers between them. A
+//! rank that holds one puts its message there and names it in the stamp. The buffer then belongs to the receiver, which
+//! has just brought it into its cache, and uses it for its own next message.
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -20,30 +20,33 @@ use crate::HEADER;
 
 pub const LINE: usize = 64;
 const INLINE: usize = LINE - size_of::<u64>();
-/// From this length a message is placed so that what follows its header begins a line, which copies a fifth faster.
+/// The length from which a message is placed so that what follows its header begins a line, which copies a fifth
+/// faster.
 const ALIGN_FROM: usize = 4 * LINE;
-/// Of a message that has just come, so that its lines travel together and while it is matched.
+/// How much of a message that has just come is prefetched, so that its lines travel together and while it is matched.
 const FETCHED_AT_ONCE: usize = 40 * LINE;
-/// Processors fetch lines in pairs.
+/// The room for the consumer's progress word. It is two lines, since processors fetch lines in pairs.
 const PROGRESS_BYTES: usize = 2 * LINE;
-/// From this length, data lines that were fetched ahead are quicker to read than a tray.
+/// The length from which data lines that were fetched ahead are quicker to read than a bounce buffer.
 pub const WARM_FROM: usize = 8 << 10;
 const WARMED_AT_ONCE: u32 = 4 * LINE as u32;
 const MOST_WARM: u32 = 128 << 10;
-/// A ring that has carried this much is likely to go all the way round, and one system call is cheaper than a fault a page.
+/// The traffic after which a ring takes all its pages. It is then likely to go all the way round, and one system call
+/// is cheaper than a fault a page.
 const POPULATE_AFTER: u32 = 32 << 10;
 const BOUNCE_BITS: u32 = 4;
 pub const MOST_BOUNCE_BUFFERS: u32 = 1 << (BOUNCE_BITS - 1);
-/// A stamp has the tray's number plus one above the length, and the length above the message's number.
+/// A stamp has the bounce buffer's number plus one above the length, and the length above the message's number.
 const BOUNCE_SHIFT: u32 = 56;
 const LENGTH_SHIFT: u32 = 32;
 
+/// The sizes of a ring.
 #[derive(Debug, Clone, Copy)]
 pub struct Shape {
-    /// Both are powers of two.
+    /// The number of slots. Like `data_bytes`, it is a power of two.
     pub slots: u32,
     pub data_bytes: u32,
-    /// Each rank begins with this many, which is at most [`MOST_BOUNCE_BUFFERS`].
+    /// How many bounce buffers each rank begins with, which is at most [`MOST_BOUNCE_BUFFERS`].
     pub bounce_buffers: u32,
     pub bounce_bytes: u32,
 }
@@ -57,13 +60,13 @@ impl Shape {
         2 * (self.bounce_buffers * self.bounce_bytes) as usize
     }
 
-    /// A message this long fits an empty queue wherever the last one ended.
+    /// Returns the length of the longest message that fits an empty queue wherever the last one ended.
     pub fn longest_message(self) -> usize {
         self.data_bytes as usize / 2
     }
 }
 
-/// The trays that one rank of a pair holds. The last to come is the first to go.
+/// The bounce buffers that one rank of a pair holds. The last to come is the first to go.
 #[derive(Clone, Copy, Default)]
 pub struct BounceBuffers {
     stack: u64,
@@ -92,7 +95,7 @@ impl BounceBuffers {
     }
 }
 
-/// Messages and data bytes so far. Both wrap.
+/// A count of messages and of data bytes. Both wrap.
 #[derive(Clone, Copy, Default)]
 struct Position {
     messages: u32,
@@ -113,9 +116,10 @@ fn gap_before(len: usize, room: usize) -> usize {
 
 impl Ring {
     /// # Safety
-    /// `lines` hold `shape.bytes()` bytes, zero at first, that are used by one producer and one consumer only. `bounce_buffers`
-    /// hold `shape.bytes_of_bounce_buffers()`, shared only with the opposite ring, whose ends are given the same [`BounceBuffers`] as
-    /// this one's in their process. Both outlive the ring.
+    /// `lines` hold `shape.bytes()` bytes, zero at first, that are used by one producer and one consumer only.
+    /// `bounce_buffers` hold `shape.bytes_of_bounce_buffers()`, shared only with the opposite ring, whose ends
+    /// are given
+    /// the same [`BounceBuffers`] as this one's in their process. Both outlive the ring.
     pub unsafe fn new(lines: Lines, bounce_buffers: Lines, shape: Shape) -> Ring {
         Ring { lines, bounce_buffers, shape }
     }
@@ -137,7 +141,7 @@ impl Ring {
         self.shape.bytes() - data_bytes as usize + (position & (data_bytes - 1)) as usize
     }
 
-    /// Where the message of `len` bytes that comes at `at` lies, and the position after it.
+    /// Returns where the message of `len` bytes that comes at `at` lies, and the position after it.
     #[inline(always)]
     fn place(&self, at: Position, len: usize, bounce: Option<u32>) -> (Lines, usize, Position) {
         let next = Position { messages: at.messages.wrapping_add(1), ..at };
@@ -159,6 +163,7 @@ impl Ring {
     }
 }
 
+/// The sending end of a ring.
 pub struct Producer {
     ring: Ring,
     written: Position,
@@ -169,7 +174,7 @@ pub struct Producer {
     /// The bytes of long messages since [`Producer::warm`] was last called, and in the burst before that.
     burst: u32,
     last_burst: u32,
-    /// The data lines are warm up to here.
+    /// The position up to which the data lines are warm.
     warm_end: u32,
     /// The position in the data at which to populate it, until that is done.
     populate_at: u32,
@@ -280,6 +285,7 @@ impl Producer {
 /// The stamp of a message that has come.
 pub struct Arrival(u64);
 
+/// The receiving end of a ring.
 pub struct Consumer {
     ring: Ring,
     read: Position,
@@ -325,8 +331,8 @@ impl Consumer {
             }
             self.ring.lines.fetch(self.ring.slot(end));
         }
-        // SAFETY: the place is in range. The producer has given up a tray, and leaves any other place alone until the
-        // progress word passes it.
+        // SAFETY: the place is in range. The producer has given up a bounce buffer, and leaves any other place
+        // alone until the progress word passes it.
         let taken = take(unsafe { lines.bytes(start, len) });
         self.read = end;
         self.ring.word(0).store(u64::from(end.data) << 32 | u64::from(end.messages), Release);

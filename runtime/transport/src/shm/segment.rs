@@ -1,5 +1,5 @@
-//! The layout of a host's shared memory: a header, a mailbox for each rank, and for each pair two rings and
-//! their trays.
+//! The layout of a host's shared memory: a header, a mailbox for each rank, and for each pair two rings and their
+//! bounce buffers.
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -14,19 +14,21 @@ use super::split_read::SplitRead;
 use crate::Fault;
 
 const MOST_RANKS: usize = 4096;
-/// The rings into one rank share about this much, so that a host's memory grows with its ranks, not their square.
+/// About how much the rings into one rank share, so that a host's memory grows with its ranks, not their square.
 const DATA_PER_RECEIVER: usize = 4 << 20;
 const PAGE: usize = 4096;
 
+/// What all the host's ranks share.
 #[repr(C, align(128))]
 pub struct Header {
     /// The processors that the ranks may run on, a bit each.
     pub processors: [AtomicU64; 16],
     pub joined: AtomicU32,
-    /// Set by the first rank that says that it cannot read other ranks' memory.
+    /// A flag that is set by the first rank that says that it cannot read other ranks' memory.
     pub refusal_reported: AtomicU32,
 }
 
+/// What one rank, its owner, shows to its neighbours.
 #[repr(C, align(128))]
 pub struct Mailbox {
     pub sleep_state: SleepState,
@@ -44,10 +46,11 @@ pub struct Mailbox {
     pub split_read: SplitRead,
     /// Whether the owner has joined or left.
     pub stage: AtomicU32,
-    /// Those that the owner may run on, a bit each.
+    /// The processors that the owner may run on, a bit each.
     pub processors: [AtomicU64; 16],
 }
 
+/// The sizes and offsets of a segment, which follow from its number of ranks.
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub ranks: usize,
@@ -86,7 +89,7 @@ impl Plan {
     }
 }
 
-/// Ranks are counted within the host.
+/// This process's mapping of the memory. Its methods count ranks within the host.
 pub struct Segment {
     start: *mut u8,
     pub plan: Plan,
@@ -115,7 +118,7 @@ impl Segment {
 
     /// # Safety
     /// Each of the two ranks takes this ring once, and drops it before the segment. It uses one
-    /// [`BounceBuffers`](super::ring::Trays) for both directions.
+    /// [`BounceBuffers`](super::ring::BounceBuffers) for both directions.
     pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
         assert!(from != to && from.max(to) < self.plan.ranks);
         let offsets =

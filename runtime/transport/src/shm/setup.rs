@@ -15,6 +15,7 @@ use crate::{Fault, Peer, Wake};
 const KEY: &str = "shm";
 const RETRY_AFTER: Duration = Duration::from_millis(2);
 
+/// A host's shared memory before the launcher's barrier.
 pub struct Setup {
     /// The host's ranks, ascending.
     pub ranks: Vec<Peer>,
@@ -30,7 +31,8 @@ pub fn wait_for_neighbours(job: &Job, prepare: impl FnOnce(&mut Sleep)) -> Resul
 }
 
 impl Setup {
-    /// Comes before the launcher's barrier.
+    /// Creates the memory and publishes its invitation, if this is the host's lowest rank. Call it before the
+    /// launcher's barrier.
     pub fn announce(job: &Job, ranks: Vec<Peer>) -> Result<Setup, Fault> {
         let plan = Plan::for_ranks(ranks.len())?;
         let handover = (ranks[0] == job.rank).then(|| Handover::new(plan.bytes())).transpose()?;
@@ -40,7 +42,7 @@ impl Setup {
         Ok(Setup { ranks, plan, handover })
     }
 
-    /// Comes after the barrier.
+    /// Hands the memory out, or fetches it. Call it after the barrier.
     pub(crate) fn share(&mut self, job: &Job, own: &Profile) -> Result<Handed, Fault> {
         if let Some(handed) = host_memory::find(job)? {
             self.handover = None;

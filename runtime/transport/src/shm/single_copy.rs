@@ -26,7 +26,7 @@ pub fn allow(mailbox: &Mailbox, cookie: &u64) {
 pub fn check(owner: &Mailbox) -> io::Result<()> {
     let ours = namespaces::identity("pid");
     let theirs = owner.pid_namespace.load(Relaxed);
-    // Where /proc does not tell, the witness does.
+    // Where /proc does not tell, the cookie does.
     if ours != theirs && ours != 0 && theirs != 0 {
         return Err(io::Error::other("another PID namespace"));
     }
@@ -56,7 +56,7 @@ pub struct Neighbour(libc::pid_t);
 type Move = unsafe extern "C" fn(libc::pid_t, *const iovec, c_ulong, *const iovec, c_ulong, c_ulong) -> isize;
 
 impl Neighbour {
-    /// Of a local region, in bytes. The kernel moves less than 2 GiB at a time.
+    /// The longest local region, in bytes. The kernel moves less than 2 GiB at a time.
     pub const LONGEST: usize = 1 << 30;
 
     pub(super) fn of(mailbox: &Mailbox) -> Neighbour {

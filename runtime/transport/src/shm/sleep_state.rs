@@ -36,7 +36,7 @@ impl SleepState {
         self.0.load(Relaxed) == WAITS_FOR_ROOM_TOO
     }
 
-    /// Whether the caller is the one that must ring.
+    /// Marks the sleeper as awake. Returns whether the caller is the one that must ring its doorbell.
     pub fn end(&self) -> bool {
         self.0.swap(AWAKE, Acquire) != AWAKE
     }

@@ -10,14 +10,14 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::AtomicU64;
 
 const PAGE: usize = 4096;
-/// Shorter parts cost more calls, and longer ones leave one side idle for longer at the end.
+/// The longest part. Shorter parts cost more calls, and longer ones leave one side idle for longer at the end.
 const LONGEST_PART: usize = 1 << 20;
 const FIELD_BITS: u32 = 24;
 const FIELD: u64 = (1 << FIELD_BITS) - 1;
-/// Added to the count of reported parts by one that failed.
+/// What a failed part adds to the count of reported parts.
 const FAILURE: u64 = 1 << 32;
 
-/// `from` is an address of the owner's, and `into` one of the reader's.
+/// One read. `from` is an address of the owner's, and `into` one of the reader's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Read {
     pub from: usize,
@@ -26,7 +26,7 @@ pub struct Read {
 }
 
 impl Read {
-    /// That a board can count the parts of.
+    /// The longest read whose parts can be counted.
     pub const LONGEST: usize = LONGEST_PART * FIELD as usize;
 
     fn part_len(self) -> usize {
@@ -43,10 +43,11 @@ impl Read {
     }
 }
 
+/// The shared state of the read that a rank is doing.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub struct SplitRead {
-    /// From the top: the owner, the first part that is free, and the one after the last.
+    /// The owner, the first part that is free and the one after the last, from the top bits down.
     free: AtomicU64,
     reported: AtomicU64,
     from: AtomicU64,
@@ -63,7 +64,8 @@ fn back(free: u64) -> u64 {
 }
 
 impl SplitRead {
-    /// For the reader, once the last read has its [`SplitRead::outcome`]. It keeps the first part, which is returned.
+    /// Posts a read, once the last one has its [`SplitRead::outcome`]. The reader keeps the first part, which is
+    /// returned.
     pub fn post(&self, owner: usize, read: Read) -> Range<usize> {
         self.reported.store(0, Relaxed);
         self.from.store(read.from as u64, Relaxed);
@@ -78,20 +80,21 @@ impl SplitRead {
         Read { from, into, len }
     }
 
-    /// For the reader.
+    /// Takes the first free part, for the reader.
     pub fn take_first(&self) -> Option<Range<usize>> {
         let take = |free| (front(free) < back(free)).then_some(free + (1 << FIELD_BITS));
         self.free.fetch_update(Relaxed, Relaxed, take).ok().map(|free| self.posted().part(front(free)))
     }
 
-    /// For the reader, once no part is free: whether the owner's were copied, or `None` while it is still at one.
+    /// Tells the reader, once no part is free, whether the owner's were copied. Returns `None` while the owner is
+    /// still at one.
     pub fn outcome(&self) -> Option<bool> {
         let taken = self.posted().parts() - back(self.free.load(Relaxed));
         let reported = self.reported.load(Acquire);
         (reported % FAILURE == taken).then_some(reported < FAILURE)
     }
 
-    /// For `owner`, which must then report.
+    /// Takes the last free part for `owner`, which must then report.
     pub fn take_last(&self, owner: usize) -> Option<(Read, Range<usize>)> {
         let take =
             |free| (free >> (2 * FIELD_BITS) == owner as u64 && front(free) < back(free)).then(|| free - 1);

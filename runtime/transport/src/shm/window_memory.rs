@@ -10,17 +10,17 @@ use crate::{Fault, Region};
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// It begins as zeros, and only the pages that are touched take up room.
+/// A mapping that begins as zeros, and in which only the pages that are touched take up room.
 pub struct SharedMemory(Region);
 
 impl SharedMemory {
-    /// For a rank that has nobody to share it with.
+    /// Maps memory for a rank that has nobody to share it with.
     pub fn alone(len: usize) -> Result<SharedMemory, Fault> {
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         SharedMemory::of(unsafe { mmap_anonymous(std::ptr::null_mut(), len, ACCESS, MapFlags::PRIVATE) }, len)
     }
 
-    /// For a rank at the place `own`, and others that will join it.
+    /// Creates memory for a rank at the place `own`, and the handover through which the `others` join it.
     pub fn create(len: usize, own: &Place, others: &[Place]) -> Result<(SharedMemory, Handover), Fault> {
         // The kernel would grant more, and kill the process later.
         let host = rustix::system::sysinfo();
@@ -33,7 +33,7 @@ impl SharedMemory {
         Ok((SharedMemory::map(&handover.memory, len)?, handover))
     }
 
-    /// It waits until the memory's maker serves it.
+    /// Maps the memory that another rank has created, and waits until that rank serves it.
     pub fn join(
         invitation: &Invitation,
         len: usize,

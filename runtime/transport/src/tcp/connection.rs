@@ -1,4 +1,4 @@
-//! One proved connection.
+//! One authenticated connection.
 
 use std::collections::BTreeMap;
 use std::io::IoSliceMut;
@@ -17,13 +17,13 @@ use super::outgoing::Wire;
 use super::socket;
 use crate::{Inbox, Peer, Region};
 
-/// This many short frames with no poll between them make a burst.
+/// How many short frames with no poll between them make a burst.
 const BURST: u32 = 3;
 const SHORT_FRAME: usize = 4 << 10;
 
 /// Why a connection can no longer be used.
 pub type Loss = String;
-/// What each peer may read, by key.
+/// The memory that each peer may read, by key.
 pub type Exposed = BTreeMap<(Peer, u64), Region>;
 
 pub struct Connection {
@@ -33,9 +33,9 @@ pub struct Connection {
     /// Whether the wire needs flushing.
     pub has_backlog: bool,
     pub has_ended: bool,
-    /// Since the last poll.
+    /// Whether a frame has been sent since the last poll.
     pub was_written: bool,
-    /// Short frames since the last poll.
+    /// How many short frames have been sent since the last poll.
     streak: u32,
     said_goodbye: bool,
     pub heard_goodbye: bool,
@@ -62,7 +62,7 @@ impl Connection {
         }
     }
 
-    /// `frame` is room for the header, and then the body.
+    /// Sends `frame`, which is room for the header and then the body.
     ///
     /// In a burst Nagle's algorithm is on, so that the kernel gathers frames for as long as earlier ones are in
     /// flight. The receiver acknowledges those as soon as it reads them, so nothing waits for this rank or a timer.
@@ -158,7 +158,7 @@ impl Connection {
         }
     }
 
-    /// For how long, of the time that this rank has been listening, the peer's kernel has sent nothing.
+    /// Returns for how long, of the time that this rank has been listening, the peer's kernel has sent nothing.
     pub fn silence(&mut self, listened: Duration) -> Duration {
         let segments = socket::segments_received(&self.wire.socket);
         let is_silent = segments.is_some() && segments == self.segments;
@@ -167,8 +167,8 @@ impl Connection {
         self.silence
     }
 
-    /// Closing a socket that gets more data resets it, and drops what is unsent. So either the peer must have
-    /// finished too, or its kernel must have everything.
+    /// Says goodbye, and returns whether the socket may be closed. Closing a socket that gets more data resets it,
+    /// and drops what is unsent. So either the peer must have finished too, or its kernel must have everything.
     pub fn close(&mut self) -> bool {
         if !self.has_ended && !std::mem::replace(&mut self.said_goodbye, true) {
             self.send(Kind::Goodbye, &mut [0; HEADER]);

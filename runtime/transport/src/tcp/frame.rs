@@ -1,12 +1,13 @@
-//! What travels on a connection once both ends have proved themselves.
+//! The frames that travel on a connection once both ends are authenticated.
 //!
 //! A frame is a header and a body. The header holds, in little-endian order, the body's length (four bytes),
 //! the kind (two) and the flags (two).
 
 pub const HEADER: usize = 8;
-/// Ranks may differ in their eager limits, so this bounds what any of them can be set to.
+/// The longest message that is accepted. Ranks may differ in their eager limits, so it bounds what any of them can be
+/// set to.
 pub const LONGEST_MESSAGE: usize = (1 << 20) + 1024;
-/// Exposed data travels in pieces of at most this length, so that messages can pass between them.
+/// The longest piece of exposed data. Messages can pass between two pieces.
 pub const LONGEST_PIECE: usize = 4 << 20;
 pub const REQUEST_BODY: usize = 16;
 
@@ -26,7 +27,7 @@ pub enum Kind {
 pub struct Header {
     pub kind: Kind,
     pub len: usize,
-    /// The sender's kernel may hold later frames until this one is acknowledged.
+    /// Whether the sender's kernel may hold later frames until this one is acknowledged.
     pub wants_ack: bool,
 }
 
@@ -39,7 +40,7 @@ impl Header {
         (self.len as u64 | (self.kind as u64) << 32 | u64::from(self.wants_ack) << 48).to_le_bytes()
     }
 
-    /// `None` for an unknown kind or flag, or a length that the kind cannot have.
+    /// Reads a header. Returns `None` for an unknown kind or flag, or a length that the kind cannot have.
     pub fn decode(bytes: [u8; HEADER]) -> Option<Header> {
         let word = u64::from_le_bytes(bytes);
         let len = word as u32 as usize;

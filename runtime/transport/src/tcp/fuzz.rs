@@ -10,7 +10,7 @@ use crate::Region;
 const READS: [std::ops::Range<usize>; 3] = [8..9, 16..56, 64..5064];
 const UNTOUCHED: u8 = 0xa5;
 
-/// A stream means the same however it is cut, and writes only into the reads that are open.
+/// Checks that a stream means the same however it is cut, and writes only into the reads that are open.
 pub fn tcp_frames(bytes: &[u8]) {
     let Some((&cut, stream)) = bytes.split_first() else { return };
     if let Some(&header) = stream.first_chunk() {

@@ -8,7 +8,8 @@ use crate::Region;
 
 const BUFFER: usize = 256 << 10;
 const MOST_SPARES: usize = 8;
-/// While requested data may come next, little is read ahead, since that much of it is copied twice.
+/// How much is read ahead while requested data may come next. It is little, since that much of the data is copied
+/// twice.
 const SHORT_LOOK: usize = 4 << 10;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -22,7 +23,7 @@ pub enum Event<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Malformed;
 
-/// Buffers not in use. A connection keeps one only while it holds part of a frame.
+/// The buffers that are not in use. A connection keeps one only while it holds part of a frame.
 #[derive(Default)]
 pub struct Spares(Vec<Vec<u8>>);
 
@@ -31,10 +32,11 @@ struct Read {
     token: u32,
 }
 
+/// The receiving half of a connection.
 #[derive(Default)]
 pub struct Incoming {
     buffer: Vec<u8>,
-    /// The buffer starts with this much of an unfinished frame.
+    /// How much of an unfinished frame the buffer starts with.
     held: usize,
     /// The whole length of that frame, once its header is known.
     needed: usize,
@@ -45,12 +47,12 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Pieces fill the regions in the order of these calls.
+    /// Opens a read into `into`. Pieces fill the regions in the order of these calls.
     pub fn expect(&mut self, into: Region, token: u32) {
         self.reads.push_back(Read { unfilled: into, token });
     }
 
-    /// Where the next bytes go: first into a user's buffer, if a piece is under way, and then into ours.
+    /// Returns where the next bytes go: first into a user's buffer, if a piece is under way, and then into ours.
     pub fn room(&mut self, spares: &mut Spares) -> (&mut [u8], &mut [u8]) {
         if self.buffer.is_empty() {
             self.buffer = spares.0.pop().unwrap_or_else(|| vec![0; BUFFER]);

@@ -1,8 +1,8 @@
 //! TCP, with one connection for each pair of ranks that talk.
 //!
-//! The switchboard's thread makes the connections and hands them over proved. The rank itself then reads and
-//! writes them, without blocking. A read of exposed memory is a request that the exposing rank answers straight
-//! from that memory, and the answer is received straight into the reader's.
+//! The connection manager's thread makes the connections and hands them over authenticated. The rank itself then
+//! reads and writes them, without blocking. A read of exposed memory is a request that the exposing rank answers
+//! straight from that memory, and the answer is received straight into the reader's.
 
 mod connection;
 mod directory;
@@ -40,10 +40,11 @@ const NAME: &str = "tcp";
 const FRAGMENT: usize = 64 << 10;
 /// Up to this many connections are read in turn, which is quicker than asking the kernel which are ready.
 const FEW: usize = 2;
+/// The mark of the connection manager's events in the poller.
 const MANAGER: usize = usize::MAX;
 const UNCONNECTED: u32 = u32::MAX;
 const CONNECTING: u32 = u32::MAX - 1;
-/// What is sent to such a peer is dropped.
+/// The place of a remote peer that has ended. What is sent to it is dropped.
 const GONE: u32 = u32::MAX - 2;
 const POLLS_PER_CLOCK: u32 = 64;
 const CHECK_EVERY: Duration = Duration::from_millis(500);
@@ -62,13 +63,13 @@ fn eager_limit() -> Result<usize, Fault> {
 
 struct Tcp {
     directory: Box<dyn Directory>,
-    /// Only between worlds.
+    /// The connection table, if this is the transport between worlds.
     table: Option<Rc<ConnectionTable>>,
     has_new_states: bool,
     manager: ConnectionManager,
     limits: Limits,
     timeout: Duration,
-    /// For each rank, its place in `connections`. This is all that an unconnected peer costs.
+    /// Each peer's place in `connections`. This is all that an unconnected peer costs.
     places: Vec<u32>,
     connections: Vec<Connection>,
     /// The connections that were written to since the last poll.
@@ -139,7 +140,7 @@ impl Tcp {
         self.places[peer as usize] = place;
     }
 
-    /// Within a job, a lost peer ends it. Between worlds the table decides.
+    /// Handles the loss of `peer`. Within a job that ends the job, and between worlds the connection table decides.
     fn give_up_on(&mut self, peer: Peer, reason: String) {
         if self.table.is_some() {
             self.set_place(peer, GONE);
@@ -207,7 +208,8 @@ impl Tcp {
         (first..=index).try_for_each(|index| self.watch(index))
     }
 
-    /// While there are few, they are watched only for a sleep, since being watched slows every arrival.
+    /// Brings the poller up to date for one connection. While there are few, they are watched only for a sleep, since
+    /// being watched slows every arrival.
     fn watch(&mut self, index: usize) -> Result<(), Fault> {
         let is_wanted = self.is_armed || self.connections.len() > FEW;
         self.connections[index].watch(&self.poller, index, is_wanted).cannot("watch a connection")

@@ -1,7 +1,7 @@
 //! The sending half of a connection.
 //!
-//! Frames go straight to the socket. What it will not take waits in a backlog, which the rank's polls write out.
-//! The switchboard's thread does so too, since a send may return with its last bytes still here.
+//! Frames go straight to the socket. What it will not take waits in a backlog, which the rank's polls write out. The
+//! connection manager's thread does so too, since a send may return with its last bytes still here.
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
@@ -16,11 +16,12 @@ use super::frame::{Header, Kind, LONGEST_PIECE};
 use super::splice::SplicePipe;
 use crate::Region;
 
-/// With this much waiting, the connection is full.
+/// The backlog at which a connection is full.
 const MOST_WAITING: usize = 64 << 10;
-/// From this length, lending pages costs less than copying them.
+/// The length from which lending pages costs less than copying them.
 const LEND_FROM: usize = 128 << 10;
 
+/// A socket and its backlog, which the rank shares with the connection manager's thread.
 pub struct Wire {
     pub socket: TcpStream,
     backlog: Mutex<Backlog>,
@@ -31,17 +32,18 @@ struct Exposed(Region);
 // SAFETY: the memory is only read, by the kernel, and stays valid until the peer has received all of it.
 unsafe impl Send for Exposed {}
 
-/// On the wire, `ahead` comes first, then `piece` bytes of the first region, then `behind`.
+/// What has yet to be written. On the wire, `ahead` comes first, then `piece` bytes of the first region, then
+/// `behind`.
 #[derive(Default)]
 struct Backlog {
     ahead: VecDeque<u8>,
     piece: Option<usize>,
     behind: VecDeque<u8>,
     regions: VecDeque<Exposed>,
-    /// Open while there are regions, if their pages can be lent.
+    /// The pipe that lends the regions' pages, while there are regions and that is possible.
     pipe: Option<SplicePipe>,
     error: Option<Errno>,
-    /// Whether the switchboard knows of it.
+    /// Whether the connection manager's thread is writing this backlog too.
     is_with_manager: bool,
     writes: u64,
 }
@@ -60,7 +62,8 @@ impl Wire {
         backlog.ahead.len() + backlog.behind.len() >= MOST_WAITING
     }
 
-    /// Returns whether all has been written. If not, or after an error, [`Wire::flush`] must follow.
+    /// Sends a frame, and returns whether all has been written. If not, or after an error, [`Wire::flush`] must
+    /// follow.
     pub fn send(&self, mut frame: &[u8]) -> bool {
         let mut backlog = self.backlog();
         if backlog.is_empty() {
@@ -78,7 +81,7 @@ impl Wire {
         false
     }
 
-    /// [`Wire::flush`] must follow.
+    /// Queues exposed memory that the peer has requested. [`Wire::flush`] must follow.
     pub fn queue(&self, data: Region) {
         let mut backlog = self.backlog();
         if backlog.pipe.is_none() && data.len() >= LEND_FROM {
@@ -100,7 +103,7 @@ impl Wire {
         backlog.error.map_or(Ok(backlog.is_empty()), Err)
     }
 
-    /// Returns whether the switchboard has yet to be told of the backlog.
+    /// Marks the backlog as the connection manager's too. Returns whether the manager has yet to be told.
     pub fn hand_to_manager(&self) -> bool {
         !std::mem::replace(&mut self.backlog().is_with_manager, true)
     }
@@ -150,7 +153,7 @@ impl Backlog {
             data = unsafe { region.first(len).bytes() };
         }
         let written = self.lend(socket, data).unwrap_or_else(|| {
-            // With a conduit, the data follows in the next write.
+            // With a pipe, the data follows in the next write.
             let (data, flags) = match self.pipe {
                 Some(_) if !data.is_empty() => (&[][..], SendFlags::NOSIGNAL | SendFlags::MORE),
                 _ => (data, SendFlags::NOSIGNAL),

@@ -13,19 +13,19 @@ use rustix::io::Errno;
 use rustix::pipe::{IoSliceRaw, PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice, vmsplice};
 
 const CAPACITY: usize = 1 << 20;
-/// Pipes count against a budget for each user, which is 64 MiB by default.
+/// The most pipes that a process has open. They count against a budget for each user, which is 64 MiB by default.
 const MOST_OPEN: usize = 2;
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 
 pub struct SplicePipe {
     outlet: OwnedFd,
     inlet: OwnedFd,
-    /// The pipe holds this much of the start of the data.
+    /// How much of the start of the data the pipe holds.
     held: usize,
 }
 
 impl SplicePipe {
-    /// With `None` the data is copied.
+    /// Opens a pipe. With `None` the caller copies the data.
     pub fn open() -> Option<SplicePipe> {
         if OPEN.load(Relaxed) >= MOST_OPEN {
             return None;
@@ -36,7 +36,8 @@ impl SplicePipe {
         Some(SplicePipe { outlet, inlet, held: 0 })
     }
 
-    /// Like `send`; the next call must go on where this one ended. `None` if these pages cannot be lent.
+    /// Sends as `send` does; the next call must go on where this one ended. Returns `None` if these pages cannot be
+    /// lent.
     pub fn send(&mut self, socket: &TcpStream, data: &[u8]) -> Option<Result<usize, Errno>> {
         if self.held == 0 {
             // SAFETY: at the pipe's writing end the memory is only read.
@@ -62,7 +63,7 @@ impl Drop for SplicePipe {
     }
 }
 
-/// `splice` has no `MSG_NOSIGNAL`.
+/// Runs `write` without raising `SIGPIPE`, since `splice` has no `MSG_NOSIGNAL`.
 fn without_sigpipe(write: impl FnOnce() -> Result<usize, Errno>) -> Result<usize, Errno> {
     let [mut sigpipe, mut before, mut pending] = [MaybeUninit::uninit(); 3];
     // SAFETY: each set is filled before it is read.

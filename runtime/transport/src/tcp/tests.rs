@@ -60,7 +60,7 @@ fn connect_to(rank: &Rank<Tcp>) -> TcpStream {
     socket
 }
 
-/// What the other end sends before it hangs up.
+/// Returns what the other end sends before it hangs up.
 fn last_words(mut socket: TcpStream) -> Vec<u8> {
     let mut words = Vec::new();
     let ending = socket.read_to_end(&mut words).map_err(|error| error.kind());

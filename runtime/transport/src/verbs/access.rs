@@ -19,16 +19,18 @@ use super::{Route, Verbs, key_to};
 use crate::registration::{Cache, Lease};
 use crate::{Access, Atomics, OneSided, Peer, Region, RemoteKey};
 
-/// The rest of the send queue is left for packets and for the reads of messages.
+/// The most pieces under way on a connection. The rest of the send queue is left for packets and for the reads of
+/// messages.
 const MOST_PIECES: usize = 32;
 
+/// One access that has not finished.
 pub struct Task {
     token: u64,
     /// What is not posted yet, and where that goes.
     rest: Access,
     remote: Remote,
     has_begun: bool,
-    /// With its local key.
+    /// The registration of the program's memory, with its local key.
     lease: Option<(Lease, u32)>,
 }
 
@@ -49,7 +51,7 @@ enum Staging {
 #[derive(Default)]
 pub struct Accesses {
     pub waiting: VecDeque<Task>,
-    /// Each last piece has its task.
+    /// The pieces that are under way. The last one of each access has its task.
     pieces: VecDeque<(Staging, Option<Task>)>,
 }
 
@@ -113,12 +115,13 @@ impl Connection {
         }
     }
 
-    /// Also returns whether it was the last, or `None` if no buffer is free.
+    /// Posts the next piece of `task`. Returns its staging and whether it was the last, or `None` if no buffer is
+    /// free.
     fn post_piece(&mut self, outbox: &mut Outbox, task: &mut Task) -> Option<(Staging, bool)> {
         let device = outbox.shared.device();
         let (memory, opcode, longest) = match task.rest {
             Access::Write(memory) | Access::Read(memory) if memory.is_empty() => {
-                // SAFETY: the beacon outlives every connection, and is not used through references.
+                // SAFETY: the keep-alive target outlives every connection, and is not used through references.
                 unsafe { self.post(outbox, Work::Access, outbox.shared.keep_alive.probe(self.keep_alive)) };
                 return Some((Staging::None, true));
             }

@@ -8,10 +8,10 @@ use super::device::Device;
 use super::memory::Memory;
 use super::sys::ibv_sge;
 
-/// Each buffer follows a cache line that holds its local key.
+/// The length of the cache line before each buffer, which holds its local key.
 const LINE: usize = 64;
 
-/// Whoever holds it has the sole use of its bytes. Its [`Memory`] is kept until no queue is left.
+/// A buffer whose holder has the sole use of its bytes. Its [`Memory`] is kept until no queue is left.
 pub struct Buffer(usize);
 
 impl Buffer {

@@ -20,12 +20,12 @@ use crate::Peer;
 /// What a request is for. Its id is its connection's place in the list, and one of these in the low byte.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Work {
-    /// Its buffer is the oldest in `lent`.
+    /// A packet whose buffer is the oldest in `lent`.
     Packet = 1,
     InlinePacket,
     Read,
     Access,
-    /// It concerns only the beacons.
+    /// A request that concerns only the keep-alive targets.
     Signal,
 }
 
@@ -52,7 +52,8 @@ pub struct Connection {
     pub health: Health,
 }
 
-/// The place of the connection that `completion` belongs to. A first packet, which the helper sent, has none.
+/// Returns the place of the connection that `completion` belongs to. A first packet, which the connection manager
+/// sent, has none.
 pub fn place_of(completion: &ibv_wc) -> Option<usize> {
     (completion.wr_id != 0).then_some(completion.wr_id as usize >> 8)
 }
@@ -82,7 +83,7 @@ impl Connection {
         }
     }
 
-    /// One place in the send queue is the first packet's.
+    /// Whether another request may be posted. One place in the send queue is the first packet's.
     #[inline]
     pub fn has_room(&self, outbox: &Outbox) -> bool {
         self.under_way + 1 < outbox.shared.depth && outbox.under_way < outbox.shared.most_requests
@@ -107,12 +108,12 @@ impl Connection {
         self.health.check(posted);
     }
 
-    /// Posts one of the beacon's requests, if there is room.
+    /// Posts one of the keep-alive target's requests, if there is room.
     pub fn signal(&mut self, outbox: &mut Outbox, request: Request) -> bool {
         let has_room = self.has_room(outbox);
         if has_room {
             outbox.counters.control += 1;
-            // SAFETY: the beacon outlives every connection, and is not used through references.
+            // SAFETY: the keep-alive target outlives every connection, and is not used through references.
             unsafe { self.post(outbox, Work::Signal, request) };
         }
         has_room

@@ -17,7 +17,8 @@ pub struct Credits {
 }
 
 impl Credits {
-    /// The caller has sent the connection's first packet, which gives the other side its credits.
+    /// Starts with `window` buffers on each side. The connector has sent the connection's first packet, which gives
+    /// the acceptor its credits.
     pub fn new(window: u8, is_connector: bool) -> Credits {
         Credits { held: if is_connector { window - 1 } else { 0 }, window, owed: 0 }
     }
@@ -39,7 +40,7 @@ impl Credits {
         self.held -= 1;
     }
 
-    /// What to put in an outgoing packet.
+    /// Takes the credits that are owed, to put in an outgoing packet.
     pub fn repay(&mut self) -> u8 {
         std::mem::take(&mut self.owed)
     }
@@ -48,7 +49,7 @@ impl Credits {
         self.held = self.held.saturating_add(credits);
     }
 
-    /// A buffer that the peer filled has been posted again.
+    /// Records that a buffer that the peer filled has been posted again.
     pub fn owe(&mut self) {
         self.owed = self.owed.saturating_add(1);
     }

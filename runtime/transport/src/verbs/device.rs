@@ -11,12 +11,14 @@ use crate::registration::explain_refusal;
 use crate::{Atomics, Fault};
 
 pub const ANY_ACCESS: u32 = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
-/// Where the device takes more, this keeps completions coming, which are a connection's sign of life.
+/// The longest request, even where the device takes more. It keeps completions coming, which are a connection's sign
+/// of life.
 const LONGEST_PIECE: usize = 64 << 20;
-/// Soft-RoCE answers a read faster than a kernel takes packets in, and after each loss sends all the rest again.
+/// The longest read on Soft-RoCE, which answers a read faster than a kernel takes packets in, and after each loss
+/// sends all the rest again.
 const SOFT_ROCE_READ: usize = 32 << 10;
 
-/// Every port on this host that offers reliable connections, with its open device.
+/// Returns every port on this host that offers reliable connections, and the open devices.
 pub fn survey(api: &Ibverbs) -> Result<(Vec<Port>, Vec<Owned<ibv_context>>), Fault> {
     let mut count = 0;
     // SAFETY: the list has `count` entries and is ours to free. It is null if the kernel has no RDMA.
@@ -85,6 +87,7 @@ pub unsafe fn name_of(context: *mut ibv_context) -> String {
     unsafe { string((*(*context).device).name.as_ptr()) }
 }
 
+/// An open device, with the port that this rank uses.
 pub struct Device {
     pub api: &'static Ibverbs,
     pub port: Port,
@@ -94,7 +97,7 @@ pub struct Device {
     pub provider: ibv_context,
     pub context: *mut ibv_context,
     pub post_thread: Option<PostThread>,
-    /// `None` when librdmacm has opened the device, which it then never closes.
+    /// The device's handle, or `None` when librdmacm has opened the device, which it then never closes.
     _opened: Option<Owned<ibv_context>>,
 }
 
@@ -122,7 +125,7 @@ impl Device {
         Ok(Arc::new(Device { api, port, options, domain, provider, context, post_thread, _opened: opened }))
     }
 
-    /// For `map_err`.
+    /// Returns a function for `map_err` that names `action` and this device.
     pub fn cannot(&self, action: &str) -> impl Fn(io::Error) -> Fault {
         move |error| refusal(&self.port, action, &error)
     }
@@ -137,13 +140,15 @@ impl Device {
         self.options.read_size.unwrap_or(usual).min(self.port.state.max_msg_sz as usize)
     }
 
-    /// Of a send too. After a loss, Soft-RoCE can garble one that takes several packets: see tests/rdma/resend.c.
+    /// Returns the length of the longest write or send. After a loss, Soft-RoCE can garble one that takes several
+    /// packets: see tests/rdma/resend.c.
     pub fn longest_write(&self) -> usize {
         let usual = if self.port.is_soft_roce() { 128 << self.port.state.active_mtu } else { LONGEST_PIECE };
         self.options.write_size.unwrap_or(usual).min(self.port.state.max_msg_sz as usize)
     }
 
-    /// They take a connection from a rank to itself, which iWARP does not make from one queue pair.
+    /// Returns the atomics that can be used. They take a connection from a rank to itself, which iWARP does not make
+    /// from one queue pair.
     pub fn atomics(&self) -> Atomics {
         match self.port.limits.atomic_cap {
             _ if self.port.link == Link::Iwarp => Atomics::None,
@@ -153,12 +158,13 @@ impl Device {
         }
     }
 
-    /// Whatever a peer can do with this device.
+    /// Returns the access flags for everything that a peer can do with this device.
     pub fn full_access(&self) -> u32 {
         ANY_ACCESS | if self.atomics() == Atomics::None { 0 } else { IBV_ACCESS_REMOTE_ATOMIC }
     }
 
-    /// For memory that is read into. On iWARP the answer to a read arrives as a remote write.
+    /// Returns the access flags for memory that is read into. On iWARP the answer to a read arrives as a remote
+    /// write.
     pub fn filling_access(&self) -> u32 {
         IBV_ACCESS_LOCAL_WRITE | if self.port.link == Link::Iwarp { IBV_ACCESS_REMOTE_WRITE } else { 0 }
     }

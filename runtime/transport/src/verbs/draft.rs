@@ -11,7 +11,7 @@ pub struct Draft {
     pub buffer: Buffer,
     capacity: usize,
     body_len: usize,
-    /// Once it has its place in the connection's order: its trailer, and the id of its request.
+    /// The packet's trailer and the id of its request, once it has its place in the connection's order.
     pub booked: Option<(Trailer, u64)>,
 }
 
@@ -22,7 +22,7 @@ impl Draft {
         Draft { buffer, capacity, body_len: 0, booked: None }
     }
 
-    /// With its trailer.
+    /// Returns the packet's length, with its trailer.
     pub fn len(&self) -> usize {
         self.body_len + WORD
     }

@@ -1,4 +1,4 @@
-//! What any bytes must leave true of packets and greetings.
+//! The checks that fuzz/ runs on packets and greetings.
 
 use weft_job::Secret;
 use weft_job::packing::{pack, take};
@@ -6,7 +6,7 @@ use weft_job::packing::{pack, take};
 use super::connect::address::{Address, FabricAddress, Greeting, Role};
 use super::packet::{WORD, for_each_message, frame, framed_len, split};
 
-/// A packet's messages lie where their sender would have framed them, and fill it.
+/// Checks that a packet's messages lie where their sender would have framed them, and fill it.
 pub fn verbs_packet(bytes: &[u8]) {
     let Some((body, trailer)) = split(bytes) else { return };
     assert_eq!([body, &trailer.encode()].concat(), bytes);
@@ -19,7 +19,7 @@ pub fn verbs_packet(bytes: &[u8]) {
     assert!(whole.is_some() == (filled == body.len()) && filled.is_multiple_of(WORD));
 }
 
-/// A greeting from whoever lacks the secret is not believed.
+/// Checks that a greeting from whoever lacks the secret is not believed.
 pub fn verbs_greeting(mut bytes: &[u8]) {
     let Some((address, greeting)) = take::<(FabricAddress, Greeting)>(&mut bytes) else { return };
     assert_eq!(take(&mut &*pack(&address)), Some(address));

@@ -14,7 +14,7 @@ use super::outbox::Outbox;
 use super::packet::LEAVING;
 use super::port::Link;
 
-/// How long a rank stays to answer the farewell of a peer that may be gone already.
+/// How long a rank stays to answer the goodbye of a peer that may be gone already.
 const LINGER: Duration = Duration::from_millis(100);
 
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ enum Goodbye {
 
 #[derive(Default)]
 pub struct Health {
-    /// A callee may not until the caller's first packet has come.
+    /// Whether this side may send. An acceptor may not until the connector's first packet has come.
     pub may_speak: bool,
     quiet_ticks: u32,
     failure: Option<String>,
@@ -48,7 +48,7 @@ impl Health {
         self.may_speak = true;
     }
 
-    /// The first failure is the cause of the others.
+    /// Records why the connection has failed. Only the first reason is kept, since it is the cause of the others.
     #[cold]
     pub fn fail(&mut self, reason: impl Display) {
         self.failure.get_or_insert_with(|| reason.to_string());
@@ -74,7 +74,7 @@ impl Health {
         self.failure.is_none() && self.left.is_none() && self.goodbye == Goodbye::Unsaid
     }
 
-    /// Why the peer is lost, unless it had said that it might go.
+    /// Returns why the peer is lost, unless it had said that it might go.
     #[inline]
     pub fn loss(&self) -> Option<&str> {
         self.failure.as_deref().filter(|_| self.left.is_none())
@@ -82,8 +82,9 @@ impl Health {
 }
 
 impl Connection {
+    /// Counts one tick of silence, and probes the peer or gives it up.
     pub fn tick(&mut self, outbox: &mut Outbox, stop_probes: &mut StopProbes) {
-        // Until the caller's first packet has come there is nothing to probe, and a stopped caller sends none.
+        // Until the connector's first packet has come there is nothing to probe, and a stopped connector sends none.
         if self.health.may_speak {
             self.health.quiet_ticks += 1;
         } else {
@@ -102,7 +103,7 @@ impl Connection {
         }
     }
 
-    /// Returns whether this side may now go away.
+    /// Takes one step towards closing. Returns whether this side may now go away.
     pub fn leave(&mut self, outbox: &mut Outbox) -> bool {
         self.flush();
         if self.peer == outbox.shared.rank

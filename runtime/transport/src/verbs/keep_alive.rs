@@ -1,4 +1,4 @@
-//! A little memory that every connected peer may reach without this process taking part.
+//! The keep-alive target: a little memory that every connected peer may reach without this process taking part.
 
 use std::io;
 use std::sync::Arc;
@@ -37,12 +37,14 @@ impl KeepAliveTarget {
         self.0.remote()
     }
 
-    /// The empty packet with which a caller opens its connection. On iWARP the other side must not speak first.
+    /// Returns the empty packet with which a connector opens its connection. On iWARP the acceptor must not send
+    /// first.
     pub fn first_packet(&self) -> Request {
         Request::send(self.0.segment(FIRST_PACKET, WORD), None)
     }
 
-    /// The peer's device answers it for as long as the peer lives, however busy it is.
+    /// Returns a read of the peer's target, which its device answers for as long as the peer lives, however busy it
+    /// is.
     pub fn probe(&self, theirs: Remote) -> Request {
         Request {
             opcode: IBV_WR_RDMA_READ,
@@ -52,6 +54,7 @@ impl KeepAliveTarget {
         }
     }
 
+    /// Returns the write that tells a peer whether this rank watches its ring.
     pub fn announce_sleep(&self, theirs: Remote, rank: Peer, asleep: bool) -> Request {
         let local = self.0.segment(BOOLEANS + usize::from(asleep), 1);
         let remote = theirs.plus(ASLEEP + rank as usize);

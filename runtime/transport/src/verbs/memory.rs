@@ -55,7 +55,7 @@ impl Registrar for Arc<Device> {
         Registration::new(self, memory, access)
     }
 
-    /// As a dma-buf, or else by its address, which a peer-memory module of the kernel may know.
+    /// Registers the pages as a dma-buf, or else by their address, which a peer-memory module of the kernel may know.
     fn register_gpu(&mut self, pages: Range<usize>, of: &dyn GpuAllocation) -> Option<Registration> {
         let access = IBV_ACCESS_REMOTE_READ | self.filling_access();
         let as_dma_buf = || {

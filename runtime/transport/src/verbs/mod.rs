@@ -50,11 +50,12 @@ use outbox::Outbox;
 use port::Link;
 use read::Read;
 
-/// A peer may have decided to write into its ring just before it heard that this rank sleeps. For this long
-/// afterwards, sleep is light.
+/// How long this rank only sleeps lightly after it has announced a sleep. A peer may have decided to write into its
+/// ring just before it heard of that.
 const LIGHT_SLEEP: Duration = Duration::from_millis(2);
 
-/// All that an unconnected peer costs here, apart from a byte in the beacon.
+/// The state of the connection to one peer. It is all that an unconnected peer costs here, apart from a byte in the
+/// keep-alive target.
 #[derive(Clone, Copy)]
 enum Route {
     Unused,
@@ -65,20 +66,21 @@ enum Route {
 struct Verbs {
     job: Job,
     routes: Vec<Route>,
-    /// Elsewhere a connection is named by its place in this list. The connector ends them, so it comes later.
+    /// The connections, which are named elsewhere by their places in this list. The manager ends them, so its field
+    /// comes later.
     connections: Vec<Connection>,
     by_pair: BTreeMap<u32, usize>,
     /// The connections that have a ring here, and those that have something left to do.
     rings: Vec<usize>,
     listed: Vec<usize>,
-    /// For the peers that are still being called.
+    /// The accesses to peers that are not connected yet.
     early_accesses: BTreeMap<Peer, VecDeque<access::Task>>,
-    /// Between a reservation and its commit.
+    /// The packet between a reservation and its commit, with its connection.
     reserved: Option<(usize, Draft)>,
     outbox: Outbox,
     manager: ConnectionManager,
     cache: Cache<Arc<Device>>,
-    /// Readable on a completion or on news from the helper.
+    /// A descriptor that is readable on a completion, or on an event from the connection manager.
     events: OwnedFd,
     light_sleep_until: Instant,
     has_backlog: bool,
@@ -127,7 +129,7 @@ impl Verbs {
         })
     }
 
-    /// `None` until the connection is made.
+    /// Returns the place of the connection to `peer`, or `None` until it is made. The first call starts it.
     #[inline]
     fn connection_to(&mut self, peer: Peer) -> Option<usize> {
         match self.routes[peer as usize] {
@@ -262,7 +264,8 @@ impl Transport for Verbs {
     }
 
     fn has_left(&mut self, peer: Peer) -> bool {
-        matches!(self.routes[peer as usize], Route::Connected(place) if self.connections[place as usize].health.has_left())
+        let Route::Connected(place) = self.routes[peer as usize] else { return false };
+        self.connections[place as usize].health.has_left()
     }
 
     fn details(&self) -> Vec<(&'static str, Detail)> {

@@ -16,7 +16,7 @@ pub enum Choice {
 }
 
 pub struct Options {
-    /// Empty, `name` or `name:port`.
+    /// The device that the user has named: nothing, `name` or `name:port`.
     pub device: String,
     pub gid_index: Option<usize>,
     pub rdma_cm: Choice,

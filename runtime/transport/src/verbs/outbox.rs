@@ -23,7 +23,7 @@ pub struct Counters {
     pub coalesced: u64,
     pub reads: u64,
     pub bytes_read: u64,
-    /// Credits, ring offers, probes and farewells.
+    /// Credits, announcements of rings, probes and goodbyes.
     pub control: u64,
     pub accesses: AccessCounters,
 }
@@ -31,7 +31,7 @@ pub struct Counters {
 pub struct Outbox {
     pub free: Vec<Buffer>,
     allocated: usize,
-    /// Of those that this side sends.
+    /// The length of the longest packet that this side sends.
     pub longest_packet: usize,
     pub under_way: u32,
     /// Accesses that the next poll reports.
@@ -41,7 +41,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// It takes its first buffers now, so that a host that cannot lock them says so at the start.
+    /// Takes the first buffers at once, so that a host that cannot lock them says so at the start.
     pub fn new(shared: &Arc<Shared>) -> Result<Outbox, Fault> {
         let free = shared.allocate(BUFFERS_AT_A_TIME)?;
         let device = shared.device();

@@ -12,7 +12,7 @@ pub const OVERHEAD: usize = 2 * WORD;
 /// The sender has no credit left for another packet of messages.
 pub const STARVED: u8 = 1;
 /// The body is the place of a ring that the sender will watch.
-pub const OFFERS_RING: u8 = 2;
+pub const ANNOUNCES_RING: u8 = 2;
 /// The sender may go away from now on.
 pub const LEAVING: u8 = 4;
 
@@ -35,7 +35,7 @@ impl Trailer {
         [a, b, c, d, self.credits, self.slots, self.flags, 1]
     }
 
-    /// `None` until the last byte has arrived.
+    /// Reads a trailer. Returns `None` until its last byte has arrived.
     pub fn decode(bytes: [u8; WORD]) -> Option<Trailer> {
         let [a, b, c, d, credits, slots, flags, 1] = bytes else { return None };
         Some(Trailer {
@@ -69,7 +69,7 @@ pub fn frame(room: &mut [u8], len: usize) -> &mut [u8] {
     &mut room[WORD..WORD + len]
 }
 
-/// `None` if the body is malformed.
+/// Delivers each message in `body`. Returns `None` if the body is malformed.
 #[inline]
 pub fn for_each_message(mut body: &[u8], mut deliver: impl FnMut(&[u8])) -> Option<()> {
     while !body.is_empty() {

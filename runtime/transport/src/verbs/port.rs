@@ -6,10 +6,10 @@ use std::net::{IpAddr, Ipv6Addr};
 use super::sys::*;
 use crate::Fault;
 
-/// What Soft-RoCE and soft-iWARP give as their vendors.
+/// The vendor numbers that Soft-RoCE and soft-iWARP give.
 const EMULATORS: [u32; 2] = [0xff_ffff, 0x62_6d74];
 
-/// From the least preferred.
+/// The kinds of link, the least preferred first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Link {
     Iwarp,
@@ -45,7 +45,8 @@ impl Port {
         self.state.state == IBV_PORT_ACTIVE && (self.link == Link::Iwarp || !self.gids.is_empty())
     }
 
-    /// In gigabits a second, roughly. Both codes are single bits, and speeds beyond them read as zero.
+    /// Returns the port's rough rate in gigabits a second. Both codes are single bits, and speeds beyond them read as
+    /// zero.
     fn rate(&self) -> u32 {
         let look_up = |table: &[u32], code: u8| table.get(code.trailing_zeros() as usize).copied();
         look_up(&[1, 4, 8, 12, 2], self.state.active_width).unwrap_or(1)
@@ -68,7 +69,7 @@ pub fn is_routable(address: IpAddr) -> bool {
     }
 }
 
-/// `wanted` is empty, `name` or `name:port`.
+/// Chooses the best port that `wanted` allows, which is empty, `name` or `name:port`, and orders its GIDs.
 pub fn choose(ports: Vec<Port>, wanted: &str, gid_index: Option<usize>) -> Result<Port, Fault> {
     let matches = |port: &&Port| wanted.is_empty() || wanted == port.device || wanted == port.name();
     let usable = ports.iter().filter(matches).filter(|port| port.is_usable());

@@ -12,17 +12,18 @@ use weft_job::background;
 
 type Task = Box<dyn FnOnce() + Send>;
 
+/// The thread that posts the sends. It ends when this is dropped.
 pub struct PostThread(Option<(Sender<Task>, JoinHandle<()>)>);
 
 impl PostThread {
-    /// On the thread that opened the device.
+    /// Starts the thread. Call it on the thread that opened the device.
     pub fn start() -> io::Result<PostThread> {
         let (tasks, due) = channel::<Task>();
         let thread = background::spawn("weft-verbs-post", move || due.into_iter().for_each(|task| task()))?;
         Ok(PostThread(Some((tasks, thread))))
     }
 
-    /// Waits for the call's status.
+    /// Has the thread make `call`, and waits for its status.
     #[cold]
     pub fn call(&self, call: impl FnOnce() -> c_int + Send + 'static) -> c_int {
         let (answer, status) = channel();

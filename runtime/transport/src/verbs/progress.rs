@@ -9,9 +9,9 @@ use super::shared::{Established, Event};
 use super::{Route, Verbs, ring};
 use crate::{Fault, Inbox, Peer};
 
-/// Every poll looks at each ring, so only the first busy peers get one.
+/// The most peers that get a ring, since every poll looks at each.
 const MOST_RINGS: usize = 16;
-/// Packets taken from one ring in one poll, so that no sender starves the others.
+/// The most packets that one poll takes from one ring, so that no sender starves the others.
 const BURST: usize = 16;
 
 impl Verbs {
@@ -28,7 +28,7 @@ impl Verbs {
         if self.outbox.shared.events.has_items() {
             self.take_events();
         }
-        // Until then, a peer's farewell or sign of life may still be in the queue.
+        // Until then, a peer's goodbye or sign of life may still be in the queue.
         if is_drained && std::mem::take(&mut self.has_ticked) {
             self.tick();
         }
@@ -76,7 +76,7 @@ impl Verbs {
         }
     }
 
-    /// Returns whether it found the queue empty.
+    /// Takes one batch of received packets. Returns whether it found the queue empty.
     #[inline]
     fn receive(&mut self, inbox: &mut dyn Inbox) -> bool {
         let mut batch = EMPTY_BATCH;

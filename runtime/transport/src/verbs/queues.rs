@@ -15,7 +15,8 @@ use super::sys::*;
 pub type Batch = [MaybeUninit<ibv_wc>; 16];
 pub const EMPTY_BATCH: Batch = [MaybeUninit::uninit(); 16];
 
-/// Devices do not say how much they take inline, so these are tried in turn. The first fills a 256-byte request.
+/// The inline sizes that are tried in turn, since devices do not say how much they take. The first fills a 256-byte
+/// request.
 const INLINE_SIZES: [u32; 4] = [220, 96, 48, 0];
 
 fn provided<F>(function: Option<F>) -> io::Result<F> {
@@ -109,7 +110,7 @@ pub struct Request {
     pub opcode: u32,
     pub local: ibv_sge,
     pub remote: Remote,
-    /// With `None`, only a failure is reported.
+    /// The id that its completion carries. With `None`, only a failure is reported.
     pub id: Option<u64>,
 }
 
@@ -122,7 +123,7 @@ impl Request {
 pub struct Pair {
     pair: Owned<ibv_qp>,
     pub number: u32,
-    /// A request this long or shorter has no more use for its memory once it is posted.
+    /// The length up to which a request has no more use for its memory once it is posted.
     pub inline: u32,
     pub queues: Arc<Queues>,
 }
@@ -188,7 +189,7 @@ impl Pair {
         unsafe { self.post_with_queue_key(request, 0) }
     }
 
-    /// For a datagram, whose remote address is an address handle and whose key is a queue pair's number.
+    /// Posts a datagram, whose remote address is an address handle and whose key is a queue pair's number.
     ///
     /// # Safety
     /// As for [`Pair::post`], and the handle lives until the request completes.
@@ -211,7 +212,7 @@ impl Pair {
         unsafe { self.submit(&mut work) }
     }
 
-    /// The operands are the addend, or the expected and the new value.
+    /// Posts an atomic. The operands are the addend, or the expected and the new value.
     ///
     /// # Safety
     /// The local word is left to the device until the request completes.

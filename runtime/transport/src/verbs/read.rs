@@ -10,7 +10,7 @@ use super::sys::{IBV_WR_RDMA_READ, ibv_sge};
 use crate::Region;
 use crate::registration::Lease;
 
-/// The rest of the send queue is left for packets.
+/// The most pieces under way on a connection. The rest of the send queue is left for packets.
 const MOST_PIECES: u32 = 16;
 
 pub struct Read {
@@ -29,7 +29,7 @@ impl Read {
     }
 }
 
-/// In the order in which they were asked for, which is also that of their completions.
+/// A connection's reads, in the order in which they were started, which is also that of their completions.
 #[derive(Default)]
 pub struct Reads {
     queue: VecDeque<Read>,

@@ -1,20 +1,20 @@
 //! Takes in a connection's packets, from receive buffers and from its ring, in the order in which they were sent.
 //!
-//! A write into a ring wakes nobody. So a rank that is going to sleep says so in its peers' beacons, and they send
-//! to its receive buffers until it has been busy again for a while.
+//! A write into a ring wakes nobody. So a rank that is going to sleep says so in its peers' keep-alive targets, and
+//! they send to its receive buffers until it has been busy again for a while.
 
 use super::buffer::Buffer;
 use super::connection::Connection;
 use super::memory::Remote;
 use super::options::Choice;
 use super::outbox::Outbox;
-use super::packet::{self, LEAVING, OFFERS_RING, STARVED, Trailer};
+use super::packet::{self, ANNOUNCES_RING, LEAVING, STARVED, Trailer};
 use super::ring;
 use super::shared::Endpoint;
 use super::sys::{IBV_WC_SUCCESS, ibv_wc};
 use crate::Inbox;
 
-/// A peer is busy once it has sent this many packets.
+/// How many packets make their sender a busy peer.
 const BUSY_AFTER: u32 = 32;
 
 /// What the peer has been told of our ring.
@@ -51,7 +51,7 @@ impl Inbound {
         self.is_busy() && self.ring.is_none()
     }
 
-    /// With `None` the peer goes on without one.
+    /// Gives the peer its ring. With `None` the peer goes on without one.
     pub fn give_ring(&mut self, ring: Option<ring::Reader>) {
         self.warming = self.warming.filter(|_| ring.is_some());
         self.ring = ring;
@@ -82,7 +82,7 @@ impl Connection {
         }
     }
 
-    /// Returns the packet's flags.
+    /// Takes a packet from a receive buffer, and returns its flags.
     #[inline]
     fn take_sent(&mut self, packet: &[u8], inbox: &mut dyn Inbox) -> Option<u8> {
         let (body, trailer) = packet::split(packet)?;
@@ -92,7 +92,7 @@ impl Connection {
                 return None;
             }
         }
-        if trailer.flags & OFFERS_RING != 0 {
+        if trailer.flags & ANNOUNCES_RING != 0 {
             self.ring = Some(ring::Writer::new(Remote::decode(&mut &*body)?));
         } else {
             packet::for_each_message(body, |message| inbox.message(self.peer, message))?;
@@ -104,7 +104,7 @@ impl Connection {
         Some(trailer.flags)
     }
 
-    /// Returns whether the connection's next packet was in the ring.
+    /// Takes the connection's next packet, if that is in the ring, and returns whether it was.
     #[inline]
     pub fn take_written(&mut self, inbox: &mut dyn Inbox) -> bool {
         let Inbound { ring: Some(ring), sequence, .. } = &mut self.inbound else { return false };
@@ -145,7 +145,7 @@ impl Connection {
     pub fn reply(&mut self, outbox: &mut Outbox) {
         match (self.inbound.told, &self.inbound.ring) {
             (Told::Nothing, Some(ring)) if self.credits.spare() > 0 => {
-                if self.send_control(outbox, OFFERS_RING, &ring.remote().encode()) {
+                if self.send_control(outbox, ANNOUNCES_RING, &ring.remote().encode()) {
                     self.inbound.told = Told::Watched;
                 }
             }
@@ -154,7 +154,7 @@ impl Connection {
         }
     }
 
-    /// Returns whether the peer may still have thought until now that its ring is watched.
+    /// Tells the peer that its ring is no longer watched. Returns whether it may have thought so until now.
     pub fn stop_watching(&mut self, outbox: &mut Outbox) -> bool {
         self.inbound.warming = self.inbound.warming.map(|(_, from)| (from, from));
         let was_watched = self.inbound.told == Told::Watched && self.health.is_open();

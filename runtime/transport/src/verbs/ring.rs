@@ -35,7 +35,7 @@ impl Writer {
         self.free > 0 && len <= SLOT
     }
 
-    /// Where to write a packet that it takes.
+    /// Takes the next slot, and returns where to write a packet of `len` bytes in it.
     pub fn claim(&mut self, len: usize) -> Remote {
         let place = self.ring.plus(end_of(self.next) - len);
         self.free -= 1;
@@ -68,7 +68,7 @@ impl Reader {
         unsafe { AtomicU64::from_ptr(self.memory.at(end_of(self.next) - WORD).cast()) }
     }
 
-    /// The next packet, if it has arrived. It stays until [`Reader::advance`].
+    /// Returns the next packet, if it has arrived. It stays until [`Reader::advance`].
     #[inline]
     pub fn peek(&self) -> Option<(&[u8], Trailer)> {
         let trailer = Trailer::decode(self.last_word().load(Acquire).to_ne_bytes())?;

@@ -1,7 +1,8 @@
 //! Sends messages on a connection.
 //!
 //! On an idle link each message is a packet and leaves at once. On a busy one the packet is held so that later
-//! messages can join it, until the link has drained, the packet is full, or the helper's short timer ends.
+//! messages can join it, until the link has drained, the packet is full, or the connection manager's short timer
+//! ends.
 
 use super::connection::{Connection, Work};
 use super::draft::Draft;
@@ -12,11 +13,11 @@ use super::ring;
 use super::shared::lock;
 use super::sys::IBV_WR_RDMA_WRITE;
 
-/// With this many packets unacknowledged, another would only queue behind them.
+/// How many unacknowledged packets make a link busy: another would only queue behind them.
 pub const BUSY: u32 = 6;
 
 impl Connection {
-    /// A packet with room for a message of `len` bytes.
+    /// Returns a packet with room for a message of `len` bytes.
     #[inline]
     pub fn draft(&mut self, outbox: &mut Outbox, len: usize) -> Option<Draft> {
         match self.take_held() {

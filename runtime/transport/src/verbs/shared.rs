@@ -1,4 +1,4 @@
-//! What the rank shares with its helper thread.
+//! What the rank shares with its connection manager's thread.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,7 +16,7 @@ use super::queues::{Pair, Queues};
 use super::sys::{Owned, rdma_cm_id};
 use crate::{Fault, Peer};
 
-/// Requests under way on one connection, and on all together.
+/// The most requests under way on one connection, and then on all together.
 const DEPTH: u32 = 64;
 const MOST_REQUESTS: u32 = 2048;
 
@@ -27,12 +27,13 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// One end of a reliable connection.
 pub struct Endpoint {
     pub pair: Pair,
-    /// A packet that is waiting for more messages. Whoever takes it out posts it or puts it back, and the helper
-    /// posts it before it unlocks, so that nothing overtakes it.
+    /// A packet that is waiting for more messages. Whoever takes it out posts it or puts it back, and the manager's
+    /// thread posts it before it unlocks, so that nothing overtakes it.
     pub held: Mutex<Option<Draft>>,
     pub id: Option<Owned<rdma_cm_id>>,
 }
 
+/// A new connection, as the manager hands it to the rank.
 pub struct Established {
     pub peer: Peer,
     pub endpoint: Arc<Endpoint>,
@@ -40,15 +41,17 @@ pub struct Established {
     pub is_connector: bool,
 }
 
+/// What the manager's thread tells the rank.
 pub enum Event {
     Established(Established),
     /// A peer could not be reached, for this reason.
     Unreachable(Peer, String),
     Failed(Fault),
-    /// Time to look for silent connections.
+    /// It is time to look for silent connections.
     Tick,
 }
 
+/// What the rank asks of the manager's thread.
 pub enum Command {
     Connect(Peer, Address),
     Stop,
@@ -67,7 +70,8 @@ impl<T> Mailbox<T> {
         Ok(Mailbox { items: Mutex::new(Vec::new()), has_items: false.into(), bell })
     }
 
-    /// Nothing is taken while `make` runs, so whoever sees an effect of `make` will find its item.
+    /// Posts the item that `make` returns. Nothing is taken while it runs, so whoever sees an effect of `make` will
+    /// find its item.
     pub fn put_with(&self, make: impl FnOnce() -> Option<T>) {
         let mut items = lock(&self.items);
         items.extend(make());
@@ -97,7 +101,7 @@ pub struct Shared {
     pub size: u32,
     pub events: Mailbox<Event>,
     pub commands: Mailbox<Command>,
-    /// Whether the helper is due to post the packets that are held.
+    /// Whether the manager's thread is due to post the packets that are held.
     pub flush_is_due: AtomicBool,
     pub queues: Arc<Queues>,
     pub keep_alive: KeepAliveTarget,
@@ -140,12 +144,12 @@ impl Shared {
         &self.queues.device
     }
 
-    /// Of a connection's send queue and, where none is shared, its receive queue.
+    /// Returns the depths of a connection's send queue and, where none is shared, of its receive queue.
     pub fn depths(&self) -> (u32, u32) {
         (self.depth, WIDEST.into())
     }
 
-    /// Buffers for a packet each, which last as long as `self`.
+    /// Registers `count` buffers for a packet each, which last as long as `self`.
     pub fn allocate(&self, count: usize) -> Result<Vec<Buffer>, Fault> {
         let device = self.device();
         let (memory, buffers) = Buffer::allocate(device, count, device.options.packet)
@@ -169,7 +173,7 @@ impl Shared {
         posted.map_err(device.cannot("post a receive"))
     }
 
-    /// Like `stock`, from the eighth of the buffers that is set aside for busy peers.
+    /// Posts more buffers as [`Shared::stock`] does, from the eighth that is set aside for busy peers.
     pub fn lend(&self, pair: &Pair, credits: u8) -> bool {
         let within = |used: u32, most| used + u32::from(credits) <= most;
         if !within(self.lent.load(Relaxed), self.capacity / 8)

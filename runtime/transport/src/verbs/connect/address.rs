@@ -1,7 +1,7 @@
 //! What ranks tell each other in order to connect.
 //!
-//! A address goes through the launcher, which shows it only to the job. Both the call and its answer are signed with
-//! the secret on the callee's address, so each side knows that the other belongs to the job.
+//! An address goes through the launcher, which shows it only to the job. Both a request and its answer are signed
+//! with the secret in the acceptor's address, so each side knows that the other belongs to the job.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ use crate::{Fault, Peer};
 
 const KEY: &str = "verbs";
 
-/// Where a rank takes calls.
+/// Where on the fabric a rank accepts connections.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FabricAddress {
     /// A GID, or for RDMA CM an IP address in the same form.
@@ -24,7 +24,7 @@ pub struct FabricAddress {
     pub number: u32,
     pub lid: u16,
     pub mtu: u8,
-    /// How many reads at a time it answers on a connection.
+    /// How many reads at a time the rank answers on a connection.
     pub reads: u8,
 }
 
@@ -37,6 +37,7 @@ impl fmt::Display for FabricAddress {
     }
 }
 
+/// What a rank publishes through the launcher.
 #[derive(Serialize, Deserialize)]
 pub struct Address {
     pub secret: Secret,
@@ -66,7 +67,7 @@ pub enum Role {
     Acceptor,
 }
 
-/// It fits in the 56 bytes that an RDMA CM request carries.
+/// The signed part of a request or an answer. Packed, it fits in the 56 bytes that an RDMA CM request carries.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Greeting {
     pub rank: Peer,
@@ -75,7 +76,7 @@ pub struct Greeting {
 }
 
 impl Greeting {
-    /// The signature also covers `rest`, which is whatever else the message holds.
+    /// Signs a greeting. The signature also covers `rest`, which is whatever else the message holds.
     pub fn new(role: Role, acceptor: &Address, (rank, keep_alive): (Peer, Remote), rest: &[u8]) -> Greeting {
         let text = pack(&(role as u8, rank, keep_alive, rest));
         Greeting { rank, keep_alive, signature: acceptor.secret.sign(&text) }

@@ -1,7 +1,7 @@
 //! Connects without RDMA CM, on InfiniBand and RoCE.
 //!
-//! Each rank publishes a datagram queue pair through the launcher. A caller sends the number of a new reliable
-//! pair to it until the callee answers with the number of its own, which is by then ready to receive.
+//! Each rank publishes a datagram queue pair through the launcher. A connector sends the number of a new reliable
+//! pair to it until the acceptor answers with the number of its own, which is by then ready to receive.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -22,14 +22,14 @@ use crate::verbs::sys::*;
 use crate::{Fault, Peer};
 
 const QUEUE_KEY: u32 = 0x7765_6674;
-/// The device puts a routing header before each datagram.
+/// The length of the routing header that the device puts before each datagram.
 const ROUTING_HEADER: usize = 40;
-/// No datagram is longer than a packet, so none can overflow a buffer and so stop the queue pair.
+/// The length of a buffer. No datagram is longer than a packet, so none can overflow one and so stop the queue pair.
 const BUFFER: usize = ROUTING_HEADER + 4096;
 const SENDS: usize = 16;
 const RECEIVES: usize = 64;
 
-/// A greeting, and then the rest: whether it answers a call, its sender's address, and its sender's reliable pair.
+/// A greeting, and then the rest: whether it is an answer, its sender's address, and its sender's reliable pair.
 struct Datagram {
     greeting: Greeting,
     rest: Vec<u8>,
@@ -47,7 +47,7 @@ impl Datagram {
 }
 
 pub struct Datagrams {
-    /// Reliable pairs whose calls are not yet answered.
+    /// The reliable pairs whose requests are not yet answered.
     unanswered: BTreeMap<Peer, Pair>,
     pair: Pair,
     sending: VecDeque<(Buffer, Owned<ibv_ah>)>,
@@ -75,7 +75,7 @@ impl Datagrams {
         Ok(Datagrams { unanswered, pair, sending, free, _memory: memory, device: device.clone() })
     }
 
-    /// With no buffer free the datagram is as good as lost, and the caller will repeat itself.
+    /// Sends one datagram. With no buffer free it is as good as lost, and the connector will repeat its request.
     fn send(
         &mut self,
         to: &FabricAddress,
@@ -139,7 +139,7 @@ impl Datagrams {
                 table.hand_over(greeting, false, (pair, None), |_| Ok(()))?;
             }
         }
-        // If the answer does not get there, the caller says so.
+        // If the answer does not get there, the connector says so.
         let _ =
             self.send(&datagram.from, true, table.connected[&peer].pair.number, |rest| table.answer(rest));
         Ok(())
@@ -172,7 +172,7 @@ impl Method for Datagrams {
         let mut batch = EMPTY_BATCH;
         queues.silence();
         queues.arm();
-        // Connecting is slow, so the buffers are emptied before each call, or a crowd of callers would overrun them.
+        // Connecting is slow, so the buffers are emptied before each request, or many at once would overrun them.
         let mut waiting = VecDeque::new();
         loop {
             let sent = queues.poll(Side::Send, &mut batch).len();

@@ -1,8 +1,8 @@
-//! Connections are made on first use, by a helper thread.
+//! The connection manager, whose thread makes connections on first use.
 //!
-//! The helper answers while the program computes. So a caller never waits for its peer to enter MPI, and a call
-//! that goes unanswered means that the peer is stopped or cannot be reached. It is on no message's path, except that it posts a
-//! held packet which the rank has left behind.
+//! The thread answers while the program computes. So a connector never waits for its peer to enter MPI, and a request
+//! that goes unanswered means that the peer is stopped or cannot be reached. The thread is on no message's path,
+//! except that it posts a held packet which the rank has left behind.
 
 pub(super) mod address;
 mod datagrams;
@@ -39,22 +39,24 @@ use table::{Attempt, ConnectionTable};
 const RETRY_EVERY: Duration = Duration::from_millis(250);
 const LONGEST_HOLD: Duration = Duration::from_millis(2);
 
-/// A way to connect. A fault is one of this host; a peer that fails to answer is only called again.
+/// A way to connect. A fault is one of this host; a peer that fails to answer is only tried again.
 trait Method: Send {
     fn address(&self) -> FabricAddress;
 
-    /// Readable when there is something to serve.
+    /// Returns a descriptor that is readable when there is something to serve.
     fn descriptor(&self) -> BorrowedFd<'_>;
 
-    /// Starts the desk's call to `peer`, or repeats it if it may have been lost.
+    /// Sends the request of the table's attempt to reach `peer`, or repeats it if it may have been lost.
     fn attempt(&mut self, table: &mut ConnectionTable, peer: Peer) -> Result<(), Fault>;
 
     fn serve(&mut self, table: &mut ConnectionTable) -> Result<(), Fault>;
 }
 
+/// The rank's handle on the thread, which stops when this is dropped.
 pub struct ConnectionManager {
     thread: Option<JoinHandle<Worker>>,
-    /// Kept until the rank's connections are gone, since they may belong to its method.
+    /// The thread's state after it has ended. It is kept until the rank's connections are gone, since they may belong
+    /// to its method.
     stopped: Option<Worker>,
     pub uses_rdma_cm: bool,
     terms: String,
@@ -62,7 +64,7 @@ pub struct ConnectionManager {
 }
 
 impl ConnectionManager {
-    /// Opens the device, starts taking calls and publishes the address.
+    /// Opens the device, starts accepting connections and publishes the address.
     pub fn start(job: &Job) -> Result<ConnectionManager, Fault> {
         let options = Options::read(job.size)?;
         let (ports, contexts) = survey(Ibverbs::load()?)?;
@@ -113,7 +115,7 @@ impl ConnectionManager {
         Ok(ConnectionManager { thread: Some(thread), stopped: None, uses_rdma_cm, terms, shared })
     }
 
-    /// The connection will come as news.
+    /// Starts to connect to `peer`. The connection will come as an event.
     pub fn connect(&self, job: &Job, peer: Peer) -> Result<(), Fault> {
         let address = Address::of(job, peer)?;
         if address.terms != self.terms {
@@ -127,7 +129,8 @@ impl ConnectionManager {
         Ok(())
     }
 
-    /// One queue pair that is joined to itself, for this rank's atomics on its own memory. It carries no packets.
+    /// Makes one queue pair that is joined to itself, for this rank's atomics on its own memory. It carries no
+    /// packets.
     pub fn connect_to_self(&self) -> Result<Established, Fault> {
         let _untrapped = Untrapped::new();
         let shared = &self.shared;
@@ -224,7 +227,8 @@ impl Worker {
         }
     }
 
-    /// A stopped peer is left alone, since it would find all the attempts waiting when it resumes.
+    /// Repeats the unanswered requests. A stopped peer is left alone, since it would find them all waiting when it
+    /// resumes.
     fn retry(&mut self) -> Result<(), Fault> {
         for peer in self.table.attempts.keys().copied().collect::<Vec<_>>() {
             if self.table.attempts.get(&peer).is_some_and(|attempt| !attempt.is_stopped) {
@@ -235,7 +239,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Gives up the calls that have gone unanswered for the whole timeout.
+    /// Gives up the attempts that have gone unanswered for the whole timeout.
     fn tick(&mut self, timeout: Duration) {
         let ConnectionTable { attempts, address, shared, .. } = &mut self.table;
         attempts.retain(|&peer, attempt| {

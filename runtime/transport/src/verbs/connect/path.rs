@@ -10,7 +10,7 @@ use crate::verbs::port::Link;
 use crate::verbs::queues::Pair;
 use crate::verbs::sys::*;
 
-/// Of this rank's queue pair `number`.
+/// Returns the address of this rank's queue pair `number`.
 pub fn address(device: &Device, number: u32) -> FabricAddress {
     let port = &device.port;
     let (_, reads) = device.read_depths();
@@ -23,6 +23,7 @@ pub fn address(device: &Device, number: u32) -> FabricAddress {
     }
 }
 
+/// Returns the path to a peer.
 pub fn to(device: &Device, to: &FabricAddress) -> ibv_ah_attr {
     let port = &device.port;
     let options = &device.options;
@@ -41,8 +42,8 @@ pub fn to(device: &Device, to: &FabricAddress) -> ibv_ah_attr {
     ibv_ah_attr { grh, dlid: to.lid, sl, is_global, port_num: port.number, ..Default::default() }
 }
 
-/// Both directions start at a packet number that comes from the callee's secret, which neither a stranger nor
-/// a stray packet of an earlier job has.
+/// Joins `pair` to the peer's. Both directions start at a packet number that comes from the acceptor's secret, which
+/// neither an unauthenticated peer nor a stray packet of an earlier job has.
 pub fn join(pair: &Pair, theirs: &FabricAddress, their_pair: u32, secret: &Secret) -> io::Result<()> {
     let device = &pair.queues.device;
     let (start_depth, answer_depth) = device.read_depths();

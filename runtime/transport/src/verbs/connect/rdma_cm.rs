@@ -39,7 +39,7 @@ impl Channel {
         }
     }
 
-    /// Its events will carry `peer`.
+    /// Creates an id whose events will carry `peer`.
     fn id(&self, peer: Peer) -> io::Result<Id> {
         let mut id = null_mut();
         let own = ptr::without_provenance_mut(peer as usize);
@@ -50,7 +50,7 @@ impl Channel {
         }
     }
 
-    /// It is acknowledged at once, since an id cannot be destroyed before.
+    /// Takes the next event. It is acknowledged at once, since an id cannot be destroyed before.
     fn next_event(&self) -> Option<(rdma_cm_event, Peer, Option<Greeting>)> {
         let mut event = null_mut();
         // SAFETY: the event, its id and its private data are valid until it is acknowledged.
@@ -78,7 +78,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Only binding to an address tells which port it belongs to.
+    /// Listens on an IP address of `port`. Only binding to an address tells which port it belongs to.
     pub fn on(port: &Port) -> Result<Listener, Fault> {
         let api = Rdmacm::load()?;
         let channel = Channel::new(api).cannot("open RDMA CM, which needs the rdma_ucm module")?;
@@ -105,7 +105,7 @@ impl Listener {
         )))
     }
 
-    /// The device as librdmacm has opened it. Connections can use no other.
+    /// Returns the device as librdmacm has opened it. Connections can use no other.
     pub fn context(&self) -> *mut ibv_context {
         self.id.fields().verbs
     }
@@ -127,7 +127,7 @@ impl RdmaCm {
         RdmaCm { pending: BTreeMap::new(), api: listener.channel.api, listener }
     }
 
-    /// iWARP has neither option and may refuse them.
+    /// Sets the traffic class and the timeout of `id`. iWARP has neither option and may refuse them.
     fn tune(&self, id: &Id, shared: &Shared) {
         let options = &shared.device().options;
         for (name, value) in
@@ -170,7 +170,7 @@ impl RdmaCm {
         let pair = self.create_pair(&id, &table.shared)?;
         let answer = pack(&table.answer(&[]));
         let (start_depth, answer_depth) = table.shared.device().read_depths();
-        // The event gives the caller's depths as they are seen from this side.
+        // The event gives the connector's depths as they are seen from this side.
         let depths =
             (start_depth.min(event.conn.initiator_depth), answer_depth.min(event.conn.responder_resources));
         let accept = |endpoint: &Endpoint| {
@@ -181,7 +181,7 @@ impl RdmaCm {
         table.hand_over(&connector, false, (pair, Some(id)), accept)
     }
 
-    /// Takes an attempt one step on. If it has failed it is dropped, and the next dial starts another.
+    /// Takes a pending request one step on. If it has failed it is dropped, and the next retry starts another.
     fn advance(
         &mut self,
         table: &mut ConnectionTable,

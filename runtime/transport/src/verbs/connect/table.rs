@@ -1,4 +1,4 @@
-//! Who is being called and who is connected, whichever way connections are made.
+//! The connection table: which peers are being connected to and which are connected, by either method.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,21 +10,23 @@ use crate::verbs::shared::{Endpoint, Established, Event, Shared};
 use crate::verbs::sys::{Owned, rdma_cm_id};
 use crate::{Fault, Peer};
 
+/// This rank's attempt to connect to one peer.
 pub struct Attempt {
     pub address: Address,
     pub quiet_ticks: u32,
     pub is_stopped: bool,
-    /// Why the last attempt failed, if it said.
+    /// Why the last request failed, if that is known.
     pub last_error: Option<String>,
 }
 
+/// What becomes of a peer's request.
 #[derive(PartialEq, Eq)]
 pub enum Reception {
-    /// It does not know the secret.
+    /// The peer does not know the secret.
     Unauthenticated,
-    /// It is connected already.
+    /// The peer is connected already.
     Repeated,
-    /// Both ranks called at once, and the call from the lower one, which is ours, goes ahead.
+    /// Both ranks connected at once, and the request of the lower one, which is this rank, goes ahead.
     Crossed,
     Accepted,
 }
@@ -67,6 +69,7 @@ impl ConnectionTable {
         }
     }
 
+    /// Whether `answer` is the genuine answer to one of this rank's attempts.
     pub fn awaits(&self, answer: &Greeting, rest: &[u8]) -> bool {
         self.attempts
             .get(&answer.rank)
@@ -79,10 +82,10 @@ impl ConnectionTable {
         }
     }
 
-    /// Completes a call of ours that `from` has answered.
+    /// Completes an attempt that `from` has answered.
     pub fn open(&mut self, from: &Greeting, pair: Pair, id: Option<Owned<rdma_cm_id>>) -> Result<(), Fault> {
         let first = self.shared.keep_alive.first_packet();
-        // SAFETY: nothing changes the beacon's first packet.
+        // SAFETY: nothing changes the keep-alive target's first packet.
         self.hand_over(from, true, (pair, id), |endpoint| unsafe { endpoint.pair.post(first) })
     }
 
@@ -106,7 +109,7 @@ impl ConnectionTable {
                     is_connector,
                 }),
                 Err(error) if is_connector => Event::Unreachable(peer, error.to_string()),
-                // The attempt has lapsed, as it does while this rank is stopped. The caller makes another.
+                // The attempt has lapsed, as it does while this rank is stopped. The connector makes another.
                 Err(_) => return None,
             };
             self.attempts.remove(&peer);

@@ -121,7 +121,7 @@ impl<T, Status> Owned<T, Status> {
         self.object.as_ptr()
     }
 
-    /// A copy of the members that are declared here.
+    /// Returns a copy of the members that are declared here.
     pub fn fields(&self) -> T
     where
         T: Copy,
@@ -139,7 +139,7 @@ impl<T, Status> Drop for Owned<T, Status> {
     }
 }
 
-/// libibverbs returns the error's number, and librdmacm -1 with the number in `errno`.
+/// Turns a status into a result. libibverbs returns the error's number, and librdmacm -1 with the number in `errno`.
 pub fn check(status: c_int) -> io::Result<()> {
     match status {
         0 => Ok(()),
