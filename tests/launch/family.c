@@ -200,10 +200,10 @@ static void serve_or_call(int is_server, const char *death) {
     } else {
         while (rank == 0 && MPI_Lookup_name("service", MPI_INFO_NULL, port) != MPI_SUCCESS) usleep(10000);
         if (rank == 0) {
-            /* The secret is the sixth field. A name with a wrong one opens nothing. */
+            /* The third field starts with the secret. A name with a wrong one opens nothing. */
             char mistyped[MPI_MAX_PORT_NAME], *digit = strcpy(mistyped, port);
-            for (int field = 0; field < 6; field++) digit = strchr(digit, '/') + 1;
-            digit[-2] = digit[-2] == '0' ? '1' : '0';
+            for (int field = 0; field < 2; field++) digit = strchr(digit, '/') + 1;
+            *digit = *digit == '0' ? '1' : '0';
             CHECK(class_of(MPI_Comm_connect(mistyped, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter)) == MPI_ERR_PORT);
         }
         MPI_Comm_connect(port, MPI_INFO_NULL, 0, WORLD, &inter);

@@ -11,10 +11,10 @@ use crate::{Secret, host_name};
 /// What a process publishes so that others can connect to it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Address {
+    pub secret: Secret,
     pub host: String,
     /// A number that is equal for processes that share a loopback interface.
     pub network: u64,
-    pub secret: Secret,
     pub port: u16,
     pub ip_addresses: Vec<IpAddr>,
 }

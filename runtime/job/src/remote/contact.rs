@@ -15,11 +15,11 @@ const LONGEST_HOST: usize = 24;
 /// it is given only to those that may.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Contact {
+    pub(super) address: Address,
     pub(super) world: u64,
     pub(super) rank: u32,
     /// The number of its host, within its own world.
     pub(super) host: u32,
-    pub(super) address: Address,
 }
 
 /// Derives the number that identifies a process between worlds, where ranks repeat.
