@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 use std::{fmt, mem, ptr, thread};
 
-use weft_transport::background;
+use weft_job::background;
 
 use crate::gate::OPEN;
 use crate::process::process;

@@ -7,9 +7,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use weft_core::{Gate, Tally};
+use weft_job::checkpoint::{Line, Order, Word};
+use weft_job::{Context, Fault, background};
 use weft_settings::CHECKPOINT_DIR;
-use weft_transport::checkpoint::{Line, Order, Word};
-use weft_transport::{Context, Fault, background};
 
 use crate::global::Global;
 use crate::process::{engine, job};
@@ -44,7 +44,7 @@ pub fn start() -> Result<(), Fault> {
     let listened = line.clone();
     let thread = background::spawn("weft-checkpoint", move || listen(&listened));
     STATE.thread.replace(Some((thread.cannot("start the thread that takes checkpoints")?, line)));
-    engine().helpers.update(|helpers| helpers + 1);
+    engine().progress_threads.update(|threads| threads + 1);
     Ok(())
 }
 
@@ -53,8 +53,8 @@ pub fn start() -> Result<(), Fault> {
 pub fn stop() {
     let Some((thread, line)) = STATE.thread.take() else { return };
     line.hang_up();
-    engine().join_helper(thread);
-    engine().helpers.update(|helpers| helpers - 1);
+    engine().join_progress_thread(thread);
+    engine().progress_threads.update(|threads| threads - 1);
 }
 
 /// Has the job checkpointed, and returns the order that ended it.

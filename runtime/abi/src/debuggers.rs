@@ -13,8 +13,8 @@ use rustix::process::{DumpableBehavior, dumpable_behavior, getuid};
 use weft_core::Engine;
 use weft_debugger::records::{MARKER, Root};
 use weft_debugger::transcript;
+use weft_job::background;
 use weft_settings::namespaces::Credentials;
-use weft_transport::background;
 
 use crate::loader;
 

@@ -91,9 +91,10 @@ fn mention_limit(name: &str, error: &Error) {
 fn raise(name: &str, subject: Subject, error: Error) -> c_int {
     let _gate = enter(Access::Anytime, name);
     // The program may have freed the communicator while the request was pending, and its handler needs a handle.
-    let lent = error.comm().filter(|comm| Rc::clone(comm).hand_out().is_ok());
+    let blamed = Comm::of_error(&error);
+    let lent = blamed.as_ref().filter(|comm| Rc::clone(comm).hand_out().is_ok());
     let of_comm = |comm: &Comm| (comm.errhandler.borrow().clone(), comm.handle.get());
-    let named = error.comm().map(|comm| of_comm(comm)).or_else(|| match subject {
+    let named = blamed.as_deref().map(of_comm).or_else(|| match subject {
         Subject::None => None,
         Subject::Comm(handle) => Comm::find(handle).map(|comm| of_comm(&comm)),
         Subject::Session(handle) => {

@@ -31,7 +31,7 @@ pub fn describe_process(info: &Info) {
             info.set(b"argv", arguments.join(" ".as_ref()).as_bytes());
         }
     }
-    info.set(b"host", weft_transport::host_name().as_bytes());
+    info.set(b"host", weft_job::host_name().as_bytes());
     info.set(b"arch", std::env::consts::ARCH.as_bytes());
     info.set(b"mpi_memory_alloc_kinds", gpu::memory_kinds().as_bytes());
 }

@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use weft_core::comm::Comm;
 use weft_core::errhandler::Errhandler;
 use weft_core::{Class, Engine, Info, Result, ensure, error};
+use weft_job::{Context, Job, random_word};
 use weft_settings::float::Untrapped;
-use weft_transport::{Context, Fault, Job, Links, Start, random_word};
+use weft_transport::{Fault, Links, Start};
 
 use crate::abort::{self, end_job};
 use crate::constants::*;
@@ -194,7 +195,7 @@ fn leave_if_unused() {
     let stopped = if STOPPED.load(Relaxed) { Ok(()) } else { stop() };
     let left = stopped.and_then(|()| {
         process().spawned_jobs.borrow_mut().wait();
-        job().close_names();
+        job().names().close();
         leave_launcher()
     });
     left.unwrap_or_else(|error| end_job(1, format_args!("{error}")));

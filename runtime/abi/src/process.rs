@@ -14,7 +14,7 @@ use weft_core::gpu::Gpus;
 use weft_core::op::Op;
 use weft_core::window::Window;
 use weft_core::{Engine, Group, Info, Session};
-use weft_transport::{Job, SpawnedJob};
+use weft_job::{Job, SpawnedJobs};
 
 use crate::global::Global;
 use crate::table::Table;
@@ -27,7 +27,7 @@ pub struct Process {
     pub gpus: OnceCell<Rc<dyn Gpus>>,
     /// The intercommunicator that `MPI_Comm_get_parent` returns.
     pub parents: RefCell<Option<Rc<Comm>>>,
-    pub spawned_jobs: RefCell<SpawnedJob>,
+    pub spawned_jobs: RefCell<SpawnedJobs>,
     pub comms: Table<Comm>,
     pub groups: Table<Group>,
     pub datatypes: Table<Datatype>,
@@ -74,7 +74,7 @@ const INITIAL: Process = Process {
     job: OnceCell::new(),
     gpus: OnceCell::new(),
     parents: RefCell::new(None),
-    spawned_jobs: RefCell::new(SpawnedJob::NONE),
+    spawned_jobs: RefCell::new(SpawnedJobs::NONE),
     comms: Table::new(),
     groups: Table::new(),
     datatypes: Table::new(),

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 
 use weft_core::Gate;
 use weft_core::window::Window;
-use weft_transport::background;
+use weft_job::background;
 
 use crate::abort::end_job;
 use crate::gate;
@@ -29,7 +29,7 @@ static STATE: Global<State> =
 
 /// Starts or stops the thread, as needed, after a window has changed. `None` is a window that has been freed.
 pub fn follow(needed_before: bool, window: Option<&Window>) {
-    let needs_now = window.is_some_and(Window::needs_helper);
+    let needs_now = window.is_some_and(Window::needs_progress_thread);
     STATE.windows.update(|windows| windows + usize::from(needs_now) - usize::from(needed_before));
     if STATE.windows.get() == 0 {
         stop();
@@ -40,13 +40,13 @@ pub fn follow(needed_before: bool, window: Option<&Window>) {
 
 fn start() {
     Gate::keep();
-    engine().helpers.update(|helpers| helpers + 1);
+    engine().progress_threads.update(|threads| threads + 1);
     gate::refresh();
     let flag = Arc::new(AtomicBool::new(false));
     let must_stop = flag.clone();
     let thread = background::spawn("weft-windows", move || {
         let _gate = Gate::enter();
-        engine().serve(|| must_stop.load(Relaxed));
+        engine().run_progress_thread(|| must_stop.load(Relaxed));
     });
     let thread = thread.unwrap_or_else(|cause| {
         end_job(1, format_args!("cannot start the thread that serves windows: {cause}"))
@@ -58,7 +58,7 @@ fn start() {
 pub fn stop() {
     let Some((thread, flag)) = STATE.thread.take() else { return };
     flag.store(true, Relaxed);
-    engine().join_helper(thread);
-    engine().helpers.update(|helpers| helpers - 1);
+    engine().join_progress_thread(thread);
+    engine().progress_threads.update(|threads| threads - 1);
     gate::refresh();
 }

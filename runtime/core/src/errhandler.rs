@@ -2,6 +2,7 @@
 
 use crate::HandleIndex;
 
+/// An `MPI_Errhandler`.
 pub struct Errhandler {
     pub handle: HandleIndex,
     pub action: Action,
@@ -29,6 +30,7 @@ impl Errhandler {
         Errhandler { handle: HandleIndex::default(), action }
     }
 
+    /// Whether it may be set on that kind of object.
     pub fn suits(&self, wanted: Owner) -> bool {
         !matches!(self.action, Action::Call(owner, _) if owner != wanted)
     }

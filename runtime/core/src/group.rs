@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
 use weft_debugger::records;
 use weft_transport::Peer;
 
@@ -18,12 +19,13 @@ pub enum Comparison {
 }
 
 enum Members {
-    /// Takes no memory however large the job is.
+    /// A range of peers, which takes no memory however large the job is.
     Consecutive(Range<Peer>),
-    /// With the ranks in the order of their peers, once one has been looked for.
+    /// The peer of each rank. The second list has the ranks in the order of their peers, and is made on first use.
     Listed(Box<[Peer]>, OnceCell<Box<[u32]>>),
 }
 
+/// An `MPI_Group`.
 pub struct Group {
     pub handle: HandleIndex,
     /// The session that it derives from.
@@ -31,14 +33,22 @@ pub struct Group {
     members: Members,
 }
 
+/// Returns the ranks in the order of their peers.
+fn by_peer(peers: &[Peer]) -> Box<[u32]> {
+    let mut ranks = Box::from_iter(0..peers.len() as u32);
+    ranks.sort_unstable_by_key(|rank| peers[*rank as usize]);
+    ranks
+}
+
 impl Group {
     pub fn consecutive(peers: Range<Peer>, session: Option<Rc<Session>>) -> Rc<Group> {
         Rc::new(Group { handle: HandleIndex::default(), session, members: Members::Consecutive(peers) })
     }
 
-    /// A group of the same session.
+    /// Makes a group of the same session.
     pub fn derive(&self, peers: impl IntoIterator<Item = Peer>) -> Rc<Group> {
-        let (peers, session): (Box<[Peer]>, _) = (peers.into_iter().collect(), self.session.clone());
+        let peers = Box::from_iter(peers);
+        let session = self.session.clone();
         if peers.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
             let first = peers.first().copied().unwrap_or(0);
             return Group::consecutive(first..first + peers.len() as Peer, session);
@@ -66,7 +76,7 @@ impl Group {
         }
     }
 
-    /// It is right for as long as the group lives.
+    /// Returns the record that debuggers read. It is right for as long as the group lives.
     pub(crate) fn record(&self) -> records::Group {
         match &self.members {
             Members::Consecutive(peers) => {
@@ -86,13 +96,19 @@ impl Group {
         match &self.members {
             Members::Consecutive(peers) => peers.contains(&peer).then(|| peer - peers.start),
             Members::Listed(peers, ranks) => {
-                let peer_of = |rank: &u32| peers[*rank as usize];
-                let ranks = ranks.get_or_init(|| {
-                    let mut ranks = Box::from_iter(0..self.size());
-                    ranks.sort_unstable_by_key(peer_of);
-                    ranks
-                });
-                ranks.binary_search_by_key(&peer, peer_of).ok().map(|place| ranks[place])
+                let ranks = ranks.get_or_init(|| by_peer(peers));
+                let place = ranks.binary_search_by_key(&peer, |rank| peers[*rank as usize]);
+                place.ok().map(|place| ranks[place])
+            }
+        }
+    }
+
+    /// Whether every member is a rank of this process's job, which has `size` ranks.
+    pub(crate) fn is_within_job(&self, size: u32) -> bool {
+        match &self.members {
+            Members::Consecutive(peers) => peers.end <= size,
+            Members::Listed(peers, ranks) => {
+                ranks.get_or_init(|| by_peer(peers)).last().is_none_or(|rank| peers[*rank as usize] < size)
             }
         }
     }
@@ -106,7 +122,7 @@ impl Group {
     }
 
     pub fn compare(&self, other: &Group) -> Comparison {
-        if self.peers().eq(other.peers()) {
+        if std::ptr::eq(self, other) || self.peers().eq(other.peers()) {
             Comparison::Identical
         } else if self.size() == other.size() && self.is_within(other) {
             Comparison::Similar
@@ -133,18 +149,18 @@ impl Group {
         Ok(rank as u32)
     }
 
-    /// The members with these ranks, which must be distinct.
+    /// Makes a group of the members with these ranks, which must be distinct.
     pub fn select(&self, ranks: impl IntoIterator<Item = i64>) -> Result<Rc<Group>> {
-        let mut seen = vec![false; self.size() as usize];
+        let mut seen = FxHashSet::default();
         let peers = ranks.into_iter().map(|rank| {
             let rank = self.check_rank(rank)?;
-            ensure!(!std::mem::replace(&mut seen[rank as usize], true), Rank, "rank {rank} is listed twice");
+            ensure!(seen.insert(rank), Rank, "rank {rank} is listed twice");
             Ok(self.peer(rank))
         });
         Ok(self.derive(peers.collect::<Result<Vec<_>>>()?))
     }
 
-    /// As [`Group::select`], from triples of first rank, last rank and stride.
+    /// Does what [`Group::select`] does, from triples of first rank, last rank and stride.
     pub fn select_ranges(&self, ranges: &[[i32; 3]]) -> Result<Rc<Group>> {
         for &[first, last, stride] in ranges {
             let leads_there = stride != 0 && (first == last || (last > first) == (stride > 0));

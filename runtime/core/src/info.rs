@@ -1,4 +1,7 @@
+//! Info objects.
+
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::HandleIndex;
@@ -7,7 +10,64 @@ use crate::HandleIndex;
 #[derive(Default)]
 pub struct Info {
     pub handle: HandleIndex,
-    pairs: RefCell<Vec<(Vec<u8>, Vec<u8>)>>,
+    pairs: RefCell<Pairs>,
+}
+
+#[derive(Clone, Default)]
+struct Pairs {
+    /// Each key's slot and value.
+    values: BTreeMap<Rc<[u8]>, (usize, Vec<u8>)>,
+    /// The keys in their order. A deleted one leaves a gap, until the gaps are the greater part.
+    slots: Vec<Option<Rc<[u8]>>>,
+    /// A Fenwick tree over the slots, which finds the nth key past any gaps. Entry `i` counts the keys in the
+    /// `lowest_bit(i + 1)` slots that end with slot `i`.
+    counts: Vec<usize>,
+}
+
+fn lowest_bit(number: usize) -> usize {
+    1 << number.trailing_zeros()
+}
+
+impl Pairs {
+    fn push(&mut self, key: Rc<[u8]>, value: Vec<u8>) {
+        let slot = self.slots.len();
+        let children = (0..(slot + 1).trailing_zeros()).map(|bit| self.counts[slot - (1 << bit)]);
+        self.counts.push(1 + children.sum::<usize>());
+        self.slots.push(Some(key.clone()));
+        self.values.insert(key, (slot, value));
+    }
+
+    fn remove(&mut self, key: &[u8]) -> bool {
+        let Some((mut slot, _)) = self.values.remove(key) else { return false };
+        self.slots[slot] = None;
+        while let Some(count) = self.counts.get_mut(slot) {
+            *count -= 1;
+            slot += lowest_bit(slot + 1);
+        }
+        if self.values.len() < self.slots.len() / 2 {
+            self.close_gaps();
+        }
+        true
+    }
+
+    fn close_gaps(&mut self) {
+        self.slots.retain(Option::is_some);
+        self.counts = (1..=self.slots.len()).map(lowest_bit).collect();
+        for (slot, key) in self.slots.iter().flatten().enumerate() {
+            self.values.entry(key.clone()).and_modify(|entry| entry.0 = slot);
+        }
+    }
+
+    fn nth(&self, mut position: usize) -> Option<&[u8]> {
+        let mut slot = 0;
+        for step in (0..=self.counts.len().checked_ilog2()?).rev().map(|bit| 1 << bit) {
+            if let Some(count) = self.counts.get(slot + step - 1).filter(|count| **count <= position) {
+                position -= count;
+                slot += step;
+            }
+        }
+        self.slots.get(slot)?.as_deref()
+    }
 }
 
 impl Info {
@@ -23,26 +83,60 @@ impl Info {
 
     pub fn set(&self, key: &[u8], value: &[u8]) {
         let mut pairs = self.pairs.borrow_mut();
-        match pairs.iter_mut().find(|(known, _)| known == key) {
+        match pairs.values.get_mut(key) {
             Some((_, old)) => *old = value.into(),
-            None => pairs.push((key.into(), value.into())),
+            None => pairs.push(key.into(), value.into()),
         }
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.pairs.borrow().iter().find(|(known, _)| known == key).map(|(_, value)| value.clone())
+        self.pairs.borrow().values.get(key).map(|(_, value)| value.clone())
     }
 
-    /// Returns whether the key was there.
+    /// Deletes a key, and returns whether it was there.
     pub fn delete(&self, key: &[u8]) -> bool {
-        self.pairs.borrow_mut().extract_if(.., |(known, _)| known == key).count() > 0
+        self.pairs.borrow_mut().remove(key)
     }
 
     pub fn key_count(&self) -> usize {
-        self.pairs.borrow().len()
+        self.pairs.borrow().values.len()
     }
 
     pub fn key(&self, position: usize) -> Option<Vec<u8>> {
-        self.pairs.borrow().get(position).map(|(key, _)| key.clone())
+        self.pairs.borrow().nth(position).map(Vec::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use weft_simulator::seeded;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(seeded(100))]
+
+        #[test]
+        fn keys_keep_the_order_of_a_plain_list(steps in prop::collection::vec((any::<bool>(), 0..24u8, 1..8u8), 0..60)) {
+            let info = Info::default();
+            let mut list = Vec::new();
+            for (is_set, first, count) in steps {
+                for key in first..first + count {
+                    if is_set {
+                        info.set(&[key], &[count]);
+                        prop_assert_eq!(info.get(&[key]), Some(vec![count]));
+                        list.extend((!list.contains(&key)).then_some(key));
+                    } else {
+                        prop_assert_eq!(info.delete(&[key]), list.contains(&key));
+                        list.retain(|other| *other != key);
+                    }
+                }
+                prop_assert_eq!(info.key_count(), list.len());
+                for position in 0..list.len() + 2 {
+                    prop_assert_eq!(info.key(position), list.get(position).map(|key| vec![*key]));
+                }
+            }
+        }
     }
 }

@@ -1,53 +1,57 @@
-//! MPI's semantics. No number of any ABI appears here or on the wire.
+//! MPI's semantics: communicators, requests, collectives, windows, files and sessions. No number of any ABI appears here
+//! or on the wire.
+//!
+//! The modules stand in this order, and each uses only those before it: the plain objects (`info`, `group` and the
+//! like), `engine`, `request`, `comm`, `collective`, `creation`, and then `window` and `file`.
 //!
 //! Objects are shared through `Rc`, so one that the user has freed lives on while operations use it. Only one
 //! thread is inside at a time (see [`Gate`]), and no `RefCell` is borrowed while a user's callback runs.
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
-pub mod attributes;
+mod activity;
+mod batch;
 pub mod collective;
 pub mod comm;
-pub mod datatype;
+mod creation;
 mod engine;
 pub mod errhandler;
-mod error;
 pub mod file;
-pub mod gpu;
 mod group;
 mod info;
-mod listed;
-#[allow(unsafe_code)]
-mod memory;
-mod messaging;
-pub mod observe;
-pub mod op;
+mod levels;
 pub mod request;
+mod send_buffer;
 mod session;
 #[cfg(test)]
 mod simulator;
-mod slab;
-mod status;
+mod thresholds;
 pub mod window;
+mod words;
 
-pub use engine::{Engine, Gate, note_call};
-pub use error::{Class, Error, Result};
+pub use engine::{Engine, Meeting};
 pub use group::{Comparison, Group};
 pub use info::Info;
-pub use memory::Span;
-pub use messaging::Tally;
 pub use session::Session;
-pub use slab::Slab;
-pub use status::{Completion, Rank, Status};
+// The core's interface is made of these types of the layers below it.
+pub use weft_datatype::{
+    Class, Error, HandleIndex, Result, Span, attributes, datatype, ensure, error, gpu, op,
+};
+pub use weft_protocol::{Completion, Gate, Rank, Slab, Status, Tally, journal, note_call};
 
-/// Each has an engine receive any messages, and panics if it misbehaves.
+/// Each of these has an engine receive any messages, and panics if it misbehaves.
 #[cfg(feature = "fuzz")]
 pub mod fuzz {
-    pub use crate::messaging::fuzz::*;
+    pub use weft_protocol::fuzz::*;
+
     pub use crate::window::fuzz::*;
 }
 
-/// The place of an object in the table of handles, while the user holds a handle to it.
-pub type HandleIndex = std::cell::Cell<Option<u32>>;
-
 /// Tags run from zero to this.
 pub const LARGEST_TAG: i32 = i32::MAX;
+
+/// The number of each handler of active messages.
+#[derive(Clone, Copy)]
+enum HandlerNumber {
+    Windows,
+    Files,
+}

@@ -1,10 +1,13 @@
+//! Sessions.
+
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::HandleIndex;
 use crate::errhandler::Errhandler;
-use crate::request::SendBuffer;
+use crate::send_buffer::SendBuffer;
 
+/// An `MPI_Session`.
 pub struct Session {
     pub handle: HandleIndex,
     pub errhandler: RefCell<Rc<Errhandler>>,

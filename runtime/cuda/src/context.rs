@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::rc::Rc;
 
-use weft_core::gpu::Place;
+use weft_datatype::gpu::Place;
 
 use crate::cuda::Cuda;
 use crate::kernels::Kernels;

@@ -6,9 +6,9 @@ use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
 use std::rc::{Rc, Weak};
 
-use weft_core::datatype::{Datatype, Number, Operand};
-use weft_core::gpu::Place;
-use weft_core::op::Builtin;
+use weft_datatype::datatype::{Datatype, Number, Operand};
+use weft_datatype::gpu::Place;
+use weft_datatype::op::Builtin;
 
 use crate::stream::Stream;
 use crate::sys::{CUDA_SUCCESS, Handle};

@@ -23,8 +23,8 @@ use std::ops::Range;
 use std::ptr;
 use std::rc::Rc;
 
-use weft_core::gpu::{self, DeviceMemory, Gpus};
-use weft_core::{Result, ensure};
+use weft_datatype::gpu::{self, DeviceMemory, Gpus};
+use weft_datatype::{Result, ensure};
 use weft_job::{Fault, Job};
 
 use context::Context;

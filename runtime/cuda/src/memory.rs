@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use weft_core::datatype::Operand;
-use weft_core::gpu::{DeviceMemory, Place, Reader, Writer};
-use weft_core::op::Builtin;
+use weft_datatype::datatype::Operand;
+use weft_datatype::gpu::{DeviceMemory, Place, Reader, Writer};
+use weft_datatype::op::Builtin;
 use weft_job::Peer;
 use weft_transport::GpuAllocation;
 

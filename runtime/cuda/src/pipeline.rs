@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use weft_core::gpu::Place;
+use weft_datatype::gpu::Place;
 
 use crate::context::{CHUNK, Chunk, Context};
 

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use weft_core::gpu::Place;
+use weft_datatype::gpu::Place;
 use weft_job::Peer;
 
 use crate::context::Context;

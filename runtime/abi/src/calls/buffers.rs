@@ -25,7 +25,7 @@ macro_rules! buffer_calls {
         }
 
         pub fn $iflush($($owner: Rc<$type>)?) -> Result<RequestId> {
-            Ok($buffer.start_flush(engine()))
+            Ok(engine().start_flush(&$buffer))
         }
     )*};
 }

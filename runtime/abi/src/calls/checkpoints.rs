@@ -2,7 +2,7 @@
 
 use weft_core::collective::{Collective, barrier, bcast};
 use weft_core::{Rank, Result, Span};
-use weft_transport::checkpoint::Order;
+use weft_job::checkpoint::Order;
 
 use crate::checkpoints;
 use crate::lifecycle::world;

@@ -4,10 +4,11 @@ use std::ffi::c_int;
 use std::rc::Rc;
 use std::time::Duration;
 
-use weft_core::comm::{Comm, Meeting};
+use weft_core::Meeting;
+use weft_core::comm::Comm;
 use weft_core::{Class, Info, Rank, Result, ensure, error};
+use weft_job::{Fault, Program};
 use weft_settings::CONNECT_TIMEOUT;
-use weft_transport::{Fault, Program};
 
 use super::Hints;
 use crate::argument::Array;
@@ -239,17 +240,22 @@ fn unavailable(fault: Fault) -> weft_core::Error {
 }
 
 pub fn publish_name(service: &[u8], port: &[u8]) -> Result<()> {
-    let was_free = job().publish(service, port).map_err(unavailable)?;
+    let was_free = job().names().publish(service, port).map_err(unavailable)?;
     was_free.then_some(()).ok_or_else(|| of_service(Class::Service, service, "is taken; unpublish it first"))
 }
 
 pub fn unpublish_name(service: &[u8], port: &[u8]) -> Result<()> {
-    let is_published = job().look_up(service).map_err(unavailable)?.is_some_and(|found| found == port);
-    let is_gone = is_published && job().unpublish(service).map_err(unavailable)?;
+    let is_published =
+        job().names().look_up(service).map_err(unavailable)?.is_some_and(|found| found == port);
+    let is_gone = is_published && job().names().unpublish(service).map_err(unavailable)?;
     is_gone.then_some(()).ok_or_else(|| of_service(Class::Service, service, "is not published for this port"))
 }
 
 pub fn lookup_name(service: &[u8]) -> Result<Vec<u8>> {
     let problem = "is not published; separate jobs share names only through WEFT_NAME_FOLDER";
-    job().look_up(service).map_err(unavailable)?.ok_or_else(|| of_service(Class::Name, service, problem))
+    job()
+        .names()
+        .look_up(service)
+        .map_err(unavailable)?
+        .ok_or_else(|| of_service(Class::Name, service, problem))
 }

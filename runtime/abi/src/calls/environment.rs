@@ -63,7 +63,7 @@ pub fn get_library_version() -> Result<(Vec<u8>, usize)> {
 }
 
 pub fn get_processor_name() -> Result<(Vec<u8>, usize)> {
-    Ok(with_length(weft_transport::host_name(), MPI_MAX_PROCESSOR_NAME))
+    Ok(with_length(weft_job::host_name(), MPI_MAX_PROCESSOR_NAME))
 }
 
 /// Names the host, which is the only resource that communicators are split by.

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use weft_core::observe::{Happening, nanoseconds};
+use weft_core::journal::{Happening, nanoseconds};
 use weft_core::{Info, Result};
 
 use crate::constants::*;
@@ -22,7 +22,7 @@ const EVENTS: [(Happening, &str, usize, &str); 3] = [
         "A message came before its receive: source, tag, bytes",
     ),
     (
-        Happening::Offered,
+        Happening::Rendezvous,
         "rendezvous",
         3,
         "A send waits for its receive: the receiver's world rank, tag, bytes",

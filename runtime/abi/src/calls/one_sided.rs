@@ -89,14 +89,14 @@ pub fn rget_accumulate(
 }
 
 pub fn win_create_notify(window: Rc<Window>, count: usize) -> Result<()> {
-    let needed = window.needs_helper();
+    let needed = window.needs_progress_thread();
     window.create_counters(count)?;
     window_thread::follow(needed, Some(&window));
     Ok(())
 }
 
 pub fn win_free_notify(window: Rc<Window>) -> Result<()> {
-    let needed = window.needs_helper();
+    let needed = window.needs_progress_thread();
     window.free_counters()?;
     window_thread::follow(needed, Some(&window));
     Ok(())

@@ -31,7 +31,7 @@ macro_rules! send_modes {
         }
 
         pub fn $persistent(data: Span, to: Rank, tag: i32, comm: Rc<Comm>) -> Result<RequestId> {
-            Ok(engine().persistent(comm.clone(), move || comm.start_send(Mode::$mode, &data, to, tag)))
+            Ok(comm.clone().persistent(move || comm.start_send(Mode::$mode, &data, to, tag)))
         }
     )*};
 }
@@ -54,7 +54,7 @@ pub fn irecv(data: Span, from: Rank, tag: Option<i32>, comm: Rc<Comm>) -> Result
 }
 
 pub fn recv_init(data: Span, from: Rank, tag: Option<i32>, comm: Rc<Comm>) -> Result<RequestId> {
-    Ok(engine().persistent(comm.clone(), move || Ok(comm.start_receive(data.clone(), from, tag))))
+    Ok(comm.clone().persistent(move || Ok(comm.start_receive(data.clone(), from, tag))))
 }
 
 pub fn sendrecv(
@@ -142,5 +142,5 @@ pub fn mrecv(data: Span, message: &Option<Rc<Claimed>>, status: Statuses) -> Res
 
 pub fn imrecv(data: Span, message: &Option<Rc<Claimed>>) -> Result<RequestId> {
     let activity = message.as_ref().map_or(Activity::FromNobody, |message| message.receive(data));
-    Ok(engine().request(message.as_ref().map(|message| message.comm.clone()), activity))
+    Ok(engine().request(message.as_ref().map(|message| message.comm.clone() as _), activity))
 }

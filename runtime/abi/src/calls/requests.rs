@@ -28,7 +28,7 @@ fn progress_of(request: Option<RequestId>) -> Progress {
 
 #[inline(always)]
 pub fn settle(request: RequestId) {
-    engine().wait_until(|| (engine().progress_of(request) != Progress::Pending).then_some(()));
+    engine().wait_for_request(request);
 }
 
 #[inline(always)]
@@ -86,7 +86,7 @@ fn conclude_each(
         }
     }
     failure.map_or(Ok(()), |(place, first)| {
-        Err(error!(InStatus, "the request of status {place} failed: {first}").on(first.comm()))
+        Err(error!(InStatus, "the request of status {place} failed: {first}").on(first.object()))
     })
 }
 
@@ -108,6 +108,20 @@ fn complete(requests: Requests, most: usize) -> Option<Vec<usize>> {
     let found: Vec<_> = found.map(|(position, _)| position).take(most).collect();
     (!found.is_empty() || progresses(requests).all(|progress| progress == Progress::Inactive))
         .then_some(found)
+}
+
+/// Waits until [`complete`] finds something.
+fn await_complete(requests: Requests, most: usize) -> Vec<usize> {
+    engine().wait_for(|waker| {
+        let found = complete(requests, most);
+        if found.is_none() {
+            engine().subscribe_all(
+                (0..requests.len()).filter_map(|position| requests.get(position).ok()?),
+                waker,
+            );
+        }
+        found
+    })
 }
 
 pub fn wait(request: Requests, status: Statuses) -> Result<()> {
@@ -168,7 +182,7 @@ fn conclude_any(
 
 pub fn waitany(requests: Requests, status: Statuses) -> Result<Regardless<Option<usize>>> {
     validate(requests)?;
-    Ok(conclude_any(requests, &engine().wait_until(|| complete(requests, 1)), status, Then::Finish))
+    Ok(conclude_any(requests, &await_complete(requests, 1), status, Then::Finish))
 }
 
 fn look_at_any(
@@ -205,12 +219,7 @@ pub fn waitsome(requests: Requests, statuses: Statuses) -> Result<Several> {
     validate(requests)?;
     // Otherwise requests that complete at once could keep the others from ever being seen.
     engine().progress();
-    Ok(conclude_some(
-        requests,
-        Some(engine().wait_until(|| complete(requests, usize::MAX))),
-        statuses,
-        Then::Finish,
-    ))
+    Ok(conclude_some(requests, Some(await_complete(requests, usize::MAX)), statuses, Then::Finish))
 }
 
 fn look_at_some(requests: Requests, statuses: Statuses, then: Then) -> Result<Several> {

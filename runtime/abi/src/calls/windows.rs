@@ -50,7 +50,7 @@ pub fn win_create_dynamic(hints: Hints, comm: Rc<Comm>) -> Result<Rc<Window>> {
 }
 
 pub fn win_attach(window: Rc<Window>, (address, memory): (usize, Span)) -> Result<()> {
-    let needed = window.needs_helper();
+    let needed = window.needs_progress_thread();
     let attached = window.attach(address, memory);
     window_thread::follow(needed, Some(&window));
     attached

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 
 use weft_core::Result;
-use weft_core::observe::{Event, Happening};
+use weft_core::journal::{Event, Happening};
 
 use super::{Handles, tools};
 use crate::constants::*;

@@ -1,3 +1,5 @@
+//! Buffers that are cut into one block for each rank.
+
 use crate::Span;
 
 /// A buffer with one block for each rank.
@@ -9,7 +11,7 @@ pub enum Blocks {
 }
 
 impl Blocks {
-    /// For a rank on which the buffer is not used. It still says which kind the others have.
+    /// Makes the blocks of a rank on which the buffer is not used. It still says which kind the others have.
     pub fn unused(even: bool) -> Blocks {
         if even { Blocks::Even(Span::EMPTY, 0) } else { Blocks::Listed(Vec::new()) }
     }

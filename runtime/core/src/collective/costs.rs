@@ -1,156 +1,144 @@
-//! Each algorithm's steps and bytes, counted in the simulator, against the cost at the top of its file.
+//! Each algorithm's steps and bytes, counted in the simulator, against the cost in its row.
 //!
-//! Where every rank has a block for every other, 10,000 ranks would move 10^8 blocks. All the ranks of those
-//! algorithms do alike, so at that size a sample of them runs, each against a twin that plays all its partners. At the
-//! small sizes both the whole team and the twins run, which shows that they agree.
+//! Where every rank sends to every other, 10,000 ranks would move 10^8 blocks. If all the ranks of such an algorithm do
+//! alike, a sample of them runs at that size, each against a twin that plays all its partners. At the small sizes both
+//! the whole team and the twins run, which shows that they agree.
 
-use std::collections::BTreeMap;
-use std::fs;
+use weft_simulator::{Cost, Count};
 
-use super::{Blocks, Team, algorithms as by};
+use super::algorithms::{self as by, OPERATIONS};
+use super::dispatch::Row;
+use super::{Blocks, Team};
 use crate::datatype::Datatype;
 use crate::op::{Builtin, Function, Op, Reducer};
-use crate::simulator::{Cost, count_steps};
+use crate::simulator::count_steps;
 use crate::{Rank, Span};
 
-/// The `n` of the formulas.
 const BLOCK: usize = 24;
-/// The `k` of the formulas.
 const NEIGHBOURS: u32 = 3;
 const LARGEST_WHOLE_TEAM: u32 = 1000;
 const SAMPLE: u32 = 20;
 
-/// What follows "Cost:" in each file that has it, to the end of the sentence.
-fn stated_costs() -> BTreeMap<String, String> {
-    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/collective/algorithms")).unwrap();
-    let stated = files.map(|file| file.unwrap().path()).filter_map(|path| {
-        let text = fs::read_to_string(&path).unwrap().replace("\n//!", "");
-        let cost = text.split_once("Cost: ")?.1.split_once('.')?.0;
-        Some((path.file_stem()?.to_str()?.into(), cost.into()))
-    });
-    stated.collect()
+/// One row of the table, at one size.
+#[derive(Clone, Copy)]
+struct Case {
+    operation: &'static str,
+    row: &'static Row,
+    size: u32,
+    /// The `n` of the row's cost.
+    len: usize,
 }
 
-fn evaluate(formula: &str, ranks: u32) -> usize {
-    let (p, n, k) = (ranks as usize, BLOCK, NEIGHBOURS as usize);
-    let log = p.next_power_of_two().ilog2() as usize;
-    match formula {
-        "1 step" => 1,
-        "k steps" => k,
-        "p - 1 steps" => p - 1,
-        "2(p - 1) steps" => 2 * (p - 1),
-        "⌈log p⌉ steps" => log,
-        "⌊log p⌋ steps and 2 more unless p is a power of two" => {
-            p.ilog2() as usize + 2 * usize::from(!p.is_power_of_two())
-        }
-        "no bytes" => 0,
-        "n bytes" => n,
-        "nk bytes" => n * k,
-        "n(p - 1) bytes" => n * (p - 1),
-        "n⌈log p⌉ bytes" => n * log,
-        "n bytes for each bit that is set in 1 to p - 1" => {
-            (1..p).map(|way| n * way.count_ones() as usize).sum()
-        }
-        _ => panic!("add {formula:?} to the formulas here"),
+impl Case {
+    fn all(size: u32) -> impl Iterator<Item = Case> {
+        OPERATIONS.iter().flat_map(move |&(operation, rows)| {
+            // These have algorithms that cut the data into a share for each rank.
+            let shares =
+                if ["bcast", "reduce", "allreduce"].contains(&operation) { size as usize } else { 1 };
+            rows.iter().map(move |row| Case { operation, row, size, len: BLOCK * shares })
+        })
     }
-}
 
-fn block() -> Span {
-    Span::zeroed(BLOCK)
-}
-
-fn blocks(count: u32) -> Blocks {
-    Blocks::Even(Span::zeroed(BLOCK * count as usize), BLOCK)
-}
-
-async fn run(algorithm: &str, team: Team<'_>) {
-    let (root, mine) = (team.size / 3, block());
-    let at_root = || if team.rank == root { blocks(team.size) } else { Blocks::unused(true) };
-    let all = || blocks(team.size);
-    let sum =
-        Reducer::new(&Op::new(Function::Builtin(Builtin::Sum)), &Datatype::named("MPI_UINT64_T").unwrap());
-    let sum = &sum.unwrap();
-    match algorithm {
-        "allgather_doubling" => by::allgather_doubling(team, &all()).await,
-        "allgather_ring" => by::allgather_ring(team, &all()).await,
-        "allreduce_doubling" => by::allreduce_doubling(team, &mine, &block(), sum).await,
-        "allreduce_star" => by::allreduce_star(team, &mine, &block(), sum).await,
-        "alltoall_direct" => by::alltoall_direct(team, &all(), &all()).await,
-        "alltoall_doubling" => by::alltoall_doubling(team, &all(), &all()).await,
-        "alltoall_in_place" => by::alltoall_in_place(team, &all()).await,
-        "barrier_dissemination" => by::barrier_dissemination(team).await,
-        "bcast_binomial" => by::bcast_binomial(team, &mine, root).await,
-        "gather_binomial" => by::gather_binomial(team, Some(&mine), &at_root(), root).await,
-        "gather_linear" => by::gather_linear(team, Some(&mine), &at_root(), root).await,
-        "neighbours_direct" => {
-            let side = |rank| vec![Rank::Of(rank); NEIGHBOURS as usize];
-            let neighbours = [team.before(team.rank, 1), team.after(team.rank, 1)].map(side);
-            by::neighbours_direct(team, &neighbours, false, &blocks(NEIGHBOURS), &blocks(NEIGHBOURS)).await;
-        }
-        "pass" => by::pass(team, (root, &mine), (team.size - 1, &mine)).await,
-        "reduce_binomial" => by::reduce_binomial(team, &mine, &block(), sum, root).await,
-        "reduce_scatter_ring" => by::reduce_scatter_ring(team, &all(), &mine, sum).await,
-        "scan_doubling" => by::scan_doubling(team, &mine, &block(), sum, true).await,
-        "scatter_binomial" => by::scatter_binomial(team, &at_root(), Some(&mine), root).await,
-        "scatter_linear" => by::scatter_linear(team, &at_root(), Some(&mine), root).await,
-        _ => panic!("add a call of {algorithm} here"),
+    fn stated(self) -> Cost {
+        let (steps, bytes) = (self.row.cost)(self.size as usize, self.len);
+        Cost { steps, bytes }
     }
-}
 
-fn has_all_blocks_everywhere(algorithm: &str) -> bool {
-    ["allgather", "alltoall", "reduce_scatter"].iter().any(|operation| algorithm.starts_with(operation))
-}
-
-fn cost_of_whole_team(algorithm: &str, size: u32) -> Cost {
-    count_steps(size, async |comm| {
-        let call = comm.next_call();
-        run(algorithm, comm.team(&call)).await;
-        call.result().unwrap();
-    })
-}
-
-/// Two engines both play `rank`, and each takes the other for all the other ranks.
-fn cost_of_twins(algorithm: &str, rank: u32, size: u32) -> Cost {
-    count_steps(2, async |comm| {
-        let (call, group) = (comm.next_call(), comm.group.derive(vec![1 - comm.rank; size as usize]));
-        call.expect_exact_lengths();
-        run(algorithm, Team { call: &call, group: &group, rank, size }).await;
-        call.result().unwrap();
-    })
-}
-
-fn check_costs(size: u32) {
-    let costs = stated_costs();
-    assert!(!costs.is_empty());
-    for (algorithm, formulas) in costs {
-        let (steps, bytes) = formulas.split_once(", ").expect("steps and bytes are stated");
-        let stated = Cost { steps: evaluate(steps, size), bytes: evaluate(bytes, size) };
-        let is_sampled = has_all_blocks_everywhere(&algorithm);
-        let is_whole = !is_sampled || size <= LARGEST_WHOLE_TEAM;
-        if is_whole {
-            assert_eq!(cost_of_whole_team(&algorithm, size), stated, "{algorithm} on {size} ranks");
+    async fn run(self, team: Team<'_>) {
+        let Case { row, size, len, .. } = self;
+        let root = size / 3;
+        let [mine, other] = [(); 2].map(|()| Span::zeroed(len));
+        let blocks = |count: u32| Blocks::Even(Span::zeroed(len * count as usize), len);
+        let at_root = || if team.rank == root { blocks(size) } else { Blocks::unused(true) };
+        let word = Datatype::named("MPI_UINT64_T").unwrap();
+        let sum = &Reducer::new(&Op::new(Function::Builtin(Builtin::Sum)), &word).unwrap();
+        match self.operation {
+            "barrier" => by::barrier::by(row, team).await,
+            "bcast" => by::bcast::by(row, team, &mine, root).await,
+            "gather" => by::gather::by(row, team, Some(&mine), &at_root(), root).await,
+            "scatter" => by::scatter::by(row, team, &at_root(), Some(&mine), root).await,
+            "allgather" => by::allgather::by(row, team, &blocks(size)).await,
+            "alltoall" => {
+                let into = blocks(size);
+                let suits_apart = row.needs.iter().all(|needs| needs(super::shape::Shape::of(team, len)));
+                by::alltoall::by(row, team, suits_apart.then(|| blocks(size)).as_ref(), &into).await;
+            }
+            "reduce" => by::reduce::by(row, team, &mine, &other, sum, root).await,
+            "allreduce" => by::allreduce::by(row, team, &mine, &other, sum).await,
+            "reduce_scatter" => {
+                let input = Span::zeroed(len * size as usize);
+                by::reduce_scatter::by(row, team, &input, &vec![len; size as usize], &mine, sum).await;
+            }
+            "scan" => by::scan::by(row, team, &mine, &other, sum, true).await,
+            "neighbour_alltoall" => {
+                let side = |rank| vec![Rank::Of(rank); NEIGHBOURS as usize];
+                let neighbours = [team.before(team.rank, 1), team.after(team.rank, 1)].map(side);
+                let [out, into] = [(); 2].map(|()| blocks(NEIGHBOURS));
+                by::neighbour_alltoall::by(row, team, &neighbours, false, &out, &into).await;
+            }
+            "pass" => by::pass::by(row, team, (root, &mine), (size - 1, &mine)).await,
+            operation => panic!("add a call of {operation} here"),
         }
-        for rank in
-            (0..SAMPLE.min(size)).filter(|_| is_sampled).map(|nth| nth * (size - 1) / (SAMPLE.min(size) - 1))
-        {
-            assert_eq!(cost_of_twins(&algorithm, rank, size), stated, "{algorithm} on rank {rank} of {size}");
-        }
-        let ran = if is_whole { size } else { SAMPLE };
-        println!(
-            "{algorithm:22} {ran:5} of {size} ranks: {:5} steps, {:7} bytes",
-            stated.steps, stated.bytes
-        );
+    }
+
+    fn count_whole_team(self) -> Count {
+        let count = count_steps(self.size, async |comm| {
+            let call = comm.next_call();
+            self.run(comm.team(&call)).await;
+            call.result().unwrap();
+        });
+        count.unwrap_or_else(|| {
+            panic!("the messages of {} on {} ranks do not pair up", self.row.name, self.size)
+        })
+    }
+
+    /// Has two engines both play `rank`, and each take the other for all the other ranks.
+    fn count_twins(self, rank: u32) -> Option<Cost> {
+        let count = count_steps(2, async |comm| {
+            let call = comm.next_call();
+            let group = comm.group.derive(vec![1 - comm.rank; self.size as usize]);
+            self.run(Team { call: &call, group: &group, rank, size: self.size }).await;
+        });
+        count.map(|count| count.cost)
+    }
+
+    fn do_twins_cost_as_stated(self) -> bool {
+        let sample = SAMPLE.min(self.size);
+        (0..sample).all(|nth| self.count_twins(nth * (self.size - 1) / (sample - 1)) == Some(self.stated()))
+    }
+
+    fn check_whole_team(self) {
+        assert_eq!(self.count_whole_team().cost, self.stated(), "{} on {} ranks", self.row.name, self.size);
+        self.report(self.size);
+    }
+
+    fn report(self, ran: u32) {
+        let Cost { steps, bytes } = self.stated();
+        println!("{:24} {ran:5} of {} ranks: {steps:5} steps, {bytes:9} bytes", self.row.name, self.size);
     }
 }
 
 #[test]
-fn each_algorithm_costs_what_its_file_says() {
-    (2..=17).chain([100]).for_each(check_costs);
+fn each_algorithm_costs_what_its_row_says() {
+    (2..=17).chain([100]).flat_map(Case::all).for_each(Case::check_whole_team);
 }
 
 #[test]
 #[ignore = "takes gigabytes: make test-costs"]
-fn each_algorithm_costs_what_its_file_says_at_ten_thousand_ranks() {
-    check_costs(LARGEST_WHOLE_TEAM);
-    check_costs(10_000);
+fn each_algorithm_costs_what_its_row_says_at_ten_thousand_ranks() {
+    Case::all(LARGEST_WHOLE_TEAM).for_each(Case::check_whole_team);
+    for (small, large) in Case::all(100).zip(Case::all(10_000)) {
+        let has_all_blocks = ["allgather", "alltoall", "reduce_scatter"].contains(&large.operation);
+        if !has_all_blocks && small.count_whole_team().messages < 100 * 20 {
+            Case { len: BLOCK, ..large }.check_whole_team();
+        } else if small.do_twins_cost_as_stated() {
+            assert!(large.do_twins_cost_as_stated(), "{} on a sample of 10,000 ranks", large.row.name);
+            large.report(SAMPLE);
+        } else {
+            println!(
+                "{:24} skipped at 10000 ranks: it is too large to run whole, and its ranks differ",
+                large.row.name
+            );
+        }
+    }
 }

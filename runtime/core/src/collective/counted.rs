@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use weft_debugger::records::{Count, Form};
+use weft_protocol::Lane;
 
 use super::{Call, Collective};
 use crate::Result;
-use crate::comm::{Comm, Lane};
+use crate::comm::Comm;
 use crate::request::{Activity, RequestId};
 
+/// A collective that debuggers see the ranks enter and leave.
 pub struct Counted<Work> {
     pub(super) collective: Collective<Work>,
     /// Its place in [`weft_debugger::records::COLLECTIVES`].
@@ -46,11 +48,12 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Counted<Work> {
         comm.engine.request(Some(comm.clone()), activity)
     }
 
-    /// Its tag is fixed now, since ranks may start their persistent collectives in different orders.
+    /// Makes a persistent request. Its tag is fixed now, since ranks may start such requests in different orders.
     pub fn persist(self) -> RequestId {
         let comm = self.collective.comm.clone();
-        let (tag, this) = (comm.next_tag(), Rc::new(self));
+        let tag = comm.next_tag();
+        let this = Rc::new(self);
         let restart = move || Ok(this.clone().launch(Form::Persistent, Lane::PersistentCollective, tag));
-        comm.engine.persistent(comm.clone(), restart)
+        comm.persistent(restart)
     }
 }

@@ -1,35 +1,38 @@
 //! Collectives. Each algorithm is one `async fn` over a [`Team`], so the blocking, nonblocking and persistent forms
 //! run the same code, and so do subsets of a communicator.
 
+#[macro_use]
+mod dispatch;
+
 mod algorithms;
 mod blocks;
-mod choice;
 #[cfg(test)]
 mod costs;
 mod counted;
-mod levels;
-mod muster;
 mod operations;
+mod ring;
+mod shape;
 mod short;
 mod team;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod words;
 
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::comm::{Comm, Lane};
+use weft_protocol::Lane;
+
+use crate::comm::Comm;
 use crate::request::RequestId;
 use crate::{Engine, Error, Result};
 pub use blocks::Blocks;
-pub(crate) use choice::Thresholds;
 pub use counted::Counted;
-pub(crate) use levels::Levels;
 pub use operations::*;
 pub use short::short_allreduce;
 pub(crate) use team::Team;
-pub(crate) use words::{span_of, swap_with_remote, words_of};
+pub(crate) use words::swap_with_remote;
 
 /// One call of a collective. Its messages share a context and a tag, and are told apart by sender and order.
 pub struct Call<'a> {
@@ -39,18 +42,18 @@ pub struct Call<'a> {
     /// The first failure. The algorithm goes on after it, so that the other ranks are not left waiting.
     error: Cell<Option<Error>>,
     fit: Cell<Fit>,
-    /// As its communicator is.
+    /// Whether its communicator is oversubscribed.
     is_oversubscribed: bool,
 }
 
 /// How a call's messages must compare with the buffers that receive them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Fit {
-    /// They may be shorter. Programs do gather and scatter into blocks with room to spare.
+    /// The messages may be shorter. Programs do gather and scatter into blocks with room to spare.
     Within,
     /// All ranks give one length, and pass on what they receive.
     Exact,
-    /// They had to be exact and one was not. From then on this rank sends empty messages, so that those who
+    /// The lengths had to be exact and one was not. From then on this rank sends empty messages, so that those who
     /// depend on it fail too.
     Broken,
 }
@@ -70,7 +73,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn is_blocking(&self) -> bool {
-        self.context % Lane::COUNT == Lane::Collective as u64
+        Lane::Collective.has(self.context)
     }
 
     #[inline(always)]
@@ -95,15 +98,16 @@ fn tag_of(call: u32) -> i32 {
 }
 
 impl Comm {
-    /// Must be taken when the user calls, not when a future is first polled: only that order is the same everywhere.
+    /// Numbers a collective. This must happen when the user calls, not when a future is first polled: only that order is
+    /// the same everywhere.
     #[inline(always)]
     fn next_tag(&self) -> i32 {
         let calls = &self.record.collectives;
         tag_of(calls.replace(calls.get().wrapping_add(1)).wrapping_sub(self.nonblocking.get()))
     }
 
-    /// Programs written for MPICH may begin a nonblocking collective before a blocking one on some ranks, and after it
-    /// on others.
+    /// Numbers a nonblocking collective, apart from the others. Programs written for MPICH may begin one before a blocking
+    /// collective on some ranks, and after it on others.
     fn next_nonblocking_tag(&self) -> i32 {
         self.record.collectives.update(|calls| calls.wrapping_add(1));
         tag_of(self.nonblocking.replace(self.nonblocking.get().wrapping_add(1)))
@@ -135,7 +139,7 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
         Collective { comm, work }
     }
 
-    /// `kind` is its place in [`weft_debugger::records::COLLECTIVES`].
+    /// Makes it one of the program's own calls. `kind` is its place in [`weft_debugger::records::COLLECTIVES`].
     #[inline(always)]
     pub fn counted(self, kind: usize) -> Counted<Work> {
         Counted { collective: self, kind }
@@ -155,7 +159,8 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
     }
 
     pub fn start(self) -> RequestId {
-        let (comm, tag) = (self.comm.clone(), self.comm.next_nonblocking_tag());
+        let comm = self.comm.clone();
+        let tag = comm.next_nonblocking_tag();
         let activity = comm.task(async move { self.perform(Lane::NonblockingCollective, tag).await.into() });
         comm.engine.request(Some(comm.clone()), activity)
     }

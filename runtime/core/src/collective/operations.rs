@@ -3,10 +3,17 @@
 //! An input of `None` is in place. On an intercommunicator, rank 0 of each side speaks for it.
 
 use super::team::all;
-use super::{Blocks, Call, algorithms as by};
+use super::{Blocks, Call};
 use crate::comm::Comm;
+use crate::levels::Levels;
 use crate::op::Reducer;
 use crate::{Rank, Span};
+
+/// Returns the root's rank on this host if it is here, and the rank among the leaders of its host's leader.
+fn locate(comm: &Comm, levels: &Levels, root: u32) -> (Option<u32>, u32) {
+    let root = comm.group.peer(root);
+    (levels.host.rank_of(root), levels.leader_of((comm.engine.host_of)(root)))
+}
 
 pub async fn barrier(call: &Call<'_>, comm: &Comm) {
     if comm.remote.is_none() && comm.levels().is_none() {
@@ -21,7 +28,8 @@ pub async fn bcast(call: &Call<'_>, comm: &Comm, data: &Span, root: Rank) {
     match (root, &comm.remote, comm.levels()) {
         (Rank::Of(root), None, None) => team.bcast(data, root).await,
         (Rank::Of(root), None, Some(levels)) => {
-            let ((host, leaders), (here, leader)) = (levels.teams(call), levels.locate(comm, root));
+            let (host, leaders) = call.teams(levels);
+            let (here, leader) = locate(comm, levels, root);
             Box::pin(async {
                 if let Some(root) = here {
                     host.bcast(data, root).await;
@@ -83,7 +91,9 @@ pub async fn scatter(call: &Call<'_>, comm: &Comm, blocks: &Blocks, mine: Option
 pub async fn allgather(call: &Call<'_>, comm: &Comm, mine: Option<&Span>, blocks: &Blocks) {
     let team = comm.team(call);
     let (Some(remote), Some(mine)) = (&comm.remote, mine) else {
-        mine.inspect(|mine| call.copy(mine, &blocks.get(comm.rank)));
+        if let Some(mine) = mine {
+            call.copy(mine, &blocks.get(comm.rank));
+        }
         return team.allgather(blocks).await;
     };
     let sending = call.send(remote.peer(0), mine);
@@ -118,14 +128,15 @@ pub async fn reduce(
     match (root, &comm.remote, comm.levels().filter(|_| reducer.commutative)) {
         (Rank::Of(root), None, None) => team.reduce(input, output, reducer, root).await,
         (Rank::Of(root), None, Some(levels)) => {
-            let ((host, leaders), (here, leader)) = (levels.teams(call), levels.locate(comm, root));
+            let (host, leaders) = call.teams(levels);
+            let (here, leader) = locate(comm, levels, root);
             let partial = team.scratch_beside(input, if leaders.is_some() { input.len() } else { 0 });
             Box::pin(host.reduce(input, &partial, reducer, 0)).await;
             if let Some(leaders) = leaders {
                 Box::pin(leaders.reduce(&partial, &partial, reducer, leader)).await;
             }
             if let Some(root) = here {
-                by::pass(host, (0, &partial), (root, output)).await;
+                host.pass((0, &partial), (root, output)).await;
             }
         }
         (Rank::Of(root), Some(remote), _) => {
@@ -139,7 +150,7 @@ pub async fn reduce(
     }
 }
 
-/// The result is at rank 0.
+/// Reduces one side's operands, and returns the result at its rank 0.
 async fn reduce_own_side(call: &Call<'_>, comm: &Comm, input: &Span, reducer: &Reducer) -> Span {
     let team = comm.team(call);
     let result = team.scratch_beside(input, if comm.rank == 0 { input.len() } else { 0 });
@@ -147,7 +158,7 @@ async fn reduce_own_side(call: &Call<'_>, comm: &Comm, input: &Span, reducer: &R
     result
 }
 
-/// Rank 0 gets the other side's result in `output`.
+/// Gives rank 0 of each side the other side's result, in `output`.
 async fn reduce_across(call: &Call<'_>, comm: &Comm, input: &Span, output: &Span, reducer: &Reducer) {
     let result = reduce_own_side(call, comm, input, reducer).await;
     if comm.rank == 0 {
@@ -162,7 +173,7 @@ pub async fn allreduce(call: &Call<'_>, comm: &Comm, input: &Span, output: &Span
     match (&comm.remote, comm.levels().filter(|_| reducer.commutative)) {
         (None, None) => team.allreduce(input, output, reducer).await,
         (None, Some(levels)) => {
-            let (host, leaders) = levels.teams(call);
+            let (host, leaders) = call.teams(levels);
             Box::pin(async move {
                 host.reduce(input, output, reducer, 0).await;
                 if let Some(leaders) = leaders {
@@ -210,7 +221,7 @@ pub async fn scan(
     inclusive: bool,
 ) {
     call.expect_exact_lengths();
-    by::scan_doubling(comm.team(call), input, output, reducer, inclusive).await;
+    comm.team(call).scan(input, output, reducer, inclusive).await;
 }
 
 /// `neighbours` is what [`Comm::neighbours`] gives.
@@ -221,5 +232,5 @@ pub async fn neighbour_alltoall(
     out: &Blocks,
     into: &Blocks,
 ) {
-    by::neighbours_direct(comm.team(call), neighbours, comm.grid().is_ok(), out, into).await;
+    comm.team(call).neighbour_alltoall(neighbours, comm.grid().is_ok(), out, into).await;
 }

@@ -2,10 +2,11 @@
 //!
 //! It sends the messages of `allreduce_doubling` and gets the same bits, so each rank may choose for itself.
 
+use weft_protocol::Pending;
+
 use super::{Call, Team};
 use crate::Span;
 use crate::comm::Comm;
-use crate::engine::Pending;
 use crate::op::Reducer;
 
 const LONGEST: usize = 64;
@@ -13,13 +14,15 @@ const LONGEST: usize = 64;
 /// Returns `false`, with nothing done, unless the call suits it. `output` may be `input`.
 #[inline(always)]
 pub fn short_allreduce(call: &Call, comm: &Comm, input: &Span, output: &Span, reducer: &Reducer) -> bool {
-    let (team, len) = (comm.team(call), input.len());
+    let team = comm.team(call);
+    let len = input.len();
     let is_short = len <= LONGEST && output.len() == len && input.is_contiguous() && output.is_contiguous();
     let is_flat = comm.remote.is_none() && comm.levels().is_none() && !call.is_oversubscribed;
     let suits = is_short && is_flat && call.is_blocking() && team.size > 1 && team.size.is_power_of_two();
     let Some(kernel) = reducer.kernel().filter(|_| suits) else { return false };
     call.expect_exact_lengths();
-    let ([own, result], mut partial) = (&mut [[0; LONGEST]; 2], input);
+    let [own, result] = &mut [[0; LONGEST]; 2];
+    let mut partial = input;
     let (own, result) = (&mut own[..len], &mut result[..len]);
     for distance in team.distances() {
         let partner = team.rank ^ distance;
@@ -41,12 +44,13 @@ pub fn short_allreduce(call: &Call, comm: &Comm, input: &Span, output: &Span, re
 
 #[inline(never)]
 fn wait(team: Team, partner: u32, len: usize, sending: Pending) -> [u8; LONGEST] {
-    let (theirs, mut bytes) = (team.scratch(len), [0; LONGEST]);
+    let theirs = team.scratch(len);
     let done = team.call.engine.block_unless_revoked(team.call.context, async {
         team.receive(partner, theirs.clone()).await;
         sending.await;
     });
     done.unwrap_or_else(|error| team.call.fail(error));
+    let mut bytes = [0; LONGEST];
     theirs.read(0, &mut bytes[..len]);
     bytes
 }

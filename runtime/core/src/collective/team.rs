@@ -2,18 +2,19 @@
 
 use std::rc::Rc;
 
+use weft_protocol::{Envelope, Pattern, Pending};
 use weft_transport::Peer;
 
 use super::{Call, Fit};
 use crate::comm::Comm;
-use crate::engine::Pending;
-use crate::messaging::{Envelope, Pattern};
+use crate::levels::Levels;
 use crate::op::Fold;
 use crate::{Class, Error, Group, Span};
 
-/// A shorter message is likely to come whole.
+/// The length from which a message is reduced piece by piece. A shorter one is likely to come whole.
 const FOLD_PIECES_FROM: usize = 16 << 10;
 
+/// The processes that run one algorithm, as one of them sees them.
 #[derive(Clone, Copy)]
 pub struct Team<'a> {
     pub call: &'a Call<'a>,
@@ -23,14 +24,19 @@ pub struct Team<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// `None` if this process is not in the group.
+    /// Returns the team of `group`, or `None` if this process is not in it.
     pub(crate) fn team(&'a self, group: &'a Group) -> Option<Team<'a>> {
         Some(Team { call: self, group, rank: group.rank_of(self.engine.rank)?, size: group.size() })
     }
 
-    /// The message is on its way before the result is awaited.
+    /// Returns this host's team, and the leaders' if this process is one.
+    pub(super) fn teams(&'a self, levels: &'a Levels) -> (Team<'a>, Option<Team<'a>>) {
+        (self.team(&levels.host).expect("a process is on its own host"), self.team(&levels.leaders))
+    }
+
+    /// Starts a send. The message is on its way before the result is awaited.
     #[inline(always)]
-    pub(super) fn send(&self, to: Peer, span: &Span) -> Pending<'a> {
+    pub(crate) fn send(&self, to: Peer, span: &Span) -> Pending<'a> {
         let envelope = Envelope { context: self.context, source: self.engine.source_for(to), tag: self.tag };
         let empty = Span::EMPTY;
         let span = if self.fit.get() == Fit::Broken { &empty } else { span };
@@ -38,9 +44,9 @@ impl<'a> Call<'a> {
         self.engine.pending(transfer)
     }
 
-    /// The receive is posted before the result is awaited.
+    /// Starts a receive, which is posted before the result is awaited.
     #[inline]
-    pub(super) fn receive(&'a self, from: Peer, span: Span) -> impl Future<Output = ()> + use<'a> {
+    pub(crate) fn receive(&'a self, from: Peer, span: Span) -> impl Future<Output = ()> + use<'a> {
         let room = span.len();
         let pending = self.engine.pending(Some(self.post(from, span)));
         #[inline(always)]
@@ -80,7 +86,7 @@ impl<'a> Call<'a> {
         ));
     }
 
-    /// A rank's message to itself.
+    /// Copies a rank's block for itself, with the checks that a message would get.
     #[inline]
     pub(super) fn copy(&self, from: &Span, into: &Span) {
         self.check_fit(from.len(), into.len());
@@ -89,7 +95,7 @@ impl<'a> Call<'a> {
 }
 
 impl Comm {
-    /// Its local group.
+    /// Returns the team of its local group.
     #[inline(always)]
     pub(crate) fn team<'a>(&'a self, call: &'a Call<'a>) -> Team<'a> {
         Team { call, group: &self.group, rank: self.rank, size: self.size() }
@@ -107,8 +113,8 @@ impl<'a> Team<'a> {
         self.call.receive(self.group.peer(from), span)
     }
 
-    /// For an algorithm that has nothing else to do until the message comes. Unless this returns `true`, it is still
-    /// to be received.
+    /// Tries to receive without posting, for an algorithm that has nothing else to do until the message comes. Unless
+    /// this returns `true`, the message is still to be received.
     #[inline(always)]
     pub(super) fn intercept(self, from: u32, span: &Span) -> bool {
         self.intercept_with(
@@ -121,7 +127,8 @@ impl<'a> Team<'a> {
 
     #[inline(always)]
     pub(super) fn intercept_with(self, from: u32, room: usize, take: impl FnOnce(&[u8])) -> bool {
-        let (call, from) = (self.call, self.group.peer(from));
+        let call = self.call;
+        let from = self.group.peer(from);
         if call.is_blocking()
             && let Some((_, sent)) = call.engine.intercept(from, call.pattern(from), room, take)
         {
@@ -134,7 +141,8 @@ impl<'a> Team<'a> {
     /// Receives the fold's other operand.
     #[inline(always)]
     pub(super) async fn receive_folding(self, from: u32, fold: Fold) {
-        let (call, room) = (self.call, fold.output.len());
+        let call = self.call;
+        let room = fold.output.len();
         if room < FOLD_PIECES_FROM {
             if !self.intercept_with(
                 from,
@@ -147,7 +155,8 @@ impl<'a> Team<'a> {
             }
             return;
         }
-        let (pattern, fold) = (call.pattern(self.group.peer(from)), Rc::new(fold));
+        let pattern = call.pattern(self.group.peer(from));
+        let fold = Rc::new(fold);
         let transfer = call.engine.messaging.borrow_mut().receive_folding(pattern, fold.clone());
         call.check_fit(call.engine.pending(Some(transfer)).await.sent, room);
         fold.finish();
@@ -174,7 +183,7 @@ impl<'a> Team<'a> {
         self.call.engine.scratch.take(len)
     }
 
-    /// On the GPU of `data`, if it is on one, so that what is reduced or passed on there stays there.
+    /// Returns scratch memory on the GPU of `data`, if it is on one, so that what is reduced there stays there.
     #[inline(always)]
     pub(super) fn scratch_beside(self, data: &Span, len: usize) -> Span {
         if data.is_on_device()
@@ -185,20 +194,20 @@ impl<'a> Team<'a> {
         self.scratch(len)
     }
 
-    /// The rank `steps` after `rank`, round the ring; `steps` is at most the size.
+    /// Returns the rank `steps` after `rank`, round the ring; `steps` is at most the size.
     #[inline(always)]
-    pub(super) fn after(self, rank: u32, steps: u32) -> u32 {
+    pub(crate) fn after(self, rank: u32, steps: u32) -> u32 {
         if rank + steps >= self.size { rank + steps - self.size } else { rank + steps }
     }
 
     #[inline(always)]
-    pub(super) fn before(self, rank: u32, steps: u32) -> u32 {
+    pub(crate) fn before(self, rank: u32, steps: u32) -> u32 {
         self.after(rank, self.size - steps)
     }
 
-    /// 1, 2, 4 and so on, below the size.
+    /// Returns 1, 2, 4 and so on, below the size.
     #[inline(always)]
-    pub(super) fn distances(self) -> impl DoubleEndedIterator<Item = u32> + use<> {
+    pub(crate) fn distances(self) -> impl DoubleEndedIterator<Item = u32> + use<> {
         (0..self.size.next_power_of_two().trailing_zeros()).map(|bit| 1 << bit)
     }
 }

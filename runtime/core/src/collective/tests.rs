@@ -2,11 +2,15 @@
 
 use std::rc::Rc;
 
+use weft_simulator::{Words, until, user_function};
+
+use super::dispatch::Row;
+use super::shape::Shape;
 use super::{Blocks, Team, algorithms as by, operations};
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::op::{Builtin, Function, Op, Reducer};
-use crate::simulator::{Words, simulate, user_function};
+use crate::simulator::simulate;
 use crate::{Group, Rank, Span};
 
 /// What varies from run to run.
@@ -14,7 +18,7 @@ use crate::{Group, Rank, Span};
 struct Case {
     size: u32,
     root: u32,
-    /// Words in a block.
+    /// The words in a block.
     count: usize,
     gaps: bool,
     in_place: bool,
@@ -57,7 +61,7 @@ impl Case {
         Reducer::new(&Op::new(function), &Datatype::named("MPI_UINT64_T").unwrap()).unwrap()
     }
 
-    /// Of the blocks that these ranks have for `to`.
+    /// Reduces the blocks that these ranks have for `to`.
     fn reduced(self, ranks: std::ops::Range<u32>, to: u32) -> Vec<u64> {
         let combine = if self.commutative { u64::wrapping_add } else { compose };
         (0..self.count)
@@ -65,7 +69,7 @@ impl Case {
             .collect()
     }
 
-    /// The input and the output of a reduction.
+    /// Makes the input and the output of a reduction.
     fn operands(self, rank: u32) -> (Rc<Words>, Rc<Words>) {
         let input = Rc::new(self.buffer(self.block(rank, 0)));
         (input.clone(), if self.in_place { input } else { Rc::new(self.blank(1)) })
@@ -89,15 +93,25 @@ fn run(size: u32, seed: u64, count: usize, check: &impl AsyncFn(Team, &Comm, Cas
     });
 }
 
-fn at_every_size(check: impl AsyncFn(Team, &Comm, Case)) {
-    for size in (1..=17).chain([64]) {
-        (0..8)
-            .for_each(|seed| run(size, seed + 8 * u64::from(size), [0, 1, 3, 40][seed as usize % 4], &check));
+/// Runs `check` for each row, at every small size and at a large one.
+fn for_each_row(rows: &'static [Row], check: impl AsyncFn(&Row, Team, Case)) {
+    for row in rows {
+        let check = async |team: Team<'_>, _: &Comm, case: Case| {
+            let mut unordered = Shape::of(team, 0);
+            unordered.is_commutative = false;
+            let commutative = case.commutative || !row.needs.iter().all(|needs| needs(unordered));
+            check(row, team, Case { commutative, ..case }).await;
+        };
+        for size in (1..=17).chain([64]) {
+            (0..8).for_each(|seed| {
+                run(size, seed + 8 * u64::from(size), [0, 1, 3, 40][seed as usize % 4], &check)
+            });
+        }
+        run(1000, 5, 1, &check);
     }
-    run(1000, 5, 1, &check);
 }
 
-/// With blocks on both sides of each threshold in the table of choices.
+/// Runs `check` with blocks on both sides of each threshold in the table of choices.
 fn through_every_choice(check: impl AsyncFn(Team, &Comm, Case)) {
     for size in [1, 2, 3, 6, 16, 17] {
         (0..16).for_each(|seed| run(size, 3 * seed + 2, [1, 20, 300, 1100][seed as usize % 4], &check));
@@ -147,7 +161,7 @@ async fn check_alltoall(rank: u32, case: Case, alltoall: impl AsyncFnOnce(Option
     assert!((0..case.size).flat_map(|from| case.block(from, rank)).eq(into.read()));
 }
 
-/// The result is that of `ranks`, unless there are none.
+/// Checks that the result is that of `ranks`, unless there are none.
 async fn check_reduction(
     rank: u32,
     case: Case,
@@ -166,12 +180,19 @@ fn at_root(rank: u32, case: Case) -> std::ops::Range<u32> {
 
 #[test]
 fn nobody_leaves_a_barrier_before_everybody_has_entered() {
-    for (size, hosts) in (1..=17).chain([64, 1000]).flat_map(|size| [(size, 1), (size, 3)]) {
+    let forms = || by::barrier::ROWS.iter().map(|row| (Some(row), 1)).chain([(None, 1), (None, 3)]);
+    for (size, (row, hosts)) in
+        (1..=17).chain([64, 1000]).flat_map(|size| forms().map(move |form| (size, form)))
+    {
         let entered = std::cell::Cell::new(0);
         simulate(size, hosts, size.into(), async |comm| {
-            crate::engine::until(|| comm.rank != size / 2 || entered.get() == size - 1).await;
+            until(|| comm.rank != size / 2 || entered.get() == size - 1).await;
             entered.update(|count| count + 1);
-            operations::barrier(&comm.next_call(), &comm).await;
+            let call = comm.next_call();
+            match row {
+                Some(row) => by::barrier::by(row, comm.team(&call)).await,
+                None => operations::barrier(&call, &comm).await,
+            }
             assert_eq!(entered.get(), size);
         });
     }
@@ -179,76 +200,85 @@ fn nobody_leaves_a_barrier_before_everybody_has_entered() {
 
 #[test]
 fn rooted_algorithms_equal_the_reference() {
-    at_every_size(async |team, _, case| {
-        let (rank, root) = (team.rank, case.root);
-        check_bcast(rank, case, async |data| by::bcast_binomial(team, data, root).await).await;
-        check_gather(rank, case, async |mine, all| by::gather_linear(team, mine, all, root).await).await;
-        check_gather(rank, case, async |mine, all| by::gather_binomial(team, mine, all, root).await).await;
-        check_scatter(rank, case, async |all, mine| by::scatter_linear(team, all, mine, root).await).await;
-        check_scatter(rank, case, async |all, mine| by::scatter_binomial(team, all, mine, root).await).await;
+    for_each_row(by::bcast::ROWS, async |row, team, case| {
+        check_bcast(team.rank, case, async |data| by::bcast::by(row, team, data, case.root).await).await;
+    });
+    for_each_row(by::gather::ROWS, async |row, team, case| {
+        check_gather(team.rank, case, async |mine, all| {
+            by::gather::by(row, team, mine, all, case.root).await
+        })
+        .await;
+    });
+    for_each_row(by::scatter::ROWS, async |row, team, case| {
+        check_scatter(team.rank, case, async |all, mine| {
+            by::scatter::by(row, team, all, mine, case.root).await
+        })
+        .await;
     });
 }
 
 #[test]
 fn allgather_algorithms_equal_the_reference() {
-    at_every_size(async |team, _, case| {
-        check_allgather(team.rank, case, async |all| by::allgather_ring(team, all).await).await;
-        check_allgather(team.rank, case, async |all| by::allgather_doubling(team, all).await).await;
+    for_each_row(by::allgather::ROWS, async |row, team, case| {
+        check_allgather(team.rank, case, async |all| by::allgather::by(row, team, all).await).await;
     });
 }
 
 #[test]
 fn alltoall_algorithms_equal_the_reference() {
-    at_every_size(async |team, _, case| {
-        let (rank, apart) = (team.rank, Case { in_place: false, ..case });
-        check_alltoall(rank, apart, async |out, into| by::alltoall_direct(team, out.unwrap(), into).await)
-            .await;
-        check_alltoall(rank, case, async |_, into| by::alltoall_in_place(team, into).await).await;
-        check_alltoall(rank, case, async |out, into| {
-            by::alltoall_doubling(team, out.unwrap_or(into), into).await
-        })
-        .await;
+    for_each_row(by::alltoall::ROWS, async |row, team, case| {
+        let suits = |is_in_place| {
+            let mut shape = Shape::of(team, 0);
+            shape.is_in_place = is_in_place;
+            row.needs.iter().all(|needs| needs(shape))
+        };
+        let case =
+            Case { in_place: if suits(case.in_place) { case.in_place } else { !case.in_place }, ..case };
+        check_alltoall(team.rank, case, async |out, into| by::alltoall::by(row, team, out, into).await).await;
     });
 }
 
 #[test]
 fn reduction_algorithms_equal_the_reference() {
-    at_every_size(async |team, _, case| {
-        let rank = team.rank;
-        check_reduction(rank, case, at_root(rank, case), async |a, b, op| {
-            by::reduce_binomial(team, a, b, op, case.root).await
+    for_each_row(by::reduce::ROWS, async |row, team, case| {
+        let reduce = async |a: &_, b: &_, op: &_| by::reduce::by(row, team, a, b, op, case.root).await;
+        check_reduction(team.rank, case, at_root(team.rank, case), reduce).await;
+    });
+    for_each_row(by::allreduce::ROWS, async |row, team, case| {
+        check_reduction(team.rank, case, 0..case.size, async |a, b, op| {
+            by::allreduce::by(row, team, a, b, op).await
         })
         .await;
-        check_reduction(rank, case, 0..case.size, async |a, b, op| {
-            by::allreduce_doubling(team, a, b, op).await
-        })
-        .await;
-        check_reduction(rank, case, 0..case.size, async |a, b, op| by::allreduce_star(team, a, b, op).await)
-            .await;
-        check_reduction(rank, case, 0..rank + 1, async |a, b, op| {
-            by::scan_doubling(team, a, b, op, true).await
-        })
-        .await;
-        check_reduction(rank, case, 0..rank, async |a, b, op| by::scan_doubling(team, a, b, op, false).await)
-            .await;
+    });
+    for_each_row(by::scan::ROWS, async |row, team, case| {
+        for inclusive in [true, false] {
+            let scan = async |a: &_, b: &_, op: &_| by::scan::by(row, team, a, b, op, inclusive).await;
+            check_reduction(team.rank, case, 0..team.rank + u32::from(inclusive), scan).await;
+        }
+    });
+}
 
-        let case = Case { commutative: true, ..case };
-        let (inputs, apart) =
-            (case.buffer((0..case.size).flat_map(|to| case.block(rank, to))), case.blank(1));
-        let mine = if case.in_place { case.blocks(&inputs).get(rank) } else { apart.span.clone() };
-        by::reduce_scatter_ring(team, &case.blocks(&inputs), &mine, &case.reducer()).await;
+#[test]
+fn reduce_scatter_algorithms_equal_the_reference() {
+    for_each_row(by::reduce_scatter::ROWS, async |row, team, case| {
+        let inputs = case.buffer((0..case.size).flat_map(|to| case.block(team.rank, to)));
+        let apart = case.blank(1);
+        let mine = if case.in_place { case.blocks(&inputs).get(0) } else { apart.span.clone() };
+        let lengths = vec![8 * case.count; case.size as usize];
+        by::reduce_scatter::by(row, team, &inputs.span, &lengths, &mine, &case.reducer()).await;
         apart.span.copy_from(&mine);
-        assert_eq!(apart.read(), case.reduced(0..case.size, rank));
+        assert_eq!(apart.read(), case.reduced(0..case.size, team.rank));
     });
 }
 
 #[test]
 fn neighbours_on_a_ring_of_any_length_get_each_others_facing_blocks() {
-    at_every_size(async |team, _, case| {
+    for_each_row(by::neighbour_alltoall::ROWS, async |row, team, case| {
         let ranks = [team.before(team.rank, 1), team.after(team.rank, 1)];
         let (out, into) = (case.buffer((0..2).flat_map(|side| case.block(team.rank, side))), case.blank(2));
         let neighbours = [(); 2].map(|()| ranks.map(Rank::Of).into());
-        by::neighbours_direct(team, &neighbours, true, &case.blocks(&out), &case.blocks(&into)).await;
+        by::neighbour_alltoall::by(row, team, &neighbours, true, &case.blocks(&out), &case.blocks(&into))
+            .await;
         assert!(case.block(ranks[0], 1).chain(case.block(ranks[1], 0)).eq(into.read()));
     });
 }
@@ -353,6 +383,10 @@ fn a_floating_point_allreduce_gives_the_same_bits_on_every_rank_and_in_every_ord
     }
 }
 
+fn allreduce_row(name: &str) -> &'static Row {
+    by::allreduce::ROWS.iter().find(|row| row.name == name).unwrap()
+}
+
 #[test]
 fn a_star_rounds_a_sum_as_doubling_does() {
     for size in 2..=17 {
@@ -363,29 +397,43 @@ fn a_star_rounds_a_sum_as_doubling_does() {
             let double = Datatype::named("MPI_DOUBLE").unwrap();
             let (sum, call) =
                 (Reducer::new(&Op::new(Function::Builtin(Builtin::Sum)), &double).unwrap(), comm.next_call());
-            by::allreduce_star(comm.team(&call), &star.span, &star.span, &sum).await;
-            by::allreduce_doubling(comm.team(&call), &doubling.span, &doubling.span, &sum).await;
+            by::allreduce::by(
+                allreduce_row("allreduce_star"),
+                comm.team(&call),
+                &star.span,
+                &star.span,
+                &sum,
+            )
+            .await;
+            by::allreduce::by(
+                allreduce_row("allreduce_doubling"),
+                comm.team(&call),
+                &doubling.span,
+                &doubling.span,
+                &sum,
+            )
+            .await;
             assert_eq!(star.read(), doubling.read());
         });
     }
 }
 
 #[test]
-#[allow(unsafe_code)]
 fn a_users_function_may_assign_a_whole_structure_with_its_padding() {
-    let keep_larger = |left: *mut u8, right: *mut u8, _, _: &_| {
-        let (left, right) = (left.cast::<[u64; 2]>(), right.cast::<[u64; 2]>());
-        assert!(left.is_aligned() && right.is_aligned());
-        // SAFETY: a user's function gets two whole elements.
-        unsafe { *right = (*left).max(*right) };
-    };
     simulate(5, 1, 0, async |comm| {
         let members = ["MPI_UINT64_T", "MPI_UINT32_T"].map(|name| Datatype::named(name).unwrap());
         let pair = Datatype::structure(false, &[1, 1], &[0, 8], &members).unwrap();
-        let op = Op::new(Function::User { function: Box::new(keep_larger), commutative: true });
+        let op = Op::new(Function::User { function: user_function(<[u64; 2]>::max), commutative: true });
         let packed = |rank: u32| [&u64::from(rank * 3 % 5).to_ne_bytes()[..], &rank.to_ne_bytes()].concat();
         let (data, call) = (Span::from_bytes(&packed(comm.rank)), comm.next_call());
-        by::allreduce_star(comm.team(&call), &data, &data, &Reducer::new(&op, &pair).unwrap()).await;
+        by::allreduce::by(
+            allreduce_row("allreduce_star"),
+            comm.team(&call),
+            &data,
+            &data,
+            &Reducer::new(&op, &pair).unwrap(),
+        )
+        .await;
         assert_eq!(data.to_vec(), packed(3));
     });
 }

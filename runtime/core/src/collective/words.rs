@@ -5,16 +5,9 @@ use weft_transport::Peer;
 use super::{Blocks, Call, Team};
 use crate::Span;
 use crate::comm::Comm;
+use crate::words::{span_of, words_of};
 
 const WORD: usize = size_of::<u64>();
-
-pub fn span_of(words: &[u64]) -> Span {
-    Span::from_bytes(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
-}
-
-pub fn words_of(span: &Span) -> Vec<u64> {
-    span.to_vec().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()
-}
 
 impl Call<'_> {
     pub(super) async fn swap(&self, other: Peer, out: &Span, into: Span) {
@@ -29,7 +22,7 @@ impl Call<'_> {
         words_of(&theirs)
     }
 
-    /// Both give equally many.
+    /// Swaps words with `other`, which gives equally many.
     pub(crate) async fn swap_words(&self, other: Peer, ours: &[u64]) -> Vec<u64> {
         self.swap_for(other, ours, ours.len()).await
     }
@@ -41,7 +34,7 @@ impl Call<'_> {
 }
 
 impl Team<'_> {
-    /// Everyone gives equally many, and gets the root's.
+    /// Gives everyone the root's words. Everyone gives equally many.
     pub(crate) async fn share_words(self, root: u32, words: Vec<u64>) -> Vec<u64> {
         let span = span_of(&words);
         self.bcast(&span, root).await;
@@ -57,7 +50,7 @@ impl Team<'_> {
         self.gather_lists(&[mine]).await
     }
 
-    /// Everyone gives equally many.
+    /// Gives everyone all the lists, which are equally long.
     pub(crate) async fn gather_lists(self, mine: &[u64]) -> Vec<u64> {
         let span = span_of(&mine.repeat(self.size as usize));
         self.allgather(&Blocks::Even(span.clone(), mine.len() * WORD)).await;

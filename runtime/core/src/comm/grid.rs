@@ -9,7 +9,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// The number of processes in it, which must be at most `available`.
+    /// Returns the number of processes in the grid, which must be at most `available`.
     pub fn processes(&self, available: u32) -> Result<u32> {
         let needed = self.sizes.iter().fold(1usize, |product, size| product.saturating_mul(*size));
         ensure!(needed > 0, Dims, "a dimension has size 0");
@@ -30,7 +30,7 @@ impl Grid {
         coordinates
     }
 
-    /// `None` beyond an edge that does not wrap.
+    /// Returns the rank at these coordinates, or `None` beyond an edge that does not wrap.
     pub fn rank_at(&self, coordinates: impl IntoIterator<Item = i64>) -> Option<u32> {
         let mut along = coordinates.into_iter().zip(self.sizes.iter().zip(&self.periodic));
         along.try_fold(0, |rank, (coordinate, (&size, &periodic))| {
@@ -44,7 +44,7 @@ impl Grid {
         self.rank_at(self.coordinates(rank).into_iter().enumerate().map(moved)).map_or(Rank::Null, Rank::Of)
     }
 
-    /// The grid of the dimensions whose flag equals `kept`, and the rank in it of this grid's `rank`.
+    /// Returns the grid of the dimensions whose flag equals `kept`, and the rank in it of this grid's `rank`.
     pub fn project(&self, rank: u32, flags: &[bool], kept: bool) -> (Grid, u32) {
         fn pick<T: Copy>(values: &[T], flags: &[bool], kept: bool) -> Vec<T> {
             values.iter().zip(flags).filter(|(_, flag)| **flag == kept).map(|(value, _)| *value).collect()

@@ -1,51 +1,28 @@
-//! Communicators.
+//! Communicators, with their point-to-point calls and topologies. The `creation` module makes new ones.
 
-mod create;
 mod grid;
-mod inter;
+mod partitioned;
 mod point_to_point;
-mod ports;
 mod revoke;
 mod topology;
-mod world;
-mod worlds;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use weft_debugger::records::{self, Text};
-use weft_transport::Tie;
+use weft_job::Tie;
+use weft_protocol::Lane;
 
 use crate::attributes::Attributes;
-use crate::collective::Levels;
 use crate::errhandler::Errhandler;
-use crate::request::SendBuffer;
-use crate::{Comparison, Engine, Group, HandleIndex, Info, Result, ensure};
+use crate::levels::Levels;
+use crate::request::{Activity, RequestId, SendBuffer};
+use crate::{Comparison, Engine, Error, Group, HandleIndex, Info, Result, ensure};
 pub use grid::{Grid, balance_dimensions};
 pub use point_to_point::{Claimed, Mode};
-pub use ports::Meeting;
-pub(crate) use ports::Ports;
-pub(crate) use revoke::revoked;
 pub use topology::{Edges, Graph, Topology};
 
-/// A communicator's separate streams of messages.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Lane {
-    PointToPoint,
-    Collective,
-    PersistentCollective,
-    /// For making a communicator among only some of the members.
-    Creation,
-    Partitioned,
-    NonblockingCollective,
-}
-
-impl Lane {
-    /// Added to the lanes of a communicator that the library keeps for itself.
-    pub const PRIVATE: u64 = 8;
-    pub const COUNT: u64 = 16;
-}
-
+/// An `MPI_Comm`.
 pub struct Comm {
     pub handle: HandleIndex,
     pub engine: Rc<Engine>,
@@ -59,23 +36,25 @@ pub struct Comm {
     pub attributes: Attributes,
     pub topology: OnceCell<Rc<Topology>>,
     pub send_buffer: SendBuffer,
-    /// Its id is never used again, and its count of collectives tags their messages.
+    /// The record that debuggers read. Its id is never used again, and its count of collectives tags their messages.
     pub(crate) record: records::Comm,
-    /// How many of those were nonblocking, which are numbered apart.
+    /// How many of the collectives were nonblocking, which are numbered apart.
     pub(crate) nonblocking: Cell<u32>,
+    /// Its entry in the list that debuggers read.
     listing: Cell<Option<u32>>,
-    pub(crate) levels: OnceCell<Option<Levels>>,
+    pub(crate) levels: OnceCell<Option<Rc<Levels>>>,
+    /// Its twin for the collectives that must work after a revocation.
     recovery: OnceCell<Rc<Comm>>,
     /// Whether its members on this host share processors. They must choose algorithms alike, so it is settled when they
     /// first meet, handed down, and kept across a checkpoint.
     pub(crate) is_oversubscribed: Cell<bool>,
-    /// To the other worlds that it has members in.
+    /// Its ties to the remote worlds that it has members in.
     ties: Vec<Tie>,
 }
 
 impl Drop for Comm {
     fn drop(&mut self) {
-        self.engine.showcase.hide(self.listing.get());
+        self.engine.hide_comm(self.listing.get());
     }
 }
 
@@ -89,8 +68,8 @@ const HINTS: [&str; 5] = [
 ];
 
 impl Comm {
-    /// `group` includes this process.
-    fn new(
+    /// Makes a communicator named `id`. `group` includes this process.
+    pub(crate) fn new(
         engine: &Rc<Engine>,
         id: u64,
         group: Rc<Group>,
@@ -125,14 +104,14 @@ impl Comm {
             recovery: OnceCell::new(),
             is_oversubscribed: Cell::new(false),
         });
-        comm.listing.set(Some(engine.showcase.show(&comm.record)));
+        comm.listing.set(Some(engine.show_comm(&comm.record)));
         comm
     }
 
     /// Keeps the messages of a window's or a file's own communicator from being shown as the program's.
     pub(crate) fn make_private(&self) {
         self.record.id.update(|id| id | Lane::PRIVATE);
-        self.engine.showcase.hide(self.listing.take());
+        self.engine.hide_comm(self.listing.take());
     }
 
     pub fn set_name(&self, name: &[u8]) {
@@ -140,6 +119,17 @@ impl Comm {
         self.record.name.set(Text::of(name));
     }
 
+    /// Makes `MPI_COMM_WORLD`. Its collectives need [`Comm::join_job`] on every rank or on none.
+    pub fn world(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
+        Comm::new(engine, 0, Group::consecutive(0..engine.size, None), None, errhandler)
+    }
+
+    /// Returns the communicator on which `error` is to be raised, if it names one.
+    pub fn of_error(error: &Error) -> Option<Rc<Comm>> {
+        error.object()?.downcast().ok()
+    }
+
+    /// Makes `MPI_COMM_SELF`.
     pub fn of_self(engine: &Rc<Engine>, errhandler: Rc<Errhandler>) -> Rc<Comm> {
         Comm::new(
             engine,
@@ -150,14 +140,38 @@ impl Comm {
         )
     }
 
+    /// Makes a communicator that inherits from this one.
     pub(crate) fn derive(&self, id: u64, group: Rc<Group>, remote: Option<Rc<Group>>) -> Rc<Comm> {
         let comm = Comm::new(&self.engine, id, group, remote, self.errhandler.borrow().clone());
         comm.is_oversubscribed.set(self.is_oversubscribed.get());
+        if let Some(levels) = self.levels.get().filter(|_| Rc::ptr_eq(&self.group, &comm.group)) {
+            comm.levels.get_or_init(|| levels.clone());
+        }
         comm
     }
 
-    /// For a group whose members have just met, and come from no one communicator.
-    fn newly_met(self: Rc<Comm>) -> Rc<Comm> {
+    /// Makes a persistent request, which `restart` starts.
+    pub fn persistent(self: &Rc<Comm>, restart: impl Fn() -> Result<Activity> + 'static) -> RequestId {
+        let id = self.engine.request(Some(self.clone()), Activity::Inactive);
+        let comm = self.clone();
+        let restart = move || comm.require_unrevoked().and_then(|()| restart());
+        self.engine.with_extras(id, |extras| extras.restart = Some(Rc::new(restart)));
+        id
+    }
+
+    /// Returns its members by host. That is `None` with one host, or with one member on each.
+    #[inline(always)]
+    pub(crate) fn levels(&self) -> Option<&Levels> {
+        self.levels.get_or_init(|| Levels::of(&self.group, self.engine.rank, &self.engine.host_of)).as_deref()
+    }
+
+    /// Whether some members belong to a remote world. Only messages reach those.
+    pub fn spans_worlds(&self) -> bool {
+        !self.ties.is_empty()
+    }
+
+    /// Settles whether it is oversubscribed, for members that have just met and come from no one communicator.
+    pub(crate) fn newly_met(self: Rc<Comm>) -> Rc<Comm> {
         let members = Vec::from_iter(self.group.peers());
         self.is_oversubscribed.set(self.engine.messaging.borrow_mut().links.note_members(&members));
         self
@@ -173,7 +187,7 @@ impl Comm {
         self.group.size()
     }
 
-    /// The group whose ranks name destinations and sources.
+    /// Returns the group whose ranks name destinations and sources.
     #[inline(always)]
     pub fn others(&self) -> &Group {
         self.remote.as_deref().unwrap_or(&self.group)

@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use weft_debugger::Queue;
+use weft_protocol::{Envelope, Lane, Message, Pattern};
 
-use super::{Comm, Lane};
-use crate::messaging::{Envelope, Message, Pattern};
+use super::Comm;
 use crate::request::{Activity, SendBuffer};
 use crate::{Completion, HandleIndex, Rank, Result, Span, Status};
 
+/// A send mode. A ready send is a standard one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Standard,
@@ -48,7 +49,7 @@ impl Comm {
         Some(transfer)
     }
 
-    /// `None` for the null process.
+    /// Returns what a receive matches, or `None` for the null process.
     #[inline(always)]
     fn pattern(&self, from: Rank, tag: Option<i32>) -> Option<Pattern> {
         let source = match from {
@@ -61,7 +62,8 @@ impl Comm {
 
     #[inline(always)]
     fn post_receive(&self, span: Span, from: Rank, tag: Option<i32>) -> Option<u32> {
-        let (pattern, mut messaging) = (self.pattern(from, tag)?, self.engine.messaging.borrow_mut());
+        let pattern = self.pattern(from, tag)?;
+        let mut messaging = self.engine.messaging.borrow_mut();
         let transfer = messaging.receive(pattern, span);
         messaging.label(transfer, Queue::Receive, pattern);
         Some(transfer)
@@ -78,12 +80,7 @@ impl Comm {
     #[inline(always)]
     pub fn send(&self, mode: Mode, span: &Span, to: Rank, tag: i32) -> Result<()> {
         if let Activity::Transfer(transfer) = self.start_send(mode, span, to, tag)? {
-            return self
-                .engine
-                .wait_until(|| self.engine.collect(transfer))
-                .completion()
-                .error
-                .map_or(Ok(()), Err);
+            return self.engine.wait_for_transfer(transfer).completion().result();
         }
         Ok(())
     }
@@ -93,8 +90,16 @@ impl Comm {
             [Some(&self.send_buffer), self.group.session.as_ref().map(|session| &session.send_buffer)];
         let buffer: &SendBuffer =
             nearer.into_iter().flatten().find(|it| it.is_attached()).unwrap_or(&self.engine.send_buffer);
-        buffer.make_room(&self.engine, span.len())?;
-        Ok(buffer.track(&self.engine, self.post_send(&span.snapshot(), to, tag, false), span.len()))
+        let reservation = buffer.reserve(&self.engine, span.len())?;
+        if let Some(transfer) = self.post_send(&span.snapshot(), to, tag, false) {
+            let engine = self.engine.clone();
+            self.engine.spawn(async move {
+                let outcome = engine.pending(Some(transfer)).await;
+                drop(reservation);
+                outcome.completion()
+            });
+        }
+        Ok(Activity::Sent)
     }
 
     #[inline(always)]
@@ -116,14 +121,10 @@ impl Comm {
             return status_of(envelope, bytes).into();
         }
         let Some(transfer) = self.post_receive(span, from, tag) else { return Status::FROM_NOBODY.into() };
-        self.engine
-            .wait_until(
-                #[inline(always)]
-                || self.engine.collect(transfer),
-            )
-            .completion()
+        self.engine.wait_for_transfer(transfer).completion()
     }
 
+    /// Sends and receives at once, and gives the status of the receive.
     pub async fn exchange(
         &self,
         out: (Span, Rank, i32),
@@ -153,10 +154,19 @@ impl Comm {
         tag: Option<i32>,
         mut find: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        let listing = self.pattern(from, tag).map(|it| self.engine.messaging.borrow_mut().list_probe(it));
-        let found =
-            self.engine.wait_until(|| find().map(Ok).or_else(|| self.require_unrevoked().err().map(Err)));
-        self.engine.messaging.borrow_mut().delist_probe(listing);
+        let messaging = &self.engine.messaging;
+        let probe =
+            self.pattern(from, tag).map(|pattern| (messaging.borrow_mut().begin_probe(pattern), pattern));
+        let found = self.engine.wait_for(|waker| {
+            let found = find().map(Ok).or_else(|| self.require_unrevoked().err().map(Err));
+            if let (None, Some((probe, pattern))) = (&found, probe) {
+                messaging.borrow_mut().subscribe_probe(probe, pattern, waker);
+            }
+            found
+        });
+        if let Some((probe, _)) = probe {
+            messaging.borrow_mut().end_probe(probe);
+        }
         found
     }
 
@@ -165,6 +175,7 @@ impl Comm {
         self.engine.messaging.borrow_mut().probe(pattern).map(|(envelope, bytes)| status_of(envelope, bytes))
     }
 
+    /// Takes the oldest matching message out of the queue, as a matched probe does.
     pub fn claim(self: &Rc<Comm>, from: Rank, tag: Option<i32>) -> Option<Rc<Claimed>> {
         let message = match self.pattern(from, tag) {
             Some(pattern) => Some(self.engine.messaging.borrow_mut().claim(pattern)?),

@@ -22,17 +22,19 @@ pub enum Direction {
 pub enum Place {
     At(i64),
     Individual,
-    /// In a collective access, the ranks follow one another in order.
+    /// At the shared pointer. In a collective access, the ranks follow one another in order.
     Shared,
 }
 
+/// The program's buffer in a read or a write.
 pub struct Buffer {
     pub span: Span,
     pub datatype: Rc<Datatype>,
-    /// As the user gave it, for the user's own conversion functions.
+    /// The address as the user gave it, for the user's own conversion functions.
     pub address: usize,
 }
 
+/// One read or write.
 pub struct Access {
     pub direction: Direction,
     pub place: Place,
@@ -57,12 +59,15 @@ impl File {
         match (place, team) {
             (Place::At(offset), _) => natural("offset", offset),
             (Place::Individual, _) => Ok(self.pointer.replace(self.pointer.get().saturating_add(etypes))),
-            (Place::Shared, None) => Ok(self.desk.advance(etypes).await),
+            (Place::Shared, None) => Ok(self.shared.advance(etypes).await),
             (Place::Shared, Some(team)) => {
-                self.desk.settle().await;
+                self.shared.settle().await;
                 let all = team.gather_words(etypes).await;
                 let before = |rank: u32| all[..rank as usize].iter().copied().fold(0, u64::saturating_add);
-                let first = from_first(team, || Ok(self.desk.advance_here(before(team.size)))).await?;
+                let first = from_first(team, || {
+                    Ok(self.shared.replace_pointer(self.shared.pointer().saturating_add(before(team.size))))
+                })
+                .await?;
                 Ok(first.saturating_add(before(team.rank)))
             }
         }
@@ -72,8 +77,10 @@ impl File {
     /// on with none, so that the others are not left waiting and learn of the error.
     pub async fn perform(&self, access: &Access) -> Result<usize> {
         let call = access.collective.then(|| self.comm.next_call());
-        let (team, view) = (call.as_ref().map(|call| self.comm.team(call)), self.view());
-        let (storage, staged) = (self.storage()?, self.stage(&view, access));
+        let team = call.as_ref().map(|call| self.comm.team(call));
+        let view = self.view();
+        let storage = self.storage()?;
+        let staged = self.stage(&view, access);
         let data = match &staged {
             Ok(staged) if !view.is_empty() => staged.bytes.clone(),
             _ => Span::EMPTY,
@@ -84,8 +91,8 @@ impl File {
             Ok(Transfer { storage, view: view.clone(), direction: access.direction, start, data })
         });
         let moved = match team {
-            Some(team) => self.transfer_together(team, transfer).await,
-            None => self.transfer_alone(&transfer?).await,
+            Some(team) => self.transfer_collectively(team, transfer).await,
+            None => self.transfer_independently(&transfer?).await,
         };
         let result = staged.and_then(|staged| staged.finish(moved?));
         match team {
@@ -105,15 +112,16 @@ impl File {
         self.comm.engine.block_on(self.complete(access))
     }
 
-    /// An access that has failed by the time this returns makes no request.
+    /// Starts a nonblocking access. One that has failed by the time this returns makes no request.
     pub fn start(self: Rc<File>, access: Access) -> Result<RequestId> {
         let comm = self.comm.clone();
         let outcome = comm.engine.spawn(async move { self.complete(&access).await });
-        outcome.borrow().clone().map_or(Ok(()), Completion::result)?;
+        outcome.completion().map_or(Ok(()), Completion::result)?;
         Ok(comm.engine.request(Some(comm.clone()), Activity::Task(outcome)))
     }
 
-    /// It does all the work. A failure is reported here and again at the end, which the program may leave out.
+    /// Begins a split collective, and does all its work. A failure is reported here and again at the end, which the
+    /// program may leave out.
     pub fn begin(&self, access: &Access) -> Result<()> {
         ensure!(
             self.begun.borrow().as_ref().is_none_or(|(_, begun)| begun.error.is_some()),

@@ -47,7 +47,7 @@ pub async fn agree<T>(team: Team<'_>, result: Result<T>) -> Result<T> {
     Err(Error::new(CLASSES[words[0] as usize], format_args!("on rank {first} of the file: {message}")))
 }
 
-/// No rank returns before all have called.
+/// Fails on every rank unless all give the same value. No rank returns before all have called.
 pub async fn require_same(team: Team<'_>, name: &str, value: u64) -> Result<()> {
     let other = team.gather_words(value).await;
     let other = other.iter().position(|theirs| *theirs != other[0]);
@@ -55,7 +55,7 @@ pub async fn require_same(team: Team<'_>, name: &str, value: u64) -> Result<()> 
     Ok(())
 }
 
-/// Rank 0 does the work, and all get its result.
+/// Has rank 0 do the work, and gives every rank its result.
 pub async fn from_first(team: Team<'_>, work: impl FnOnce() -> Result<u64>) -> Result<u64> {
     let result = if team.rank == 0 { work() } else { Ok(0) };
     let words = team.share_words(0, vec![result.is_err().into(), *result.as_ref().unwrap_or(&0)]).await;

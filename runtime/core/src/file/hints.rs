@@ -7,7 +7,7 @@ use crate::collective::Team;
 use crate::{Info, Result};
 
 const DEFAULT_WINDOW: u64 = 4 << 20;
-/// Places in a window are described in 32 bits.
+/// The largest window, since places in one are described in 32 bits.
 const LARGEST_WINDOW: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub struct Hints {
     pub aggregators: u64,
     /// Windows begin at multiples of it, if they are that long.
     pub alignment: u64,
-    /// For reads and for writes, as places in [`GATHERINGS`].
+    /// Whether reads and writes are gathered, as places in [`GATHERINGS`].
     gathering: [u64; 2],
 }
 

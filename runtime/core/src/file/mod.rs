@@ -3,13 +3,14 @@
 
 mod access;
 mod agreement;
-mod alone;
-mod desk;
+mod contribution;
 mod hints;
+mod independent;
 mod open;
-mod parcel;
 mod pointers;
+mod range_locks;
 mod representation;
+mod shared;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -24,28 +25,29 @@ use crate::datatype::Datatype;
 use crate::errhandler::{Action, Errhandler, Owner};
 use crate::{Completion, Error, Group, HandleIndex, Result, Span, error};
 pub use access::{Access, Buffer, Direction, Place};
-use desk::Desk;
 use hints::Hints;
 pub use open::{Mode, delete};
 pub use pointers::Whence;
 pub use representation::{Conversion, Converter, Custom, Representation};
+use shared::Shared;
 use storage::Storage;
 pub use view::View;
 
+/// An `MPI_File`.
 pub struct File {
     pub handle: HandleIndex,
     pub mode: Mode,
     /// A private copy of the one that opened the file.
     comm: Rc<Comm>,
     errhandler: RefCell<Rc<Errhandler>>,
-    /// As the user gave it.
+    /// The name as the user gave it.
     name: Vec<u8>,
-    /// `None` once the file is closed.
+    /// This rank's descriptor, until the file is closed.
     storage: RefCell<Option<Rc<Storage>>>,
     view: RefCell<Rc<View>>,
     /// The individual pointer, in etypes.
     pointer: Cell<u64>,
-    desk: Rc<Desk>,
+    shared: Shared,
     atomic: Cell<bool>,
     hints: Cell<Hints>,
     /// The ranks in the order in which they become aggregators, which takes the hosts in turn.
@@ -99,12 +101,12 @@ impl File {
         self.errhandler.borrow().clone()
     }
 
-    /// Has it raised on this file's handler, whatever the call names.
+    /// Has `error` raised on this file's handler, whatever the call names.
     pub fn claim_error(&self, error: Error) -> Error {
-        error.on(Some(&self.comm))
+        error.on(Some(self.comm.clone()))
     }
 
-    /// A request's errors are raised on its communicator, which passes them on to the file.
+    /// Sets the handler. A request's errors are raised on its communicator, which passes them on to the file.
     pub fn set_errhandler(self: &Rc<File>, errhandler: Rc<Errhandler>) {
         let (file, user) = (Rc::downgrade(self), errhandler.clone());
         let forward = move |_, code| match &user.action {

@@ -11,12 +11,12 @@ use std::rc::Rc;
 
 use super::agreement::{agree, from_first, require_same};
 use super::storage::failure;
-use super::{Desk, Direction, File, Hints, Storage, View, hints};
+use super::{Direction, File, Hints, Shared, Storage, View, hints};
 use crate::comm::Comm;
 use crate::errhandler::Errhandler;
 use crate::{HandleIndex, Info, Result, ensure};
 
-/// Unless a hint says otherwise.
+/// The aggregators on each host, unless a hint says otherwise.
 const AGGREGATORS_PER_HOST: usize = 4;
 /// MPICH's programs may name the kind of file system before the path.
 const PREFIXES: [&str; 11] =
@@ -39,7 +39,7 @@ impl Mode {
     /// Any bit that MPI does not define.
     pub const UNKNOWN: u16 = 1 << 9;
 
-    /// Whether it has any of them.
+    /// Whether it has any of `flags`.
     pub fn has(self, flags: u16) -> bool {
         self.0 & flags != 0
     }
@@ -86,7 +86,7 @@ impl Mode {
     }
 }
 
-/// The prefix, if there is one, and the path.
+/// Splits a name into its prefix, if it has one, and its path.
 fn split_name(name: &[u8]) -> (Option<&'static str>, &Path) {
     let split = PREFIXES.iter().find_map(|prefix| {
         let (head, rest) = name.split_at_checked(prefix.len())?;
@@ -106,7 +106,8 @@ pub fn delete(name: &[u8]) -> Result<()> {
 
 fn open_storage(name: &[u8], mode: Mode, info: Option<&Info>, is_first: bool) -> Result<Storage> {
     let (prefix, path) = split_name(name);
-    let (mut options, creates) = (OpenOptions::new(), is_first && mode.has(Mode::CREATE));
+    let creates = is_first && mode.has(Mode::CREATE);
+    let mut options = OpenOptions::new();
     options.read(!mode.has(Mode::WRITE_ONLY)).write(!mode.has(Mode::READ_ONLY));
     options.create(creates).create_new(creates && mode.has(Mode::EXCLUSIVE));
     options.mode(hints::permissions(info).unwrap_or(0o666));
@@ -114,7 +115,7 @@ fn open_storage(name: &[u8], mode: Mode, info: Option<&Info>, is_first: bool) ->
     Storage::open(path, &mut options, coherent)
 }
 
-/// The ranks with the hosts taken in turn, and how many of them aggregate by default.
+/// Returns the ranks with the hosts taken in turn, and how many of them aggregate by default.
 fn spread(hosts: &[u64]) -> (Vec<u32>, usize) {
     let mut seen = BTreeMap::new();
     let turn =
@@ -134,7 +135,8 @@ impl File {
         errhandler: Rc<Errhandler>,
     ) -> Result<Rc<File>> {
         comm.require_intra()?;
-        let (call, engine) = (comm.next_call(), &comm.engine);
+        let call = comm.next_call();
+        let engine = &comm.engine;
         let team = comm.team(&call);
         require_same(team, "amode", mode.0.into()).await?;
         mode.check()?;
@@ -147,7 +149,8 @@ impl File {
         let (candidates, aggregators) =
             spread(&team.gather_words((engine.host_of)(engine.rank).into()).await);
         let hints = Hints::new(aggregators, block_size).updated(team, info).await;
-        let comm = comm.derive(from_first(team, || Ok(engine.fresh_name())).await?, comm.group.clone(), None);
+        let id = from_first(team, || Ok(Shared::create(engine, start))).await?;
+        let comm = comm.derive(id, comm.group.clone(), None);
         comm.make_private();
         let file = Rc::new(File {
             handle: HandleIndex::default(),
@@ -157,7 +160,7 @@ impl File {
             storage: Some(Rc::new(storage)).into(),
             view: Rc::new(View::of_bytes()?).into(),
             pointer: start.into(),
-            desk: Desk::open(comm.clone(), start),
+            shared: Shared::new(engine.clone(), id, comm.group.peer(0)),
             comm,
             atomic: Cell::new(false),
             hints: hints.into(),
@@ -168,16 +171,18 @@ impl File {
         Ok(file)
     }
 
-    /// The file is closed even if this fails.
+    /// Closes the file, even if it returns an error.
     pub async fn close(&self) -> Result<()> {
         let call = self.comm.next_call();
-        let (team, storage) = (self.comm.team(&call), self.storage()?);
-        let (path, deletes) = (storage.path.clone(), self.mode.has(Mode::DELETE_ON_CLOSE));
-        self.desk.settle().await;
+        let team = self.comm.team(&call);
+        let storage = self.storage()?;
+        let path = storage.path.clone();
+        let deletes = self.mode.has(Mode::DELETE_ON_CLOSE);
+        self.shared.settle().await;
         let synced = if deletes { Ok(()) } else { storage.sync() };
         drop((storage, self.storage.take()));
         let synced = agree(team, synced).await;
-        self.desk.close().await;
+        self.shared.close();
         if deletes {
             from_first(team, || remove(&path).map(|()| 0)).await?;
         }
@@ -185,14 +190,16 @@ impl File {
     }
 
     pub async fn sync(&self) -> Result<()> {
-        let (call, storage) = (self.comm.next_call(), self.storage()?);
+        let call = self.comm.next_call();
+        let storage = self.storage()?;
         let synced = agree(self.comm.team(&call), storage.sync()).await;
         storage.distrust_cache();
         synced
     }
 
     async fn resize(&self, size: i64, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
-        let (call, storage) = (self.comm.next_call(), self.storage()?);
+        let call = self.comm.next_call();
+        let storage = self.storage()?;
         let team = self.comm.team(&call);
         require_same(team, "size", size as u64).await?;
         ensure!(size >= 0, Arg, "size is {size}; it must be zero or more");

@@ -19,7 +19,7 @@ pub(super) fn natural(name: &str, value: i64) -> Result<u64> {
 }
 
 impl File {
-    /// A displacement of `None` is where the shared pointer is. The old view stays if this fails on any rank.
+    /// Sets the view. A displacement of `None` is where the shared pointer is. The old view stays if any rank fails.
     pub async fn set_view(
         &self,
         displacement: Option<i64>,
@@ -32,9 +32,9 @@ impl File {
             let view = View::new(types, representation, self.mode.has(Mode::READ_ONLY))?;
             Ok((view, displacement.map(|bytes| natural("disp", bytes)).transpose()?))
         });
-        self.desk.settle().await;
+        self.shared.settle().await;
         let (mut view, displacement) = agree(team, checked).await?;
-        let shared = from_first(team, || Ok(self.desk.pointer.take())).await?;
+        let shared = from_first(team, || Ok(self.shared.replace_pointer(0))).await?;
         view.displacement = displacement.map_or_else(|| self.byte_offset(shared as i64), Ok)?;
         self.view.replace(Rc::new(view));
         self.pointer.set(0);
@@ -67,15 +67,15 @@ impl File {
     }
 
     pub async fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
-        let (call, pointer) = (self.comm.next_call(), &self.desk.pointer);
+        let call = self.comm.next_call();
         let team = self.comm.team(&call);
-        self.desk.settle().await;
+        self.shared.settle().await;
         require_same(team, "offset", offset as u64).await?;
-        let seek = || Ok(pointer.replace(self.sought(pointer.get(), offset, whence)?));
+        let seek = || Ok(self.shared.replace_pointer(self.sought(self.shared.pointer(), offset, whence)?));
         from_first(team, seek).await.map(drop)
     }
 
     pub async fn shared_position(&self) -> u64 {
-        self.desk.advance(0).await
+        self.shared.advance(0).await
     }
 }

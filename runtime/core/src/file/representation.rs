@@ -9,7 +9,7 @@ use crate::{Result, Span, ensure, error};
 #[derive(Clone)]
 pub enum Representation {
     Native,
-    /// The same bytes as the native one.
+    /// This has the same bytes as the native one.
     Internal,
     External32,
     Custom(Rc<Custom>),
@@ -23,6 +23,7 @@ pub struct Custom {
     pub size_of: Box<Measure>,
 }
 
+/// A user's conversion function.
 pub struct Converter {
     /// The most elements that one call can count.
     pub most: usize,
@@ -54,7 +55,7 @@ impl Representation {
         !matches!(self, Representation::Native | Representation::Internal)
     }
 
-    /// The datatype as it lies in a file.
+    /// Returns the datatype as it lies in a file.
     pub(super) fn layout(&self, datatype: &Rc<Datatype>) -> Result<Rc<Datatype>> {
         match self {
             Representation::Native | Representation::Internal => Ok(datatype.clone()),

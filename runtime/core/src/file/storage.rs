@@ -34,7 +34,7 @@ const COHERENT: [u32; 12] = [
 pub struct Storage {
     file: fs::File,
     pub path: PathBuf,
-    /// Otherwise each host has a cache of its own, as with NFS.
+    /// Whether a read sees every write that has returned. Otherwise each host has a cache of its own, as with NFS.
     pub coherent: bool,
     /// How often another host may have written what this one has cached, and how many of those times are made good.
     doubts: Cell<u64>,
@@ -57,14 +57,14 @@ pub fn failure(doing: &str, path: &Path, cause: io::Error) -> Error {
     Error::new(class, format_args!("cannot {doing} {}: {}", path.display(), limits::explain(&cause)))
 }
 
-/// Past the limit on file size the kernel would end the rank with `SIGXFSZ`. Devices have no such limit.
+/// Fails past the limit on file size, where the kernel would end the rank with `SIGXFSZ`. Devices have no such limit.
 fn may_reach(file: &fs::File, end: u64) -> io::Result<()> {
     limits::allows_file_of(end)
         .or_else(|refusal| if file.metadata()?.is_file() { Err(refusal) } else { Ok(()) })
 }
 
 impl Storage {
-    /// `coherent` overrules what the kind of file system says.
+    /// Opens the file. `coherent` overrules what the kind of file system says.
     pub fn open(path: &Path, options: &mut OpenOptions, coherent: Option<bool>) -> Result<Storage> {
         let opened = Gate::opened(|| {
             let path = std::path::absolute(path).map_err(|_| Errno::NOENT)?;
@@ -99,7 +99,7 @@ impl Storage {
         self.doubts.update(|count| count + 1);
     }
 
-    /// Opening is what makes a client ask its server. The descriptor's link still leads to a renamed file.
+    /// Opens the file again, which makes a client ask its server. The descriptor's link still leads to a renamed file.
     fn revalidate(&self) -> Result<()> {
         self.attempt("open again", |file| {
             let writes_only = rustix::fs::fcntl_getfl(file)?.contains(OFlags::WRONLY);
@@ -119,7 +119,7 @@ impl Storage {
         self.attempt("get the block size of", |file| Ok(file.metadata()?.blksize()))
     }
 
-    /// Returns how many bytes there were before the end of the file.
+    /// Fills `into`, and returns how many bytes there were before the end of the file.
     pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         let doubts = self.doubts.get();
         if !self.coherent && self.settled.get() < doubts {

@@ -2,14 +2,16 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use weft_simulator::{Words, seeded};
 
 use super::{Access, Buffer, Direction, File, Mode, Place, Representation};
 use crate::datatype::{Datatype, Unit};
-use crate::simulator::{Words, seeded, simulate};
+use crate::simulator::simulate;
 use crate::{Info, Span};
 
 const UNTOUCHED: u64 = u64::MAX;
@@ -57,7 +59,7 @@ impl Case {
         filetype
     }
 
-    /// The first `count` of the file's words that the rank's part may have. Each is written with its own number.
+    /// Returns the first `count` of the file's words that the rank's part may have. Each is written with its own number.
     fn places(&self, rank: u32, count: usize) -> Vec<u64> {
         let tiles = self.owners.iter().cycle().zip(0..).take(100 * self.owners.len());
         let own = tiles.filter(|(owner, _)| **owner == rank).map(|(_, place)| place);
@@ -113,4 +115,38 @@ proptest! {
         });
         assert!(!path.exists());
     }
+}
+
+/// Returns the bytes that this thread has read from files.
+fn bytes_read() -> usize {
+    let counts = fs::read_to_string("/proc/thread-self/io").unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("rchar: ")).unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_collective_read_leaves_wide_gaps_unread() {
+    const ROWS: usize = 40;
+    const ROW: usize = 256 << 10;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for row in 0..ROWS {
+        let words = [2 * row, 2 * row + 1].map(usize::to_ne_bytes);
+        file.as_file().write_all_at(words.as_flattened(), (row * ROW) as u64).unwrap();
+    }
+    let before = bytes_read();
+    simulate(2, 1, 2, async |comm| {
+        let errhandler = comm.errhandler.borrow().clone();
+        let name = file.path().as_os_str().as_bytes();
+        let opened = File::open(&comm, name, Mode(Mode::READ_ONLY), None, errhandler).await.unwrap();
+        let column = word().resized(false, 0, ROW as isize).unwrap();
+        column.committed.set(true);
+        opened
+            .set_view(Some(8 * i64::from(comm.rank)), [word(), column], Ok(Representation::Native))
+            .await
+            .unwrap();
+        let into = Words::new([0; ROWS], false);
+        opened.perform(&access(Direction::Read, 0, true, &into.span)).await.unwrap();
+        assert!((u64::from(comm.rank)..).step_by(2).take(ROWS).eq(into.read()));
+        opened.close().await.unwrap();
+    });
+    assert!(bytes_read() - before < ROW);
 }

@@ -2,16 +2,18 @@
 //!
 //! In each round, each aggregator has one window of the file. Ranks tell it which of the window's bytes are theirs,
 //! and the data goes straight between their buffers and its copy of the window. It writes only the bytes that some
-//! rank gave. A round begins at the first byte that is left, so holes cost nothing.
+//! rank gave, and reads no wide gap. A round begins at the first byte that is left, so holes cost nothing.
 //! Cost of a round: one alltoall of 16 bytes, and two messages for each rank and window that it has bytes in.
 
 use std::ops::Range;
 
 use super::agreement::from_first;
+use super::contribution::{Contribution, covered, joined};
 use super::hints::{Gathering, Hints};
-use super::parcel::{Parcel, covered};
+use super::independent::WIDEST_GAP;
 use super::{Direction, File, Storage, Transfer};
-use crate::collective::{Blocks, Team, span_of, words_of};
+use crate::collective::{Blocks, Team};
+use crate::words::{span_of, words_of};
 use crate::{Result, Span};
 
 /// Stretches of this length go to the file as fast from their own rank.
@@ -33,7 +35,7 @@ fn outline(transfer: &Transfer) -> Option<Outline> {
     Some([reach.start, reach.end, transfer.view.grain().min(transfer.data.len()) as u64])
 }
 
-/// The offsets that enclose all the parts, if they are to be gathered.
+/// Returns the offsets that enclose all the parts, if they are to be gathered.
 fn worth_gathering(
     mut outlines: Vec<Outline>,
     gathering: Gathering,
@@ -50,8 +52,9 @@ fn worth_gathering(
 }
 
 impl File {
-    /// Returns the bytes that were moved. The ranks have yet to agree on the result.
-    pub(super) async fn transfer_together(
+    /// Carries out a transfer with the other ranks, and returns the bytes that were moved. The ranks have yet to agree
+    /// on the result.
+    pub(super) async fn transfer_collectively(
         &self,
         team: Team<'_>,
         transfer: Result<Transfer>,
@@ -64,7 +67,7 @@ impl File {
         let gathering = hints.gathering(transfer.direction);
         let reach = worth_gathering(rows_of(&outlines), gathering, transfer.direction);
         let Some(mut reach) = reach.filter(|_| !atomic && gathering != Gathering::Never) else {
-            return self.transfer_alone(&transfer).await;
+            return self.transfer_independently(&transfer).await;
         };
         // A rank must see its own writes, although another now writes or reads for it.
         transfer.storage.distrust_cache();
@@ -80,7 +83,7 @@ impl File {
     }
 }
 
-/// It goes on after a failure, since the other ranks do.
+/// Runs all the rounds. It goes on after a failure, since the other ranks do.
 async fn in_rounds(
     team: Team<'_>,
     transfer: &Transfer,
@@ -95,58 +98,67 @@ async fn in_rounds(
     let turn = aggregators.iter().position(|rank| *rank == team.rank);
     let memory = team.scratch(if turn.is_some() { width as usize } else { 0 });
 
-    let (mut position, mut first, mut result) = (transfer.start, reach.start, Ok(()));
+    let mut position = transfer.start;
+    let mut first = reach.start;
+    let mut result = Ok(());
     let offset_of = |at| if at < transfer.end() { transfer.view.offset_of(at) } else { NOTHING_LEFT };
     while first < reach.end {
         let window_start = |turn: usize| aligned(first) + turn as u64 * width;
-        let (mut parcels, mut next) = (Vec::new(), offset_of(position));
+        let mut contributions = Vec::new();
+        let mut next = offset_of(position);
         while next < window_start(aggregators.len()) {
             let turn = ((next - window_start(0)) / width) as usize;
             let end = transfer.view.first_from(window_start(turn + 1), position..transfer.end());
-            parcels.push(Parcel::new(transfer, position..end, aggregators[turn], window_start(turn)));
+            contributions.push(Contribution::new(
+                transfer,
+                position..end,
+                aggregators[turn],
+                window_start(turn),
+            ));
             (position, next) = (end, offset_of(end));
         }
         let mut notices = vec![[0, next]; team.size as usize];
-        parcels
-            .iter()
-            .for_each(|parcel| notices[parcel.aggregator as usize][0] = parcel.description.len() as u64);
+        contributions.iter().for_each(|contribution| {
+            notices[contribution.aggregator as usize][0] = contribution.description.len() as u64
+        });
         let (out, into) = (span_of(notices.as_flattened()), Span::zeroed(16 * team.size as usize));
         team.alltoall(Some(&Blocks::Even(out, 16)), &Blocks::Even(into.clone(), 16)).await;
         let notices = rows_of::<2>(&into);
 
         let window =
             Window { storage: &transfer.storage, start: window_start(turn.unwrap_or(0)), memory: &memory };
-        result = result.and(exchange(team, transfer.direction, &parcels, &notices, window).await);
+        result = result.and(exchange(team, transfer.direction, &contributions, &notices, window).await);
         first = notices.iter().map(|[_, next]| *next).min().unwrap_or(NOTHING_LEFT);
     }
     result
 }
 
+/// An aggregator's part of the file in one round, and its copy of it.
 struct Window<'a> {
     storage: &'a Storage,
     start: u64,
     memory: &'a Span,
 }
 
-/// Each notice begins with the length of that rank's description for this one.
+/// Runs one round. Each notice begins with the length of that rank's description for this one.
 async fn exchange(
     team: Team<'_>,
     direction: Direction,
-    parcels: &[Parcel],
+    contributions: &[Contribution],
     notices: &[[u64; 2]],
     window: Window<'_>,
 ) -> Result<()> {
-    let own = parcels.iter().find(|parcel| parcel.aggregator == team.rank);
-    let others = || parcels.iter().filter(|parcel| parcel.aggregator != team.rank);
+    let own = contributions.iter().find(|contribution| contribution.aggregator == team.rank);
+    let others = || contributions.iter().filter(|contribution| contribution.aggregator != team.rank);
     let clients = notices.iter().zip(0..).filter(|([len, _], rank)| *len > 0 && *rank != team.rank);
     let clients: Vec<_> = clients.map(|([len, _], rank)| (rank, Span::zeroed(*len as usize))).collect();
 
     // Between two ranks the description comes before the data, whichever way that goes.
     let mut sends: Vec<_> =
-        others().map(|parcel| team.send(parcel.aggregator, &parcel.description)).collect();
+        others().map(|contribution| team.send(contribution.aggregator, &contribution.description)).collect();
     let descriptions: Vec<_> = clients.iter().map(|(rank, into)| team.receive(*rank, into.clone())).collect();
     let mut receives = Vec::new();
-    for Parcel { aggregator, data, .. } in others() {
+    for Contribution { aggregator, data, .. } in others() {
         match direction {
             Direction::Read => receives.push(team.receive(*aggregator, data.clone())),
             Direction::Write => sends.push(team.send(*aggregator, data)),
@@ -156,7 +168,7 @@ async fn exchange(
         description.await;
     }
     let described = clients.iter().map(|(_, description)| description).chain(own.map(|own| &own.description));
-    let layouts: Vec<_> = described.map(Parcel::runs).collect();
+    let layouts: Vec<_> = described.map(Contribution::runs).collect();
     let places = layouts.iter().map(|runs| window.memory.picked(runs)).collect::<Result<Vec<_>>>()?;
     let theirs = clients.iter().map(|(rank, _)| *rank).zip(&places);
     let own = own.zip(places.last());
@@ -165,10 +177,14 @@ async fn exchange(
     if direction == Direction::Read {
         result = window.read(covered(&layouts));
         sends.extend(theirs.map(|(rank, place)| team.send(rank, place)));
-        own.inspect(|(own, place)| copy(place, &own.data));
+        if let Some((own, place)) = own {
+            copy(place, &own.data);
+        }
     } else {
         receives.extend(theirs.map(|(rank, place)| team.receive(rank, place.clone())));
-        own.inspect(|(own, place)| copy(&own.data, place));
+        if let Some((own, place)) = own {
+            copy(&own.data, place);
+        }
     }
     for receive in receives {
         receive.await;
@@ -180,7 +196,7 @@ async fn exchange(
     if direction == Direction::Write { window.write(covered(&layouts)) } else { result }
 }
 
-/// With one side in one piece, the other's blocks are copied only once.
+/// Copies between two layouts. With one side in one piece, the other's blocks are copied only once.
 fn copy(from: &Span, to: &Span) {
     if from.is_lendable() {
         from.lend(|bytes| to.write(0, bytes));
@@ -203,10 +219,14 @@ impl Window<'_> {
     }
 
     fn read(&self, stretches: Vec<Range<usize>>) -> Result<()> {
-        let Some((first, last)) = stretches.first().zip(stretches.last()) else { return Ok(()) };
-        let read = self.memory.slice(first.start..last.end).lend_mut(|into| {
-            let found = self.storage.read(self.start + first.start as u64, into);
-            // Whatever is missing, no rank gets what the memory held before.
+        // A failure must not end the loop, or a rank would be sent what the memory held before.
+        let reads = joined(stretches, WIDEST_GAP as usize).into_iter().map(|part| self.read_part(part));
+        Vec::from_iter(reads).into_iter().collect()
+    }
+
+    fn read_part(&self, part: Range<usize>) -> Result<()> {
+        let read = self.memory.slice(part.clone()).lend_mut(|into| {
+            let found = self.storage.read(self.start + part.start as u64, into);
             into[*found.as_ref().unwrap_or(&0)..].fill(0);
             found.map(|_| into.len())
         });

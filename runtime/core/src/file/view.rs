@@ -7,9 +7,10 @@ use super::Representation;
 use crate::datatype::{Datatype, Run};
 use crate::{Result, ensure, error};
 
+/// The part of a file that one rank sees.
 pub struct View {
     pub displacement: u64,
-    /// As the user gave them; `None` in a file's first view, where both are `MPI_BYTE`.
+    /// The etype and the filetype as the user gave them; `None` in a file's first view, where both are `MPI_BYTE`.
     pub types: Option<[Rc<Datatype>; 2]>,
     pub representation: Representation,
     /// The bytes of one etype in the file.
@@ -80,7 +81,7 @@ impl View {
         self.tile.size() == 0
     }
 
-    /// The position of `len` bytes that begin `etypes` into the view, if a file can reach that far.
+    /// Returns the position of `len` bytes that begin `etypes` into the view, if a file can reach that far.
     pub(super) fn locate(&self, etypes: u64, len: usize) -> Result<usize> {
         let reachable = || {
             let start = (etypes as usize).checked_mul(self.unit)?;
@@ -130,7 +131,7 @@ impl View {
         offset
     }
 
-    /// The first of the positions that lies at `offset` or beyond, or their end.
+    /// Returns the first of the positions that lies at `offset` or beyond, or their end.
     pub(super) fn first_from(&self, offset: u64, mut positions: Range<usize>) -> usize {
         while !positions.is_empty() {
             let middle = positions.start + positions.len() / 2;
@@ -143,13 +144,13 @@ impl View {
         positions.start
     }
 
-    /// The number of etypes that begin within a file of `size` bytes.
+    /// Counts the etypes that begin within a file of `size` bytes.
     pub(super) fn etypes_within(&self, size: u64) -> u64 {
         let tiles = size.saturating_sub(self.displacement) as usize / self.tile.extent().max(1) as usize + 1;
         self.first_from(size, 0..tiles.saturating_mul(self.tile.size())).div_ceil(self.unit) as u64
     }
 
-    /// The offsets that enclose the positions, of which there are some. `None` if the view comes back to a byte.
+    /// Returns the offsets that enclose the positions, of which there are some, unless the view comes back to a byte.
     pub(super) fn reach(&self, positions: Range<usize>) -> Option<Range<u64>> {
         let last = positions.end - 1;
         let within_one = positions.start / self.tile.size() == last / self.tile.size();
@@ -158,7 +159,7 @@ impl View {
         ascends.then(|| self.offset_of(positions.start)..self.offset_of(last) + 1)
     }
 
-    /// The mean length of the stretches of adjacent bytes.
+    /// Returns the mean length of the stretches of adjacent bytes.
     pub(super) fn grain(&self) -> usize {
         match self.tile.contiguous_offset(2) {
             Some(_) => usize::MAX,

@@ -1,19 +1,10 @@
 //! Generalized requests, whose operations the user carries out.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{Activity, RequestId};
+use crate::activity::Generalized;
 use crate::{Completion, Engine, Result, error};
-
-pub struct Generalized {
-    pub(super) query: Box<dyn Fn() -> Completion>,
-    pub(super) free: Box<dyn Fn() -> Result<()>>,
-    pub(super) cancel: Box<dyn Fn(bool) -> Result<()>>,
-    pub(super) complete: Cell<bool>,
-    /// The user has freed the request and has yet to complete it.
-    pub(super) abandoned: Cell<bool>,
-}
 
 impl Engine {
     pub fn start_generalized(
@@ -22,8 +13,8 @@ impl Engine {
         free: Box<dyn Fn() -> Result<()>>,
         cancel: Box<dyn Fn(bool) -> Result<()>>,
     ) -> RequestId {
-        let operation =
-            Generalized { query, free, cancel, complete: Cell::new(false), abandoned: Cell::new(false) };
+        let (is_complete, completed, is_abandoned) = Default::default();
+        let operation = Generalized { query, free, cancel, is_complete, completed, is_abandoned };
         self.request(None, Activity::Generalized(Rc::new(operation)))
     }
 
@@ -36,8 +27,8 @@ impl Engine {
 
     pub fn complete_generalized(self: &Rc<Self>, id: RequestId) -> Result<()> {
         let operation = self.generalized(id)?;
-        operation.complete.set(true);
-        self.note_event();
-        if operation.abandoned.get() { self.free_request(id) } else { Ok(()) }
+        operation.is_complete.set(true);
+        self.notify(&operation.completed);
+        if operation.is_abandoned.get() { self.free_request(id) } else { Ok(()) }
     }
 }

@@ -1,23 +1,25 @@
 //! Requests. They live in the engine by value, so starting a short operation allocates nothing.
 
-mod buffered;
 mod generalized;
 mod partitioned;
 
+use std::any::Any;
+use std::future::poll_fn;
 use std::rc::Rc;
+use std::task::{Poll, Waker};
 
-use crate::comm::Comm;
-use crate::engine::{TaskResult, until};
-use crate::messaging::Outcome;
-use crate::{Completion, Engine, Result, Status, ensure, error};
-pub use buffered::{Attachment, SendBuffer};
-pub use generalized::Generalized;
-pub use partitioned::Partitions;
+use weft_protocol::{Outcome, is_noop};
+
+pub use crate::activity::Activity;
+use crate::activity::{Extras, Request};
+pub use crate::send_buffer::{Attachment, SendBuffer};
+use crate::{Completion, Engine, Error, Result, Status, ensure, error};
 
 /// A request's place in the engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RequestId(pub u32);
 
+/// How far a request is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
     Inactive,
@@ -25,57 +27,29 @@ pub enum Progress {
     Complete,
 }
 
-/// What a request is doing now.
-#[derive(Clone)]
-pub enum Activity {
-    Inactive,
-    Sent,
-    FromNobody,
-    Transfer(u32),
-    Task(TaskResult),
-    Generalized(Rc<Generalized>),
-}
-
-impl Activity {
-    #[inline(always)]
-    pub(crate) fn of_send(transfer: Option<u32>) -> Activity {
-        transfer.map_or(Activity::Sent, Activity::Transfer)
-    }
-}
-
-/// What few requests have.
-#[derive(Default)]
-struct Extras {
-    restart: Option<Rc<dyn Fn() -> Result<Activity>>>,
-    partitions: Option<Rc<Partitions>>,
-    /// They run whenever the user is about to learn of a completion, so perhaps twice for one.
-    epilogues: Vec<Rc<dyn Fn()>>,
-    prologues: Vec<Rc<dyn Fn()>>,
-}
-
-pub(crate) struct Request {
-    comm: Option<Rc<Comm>>,
-    activity: Activity,
-    extras: Option<Box<Extras>>,
-}
-
 impl Engine {
+    /// Makes a request, whose errors are raised on `owner`.
     #[inline(always)]
-    pub fn request(&self, comm: Option<Rc<Comm>>, activity: Activity) -> RequestId {
-        RequestId(self.requests.borrow_mut().insert(Request { comm, activity, extras: None }))
+    pub fn request(&self, owner: Option<Rc<dyn Any>>, activity: Activity) -> RequestId {
+        RequestId(self.requests.borrow_mut().insert(Request { owner, activity, extras: None }))
     }
 
-    pub fn persistent(&self, comm: Rc<Comm>, restart: impl Fn() -> Result<Activity> + 'static) -> RequestId {
-        let id = self.request(Some(comm), Activity::Inactive);
-        self.with_extras(id, |extras| extras.restart = Some(Rc::new(restart)));
-        id
+    /// Makes a request that completes when the messages that are in `buffer` now have left.
+    pub fn start_flush(&self, buffer: &SendBuffer) -> RequestId {
+        let flushed = buffer.flushed();
+        let activity = self.task(async move {
+            flushed.await;
+            Completion::EMPTY
+        });
+        self.request(None, activity)
     }
 
+    /// Starts an operation in the background.
     pub(crate) fn task(&self, future: impl Future<Output = Completion> + 'static) -> Activity {
         Activity::Task(self.spawn(future))
     }
 
-    fn with_extras<T>(&self, id: RequestId, work: impl FnOnce(&mut Extras) -> T) -> T {
+    pub(crate) fn with_extras<T>(&self, id: RequestId, work: impl FnOnce(&mut Extras) -> T) -> T {
         work(self.requests.borrow_mut()[id.0].extras.get_or_insert_default())
     }
 
@@ -94,8 +68,9 @@ impl Engine {
         self.requests.borrow().get(id.0).is_some()
     }
 
-    pub fn comm_of(&self, id: RequestId) -> Option<Rc<Comm>> {
-        self.requests.borrow().get(id.0)?.comm.clone()
+    /// Has `error` raised on the request's owner.
+    fn blame(&self, id: RequestId, error: Error) -> Error {
+        error.on(self.requests.borrow().get(id.0).and_then(|request| request.owner.clone()))
     }
 
     #[inline(always)]
@@ -104,10 +79,49 @@ impl Engine {
             None | Some(Activity::Inactive) => return Progress::Inactive,
             Some(Activity::Sent | Activity::FromNobody) => true,
             Some(Activity::Transfer(transfer)) => self.messaging.borrow().outcome(*transfer).is_some(),
-            Some(Activity::Task(result)) => result.borrow().is_some(),
-            Some(Activity::Generalized(operation)) => operation.complete.get(),
+            Some(Activity::Task(result)) => result.is_done(),
+            Some(Activity::Generalized(operation)) => operation.is_complete.get(),
         };
         if complete { Progress::Complete } else { Progress::Pending }
+    }
+
+    /// Has `waker` woken when a request completes, if it is pending.
+    fn subscribe(&self, id: RequestId, waker: &Waker) {
+        if self.progress_of(id) != Progress::Pending {
+            return;
+        }
+        match &self.requests.borrow()[id.0].activity {
+            Activity::Transfer(transfer) => self.messaging.borrow_mut().subscribe(*transfer, waker),
+            Activity::Task(result) => result.ended.subscribe(waker),
+            Activity::Generalized(operation) => operation.completed.subscribe(waker),
+            Activity::Inactive | Activity::Sent | Activity::FromNobody => {}
+        }
+    }
+
+    /// Has `waker` woken when any of these requests completes.
+    pub fn subscribe_all(&self, requests: impl Iterator<Item = RequestId>, waker: &Waker) {
+        if !is_noop(waker) {
+            requests.for_each(|id| self.subscribe(id, waker));
+        }
+    }
+
+    /// Returns whether a request is no longer pending. Otherwise `waker` is woken when that changes.
+    #[inline(always)]
+    fn is_settled(&self, id: RequestId, waker: &Waker) -> bool {
+        let is_pending = self.progress_of(id) == Progress::Pending;
+        if is_pending && !is_noop(waker) {
+            self.subscribe(id, waker);
+        }
+        !is_pending
+    }
+
+    /// Waits until a request is no longer pending.
+    #[inline(always)]
+    pub fn wait_for_request(&self, id: RequestId) {
+        self.wait_for(
+            #[inline(always)]
+            |waker| self.is_settled(id, waker).then_some(()),
+        );
     }
 
     fn completion_of(&self, activity: &Activity) -> Completion {
@@ -117,12 +131,12 @@ impl Engine {
             Activity::Transfer(id) => {
                 self.messaging.borrow().outcome(*id).map_or(Completion::EMPTY, |it| it.completion())
             }
-            Activity::Task(result) => result.borrow().clone().unwrap_or(Completion::EMPTY),
+            Activity::Task(result) => result.completion().unwrap_or(Completion::EMPTY),
             Activity::Generalized(operation) => (operation.query)(),
         }
     }
 
-    /// The completion of a request that is not pending, which stays as it is.
+    /// Returns the completion of a request that is not pending, and leaves the request as it is.
     pub fn peek(&self, id: RequestId) -> Completion {
         let activity =
             self.requests.borrow().get(id.0).map_or(Activity::Inactive, |request| request.activity.clone());
@@ -130,7 +144,7 @@ impl Engine {
         if self.progress_of(id) == Progress::Complete {
             self.epilogues_of(id).iter().for_each(|epilogue| epilogue());
         }
-        Completion { status, error: error.map(|error| error.on(self.comm_of(id).as_ref())) }
+        Completion { status, error: error.map(|error| self.blame(id, error)) }
     }
 
     fn epilogues_of(&self, id: RequestId) -> Vec<Rc<dyn Fn()>> {
@@ -143,10 +157,10 @@ impl Engine {
         let mut requests = self.requests.borrow_mut();
         let completion = match requests.get(id.0) {
             Some(Request { extras: None, activity: Activity::Sent, .. }) => Completion::EMPTY,
-            Some(Request { extras: None, activity: Activity::Transfer(transfer), comm }) => {
+            Some(Request { extras: None, activity: Activity::Transfer(transfer), owner }) => {
                 let Completion { status, error } =
-                    self.collect(*transfer).map_or(Completion::EMPTY, Outcome::completion);
-                Completion { status, error: error.map(|error| error.on(comm.as_ref())) }
+                    self.collect(*transfer, Waker::noop()).map_or(Completion::EMPTY, Outcome::completion);
+                Completion { status, error: error.map(|error| error.on(owner.clone())) }
             }
             _ => {
                 drop(requests);
@@ -173,7 +187,7 @@ impl Engine {
         }
         let activity = std::mem::replace(&mut self.requests.borrow_mut()[id.0].activity, Activity::Inactive);
         let Completion { status, error } = self.completion_of(&activity);
-        let error = error.or(self.let_go(activity).err()).map(|error| error.on(self.comm_of(id).as_ref()));
+        let error = error.or(self.let_go(activity).err()).map(|error| self.blame(id, error));
         let completion = Completion { status, error };
         let (epilogues, persists) =
             self.with_extras(id, |extras| (extras.epilogues.clone(), extras.restart.is_some()));
@@ -184,6 +198,7 @@ impl Engine {
         (completion, !persists)
     }
 
+    /// Starts a persistent request.
     pub fn start(&self, id: RequestId) -> Result<()> {
         let restarted = || {
             ensure!(
@@ -191,30 +206,31 @@ impl Engine {
                 Request,
                 "the request is active; complete it first"
             );
-            self.comm_of(id).map_or(Ok(()), |comm| comm.require_unrevoked())?;
             let (restart, prologues) =
                 self.with_extras(id, |extras| (extras.restart.clone(), extras.prologues.clone()));
             prologues.iter().for_each(|prologue| prologue());
             restart.ok_or_else(|| error!(Request, "the request is not persistent"))?()
         };
-        let activity = restarted().map_err(|error| error.on(self.comm_of(id).as_ref()))?;
+        let activity = restarted().map_err(|error| self.blame(id, error))?;
         self.requests.borrow_mut()[id.0].activity = activity;
         Ok(())
     }
 
-    /// An operation that is under way goes on.
+    /// Frees a request. An operation that is under way goes on.
     pub fn free_request(self: &Rc<Self>, id: RequestId) -> Result<()> {
         if let Ok(operation) = self.generalized(id)
-            && !operation.complete.get()
+            && !operation.is_complete.get()
         {
-            operation.abandoned.set(true);
+            operation.is_abandoned.set(true);
             return Ok(());
         }
         if self.progress_of(id) != Progress::Inactive && !self.epilogues_of(id).is_empty() {
             // Staged buffers must outlive the operation, and still be delivered.
             let engine = self.clone();
             self.spawn(async move {
-                until(|| engine.progress_of(id) != Progress::Pending).await;
+                let is_settled = |waker: &Waker| engine.is_settled(id, waker);
+                poll_fn(|context| if is_settled(context.waker()) { Poll::Ready(()) } else { Poll::Pending })
+                    .await;
                 let (completion, is_gone) = engine.finish(id);
                 if !is_gone {
                     let _gone = engine.requests.borrow_mut().remove(id.0);
@@ -231,13 +247,12 @@ impl Engine {
         let activity = self.requests.borrow()[id.0].activity.clone();
         match activity {
             Activity::Transfer(transfer) => self.messaging.borrow_mut().cancel(transfer),
-            Activity::Generalized(operation) => (operation.cancel)(operation.complete.get())?,
+            Activity::Generalized(operation) => (operation.cancel)(operation.is_complete.get())?,
             Activity::Inactive => {
-                return Err(error!(Request, "the request is not active").on(self.comm_of(id).as_ref()));
+                return Err(self.blame(id, error!(Request, "the request is not active")));
             }
-            Activity::Task(result) if result.borrow().is_none() => {
-                return Err(error!(Request, "only a single send or receive can be cancelled")
-                    .on(self.comm_of(id).as_ref()));
+            Activity::Task(result) if !result.is_done() => {
+                return Err(self.blame(id, error!(Request, "only a single send or receive can be cancelled")));
             }
             _ => {}
         }

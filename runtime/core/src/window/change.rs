@@ -4,22 +4,23 @@ use std::ops::Range;
 
 use crate::Span;
 use crate::datatype::{Number, Operand};
-use crate::memory::Atomic;
 use crate::op::{Builtin, Kernel, find_kernel};
+use weft_datatype::Atomic;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
     Op(Builtin),
-    /// Its operand is the new value followed by the expected one.
+    /// Compare and swap. The operand is the new value followed by the expected one.
     SwapIfEqual,
 }
 
+/// An operation together with the elements that it works on.
 #[derive(Clone, Copy)]
 pub struct Change {
     pub verb: Verb,
-    /// `None` where the elements are of several kinds, or of one that has no arithmetic.
+    /// The kind of element, unless there are several kinds or one that has no arithmetic.
     pub element: Option<Operand>,
-    /// It takes the operand and the target.
+    /// The kernel, which takes the operand and the target.
     pub apply: Kernel,
 }
 
@@ -34,7 +35,7 @@ impl Change {
         apply: |operand, _, target| target.copy_from_slice(operand),
     };
 
-    /// `None` if the verb is not defined for such elements.
+    /// Returns `None` if the verb is not defined for such elements.
     #[inline(always)]
     pub fn new(verb: Verb, element: Option<Operand>) -> Option<Change> {
         let apply = match (verb, element) {
@@ -59,7 +60,7 @@ impl Change {
         self.verb != Change::KEEP.verb
     }
 
-    /// The bytes of operand that go with `len` bytes of target.
+    /// Returns the bytes of operand that go with `len` bytes of target.
     #[inline(always)]
     pub fn operand_len(&self, len: usize) -> usize {
         match self.verb {
@@ -69,12 +70,12 @@ impl Change {
         }
     }
 
-    /// The part of `operand` that goes with these bytes of target.
+    /// Returns the part of `operand` that goes with these bytes of target.
     pub fn operand_of(&self, operand: &Span, bytes: &Range<usize>) -> Span {
         operand.slice(self.operand_len(bytes.start)..self.operand_len(bytes.end))
     }
 
-    /// Data may be cut at multiples of this.
+    /// Returns the length at whose multiples data may be cut.
     pub fn unit(&self) -> usize {
         self.element.map_or(size_of::<u64>(), Operand::size)
     }
@@ -86,7 +87,7 @@ impl Change {
             && matches!(self.element, Some(Operand::Integer(number)) if number.size() == len)
     }
 
-    /// What becomes of the low `len` bytes of a word.
+    /// Returns what becomes of the low `len` bytes of a word.
     #[inline(always)]
     pub fn of_word(&self, given: &Given, old: u64, len: usize) -> u64 {
         let mut bytes = old.to_le_bytes();
@@ -94,7 +95,7 @@ impl Change {
         u64::from_le_bytes(bytes)
     }
 
-    /// Returns the old value.
+    /// Applies the change atomically, and returns the old value.
     #[inline(always)]
     pub fn update(&self, given: &Given, target: Atomic, len: usize) -> u64 {
         if self.adds(len) {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
+use std::task::Waker;
 
 use super::host::EPOCH_LOCK;
 use super::{Window, tags};
@@ -10,10 +11,11 @@ use crate::comm::Mode;
 use crate::request::Activity;
 use crate::{Group, Rank, Result, Span, ensure, error};
 
+/// The kind of access epoch that is open.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Access {
     None,
-    /// After a fence, which begins an epoch only if an operation follows.
+    /// A fence has passed, which begins an epoch only if an operation follows.
     Fenced,
     InFence,
     Started,
@@ -28,7 +30,7 @@ enum Grant {
     None,
     /// A thread is waiting for its lock.
     Requested,
-    /// Its post, or the program's promise that no lock conflicts.
+    /// The target has posted, or the program has promised that no lock conflicts.
     Assured,
     Shared,
     Exclusive,
@@ -100,7 +102,7 @@ impl Window {
         self.epochs.require_no_exposure()
     }
 
-    /// Comes before each operation.
+    /// Checks that an epoch allows an operation on `rank`.
     #[inline(always)]
     pub(super) fn admit(&self, rank: u32) -> Result<()> {
         if self.epochs.is_open_to(rank) { Ok(()) } else { self.admit_first(rank) }
@@ -135,12 +137,18 @@ impl Window {
     fn settle(&self, rank: u32) {
         self.data.settle(rank);
         let counters = self.counters.borrow().clone();
-        counters.inspect(|counters| counters.settle(rank));
+        if let Some(counters) = counters {
+            counters.settle(rank);
+        }
     }
 
     /// Completes every operation so far, whatever the epoch.
     pub fn settle_all(&self) {
-        (0..self.comm().size()).for_each(|rank| self.settle(rank));
+        self.data.settle_all();
+        let counters = self.counters.borrow().clone();
+        if let Some(counters) = counters {
+            counters.settle_all();
+        }
     }
 
     /// Orders this process's loads and stores with what follows.
@@ -153,10 +161,10 @@ impl Window {
     #[inline(always)]
     pub fn sync(&self) {
         fence(SeqCst);
-        self.comm().engine.breathe();
+        self.comm().engine.progress_periodically();
     }
 
-    /// With `is_last`, no epoch follows.
+    /// Ends and begins an epoch on all ranks. With `is_last`, no epoch follows.
     pub fn fence(&self, is_last: bool) -> Result<()> {
         if self.epochs.access.get() != Access::InFence {
             self.epochs.require_no_access()?;
@@ -175,7 +183,8 @@ impl Window {
 
     pub fn post(&self, origins: &Group) -> Result<()> {
         self.epochs.require_no_exposure()?;
-        let (comm, mut completions) = (self.comm(), Vec::new());
+        let comm = self.comm();
+        let mut completions = Vec::new();
         for origin in self.ranks_of(origins)?.into_iter().map(Rank::Of) {
             if let Activity::Transfer(receive) =
                 comm.start_receive(Span::EMPTY, origin, Some(tags::COMPLETED))
@@ -192,7 +201,7 @@ impl Window {
         Ok(())
     }
 
-    /// It waits for the targets' posts.
+    /// Begins an access epoch, and waits for the targets' posts.
     pub fn start(&self, targets: &Group) -> Result<()> {
         self.epochs.require_no_access()?;
         let targets = self.ranks_of(targets)?;
@@ -216,22 +225,22 @@ impl Window {
         self.data.report_refusals()
     }
 
-    /// Ends the exposure epoch if every origin has completed.
-    fn end_exposure(&self) -> Option<Result<()>> {
+    /// Ends the exposure epoch if every origin has completed. Otherwise `waker` is woken when the next one has.
+    fn end_exposure(&self, waker: &Waker) -> Option<Result<()>> {
         let mut posted = self.epochs.posted.borrow_mut();
         let Some(completions) = posted.as_mut() else {
             return Some(Err(error!(RmaSync, "MPI_Win_post has not been called")));
         };
-        while completions.pop_if(|receive| self.comm().engine.collect(*receive).is_some()).is_some() {}
+        while completions.pop_if(|receive| self.comm().engine.collect(*receive, waker).is_some()).is_some() {}
         posted.take_if(|completions| completions.is_empty()).map(|_| Ok(()))
     }
 
     pub fn wait(&self) -> Result<()> {
-        self.comm().engine.wait_until(|| self.end_exposure())
+        self.comm().engine.wait_for(|waker| self.end_exposure(waker))
     }
 
     pub fn test(&self) -> Result<bool> {
-        Ok(self.comm().engine.look(|| self.end_exposure()).transpose()?.is_some())
+        Ok(self.comm().engine.look(|| self.end_exposure(Waker::noop())).transpose()?.is_some())
     }
 
     fn take_lock(&self, rank: u32, wanted: Grant) {
@@ -244,7 +253,7 @@ impl Window {
         grant.set(wanted);
     }
 
-    /// The release may take until the rank is settled again.
+    /// Releases a lock. That may take until the rank is settled again.
     fn give_up_lock(&self, rank: u32) {
         let is_ordered = self.data.is_ordered(rank) && self.data.member(rank).neighbour.is_none();
         if !is_ordered {
@@ -255,7 +264,7 @@ impl Window {
         }
     }
 
-    /// With `is_assured` the program promises that no other lock conflicts.
+    /// Locks one target. With `is_assured` the program promises that no other lock conflicts.
     pub fn lock(&self, rank: Rank, is_exclusive: bool, is_assured: bool) -> Result<()> {
         let Some(rank) = self.check_rank(rank)? else { return Ok(()) };
         let held = match self.epochs.access.get() {
@@ -289,7 +298,7 @@ impl Window {
     pub fn lock_all(&self, is_assured: bool) -> Result<()> {
         self.epochs.require_no_access()?;
         self.epochs.access.set(Access::LockedAll);
-        // In one order everywhere. Locks taken on first use could each wait behind a writer that waits for the other.
+        // Every rank locks in one order. Locks taken on first use could each wait behind a writer that waits for the other.
         for rank in 0..self.comm().size() {
             self.take_lock(rank, if is_assured { Grant::Assured } else { Grant::Shared });
         }

@@ -1,5 +1,5 @@
 //! The memory that a window's ranks on one host share: a header for each, then any data that MPI allocated, or else
-//! their trays.
+//! their bounce buffers.
 //!
 //! Accumulates exclude each other in two ways. A long one takes the target's [`COMBINING`] flag and uses plain loads
 //! and stores. One that fits a processor atomic takes nothing: it names its target in its own [`UPDATING`] word and
@@ -20,15 +20,15 @@ pub const BY_WORDS: usize = 32;
 /// A message can change only the words below this.
 pub const COUNTERS: usize = 128;
 const COMBINING: usize = 128;
-pub const BELL: usize = 192;
+pub const DOORBELL: usize = 192;
 const UPDATING: usize = 256;
-pub const OFFER: usize = 320;
+pub const BOUNCE_STATE: usize = 320;
 pub const DIRECTORY: usize = 384;
 pub const HEADER: usize = 512;
 
 const SPINS: u32 = 256;
 
-/// Its ranks are numbered as "neighbours".
+/// One host's part of a window. Its ranks are numbered from zero, as neighbours.
 pub struct Host {
     pub me: usize,
     pub neighbours: usize,
@@ -60,7 +60,7 @@ impl Host {
         result
     }
 
-    /// `work` waits for nothing.
+    /// Runs `work` while no other accumulate changes the target. `work` must wait for nothing.
     pub fn exclusively<T>(&self, target: usize, work: impl FnOnce() -> T) -> T {
         let combining = self.word(target, COMBINING);
         spin_until(|| combining.load(Relaxed) == 0 && combining.swap(1, SeqCst) == 0);

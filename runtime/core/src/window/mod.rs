@@ -3,7 +3,7 @@
 //! No operation, lock or flush needs its target's program to call MPI, so any of them may wait for its own completion.
 
 mod area;
-mod batch;
+mod bounce_buffer;
 mod change;
 mod epochs;
 #[cfg(feature = "fuzz")]
@@ -14,7 +14,6 @@ mod notify;
 mod operations;
 mod place;
 mod service;
-mod tray;
 mod wire;
 
 use std::cell::{Cell, RefCell};
@@ -28,16 +27,15 @@ pub use area::Memory;
 use area::{Area, Reach};
 use epochs::Epochs;
 pub use operations::Target;
-pub(crate) use service::Service;
-pub(crate) use wire::Answer;
 
-/// Of the messages on a window's own communicator.
+/// The tags of the messages on a window's own communicator.
 mod tags {
     pub const INVITATION: i32 = 0;
     pub const POSTED: i32 = 1;
     pub const COMPLETED: i32 = 2;
 }
 
+/// The call that made a window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flavor {
     Create,
@@ -53,19 +51,20 @@ pub struct Part {
     pub unit: isize,
 }
 
+/// An `MPI_Win`.
 pub struct Window {
     pub handle: HandleIndex,
     pub errhandler: RefCell<Rc<Errhandler>>,
     pub name: RefCell<Vec<u8>>,
     pub attributes: Attributes,
     pub flavor: Flavor,
-    /// Of this rank's memory. C reads it through a pointer.
+    /// The size of this rank's memory. C reads it through a pointer.
     pub size: Rc<i64>,
     hints: Info,
     data: Area,
     counters: RefCell<Option<Rc<Area>>>,
     epochs: Epochs,
-    /// An operation may have stored to mapped memory since the last fence.
+    /// Whether an operation may have stored to mapped memory since the last fence.
     has_stored: Cell<bool>,
 }
 
@@ -91,7 +90,7 @@ const HINTS: [Hint; 7] = {
 };
 
 impl Window {
-    /// Collective.
+    /// Makes a window. The call is collective.
     pub fn new(
         comm: &Rc<Comm>,
         memory: Memory,
@@ -137,17 +136,17 @@ impl Window {
         Ok(Rc::new(window))
     }
 
-    /// Collective. If it fails, the window is as it was.
-    /// Says whether it needed the helper to the last. An attribute's callback may change that.
+    /// Frees the window, collectively. If that fails, the window is as it was.
+    /// Returns whether it needed the progress thread to the last, which an attribute's callback may change.
     pub fn free(&self) -> Result<bool> {
         self.require_no_epoch()?;
         self.attributes.delete_all(&self.handle)?;
-        let needed_helper = self.needs_helper();
+        let needed_progress_thread = self.needs_progress_thread();
         self.data.free();
         if self.counters.borrow().is_some() {
             self.free_counters()?;
         }
-        Ok(needed_helper)
+        Ok(needed_progress_thread)
     }
 
     #[inline(always)]
@@ -159,16 +158,17 @@ impl Window {
         self.comm().group.clone()
     }
 
-    /// Whether peers' requests must be answered while the program computes. See [`crate::Engine::serve`].
-    pub fn needs_helper(&self) -> bool {
-        self.data.needs_helper.get()
-            || self.counters.borrow().as_ref().is_some_and(|counters| counters.needs_helper.get())
+    /// Whether peers' requests must be answered while the program computes.
+    pub fn needs_progress_thread(&self) -> bool {
+        self.data.needs_progress_thread.get()
+            || self.counters.borrow().as_ref().is_some_and(|counters| counters.needs_progress_thread.get())
     }
 
-    /// `None` for the null process.
+    /// Checks a target's rank. Returns `None` for the null process.
     #[inline(always)]
     fn check_rank(&self, rank: Rank) -> Result<Option<u32>> {
-        let (Rank::Of(rank), size) = (rank, self.data.members.len()) else { return Ok(None) };
+        let Rank::Of(rank) = rank else { return Ok(None) };
+        let size = self.data.members.len();
         ensure!((rank as usize) < size, Rank, "the rank is {rank}; the window's are 0 to {}", size - 1);
         Ok(Some(rank))
     }
@@ -178,7 +178,8 @@ impl Window {
         Part { address: mine.base, size: mine.size, unit: mine.unit }
     }
 
-    /// It is empty if this process cannot load and store it. The null process stands for the first that is not.
+    /// Returns a rank's memory, which is empty if this process cannot load and store it. The null process stands for the
+    /// first rank that has any.
     pub fn shared_part(&self, rank: Rank) -> Result<Part> {
         ensure!(
             self.flavor != Flavor::Dynamic,
@@ -218,8 +219,8 @@ impl Window {
     }
 
     pub fn hints_in_use(&self) -> Rc<Info> {
-        let (used, key) = (self.hints.duplicate(), b"mpi_memory_alloc_kinds");
-        self.comm().hints_in_use().get(key).inspect(|kinds| used.set(key, kinds));
+        let used = self.hints.duplicate();
+        used.set(b"mpi_memory_alloc_kinds", self.comm().engine.memory_kinds.get().as_bytes());
         used
     }
 }

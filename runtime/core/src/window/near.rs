@@ -9,7 +9,7 @@ use super::{Flavor, Window};
 use crate::Span;
 
 impl Window {
-    /// The target's memory, and where `len` bytes at the displacement lie in it.
+    /// Returns the target's memory, and where `len` bytes at the displacement lie in it.
     #[inline(always)]
     fn near(&self, rank: u32, displacement: isize, len: usize) -> Option<(&Span, usize)> {
         let member = self.data.members.get(rank as usize).filter(|_| self.epochs.is_open_to(rank))?;
@@ -31,10 +31,11 @@ impl Window {
         origin.copy_block(0, memory, offset, origin.len())
     }
 
-    /// Both buffers are one integer.
+    /// Fetches and adds. Both buffers are one integer.
     #[inline(always)]
     pub fn add_near(&self, rank: u32, displacement: isize, amount: &Span, result: &Span) -> Option<()> {
-        let ((memory, offset), mut bytes) = (self.near(rank, displacement, amount.len())?, [0; 8]);
+        let (memory, offset) = self.near(rank, displacement, amount.len())?;
+        let mut bytes = [0; 8];
         amount.read(0, bytes.get_mut(..amount.len())?);
         let old = self.data.add_by_processor(
             rank,
@@ -50,7 +51,7 @@ impl Window {
         let is_settled = self.data.members.get(rank as usize)?.batches.is_idle()
             && !self.data.refused.get()
             && self.counters.borrow().is_none();
-        if !(is_settled && self.epochs.is_locked(rank) && self.comm().engine.hold_breath()) {
+        if !(is_settled && self.epochs.is_locked(rank) && self.comm().engine.may_skip_progress()) {
             return None;
         }
         // Only stores can linger. On a shared window, a flush also completes the program's own.

@@ -8,13 +8,12 @@ use super::area::{Area, Memory, Reach};
 use super::change::Change;
 use super::place::Place;
 use super::{Flavor, Window};
-use crate::engine::until;
 use crate::request::RequestId;
 use crate::{Rank, Result, ensure, error};
 
 const COUNTER: usize = size_of::<u64>();
 
-/// The counter's offset in `rank`'s memory.
+/// Returns the counter's offset in `rank`'s memory.
 fn offset_of(counters: &Area, rank: u32, index: i32) -> Result<usize> {
     let count = counters.member(rank).size / COUNTER;
     let index = usize::try_from(index).ok().filter(|index| *index < count).ok_or_else(|| {
@@ -41,12 +40,12 @@ impl Window {
         counters.ok_or_else(|| error!(Other, "the window has no counters; call MPIX_Win_create_notify first"))
     }
 
-    /// Comes before a value is lost that a request may have been waiting for.
+    /// Has every request on a counter look, before a value is lost that it may have been waiting for.
     fn let_requests_look(&self) {
-        self.comm().engine.progress();
+        self.comm().engine.poll_watchers();
     }
 
-    /// Collective.
+    /// Makes the counters. The call is collective.
     pub fn create_counters(&self, count: usize) -> Result<()> {
         ensure!(self.counters().is_err(), Other, "the window has counters; call MPIX_Win_free_notify first");
         let counters = Area::new(self.data.comm.clone(), &Memory::Allocated(count * COUNTER), 1, false)?;
@@ -56,7 +55,7 @@ impl Window {
         Ok(())
     }
 
-    /// Collective.
+    /// Frees the counters. The call is collective.
     pub fn free_counters(&self) -> Result<()> {
         let counters = self.counters()?;
         self.settle_all();
@@ -66,7 +65,7 @@ impl Window {
         Ok(())
     }
 
-    /// Programs spin on it, so it makes progress.
+    /// Reads a counter. Programs spin on this call, so it makes progress.
     pub fn counter(&self, index: i32) -> Result<i64> {
         let counters = self.counters()?;
         let counter = own(&counters, index)?;
@@ -80,9 +79,10 @@ impl Window {
         Ok(())
     }
 
-    /// It completes once the counter is at least `expected`, and fails if the counters are freed before that.
+    /// Makes a request that completes once the counter is at least `expected`, and fails if the counters are freed first.
     pub fn counter_request(&self, index: i32, expected: i64) -> Result<RequestId> {
-        let (engine, counters) = (self.comm().engine.clone(), self.counters()?);
+        let engine = self.comm().engine.clone();
+        let counters = self.counters()?;
         own(&counters, index)?;
         let counters = Rc::downgrade(&counters);
         let activity = self.comm().engine.task(async move {
@@ -111,9 +111,10 @@ impl Window {
             return count_up(&counters, rank, offset);
         };
         // A flush waits for this batch, and then for the counters'.
-        let (batch, refused) = (batches.join(), self.data.refused.clone());
+        let batch = self.data.join_batch(rank);
+        let refused = self.data.refused.clone();
         self.comm().engine.spawn(async move {
-            until(|| earlier.is_complete()).await;
+            earlier.await;
             let counted = if refused.get() { Ok(()) } else { count_up(&counters, rank, offset) };
             drop(batch);
             counted.into()

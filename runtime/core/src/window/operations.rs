@@ -6,7 +6,6 @@ use super::change::{Change, Verb};
 use super::place::Place;
 use super::{Flavor, Window};
 use crate::datatype::Datatype;
-use crate::engine::until;
 use crate::op::{Builtin, Op, undefined};
 use crate::request::{Activity, RequestId};
 use crate::{Completion, Error, Rank, Result, Span, ensure, error};
@@ -16,7 +15,7 @@ pub struct Target {
     pub rank: Rank,
     pub displacement: isize,
     pub count: usize,
-    /// `None` if the count is zero.
+    /// The datatype, unless the count is zero.
     pub datatype: Option<Rc<Datatype>>,
 }
 
@@ -43,7 +42,7 @@ impl Window {
         self.place_of(rank, target, datatype).map(Some).ok_or_else(|| self.outside(rank, target))
     }
 
-    /// What a dynamic window's target has attached is checked later.
+    /// Finds the place, if it is inside the window. What a dynamic window's target has attached is checked later.
     #[inline(always)]
     fn place_of<'a>(&self, rank: u32, target: &Target, datatype: &'a Rc<Datatype>) -> Option<Place<'a>> {
         let (member, count) = (self.data.member(rank), target.count);
@@ -94,7 +93,7 @@ impl Window {
         self.data.get(place, &origin.slice(0..place.len))
     }
 
-    /// With no effect on the target, `origin` is not looked at.
+    /// Accumulates, and fetches into `result`. With no effect on the target, `origin` is not looked at.
     #[inline(always)]
     pub fn accumulate(&self, origin: &Span, result: Option<&Span>, target: &Target, op: &Op) -> Result<()> {
         let builtin = op.builtin().filter(|builtin| result.is_some() || *builtin != Builtin::NoOp);
@@ -116,7 +115,7 @@ impl Window {
         self.data.accumulate(change, place, &operand, result)
     }
 
-    /// The rest of the target is only fetched.
+    /// Accumulates into the front of the target. The rest of it is only fetched.
     #[cold]
     fn accumulate_into_part(
         &self,
@@ -131,13 +130,14 @@ impl Window {
             "the origin's and the target's datatypes have different elements"
         );
         self.data.accumulate(change, place.part(0..operand.len()), operand, result)?;
-        let (keep, rest) = (Change { element: change.element, ..Change::KEEP }, operand.len()..place.len);
+        let keep = Change { element: change.element, ..Change::KEEP };
+        let rest = operand.len()..place.len;
         result.map_or(Ok(()), |result| {
             self.data.accumulate(keep, place.part(rest.clone()), &Span::EMPTY, Some(&result.slice(rest)))
         })
     }
 
-    /// Each buffer is one element of the target's type.
+    /// Compares and swaps. Each buffer is one element of the target's type.
     #[inline(always)]
     pub fn compare_and_swap(
         &self,
@@ -156,13 +156,14 @@ impl Window {
 
     /// Runs `operation` on `rank`, and gives a request for it.
     pub fn with_request(&self, rank: Rank, operation: impl FnOnce() -> Result<()>) -> Result<RequestId> {
-        let (engine, rank) = (&self.comm().engine, self.check_rank(rank)?);
+        let engine = &self.comm().engine;
+        let rank = self.check_rank(rank)?;
         rank.map_or(Ok(()), |rank| self.require_passive(rank))?;
         operation()?;
-        engine.breathe();
+        engine.progress_periodically();
         let activity = match rank.and_then(|rank| self.data.member(rank).batches.seal()) {
             Some(batch) => engine.task(async move {
-                until(|| batch.is_complete()).await;
+                batch.await;
                 Completion::EMPTY
             }),
             None => Activity::Sent,

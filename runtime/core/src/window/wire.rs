@@ -1,55 +1,45 @@
-//! One-sided operations as messages. Each request stands alone and gets one answer, in order.
+//! One-sided operations as active messages. Each request stands alone and gets one answer, in order.
+
+use weft_datatype::listed;
 
 use super::change::{Change, Verb};
 use crate::datatype::{Number, Operand, Run};
-use crate::listed::listed;
 use crate::op::Builtin;
 
 const WORD: usize = size_of::<u64>();
 const RUN: usize = 4 * WORD;
 
-/// A message's first byte. Lower ones are the scopes of requests.
-const DONE: u8 = 3;
-const REFUSED: u8 = 4;
-const FETCHED: u8 = 5;
-const RUNG: u8 = 6;
-
-/// A whole message, which gets no answer: there may be a request in a tray.
-pub const RING: [u8; WORD] = (RUNG as u64).to_le_bytes();
+/// The kinds of active message. The header of a request or a doorbell has the window's name.
+pub mod kind {
+    /// The payload is a [`Request`](super::Request) with its operand.
+    pub const REQUEST: u32 = 0;
+    /// There may be a request in a bounce buffer. This message gets no answer.
+    pub const DOORBELL: u32 = 1;
+    /// As many requests as the header says are done, and fetched nothing.
+    pub const DONE: u32 = 2;
+    /// The memory of a request is not in the window.
+    pub const REFUSED: u32 = 3;
+    /// The payload is all or the next part of what a request fetches.
+    pub const FETCHED: u32 = 4;
+}
 
 listed! {
+    /// What a request works on, and what it must exclude.
     pub enum Scope {
         Plain,
-        /// Atomic against other accumulates.
+        /// The request is atomic against other accumulates.
         Atomic,
-        /// On one word of the header.
+        /// The request is on one word of the header.
         Header,
     }
 }
 
-/// Its operand follows it.
+/// An operation for its target to carry out. In a message its operand follows it.
 pub struct Request {
     pub scope: Scope,
     pub change: Change,
     pub fetches: bool,
     pub runs: Vec<Run>,
-}
-
-/// An answer's data follows it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Answer {
-    /// To this many requests that fetch nothing.
-    Done(u32),
-    /// The memory is not in the window.
-    Refused,
-    /// With all or the next part of what was there.
-    Fetched,
-}
-
-pub enum Message {
-    Request(Request),
-    Answer(Answer),
-    Ring,
 }
 
 fn write_element(element: Option<Operand>) -> [u8; 3] {
@@ -83,7 +73,7 @@ impl Request {
         2 * WORD + self.runs.len() * RUN
     }
 
-    /// Returns the rest of `room`.
+    /// Writes the request at the front of `room`, and returns the rest.
     pub fn write<'a>(&self, room: &'a mut [u8]) -> &'a mut [u8] {
         let (head, operand) = room.split_at_mut(self.len());
         let verb = match self.change.verb {
@@ -101,53 +91,24 @@ impl Request {
         operand
     }
 
-    /// The bytes of the target that it covers.
+    /// Counts the bytes of the target that it covers.
     pub fn bytes(&self) -> Option<usize> {
         self.runs.iter().try_fold(0usize, |sum, run| sum.checked_add(run.len.checked_mul(run.count)?))
     }
-}
 
-impl Answer {
-    pub const LEN: usize = WORD;
-
-    /// Returns the rest of `room`.
-    pub fn write(self, room: &mut [u8]) -> &mut [u8] {
-        let (head, data) = room.split_at_mut(Answer::LEN);
-        let word = match self {
-            Answer::Done(count) => u64::from(count) << 32 | u64::from(DONE),
-            Answer::Refused => REFUSED.into(),
-            Answer::Fetched => FETCHED.into(),
-        };
-        head.copy_from_slice(&word.to_le_bytes());
-        data
+    /// Splits a message into its request and its operand. Returns `None` if it is malformed.
+    pub fn read(message: &[u8]) -> Option<(Request, &[u8])> {
+        let (what, mut rest) = message.split_first_chunk::<WORD>()?;
+        let [scope, fetches, verb, family, first, second, ..] = *what;
+        let scope = *Scope::ALL.get(usize::from(scope))?;
+        let verb =
+            Builtin::ALL.get(usize::from(verb)).map_or(Verb::SwapIfEqual, |builtin| Verb::Op(*builtin));
+        let change = Change::new(verb, read_element([family, first, second])?)?;
+        let mut word = || Some(u64::from_le_bytes(*rest.split_off(..WORD)?.first_chunk()?) as usize);
+        let runs = (0..word()?).map(|_| {
+            Some(Run { offset: word()? as isize, len: word()?, count: word()?, stride: word()? as isize })
+        });
+        let runs = runs.collect::<Option<_>>()?;
+        Some((Request { scope, change, fetches: fetches != 0, runs }, rest))
     }
-}
-
-/// `None` if it makes no sense.
-pub fn read(message: &[u8]) -> Option<(Message, &[u8])> {
-    let (what, mut rest) = message.split_first_chunk::<WORD>()?;
-    let [kind, fetches, verb, family, first, second, ..] = *what;
-    let message = match kind {
-        DONE => Message::Answer(Answer::Done((u64::from_le_bytes(*what) >> 32) as u32)),
-        REFUSED => Message::Answer(Answer::Refused),
-        FETCHED => Message::Answer(Answer::Fetched),
-        RUNG => Message::Ring,
-        scope => {
-            let scope = *Scope::ALL.get(usize::from(scope))?;
-            let verb =
-                Builtin::ALL.get(usize::from(verb)).map_or(Verb::SwapIfEqual, |builtin| Verb::Op(*builtin));
-            let change = Change::new(verb, read_element([family, first, second])?)?;
-            let mut word = || Some(u64::from_le_bytes(*rest.split_off(..WORD)?.first_chunk()?) as usize);
-            let runs = (0..word()?).map(|_| {
-                Some(Run { offset: word()? as isize, len: word()?, count: word()?, stride: word()? as isize })
-            });
-            Message::Request(Request {
-                scope,
-                change,
-                fetches: fetches != 0,
-                runs: runs.collect::<Option<_>>()?,
-            })
-        }
-    };
-    Some((message, rest))
 }

@@ -1,5 +1,4 @@
 //! Bruck's algorithm: each step doubles the run of blocks that a rank has, starting with its own.
-//! Cost: ⌈log p⌉ steps, n(p - 1) bytes.
 
 use crate::collective::{Blocks, Team};
 
@@ -10,7 +9,8 @@ pub async fn allgather_doubling(team: Team<'_>, blocks: &Blocks) {
     let packed = team.scratch(blocks.total());
     packed.copy_from(&blocks.get(team.rank));
     for distance in team.distances() {
-        let (count, held) = (distance.min(team.size - distance), length(0..distance));
+        let count = distance.min(team.size - distance);
+        let held = length(0..distance);
         let (out, into) = (
             packed.slice(0..length(0..count)),
             packed.slice(held..held + length(distance..distance + count)),

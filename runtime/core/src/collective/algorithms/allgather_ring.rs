@@ -1,4 +1,4 @@
-//! Cost: p - 1 steps, n(p - 1) bytes. It makes no extra copy.
+//! Each block goes round a ring, straight from one rank's buffer to the next one's.
 
 use crate::collective::{Blocks, Team};
 

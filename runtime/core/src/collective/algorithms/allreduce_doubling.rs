@@ -1,6 +1,5 @@
 //! Recursive doubling. Ranks beyond a power of two first hand their operand to a neighbour. Partners combine the
 //! same operands in the order of their ranks, so every rank gets the same bits.
-//! Cost: ⌊log p⌋ steps and 2 more unless p is a power of two, n⌈log p⌉ bytes.
 
 use std::mem::swap;
 
@@ -9,20 +8,20 @@ use crate::collective::Team;
 use crate::op::{Reducer, Side};
 
 pub async fn allreduce_doubling(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
-    let players = 1 << team.size.ilog2();
-    let paired = 2 * (team.size - players);
+    let participants = 1 << team.size.ilog2();
+    let paired = 2 * (team.size - participants);
     if team.rank < paired && team.rank.is_multiple_of(2) {
         team.send(team.rank + 1, input).await;
         return team.receive(team.rank + 1, output.clone()).await;
     }
-    let player = if team.rank < paired { team.rank / 2 } else { team.rank - paired / 2 };
-    let partner = |bit: u32| match player ^ 1 << bit {
+    let participant = if team.rank < paired { team.rank / 2 } else { team.rank - paired / 2 };
+    let partner = |bit: u32| match participant ^ 1 << bit {
         other if other < paired / 2 => 2 * other + 1,
         other => other + paired / 2,
     };
-    let mut rounds = 0..players.trailing_zeros();
+    let mut rounds = 0..participants.trailing_zeros();
     // What follows is then done while the message travels.
-    let mut first = (team.rank >= paired && players > 1).then(|| team.send(partner(0), input));
+    let mut first = (team.rank >= paired && participants > 1).then(|| team.send(partner(0), input));
     let side = if team.rank < partner(0) { Side::Left } else { Side::Right };
     if let Some(fold) = reducer.fold(input, side, output)
         && let Some(sending) = first.take()

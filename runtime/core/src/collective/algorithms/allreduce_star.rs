@@ -1,6 +1,5 @@
 //! Rank 0 combines all the operands and hands out the result. Each other rank needs its processor only once, which
 //! is what counts where ranks share them. Operands are grouped as in recursive doubling, so the bits are the same.
-//! Cost: 2(p - 1) steps, n(p - 1) bytes.
 
 use crate::Span;
 use crate::collective::team::all;
@@ -17,12 +16,12 @@ pub async fn allreduce_star(team: Team<'_>, input: &Span, output: &Span, reducer
     all((1..team.size).map(|rank| team.receive(rank, operands.get(rank)))).await;
 
     let combine = |left, right| reducer.apply(&operands.get(left), &operands.get(right));
-    let players = 1 << team.size.ilog2();
-    let pairs = team.size - players;
+    let participants = 1 << team.size.ilog2();
+    let pairs = team.size - participants;
     (0..pairs).for_each(|pair| combine(2 * pair, 2 * pair + 1));
-    let rank_of = |player: u32| player + pairs.min(player + 1);
-    for distance in (0..players.ilog2()).map(|bit| 1 << bit) {
-        for last in (2 * distance - 1..players).step_by(2 * distance as usize) {
+    let rank_of = |participant: u32| participant + pairs.min(participant + 1);
+    for distance in (0..participants.ilog2()).map(|bit| 1 << bit) {
+        for last in (2 * distance - 1..participants).step_by(2 * distance as usize) {
             combine(rank_of(last - distance), rank_of(last));
         }
     }

@@ -1,10 +1,11 @@
-//! Each block goes straight to its rank, several at a time. Cost: p - 1 steps, n(p - 1) bytes.
+//! Each block goes straight to its rank, several at a time.
 
 use crate::collective::{Blocks, Team};
 
 const AT_ONCE: u32 = 8;
 
-pub async fn alltoall_direct(team: Team<'_>, out: &Blocks, into: &Blocks) {
+pub async fn alltoall_direct(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) {
+    let out = out.expect("its row rules out a call in place");
     let exchange = |distance: u32| {
         let (to, from) = (team.after(team.rank, distance), team.before(team.rank, distance));
         team.exchange(to, &out.get(to), from, into.get(from))

@@ -1,9 +1,8 @@
 //! Each rank swaps with the two ranks at each distance, through copies of their two blocks.
-//! Cost: p - 1 steps, n(p - 1) bytes.
 
 use crate::collective::{Blocks, Team};
 
-pub async fn alltoall_in_place(team: Team<'_>, blocks: &Blocks) {
+pub async fn alltoall_in_place(team: Team<'_>, _: Option<&Blocks>, blocks: &Blocks) {
     let copy_for = |rank| {
         let block = blocks.get(rank);
         let copy = team.scratch_beside(&block, block.len());

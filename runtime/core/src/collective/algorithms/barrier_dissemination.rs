@@ -1,4 +1,4 @@
-//! Cost: ⌈log p⌉ steps, no bytes.
+//! Each rank signals the ranks at distances 1, 2, 4 and so on, and so hears of all the others.
 
 use crate::Span;
 use crate::collective::Team;

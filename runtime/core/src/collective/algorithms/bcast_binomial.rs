@@ -1,8 +1,8 @@
-//! Cost: ⌈log p⌉ steps, n⌈log p⌉ bytes.
+//! The data goes down a binomial tree.
 
-use super::tree::Tree;
 use crate::Span;
 use crate::collective::Team;
+use crate::collective::tree::Tree;
 
 pub async fn bcast_binomial(team: Team<'_>, data: &Span, root: u32) {
     let tree = Tree::new(team, root);

@@ -1,7 +1,7 @@
-//! For blocks of one length. Cost: ⌈log p⌉ steps, n(p - 1) bytes.
+//! The blocks go up a binomial tree, each subtree's as one message.
 
-use super::tree::Tree;
 use crate::Span;
+use crate::collective::tree::Tree;
 use crate::collective::{Blocks, Team};
 
 pub async fn gather_binomial(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks, root: u32) {

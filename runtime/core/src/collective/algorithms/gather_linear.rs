@@ -1,4 +1,4 @@
-//! Cost: p - 1 steps, n(p - 1) bytes.
+//! Each rank sends its block straight to the root.
 
 use crate::Span;
 use crate::collective::team::all;
@@ -6,7 +6,9 @@ use crate::collective::{Blocks, Team};
 
 pub async fn gather_linear(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks, root: u32) {
     if team.rank == root {
-        mine.inspect(|mine| team.call.copy(mine, &blocks.get(root)));
+        if let Some(mine) = mine {
+            team.call.copy(mine, &blocks.get(root));
+        }
         all((0..team.size).filter(|rank| *rank != root).map(|rank| team.receive(rank, blocks.get(rank))))
             .await;
     } else if let Some(mine) = mine {

@@ -1,4 +1,4 @@
-//! One message for each of k neighbours, all started at once. Cost: k steps, nk bytes.
+//! One message goes to each neighbour, and all are started at once.
 
 use crate::Rank;
 use crate::collective::team::all;

@@ -1,5 +1,4 @@
 //! Each step doubles the run of lower ranks whose operands a rank has combined, in the order of the ranks.
-//! Cost: ⌈log p⌉ steps, n⌈log p⌉ bytes.
 
 use crate::Span;
 use crate::collective::Team;

@@ -1,7 +1,7 @@
-//! For blocks of one length. Cost: ⌈log p⌉ steps, n(p - 1) bytes.
+//! The blocks go down a binomial tree, each subtree's as one message.
 
-use super::tree::Tree;
 use crate::Span;
+use crate::collective::tree::Tree;
 use crate::collective::{Blocks, Team};
 
 pub async fn scatter_binomial(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>, root: u32) {
@@ -18,5 +18,7 @@ pub async fn scatter_binomial(team: Team<'_>, blocks: &Blocks, mine: Option<&Spa
     for (child, ranks) in tree.children().rev() {
         team.send(child, &subtree.slice(ranks.start * len..ranks.end * len)).await;
     }
-    mine.inspect(|mine| mine.copy_from(&subtree));
+    if let Some(mine) = mine {
+        mine.copy_from(&subtree);
+    }
 }

@@ -1,4 +1,4 @@
-//! Cost: p - 1 steps, n(p - 1) bytes.
+//! The root sends each block straight to its rank.
 
 use crate::Span;
 use crate::collective::team::all;
@@ -7,7 +7,9 @@ use crate::collective::{Blocks, Team};
 pub async fn scatter_linear(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>, root: u32) {
     if team.rank == root {
         all((0..team.size).filter(|rank| *rank != root).map(|rank| team.send(rank, &blocks.get(rank)))).await;
-        mine.inspect(|mine| team.call.copy(&blocks.get(root), mine));
+        if let Some(mine) = mine {
+            team.call.copy(&blocks.get(root), mine);
+        }
     } else if let Some(mine) = mine {
         team.receive(root, mine.clone()).await;
     }

@@ -1,4 +1,4 @@
-//! Accumulates. Those on the same element must all go one way, so the way depends on nothing but the area's
+//! Accumulates. Those on the same element must all use one method, so the method depends on nothing but the area's
 //! [`Arbiter`], the element's type and its address, and a mark in the target's header.
 //!
 //! Under a device, accumulates take a lock. But the first short one on a target's 64-bit integers marks that target,
@@ -6,21 +6,21 @@
 
 use weft_transport::{Access, RemoteKey};
 
-use super::transfer::{PIECE, Way};
+use super::transfer::{Direction, PIECE};
 use super::{Arbiter, Area, Reach};
 use crate::datatype::{Number, Operand};
-use crate::memory::Atomic;
 use crate::window::change::{Change, Given, Verb, words};
 use crate::window::host::{ACCUMULATE_LOCK, BY_WORDS};
 use crate::window::place::{Block, Place, pieces};
-use crate::window::service::Landing;
+use crate::window::service::Epilogue;
 use crate::window::wire::Scope;
 use crate::{Result, Span};
+use weft_datatype::Atomic;
 
 const WORD: usize = size_of::<u64>();
 /// From this length on, the lock's round trips cost less than an atomic for each word.
 const LONG: usize = 64 * WORD;
-/// The kernel takes or refuses this many together.
+/// The kernel takes or refuses this many blocks together.
 const BLOCKS_A_CALL: usize = 1024;
 
 /// An accumulate's local buffers.
@@ -42,7 +42,9 @@ impl Buffers {
     }
 
     fn apply_to(&self, target: &Span) {
-        self.result.as_ref().inspect(|result| result.copy_from(target));
+        if let Some(result) = &self.result {
+            result.copy_from(target);
+        }
         match self.change.verb {
             Verb::SwapIfEqual => {
                 let mut bytes = target.to_vec();
@@ -63,13 +65,15 @@ impl Buffers {
         target.reduce_on_device(&self.operand, (builtin, self.change.element?))
     }
 
-    /// These are for one word.
+    /// Returns the operand of buffers that are for one word.
     fn given(&self) -> Given {
         given(&self.operand)
     }
 
     fn fetched(&self, old: u64) {
-        self.result.as_ref().inspect(|result| result.write(0, &old.to_le_bytes()));
+        if let Some(result) = &self.result {
+            result.write(0, &old.to_le_bytes());
+        }
     }
 }
 
@@ -81,7 +85,7 @@ fn given(operand: &Span) -> Given {
 }
 
 impl Area {
-    /// `None`, with nothing changed, if this accumulate must go another way.
+    /// Adds with the processor's atomics. Returns `None`, with nothing changed, if the accumulate needs another method.
     #[inline(always)]
     pub fn add_by_processor(&self, rank: u32, target: Atomic, amount: u64) -> Option<u64> {
         let neighbour = self.member(rank).neighbour.filter(|_| self.arbiter == Arbiter::Processors)?;
@@ -92,7 +96,7 @@ impl Area {
         )
     }
 
-    /// `operand` and `result` are as long as `place` needs.
+    /// Applies `change` to `place`. `operand` and `result` are as long as `place` needs.
     #[inline(always)]
     pub fn accumulate(
         &self,
@@ -110,7 +114,9 @@ impl Area {
             if let Some(old) =
                 self.host().alongside_others(neighbour, || change.update(&given, target, place.len))
             {
-                result.inspect(|result| result.write(0, &old.to_le_bytes()[..place.len]));
+                if let Some(result) = result {
+                    result.write(0, &old.to_le_bytes()[..place.len]);
+                }
                 return Ok(());
             }
         }
@@ -123,9 +129,10 @@ impl Area {
     #[inline(never)]
     fn accumulate_in_pieces(&self, place: Place, buffers: Buffers) -> Result<()> {
         let (rank, change) = (place.rank, buffers.change);
-        let (reach, has_device) = (&self.member(rank).reach, matches!(self.arbiter, Arbiter::Device { .. }));
+        let reach = &self.member(rank).reach;
+        let has_device = matches!(self.arbiter, Arbiter::Device { .. });
         if !has_device && matches!(reach, Reach::Device | Reach::Messages) {
-            self.ask_to_accumulate(place, &buffers);
+            self.request_accumulate(place, &buffers);
             return Ok(());
         }
         let is_of_words = matches!(change.element, Some(Operand::Integer(Number::I64 | Number::U64)));
@@ -164,12 +171,12 @@ impl Area {
                     Ok(())
                 })
             };
-            self.reach_or_ask(place, work, || self.ask_to_accumulate(place, &buffers))
+            self.reach_or_request(place, work, || self.request_accumulate(place, &buffers))
         })
     }
 
-    fn ask_to_accumulate(&self, place: Place, buffers: &Buffers) {
-        self.ask(Scope::Atomic, buffers.change, place, &buffers.operand, buffers.result.as_ref());
+    fn request_accumulate(&self, place: Place, buffers: &Buffers) {
+        self.request(Scope::Atomic, buffers.change, place, &buffers.operand, buffers.result.as_ref());
     }
 
     fn under_lock(&self, place: Place, buffers: &Buffers) -> Result<()> {
@@ -179,10 +186,10 @@ impl Area {
         }
         let work =
             |blocks: &[Block<RemoteKey>]| self.exclusively(rank, || self.combine(place, blocks, buffers));
-        self.reach_or_ask(place, work, || self.ask_to_accumulate(place, buffers))
+        self.reach_or_request(place, work, || self.request_accumulate(place, buffers))
     }
 
-    /// The caller has the lock. Mapped memory needs no blocks.
+    /// Reads, changes and writes back, under a lock that the caller has. Mapped memory needs no blocks.
     fn combine(&self, place: Place, blocks: &[Block<RemoteKey>], buffers: &Buffers) -> Result<()> {
         let rank = place.rank;
         if let Reach::Mapped(window) = &self.member(rank).reach {
@@ -190,10 +197,11 @@ impl Area {
             return Ok(());
         }
         let copy = self.engine().scratch.take(place.len);
-        let carry = |way| self.move_blocks(way, rank, blocks, &copy).map(|()| self.await_device(rank));
-        carry(Way::Read)?;
+        let carry =
+            |direction| self.move_blocks(direction, rank, blocks, &copy).map(|()| self.await_device(rank));
+        carry(Direction::Read)?;
         buffers.apply_to(&copy);
-        let written = if buffers.change.writes() { carry(Way::Write) } else { Ok(()) };
+        let written = if buffers.change.writes() { carry(Direction::Write) } else { Ok(()) };
         if written.is_err() && blocks.len() > BLOCKS_A_CALL {
             // Some blocks may have been written, so the accumulate fails and is not done again another way.
             self.member(rank).is_closed.set(false);
@@ -233,14 +241,14 @@ impl Area {
                     }
                     [amount, _] => Access::FetchAdd(amount),
                 };
-                self.start(rank, key, offset, access, Landing::Fetch(word.result.unwrap_or(Span::EMPTY)));
+                self.start(rank, key, offset, access, Epilogue::Fetch(word.result.unwrap_or(Span::EMPTY)));
             }
         } else {
             self.swap_until_done(rank, key, each.collect());
         }
     }
 
-    /// For the operations that devices lack. A wrong guess of a word's value fetches the next guess.
+    /// Does by compare-and-swap an operation that devices lack. A wrong guess of a word's value fetches the next guess.
     fn swap_until_done(&self, rank: u32, key: RemoteKey, words: Vec<(usize, Buffers)>) {
         let found = Span::zeroed(words.len() * WORD);
         let mut guesses: Vec<_> =
@@ -249,7 +257,13 @@ impl Area {
             for &(position, (offset, ref word), expected) in &guesses {
                 let access =
                     Access::CompareSwap { expected, new: word.change.of_word(&word.given(), expected, WORD) };
-                self.start(rank, key, offset, access, Landing::Fetch(found.slice(position..position + WORD)));
+                self.start(
+                    rank,
+                    key,
+                    offset,
+                    access,
+                    Epilogue::Fetch(found.slice(position..position + WORD)),
+                );
             }
             self.settle(rank);
             guesses.retain_mut(|(position, (_, word), expected)| {

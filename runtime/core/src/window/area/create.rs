@@ -2,148 +2,32 @@
 //! of access that every one of them has.
 
 use std::cell::RefCell;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
-use weft_transport::{Atomics, Fault, Handover, Neighbour, Place, RemoteKey};
+use weft_transport::{Atomics, Fault, Handover, Neighbour, RemoteKey};
 
-use super::{Arbiter, Area, Directory, Member, Reach, gpu, mapping, share, unshare, withdraw};
+use super::descriptor::{Descriptor, Proposal, gather_descriptors};
+use super::{Arbiter, Area, Directory, Member, Reach, gpu, mapping, service, unshare, withdraw};
 use crate::comm::Comm;
+use crate::window::bounce_buffer::BOUNCE_BUFFER;
 use crate::window::host::{HEADER, Host};
 use crate::window::place::Chunk;
 use crate::window::service::Exposed;
-use crate::window::tray::TRAY;
 use crate::{Result, Span};
 
 const PAGE: usize = 4096;
 
-/// What a rank brings.
+/// The memory that a rank brings to a window.
 pub enum Memory {
-    /// The program's own, with its address.
+    /// The program's own memory, with its address.
     Given(usize, Span),
     Allocated(usize),
-    /// Allocated so that every member can load and store it.
+    /// Memory to be allocated so that every member can load and store it.
     Shared(usize),
     Dynamic,
 }
 
-/// What each rank says first.
-struct Wish {
-    name: u64,
-    size: usize,
-    unit: isize,
-    is_contiguous: bool,
-    place: Place,
-}
-
-/// What each rank says once it has its memory.
-struct Card {
-    is_ready: bool,
-    base: usize,
-    is_on_gpu: bool,
-    /// Whether its data is in the host's memory, and it can get at its neighbours'.
-    uses_kernel: bool,
-    /// A hash of its network's name, or zero if the device cannot serve this area.
-    network: u64,
-    atomics: Atomics,
-    header_key: RemoteKey,
-    data_key: RemoteKey,
-}
-
-pub(super) fn gather<const N: usize, T>(comm: &Comm, mine: [u64; N], read: impl Fn([u64; N]) -> T) -> Vec<T> {
-    let words = comm.engine.block_on(comm.team(&comm.next_call()).gather_lists(&mine));
-    words.as_chunks().0.iter().copied().map(read).collect()
-}
-
-impl Wish {
-    fn gather(comm: &Comm, memory: &Memory, unit: isize, is_contiguous: bool) -> Vec<Wish> {
-        let size = match *memory {
-            Memory::Given(_, ref span) => span.len(),
-            Memory::Allocated(size) | Memory::Shared(size) => size,
-            Memory::Dynamic => 0,
-        };
-        let [a, b, c, d] = Place::here().words();
-        let mine = [comm.engine.fresh_name(), size as u64, unit as u64, is_contiguous.into(), a, b, c, d];
-        gather(comm, mine, |[name, size, unit, is_contiguous, place @ ..]| Wish {
-            place: Place::from_words(place),
-            name,
-            size: size as usize,
-            unit: unit as isize,
-            is_contiguous: is_contiguous != 0,
-        })
-    }
-}
-
-impl Card {
-    const UNREADY: Card = Card {
-        is_ready: false,
-        base: 0,
-        is_on_gpu: false,
-        uses_kernel: false,
-        network: 0,
-        atomics: Atomics::None,
-        header_key: [0; 3],
-        data_key: [0; 3],
-    };
-
-    fn words(&self) -> [u64; 12] {
-        let Card {
-            is_ready,
-            base,
-            is_on_gpu,
-            uses_kernel,
-            network,
-            atomics,
-            header_key: [a, b, c],
-            data_key: [d, e, f],
-        } = *self;
-        [
-            is_ready.into(),
-            base as u64,
-            is_on_gpu.into(),
-            uses_kernel.into(),
-            network,
-            atomics as u64,
-            a,
-            b,
-            c,
-            d,
-            e,
-            f,
-        ]
-    }
-
-    fn of([is_ready, base, is_on_gpu, uses_kernel, network, atomics, a, b, c, d, e, f]: [u64; 12]) -> Card {
-        let kinds = [Atomics::AmongThemselves, Atomics::Coherent];
-        Card {
-            is_ready: is_ready != 0,
-            base: base as usize,
-            is_on_gpu: is_on_gpu != 0,
-            uses_kernel: uses_kernel != 0,
-            network,
-            atomics: kinds.into_iter().find(|kind| *kind as u64 == atomics).unwrap_or(Atomics::None),
-            header_key: [a, b, c],
-            data_key: [d, e, f],
-        }
-    }
-
-    /// Opens this rank's memory to the device, if it can, and returns the keys to take back.
-    fn offer_device(&mut self, comm: &Comm, header: &Span, data: &Span) -> Vec<RemoteKey> {
-        let engine = &comm.engine;
-        let device = engine.messaging.borrow_mut().links.one_sided().map(|(name, it)| (name, it.atomics()));
-        let Some((network, atomics)) = device.filter(|_| !comm.spans_worlds()) else {
-            return Vec::new();
-        };
-        let keys = [header, data].map(|memory| share(engine, memory));
-        if let (Some(header_key), Some(data_key)) = (keys[0], keys[1].or(data.is_empty().then_some([0; 3]))) {
-            (self.header_key, self.data_key, self.atomics) = (header_key, data_key, atomics);
-            self.network = BuildHasherDefault::<DefaultHasher>::default().hash_one(network) | 1;
-        }
-        keys.into_iter().flatten().collect()
-    }
-}
-
-/// Where each neighbour's data begins in the host's memory, and the length of it all.
+/// Returns where each neighbour's data begins in the host's memory, and the length of it all.
 fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, is_contiguous: bool) -> (Vec<usize>, usize) {
     let mut end = (sizes.len() * HEADER).next_multiple_of(PAGE);
     let starts = sizes.map(|size| {
@@ -155,13 +39,7 @@ fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, is_contiguous: bool) -> 
     (starts.collect(), end)
 }
 
-/// The fault is the handover's.
-fn gather_cards(comm: &Comm, mine: &Card, handover: Option<Handover>) -> (Vec<Card>, Option<Fault>) {
-    let (words, fault) = mapping::gather_serving(comm, &mine.words(), handover);
-    (words.as_chunks().0.iter().copied().map(Card::of).collect(), fault)
-}
-
-/// The ranks that this one shares memory with, itself included.
+/// Returns the ranks that this one shares memory with, itself included.
 fn neighbours(comm: &Comm, memory: &Memory) -> Vec<u32> {
     let messaging = comm.engine.messaging.borrow();
     let is_near = |rank: &u32| {
@@ -172,121 +50,204 @@ fn neighbours(comm: &Comm, memory: &Memory) -> Vec<u32> {
     (0..comm.size()).filter(is_near).collect()
 }
 
-impl Area {
-    /// Collective, and it fails on all ranks or none. Nothing else uses `comm`'s point-to-point tags.
-    /// With `is_contiguous`, each rank's allocated memory follows its neighbour's at once.
-    pub fn new(comm: Rc<Comm>, memory: &Memory, unit: isize, is_contiguous: bool) -> Result<Area> {
-        let engine = &comm.engine;
-        let (wishes, neighbours) =
-            (Wish::gather(&comm, memory, unit, is_contiguous), neighbours(&comm, memory));
-        let (name, me) = (wishes[0].name, neighbours.partition_point(|rank| *rank < comm.rank));
-        let is_allocated = matches!(memory, Memory::Allocated(_) | Memory::Shared(_));
-        let is_dynamic = matches!(memory, Memory::Dynamic);
-        let sizes =
-            neighbours.iter().map(|rank| if is_allocated { wishes[*rank as usize].size } else { TRAY });
-        let (starts, len) = lay_out(sizes, wishes.iter().any(|wish| wish.is_contiguous));
+/// What this rank has set up on its own host, before the ranks choose their means of access.
+struct Local {
+    proposals: Vec<Proposal>,
+    /// The ranks that share this one's memory, itself included.
+    neighbours: Vec<u32>,
+    /// Each neighbour's data, if MPI has allocated it.
+    allocated: Option<Vec<Span>>,
+    /// Each neighbour's process, where the kernel reaches the program's memory in it.
+    processes: Vec<Option<Neighbour>>,
+    /// This rank's data and its address.
+    data: Span,
+    base: usize,
+    is_dynamic: bool,
+    exposed: Rc<Exposed>,
+}
 
-        let (host, handover) = match mapping::map(&comm, &neighbours, len, |rank| wishes[rank as usize].place)
-        {
-            Ok((mapping, handover)) => (Host::new(mapping, me, neighbours.len()), handover),
-            Err(fault) => {
-                gather_cards(&comm, &Card::UNREADY, None);
-                return Err(mapping::refusal(&comm, Some(fault)));
-            }
-        };
-        let allocated = |host: &Host, neighbour: usize| {
-            let start = starts[neighbour];
-            host.memory.slice(start..start + wishes[neighbours[neighbour] as usize].size)
-        };
-        let (base, data) = match memory {
-            Memory::Given(base, span) => {
+impl Local {
+    /// Maps the host's memory. The first neighbour also gets the handover, which it must serve.
+    fn map(
+        comm: &Comm,
+        memory: &Memory,
+        proposals: Vec<Proposal>,
+    ) -> Result<(Local, Option<Handover>), Fault> {
+        let neighbours = neighbours(comm, memory);
+        let me = neighbours.partition_point(|rank| *rank < comm.rank);
+        let is_allocated = matches!(memory, Memory::Allocated(_) | Memory::Shared(_));
+        let size_of = |rank: &u32| if is_allocated { proposals[*rank as usize].size } else { BOUNCE_BUFFER };
+        let is_contiguous = proposals.iter().any(|proposal| proposal.is_contiguous);
+        let (starts, len) = lay_out(neighbours.iter().map(size_of), is_contiguous);
+        let (mapping, handover) =
+            mapping::map(comm, &neighbours, len, |rank| proposals[rank as usize].place)?;
+        let host = Host::new(mapping, me, neighbours.len());
+
+        let part = |(start, rank): (usize, &u32)| host.memory.slice(start..start + size_of(rank));
+        let allocated = is_allocated.then(|| Vec::from_iter(starts.into_iter().zip(&neighbours).map(part)));
+        let (base, data) = match (memory, &allocated) {
+            (Memory::Given(base, span), _) => {
                 span.expect_unseen_writes();
                 (*base, span.clone())
             }
-            Memory::Dynamic => (0, Span::EMPTY),
-            _ => (allocated(&host, me).address().unwrap_or_default(), allocated(&host, me)),
+            (_, Some(parts)) => (parts[me].address().unwrap_or_default(), parts[me].clone()),
+            (_, None) => (0, Span::EMPTY),
         };
-        let is_in_host = data.address().is_some();
-        let process = |rank: &u32| engine.messaging.borrow().links.neighbour(comm.group.peer(*rank));
-        let processes: Vec<Option<Neighbour>> =
-            neighbours.iter().map(|rank| (!is_allocated).then(|| process(rank)).flatten()).collect();
-        let uses_kernel = is_in_host && processes.iter().flatten().count() == neighbours.len() - 1;
-        let mut mine =
-            Card { is_ready: true, base, is_on_gpu: data.is_on_device(), uses_kernel, ..Card::UNREADY };
-        let is_spread = neighbours.len() < wishes.len();
-        let mut shared =
-            if is_spread { mine.offer_device(&comm, &host.header(me), &data) } else { Vec::new() };
-
-        // Requests may come as soon as any other rank has all the cards.
+        let process = |rank: &u32| comm.engine.messaging.borrow().links.neighbour(comm.group.peer(*rank));
+        let processes =
+            neighbours.iter().map(|rank| if is_allocated { None } else { process(rank) }).collect();
         let chunk = (!data.is_empty()).then(|| Chunk { start: base, len: data.len(), handle: data.clone() });
         let exposed = Rc::new(Exposed { chunks: RefCell::new(chunk.into_iter().collect()), host });
-        engine.messaging.borrow_mut().windows().exposed.insert(name, exposed.clone());
-        let (cards, fault) = gather_cards(&comm, &mine, handover);
-        if cards.iter().any(|card| !card.is_ready) {
-            withdraw(engine, name, shared);
+        let is_dynamic = matches!(memory, Memory::Dynamic);
+        Ok((Local { proposals, neighbours, allocated, processes, data, base, is_dynamic, exposed }, handover))
+    }
+
+    fn is_in_host(&self) -> bool {
+        self.data.address().is_some()
+    }
+
+    /// Makes this rank's descriptor, and returns with it the keys of what it has opened to the device.
+    fn describe(&self, comm: &Comm) -> (Descriptor, Vec<RemoteKey>) {
+        let reaches_all_neighbours = self.processes.iter().flatten().count() == self.neighbours.len() - 1;
+        let mut descriptor = Descriptor {
+            is_ready: true,
+            base: self.base,
+            is_on_gpu: self.data.is_on_device(),
+            uses_kernel: self.is_in_host() && reaches_all_neighbours,
+            ..Descriptor::UNREADY
+        };
+        let host = &self.exposed.host;
+        let spans_hosts = self.neighbours.len() < self.proposals.len();
+        let keys = if spans_hosts {
+            descriptor.open_to_device(comm, &host.header(host.me), &self.data)
+        } else {
+            Vec::new()
+        };
+        (descriptor, keys)
+    }
+}
+
+/// The means of access that all the ranks have.
+struct Means {
+    uses_device: bool,
+    atomics: Atomics,
+    uses_kernel: bool,
+    /// Each neighbour's data, if all of it is on GPUs that map each other's memory.
+    on_gpus: Option<Vec<Span>>,
+}
+
+impl Means {
+    /// Chooses the means. The call is collective if any rank's data is on a GPU.
+    fn choose(comm: &Comm, local: &Local, descriptors: &[Descriptor]) -> Means {
+        let size_of = |rank: u32| local.proposals[rank as usize].size;
+        let is_any_on_gpu = descriptors.iter().any(|descriptor| descriptor.is_on_gpu);
+        let on_gpus =
+            is_any_on_gpu.then(|| gpu::map_neighbours(comm, &local.neighbours, &local.data, size_of));
+        let atomics = descriptors.iter().map(|descriptor| descriptor.atomics).min().unwrap_or(Atomics::None);
+        let network = descriptors[0].network;
+        let has_one_network =
+            network != 0 && descriptors.iter().all(|descriptor| descriptor.network == network);
+        Means {
+            uses_device: has_one_network && (atomics != Atomics::None || !local.is_dynamic),
+            atomics,
+            uses_kernel: local.neighbours.iter().all(|rank| descriptors[*rank as usize].uses_kernel),
+            on_gpus: on_gpus.filter(|mapped| !mapped.is_empty()),
+        }
+    }
+
+    fn arbiter(&self, local: &Local) -> Arbiter {
+        match self.atomics {
+            Atomics::AmongThemselves | Atomics::Coherent if self.uses_device => {
+                Arbiter::Device { is_coherent: self.atomics == Atomics::Coherent }
+            }
+            _ if self.uses_kernel && local.neighbours.len() > 1 => Arbiter::HostLock,
+            _ => Arbiter::Processors,
+        }
+    }
+
+    /// Returns the best way to a rank, which has this number on this host if it is here.
+    fn reach(&self, local: &Local, neighbour: Option<usize>) -> Reach {
+        let from_afar = if self.uses_device { Reach::Device } else { Reach::Messages };
+        let Some(neighbour) = neighbour else { return from_afar };
+        if let Some(parts) = local.allocated.as_ref().or(self.on_gpus.as_ref()) {
+            return Reach::Mapped(parts[neighbour].clone());
+        }
+        if neighbour == local.exposed.host.me && local.is_in_host() && !local.is_dynamic {
+            return Reach::Mapped(local.data.clone());
+        }
+        local.processes[neighbour].filter(|_| self.uses_kernel).map_or(from_afar, Reach::Kernel)
+    }
+
+    /// Whether this rank and `member` send each other requests.
+    fn needs_requests(&self, comm: &Comm, member: &Member) -> bool {
+        match member.reach {
+            Reach::Messages => member.peer != comm.engine.rank,
+            Reach::Device => self.atomics == Atomics::None,
+            _ => false,
+        }
+    }
+
+    fn member(&self, comm: &Comm, local: &Local, rank: u32, descriptor: &Descriptor) -> Member {
+        let Proposal { size, unit, .. } = local.proposals[rank as usize];
+        let neighbour = local.neighbours.binary_search(&rank).ok();
+        Member {
+            peer: comm.group.peer(rank),
+            base: descriptor.base,
+            size,
+            unit,
+            reach: self.reach(local, neighbour),
+            neighbour,
+            header_key: descriptor.header_key,
+            data_key: descriptor.data_key,
+            batches: Default::default(),
+            is_listed: Default::default(),
+            goes_by_words: Default::default(),
+            was_away: Default::default(),
+            is_closed: Default::default(),
+            listing: Default::default(),
+        }
+    }
+}
+
+impl Area {
+    /// Makes an area. The call is collective, and fails on all ranks or none. Nothing else may use `comm`'s
+    /// point-to-point tags. With `is_contiguous`, each rank's allocated memory follows its neighbour's at once.
+    pub fn new(comm: Rc<Comm>, memory: &Memory, unit: isize, is_contiguous: bool) -> Result<Area> {
+        let engine = &comm.engine;
+        let proposals = Proposal::gather(&comm, memory, unit, is_contiguous);
+        let name = proposals[0].name;
+        let (local, handover) = Local::map(&comm, memory, proposals).map_err(|fault| {
+            gather_descriptors(&comm, &Descriptor::UNREADY, None);
+            mapping::refusal(&comm, Some(fault))
+        })?;
+        let (mine, mut keys) = local.describe(&comm);
+
+        // Requests may come as soon as any other rank has all the descriptors.
+        service(engine).exposed.insert(name, local.exposed.clone());
+        let (descriptors, fault) = gather_descriptors(&comm, &mine, handover);
+        if descriptors.iter().any(|descriptor| !descriptor.is_ready) {
+            withdraw(engine, name, keys);
             return Err(mapping::refusal(&comm, fault));
         }
 
-        let on_gpus = match cards.iter().any(|card| card.is_on_gpu) {
-            true => gpu::map_neighbours(&comm, &neighbours, &data, |rank| wishes[rank as usize].size),
-            false => Vec::new(),
-        };
-        let atomics = cards.iter().map(|card| card.atomics).min().unwrap_or(Atomics::None);
-        let uses_device = cards.iter().all(|card| card.network != 0 && card.network == mine.network)
-            && (atomics != Atomics::None || !is_dynamic);
-        if !uses_device {
-            shared.drain(..).for_each(|key| unshare(engine, key));
+        let means = Means::choose(&comm, &local, &descriptors);
+        if !means.uses_device {
+            keys.drain(..).for_each(|key| unshare(engine, key));
         }
-        let uses_kernel = neighbours.iter().all(|rank| cards[*rank as usize].uses_kernel);
-        let arbiter = match atomics {
-            Atomics::AmongThemselves | Atomics::Coherent if uses_device => {
-                Arbiter::Device { is_coherent: atomics == Atomics::Coherent }
-            }
-            _ if uses_kernel && neighbours.len() > 1 => Arbiter::HostLock,
-            _ => Arbiter::Processors,
-        };
-        let members = (0..).zip(wishes.iter().zip(&cards)).map(|(rank, (wish, card))| {
-            let neighbour = neighbours.binary_search(&rank).ok();
-            let reach = match (neighbour, neighbour.and_then(|it| processes[it]).filter(|_| uses_kernel)) {
-                (Some(neighbour), _) if is_allocated => Reach::Mapped(allocated(&exposed.host, neighbour)),
-                (Some(neighbour), _) if !on_gpus.is_empty() => Reach::Mapped(on_gpus[neighbour].clone()),
-                _ if rank == comm.rank && is_in_host && !is_dynamic => Reach::Mapped(data.clone()),
-                (_, Some(process)) => Reach::Kernel(process),
-                _ if uses_device => Reach::Device,
-                _ => Reach::Messages,
-            };
-            Member {
-                peer: comm.group.peer(rank),
-                base: card.base,
-                size: wish.size,
-                unit: wish.unit,
-                reach,
-                neighbour,
-                header_key: card.header_key,
-                data_key: card.data_key,
-                batches: Default::default(),
-                goes_by_words: Default::default(),
-                was_away: Default::default(),
-                is_closed: Default::default(),
-                listing: Default::default(),
-            }
-        });
-        let members: Box<[Member]> = members.collect();
-        let sends_requests = |member: &Member| match member.reach {
-            Reach::Messages => member.peer != engine.rank,
-            Reach::Device => atomics == Atomics::None,
-            _ => false,
-        };
+        let members =
+            (0..).zip(&descriptors).map(|(rank, descriptor)| means.member(&comm, &local, rank, descriptor));
+        let members = Box::from_iter(members);
         Ok(Area {
-            needs_helper: members.iter().any(sends_requests).into(),
+            needs_progress_thread: members.iter().any(|member| means.needs_requests(&comm, member)).into(),
             members,
             name,
-            arbiter,
-            exposed,
-            directory: is_dynamic.then(|| Directory::new(uses_device).into()),
-            shared: shared.into(),
+            arbiter: means.arbiter(&local),
+            unsettled: RefCell::default(),
+            directory: local.is_dynamic.then(|| Directory::new(means.uses_device).into()),
+            exposed: local.exposed,
+            shared: keys.into(),
             refused: Rc::default(),
-            comm: comm.clone(),
+            comm,
         })
     }
 }

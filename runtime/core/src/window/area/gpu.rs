@@ -1,9 +1,9 @@
 //! Windows in a GPU's memory. Neither the kernel nor the device reaches it, so neighbours map it where they all can,
-//! and otherwise its owner is asked.
+//! and otherwise its owner is sent requests.
 
 use weft_transport::RemoteKey;
 
-use super::create::gather;
+use super::descriptor::gather;
 use crate::Span;
 use crate::comm::Comm;
 use crate::window::place::Block;
@@ -11,14 +11,14 @@ use crate::window::place::Block;
 /// A ticket's length, and room for it.
 const TICKET_WORDS: usize = 16;
 
-/// In a dynamic window's directory, it stands for memory on a GPU.
+/// The key that in a dynamic window's directory stands for memory on a GPU.
 pub const ON_GPU: RemoteKey = [u64::MAX; 3];
 
 pub fn is_on_gpu(blocks: &[Block<RemoteKey>]) -> bool {
     blocks.iter().any(|block| block.chunk.handle == ON_GPU)
 }
 
-/// Collective. Gives each neighbour's data, if every one of them could map all the others'.
+/// Returns each neighbour's data, if every one of them could map all the others'. The call is collective.
 pub fn map_neighbours(
     comm: &Comm,
     neighbours: &[u32],

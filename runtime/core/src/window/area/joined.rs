@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::Span;
 use crate::window::place::Block;
 
-/// Reading this much costs about as much as another block. It is less than a page, so a gap has no page of its own.
+/// The widest gap that a read takes along, which costs about as much as another block. It is less than a page, so a gap
+/// has no page of its own.
 pub const WIDEST_GAP: usize = 1024;
 /// No gap makes a copy longer than this.
 const LONGEST_COPY: usize = 8 << 20;
@@ -14,7 +15,7 @@ const LONGEST_COPY: usize = 8 << 20;
 const FEWEST_SAVED: usize = 16;
 
 pub struct Joined<'a, T> {
-    /// They cover the copy.
+    /// The joined blocks, which cover the copy.
     pub blocks: Vec<Block<'a, T>>,
     pub len: usize,
     /// For each of the original blocks, where it begins in the copy, and its positions in the operation's data.
@@ -22,7 +23,7 @@ pub struct Joined<'a, T> {
 }
 
 impl<'a, T> Joined<'a, T> {
-    /// `None` if too few blocks are within `widest_gap` of another.
+    /// Returns `None` if too few blocks are within `widest_gap` of another.
     pub fn new(separate: &[Block<'a, T>], widest_gap: usize) -> Option<Self> {
         let most = separate.len().checked_sub(FEWEST_SAVED)?;
         let mut ascending = Vec::from_iter(separate);
@@ -67,12 +68,12 @@ mod tests {
 
     use super::*;
     use crate::datatype::Run;
-    use crate::simulator::seeded;
-    use crate::window::place::{Chunk, blocks};
+    use crate::window::place::{Chunk, Chunks, blocks};
+    use weft_simulator::seeded;
 
     #[test]
     fn the_columns_of_a_matrix_become_one_block_and_a_write_leaves_gaps_alone() {
-        let chunks = [Chunk { start: 64, len: 400, handle: () }];
+        let chunks = Chunks::from_iter([Chunk { start: 64, len: 400, handle: () }]);
         let column = |first: isize| Run { offset: 64 + 4 * first, len: 4, count: 10, stride: 40 };
         let count = |columns: Range<isize>, widest_gap| {
             let separate = blocks(&chunks, &Vec::from_iter(columns.map(column))).unwrap();
@@ -90,7 +91,7 @@ mod tests {
             places in prop::collection::vec((0isize..240, 1usize..8), 30..80),
             widest_gap in 0usize..4,
         ) {
-            let chunks = [(0, 100), (100, 150)].map(|(start, len)| Chunk { start, len, handle: () });
+            let chunks = Chunks::from_iter([(0, 100), (100, 150)].map(|(start, len)| Chunk { start, len, handle: () }));
             let runs = Vec::from_iter(places.iter().map(|&(offset, len)| Run { offset, len, count: 1, stride: 0 }));
             let separate = blocks(&chunks, &runs).unwrap();
             let Some(joined) = Joined::new(&separate, widest_gap) else { return Ok(()) };

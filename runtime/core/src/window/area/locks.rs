@@ -12,7 +12,7 @@ use weft_transport::Access;
 
 use super::{Arbiter, Area};
 use crate::Span;
-use crate::window::service::Landing;
+use crate::window::service::Epilogue;
 
 const WORD: usize = size_of::<u64>();
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
@@ -22,7 +22,7 @@ fn step(is_exclusive: bool) -> u64 {
 }
 
 impl Area {
-    /// A word of a header, if this process may use processor atomics on it.
+    /// Returns a word of a header, if this process may use processor atomics on it.
     #[inline(always)]
     fn near_word(&self, rank: u32, offset: usize) -> Option<&AtomicU64> {
         let neighbour = self.member(rank).neighbour?;
@@ -37,10 +37,10 @@ impl Area {
                     self.member(rank).header_key,
                     offset,
                     Access::FetchAdd(amount),
-                    Landing::Fetch(into),
+                    Epilogue::Fetch(into),
                 );
             }
-            _ => self.ask_to_add(rank, offset, amount, into),
+            _ => self.request_add(rank, offset, amount, into),
         }
     }
 
@@ -65,7 +65,8 @@ impl Area {
             let ticket = requests.fetch_add(step(is_exclusive), SeqCst);
             return self.engine().watch(|| admits(ticket, releases.load(Acquire)));
         }
-        let (fetched, began) = (Span::zeroed(2 * WORD), Instant::now());
+        let fetched = Span::zeroed(2 * WORD);
+        let began = Instant::now();
         self.add_from_afar(rank, lock, step(is_exclusive), fetched.slice(0..WORD));
         loop {
             self.add_from_afar(rank, lock + WORD, 0, fetched.slice(WORD..2 * WORD));
@@ -78,7 +79,7 @@ impl Area {
         }
     }
 
-    /// It may take until the rank is settled.
+    /// Releases a lock. That may take until the rank is settled.
     pub fn release(&self, rank: u32, lock: usize, is_exclusive: bool) {
         match self.near_word(rank, lock + WORD) {
             Some(releases) => _ = releases.fetch_add(step(is_exclusive), SeqCst),

@@ -1,13 +1,16 @@
 //! The one piece of memory that a window's ranks on a host all map.
 
-use weft_transport::{Fault, Handover, Invitation, Place, SharedMemory};
+use std::task::Waker;
+
+use weft_job::Place;
+use weft_protocol::poll;
+use weft_transport::{Fault, Handover, Invitation, SharedMemory};
 
 use crate::comm::{Comm, Mode};
-use crate::engine::poll;
 use crate::window::tags;
 use crate::{Error, Gate, Rank, Span, error};
 
-/// The first neighbour makes the memory, and must then serve the handover until all have answered.
+/// Maps the memory. The first neighbour makes it, and must then serve the handover until all have answered.
 pub fn map(
     comm: &Comm,
     neighbours: &[u32],
@@ -53,13 +56,14 @@ pub fn gather_serving(
         if let Some(Err(cause)) = handover.as_ref().map(Handover::serve) {
             (handover, fault) = (None, Some(cause));
         }
-        words = words.take().or_else(|| poll(gathering.as_mut()));
+        words = words.take().or_else(|| poll(gathering.as_mut(), Waker::noop()));
         words.is_some()
     });
     (words.unwrap_or_default(), fault)
 }
 
-/// Collective. Every rank gives the cause of the lowest that has one, since any rank's error may end the job first.
+/// Makes the error of a failed creation, collectively. Every rank gives the cause of the lowest that has one, since any
+/// rank's error may end the job first.
 pub fn refusal(comm: &Comm, fault: Option<Fault>) -> Error {
     let faults = comm.engine.block_on(comm.team(&comm.next_call()).gather_words(fault.is_some().into()));
     let rank = faults.iter().position(|has_fault| *has_fault != 0).unwrap_or_default() as u32;

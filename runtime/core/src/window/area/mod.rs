@@ -4,6 +4,7 @@
 mod accumulate;
 mod create;
 mod delegate;
+mod descriptor;
 mod directory;
 mod gpu;
 mod joined;
@@ -11,14 +12,14 @@ mod locks;
 mod mapping;
 mod transfer;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
 use weft_transport::{Neighbour, Peer, RemoteKey};
 
-use super::batch::Batches;
 use super::host::Host;
-use super::service::Exposed;
+use super::service::{Exposed, Service};
+use crate::batch::{Batch, Batches};
 use crate::collective::barrier;
 use crate::comm::Comm;
 use crate::{Engine, Result, Span, ensure};
@@ -28,7 +29,7 @@ use directory::{Directory, Listing};
 /// How this process gets at a member's data.
 pub enum Reach {
     Mapped(Span),
-    /// It is private memory of another process on this host.
+    /// The data is private memory of another process on this host.
     Kernel(Neighbour),
     Device,
     Messages,
@@ -39,15 +40,16 @@ pub enum Reach {
 enum Arbiter {
     /// The processors of the target's host. Other hosts send messages.
     Processors,
-    /// The same, but some neighbours go through the kernel, which has no atomics, so every accumulate takes a lock.
+    /// A lock on the host. Some neighbours go through the kernel, which has no atomics, so every accumulate takes a lock.
     HostLock,
     /// The target's device. Unless it is coherent, even the target itself must use it.
     Device { is_coherent: bool },
 }
 
+/// One rank of an area, as this process sees it.
 pub struct Member {
     peer: Peer,
-    /// In its own address space.
+    /// The address of its data, in its own address space.
     pub base: usize,
     pub size: usize,
     pub unit: isize,
@@ -57,9 +59,11 @@ pub struct Member {
     header_key: RemoteKey,
     data_key: RemoteKey,
     pub batches: Batches,
+    /// Whether it is in its area's list of unsettled ranks.
+    is_listed: Cell<bool>,
     /// Whether this process knows that its 64-bit integers are changed one by one, with atomics.
     pub goes_by_words: Cell<bool>,
-    /// Whether it left this process's latest offer undone.
+    /// Whether it left this process's latest delegated request undone.
     was_away: Cell<bool>,
     /// Whether the kernel has begun to refuse its memory, as it does once a process has made itself undumpable.
     is_closed: Cell<bool>,
@@ -71,13 +75,15 @@ pub struct Area {
     pub comm: Rc<Comm>,
     pub members: Box<[Member]>,
     /// Whether other members send this one requests, which must be answered even while the program computes.
-    pub needs_helper: Cell<bool>,
+    pub needs_progress_thread: Cell<bool>,
     name: u64,
     arbiter: Arbiter,
     exposed: Rc<Exposed>,
-    /// Only a dynamic window has one.
+    /// The ranks that may have unfinished operations, so that a flush of all need not look at the others.
+    unsettled: RefCell<Vec<u32>>,
+    /// The attached memory, which only a dynamic window has.
     directory: Option<RefCell<Directory>>,
-    /// Of the memory that is open to the device until the area is freed.
+    /// The keys of the memory that is open to the device until the area is freed.
     shared: RefCell<Vec<RemoteKey>>,
     pub(super) refused: Rc<Cell<bool>>,
 }
@@ -107,14 +113,14 @@ impl Area {
         matches!(self.member(rank).reach, Reach::Messages)
     }
 
-    /// The process of `rank`, while the kernel is the way to its memory.
+    /// Returns the process of `rank`, while the kernel is the way to its memory.
     fn process_of(&self, rank: u32) -> Option<Neighbour> {
         let Member { reach: Reach::Kernel(process), is_closed, .. } = self.member(rank) else { return None };
         (!is_closed.get()).then_some(*process)
     }
 
     /// Whether the kernel has refused, and no device can take its place.
-    fn must_ask(&self, rank: u32) -> bool {
+    fn must_request(&self, rank: u32) -> bool {
         self.member(rank).is_closed.get() && !matches!(self.arbiter, Arbiter::Device { .. })
     }
 
@@ -122,8 +128,29 @@ impl Area {
     #[inline(always)]
     pub fn settle(&self, rank: u32) {
         if let Some(batch) = self.member(rank).batches.seal() {
-            self.engine().wait_until(|| batch.is_complete().then_some(()));
+            self.engine().block_on(batch);
         }
+    }
+
+    /// Waits until the operations so far on every rank are complete.
+    pub fn settle_all(&self) {
+        // A rank stays listed while it is waited for, since another thread may flush meanwhile.
+        let unsettled = self.unsettled.borrow().clone();
+        unsettled.into_iter().for_each(|rank| self.settle(rank));
+        self.unsettled.borrow_mut().retain(|rank| {
+            let member = self.member(*rank);
+            member.is_listed.set(!member.batches.is_idle());
+            member.is_listed.get()
+        });
+    }
+
+    /// Returns the batch for a new operation on `rank` to hold.
+    pub fn join_batch(&self, rank: u32) -> Rc<Batch> {
+        let member = self.member(rank);
+        if !member.is_listed.replace(true) {
+            self.unsettled.borrow_mut().push(rank);
+        }
+        member.batches.join()
     }
 
     #[inline(always)]
@@ -140,10 +167,10 @@ impl Area {
         self.engine().block_on(barrier(&self.comm.next_call(), &self.comm));
     }
 
-    /// Collective.
+    /// Closes the memory to the others. The call is collective.
     pub fn free(&self) {
-        (0..self.comm.size()).for_each(|rank| self.settle(rank));
-        // Before the barrier, after which its owner may free a GPU's memory.
+        self.settle_all();
+        // This comes before the barrier, after which a GPU's memory may be freed by its owner.
         for member in &self.members {
             if let Reach::Mapped(memory) = &member.reach {
                 memory.unmap();
@@ -159,7 +186,11 @@ impl Area {
     }
 }
 
-/// `None` if there is no device, or it cannot take the memory.
+fn service(engine: &Engine) -> RefMut<'_, Service> {
+    RefMut::map(engine.messaging.borrow_mut(), |messaging| messaging.handler())
+}
+
+/// Opens memory to the device. Returns `None` if there is no device, or it cannot take the memory.
 fn share(engine: &Engine, memory: &Span) -> Option<RemoteKey> {
     engine.messaging.borrow_mut().links.one_sided()?.1.share(memory.region(memory.len())?)
 }
@@ -172,5 +203,5 @@ fn unshare(engine: &Engine, key: RemoteKey) {
 
 fn withdraw(engine: &Engine, name: u64, keys: impl IntoIterator<Item = RemoteKey>) {
     keys.into_iter().for_each(|key| unshare(engine, key));
-    engine.messaging.borrow_mut().windows().exposed.remove(&name);
+    service(engine).exposed.remove(&name);
 }

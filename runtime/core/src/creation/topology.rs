@@ -1,0 +1,73 @@
+//! New communicators with a virtual topology. Ranks are never reordered.
+
+use std::rc::Rc;
+
+use crate::comm::{Comm, Edges, Topology};
+use crate::{Rank, Result, ensure};
+
+/// Gives a new communicator its topology.
+fn with(comm: Option<Rc<Comm>>, topology: Topology) -> Option<Rc<Comm>> {
+    let comm = comm?;
+    comm.topology.get_or_init(|| Rc::new(topology));
+    Some(comm)
+}
+
+impl Comm {
+    /// Makes a communicator of as many of the first ranks as the topology has places for.
+    pub fn with_topology(&self, topology: Topology) -> Result<Option<Rc<Comm>>> {
+        self.require_intra()?;
+        let processes = match &topology {
+            Topology::Grid(grid) => grid.processes(self.size())?,
+            Topology::Graph(graph) => graph.processes(self.size())?,
+            Topology::Distributed { incoming, outgoing } => {
+                self.check_neighbours(incoming.ranks.iter().chain(&outgoing.ranks), true)?;
+                self.size()
+            }
+        };
+        let comm = self.create(self.group.derive(self.group.peers().take(processes as usize)))?;
+        Ok(with(comm, topology))
+    }
+
+    fn check_neighbours<'a>(
+        &self,
+        mut ranks: impl Iterator<Item = &'a Rank>,
+        null_allowed: bool,
+    ) -> Result<()> {
+        let size = self.size();
+        let is_member = |rank: &Rank| {
+            matches!(rank, Rank::Of(rank) if *rank < size) || (null_allowed && *rank == Rank::Null)
+        };
+        ensure!(ranks.all(is_member), Rank, "an edge leads outside the communicator's {size} ranks");
+        Ok(())
+    }
+
+    pub fn sub_grid(&self, kept: &[bool]) -> Result<Option<Rc<Comm>>> {
+        let grid = self.grid()?;
+        let (part, key) = grid.project(self.rank, kept, true);
+        let (_, colour) = grid.project(self.rank, kept, false);
+        Ok(with(self.split(Some(colour), key as i32), Topology::Grid(part)))
+    }
+
+    /// Makes a distributed graph. Any rank may give any edge, as its source, destination and weight, and each edge is
+    /// passed to both its ends.
+    pub fn with_edges(&self, edges: &[(Rank, Rank, i32)], weighted: bool) -> Result<Option<Rc<Comm>>> {
+        const OUTGOING: u64 = 1 << 63;
+        self.require_intra()?;
+        self.check_neighbours(edges.iter().flat_map(|(from, to, _)| [from, to]), false)?;
+        let mut lists = vec![Vec::new(); self.size() as usize];
+        for edge in edges {
+            if let (Rank::Of(from), Rank::Of(to), weight) = *edge {
+                lists[from as usize].push(OUTGOING | u64::from(to) << 32 | u64::from(weight as u32));
+                lists[to as usize].push(u64::from(from) << 32 | u64::from(weight as u32));
+            }
+        }
+        let mine = self.together(async |call| self.team(call).deal_lists(lists).await);
+        let [incoming, outgoing] = [0, OUTGOING].map(|direction| {
+            let words = mine.iter().filter(|word| *word & OUTGOING == direction);
+            let (ranks, weights) =
+                words.map(|word| (Rank::Of(((word & !OUTGOING) >> 32) as u32), *word as i32)).unzip();
+            Edges { ranks, weights: weighted.then_some(weights) }
+        });
+        self.with_topology(Topology::Distributed { incoming, outgoing })
+    }
+}

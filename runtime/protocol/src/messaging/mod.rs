@@ -1,0 +1,310 @@
+//! Point-to-point and active messages between processes. `transfer.rs` draws the protocols' state machine, and
+//! `credit` explains flow control.
+//!
+//! Messages arrive while the links are being polled, when nothing can be sent. So a handler only changes state and
+//! queues a pending operation, and the pending operations are worked off after each poll.
+
+mod active;
+mod arrive;
+mod cancel;
+mod drain;
+mod fragments;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
+mod labels;
+mod receive;
+mod rendezvous;
+mod revoke;
+mod send;
+#[cfg(test)]
+mod tests;
+
+use std::mem;
+use std::task::Waker;
+
+use weft_datatype::Span;
+use weft_transport::{Fault, Links, Peer};
+
+use crate::credit::{Account, Ledger};
+use crate::gpu::GpuMessages;
+use crate::journal::Journal;
+use crate::pending::{Operation, PendingOperations};
+use crate::signal::is_noop;
+use crate::transfer::{Outcome, Stage, Transfers};
+use crate::wire::{Flow, Head};
+use active::Handlers;
+pub use active::{Handler, Outbox};
+use cancel::Cancellations;
+pub use drain::Tally;
+use fragments::Fragments;
+use labels::Labels;
+use receive::Matching;
+pub use receive::Message;
+use rendezvous::Rendezvous;
+use revoke::Revocations;
+
+/// What this process keeps for each peer.
+#[derive(Clone, Copy)]
+struct PeerState {
+    /// One more than the longest eager payload. It is zero until the peer is first sent to.
+    eager: u32,
+    account: Account,
+    /// Whether it has pending operations, which a new message must not overtake.
+    has_pending: bool,
+    /// How many more messages it takes as eager fragments.
+    fragment_permits: u8,
+    /// The bytes that it has been sent as eager fragments and has not matched.
+    fragment_bytes: u32,
+}
+
+impl PeerState {
+    fn new(ledger: &Ledger) -> PeerState {
+        let account = ledger.new_account();
+        PeerState { eager: 0, account, has_pending: false, fragment_permits: 0, fragment_bytes: 0 }
+    }
+}
+
+/// One process's end of the protocols.
+pub struct Messaging {
+    pub links: Links,
+    state: State,
+}
+
+/// Everything but the links, so that it can be their inbox. Each part belongs to the file that defines it.
+struct State {
+    peers: Vec<PeerState>,
+    /// How many messages of any kind have come from each rank of the job, since the links were opened.
+    arrivals: Vec<u64>,
+    transfers: Transfers,
+    pending: PendingOperations,
+    /// The serial number of the next send that is queued.
+    next_serial: u64,
+    ledger: Ledger,
+    matching: Matching,
+    fragments: Fragments,
+    rendezvous: Rendezvous,
+    gpu: GpuMessages,
+    handlers: Handlers,
+    cancellations: Cancellations,
+    revocations: Revocations,
+    labels: Labels,
+    /// The journal is kept only while a tool listens.
+    journal: Option<Box<Journal>>,
+    /// A peer that has sent a malformed message.
+    offender: Option<Peer>,
+}
+
+impl State {
+    /// Queues an operation behind all that the program has asked for so far.
+    fn queue(&mut self, peer: Peer, operation: Operation) {
+        self.peers[peer as usize].has_pending = true;
+        self.pending.of(peer).ordered.push_back(operation);
+    }
+
+    /// Queues an answer to `peer`, which goes ahead of this process's own messages.
+    fn answer(&mut self, peer: Peer, operation: Operation) {
+        self.peers[peer as usize].has_pending = true;
+        self.pending.of(peer).answers.push_back(operation);
+    }
+
+    /// Moves a transfer to a stage that has an answer to send.
+    fn answer_from(&mut self, peer: Peer, id: u32, stage: Stage) {
+        self.transfers[id].stage = stage;
+        self.answer(peer, Operation::Advance(id));
+    }
+
+    fn make_room_for(&mut self, peer: Peer) {
+        if peer as usize >= self.peers.len() {
+            self.peers.resize(peer as usize + 1, PeerState::new(&self.ledger));
+        }
+    }
+}
+
+/// Sends `head` with `payload`, and returns whether the link had room.
+fn transmit(links: &mut Links, peer: Peer, head: Head, payload: &Span) -> bool {
+    links.send(peer, head.len() + payload.len(), |room| payload.read(0, head.write(room)))
+}
+
+impl Messaging {
+    /// `unexpected_limit` bounds the bytes held for all senders together. `on_revocation` is woken by each revocation.
+    pub(crate) fn new(links: Links, unexpected_limit: usize, on_revocation: Waker) -> Messaging {
+        let size = links.size();
+        let fragments = Fragments::new(unexpected_limit);
+        let ledger = Ledger::new(unexpected_limit, fragments.reserved(), size);
+        let state = State {
+            peers: vec![PeerState::new(&ledger); size as usize],
+            arrivals: vec![0; size as usize],
+            transfers: Transfers::default(),
+            pending: PendingOperations::default(),
+            next_serial: 0,
+            ledger,
+            matching: Matching::default(),
+            fragments,
+            rendezvous: Rendezvous::default(),
+            gpu: GpuMessages::default(),
+            handlers: Handlers::default(),
+            cancellations: Cancellations::default(),
+            revocations: Revocations::new(on_revocation),
+            labels: Labels::default(),
+            journal: None,
+            offender: None,
+        };
+        Messaging { links, state }
+    }
+
+    /// Polls the links, and does what the arrivals and any new room allow.
+    #[inline(always)]
+    pub(crate) fn progress(&mut self) {
+        self.links.poll(&mut self.state);
+        self.work_if_pending();
+    }
+
+    #[inline(always)]
+    fn work_if_pending(&mut self) {
+        if !self.state.pending.is_empty() {
+            self.work_off_pending();
+        }
+    }
+
+    #[inline(never)]
+    fn work_off_pending(&mut self) {
+        self.take_turn();
+        while mem::take(&mut self.state.rendezvous.wants_another_turn) {
+            self.links.poll(&mut self.state);
+            self.take_turn();
+        }
+    }
+
+    fn take_turn(&mut self) {
+        if let Some(peer) = self.state.offender {
+            self.links.fail(Fault::new(format!(
+                "rank {peer} sent a message that makes no sense; check that all ranks use one version of Weft"
+            )));
+        }
+        let mut pending = mem::take(&mut self.state.pending);
+        pending.work_off(|peer, queue| {
+            for operations in [&mut queue.answers, &mut queue.ordered] {
+                while operations.pop_front_if(|operation| self.attempt(peer, operation)).is_some() {
+                    self.note_event();
+                }
+                if !operations.is_empty() {
+                    break;
+                }
+            }
+            self.state.peers[peer as usize].has_pending = !queue.is_empty();
+        });
+        self.state.pending = pending;
+    }
+
+    /// Returns whether the operation is done. It must queue no other.
+    fn attempt(&mut self, peer: Peer, operation: &mut Operation) -> bool {
+        let links = &mut self.links;
+        match *operation {
+            Operation::Start { send, serial } => {
+                let stage = self.state.transfers.get(send).map(|transfer| transfer.stage);
+                if !matches!(stage, Some(Stage::Queued { serial: queued, .. }) if queued == serial) {
+                    return true;
+                }
+                let is_done = self.advance(peer, send);
+                if !matches!(self.state.transfers.get(send).map(|it| it.stage), Some(Stage::Queued { .. })) {
+                    *operation = Operation::Advance(send);
+                }
+                is_done
+            }
+            Operation::Advance(id) => self.advance(peer, id),
+            Operation::Withdraw(key) => {
+                links.to(peer).withdraw(key);
+                true
+            }
+            Operation::Control(Head::Flow(..) | Head::Revoke(_)) if links.has_left(peer) => true,
+            Operation::Control(head) => transmit(links, peer, head, &Span::EMPTY) || links.has_left(peer),
+            Operation::Active { handler, header, ref payload, ref mut sent } => {
+                active::send_payload(links, peer, Head::Active(handler, header), payload, sent)
+            }
+        }
+    }
+
+    /// Takes the step of a transfer's stage. Returns whether the transfer has nothing more to send for now.
+    fn advance(&mut self, peer: Peer, id: u32) -> bool {
+        match self.state.transfers[id].stage {
+            Stage::Queued { envelope, is_synchronous, serial } => {
+                self.start_send(peer, id, envelope, is_synchronous, serial)
+            }
+            Stage::SendingFragments { .. } => self.send_fragments(peer, id),
+            Stage::SendingData { .. } => self.send_data(peer, id),
+            Stage::Withdrawing(key) => {
+                self.links.to(peer).withdraw(key);
+                self.state.transfers.finish(id);
+                true
+            }
+            Stage::ReceivingFragments { send, .. } => self.acknowledge_fragments(peer, id, send),
+            Stage::Matched(rts) => self.fetch(peer, id, rts),
+            Stage::Clearing { send, delivery, timed } => self.send_cts(peer, id, send, delivery, timed),
+            Stage::Acknowledging { send } => self.send_ack(peer, id, send),
+            Stage::Unmatched { .. }
+            | Stage::Posted
+            | Stage::Reading { .. }
+            | Stage::ReceivingData { .. }
+            | Stage::Done => true,
+        }
+    }
+
+    /// Returns the count of events, which changes whenever something happens that someone may be waiting for.
+    #[inline(always)]
+    pub(crate) fn events(&self) -> u64 {
+        self.state.transfers.events
+    }
+
+    pub(crate) fn note_event(&mut self) {
+        self.state.transfers.events += 1;
+    }
+
+    /// Returns the outcome of a transfer that is done.
+    #[inline(always)]
+    pub fn outcome(&self, transfer: u32) -> Option<Outcome> {
+        let transfer = &self.state.transfers[transfer];
+        matches!(transfer.stage, Stage::Done).then_some(transfer.outcome)
+    }
+
+    /// Returns the outcome of a transfer that is done, and forgets the transfer. Otherwise `waker` is woken when it is.
+    #[inline(always)]
+    pub fn collect(&mut self, transfer: u32, waker: &Waker) -> Option<Outcome> {
+        let outcome = self.state.transfers.collect(transfer);
+        if outcome.is_none() {
+            self.subscribe(transfer, waker);
+        }
+        outcome
+    }
+
+    /// Has `waker` woken when this unfinished transfer is done.
+    #[inline(always)]
+    pub fn subscribe(&mut self, transfer: u32, waker: &Waker) {
+        if !is_noop(waker) {
+            self.state.transfers.subscribe(transfer, waker);
+        }
+    }
+
+    /// Gives up a transfer. It goes on if it is not done, and is forgotten when it is.
+    pub fn release(&mut self, transfer: u32) {
+        self.state.transfers.release(transfer);
+    }
+
+    /// Whether a send or receive that has no owner is still under way in this context.
+    pub fn has_released_on(&self, context: u64) -> bool {
+        self.state.transfers.has_released_on(context)
+    }
+
+    /// Prepares for a process of a remote world, before its first use.
+    pub fn make_room_for(&mut self, peer: Peer) {
+        self.state.make_room_for(peer);
+    }
+
+    /// Has `peer` connected, by a message that means nothing.
+    pub fn connect_to(&mut self, peer: Peer) {
+        self.state.queue(peer, Operation::Control(Head::Flow(Flow::Return, 0)));
+    }
+
+    pub(crate) fn journal(&mut self) -> &mut Option<Box<Journal>> {
+        &mut self.state.journal
+    }
+}

@@ -1,0 +1,116 @@
+//! Starting a send: the choice of its protocol, and the eager one.
+
+use weft_datatype::Span;
+use weft_transport::Peer;
+
+use super::{Messaging, transmit};
+use crate::credit::{Shortage, cost};
+use crate::pending::Operation;
+use crate::transfer::{Held, Stage};
+use crate::wire::{Envelope, Flow, HEADER, Head};
+
+/// The length of the longest head of an eager message.
+const LONGEST_EAGER_HEAD: usize = HEADER + 8;
+const LONGEST_EAGER: usize = 1 << 30;
+
+impl Messaging {
+    /// Starts a send. Returns the transfer to wait for, unless the message has gone already.
+    #[inline(always)]
+    pub fn send(&mut self, peer: Peer, envelope: Envelope, span: &Span, is_synchronous: bool) -> Option<u32> {
+        let state = &mut self.state.peers[peer as usize];
+        let len = span.len();
+        if len < state.eager as usize
+            && !state.has_pending
+            && !is_synchronous
+            && let Some(credit) = state.account.credit.checked_sub(cost(len))
+            && self.links.send(
+                peer,
+                HEADER + len,
+                #[inline(always)]
+                |room| span.read(0, Head::Eager(envelope).write(room)),
+            )
+        {
+            state.account.credit = credit;
+            return None;
+        }
+        Some(self.send_slowly(peer, envelope, span.clone(), is_synchronous))
+    }
+
+    #[inline(never)]
+    fn send_slowly(&mut self, peer: Peer, envelope: Envelope, span: Span, is_synchronous: bool) -> u32 {
+        let state = &mut self.state.peers[peer as usize];
+        if state.eager == 0 {
+            let longest = self.links.limits(peer).eager.saturating_sub(LONGEST_EAGER_HEAD);
+            state.eager = longest.min(LONGEST_EAGER) as u32 + 1;
+        }
+        if span.len() < state.eager as usize && state.account.credit < cost(span.len()) {
+            // Credit may be waiting to be read.
+            self.progress();
+        }
+        let serial = self.state.next_serial;
+        self.state.next_serial += 1;
+        let id = self.state.transfers.begin(span, Stage::Queued { envelope, is_synchronous, serial });
+        if self.state.peers[peer as usize].has_pending || !self.advance(peer, id) {
+            let operation = match self.state.transfers[id].stage {
+                Stage::Queued { .. } => Operation::Start { send: id, serial },
+                _ => Operation::Advance(id),
+            };
+            self.state.queue(peer, operation);
+        }
+        id
+    }
+
+    /// Chooses a queued send's protocol, and sends its first message. Returns whether it has nothing more to send.
+    pub(super) fn start_send(
+        &mut self,
+        peer: Peer,
+        id: u32,
+        envelope: Envelope,
+        is_synchronous: bool,
+        serial: u64,
+    ) -> bool {
+        let state = self.state.peers[peer as usize];
+        let len = self.state.transfers[id].span.len();
+        if len >= state.eager as usize {
+            return match self.may_send_fragments(peer, id) {
+                true => self.start_fragments(peer, id, envelope),
+                false => self.send_rts(peer, id, envelope),
+            };
+        }
+        if state.account.credit >= cost(len) {
+            return self.send_eagerly(peer, id, envelope, is_synchronous);
+        }
+        match self.state.ledger.shortage(peer, serial, len) {
+            Shortage::Ask => {
+                let request = Head::Flow(Flow::Request, cost(len) - state.account.credit);
+                if transmit(&mut self.links, peer, request, &Span::EMPTY) {
+                    self.state.ledger.note_request(peer, self.state.next_serial);
+                }
+                false
+            }
+            Shortage::Wait if !self.is_gone(peer) => false,
+            _ => self.send_rts(peer, id, envelope),
+        }
+    }
+
+    /// Whether `peer` will answer nothing more.
+    fn is_gone(&mut self, peer: Peer) -> bool {
+        self.links.has_left(peer) || self.links.connection_table().absence(peer).is_some()
+    }
+
+    /// The eager protocol sends the whole message with its envelope. Returns whether the link had room.
+    fn send_eagerly(&mut self, peer: Peer, id: u32, envelope: Envelope, is_synchronous: bool) -> bool {
+        let transfer = &mut self.state.transfers[id];
+        let head = if is_synchronous { Head::Synchronous(envelope, id) } else { Head::Eager(envelope) };
+        if !transmit(&mut self.links, peer, head, &transfer.span) {
+            return false;
+        }
+        self.state.peers[peer as usize].account.credit -= cost(transfer.span.len());
+        if is_synchronous {
+            transfer.stage = Stage::Unmatched { peer, holds: Held::Nothing };
+        } else {
+            self.state.transfers.finish(id);
+        }
+        true
+    }
+}

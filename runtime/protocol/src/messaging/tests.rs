@@ -1,0 +1,180 @@
+use weft_datatype::{Class, Span};
+use weft_simulator::{Process, Words, until};
+
+use super::PeerState;
+use crate::{Envelope, Outcome, Pattern, Pending, ProgressEngine};
+
+const LIMIT: usize = 128 << 20;
+
+impl Process for ProgressEngine {
+    fn progress(&self) -> u64 {
+        ProgressEngine::progress(self)
+    }
+}
+
+fn simulate<T>(size: u32, limit: usize, seed: u64, program: impl AsyncFn(&ProgressEngine) -> T) -> Vec<T> {
+    weft_simulator::simulate(size, seed, |links| ProgressEngine::with_limit(links, limit).unwrap(), program)
+}
+
+fn send(engine: &ProgressEngine, to: u32, tag: i32, span: &Span, is_synchronous: bool) -> Option<u32> {
+    let envelope = Envelope { context: 0, source: engine.rank, tag };
+    engine.messaging.borrow_mut().send(to, envelope, span, is_synchronous)
+}
+
+fn post(engine: &ProgressEngine, from: Option<u32>, tag: Option<i32>, span: &Span) -> u32 {
+    engine.messaging.borrow_mut().receive(Pattern::new(0, from, tag), span.clone())
+}
+
+fn receive<'a>(engine: &'a ProgressEngine, from: Option<u32>, tag: Option<i32>, span: &Span) -> Pending<'a> {
+    engine.pending(Some(post(engine, from, tag, span)))
+}
+
+async fn arrival(engine: &ProgressEngine, from: u32, tag: i32) {
+    until(|| engine.messaging.borrow_mut().probe(Pattern::new(0, Some(from), Some(tag))).is_some()).await;
+}
+
+/// Meets the other of two ranks.
+async fn meet(engine: &ProgressEngine) {
+    let sending = engine.pending(send(engine, 1 - engine.rank, 1, &Span::EMPTY, false));
+    receive(engine, None, Some(1), &Span::EMPTY).await;
+    sending.await;
+}
+
+fn peer(engine: &ProgressEngine, peer: usize) -> PeerState {
+    engine.messaging.borrow().state.peers[peer]
+}
+
+fn permit_fragments(engine: &ProgressEngine, to: usize, messages: u8) {
+    engine.messaging.borrow_mut().state.peers[to].fragment_permits = messages;
+}
+
+fn message(number: u64) -> impl Iterator<Item = u64> {
+    (0..number * 7 % 60).map(move |position| number << 16 | position)
+}
+
+#[test]
+fn messages_of_every_protocol_arrive_in_order_even_when_the_credit_is_spent() {
+    const MESSAGES: u64 = 80;
+    for seed in 0..96 {
+        simulate(3, [0, 1000, 8000, LIMIT][seed as usize / 6 % 4], seed, async |engine| {
+            permit_fragments(engine, 0, seed as u8 % 5 * 10);
+            if engine.rank > 0 {
+                let data =
+                    Vec::from_iter((0..MESSAGES).map(|number| Words::new(message(number), number % 3 == 0)));
+                let start = |(words, tag): (&Words, i32)| {
+                    engine.pending(send(engine, 0, tag, &words.span, tag % 5 == 0))
+                };
+                for sending in Vec::from_iter(data.iter().zip(0..).map(start)) {
+                    sending.await.completion().result().unwrap();
+                }
+                return;
+            }
+            // The last message can be matched while all before it wait.
+            arrival(engine, 1, MESSAGES as i32 - 1).await;
+            let mut next = [0; 3];
+            for turn in 0..2 * MESSAGES {
+                let into = Words::new([0; 60], turn % 2 == 0);
+                let Outcome { source, tag, kept, .. } = receive(engine, None, None, &into.span).await;
+                let number = &mut next[source as usize];
+                assert_eq!(tag, *number as i32);
+                assert!(message(*number).eq(into.read().into_iter().take(kept / 8)));
+                *number += 1;
+            }
+        });
+    }
+}
+
+#[test]
+fn a_message_longer_than_its_buffer_fills_it_and_fails_only_the_receive() {
+    for (seed, sent, room) in (0..12).flat_map(|seed| [(seed, 3, 2), (seed, 5000, 100), (seed, 5000, 0)]) {
+        simulate(2, LIMIT, seed, async |engine| {
+            permit_fragments(engine, 1, seed as u8 / 6);
+            if engine.rank == 0 {
+                let words = Words::new(0..sent, false);
+                return engine
+                    .pending(send(engine, 1, 0, &words.span, false))
+                    .await
+                    .completion()
+                    .result()
+                    .unwrap();
+            }
+            let words = Words::new(vec![9; room], false);
+            let received = receive(engine, Some(0), None, &words.span).await.completion();
+            assert_eq!(received.error.unwrap().class(), Class::Truncate);
+            assert!((0..room as u64).eq(words.read()));
+        });
+    }
+}
+
+#[test]
+fn a_send_in_eager_fragments_waits_for_its_receive_and_takes_no_credit() {
+    let mut fragmented = 0;
+    for seed in 0..40 {
+        fragmented += simulate(2, LIMIT, seed, async |engine| {
+            let data = Span::zeroed(20_000);
+            if engine.rank == 1 {
+                arrival(engine, 0, 0).await;
+                meet(engine).await;
+                meet(engine).await;
+                receive(engine, Some(0), Some(0), &data).await.completion().result().unwrap();
+                return 0;
+            }
+            permit_fragments(engine, 1, 1);
+            let credit = peer(engine, 1).account.credit;
+            let transfer = send(engine, 1, 0, &data, false).unwrap();
+            meet(engine).await;
+            assert!(engine.messaging.borrow().outcome(transfer).is_none());
+            assert!(((credit - peer(engine, 1).account.credit) as usize) < data.len());
+            meet(engine).await;
+            engine.pending(Some(transfer)).await.completion().result().unwrap();
+            assert_eq!(peer(engine, 1).fragment_bytes, 0);
+            1 - peer(engine, 1).fragment_permits
+        })[0];
+    }
+    assert!(fragmented > 0);
+}
+
+#[test]
+fn a_cancelled_send_is_either_received_or_dropped_and_never_both() {
+    let mut dropped = 0;
+    for seed in 0..200 {
+        let cancelled = simulate(2, if seed < 100 { LIMIT } else { 600 }, seed, async |engine| {
+            let data = Span::zeroed(seed as usize % 4 * 100);
+            let cancel = async |transfer| {
+                engine.messaging.borrow_mut().cancel(transfer);
+                engine.pending(Some(transfer)).await.cancelled
+            };
+            if engine.rank == 0 {
+                permit_fragments(engine, 1, u8::from(seed % 5 < 2));
+                let is_cancelled = cancel(send(engine, 1, 0, &data, true).unwrap()).await;
+                meet(engine).await;
+                return is_cancelled;
+            }
+            let early = (seed % 3 == 0).then(|| post(engine, Some(0), Some(0), &data));
+            meet(engine).await;
+            cancel(early.unwrap_or_else(|| post(engine, Some(0), Some(0), &data))).await
+        });
+        assert_eq!(cancelled[0], cancelled[1]);
+        dropped += usize::from(cancelled[0]);
+    }
+    assert!((1..200).contains(&dropped));
+}
+
+#[test]
+fn short_sends_far_beyond_the_floor_end_without_a_receive_however_they_are_timed() {
+    // An even share of this limit would not hold one of the messages.
+    const RANKS: u32 = 200;
+    for seed in (2..60).step_by(3) {
+        simulate(RANKS, 128 << 10, seed, async |engine| {
+            let data = Span::zeroed(1024);
+            if (1..=2).contains(&engine.rank) {
+                for tag in 0..10 {
+                    engine.pending(send(engine, 0, tag, &data, false)).await;
+                }
+            } else if engine.rank == 0 {
+                arrival(engine, 1, 9).await;
+                arrival(engine, 2, 9).await;
+            }
+        });
+    }
+}

@@ -1,0 +1,87 @@
+//! The operations that wait for room on the link to each peer. The queues are used again, so a long message allocates
+//! nothing.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use weft_transport::{Peer, RemoteKey};
+
+use crate::wire::{ActiveHeader, Head};
+
+const SPARE_QUEUES: usize = 16;
+const LONGEST_SPARE: usize = 256;
+
+/// Work towards one peer that waits for room, or for a poll of the links to end.
+pub enum Operation {
+    /// Starts a queued send. If its stage has another serial number by then, it was cancelled.
+    Start { send: u32, serial: u64 },
+    /// Takes the next step of this transfer's stage.
+    Advance(u32),
+    /// Withdraws a buffer that its receiver will not read.
+    Withdraw(RemoteKey),
+    /// Sends a message that has no payload.
+    Control(Head),
+    /// Sends an active message, of whose payload `sent` bytes have left.
+    Active { handler: u32, header: ActiveHeader, payload: Vec<u8>, sent: usize },
+}
+
+/// One peer's pending operations.
+#[derive(Default)]
+pub struct PeerQueue {
+    /// Answers to the peer go first. They must not wait behind a long message, or behind one that waits for credit.
+    pub answers: VecDeque<Operation>,
+    /// The rest keep the order in which the program made them.
+    pub ordered: VecDeque<Operation>,
+}
+
+impl PeerQueue {
+    pub fn is_empty(&self) -> bool {
+        self.answers.is_empty() && self.ordered.is_empty()
+    }
+}
+
+/// The queues of the peers that have pending operations.
+#[derive(Default)]
+pub struct PendingOperations {
+    queues: Vec<(Peer, PeerQueue)>,
+    places: FxHashMap<Peer, usize>,
+    spares: Vec<PeerQueue>,
+}
+
+impl PendingOperations {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
+    }
+
+    pub fn of(&mut self, peer: Peer) -> &mut PeerQueue {
+        let place = *self.places.entry(peer).or_insert_with(|| {
+            self.queues.push((peer, self.spares.pop().unwrap_or_default()));
+            self.queues.len() - 1
+        });
+        &mut self.queues[place].1
+    }
+
+    /// Has `work` do what it can of each peer's operations.
+    pub fn work_off(&mut self, mut work: impl FnMut(Peer, &mut PeerQueue)) {
+        for place in (0..self.queues.len()).rev() {
+            let (peer, queue) = &mut self.queues[place];
+            work(*peer, queue);
+            if queue.is_empty() {
+                self.remove(place);
+            }
+        }
+    }
+
+    fn remove(&mut self, place: usize) {
+        let (peer, queue) = self.queues.swap_remove(place);
+        self.places.remove(&peer);
+        if let Some((moved, _)) = self.queues.get(place) {
+            self.places.insert(*moved, place);
+        }
+        let capacity = queue.answers.capacity() + queue.ordered.capacity();
+        if self.spares.len() < SPARE_QUEUES && capacity <= LONGEST_SPARE {
+            self.spares.push(queue);
+        }
+    }
+}
