@@ -40,10 +40,10 @@ macro_rules! operation {
 
         impl Team<'_> {
             $(#[$about])*
-            #[expect(clippy::manual_async_fn, reason = "an attribute on an async fn does not reach its future")]
             #[inline(always)]
             pub(crate) fn $operation(self, $($name: $type),*) -> impl Future<Output = ()> {
-                // The future is inlined, since each level is entered again whenever a message comes.
+                // The future is inlined, since each level is entered again whenever a message comes. An attribute on an
+                // async fn would not reach it.
                 #[inline(always)]
                 async move {
                     use super::dispatch::holds;

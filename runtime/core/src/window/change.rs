@@ -99,7 +99,7 @@ impl Change {
     #[inline(always)]
     pub fn update(&self, given: &Given, target: Atomic, len: usize) -> u64 {
         if self.adds(len) {
-            return target.add(words(given)[0]);
+            return target.fetch_add(words(given)[0]);
         }
         let mut old = target.load();
         loop {

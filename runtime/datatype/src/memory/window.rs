@@ -37,7 +37,7 @@ impl Atomic<'_> {
     }
 
     #[inline(always)]
-    pub fn add(self, amount: u64) -> u64 {
+    pub fn fetch_add(self, amount: u64) -> u64 {
         at_its_width!(self, cell => cell.fetch_add(amount as _, SeqCst))
     }
 

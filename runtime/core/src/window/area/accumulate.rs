@@ -92,7 +92,7 @@ impl Area {
         self.host().alongside_others(
             neighbour,
             #[inline(always)]
-            || target.add(amount),
+            || target.fetch_add(amount),
         )
     }
 
