@@ -1,11 +1,10 @@
 //! What lets a node work with nothing but the packages: the command, the manifest, the notes and the login hook.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
-use weft_modules::{FORMATS, selector};
+use weft_modules::{FORMATS, Format, selector};
 
 use crate::error::{Context, Result};
 use crate::manifest::{self, Installed, Manifest, Variant};
@@ -30,15 +29,25 @@ pub fn files(manifest: &Manifest, notes: Vec<(PathBuf, String)>) -> Result<Tree>
     ]);
 
     let templates = Templates::new(&manifest.templates)?;
-    let folders =
-        BTreeMap::from_iter(FORMATS.iter().map(|format| (format.name, format!("/{}", format.modulepath()))));
     for shell in ["sh", "csh"] {
-        let hook = templates.render(&format!("login.{shell}"), &folders)?;
+        let hook = templates.render(&format!("login.{shell}"), &hook_values())?;
         tree.insert(format!("{HOOK}.{shell}").into(), Entry::text(hook));
     }
 
     tree.extend(notes.into_iter().map(|(path, text)| (path, Entry::text(text))));
     Ok(tree)
+}
+
+/// The values for the login hook's templates: the list `tools`, and each tool's folder under its format's name.
+fn hook_values() -> serde_json::Value {
+    let folder = |format: &Format| format!("/{}", format.modulepath());
+    let tool = |format| json!({ "folder": folder(format), "variable": format.program_variable });
+    // The hook takes the last tool that is set up, so the preferred one comes last.
+    let mut values = json!({ "tools": Vec::from_iter(FORMATS.iter().rev().map(tool)) });
+    for format in FORMATS {
+        values[format.name] = folder(format).into();
+    }
+    values
 }
 
 /// What was selected, registered or removed on the build host is that host's own business.

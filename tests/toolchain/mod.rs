@@ -7,6 +7,7 @@ mod earlier_prefix;
 mod exports;
 mod guides;
 mod history;
+mod inputs;
 mod libraries;
 mod matrix;
 mod modules;
