@@ -28,7 +28,7 @@ fn format(name: &str) -> Result<(&str, &'static [&'static str])> {
     )
 }
 
-/// An archive's name, less its ending.
+/// Returns an archive's name, less its ending.
 pub fn stem(name: &str) -> Result<&str> {
     format(name).map(|(stem, _)| stem)
 }

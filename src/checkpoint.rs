@@ -50,7 +50,7 @@ struct Report {
 
 /// Whether this host can checkpoint.
 #[derive(Serialize)]
-pub struct Ability {
+pub struct CheckpointSupport {
     possible: bool,
     pub obstacle: Option<String>,
 }
@@ -60,9 +60,9 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         return restart(folder, &args.mpiexec_options);
     }
     let Some(job) = args.job else {
-        let ability = Ability::try_out();
-        output.report(&ability, || ability.to_string())?;
-        return if ability.possible { Ok(()) } else { Err(Error::failed("no checkpoint can be taken here")) };
+        let support = CheckpointSupport::probe();
+        output.report(&support, || support.to_string())?;
+        return if support.possible { Ok(()) } else { Err(Error::failed("no checkpoint can be taken here")) };
     };
     let by_pid =
         Some(Process(job)).filter(|it| !args.slurm && inspect::is_ours(*it)).and_then(inspect::launcher_of);
@@ -96,13 +96,13 @@ fn take(launcher: Process, stop: bool, output: &Output) -> Result<()> {
     })?;
     let report = Report { folder: folder.to_string_lossy().into(), ranks, bytes, stopped: has_stopped };
     output.report(&report, || {
-        let (ranks, fate) =
-            (output::count(ranks, "rank"), if has_stopped { "has stopped" } else { "goes on" });
+        let ranks = output::count(ranks, "rank");
+        let fate = if has_stopped { "has stopped" } else { "goes on" };
         format!("Saved {ranks} in {} ({} MiB). The job {fate}.", report.folder, bytes.div_ceil(1 << 20))
     })
 }
 
-/// A batch script, and so its `mpiexec`, runs there.
+/// Runs this command again on the Slurm job's first node. A batch script, and so its `mpiexec`, runs there.
 fn take_on_first_node(job: u32, stop: bool, output: &Output) -> Result<()> {
     let node = slurm::first_node(job).ok_or_else(|| inspect::unknown(Process(job), "checkpoint"))?;
     let mut srun = slurm::beside(job, 1);
@@ -117,7 +117,8 @@ fn take_on_first_node(job: u32, stop: bool, output: &Output) -> Result<()> {
     }
 }
 
-/// The ranks need the very libraries that they had, so the `mpiexec` beside those restarts them.
+/// Replaces this process with an `mpiexec` that resumes the job in `folder`. The ranks need the very libraries that
+/// they had, so the `mpiexec` beside those restarts them.
 fn restart(folder: &Path, options: &[OsString]) -> Result<()> {
     let record = Folder(folder).read().map_err(Error::failed)?;
     let error = Command::new(&record.mpiexec).args(options).arg("--restart").arg(folder).exec();
@@ -125,9 +126,10 @@ fn restart(folder: &Path, options: &[OsString]) -> Result<()> {
         .help(format!("install the variant of Weft {} that ran the job at that path again", record.release)))
 }
 
-impl Ability {
-    /// `criu check` passes on kernels whose processes CRIU cannot save, so this saves one.
-    pub fn try_out() -> Ability {
+impl CheckpointSupport {
+    /// Saves a process to see whether this host can, since `criu check` passes on kernels whose processes CRIU cannot
+    /// save.
+    pub fn probe() -> CheckpointSupport {
         let attempt = || {
             let criu = Criu::from_settings()?;
             let images = tempfile::tempdir().map_err(|error| format!("cannot create a folder: {error}"))?;
@@ -136,17 +138,19 @@ impl Ability {
             let started = shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
             let mut sleeper = started.map_err(|error| format!("cannot run setsid: {error}"))?;
             // It leads its session by the time that the pipe closes.
-            let _ = sleeper.stdout.take().map(std::io::read_to_string);
+            if let Some(pipe) = sleeper.stdout.take() {
+                let _ = std::io::read_to_string(pipe);
+            }
             let dumped = criu.dump(sleeper.id() as i32, images.path(), &[]);
             let _ = sleeper.kill().and_then(|()| sleeper.wait());
             dumped
         };
         let obstacle = attempt().err();
-        Ability { possible: obstacle.is_none(), obstacle }
+        CheckpointSupport { possible: obstacle.is_none(), obstacle }
     }
 }
 
-impl std::fmt::Display for Ability {
+impl std::fmt::Display for CheckpointSupport {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match &self.obstacle {
             None => write!(f, "This host can checkpoint jobs."),

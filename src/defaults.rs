@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::manifest::{Manifest, Variant};
 use crate::{deprecation, generated};
 
+/// The kind of default that has changed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -19,12 +20,13 @@ pub enum Kind {
     Variable,
 }
 
+/// One default that differs between two manifests.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub kind: Kind,
-    /// `None` for the system's choice of MPI.
+    /// The stack that it concerns, or `None` for the system's choice of MPI.
     pub stack: Option<String>,
-    /// Such as "`module load gcc12/12.2.0 weft`".
+    /// What has the default, such as "`module load gcc12/12.2.0 weft`".
     pub what: String,
     pub from: Option<String>,
     pub to: Option<String>,
@@ -38,14 +40,15 @@ impl fmt::Display for Change {
 }
 
 impl Change {
-    /// As release notes put it.
+    /// Returns the change as a sentence of the release notes.
     pub fn sentence(&self) -> String {
         let unless = if self.kind == Kind::Module { ", unless the administrator has chosen one" } else { "" };
         format!("{self}{unless}.").replacen("the", "The", 1).replace('`', "\"")
     }
 }
 
-/// Every change of default: the system's choice, what bare module names load, and the variables that modules set.
+/// Returns every change of default: the system's choice, what bare module names load, and the variables that modules
+/// set.
 pub fn changes(old: &Manifest, new: &Manifest) -> Vec<Change> {
     let system = (old.default != new.default).then(|| Change {
         kind: Kind::System,
@@ -62,7 +65,8 @@ pub fn changes(old: &Manifest, new: &Manifest) -> Vec<Change> {
     system.into_iter().chain(of_modules(&before, &after)).chain(variables).collect()
 }
 
-/// For those who have the packages and have made no choice, which the build machine's own says nothing about.
+/// Returns the changes for those who have the packages and have made no choice, which the build machine's own says
+/// nothing about.
 pub fn shipped_changes(old: &Manifest, new: &Manifest) -> Vec<Change> {
     let [old, new] = [old, new].map(|manifest| Manifest { default: None, ..manifest.clone() });
     changes(&old, &new)
@@ -88,7 +92,8 @@ fn bare_loads(manifest: &Manifest) -> BareLoads<'_> {
     loads
 }
 
-/// A name that loaded nothing before is an addition, and takes nothing from anyone.
+/// Returns the changes in what bare module names load. A name that loaded nothing before is an addition, and takes
+/// nothing from anyone.
 fn of_modules(before: &BareLoads, after: &BareLoads) -> Vec<Change> {
     let mut changes = Vec::new();
     for (&(stack, compiler, cuda), (before, modules)) in before {
@@ -139,7 +144,7 @@ fn of_variables(
 #[derive(Default, Serialize)]
 pub struct Notices {
     pub defaults: Vec<Change>,
-    /// About deprecated versions.
+    /// The reminders about deprecated versions.
     pub reminders: Vec<String>,
 }
 

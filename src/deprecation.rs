@@ -16,6 +16,7 @@ fn version_of(variant: &Variant) -> String {
     format!("{}/{}", variant.stack, variant.version)
 }
 
+/// Returns the deprecation of the variant's version, if it has one.
 pub fn of<'a>(manifest: &'a Manifest, variant: &Variant) -> Option<&'a Deprecation> {
     manifest.deprecated.get(&version_of(variant))
 }
@@ -26,7 +27,7 @@ fn notice(version: &str, Deprecation { removal, message }: &Deprecation) -> Stri
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// The notices of one stack, or with `None` of the stacks that `manifest` no longer has.
+/// Returns the notices of one stack, or with `None` of the stacks that `manifest` no longer has.
 pub fn notices(manifest: &Manifest, stack: Option<&str>) -> Vec<String> {
     let present = |name: &&str| manifest.variants.iter().any(|variant| variant.stack == *name);
     let wanted =
@@ -34,6 +35,7 @@ pub fn notices(manifest: &Manifest, stack: Option<&str>) -> Vec<String> {
     wanted.map(|(version, deprecation)| notice(version, deprecation)).collect()
 }
 
+/// Returns the file that holds each deprecated version's notice.
 pub fn pages(manifest: &Manifest) -> impl Iterator<Item = Page> {
     manifest.deprecated.iter().map(|(version, deprecation)| Page {
         path: format!("{}/{version}", selector::NOTICES),
@@ -66,7 +68,8 @@ pub fn reminders(old: &Manifest, new: &Manifest) -> Vec<String> {
     new.deprecated.iter().filter_map(remind).collect()
 }
 
-/// The notice for the MPI in `home`, which has no link in it, if some distribution that this shell uses has one.
+/// Returns the notice for the MPI in `home`, which has no link in it, if some distribution that this shell uses has
+/// one.
 pub fn notice_for(home: &Path) -> Option<String> {
     let read = |root: &Path, version: &Path| {
         let text = std::fs::read_to_string(root.join(selector::NOTICES).join(version)).ok()?;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 /// The oldest glibc that the command, the wrappers, the launcher and the bundled libraries all run on.
 pub const OLDEST_GLIBC: &str = env!("WEFT_OLDEST_GLIBC");
 
+/// The shared libraries that some ELF files provide and need.
 #[derive(Default)]
 pub struct Linkage {
     pub has_machine_code: bool,
@@ -21,6 +22,7 @@ pub struct Linkage {
 }
 
 impl Linkage {
+    /// Adds what one ELF file provides and needs.
     pub fn read(&mut self, bytes: &[u8]) -> object::Result<()> {
         let header = FileHeader64::<Endianness>::parse(bytes)?;
         let endian = header.endian()?;
@@ -53,7 +55,7 @@ impl Linkage {
         Ok(())
     }
 
-    /// The oldest glibc that can load all of it.
+    /// Returns the oldest glibc that can load all of it.
     pub fn glibc(&self) -> Option<Glibc> {
         let release = |version: &String| match version.strip_prefix("GLIBC_")? {
             "ABI_DT_RELR" => Some(Glibc(2, 36)),
@@ -63,6 +65,7 @@ impl Linkage {
     }
 }
 
+/// A release of glibc, such as 2.34.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Glibc(pub u32, pub u32);

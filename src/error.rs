@@ -1,4 +1,4 @@
-//! One error type. Each error names its cause, its place and, where there is one, its cure.
+//! One error type. Each error names its cause, its place and, where there is one, its fix.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,6 +8,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// A message for the user, with its exit status, and perhaps a place in a file and a fix.
 #[derive(Debug, Clone)]
 pub struct Error {
     status: u8,
@@ -24,22 +25,22 @@ struct Place {
 }
 
 impl Error {
-    /// The job failed: exit status 1.
+    /// Makes the error of a job that failed, with exit status 1.
     pub fn failed(message: impl Into<String>) -> Self {
         Error { status: 1, message: message.into(), help: None, place: None }
     }
 
-    /// Bad usage or configuration: exit status 2.
+    /// Makes the error of bad usage or configuration, with exit status 2.
     pub fn usage(message: impl Into<String>) -> Self {
         Error { status: 2, ..Error::failed(message) }
     }
 
-    /// Adds the cure.
+    /// Adds the fix.
     pub fn help(self, help: impl Into<String>) -> Self {
         Error { help: Some(help.into()), ..self }
     }
 
-    /// Adds the cure for a `word` that is not among `choices`.
+    /// Adds the fix for a `word` that is not among `choices`.
     pub fn choices<T: AsRef<str>>(self, word: &str, choices: impl IntoIterator<Item = T>) -> Self {
         let choices: Vec<String> = choices.into_iter().map(|choice| choice.as_ref().into()).collect();
         let likeness = |choice: &String| {
@@ -61,11 +62,12 @@ impl Error {
         Error { place: Some(Box::new(Place { file: file.into(), text: text.into(), span })), ..self }
     }
 
+    /// Makes this an error of usage or configuration.
     pub fn into_usage(self) -> Self {
         Error { status: 2, ..self }
     }
 
-    /// The message without its place or cure.
+    /// Returns the message without its place or fix.
     pub fn cause(&self) -> &str {
         &self.message
     }
@@ -74,7 +76,7 @@ impl Error {
         self.status
     }
 
-    /// With colours, which `output::note` drops off a terminal or under `NO_COLOR`.
+    /// Renders the error with colours, which `output::note` drops off a terminal or under `NO_COLOR`.
     pub fn render(&self) -> String {
         let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
         if let Some(Place { file, text, span }) = self.place.as_deref() {
@@ -91,7 +93,10 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, "; {help}"))
+        if let Some(help) = &self.help {
+            write!(f, "; {help}")?;
+        }
+        Ok(())
     }
 }
 

@@ -17,7 +17,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(fs::read(path).cannot("read", path)?, path)
 }
 
-/// The text of `bytes`, which were read from `path`.
+/// Returns the text of `bytes`, which were read from `path`.
 pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
     String::from_utf8(bytes).map_err(|cause| {
         let line = cause.as_bytes()[..cause.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
@@ -26,7 +26,7 @@ pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
     })
 }
 
-/// For paths that were read from a file, and that are to be written or removed below some folder.
+/// Refuses any of `paths` that would lead out of the folder below which it is to be written or removed.
 pub fn check_inside<'a>(mut paths: impl Iterator<Item = &'a Path>) -> Result<()> {
     let is_name = |part| matches!(part, Component::Normal(_));
     match paths.find(|path| path.as_os_str().is_empty() || !path.components().all(is_name)) {

@@ -13,14 +13,16 @@ use crate::manifest::{Compiler, Cuda, Family, Manifest, Origin, Variant};
 use crate::templates::Templates;
 use crate::version::Version;
 
+/// One generated file.
 pub struct File {
-    /// Relative to the prefix.
+    /// The file's path, relative to the prefix.
     pub path: PathBuf,
     /// The variant that it comes and goes with; `None` when variants share it.
     pub owner: Option<String>,
     pub body: Body,
 }
 
+/// What a generated file holds.
 #[derive(PartialEq)]
 pub enum Body {
     Text(String),
@@ -31,6 +33,7 @@ pub enum Body {
 /// Folders that every program searches anyway. Moving them forward would hide other modules' programs.
 const SYSTEM_PREFIXES: [&str; 2] = ["/", "/usr"];
 
+/// Returns every generated file, with its template filled in.
 pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
     let templates = Templates::new(&manifest.templates)?;
     let render = |page: Page| {
@@ -44,7 +47,7 @@ pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
     pages(manifest).into_iter().map(render).collect()
 }
 
-/// The files, before their templates are filled in.
+/// Returns the files, before their templates are filled in.
 pub fn pages(manifest: &Manifest) -> Vec<Page> {
     let mut pages = with_tree(manifest, |tree| tree.pages());
     for (name, folder) in &manifest.registered {
@@ -55,7 +58,7 @@ pub fn pages(manifest: &Manifest) -> Vec<Page> {
     pages
 }
 
-/// The modules to load for each of the manifest's variants, in order.
+/// Returns the modules to load for each of the manifest's variants, in order.
 pub fn modules(manifest: &Manifest) -> Vec<Vec<String>> {
     with_tree(manifest, |tree| tree.mpis.iter().map(|mpi| tree.modules(mpi)).collect())
 }
@@ -65,7 +68,7 @@ pub fn environment(manifest: &Manifest, variant: &Variant) -> Environment {
     mpi(manifest, variant).environment
 }
 
-/// The names of the variants that a stack's bare name loads.
+/// Returns the names of the variants that a stack's bare name loads.
 pub fn defaults(manifest: &Manifest) -> BTreeSet<String> {
     with_tree(manifest, |tree| tree.defaults().into_iter().map(|mpi| mpi.variant.clone()).collect())
 }

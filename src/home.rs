@@ -6,6 +6,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser, ValueParser};
 
 use crate::error::{Error, Result};
 
+/// Replaces a leading `~` with the user's home folder.
 pub fn expand(path: &Path) -> Result<PathBuf> {
     if !path.as_os_str().as_encoded_bytes().starts_with(b"~") {
         return Ok(path.into());

@@ -57,14 +57,14 @@ pub struct ListedLibrary<'a> {
 }
 
 impl Listed<'_> {
-    /// The shell lines that load this variant, in the first format of module.
+    /// Returns the shell lines that load this variant, in the first format of module.
     pub fn load_lines(&self) -> String {
         let modulepath = quote::sh(&self.modulepath[FORMATS[0].name].to_string_lossy());
         format!("module use {modulepath}\nmodule load {}", self.modules.join(" "))
     }
 }
 
-/// The installed variants, by name.
+/// Returns the installed variants, by name.
 pub fn variants<'a>(prefix: &Prefix, manifest: &'a Manifest) -> Vec<Listed<'a>> {
     let root = prefix.name();
     let listed =

@@ -1,3 +1,5 @@
+//! The `weft` program, and the one place that turns an error into an exit status.
+
 use std::process::ExitCode;
 
 fn main() -> ExitCode {

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::error::{Context, Result};
 
+/// The form in which a command prints its report.
 pub struct Output {
     pub json: bool,
 }
@@ -33,13 +34,13 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// A remark for the person watching, which is no part of the report.
+/// Prints a remark for the person watching, which is no part of the report.
 pub fn note(text: impl Display) {
     // With standard error gone there is nobody left to tell.
     let _ = writeln!(anstream::stderr(), "{text}");
 }
 
-/// A bar of `steps` that shows only on a terminal and clears itself when dropped.
+/// Returns a bar of `steps` that shows only on a terminal and clears itself when dropped.
 pub fn progress(title: &'static str, steps: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {prefix} {pos}/{len} {elapsed} {msg}");
     let bar = ProgressBar::new(steps as u64).with_prefix(title).with_style(style.expect("a valid template"));
@@ -61,7 +62,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// "1 variant", "2 variants".
+/// Counts a noun, as in "1 variant", "2 variants".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -9,17 +9,20 @@ use crate::error::{Error, Result};
 
 /// Holds a manifest of one variant for each that is installed. Only packages make this folder.
 pub const RECORDS: &str = "manifest.d";
+/// The place of the `weft` command in a prefix.
 pub const COMMAND: &str = "bin/weft";
 
+/// Whether packages installed the prefix at `root`.
 pub fn is_packaged(root: &Path) -> bool {
     root.join(RECORDS).is_dir()
 }
 
+/// Returns the place of a variant's record in such a prefix.
 pub fn record(variant: &str) -> PathBuf {
     Path::new(RECORDS).join(format!("{variant}.json"))
 }
 
-/// The prefix that this very command was installed in, if packages brought it.
+/// Returns the prefix that this very command was installed in, if packages brought it.
 pub fn own_prefix() -> Option<&'static str> {
     static ROOT: LazyLock<Option<String>> = LazyLock::new(|| {
         let command = std::env::current_exe().ok()?;
@@ -29,7 +32,7 @@ pub fn own_prefix() -> Option<&'static str> {
     ROOT.as_deref()
 }
 
-/// For a command that would change the prefix.
+/// Refuses a command that would change a prefix which packages installed.
 pub fn refuse_change(root: &Path) -> Result<()> {
     if !is_packaged(root) {
         return Ok(());

@@ -1,3 +1,5 @@
+//! Runs independent work on several threads.
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub fn cores() -> usize {

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use crate::error::{Context, Result};
 use crate::files;
 
+/// A set of files that wait in a draft folder, which is deleted if they are not published.
 pub struct Publication {
     folder: PathBuf,
     draft: TempDir,
@@ -24,7 +25,7 @@ impl Publication {
         files::write(&self.draft.path().join(name), bytes)
     }
 
-    /// A file that has been added.
+    /// Reads a file that has been added.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         files::read(&self.draft.path().join(name))
     }

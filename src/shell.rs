@@ -25,7 +25,7 @@ pub struct ModuleTool {
 }
 
 impl ModuleTool {
-    /// The tool that this shell has set up, or else one in a usual place.
+    /// Returns the tool that this shell has set up, or else one in a usual place.
     pub fn find() -> Option<ModuleTool> {
         let tool = |format: &Format, program: PathBuf| ModuleTool { format: *format, program };
         let set_up = FORMATS
@@ -37,7 +37,7 @@ impl ModuleTool {
         set_up.chain(usual).find(|tool| tool.program.is_file())
     }
 
-    /// This shell's MODULEPATH, less the folders that its loaded modules have revealed.
+    /// Returns this shell's MODULEPATH, less the folders that its loaded modules have revealed.
     pub fn base_path(&self) -> Vec<PathBuf> {
         let shell = Shell { variables: std::env::vars_os().collect(), loader: self.format.tool };
         let purged = shell.after(r#"eval "$("$1" sh --force purge)" || :"#, [&self.program]);
@@ -56,13 +56,14 @@ pub struct Shell {
 }
 
 impl Shell {
+    /// Returns a shell with only the user's identity and the system's PATH.
     pub fn clean() -> Shell {
         let kept = KEPT.iter().filter_map(|&name| Some((name.into(), std::env::var_os(name)?)));
         let fixed = [("PATH", SYSTEM_PATH), ("LC_ALL", "C")].map(|(name, value)| (name.into(), value.into()));
         Shell { variables: kept.chain(fixed).collect(), loader: "nothing" }
     }
 
-    /// After loading `variant`'s modules or, on a machine without modules, its `mpivars.sh`.
+    /// Returns a shell after loading `variant`'s modules or, on a machine without modules, its `mpivars.sh`.
     pub fn for_variant(root: &Path, manifest: &Manifest, variant: &Variant) -> Result<Shell> {
         let Some(tool) = ModuleTool::find() else {
             let script = root.join(&variant.path).join("bin/mpivars.sh");
@@ -81,7 +82,7 @@ impl Shell {
         Shell::load(&tool, &folders, &modules.unwrap_or_default())
     }
 
-    /// After loading some of the site's own `modules`.
+    /// Returns a shell after loading some of the site's own `modules`.
     pub fn with_site_modules(configured: &[PathBuf], modules: &[String]) -> Result<Shell> {
         if modules.is_empty() {
             return Ok(Shell::clean());
@@ -95,7 +96,7 @@ impl Shell {
             .map_err(|error| error.help("put its folder on MODULEPATH, or in `site_path` under [modules]"))
     }
 
-    /// After loading `modules` from `folders`.
+    /// Returns a shell after loading `modules` from `folders`.
     pub fn load(tool: &ModuleTool, folders: &[PathBuf], modules: &[String]) -> Result<Shell> {
         let mut shell = Shell { loader: tool.format.tool, ..Shell::clean() };
         shell.set("MODULEPATH", std::env::join_paths(folders).context(|| "bad module path".into())?);
@@ -103,6 +104,7 @@ impl Shell {
         shell.with_modules(tool, modules)
     }
 
+    /// Returns this shell after loading `modules`.
     pub fn with_modules(self, tool: &ModuleTool, modules: &[String]) -> Result<Shell> {
         // Either tool reports failure through the code that it prints.
         let script =
@@ -112,7 +114,7 @@ impl Shell {
             .context(|| format!("{} cannot load {}", tool.format.tool, modules.join(" ")))
     }
 
-    /// `module` under the full name that the tool gave it, such as gcc/12.2.0 for gcc/12.
+    /// Returns `module` under the full name that the tool gave it, such as gcc/12.2.0 for gcc/12.
     pub fn loaded_as(&self, module: &SiteModule) -> SiteModule {
         let loaded = self.get("LOADEDMODULES").unwrap_or_default().to_string_lossy();
         let is_version = |name: &&str| Path::new(name).parent() == Path::new(module.name()).parent();
@@ -123,7 +125,7 @@ impl Shell {
         SiteModule(chain)
     }
 
-    /// The environment that `script` leaves behind.
+    /// Returns the environment that `script` leaves behind.
     fn after(self, script: &str, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Shell> {
         let script = format!("{{ {script}; }} >&2 && exec /usr/bin/env -0");
         let listing = capture(self.command("/bin/sh").args(["-c", &script, "sh"]).args(words))?;
@@ -149,7 +151,7 @@ impl Shell {
         which::which_in(program, self.get("PATH"), Path::new("/")).ok()
     }
 
-    /// A command with exactly this environment and no input.
+    /// Returns a command with exactly this environment and no input.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.variables).stdin(Stdio::null());
@@ -157,6 +159,7 @@ impl Shell {
     }
 }
 
+/// Returns the folders of the site's modules: those `configured`, or else MODULEPATH.
 pub fn site_path(configured: &[PathBuf]) -> Vec<PathBuf> {
     match std::env::var_os("MODULEPATH") {
         Some(folders) if configured.is_empty() => std::env::split_paths(&folders).collect(),

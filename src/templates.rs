@@ -18,6 +18,7 @@ const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templates.
 /// A site's own templates, by name.
 pub type Replacements = BTreeMap<String, String>;
 
+/// The embedded templates, with a site's replacements in their places.
 pub struct Templates(Tera);
 
 impl Templates {
@@ -48,7 +49,7 @@ impl Templates {
     }
 }
 
-/// The name and text of each embedded template.
+/// Returns the name and text of each embedded template.
 pub fn embedded() -> impl Iterator<Item = (&'static str, &'static str)> {
     EMBEDDED.iter().filter_map(|&(file, text)| Some((file.strip_suffix(".tera")?, text)))
 }

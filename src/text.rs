@@ -6,7 +6,7 @@ use textwrap::{Options, WordSeparator, WordSplitter};
 pub const WIDTH: usize = 80;
 const GAP: &str = "  ";
 
-/// Text without the control characters that would steer a terminal or break a package's header.
+/// Returns text without the control characters that would steer a terminal or break a package's header.
 pub fn printable(text: &str) -> String {
     text.replace('\t', " ").replace(|letter: char| letter.is_control() && letter != '\n', "")
 }
@@ -41,7 +41,10 @@ pub fn underlined(title: &str, rule: &str) -> String {
 
 /// Breaks a long command so that a shell still reads the same words.
 pub fn fold_command(command: &str) -> String {
-    let (mut folded, mut column, mut quoted, mut escaped) = (String::new(), 0, false, false);
+    let mut folded = String::new();
+    let mut column = 0;
+    let mut quoted = false;
+    let mut escaped = false;
     if display_width(command) <= WIDTH {
         return command.into();
     }
@@ -58,7 +61,7 @@ pub fn fold_command(command: &str) -> String {
     folded
 }
 
-/// A table whose first row is its heading. Wide columns wrap, at spaces while any can.
+/// Returns a table whose first row is its heading. Wide columns wrap, at spaces while any can.
 pub fn table(rows: &[Vec<String>]) -> String {
     let columns = 0..rows.first().map_or(0, Vec::len);
     let widest = |column: usize, separators: &[char]| {
@@ -86,8 +89,8 @@ pub fn table(rows: &[Vec<String>]) -> String {
     lines.join("\n")
 }
 
-/// One line of Markdown that shows `text` as it stands. Braces are escaped for the site generators
-/// that would expand them.
+/// Returns one line of Markdown that shows `text` as it stands. Braces are escaped for the site generators that would
+/// expand them.
 pub fn markdown(text: &str) -> String {
     let text = printable(text);
     let text = text.trim();

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 /// Words that mark a version as coming before its release, even with no dash before them.
 const EARLY_WORDS: &[&str] = &["alpha", "beta", "dev", "pre", "rc"];
 
-/// Versions are ordered as dpkg and rpm order their packages, so 1.3 and 1.03 are equal.
+/// A version. Versions are ordered as dpkg and rpm order their packages, so 1.3 and 1.03 are equal.
 #[derive(Debug, Clone)]
 pub struct Version {
     written: String,
@@ -37,7 +37,8 @@ impl FromStr for Version {
 }
 
 impl Version {
-    /// A first dash before a digit starts the revision. Before a letter, it starts a pre-release.
+    /// Splits a version into its upstream part and its revision. A first dash before a digit starts the revision.
+    /// Before a letter, it starts a pre-release.
     fn split(written: &str) -> Version {
         let (upstream, revision) = match written.split_once('-') {
             Some((upstream, rest)) if rest.starts_with(|c: char| c.is_ascii_digit()) => {
@@ -51,17 +52,17 @@ impl Version {
         Version { written: written.into(), upstream, revision: dotted(revision) }
     }
 
-    /// An rpm's Version, and a deb's up to its dash. In it, `~` sorts a pre-release before its release.
+    /// Returns an rpm's Version, and a deb's up to its dash. In it, `~` sorts a pre-release before its release.
     pub fn upstream(&self) -> &str {
         &self.upstream
     }
 
-    /// An rpm's Release, and a deb's revision.
+    /// Returns an rpm's Release, and a deb's revision.
     pub fn revision(&self) -> &str {
         &self.revision
     }
 
-    /// `UPSTREAM-REVISION`, as both formats write it in file names and dependencies.
+    /// Returns `UPSTREAM-REVISION`, as both formats write it in file names and dependencies.
     pub fn packaged(&self) -> String {
         format!("{}-{}", self.upstream, self.revision)
     }
@@ -73,7 +74,7 @@ impl Version {
         new[..significant] > old[..significant]
     }
 
-    /// The least version that announces a break.
+    /// Returns the least version that announces a break.
     pub fn next_series(&self) -> String {
         match self.series()[..] {
             [Segment::Number(_, year), Segment::Letters(letter)] if letter.len() == 1 && letter < "z" => {
@@ -81,20 +82,22 @@ impl Version {
             }
             ref series => {
                 let mut numbers: Vec<u64> = series.iter().map(Segment::number).collect();
-                numbers.iter_mut().last().into_iter().for_each(|last| *last = last.saturating_add(1));
+                if let Some(last) = numbers.last_mut() {
+                    *last = last.saturating_add(1);
+                }
                 numbers.resize(numbers.len().max(self.upstream.split('.').count().min(3)), 0);
                 Vec::from_iter(numbers.iter().map(u64::to_string)).join(".")
             }
         }
     }
 
-    /// The first three segments before any pre-release, with zeros for those left out.
+    /// Returns the first three segments before any pre-release, with zeros for those left out.
     fn release(&self) -> Vec<Segment<'_>> {
         let release = segments(&self.upstream).into_iter().take_while(|segment| *segment > Segment::End);
         release.chain(std::iter::repeat(Segment::Number(0, ""))).take(3).collect()
     }
 
-    /// The segments that a break must raise: up to the first that is not zero, or a year and what follows it.
+    /// Returns the segments that a break must raise: up to the first that is not zero, or a year and what follows it.
     fn series(&self) -> Vec<Segment<'_>> {
         let mut release = self.release();
         let zeros = release.iter().take_while(|segment| **segment == Segment::Number(0, "")).count();

@@ -13,6 +13,7 @@ use crate::library::{Export, Library};
 use crate::probe::{self, Answers};
 use crate::report::{Interface, Kind};
 
+/// The binary interfaces of one MPI prefix.
 pub struct Abi {
     pub(crate) surfaces: BTreeMap<Interface, Surface>,
 }
@@ -26,17 +27,19 @@ pub(crate) struct Surface {
     pub fortran_constants: BTreeMap<String, Item>,
 }
 
+/// One constant, type, macro or symbol of an interface.
 pub(crate) struct Item {
     pub kind: Kind,
     pub is_public: bool,
-    /// For people. Items that are spelled alike have not changed.
+    /// The item as people read it. Items that are spelled alike have not changed.
     pub spelling: String,
-    /// Items of one shape are interchangeable in compiled code.
+    /// The item as machine code sees it. Items of one shape are interchangeable in compiled code.
     pub shape: String,
 }
 
 impl Abi {
-    /// `cc` is a C compiler and its first arguments; when empty, `$CC` or else `cc`.
+    /// Reads the ABI of the MPI in `prefix`. `cc` is a C compiler and its first arguments; when empty, `$CC` or else
+    /// `cc`.
     pub fn read(prefix: &Path, cc: &[String]) -> Result<Abi, Error> {
         let mut surfaces = BTreeMap::new();
         for (interface, files) in layout::find(prefix)? {
@@ -47,7 +50,7 @@ impl Abi {
 }
 
 impl Surface {
-    /// Fortran's `MPI_DUP_FN` is a symbol where C's is a macro.
+    /// Whether Fortran programs bind to `symbol`. Fortran's `MPI_DUP_FN` is a symbol where C's is a macro.
     pub fn binds_in_fortran(&self, symbol: &str) -> bool {
         let names = [symbol.into(), symbol.to_ascii_lowercase()];
         names.iter().any(|name| self.items.get(name).is_some_and(|item| item.kind == Kind::FortranSymbol))
@@ -117,7 +120,8 @@ fn header_items(header: &Header, answers: &Answers) -> BTreeMap<String, Item> {
     items
 }
 
-/// A macro with a type but no constant value is either a type or reads one of the library's variables.
+/// Whether the macro `name` stands for a type. A macro with a type but no constant value is either a type or reads one
+/// of the library's variables.
 fn stands_for_type(header: &Header, answers: &Answers, name: &str) -> bool {
     let mut used = crate::header::identifiers(&header.macros[name].definition);
     !used.any(|name| answers.type_of.contains_key(name) && !header.macros.contains_key(name))

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 
 use crate::header::is_public;
 
+/// A type's offset in the debug information.
 pub type TypeId = usize;
 pub const VOID: TypeId = 0;
 
-/// Records deeper than this go by name, which also ends one that points to itself.
+/// How deep records are described. Records deeper than this go by name, which also ends one that points to itself.
 const DEEPEST_RECORD: usize = 3;
 
+/// A C type, whose parts are named by their ids.
 pub enum Type {
     Void,
     Scalar {
@@ -34,20 +36,23 @@ pub enum Type {
     },
 }
 
+/// A member of a struct or a union.
 pub struct Member {
     pub name: String,
     pub place: String,
     pub of: TypeId,
 }
 
+/// How much of a type a description shows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum View {
     /// Stops at MPI's own typedefs, so that a change to one is reported once and not at each use.
     Spelling,
-    /// Without typedefs, qualifiers, tags or the names of private members.
+    /// The layout alone, without typedefs, qualifiers, tags or the names of private members.
     Shape,
 }
 
+/// All the types in the probe.
 #[derive(Default)]
 pub struct Types(HashMap<TypeId, Type>);
 
@@ -60,7 +65,7 @@ impl Types {
         self.0.get(&id).unwrap_or(&Type::Void)
     }
 
-    /// The type under any typedefs and qualifiers.
+    /// Returns the type under any typedefs and qualifiers.
     pub fn resolved(&self, id: TypeId) -> &Type {
         match self.get(id) {
             Type::Alias(_, target) | Type::Qualified(_, target) => self.resolved(*target),
@@ -68,6 +73,7 @@ impl Types {
         }
     }
 
+    /// Writes a type out as text.
     pub fn describe(&self, id: TypeId, view: View) -> String {
         self.describe_within(id, view, 0)
     }

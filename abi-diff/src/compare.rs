@@ -6,6 +6,7 @@ use crate::abi::{Abi, Item, Surface};
 use crate::library::Library;
 use crate::report::{Change, Interface, Kind, Report, Severity};
 
+/// Lists what has changed for a program that was built against `old` and runs on `new`.
 pub fn compare(old: &Abi, new: &Abi) -> Report {
     let mut changes = Vec::new();
     let [old, mut new] = [old, new]
@@ -83,8 +84,8 @@ impl Changes<'_> {
         }
     }
 
-    /// A symbol that still exists must also be found through the library, and at the version, that a
-    /// program recorded.
+    /// Reports the symbols that old programs would no longer bind. A symbol that still exists must also be found
+    /// through the library, and at the version, that a program recorded.
     fn bindings(&mut self, old: &Surface, new: &Surface) {
         for library in &old.libraries {
             let Some(successor) = successor(library, &new.libraries) else { continue };
@@ -134,7 +135,7 @@ fn successor<'a>(library: &Library, among: &'a [Library]) -> Option<&'a Library>
     same_soname.or_else(|| among.iter().find(|other| other.stem() == library.stem()))
 }
 
-/// The library and those of its prefix that it brings in, in the loader's order.
+/// Returns the library and those of its prefix that it brings in, in the loader's order.
 fn loaded_with<'a>(library: &'a Library, among: &'a [Library]) -> Vec<&'a Library> {
     let mut loaded = vec![library];
     let mut next = 0;

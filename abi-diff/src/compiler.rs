@@ -10,6 +10,7 @@ use crate::error::Error;
 
 pub const SOURCE_NAME: &str = "weft-probe.c";
 
+/// A C compiler that includes one MPI's header in all that it compiles.
 pub struct Compiler<'a> {
     command: Vec<String>,
     header: &'a Path,
@@ -25,7 +26,7 @@ impl Compiler<'_> {
         Ok(Compiler { command: command.unwrap_or_else(|| vec!["cc".into()]), header, scratch })
     }
 
-    /// The headers after preprocessing, with their macro definitions and line markers.
+    /// Returns the headers after preprocessing, with their macro definitions and line markers.
     pub fn preprocess(&self) -> Result<String, Error> {
         let output = self.run("", |command| command.args(["-E", "-dD"]))?;
         if !output.status.success() {
@@ -34,7 +35,7 @@ impl Compiler<'_> {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
-    /// The object file, or the compiler's diagnostics.
+    /// Returns the object file, or the compiler's diagnostics.
     pub fn compile(&self, source: &str) -> Result<Result<Vec<u8>, String>, Error> {
         let object = self.scratch.path().join("probe.o");
         let output = self.run(source, |command| {
@@ -47,6 +48,7 @@ impl Compiler<'_> {
         fs::read(&object).map(Ok).map_err(Error::at(&object))
     }
 
+    /// Makes the error for a header that does not compile.
     pub fn rejection(&self, diagnostics: &str) -> Error {
         let diagnostics = diagnostics.lines().take(20).collect::<Vec<_>>().join("\n");
         Error::Header { header: self.header.into(), diagnostics }

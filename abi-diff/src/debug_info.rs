@@ -8,6 +8,7 @@ use object::{Object, ObjectSection, RelocationMap};
 use crate::c_types::{Member, Type, TypeId, Types, VOID};
 use crate::error::Error;
 
+/// What the probe's debug information declares.
 #[derive(Default)]
 pub struct DebugInfo {
     pub types: Types,
@@ -84,7 +85,8 @@ impl Entry {
         unit: gimli::UnitRef<Reader<'a>>,
         node: gimli::EntriesTreeNode<Reader<'a>>,
     ) -> gimli::Result<Entry> {
-        let (id, tag) = (node.entry().offset().0, node.entry().tag());
+        let id = node.entry().offset().0;
+        let tag = node.entry().tag();
         let mut entry = Entry {
             id,
             tag,
@@ -124,7 +126,8 @@ impl Entry {
     }
 
     fn as_type(&self) -> Option<Type> {
-        let (name, size) = (self.name.clone(), self.number(dw::DW_AT_byte_size));
+        let name = self.name.clone();
+        let size = self.number(dw::DW_AT_byte_size);
         Some(match self.tag {
             dw::DW_TAG_base_type => Type::Scalar { class: self.class(), name, size: size? },
             dw::DW_TAG_enumeration_type => Type::Scalar { class: "int", name: "enum".into(), size: size? },

@@ -1,3 +1,5 @@
+//! Why a prefix could not be read.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -26,7 +26,7 @@ const PUBLIC_MODULES: &[&str] = &[
 ];
 const DEEPEST_INCLUDE: usize = 4;
 
-/// Names are in lower case.
+/// What an MPI declares for Fortran. Names are in lower case.
 #[derive(Default)]
 pub struct Fortran {
     pub parameters: BTreeMap<String, String>,
@@ -99,7 +99,8 @@ impl Fortran {
     }
 }
 
-/// `mpif.h` must be valid in both source forms, so it comments only with `!` and continues only with `&`.
+/// Splits Fortran text into statements. `mpif.h` must be valid in both source forms, so it comments only with `!` and
+/// continues only with `&`.
 fn statements(text: &str) -> Vec<String> {
     let mut statements: Vec<String> = Vec::new();
     for line in text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('!').next()) {

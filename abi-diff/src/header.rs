@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The macros and identifiers that an MPI's own headers have.
 #[derive(Default)]
 pub struct Header {
     pub macros: BTreeMap<String, Macro>,
@@ -11,7 +12,7 @@ pub struct Header {
 
 pub struct Macro {
     pub takes_arguments: bool,
-    /// As written after the name.
+    /// The text after the macro's name.
     pub definition: String,
 }
 
@@ -23,7 +24,8 @@ impl Header {
         for line in preprocessed.lines() {
             if let Some((file, flags)) = line_marker(line) {
                 let file_name = file.rsplit('/').next().unwrap_or(file);
-                let (entering, is_system) = (flags.contains('1'), flags.contains('3'));
+                let entering = flags.contains('1');
+                let is_system = flags.contains('3');
                 if entering && !file.starts_with('<') && (!is_system || file_name.starts_with("mpi")) {
                     own_files.insert(file);
                 }
@@ -53,7 +55,7 @@ impl Header {
 }
 
 impl Macro {
-    /// The definition without its parameters' names, spacing or parentheses.
+    /// Returns the definition without its parameters' names, spacing or parentheses.
     pub fn essence(&self) -> String {
         let list =
             self.definition.split_once(')').filter(|_| self.takes_arguments).map_or("", |(list, _)| list);
@@ -71,6 +73,7 @@ impl Macro {
     }
 }
 
+/// Returns the C identifiers in `text`.
 pub fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_in_identifier(c)).filter(|word| word.starts_with(|c: char| !c.is_ascii_digit()))
 }

@@ -9,7 +9,8 @@ use crate::library::Library;
 use crate::report::Interface;
 
 const INCLUDE_FOLDERS: &[&str] = &["include", "include/mpi"];
-/// Intel MPI before 2021.11 keeps `libmpi` apart from its siblings, in `release`.
+/// The folders that may hold the libraries. Intel MPI before 2021.11 keeps `libmpi` apart from its siblings, in
+/// `release`.
 const LIBRARY_FOLDERS: &[&str] = &["lib", "lib64", "lib/release"];
 const STANDARD_HEADERS: &[&str] = &["mpi_abi/mpi.h", "mpi_abi.h", "mpi.h"];
 
@@ -19,6 +20,7 @@ pub struct Files {
     pub libraries: Vec<Library>,
 }
 
+/// Finds the header and libraries of each interface that `prefix` has.
 pub fn find(prefix: &Path) -> Result<BTreeMap<Interface, Files>, Error> {
     let lacks = |missing| Error::NotAPrefix { prefix: prefix.into(), missing };
     let root = prefix.canonicalize().map_err(Error::at(prefix))?;
@@ -47,7 +49,7 @@ pub fn find(prefix: &Path) -> Result<BTreeMap<Interface, Files>, Error> {
     if interfaces.is_empty() { Err(lacks("lib/libmpi*.so")) } else { Ok(interfaces) }
 }
 
-/// One for each soname, however many links and copies hold it.
+/// Reads the MPI libraries in `prefix`: one for each soname, however many links and copies hold it.
 fn libraries(prefix: &Path) -> Result<Vec<Library>, Error> {
     let mut by_soname = BTreeMap::new();
     for folder in LIBRARY_FOLDERS.iter().map(|name| prefix.join(name)).filter(|folder| folder.is_dir()) {

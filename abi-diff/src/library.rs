@@ -10,6 +10,7 @@ use object::{Endianness, ReadCache, ReadRef, StringTable};
 
 use crate::error::Error;
 
+/// One shared library of an MPI.
 #[derive(Default)]
 pub struct Library {
     pub soname: String,
@@ -19,16 +20,17 @@ pub struct Library {
     pub exports: BTreeMap<String, Export>,
 }
 
+/// A symbol that a library defines.
 #[derive(Default)]
 pub struct Export {
-    /// Of a variable. A program that uses one may hold its own copy, of exactly this size.
+    /// The size of a variable. A program that uses one may hold its own copy, of exactly this size.
     pub data_size: Option<u64>,
     pub is_weak: bool,
     pub versions: BTreeSet<String>,
 }
 
 impl Library {
-    /// `None` for a linker script, which some systems install as `libX.so`.
+    /// Reads the library at `path`. Returns `None` for a linker script, which some systems install as `libX.so`.
     pub fn read(path: &Path) -> Result<Option<Library>, Error> {
         let data = ReadCache::new(File::open(path).map_err(Error::at(path))?);
         let soname = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -40,11 +42,12 @@ impl Library {
         Ok(Some(library))
     }
 
+    /// Whether the loader would take this library for `name`.
     pub fn answers_to(&self, name: &str) -> bool {
         self.soname == name || self.files.contains(name)
     }
 
-    /// `libmpi` for `libmpi.so.12`.
+    /// Returns the soname without its ending: `libmpi` for `libmpi.so.12`.
     pub fn stem(&self) -> &str {
         self.soname.split_once(".so").map_or(&self.soname, |(stem, _)| stem)
     }

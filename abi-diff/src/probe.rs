@@ -13,6 +13,7 @@ use crate::error::Error;
 const TYPE_OF: &str = "weft_type_of_";
 const VALUE_OF: &str = "weft_value_of_";
 
+/// The types and values that the compiler gave, by name.
 pub struct Answers {
     pub types: Types,
     pub type_of: BTreeMap<String, TypeId>,
@@ -21,6 +22,7 @@ pub struct Answers {
     pub enumerators: BTreeMap<String, String>,
 }
 
+/// Has the compiler evaluate the types and values of these names.
 pub fn ask(compiler: &Compiler, types_of: &[&str], values_of: &[&str]) -> Result<Answers, Error> {
     let types = types_of.iter().map(|name| format!("__typeof__({name}) *{TYPE_OF}{name};"));
     let values = values_of.iter().map(|name| format!("__auto_type {VALUE_OF}{name} = ({name});"));
@@ -29,7 +31,8 @@ pub fn ask(compiler: &Compiler, types_of: &[&str], values_of: &[&str]) -> Result
     let DebugInfo { types, variables, typedefs, enumerators } = DebugInfo::read(&object)?;
 
     let data = Data::new(&object);
-    let (mut type_of, mut value_of) = (BTreeMap::new(), BTreeMap::new());
+    let mut type_of = BTreeMap::new();
+    let mut value_of = BTreeMap::new();
     for (variable, id) in variables {
         if let (Some(name), Type::Pointer(target)) = (variable.strip_prefix(TYPE_OF), types.resolved(id)) {
             type_of.insert(name.into(), *target);
@@ -106,7 +109,7 @@ impl<'a> Data<'a> {
         Some(integer(i128::from_le_bytes(bytes.try_into().ok()?)))
     }
 
-    /// The address of one of the library's symbols, or a string literal.
+    /// Returns the address of one of the library's symbols, or a string literal.
     fn address(&self, relocation: &object::Relocation) -> Option<String> {
         let RelocationTarget::Symbol(index) = relocation.target() else { return None };
         let target = self.object.symbol_by_index(index).ok()?;
@@ -123,7 +126,7 @@ impl<'a> Data<'a> {
     }
 }
 
-/// Large 32-bit values are handles, whose fields show in hexadecimal.
+/// Writes an integer for people. Large 32-bit values are handles, whose fields show in hexadecimal.
 pub fn integer(value: i128) -> String {
     let fits_32_bits = (i32::MIN as i128..=u32::MAX as i128).contains(&value);
     if fits_32_bits && value.abs() >= 1 << 26 { format!("{:#010x}", value as u32) } else { value.to_string() }

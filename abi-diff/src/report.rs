@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// All the differences between two prefixes, the gravest first.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     /// The least change of version that these changes require.
@@ -12,6 +13,7 @@ pub struct Report {
     pub changes: Vec<Change>,
 }
 
+/// One difference between two prefixes.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Change {
     pub severity: Severity,
@@ -20,10 +22,11 @@ pub struct Change {
     pub name: String,
     /// The value, type or soname before; `None` for something added.
     pub old: Option<String>,
-    /// `None` for something removed.
+    /// The value, type or soname after; `None` for something removed.
     pub new: Option<String>,
 }
 
+/// What a change does to a program that was built before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -32,6 +35,7 @@ pub enum Severity {
     Harmless,
 }
 
+/// One of the ABIs that a prefix can have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Interface {
@@ -43,6 +47,7 @@ pub enum Interface {
     OpenMpi,
 }
 
+/// The kind of thing that changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -55,10 +60,11 @@ pub enum Kind {
     FortranConstant,
     FortranSymbol,
     CxxSymbol,
-    /// Exported, but declared by no public header.
+    /// A symbol that is exported, but declared by no public header.
     InternalSymbol,
 }
 
+/// The part of a version that must rise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -84,7 +90,8 @@ impl Report {
 }
 
 impl Change {
-    /// `MPI_SEND`, `mpi_send` and `mpi_send__` say nothing that `mpi_send_` does not.
+    /// Whether this change only repeats one `among` the others in another spelling. `MPI_SEND`, `mpi_send` and
+    /// `mpi_send__` say nothing that `mpi_send_` does not.
     fn is_other_spelling(&self, among: &BTreeSet<&str>) -> bool {
         let usual = self.name.trim_end_matches('_').to_ascii_lowercase() + "_";
         self.kind == Kind::FortranSymbol && self.name != usual && among.contains(&*usual)

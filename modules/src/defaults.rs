@@ -7,7 +7,8 @@ use crate::tree::level;
 use crate::{Layout, Mpi, Tree};
 
 impl<'a> Tree<'a> {
-    /// `None` where the administrator has chosen already, so that the marker need not look.
+    /// Returns what the marker of `stack` in `folder` looks among, or `None` where the administrator has chosen
+    /// already, so that the marker need not look.
     pub(crate) fn lookup(&self, folder: &str, stack: &str) -> Option<Lookup> {
         if self.default.is_some() {
             return None;
@@ -29,8 +30,8 @@ impl<'a> Tree<'a> {
         })
     }
 
-    /// Of a stack's builds in one folder, the highest is the default: the one most like the administrator's
-    /// choice, and then the newest.
+    /// Returns the key that orders builds. Of a stack's builds in one folder, the highest is the default: the one most
+    /// like the administrator's choice, and then the newest.
     pub(crate) fn rank(&self, mpi: &Mpi) -> impl Ord {
         let chosen = self.mpis.iter().find(|other| Some(&*other.variant) == self.default);
         let alike = chosen.filter(|chosen| chosen.stack == mpi.stack).map(|chosen| {
@@ -39,7 +40,7 @@ impl<'a> Tree<'a> {
         (alike, mpi.recency, mpi.cuda.is_none(), mpi.preference, self.module(mpi))
     }
 
-    /// The builds that bare names load: for each stack, one with each compiler and toolkit, or in the flat
+    /// Returns the builds that bare names load: for each stack, one with each compiler and toolkit, or in the flat
     /// layout just one.
     pub fn defaults(&self) -> Vec<&'a Mpi> {
         let mut places: BTreeMap<_, Vec<&Mpi>> = BTreeMap::new();

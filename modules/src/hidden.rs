@@ -18,14 +18,15 @@ impl Tree<'_> {
                 Some((present, _)) => present.refusal.clone(),
                 None => format!("{} has been removed. `module avail` lists what there is.", file.module),
             };
-            let (summary, help) = (refusal.clone(), refusal.clone());
+            let summary = refusal.clone();
+            let help = refusal.clone();
             let removed = !entries.contains_key(&key);
             entries.insert(key, (Modulefile { summary, help, refusal, removed, ..file }, None));
         }
     }
 }
 
-/// The files that keep such modules out of `module avail` and `module spider`.
+/// Returns the files that keep such modules out of `module avail` and `module spider`.
 pub(crate) fn pages(entries: &Entries) -> Vec<Page> {
     let mut folders = Hidden::new();
     for ((folder, module), _) in entries.iter().filter(|(_, (file, _))| !file.refusal.is_empty()) {

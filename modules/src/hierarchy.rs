@@ -10,8 +10,11 @@ use crate::{Base, Layout, Modulefile, Mpi, Tree, base_owner};
 pub(crate) type Entries<'a> = BTreeMap<(String, String), (Modulefile, Option<&'a Mpi>)>;
 
 impl<'a> Tree<'a> {
+    /// Returns every module that the installed variants need, with its folder.
     pub(crate) fn entries(&self) -> Entries<'a> {
-        let (compilers, toolkits, is_joined) = (self.compilers(), self.toolkits(), self.is_joined());
+        let compilers = self.compilers();
+        let toolkits = self.toolkits();
+        let is_joined = self.is_joined();
         let mut entries = Entries::new();
         let own = compilers.values().chain(toolkits.values()).filter(|base| base.site_modules.is_empty());
         let own = Vec::from_iter(own.map(|base| base.module()));
@@ -78,13 +81,15 @@ impl<'a> Tree<'a> {
         // such build. Real CUDA builds then take their places.
         for mpi in self.mpis.iter().filter(|mpi| mpi.cuda.is_none()) {
             for cuda in toolkits.values() {
-                let (module, cuda_module) = (self.module(mpi), cuda.module());
+                let module = self.module(mpi);
+                let cuda_module = cuda.module();
                 let refusal = format!(
                     "{module} has no build for {cuda_module} with {}. \
                      Unload {cuda_module} to use its build without CUDA, or choose another MPI.",
                     mpi.compiler.name
                 );
-                let (summary, help) = (refusal.clone(), refusal.clone());
+                let summary = refusal.clone();
+                let help = refusal.clone();
                 let file = Modulefile { module, summary, help, refusal, ..Modulefile::default() };
                 add(level(&mpi.compiler.name, Some(cuda)), file, None);
             }

@@ -18,7 +18,8 @@ impl<'a> Tree<'a> {
             && (bases.any(|base| !base.site_modules.is_empty()) || !self.site_mpis.is_empty())
     }
 
-    /// Tell a module in `Core` of the builds that a node has kept, after a release that lacks them has replaced it.
+    /// Returns the files that tell a module in `Core` of the builds that a node has kept, after a release that lacks
+    /// them has replaced it.
     pub(crate) fn build_records(&self) -> Vec<Page> {
         let build = self.builds();
         let record = |mpi: &Mpi| {
@@ -33,7 +34,8 @@ impl<'a> Tree<'a> {
     }
 
     fn builds(&self) -> impl Fn(&Mpi) -> Build {
-        let (compilers, toolkits) = (self.compilers(), self.toolkits());
+        let compilers = self.compilers();
+        let toolkits = self.toolkits();
         move |mpi| Build {
             compiler: compilers[&*mpi.compiler.name].module(),
             cuda: mpi.cuda.as_ref().map(|cuda| toolkits[&*cuda.name].module()).unwrap_or_default(),
@@ -42,9 +44,11 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// The MPIs' modules in `Core`, each with the best of its builds.
+    /// Returns the MPIs' modules in `Core`, each with the best of its builds.
     pub(crate) fn choosers(&self) -> Vec<(Modulefile, &'a Mpi)> {
-        let (compilers, toolkits, build) = (self.compilers(), self.toolkits(), self.builds());
+        let compilers = self.compilers();
+        let toolkits = self.toolkits();
+        let build = self.builds();
         let mut by_module: BTreeMap<String, Vec<&Mpi>> = BTreeMap::new();
         for mpi in self.mpis {
             by_module.entry(self.module(mpi)).or_default().push(mpi);

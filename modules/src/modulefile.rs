@@ -25,6 +25,7 @@ impl Value {
     }
 }
 
+/// A variable's name and value.
 #[derive(Debug, Clone, Serialize)]
 pub struct Variable {
     pub name: String,
@@ -35,11 +36,11 @@ pub struct Variable {
 /// What loading does to the environment. Unloading undoes exactly that.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Environment {
-    /// Put at the front of a list of folders.
+    /// The values that are put at the front of a list of folders.
     pub paths: Vec<Variable>,
-    /// Set, whatever the user had.
+    /// The variables that are set, whatever the user had.
     pub variables: Vec<Variable>,
-    /// Set only where the user has no value.
+    /// The variables that are set only where the user has no value.
     pub defaults: Vec<Variable>,
 }
 
@@ -60,14 +61,14 @@ impl Environment {
 /// The variables that a modulefile or shell template sees.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Modulefile {
-    /// `compiler`, `cuda` or `MPI`; one member of a family is loaded at a time.
+    /// The module's family: `compiler`, `cuda` or `MPI`; one member of a family is loaded at a time.
     pub family: &'static str,
     /// The name to load it by.
     pub module: String,
     /// The description on one line.
     pub summary: String,
     pub help: String,
-    /// The site has a module of the same name, which this one loads and extends.
+    /// Whether the site has a module of the same name, which this one loads and extends.
     pub inherit: bool,
     /// Modules that must already be loaded.
     pub requires: Vec<String>,
@@ -83,10 +84,10 @@ pub struct Modulefile {
     pub conflicts: Vec<String>,
     /// Why loading fails; empty for a module that loads. One with a `family` must still unload.
     pub refusal: String,
-    /// For a compiler's or a toolkit's module, its [`base_owner`](crate::base_owner).
+    /// The [`base_owner`](crate::base_owner) of a compiler's or a toolkit's module.
     #[serde(skip)]
     pub owner: Option<String>,
-    /// It is there only to be unloaded.
+    /// Whether it is there only to be unloaded.
     pub removed: bool,
     /// The builds that it stands for, if it is not one itself.
     pub choice: Option<Choice>,
@@ -96,7 +97,7 @@ pub struct Modulefile {
     pub downstream: String,
     /// The file that an MPI's users are shown if it is there, relative to the root: a notice of deprecation.
     pub notice: String,
-    /// For the marker of a stack's default.
+    /// What the marker of a stack's default looks among.
     pub lookup: Option<Lookup>,
     #[serde(flatten)]
     pub environment: Environment,
@@ -123,7 +124,7 @@ pub struct Choice {
 #[derive(Debug, Clone, Serialize)]
 pub struct Build {
     pub compiler: String,
-    /// Empty for a build without CUDA.
+    /// The toolkit's module, which is empty for a build without CUDA.
     pub cuda: String,
     pub folder: String,
     pub module: String,
@@ -137,7 +138,7 @@ pub struct Lookup {
     pub(crate) folder: String,
     /// What the builds in that folder are called, less their fabric. It is empty in `Core`.
     pub(crate) cell: String,
-    /// The same for each folder that has builds.
+    /// What the builds are called in each folder that has any.
     pub(crate) cells: BTreeMap<String, String>,
     /// The stack's fabrics, best first, with spaces between.
     pub(crate) fabrics: String,

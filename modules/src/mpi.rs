@@ -28,6 +28,7 @@ pub struct Base {
 }
 
 impl Base {
+    /// Returns the name of its module: the site's, or else the one that Weft writes.
     pub fn module(&self) -> String {
         self.site_modules.last().cloned().unwrap_or_else(|| format!("{}/{}", self.name, self.version))
     }
@@ -38,7 +39,7 @@ impl Base {
         self.site_modules.last().unwrap_or(&self.name).clone()
     }
 
-    /// The names to load, in order.
+    /// Returns the names to load, in order.
     pub fn chain(&self) -> Vec<String> {
         if self.site_modules.is_empty() { vec![self.module()] } else { self.site_modules.clone() }
     }
@@ -50,10 +51,10 @@ pub struct Mpi {
     pub variant: String,
     pub stack: String,
     pub version: String,
-    /// Higher for a later version.
+    /// The version's rank, which is higher for a later version.
     pub recency: usize,
     pub fabric: String,
-    /// Among a stack's builds of one version, the highest becomes the default.
+    /// The fabric's rank. Among a stack's builds of one version, the highest becomes the default.
     pub preference: usize,
     pub compiler: Base,
     pub cuda: Option<Base>,

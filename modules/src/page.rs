@@ -21,13 +21,13 @@ pub enum Content {
     Link(String),
 }
 
-/// The owner of the modules that one version's variants share. They must outlast the release that brought them.
+/// Returns the owner of the modules that one version's variants share. They must outlast the release that brought them.
 pub fn version_owner(stack: &str, version: &str) -> String {
     format!("{stack}-{version}-modules")
 }
 
-/// The owner of the module of a compiler, a toolkit, or a toolkit under a compiler. A node's older variants go on
-/// needing it after a release has dropped it.
+/// Returns the owner of the module of a compiler, a toolkit, or a toolkit under a compiler. A node's older variants go
+/// on needing it after a release has dropped it.
 pub fn base_owner(names: &[&str]) -> String {
     format!("{}-module", names.join("-"))
 }

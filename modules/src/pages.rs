@@ -6,7 +6,7 @@ use crate::hierarchy::Entries;
 use crate::{Content, FORMATS, Format, Modulefile, Mpi, Page, Tree, hidden, selector, version_owner};
 
 impl Tree<'_> {
-    /// The files to write, in an order in which none names a module that comes after it.
+    /// Returns the files to write, in an order in which none names a module that comes after it.
     pub fn pages(&self) -> Vec<Page> {
         let mut entries = self.entries();
         self.add_removed(&mut entries);
@@ -33,7 +33,7 @@ impl Tree<'_> {
         pages
     }
 
-    /// The [owner](Page::owner) of a module's `file`, given the variant that it loads.
+    /// Returns the [owner](Page::owner) of a module's `file`, given the variant that it loads.
     fn owner(&self, file: &Modulefile, mpi: Option<&Mpi>) -> Option<String> {
         match if file.removed { self.removed.last() } else { mpi } {
             Some(mpi) if file.choice.is_some() && !file.removed => {
@@ -44,7 +44,8 @@ impl Tree<'_> {
         }
     }
 
-    /// The files that name each stack's default. The tools order versions differently, so every stack's default is written out.
+    /// Returns the files that name each stack's default. The tools order versions differently, so every stack's default
+    /// is written out.
     fn default_markers(&self, entries: &Entries) -> Vec<Page> {
         let mut stacks: BTreeMap<_, (Option<&Mpi>, Vec<&str>)> = BTreeMap::new();
         for ((folder, module), (file, mpi)) in entries {

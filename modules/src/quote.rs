@@ -29,7 +29,7 @@ pub fn sh(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// In csh, history expansion and line ends act even inside single quotes.
+/// Writes `text` as a literal of csh. In csh, history expansion and line ends act even inside single quotes.
 pub fn csh(text: &str) -> String {
     let escape = |c: char| match c {
         '\'' | '!' | '\\' => format!("'\\{c}'"),

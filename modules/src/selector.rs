@@ -18,6 +18,7 @@ pub const HOOK: &str = "etc/profile.d/mpi-selector";
 
 const SHELLS: [&str; 2] = ["sh", "csh"];
 
+/// Returns a variant's `mpivars` scripts, and the links that register them.
 pub(crate) fn variant_pages(mpi: &Mpi, module: &Modulefile) -> Vec<Page> {
     // No compiler module has been loaded, so the script does that work too.
     let mut script = module.clone();
@@ -32,7 +33,7 @@ pub(crate) fn variant_pages(mpi: &Mpi, module: &Modulefile) -> Vec<Page> {
     scripts.into_iter().chain(links).map(|page| Page { owner: Some(mpi.variant.clone()), ..page }).collect()
 }
 
-/// The links that offer the `mpivars` scripts in `folder` under `name`.
+/// Returns the links that offer the `mpivars` scripts in `folder` under `name`.
 pub fn registration(name: &str, folder: &str) -> [Page; 2] {
     SHELLS.map(|shell| Page {
         path: format!("{REGISTRY}/{name}.{shell}"),
@@ -41,7 +42,7 @@ pub fn registration(name: &str, folder: &str) -> [Page; 2] {
     })
 }
 
-/// The login hooks, and the system's choice if it has made one.
+/// Returns the login hooks, and the system's choice if it has made one.
 pub fn hooks(default: Option<&str>) -> Vec<Page> {
     let hooks = SHELLS.map(|shell| {
         (format!("{HOOK}.{shell}"), Content::Template(format!("mpi-selector.{shell}"), Box::default()))

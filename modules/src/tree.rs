@@ -10,7 +10,7 @@ pub(crate) const USAGE: &str =
 /// All of a distribution's variants.
 pub struct Tree<'a> {
     pub layout: Layout,
-    /// Oldest first: where two describe one compiler differently, the later is believed.
+    /// The installed variants, oldest first: where two describe one compiler differently, the later is believed.
     pub mpis: &'a [Mpi],
     /// The variant that the administrator chose.
     pub default: Option<&'a str>,
@@ -21,7 +21,7 @@ pub struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    /// The names to load for `mpi`, in order.
+    /// Returns the names to load for `mpi`, in order.
     pub fn modules(&self, mpi: &Mpi) -> Vec<String> {
         let compiler = self.mpis.iter().rfind(|other| other.compiler.name == mpi.compiler.name);
         let cuda = mpi.cuda.as_ref().and_then(|cuda| {
@@ -42,6 +42,7 @@ impl<'a> Tree<'a> {
         modules
     }
 
+    /// Returns the name of the module that loads `mpi`.
     pub(crate) fn module(&self, mpi: &Mpi) -> String {
         let Mpi { stack, version, fabric, compiler, cuda, .. } = mpi;
         match self.layout {
@@ -53,14 +54,17 @@ impl<'a> Tree<'a> {
         }
     }
 
+    /// Returns the latest description of each compiler, by its name.
     pub(crate) fn compilers(&self) -> BTreeMap<&'a str, &'a Base> {
         self.mpis.iter().map(|mpi| (&*mpi.compiler.name, &mpi.compiler)).collect()
     }
 
+    /// Returns the latest description of each toolkit, by its name.
     pub(crate) fn toolkits(&self) -> BTreeMap<&'a str, &'a Base> {
         self.mpis.iter().flat_map(|mpi| &mpi.cuda).map(|cuda| (&*cuda.name, cuda)).collect()
     }
 
+    /// Returns the module of `mpi`, less what depends on its place in the tree.
     pub(crate) fn describe(&self, mpi: &Mpi) -> Modulefile {
         let cuda = mpi.cuda.as_ref().map_or("none", |cuda| &cuda.description);
         Modulefile {
@@ -81,7 +85,7 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// The folder of the hierarchy that a compiler reveals, alone or with a toolkit.
+/// Returns the folder of the hierarchy that a compiler reveals, alone or with a toolkit.
 pub(crate) fn level(compiler: &str, cuda: Option<&Base>) -> String {
     match cuda {
         None => format!("Compiler/{compiler}"),

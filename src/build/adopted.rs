@@ -5,15 +5,17 @@ use std::path::Path;
 
 use weft_modules::{Value, quote};
 
-use super::Site;
+use super::Builder;
 use crate::error::{Context, Result};
 use crate::manifest::{Built, Family};
 use crate::probe::mpi::{self, C_TRIAL, FORTRAN_TRIAL};
 use crate::shell::{self, Shell};
 use crate::{files, generated, probe};
 
-pub(super) fn build(site: &Site, home: &Path, features: &[String]) -> Result<Built> {
-    let (variant, library_folder) = (&site.job.variant, mpi::library_folder(home));
+/// Tries each wrapper of the MPI in `home`, and records what works.
+pub(super) fn build(builder: &Builder, home: &Path, features: &[String]) -> Result<Built> {
+    let variant = &builder.job.variant;
+    let library_folder = mpi::library_folder(home);
     let libraries = home.join(&library_folder);
     let mut built = Built {
         abis: mpi::abis(variant.family, &libraries),
@@ -23,15 +25,16 @@ pub(super) fn build(site: &Site, home: &Path, features: &[String]) -> Result<Bui
         ..Built::default()
     };
     let shell_for = |points_at_compilers: bool| {
-        let mut shell = site.job.compiler.shell.clone();
-        shell.set("HOME", site.work);
+        let mut shell = builder.job.compiler.shell.clone();
+        shell.set("HOME", builder.work);
         let home = Value::literal(home.to_string_lossy());
         for (name, value) in generated::family_variables(variant, &home, |_| points_at_compilers) {
             shell.set(name, value.text);
         }
         shell
     };
-    let (mut shell, as_installed) = (shell_for(true), shell_for(false));
+    let mut shell = shell_for(true);
+    let as_installed = shell_for(false);
 
     find_libraries(&mut built, &shell, home);
     if variant.family == Family::Intel {
@@ -43,8 +46,8 @@ pub(super) fn build(site: &Site, home: &Path, features: &[String]) -> Result<Bui
     }
 
     let attempt = |shell: &Shell, wrapper: &str, file: &str, text: &str| {
-        files::write(&site.work.join(file), text)?;
-        site.log.run(shell.command(home.join("bin").join(wrapper)).arg(file).current_dir(site.work))
+        files::write(&builder.work.join(file), text)?;
+        builder.log.run(shell.command(home.join("bin").join(wrapper)).arg(file).current_dir(builder.work))
     };
     let compiler = &variant.compiler;
     attempt(&shell, "mpicc", "trial.c", C_TRIAL)
@@ -81,7 +84,8 @@ pub(super) fn build(site: &Site, home: &Path, features: &[String]) -> Result<Bui
     Ok(built)
 }
 
-/// Intel's wheels keep gfortran's modules one folder away from where their own wrapper looks.
+/// Points Intel MPI's wrapper at gfortran's modules. Intel's wheels keep gfortran's modules one folder away from where
+/// their own wrapper looks.
 fn find_gfortran_modules(built: &mut Built, shell: &Shell, home: &Path) {
     let flags = shell::capture_text(shell.command(home.join("bin/mpif90")).arg("-show")).unwrap_or_default();
     let version = flags.split_once("/include/gfortran/").and_then(|(_, rest)| probe::first_version(rest));
@@ -91,8 +95,9 @@ fn find_gfortran_modules(built: &mut Built, shell: &Shell, home: &Path) {
     }
 }
 
-/// An MPI may share its folder with other software, as in a conda environment. On `LD_LIBRARY_PATH`,
-/// that folder would break the system's programs, so the linker records it in MPI programs instead.
+/// Decides how programs find the MPI's libraries. An MPI may share its folder with other software, as in a conda
+/// environment. On `LD_LIBRARY_PATH`, that folder would break the system's programs, so the linker records it in MPI
+/// programs instead.
 fn find_libraries(built: &mut Built, shell: &Shell, home: &Path) {
     let libraries = home.join(&built.library_folder);
     let belongs_to_mpi =
@@ -106,7 +111,8 @@ fn find_libraries(built: &mut Built, shell: &Shell, home: &Path) {
     }
 }
 
-/// Intel MPI loads libfabric at run time, from a place that varies with its release.
+/// Puts Intel MPI's own libfabric on the search paths. Intel MPI loads libfabric at run time, from a place that varies
+/// with its release.
 fn find_libfabric(built: &mut Built, home: &Path) {
     let places =
         ["opt/mpi/libfabric/lib", "libfabric/lib", "lib/libfabric", "lib"].map(|place| home.join(place));

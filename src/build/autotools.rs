@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::relocate::Relocation;
-use super::{Site, download};
+use super::{Builder, download};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::manifest::Origin;
@@ -18,10 +18,12 @@ use crate::shell::Shell;
 
 /// The bytes kept in each program and library for the folders that it is later told to search.
 const ROOM: usize = 512;
+/// The place of the licence texts in an installed MPI or library.
 pub const LICENSES: &str = "share/doc/licenses";
 
+/// One build from source, of an MPI or of a library.
 pub struct Autotools<'a> {
-    pub site: &'a Site<'a>,
+    pub builder: &'a Builder<'a>,
     /// What the progress line calls it.
     pub title: &'a str,
     pub tarball: &'a Tarball,
@@ -45,9 +47,9 @@ pub struct Installed {
 }
 
 /// Copies what is in one folder into another.
-pub fn copy(site: &Site, from: &Path, to: &Path) -> Result<()> {
+pub fn copy(builder: &Builder, from: &Path, to: &Path) -> Result<()> {
     fs::create_dir_all(to).cannot("create", to)?;
-    site.log.run(Shell::clean().command("cp").arg("-RP").arg(from.join(".")).arg(to))
+    builder.log.run(Shell::clean().command("cp").arg("-RP").arg(from.join(".")).arg(to))
 }
 
 /// Copies the licence texts at the top of a `source`, which must go wherever its binaries do.
@@ -64,9 +66,10 @@ pub fn copy_licenses(source: &Path, to: &Path) -> Result<()> {
 }
 
 impl Autotools<'_> {
+    /// Unpacks, patches, configures, compiles and installs the source, all in a temporary folder.
     pub fn install(&self) -> Result<Installed> {
-        let site = self.site;
-        let phase = |phase: &str| (site.progress)(&format!("{phase} {}", self.title));
+        let builder = self.builder;
+        let phase = |phase: &str| (builder.progress)(&format!("{phase} {}", self.title));
         // Not under the prefix, whose path may hold a space that autotools cannot work in.
         let temporary = std::env::temp_dir();
         let temporary = temporary.canonicalize().cannot("find", &temporary)?;
@@ -74,16 +77,16 @@ impl Autotools<'_> {
         let work = work.cannot("create a folder in", &temporary)?;
         let stage = work.path().join("variant");
         phase("unpacking");
-        let tree = download::unpack(site, self.tarball, &work.path().join("source"))?;
+        let tree = download::unpack(builder, self.tarball, &work.path().join("source"))?;
         for library in self.libraries.iter().filter(|library| library.record.is_built()) {
-            copy(site, &super::library::kept(site.prefix, library), &library.record.home(&stage))?;
+            copy(builder, &super::library::kept(builder.prefix, library), &library.record.home(&stage))?;
         }
         let room = format!("{}{}", stage.display(), "/_______".repeat(ROOM / 8));
         let searched = self.library_folders(&stage).into_iter().map(|folder| folder.display().to_string());
         let build_option = format!("-Wl,-rpath,{}", Vec::from_iter(searched.chain([room])).join(":"));
         let shell = self.shell(&stage, &build_option)?;
         let run = |program: &str, arguments: &[String]| {
-            site.log.run(shell.command(program).args(arguments).current_dir(&tree))
+            builder.log.run(shell.command(program).args(arguments).current_dir(&tree))
         };
         for (patch, _) in &self.tarball.patches {
             let input = format!("--input={}", patch.display());
@@ -92,7 +95,7 @@ impl Autotools<'_> {
         phase("configuring");
         run("bash", &self.configure(&stage, &build_option))?;
         phase("compiling");
-        run("make", &[format!("-j{}", site.cores)])?;
+        run("make", &[format!("-j{}", builder.cores)])?;
         phase("installing");
         let destination = work.path().join("install");
         run("make", &["install".into(), format!("DESTDIR={}", destination.display())])?;
@@ -101,7 +104,7 @@ impl Autotools<'_> {
             return Err(Error::failed("`make install` installed nothing under DESTDIR"));
         }
         let home: PathBuf = stage.join(self.place).components().collect();
-        copy(site, &installed, &home)?;
+        copy(builder, &installed, &home)?;
         copy_licenses(&tree, &home.join(LICENSES))?;
         Ok(Installed { tree, home, stage, build_option, work })
     }
@@ -114,16 +117,16 @@ impl Autotools<'_> {
         Relocation { stage, home, configured: self.configured, work: work.path(), build_option }.run(&done)
     }
 
-    /// The folders of its libraries that the linker and the loader do not search anyway.
+    /// Returns the folders of its libraries that the linker and the loader do not search anyway.
     fn library_folders(&self, stage: &Path) -> Vec<PathBuf> {
         let records = self.libraries.iter().map(|library| &library.record);
         let apart = records.filter(|record| !record.is_system());
         apart.map(|record| record.home(stage).join(&record.library_folder)).collect()
     }
 
-    /// A clean shell with the variant's compilers, CUDA toolkit and libraries.
+    /// Returns a clean shell with the variant's compilers, CUDA toolkit and libraries.
     fn shell(&self, stage: &Path, build_option: &str) -> Result<Shell> {
-        let job = self.site.job;
+        let job = self.builder.job;
         let mut shell = job.compiler.shell.clone();
         let listed =
             |shell: &Shell, name| Vec::from_iter(shell.get(name).into_iter().flat_map(std::env::split_paths));
@@ -151,9 +154,9 @@ impl Autotools<'_> {
     }
 
     fn configure(&self, stage: &Path, build_option: &str) -> Vec<String> {
-        let compiler = &self.site.job.compiler;
+        let compiler = &self.builder.job.compiler;
         let mut configure = vec!["./configure".into(), format!("--prefix={}", self.configured.display())];
-        let mismatch = super::fortran::allow_mismatch(self.site);
+        let mismatch = super::fortran::allow_mismatch(self.builder);
         let fflags: Vec<String> = mismatch.iter().chain(&compiler.fflags).cloned().collect();
         let record = &compiler.record;
         for (name, program, flags_name, flags) in [

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::Site;
+use super::Builder;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::plan::Job;
@@ -44,10 +44,10 @@ fn check_sum(path: &Path, tarball: &Tarball) -> Result<()> {
 }
 
 /// Unpacks the source under `folder`, and returns the folder that holds its configure script.
-pub(super) fn unpack(site: &Site, tarball: &Tarball, folder: &Path) -> Result<PathBuf> {
+pub(super) fn unpack(builder: &Builder, tarball: &Tarball, folder: &Path) -> Result<PathBuf> {
     let path = match &tarball.archive {
         Archive::File(path) => path.clone(),
-        Archive::Url(url) => download(site, tarball, url)?,
+        Archive::Url(url) => download(builder, tarball, url)?,
     };
     fs::create_dir(folder).cannot("create", folder)?;
     archive::unpack(&path, &tarball.archive.file_name(), folder)?;
@@ -59,15 +59,16 @@ pub(super) fn unpack(site: &Site, tarball: &Tarball, folder: &Path) -> Result<Pa
 }
 
 /// Fetches an archive once for all variants and later builds.
-fn download(site: &Site, tarball: &Tarball, url: &str) -> Result<PathBuf> {
+fn download(builder: &Builder, tarball: &Tarball, url: &str) -> Result<PathBuf> {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
-    let kept = site.prefix.state("downloads").join(&tarball.sha256);
+    let kept = builder.prefix.state("downloads").join(&tarball.sha256);
     if check_sum(&kept, tarball).is_err() {
-        let fetched = site.work.join("download");
+        let fetched = builder.work.join("download");
         // In the builder's own environment, which knows its proxy and certificates.
         let mut curl = std::process::Command::new("curl");
-        site.log
+        builder
+            .log
             .run(curl.args(["--fail", "--location", "-sS", "--output"]).arg(&fetched).args(["--url", url]))?;
         check_sum(&fetched, tarball)?;
         files::create_parent(&kept)?;

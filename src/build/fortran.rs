@@ -6,23 +6,27 @@ use std::path::Path;
 use object::{Object, ObjectSymbol};
 use weft_api::kit::{self, File, Library};
 
-use super::{Site, bundled, embedded};
+use super::{Builder, bundled, embedded};
 use crate::error::{Context, Result};
 use crate::files;
 use crate::probe::compiler::Modules;
 use crate::probe::fortran::{Conventions, Trials};
 
 /// Tries the variant's Fortran compiler, if it has one, in a folder of the trials' own.
-fn with_trials<T>(site: &Site, work: impl FnOnce(&Trials) -> T) -> Option<T> {
-    let compiler = &site.job.compiler;
-    let (fc, dialect) = (compiler.record.fc.as_ref()?, &compiler.fortran.as_ref()?.dialect);
-    Some(site.in_folder(&site.work.join("trials"), |workspace| work(&Trials { workspace, fc, dialect })))
+fn with_trials<T>(builder: &Builder, work: impl FnOnce(&Trials) -> T) -> Option<T> {
+    let compiler = &builder.job.compiler;
+    let fc = compiler.record.fc.as_ref()?;
+    let dialect = &compiler.fortran.as_ref()?.dialect;
+    Some(
+        builder.in_folder(&builder.work.join("trials"), |workspace| work(&Trials { workspace, fc, dialect })),
+    )
 }
 
-/// A compiler is tried once, for all its variants.
-pub(super) fn conventions<'a>(site: &Site<'a>) -> Result<Option<&'a Conventions>> {
-    let probe = || with_trials(site, |trials| trials.conventions()).transpose();
-    site.job
+/// Returns the Fortran compiler's calling conventions. A compiler is tried once, for all its variants.
+pub(super) fn conventions<'a>(builder: &Builder<'a>) -> Result<Option<&'a Conventions>> {
+    let probe = || with_trials(builder, |trials| trials.conventions()).transpose();
+    builder
+        .job
         .compiler
         .fortran_conventions
         .get_or_init(probe)
@@ -32,58 +36,67 @@ pub(super) fn conventions<'a>(site: &Site<'a>) -> Result<Option<&'a Conventions>
 }
 
 /// What other MPIs need to build, since their sources call one procedure with buffers of different types.
-pub(super) fn allow_mismatch(site: &Site) -> Vec<String> {
-    with_trials(site, |trials| trials.allow_mismatch().to_vec()).unwrap_or_default()
+pub(super) fn allow_mismatch(builder: &Builder) -> Vec<String> {
+    with_trials(builder, |trials| trials.allow_mismatch().to_vec()).unwrap_or_default()
 }
 
 /// Installs the modules, if the variant has a Fortran compiler, and links `libmpifort`, which binaries need regardless.
-pub(super) fn install<'a>(site: &Site<'a>) -> Result<Option<&'a Modules>> {
-    let compiler = &site.job.compiler;
-    let (Some(fc), Some(conventions)) = (&compiler.record.fc, conventions(site)?) else {
-        link(site, Library::Fortran, &[], &[], &[])?;
+pub(super) fn install<'a>(builder: &Builder<'a>) -> Result<Option<&'a Modules>> {
+    let compiler = &builder.job.compiler;
+    let (Some(fc), Some(conventions)) = (&compiler.record.fc, conventions(builder)?) else {
+        link(builder, Library::Fortran, &[], &[], &[])?;
         return Ok(None);
     };
-    let modules = compiler.fortran_modules.get_or_init(|| compile(site, fc, conventions));
+    let modules = compiler.fortran_modules.get_or_init(|| compile(builder, fc, conventions));
     let modules = modules.as_ref().map_err(Clone::clone)?;
-    let (mut inputs, mut exports) = (Vec::new(), Vec::new());
+    let mut inputs = Vec::new();
+    let mut exports = Vec::new();
     for (name, bytes) in &modules.files {
         if name.ends_with(".o") {
-            files::write(&site.work.join(name), bytes)?;
+            files::write(&builder.work.join(name), bytes)?;
             inputs.push(name.as_str());
             exports.extend(definitions(bytes));
         } else {
-            files::write(&site.folder.join("include").join(name), bytes)?;
+            files::write(&builder.folder.join("include").join(name), bytes)?;
         }
     }
     // Only gfortran's and flang's modules are known to need no run-time library. Any Fortran program brings its own.
     let is_open = conventions.abilities.descriptors.is_none();
     let options: &[_] = if is_open { &["-Wl,--unresolved-symbols=ignore-all"] } else { &[] };
-    link(site, Library::Fortran, &inputs, options, &exports)?;
+    link(builder, Library::Fortran, &inputs, options, &exports)?;
     Ok(Some(modules))
 }
 
-/// One library holds what Open MPI has in three. Being links, the other names load as that one.
-pub(super) fn install_for_open_mpi(site: &Site) -> Result<()> {
-    link(site, Library::OpenMpiFortran, &[], &[], &[])?;
+/// Installs the Fortran library for Open MPI's ABI. One library holds what Open MPI has in three. Being links, the
+/// other names load as that one.
+pub(super) fn install_for_open_mpi(builder: &Builder) -> Result<()> {
+    link(builder, Library::OpenMpiFortran, &[], &[], &[])?;
     for name in ["libmpi_usempi_ignore_tkr.so.40", "libmpi_usempif08.so.40"] {
-        files::symlink(Library::OpenMpiFortran.soname(), &site.folder.join("lib").join(name))?;
+        files::symlink(Library::OpenMpiFortran.soname(), &builder.folder.join("lib").join(name))?;
     }
     Ok(())
 }
 
 /// Links a Fortran library to the C library beside it.
-fn link(site: &Site, library: Library, objects: &[&str], options: &[&str], exports: &[String]) -> Result<()> {
+fn link(
+    builder: &Builder,
+    library: Library,
+    objects: &[&str],
+    options: &[&str],
+    exports: &[String],
+) -> Result<()> {
     let (archive, c_library) = match library {
         Library::Fortran => (embedded::FORTRAN, Library::Mpi),
         _ => (embedded::OPEN_MPI_FORTRAN, Library::OpenMpi),
     };
-    let folder = site.folder.strip_prefix(site.work).unwrap_or(site.folder).join("lib");
+    let folder = builder.folder.strip_prefix(builder.work).unwrap_or(builder.folder).join("lib");
     let c_library = folder.join(c_library.soname());
     let libraries = [&c_library.to_string_lossy(), "-Wl,-rpath,$ORIGIN,--enable-new-dtags"];
-    bundled::link(site, library, archive, objects, &[&libraries, options].concat(), exports)
+    bundled::link(builder, library, archive, objects, &[&libraries, options].concat(), exports)
 }
 
-/// Each compiler has its own names for a module's procedures and data, and programs refer to them.
+/// Returns the MPI symbols that a module's `object` defines. Each compiler has its own names for a module's procedures
+/// and data, and programs refer to them.
 fn definitions(object: &[u8]) -> Vec<String> {
     let Ok(file) = object::File::parse(object) else { return Vec::new() };
     let defined = file.symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined());
@@ -91,15 +104,16 @@ fn definitions(object: &[u8]) -> Vec<String> {
     names.filter(|name| name.to_lowercase().contains("mpi")).map(String::from).collect()
 }
 
-fn compile(site: &Site, fc: &Path, conventions: &Conventions) -> Result<Modules> {
-    let (compiler, folder) = (&site.job.compiler, site.work.join("fortran"));
+fn compile(builder: &Builder, fc: &Path, conventions: &Conventions) -> Result<Modules> {
+    let compiler = &builder.job.compiler;
+    let folder = builder.work.join("fortran");
     let flags = compiler.fortran.iter().flat_map(|identity| &identity.dialect.fortran_flags);
     let abilities = conventions.abilities;
     let compiles = |source: &File| {
         files::write(&folder.join(source.path), &source.text)?;
-        let mut command = site.command(fc);
+        let mut command = builder.command(fc);
         command.current_dir(&folder).args(&compiler.fflags).args(flags.clone());
-        match site.log.run(command.args(["-c", source.path])) {
+        match builder.log.run(command.args(["-c", source.path])) {
             // The compilers whose descriptors the library reads compile them all, so something else went wrong.
             Err(error) if abilities.descriptors.is_some() => Err(error),
             result => Ok(result.is_ok()),
@@ -118,7 +132,8 @@ fn compile(site: &Site, fc: &Path, conventions: &Conventions) -> Result<Modules>
         (None, Some(source)) if compiles(&source)? => None,
         (None, Some(_)) => Some("it cannot compile that module, as the build's log shows"),
     };
-    let (fc, mut remarks) = (fc.display(), Vec::new());
+    let fc = fc.display();
+    let mut remarks = Vec::new();
     match f08_obstacle {
         Some(why) => remarks.push(format!("{fc} gets no mpi_f08, because {why}.")),
         None => files = products(&folder)?,
@@ -131,7 +146,7 @@ fn compile(site: &Site, fc: &Path, conventions: &Conventions) -> Result<Modules>
     Ok(Modules { files, remarks, header_only: false })
 }
 
-/// The objects and module files in `folder`.
+/// Returns the objects and module files in `folder`.
 fn products(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
     let mut products = Vec::new();
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {

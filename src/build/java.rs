@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::{Site, embedded, glibc};
+use super::{Builder, embedded, glibc};
 use crate::error::{Context, Result};
 use crate::manifest::Jdk;
 use crate::plan::stack::Bindings;
@@ -18,27 +18,28 @@ const LIBRARY: &str = "libmpi_java.so";
 const CLASS_TIME: Duration = Duration::from_secs(946_684_800);
 
 /// Installs the jar and the native library in a variant that already has its headers and its C library.
-pub(super) fn install(site: &Site, bindings: &Bindings) -> Result<()> {
+pub(super) fn install(builder: &Builder, bindings: &Bindings) -> Result<()> {
     let library = {
         let mut libraries = bindings.libraries.lock().unwrap_or_else(PoisonError::into_inner);
         libraries
-            .entry(site.job.compiler.record.name.clone())
-            .or_insert_with(|| link(site, &bindings.jdk))
+            .entry(builder.job.compiler.record.name.clone())
+            .or_insert_with(|| link(builder, &bindings.jdk))
             .clone()?
     };
-    files::write_program(&site.folder.join("lib").join(LIBRARY), &library)?;
-    let jar = bindings.jar.get_or_init(|| compile(site, &bindings.jdk)).as_ref().map_err(Clone::clone)?;
-    files::write(&site.folder.join("lib").join(JAR), jar)
+    files::write_program(&builder.folder.join("lib").join(LIBRARY), &library)?;
+    let jar = bindings.jar.get_or_init(|| compile(builder, &bindings.jdk)).as_ref().map_err(Clone::clone)?;
+    files::write(&builder.folder.join("lib").join(JAR), jar)
 }
 
-fn link(site: &Site, jdk: &Jdk) -> Result<Vec<u8>> {
-    let (compiler, include) = (&site.job.compiler, jdk.home.join("include"));
-    let variant = site.folder.strip_prefix(site.work).unwrap_or(site.folder);
-    write_sources(site.work, ".h")?;
-    let mut cc = site.command(&compiler.record.cc);
-    cc.args(&site.c_driver()?.shared);
+fn link(builder: &Builder, jdk: &Jdk) -> Result<Vec<u8>> {
+    let compiler = &builder.job.compiler;
+    let include = jdk.home.join("include");
+    let variant = builder.folder.strip_prefix(builder.work).unwrap_or(builder.folder);
+    write_sources(builder.work, ".h")?;
+    let mut cc = builder.command(&compiler.record.cc);
+    cc.args(&builder.c_driver()?.shared);
     // Each function is one call, so more would only take longer to compile.
-    cc.arg("-O1").args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(site.work, ".c")?);
+    cc.arg("-O1").args(&compiler.cflags).args(["-o", LIBRARY]).args(write_sources(builder.work, ".c")?);
     for folder in [variant.join("include"), include.join("linux"), include] {
         cc.arg("-I").arg(folder);
     }
@@ -46,12 +47,12 @@ fn link(site: &Site, jdk: &Jdk) -> Result<Vec<u8>> {
     cc.arg(format!(
         "-Wl,-soname,{LIBRARY},-rpath,$ORIGIN,--enable-new-dtags,-z,defs,-z,relro,-z,noexecstack"
     ));
-    glibc::link(site, &mut cc)?;
-    files::read(&site.work.join(LIBRARY))
+    glibc::link(builder, &mut cc)?;
+    files::read(&builder.work.join(LIBRARY))
 }
 
-fn compile(site: &Site, jdk: &Jdk) -> Result<Vec<u8>> {
-    let classes = site.work.join("classes");
+fn compile(builder: &Builder, jdk: &Jdk) -> Result<Vec<u8>> {
+    let classes = builder.work.join("classes");
     let tool = |program: PathBuf, folder: &Path| {
         let mut command = Shell::clean().command(program);
         // In the C locale, Java cannot work in a folder whose name is not ASCII.
@@ -64,9 +65,9 @@ fn compile(site: &Site, jdk: &Jdk) -> Result<Vec<u8>> {
         ]);
         command
     };
-    let mut javac = tool(jdk.javac(), site.work);
+    let mut javac = tool(jdk.javac(), builder.work);
     javac.args(["--release", &probe::jdk::OLDEST.to_string(), "-proc:none", "-d", "classes"]);
-    site.log.run(javac.args(write_sources(site.work, ".java")?))?;
+    builder.log.run(javac.args(write_sources(builder.work, ".java")?))?;
 
     let mut jar = tool(jdk.home.join("bin/jar"), &classes);
     jar.args(["--create", "--no-manifest", "--file", &format!("../{JAR}")]);
@@ -76,8 +77,8 @@ fn compile(site: &Site, jdk: &Jdk) -> Result<Vec<u8>> {
         dated.cannot("write", &class)?;
         jar.arg(class.strip_prefix(&classes).unwrap_or(&class));
     }
-    site.log.run(&mut jar)?;
-    files::read(&site.work.join(JAR))
+    builder.log.run(&mut jar)?;
+    files::read(&builder.work.join(JAR))
 }
 
 /// Writes the sources, generated ones too, whose names end in `extension`. Gives their relative paths.

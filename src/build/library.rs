@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::autotools::{self, Autotools};
-use super::{Site, unasked};
+use super::{Builder, unasked};
 use crate::error::{Context, Error, Result};
 use crate::manifest::Library;
 use crate::plan::Plan;
@@ -18,22 +18,22 @@ const KEPT: &str = "libraries";
 const REMARKS: &str = "remarks";
 const FILES: &str = "files";
 
-/// The folder with the files of a finished build.
+/// Returns the folder with the files of a finished build.
 pub(super) fn kept(prefix: &Prefix, job: &LibraryJob) -> PathBuf {
     prefix.state(KEPT).join(&job.inputs).join(FILES)
 }
 
 /// Builds those of the variant's libraries that no earlier variant has, and returns the remarks on all.
-pub(super) fn build_all(site: &Site) -> Result<Vec<String>> {
+pub(super) fn build_all(builder: &Builder) -> Result<Vec<String>> {
     let mut remarks = Vec::new();
-    for job in &site.job.libraries {
+    for job in &builder.job.libraries {
         let Some(tarball) = &job.declared.tarball else { continue };
-        let folder = kept(site.prefix, job);
+        let folder = kept(builder.prefix, job);
         let name = &job.record.name;
-        (site.progress)(&format!("waiting for {}", job.record.title));
+        (builder.progress)(&format!("waiting for {}", job.record.title));
         let once = || match folder.is_dir() {
             true => Ok(()),
-            false => build(site, job, tarball).context(|| format!("cannot build the library {name}")),
+            false => build(builder, job, tarball).context(|| format!("cannot build the library {name}")),
         };
         job.outcome.get_or_init(once).clone()?;
         remarks.extend(files::read_text(&folder.with_file_name(REMARKS))?.lines().map(String::from));
@@ -41,10 +41,11 @@ pub(super) fn build_all(site: &Site) -> Result<Vec<String>> {
     Ok(remarks)
 }
 
-fn build(site: &Site, job: &LibraryJob, tarball: &Tarball) -> Result<()> {
-    let (record, recipe) = (&job.record, &job.declared.recipe);
+fn build(builder: &Builder, job: &LibraryJob, tarball: &Tarball) -> Result<()> {
+    let record = &job.record;
+    let recipe = &job.declared.recipe;
     let build = Autotools {
-        site,
+        builder,
         title: &record.title,
         tarball,
         origin: &record.origin,
@@ -67,23 +68,25 @@ fn build(site: &Site, job: &LibraryJob, tarball: &Tarball) -> Result<()> {
     let remarks = unasked::judge(&build, surprises)?;
 
     // Renamed into place, so that a killed build leaves all of it or none.
-    let draft = site.work.join(&job.inputs);
-    autotools::copy(site, &installed.home, &draft.join(FILES))?;
+    let draft = builder.work.join(&job.inputs);
+    autotools::copy(builder, &installed.home, &draft.join(FILES))?;
     files::write(&draft.join(REMARKS), remarks.join("\n"))?;
-    site.prefix.share(&draft);
-    let finished = site.prefix.state(KEPT).join(&job.inputs);
+    builder.prefix.share(&draft);
+    let finished = builder.prefix.state(KEPT).join(&job.inputs);
     files::remove(&finished)?;
     files::create_parent(&finished)?;
     fs::rename(&draft, &finished).cannot("create", &finished)
 }
 
 /// Copies the built libraries into a variant of the bundled runtime.
-pub(super) fn install(site: &Site) -> Result<()> {
-    let mut built = site.job.libraries.iter().filter(|job| job.record.is_built());
-    built.try_for_each(|job| autotools::copy(site, &kept(site.prefix, job), &job.record.home(site.folder)))
+pub(super) fn install(builder: &Builder) -> Result<()> {
+    let mut built = builder.job.libraries.iter().filter(|job| job.record.is_built());
+    built.try_for_each(|job| {
+        autotools::copy(builder, &kept(builder.prefix, job), &job.record.home(builder.folder))
+    })
 }
 
-/// The linker options by which a library in a variant's `lib` finds `libraries` when it opens them by name.
+/// Returns the linker options by which a library in a variant's `lib` finds `libraries` when it opens them by name.
 pub(super) fn linker_options(libraries: &[Library]) -> Vec<String> {
     let folder = |library: &Library| library.home("$ORIGIN/..".as_ref()).join(&library.library_folder);
     let apart = libraries.iter().filter(|library| !library.is_system());

@@ -12,6 +12,7 @@ use crate::files;
 
 const LAST_LINES: usize = 15;
 
+/// A file that gets each command of a build, and all that it prints.
 pub struct Log {
     path: PathBuf,
     file: File,
@@ -48,7 +49,8 @@ impl Log {
     }
 
     fn since(&self, start: u64) -> std::io::Result<String> {
-        let (mut file, mut bytes) = (&self.file, Vec::new());
+        let mut file = &self.file;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(start.max(file.metadata()?.len().saturating_sub(16 << 10))))?;
         file.read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into())

@@ -1,4 +1,4 @@
-//! `weft build`: builds the cells that are not up to date, and installs them in one transaction.
+//! The build stage: builds the cells that are not up to date, and installs them in one transaction.
 
 mod adopted;
 mod autotools;
@@ -56,12 +56,12 @@ pub struct Options {
     pub prune: bool,
 }
 
-/// Where one variant is being built.
-struct Site<'a> {
+/// The job, folders and log of one variant that is being built.
+struct Builder<'a> {
     job: &'a Job,
     prefix: &'a Prefix,
     templates: &'a Templates,
-    /// For intermediate files.
+    /// The folder for intermediate files.
     work: &'a Path,
     /// Becomes the variant's folder.
     folder: &'a Path,
@@ -72,8 +72,8 @@ struct Site<'a> {
     progress: &'a dyn Fn(&str),
 }
 
-impl Site<'_> {
-    /// A tool in the compiler's environment, which leaves nothing outside `work`.
+impl Builder<'_> {
+    /// Returns a tool in the compiler's environment, which leaves nothing outside `work`.
     fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.job.compiler.shell.command(program);
         command.current_dir(self.work).env("TMPDIR", self.work);
@@ -85,14 +85,15 @@ impl Site<'_> {
         work(Workspace { compiler: &self.job.compiler, folder, run: &|command| self.log.run(command) })
     }
 
-    /// A compiler is tried once, for all its variants.
+    /// Returns the C compiler with the flags that it accepts. A compiler is tried once, for all its variants.
     fn c_driver(&self) -> Result<&Driver> {
         let probed = self.job.compiler.c_driver.get_or_init(|| self.in_folder(self.work, Driver::probe));
         probed.as_ref().map_err(Clone::clone)
     }
 }
 
-/// A cell that fails is reported, keeps its previous build if it has one, and does not stop the others.
+/// Builds the cells that are not up to date, and installs them. A cell that fails is reported, keeps its previous build
+/// if it has one, and does not stop the others.
 pub fn build(config: &Config, prefix: &Prefix, options: &Options) -> Result<Report> {
     // All that can be wrong with the configuration is found before anything is written.
     let mut manifest = Manifest::read(prefix.root())?.unwrap_or_default();
@@ -156,7 +157,8 @@ pub fn build(config: &Config, prefix: &Prefix, options: &Options) -> Result<Repo
         plan.cells.iter().flat_map(|cell| &cell.job).map(|job| (&job.variant.name, &job.variant)).collect();
     for installed in &mut manifest.variants {
         if let Some(wanted) = wanted.get(&installed.name).filter(|wanted| wanted.inputs == installed.inputs) {
-            (installed.description, installed.env) = (wanted.description.clone(), wanted.env.clone());
+            installed.description = wanted.description.clone();
+            installed.env = wanted.env.clone();
         }
     }
     let variants: Vec<Outcome> = wanted
@@ -181,7 +183,8 @@ fn attempt(
     cores: usize,
     bar: &indicatif::ProgressBar,
 ) -> (Outcome, Option<Built>) {
-    let (start, name) = (Instant::now(), &job.variant.name);
+    let start = Instant::now();
+    let name = &job.variant.name;
     let log_path = prefix.state("logs").join(format!("{name}.log"));
     let result = Log::create(&log_path).and_then(|log| {
         // Named at random, so that the compilers of a killed build cannot write into this one.
@@ -193,13 +196,21 @@ fn attempt(
         std::fs::create_dir(&folder).cannot("create", &folder)?;
         let progress =
             &|phase: &str| bar.set_message(format!("{name}: {phase}; its log is {}", log_path.display()));
-        let site =
-            Site { job, prefix, templates, work: work.path(), folder: &folder, log: &log, cores, progress };
-        let remarks = library::build_all(&site)?;
+        let builder = Builder {
+            job,
+            prefix,
+            templates,
+            work: work.path(),
+            folder: &folder,
+            log: &log,
+            cores,
+            progress,
+        };
+        let remarks = library::build_all(&builder)?;
         let built = match &job.stack.method {
-            Method::Bundled(runtime) => bundled::build(&site, runtime),
-            Method::Adopted { home, features, .. } => adopted::build(&site, home, features),
-            Method::Source(source) => source::build(&site, source),
+            Method::Bundled(runtime) => bundled::build(&builder, runtime),
+            Method::Adopted { home, features, .. } => adopted::build(&builder, home, features),
+            Method::Source(source) => source::build(&builder, source),
         };
         let mut built = Built { files: inventory(&folder)?, ..built? };
         built.remarks.extend(remarks);

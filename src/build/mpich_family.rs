@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 pub use weft_api::MPICH_RELEASE as RELEASE;
 use weft_modules::quote;
 
-use super::Site;
+use super::Builder;
 use crate::error::Result;
 use crate::files;
 
 const SCRIPT: &str = include_str!("mpichversion.sh");
 
-pub(super) fn install(site: &Site, wrappers: &weft_wrapper::Config) -> Result<()> {
-    let (variant, libraries) = (&site.job.variant, site.folder.join("lib"));
+pub(super) fn install(builder: &Builder, wrappers: &weft_wrapper::Config) -> Result<()> {
+    let variant = &builder.job.variant;
+    let libraries = builder.folder.join("lib");
     for (ours, theirs) in [("libmpi", "libmpich"), ("libmpifort", "libmpichfort")] {
         for extension in ["so", "a"] {
             let target = format!("{ours}.{extension}");
@@ -25,7 +26,7 @@ pub(super) fn install(site: &Site, wrappers: &weft_wrapper::Config) -> Result<()
         let mut values: BTreeMap<_, _> = file.variables.into_iter().collect();
         // Those who ask for this package compare its version with MPICH's.
         values.insert("version", RELEASE.into());
-        files::write(&libraries.join("pkgconfig/mpich.pc"), site.templates.render("mpi.pc", &values)?)?;
+        files::write(&libraries.join("pkgconfig/mpich.pc"), builder.templates.render("mpi.pc", &values)?)?;
     }
     let values = [
         ("MPICH", RELEASE),
@@ -36,5 +37,5 @@ pub(super) fn install(site: &Site, wrappers: &weft_wrapper::Config) -> Result<()
     ];
     let values = values.map(|(name, value)| format!("{name}={}", quote::sh(value))).join(" ");
     let script = SCRIPT.replace("@VALUES@", &values);
-    files::write_program(&site.folder.join("bin/mpichversion"), script)
+    files::write_program(&builder.folder.join("bin/mpichversion"), script)
 }

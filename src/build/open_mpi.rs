@@ -2,40 +2,42 @@
 
 use weft_api::kit::{self, Library};
 
-use super::{Site, bundled, embedded, glibc};
+use super::{Builder, bundled, embedded, glibc};
 use crate::error::Result;
 use crate::files;
 
 const CXX_LIBRARY: &str = "libmpi_cxx.so.40";
 
-pub(super) fn install(site: &Site) -> Result<()> {
+pub(super) fn install(builder: &Builder) -> Result<()> {
     let [header, in_fortran] = kit::open_mpi_headers();
-    files::write(&site.folder.join(header.path), &header.text)?;
-    files::write(&site.folder.join(in_fortran.path), in_fortran.text)?;
-    bundled::link(site, Library::OpenMpi, embedded::OPEN_MPI, &["variant.o"], &[], &[])?;
+    files::write(&builder.folder.join(header.path), &header.text)?;
+    files::write(&builder.folder.join(in_fortran.path), in_fortran.text)?;
+    bundled::link(builder, Library::OpenMpi, embedded::OPEN_MPI, &["variant.o"], &[], &[])?;
 
     let source = include_str!("../../runtime/cxx/open_mpi.c");
     let source = source
         .replace("#include <mpi.h>", &header.text)
         .replace("#include \"constants.h\"", &cxx_constants());
-    files::write(&site.work.join("cxx.c"), source)?;
-    let driver = site.c_driver()?;
-    site.in_folder(site.work, |workspace| driver.compile(workspace, "cxx.c"))?;
-    let mut cc = site.command(&site.job.compiler.record.cc);
-    cc.args(&driver.shared).args(&site.job.compiler.cflags).args(["-o", CXX_LIBRARY, "cxx.o"]);
+    files::write(&builder.work.join("cxx.c"), source)?;
+    let driver = builder.c_driver()?;
+    builder.in_folder(builder.work, |workspace| driver.compile(workspace, "cxx.c"))?;
+    let mut cc = builder.command(&builder.job.compiler.record.cc);
+    cc.args(&driver.shared).args(&builder.job.compiler.cflags).args(["-o", CXX_LIBRARY, "cxx.o"]);
     cc.arg(
-        site.folder
-            .strip_prefix(site.work)
-            .unwrap_or(site.folder)
+        builder
+            .folder
+            .strip_prefix(builder.work)
+            .unwrap_or(builder.folder)
             .join("lib")
             .join(Library::OpenMpi.soname()),
     );
     cc.arg(format!("-Wl,-soname,{CXX_LIBRARY},-z,relro,-z,noexecstack,--enable-new-dtags,-rpath,$ORIGIN"));
-    glibc::link(site, &mut cc)?;
-    bundled::move_to_lib(site, CXX_LIBRARY)
+    glibc::link(builder, &mut cc)?;
+    bundled::move_to_lib(builder, CXX_LIBRARY)
 }
 
-/// A macro that applies another to each constant of the `MPI::` classes: its symbol, its table's, and its value.
+/// Returns a macro that applies another to each constant of the `MPI::` classes: its symbol, its table's, and its
+/// value.
 fn cxx_constants() -> String {
     let rows = include_str!("../../runtime/cxx/constants.txt").lines().filter(|row| !row.starts_with('#'));
     let each = rows.filter_map(|row| row.split_once(' ')).flat_map(|(class, names)| {

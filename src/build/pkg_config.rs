@@ -10,7 +10,8 @@ use crate::files;
 use crate::manifest::{LIBRARIES, Library};
 use crate::probe::mpi;
 
-/// `home` is a variant that is built on `libraries`, and on whatever it has set apart.
+/// Takes the private libraries out of the pkg-config files in `home`. `home` is a variant that is built on `libraries`,
+/// and on whatever it has set apart.
 pub(super) fn leave_out(home: &Path, libraries: &[Library]) -> Result<()> {
     let apart = Vec::from_iter(home.join(LIBRARIES).read_dir().into_iter().flatten().flatten());
     let apart = Vec::from_iter(apart.iter().flat_map(|entry| mpi::libraries(&entry.path().join("lib"))));

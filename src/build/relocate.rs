@@ -10,6 +10,7 @@ use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::manifest::LIBRARIES;
 
+/// One installed build whose paths are to be made relative.
 pub struct Relocation<'a> {
     /// The variant while it is built, with the libraries that are already done.
     pub stage: &'a Path,
@@ -23,17 +24,18 @@ pub struct Relocation<'a> {
     pub build_option: &'a str,
 }
 
-/// The path from `folder` to `target`. Both are absolute, with no `..`.
+/// Returns the path from `folder` to `target`. Both are absolute, with no `..`.
 fn relative(folder: &Path, target: &Path) -> PathBuf {
     let shared = folder.iter().zip(target).take_while(|(one, other)| one == other).count();
     folder.iter().skip(shared).map(|_| "..".as_ref()).chain(target.iter().skip(shared)).collect()
 }
 
-/// `target` as it is reached from `folder`, which the text `origin` stands for.
+/// Returns `target` as it is reached from `folder`, which the text `origin` stands for.
 fn from(origin: &str, folder: &Path, target: &Path) -> String {
     Path::new(origin).iter().chain(&relative(folder, target)).collect::<PathBuf>().display().to_string()
 }
 
+/// Returns the files and links below `folder`, in order.
 pub fn entries(folder: &Path) -> Result<Vec<walkdir::DirEntry>> {
     let all = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
     let all: Vec<_> = all.collect::<std::result::Result<_, _>>().cannot("read", folder)?;
@@ -105,7 +107,8 @@ impl Relocation<'_> {
         Ok(())
     }
 
-    /// For a file in `folder`: the variant's folders that it needs, then those of the `old` ones that last.
+    /// Returns the search path of a file in `folder`: the variant's folders that it needs, then those of the `old` ones
+    /// that last.
     fn search_path(&self, folder: &Path, inside: &BTreeSet<&Path>, old: &[String]) -> Vec<String> {
         let mut folders = Vec::from_iter(inside.iter().map(|found| from("$ORIGIN", folder, found)));
         for old in old {
@@ -122,9 +125,10 @@ impl Relocation<'_> {
         folders
     }
 
-    /// The new text of a wrapper script, pkg-config file or file of Open MPI's wrapper options.
+    /// Returns the new text of a wrapper script, pkg-config file or file of Open MPI's wrapper options.
     fn text(&self, path: &Path, folder: &Path, text: &str) -> Option<String> {
-        let (configured, stage) = (self.configured.to_str()?, self.stage.to_str()?);
+        let configured = self.configured.to_str()?;
+        let stage = self.stage.to_str()?;
         if !text.contains(configured) && !text.contains(stage) {
             return None;
         }

@@ -9,6 +9,7 @@ use crate::defaults::Notices;
 use crate::error::{Error, Result};
 use crate::output;
 
+/// The report of `weft build`.
 #[derive(Serialize)]
 pub struct Report {
     pub prefix: PathBuf,
@@ -20,6 +21,7 @@ pub struct Report {
     pub notices: Notices,
 }
 
+/// What the build did to one variant.
 #[derive(Serialize)]
 pub struct Outcome {
     pub name: String,

@@ -6,6 +6,7 @@ use object::Endianness;
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, SectionHeader};
 
+/// What an ELF file's dynamic section says about its libraries.
 pub struct Dynamic {
     pub needed: Vec<String>,
     /// The folders of its RUNPATH or RPATH.
@@ -15,7 +16,7 @@ pub struct Dynamic {
 }
 
 impl Dynamic {
-    /// `None` for anything but a dynamically linked ELF file.
+    /// Reads a file's dynamic section. Returns `None` for anything but a dynamically linked ELF file.
     pub fn read(bytes: &[u8]) -> Option<Dynamic> {
         let header = FileHeader64::<Endianness>::parse(bytes).ok()?;
         let endian = header.endian().ok()?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::autotools::{self, Autotools, Installed};
-use super::{Site, pkg_config, relocate, unasked};
+use super::{Builder, pkg_config, relocate, unasked};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::manifest::{Built, Bundled, LIBRARIES};
@@ -13,16 +13,17 @@ use crate::plan::stack::Source;
 use crate::probe::{self, mpi};
 use crate::shell::{self, Shell};
 
-pub(super) fn build(site: &Site, source: &Source) -> Result<Built> {
-    let variant = &site.job.variant;
+/// Builds an MPI from its source, and makes it work from any folder.
+pub(super) fn build(builder: &Builder, source: &Source) -> Result<Built> {
+    let variant = &builder.job.variant;
     let build = Autotools {
-        site,
+        builder,
         title: variant.family.title(),
         tarball: &source.tarball,
         origin: &variant.origin,
         configured: &source.install_root.join(&variant.path),
         place: Path::new(""),
-        libraries: &site.job.libraries,
+        libraries: &builder.job.libraries,
     };
     let installed = build.install()?;
     if !installed.home.join("bin/mpicc").exists() {
@@ -41,22 +42,22 @@ pub(super) fn build(site: &Site, source: &Source) -> Result<Built> {
     }
     let needed = build.relocate(&installed)?;
     pkg_config::leave_out(&installed.home, &variant.libraries)?;
-    let remarks = unasked::judge(&build, unasked::links(&build, site.job.links.as_deref(), &needed))?;
-    autotools::copy(site, &installed.home, site.folder)?;
+    let remarks = unasked::judge(&build, unasked::links(&build, builder.job.links.as_deref(), &needed))?;
+    autotools::copy(builder, &installed.home, builder.folder)?;
 
-    let library_folder = mpi::library_folder(site.folder);
+    let library_folder = mpi::library_folder(builder.folder);
     // Open MPI installs a wrapper even for a language that it was told to leave out.
     let wrappers = [
         ("c", "mpicc", true),
         ("cxx", "mpicxx", variant.compiler.cxx.is_some()),
         ("fortran", "mpif90", variant.compiler.fc.is_some()),
     ];
-    let is_installed = |wrapper| site.folder.join("bin").join(wrapper).exists();
+    let is_installed = |wrapper| builder.folder.join("bin").join(wrapper).exists();
     let present = wrappers.iter().filter(|(_, wrapper, wanted)| *wanted && is_installed(wrapper));
     Ok(Built {
         languages: present.map(|(language, ..)| language.to_string()).collect(),
-        abis: mpi::abis(variant.family, &site.folder.join(&library_folder)),
-        features: mpi::features(variant.family, site.folder),
+        abis: mpi::abis(variant.family, &builder.folder.join(&library_folder)),
+        features: mpi::features(variant.family, builder.folder),
         library_folder,
         bundled,
         remarks,
@@ -64,7 +65,7 @@ pub(super) fn build(site: &Site, source: &Source) -> Result<Built> {
     })
 }
 
-/// The folder of a bundle's source, if the build compiled anything in it.
+/// Returns the folder of a bundle's source, if the build compiled anything in it.
 fn compiled(installed: &Installed, bundle: &Bundle) -> Option<PathBuf> {
     let start = installed.tree.join(&bundle.source);
     let has_objects = |folder: &PathBuf| {
@@ -75,12 +76,12 @@ fn compiled(installed: &Installed, bundle: &Bundle) -> Option<PathBuf> {
     beside.filter(|folder| starts_with(folder, &start)).find(has_objects)
 }
 
-/// Unlike `Path::starts_with`, this lets `start` end within a name.
+/// Whether `path` starts with the bytes of `start`. Unlike `Path::starts_with`, this lets `start` end within a name.
 fn starts_with(path: &Path, start: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().starts_with(start.as_os_str().as_encoded_bytes())
 }
 
-/// The version of the software that was configured in `folder`.
+/// Returns the version of the software that was configured in `folder`.
 fn version(folder: &Path) -> Option<String> {
     let said = shell::capture_text(Shell::clean().command(folder.join("config.status")).arg("--version"));
     probe::first_version(said.ok()?.lines().next()?).or_else(|| {

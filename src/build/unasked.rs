@@ -17,14 +17,14 @@ const RUNTIMES: &[&str] = &[
 /// What a build with CUDA has asked for.
 const CUDA: &[&str] = &["libcuda", "libnvidia-ml"];
 
-/// A sentence for each of the system's libraries that is `needed`, and neither `allowed` nor named in `uses`.
+/// Returns a sentence for each of the system's libraries that is `needed`, and neither `allowed` nor named in `uses`.
 pub fn links(
     build: &Autotools,
     allowed: Option<&[String]>,
     needed: &BTreeMap<String, PathBuf>,
 ) -> Vec<String> {
     let Some(allowed) = allowed else { return Vec::new() };
-    let cuda = build.site.job.variant.cuda.iter().flat_map(|_| CUDA);
+    let cuda = build.builder.job.variant.cuda.iter().flat_map(|_| CUDA);
     let starts =
         Vec::from_iter(RUNTIMES.iter().chain(cuda).copied().chain(allowed.iter().map(String::as_str)));
     let is_asked_for = |soname: &str| {

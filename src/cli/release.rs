@@ -61,7 +61,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     outcome.map(drop)
 }
 
-/// Gives the closing words.
+/// Runs the stages in order, and returns the text that ends the command's output.
 fn stages(
     args: &Args,
     config: &Config,
@@ -81,7 +81,9 @@ fn stages(
 
     let (_lock, manifest) = prefix.lock_installed()?;
     let changes = previous.map(|previous| Changes::between(&previous, prefix.root(), &manifest));
-    changes.iter().try_for_each(|changes| changes.check_announced(&manifest.distribution.version))?;
+    if let Some(changes) = &changes {
+        changes.check_announced(&manifest.distribution.version)?;
+    }
     Changes::record(changes.as_ref(), prefix, &manifest)?;
 
     let options = verify::Options { junit: args.junit.clone(), ..Default::default() };
@@ -115,7 +117,7 @@ fn stages(
     Ok(closing(prefix, &manifest, &args.out, packaged.files.len()))
 }
 
-/// The files in `folder` that a release wrote. Anything else there is somebody's own.
+/// Returns the files in `folder` that a release wrote. Anything else there is somebody's own.
 fn released_files(folder: &Path) -> Vec<String> {
     let sums = fs::read_to_string(folder.join(package::CHECKSUMS)).unwrap_or_default();
     let is_package = |name: &str| {

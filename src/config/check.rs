@@ -7,7 +7,8 @@ use crate::version::Version;
 /// What a prefix's own folders are called, beside one folder for each stack.
 const RESERVED: &[&str] = &["etc", "manifest.json", "modulefiles", "site", "verification"];
 
-/// Names become folders, modules and packages, so they are kept to what all of those accept.
+/// Checks that `name` can name something. Names become folders, modules and packages, so they are kept to what all of
+/// those accept.
 pub fn check_name(name: &str) -> Result<()> {
     let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     if plain && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 64 {
@@ -34,12 +35,14 @@ pub fn check_among<T: AsRef<str>>(
         .blame(keys, Error::usage(format!("there is no {kind} named `{word}`")).choices(word, names)))
 }
 
+/// Checks that `stack`, written under `keys`, is one of the configuration's stacks.
 pub fn check_stack(config: &Config, keys: &[&str], stack: &str) -> Result<()> {
     let implied = config.stack.is_empty().then_some("weft");
     check_among(config, keys, "stack", stack, config.stack.keys().map(String::as_str).chain(implied))
 }
 
 impl Config {
+    /// Checks all that needs no look at this machine.
     pub(super) fn check(&self) -> Result<()> {
         let blame =
             |keys: &[&str], result: Result<()>| result.map_err(|error| self.source.blame(keys, error));
@@ -113,9 +116,10 @@ impl Config {
         ))
     }
 
-    /// A stack has one origin, and only the keys that go with it.
+    /// Checks that a stack has one origin, and only the keys that go with it.
     fn check_origin(&self, name: &str, stack: &Stack) -> Result<()> {
-        let (adopted, built) = (stack.prefix.is_some(), stack.source.is_some());
+        let adopted = stack.prefix.is_some();
+        let built = stack.source.is_some();
         if !adopted && !built && !name.starts_with("weft") {
             let error = self.source.error(&["stack", name], format!("where does {name} come from?"));
             return Err(

@@ -20,6 +20,7 @@ const STANDARD: &str = include_str!("../../build-configs/flows/standard.toml");
 const SUITES: &[(&str, &str)] =
     embed!("build-configs/flows", ".toml", ["imb", "osu", "mpich-tests", "linpack", "hdf5", "npb", "namd"]);
 
+/// A flow, with the name that selects it.
 pub struct NamedFlow {
     pub name: String,
     pub flow: Flow,
@@ -31,7 +32,7 @@ pub fn suite_names() -> impl Iterator<Item = &'static str> {
     SUITES.iter().map(|&(name, _)| name)
 }
 
-/// The standard flows, then the suites', then the site's own.
+/// Returns the standard flows, then the suites', then the site's own.
 pub fn all(settings: &Verify) -> Vec<NamedFlow> {
     let suites =
         SUITES.iter().filter_map(|(name, text)| Some(parse(text, Some(settings.suites.get(*name)?))));
@@ -43,7 +44,7 @@ pub fn all(settings: &Verify) -> Vec<NamedFlow> {
     parse(STANDARD, None).into_iter().chain(suites.flatten()).chain(own).collect()
 }
 
-/// In the order of the file.
+/// Reads a file of flows, and keeps their order.
 fn parse(text: &str, suite: Option<&PathBuf>) -> Vec<NamedFlow> {
     let flows: BTreeMap<String, Spanned<Flow>> = toml::from_str(text).expect("the embedded flows are tested");
     let mut flows = Vec::from_iter(flows);

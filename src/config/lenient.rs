@@ -67,7 +67,7 @@ impl<'a> Node<'a> {
         self.placed(Err(Mistake::mismatch(wanted, format!("write {} = {example}", self.key()))))
     }
 
-    /// The value as text, if it can stand for any.
+    /// Returns the value as text, if it can stand for any.
     fn as_text(&self) -> Option<String> {
         let is_variable = self.keys.iter().rev().nth(1).is_some_and(|table| table == "env");
         match self.value.get_ref() {
@@ -127,13 +127,17 @@ impl<'a> Node<'a> {
         let mut entries = Vec::from_iter(table.iter());
         // The first mistake in the file is the one to report.
         entries.sort_by_key(|(key, _)| key.span().start);
-        let entries = entries.into_iter().map(|(key, value)| {
+        let mut entries = entries.into_iter().map(|(key, value)| {
             let mut value = self.holding(value.clone());
             value.keys.push(key.get_ref().to_string());
             (self.holding(Spanned::new(key.span(), DeValue::String(key.get_ref().clone()))), value)
         });
         let mut last = None;
-        let entries = entries.inspect(|(_, value)| last = Some(value.clone()));
+        let entries = std::iter::from_fn(|| {
+            let (key, value) = entries.next()?;
+            last = Some(value.clone());
+            Some((key, value))
+        });
         let result = visitor.visit_map(MapDeserializer::new(entries));
         // A type that checks a value after reading it fails here, and not in the value.
         match (last, &result) {
@@ -260,7 +264,9 @@ pub fn loosen(table: &mut Schema) {
 
 fn loosen_value(schema: &mut Value) {
     for inner in ["items", "additionalProperties"] {
-        schema.get_mut(inner).into_iter().for_each(loosen_value);
+        if let Some(inner) = schema.get_mut(inner) {
+            loosen_value(inner);
+        }
     }
     let Some(schema) = schema.as_object_mut() else { return };
     let mut types = match schema.get("type") {

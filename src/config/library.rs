@@ -20,7 +20,8 @@ pub struct Library {
     pub module: Option<String>,
     /// The SHA-256 checksum of `source`.
     pub sha256: Option<String>,
-    /// The default is read from the archive's name, or from an installed library's pkg-config file.
+    /// The library's version. The default is read from the archive's name, or from an installed library's pkg-config
+    /// file.
     pub version: Option<String>,
     /// What it is: hwloc, libevent, libfabric, pmix, ucx or a recipe file. The default is read from its name.
     pub recipe: Option<String>,
@@ -62,7 +63,7 @@ impl Config {
         Ok(())
     }
 
-    /// A library has one origin, and only the keys that go with it.
+    /// Checks that a library has one origin, and only the keys that go with it.
     fn check_library(&self, name: &str, library: &Library) -> Result<()> {
         let error = |key, message: String| self.source.error(&["library", name, key], message);
         let built = library.source.is_some();

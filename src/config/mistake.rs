@@ -11,6 +11,8 @@ use toml::de::DeValue;
 use super::Config;
 use crate::error::Error;
 
+/// A value that does not fit its key.
+///
 /// The type that refuses a value knows what it wanted. The innermost value then adds what and where it is.
 #[derive(Debug)]
 pub struct Mistake {
@@ -33,15 +35,18 @@ impl From<Kind> for Mistake {
 }
 
 impl Mistake {
+    /// Makes a mistake whose message is already whole.
     pub fn plain(error: Error) -> Self {
         Kind::Plain(error).into()
     }
 
+    /// Makes the mistake of a value that is not of the `wanted` kind.
     pub fn mismatch(wanted: &str, fix: String) -> Self {
         Kind::Mismatch { wanted: wanted.into(), fix: Some(fix) }.into()
     }
 
-    /// `fields` is empty for a table whose keys are the site's own names.
+    /// Makes the mistake of a value where a table belongs. `fields` is empty for a table whose keys are the site's own
+    /// names.
     pub fn not_a_table(keys: &[String], fields: &[&str]) -> Self {
         let header = header(keys);
         let fix = match (fields, keys) {
@@ -92,6 +97,7 @@ impl Mistake {
         Mistake { kind: Kind::Plain(error), span: Some(value.span()) }
     }
 
+    /// Returns the error that points into `text`, which is that of the file `name`.
     pub fn in_file(self, name: &str, text: &str) -> Error {
         let error = match self.kind {
             Kind::Plain(error) => error.into_usage(),
@@ -120,7 +126,7 @@ fn is_in_configuration(keys: &[String], known: &[&str]) -> bool {
         .map_or(known.contains(&"distribution"), |table| schema.as_value()["properties"].get(table).is_some())
 }
 
-/// The headers of the configuration's main tables that have the key `word`.
+/// Returns the headers of the configuration's main tables that have the key `word`.
 fn tables_with(word: &str) -> Vec<String> {
     let schema = schemars::schema_for!(Config).to_value();
     let has_word = |table: &Value| {
@@ -138,7 +144,7 @@ fn tables_with(word: &str) -> Vec<String> {
     headers
 }
 
-/// TOML reads `[compiler.gcc12.2]` as a table `2` inside `gcc12`.
+/// Explains a name that a dot has split, if this is one. TOML reads `[compiler.gcc12.2]` as a table `2` inside `gcc12`.
 fn dotted_name(keys: &[String], inner: &str) -> Option<Error> {
     let (name, table) = keys.split_last()?;
     (!table.is_empty() && inner.starts_with(|c: char| c.is_ascii_digit())).then(|| {
@@ -177,7 +183,8 @@ fn wanted(expected: &dyn Expected) -> String {
 }
 
 impl serde::de::Error for Mistake {
-    /// A type's own message reads "CAUSE; FIX", or "expected WHAT" if it takes values of several kinds.
+    /// Takes in another type's message. A type's own message reads "CAUSE; FIX", or "expected WHAT" if it takes values
+    /// of several kinds.
     fn custom<T: fmt::Display>(message: T) -> Self {
         let message = message.to_string();
         match (message.strip_prefix("expected "), message.split_once("; ")) {

@@ -82,12 +82,14 @@ pub struct Distribution {
 
 impl Default for Distribution {
     fn default() -> Self {
-        let (name, version) = ("weft".into(), env!("CARGO_PKG_VERSION").into());
+        let name = "weft".into();
+        let version = env!("CARGO_PKG_VERSION").into();
         Distribution { name, version, description: None, install_root: None, templates: None }
     }
 }
 
 impl Distribution {
+    /// Returns the folder that packages install into.
     pub fn install_root(&self) -> PathBuf {
         self.install_root.clone().unwrap_or_else(|| format!("/opt/{}", self.name).into())
     }
@@ -153,7 +155,7 @@ pub struct Cuda {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stack {
-    /// Shown by `module whatis` and `module help`, and in packages.
+    /// The text that is shown by `module whatis` and `module help`, and in packages.
     pub description: Option<String>,
     /// The compilers to build with. The default is all of them.
     pub compilers: Option<Vec<String>>,
@@ -191,6 +193,7 @@ pub struct Stack {
     pub options: Vec<String>,
 }
 
+/// Whether a stack has Java bindings, or the JDK to build them with.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false or the folder of a JDK")]
 pub enum Java {
@@ -198,6 +201,7 @@ pub enum Java {
     Home(PathBuf),
 }
 
+/// A rule that leaves cells out of a stack's matrix.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Exclusion {
@@ -239,6 +243,7 @@ impl fmt::Display for Fabric {
     }
 }
 
+/// How the wrappers record the MPI library's folder in programs.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Rpath {

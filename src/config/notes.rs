@@ -19,6 +19,7 @@ pub struct Notes {
     pub known_issue: Vec<KnownIssue>,
 }
 
+/// One of the maintainer's own entries for New Features.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Change")]
@@ -47,13 +48,19 @@ impl Notes {
     pub(super) fn check(&self, config: &Config) -> Result<()> {
         for (index, entry) in self.change.iter().enumerate() {
             let keys = ["notes", "change", &index.to_string(), "stack"];
-            entry.stack.iter().try_for_each(|stack| check_stack(config, &keys, stack))?;
+            if let Some(stack) = &entry.stack {
+                check_stack(config, &keys, stack)?;
+            }
         }
         for (index, issue) in self.known_issue.iter().enumerate() {
             let index = &index.to_string();
             let keys = |last| ["notes", "known_issue", index, last];
-            issue.stack.iter().try_for_each(|stack| check_stack(config, &keys("stack"), stack))?;
-            issue.flow.iter().try_for_each(|flow| check_flow(config, &keys("flow"), flow))?;
+            if let Some(stack) = &issue.stack {
+                check_stack(config, &keys("stack"), stack)?;
+            }
+            if let Some(flow) = &issue.flow {
+                check_flow(config, &keys("flow"), flow)?;
+            }
         }
         Ok(())
     }

@@ -53,6 +53,7 @@ pub struct System {
     pub like: Option<String>,
 }
 
+/// What one stack's packages say beyond what Weft finds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StackPackages {
@@ -72,7 +73,8 @@ fn describe_formats() -> String {
 }
 
 impl Package {
-    /// The formats to write, once each: those `requested` on the command line, else the configuration's, else the default.
+    /// Returns the formats to write, once each: those `requested` on the command line, else the configuration's, else
+    /// the default.
     pub fn chosen_formats(&self, requested: &[Format]) -> Vec<Format> {
         let named = [requested, &self.formats].into_iter().find(|named| !named.is_empty());
         let is_chosen = |format: &Format| named.map_or(format.is_default, |named| named.contains(format));
@@ -86,18 +88,19 @@ impl Package {
         known.chain(self.system.clone()).collect()
     }
 
+    /// Returns the name and description of each system in `targets`.
     pub fn target_systems(&self) -> Vec<(&str, System)> {
         let systems = self.systems();
         self.targets.iter().filter_map(|name| Some((name.as_str(), systems.get(name)?.clone()))).collect()
     }
 
-    /// The target with the oldest of GCC's run-time libraries, and their version.
+    /// Returns the target with the oldest of GCC's run-time libraries, and their version.
     pub fn oldest_runtime(&self) -> Option<(&str, u32)> {
         let runtime = |(name, system): (_, System)| Some((name, Platform::named(&system.like?)?.runtime));
         self.target_systems().into_iter().filter_map(runtime).min_by_key(|&(_, gcc)| gcc)
     }
 
-    /// Only what describes the packages' contents, and not how they are written.
+    /// Returns only what describes the packages' contents, and not how they are written.
     pub fn of_contents(&self) -> Package {
         let Package { maintainer, homepage, targets, system, stack, .. } = self.clone();
         Package { maintainer, homepage, targets, system, stack, ..Package::default() }
@@ -129,7 +132,9 @@ impl Package {
                 false => Ok(()),
             };
         check_line(&["distribution", "install_root"], &config.distribution.install_root().to_string_lossy())?;
-        self.homepage.iter().try_for_each(|homepage| check_line(&["package", "homepage"], homepage))?;
+        if let Some(homepage) = &self.homepage {
+            check_line(&["package", "homepage"], homepage)?;
+        }
         if let Some(maintainer) = &self.maintainer {
             check_line(&["package", "maintainer"], maintainer)?;
             if !maintainer

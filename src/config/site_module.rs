@@ -12,12 +12,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct SiteModule(pub Vec<String>);
 
 impl SiteModule {
-    /// The module itself, which is loaded last.
+    /// Returns the module itself, which is loaded last.
     pub fn name(&self) -> &str {
         self.0.last().map_or("", String::as_str)
     }
 
-    /// The modules to load, in order.
+    /// Returns the modules to load, in order.
     pub fn chain(module: &Option<SiteModule>) -> &[String] {
         module.as_ref().map_or(&[], |module| &module.0)
     }
@@ -38,7 +38,7 @@ impl SiteModule {
 }
 
 impl Serialize for SiteModule {
-    /// A lone module is written as its name.
+    /// Writes a lone module as its name, and a chain as a list.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.0[..] {
             [name] => name.serialize(serializer),
@@ -48,7 +48,7 @@ impl Serialize for SiteModule {
 }
 
 impl fmt::Display for SiteModule {
-    /// As words for `module load`.
+    /// Writes the modules as words for `module load`.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&self.0.join(" "))
     }

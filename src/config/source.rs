@@ -33,12 +33,12 @@ impl Config {
         Config::of(Source::read(path)?)
     }
 
-    /// `site_path` under `[modules]`, resolved.
+    /// Returns `site_path` under `[modules]`, resolved.
     pub fn site_path(&self) -> Vec<PathBuf> {
         self.modules.site_path.iter().map(|folder| self.source.path(folder)).collect()
     }
 
-    /// `folder` is what relative paths in `text` start from.
+    /// Reads and checks a configuration's `text`. `folder` is what relative paths in `text` start from.
     pub fn parse(name: &str, text: &str, folder: PathBuf) -> Result<Config> {
         Config::of(Source::new(name, text, folder))
     }
@@ -65,7 +65,7 @@ impl Source {
         Source { name: name.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), folder }
     }
 
-    /// Its relative paths start from its own folder.
+    /// Reads the file at `path`. Its relative paths start from its own folder.
     fn read(path: &Path) -> Result<Source> {
         let name = path.display().to_string();
         let mut bytes = Vec::new();
@@ -93,8 +93,8 @@ impl Source {
             .collect()
     }
 
-    /// A configuration error that points at the value under `keys`, or at the nearest table above it.
-    /// An array's items are named by their index, as in `["stack", "weft", "fabrics", "0"]`.
+    /// Returns a configuration error that points at the value under `keys`, or at the nearest table above it. An
+    /// array's items are named by their index, as in `["stack", "weft", "fabrics", "0"]`.
     pub fn error(&self, keys: &[&str], message: impl Into<String>) -> Error {
         self.point(keys, Error::usage(message))
     }
@@ -113,10 +113,12 @@ impl Source {
 
     fn span(&self, keys: &[&str]) -> Option<Range<usize>> {
         let document = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        let (mut value, mut span) = (&document, None);
+        let mut value = &document;
+        let mut span = None;
         for &key in keys {
             let Some(next) = value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)) else { break };
-            (value, span) = (next.get_ref(), Some(next.span()));
+            value = next.get_ref();
+            span = Some(next.span());
         }
         span
     }

@@ -10,7 +10,7 @@ use crate::error::Error;
 /// How many lines up the start of a list or a long text is looked for.
 const LONGEST_STATEMENT: usize = 50;
 
-/// The error and its place, for a `text` that does not parse.
+/// Returns the error and its place, for a `text` that does not parse.
 pub fn explain(text: &str) -> (Error, Range<usize>) {
     let errors = DeTable::parse_recoverable(text).1;
     let first = errors.iter().min_by_key(|error| error.span().map_or(usize::MAX, |span| span.start));
@@ -73,7 +73,8 @@ struct Scan {
 
 impl Scan {
     fn of(text: &str, mut at: usize) -> Scan {
-        let (mut scan, mut open) = (Scan::default(), Vec::new());
+        let mut scan = Scan::default();
+        let mut open = Vec::new();
         while let Some(letter) = text[at..].chars().next() {
             let rest = &text[at..];
             let mut length = Ok(letter.len_utf8());
@@ -101,7 +102,7 @@ impl Scan {
     }
 }
 
-/// The length of the quoted text that `rest` starts with, or else what is wrong with it and where.
+/// Returns the length of the quoted text that `rest` starts with, or else what is wrong with it and where.
 fn quoted_length(rest: &str) -> Result<usize, (Error, usize)> {
     let quote = ["\"\"\"", "'''"].into_iter().find(|long| rest.starts_with(long)).unwrap_or(&rest[..1]);
     let mut letters = rest.char_indices().skip(quote.len());
@@ -160,7 +161,7 @@ fn stray(letter: char) -> Option<Error> {
     })
 }
 
-/// `name` on `line` was already given in `above`.
+/// Explains that `name` on `line` was already given in `above`.
 fn repetition(above: &str, line: &str, name: &str) -> Error {
     let head = |line: &str| line.split(['=', '#']).next().unwrap_or_default().trim().to_owned();
     let lines = Vec::from_iter(above.lines().map(head));
@@ -228,7 +229,8 @@ fn bad_key(code: &str) -> Option<Error> {
     })
 }
 
-/// `code` is a statement's first line, and `refused` the part of the statement that the parser points at.
+/// Explains a value that does not parse. `code` is a statement's first line, and `refused` the part of the statement
+/// that the parser points at.
 fn bad_value(code: &str, message: &str, refused: &str) -> Error {
     let (key, value) = code.split_once('=').map_or((code, ""), |(key, value)| (key.trim(), value.trim()));
     let unquoted = |word: &str, fix: String| match word.to_lowercase().as_str() {

@@ -12,6 +12,7 @@ enum Vendor {
     Suse,
 }
 
+/// What one system has: its glibc and its compilers.
 #[derive(Clone, Copy)]
 pub struct Platform {
     vendor: Vendor,
@@ -56,9 +57,9 @@ pub const KNOWN: &[(&str, &str, Platform)] = &[
 
 /// A compiler on some system.
 #[derive(Clone, PartialEq)]
-pub struct Offer {
+pub struct Candidate {
     pub path: PathBuf,
-    /// `None` for the build host's own, of which that host is asked.
+    /// The package that has it. It is `None` for the build host's own, of which that host is asked.
     pub package: Option<String>,
 }
 
@@ -67,19 +68,22 @@ impl Platform {
         KNOWN.iter().find(|(known, ..)| *known == name).map(|&(.., platform)| platform)
     }
 
+    /// Returns the format that its package manager installs.
     pub fn format(self) -> Format {
         if self.vendor == Vendor::Debian { deb::FORMAT } else { rpm::FORMAT }
     }
 
     /// What stands in for version `major` of `program`, which is a plain name such as `g++`. That is the same
     /// version if the system has it, or else its default one, unless that could not use the Fortran modules.
-    pub fn compiler(self, program: &str, major: u32) -> Option<Offer> {
+    pub fn compiler(self, program: &str, major: u32) -> Option<Candidate> {
         let package = match (program, self.vendor) {
-            ("clang" | "clang++", _) => return Some(offer(format!("/usr/bin/{program}"), "clang".into())),
-            ("javac", Vendor::Debian) => {
-                return Some(offer("/usr/bin/javac".into(), "default-jdk-headless".into()));
+            ("clang" | "clang++", _) => {
+                return Some(candidate(format!("/usr/bin/{program}"), "clang".into()));
             }
-            ("javac", _) => return Some(offer("/usr/bin/javac".into(), "java-devel".into())),
+            ("javac", Vendor::Debian) => {
+                return Some(candidate("/usr/bin/javac".into(), "default-jdk-headless".into()));
+            }
+            ("javac", _) => return Some(candidate("/usr/bin/javac".into(), "java-devel".into())),
             ("gcc", _) | ("g++" | "gfortran", Vendor::Debian) => program,
             ("g++", _) => "gcc-c++",
             ("gfortran", Vendor::RedHat) => "gcc-gfortran",
@@ -89,32 +93,33 @@ impl Platform {
         let is_other = (self.others.0..=self.others.1).contains(&major);
         match self.vendor {
             Vendor::Debian if is_other => {
-                Some(offer(format!("/usr/bin/{program}-{major}"), format!("{package}-{major}")))
+                Some(candidate(format!("/usr/bin/{program}-{major}"), format!("{package}-{major}")))
             }
-            Vendor::RedHat if is_other => Some(offer(
+            Vendor::RedHat if is_other => Some(candidate(
                 format!("/opt/rh/gcc-toolset-{major}/root/usr/bin/{program}"),
                 format!("gcc-toolset-{major}-{package}"),
             )),
-            Vendor::Suse if is_other => Some(offer(
+            Vendor::Suse if is_other => Some(candidate(
                 format!("/usr/bin/{program}-{major}"),
                 package.replace("gcc", &format!("gcc{major}")),
             )),
             _ if program == "gfortran" && !uses_modules(self.gcc, major) => None,
-            _ => Some(offer(format!("/usr/bin/{program}"), package.into())),
+            _ => Some(candidate(format!("/usr/bin/{program}"), package.into())),
         }
     }
 }
 
-/// The format that the build host's own package manager installs.
+/// Returns the format that the build host's own package manager installs.
 pub fn host_format() -> Format {
     if Path::new("/etc/debian_version").exists() { deb::FORMAT } else { rpm::FORMAT }
 }
 
-fn offer(path: String, package: String) -> Offer {
-    Offer { path: path.into(), package: Some(package) }
+fn candidate(path: String, package: String) -> Candidate {
+    Candidate { path: path.into(), package: Some(package) }
 }
 
-/// gfortran 8 to 14 write one format of module. Before 10 it lacks a flag that the wrappers of a later one give.
+/// Whether gfortran `reader` can use the modules that gfortran `writer` made. gfortran 8 to 14 write one format of
+/// module. Before 10 it lacks a flag that the wrappers of a later one give.
 fn uses_modules(reader: u32, writer: u32) -> bool {
     reader == writer || (8..=14).contains(&writer) && (writer.min(10)..=14).contains(&reader)
 }

@@ -41,7 +41,8 @@ pub struct Verify {
 pub struct Flow {
     /// What a pass shows, for the release notes.
     pub description: Option<String>,
-    /// If this command fails, the flow is not run, and the last line that it printed is the reason.
+    /// The command that tests for what the flow needs. If this command fails, the flow is not run, and the last line
+    /// that it printed is the reason.
     pub needs: Option<String>,
     /// The command that builds the program.
     pub build: Option<String>,
@@ -61,13 +62,14 @@ pub struct Flow {
     pub stacks: Option<Vec<String>>,
     /// The language that it needs; variants without it do not run it.
     pub language: Option<Language>,
-    /// Run only on variants that promise this transport, force it, and check that it carried the data.
+    /// The transport that the flow forces and checks. Only variants that promise it run the flow.
     pub transport: Option<Transport>,
-    /// Fail unless `run` loaded the variant's MPI library. Loading another MPI's always fails.
+    /// Whether the flow fails unless `run` loaded the variant's MPI library. Loading another MPI's always fails.
     #[serde(default)]
     pub loads_library: bool,
 }
 
+/// A language that a flow's program is written in.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "FlowLanguage")]
@@ -92,7 +94,7 @@ impl Language {
         ["C", "C++", "Fortran", "Java", "Fortran (mpif.h only)"][self as usize]
     }
 
-    /// The language that it is, or is a part of.
+    /// Returns the language that it is, or is a part of.
     pub fn whole(self) -> Self {
         if self == Self::FortranHeader { Self::Fortran } else { self }
     }
@@ -120,7 +122,7 @@ impl Transport {
 }
 
 impl Verify {
-    /// The section as the manifest keeps it, with its paths resolved.
+    /// Returns the section as the manifest keeps it, with its paths resolved.
     pub fn resolved(config: &Config) -> Verify {
         let mut settings = config.verify.clone();
         settings.suites.values_mut().for_each(|folder| *folder = config.source.path(&folder));

@@ -6,7 +6,7 @@ use super::{Finding, Mpi, folders};
 use crate::manifest::Manifest;
 use crate::probe::{self, mpi::is_mpi_library};
 
-/// A library that has gone from behind the name that programs link to.
+/// Reports a library that has gone from behind the name that programs link to.
 pub(super) fn missing(mpi: &Mpi) -> Option<Finding> {
     let folder = mpi.home.join(probe::mpi::library_folder(&mpi.home));
     let names = probe::mpi::libraries(&folder).into_iter().filter(|name| is_mpi_library(name));
@@ -14,11 +14,11 @@ pub(super) fn missing(mpi: &Mpi) -> Option<Finding> {
     Some(Finding {
         check: "library",
         problem: format!("{} is missing.", folder.join(link.read_link().ok()?).display()),
-        cure: "Install this MPI again; `weft build` repairs a variant.".into(),
+        fix: "Install this MPI again; `weft build` repairs a variant.".into(),
     })
 }
 
-/// The variant's `[library]` entries that this host lacks.
+/// Reports the variant's `[library]` entries that this host lacks.
 pub(super) fn named(mpi: &Mpi) -> Vec<Finding> {
     // A variant's folder is ROOT/STACK/VERSION/CELL.
     let Some(root) = mpi.home.ancestors().nth(3) else { return Vec::new() };
@@ -28,7 +28,7 @@ pub(super) fn named(mpi: &Mpi) -> Vec<Finding> {
     let finding = |error| Finding {
         check: "library",
         problem: format!("{error}."),
-        cure: "Install or mount it there, as on the host that built this MPI.".into(),
+        fix: "Install or mount it there, as on the host that built this MPI.".into(),
     };
     absent.map(finding).collect()
 }
@@ -47,8 +47,8 @@ pub(super) fn search_path(mpi: &Mpi) -> Vec<Finding> {
         } else {
             return None;
         };
-        let cure = format!("Take {text} off LD_LIBRARY_PATH; a login file may be putting it there.");
-        Some(Finding { check: "LD_LIBRARY_PATH", problem, cure })
+        let fix = format!("Take {text} off LD_LIBRARY_PATH; a login file may be putting it there.");
+        Some(Finding { check: "LD_LIBRARY_PATH", problem, fix })
     });
     stale.collect()
 }

@@ -12,6 +12,7 @@ const REBUILD: &str = "Build it again with this mpicc, or load the MPI that it w
 const MPI_PREFIXES: [&str; 9] =
     ["mpi", "pmpi", "ompi_", "opal_", "__mpi", "_zn3mpi", "_znk3mpi", "_ztvn3mpi", "_ztin3mpi"];
 
+/// Reports all that the loader would not find for the program in `tree`.
 pub(super) fn check(mpi: &Mpi, tree: &Tree) -> Vec<Finding> {
     let libraries = tree.missing.iter().map(|missing| library(mpi, tree, missing));
     let versions = tree.members.iter().flat_map(|member| versions(tree, member));
@@ -22,9 +23,10 @@ pub(super) fn check(mpi: &Mpi, tree: &Tree) -> Vec<Finding> {
 }
 
 fn library(mpi: &Mpi, tree: &Tree, missing: &Missing) -> Finding {
-    let (name, file) = (text(&missing.name), text(tree.members[missing.parent].object.path()));
+    let name = text(&missing.name);
+    let file = text(tree.members[missing.parent].object.path());
     let own = mpi.home.join(crate::probe::mpi::library_folder(&mpi.home));
-    let (problem, cure) = if own.join(&*name).exists() {
+    let (problem, fix) = if own.join(&*name).exists() {
         (
             format!("{file} needs {name}, which is not on its library path."),
             format!("Load the MPI's module, or put {} on LD_LIBRARY_PATH.", own.display()),
@@ -40,10 +42,11 @@ fn library(mpi: &Mpi, tree: &Tree, missing: &Missing) -> Finding {
             "Install that library, load its module, or put its folder on LD_LIBRARY_PATH.".into(),
         )
     };
-    Finding { check: "program", problem, cure }
+    Finding { check: "program", problem, fix }
 }
 
-/// The loader lets a library with no versions at all stand for any.
+/// Reports the symbol versions that `member` needs and would not find. The loader lets a library with no versions at
+/// all stand for any.
 fn versions(tree: &Tree, member: &Member) -> Vec<Finding> {
     let check = |(library, version): (&[u8], &[u8])| {
         let found = &tree.find(library)?.object;
@@ -56,7 +59,7 @@ fn versions(tree: &Tree, member: &Member) -> Vec<Finding> {
                 text(version),
                 text(found.path())
             ),
-            cure: format!(
+            fix: format!(
                 "Put a newer {} on LD_LIBRARY_PATH, or build it again on this system.",
                 text(library)
             ),
@@ -65,7 +68,8 @@ fn versions(tree: &Tree, member: &Member) -> Vec<Finding> {
     member.object.needed_versions().into_iter().filter_map(check).collect()
 }
 
-/// At most one finding for MPI's symbols, and one for the others.
+/// Reports the symbols that `member` needs and would not find, in at most one finding for MPI's symbols, and one for
+/// the others.
 fn symbols(mpi: &Mpi, tree: &Tree, member: &Member) -> Vec<Finding> {
     let is_plugin = !tree.members[0].object.is_program();
     // Python defines these for its extensions.
@@ -87,10 +91,10 @@ fn symbols(mpi: &Mpi, tree: &Tree, member: &Member) -> Vec<Finding> {
         let has_loaded = tree.mpi().any(|library| is_weft(&library.object));
         let provider = if has_loaded { mpi.to_string() } else { "the MPI that it would load".into() };
         let problem = format!("{file} needs symbols that {provider} does not have: {}.", of_mpi.join(", "));
-        findings.push(Finding { check: "program", problem, cure: REBUILD.into() });
+        findings.push(Finding { check: "program", problem, fix: REBUILD.into() });
     }
     if !others.is_empty() {
-        let cure = match (tree.missing.is_empty(), is_plugin) {
+        let fix = match (tree.missing.is_empty(), is_plugin) {
             (false, _) => "Supply the missing libraries first, since they may define these.",
             (true, true) => {
                 "Unless the program that opens it defines these, link it to the library that does."
@@ -99,7 +103,7 @@ fn symbols(mpi: &Mpi, tree: &Tree, member: &Member) -> Vec<Finding> {
         };
         let problem =
             format!("{file} needs symbols that none of its libraries defines: {}.", others.join(", "));
-        findings.push(Finding { check: "program", problem, cure: cure.into() });
+        findings.push(Finding { check: "program", problem, fix: fix.into() });
     }
     findings
 }

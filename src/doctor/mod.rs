@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::checkpoint::Ability;
+use crate::checkpoint::CheckpointSupport;
 use crate::error::{Context, Error, Result};
 use crate::output::{self, Output};
 
@@ -31,7 +31,7 @@ struct Report {
     program: Option<program::Summary>,
     /// The notice of a deprecated MPI. It still works, so this is no finding.
     deprecated: Option<String>,
-    checkpoint: Ability,
+    checkpoint: CheckpointSupport,
 }
 
 #[derive(Serialize)]
@@ -39,17 +39,17 @@ struct Finding {
     /// What was being checked, such as `launcher`.
     check: &'static str,
     problem: String,
-    cure: String,
+    fix: String,
 }
 
 /// The MPI in use.
 struct Mpi {
-    /// With no link in it.
+    /// The MPI's prefix, with no symbolic link in it.
     home: PathBuf,
 }
 
 impl Mpi {
-    /// The prefix that the program at `path` really lives in.
+    /// Returns the prefix that the program at `path` really lives in.
     fn of_program(path: &Path) -> Option<Mpi> {
         Some(Mpi { home: path.canonicalize().ok()?.parent()?.parent()?.into() })
     }
@@ -69,7 +69,7 @@ impl std::fmt::Display for Mpi {
     }
 }
 
-/// The folders in a variable such as `CPATH`.
+/// Returns the folders in a variable such as `CPATH`.
 fn folders(variable: &str) -> Vec<PathBuf> {
     let value = std::env::var_os(variable).unwrap_or_default();
     std::env::split_paths(&value).filter(|folder| !folder.as_os_str().is_empty()).collect()
@@ -90,7 +90,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         None => findings.push(Finding {
             check: "wrapper",
             problem: "There is no mpicc on PATH, so no MPI is in use.".into(),
-            cure: "Load an MPI's module, or source its bin/mpivars.sh.".into(),
+            fix: "Load an MPI's module, or source its bin/mpivars.sh.".into(),
         }),
         Some(mpi) => {
             findings.extend(tools::programs(mpi));
@@ -105,7 +105,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         }
     }
     findings.extend(host::settings());
-    let checkpoint = Ability::try_out();
+    let checkpoint = CheckpointSupport::probe();
     match host::checkpoints(&checkpoint) {
         Some(finding) => findings.push(finding),
         None if std::io::stderr().is_terminal() => output::note(format_args!("{checkpoint}")),
@@ -113,13 +113,15 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     }
 
     let deprecated = mpi.as_ref().and_then(|mpi| crate::deprecation::notice_for(&mpi.home));
-    deprecated.iter().for_each(output::note);
+    if let Some(notice) = &deprecated {
+        output::note(notice);
+    }
     let report = Report { mpi: mpi.map(|mpi| mpi.home), findings, program: summary, deprecated, checkpoint };
     output.report(&report, || {
         let notes = report.program.iter().flat_map(|program| program.notes(std::io::stdout().is_terminal()));
         let findings = report.findings.iter();
         let findings =
-            findings.map(|Finding { check, problem, cure }| format!("{check}: {problem}\n  cure: {cure}\n"));
+            findings.map(|Finding { check, problem, fix }| format!("{check}: {problem}\n  fix: {fix}\n"));
         notes.map(|note| format!("note: {note}\n")).chain(findings).collect()
     })?;
     match (report.findings.len(), &report.mpi) {

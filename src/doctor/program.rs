@@ -16,6 +16,7 @@ use weft_loading::{STAY, files, notice, text};
 
 use super::{Finding, Mpi, linkage};
 
+/// Which MPI would run a program, and why.
 #[derive(Serialize)]
 pub(super) struct Summary {
     path: PathBuf,
@@ -46,9 +47,11 @@ impl Summary {
     }
 }
 
+/// Reads the program at `path`, and adds its problems to `findings`.
 pub(super) fn examine(mpi: &Mpi, path: &Path, findings: &mut Vec<Finding>) -> Summary {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let (file, name) = (path.as_os_str().as_bytes(), path.display());
+    let file = path.as_os_str().as_bytes();
+    let name = path.display();
     let plain = |why: String| Summary {
         path: path.clone(),
         library: None,
@@ -75,7 +78,7 @@ pub(super) fn examine(mpi: &Mpi, path: &Path, findings: &mut Vec<Finding>) -> Su
                 problem: format!(
                     "{name} has Open MPI linked into it, so only Open MPI's mpiexec makes it one job."
                 ),
-                cure: "Start it with that, or link it to a shared MPI library.".into(),
+                fix: "Start it with that, or link it to a shared MPI library.".into(),
             });
             return Summary {
                 is_expected: true,
@@ -114,7 +117,8 @@ pub(super) fn examine(mpi: &Mpi, path: &Path, findings: &mut Vec<Finding>) -> Su
         }
         (Some(Choice::Variant { replaced: Some(own), .. }), _) if !own.is_weft => {
             summary.is_expected = false;
-            let (own, source) = (text(&own.path), through(own.source));
+            let source = through(own.source);
+            let own = text(&own.path);
             format!(
                 "Under mpiexec, {name} runs on {mpi}, and not on {own}, which it finds {source}. {STAY} leaves it there."
             )
@@ -150,19 +154,20 @@ fn left_on_its_own(mpi: &Mpi, program: &Path, own: &Own, reason: &Reason) -> Fin
         Reason::Lacks(lacks) => format!("it needs {}", notice::needs(lacks, usize::MAX)),
         _ => notice::because(reason),
     };
-    let (program, path) = (program.display(), text(&own.path));
+    let program = program.display();
+    let path = text(&own.path);
     let mut problem = format!(
         "{program} was linked to another MPI: it would load {path}, and not {mpi}, because {because}."
     );
-    let mut cure = format!("To run it on this MPI, {}.", notice::fix(own, reason));
+    let mut fix = format!("To run it on this MPI, {}.", notice::fix(own, reason));
     if own.is_open_mpi {
         problem += " Under this mpiexec each rank would be a world of one.";
-        cure += " Otherwise unload this module, and start it with Open MPI's mpiexec.";
+        fix += " Otherwise unload this module, and start it with Open MPI's mpiexec.";
     }
-    Finding { check: "program", problem, cure }
+    Finding { check: "program", problem, fix }
 }
 
-/// A program that has no whole MPI of its own to stay on. What is missing outright has findings of its own.
+/// Reports a program that has no whole MPI of its own to stay on. What is missing outright has findings of its own.
 fn mixed(program: &Path, lacks: &[Lack]) -> Option<Finding> {
     lacks.iter().any(|lack| !matches!(lack, Lack::Symbol(_))).then(|| Finding {
         check: "program",
@@ -171,16 +176,17 @@ fn mixed(program: &Path, lacks: &[Lack]) -> Option<Finding> {
             program.display(),
             notice::needs(lacks, usize::MAX)
         ),
-        cure: "Build it and its libraries with one MPI.".into(),
+        fix: "Build it and its libraries with one MPI.".into(),
     })
 }
 
-/// For an MPI whose launcher leaves all to the loader: the first MPI library that the program would not get from it.
+/// Reports the first MPI library that the program would not get from `mpi`, whose launcher leaves all to the loader.
 fn on_another(mpi: &Mpi, program: &Path, tree: &Tree) -> Option<Finding> {
     let mut libraries = tree.mpi().map(|member| (member, PathBuf::from(&*text(member.object.path()))));
     let (member, found) = libraries.find(|(_, found)| !mpi.owns(found))?;
-    let (program, library) = (program.display(), found.display());
-    let (problem, cure) = match member.source {
+    let program = program.display();
+    let library = found.display();
+    let (problem, fix) = match member.source {
         Source::LibraryPath => (
             format!("{program} would load {library} through LD_LIBRARY_PATH, and not {mpi}."),
             format!("Take {} off LD_LIBRARY_PATH.", found.parent()?.display()),
@@ -190,7 +196,7 @@ fn on_another(mpi: &Mpi, program: &Path, tree: &Tree) -> Option<Finding> {
             "Build it again with this mpicc, or load the MPI that it was built with.".into(),
         ),
     };
-    Some(Finding { check: "program", problem, cure })
+    Some(Finding { check: "program", problem, fix })
 }
 
 fn absent_extensions(tree: &Tree) -> BTreeSet<String> {

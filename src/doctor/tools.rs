@@ -33,17 +33,14 @@ pub(super) fn programs(mpi: &Mpi) -> Vec<Finding> {
         findings.extend(foreign.into_iter().map(|(folder, paths)| Finding {
             check,
             problem: format!("PATH gives {}, but mpicc belongs to {mpi}. {effect}", paths.join(" and ")),
-            cure: format!(
-                "Take {} off PATH, or unload the MPI's module and load it again.",
-                folder.display()
-            ),
+            fix: format!("Take {} off PATH, or unload the MPI's module and load it again.", folder.display()),
         }));
     }
     match which::which("mpiexec") {
         Err(_) => findings.push(Finding {
             check: "launcher",
             problem: "There is no mpiexec on PATH.".into(),
-            cure: format!("Put {}/bin on PATH.", mpi.home.display()),
+            fix: format!("Put {}/bin on PATH.", mpi.home.display()),
         }),
         Ok(mpiexec) if mpi.owns(&mpiexec) => findings.extend(alternatives(&mpiexec)),
         Ok(_) => {}
@@ -51,7 +48,8 @@ pub(super) fn programs(mpi: &Mpi) -> Vec<Finding> {
     findings
 }
 
-/// A distribution keeps several MPIs in one prefix, and chooses the wrapper and the launcher separately.
+/// Reports a wrapper and a launcher that Debian's alternatives take from different MPIs. A distribution keeps several
+/// MPIs in one prefix, and chooses the wrapper and the launcher separately.
 fn alternatives(mpiexec: &Path) -> Option<Finding> {
     let is_open_mpi = |program: &Path, query| {
         capture_text(Command::new(program).arg(query))
@@ -62,11 +60,11 @@ fn alternatives(mpiexec: &Path) -> Option<Finding> {
         .then(|| Finding {
             check: "launcher",
             problem: format!("Only one of mpicc and {} is Open MPI's.", mpiexec.display()),
-            cure: "Choose the same MPI in `update-alternatives --config mpi` and `--config mpirun`.".into(),
+            fix: "Choose the same MPI in `update-alternatives --config mpi` and `--config mpirun`.".into(),
         })
 }
 
-/// Each wrapper's compiler exists, and finds this MPI's header or module.
+/// Checks that each wrapper's compiler exists, and finds this MPI's header or module.
 pub(super) fn compilers(mpi: &Mpi, scratch: &Path) -> Result<Vec<Finding>> {
     files::write(&scratch.join("trial.c"), C_TRIAL)?;
     files::write(&scratch.join("trial.f90"), FORTRAN_TRIAL)?;
@@ -82,7 +80,7 @@ pub(super) fn compilers(mpi: &Mpi, scratch: &Path) -> Result<Vec<Finding>> {
         let compiler =
             ask(&["-show"]).map(|line| shlex::split(&line).into_iter().flatten().next().unwrap_or_default());
         let compiler = compiler.map(|compiler| chooser::resolve(compiler.as_ref()).display().to_string());
-        let (check, problem, cure) = match (name, compiler) {
+        let (check, problem, fix) = match (name, compiler) {
             (_, Err(error)) => {
                 ("wrapper", format!("{name} does not run: {error}"), "Install this MPI again.")
             }
@@ -115,12 +113,12 @@ pub(super) fn compilers(mpi: &Mpi, scratch: &Path) -> Result<Vec<Finding>> {
             }
             _ => continue,
         };
-        findings.push(Finding { check, problem, cure: unset.unwrap_or(cure.into()) });
+        findings.push(Finding { check, problem, fix: unset.unwrap_or(fix.into()) });
     }
     Ok(findings)
 }
 
-/// The `mpi.h` that a preprocessor's line markers name.
+/// Returns the `mpi.h` that a preprocessor's line markers name.
 fn header(preprocessed: &str) -> Option<PathBuf> {
     let markers = preprocessed.lines().filter(|line| line.starts_with('#'));
     let mut files = markers.filter_map(|line| line.split('"').nth(1));
@@ -142,7 +140,7 @@ pub(super) fn variables(mpi: &Mpi) -> Vec<Finding> {
                     "{name} is {}, but mpicc belongs to {mpi}. Build systems prefer {name}.",
                     value.display()
                 ),
-                cure: format!("Unset {name}, or unload the MPI's module and load it again."),
+                fix: format!("Unset {name}, or unload the MPI's module and load it again."),
             });
         }
     }
@@ -151,13 +149,14 @@ pub(super) fn variables(mpi: &Mpi) -> Vec<Finding> {
         findings.extend(first.filter(|folder| !mpi.owns(folder)).map(|folder| Finding {
             check: "header",
             problem: format!("{name} offers the mpi.h in {}, which is not part of {mpi}.", folder.display()),
-            cure: format!("Take {} off {name}.", folder.display()),
+            fix: format!("Take {} off {name}.", folder.display()),
         }));
     }
     findings
 }
 
-/// The system's own MPI packages are harmless unless they hide this MPI's files of the same names.
+/// Reports a pkg-config file that is another MPI's. The system's own MPI packages are harmless unless they hide this
+/// MPI's files of the same names.
 pub(super) fn pkg_config(mpi: &Mpi) -> Option<Finding> {
     let own = mpi.home.join(crate::probe::mpi::library_folder(&mpi.home)).join("pkgconfig");
     ["mpi-c", "mpi", "ompi-c", "mpich"].into_iter().find_map(|package| {
@@ -173,7 +172,7 @@ pub(super) fn pkg_config(mpi: &Mpi) -> Option<Finding> {
         (!mpi.owns(&folder)).then(|| Finding {
             check: "pkg-config",
             problem: format!("pkg-config finds {}, which is not part of {mpi}.", folder.join(file).display()),
-            cure: format!("Put {} on PKG_CONFIG_PATH, and take other MPIs' folders off it.", own.display()),
+            fix: format!("Put {} on PKG_CONFIG_PATH, and take other MPIs' folders off it.", own.display()),
         })
     })
 }

@@ -14,6 +14,7 @@ enum Content {
     Link(PathBuf),
 }
 
+/// An export's files, which are kept in memory until all have been made.
 pub struct Folder {
     root: PathBuf,
     /// Lists the files of the last export, which alone may be replaced or removed.
@@ -33,7 +34,7 @@ impl Folder {
         Ok(Folder { record: root.join(format!(".weft-{tool}.json")), root, contents: BTreeMap::new() })
     }
 
-    /// Always absolute.
+    /// Returns the folder's path, which is absolute.
     pub fn root(&self) -> &Path {
         &self.root
     }

@@ -134,10 +134,10 @@ type Variables = Vec<(String, String)>;
 /// What a variant's module does to the environment, with whole paths.
 #[derive(Default)]
 struct Environment {
-    /// Each is put in front of those before it.
+    /// The folders for search paths, each of which is put in front of those before it.
     paths: Variables,
     variables: Variables,
-    /// Set only where the user has no value.
+    /// The variables that are set only where the user has no value.
     defaults: Variables,
 }
 
@@ -157,7 +157,7 @@ impl Source<'_> {
         Environment { paths, variables, defaults }
     }
 
-    /// That environment less what points the wrappers at compilers, for a tool that has its own.
+    /// Returns the module's environment less what points the wrappers at compilers, for a tool that has its own.
     fn environment_without_compilers(&self, variant: &Variant) -> Environment {
         let compilers: Vec<String> = programs(variant).into_iter().flatten().map(text).collect();
         let mut environment = self.environment(variant);
@@ -166,19 +166,19 @@ impl Source<'_> {
     }
 }
 
-/// The variant's C, C++ and Fortran compilers.
+/// Returns the variant's C, C++ and Fortran compilers.
 fn programs(variant: &Variant) -> [Option<&Path>; 3] {
     let compiler = &variant.compiler;
     [Some(&compiler.cc), compiler.cxx.as_deref(), compiler.fc.as_deref()]
 }
 
-/// The site's modules for the variant's CUDA toolkit and libraries, in the order of loading.
+/// Returns the site's modules for the variant's CUDA toolkit and libraries, in the order of loading.
 fn site_modules(variant: &Variant) -> Vec<String> {
     let cuda = variant.cuda.iter().flat_map(|cuda| SiteModule::chain(&cuda.module));
     cuda.chain(variant.library_modules()).cloned().collect()
 }
 
-/// The folder above a program's `bin`.
+/// Returns the folder above a program's `bin`.
 fn prefix_of(program: &Path) -> &Path {
     program.ancestors().nth(2).unwrap_or(Path::new("/"))
 }
@@ -188,12 +188,12 @@ fn is_system(prefix: &Path) -> bool {
     prefix == Path::new("/") || prefix == Path::new("/usr")
 }
 
-/// The release, of an MPI that other tools know, that the variant is or stands for.
+/// Returns the release, of an MPI that other tools know, that the variant is or stands for.
 fn release(variant: &Variant) -> &str {
     if variant.family == Family::Weft { mpich_family::RELEASE } else { &variant.version }
 }
 
-/// `text` as part of a version, in the characters that both Spack and EasyBuild accept there.
+/// Returns `text` as part of a version, in the characters that both Spack and EasyBuild accept there.
 fn version_text(text: &str) -> String {
     text.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_")
 }
@@ -215,12 +215,12 @@ fn text(path: &Path) -> String {
     path.to_string_lossy().into()
 }
 
-/// `path` as one word of a shell.
+/// Returns `path` as one word of a shell.
 fn word(path: &Path) -> String {
     quote::sh(&text(path))
 }
 
-/// Any text as one literal, in ASCII, that YAML and Python both read back.
+/// Writes any text as one literal, in ASCII, that YAML and Python both read back.
 fn literal(text: &str) -> String {
     let mut literal = String::from('"');
     for c in text.chars() {

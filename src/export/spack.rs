@@ -17,7 +17,7 @@ const FILE: &str = "packages.yaml";
 const COMPILERS: &str = "compilers";
 /// Spack's names for the languages, in the order of [`programs`].
 const LANGUAGES: [&str; 3] = ["c", "cxx", "fortran"];
-/// Spack sets these from an external's prefix.
+/// The variables that Spack itself sets from an external's prefix.
 const LEFT_TO_SPACK: [&str; 3] = ["PATH", "MANPATH", "PKG_CONFIG_PATH"];
 
 /// A variant as Spack sees it.
@@ -63,7 +63,8 @@ fn externals(entries: impl Iterator<Item = (&'static str, Value)>) -> Map<String
     by_package.into_iter().map(|(package, list)| (package.into(), json!({ "externals": list }))).collect()
 }
 
-/// The spec names no compiler: Spack refuses its whole configuration unless exactly one external matches that name.
+/// Describes `variant` as an external package. The spec names no compiler: Spack refuses its whole configuration unless
+/// exactly one external matches that name.
 fn mpi(source: &Source, variant: &Variant, folder: &mut Folder) -> Mpi {
     let version = format!("{}-{}", version_text(release(variant)), label(variant));
     let switch = |name: &str, is_on: bool| format!("{}{name}", if is_on { '+' } else { '~' });
@@ -99,7 +100,8 @@ fn mpi(source: &Source, variant: &Variant, folder: &mut Folder) -> Mpi {
     Mpi { package, spec: format!("{package}@={version}"), external }
 }
 
-/// Spack looks for Intel MPI in `mpi/VERSION` below the prefix, so a link gives any other layout that shape.
+/// Returns the prefix to give Spack for Intel MPI. Spack looks for Intel MPI in `mpi/VERSION` below the prefix, so a
+/// link gives any other layout that shape.
 fn oneapi_root(variant: &Variant, home: &Path, version: &str, folder: &mut Folder) -> PathBuf {
     let numbers: Vec<u32> = variant.version.split('.').map_while(|part| part.parse().ok()).collect();
     let component = Path::new("mpi").join(match numbers[..] {
@@ -122,7 +124,7 @@ struct Provider<'a> {
     program: &'a Path,
 }
 
-/// A family that Spack has no package for is left out.
+/// Returns the variant's compiler for each language. A family that Spack has no package for is left out.
 fn providers(variant: &Variant) -> impl Iterator<Item = Provider<'_>> {
     let compiler = &variant.compiler;
     LANGUAGES.into_iter().zip(programs(variant)).filter_map(move |(language, program)| {
@@ -142,7 +144,8 @@ fn providers(variant: &Variant) -> impl Iterator<Item = Provider<'_>> {
     })
 }
 
-/// Spack takes the whole of Intel's or NVIDIA's suite for the compiler's prefix.
+/// Returns the prefix to give Spack for a compiler. Spack takes the whole of Intel's or NVIDIA's suite for the
+/// compiler's prefix.
 fn compiler_prefix<'a>(package: &str, program: &'a Path) -> &'a Path {
     let is_in_suite = |folder: &&Path| match package {
         "intel-oneapi-compilers" => folder.ends_with("compiler"),
@@ -152,7 +155,7 @@ fn compiler_prefix<'a>(package: &str, program: &'a Path) -> &'a Path {
     program.ancestors().find(is_in_suite).and_then(Path::parent).unwrap_or(prefix_of(program))
 }
 
-/// The variants' compilers as externals, but for those that Spack installed and so already has.
+/// Returns the variants' compilers as externals, but for those that Spack installed and so already has.
 fn compilers(variants: &[&Variant]) -> Map<String, Value> {
     let mut installations: BTreeMap<_, (BTreeMap<_, _>, &[String])> = BTreeMap::new();
     for variant in variants {

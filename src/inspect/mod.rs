@@ -10,7 +10,7 @@ use weft_debugger::survey::{Detail, Process, Rank, Survey, channel, observe, ran
 use crate::error::{Context, Error, Result};
 use crate::output::{self, Output};
 
-const CURE: &str = "`weft inspect` with no argument lists your jobs";
+const HINT: &str = "`weft inspect` with no argument lists your jobs";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,16 +44,18 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     output.report(&reports, || Vec::from_iter(reports.iter().map(|it| it.text(detail))).join("\n\n"))
 }
 
+/// Makes the error for a process that is no job which this user may `verb`.
 pub fn unknown(process: Process, verb: &str) -> Error {
     match process.owner() {
         Some(_) if !is_ours(process) => {
             Error::failed(format!("process {} belongs to another user", process.0))
                 .help(format!("only a job's owner or root can {verb} it"))
         }
-        _ => Error::usage(format!("{} is no running job's launcher, rank or Slurm id", process.0)).help(CURE),
+        _ => Error::usage(format!("{} is no running job's launcher, rank or Slurm id", process.0)).help(HINT),
     }
 }
 
+/// Whether this user may inspect `process`.
 pub fn is_ours(process: Process) -> bool {
     let user = rustix::process::getuid();
     process.owner().is_some_and(|owner| user.is_root() || owner == user.as_raw())
@@ -67,7 +69,7 @@ pub fn own_program() -> Result<std::path::PathBuf> {
     std::env::current_exe().context(|| "cannot find the weft command itself".into())
 }
 
-/// The job's `mpiexec`, or its proxy on this host.
+/// Returns the job's `mpiexec`, or its proxy on this host.
 pub fn launcher_of(process: Process) -> Option<Process> {
     let listeners = channel::listeners();
     // Such as `salloc`, or a script, around one `mpiexec`.
@@ -76,7 +78,7 @@ pub fn launcher_of(process: Process) -> Option<Process> {
     process.lineage().find(|it| listeners.contains(it)).or(only_below)
 }
 
-/// `None` if the process is no part of a job.
+/// Surveys the job that `process` is part of. Returns `None` if the process is no part of a job.
 fn survey_process(process: Process) -> Result<Option<Survey>> {
     if !is_ours(process) {
         return Ok(None);
@@ -99,7 +101,7 @@ fn survey_process(process: Process) -> Result<Option<Survey>> {
     elsewhere.and_then(slurm::survey).unwrap_or_else(|| Ok(observe(&here, &this_host()))).map(Some)
 }
 
-/// With the name and size of each one's world.
+/// Returns this user's ranks on this host, with the name and size of each one's world.
 fn named_ranks() -> Vec<(Rank, (String, u32))> {
     let name = |rank: Rank| rank.snapshot().ok().map(|it| (rank, (it.job, it.size)));
     ranks_here(is_ours).into_iter().filter_map(name).collect()
@@ -109,7 +111,7 @@ fn named_ranks() -> Vec<(Rank, (String, u32))> {
 struct Listed {
     job: u32,
     launcher: &'static str,
-    /// Unknown when none runs on this host.
+    /// The job's size, which is unknown when none runs on this host.
     ranks: Option<u32>,
     name: String,
 }

@@ -11,15 +11,16 @@ use crate::error::{Context, Error, Result};
 use crate::output;
 
 const MARK: &str = "weft-survey ";
-/// Slurm splits longer lines.
+/// How many bytes of a survey go on one line. Slurm splits longer lines.
 const BYTES_PER_LINE: usize = 600;
 
-/// Nothing where Slurm is absent or knows no such job.
+/// Returns what one of Slurm's commands prints, or nothing where Slurm is absent or knows no such job.
 fn ask(program: &str, arguments: &[&str]) -> String {
     let ran = Command::new(program).args(arguments).stdin(Stdio::null()).output();
     ran.map(|ran| String::from_utf8_lossy(&ran.stdout).into()).unwrap_or_default()
 }
 
+/// Returns the id and name of each of this user's running jobs.
 pub fn running_jobs() -> Vec<(u32, String)> {
     let listed = ask("squeue", &["--me", "--noheader", "--states=running", "--format=%A %j"]);
     let parse =
@@ -31,29 +32,31 @@ pub fn job_of(rank: Process) -> Option<u32> {
     rank.variable("SLURM_JOB_ID")?.parse().ok()
 }
 
+/// Returns the job whose step `process` started, if it is an `srun`.
 pub fn job_of_srun(process: Process) -> Option<u32> {
     if process.name() != "srun" {
         return None;
     }
-    let (steps, host) = (ask("scontrol", &["--oneliner", "show", "step"]), this_host());
+    let steps = ask("scontrol", &["--oneliner", "show", "step"]);
+    let host = this_host();
     let wanted = format!("SrunHost:Pid={}:{}", host.split('.').next()?, process.0);
     let step = steps.lines().find(|step| step.split_whitespace().any(|field| field == wanted))?;
     step.strip_prefix("StepId=")?.split('.').next()?.parse().ok()
 }
 
-/// `None` if Slurm runs no such job.
+/// Surveys all of a job's nodes. Returns `None` if Slurm runs no such job.
 pub fn survey(job: u32) -> Option<Result<Survey>> {
     let nodes = ask("squeue", &["--noheader", "--states=running", "--format=%D", &format!("--jobs={job}")]);
     Some(survey_nodes(job, nodes.trim().parse().ok()?))
 }
 
-/// `None` if Slurm runs no such job.
+/// Returns the node that runs a job's batch script, or `None` if Slurm runs no such job.
 pub fn first_node(job: u32) -> Option<String> {
     let node = ask("squeue", &["--noheader", "--states=running", "--format=%B", &format!("--jobs={job}")]);
     node.split_whitespace().next().map(Into::into)
 }
 
-/// The start of a command for a step with one task on each of so many of the job's nodes.
+/// Returns the start of a command for a step with one task on each of so many of the job's nodes.
 pub fn beside(job: u32, nodes: u32) -> Command {
     let mut srun = Command::new("srun");
     // Those of the caller's own allocation would shape the step.
@@ -69,11 +72,13 @@ pub fn beside(job: u32, nodes: u32) -> Command {
 }
 
 fn survey_nodes(job: u32, nodes: u32) -> Result<Survey> {
-    let (weft, mut srun) = (own_program()?, beside(job, nodes));
+    let weft = own_program()?;
+    let mut srun = beside(job, nodes);
     srun.arg("--label").arg(&weft).args(["inspect", "--survey-this-node", &job.to_string()]);
     let ran = srun.output().context(|| "cannot run srun".into())?;
 
-    let (printed, mut answers) = (String::from_utf8_lossy(&ran.stdout), BTreeMap::<&str, Vec<u8>>::new());
+    let printed = String::from_utf8_lossy(&ran.stdout);
+    let mut answers = BTreeMap::<&str, Vec<u8>>::new();
     for (task, digits) in printed.lines().filter_map(|line| line.split_once(MARK)) {
         answers.entry(task).or_default().extend(BASE64_STANDARD.decode(digits).unwrap_or_default());
     }
@@ -90,6 +95,7 @@ fn survey_nodes(job: u32, nodes: u32) -> Result<Survey> {
     Ok(survey)
 }
 
+/// Surveys a job's ranks on this node, and prints the result for the `weft` that asked.
 pub fn answer(job: u32) -> Result<()> {
     let host = this_host();
     let survey = observe(&ranks_here(|process| job_of(process) == Some(job)), &host);

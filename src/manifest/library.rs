@@ -17,9 +17,9 @@ pub const LIBRARIES: &str = "libraries";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Library {
     pub name: String,
-    /// Such as `ucx` or `pmix`. A variant has at most one library of each kind.
+    /// The kind of library, such as `ucx` or `pmix`. A variant has at most one library of each kind.
     pub kind: String,
-    /// Such as `UCX` or `PMIx`.
+    /// The name for people, such as `UCX` or `PMIx`.
     pub title: String,
     pub version: String,
     /// An SPDX expression.
@@ -55,6 +55,7 @@ impl Library {
         }
     }
 
+    /// Whether Weft compiled it, so that the variant holds a copy.
     pub fn is_built(&self) -> bool {
         matches!(self.origin, Origin::Source { .. })
     }
@@ -64,11 +65,12 @@ impl Library {
         ["/", "/usr"].iter().any(|system| self.home(Path::new("")) == Path::new(system))
     }
 
+    /// Whether `soname` is one of its shared libraries.
     pub fn provides(&self, soname: &str) -> bool {
         self.sonames.iter().any(|start| soname.starts_with(start))
     }
 
-    /// Such as `PMIx 5.0.5`.
+    /// Returns its title and version, such as `PMIx 5.0.5`.
     pub fn product(&self) -> String {
         format!("{} {}", self.title, self.version)
     }
@@ -91,6 +93,9 @@ impl fmt::Display for Library {
 impl fmt::Display for Bundled {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.name)?;
-        self.version.iter().try_for_each(|version| write!(f, " {version}"))
+        if let Some(version) = &self.version {
+            write!(f, " {version}")?;
+        }
+        Ok(())
     }
 }

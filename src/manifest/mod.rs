@@ -21,10 +21,12 @@ pub use library::{Bundled, LIBRARIES, Library};
 pub use module_record::ModuleRecord;
 pub use variant::{Built, Compiler, Cuda, Family, Installed, Jdk, Origin, Patch, Variant};
 
+/// The newest format of manifest that this release reads, and the one that it writes.
 pub const FORMAT: u32 = 1;
-/// Its place in a prefix.
+/// The manifest's place in a prefix.
 pub const FILE: &str = "manifest.json";
 
+/// A prefix's variants, and the settings that commands without a configuration need.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
@@ -42,7 +44,7 @@ pub struct Manifest {
     pub registered: BTreeMap<String, PathBuf>,
     /// The versions that are to be removed, by STACK/VERSION.
     pub deprecated: BTreeMap<String, config::Deprecation>,
-    /// In the order in which they were built.
+    /// The installed variants, in the order in which they were built.
     pub variants: Vec<Variant>,
     /// In a package, the names of the release's variants in that order. See `packaged`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -53,7 +55,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// `None` where nothing has been installed.
+    /// Reads the manifest of the prefix at `root`. Returns `None` where nothing has been installed.
     pub fn read(root: &Path) -> Result<Option<Manifest>> {
         let path = root.join(FILE);
         match std::fs::read_to_string(&path) {
@@ -65,7 +67,7 @@ impl Manifest {
         }
     }
 
-    /// `text` is that of the file at `path`.
+    /// Parses and checks `text`, which is that of the file at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Manifest> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -82,7 +84,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// All that becomes a path, or part of one, in the prefix or among the packages.
+    /// Returns all that becomes a path, or part of one, in the prefix or among the packages.
     fn paths(&self) -> impl Iterator<Item = &Path> {
         let names = [&self.distribution.name, &self.distribution.version].into_iter();
         let names = names.chain(self.registered.keys()).chain(self.deprecated.keys()).map(Path::new);
@@ -96,7 +98,8 @@ impl Manifest {
         self.distribution = config.distribution.clone();
         self.deprecated = config.deprecated.clone();
         self.verify = config::Verify::resolved(config);
-        (self.package, self.notes) = (config.package.clone(), config.notes.clone());
+        self.package = config.package.clone();
+        self.notes = config.notes.clone();
         self.modules = Modules { site_path: config.site_path(), ..config.modules.clone() };
         self.templates = match &config.distribution.templates {
             Some(folder) => templates::read_replacements(&config.source.path(folder))
@@ -121,6 +124,7 @@ impl Manifest {
         Ok(variant)
     }
 
+    /// Returns the installed variant of this name.
     pub fn variant(&self, name: &str) -> Result<&Variant> {
         self.variants.iter().find(|variant| variant.name == name).ok_or_else(|| {
             Error::usage(format!("no variant {name} is installed"))

@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Variant;
 
+/// How many removed variants keep their modules.
 /// A shell that has a variant loaded is long gone when this many more have been removed.
 const REMOVED_KEPT: usize = 100;
 
+/// The removed variants and first ABIs that a prefix's modules still depend on.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModuleRecord {
-    /// Oldest first. Their modulefiles stay, so that users can still unload them.
+    /// The variants that were removed, oldest first. Their modulefiles stay, so that users can still unload them.
     pub removed: Vec<Variant>,
     /// The ABI of each stack's first version, whose dependent software has the folder with the stack's plain name.
     first_abis: BTreeMap<String, String>,
@@ -34,7 +36,7 @@ impl ModuleRecord {
         }
     }
 
-    /// The folder of the site's modules for software built on `variant`, which all of its ABI share.
+    /// Returns the folder of the site's modules for software built on `variant`, which all of its ABI share.
     pub fn downstream(&self, variant: &Variant) -> String {
         let folder = format!("site/modulefiles/{}/{}", variant.compiler.name, variant.stack);
         match (self.first_abis.get(&variant.stack), abi(variant)) {
@@ -44,6 +46,7 @@ impl ModuleRecord {
     }
 }
 
+/// Returns the name of the variant's ABI.
 /// Programs that are built on one variant run on every other with the same answer.
 fn abi(variant: &Variant) -> String {
     let major = variant.version.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();

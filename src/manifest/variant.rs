@@ -9,9 +9,10 @@ use super::library::{Bundled, Library};
 use crate::config::verify::Language;
 use crate::config::{self, Fabric, KnownIssue, SiteModule};
 
+/// One build of a stack, for one compiler, CUDA toolkit and fabric.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
-    /// Such as `weft-0.1.0-gcc12-nocuda-tcp`.
+    /// The variant's name, such as `weft-0.1.0-gcc12-nocuda-tcp`.
     pub name: String,
     pub stack: String,
     pub version: String,
@@ -38,13 +39,13 @@ pub struct Variant {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Built {
-    /// Of `c`, `cxx`, `fortran` and `java`, those that its wrappers compile.
+    /// The languages that its wrappers compile, among `c`, `cxx`, `fortran` and `java`.
     pub languages: Vec<String>,
-    /// Its Fortran modules do not suit the compiler, but `mpif.h` does.
+    /// Whether its Fortran modules do not suit the compiler, but `mpif.h` does.
     pub fortran_header_only: bool,
     /// What its Java bindings were built with.
     pub jdk: Option<Jdk>,
-    /// Of `mpich`, `openmpi` and `standard`, the ABIs that its libraries have.
+    /// The ABIs that its libraries have, among `mpich`, `openmpi` and `standard`.
     pub abis: Vec<String>,
     /// The bundled runtime's transports that this variant holds; empty for other MPIs.
     pub transports: Vec<String>,
@@ -63,12 +64,13 @@ pub struct Built {
     pub paths: Vec<(String, PathBuf)>,
     /// Variables that an adopted MPI needs, unless the site or the user sets them.
     pub defaults: BTreeMap<String, String>,
-    /// Changes when an adopted MPI is replaced.
+    /// A text that changes when an adopted MPI is replaced.
     pub stamp: String,
     /// What the build installed, relative to `path`. Generated files are not among them.
     pub files: BTreeMap<PathBuf, Installed>,
 }
 
+/// A file or link that a build installed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Installed {
@@ -76,6 +78,7 @@ pub enum Installed {
     Link { target: PathBuf },
 }
 
+/// The maker of an MPI, which decides its variables and options.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Family {
@@ -98,6 +101,7 @@ impl Family {
     }
 }
 
+/// Where an MPI or a library came from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Origin {
@@ -115,16 +119,18 @@ pub enum Origin {
     },
 }
 
+/// A patch that was applied to a source.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Patch {
     pub name: String,
     pub sha256: String,
 }
 
+/// The compilers that a variant was built with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Compiler {
     pub name: String,
-    /// Such as `gcc` or `clang`: a key of build-configs/compilers.toml.
+    /// The family of compiler, such as `gcc` or `clang`: a key of build-configs/compilers.toml.
     pub family: String,
     pub version: String,
     pub cc: PathBuf,
@@ -137,6 +143,7 @@ pub struct Compiler {
     pub module: Option<SiteModule>,
 }
 
+/// The CUDA toolkit that a variant was built with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cuda {
     pub name: String,
@@ -147,6 +154,7 @@ pub struct Cuda {
     pub module: Option<SiteModule>,
 }
 
+/// The JDK that a variant's Java bindings were built with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Jdk {
     pub home: PathBuf,
@@ -170,7 +178,7 @@ impl Jdk {
 }
 
 impl Variant {
-    /// The folder that holds this MPI's `bin`, `include` and `lib`, in a distribution at `root`.
+    /// Returns the folder that holds this MPI's `bin`, `include` and `lib`, in a distribution at `root`.
     pub fn home(&self, root: &Path) -> PathBuf {
         match &self.origin {
             Origin::Adopted { prefix } => prefix.clone(),
@@ -178,12 +186,12 @@ impl Variant {
         }
     }
 
-    /// Its value on the CUDA axis.
+    /// Returns its value on the CUDA axis.
     pub fn cuda_name(&self) -> &str {
         self.cuda.as_ref().map_or(config::NO_CUDA, |cuda| &cuda.name)
     }
 
-    /// The site's modules that its libraries come from.
+    /// Returns the site's modules that its libraries come from.
     pub fn library_modules(&self) -> impl Iterator<Item = &String> {
         self.libraries.iter().flat_map(|library| &library.module)
     }
@@ -192,7 +200,7 @@ impl Variant {
         self.built.languages.iter().any(|known| known == language)
     }
 
-    /// The languages that it compiles. The notes and the flows both ask here, so that they agree.
+    /// Returns the languages that it compiles. The notes and the flows both ask here, so that they agree.
     pub fn languages(&self) -> Vec<Language> {
         let header = self.built.fortran_header_only.then_some(Language::FortranHeader);
         Language::ALL.into_iter().filter(|language| self.compiles(language.name())).chain(header).collect()
@@ -213,7 +221,7 @@ impl Variant {
         issue.flow.as_deref() == Some(flow) && self.has_issue(issue)
     }
 
-    /// Every field that becomes a path, or part of one.
+    /// Returns every field that becomes a path, or part of one.
     pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
         let Variant { name, stack, version, compiler, cuda, path, built, .. } = self;
         let cuda = cuda

@@ -12,13 +12,14 @@ use crate::prefix::Prefix;
 use crate::version::Version;
 use crate::{defaults, files, output};
 
+/// The release that this one is compared with.
 pub struct Previous {
     pub root: PathBuf,
     pub manifest: Manifest,
 }
 
 impl Previous {
-    /// `folder` is an earlier release's `OUT`, or a prefix.
+    /// Opens the previous release. `folder` is an earlier release's `OUT`, or a prefix.
     pub fn open(folder: &Path, current: &Prefix) -> Result<Previous> {
         let root = folder.join("root");
         let prefix = Prefix::new(if root.join(manifest::FILE).exists() { &root } else { folder })?;
@@ -32,6 +33,7 @@ impl Previous {
         Ok(Previous { root: prefix.root().into(), manifest: prefix.manifest()? })
     }
 
+    /// Refuses a `version` that comes before this release's.
     pub fn check_precedes(&self, version: &str) -> Result<()> {
         let earlier = &self.manifest.distribution.version;
         if earlier.parse::<Version>()? > version.parse()? {
@@ -42,6 +44,7 @@ impl Previous {
     }
 }
 
+/// What has changed since the previous release.
 #[derive(Serialize, Deserialize)]
 pub struct Changes {
     /// The previous distribution's version.
@@ -50,13 +53,14 @@ pub struct Changes {
     pub stacks: BTreeMap<String, StackChanges>,
 }
 
+/// What has changed in one stack.
 #[derive(Default, Serialize, Deserialize)]
 pub struct StackChanges {
-    /// One sentence each.
+    /// The changes, in one sentence each.
     pub facts: Vec<String>,
-    /// The previous release did not have it.
+    /// Whether the previous release did not have it.
     pub is_new: bool,
-    /// `None` where nothing was compared.
+    /// The changes to its ABI, or `None` where nothing was compared.
     pub abi: Option<BTreeSet<Change>>,
     /// Why the ABIs could not be compared.
     pub abi_trouble: Option<String>,
@@ -84,6 +88,7 @@ fn identity(manifest: &Manifest) -> String {
 }
 
 impl Changes {
+    /// Compares the release at `root` with the previous one, ABIs included.
     pub fn between(previous: &Previous, root: &Path, manifest: &Manifest) -> Changes {
         let all = previous.manifest.variants.iter().chain(&manifest.variants);
         let stacks: BTreeSet<&String> = all.map(|variant| &variant.stack).collect();
@@ -150,6 +155,7 @@ impl Changes {
 }
 
 impl StackChanges {
+    /// Returns the changes of this severity to the public ABI.
     pub fn abi_of(&self, severity: Severity) -> impl Iterator<Item = &Change> {
         self.abi
             .iter()

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::text::{self, markdown};
 
+/// One file of the notes.
 #[derive(Serialize)]
 pub struct Document {
     /// The file's name without its extension, and the anchor in the HTML page.
@@ -11,7 +12,7 @@ pub struct Document {
     /// The stack's name, or "Distribution".
     pub label: String,
     pub title: String,
-    /// Set when the release is unfit to publish.
+    /// The warning at the top, which is set when the release is unfit to publish.
     pub warning: Option<String>,
     pub sections: Vec<Section>,
 }
@@ -22,6 +23,7 @@ pub struct Section {
     pub blocks: Vec<Block>,
 }
 
+/// One piece of a section.
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Block {
@@ -37,7 +39,7 @@ pub enum Block {
     Commands {
         lines: Vec<String>,
     },
-    /// The first row is the heading.
+    /// A table, whose first row is its heading.
     Table {
         rows: Vec<Vec<String>>,
     },
@@ -52,6 +54,7 @@ impl Block {
         Self::Paragraph { text: text.into() }
     }
 
+    /// Makes a list of `items`, or a paragraph if there are none.
     pub fn list_or(items: Vec<String>, otherwise: impl Into<String>) -> Self {
         if items.is_empty() { Self::paragraph(otherwise) } else { Self::List { items } }
     }

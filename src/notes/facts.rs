@@ -10,12 +10,13 @@ use crate::verify::results::{FlowResult, Status, VariantResults};
 use crate::version::Version;
 use crate::{defaults, deprecation};
 
+/// A release, with all that was found out about it.
 pub struct Facts<'a> {
     pub manifest: &'a Manifest,
-    /// By name.
+    /// The variants, in the order of their names.
     pub builds: Vec<Build<'a>>,
     pub changes: Option<&'a Changes>,
-    /// With no previous release to compare with, the changes of default that the prefix's history shows.
+    /// The changes of default that the prefix's history shows, when there is no previous release to compare with.
     pub defaults: Vec<defaults::Change>,
     /// Why the release stopped without packages.
     pub failure: Option<&'a str>,
@@ -26,7 +27,7 @@ pub struct Build<'a> {
     pub variant: &'a Variant,
     pub modules: Vec<String>,
     pub results: VariantResults,
-    /// Empty for an adopted MPI, whose files are not the distribution's.
+    /// What its files need of the system. It is empty for an adopted MPI, whose files are not the distribution's.
     pub linkage: Linkage,
     /// The parts of the standard that the bundled runtime does not have.
     pub missing_parts: Vec<&'static str>,
@@ -41,21 +42,23 @@ impl<'a> Facts<'a> {
         self.builds.iter().filter(|build| build.variant.stack == stack).collect()
     }
 
-    /// Such as "acme-hpc 1.3.0".
+    /// Returns the release's name and version, such as "acme-hpc 1.3.0".
     pub fn release(&self) -> String {
         format!("{} {}", self.manifest.distribution.name, self.manifest.distribution.version)
     }
 
-    /// The release as titles name it, which tells a failed one from a good one.
+    /// Returns the release as titles name it, which tells a failed one from a good one.
     pub fn title(&self) -> String {
         format!("{}{}", self.release(), if self.failure.is_some() { " (FAILED, not released)" } else { "" })
     }
 
+    /// Returns where `path` is on a node that has the packages.
     pub fn installed(&self, path: impl AsRef<std::path::Path>) -> PathBuf {
         self.manifest.distribution.install_root().join(path)
     }
 
-    /// The maintainer's own entries, changes of default and deprecations for one stack, or with `None` for all of them.
+    /// Returns the maintainer's own entries, changes of default and deprecations for one stack, or with `None` for all
+    /// of them.
     pub fn entries(&self, stack: Option<&str>) -> Vec<String> {
         let version = &self.manifest.distribution.version;
         let parse = |text: &str| text.parse::<Version>().ok();
@@ -81,7 +84,7 @@ impl Build<'_> {
     }
 }
 
-/// The distinct values, in the order of their first appearance.
+/// Returns the distinct values, in the order of their first appearance.
 pub fn distinct<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut kept = Vec::new();
     for value in values {
@@ -92,7 +95,7 @@ pub fn distinct<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Vec<T> {
     kept
 }
 
-/// "a", "a and b", "a, b and c".
+/// Joins the distinct items as "a", "a and b", "a, b and c".
 pub fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let items = distinct(items.into_iter().map(|item| item.as_ref().to_owned()));
     match items.split_last() {

@@ -14,7 +14,7 @@ pub fn blocks(entries: Vec<String>, offered: Vec<String>) -> Vec<Block> {
     known.into_iter().chain([opening, Block::List { items: offered }]).collect()
 }
 
-/// One sentence each.
+/// Returns what these builds offer, in one sentence for each feature.
 pub fn of(builds: &[&Build]) -> Vec<String> {
     let variants = || builds.iter().map(|build| build.variant);
     let products = listed(variants().map(|it| format!("{} {}", it.family.title(), it.version)));

@@ -9,6 +9,7 @@ use super::facts::{Build, Facts};
 use crate::manifest::{Family, Variant};
 use crate::text;
 
+/// Returns the user's guide to one stack.
 pub fn blocks(facts: &Facts, builds: &[&Build]) -> Vec<Block> {
     let Some(example) = builds.iter().min_by_key(|build| build.variant.cuda.is_some()) else {
         return Vec::new();
@@ -82,7 +83,7 @@ fn several_hosts(facts: &Facts, variant: &Variant) -> Vec<Block> {
     ]
 }
 
-/// With the plugin that the site verified with, or else the one that the MPI speaks.
+/// Returns an `srun` command, with the plugin that the site verified with, or else the one that the MPI speaks.
 fn srun(facts: &Facts, variant: &Variant) -> String {
     let verify = &facts.manifest.verify;
     let launcher = verify.launchers.get(&variant.stack).or(verify.launcher.as_ref());

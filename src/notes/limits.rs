@@ -2,7 +2,7 @@
 
 const README: &str = include_str!("../../README.md");
 
-/// One limit each, as plain text.
+/// Returns each limit as plain text.
 pub fn of_runtime(has_cuda: bool) -> Vec<String> {
     let section =
         README.split("\n## ").find_map(|section| section.strip_prefix("Limits\n")).unwrap_or_default();

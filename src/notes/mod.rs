@@ -1,4 +1,4 @@
-//! `weft notes`: release notes in which every claim is a recorded result.
+//! The notes stage: writes release notes in which every claim is a recorded result.
 
 pub mod changes;
 mod document;
@@ -31,10 +31,12 @@ use changes::Changes;
 use document::{Block, Document};
 use facts::{Build, Facts};
 
-/// Their place in a prefix.
+/// The notes' place in a prefix.
 pub const FOLDER: &str = "notes";
+/// The name of the HTML page.
 pub const PAGE: &str = "release_notes.html";
 
+/// The report of `weft notes`.
 #[derive(Serialize)]
 pub struct Report {
     pub folder: PathBuf,
@@ -47,7 +49,8 @@ pub fn is_notes_file(name: &str) -> bool {
     name == PAGE || stem.is_some_and(|stem| stem == "MPI_README" || stem.ends_with("_release_notes"))
 }
 
-/// `failure` is why a release stopped without packages. The caller holds the prefix's lock.
+/// Writes the notes into `out`. `failure` is why a release stopped without packages. The caller holds the prefix's
+/// lock.
 pub fn write(
     root: &Path,
     manifest: &Manifest,
@@ -63,7 +66,7 @@ pub fn write(
     Ok(Report { folder: out.into(), files: pages.into_iter().map(|(name, _)| name).collect() })
 }
 
-/// The notes that go into the packages: each file's place below the root, and its text.
+/// Returns the notes that go into the packages: each file's place below the root, and its text.
 pub fn for_packages(
     root: &Path,
     manifest: &Manifest,

@@ -10,9 +10,10 @@ use super::plot::{DISTURBED, Plot};
 use crate::config::flows;
 use crate::verify::results::{FlowResult, Status};
 
-/// As many as the page has colours.
+/// The most lines in one plot, which is as many as the page has colours.
 const LINES_PER_PLOT: usize = 8;
 
+/// The values for the HTML page's template.
 #[derive(Serialize)]
 pub struct Page<'a> {
     release: String,
@@ -34,7 +35,7 @@ struct Row<'a> {
 
 #[derive(Serialize)]
 struct Cell {
-    /// `passed`, `failed`, `known`, `not-run`, or `none` for a flow that is not the variant's.
+    /// The cell's CSS class: `passed`, `failed`, `known`, `not-run`, or `none` for a flow that is not the variant's.
     class: &'static str,
     text: String,
     emulated: bool,
@@ -45,7 +46,7 @@ struct Charts<'a> {
     title: String,
     variants: Vec<&'a str>,
     plots: [Plot; 2],
-    /// Set when some of the points are marked.
+    /// The note that explains the marks, which is set when some of the points are marked.
     disturbed: Option<&'static str>,
 }
 
@@ -95,7 +96,7 @@ fn cell(build: &Build, flow: &str) -> Cell {
     Cell { class, text, emulated: result.carriers.iter().any(|carrier| carrier.emulated) }
 }
 
-/// One pair of plots for each flow that measured. Emulated devices never share one with real ones.
+/// Returns one pair of plots for each flow that measured. Emulated devices never share one with real ones.
 fn charts<'a>(facts: &'a Facts) -> Vec<Charts<'a>> {
     let mut groups: BTreeMap<_, Vec<(&str, &FlowResult)>> = BTreeMap::new();
     for build in &facts.builds {

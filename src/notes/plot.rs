@@ -12,6 +12,7 @@ pub const DISTURBED: &str = "A disturbed figure was taken while the host was bus
 const WIDTH: f64 = 420.0;
 const HEIGHT: f64 = 220.0;
 
+/// One plot of a quantity against the message size.
 #[derive(Serialize)]
 pub struct Plot {
     title: &'static str,
@@ -34,6 +35,7 @@ struct Point {
     label: String,
 }
 
+/// Writes a size in the largest unit that divides it.
 pub fn size_label(bytes: u64) -> String {
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
     match units.iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift) {
@@ -42,7 +44,7 @@ pub fn size_label(bytes: u64) -> String {
     }
 }
 
-/// About three significant digits, never an exponent.
+/// Writes `value` with about three significant digits, never an exponent.
 pub fn figure(value: f64) -> String {
     let decimals = (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{value:.decimals$}")

@@ -92,7 +92,8 @@ fn packages(facts: &Facts) -> Vec<Block> {
         return vec![Block::paragraph("There are none, since the release failed.")];
     }
     let formats = manifest.package.chosen_formats(&[]);
-    let (root, meta) = (manifest.distribution.install_root(), meta_name(manifest));
+    let root = manifest.distribution.install_root();
+    let meta = meta_name(manifest);
     let managed = formats.iter().any(Format::is_managed).then(|| {
         format!(
             "Packages install side by side in {}, and the package {meta} installs them all.",

@@ -12,7 +12,7 @@ use crate::output::count;
 use crate::package::dependencies::opened_libraries;
 use crate::verify::results::{FlowResult, Status, tally};
 
-/// Beyond this many, a list of ABI changes is cut short.
+/// The most ABI changes that one list shows.
 const ABI_LIST_LIMIT: usize = 60;
 
 pub fn document(facts: &Facts, stack: &str) -> Document {
@@ -170,8 +170,9 @@ fn verification(builds: &[&Build]) -> Vec<Block> {
         let recorded = |field: fn(&FlowResult) -> &Option<String>| listed(build.flows().flat_map(field));
         let mut summary = format!("{}.", tally([&build.results]));
         if build.flows().any(|result| result.log.is_some()) {
-            let (date, loader, launcher) =
-                (recorded(|it| &it.date), recorded(|it| &it.loader), recorded(|it| &it.launcher));
+            let date = recorded(|it| &it.date);
+            let loader = recorded(|it| &it.loader);
+            let launcher = recorded(|it| &it.launcher);
             let start = if date.is_empty() { "Set".into() } else { format!("Run on {date}, set") };
             summary += &format!(" {start} up by {loader} and launched by: {launcher}");
         }

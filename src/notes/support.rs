@@ -25,7 +25,7 @@ pub fn fortran_compiler(variant: &Variant) -> String {
     compiler.fortran_family.iter().chain(&compiler.fortran_version).cloned().collect::<Vec<_>>().join(" ")
 }
 
-/// The transports that a bundled variant's name promises, and its runtime does not have.
+/// Returns the transports that a bundled variant's name promises, and its runtime does not have.
 pub fn missing_transports(variant: &Variant) -> Vec<Transport> {
     let missing = |transport: &Transport| {
         let served = variant.built.transports.iter().any(|name| name == transport.name());
@@ -34,7 +34,8 @@ pub fn missing_transports(variant: &Variant) -> Vec<Transport> {
     Transport::ALL.into_iter().filter(missing).collect()
 }
 
-/// Read from the variant's own header, which declares a procedure only once it works.
+/// Returns the parts of the standard that a bundled variant lacks. They are read from the variant's own header, which
+/// declares a procedure only once it works.
 pub fn missing_parts(root: &std::path::Path, variant: &Variant) -> Vec<&'static str> {
     let parts = [
         ("one-sided communication", "MPI_Win_create("),
@@ -50,7 +51,7 @@ pub fn missing_parts(root: &std::path::Path, variant: &Variant) -> Vec<&'static 
     }
 }
 
-/// "Tested" needs a pass, and is never said alone where something failed.
+/// Sums up `results` in a few words. "Tested" needs a pass, and is never said alone where something failed.
 fn tested<'a>(results: impl IntoIterator<Item = &'a FlowResult>) -> String {
     let results = Vec::from_iter(results);
     let count = |status| results.iter().filter(|result| result.status == status).count();
@@ -61,6 +62,7 @@ fn tested<'a>(results: impl IntoIterator<Item = &'a FlowResult>) -> String {
     }
 }
 
+/// Returns the tables of systems, compilers, toolkits and fabrics.
 pub fn blocks(facts: &Facts, builds: &[&Build]) -> Vec<Block> {
     let tables = [
         ("Systems", systems(facts, builds)),

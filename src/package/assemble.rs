@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use weft_modules::{Layout, base_owner, quote, selector, version_owner};
 
 use super::dependencies::Dependencies;
-use super::fit::Fit;
 use super::node;
+use super::retarget::Retarget;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::generated::{self, Body};
@@ -21,12 +21,13 @@ use crate::package_format::relation;
 /// SPDX's word for a licence that nobody has stated.
 pub const NO_LICENSE: &str = "NOASSERTION";
 
+/// What divides one retargeted manifest into packages.
 pub struct Assembler<'a> {
     root: &'a Path,
     manifest: &'a Manifest,
     edition: &'a Edition,
-    fit: &'a Fit,
-    /// `manifest`, with each variant's choosers in its own folder.
+    retarget: &'a Retarget,
+    /// A copy of `manifest`, with each variant's choosers in its own folder.
     standalone: Manifest,
     generated: Vec<generated::File>,
 }
@@ -36,11 +37,13 @@ fn compiler_folder(variant: &Variant) -> PathBuf {
     Path::new("share/compilers").join(&variant.compiler.name)
 }
 
-/// Debian allows neither capitals nor underscores, and both formats use the same names.
+/// Returns the distribution's name with `suffix`, as a package's name. Debian allows neither capitals nor underscores,
+/// and both formats use the same names.
 fn package_name(manifest: &Manifest, suffix: &str) -> String {
     format!("{}{suffix}", manifest.distribution.name).to_lowercase().replace('_', "-")
 }
 
+/// Returns the name of the package that installs all the others.
 pub fn meta_name(manifest: &Manifest) -> String {
     package_name(manifest, "")
 }
@@ -49,7 +52,7 @@ fn common_name(manifest: &Manifest) -> String {
     package_name(manifest, "-common")
 }
 
-/// It holds the stack's version, so that versions install side by side.
+/// Returns the name of a variant's package. It holds the stack's version, so that versions install side by side.
 pub fn variant_name(manifest: &Manifest, variant: &Variant) -> String {
     owner_name(manifest, &variant.name)
 }
@@ -59,7 +62,7 @@ fn owner_name(manifest: &Manifest, owner: &str) -> String {
     package_name(manifest, &format!("-{}", owner.strip_prefix(&repeated).unwrap_or(owner)))
 }
 
-/// The files that the build installed, as they are on the disk.
+/// Returns the files that the build installed, as they are on the disk.
 pub fn built_files(root: &Path, variant: &Variant) -> Result<Tree> {
     let read = |(file, installed): (&PathBuf, &Installed)| {
         let place = variant.path.join(file);
@@ -84,13 +87,18 @@ pub fn built_files(root: &Path, variant: &Variant) -> Result<Tree> {
 }
 
 impl<'a> Assembler<'a> {
-    /// `manifest` is `fit`'s.
-    pub fn new(root: &'a Path, manifest: &'a Manifest, edition: &'a Edition, fit: &'a Fit) -> Result<Self> {
+    /// Prepares the packages of `manifest`, which `retarget` has already retargeted.
+    pub fn new(
+        root: &'a Path,
+        manifest: &'a Manifest,
+        edition: &'a Edition,
+        retarget: &'a Retarget,
+    ) -> Result<Self> {
         let neutral = node::neutral(manifest);
-        let standalone = fit.with_choosers_in(&neutral, |variant| variant.path.clone());
+        let standalone = retarget.with_choosers_in(&neutral, |variant| variant.path.clone());
         let is_variants =
             |file: &generated::File| manifest.variants.iter().any(|it| Some(&it.name) == file.owner.as_ref());
-        let shared = generated::files(&fit.with_choosers_in(&neutral, compiler_folder))?;
+        let shared = generated::files(&retarget.with_choosers_in(&neutral, compiler_folder))?;
         let mut generated = Vec::from_iter(shared.into_iter().filter(|file| !is_variants(file)));
         generated.extend(generated::files(&standalone)?.into_iter().filter(is_variants));
         let mut names = BTreeMap::new();
@@ -102,7 +110,7 @@ impl<'a> Assembler<'a> {
                     .help("choose names that differ by more than case, `_` and `-`"));
             }
         }
-        Ok(Assembler { root, manifest, edition, fit, standalone, generated })
+        Ok(Assembler { root, manifest, edition, retarget, standalone, generated })
     }
 
     fn generated_files(&self, owner: Option<&str>) -> Tree {
@@ -118,7 +126,7 @@ impl<'a> Assembler<'a> {
         format!("{}\n\n{sentence}", own.trim())
     }
 
-    /// `node` is what [`node::files`] gave.
+    /// Returns the package that all variants need. `node` is what [`node::files`] gave.
     pub fn common(&self, node: &Tree) -> Package {
         let mut tree = self.generated_files(None);
         tree.extend(node.clone());
@@ -135,7 +143,8 @@ impl<'a> Assembler<'a> {
             debian.insert(format!("/etc/csh/login.d/{link}.csh").into(), target("csh"));
         }
         let linkage = contents::linkage(&tree);
-        let Dependencies { deb, rpm, runtime, .. } = Dependencies::of_libraries(&linkage, false, self.fit);
+        let Dependencies { deb, rpm, runtime, .. } =
+            Dependencies::of_libraries(&linkage, false, self.retarget);
         Package {
             name: common_name(self.manifest),
             summary: "Command, notes, modules and login hooks that the MPI variants share".into(),
@@ -154,7 +163,7 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    /// The packages of the CUDA builds that this release lacks, and whose modulefiles are now refusals.
+    /// Returns the packages of the CUDA builds that this release lacks, and whose modulefiles are now refusals.
     fn refused(&self) -> BTreeSet<String> {
         let variants = &self.manifest.variants;
         let toolkits = self.toolkits().filter(|_| self.manifest.modules.layout != Layout::Flat);
@@ -173,14 +182,16 @@ impl<'a> Assembler<'a> {
         BTreeSet::from_iter(all.map(|cuda| cuda.name.as_str())).into_iter()
     }
 
-    /// The packages of the modules through which users load `variant`, with any of the `toolkits`. An upgrade of the
-    /// common package must not take those from a node that still has the variant.
+    /// Returns the packages of the modules through which users load `variant`, with any of the `toolkits`. An upgrade
+    /// of the common package must not take those from a node that still has the variant.
     fn modules<'b>(
         &self,
         variant: &'b Variant,
         toolkits: impl Iterator<Item = &'b str>,
     ) -> impl Iterator<Item = Package> {
-        let (stack, version, compiler) = (&variant.stack, &variant.version, variant.compiler.name.as_str());
+        let stack = &variant.stack;
+        let version = &variant.version;
+        let compiler = variant.compiler.name.as_str();
         let mut owners = vec![
             (version_owner(stack, version), format!("Modules that load {stack} {version}")),
             (base_owner(&[compiler]), format!("Module of the compiler {compiler}")),
@@ -196,7 +207,7 @@ impl<'a> Assembler<'a> {
             let mut tree = Some(self.generated_files(Some(&owner))).filter(|tree| !tree.is_empty())?;
             if owner == base_owner(&[compiler]) {
                 for variant in self.manifest.variants.iter().filter(|it| it.compiler.name == compiler) {
-                    tree.extend(self.fit.choosers(&variant.compiler, &compiler_folder(variant)));
+                    tree.extend(self.retarget.choosers(&variant.compiler, &compiler_folder(variant)));
                 }
             }
             Some(Package {
@@ -212,17 +223,19 @@ impl<'a> Assembler<'a> {
         })
     }
 
-    /// With no package manager to add a toolkit's module later, a variant's tarball has them all.
+    /// Returns the packages of modules that go into a variant's tarball. With no package manager to add a toolkit's
+    /// module later, a variant's tarball has them all.
     pub fn tarballs_modules(&self, variant: &Variant) -> Vec<Package> {
         self.modules(variant, self.toolkits().map(|cuda| cuda as &str)).collect()
     }
 
+    /// Returns every package of modules, once each.
     pub fn all_modules(&self) -> Vec<Package> {
         let all = self.manifest.variants.iter().flat_map(|variant| self.tarballs_modules(variant));
         BTreeMap::from_iter(all.map(|package| (package.name.clone(), package))).into_values().collect()
     }
 
-    /// `modules` is what [`Self::all_modules`] gave.
+    /// Returns the metapackage. `modules` is what [`Self::all_modules`] gave.
     pub fn meta(&self, modules: &[Package]) -> Package {
         Package {
             name: meta_name(self.manifest),
@@ -239,10 +252,11 @@ impl<'a> Assembler<'a> {
         }
     }
 
+    /// Returns the package of one variant.
     pub fn variant(&self, variant: &Variant) -> Result<Package> {
         let mut tree = built_files(self.root, variant)?;
-        self.fit.rewrite(&variant.path, &mut tree)?;
-        tree.extend(self.fit.choosers(&variant.compiler, &variant.path));
+        self.retarget.rewrite(&variant.path, &mut tree)?;
+        tree.extend(self.retarget.choosers(&variant.compiler, &variant.path));
         tree.extend([node::record(self.standalone.variant(&variant.name)?, &tree)?]);
         tree.extend(self.generated_files(Some(&variant.name)));
         if variant.origin == Origin::Bundled {
@@ -250,7 +264,7 @@ impl<'a> Assembler<'a> {
         }
         let linkage = contents::linkage(&tree);
         let Dependencies { mut deb, mut rpm, unpackaged, runtime } =
-            Dependencies::of(variant, &linkage, self.fit);
+            Dependencies::of(variant, &linkage, self.retarget);
         let stated = self.manifest.package.stack.get(&variant.stack).cloned().unwrap_or_default();
         for text in &stated.deb_depends {
             deb.requires.insert(relation::deb(text)?);

@@ -9,6 +9,7 @@ const START: &str = "#!/bin/sh\n\
     # Written by Weft. The systems that this package is for keep this compiler in different places.\n\
     for compiler in ";
 
+/// Returns a script that runs the first of `paths` that is installed.
 pub(super) fn script(paths: &[PathBuf]) -> String {
     let words = Vec::from_iter(paths.iter().map(|path| quote::sh(&path.to_string_lossy()))).join(" ");
     format!(
@@ -17,7 +18,8 @@ pub(super) fn script(paths: &[PathBuf]) -> String {
     )
 }
 
-/// The compiler that `program` runs here: itself, unless it is such a script. With none installed, its last choice.
+/// Returns the compiler that `program` runs here: itself, unless it is such a script. With none installed, its last
+/// choice.
 pub fn resolve(program: &Path) -> PathBuf {
     let chosen = || {
         let mut text = String::new();

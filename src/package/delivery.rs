@@ -20,7 +20,7 @@ pub(super) fn key(settings: &config::Package, formats: &[Format]) -> Result<Opti
     settings.sign.as_ref().map(|name| Key::open(name, signs_packages)).transpose()
 }
 
-/// So that a release stops before it builds anything, and not at its end.
+/// Checks the signing key, so that a release stops before it builds anything, and not at its end.
 pub fn check_key(config: &Config) -> Result<()> {
     let key = key(&config.package, &config.package.chosen_formats(&[]));
     key.map(drop).map_err(|error| config.source.blame(&["package", "sign"], error))
@@ -36,7 +36,8 @@ pub(super) fn publish(
     key: Option<&Key>,
     previous: Option<&Path>,
 ) -> Result<Vec<PathBuf>> {
-    let (name, url) = (meta_name(manifest), manifest.package.repository_url.as_deref());
+    let name = meta_name(manifest);
+    let url = manifest.package.repository_url.as_deref();
     let publisher = Publisher { name: &name, version: &manifest.distribution.version, key, url, previous };
     let mut draft = manifest.package.repositories.then(|| Draft::begin(out, publisher)).transpose()?;
     for format in FORMATS {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::fit::{self, Fit};
+use super::retarget::{self, Retarget};
 use crate::elf::Linkage;
 use crate::manifest::{Family, Jdk, Variant};
 use crate::package_format::contents::Relations;
@@ -32,6 +32,7 @@ const OPENED: &[(&str, &str, &str)] = &[
 /// The GCC whose run-time libraries every system that Weft serves has.
 const OLDEST_RUNTIME: u32 = 8;
 
+/// What one package needs from the system.
 #[derive(Default)]
 pub struct Dependencies {
     pub deb: Relations,
@@ -48,7 +49,7 @@ fn is_named(variant: &Variant, soname: &str) -> bool {
     variant.libraries.iter().any(|library| !library.is_system() && library.provides(soname))
 }
 
-/// The libraries that `variant` uses when they are there.
+/// Returns the libraries that `variant` uses when they are there.
 pub fn opened_libraries(variant: &Variant) -> impl Iterator<Item = (&'static str, &'static str)> {
     let used = |transport: &str| {
         variant.family == Family::Weft && variant.built.transports.iter().any(|it| it == transport)
@@ -61,16 +62,16 @@ pub fn opened_libraries(variant: &Variant) -> impl Iterator<Item = (&'static str
 }
 
 impl Dependencies {
-    /// For the libraries alone. A site's compiler brings its own run-time libraries, so with one those that are
-    /// newer than the systems' are left to the site.
-    pub fn of_libraries(linkage: &Linkage, has_site_compiler: bool, fit: &Fit) -> Self {
+    /// Names the dependencies of the libraries alone. A site's compiler brings its own run-time libraries, so with one
+    /// those that are newer than the systems' are left to the site.
+    pub fn of_libraries(linkage: &Linkage, has_site_compiler: bool, retarget: &Retarget) -> Self {
         let mut found = Self::default();
         for (soname, versions) in &linkage.needs {
             let known = DEBIAN_PACKAGES
                 .iter()
                 .find(|(_, starts)| starts.iter().any(|start| soname.starts_with(start)));
             let gcc = versions.iter().filter_map(|version| first_gcc(version)).max();
-            let is_sites = has_site_compiler && gcc > Some(fit.runtime.unwrap_or(OLDEST_RUNTIME));
+            let is_sites = has_site_compiler && gcc > Some(retarget.runtime.unwrap_or(OLDEST_RUNTIME));
             let package = known.map(|(package, _)| package.to_string()).or_else(|| library_package(soname));
             let Some(package) = package.filter(|_| !is_sites) else {
                 found.unpackaged.push(soname.clone());
@@ -92,16 +93,19 @@ impl Dependencies {
         found
     }
 
-    /// `variant` is one of `fit`'s manifest.
-    pub fn of(variant: &Variant, linkage: &Linkage, fit: &Fit) -> Self {
+    /// Names all of a variant's dependencies. `variant` is one of `retarget`'s manifest.
+    pub fn of(variant: &Variant, linkage: &Linkage, retarget: &Retarget) -> Self {
         let programs = || variant.compiler.programs();
         let is_sites = |program: &PathBuf| {
-            fit.offers(program).iter().all(|offer| offer.package.is_none() && !fit::is_system(&offer.path))
+            retarget
+                .candidates(program)
+                .iter()
+                .all(|candidate| candidate.package.is_none() && !retarget::is_system(&candidate.path))
         };
         let (named, needs): (BTreeMap<_, _>, _) =
             linkage.needs.clone().into_iter().partition(|(soname, _)| is_named(variant, soname));
         let of_system = Linkage { needs, ..Linkage::default() };
-        let mut found = Self::of_libraries(&of_system, programs().any(is_sites), fit);
+        let mut found = Self::of_libraries(&of_system, programs().any(is_sites), retarget);
         found.unpackaged.extend(named.into_keys());
         // Compute nodes run programs without a compiler, and login nodes without the fabric's libraries.
         for (library, package) in opened_libraries(variant) {
@@ -109,20 +113,20 @@ impl Dependencies {
             found.rpm.recommends.insert(format!("{library}()(64bit)"));
         }
         let javac = variant.built.jdk.as_ref().map(Jdk::javac);
-        for offer in programs().chain(&javac).flat_map(|program| fit.offers(program)) {
-            if let Some(package) = offer.package {
+        for candidate in programs().chain(&javac).flat_map(|program| retarget.candidates(program)) {
+            if let Some(package) = candidate.package {
                 found.deb.recommends.insert(package.clone());
                 found.rpm.recommends.insert(package);
-            } else if let Some(package) = owner(&offer.path) {
+            } else if let Some(package) = owner(&candidate.path) {
                 found.deb.recommends.insert(package);
-                found.rpm.recommends.insert(offer.path.to_string_lossy().into());
+                found.rpm.recommends.insert(candidate.path.to_string_lossy().into());
             }
         }
         found
     }
 }
 
-/// The GCC whose run-time libraries first had this symbol version, if it is later than [`OLDEST_RUNTIME`].
+/// Returns the GCC whose run-time libraries first had this symbol version, if it is later than [`OLDEST_RUNTIME`].
 fn first_gcc(version: &str) -> Option<u32> {
     let (library, number) = version.rsplit_once('_')?;
     let parts: Vec<u32> = number.split('.').map(str::parse).collect::<Result<_, _>>().ok()?;
@@ -147,7 +151,7 @@ fn library_package(soname: &str) -> Option<String> {
     folders.map(|folder| folder.join(soname)).filter(|path| path.exists()).find_map(|path| owner(&path))
 }
 
-/// The package that installed `path` on this machine.
+/// Returns the package that installed `path` on this machine.
 fn owner(path: &Path) -> Option<String> {
     let ask = |program, options: &[&str]| {
         capture_text(Shell::clean().command(program).args(options).arg(path)).ok()

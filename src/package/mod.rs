@@ -5,9 +5,9 @@ pub mod assemble;
 pub mod chooser;
 mod delivery;
 pub mod dependencies;
-mod fit;
 mod node;
 mod repository;
+mod retarget;
 mod runtimes;
 mod sbom;
 pub mod targets;
@@ -28,13 +28,14 @@ use crate::publish::Publication;
 use crate::{files, parallel};
 use assemble::Assembler;
 pub use delivery::check_key;
-use fit::Fit;
+use retarget::Retarget;
 
 pub const CHECKSUMS: &str = "SHA256SUMS";
 pub const CHECKSUMS_SIGNATURE: &str = "SHA256SUMS.asc";
 /// The first of January 2020: the packages' time where `SOURCE_DATE_EPOCH` gives none.
 const FIXED_TIME: u32 = 1_577_836_800;
 
+/// The report of `weft package`.
 #[derive(Serialize)]
 pub struct Report {
     pub folder: PathBuf,
@@ -43,6 +44,7 @@ pub struct Report {
     pub repositories: Vec<PathBuf>,
 }
 
+/// One file among the packages.
 #[derive(Serialize)]
 pub struct Written {
     pub name: String,
@@ -50,6 +52,7 @@ pub struct Written {
     pub sha256: String,
 }
 
+/// Returns the time that packages record, from `SOURCE_DATE_EPOCH` if it is set.
 pub fn source_date() -> Result<u32> {
     let Some(text) = std::env::var_os("SOURCE_DATE_EPOCH").filter(|text| !text.is_empty()) else {
         return Ok(FIXED_TIME);
@@ -62,7 +65,8 @@ pub fn source_date() -> Result<u32> {
 }
 
 fn edition(manifest: &Manifest) -> Result<Edition> {
-    let (distribution, settings) = (&manifest.distribution, &manifest.package);
+    let distribution = &manifest.distribution;
+    let settings = &manifest.package;
     Ok(Edition {
         distribution: distribution.name.clone(),
         version: distribution.version.parse().context(|| "bad version in the manifest".into())?,
@@ -95,21 +99,21 @@ pub fn package(
         }
     }
     let edition = edition(manifest)?;
-    let fits = fits(manifest, formats)?;
+    let retargets = retargets(manifest, formats)?;
     let node = node::files(manifest, notes)?;
     let publication = Publication::begin(out)?;
     let writer = Writer { edition: &edition, formats, key: key.as_ref(), publication: &publication };
 
-    let bar = output::progress("Packaging", fits.len() * manifest.variants.len());
+    let bar = output::progress("Packaging", retargets.len() * manifest.variants.len());
     let mut written = Vec::new();
     let mut parts = BTreeMap::<String, sbom::Part>::new();
     let mut command = None;
-    for (fit, formats) in &fits {
+    for (retarget, formats) in &retargets {
         let writer = Writer { formats, ..writer };
-        let fitted = fit.manifest(manifest);
-        let mut variants = fitted.variants.clone();
+        let retargeted = retarget.manifest(manifest);
+        let mut variants = retargeted.variants.clone();
         variants.sort_by(|a, b| a.name.cmp(&b.name));
-        let assembler = Assembler::new(root, &fitted, &edition, fit)?;
+        let assembler = Assembler::new(root, &retargeted, &edition, retarget)?;
         let common = assembler.common(&node);
         targets::check_package(&manifest.package, &common)?;
         written.extend(writer.write(&common, &[])?);
@@ -159,19 +163,20 @@ pub fn package(
     Ok(Report { folder: out.into(), files: written, repositories })
 }
 
-/// Formats whose targets keep their compilers in the same places share their contents.
-fn fits(manifest: &Manifest, formats: &[Format]) -> Result<Vec<(Fit, Vec<Format>)>> {
-    let mut fits: Vec<(Fit, Vec<Format>)> = Vec::new();
+/// Groups the formats by their retargeting. Formats whose targets keep their compilers in the same places share their
+/// contents.
+fn retargets(manifest: &Manifest, formats: &[Format]) -> Result<Vec<(Retarget, Vec<Format>)>> {
+    let mut retargets: Vec<(Retarget, Vec<Format>)> = Vec::new();
     // A runtime finds its own compilers. Alone, it still needs its variants in the bill of materials.
     let is_alone = formats.iter().all(Format::holds_only_runtime);
     for &format in formats.iter().filter(|format| is_alone || !format.holds_only_runtime()) {
-        let fit = Fit::new(manifest, format)?;
-        match fits.iter_mut().find(|(other, _)| *other == fit) {
+        let retarget = Retarget::new(manifest, format)?;
+        match retargets.iter_mut().find(|(other, _)| *other == retarget) {
             Some((_, formats)) => formats.push(format),
-            None => fits.push((fit, vec![format])),
+            None => retargets.push((retarget, vec![format])),
         }
     }
-    Ok(fits)
+    Ok(retargets)
 }
 
 struct Writer<'a> {

@@ -17,7 +17,7 @@ use crate::{files, output, packaged};
 /// The hook that sets PATH and MODULEPATH, less its extension.
 pub const HOOK: &str = "etc/profile.d/weft-login";
 
-/// The files that are the same in every format.
+/// Returns the files that are the same in every format.
 pub fn files(manifest: &Manifest, notes: Vec<(PathBuf, String)>) -> Result<Tree> {
     let command = std::env::current_exe().context(|| "cannot find the weft command itself".into())?;
     let mut tree = Tree::from([
@@ -38,7 +38,7 @@ pub fn files(manifest: &Manifest, notes: Vec<(PathBuf, String)>) -> Result<Tree>
     Ok(tree)
 }
 
-/// The values for the login hook's templates: the list `tools`, and each tool's folder under its format's name.
+/// Returns the values for the login hook's templates: the list `tools`, and each tool's folder under its format's name.
 fn hook_values() -> serde_json::Value {
     let folder = |format: &Format| format!("/{}", format.modulepath());
     let tool = |format| json!({ "folder": folder(format), "variable": format.program_variable });
@@ -59,7 +59,7 @@ pub fn neutral(manifest: &Manifest) -> Manifest {
     neutral
 }
 
-/// The distribution's settings, less all that speaks of the build host.
+/// Returns the distribution's settings, less all that speaks of the build host.
 fn without_variants(manifest: &Manifest) -> Manifest {
     let mut common = neutral(manifest);
     common.released = common.variants.drain(..).map(|variant| variant.name).collect();
@@ -80,7 +80,7 @@ fn without_variants(manifest: &Manifest) -> Manifest {
     common
 }
 
-/// The variant's entry in the manifest of a node that has installed `tree`.
+/// Returns the variant's entry in the manifest of a node that has installed `tree`.
 pub fn record(variant: &Variant, tree: &Tree) -> Result<(PathBuf, Entry)> {
     let mut variant = variant.clone();
     // These hold the times of the build host's files.

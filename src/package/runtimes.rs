@@ -35,7 +35,7 @@ pub fn variants(manifest: &Manifest, format: Format) -> Result<BTreeMap<String, 
     Ok(bundled.into_iter().map(|variant| (name(manifest, variant), variant)).collect())
 }
 
-/// The package's name, normalised as Python does a project's.
+/// Returns the package's name, normalised as Python does a project's.
 fn name(manifest: &Manifest, variant: &Variant) -> String {
     let distribution = meta_name(manifest);
     let parts = [

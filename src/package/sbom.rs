@@ -47,7 +47,8 @@ fn files(package: &Package) -> impl Iterator<Item = Value> {
     )
 }
 
-/// Rust's library is in every part of the bundled runtime, and glibc in its wrapper and launcher.
+/// Returns the components that are linked in statically. Rust's library is in every part of the bundled runtime, and
+/// glibc in its wrapper and launcher.
 fn linked_in() -> [Value; 2] {
     [("rust-std", "MIT OR Apache-2.0"), ("glibc", "LGPL-2.1-or-later")].map(|(name, license)| {
         let reference = format!("static:{name}");
@@ -73,7 +74,8 @@ fn component(reference: String, name: &str, version: Option<&String>, license: O
     component
 }
 
-/// Its reference tells apart two builds of one version, such as those with CUDA and without.
+/// Returns a library's component. Its reference tells apart two builds of one version, such as those with CUDA and
+/// without.
 fn library(library: &Library) -> Value {
     let digest = sha256(format!("{:?}", library.origin));
     let reference = format!("library:{}@{}:{digest:.12}", library.name, library.version);
@@ -155,6 +157,7 @@ impl Part {
     }
 }
 
+/// Returns the whole bill of materials.
 pub fn bill(manifest: &Manifest, edition: &Edition, parts: &[Part]) -> Value {
     let name = meta_name(manifest);
     let reference = |component: &Value| component["bom-ref"].clone();

@@ -1,6 +1,6 @@
 //! Whether a distribution can serve its targets: as far as a plan tells, and again from what was built.
 
-use super::fit::{self, Target};
+use super::retarget::{self, Target};
 use crate::config::{self, Config};
 use crate::elf::{Glibc, OLDEST_GLIBC};
 use crate::error::{Context, Error, Result};
@@ -10,7 +10,7 @@ use crate::plan::{Job, Plan};
 use crate::prefix::Prefix;
 use crate::shell::capture_text;
 
-/// For a release, before it builds anything in `prefix`.
+/// Checks a release's targets, before it builds anything in `prefix`.
 pub fn check_release(config: &Config, prefix: &Prefix) -> Result<()> {
     if config.package.targets.is_empty() {
         return Ok(());
@@ -49,16 +49,16 @@ pub fn check_plan(config: &Config, plan: &Plan) -> Result<()> {
         for (stack, glibc) in compiled.iter().filter(|(_, glibc)| system.glibc < *glibc) {
             let error =
                 Error::failed(format!("{stack} would be compiled for this host's glibc {glibc}, but {has}"));
-            let cure = format!(
+            let fix = format!(
                 "build on {}, or in a container of it, or take {name} out of `targets`",
                 system.title
             );
-            problems.push((name, error.help(cure)));
+            problems.push((name, error.help(fix)));
         }
         let served = settings.chosen_formats(&[]).into_iter().flat_map(|format| Target::of(settings, format));
         for target in served.filter(|target| target.name == name) {
-            let programs = jobs.iter().flat_map(|job| fit::system_programs(&job.variant.compiler));
-            problems.extend(programs.filter_map(|program| Some((name, target.offer(&program).err()?))));
+            let programs = jobs.iter().flat_map(|job| retarget::system_programs(&job.variant.compiler));
+            problems.extend(programs.filter_map(|program| Some((name, target.candidate(&program).err()?))));
         }
     }
 
@@ -74,9 +74,10 @@ pub fn check_plan(config: &Config, plan: &Plan) -> Result<()> {
     Err(config.source.blame(&["package", "targets", &index.to_string()], error))
 }
 
-/// The glibc whose headers the compiler reads: the build host's, unless it has a sysroot.
+/// Returns the glibc whose headers the compiler reads: the build host's, unless it has a sysroot.
 fn compilers_glibc(job: &Job) -> Result<Glibc> {
-    let (compiler, cc) = (&job.compiler, &job.variant.compiler.cc);
+    let compiler = &job.compiler;
+    let cc = &job.variant.compiler.cc;
     let mut command = compiler.shell.command(cc);
     command.args(&compiler.cflags).args(["-E", "-dM", "-include", "features.h", "-x", "c", "/dev/null"]);
     let failed = || format!("cannot tell which glibc {} compiles for", cc.display());

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::tar_gz::Packed;
 use crate::elf::Linkage;
 
+/// A file, folder or link in a package.
 #[derive(Clone)]
 pub enum Entry {
     Folder,
@@ -24,7 +25,7 @@ impl Entry {
         Self::File { bytes: text.into(), executable: false }
     }
 
-    /// The builder's umask never reaches a package.
+    /// Returns the entry's permissions. The builder's umask never reaches a package.
     pub fn mode(&self) -> u16 {
         match self {
             Self::Folder | Self::Program(_) | Self::File { executable: true, .. } => 0o755,
@@ -49,7 +50,7 @@ impl Entry {
 /// Entries by their path below the distribution's root. An absolute path is one in the system.
 pub type Tree = BTreeMap<PathBuf, Entry>;
 
-/// The same entries with every folder that leads to them, parents first.
+/// Returns the same entries with every folder that leads to them, parents first.
 pub fn with_folders<'a>(
     entries: impl IntoIterator<Item = (PathBuf, &'a Entry)>,
 ) -> BTreeMap<PathBuf, &'a Entry> {
@@ -63,7 +64,7 @@ pub fn with_folders<'a>(
     all
 }
 
-/// The entries of `tree`, placed below `root`.
+/// Returns the entries of `tree`, placed below `root`.
 pub fn below<'a>(root: &'a Path, tree: &'a Tree) -> impl Iterator<Item = (PathBuf, &'a Entry)> {
     tree.iter().map(move |(path, entry)| (root.join(path), entry))
 }
@@ -75,7 +76,7 @@ pub struct Edition {
     pub install_root: PathBuf,
     pub maintainer: String,
     pub homepage: Option<String>,
-    /// Seconds since 1970; the only time that a package holds.
+    /// The only time that a package holds, in seconds since 1970.
     pub time: u32,
 }
 
@@ -92,6 +93,7 @@ pub struct Relations {
     pub recommends: BTreeSet<String>,
 }
 
+/// One package's files, description and relations to others.
 #[derive(Default)]
 pub struct Package {
     pub name: String,
@@ -131,11 +133,12 @@ pub struct Runtime<'a> {
 }
 
 impl Package {
-    /// The start of the error for a package that cannot be written.
+    /// Returns the start of the error for a package that cannot be written.
     pub fn failure(&self) -> String {
         format!("cannot make the package {}", self.name)
     }
 
+    /// Returns the text of its copyright file.
     pub fn copyright(&self, edition: &Edition) -> String {
         let notices = self.tree.keys().filter(|path| path.ends_with(super::notices::FILE));
         let notices = notices.map(|path| {
@@ -151,7 +154,7 @@ impl Package {
         own + &String::from_iter(notices)
     }
 
-    /// The description in lines short enough for both formats' tools.
+    /// Returns the description in lines short enough for both formats' tools.
     pub fn description_lines(&self) -> Vec<String> {
         crate::text::wrap(&self.description, 76)
     }

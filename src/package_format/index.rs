@@ -29,7 +29,7 @@ pub trait Index {
     /// Takes in the package at `place`, relative to the repository.
     fn add(&mut self, place: &str, package: &[u8]) -> Result<()>;
     fn metadata(&self, publisher: &Publisher) -> Result<Metadata>;
-    /// The name and text of the file that points a node at the repositories below `url`.
+    /// Returns the name and text of the file that points a node at the repositories below `url`.
     fn client_file(&self, publisher: &Publisher, url: &str) -> (String, String);
 }
 

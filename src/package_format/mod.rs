@@ -73,7 +73,7 @@ impl Format {
     }
 }
 
-/// The names of the formats that are `wanted`.
+/// Returns the names of the formats that are `wanted`.
 pub fn names(wanted: impl Fn(&Format) -> bool) -> Vec<&'static str> {
     FORMATS.iter().filter(|format| wanted(format)).map(|format| format.name).collect()
 }
@@ -96,7 +96,7 @@ impl Serialize for Format {
     }
 }
 
-/// A format is read as an enum is, so that a mistake in the configuration gets the list of names.
+/// Reads a format as an enum is read, so that a mistake in the configuration gets the list of names.
 impl<'a> Deserialize<'a> for Format {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Format, D::Error> {
         struct ByName;

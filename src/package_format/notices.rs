@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-/// Its place in a variant's folder, and below the root for the `weft` command.
+/// The notices' place in a variant's folder, and below the root for the `weft` command.
 pub const FILE: &str = "share/doc/NOTICES.txt";
 
+/// The part of Weft that holds some crates.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Holder {
     /// The bundled libraries, the wrappers and the launcher.
@@ -16,6 +17,7 @@ pub enum Holder {
     Command,
 }
 
+/// A crate that is compiled into Weft, with its licence.
 #[derive(Deserialize)]
 pub struct Crate {
     pub name: String,
@@ -35,7 +37,7 @@ pub fn crates(holder: Holder) -> impl Iterator<Item = &'static Crate> {
     ALL.iter().filter(move |it| it.in_runtime || it.in_command && holder == Holder::Command)
 }
 
-/// Each distinct text once, under the names of the crates that have it.
+/// Returns each distinct text once, under the names of the crates that have it.
 pub fn text(holder: Holder) -> String {
     let what = match holder {
         Holder::Runtime => "This variant's libraries, wrappers and launcher hold",

@@ -17,7 +17,8 @@ fn parts(text: &str) -> Option<Parts<'_>> {
         let start = text.rfind(')').unwrap_or(0);
         text.split_at(text[start..].find(SIGNS).map_or(text.len(), |at| start + at))
     });
-    let (name, bound) = (name.trim(), bound.trim());
+    let name = name.trim();
+    let bound = bound.trim();
     if name.is_empty() || name.contains(char::is_whitespace) {
         return None;
     }
@@ -39,7 +40,7 @@ fn is_word(text: &str, first: fn(char) -> bool, others: &str) -> bool {
     text.starts_with(first) && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
 
-/// `text` as it goes into a deb's `Depends`.
+/// Returns `text` as it goes into a deb's `Depends`.
 pub fn deb(text: &str) -> Result<String> {
     let one = |text: &str| {
         let (name, bound) = parts(text)?;
@@ -60,7 +61,7 @@ pub fn deb(text: &str) -> Result<String> {
     })
 }
 
-/// `text` as it goes into an rpm's `Requires`.
+/// Returns `text` as it goes into an rpm's `Requires`.
 pub fn rpm(text: &str) -> Result<String> {
     let text = text.trim();
     let is_balanced = text.matches('(').count() == text.matches(')').count();

@@ -8,7 +8,7 @@ use crate::error::{Context, Error, Result};
 /// OpenPGP's numbers for these algorithms.
 const RSA: &str = "1";
 const SHA1: &str = "2";
-/// RHEL's default crypto policy refuses a shorter key.
+/// The shortest RSA key that is accepted. RHEL's default crypto policy refuses a shorter key.
 const FEWEST_RSA_BITS: u32 = 2048;
 const MAKE_A_KEY: &str = "gpg --quick-generate-key 'HPC team <hpc@example.org>' rsa4096 sign never";
 
@@ -25,7 +25,7 @@ pub struct Signature {
 
 /// One of the site's keys, which gpg has shown that it can sign with.
 pub struct Key {
-    /// That of the key or subkey which signs.
+    /// The fingerprint of the key or subkey which signs.
     pub(super) fingerprint: String,
     /// The public key, in ASCII armour.
     pub public: String,
@@ -96,18 +96,18 @@ impl Key {
             .context(|| format!("cannot sign with the key {}", self.fingerprint))
     }
 
-    /// The text of a `.asc` file that goes beside `bytes`.
+    /// Returns the text of a `.asc` file that goes beside `bytes`.
     pub fn detached(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         self.sign(&["--armor", "--detach-sign"], bytes)
     }
 
-    /// The text itself, with its signature round it.
+    /// Returns the text itself, with its signature round it.
     pub fn clear_signed(&self, text: &str) -> Result<Vec<u8>> {
         self.sign(&["--clear-sign"], text.as_bytes())
     }
 }
 
-/// The records of one kind in gpg's `--with-colons` listing. Fields that a record lacks are empty.
+/// Returns the records of one kind in gpg's `--with-colons` listing. Fields that a record lacks are empty.
 fn records<'a>(listing: &'a str, kind: &'a str) -> impl Iterator<Item = Vec<&'a str>> {
     let fields = |line: &'a str| Vec::from_iter(line.split(':').chain(std::iter::repeat("")).take(20));
     listing.lines().map(fields).filter(move |fields| fields[0] == kind)

@@ -11,7 +11,7 @@ use tar::{Builder, EntryType, Header};
 
 use super::contents::Entry;
 
-/// A debug build of `weft` and its runtime are too large to be worth packing tightly.
+/// The level of compression. A debug build of `weft` and its runtime are too large to be worth packing tightly.
 pub const LEVEL: u32 = if cfg!(debug_assertions) { 1 } else { 6 };
 
 /// A large file that goes into many archives, and is compressed for the first.
@@ -61,6 +61,7 @@ impl Write for Blocks {
     }
 }
 
+/// Writes `entries` as a compressed tar, with this `time` and each one's `mode`.
 pub fn archive(
     entries: &BTreeMap<PathBuf, &Entry>,
     time: u32,

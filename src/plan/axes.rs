@@ -6,6 +6,7 @@ use super::stack::Stack;
 use crate::config::{self, Config, Exclusion, Fabric, NO_CUDA};
 use crate::error::{Error, Result};
 
+/// The values on one stack's three axes, and the rules that exclude cells.
 pub struct Axes<'a> {
     compilers: Vec<&'a str>,
     toolkits: Vec<&'a str>,
@@ -69,8 +70,13 @@ impl<'a> Axes<'a> {
                     let error = Error::usage("this would exclude every cell");
                     return Err(error.help("give it a `compiler`, `cuda` or `fabric`"));
                 }
-                compiler.iter().try_for_each(|name| known("compiler", &all_compilers, name))?;
-                cuda.iter().try_for_each(|name| known("cuda", &all_toolkits, name))
+                if let Some(name) = compiler {
+                    known("compiler", &all_compilers, name)?;
+                }
+                if let Some(name) = cuda {
+                    known("cuda", &all_toolkits, name)?;
+                }
+                Ok(())
             };
             check().map_err(|error| blame("exclude", index, error))?;
         }
@@ -81,6 +87,7 @@ impl<'a> Axes<'a> {
         self.compilers.len() * self.toolkits.len() * self.fabrics.len()
     }
 
+    /// Returns the compiler, toolkit and fabric of every cell, excluded or not.
     pub fn cells(&self) -> impl Iterator<Item = (&'a str, &'a str, Fabric)> {
         self.compilers.iter().flat_map(move |&compiler| {
             self.toolkits
@@ -89,7 +96,7 @@ impl<'a> Axes<'a> {
         })
     }
 
-    /// The CUDA cell of this compiler that is most like the one with this fabric.
+    /// Returns the CUDA cell of this compiler that is most like the one with this fabric.
     pub fn nearest_with_cuda(&self, compiler: &str, fabric: Fabric) -> Option<(&'a str, Fabric)> {
         let toolkits = self.toolkits.iter().filter(|cuda| **cuda != NO_CUDA);
         let cells = toolkits.flat_map(|&cuda| self.fabrics.iter().map(move |&fabric| (cuda, fabric)));
@@ -98,6 +105,7 @@ impl<'a> Axes<'a> {
             .min_by_key(|&(_, other)| other != fabric)
     }
 
+    /// Says why a cell is excluded, if it is.
     pub fn why_excluded(&self, compiler: &str, cuda: &str, fabric: Fabric) -> Option<String> {
         let matching = self.exclusions.iter().find(|rule| {
             rule.compiler.as_ref().is_none_or(|name| name == compiler)
@@ -116,11 +124,12 @@ impl<'a> Axes<'a> {
     }
 }
 
-/// An axis has at least one value, and none twice. The error comes with the index to point at.
+/// Checks that an axis has at least one value, and none twice. The error comes with the index to point at.
 fn distinct<T: Ord + Copy + std::fmt::Display>(
     values: impl Iterator<Item = T>,
 ) -> std::result::Result<Vec<T>, (usize, Error)> {
-    let (values, mut seen): (Vec<T>, _) = (values.collect(), BTreeSet::new());
+    let values: Vec<T> = values.collect();
+    let mut seen = BTreeSet::new();
     match values.iter().position(|&value| !seen.insert(value)) {
         Some(index) => {
             Err((index, Error::usage(format!("{} is listed twice", values[index])).help("remove one")))

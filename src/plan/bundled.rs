@@ -7,7 +7,7 @@ use crate::config::{self, Fabric, Rpath};
 use crate::files;
 use crate::templates::{self, Replacements};
 
-/// The templates under this folder are installed in each variant's `share`.
+/// The folder of the templates that are installed in each variant's `share`.
 pub const SHARE: &str = "share/";
 
 /// What all of a stack's variants of the bundled runtime are built from.
@@ -37,7 +37,8 @@ impl Runtime {
     }
 }
 
-/// The `tcp` fabric is always offered, as the variant for a machine with nothing better.
+/// Returns the fabrics that the bundled runtime serves. The `tcp` fabric is always offered, as the variant for a
+/// machine with nothing better.
 pub fn fabrics() -> Vec<Fabric> {
     let is_served =
         |fabric: &Fabric| *fabric == Fabric::Tcp || kit::NETWORK_TRANSPORTS.contains(&fabric.name());

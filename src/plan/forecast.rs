@@ -9,6 +9,7 @@ use crate::defaults::Notices;
 use crate::error::Result;
 use crate::manifest::Manifest;
 
+/// The report of `weft plan`.
 #[derive(Serialize)]
 pub struct Forecast {
     #[serde(flatten)]
@@ -20,7 +21,8 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// `next` is `installed` with the configuration's settings. Every cell is taken to build.
+    /// Works out what carrying out `plan` would do. `next` is `installed` with the configuration's settings. Every cell
+    /// is taken to build.
     pub fn new(mut plan: Plan, installed: &Manifest, mut next: Manifest, prune: bool) -> Result<Forecast> {
         let removed = if prune { std::mem::take(&mut plan.kept) } else { Vec::new() };
         removed.iter().try_for_each(|name| next.remove(name).map(drop))?;

@@ -35,7 +35,8 @@ fn grid(cells: &[Cell]) -> String {
         |cell: &Cell| format!("{}/{}", if cell.cuda == NO_CUDA { "nocuda" } else { &cell.cuda }, cell.fabric);
     let title = format!("{} {}", cells[0].stack, cells[0].version);
     let mut table = vec![[title].into_iter().chain(rows[0].iter().map(heading)).collect()];
-    let (mut numbers, mut notes) = (HashMap::new(), String::new());
+    let mut numbers = HashMap::new();
+    let mut notes = String::new();
     for row in rows {
         let mut line = vec![format!("  {}", row[0].compiler)];
         for cell in row {
@@ -59,7 +60,7 @@ fn grid(cells: &[Cell]) -> String {
     output::table(&table) + &notes + &libraries(cells)
 }
 
-/// A line for each library, with its fabrics unless it serves all.
+/// Returns a line for each library, with its fabrics unless it serves all.
 fn libraries(cells: &[Cell]) -> String {
     let all =
         BTreeSet::from_iter(cells.iter().filter(|cell| cell.job.is_some()).map(|cell| cell.fabric.name()));

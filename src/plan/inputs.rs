@@ -12,7 +12,7 @@ use crate::error::{Context, Result};
 use crate::files;
 use crate::manifest::Variant;
 
-/// The hash of the `job` that builds `name`. It fails for a path that is not in UTF-8, as the manifest would.
+/// Returns the hash of the `job` that builds `name`. It fails for a path that is not in UTF-8, as the manifest would.
 pub fn hash(name: &str, job: &impl Serialize) -> Result<String> {
     let inputs = serde_json::to_vec(job).context(|| format!("cannot record the inputs of {name}"))?;
     Ok(files::sha256(inputs))

@@ -35,11 +35,12 @@ pub struct LibraryJob {
     /// The hash of all that goes into its build.
     #[serde(skip)]
     pub inputs: String,
-    /// Set by the first variant that builds it.
+    /// The result of its build, which is set by the first variant that builds it.
     #[serde(skip)]
     pub outcome: OnceLock<Result<()>>,
 }
 
+/// The declared libraries, and the jobs that have been made for them so far.
 pub struct Libraries<'a> {
     pub catalog: Catalog<'a>,
     config: &'a Config,
@@ -65,12 +66,13 @@ impl<'a> Libraries<'a> {
         })
     }
 
-    /// The names of the declared libraries that no variant has asked for.
+    /// Returns the names of the declared libraries that no variant has asked for.
     pub fn unused(&self) -> Vec<String> {
         let is_used = |name: &String| self.by_cell.keys().any(|(used, ..)| used == name);
         self.config.library.keys().filter(|name| !is_used(name)).cloned().collect()
     }
 
+    /// Returns the job of each `chosen` library, for one compiler and toolkit.
     pub fn jobs(
         &mut self,
         chosen: &[Arc<Declared>],
@@ -134,7 +136,8 @@ impl<'a> Libraries<'a> {
 
     /// Looks at a library that has `prefix` or `module`.
     fn find(&self, Declared { name, recipe, .. }: &Declared, compiler: &Compiler) -> Result<Found> {
-        let (config, start) = (self.config, &recipe.sonames[0]);
+        let config = self.config;
+        let start = &recipe.sonames[0];
         let table = &config.library[name];
         let key = if table.module.is_some() { "module" } else { "prefix" };
         let blame = |error| config.source.blame(&["library", name, key], error);

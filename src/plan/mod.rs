@@ -1,4 +1,4 @@
-//! From a configuration to the matrix of variants: which cells there are, and which need building.
+//! The plan stage turns a configuration into the matrix of variants: which cells there are, and which need building.
 
 mod axes;
 pub mod bundled;
@@ -31,6 +31,7 @@ use stack::Stack;
 
 const MOST_CELLS: usize = 100_000;
 
+/// One combination of a stack, a compiler, a CUDA toolkit and a fabric.
 #[derive(Serialize)]
 pub struct Cell {
     /// The name that the variant has, or would have.
@@ -45,11 +46,12 @@ pub struct Cell {
     pub reason: Option<String>,
     /// The libraries that it uses.
     pub libraries: Vec<Library>,
-    /// `None` for an excluded cell.
+    /// What builds it, or `None` for an excluded cell.
     #[serde(skip)]
     pub job: Option<Job>,
 }
 
+/// What a build would do with a cell.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
@@ -77,6 +79,7 @@ pub struct Job {
     pub gpu_advice: String,
 }
 
+/// The whole matrix of a configuration.
 #[derive(Serialize)]
 pub struct Plan {
     pub cells: Vec<Cell>,
@@ -87,7 +90,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Every cell as if nothing were installed. `manifest` has taken the configuration's settings.
+    /// Plans every cell as if nothing were installed. `manifest` has taken the configuration's settings.
     pub fn new(config: &Config, manifest: &Manifest) -> Result<Plan> {
         let bundled = BTreeMap::from([("weft".into(), Default::default())]);
         let declared: Vec<_> =
@@ -123,7 +126,8 @@ impl Plan {
                         }
                         false => String::new(),
                     };
-                    let (compiler, cuda) = (compilers[compiler].clone(), toolkits.get(cuda).cloned());
+                    let compiler = compilers[compiler].clone();
+                    let cuda = toolkits.get(cuda).cloned();
                     if stack.family == Family::Weft {
                         check_transports(&declared.env, &name, fabric).map_err(|error| {
                             config.source.blame(&["stack", &stack.name, "env", TRANSPORTS.name], error)
@@ -200,7 +204,7 @@ impl Plan {
         self.kept = installed.into_keys().cloned().collect();
     }
 
-    /// The jobs of the cells that are not up to date.
+    /// Returns the jobs of the cells that are not up to date.
     pub fn to_build(&self) -> Vec<&Job> {
         self.cells.iter().filter(|cell| cell.state != State::UpToDate).flat_map(|cell| &cell.job).collect()
     }
@@ -221,7 +225,8 @@ fn gpu_advice(config: &Config, stack: &Stack, compiler: &str, cuda_cell: Option<
     }
 }
 
-/// A site default that names a transport which the variant lacks would stop every job.
+/// Checks that the variant has every transport that the site's default names. A site default that names a transport
+/// which the variant lacks would stop every job.
 fn check_transports(env: &BTreeMap<String, String>, variant: &str, fabric: Fabric) -> Result<()> {
     let mut named = env.get(TRANSPORTS.name).into_iter().flat_map(|list| list.split(',')).map(str::trim);
     match named.find(|name| !["", "shm", "tcp", fabric.name()].contains(name)) {

@@ -7,7 +7,8 @@ use weft_modules::FORMATS;
 use crate::config::Config;
 use crate::{output, shell};
 
-/// The module tools take the highest version of a name from any folder, so Weft's can become the site's default.
+/// Warns of each module of Weft's that has the name of one of the site's. The module tools take the highest version of
+/// a name from any folder, so Weft's can become the site's default.
 pub fn warn(config: &Config) {
     let is_wefts = |folder: &PathBuf| {
         FORMATS.iter().any(|format| folder.to_string_lossy().contains(&format!("/{}", format.path(""))))

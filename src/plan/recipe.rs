@@ -31,7 +31,7 @@ pub struct Recipe {
     without_cxx: Vec<String>,
     #[serde(default, skip_serializing)]
     without_fortran: Vec<String>,
-    /// `None` for a stack that cannot be built with CUDA.
+    /// The options for a build with CUDA, or `None` for a stack that cannot be built with CUDA.
     #[serde(skip_serializing)]
     pub with_cuda: Option<Vec<String>>,
     #[serde(default, skip_serializing)]
@@ -47,6 +47,7 @@ pub struct Recipe {
     pub fabrics: BTreeMap<Fabric, FabricRecipe>,
 }
 
+/// What a recipe adds for one fabric.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FabricRecipe {
@@ -63,7 +64,7 @@ pub struct Use {
     with: Vec<String>,
     /// Replaces `with` for a library in /usr, whose folders must not come before the others'.
     system: Option<Vec<String>>,
-    /// `None` for a library that the build cannot do without.
+    /// The options for a build without it, or `None` for a library that the build cannot do without.
     pub without: Option<Vec<String>>,
     /// The kinds that must be named along with this one.
     #[serde(default)]
@@ -113,7 +114,7 @@ pub struct LibraryRecipe {
     pub libraries: BTreeMap<String, Use>,
 }
 
-/// The recipe that is `written` in a table, or else the one that its archive or the table is named after.
+/// Returns the recipe that is `written` in a table, or else the one that its archive or the table is named after.
 fn find(
     config: &Config,
     [table, name]: [&str; 2],
@@ -188,16 +189,18 @@ impl Recipe {
         Ok(recipe)
     }
 
-    /// The kinds of library that a variant for `fabric` takes.
+    /// Returns the kinds of library that a variant for `fabric` takes.
     pub fn libraries(&self, fabric: Fabric) -> BTreeMap<&str, &Use> {
         let all = self.libraries.iter().chain(&self.fabrics[&fabric].libraries);
         all.map(|(kind, used)| (kind.as_str(), used)).collect()
     }
 
+    /// Returns the system's libraries that a variant for `fabric` may link to. `None` allows any.
     pub fn links(&self, fabric: Fabric) -> Option<Vec<String>> {
         Some([&self.links.as_ref()?[..], &self.fabrics[&fabric].links].concat())
     }
 
+    /// Returns configure's options for one cell.
     pub fn options(
         &self,
         compiler: &Compiler,

@@ -71,6 +71,7 @@ pub struct Source {
 }
 
 impl Stack {
+    /// Finds the MPI, source or runtime that the table `declared` names.
     pub fn resolve(
         config: &Config,
         manifest: &Manifest,
@@ -98,7 +99,7 @@ impl Stack {
         Ok(Stack { name: name.into(), version, family, description, method, java })
     }
 
-    /// The fabrics that it can be built for.
+    /// Returns the fabrics that it can be built for.
     pub fn fabrics(&self) -> Vec<Fabric> {
         match &self.method {
             Method::Bundled { .. } => bundled::fabrics(),
@@ -107,6 +108,7 @@ impl Stack {
         }
     }
 
+    /// Returns the fabrics to build for when the configuration lists none.
     pub fn default_fabrics(&self) -> Vec<Fabric> {
         let mut fabrics = self.fabrics();
         // Each further fabric is a whole compile, and needs that fabric's libraries here.
@@ -133,7 +135,7 @@ impl Stack {
         }
     }
 
-    /// The system's libraries that its build for `fabric` may link to. `None` allows any.
+    /// Returns the system's libraries that its build for `fabric` may link to. `None` allows any.
     pub fn links(&self, fabric: Fabric) -> Option<Vec<String>> {
         match &self.method {
             Method::Source(source) => source.recipe.links(fabric),
@@ -141,7 +143,7 @@ impl Stack {
         }
     }
 
-    /// The variables that keep it on `fabric`, unless the site or the user says otherwise.
+    /// Returns the variables that keep it on `fabric`, unless the site or the user says otherwise.
     pub fn defaults(&self, fabric: Fabric) -> BTreeMap<String, String> {
         match &self.method {
             Method::Source(source) => source.recipe.fabrics[&fabric].env.clone(),
@@ -149,6 +151,7 @@ impl Stack {
         }
     }
 
+    /// Returns the origin to record for one cell.
     pub fn origin(
         &self,
         compiler: &manifest::Compiler,
@@ -166,7 +169,8 @@ impl Stack {
     }
 }
 
-/// Asking takes a tenth of a second, so an MPI that has not changed is taken at its earlier word.
+/// Returns the family, version and features of the MPI in `home`. Asking takes a tenth of a second, so an MPI that has
+/// not changed is taken at its earlier word.
 fn identify(manifest: &Manifest, home: &Path, stamp: &str) -> Result<(Family, String, Vec<String>)> {
     if home.to_str().is_none_or(|text| text.contains(|c: char| c == ':' || c.is_control())) {
         return Err(

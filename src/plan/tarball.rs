@@ -35,6 +35,7 @@ pub struct Written<'a> {
     pub options: &'a [String],
 }
 
+/// Where a source archive is.
 pub enum Archive {
     File(PathBuf),
     Url(String),
@@ -51,6 +52,7 @@ impl Archive {
 }
 
 impl Tarball {
+    /// Finds the archive and patches that a table names, and reads its version.
     pub fn resolve(config: &Config, [table, name]: [&str; 2], written: Written) -> Result<Tarball> {
         let blame = |key, error| config.source.blame(&[table, name, key], error);
         let archive = match written.source.contains("://") {
@@ -89,7 +91,7 @@ impl Tarball {
         })
     }
 
-    /// The record of a build with a recipe's `options`. The site's come last, and so win.
+    /// Returns the record of a build with a recipe's `options`. The site's come last, and so win.
     pub fn origin(&self, options: Vec<String>) -> Origin {
         Origin::Source {
             source: match &self.archive {
@@ -103,7 +105,8 @@ impl Tarball {
     }
 }
 
-/// The record goes into packages and notes, and a mirror may take a password before its host or a token in the query.
+/// Returns `url` without its credentials and query. The record goes into packages and notes, and a mirror may take a
+/// password before its host or a token in the query.
 fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let rest = rest.split(['?', '#']).next().unwrap_or(rest);

@@ -16,10 +16,11 @@ use crate::error::{Error, Result};
 pub struct Declared {
     pub name: String,
     pub recipe: LibraryRecipe,
-    /// `None` for a library that is already installed.
+    /// Its source, or `None` for a library that is already installed.
     pub tarball: Option<Tarball>,
 }
 
+/// The declared libraries, and which need which.
 pub struct Catalog<'a> {
     config: &'a Config,
     declared: BTreeMap<&'a str, Arc<Declared>>,
@@ -48,7 +49,7 @@ fn how_to_add(kind: &str) -> String {
     format!("add [library.{kind}] with `source`, `module`, or prefix = \"/usr\" for the system's")
 }
 
-/// The kinds of library that a stack's variant for `fabric` takes.
+/// Returns the kinds of library that a stack's variant for `fabric` takes.
 fn kinds(stack: &Stack, fabric: Fabric) -> Vec<&str> {
     match &stack.method {
         Method::Bundled { .. } if fabric == Fabric::Ofi => vec!["libfabric", "pmix"],
@@ -103,12 +104,12 @@ impl<'a> Catalog<'a> {
         Ok(needs)
     }
 
-    /// The libraries that `name` itself needs.
+    /// Returns the libraries that `name` itself needs.
     pub fn needs(&self, name: &str) -> &[&'a str] {
         &self.needs[name]
     }
 
-    /// The `named` libraries, each after all that it needs.
+    /// Returns the `named` libraries, each after all that it needs.
     pub fn with_needs(&self, named: impl IntoIterator<Item = &'a str>) -> Result<Vec<Arc<Declared>>> {
         let mut ordered = Vec::new();
         for name in named {
@@ -136,7 +137,7 @@ impl<'a> Catalog<'a> {
         Ok(())
     }
 
-    /// The libraries of `stack`'s variants for each of its `fabrics`, given what it `uses`.
+    /// Returns the libraries of `stack`'s variants for each of its `fabrics`, given what it `uses`.
     pub fn of_stack(
         &self,
         stack: &Stack,
@@ -151,7 +152,8 @@ impl<'a> Catalog<'a> {
         }
         let used = BTreeSet::from_iter(by_fabric.values().flatten().map(|library| &library.name));
         let Some(index) = uses.iter().position(|name| !used.contains(name)) else { return Ok(by_fabric) };
-        let (name, served) = (&uses[index], stack.fabrics());
+        let name = &uses[index];
+        let served = stack.fabrics();
         let help = match served.iter().find(|&&fabric| kinds(stack, fabric).contains(&self.kind(name))) {
             Some(fabric) => format!("it is for the fabric {fabric}; add that to `fabrics`"),
             None => match BTreeSet::from_iter(served.iter().flat_map(|&fabric| kinds(stack, fabric))) {

@@ -11,6 +11,7 @@ use crate::manifest::{Manifest, Variant};
 /// The manifest's keys whose changes have a field of their own, or follow from the others.
 const TOLD_APART: [&str; 6] = ["format", "module_record", "variants", "generated", "default", "deprecated"];
 
+/// What one change did to a prefix, as `weft history` lists it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Difference {
@@ -27,8 +28,8 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Between the manifests in two trees. One that is missing or damaged counts as empty, so that it can be
-    /// rolled back. The variants whose folders are among `swapped` count as rebuilt.
+    /// Compares the manifests in two trees. One that is missing or damaged counts as empty, so that it can be rolled
+    /// back. The variants whose folders are among `swapped` count as rebuilt.
     pub(super) fn between(before: &Path, after: &Path, swapped: &[impl AsRef<Path>]) -> Difference {
         let [old, new] = [before, after].map(|root| Manifest::read(root).ok().flatten());
         let version = |manifest: &Option<Manifest>| Some(manifest.as_ref()?.distribution.version.clone());
@@ -49,7 +50,7 @@ impl Difference {
         }
     }
 
-    /// One line for each thing that changed.
+    /// Returns one line for each thing that changed.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::from_iter(self.release.iter().map(|version| format!("release {version}")));
         for (verb, names) in [

@@ -22,16 +22,19 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+/// The exchange of one path between a prefix and a change's tree.
 pub struct Exchange {
     live: PathBuf,
     kept: PathBuf,
     work: PathBuf,
-    /// As deep in `work` as `live` is in the prefix, because `mpivars.sh` counts the folders above itself.
+    /// The place that keeps the live files meanwhile. It is as deep in `work` as `live` is in the prefix, because
+    /// `mpivars.sh` counts the folders above itself.
     old: PathBuf,
 }
 
 impl Exchange {
-    /// For `path` in `prefix` and in `tree`. The folder `work` must last as long as the change's journal.
+    /// Prepares to exchange `path` between `prefix` and `tree`. The folder `work` must last as long as the change's
+    /// journal.
     pub fn new(prefix: &Path, tree: &Path, path: &Path, work: PathBuf) -> Exchange {
         Exchange { live: prefix.join(path), kept: tree.join(path), old: work.join("old").join(path), work }
     }
@@ -170,7 +173,8 @@ impl Listing {
     }
 }
 
-/// NFS gives such a name to a removed file for as long as it is open.
+/// Whether `name` is that of a file which is already removed. NFS gives such a name to a removed file for as long as it
+/// is open.
 pub fn is_removed_but_open(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".nfs")
 }
@@ -190,7 +194,7 @@ pub fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
     })
 }
 
-/// The relative path between two folders, which holds wherever a host mounts the prefix.
+/// Returns the relative path between two folders, which holds wherever a host mounts the prefix.
 fn route(from: &Path, to: &Path) -> io::Result<PathBuf> {
     let (from, to) = (from.canonicalize()?, to.canonicalize()?);
     let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();

@@ -26,6 +26,7 @@ const KEEP: &str = "history/keep";
 /// How many changes are still listed once their files have gone.
 const RECORDS: usize = 1000;
 
+/// One change in the history.
 pub struct Entry {
     pub number: u64,
     pub record: Record,
@@ -47,7 +48,7 @@ fn folder(prefix: &Prefix, number: u64) -> PathBuf {
     prefix.state(FOLDER).join(number.to_string())
 }
 
-/// Oldest first.
+/// Returns the numbers of the changes, oldest first.
 fn numbers(prefix: &Prefix) -> Result<Vec<u64>> {
     let path = prefix.state(FOLDER);
     let entries = match fs::read_dir(&path) {
@@ -64,7 +65,7 @@ fn next_number(prefix: &Prefix) -> Result<u64> {
     Ok(numbers(prefix)?.last().map_or(1, |last| last + 1))
 }
 
-/// The changes, oldest first. It needs no lock, and writes nothing.
+/// Returns the changes, oldest first. It needs no lock, and writes nothing.
 pub fn entries(prefix: &Prefix) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for number in numbers(prefix)? {
@@ -84,13 +85,14 @@ pub fn entries(prefix: &Prefix) -> Result<Vec<Entry>> {
                 journal::reconstruct_record(prefix, &folder)?
             }
         };
-        let (number, is_unfinished) = (next_number(prefix)?, name == PENDING);
+        let number = next_number(prefix)?;
+        let is_unfinished = name == PENDING;
         entries.push(Entry { number, record, is_unfinished, is_kept: true, folder });
     }
     Ok(entries)
 }
 
-/// The last changes that can all be undone, oldest first.
+/// Returns the last changes that can all be undone, oldest first.
 pub fn undoable(entries: &[Entry]) -> &[Entry] {
     let last = entries.last().map_or(0, |entry| entry.number);
     let expected = entries.iter().rev().zip((1..=last).rev());
@@ -138,7 +140,8 @@ pub(super) fn expire(prefix: &Prefix, keep: usize) -> Result<()> {
     Ok(())
 }
 
-/// The setting is no part of the manifest, so that a rollback cannot shorten the history.
+/// Returns how many changes can be undone. The setting is no part of the manifest, so that a rollback cannot shorten
+/// the history.
 fn keep(prefix: &Prefix) -> Result<usize> {
     let path = prefix.state(KEEP);
     if !path.exists() {
@@ -148,6 +151,7 @@ fn keep(prefix: &Prefix) -> Result<usize> {
     keep.ok_or_else(|| Error::failed(format!("{} is damaged", path.display())))
 }
 
+/// Sets how many changes can be undone, and lets the older ones expire.
 pub(super) fn set_keep(prefix: &Prefix, wanted: usize) -> Result<()> {
     if keep(prefix).ok() == Some(wanted) {
         return Ok(());

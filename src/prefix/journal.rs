@@ -24,11 +24,12 @@ use super::{Difference, Prefix, history, sharing};
 use crate::error::{Context, Error, Result};
 use crate::{files, output};
 
+/// The folder of the change that is under way.
 pub const PENDING: &str = "pending";
 /// Where weft 0.1.0 kept its last change, which was all its history.
 pub const UNDO: &str = "undo";
 pub const JOURNAL: &str = "journal.json";
-/// Present if weft 0.1.0 was killed while it applied `undo`.
+/// A file that is present if weft 0.1.0 was killed while it applied `undo`.
 const UNDOING: &str = "undoing.json";
 /// Holds a work folder for each step that the file system could not exchange in one call.
 pub const EXCHANGES: &str = "exchanges";
@@ -49,7 +50,7 @@ struct Journal {
 #[derive(Serialize, Deserialize)]
 struct Step {
     path: PathBuf,
-    /// `None` for a path that goes away.
+    /// The inode that is to end up in the prefix, or `None` for a path that goes away.
     inode: Option<u64>,
 }
 
@@ -67,7 +68,8 @@ pub fn commit(prefix: &Prefix, record: &Record, paths: Vec<PathBuf>) -> Result<(
 
 /// Finishes a change that has its journal, and throws away one that has not. Returns the one that it finished.
 pub fn recover(prefix: &Prefix) -> Result<Option<Record>> {
-    let (pending, undo) = (prefix.state(PENDING), prefix.state(UNDO));
+    let pending = prefix.state(PENDING);
+    let undo = prefix.state(UNDO);
     let mut undone = None;
     if let Some(journal) = read(&undo.join(UNDOING))? {
         undone = read(&undo.join(JOURNAL))?.map(|last| last.title);
@@ -103,7 +105,7 @@ fn retire(prefix: &Prefix, change: &Path, undone: Option<String>) -> Result<Reco
     Ok(record)
 }
 
-/// The record of the last change, where weft 0.1.0 made it.
+/// Returns the record of the last change, where weft 0.1.0 made it.
 pub fn reconstruct_record(prefix: &Prefix, change: &Path) -> Result<Record> {
     let path = change.join(JOURNAL);
     let Journal { title, steps, .. } = read_existing(&path)?;
@@ -130,7 +132,7 @@ fn discard(prefix: &Prefix, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The paths that a change swapped, and whether each went away.
+/// Returns the paths that a change swapped, and whether each went away.
 pub fn paths(change: &Path) -> Result<Vec<(PathBuf, bool)>> {
     let steps = read_existing(&change.join(JOURNAL))?.steps;
     Ok(steps.into_iter().map(|step| (step.path, step.inode.is_none())).collect())
@@ -175,11 +177,16 @@ fn write(prefix: &Prefix, change: &Path, title: &str, paths: Vec<PathBuf>) -> Re
         let journal = serde_json::json!({ "format": FORMAT, "title": title, "steps": &steps });
         files::replace(&change.join(JOURNAL), output::to_json(&journal)?)
     };
-    prepare().inspect_err(|_| prune(prefix, &steps))
+    let prepared = prepare();
+    if prepared.is_err() {
+        prune(prefix, &steps);
+    }
+    prepared
 }
 
 fn apply(prefix: &Prefix, change: &Path, journal: &Journal) -> Result<()> {
-    let (root, tree) = (prefix.root(), change.join("tree"));
+    let root = prefix.root();
+    let tree = change.join("tree");
     let set_aside = owner_of_aside(root, change, &journal.steps);
     for (index, step) in journal.steps.iter().enumerate() {
         let (live, kept) = (root.join(&step.path), tree.join(&step.path));
@@ -209,7 +216,7 @@ fn swap(live: &Path, kept: &Path, exchange: &Exchange, wanted: Option<u64>) -> i
     }
 }
 
-/// The step whose old path is in `aside`: the first unfinished one if its path is missing, else the one before.
+/// Returns the step whose old path is in `aside`: the first unfinished one if its path is missing, else the one before.
 fn owner_of_aside(root: &Path, change: &Path, steps: &[Step]) -> Option<usize> {
     let is_folder = fs::symlink_metadata(change.join(ASIDE)).ok()?.is_dir();
     let done = steps.iter().take_while(|step| inode(&root.join(&step.path)) == step.inode).count();

@@ -50,7 +50,7 @@ pub struct Prefix {
     name: PathBuf,
 }
 
-/// While this lives, no other `weft` changes the prefix.
+/// A prefix's lock. While this lives, no other `weft` changes the prefix.
 pub struct Lock<'a> {
     prefix: &'a Prefix,
     /// The change that had been cut short, now that taking the lock has finished it.
@@ -59,7 +59,7 @@ pub struct Lock<'a> {
 }
 
 impl Prefix {
-    /// The folder need not exist yet.
+    /// Names the prefix at `root`. The folder need not exist yet.
     pub fn new(root: &Path) -> Result<Prefix> {
         let given: PathBuf = std::path::absolute(root).cannot("find", root)?.components().collect();
         let root = given.canonicalize().unwrap_or_else(|_| given.clone());
@@ -74,22 +74,22 @@ impl Prefix {
         Ok(Prefix { name: if is_plain { given } else { root.clone() }, root })
     }
 
-    /// Always absolute.
+    /// Returns the prefix's real path, which is absolute.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// The root as it was given, links and all. Users get this one, which outlives a move of the storage.
+    /// Returns the root as it was given, links and all. Users get this one, which outlives a move of the storage.
     pub fn name(&self) -> &Path {
         &self.name
     }
 
-    /// A place in the folder of Weft's own bookkeeping, which is never packaged or rolled back.
+    /// Returns a place in the folder of Weft's own bookkeeping, which is never packaged or rolled back.
     pub fn state(&self, name: impl AsRef<Path>) -> PathBuf {
         self.root.join(".weft").join(name)
     }
 
-    /// The manifest of a prefix that must already hold a distribution.
+    /// Returns the manifest of a prefix that must already hold a distribution.
     pub fn manifest(&self) -> Result<Manifest> {
         Manifest::read(&self.root)?.ok_or_else(|| {
             Error::usage(format!("no distribution is installed in {}", self.root.display()))

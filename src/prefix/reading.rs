@@ -13,7 +13,7 @@ pub fn is_ours(root: &std::path::Path) -> bool {
 }
 
 impl Prefix {
-    /// The manifest, and the lock if the prefix is ours. Other users must not keep its administrator waiting.
+    /// Returns the manifest, and the lock if the prefix is ours. Other users must not keep its administrator waiting.
     pub fn open(&self) -> Result<(Option<Lock<'_>>, Manifest)> {
         let lock = is_ours(self.root()).then(|| self.lock_existing()).transpose()?;
         Ok((lock, self.manifest()?))

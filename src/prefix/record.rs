@@ -13,13 +13,13 @@ use crate::{files, output};
 
 pub(super) const FILE: &str = "change.json";
 
-/// Every later release must read every earlier record: give each new field a default.
+/// The record of one change. Every later release must read every earlier record: give each new field a default.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
     /// The kind of change, such as `build` or `rollback`.
     pub title: String,
-    /// In UTC, as RFC 3339 writes it.
+    /// When it was made, in UTC, as RFC 3339 writes it.
     pub time: String,
     pub user: String,
     /// Who became `user` through sudo.
@@ -28,15 +28,15 @@ pub struct Record {
     /// The command line, and the folder that it was typed in.
     pub command: Vec<String>,
     pub directory: Option<String>,
-    /// For a rollback, the change that it went back to.
+    /// The change that a rollback went back to.
     pub restored: Option<u64>,
-    /// For a rollback with no `--to`, the title of the change that it undid.
+    /// The title of the change that a rollback with no `--to` undid.
     pub undone: Option<String>,
     pub changes: Difference,
 }
 
 impl Record {
-    /// For a change that this process makes.
+    /// Makes the record for a change that this process makes.
     pub(super) fn now(title: &str, changes: Difference) -> Record {
         let mut command: Vec<String> =
             std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
@@ -56,7 +56,7 @@ impl Record {
         }
     }
 
-    /// For a change that has only a `journal` to tell of it.
+    /// Makes the record for a change that has only a `journal` to tell of it.
     pub(super) fn from_journal(title: &str, journal: &Metadata, changes: Difference) -> Record {
         Record {
             title: title.into(),

@@ -53,11 +53,13 @@ pub fn roll_back(prefix: &Prefix, to: Option<u64>) -> Result<Record> {
 }
 
 fn changes_after<'a>(prefix: &Prefix, entries: &'a [Entry], to: Option<u64>) -> Result<&'a [Entry]> {
-    let (root, undoable) = (prefix.root().display(), history::undoable(entries));
+    let root = prefix.root().display();
+    let undoable = history::undoable(entries);
     let (Some(first), Some(last)) = (undoable.first(), undoable.last()) else {
         return Err(Error::usage(format!("{root} has no change to undo")));
     };
-    let (earliest, to) = (first.number - 1, to.unwrap_or(last.number - 1));
+    let earliest = first.number - 1;
+    let to = to.unwrap_or(last.number - 1);
     if to > last.number {
         let error = Error::usage(format!("{root} has no change {to}"));
         return Err(error.help(format!("its last is {}; `weft history` lists them", last.number)));
@@ -89,7 +91,8 @@ fn stage(prefix: &Prefix, changes: &[Entry], tree: &Path) -> Result<Vec<PathBuf>
     let mut paths = Vec::new();
     // A folder sorts before a file in it, which is from an earlier change and so replaces the folder's own.
     for (path, change) in &sources {
-        let (kept, staged) = (change.tree().join(path), tree.join(path));
+        let kept = change.tree().join(path);
+        let staged = tree.join(path);
         files::remove(&staged)?;
         if kept.symlink_metadata().is_ok() {
             files::create_parent(&staged)?;
@@ -112,7 +115,7 @@ fn stage(prefix: &Prefix, changes: &[Entry], tree: &Path) -> Result<Vec<PathBuf>
     Ok(paths)
 }
 
-/// All that is at `path`, which may be a file or a link.
+/// Walks all that is at `path`, which may be a file or a link.
 fn walk(path: &Path) -> impl Iterator<Item = walkdir::Result<walkdir::DirEntry>> {
     let entries = WalkDir::new(path).follow_root_links(false).sort_by_file_name().into_iter();
     entries.filter_entry(|entry| !exchange::is_removed_but_open(entry.file_name()))

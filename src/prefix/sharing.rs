@@ -31,8 +31,8 @@ pub struct Group {
     is_inherited: bool,
 }
 
-/// While this lives, new files are writable by the group of a shared prefix. It is held only while all that is
-/// written goes into the prefix, since elsewhere a file has another group.
+/// A guard of the umask. While this lives, new files are writable by the group of a shared prefix. It is held only
+/// while all that is written goes into the prefix, since elsewhere a file has another group.
 pub struct Umask(Option<Mode>);
 
 impl Drop for Umask {
@@ -44,6 +44,7 @@ impl Drop for Umask {
 }
 
 impl Prefix {
+    /// Returns the group that shares this prefix, if one does.
     pub(super) fn group(&self) -> Option<Group> {
         // A prefix that is yet to be made takes after a folder that passes its group on.
         let above = || {
@@ -64,6 +65,7 @@ impl Prefix {
         }
     }
 
+    /// Makes new files writable by the prefix's group, until the guard is dropped.
     pub fn share_new_files(&self) -> Umask {
         Umask(self.group().map(|_| umask(Mode::from_raw_mode(0o002))))
     }
@@ -104,6 +106,7 @@ impl Group {
         }
     }
 
+    /// Shares what commands have written outside any transaction.
     pub fn take_results(self, prefix: &Prefix) {
         RESULTS.iter().for_each(|name| self.take_tree(&prefix.root().join(name)));
         // Logs, downloads and the like. The history was shared when it was made.
@@ -162,7 +165,7 @@ pub fn check_replaceable(prefix: &Prefix, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// For a `path` in the prefix that this user may not write to.
+/// Makes the error for a `path` in the prefix that this user may not write to.
 pub fn not_shared(prefix: &Prefix, path: &Path) -> Error {
     let owner = path.ancestors().find_map(|path| path.metadata().ok()).map(|found| user_name(found.uid()));
     let owner = owner.unwrap_or_default();

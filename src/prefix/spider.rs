@@ -11,11 +11,13 @@ use crate::files;
 use crate::manifest::Manifest;
 use crate::shell::{self, ModuleTool, Shell};
 
+/// The cache's place in a prefix.
 pub const FOLDER: &str = "modulefiles/cache";
 
 /// How each of the two files finds the prefix, which may have moved or be mounted elsewhere.
 const ROOT: &str = "local root = debug.getinfo(1, \"S\").source:match(\"^@(.*)/modulefiles/cache/\")\n";
-/// Being its own timestamp, the cache stays valid through a copy that does not keep times.
+/// The settings that name the cache. Being its own timestamp, the cache stays valid through a copy that does not keep
+/// times.
 const SETTINGS: &str = "local folder = root .. \"/modulefiles/cache\"\n\
                         scDescriptT = { { dir = folder, timestamp = folder .. \"/spiderT.lua\" } }\n";
 

@@ -1,3 +1,5 @@
+//! Stages one change to a prefix, and commits it.
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -25,7 +27,7 @@ impl<'a> Transaction<'a> {
         self.prefix.state(journal::PENDING).join("tree").join(path)
     }
 
-    /// A place for work that is thrown away, on the same file system as the prefix.
+    /// Returns a place for work that is thrown away, on the same file system as the prefix.
     pub fn scratch(&self) -> PathBuf {
         self.prefix.state(journal::PENDING).join("scratch")
     }
@@ -65,7 +67,8 @@ impl<'a> Transaction<'a> {
         let gone = paths_before.difference(&manifest.generated);
         paths.extend(gone.filter(|path| !self.is_in_folder(path)).cloned());
 
-        let (path, record) = (Path::new(manifest::FILE), Body::Text(output::to_json(manifest)?));
+        let path = Path::new(manifest::FILE);
+        let record = Body::Text(output::to_json(manifest)?);
         let changed = !paths.is_empty() || self.live(path).as_ref() != Some(&record);
         if changed {
             self.stage(path, &record)?;
@@ -107,7 +110,7 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// So that a power cut after the commit cannot leave empty files in place of the old ones.
+    /// Syncs the staged files, so that a power cut after the commit cannot leave empty files in place of the old ones.
     fn flush(&self) -> Result<()> {
         let tree = self.staged(Path::new(""));
         for entry in walkdir::WalkDir::new(&tree) {

@@ -12,6 +12,7 @@ pub struct Driver {
 }
 
 impl Driver {
+    /// Finds the flags that the workspace's C compiler accepts.
     pub fn probe(workspace: Workspace) -> Result<Driver> {
         let Workspace { compiler, folder, .. } = workspace;
         // The crate would add these to the command, but a variant depends on its configuration alone.

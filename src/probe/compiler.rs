@@ -25,7 +25,7 @@ pub struct Compiler {
     /// A clean shell with the site's module loaded. It differs between users, so the module's name stands for it.
     #[serde(skip)]
     pub shell: Shell,
-    /// Changes when one of the programs is replaced.
+    /// A text that changes when one of the programs is replaced.
     pub stamp: String,
     /// What trials found. They are made only when a variant is built, and once for all of them.
     #[serde(skip)]
@@ -35,7 +35,7 @@ pub struct Compiler {
     /// The bundled runtime's modules, which its first variant compiles for all of them.
     #[serde(skip)]
     pub fortran_modules: OnceLock<Result<Modules>>,
-    /// The same for its kernels.
+    /// The bundled runtime's CUDA kernels, which are compiled once for each toolkit.
     #[serde(skip)]
     pub cuda_kernels: Arc<Mutex<Kernels>>,
 }
@@ -50,11 +50,11 @@ pub struct Modules {
     pub files: Vec<(String, Vec<u8>)>,
     /// What they lack with this compiler.
     pub remarks: Vec<String>,
-    /// There are none, and programs must include `mpif.h`.
+    /// Whether there are none, and programs must include `mpif.h`.
     pub header_only: bool,
 }
 
-/// Every compiler that `config` declares or, if it declares none, those on PATH.
+/// Returns every compiler that `config` declares or, if it declares none, those on PATH.
 pub fn all(config: &Config) -> Result<BTreeMap<String, Compiler>> {
     let found;
     let declared = if config.compiler.is_empty() {
@@ -74,7 +74,8 @@ pub fn all(config: &Config) -> Result<BTreeMap<String, Compiler>> {
     let each = declared.iter().map(|(name, declared)| {
         let mut compiler = probed[&(programs(declared), &declared.families)].clone()?;
         compiler.record.name = name.clone();
-        (compiler.cflags, compiler.fflags) = (declared.cflags.clone(), declared.fflags.clone());
+        compiler.cflags = declared.cflags.clone();
+        compiler.fflags = declared.fflags.clone();
         Ok((name.clone(), compiler))
     });
     each.collect()
@@ -99,7 +100,8 @@ fn probe(config: &Config, name: &str, declared: &config::Compiler) -> Result<Com
     let cc = find("cc", &declared.cc)?;
     let cxx = declared.cxx.as_ref().map(|written| find("cxx", written)).transpose()?;
     let fc = declared.fc.as_ref().map(|written| find("fc", written)).transpose()?;
-    let (mut families, mut stamp) = (Vec::new(), String::new());
+    let mut families = Vec::new();
+    let mut stamp = String::new();
     if let Some(written) = &declared.families {
         let path = config.source.path(written);
         let text = files::read_text(&path).map_err(|error| blame("families", error))?;
@@ -161,7 +163,7 @@ fn not_found(key: &str, written: &str) -> Error {
     error.help(format!("install it, give its full path, or name the `module` that provides it{others}"))
 }
 
-/// The first of `families` whose banner `program` prints.
+/// Returns the first of `families` whose banner `program` prints.
 pub fn identify(families: &[Arc<Dialect>], shell: &Shell, program: &Path, fortran: bool) -> Result<Identity> {
     let mut answers = BTreeMap::new();
     for dialect in families {
@@ -176,7 +178,8 @@ pub fn identify(families: &[Arc<Dialect>], shell: &Shell, program: &Path, fortra
             return Ok(identity);
         }
     }
-    let (program, language) = (program.display(), if fortran { "Fortran" } else { "C" });
+    let program = program.display();
+    let language = if fortran { "Fortran" } else { "C" };
     let problem = match answers.get("--version") {
         Some((said, status)) if !status.success() => {
             format!("{program} --version failed ({status}): {}", said.trim())
@@ -207,7 +210,7 @@ fn usual() -> Result<BTreeMap<String, config::Compiler>> {
     Ok(found)
 }
 
-/// The sets of compilers on PATH, named as `gcc12` is. `numbered` adds those installed as `gcc-11` is.
+/// Returns the sets of compilers on PATH, named as `gcc12` is. `numbered` adds those installed as `gcc-11` is.
 pub fn on_path(numbered: bool) -> BTreeMap<String, config::Compiler> {
     let mut suffixes = BTreeSet::from([String::new()]);
     if numbered {
@@ -230,8 +233,8 @@ pub fn on_path(numbered: bool) -> BTreeMap<String, config::Compiler> {
             |name: &String| Some(format!("{name}{suffix}")).filter(|name| which::which(name).is_ok());
         let cc = present(cc)?;
         let found = identify(dialect::embedded(), &Shell::clean(), &which::which(&cc).ok()?, false).ok()?;
-        let (cxx, fc) =
-            (found.dialect.cxx.as_ref().and_then(present), found.dialect.fc.iter().find_map(present));
+        let cxx = found.dialect.cxx.as_ref().and_then(present);
+        let fc = found.dialect.fc.iter().find_map(present);
         let name = format!("{}{}", found.dialect.name, found.major());
         Some((name, config::Compiler { cc, cxx, fc, ..Default::default() }))
     });

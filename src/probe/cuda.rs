@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::manifest::Cuda;
 use crate::shell::{self, Shell};
 
-/// The toolkit that `config` declares under `name`.
+/// Returns the toolkit that `config` declares under `name`.
 pub fn probe(config: &Config, name: &str) -> Result<Cuda> {
     let declared = &config.cuda[name];
     let root = config.source.path(&declared.root);
@@ -25,6 +25,7 @@ pub fn probe(config: &Config, name: &str) -> Result<Cuda> {
     Ok(Cuda { name: name.into(), version, root, module })
 }
 
+/// Returns the version of the toolkit at `root`, if there is one.
 pub fn version(root: &Path) -> Option<String> {
     let from_header = || {
         let header = std::fs::read_to_string(root.join("include/cuda.h")).ok()?;
@@ -39,7 +40,7 @@ pub fn version(root: &Path) -> Option<String> {
     })
 }
 
-/// The root and version of each toolkit in a usual place.
+/// Returns the root and version of each toolkit in a usual place.
 pub fn installed() -> Vec<(PathBuf, String)> {
     let local = std::fs::read_dir("/usr/local").into_iter().flatten().flatten();
     let local = local

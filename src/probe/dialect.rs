@@ -24,10 +24,10 @@ pub struct Dialect {
     pub cxx: Option<String>,
     #[serde(default)]
     pub fc: Vec<String>,
-    /// For linking a shared library, where the C compiler accepts them.
+    /// The flags for linking a shared library, where the C compiler accepts them.
     #[serde(default)]
     pub link_flags: Vec<String>,
-    /// For an object that can join a shared library, with its modules in the current folder.
+    /// The flags for an object that can join a shared library, with its modules in the current folder.
     #[serde(default = "fortran_flags")]
     pub fortran_flags: Vec<String>,
     #[serde(default)]
@@ -42,6 +42,7 @@ fn fortran_flags() -> Vec<String> {
     vec!["-fPIC".into()]
 }
 
+/// Returns the families that Weft itself knows.
 pub fn embedded() -> &'static [Arc<Dialect>] {
     static FAMILIES: LazyLock<Vec<Arc<Dialect>>> = LazyLock::new(|| {
         let text = include_str!("../../build-configs/compilers.toml");
@@ -50,7 +51,7 @@ pub fn embedded() -> &'static [Arc<Dialect>] {
     &FAMILIES
 }
 
-/// The families in a file of the form of compilers.toml.
+/// Returns the families in a file of the form of compilers.toml.
 pub fn read(source: &Source) -> Result<Vec<Arc<Dialect>>> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -86,6 +87,7 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Reads `banner`, if it is that of a compiler of this family.
     pub fn from_banner(dialect: &Arc<Dialect>, banner: &str, fortran: bool) -> Option<Identity> {
         let signs = if fortran { &dialect.fortran_banners } else { &dialect.banners };
         signs.iter().find(|sign| banner.contains(*sign))?;

@@ -9,7 +9,7 @@ use crate::manifest::Jdk;
 /// The oldest Java that the bindings run on.
 pub const OLDEST: u32 = 17;
 
-/// The JDK that the `java` key of `stack` chooses, if it chooses one.
+/// Returns the JDK that the `java` key of `stack` chooses, if it chooses one.
 pub fn probe(config: &Config, stack: &str, wanted: &Java) -> Result<Option<Jdk>> {
     let home = match wanted {
         Java::Wanted(false) => return Ok(None),
@@ -19,12 +19,12 @@ pub fn probe(config: &Config, stack: &str, wanted: &Java) -> Result<Option<Jdk>>
         Java::Home(folder) => Ok(config.source.path(folder)),
     };
     home.and_then(|home| at(&home)).map(Some).map_err(|error| {
-        let cure = format!("install a JDK for Java {OLDEST} or later, and give its folder as `java`");
-        config.source.blame(&["stack", stack, "java"], error.help(cure))
+        let fix = format!("install a JDK for Java {OLDEST} or later, and give its folder as `java`");
+        config.source.blame(&["stack", stack, "java"], error.help(fix))
     })
 }
 
-/// The one that `java = true` would choose.
+/// Returns the one that `java = true` would choose.
 pub fn installed() -> Option<Jdk> {
     at(&usual_home()?).ok()
 }

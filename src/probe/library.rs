@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::manifest::Library;
 use crate::shell::Shell;
 
-/// The folder below `home` that holds a shared library whose name has this `start`.
+/// Returns the folder below `home` that holds a shared library whose name has this `start`.
 pub fn library_folder(home: &Path, start: &str) -> Option<PathBuf> {
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
     let holds_it =
@@ -24,13 +24,13 @@ pub fn check_present(library: &Library, home: &Path) -> Result<()> {
     }
 }
 
-/// The version in the pkg-config file `name` that lies beside the libraries in `folder`.
+/// Returns the version in the pkg-config file `name` that lies beside the libraries in `folder`.
 pub fn version(folder: &Path, name: &str) -> Option<String> {
     let text = std::fs::read_to_string(folder.join(format!("pkgconfig/{name}.pc"))).ok()?;
     text.lines().find_map(|line| super::first_version(line.strip_prefix("Version:")?))
 }
 
-/// The home of the library that a module led to, given the shells `before` and `after` loading it.
+/// Returns the home of the library that a module led to, given the shells `before` and `after` loading it.
 ///
 /// Modules agree on no variable for it, so each folder that the module named is tried, and those above it.
 pub fn home_of_module(before: &Shell, after: &Shell, start: &str) -> Option<PathBuf> {

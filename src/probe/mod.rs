@@ -29,7 +29,7 @@ pub struct Workspace<'a> {
 }
 
 impl Workspace<'_> {
-    /// A tool in the compiler's environment, which leaves nothing outside the folder.
+    /// Returns a tool in the compiler's environment, which leaves nothing outside the folder.
     fn command(&self, program: &Path) -> Command {
         let mut command = self.compiler.shell.command(program);
         command.current_dir(self.folder).env("TMPDIR", self.folder);
@@ -37,7 +37,7 @@ impl Workspace<'_> {
     }
 }
 
-/// Changes when the file behind `path` is replaced.
+/// Returns a text that changes when the file behind `path` is replaced.
 pub fn stamp(path: &Path) -> String {
     path.metadata().map_or_else(|_| "missing".into(), |found| format!("{}@{}", found.len(), found.mtime()))
 }
@@ -54,7 +54,7 @@ pub fn has_rdma_device() -> bool {
     !weft_topology::Sysfs::here().devices(weft_topology::DeviceClass::Rdma).is_empty()
 }
 
-/// The first word of `text` that reads like a version, such as `12.2.0` or `4.1rc1`.
+/// Returns the first word of `text` that reads like a version, such as `12.2.0` or `4.1rc1`.
 pub fn first_version(text: &str) -> Option<String> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
     let is_version = |word: &&str| {
@@ -65,7 +65,7 @@ pub fn first_version(text: &str) -> Option<String> {
     words.map(|word| word.trim_end_matches('.')).find(is_version).map(String::from)
 }
 
-/// The value of `#define name` in the text of a header.
+/// Returns the value of `#define name` in the text of a header.
 pub fn macro_value<'a>(header: &'a str, name: &str) -> Option<&'a str> {
     header.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["#define", found, value, ..] if found == name => Some(value.trim_matches('"')),

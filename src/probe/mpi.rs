@@ -16,12 +16,12 @@ pub const C_TRIAL: &str = "#include <mpi.h>\nint main(void) { return MPI_Init(0,
 pub const FORTRAN_TRIAL: &str =
     "program trial\nuse mpi\ninteger :: status\ncall MPI_Init(status)\nend program\n";
 
-/// Changes when the MPI at `home` is replaced.
+/// Returns a text that changes when the MPI at `home` is replaced.
 pub fn stamp(home: &Path) -> String {
     ["bin/mpicc", "bin/mpiexec", "include/mpi.h"].map(|file| super::stamp(&home.join(file))).concat()
 }
 
-/// The family and version that the wrapper in `home` owns up to.
+/// Returns the family and version that the wrapper in `home` owns up to.
 pub fn identify(home: &Path) -> Result<(Family, String)> {
     let mpicc = home.join("bin/mpicc");
     if let Some(missing) = ["bin/mpicc", "bin/mpiexec"].iter().find(|file| !home.join(file).is_file()) {
@@ -83,7 +83,7 @@ fn configuration(family: Family, home: &Path) -> String {
     said.unwrap_or_default()
 }
 
-/// Of `cuda`, `ofi`, `ucx` and `verbs`, those that the MPI was built with.
+/// Returns the features that the MPI was built with, among `cuda`, `ofi`, `ucx` and `verbs`.
 pub fn features(family: Family, home: &Path) -> Vec<String> {
     if family == Family::Intel {
         return vec!["ofi".into()];
@@ -100,7 +100,7 @@ pub fn features(family: Family, home: &Path) -> Vec<String> {
     found.into_iter().filter(|&(_, present)| present).map(|(name, _)| name.into()).collect()
 }
 
-/// The folder of its libraries, relative to `home`.
+/// Returns the folder of its libraries, relative to `home`.
 pub fn library_folder(home: &Path) -> PathBuf {
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
     let holds_mpi =
@@ -108,7 +108,7 @@ pub fn library_folder(home: &Path) -> PathBuf {
     ["lib", "lib64", "lib/release", &multiarch].into_iter().find(holds_mpi).unwrap_or("lib").into()
 }
 
-/// Of `mpich`, `openmpi` and `standard`, the ABIs whose programs find a library in `folder`.
+/// Returns the ABIs whose programs find a library in `folder`, among `mpich`, `openmpi` and `standard`.
 pub fn abis(family: Family, folder: &Path) -> Vec<String> {
     let libraries = libraries(folder);
     let has = |name: &str| libraries.contains(name);
@@ -120,13 +120,13 @@ pub fn abis(family: Family, folder: &Path) -> Vec<String> {
     found.into_iter().filter(|&(_, present)| present).map(|(name, _)| name.into()).collect()
 }
 
-/// The file names of the shared libraries in `folder`.
+/// Returns the file names of the shared libraries in `folder`.
 pub fn libraries(folder: &Path) -> BTreeSet<String> {
     let names = std::fs::read_dir(folder).into_iter().flatten().flatten();
     names.flat_map(|entry| entry.file_name().into_string()).filter(|name| name.contains(".so")).collect()
 }
 
-/// As opposed to `libmpfr`, or to a library built on MPI such as `libmpi_hdf5`.
+/// Whether `path` is an MPI's own library, as opposed to `libmpfr`, or to a library built on MPI such as `libmpi_hdf5`.
 pub fn is_mpi_library(path: impl AsRef<Path>) -> bool {
     const STEMS: [&str; 6] =
         ["libmpi", "libmpi_abi", "libmpich", "libmpifort", "libmpichfort", "libmpi_mpifh"];
@@ -134,6 +134,7 @@ pub fn is_mpi_library(path: impl AsRef<Path>) -> bool {
     name.split_once(".so").is_some_and(|(stem, _)| STEMS.contains(&stem))
 }
 
+/// Whether the system's own folders have `library`.
 pub fn system_has(library: &str) -> bool {
     SYSTEM_LIBRARY_FOLDERS.iter().any(|folder| Path::new(folder).join(library).exists())
 }

@@ -37,6 +37,7 @@ const MPIS: &[&str] = &[
 /// Modules that reveal the others. Those that the administrator has loaded are tried too.
 const ENVIRONMENTS: &[&str] = &["stdenv", "stages", "releases"];
 
+/// What a site's modules provide.
 #[derive(Default)]
 pub struct Site {
     /// MODULEPATH, as it is with nothing loaded.
@@ -111,7 +112,8 @@ impl Site {
         });
         let mut compilers = Vec::new();
         for loaded in level.each_loaded(tool, available.iter().map(String::as_str)) {
-            let (name, shell) = (&loaded.chain[level.chain.len()], &loaded.shell);
+            let name = &loaded.chain[level.chain.len()];
+            let shell = &loaded.shell;
             let module = Some(SiteModule([before, std::slice::from_ref(name)].concat()));
             if is_one_of(name, MPIS) {
                 if shell.get("LMOD_FAMILY_MPI").or(shell.get("MODULES_FAMILY_MPI")).is_none() {
@@ -172,7 +174,7 @@ impl Level {
         modules.filter_map(|line| line.split(['(', ' ']).next()).map(String::from).collect()
     }
 
-    /// For each of `names` that loads, this level with that one added.
+    /// Returns, for each of `names` that loads, this level with that one added.
     fn each_loaded<'a>(&self, tool: &ModuleTool, names: impl Iterator<Item = &'a str>) -> Vec<Level> {
         let loaded = parallel::map(&Vec::from_iter(names), parallel::cores(), |&name| {
             let shell = self.shell.clone().with_modules(tool, &[name.into()]).ok()?;

@@ -89,7 +89,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     })
 }
 
-/// This user's own choice.
+/// Returns this user's own choice.
 pub fn user_choice() -> Option<String> {
     read_choice(&user_file().ok()?)
 }
@@ -116,7 +116,8 @@ impl Selector {
         let entries = std::fs::read_dir(self.0.root().join(REGISTRY)).into_iter().flatten().flatten();
         let available =
             entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".sh")?.into()));
-        let (user, system) = (user_choice(), read_choice(&self.0.root().join(SYSTEM_CHOICE)));
+        let user = user_choice();
+        let system = read_choice(&self.0.root().join(SYSTEM_CHOICE));
         let level = user.as_ref().map(|_| Level::User).or(system.as_ref().map(|_| Level::System));
         Choices {
             default: user.clone().or(system.clone()),
@@ -143,7 +144,8 @@ impl Selector {
         }
         let (mut lock, mut manifest) = self.0.lock_installed()?;
         edit(&mut manifest)?;
-        lock.begin().commit(title, &mut manifest).map(|_| true)
+        lock.begin().commit(title, &mut manifest)?;
+        Ok(true)
     }
 
     fn choose(&self, level: Level, name: Option<&str>) -> Result<()> {

@@ -57,19 +57,21 @@ pub struct Cli {
 
 pub fn run() -> Result<()> {
     let cli = crate::home::parse_arguments::<Cli>();
-    let (selector, level) = (Selector(Prefix::new(&cli.prefix)?), cli.scope.level());
+    let selector = Selector(Prefix::new(&cli.prefix)?);
+    let level = cli.scope.level();
     let before = selector.choices();
     let confirm = |what: String| if cli.yes { Ok(()) } else { ask(&what) };
     if let Some(name) = &cli.set {
         let present = if level == Level::System { &before.system } else { &before.user };
         selector.check_available(name)?;
-        present
-            .iter()
-            .filter(|old| *old != name)
-            .try_for_each(|old| confirm(format!("the choice of {old}")))?;
+        if let Some(old) = present.as_ref().filter(|old| *old != name) {
+            confirm(format!("the choice of {old}"))?;
+        }
         selector.choose(level, Some(name))?;
     } else if let (Some(name), Some(folder)) = (&cli.register, &cli.source_dir) {
-        before.available.get(name).map_or(Ok(()), |_| confirm(format!("the registration of {name}")))?;
+        if before.available.contains(name) {
+            confirm(format!("the registration of {name}"))?;
+        }
         selector.register(name, folder)?;
     } else if let Some(name) = &cli.unregister {
         selector.unregister(name)?;

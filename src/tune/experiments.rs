@@ -3,17 +3,19 @@
 use serde::Serialize;
 use weft_settings::{BCAST_BY_SCATTER_FROM, REDUCE_BY_RING_FROM, SHM_EAGER_LIMIT, SHM_PIECE_SIZE, Setting};
 
-/// A smaller gain may be noise, and does not replace the value in use.
+/// The relative time that a value must reach to win. A smaller gain may be noise, and does not replace the value in
+/// use.
 const WORTHWHILE: f64 = 0.95;
 
+/// One setting to tune, with the values and the operation to time.
 pub struct Experiment {
     pub setting: &'static Setting,
     pub candidates: &'static [&'static str],
-    /// One of `templates/tune.c`'s.
+    /// The operation to time, which is one of `templates/tune.c`'s.
     pub operation: &'static str,
-    /// In KiB. They lie on both sides of each candidate.
+    /// The message sizes, in KiB. They lie on both sides of each candidate.
     pub sizes: &'static [usize],
-    /// `None` for an operation between two ranks.
+    /// The fewest ranks for which the setting matters, or `None` for an operation between two ranks.
     pub fewest_ranks: Option<u32>,
 }
 
@@ -50,22 +52,23 @@ pub static EXPERIMENTS: &[Experiment] = &[
     },
 ];
 
+/// The times that one value of a setting gave.
 #[derive(Serialize)]
 pub struct Timing {
     pub value: String,
-    /// For each size, the best round's.
+    /// The best round's time for each size.
     pub microseconds: Vec<f64>,
 }
 
 impl Timing {
-    /// The geometric mean of its times over `other`'s.
+    /// Returns the geometric mean of its times over `other`'s.
     pub fn relative_to(&self, other: &Timing) -> f64 {
         let logs = self.microseconds.iter().zip(&other.microseconds).map(|(own, other)| (own / other).ln());
         (logs.sum::<f64>() / self.microseconds.len() as f64).exp()
     }
 }
 
-/// The first of `timings` is the value in use.
+/// Returns the best timing. The first of `timings` is the value in use.
 pub fn winner(timings: &[Timing]) -> &Timing {
     let cost = |timing: &Timing| timing.relative_to(&timings[0]);
     let better = timings.iter().filter(|timing| cost(timing) <= WORTHWHILE);

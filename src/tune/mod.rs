@@ -54,7 +54,7 @@ struct Finding {
     name: &'static str,
     before: String,
     chosen: String,
-    /// Empty if there were too few ranks.
+    /// The timing of each value. It is empty if there were too few ranks.
     timings: Vec<Timing>,
 }
 
@@ -80,7 +80,8 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     let processors = std::thread::available_parallelism().map_or(2, |count| count.get().max(2) as u32);
     let shell = Shell::for_variant(prefix.root(), &manifest, variant)?;
     let mut bench = Bench::new(shell, args.ranks.unwrap_or(processors), args.rounds)?;
-    let (bar, mut settings) = (output::progress("Tuning", EXPERIMENTS.len()), Vec::new());
+    let bar = output::progress("Tuning", EXPERIMENTS.len());
+    let mut settings = Vec::new();
     for experiment in EXPERIMENTS {
         let name = experiment.setting.name;
         bar.set_message(name);
@@ -97,7 +98,9 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     let changed = settings.iter().filter(|it| it.chosen != it.before);
     let changes = Vec::from_iter(changed.map(|it| (it.name, it.chosen.as_str())));
     let written = (!changes.is_empty() && !args.dry_run).then_some(args.config.as_path());
-    written.iter().try_for_each(|path| defaults::write(path, &variant.stack, &changes))?;
+    if let Some(path) = written {
+        defaults::write(path, &variant.stack, &changes)?;
+    }
     let report = Report { variant: &variant.name, ranks: bench.ranks, settings, written };
     output.report(&report, || report.text())
 }
@@ -124,7 +127,8 @@ impl Bench {
         Ok(Bench { shell, folder, ranks, rounds })
     }
 
-    /// The values take turns, so that a slow spell of the host falls on all. `before` comes first.
+    /// Times each of an experiment's values. The values take turns, so that a slow spell of the host falls on all.
+    /// `before` comes first.
     fn compare(&self, experiment: &Experiment, before: &str) -> Result<Vec<Timing>> {
         if experiment.fewest_ranks.is_some_and(|fewest| self.ranks < fewest) {
             return Ok(Vec::new());

@@ -36,6 +36,7 @@ pub fn carriers(output: &str, source: &str) -> Vec<Carrier> {
         .collect()
 }
 
+/// Reads the `measured:` lines of a flow's output.
 pub fn measurements(output: &str) -> Vec<Measurement> {
     let parse = |line: &str| {
         let fields = fields(line.split_once("measured: ")?.1);
@@ -51,7 +52,7 @@ pub fn measurements(output: &str) -> Vec<Measurement> {
     output.lines().filter_map(parse).collect()
 }
 
-/// The MPI libraries that any process loaded, from the files that `LD_DEBUG=libs` wrote in `folder`.
+/// Returns the MPI libraries that any process loaded, from the files that `LD_DEBUG=libs` wrote in `folder`.
 pub fn loaded_libraries(folder: &Path) -> BTreeSet<PathBuf> {
     let mut libraries = BTreeSet::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

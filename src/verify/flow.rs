@@ -19,6 +19,7 @@ use crate::packaged::is_packaged;
 use crate::probe::mpi::is_mpi_library;
 use crate::shell::Shell;
 
+/// The place in a prefix of the sources that flows compile.
 pub const SOURCES: &str = "verification/sources";
 const DEFAULT_LAUNCHER: &str = "mpiexec -n $RANKS";
 const DEFAULT_RANKS: u32 = 4;
@@ -26,7 +27,7 @@ const DEFAULT_TIMEOUT: u32 = 120;
 /// What a launcher needs to find the allocation that `weft` runs in.
 const SCHEDULER_VARIABLES: &[&str] =
     &["SLURM_", "PBS_", "LSB_", "LSF_", "FLUX_", "SGE_", "PE_HOSTFILE", "JOB_ID", "SSH_AUTH_SOCK"];
-/// Open MPI otherwise refuses root, and more ranks than cores.
+/// The variables that let Open MPI run anywhere. Open MPI otherwise refuses root, and more ranks than cores.
 const OPEN_MPI_CONSENT: &[(&str, &str)] = &[
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
@@ -48,7 +49,7 @@ pub struct Subject<'a> {
     pub out: &'a Path,
     pub settings: &'a Verify,
     pub variant: &'a Variant,
-    /// A variant whose module does not load fails every flow.
+    /// A shell with the variant loaded. A variant whose module does not load fails every flow.
     pub shell: Result<Shell>,
     pub supervisor: &'a Supervisor,
 }
@@ -57,7 +58,7 @@ pub struct Subject<'a> {
 type Shortfall = (Status, String);
 
 impl Subject<'_> {
-    /// An error is verification's own, never the flow's.
+    /// Runs one flow. An error is verification's own, never the flow's.
     pub fn run(&self, named: &NamedFlow) -> Result<FlowResult> {
         if let Some(reason) = self.obstacle(named) {
             return Ok(FlowResult::not_run(named, reason));
@@ -69,7 +70,8 @@ impl Subject<'_> {
                 return Ok(FlowResult { status: Status::Failed, ..FlowResult::not_run(named, reason) });
             }
         };
-        let (settings, flow) = (self.settings, &named.flow);
+        let settings = self.settings;
+        let flow = &named.flow;
         let launcher = settings.launchers.get(&self.variant.stack).or(settings.launcher.as_ref());
         let ranks = flow.ranks.or(settings.ranks).map_or(DEFAULT_RANKS, Into::into);
         let log = Path::new("verification/logs").join(&self.variant.name).join(format!("{}.log", named.name));
@@ -176,7 +178,9 @@ impl Subject<'_> {
             ("CXX", variant.compiler.cxx.as_ref()),
             ("FC", variant.compiler.fc.as_ref()),
         ] {
-            path.into_iter().for_each(|path| shell.set(name, path));
+            if let Some(path) = path {
+                shell.set(name, path);
+            }
         }
         let folder = self.root.join(&variant.path);
         let libraries = variant.libraries.iter().map(|it| it.home(&folder).join(&it.library_folder));

@@ -9,7 +9,8 @@ use crate::files;
 use crate::manifest::Manifest;
 use crate::prefix::is_ours;
 
-/// Unlike a temporary folder, a home is one that compute nodes can see. They share it, so each has a folder.
+/// Returns this user's folder for the results of a prefix. Unlike a temporary folder, a home is one that compute nodes
+/// can see. They share it, so each has a folder.
 fn in_home(root: &Path, manifest: &Manifest) -> Option<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
@@ -24,7 +25,7 @@ fn in_home(root: &Path, manifest: &Manifest) -> Option<PathBuf> {
     )))
 }
 
-/// The folder to write in, and its lock where the prefix's does not cover it.
+/// Returns the folder to write in, and its lock where the prefix's does not cover it.
 pub(super) fn take(root: &Path, manifest: &Manifest) -> Result<(PathBuf, Option<File>)> {
     if is_ours(root) {
         return Ok((root.into(), None));
@@ -42,7 +43,7 @@ pub(super) fn take(root: &Path, manifest: &Manifest) -> Result<(PathBuf, Option<
         .map_err(|error| error.help("set XDG_STATE_HOME to a folder in which the results can be written"))
 }
 
-/// The prefix's results, or this user's own once they have verified one that is not theirs.
+/// Returns the prefix's results, or this user's own once they have verified one that is not theirs.
 pub fn record(root: &Path, manifest: &Manifest) -> Result<Record> {
     let own = in_home(root, manifest).filter(|folder| !is_ours(root) && folder.join(FILE).exists());
     Record::read(own.as_deref().unwrap_or(root))

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The system, architecture and kernel of one host.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Host {
-    /// As package targets are named, such as `debian12`.
+    /// The system's name, as package targets are named, such as `debian12`.
     pub system: String,
     pub title: String,
     pub architecture: String,
@@ -19,7 +20,8 @@ impl Host {
             let value = release.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
             value.unwrap_or_default().trim_matches(['"', '\''])
         };
-        let (id, version) = (field("ID"), field("VERSION_ID"));
+        let id = field("ID");
+        let version = field("VERSION_ID");
         // Ubuntu's releases are named by year and month; the others by their major version.
         let version = if id == "ubuntu" { version } else { version.split('.').next().unwrap_or(version) };
         Host {

@@ -1,4 +1,4 @@
-//! `weft verify`: runs the flows on each variant, through its own module, and records the results.
+//! The verify stage: runs the flows on each variant, through its own module, and records the results.
 
 pub mod catalog;
 mod evidence;
@@ -40,6 +40,7 @@ pub struct Options {
     pub junit: Option<PathBuf>,
 }
 
+/// The report of `weft verify`.
 #[derive(Serialize)]
 pub struct Report {
     /// What the logs' paths are relative to.
@@ -47,9 +48,10 @@ pub struct Report {
     pub variants: Vec<VariantResults>,
 }
 
-/// The caller has opened or locked the prefix.
+/// Runs the chosen flows on the chosen variants, and records the results. The caller has opened or locked the prefix.
 pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result<Report> {
-    let (root, settings) = (prefix.root(), &manifest.verify);
+    let root = prefix.root();
+    let settings = &manifest.verify;
     let mut flows = flows::all(settings);
     let names = manifest.variants.iter().flat_map(|variant| [&variant.name, &variant.stack]);
     check_choices("variant or stack", &options.variants, names.collect())?;
@@ -130,7 +132,7 @@ impl Report {
         }
     }
 
-    /// Each variant's tally, and a line for each flow that is `shown`.
+    /// Returns each variant's tally, and a line for each flow that is `shown`.
     pub fn table(&self, shown: fn(&FlowResult) -> bool) -> String {
         let mut text = String::new();
         for variant in &self.variants {

@@ -14,13 +14,16 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 
+/// The size of log at which a step is ended.
 pub const LOG_LIMIT_MIB: u64 = 256;
 /// Time for a launcher to end its ranks on other hosts, which no signal from here reaches.
 const GRACE: Duration = Duration::from_secs(2);
-/// A process in uninterruptible sleep may never die; verification goes on without it.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for killed processes. A process in uninterruptible sleep may never die; verification goes on
+/// without it.
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(3);
 
+/// How a step ended.
 pub enum Ending {
     Exited(ExitStatus),
     TimedOut,
@@ -52,6 +55,7 @@ impl Supervisor {
         Ok(supervisor)
     }
 
+    /// Runs `command` until it ends or passes a limit, and then ends all that it started.
     pub fn run(&self, command: &mut Command, log: &File, deadline: Instant) -> io::Result<Ending> {
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
         let ending = self.watch(command.spawn()?, log, deadline);
@@ -79,7 +83,7 @@ impl Supervisor {
         let mut asked = HashSet::new();
         loop {
             let left = descendants(&self.bystanders);
-            if left.is_empty() || start.elapsed() > PATIENCE {
+            if left.is_empty() || start.elapsed() > KILL_TIMEOUT {
                 return;
             }
             // Errors mean that the process has just gone, or is not yet our own child.
@@ -110,7 +114,7 @@ fn is_ignored(signal: i32) -> bool {
         .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
-/// Every process below this one, apart from the `spared` and those below them.
+/// Returns every process below this one, apart from the `spared` and those below them.
 fn descendants(spared: &HashSet<Pid>) -> Vec<Pid> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
@@ -121,7 +125,8 @@ fn descendants(spared: &HashSet<Pid>) -> Vec<Pid> {
             children.entry(parent).or_default().push(pid);
         }
     }
-    let (mut found, mut unvisited) = (Vec::new(), vec![getpid()]);
+    let mut found = Vec::new();
+    let mut unvisited = vec![getpid()];
     while let Some(parent) = unvisited.pop() {
         let below = children.remove(&parent).unwrap_or_default();
         unvisited.extend(&below);

@@ -16,9 +16,10 @@ use crate::probe::mpi::is_mpi_library;
 use crate::{files, output};
 
 const FORMAT: u32 = 1;
-/// Its place in a prefix.
+/// The record's place in a prefix.
 pub(super) const FILE: &str = "verification/results.json";
-/// No change of protocol makes a larger message this many times faster.
+/// The ratio of times that marks a measurement as disturbed. No change of protocol makes a larger message this many
+/// times faster.
 const OUT_OF_LINE: f64 = 5.0;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +37,7 @@ impl fmt::Display for Status {
     }
 }
 
+/// What one flow did on one variant.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FlowResult {
@@ -55,7 +57,7 @@ pub struct FlowResult {
     /// The MPI libraries that its processes loaded.
     pub libraries: BTreeSet<PathBuf>,
     pub measurements: Vec<Measurement>,
-    /// Relative to the prefix.
+    /// The flow's log, relative to the prefix.
     pub log: Option<PathBuf>,
     pub host: Option<Host>,
     pub launcher: Option<String>,
@@ -78,11 +80,14 @@ pub struct Carrier {
 impl fmt::Display for Carrier {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.transport)?;
-        self.device.iter().try_for_each(|device| write!(f, " on {device}"))?;
+        if let Some(device) = &self.device {
+            write!(f, " on {device}")?;
+        }
         f.write_str(if self.emulated { " (emulated)" } else { "" })
     }
 }
 
+/// The latency and bandwidth at one message size.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub bytes: u64,
@@ -113,6 +118,7 @@ impl FlowResult {
         self.carriers.iter_mut().for_each(|carrier| carrier.bytes = carrier.bytes.min(1));
     }
 
+    /// Whether it failed, and no known issue excuses that.
     pub fn stops_release(&self) -> bool {
         self.status == Status::Failed && self.known_issue.is_none()
     }
@@ -121,7 +127,8 @@ impl FlowResult {
         format!("{}{}", self.status, if self.known_issue.is_some() { " (known issue)" } else { "" })
     }
 
-    /// Such as "shm, verbs on rxe0 (emulated)"; empty where the MPI does not say.
+    /// Returns the transports that carried the data, such as "shm, verbs on rxe0 (emulated)"; empty where the MPI does
+    /// not say.
     pub fn carried_by(&self) -> String {
         self.carriers.iter().map(Carrier::to_string).collect::<Vec<_>>().join(", ")
     }
@@ -141,7 +148,7 @@ impl FlowResult {
         self.measurements.iter().any(|point| self.disturbs(point))
     }
 
-    /// The reason, or else what carried the data.
+    /// Returns the reason, or else what carried the data.
     pub fn detail(&self) -> String {
         match (&self.reason, self.carried_by()) {
             (Some(reason), _) => reason.clone(),
@@ -151,6 +158,7 @@ impl FlowResult {
     }
 }
 
+/// The results of all of one variant's flows.
 #[derive(Debug, Clone, Serialize)]
 pub struct VariantResults {
     pub variant: String,
@@ -163,7 +171,7 @@ impl VariantResults {
     }
 }
 
-/// Such as "12 passed, 0 failed, 1 not run".
+/// Counts the results, as in "12 passed, 0 failed, 1 not run".
 pub fn tally<'a>(variants: impl IntoIterator<Item = &'a VariantResults> + Clone) -> String {
     let total = |status| variants.clone().into_iter().map(|variant| variant.count(status)).sum::<usize>();
     [Status::Passed, Status::Failed, Status::NotRun]
@@ -171,11 +179,12 @@ pub fn tally<'a>(variants: impl IntoIterator<Item = &'a VariantResults> + Clone)
         .join(", ")
 }
 
+/// The stored results of a prefix.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
     format: u32,
-    /// By variant, then by flow.
+    /// The results, by variant, then by flow.
     pub results: BTreeMap<String, BTreeMap<String, FlowResult>>,
 }
 
@@ -199,8 +208,8 @@ impl Record {
         files::replace(&root.join(FILE), output::to_json(self)?)
     }
 
-    /// A result for each flow of each of the manifest's variants, in its order. One that is missing or
-    /// out of date counts as not run.
+    /// Returns a result for each flow of each of the manifest's variants, in its order. One that is missing or out of
+    /// date counts as not run.
     pub fn standing(&self, root: &Path, manifest: &Manifest) -> Vec<VariantResults> {
         let flows = flows::all(&manifest.verify);
         let of_variant = |variant: &Variant| {
@@ -223,6 +232,7 @@ impl Record {
     }
 }
 
+/// Adds to a failure the known issue that excuses it, if there is one.
 pub fn with_known_issue(result: FlowResult, manifest: &Manifest, variant: &Variant) -> FlowResult {
     let mut issues = manifest.notes.known_issue.iter();
     let issue =
@@ -230,6 +240,7 @@ pub fn with_known_issue(result: FlowResult, manifest: &Manifest, variant: &Varia
     FlowResult { known_issue: issue.map(|issue| issue.text.clone()), ..result }
 }
 
+/// Returns the hash of all that a flow's result depends on.
 pub fn inputs(manifest: &Manifest, fingerprint: &str, flow: &NamedFlow) -> String {
     let settings = &manifest.verify;
     let shared = (&settings.launcher, &settings.launchers, settings.ranks, &settings.env);
@@ -237,7 +248,7 @@ pub fn inputs(manifest: &Manifest, fingerprint: &str, flow: &NamedFlow) -> Strin
     files::sha256(serde_json::json!([fingerprint, shared, own]).to_string())
 }
 
-/// The hash of what is on the disk now, which a manifest cannot vouch for.
+/// Returns the hash of what is on the disk now, which a manifest cannot vouch for.
 pub fn fingerprint(root: &Path, variant: &Variant) -> String {
     let folder = root.join(&variant.path);
     let walk = |folder: &Path| walkdir::WalkDir::new(folder).sort_by_file_name();

@@ -11,6 +11,7 @@ use crate::error::{Context, Error, Result};
 use crate::shell::Shell;
 use crate::text::printable;
 
+/// One run of a flow, whose steps share a folder, a log and a time limit.
 pub struct Attempt<'a> {
     pub supervisor: &'a Supervisor,
     pub shell: Shell,
@@ -21,14 +22,16 @@ pub struct Attempt<'a> {
     pub timeout: u32,
 }
 
+/// What one of a flow's commands printed, and how it ended.
 pub struct Step {
     pub output: String,
-    /// `None` if it succeeded.
+    /// What went wrong, or `None` if it succeeded.
     pub trouble: Option<String>,
     pub was_ended: bool,
 }
 
 impl Attempt<'_> {
+    /// Runs `script` as the step `name`.
     pub fn step(&mut self, name: &str, script: &str) -> Result<Step> {
         let mut run = || -> std::io::Result<_> {
             writeln!(
@@ -60,15 +63,15 @@ impl Attempt<'_> {
             Ending::TimedOut => Some(format!("{name} was ended at the time limit of {} s", self.timeout)),
             Ending::LogTooLong => Some(format!("{name} was ended after printing {LOG_LIMIT_MIB} MiB")),
         };
-        trouble
-            .iter()
-            .try_for_each(|trouble| writeln!(self.log, "--- {trouble}"))
-            .cannot("log in", &self.work)?;
+        if let Some(trouble) = &trouble {
+            writeln!(self.log, "--- {trouble}").cannot("log in", &self.work)?;
+        }
         Ok(Step { output, trouble, was_ended: !matches!(ending, Ending::Exited(_)) })
     }
 }
 
 impl Step {
+    /// Says why the step failed, if it did or if it printed any text to `reject`.
     pub fn failure(&self, reject: &[String]) -> Option<String> {
         if self.was_ended {
             return self.trouble.clone();
@@ -85,8 +88,8 @@ impl Step {
     }
 }
 
-/// The first line that reports an error. Commands that make echoes, warnings and quoted source may
-/// hold the word too, as in `error.f`.
+/// Returns the first line that reports an error. Commands that make echoes, warnings and quoted source may hold the
+/// word too, as in `error.f`.
 fn first_error(output: &str) -> Option<String> {
     const REPORTS: &[&str] = &[
         "error:",
@@ -124,7 +127,7 @@ pub fn last_line(output: &str) -> Option<String> {
     output.lines().rfind(|line| !line.trim().is_empty() && !line.contains(": transport ")).map(one_line)
 }
 
-/// Short enough for a table; the log has the rest.
+/// Returns `text` as one line that is short enough for a table; the log has the rest.
 pub fn one_line(text: &str) -> String {
     printable(text).split_whitespace().collect::<Vec<_>>().join(" ").chars().take(300).collect()
 }

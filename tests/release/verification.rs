@@ -174,8 +174,8 @@ fn a_site_chooses_its_flows_and_its_launcher() {
 }
 
 #[test]
-fn wrong_settings_are_refused_with_their_line_and_a_cure() {
-    for (settings, cure) in [
+fn wrong_settings_are_refused_with_their_line_and_a_fix() {
+    for (settings, fix) in [
         ("[verify]\nlauncher = 'srun'", "-n $RANKS"),
         ("[verify]\nranks = 0", "above zero"),
         ("[verify.suites]\nlinpak = '/x'", "did you mean `linpack`"),
@@ -189,7 +189,7 @@ fn wrong_settings_are_refused_with_their_line_and_a_cure() {
         ("[package]\nmaintainer = \"a <a@b>\\nDepends: x\"", "one line"),
     ] {
         let scratch = scratch();
-        release(&scratch, &config("1.0.0", settings), &[], 2).says("weft.toml:").says(cure);
+        release(&scratch, &config("1.0.0", settings), &[], 2).says("weft.toml:").says(fix);
         assert!(!scratch.join("dist").exists());
     }
 }

@@ -9,7 +9,7 @@ use crate::support::{checkout, scratch};
 fn a_mistake_is_pointed_at_with_its_cure_and_nothing_is_written() {
     // The line to point at is marked.
     let sum = format!("sha256 = '{}'", "0".repeat(64));
-    for (config, cure) in [
+    for (config, fix) in [
         ("[distribution]\nnmae = 'x' #!", "did you mean `name`?"),
         ("[stak.weft] #!", "did you mean `stack`?"),
         ("[modules]\nlayout = 'flta' #!", "did you mean `flat`?"),
@@ -61,7 +61,7 @@ fn a_mistake_is_pointed_at_with_its_cure_and_nothing_is_written() {
     ] {
         let scratch = scratch();
         let line = config.lines().position(|line| line.ends_with("#!")).unwrap() + 1;
-        build_command(&scratch, config).exits(2).says(&format!("weft.toml:{line}:")).says(cure);
+        build_command(&scratch, config).exits(2).says(&format!("weft.toml:{line}:")).says(fix);
         assert!(!scratch.join("root").exists(), "{config}");
     }
 }

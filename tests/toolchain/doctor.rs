@@ -15,7 +15,7 @@ fn assert_finds(ran: &Ran, checks: &[&str], cause: &str) {
     let findings = report["findings"].as_array().unwrap();
     assert_eq!(column(findings, "check"), checks, "{ran}");
     assert!(column(findings, "problem")[0].contains(cause), "{ran}");
-    assert!(column(findings, "cure").iter().all(|cure| !cure.is_empty()));
+    assert!(column(findings, "fix").iter().all(|fix| !fix.is_empty()));
 }
 
 const BUILD_HELLO: &str = r#"mpicc "$MPI_HOME/share/examples/hello.c""#;
@@ -64,7 +64,7 @@ fn a_program_that_would_load_another_mpi_is_named() {
                      echo 'int main() {}' | gcc -xc - -Wl,--no-as-needed -L. -lmpi";
     assert_finds(&doctor(&scratch, other_abi, "--json ./a.out").exits(1), &["program"], "libmpi.so.20");
     let stale = format!("{BUILD_HELLO}; LD_LIBRARY_PATH=$MPICH/lib");
-    doctor(&scratch, &stale, "a.out").exits(1).says("through LD_LIBRARY_PATH").says("cure: Take");
+    doctor(&scratch, &stale, "a.out").exits(1).says("through LD_LIBRARY_PATH").says("fix: Take");
 }
 
 #[test]

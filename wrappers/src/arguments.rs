@@ -8,6 +8,7 @@ use crate::intent::Intent;
 use crate::names::Language;
 use crate::query::Query;
 
+/// A wrapper's command line, with the wrapper's own options taken out.
 #[derive(Default)]
 pub struct Arguments {
     pub options: Vec<OsString>,
@@ -35,7 +36,8 @@ impl Arguments {
         Ok(arguments)
     }
 
-    /// The command line can name its own compiler, so only now is it known to be nvcc's.
+    /// Reads the words again by nvcc's rules. The command line can name its own compiler, so only now is it known to be
+    /// nvcc's.
     pub fn read_again_for_nvcc(&mut self) {
         self.intent = Intent::for_nvcc();
         self.options.iter().chain(&self.after_options).for_each(|word| self.intent.read(word.as_bytes()));

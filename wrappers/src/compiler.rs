@@ -9,11 +9,12 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::names::Wrapper;
 
-/// Compilers of one family share a flag dialect, and have this in their names.
+/// The families of Fortran compiler. Compilers of one family share a flag dialect, and have this in their names.
 const FORTRAN_FAMILIES: &[&str] = &["gfortran", "flang", "ifx", "ifort", "nvfortran"];
 
+/// The compiler that a call runs.
 pub struct Compiler {
-    /// Never empty.
+    /// The program and its first arguments. It is never empty.
     pub words: Vec<OsString>,
     /// The option or variable that named it; `None` for the variant's own.
     pub source: Option<&'static str>,
@@ -21,7 +22,8 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// `from_option` is an option such as `-cc=` with its value. It beats Weft's variable, which beats MPICH's.
+    /// Chooses the compiler. `from_option` is an option such as `-cc=` with its value. It beats Weft's variable, which
+    /// beats MPICH's.
     pub fn choose(
         config: &Config,
         wrapper: Wrapper,
@@ -46,7 +48,7 @@ impl Compiler {
         Ok(Compiler { words: variants_own.clone(), source: None, variants_own })
     }
 
-    /// Only NVIDIA's own driver: front ends such as `nvcc_wrapper` take GCC's flags.
+    /// Whether this is NVIDIA's own driver. Front ends such as `nvcc_wrapper` take GCC's flags.
     pub fn is_nvcc(&self) -> bool {
         let is_nvcc = |name: &str| name.split(['-', '.']).next() == Some("nvcc");
         self.words.iter().filter_map(|word| Path::new(word).file_name()?.to_str()).any(is_nvcc)
@@ -56,6 +58,7 @@ impl Compiler {
         fortran_family(&self.words) == Some("gfortran")
     }
 
+    /// Whether it is of the same family as the variant's own Fortran compiler.
     pub fn takes_variants_fortran_flags(&self) -> bool {
         let family = fortran_family(&self.words);
         self.words == self.variants_own || (family.is_some() && family == fortran_family(&self.variants_own))
@@ -75,7 +78,7 @@ impl Compiler {
     }
 }
 
-/// A path with a space is one word; anything else is read as a shell would.
+/// Splits a compiler's command into words. A path with a space is one word; anything else is read as a shell would.
 fn split(command: OsString) -> Option<Vec<OsString>> {
     if Path::new(&command).is_file() {
         return Some(vec![command]);
@@ -88,7 +91,7 @@ fn fortran_family(command: &[OsString]) -> Option<&'static str> {
     names.find_map(|name| FORTRAN_FAMILIES.iter().copied().find(|family| name.contains(family)))
 }
 
-/// In lower case. It is `None` for any other kind of file.
+/// Returns a Fortran source's text, in lower case. It is `None` for any other kind of file.
 pub fn fortran_text(source: &Path) -> Option<String> {
     let is_fortran = source.extension().is_some_and(|suffix| matches!(suffix.as_bytes(), [b'f' | b'F', ..]));
     let bytes = (is_fortran && source.is_file()).then(|| fs::read(source))?.ok()?;

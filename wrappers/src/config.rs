@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::names::{Language, WRAPPERS, Wrapper};
 
-/// Relative to a variant's prefix.
+/// The file's place, relative to a variant's prefix.
 pub const CONFIG_PATH: &str = "share/weft/wrapper.conf";
 const FORMAT: &str = "1";
 
@@ -21,11 +21,12 @@ pub enum Rpath {
     None,
 }
 
+/// What a variant's wrappers know of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Config {
     pub variant: String,
     pub version: String,
-    /// A compiler is a program and its first arguments; empty where the variant lacks the language.
+    /// The C compiler. A compiler is a program and its first arguments; empty where the variant lacks the language.
     pub cc: Vec<String>,
     pub cxx: Vec<String>,
     pub fc: Vec<String>,
@@ -50,11 +51,12 @@ impl Config {
         }
     }
 
-    /// The wrappers whose language this variant has a compiler for.
+    /// Returns the wrappers whose language this variant has a compiler for.
     pub fn wrappers(&self) -> impl Iterator<Item = Wrapper> {
         WRAPPERS.iter().copied().filter(|wrapper| !self.compiler(wrapper.language).is_empty())
     }
 
+    /// Returns the text of `wrapper.conf`.
     pub fn render(&self) -> Result<String, ConfigError> {
         let mut text =
             format!("# Written by weft for this variant's wrapper compilers.\nformat = {FORMAT}\n");

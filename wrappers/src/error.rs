@@ -1,3 +1,5 @@
+//! Why a wrapper could not run its compiler, each with its fix.
+
 use std::path::PathBuf;
 use std::{fmt, io};
 

@@ -17,8 +17,9 @@ use crate::{implicit, nvcc};
 /// What the runtime's archive needs of the C library; a shared library records this itself.
 const SYSTEM_LIBRARIES: [&str; 4] = ["-lpthread", "-ldl", "-lrt", "-lm"];
 
-/// Once a static program has threads, libgfortran calls these through weak references, which draw nothing
-/// out of an archive. It would jump to address zero at exit.
+/// The pthread functions that a static Fortran program must be made to link. Once a static program has threads,
+/// libgfortran calls these through weak references, which draw nothing out of an archive. It would jump to address zero
+/// at exit.
 #[rustfmt::skip]
 const WEAK_PTHREAD_CALLS: &[&str] = &[
     "cond_broadcast", "cond_destroy", "cond_init", "cond_wait", "create", "getspecific", "join", "key_create",
@@ -36,6 +37,7 @@ pub fn static_system_flags(language: Language) -> Vec<String> {
     flags
 }
 
+/// All that decides the flags of one call.
 pub struct Flags<'a> {
     pub installation: &'a Installation,
     pub compiler: &'a Compiler,
@@ -43,9 +45,11 @@ pub struct Flags<'a> {
 }
 
 impl Flags<'_> {
-    /// The user's words come before MPI's paths and libraries, and after MPI's defaults, so that theirs win.
+    /// Returns the compiler's whole command. The user's words come before MPI's paths and libraries, and after MPI's
+    /// defaults, so that theirs win.
     pub fn command(&self, needs: Needs) -> Result<Vec<OsString>, Error> {
-        let (compiles, links) = (needs != Needs::Nothing, needs == Needs::CompileAndLink);
+        let compiles = needs != Needs::Nothing;
+        let links = needs == Needs::CompileAndLink;
         let mut words = self.compiler.words.clone();
         if links {
             words.extend(self.dynamic_tag()?);
@@ -157,7 +161,7 @@ impl Flags<'_> {
     }
 }
 
-/// One word: build systems lose a path that stands apart from its option.
+/// Joins an option and its path into one word: build systems lose a path that stands apart from its option.
 fn joined(option: &str, path: &Path) -> OsString {
     let mut word = OsString::from(option);
     word.push(path);

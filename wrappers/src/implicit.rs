@@ -47,7 +47,7 @@ pub fn flags<'a>(
     if collides { vec![search, ALLOW_MISMATCH.into()] } else { Vec::new() }
 }
 
-/// The words of each statement, without comments and strings. The text is in lower case and either form.
+/// Returns the words of each statement, without comments and strings. The text is in lower case and either form.
 fn statements(text: &str) -> Vec<Vec<String>> {
     let mut joined = String::new();
     for line in text.lines().map(code) {
@@ -67,7 +67,8 @@ fn statements(text: &str) -> Vec<Vec<String>> {
 }
 
 fn code(line: &str) -> String {
-    let (mut code, mut open_quote) = (String::new(), None);
+    let mut code = String::new();
+    let mut open_quote = None;
     for character in line.chars() {
         match (open_quote, character) {
             (None, '!') => break,
@@ -80,7 +81,7 @@ fn code(line: &str) -> String {
     code
 }
 
-/// The names like MPI's that a source declares, or whose `PMPI_` twins it uses.
+/// Returns the names like MPI's that a source declares, or whose `PMPI_` twins it uses.
 fn declared_names(text: &str) -> Vec<String> {
     let mut declared = Vec::new();
     for statement in statements(text) {
@@ -95,12 +96,13 @@ fn declared_names(text: &str) -> Vec<String> {
     declared
 }
 
-/// The names like MPI's that a source calls more than once, where nothing that it uses can declare them.
+/// Returns the names like MPI's that a source calls more than once, where nothing that it uses can declare them.
 fn repeated_blind_calls(text: &str) -> Vec<String> {
     if !text.contains("mpi_") {
         return Vec::new();
     }
-    let (mut called, mut listed) = (Vec::new(), Vec::new());
+    let mut called = Vec::new();
+    let mut listed = Vec::new();
     for statement in statements(text) {
         let has = |word: &str| statement.iter().any(|it| it == word);
         match statement.first().map(String::as_str) {

@@ -9,14 +9,16 @@ use crate::config::{CONFIG_PATH, Config};
 use crate::error::Error;
 use crate::names::Wrapper;
 
-/// The kernel's own limit.
+/// The most links that are followed, which is the kernel's own limit.
 const LONGEST_LINK_CHAIN: usize = 40;
-/// A folder in which these are a prefix's own files is that prefix, under another name.
+/// The files that identify a prefix. A folder in which these are a prefix's own files is that prefix, under another name.
 const LANDMARKS: [&str; 3] = [CONFIG_PATH, "include/mpi.h", "lib/libmpi.so"];
 
+/// The wrapper that is running, and the variant that it belongs to.
 pub struct Installation {
     pub wrapper: Wrapper,
-    /// As the caller spells it, links and all, so that programs outlive a move of the storage behind a link.
+    /// The variant's folder, as the caller spells it, links and all, so that programs outlive a move of the storage
+    /// behind a link.
     pub prefix: PathBuf,
     pub config: Config,
 }
@@ -51,7 +53,7 @@ fn named(path: &Path) -> Option<Wrapper> {
     Wrapper::named(path.file_name()?.to_str()?)
 }
 
-/// The absolute path by which `executable` was called, and then the target of each link in turn.
+/// Returns the absolute path by which `executable` was called, and then the target of each link in turn.
 fn names_of(executable: &Path, called_as: &Path) -> Vec<PathBuf> {
     let places = if called_as.components().count() > 1 {
         vec![called_as.to_owned()]
@@ -67,7 +69,7 @@ fn names_of(executable: &Path, called_as: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The first of `names` that lies in the executable's prefix gives that prefix's name.
+/// Returns the executable's prefix. The first of `names` that lies in the executable's prefix gives that prefix's name.
 fn prefix_of(executable: &Path, names: &[PathBuf]) -> PathBuf {
     let above_bin = |program: &Path| without_dots(&program.join("../.."));
     let resolved = above_bin(executable);
@@ -80,7 +82,7 @@ fn prefix_of(executable: &Path, names: &[PathBuf]) -> PathBuf {
     names.iter().map(|name| above_bin(name)).find(is_alias).unwrap_or(resolved)
 }
 
-/// The shell's name for it, which keeps the links that the user went through.
+/// Returns the working folder by the shell's name for it, which keeps the links that the user went through.
 fn working_folder() -> PathBuf {
     let is_current = |folder: &PathBuf| folder.is_absolute() && identity(folder) == identity(Path::new("."));
     let named = env::var_os("PWD").map(PathBuf::from).filter(is_current);

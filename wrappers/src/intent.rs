@@ -22,7 +22,8 @@ pub const TAKES_VALUE: &[&str] = &[
     "--for-assembler", "--force-link", "--serialize-diagnostics", "--print-file-name", "--print-prog-name",
 ];
 
-/// `-r` is among them: a partial link leaves MPI's symbols for the final one.
+/// The options that stop a compiler before it links. `-r` is among them: a partial link leaves MPI's symbols for the
+/// final one.
 #[rustfmt::skip]
 pub const STOPS_BEFORE_LINKING: &[&str] = &[
     "-c", "-E", "-S", "-M", "-MM", "-r", "-fsyntax-only", "-syntax-only", "-EP", "-emit-ast",
@@ -60,7 +61,7 @@ pub struct Intent {
     is_for_nvcc: bool,
     has_linkable_input: bool,
     stops_before_linking: bool,
-    /// From `-x`; `None` while suffixes decide.
+    /// Whether `-x` has said that the inputs are headers; `None` while suffixes decide.
     inputs_are_headers: Option<bool>,
     pub(crate) options_ended: bool,
     awaited: Option<Value>,
@@ -73,6 +74,7 @@ impl Intent {
         Intent { is_for_nvcc: true, ..Intent::default() }
     }
 
+    /// Returns which of MPI's flags the call needs.
     pub fn needs(&self) -> Needs {
         // An option still waiting for its value would take the first added flag for it.
         if self.awaited.is_some() || !self.has_input() {
@@ -84,7 +86,7 @@ impl Intent {
         }
     }
 
-    /// A query with no input describes a call that has one.
+    /// Returns the flags that a query shows. A query with no input describes a call that has one.
     pub fn needs_when_shown(&self) -> Needs {
         match (self.has_input(), self.stops_before_linking) {
             (true, _) => self.needs(),
@@ -97,10 +99,12 @@ impl Intent {
         self.has_linkable_input || !self.files.is_empty()
     }
 
+    /// Whether the next word could be an option.
     pub(crate) fn expects_option(&self) -> bool {
         self.awaited.is_none() && !self.options_ended
     }
 
+    /// Takes in one more word, or all those of a response file.
     pub(crate) fn read(&mut self, word: &[u8]) {
         let mut nested_files = self.nested_files;
         response_file::expand(word, &mut nested_files, |word| self.read_word(word));
@@ -157,7 +161,7 @@ impl Intent {
     }
 }
 
-/// Intel's `-xHost` and `-xCORE-AVX2` name no language.
+/// Whether the value of `-x` chooses a processor. Intel's `-xHost` and `-xCORE-AVX2` name no language.
 fn is_processor_choice(value: &[u8]) -> bool {
     value.first().is_some_and(u8::is_ascii_uppercase)
 }

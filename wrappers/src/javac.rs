@@ -14,7 +14,8 @@ pub fn command(flags: &Flags) -> Result<Vec<OsString>, Error> {
     Ok([flags.compiler.words.clone(), arguments(flags)?].concat())
 }
 
-/// The user's words stay as they are. javac obeys the last class path, so the extended one follows them.
+/// Returns javac's arguments. The user's words stay as they are. javac obeys the last class path, so the extended one
+/// follows them.
 pub fn arguments(flags: &Flags) -> Result<Vec<OsString>, Error> {
     let given = [&flags.arguments.options[..], &flags.arguments.after_options].concat();
     let inherited = || env::var_os("CLASSPATH").filter(|path| !path.is_empty());

@@ -1,3 +1,5 @@
+//! The one program behind `mpicc` and every other wrapper.
+
 use std::path::Path;
 use std::process::ExitCode;
 

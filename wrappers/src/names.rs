@@ -15,6 +15,7 @@ pub enum Abi {
     Standard,
 }
 
+/// One name of the wrapper, with the language and the ABI that it compiles for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Wrapper {
     pub name: &'static str,
@@ -36,13 +37,13 @@ pub const WRAPPERS: &[Wrapper] = &[
 ];
 
 impl Wrapper {
-    /// Also accepts a suffix such as Debian's alternatives use: `mpicc.weft`.
+    /// Returns the wrapper of this name. It also accepts a suffix such as Debian's alternatives use: `mpicc.weft`.
     pub fn named(file_name: &str) -> Option<Wrapper> {
         let stem = file_name.split('.').next()?;
         WRAPPERS.iter().copied().find(|wrapper| wrapper.name == stem)
     }
 
-    /// MPICH's variables for this wrapper's compiler, the strongest first.
+    /// Returns MPICH's variables for this wrapper's compiler, the strongest first.
     pub(crate) fn mpich_variables(self) -> &'static [&'static str] {
         match self.language {
             Language::C => &["MPICH_CC"],
@@ -53,7 +54,7 @@ impl Wrapper {
         }
     }
 
-    /// Relative to the prefix.
+    /// Returns the folder of its headers, relative to the prefix.
     pub fn include_folder(self) -> &'static str {
         match self.abi {
             Abi::Mpich => "include",
@@ -61,7 +62,7 @@ impl Wrapper {
         }
     }
 
-    /// In link order, as `-l` takes them.
+    /// Returns its libraries in link order, as `-l` takes them.
     pub fn libraries(self) -> &'static [&'static str] {
         match (self.abi, self.language) {
             (Abi::Standard, _) => &["mpi_abi"],
@@ -82,7 +83,7 @@ impl Language {
         }
     }
 
-    /// The variable that replaces this language's compiler.
+    /// Returns the variable that replaces this language's compiler.
     pub fn variable(self) -> &'static str {
         match self {
             Language::C => "WEFT_CC",
@@ -93,7 +94,7 @@ impl Language {
         }
     }
 
-    /// The options that do the same. Those of C, C++ and Fortran are MPICH's and Intel's.
+    /// Returns the options that do the same. Those of C, C++ and Fortran are MPICH's and Intel's.
     pub(crate) fn options(self) -> &'static [&'static str] {
         match self {
             Language::C => &["-cc="],

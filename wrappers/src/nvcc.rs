@@ -8,7 +8,8 @@ use std::path::Path;
 use crate::config::Config;
 use crate::error::Error;
 
-/// Beside those that it shares with GCC. An options file is left out, so that it counts as an input.
+/// nvcc's options whose value is the next word, beside those that it shares with GCC. An options file is left out, so
+/// that it counts as an input.
 #[rustfmt::skip]
 pub const TAKES_VALUE: &[&str] = &[
     "-arch", "-code", "-gencode", "-ccbin", "-rdc", "-std", "-O", "-m", "-t", "-odir", "-cudart", "-Werror",
@@ -19,6 +20,7 @@ pub const TAKES_VALUE: &[&str] = &[
     "--ptxas-options", "--nvlink-options", "--archive-options", "--include-path", "--library-path",
 ];
 
+/// nvcc's own options that stop it before it links.
 #[rustfmt::skip]
 pub const STOPS_BEFORE_LINKING: &[&str] = &[
     "-dc", "-dw", "-dlink", "-lib", "-cuda", "-cubin", "-fatbin", "-ptx", "-optix-ir", "-ltoir",
@@ -35,7 +37,8 @@ pub fn defaults<'a>(config: &Config, mut given: impl Iterator<Item = &'a OsStrin
     ["-forward-unknown-to-host-compiler".into()].into_iter().chain(host).collect()
 }
 
-/// nvcc splits a value at commas and pastes it into a shell command. Double quotes get a path through both.
+/// Joins an option and a path for nvcc. nvcc splits a value at commas and pastes it into a shell command. Double quotes
+/// get a path through both.
 pub fn with_path(option: &str, path: &Path) -> Result<OsString, Error> {
     let bytes = path.as_os_str().as_bytes();
     if bytes.iter().any(|byte| b"\"$`\\".contains(byte)) {

@@ -18,21 +18,24 @@ const PACKAGES: &[(&str, &str)] = &[
     ("ompi-fort", "mpifort"),
 ];
 
-/// CMake's FindMPI reads these, and looks for each `-l` in the system's folders and never in the `-L`.
+/// The packages that CMake reads. CMake's FindMPI reads these, and looks for each `-l` in the system's folders and
+/// never in the `-L`.
 const READ_BY_FIND_MPI: &[&str] = &["mpi-c", "mpi-cxx", "mpi-fort"];
 
-/// Those packages ask for `-lweftmpi` in place of `-lmpi`, so a variant has a link of that name to each library.
+/// The start of each library's second name. Those packages ask for `-lweftmpi` in place of `-lmpi`, so a variant has a
+/// link of that name to each library.
 pub const ALIAS_PREFIX: &str = "weft";
 
 #[derive(Debug)]
 pub struct PkgConfigFile {
-    /// Relative to the variant's prefix.
+    /// The file's path, relative to the variant's prefix.
     pub path: String,
     /// The context for `templates/mpi.pc.tera`.
     pub variables: Vec<(&'static str, String)>,
 }
 
 impl Config {
+    /// Returns the pkg-config files for the languages that the variant has.
     pub fn pkg_config_files(&self) -> Vec<PkgConfigFile> {
         let files = PACKAGES.iter().filter_map(|(package, name)| {
             let wrapper = self.wrappers().find(|wrapper| wrapper.name == *name)?;

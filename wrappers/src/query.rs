@@ -2,6 +2,7 @@
 
 use crate::error::Error;
 
+/// What a caller asks the wrapper to print.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Query {
     Command,
@@ -35,7 +36,7 @@ Runs the compiler with the flags that MPI needs. All other options are the compi
   -norpath                             record no library path, as WEFT_RPATH=none does";
 
 impl Query {
-    /// `None` for a word that is the compiler's.
+    /// Returns the query that `word` makes, or `None` for a word that is the compiler's.
     pub fn parse(word: &[u8]) -> Result<Option<Query>, Error> {
         let Some(name) = word.strip_prefix(b"--").or_else(|| word.strip_prefix(b"-")) else {
             return Ok(None);

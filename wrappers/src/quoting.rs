@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-/// CMake recognises these only outside the quotes, and only before double ones.
+/// The options that stay before a word's opening quote. CMake recognises these only outside the quotes, and only before
+/// double ones.
 const LEADS: &[&[u8]] = &[b"-I", b"-L", b"-D", b"-Wl,"];
 
+/// Joins `words` into one line, each quoted if it must be.
 pub fn join(words: &[OsString]) -> Vec<u8> {
     words.iter().map(|word| quote(word.as_bytes())).collect::<Vec<_>>().join(&b' ')
 }

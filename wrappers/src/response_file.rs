@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// GCC's own limit.
+/// The most files that other files may name, which is GCC's own limit.
 const MOST_NESTED: usize = 2000;
 
 struct OpenFile {
@@ -33,12 +33,12 @@ pub fn expand(word: &[u8], nested: &mut usize, mut take: impl FnMut(&[u8])) {
     }
 }
 
-/// For javac, whose files cannot name others.
+/// Returns the words that `word` stands for to javac, whose files cannot name others.
 pub fn expand_once(word: &[u8]) -> Vec<Vec<u8>> {
     open(word, &[]).map_or_else(|| vec![word.into()], |file| file.unread.collect())
 }
 
-/// The file that `word` names, unless that would close a circle, which the compiler reports.
+/// Returns the file that `word` names, unless that would close a circle, which the compiler reports.
 fn open(word: &[u8], open_files: &[OpenFile]) -> Option<OpenFile> {
     let path = Path::new(OsStr::from_bytes(word.strip_prefix(b"@")?));
     // Reading a pipe would leave nothing for the compiler.
@@ -52,7 +52,8 @@ fn open(word: &[u8], open_files: &[OpenFile]) -> Option<OpenFile> {
     Some(OpenFile { identity, unread: words.into_iter() })
 }
 
-/// GCC's rules, which are not a shell's: no comments, and a backslash escapes inside either quote.
+/// Splits a file into words by GCC's rules, which are not a shell's: no comments, and a backslash escapes inside either
+/// quote.
 fn split(text: &[u8]) -> Vec<Vec<u8>> {
     let mut words = Vec::new();
     let mut word: Option<Vec<u8>> = None;

@@ -48,12 +48,12 @@ pub struct Format {
 }
 
 impl Format {
-    /// The folder for `module use`, relative to the root.
+    /// Returns the folder for `module use`, relative to the root.
     pub fn modulepath(&self) -> String {
         self.path(CORE)
     }
 
-    /// A place in this format's tree, relative to the root.
+    /// Returns a place in this format's tree, relative to the root.
     pub fn path(&self, inside: &str) -> String {
         format!("modulefiles/{}/{inside}", self.name)
     }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use crate::error::Result;
 use crate::shell::{self, Shell};
 
-/// Those that talk to the host's adapters and launcher, and so replace the image's own.
+/// The container's folder for the libraries that talk to the host's adapters and launcher, and so replace the image's
+/// own.
 const FABRIC: &str = "/.weft/fabric";
-/// The others, each in a folder of its own, which is searched only if the image lacks that library.
+/// The container's place for the other libraries. Each has a folder, which is searched only if the image lacks it.
 const SPARE: &str = "/.weft/spare";
 
 /// How the names of those for [`FABRIC`] start.
@@ -33,7 +34,7 @@ const PLUGINS: [(&str, &str); 4] = [
     ("libpmix.so.2", "pmix"),
     ("libucs.so.0", "ucx"),
 ];
-/// These work only with their own loader, so they are always the image's.
+/// How the names of glibc's libraries start. These work only with their own loader, so they are always the image's.
 const GLIBC: [&str; 9] =
     ["ld-linux", "libc.", "libm.", "libmvec.", "libdl.", "libpthread.", "librt.", "libutil.", "libresolv."];
 

@@ -30,7 +30,8 @@ const LIBRARIES: [(&str, &[&str]); 7] = [
     ("openmpi", &["libmpi_usempif08.so.40"]),
     ("standard", &["libmpi_abi.so.1"]),
 ];
-/// Another MPI's would bring in the host's libstdc++, so with that the image keeps its own.
+/// The bundled runtime's C++ libraries. Another MPI's would bring in the host's libstdc++, so with that the image keeps
+/// its own.
 const CXX_LIBRARIES: [(&str, &[&str]); 2] = [
     ("mpich", &["libmpicxx.so.12", "libmpichcxx.so.12", "libmpicxx.so.0"]),
     ("openmpi", &["libmpi_cxx.so.40"]),
@@ -115,7 +116,7 @@ fn is_shared(folder: &Path) -> bool {
     ["/", "/usr", "/usr/local", "/opt"].iter().any(|shared| folder == Path::new(shared))
 }
 
-/// The libraries that the variant opens by name as it runs.
+/// Returns the libraries that the variant opens by name as it runs.
 fn opened(variant: &Variant) -> Vec<&'static str> {
     let has = |transport: &str| variant.built.transports.iter().any(|known| known == transport);
     let names = [
@@ -127,7 +128,7 @@ fn opened(variant: &Variant) -> Vec<&'static str> {
     names.into_iter().filter(|&(_, is_opened)| is_opened).map(|(name, _)| name).collect()
 }
 
-/// The part of the variant's module that a running program needs.
+/// Returns the part of the variant's module that a running program needs.
 fn environment(source: &Source, variant: &Variant) -> String {
     // The image's own tools and wrappers stay in charge of building.
     const FOR_BUILDING: [&str; 5] = ["PATH", "MANPATH", "PKG_CONFIG_PATH", "LD_RUN_PATH", "CLASSPATH"];

@@ -9,6 +9,7 @@ use crate::manifest::Variant;
 
 pub const NOTICE: &str = "Written by Weft; `weft export easybuild` replaces this file.";
 
+/// Something that a component loads.
 #[derive(Clone)]
 pub enum Dependency {
     /// Software that has an easyconfig, and the modules that load it.
@@ -56,6 +57,7 @@ fn toolchain_python(toolchain: Option<&Dependency>) -> String {
     }
 }
 
+/// A compiler, an MPI or a toolchain, as EasyBuild sees it.
 #[derive(Default)]
 pub struct Component {
     pub name: String,
@@ -75,7 +77,7 @@ pub struct Component {
     pub deprecation: Option<PathBuf>,
 }
 
-/// Such as `EBROOTINTELMINCOMPILERS`.
+/// Returns the name of one of EasyBuild's variables, such as `EBROOTINTELMINCOMPILERS`.
 pub fn variable(start: &str, software: &str) -> String {
     format!("{start}{}", software.replace('-', "min").to_uppercase())
 }
@@ -89,7 +91,7 @@ impl Component {
         }
     }
 
-    /// Its name in EasyBuild's default naming scheme.
+    /// Returns its name in EasyBuild's default naming scheme.
     pub fn module(&self) -> String {
         let toolchain =
             self.toolchain.iter().map(|toolchain| format!("-{}", toolchain.name_and_version().join("-")));
@@ -106,7 +108,7 @@ impl Component {
         }
     }
 
-    /// It installs nothing. The footers point the module at what is already there.
+    /// Returns the text of its easyconfig. It installs nothing. The footers point the module at what is already there.
     pub fn easyconfig(&self) -> String {
         let dependencies: String =
             self.dependencies.iter().map(|each| format!("    {},\n", each.python())).collect();
@@ -135,6 +137,7 @@ impl Component {
         format!("# {NOTICE}\n{}", parameters.map(|(name, value)| format!("{name} = {value}\n")).concat())
     }
 
+    /// Returns the text of its module for Lmod.
     pub fn lua(&self) -> String {
         let loads: String =
             self.loads().map(|module| format!("depends_on({})\n", quote::lua(module))).collect();
@@ -142,6 +145,7 @@ impl Component {
         format!("-- {NOTICE}\nwhatis({summary})\nconflict({name})\n{loads}{}", self.lua_settings())
     }
 
+    /// Returns the text of its module for Environment Modules.
     pub fn tcl(&self) -> String {
         let load = |module: &String| {
             // EasyBuild finds a toolchain's parts by reading these lines, and does not expect quotes.
@@ -167,7 +171,8 @@ impl Component {
         own.into_iter().chain(self.environment.variables.iter().cloned())
     }
 
-    /// While `MANPATH` is unset, man follows `PATH`; setting it would hide the system's pages.
+    /// Returns the search paths that its module extends, less `MANPATH`. While `MANPATH` is unset, man follows `PATH`;
+    /// setting it would hide the system's pages.
     fn paths(&self) -> impl Iterator<Item = (String, String)> {
         self.environment.paths.iter().filter(|(name, _)| name != "MANPATH").cloned()
     }
@@ -200,7 +205,8 @@ impl Component {
             format!("{command} {} {}\n", quote::tcl(&name), quote::tcl(&value))
         };
         let defaults = self.environment.defaults.iter().map(|(name, value)| {
-            let (mark, value) = (mark(name), quote::tcl(value));
+let mark = mark(name);
+let value = quote::tcl(value);
             format!(
                 "if {{![info exists ::env({name})] || [info exists ::env({mark})] && $::env({name}) eq {value}}} {{\n    \
                  setenv {name} {value}\n    setenv {mark} 1\n}}\n"
@@ -218,7 +224,7 @@ impl Component {
     }
 }
 
-/// The variable that tells a default, which unloading takes away, from the user's own value.
+/// Returns the variable that tells a default, which unloading takes away, from the user's own value.
 fn mark(name: &str) -> String {
     format!("__WEFT_EXPORTED_{name}")
 }

@@ -23,12 +23,12 @@ use component::{Component, Dependency};
 /// One of EasyBuild's classes, and the name of the software that it stands for.
 struct Class {
     software: &'static str,
-    /// Below `easybuild.toolchains`.
+    /// The Python module, below `easybuild.toolchains`.
     module: &'static str,
     name: &'static str,
 }
 
-/// A compiler's class, and the commands that EasyBuild calls for C, C++ and Fortran.
+/// Returns a compiler's class, and the commands that EasyBuild calls for C, C++ and Fortran.
 fn compiler_class(family: &str) -> Option<(Class, [&'static str; 3])> {
     let (software, module, name, commands) = match family {
         "gcc" => ("GCC", "gcc", "GccToolchain", ["gcc", "g++", "gfortran"]),
@@ -47,7 +47,7 @@ fn compiler_class(family: &str) -> Option<(Class, [&'static str; 3])> {
     Some((Class { software, module, name }, commands))
 }
 
-/// An MPI's class, and its part of a toolchain's name.
+/// Returns an MPI's class, and its part of a toolchain's name.
 fn mpi_class(family: Family) -> (Class, &'static str) {
     let (software, module, name, part) = match family {
         Family::Weft | Family::Mpich => ("MPICH", "mpi.mpich", "Mpich", "mpich"),
@@ -103,7 +103,7 @@ pub(super) fn export(source: &Source, variants: &[&Variant], folder: &mut Folder
     Ok(outcomes)
 }
 
-/// The site's own module where EasyBuild installed the compiler, or else a new one among `components`.
+/// Returns the site's own module where EasyBuild installed the compiler, or else a new one among `components`.
 fn compiler(
     source: &Source,
     variant: &Variant,
@@ -184,7 +184,7 @@ fn mpi(source: &Source, variant: &Variant, software: &str, compiler: &Dependency
     }
 }
 
-/// The Python that teaches EasyBuild a pair of compiler and MPI.
+/// Returns the Python that teaches EasyBuild a pair of compiler and MPI.
 fn definition(name: &str, compiler: &Class, mpi: &Class) -> String {
     let import = |class: &Class| format!("from easybuild.toolchains.{} import {}", class.module, class.name);
     format!(

@@ -23,7 +23,7 @@ use crate::package_format::signing::Signature;
 use crate::{files, output};
 use pool::Packages;
 
-/// Their place among the packages.
+/// The repositories' place among the packages.
 pub const FOLDER: &str = "repositories";
 const METADATA: &str = "metadata";
 const DRAFT: &str = ".draft";
@@ -49,6 +49,7 @@ struct Staged {
 }
 
 impl<'a> Draft<'a> {
+    /// Locks the repositories among the packages in `out`, and starts a draft.
     pub fn begin(out: &Path, publisher: Publisher<'a>) -> Result<Self> {
         let root = std::path::absolute(out.join(FOLDER)).cannot("create", out)?;
         let path = root.join(".lock");
@@ -216,14 +217,14 @@ impl Drop for Draft<'_> {
     }
 }
 
-/// Each package's name and bytes, less any signature, which holds the time at which it was made.
+/// Returns each package's name and bytes, less any signature, which holds the time at which it was made.
 fn contents(signature: Option<Signature>, packages: &Packages) -> impl Iterator<Item = (&String, &[u8])> {
     packages.iter().map(move |(name, bytes)| {
         (name, signature.map_or(&bytes[..], |signature| (signature.signed_part)(bytes)))
     })
 }
 
-/// Both managers split at spaces and expand `$`, so all but the plainest bytes are escaped.
+/// Returns the URL of `path`. Both managers split at spaces and expand `$`, so all but the plainest bytes are escaped.
 fn file_url(path: &Path) -> String {
     let escape = |&byte: &u8| match byte {
         _ if byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte) => char::from(byte).to_string(),

@@ -17,7 +17,7 @@ pub const FOLDER: &str = "pool";
 /// A release's packages of one format, by file name.
 pub type Packages = BTreeMap<String, Vec<u8>>;
 
-/// The names in `folder`, which need not exist.
+/// Returns the names in `folder`, which need not exist.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
@@ -28,7 +28,7 @@ pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     Ok(entries.iter().flat_map(|entry| entry.file_name().into_string()).collect())
 }
 
-/// The serial numbers in `folder`, in order.
+/// Returns the serial numbers in `folder`, in order.
 pub fn serials(folder: &Path) -> Result<Vec<u64>> {
     let mut serials =
         Vec::from_iter(names_in(folder)?.iter().flat_map(|name| name.parse::<u32>()).map(u64::from));
@@ -36,7 +36,7 @@ pub fn serials(folder: &Path) -> Result<Vec<u64>> {
     Ok(serials)
 }
 
-/// Each release's newest serial number.
+/// Returns each release's newest serial number.
 pub fn releases(repository: &Path) -> Result<BTreeMap<String, u64>> {
     let pool = repository.join(FOLDER);
     let mut releases = BTreeMap::new();
@@ -46,7 +46,7 @@ pub fn releases(repository: &Path) -> Result<BTreeMap<String, u64>> {
     Ok(releases)
 }
 
-/// Relative to the repository.
+/// Returns a release's folder, relative to the repository.
 pub fn place(release: &str, serial: u64) -> PathBuf {
     [FOLDER, release, &serial.to_string()].iter().collect()
 }
@@ -71,6 +71,7 @@ pub fn read(folder: &Path) -> Result<Packages> {
     })
 }
 
+/// Writes a release's packages and their checksums.
 pub fn write(folder: &Path, packages: &Packages) -> Result<()> {
     let mut sums = String::new();
     for (name, bytes) in packages {

@@ -27,13 +27,15 @@ struct Index {
 impl index::Index for Index {
     fn add(&mut self, place: &str, package: &[u8]) -> Result<()> {
         let control = control_file(package).context(|| "it is not one of Weft's debs".into())?;
-        let (size, sha256) = (package.len(), files::sha256(package));
+        let size = package.len();
+        let sha256 = files::sha256(package);
         self.packages += &format!("{control}Filename: {place}\nSize: {size}\nSHA256: {sha256}\n\n");
         Ok(())
     }
 
     fn metadata(&self, publisher: &Publisher) -> Result<Metadata> {
-        let (name, architecture) = (publisher.name, super::host_architecture());
+        let name = publisher.name;
+        let architecture = super::host_architecture();
         let list = format!("{COMPONENT}/binary-{architecture}/Packages");
         let compressed = gzip(&self.packages).context(|| "cannot compress the list of packages".into())?;
         let mut metadata = vec![(format!("{list}.gz"), compressed), (list, self.packages.clone().into())];

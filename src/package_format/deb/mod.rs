@@ -26,7 +26,7 @@ fn write(package: &Package, edition: &Edition) -> Result<File> {
     Ok((file_name(package, edition), bytes(package, edition).context(|| package.failure())?))
 }
 
-/// Debian's name for this machine's architecture.
+/// Returns Debian's name for this machine's architecture.
 pub(super) fn host_architecture() -> &'static str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -81,7 +81,7 @@ fn bytes(package: &Package, edition: &Edition) -> io::Result<Vec<u8>> {
     deb.into_inner()
 }
 
-/// Debian's shared libraries are not executable, where RPM's are.
+/// Returns an entry's permissions. Debian's shared libraries are not executable, where RPM's are.
 fn mode(path: &Path, entry: &Entry) -> u16 {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_library = name.trim_start_matches(weft_loading::variant::STUB_PREFIX).starts_with("lib")

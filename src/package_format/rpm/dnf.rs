@@ -89,7 +89,8 @@ impl Index {
     fn describe(&mut self, place: &str, bytes: &[u8]) -> std::result::Result<(), rpm::Error> {
         let package = PackageMetadata::parse(&mut &*bytes)?;
         let sha256 = files::sha256(bytes);
-        let (name, arch) = (escape(package.get_name()?), escape(package.get_arch()?));
+        let name = escape(package.get_name()?);
+        let arch = escape(package.get_arch()?);
         let version = format!("{}-{}", package.get_version()?, package.get_release()?);
         let version = format!("<version{}/>\n", version_attributes(&version));
         let time = package.get_build_time()?;
@@ -98,7 +99,8 @@ impl Index {
             format!("<{tag}>{}</{tag}>\n", escape(value.unwrap_or_default()))
         };
 
-        let (mut all_files, mut primary_files) = (String::new(), String::new());
+        let mut all_files = String::new();
+        let mut primary_files = String::new();
         for file in package.get_file_entries()? {
             let kind = if file.file_type() == FileType::Dir { " type=\"dir\"" } else { "" };
             let path = escape(&file.path().to_string_lossy());
@@ -138,7 +140,9 @@ impl Index {
         self.filelists += &format!("{start}{all_files}</package>\n");
         self.other += &start;
         for change in package.get_changelog_entries()? {
-            let (author, date, text) = (escape(&change.name), change.timestamp, escape(&change.description));
+            let author = escape(&change.name);
+            let date = change.timestamp;
+            let text = escape(&change.description);
             self.other += &format!("<changelog author=\"{author}\" date=\"{date}\">{text}</changelog>\n");
         }
         self.other += "</package>\n";
@@ -180,7 +184,7 @@ fn version_attributes(text: &str) -> String {
     }
 }
 
-/// For an element's text or an attribute's value. What XML cannot hold at all becomes a space.
+/// Escapes an element's text or an attribute's value. What XML cannot hold at all becomes a space.
 fn escape(text: &str) -> String {
     let is_forbidden = |c: char| (c < ' ' && c != '\n' && c != '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
     let text = text.replace(is_forbidden, " ");

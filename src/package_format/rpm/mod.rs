@@ -11,7 +11,8 @@ use super::contents::{Edition, Entry, Package, below, with_folders};
 use super::{File, Format, Kind};
 use crate::error::{Context, Result};
 
-/// An install root below one of these is ours; the folder itself belongs to the system.
+/// The folders that no rpm may own. An install root below one of these is ours; the folder itself belongs to the
+/// system.
 const SYSTEM_FOLDERS: &[&str] = &[
     "/opt",
     "/srv",
@@ -38,7 +39,7 @@ fn write(package: &Package, edition: &Edition) -> Result<File> {
     Ok((file_name(package, edition), bytes(package, edition).context(|| package.failure())?))
 }
 
-/// RPM's name for this machine's architecture.
+/// Returns RPM's name for this machine's architecture.
 pub(super) fn host_architecture() -> &'static str {
     match std::env::consts::ARCH {
         "powerpc64" => "ppc64le",

@@ -38,7 +38,7 @@ fn is_by(key: &Key, mut bytes: &[u8]) -> bool {
     })
 }
 
-/// An rpm's header and payload, which its signatures come before.
+/// Returns an rpm's header and payload, which its signatures come before.
 fn signed_part(rpm: &[u8]) -> &[u8] {
     let start = PackageMetadata::parse(&mut &*rpm).map_or(0, |it| it.get_package_segment_offsets().header);
     rpm.get(start as usize..).unwrap_or(rpm)

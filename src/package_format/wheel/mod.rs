@@ -29,7 +29,7 @@ pub const FORMAT: Format = Format {
     note: None,
 };
 
-/// A manylinux wheel may need these of the system: glibc's libraries, and GCC's for unwinding.
+/// The system's libraries that a manylinux wheel may need: glibc's, and GCC's for unwinding.
 const SYSTEM_LIBRARIES: [&str; 8] = [
     "ld-linux",
     "libc.so.",
@@ -66,7 +66,7 @@ fn write(runtime: Runtime, edition: &Edition) -> Result<File> {
     Ok((format!("{stem}-{tag}.whl"), archive(&files, edition).context(failed)?))
 }
 
-/// The files below `home`, less the static libraries, and with a stand-in for each link: a wheel can hold none.
+/// Returns the files below `home`, less the static libraries, and with a stand-in for each link: a wheel can hold none.
 fn without_links(tree: &Tree, home: &Path) -> Tree {
     let flatten = |path: &Path| {
         let target = std::iter::successors(Some(path.to_owned()), |link| match tree.get(link)? {
@@ -95,14 +95,16 @@ fn without_links(tree: &Tree, home: &Path) -> Tree {
     tree.keys().filter_map(|path| flatten(path)).filter(|(path, _)| !serves_other_mpis(path)).collect()
 }
 
-/// Other MPIs' programs look for names that are links, so a wheel could serve them only in part.
+/// Whether `path` is there only for other MPIs' programs. Other MPIs' programs look for names that are links, so a
+/// wheel could serve them only in part.
 fn serves_other_mpis(path: &Path) -> bool {
     path.starts_with(Path::new("lib").join(weft_loading::variant::FOLDER))
         || path.starts_with("include/mpi_ompi")
         || path.to_string_lossy().ends_with(".so.40")
 }
 
-/// The wrappers name the build host's compilers by path, and the wheel goes to other machines.
+/// Makes the wrappers call their compilers by name. The wrappers name the build host's compilers by path, and the wheel
+/// goes to other machines.
 fn use_compilers_on_path(prefix: &mut Tree, fc: &str) -> std::result::Result<(), weft_wrapper::ConfigError> {
     let Some(file) = prefix.get_mut(Path::new(weft_wrapper::CONFIG_PATH)) else { return Ok(()) };
     let mut config: weft_wrapper::Config = String::from_utf8_lossy(file.bytes()).parse()?;
@@ -117,7 +119,8 @@ fn use_compilers_on_path(prefix: &mut Tree, fc: &str) -> std::result::Result<(),
     Ok(())
 }
 
-/// A library that needs a compiler's own run-time libraries makes no promise beyond Linux.
+/// Returns the wheel's platform tag. A library that needs a compiler's own run-time libraries makes no promise beyond
+/// Linux.
 fn platform(linkage: &Linkage) -> String {
     let architecture = super::rpm::host_architecture();
     if !linkage.needs.keys().all(|soname| SYSTEM_LIBRARIES.iter().any(|start| soname.starts_with(start))) {
@@ -143,7 +146,7 @@ fn metadata(
     )
 }
 
-/// The runtime's own file names need no CSV quoting.
+/// Returns a file's line in `RECORD`. The runtime's own file names need no CSV quoting.
 fn record_line(path: &str, bytes: &[u8]) -> String {
     format!("{path},sha256={},{}\n", URL_SAFE_NO_PAD.encode(Sha256::digest(bytes)), bytes.len())
 }

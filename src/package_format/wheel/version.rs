@@ -2,7 +2,8 @@
 
 use crate::version::Version;
 
-/// Already in normal form, as a wheel's name must have it. What PEP 440 has no place for follows a `+`.
+/// Returns `version` in PEP 440's normal form, as a wheel's name must have it. What PEP 440 has no place for follows a
+/// `+`.
 pub fn pep440(version: &Version) -> String {
     let upstream = version.upstream();
     let (numbers, rest) =
@@ -43,7 +44,7 @@ fn pre_release(words: &mut Vec<String>) -> String {
     format!("{label}{}", if is_numbered { words.remove(0) } else { "0".into() })
 }
 
-/// The runs of letters, in lower case, and of digits, without leading zeros.
+/// Returns the runs of letters, in lower case, and of digits, without leading zeros.
 fn words(text: &str) -> Vec<String> {
     let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic());
     let runs =

@@ -30,7 +30,7 @@ pub struct Conventions {
     pub abilities: Abilities,
     /// The value of `.TRUE.`.
     pub truth: i8,
-    /// It refuses a file whose calls of one procedure differ in their types.
+    /// Whether it refuses a file whose calls of one procedure differ in their types.
     pub compares_calls: bool,
     /// Why the library's `mpi_f08` routines would misread its calls, if they would.
     pub f08_obstacle: Option<&'static str>,
@@ -48,8 +48,8 @@ impl Trials<'_> {
     pub fn conventions(&self) -> Result<Conventions> {
         self.compile("conventions.f90", include_str!("conventions.f90"), &[])?;
         let spell = self.spelling()?;
-        let declared = Unchecked::ALL.into_iter().find(|way| {
-            let declarations = way.declare("first", "") + &way.declare("second", ", target");
+        let declared = Unchecked::ALL.into_iter().find(|form| {
+            let declarations = form.declare("first", "") + &form.declare("second", ", target");
             let text = include_str!("addresses.f90").replace("@DECLARATIONS@\n", &declarations);
             self.compile("addresses.f90", &text, &[]).is_ok()
         });
@@ -89,7 +89,7 @@ impl Trials<'_> {
         })
     }
 
-    /// The family's flags for calls of one procedure that differ in their types, if they are needed and work.
+    /// Returns the family's flags for calls of one procedure that differ in their types, if they are needed and work.
     pub fn allow_mismatch(&self) -> &[String] {
         let accepts = |flags| self.compile("mismatch.f90", MISMATCH, flags).is_ok();
         let flags = &self.dialect.allow_mismatch;
@@ -169,7 +169,7 @@ impl Trials<'_> {
     }
 }
 
-/// The value in a line `name=value`.
+/// Returns the value in a line `name=value`.
 fn value<T: std::str::FromStr>(seen: &str, name: &str) -> Option<T> {
     seen.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
 }

@@ -1,4 +1,4 @@
-//! Fits one format's packages to its targets: the build host's own compilers become the targets'.
+//! Retargets one format's packages: the build host's own compilers become the targets'.
 //!
 //! A compiler outside /usr/bin is the site's, and is taken to be in the same place everywhere.
 
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::chooser;
 use crate::config;
-use crate::config::systems::{self, KNOWN, Offer, Platform};
+use crate::config::systems::{self, Candidate, KNOWN, Platform};
 use crate::error::{Context, Error, Result};
 use crate::manifest::{Compiler, Manifest, Variant};
 use crate::package_format::contents::{Entry, Tree};
@@ -17,16 +17,18 @@ use crate::verify::host::Host;
 /// One of a variant's compilers that came with the build host's system.
 pub struct Program<'a> {
     pub path: PathBuf,
-    /// Such as `g++`, for /usr/bin/g++-12.
+    /// The program's plain name, such as `g++`, for /usr/bin/g++-12.
     pub name: &'a str,
     pub family: &'a str,
     pub major: u32,
 }
 
+/// Whether `program` came with the build host's system.
 pub fn is_system(program: &Path) -> bool {
     ["/usr/bin", "/bin"].iter().any(|folder| program.parent() == Some(Path::new(folder)))
 }
 
+/// Returns those of a variant's compilers that came with the build host's system.
 pub fn system_programs(compiler: &Compiler) -> Vec<Program<'_>> {
     let c = (compiler.family.as_str(), compiler.version.as_str());
     let fortran = (
@@ -53,13 +55,14 @@ pub fn system_programs(compiler: &Compiler) -> Vec<Program<'_>> {
 /// A system that packages are for.
 pub struct Target<'a> {
     pub name: &'a str,
-    /// `None` for one that the site describes, and says to be like no other.
+    /// What the system has. It is `None` for one that the site describes, and says to be like no other.
     pub platform: Option<Platform>,
     is_build_host: bool,
 }
 
 impl<'a> Target<'a> {
-    /// The targets that a `format` is for. A tarball has no dependencies to choose between systems, so it is the first's.
+    /// Returns the targets that a `format` is for. A tarball has no dependencies to choose between systems, so it is
+    /// the first's.
     pub fn of(settings: &'a config::Package, format: Format) -> Vec<Target<'a>> {
         let here = Host::here().system;
         let all = settings.target_systems().into_iter().map(|(name, system)| {
@@ -72,9 +75,10 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub fn offer(&self, program: &Program) -> Result<Offer> {
+    /// Returns what stands in for `program` on this system.
+    pub fn candidate(&self, program: &Program) -> Result<Candidate> {
         let Some(platform) = self.platform.filter(|_| !self.is_build_host) else {
-            return Ok(Offer { path: program.path.clone(), package: None });
+            return Ok(Candidate { path: program.path.clone(), package: None });
         };
         let Program { name, major, path, .. } = program;
         platform.compiler(name, *major).ok_or_else(|| {
@@ -98,27 +102,28 @@ fn assumed_systems(format: Format) -> Vec<Platform> {
     all.filter(|platform| format != own && platform.format() == format).collect()
 }
 
+/// The changes that make packages use the targets' compilers in place of the build host's.
 #[derive(Default, PartialEq)]
-pub struct Fit {
+pub struct Retarget {
     /// Where the packages find each of the build host's compilers that is elsewhere on a target.
     moved: BTreeMap<PathBuf, PathBuf>,
     /// What may be behind each of those new paths.
-    offers: BTreeMap<PathBuf, Vec<Offer>>,
-    /// Below the root, for a compiler that the targets keep in different places: a script that looks in each.
+    candidates: BTreeMap<PathBuf, Vec<Candidate>>,
+    /// The scripts, by their place below the root, that find a compiler which the targets keep in different places.
     choosers: BTreeMap<PathBuf, String>,
     install_root: PathBuf,
     /// The oldest GCC run-time libraries among all the targets.
     pub runtime: Option<u32>,
 }
 
-impl Fit {
-    pub fn new(manifest: &Manifest, format: Format) -> Result<Fit> {
+impl Retarget {
+    pub fn new(manifest: &Manifest, format: Format) -> Result<Retarget> {
         let targets = Target::of(&manifest.package, format);
         let assumed = if targets.is_empty() { assumed_systems(format) } else { Vec::new() };
-        let mut fit = Fit {
+        let mut retarget = Retarget {
             install_root: manifest.distribution.install_root(),
             runtime: manifest.package.oldest_runtime().map(|(_, gcc)| gcc),
-            ..Fit::default()
+            ..Retarget::default()
         };
         let javac = |variant: &Variant| {
             let jdk = variant.built.jdk.as_ref().filter(|jdk| jdk.home.starts_with("/usr/lib/jvm"))?;
@@ -129,17 +134,18 @@ impl Fit {
             .iter()
             .flat_map(|it| system_programs(&it.compiler).into_iter().chain(javac(it)));
         for program in programs {
-            let mut offers =
-                targets.iter().map(|target| target.offer(&program)).collect::<Result<Vec<_>>>()?;
+            let mut candidates =
+                targets.iter().map(|target| target.candidate(&program)).collect::<Result<Vec<_>>>()?;
             // Nobody asked for these, so one that cannot be served is no reason to refuse.
-            offers.extend(assumed.iter().filter_map(|system| system.compiler(program.name, program.major)));
-            if offers.iter().all(|offer| offer.package.is_none()) {
+            candidates
+                .extend(assumed.iter().filter_map(|system| system.compiler(program.name, program.major)));
+            if candidates.iter().all(|candidate| candidate.package.is_none()) {
                 continue;
             }
             // Every system has the plain name, in whatever version, so that comes last.
             let plain = Path::new("/usr/bin").join(program.name);
-            offers.sort_by_key(|offer| (offer.path == plain, offer.path.clone()));
-            let mut paths = Vec::from_iter(offers.iter().map(|offer| offer.path.clone()));
+            candidates.sort_by_key(|candidate| (candidate.path == plain, candidate.path.clone()));
+            let mut paths = Vec::from_iter(candidates.iter().map(|candidate| candidate.path.clone()));
             paths.dedup();
             let path = match &paths[..] {
                 [only] => only.clone(),
@@ -149,20 +155,20 @@ impl Fit {
                         "libexec/{}-{}/{}",
                         program.family, program.major, program.name
                     ));
-                    fit.choosers.insert(place.clone(), chooser::script(&paths));
-                    fit.install_root.join(place)
+                    retarget.choosers.insert(place.clone(), chooser::script(&paths));
+                    retarget.install_root.join(place)
                 }
             };
-            fit.offers.insert(path.clone(), offers);
-            fit.moved.insert(program.path, path);
+            retarget.candidates.insert(path.clone(), candidates);
+            retarget.moved.insert(program.path, path);
         }
-        Ok(fit)
+        Ok(retarget)
     }
 
-    /// The manifest as it is to be on the targets.
+    /// Returns the manifest as it is to be on the targets.
     pub fn manifest(&self, manifest: &Manifest) -> Manifest {
-        let mut fitted = manifest.clone();
-        for Variant { compiler, built, .. } in &mut fitted.variants {
+        let mut retargeted = manifest.clone();
+        for Variant { compiler, built, .. } in &mut retargeted.variants {
             for path in compiler.programs_mut() {
                 *path = self.moved.get(path).unwrap_or(path).clone();
             }
@@ -170,32 +176,32 @@ impl Fit {
                 jdk.home = "/usr".into();
             }
         }
-        fitted
+        retargeted
     }
 
-    /// What may provide a `program` of the fitted manifest.
-    pub fn offers(&self, program: &Path) -> Vec<Offer> {
-        self.offers
+    /// What may provide a `program` of the retargeted manifest.
+    pub fn candidates(&self, program: &Path) -> Vec<Candidate> {
+        self.candidates
             .get(program)
             .cloned()
-            .unwrap_or_else(|| vec![Offer { path: program.into(), package: None }])
+            .unwrap_or_else(|| vec![Candidate { path: program.into(), package: None }])
     }
 
-    /// Where below the root the chooser is that the fitted manifest calls `program`.
+    /// Where below the root the chooser is that the retargeted manifest calls `program`.
     fn chooser_place<'a>(&self, program: &'a Path) -> Option<&'a Path> {
         program.strip_prefix(&self.install_root).ok().filter(|place| self.choosers.contains_key(*place))
     }
 
-    /// A `program` of the fitted manifest, for a package that keeps its choosers in `folder`.
+    /// Returns a `program` of the retargeted manifest, for a package that keeps its choosers in `folder`.
     ///
     /// Each package has its own, since it may stay on a node after a release has dropped its compiler.
     fn below(&self, folder: &Path, program: &Path) -> PathBuf {
         self.chooser_place(program).map_or(program.into(), |place| self.install_root.join(folder).join(place))
     }
 
-    /// The `fitted` manifest, with each variant's choosers in the folder given for it.
-    pub fn with_choosers_in(&self, fitted: &Manifest, folder: impl Fn(&Variant) -> PathBuf) -> Manifest {
-        let mut manifest = fitted.clone();
+    /// Returns the `retargeted` manifest, with each variant's choosers in the folder given for it.
+    pub fn with_choosers_in(&self, retargeted: &Manifest, folder: impl Fn(&Variant) -> PathBuf) -> Manifest {
+        let mut manifest = retargeted.clone();
         for variant in &mut manifest.variants {
             let folder = folder(variant);
             variant.compiler.programs_mut().for_each(|program| *program = self.below(&folder, program));
@@ -203,7 +209,7 @@ impl Fit {
         manifest
     }
 
-    /// Those that a `compiler` of the fitted manifest needs, placed in `folder`.
+    /// Returns the choosers that a `compiler` of the retargeted manifest needs, placed in `folder`.
     pub fn choosers(&self, compiler: &Compiler, folder: &Path) -> Tree {
         let script =
             |place: &Path| Entry::File { bytes: self.choosers[place].clone().into(), executable: true };
