@@ -20,8 +20,7 @@ pub struct Library {
     pub module: Option<String>,
     /// The SHA-256 checksum of `source`.
     pub sha256: Option<String>,
-    /// The library's version. The default is read from the archive's name, or from an installed library's pkg-config
-    /// file.
+    /// Its version. The default is read from the archive's name, or from an installed library's pkg-config file.
     pub version: Option<String>,
     /// What it is: hwloc, libevent, libfabric, pmix, ucx or a recipe file. The default is read from its name.
     pub recipe: Option<String>,

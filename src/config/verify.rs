@@ -41,8 +41,7 @@ pub struct Verify {
 pub struct Flow {
     /// What a pass shows, for the release notes.
     pub description: Option<String>,
-    /// The command that tests for what the flow needs. If this command fails, the flow is not run, and the last line
-    /// that it printed is the reason.
+    /// A command that must succeed for the flow to run. If it fails, the last line that it printed is the reason.
     pub needs: Option<String>,
     /// The command that builds the program.
     pub build: Option<String>,

@@ -15,11 +15,12 @@ mod whole;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{Ran, Run, Scratch, WEFT, checkout, scratch};
+use crate::support::{Ran, Run, Scratch, WEFT, checkout, clean, scratch};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const VARIANT: &str = concat!("weft-", env!("CARGO_PKG_VERSION"), "-gcc-nocuda-tcp");
@@ -57,9 +58,25 @@ fn every_language(config: String) -> String {
     config.replace("cc = 'gcc'", "cc = 'gcc'\ncxx = 'g++'\nfc = 'gfortran'")
 }
 
+/// Puts a copy of that variant in `root`, with no history, so that a build there finds it up to date.
+/// Linking it takes a hundred times as long as copying it, and most of these tests are of the later stages.
+fn seed(scratch: &Scratch, root: &str) {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("release");
+        weft::files::replace(&folder.join("weft.toml"), config("1.0.0", "")).unwrap();
+        // `weft build` takes turns with other processes, and does nothing when all is up to date.
+        clean(WEFT).current_dir(&folder).args(["build", "--prune", "--prefix", "root"]).succeeds();
+        folder.join("root")
+    });
+    fs::create_dir_all(scratch.join(root)).unwrap();
+    let installed = ["manifest.json", "weft", "modulefiles", "etc"].map(|name| BUILT.join(name));
+    scratch.command("cp").arg("-a").args(installed).arg(root).succeeds();
+}
+
 /// A scratch folder in which that configuration is built in `root`.
 fn built(more: &str) -> Scratch {
     let scratch = scratch();
+    seed(&scratch, "root");
     scratch.write("weft.toml", config("1.0.0", more));
     scratch.weft(&["build", "--prefix", "root"]).succeeds();
     scratch

@@ -31,6 +31,7 @@ fn the_users_guide_works_on_a_node_that_has_only_the_packages() {
     let scratch = scratch();
     let own_flow = "[verify.flow.own]\nrun = 'test -f \"$CONFIG_DIR/weft.toml\"'";
     let more = format!("[compiler.other]\ncc = 'gcc-12'\n[package]\nformats = ['deb']\n{QUICK}{own_flow}");
+    seed(&scratch, "dist/root");
     release(&scratch, &config("1.0.0", &more), &[], 0);
     let deb = |name: &str| {
         let mut all = files_in(&scratch.join("dist/packages"), ".deb").into_iter();

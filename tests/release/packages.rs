@@ -1,9 +1,9 @@
 use super::*;
 use crate::support::mpich;
 
-fn package(scratch: &Scratch, out: &str) -> PathBuf {
-    scratch.weft(&["package", "--prefix", "root", "--out", out]).succeeds();
-    scratch.join(out)
+fn package(scratch: &Scratch, formats: &str) -> PathBuf {
+    scratch.weft(&["package", "--prefix", "root", "--out", "out", "--format", formats]).succeeds();
+    scratch.join("out")
 }
 
 /// The one package in `folder` whose name starts and ends so.
@@ -22,7 +22,7 @@ fn dangling_links(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn the_tarball_runs_from_a_folder_with_a_space() {
     let scratch = built("");
-    let tarball = named(&package(&scratch, "out"), PACKAGE, ".tar.gz");
+    let tarball = named(&package(&scratch, "tar"), PACKAGE, ".tar.gz");
     fs::remove_dir_all(scratch.join("root")).unwrap();
     fs::create_dir(scratch.join("a folder")).unwrap();
     scratch.command("tar").args(["-C", "a folder", "-xf"]).arg(tarball).succeeds();
@@ -70,7 +70,8 @@ fn other_folders_times_and_umasks_give_the_same_bytes() {
 fn source_date_epoch_is_the_packages_only_time() {
     let scratch = built("");
     let package = |time| {
-        let mut command = scratch.weft(&["package", "--prefix", "root", "--out", "out"]);
+        let mut command =
+            scratch.weft(&["package", "--prefix", "root", "--out", "out", "--format", "deb,rpm"]);
         command.env("SOURCE_DATE_EPOCH", time).run()
     };
     assert_eq!(package("yesterday").says("seconds since 1970").status.code(), Some(2));
@@ -96,7 +97,7 @@ fn source_date_epoch_is_the_packages_only_time() {
 fn packages_claim_no_system_folder_and_need_only_what_the_system_provides() {
     let stated = "[package.stack.weft]\ndeb_depends = 'ucx >= 1.13'\nrpm_requires = 'ucx(>=1.13)'";
     let scratch = built(&format!("description = {HOSTILE:?}\n{stated}"));
-    let out = package(&scratch, "out");
+    let out = package(&scratch, "deb,rpm");
     let rpm = |option: &str| {
         scratch.command("rpm").args(["-qp", option]).arg(named(&out, PACKAGE, ".rpm")).succeeds().stdout
     };
@@ -149,6 +150,7 @@ fn a_target_whose_glibc_is_too_old_is_refused() {
 #[test]
 fn two_mpis_stay_whole_in_either_order_through_switch_upgrade_and_removal() {
     let scratch = scratch();
+    seed(&scratch, "root");
     let other = mpich();
     for version in ["1.0.0", "1.1.0"] {
         scratch.write("weft.toml", config(version, &format!("[stack.mpich]\nprefix = {other:?}")));

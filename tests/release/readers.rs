@@ -52,6 +52,7 @@ fn the_notes_of_a_failed_release_claim_no_system_and_no_package() {
             }
         }
     };
+    seed(&scratch, "dist/root");
     release(&scratch, &config("1.0.0", &format!("{targets}[verify.flow.own]\nrun = 'false'")), &[], 1);
     assert_failed("1 flow failed");
 

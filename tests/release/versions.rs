@@ -83,6 +83,7 @@ fn a_break_is_announced_by_a_new_series() {
 #[test]
 fn packages_carry_the_version_and_revision_as_written() {
     let scratch = scratch();
+    seed(&scratch, "root");
     scratch.write("weft.toml", config("24.10-1.1.4.0", ""));
     scratch.weft(&["build", "--prefix", "root"]).succeeds();
     scratch.weft(&["package", "--prefix", "root", "--out", "out", "--format", "deb,rpm"]).succeeds();

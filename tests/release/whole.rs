@@ -59,7 +59,8 @@ fn assert_released_whole(scratch: &Scratch) {
 #[test]
 fn the_closing_lines_run_an_example() {
     let scratch = scratch();
-    let said = release(&scratch, &config("1.0.0", QUICK), &["--out", "my release"], 0).stdout;
+    let quick = format!("{QUICK}[package]\nformats = 'tar'");
+    let said = release(&scratch, &config("1.0.0", &quick), &["--out", "my release"], 0).stdout;
     let lines = said.split_once("To try it:\n").unwrap().1.split_once("\n\n").unwrap().0;
     let script = format!(". /usr/share/lmod/lmod/init/bash\n{lines}");
     scratch.command("bash").args(["-c", &script]).succeeds().says("checked: C, 4 ranks");
@@ -68,10 +69,12 @@ fn the_closing_lines_run_an_example() {
 #[test]
 fn a_failed_flow_stops_the_release_until_it_is_a_known_issue() {
     let scratch = scratch();
-    release(&scratch, &config("1.0.0", QUICK), &[], 0);
+    seed(&scratch, "dist/root");
+    let quick = format!("{QUICK}[package]\nformats = 'deb'\n");
+    release(&scratch, &config("1.0.0", &quick), &[], 0);
     scratch.write("dist/packages/mine.txt", "kept");
 
-    let failing = config("1.0.1", &format!("{QUICK}[verify.flow.solver]\nrun = 'echo diverged; false'\n"));
+    let failing = config("1.0.1", &format!("{quick}[verify.flow.solver]\nrun = 'echo diverged; false'\n"));
     release(&scratch, &failing, &[], 1).says("solver.log").says("1 flow failed");
     assert_eq!(files_in(&scratch.join("dist/packages"), ""), [scratch.join("dist/packages/mine.txt")]);
     assert_holds(&scratch.read("dist/notes/MPI_README.txt"), "Not fit for release");
@@ -98,7 +101,8 @@ fn a_failed_flow_stops_the_release_until_it_is_a_known_issue() {
 #[test]
 fn a_break_needs_a_version_that_announces_it() {
     let scratch = scratch();
-    release(&scratch, &config("1.0.0", QUICK), &["--out", "old"], 0);
+    seed(&scratch, "old/root");
+    release(&scratch, &config("1.0.0", &format!("{QUICK}[package]\nformats = 'tar'")), &["--out", "old"], 0);
     let header = Path::new("old/root").join(HOME).join("include/mpi.h");
     scratch.write(&header, scratch.read(&header) + "#undef MPI_ANY_TAG\n#define MPI_ANY_TAG (-7)\n");
 

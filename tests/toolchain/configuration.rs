@@ -6,7 +6,7 @@ use super::*;
 use crate::support::{checkout, scratch};
 
 #[test]
-fn a_mistake_is_pointed_at_with_its_cure_and_nothing_is_written() {
+fn a_mistake_is_pointed_at_with_its_fix_and_nothing_is_written() {
     // The line to point at is marked.
     let sum = format!("sha256 = '{}'", "0".repeat(64));
     for (config, fix) in [

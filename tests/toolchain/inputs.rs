@@ -30,8 +30,8 @@ recipe = 'mpich.toml'
 patches = 'fix.patch'
 uses = 'dep'
 cuda = 'none'
-[stack.site]
-prefix = 'site'
+[stack.vendor]
+prefix = 'vendor'
 ";
 
 const FILES: &[(&str, &str)] = &[
@@ -50,17 +50,17 @@ const FILES: &[(&str, &str)] = &[
         "mpich.toml",
         "format = 1\nfamily = 'mpich'\nlinks = 'libz'\n[libraries.dep]\nwith = '--with-dep'\n[fabrics.tcp]\n",
     ),
-    ("site/bin/mpicc", "#!/bin/sh\necho 'mpicc for MPICH version 4.0'\n"),
-    ("site/bin/mpiexec", "mpiexec"),
+    ("vendor/bin/mpicc", "#!/bin/sh\necho 'mpicc for MPICH version 4.0'\n"),
+    ("vendor/bin/mpiexec", "mpiexec"),
 ];
 
 /// A file, some text in it, what to add after that text, and the stacks that must then be built again.
 const EDITS: &[(&str, &str, &str, &str)] = &[
-    ("weft.toml", "[compiler.gcc]", "\ncflags = '-O1'", "mpich site weft"),
-    ("weft.toml", "[compiler.gcc]", "\nfflags = '-O1'", "mpich site weft"),
-    ("weft.toml", "[compiler.gcc]", "\ncxx = './cc'", "mpich site weft"),
-    ("cc", "'\n", "# replaced\n", "mpich site weft"),
-    ("families.toml", "'acme'", "\nlink_flags = '-x'", "mpich site weft"),
+    ("weft.toml", "[compiler.gcc]", "\ncflags = '-O1'", "mpich vendor weft"),
+    ("weft.toml", "[compiler.gcc]", "\nfflags = '-O1'", "mpich vendor weft"),
+    ("weft.toml", "[compiler.gcc]", "\ncxx = './cc'", "mpich vendor weft"),
+    ("cc", "'\n", "# replaced\n", "mpich vendor weft"),
+    ("families.toml", "'acme'", "\nlink_flags = '-x'", "mpich vendor weft"),
     ("cuda/include/cuda.h", "13020", "0", "weft"),
     ("weft.toml", "[stack.weft]", "\nrpath = 'none'", "weft"),
     ("weft.toml", "[stack.weft]", "\nmvapich_names = true", "weft"),
@@ -79,7 +79,7 @@ const EDITS: &[(&str, &str, &str, &str)] = &[
     ("mpich.toml", "'libz'", "\n[bundled.yaksa]\nsource = 'yaksa'", "mpich"),
     ("weft.toml", "[library.dep]", "\noptions = '--enable-x'", "mpich"),
     ("dep.toml", "'libdep'", "\ninstalls = 'lib/libdep.so'", "mpich"),
-    ("site/bin/mpiexec", "mpiexec", " replaced", "site"),
+    ("vendor/bin/mpiexec", "mpiexec", " replaced", "vendor"),
     // These change only generated files, or other cells.
     ("weft.toml", "[distribution]", "\nversion = '9.0'", ""),
     ("weft.toml", "[stack.weft]", "\ndescription = 'Ours'\nenv = { A = '1' }", ""),
