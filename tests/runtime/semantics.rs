@@ -67,3 +67,20 @@ fn tools_set_every_setting_read_counters_and_hear_events_on_both_abis() {
         }
     }
 }
+
+#[test]
+fn waiting_threads_sleep_through_other_threads_messages_and_wake_for_their_own() {
+    let scratch = scratch();
+    let program = build(&scratch, "waiting.c");
+    for transport in ["shm", "tcp"] {
+        install().mpiexec(2, &program).env("WEFT_TRANSPORTS", transport).succeeds().says("passed");
+    }
+}
+
+#[test]
+fn a_sender_may_borrow_credit_beyond_its_even_share() {
+    let scratch = scratch();
+    // The messages of a round cost 45 KiB, and an even share is 32.
+    let mut job = install().mpiexec(12, build(&scratch, "credit.c"));
+    job.env("WEFT_UNEXPECTED_LIMIT", "384k").succeeds().says("passed");
+}

@@ -389,6 +389,17 @@ static void attachments_come_and_go(void) {
             MPI_Win_detach(win, pieces[i]);
         }
     }
+    /* An origin follows the changes a few at a time, also when they have filled the target's log. */
+    for (int turn = 0; turn < 40; turn++) {
+        int *piece = &pieces[turn * 37 % PIECES][1];
+        for (int i = 0; i < 12; i++) MPI_Win_attach(win, pieces[i], sizeof(int)), MPI_Win_detach(win, pieces[i]);
+        MPI_Win_attach(win, piece, sizeof(int));
+        MPI_Win_fence(0, win);
+        MPI_Put(&turn, 1, MPI_INT, next, theirs + ((char *)piece - (char *)pieces), 1, MPI_INT, win);
+        MPI_Win_fence(0, win);
+        CHECK(*piece == turn);
+        if (turn % 2) MPI_Win_detach(win, piece);
+    }
     MPI_Barrier(WORLD);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, win);

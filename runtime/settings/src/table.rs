@@ -48,8 +48,8 @@ settings! {
     SPIN_MICROSECONDS: Kind::Number(0, u64::MAX), "2000",
         "How long a waiting rank keeps polling before it sleeps.";
     UNEXPECTED_LIMIT: Kind::Number(0, u64::MAX), "128m",
-        "Bytes that a rank holds for messages not yet received, shared evenly among the senders. \
-         Near the end of its share, a sender keeps its data until the receive is posted.";
+        "Bytes that a rank holds for messages not yet received. Half is shared evenly among the ranks, and \
+         the rest goes to those that send. Without credit, a sender keeps its data until the receive is posted.";
     SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "16k",
         "The largest message, in bytes, that shared memory carries before its receive is posted.";
     SHM_PIECE_SIZE: Kind::Number(1024, u64::MAX), "32k",
