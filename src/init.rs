@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use weft_settings::transports::Rdma;
+
 use crate::config::{self, Fabric, SiteModule};
 use crate::error::{Error, Result};
 use crate::output::{self, Output};
 use crate::templates::Templates;
-use crate::{files, plan, probe};
+use crate::{files, probe};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,13 +38,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         let unnamed = |(root, version)| (format!("cuda{version}"), config::Cuda { root, module: None });
         toolkits = probe::cuda::installed().into_iter().map(unnamed).collect();
     }
-    let fabrics = [
-        (Fabric::Tcp, true),
-        (Fabric::Verbs, probe::has_rdma_device() || probe::mpi::system_has("libibverbs.so.1")),
-        (Fabric::Ofi, probe::mpi::system_has("libfabric.so.1")),
-    ];
-    let fabrics: Vec<Fabric> =
-        fabrics.into_iter().filter(|&(_, found)| found).map(|(fabric, _)| fabric).collect();
+    let fabrics = Vec::from_iter(Fabric::BUNDLED.iter().copied().filter(|fabric| is_found(*fabric)));
 
     let string = |text: &str| toml::Value::from(text).to_string();
     let list = |fabrics: &[Fabric]| {
@@ -56,8 +52,7 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
     };
     let key = |name: &str| if name.contains('.') { string(name) } else { name.into() };
     let site_path = site.path.iter().map(|folder| folder.to_string_lossy().into()).collect();
-    let served = plan::bundled::fabrics();
-    let usable: Vec<Fabric> = fabrics.iter().copied().filter(|fabric| served.contains(fabric)).collect();
+
     let values = json!({
         "compilers": compilers.iter().map(|(name, found)| json!({
             "name": key(name), "cc": string(&found.cc), "cxx": found.cxx.as_deref().map(string),
@@ -70,8 +65,8 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
         "site_path": has_modules.then(|| strings(site_path)),
         "site_mpis": (!site.mpis.is_empty()).then(|| strings(site.mpis.into_iter().collect())),
         "jdk": probe::jdk::installed().map(|jdk| string(&jdk.home.to_string_lossy())),
-        "served": list(&served),
-        "found": list(&usable),
+        "served": list(Fabric::BUNDLED),
+        "found": list(&fabrics),
     });
     let text = Templates::new(&Default::default())?.render("weft.toml", &values)?;
     if args.stdout {
@@ -94,4 +89,11 @@ pub fn run(args: Args, output: &Output) -> Result<()> {
             output::count(toolkits.len(), "CUDA toolkit")
         )
     })
+}
+
+/// Whether this host shows a sign of `fabric`: the device that it needs, or its essential library if it has one.
+fn is_found(fabric: Fabric) -> bool {
+    let Some(transport) = fabric.transport() else { return false };
+    transport.rdma == Rdma::Required && probe::has_rdma_device()
+        || transport.libraries.first().is_none_or(|(library, _)| probe::mpi::system_has(library))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use weft_api::kit::{self, Gpu, Library};
 
 use super::{Builder, cuda, embedded, fortran, glibc, java, mpich_family, open_mpi};
-use crate::config::{Fabric, Rpath};
+use crate::config::Rpath;
 use crate::error::{Context, Result};
 use crate::files;
 use crate::manifest::Built;
@@ -20,8 +20,8 @@ const SYSTEM_LIBRARIES: [&str; 6] = ["-Wl,--as-needed", "-lpthread", "-ldl", "-l
 pub(super) fn build(builder: &Builder, runtime: &Runtime) -> Result<Built> {
     let Runtime { rpath, mvapich_names, open_mpi_abi, .. } = *runtime;
     let variant = &builder.job.variant;
-    let is_wanted = |name: &&str| [Fabric::Tcp.name(), variant.fabric.name()].contains(name);
-    let network: Vec<&str> = kit::NETWORK_TRANSPORTS.iter().copied().filter(is_wanted).collect();
+    let is_network = |name: &&str| *name != weft_settings::transports::SHM.name;
+    let network = Vec::from_iter(variant.fabric.bundled_transports().filter(is_network));
 
     let kernels = variant.cuda.as_ref().map(|toolkit| cuda::kernels(builder, toolkit)).transpose()?;
     let gpu = kernels

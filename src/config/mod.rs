@@ -212,28 +212,44 @@ pub struct Exclusion {
     pub reason: Option<String>,
 }
 
-/// What carries messages between hosts. Later ones are preferred as a module's default.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Fabric {
-    /// Whatever an adopted MPI was built with.
-    Native,
-    /// TCP sockets.
-    Tcp,
-    /// libfabric.
-    Ofi,
-    /// InfiniBand, RoCE and iWARP.
-    Verbs,
+/// Declares [`Fabric`] from the rows of the table of transports.
+macro_rules! declare_fabrics {
+    ($($(#[$doc:meta])* $Name:ident($name:ident, preference = $preference:literal) $fields:tt)*) => {
+        /// What carries messages between hosts. A module's default is the most preferred one.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "lowercase")]
+        pub enum Fabric {
+            /// Whatever an adopted MPI was built with.
+            Native = 0,
+            $($(#[$doc])* $Name = $preference,)*
+        }
+
+        impl Fabric {
+            /// The fabrics that the bundled runtime serves, in the table's order.
+            pub const BUNDLED: &[Fabric] = &[$(Fabric::$Name),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    Fabric::Native => "native",
+                    $(Fabric::$Name => stringify!($name),)*
+                }
+            }
+        }
+    };
 }
 
+weft_settings::network_transports!(declare_fabrics);
+
 impl Fabric {
-    pub fn name(self) -> &'static str {
-        match self {
-            Fabric::Native => "native",
-            Fabric::Tcp => "tcp",
-            Fabric::Ofi => "ofi",
-            Fabric::Verbs => "verbs",
-        }
+    /// Returns the fabric's row in the table of transports. [`Fabric::Native`] has none.
+    pub fn transport(self) -> Option<&'static weft_settings::transports::Transport> {
+        weft_settings::transports::find(self.name())
+    }
+
+    /// Returns the names of the transports that a variant of the bundled runtime holds for this fabric.
+    pub fn bundled_transports(self) -> impl Iterator<Item = &'static str> {
+        let held = weft_settings::transports::ALL.iter();
+        held.filter(move |it| it.is_in_every_variant() || it.name == self.name()).map(|it| it.name)
     }
 }
 

@@ -99,24 +99,36 @@ impl Language {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Transport {
-    Shm,
-    Tcp,
-    Verbs,
-    Ofi,
+/// Declares [`Transport`] from the rows of the table of transports.
+macro_rules! declare_transports {
+    ($($(#[$doc:meta])* $Name:ident($name:ident, preference = $preference:literal) $fields:tt)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "lowercase")]
+        pub enum Transport {
+            Shm,
+            $($Name,)*
+        }
+
+        impl Transport {
+            pub const ALL: [Self; weft_settings::transports::ALL.len()] = [Self::Shm, $(Self::$Name),*];
+        }
+    };
 }
 
+weft_settings::network_transports!(declare_transports);
+
 impl Transport {
-    pub const ALL: [Self; 4] = [Self::Shm, Self::Tcp, Self::Verbs, Self::Ofi];
+    /// Returns the transport's entry in the table, whose order the variants have.
+    pub fn row(self) -> &'static weft_settings::transports::Transport {
+        &weft_settings::transports::ALL[self as usize]
+    }
 
     pub fn name(self) -> &'static str {
-        ["shm", "tcp", "verbs", "ofi"][self as usize]
+        self.row().name
     }
 
     pub fn title(self) -> &'static str {
-        ["shared memory", "TCP", "RDMA verbs", "libfabric"][self as usize]
+        self.row().title
     }
 }
 

@@ -1,6 +1,7 @@
 //! Whether this host and shell suit the fabric.
 
 use rustix::process::{Resource, getrlimit};
+use weft_settings::transports::{NETWORK, Rdma, Transport};
 
 use super::{Finding, Mpi};
 use crate::checkpoint::CheckpointSupport;
@@ -14,29 +15,40 @@ pub(super) fn limits(mpi: &Mpi) -> Vec<Finding> {
     let wrapper = std::fs::read_to_string(mpi.home.join(weft_wrapper::CONFIG_PATH)).ok();
     let variant =
         wrapper.and_then(|text| text.parse::<weft_wrapper::Config>().ok()).map(|config| config.variant);
-    let transports = variant.as_ref().and_then(|_| weft_settings::TRANSPORTS.list().ok()).unwrap_or_default();
-    let names = |transport: &str| transports.iter().any(|name| name == transport);
+    let names = variant.as_ref().and_then(|_| weft_settings::TRANSPORTS.list().ok()).unwrap_or_default();
+    let named =
+        Vec::from_iter(NETWORK.iter().filter(|transport| names.iter().any(|it| it == transport.name)));
+    // Another MPI may hold any transport.
+    let is_held = |transport: &Transport| {
+        transport.is_in_every_variant()
+            || variant.as_ref().is_none_or(|name| name.ends_with(&format!("-{}", transport.name)))
+    };
     let mut findings = Vec::new();
 
-    let lacks = |fabric: &&str| {
-        names(fabric) && variant.as_ref().is_some_and(|name| !name.ends_with(&format!("-{fabric}")))
-    };
-    findings.extend(["verbs", "ofi"].into_iter().filter(lacks).map(|fabric| Finding {
-        check: "fabric",
-        problem: format!("WEFT_TRANSPORTS names {fabric}, which {mpi} does not hold."),
-        fix: format!("Load the variant whose name ends in -{fabric}, or unset WEFT_TRANSPORTS."),
-    }));
-    if names("verbs") && !probe::has_rdma_device() {
+    for Transport { name, .. } in named.iter().filter(|transport| !is_held(transport)) {
         findings.push(Finding {
             check: "fabric",
-            problem: "WEFT_TRANSPORTS names verbs, but this host has no RDMA device.".into(),
+            problem: format!("WEFT_TRANSPORTS names {name}, which {mpi} does not hold."),
+            fix: format!("Load the variant whose name ends in -{name}, or unset WEFT_TRANSPORTS."),
+        });
+    }
+    let needing_rdma = named.iter().find(|transport| transport.rdma == Rdma::Required);
+    if let Some(Transport { name, .. }) = needing_rdma
+        && !probe::has_rdma_device()
+    {
+        findings.push(Finding {
+            check: "fabric",
+            problem: format!("WEFT_TRANSPORTS names {name}, but this host has no RDMA device."),
             fix: "Run on a host that has one, or unset WEFT_TRANSPORTS.".into(),
         });
     }
-    let may_use_rdma = variant.as_ref().is_none_or(|name| !name.ends_with("-tcp"))
-        && (transports.is_empty() || names("ofi"));
+    let can_use_rdma = |transport: &Transport| transport.rdma != Rdma::Unused;
+    let may_use_rdma = NETWORK.iter().any(|transport| can_use_rdma(transport) && is_held(transport))
+        && (names.is_empty() || named.iter().any(|transport| can_use_rdma(transport)));
     let too_low = getrlimit(Resource::Memlock).current.filter(|&limit| limit < LEAST_LOCKED_MEMORY);
-    if let Some(limit) = too_low.filter(|_| names("verbs") || may_use_rdma && probe::has_rdma_device()) {
+    if let Some(limit) =
+        too_low.filter(|_| needing_rdma.is_some() || may_use_rdma && probe::has_rdma_device())
+    {
         findings.push(Finding {
             check: "limits",
             problem: format!(

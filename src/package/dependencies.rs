@@ -22,13 +22,6 @@ const DEBIAN_PACKAGES: &[(&str, &[&str])] = &[
     ("libstdc++6", &["libstdc++.so.6"]),
 ];
 
-/// What the bundled runtime opens at run time: the transport, the library and its Debian package.
-const OPENED: &[(&str, &str, &str)] = &[
-    ("verbs", "libibverbs.so.1", "libibverbs1"),
-    ("verbs", "librdmacm.so.1", "librdmacm1"),
-    ("ofi", "libfabric.so.1", "libfabric1"),
-];
-
 /// The GCC whose run-time libraries every system that Weft serves has.
 const OLDEST_RUNTIME: u32 = 8;
 
@@ -51,14 +44,9 @@ fn is_named(variant: &Variant, soname: &str) -> bool {
 
 /// Returns the libraries that `variant` uses when they are there.
 pub fn opened_libraries(variant: &Variant) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let used = |transport: &str| {
-        variant.family == Family::Weft && variant.built.transports.iter().any(|it| it == transport)
-    };
-    OPENED
-        .iter()
-        .filter(|(_, soname, _)| !is_named(variant, soname))
-        .filter(move |(transport, ..)| used(transport))
-        .map(|&(_, library, package)| (library, package))
+    let held = variant.built.transports.iter().filter(|_| variant.family == Family::Weft);
+    let rows = held.filter_map(|name| weft_settings::transports::find(name));
+    rows.flat_map(|row| row.libraries).copied().filter(|(soname, _)| !is_named(variant, soname))
 }
 
 impl Dependencies {

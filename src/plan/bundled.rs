@@ -1,9 +1,8 @@
-//! What the plan knows of the bundled runtime: the fabrics that it serves, and what goes into its variants.
+//! What the plan knows of the bundled runtime: what goes into its variants.
 
 use serde::Serialize;
-use weft_api::kit;
 
-use crate::config::{self, Fabric, Rpath};
+use crate::config::{self, Rpath};
 use crate::files;
 use crate::templates::{self, Replacements};
 
@@ -35,12 +34,4 @@ impl Runtime {
             templates: files::sha256(texts.collect::<String>()),
         }
     }
-}
-
-/// Returns the fabrics that the bundled runtime serves. The `tcp` fabric is always offered, as the variant for a
-/// machine with nothing better.
-pub fn fabrics() -> Vec<Fabric> {
-    let is_served =
-        |fabric: &Fabric| *fabric == Fabric::Tcp || kit::NETWORK_TRANSPORTS.contains(&fabric.name());
-    [Fabric::Tcp, Fabric::Verbs, Fabric::Ofi].into_iter().filter(is_served).collect()
 }

@@ -229,7 +229,7 @@ fn gpu_advice(config: &Config, stack: &Stack, compiler: &str, cuda_cell: Option<
 /// which the variant lacks would stop every job.
 fn check_transports(env: &BTreeMap<String, String>, variant: &str, fabric: Fabric) -> Result<()> {
     let mut named = env.get(TRANSPORTS.name).into_iter().flat_map(|list| list.split(',')).map(str::trim);
-    match named.find(|name| !["", "shm", "tcp", fabric.name()].contains(name)) {
+    match named.find(|name| !name.is_empty() && fabric.bundled_transports().all(|held| held != *name)) {
         Some(name) => Err(Error::usage(format!("{variant} has no {name} transport"))
             .help(format!("set fabrics = [\"{name}\"] for this stack, or take {name} out of the list"))),
         None => Ok(()),

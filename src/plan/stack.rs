@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 
 use serde::Serialize;
 
-use super::bundled::{self, Runtime};
+use super::bundled::Runtime;
 use super::recipe::Recipe;
 use super::tarball::{Tarball, Written};
 use crate::config::{self, Config, Fabric, check_name};
@@ -102,7 +102,7 @@ impl Stack {
     /// Returns the fabrics that it can be built for.
     pub fn fabrics(&self) -> Vec<Fabric> {
         match &self.method {
-            Method::Bundled { .. } => bundled::fabrics(),
+            Method::Bundled { .. } => Fabric::BUNDLED.to_vec(),
             Method::Adopted { .. } => vec![Fabric::Native],
             Method::Source(source) => source.recipe.fabrics.keys().copied().collect(),
         }

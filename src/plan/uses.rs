@@ -52,8 +52,9 @@ fn how_to_add(kind: &str) -> String {
 /// Returns the kinds of library that a stack's variant for `fabric` takes.
 fn kinds(stack: &Stack, fabric: Fabric) -> Vec<&str> {
     match &stack.method {
-        Method::Bundled { .. } if fabric == Fabric::Ofi => vec!["libfabric", "pmix"],
-        Method::Bundled { .. } => vec!["pmix"],
+        Method::Bundled { .. } => {
+            fabric.transport().and_then(|it| it.library_kind).into_iter().chain(["pmix"]).collect()
+        }
         Method::Adopted { .. } => Vec::new(),
         Method::Source(source) => source.recipe.libraries(fabric).into_keys().collect(),
     }

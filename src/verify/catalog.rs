@@ -26,7 +26,7 @@ pub const SOURCES: &[(&str, &str)] = embed!(
 /// Whether the variant's name says that it has `transport`.
 pub fn promises(variant: &Variant, transport: Transport) -> bool {
     transport.name() == variant.fabric.name()
-        || variant.family == Family::Weft && matches!(transport, Transport::Shm | Transport::Tcp)
+        || variant.family == Family::Weft && transport.row().is_in_every_variant()
 }
 
 /// Whether `variant` gets a result for this flow, even if that is "not run".

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weft_transport::{Access, Atomics, Device, Driver, Inbox, Job, Links, Peer, Region, RemoteKey, Start};
+use weft_job::Job;
+use weft_transport::{Access, Atomics, Device, Driver, Inbox, Links, Peer, Region, RemoteKey, Start};
 
 unsafe extern "Rust" {
     safe static weft_transport_verbs: Driver;

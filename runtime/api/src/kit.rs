@@ -8,9 +8,6 @@ pub use crate::fortran::{Abilities, Descriptors, Unchecked};
 use crate::table::procedures;
 use crate::{Abi, c, fortran};
 
-/// The transports between hosts that the runtime has. Shared memory is in every variant.
-pub const NETWORK_TRANSPORTS: &[&str] = &["tcp", "verbs", "ofi"];
-
 /// Symbols of the MPICH ABI that are not procedures.
 const MPICH_EXTRAS: &[&str] = &["MPI_UNWEIGHTED", "MPI_WEIGHTS_EMPTY", "MPI_T_PVAR_ALL_HANDLES"];
 /// Symbols of Open MPI's ABI that are not procedures. The inline functions of Open MPI 4's `MPI::` classes bind the

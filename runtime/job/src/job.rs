@@ -79,23 +79,6 @@ impl Job {
         &self.shared.names
     }
 
-    // TEMPORARY: these four are methods of `Job::names`.
-    pub fn publish(&self, service: &[u8], port: &[u8]) -> Result<bool, Fault> {
-        self.names().publish(service, port)
-    }
-
-    pub fn look_up(&self, service: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
-        self.names().look_up(service)
-    }
-
-    pub fn unpublish(&self, service: &[u8]) -> Result<bool, Fault> {
-        self.names().unpublish(service)
-    }
-
-    pub fn close_names(&self) {
-        self.names().close();
-    }
-
     /// Returns the exit status of the first job that this rank spawned and that has failed, or else zero.
     pub fn spawned_job_status(&self) -> u8 {
         self.shared.spawned_job_status.load(Relaxed)

@@ -6,8 +6,9 @@
 
 /// Passes the rows of the transports between hosts to the macro `$declare`.
 ///
-/// A row starts with the transport's name as a type, its name as a module and a word, and its preference, which no
-/// other row may have. The braces hold the fields of [`Transport`] that it needs; only `title` is required.
+/// A row starts with the transport's name twice: capitalised, as an enum's variant, and in lower case, as its folder and
+/// its word. Then comes its preference, from 1 to 255, which no other row may have. The braces hold those fields of
+/// [`Transport`] that it needs, of which `title` is required and comes first.
 #[macro_export]
 macro_rules! network_transports {
     ($declare:ident) => {

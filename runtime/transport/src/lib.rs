@@ -43,12 +43,6 @@ pub use shm::{FETCHING_AHEAD_PAYS, Handover, Invitation, Neighbour, SharedMemory
 // The trait `Transport` speaks these.
 pub use weft_job::{Fault, Peer, Wake};
 
-// TEMPORARY: import these from `weft_job`.
-pub use weft_job::{
-    Alarm, ConnectionTable, Contact, Context, Job, JoinExchange as Trade, Place, Presence, Program, Sleep,
-    SpawnedJobs as SpawnedJob, Tie, background, checkpoint, host_name, random_word,
-};
-
 /// The checks that fuzz/ runs. Each feeds any bytes to a parser, and panics if that misbehaves.
 #[cfg(feature = "fuzz")]
 pub mod fuzz {
@@ -187,5 +181,5 @@ pub trait Transport {
 pub struct Driver {
     pub name: &'static str,
     /// Starts the transport and publishes its address. Peers' addresses can be read once it is in use.
-    pub open: fn(&Job) -> Result<Box<dyn Transport>, Fault>,
+    pub open: fn(&weft_job::Job) -> Result<Box<dyn Transport>, Fault>,
 }

@@ -12,6 +12,7 @@ use weft_loading::stub::stub;
 use weft_modules::quote;
 
 use super::{Folder, Outcome, Source, text, word};
+use crate::config::Fabric;
 use crate::error::{Context, Result};
 use crate::manifest::{Family, Variant};
 use crate::probe::mpi;
@@ -118,14 +119,14 @@ fn is_shared(folder: &Path) -> bool {
 
 /// Returns the libraries that the variant opens by name as it runs.
 fn opened(variant: &Variant) -> Vec<&'static str> {
-    let has = |transport: &str| variant.built.transports.iter().any(|known| known == transport);
-    let names = [
-        ("libpmix.so.2", variant.family == Family::Weft),
-        ("libibverbs.so.1", has("verbs")),
-        ("librdmacm.so.1", has("verbs")),
-        ("libfabric.so.1", has("ofi") || variant.family == Family::Intel),
-    ];
-    names.into_iter().filter(|&(_, is_opened)| is_opened).map(|(name, _)| name).collect()
+    let is_held = |name: &str| {
+        // Intel MPI always runs on libfabric.
+        variant.built.transports.iter().any(|known| known == name)
+            || variant.family == Family::Intel && name == Fabric::Ofi.name()
+    };
+    let held = weft_settings::transports::NETWORK.iter().filter(|transport| is_held(transport.name));
+    let of_transports = held.flat_map(|transport| transport.libraries).map(|(soname, _)| *soname);
+    (variant.family == Family::Weft).then_some("libpmix.so.2").into_iter().chain(of_transports).collect()
 }
 
 /// Returns the part of the variant's module that a running program needs.
