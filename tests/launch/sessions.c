@@ -251,6 +251,28 @@ static void last_words(void) {
     MPI_Session_finalize(&session);
 }
 
+/* Rank 3 never detaches its buffer. Only its last session waits for the receiver, which needs it to go on first. */
+static void buffered(void) {
+    static int data[LONG];
+    MPI_Session other = open_session(), session = open_session();
+    MPI_Comm pair = comm_of(session, 0x9, "pair");
+    if (rank == 3) {
+        data[LONG - 1] = 7;
+        MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(data, LONG, MPI_INT, 0, 0, pair);
+    }
+    MPI_Session_finalize(&other);
+    if (rank == 3) {
+        mark("sent");
+    } else {
+        await("sent", 3), usleep(100000);
+        MPI_Recv(data, LONG, MPI_INT, 1, 0, pair, MPI_STATUS_IGNORE);
+        CHECK(data[LONG - 1] == 7);
+    }
+    MPI_Comm_free(&pair);
+    MPI_Session_finalize(&session);
+}
+
 /* The checkpoint fails for want of CRIU, after the ranks have closed their transports. */
 static void checkpoint(void) {
     MPI_Session session = open_session();
@@ -282,6 +304,7 @@ int main(int argc, char **argv) {
     else if (IS("threads")) threads();
     else if (IS("finalizing")) during_finalize();
     else if (IS("last-words")) rank % 3 ? work_alone() : last_words();
+    else if (IS("buffered")) rank % 3 ? work_alone() : buffered();
     else if (IS("all")) work_among(ALL, "all");
     else if (IS("checkpoint")) checkpoint();
     /* In these, the others wait in vain for rank 2. */

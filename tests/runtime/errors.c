@@ -17,7 +17,8 @@ static void free_keys_in_use(void) {
     void *value;
     for (int i = 0; i < KEYS; i++) {
         MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
-        MPI_Comm_set_attr(WORLD, keys[i] = key, &keys[i]);
+        keys[i] = key;
+        MPI_Comm_set_attr(WORLD, key, &keys[i]);
         MPI_Comm_free_keyval(&key);
     }
     for (int i = 0; i < KEYS; i++) {

@@ -177,9 +177,14 @@ pub fn start_session(level: c_int) -> Result<()> {
 }
 
 /// Closes a session. The engine stays, since another session may follow and launchers let a process join only once.
-/// This waits only for the receivers of sends that the program has freed or buffered.
+/// This waits only for the receivers of sends that the program has freed or, if MPI is now over, has buffered.
 pub fn end_session() {
-    engine().flush();
+    let has_world = INITIALIZED.get().is_some() && !FINALIZED.load(Acquire);
+    if has_world || process().open_sessions.get() > 1 {
+        engine().flush_freed();
+    } else {
+        engine().flush();
+    }
     process().open_sessions.update(|count| count - 1);
     gate::refresh();
 }

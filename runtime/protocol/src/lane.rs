@@ -16,6 +16,12 @@ impl Lane {
     /// Every communicator's name is a multiple of this.
     pub const COUNT: u64 = 16;
 
+    /// Returns the name of the communicator that has this context.
+    #[inline(always)]
+    pub fn name_of(context: u64) -> u64 {
+        context - context % Lane::PRIVATE
+    }
+
     /// Whether `context` is this lane of one of the program's communicators.
     #[inline(always)]
     pub fn has(self, context: u64) -> bool {

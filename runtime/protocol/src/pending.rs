@@ -1,7 +1,7 @@
 //! The operations that wait for room on the link to each peer. The queues are used again, so a long message allocates
 //! nothing.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 use weft_transport::{Peer, RemoteKey};
@@ -43,44 +43,66 @@ impl PeerQueue {
 /// The queues of the peers that have pending operations.
 #[derive(Default)]
 pub struct PendingOperations {
+    /// The queues that are tried after each poll.
     queues: Vec<(Peer, PeerQueue)>,
     places: FxHashMap<Peer, usize>,
+    /// The queues that wait for a message from their peer, and cost nothing until it comes.
+    blocked: BTreeMap<Peer, PeerQueue>,
     spares: Vec<PeerQueue>,
 }
 
 impl PendingOperations {
+    /// Whether any queue is worth trying.
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.queues.is_empty()
+    pub fn has_work(&self) -> bool {
+        !self.queues.is_empty()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty() && self.blocked.is_empty()
+    }
+
+    pub fn blocked_peers(&self) -> Vec<Peer> {
+        self.blocked.keys().copied().collect()
+    }
+
+    /// Has the queue of `peer` tried again, if it is blocked.
+    pub fn unblock(&mut self, peer: Peer) {
+        if self.blocked.contains_key(&peer) {
+            self.of(peer);
+        }
+    }
+
+    /// Returns the queue of `peer`, which will be tried after the next poll.
     pub fn of(&mut self, peer: Peer) -> &mut PeerQueue {
         let place = *self.places.entry(peer).or_insert_with(|| {
-            self.queues.push((peer, self.spares.pop().unwrap_or_default()));
+            let queue = self.blocked.remove(&peer).or_else(|| self.spares.pop());
+            self.queues.push((peer, queue.unwrap_or_default()));
             self.queues.len() - 1
         });
         &mut self.queues[place].1
     }
 
-    /// Has `work` do what it can of each peer's operations.
-    pub fn work_off(&mut self, mut work: impl FnMut(Peer, &mut PeerQueue)) {
+    /// Has `work` do what it can of each peer's operations. It returns whether the rest are blocked.
+    pub fn work_off(&mut self, mut work: impl FnMut(Peer, &mut PeerQueue) -> bool) {
         for place in (0..self.queues.len()).rev() {
             let (peer, queue) = &mut self.queues[place];
-            work(*peer, queue);
-            if queue.is_empty() {
-                self.remove(place);
+            if work(*peer, queue) || queue.is_empty() {
+                self.set_aside(place);
             }
         }
     }
 
-    fn remove(&mut self, place: usize) {
+    fn set_aside(&mut self, place: usize) {
         let (peer, queue) = self.queues.swap_remove(place);
         self.places.remove(&peer);
         if let Some((moved, _)) = self.queues.get(place) {
             self.places.insert(*moved, place);
         }
         let capacity = queue.answers.capacity() + queue.ordered.capacity();
-        if self.spares.len() < SPARE_QUEUES && capacity <= LONGEST_SPARE {
+        if !queue.is_empty() {
+            self.blocked.insert(peer, queue);
+        } else if self.spares.len() < SPARE_QUEUES && capacity <= LONGEST_SPARE {
             self.spares.push(queue);
         }
     }

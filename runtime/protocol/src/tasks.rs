@@ -18,7 +18,7 @@ const WATCHERS_A_TURN: usize = 4;
 struct RunQueue {
     /// Whether [`Tasks::run`] has anything to do.
     needs_attention: AtomicBool,
-    is_everyone_woken: AtomicBool,
+    is_owner_woken: AtomicBool,
     /// Whether the list below has any entry.
     has_ready: AtomicBool,
     ready: Mutex<Vec<u32>>,
@@ -32,7 +32,7 @@ impl RunQueue {
 
 impl Wake for RunQueue {
     fn wake(self: Arc<Self>) {
-        self.is_everyone_woken.store(true, Relaxed);
+        self.is_owner_woken.store(true, Relaxed);
         self.needs_attention.store(true, Relaxed);
     }
 }
@@ -94,23 +94,24 @@ impl<T> Tasks<T> {
 
     /// Whether a task waits for its turn.
     pub fn has_ready(&self) -> bool {
-        let RunQueue { has_ready, is_everyone_woken, .. } = &*self.queue;
-        has_ready.load(Relaxed) || is_everyone_woken.load(Relaxed) || !self.due.borrow().is_empty()
+        let RunQueue { has_ready, is_owner_woken, .. } = &*self.queue;
+        has_ready.load(Relaxed) || is_owner_woken.load(Relaxed) || !self.due.borrow().is_empty()
     }
 
-    /// Returns a waker after which [`Tasks::wake_all_if_asked`] wakes every task.
-    pub fn waker_of_all(&self) -> Waker {
+    /// Returns a waker for the owner of the tasks, which draws its attention as a task's waker would.
+    pub fn owners_waker(&self) -> Waker {
         self.queue.clone().into()
     }
 
-    /// Wakes every task if that waker has been woken, and returns whether it has.
-    pub fn wake_all_if_asked(&self) -> bool {
-        let is_asked = self.queue.is_everyone_woken.load(Relaxed);
-        if is_asked {
-            self.queue.is_everyone_woken.store(false, Relaxed);
-            self.slots.borrow().iter().for_each(|slot| slot.waker.wake_by_ref());
-        }
-        is_asked
+    /// Returns whether that waker has been woken since the last call.
+    pub fn take_owners_wakeup(&self) -> bool {
+        let is_woken = self.queue.is_owner_woken.load(Relaxed);
+        self.queue.is_owner_woken.store(false, Relaxed);
+        is_woken
+    }
+
+    pub fn wake_all(&self) {
+        self.slots.borrow().iter().for_each(|slot| slot.waker.wake_by_ref());
     }
 
     /// Has `waker` woken again within a few turns, with no event.

@@ -194,8 +194,11 @@ pub struct Transfers {
     pub events: u64,
     /// The wakers by transfer. They are kept apart so that the short path has none to set up or to drop.
     wakers: Vec<Option<Waker>>,
-    /// The transfers that go on with no owner, by the communicator on their labels.
-    released: BTreeSet<(u64, u32)>,
+    /// The transfers that the program has freed or buffered, by the communicator on their labels.
+    unattended: BTreeSet<(u64, u32)>,
+    /// The places in the table by the communicator on their labels. It is kept only from the first revocation on.
+    #[expect(clippy::box_collection, reason = "the short path then tests one word")]
+    by_comm: Option<Box<BTreeSet<(u64, u32)>>>,
     /// While this is set, unfinished transfers are put here in place of being released.
     pub recalled: Option<Vec<u32>>,
 }
@@ -213,8 +216,20 @@ impl Transfers {
     }
 
     #[inline(always)]
-    pub fn label(&mut self, id: u32) -> &mut Label {
-        self.slab.label(id)
+    pub fn set_label(&mut self, id: u32, label: Label) {
+        if self.by_comm.is_some() {
+            self.reindex(id, label.comm);
+        }
+        *self.slab.label(id) = label;
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn reindex(&mut self, id: u32, comm: u64) {
+        if let Some(index) = &mut self.by_comm {
+            index.remove(&(self.slab.label_of(id).comm, id));
+            index.insert((comm, id));
+        }
     }
 
     /// Returns the address at which debuggers find the labels.
@@ -262,8 +277,8 @@ impl Transfers {
         if let Some(waker) = self.wakers.get_mut(id as usize).and_then(Option::take) {
             waker.wake();
         }
+        self.unattended.remove(&(self.slab.label_of(id).comm, id));
         if self.slab[id].interest == Interest::Released {
-            self.released.remove(&(self.slab.label_of(id).comm, id));
             self.slab.remove(id);
         }
     }
@@ -290,27 +305,41 @@ impl Transfers {
             return recalled.push(id);
         }
         self.slab[id].interest = Interest::Released;
-        self.released.insert((self.slab.label_of(id).comm, id));
+        self.unattended.insert((self.slab.label_of(id).comm, id));
+    }
+
+    /// Counts an unfinished send among the unattended ones, although a task will collect it.
+    pub fn mark_buffered(&mut self, id: u32) {
+        self.slab[id].interest = Interest::Subscribed;
+        self.unattended.insert((self.slab.label_of(id).comm, id));
     }
 
     pub fn is_released(&self, id: u32) -> bool {
-        self.slab.get(id).is_some_and(|transfer| transfer.interest == Interest::Released)
+        self.slab[id].interest == Interest::Released
     }
 
-    /// Returns the transfers that go on with no owner.
-    pub fn released(&self) -> impl Iterator<Item = u32> {
-        self.released.iter().map(|(_, id)| *id)
+    pub fn is_unattended(&self, id: u32) -> bool {
+        self.unattended.contains(&(self.slab.label_of(id).comm, id))
     }
 
-    /// Whether one of the program's messages on that communicator goes on with no owner.
-    pub fn has_released_on(&self, comm: u64) -> bool {
-        self.released.range((comm, 0)..=(comm, u32::MAX)).any(|(_, id)| self.slab.label_of(*id).queue != 0)
+    /// Returns the unfinished transfers that the program has freed or buffered.
+    pub fn unattended(&self) -> impl Iterator<Item = u32> {
+        self.unattended.iter().map(|(_, id)| *id)
     }
 
-    /// Returns the program's own sends and receives on that communicator. It reads every transfer.
-    pub fn labelled_on(&self, comm: u64) -> Vec<u32> {
-        let is_on = |label: &Label| label.queue != 0 && label.comm == comm;
-        self.slab.iter().map(|(id, _)| id).filter(|id| is_on(self.slab.label_of(*id))).collect()
+    /// Whether one of the program's messages on that communicator is unattended.
+    pub fn has_unattended_on(&self, comm: u64) -> bool {
+        self.unattended.range((comm, 0)..=(comm, u32::MAX)).any(|(_, id)| self.slab.label_of(*id).queue != 0)
+    }
+
+    /// Returns the program's own unfinished sends and receives on that communicator. Only the first call reads them all.
+    pub fn labelled_on(&mut self, comm: u64) -> Vec<u32> {
+        let slab = &self.slab;
+        let index = self.by_comm.get_or_insert_with(|| {
+            Box::new(slab.iter().map(|(id, _)| (slab.label_of(id).comm, id)).collect())
+        });
+        let ids = index.range((comm, 0)..=(comm, u32::MAX)).map(|(_, id)| *id);
+        ids.filter(|id| slab.label_of(*id).queue != 0).collect()
     }
 
     pub fn all(&self) -> impl Iterator<Item = (u32, &Transfer)> {

@@ -91,13 +91,17 @@ impl Comm {
         let buffer: &SendBuffer =
             nearer.into_iter().flatten().find(|it| it.is_attached()).unwrap_or(&self.engine.send_buffer);
         let reservation = buffer.reserve(&self.engine, span.len())?;
-        if let Some(transfer) = self.post_send(&span.snapshot(), to, tag, false) {
-            let engine = self.engine.clone();
-            self.engine.spawn(async move {
-                let outcome = engine.pending(Some(transfer)).await;
-                drop(reservation);
-                outcome.completion()
-            });
+        let Some(transfer) = self.post_send(&span.snapshot(), to, tag, false) else {
+            return Ok(Activity::Sent);
+        };
+        let engine = self.engine.clone();
+        let sending = self.engine.spawn(async move {
+            let outcome = engine.pending(Some(transfer)).await;
+            drop(reservation);
+            outcome.completion()
+        });
+        if !sending.is_done() {
+            self.engine.messaging.borrow_mut().mark_buffered(transfer);
         }
         Ok(Activity::Sent)
     }

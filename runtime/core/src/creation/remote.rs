@@ -58,7 +58,7 @@ impl Comm {
         let worlds = engine.remote_members([&self.group].into_iter().chain(&self.remote));
         // Programs often finalize on one side while the other disconnects.
         let has_left = || worlds.keys().any(|world| engine.connections.has_finalized(*world));
-        let is_flushed = || !engine.messaging.borrow().has_released_on(self.context(Lane::PointToPoint));
+        let is_flushed = || !engine.messaging.borrow().has_unattended_on(self.context(Lane::PointToPoint));
         if engine.wait_until(|| if is_flushed() { Some(true) } else { has_left().then_some(false) }) {
             let mut parting = std::pin::pin!(barrier(&call, self));
             engine.wait_until(|| poll(parting.as_mut(), Waker::noop()).or_else(|| has_left().then_some(())));

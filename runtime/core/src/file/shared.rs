@@ -163,7 +163,7 @@ impl Shared {
         self.unanswered.update(|count| count + 1);
         if self.home == self.engine.rank {
             // Otherwise a rank 0 that never has to wait would never hear the others.
-            self.engine.progress();
+            self.engine.move_messages();
         }
         let number = self.start_request(kind, operands);
         let value = poll_fn(|context| {

@@ -63,6 +63,7 @@ pub struct Window {
     hints: Info,
     data: Area,
     counters: RefCell<Option<Rc<Area>>>,
+    awaited_counts: notify::AwaitedCounts,
     epochs: Epochs,
     /// Whether an operation may have stored to mapped memory since the last fence.
     has_stored: Cell<bool>,
@@ -128,6 +129,7 @@ impl Window {
             size: Rc::new(data.mine().size as i64),
             hints: Info::default(),
             counters: RefCell::default(),
+            awaited_counts: Rc::default(),
             epochs: Epochs::new(comm.size()),
             data,
         };

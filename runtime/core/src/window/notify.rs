@@ -1,5 +1,7 @@
 //! Notified operations. The counters are an area of their own, and a notification is an atomic addition to one.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
@@ -10,6 +12,9 @@ use super::place::Place;
 use super::{Flavor, Window};
 use crate::request::RequestId;
 use crate::{Rank, Result, ensure, error};
+
+/// What the pending requests on a window's counters wait for: each has a counter, a value and a name of its own.
+pub type AwaitedCounts = Rc<RefCell<BTreeSet<(i32, i64, u64)>>>;
 
 const COUNTER: usize = size_of::<u64>();
 
@@ -40,9 +45,12 @@ impl Window {
         counters.ok_or_else(|| error!(Other, "the window has no counters; call MPIX_Win_create_notify first"))
     }
 
-    /// Has every request on a counter look, before a value is lost that it may have been waiting for.
-    fn let_requests_look(&self) {
-        self.comm().engine.poll_watchers();
+    /// Completes the requests that a counter's present value satisfies, before that value is lost.
+    fn release_requests(&self, counters: &Area, index: i32) -> Result<()> {
+        let value = own(counters, index)?.load(Acquire) as i64;
+        let satisfied = (index, i64::MIN, 0)..=(index, value, u64::MAX);
+        self.awaited_counts.borrow_mut().extract_if(satisfied, |_| true).for_each(drop);
+        Ok(())
     }
 
     /// Makes the counters. The call is collective.
@@ -60,8 +68,13 @@ impl Window {
         let counters = self.counters()?;
         self.settle_all();
         counters.free();
-        self.let_requests_look();
+        for index in 0..counters.mine().size / COUNTER {
+            self.release_requests(&counters, index as i32)?;
+        }
         self.counters.take();
+        // The requests that are left must fail, whatever counters the window has next.
+        drop(counters);
+        self.comm().engine.poll_watchers();
         Ok(())
     }
 
@@ -74,8 +87,10 @@ impl Window {
     }
 
     pub fn set_counter(&self, index: i32, value: i64) -> Result<()> {
-        self.let_requests_look();
-        own(&*self.counters()?, index)?.store(value as u64, SeqCst);
+        self.comm().engine.progress();
+        let counters = self.counters()?;
+        self.release_requests(&counters, index)?;
+        own(&counters, index)?.store(value as u64, SeqCst);
         Ok(())
     }
 
@@ -85,14 +100,20 @@ impl Window {
         let counters = self.counters()?;
         own(&counters, index)?;
         let counters = Rc::downgrade(&counters);
+        let awaited = self.awaited_counts.clone();
+        let key = (index, expected, engine.fresh_name());
+        awaited.borrow_mut().insert(key);
         let activity = self.comm().engine.task(async move {
             let outcome = engine.watching(|| match counters.upgrade() {
+                _ if !awaited.borrow().contains(&key) => Some(Ok(())),
                 Some(counters) => own(&counters, index)
                     .is_ok_and(|it| it.load(Acquire) as i64 >= expected)
                     .then_some(Ok(())),
                 None => Some(Err(error!(Other, "the counters were freed before one reached {expected}"))),
             });
-            outcome.await.into()
+            let outcome = outcome.await;
+            awaited.borrow_mut().remove(&key);
+            outcome.into()
         });
         Ok(self.comm().engine.request(None, activity))
     }

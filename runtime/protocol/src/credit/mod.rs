@@ -122,6 +122,11 @@ impl Ledger {
         }
     }
 
+    /// Whether a request to `peer` has no answer yet.
+    pub fn awaits_answer(&self, peer: Peer) -> bool {
+        self.requests.get(&peer).is_some_and(|request| !request.is_refused)
+    }
+
     /// Notes a request that has left. `next_serial` is that of the next send to be queued.
     pub fn note_request(&mut self, peer: Peer, next_serial: u64) {
         self.requests.insert(peer, Request { covers: next_serial, is_refused: false });

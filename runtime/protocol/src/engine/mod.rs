@@ -26,8 +26,8 @@ use crate::transfer::Outcome;
 use crate::wire::Envelope;
 use debugger_state::DebuggerState;
 pub use debugger_state::note_call;
-use task::Task;
 pub use task::TaskResult;
+use task::{Revocable, Task};
 use threads::Threads;
 
 /// How long [`ProgressEngine::close`] polls without a pause.
@@ -43,6 +43,7 @@ pub struct ProgressEngine {
     pub progress_threads: Cell<u32>,
     pub messaging: RefCell<Messaging>,
     tasks: Tasks<Task>,
+    revocable: RefCell<Option<Revocable>>,
     threads: Threads,
     debugger: DebuggerState,
     /// How long a wait polls before it sleeps.
@@ -77,8 +78,9 @@ impl ProgressEngine {
             size: links.size(),
             threaded: Cell::new(false),
             progress_threads: Cell::new(0),
-            messaging: RefCell::new(Messaging::new(links, unexpected_limit, tasks.waker_of_all())),
+            messaging: RefCell::new(Messaging::new(links, unexpected_limit, tasks.owners_waker())),
             tasks,
+            revocable: RefCell::new(None),
             threads: Threads::default(),
             debugger: DebuggerState::default(),
             spin_time: Duration::from_micros(SPIN_MICROSECONDS.number()?.unwrap_or_default() as u64),
@@ -130,7 +132,7 @@ impl ProgressEngine {
 
     /// Makes progress without the tasks, so none of the program's callbacks runs. Returns the count of events.
     #[inline(always)]
-    fn move_messages(&self) -> u64 {
+    pub fn move_messages(&self) -> u64 {
         let mut messaging = self.messaging.borrow_mut();
         messaging.progress();
         messaging.events()
@@ -150,8 +152,18 @@ impl ProgressEngine {
 
     /// Finishes what peers may still need from this process, apart from receives that it has yet to post.
     pub fn flush(&self) {
+        self.flush_transfers(true);
+    }
+
+    /// Does what [`ProgressEngine::flush`] does, but leaves buffered sends alone, whose receivers may be waiting for
+    /// something that this process has yet to do.
+    pub fn flush_freed(&self) {
+        self.flush_transfers(false);
+    }
+
+    fn flush_transfers(&self, with_buffered: bool) {
         loop {
-            let mut unflushed = self.messaging.borrow().unflushed();
+            let mut unflushed = self.messaging.borrow().unflushed(with_buffered);
             if unflushed.is_empty() && !self.messaging.borrow().has_pending() {
                 return;
             }

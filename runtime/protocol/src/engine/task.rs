@@ -2,6 +2,7 @@
 //! of its communicator drops such a future.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
@@ -10,8 +11,13 @@ use std::task::{Poll, Waker};
 use weft_datatype::{Error, Result};
 
 use super::{ProgressEngine, poll};
+use crate::lane::Lane;
 use crate::signal::{Signal, is_noop};
 use crate::status::{Completion, revoked};
+
+/// The wakers of the waiting tasks, by their communicators and their results. It is kept only from the first revocation
+/// on, which wakes every task, so that other programs pay nothing.
+pub(super) type Revocable = BTreeMap<(u64, *const TaskResult), Waker>;
 
 pub(super) struct Task {
     work: Work,
@@ -66,22 +72,50 @@ impl ProgressEngine {
     /// Polls the tasks that have been woken. Returns the count of events.
     #[inline(never)]
     pub(super) fn run_tasks(&self) -> u64 {
-        if self.tasks.wake_all_if_asked() {
-            self.threads.wake_all();
+        if self.tasks.take_owners_wakeup() {
+            self.wake_for_revocations();
         }
         self.tasks.run(|task, waker| self.step(task, waker));
         self.events()
     }
 
+    #[cold]
+    fn wake_for_revocations(&self) {
+        self.threads.wake_all();
+        let mut revocable = self.revocable.borrow_mut();
+        let revocable = revocable.get_or_insert_with(|| {
+            self.tasks.wake_all();
+            Revocable::new()
+        });
+        for name in self.messaging.borrow_mut().take_revocations() {
+            let of_comm =
+                revocable.range((name, std::ptr::null())..).take_while(|((other, _), _)| *other == name);
+            of_comm.for_each(|(_, waker)| waker.wake_by_ref());
+        }
+    }
+
     /// Polls a task, and returns it unless it has ended.
-    fn step(&self, mut task: Task, waker: &Waker) -> Option<Task> {
+    fn step(&self, task: Task, waker: &Waker) -> Option<Task> {
+        let Work::Running(_, Some(context)) = task.work else { return self.poll_task(task, waker) };
+        let key = (Lane::name_of(context), Rc::as_ptr(&task.result));
+        let task = self.poll_task(task, waker);
+        if let Some(revocable) = &mut *self.revocable.borrow_mut() {
+            match task {
+                Some(Task { work: Work::Running(..), .. }) => revocable.insert(key, waker.clone()),
+                _ => revocable.remove(&key),
+            };
+        }
+        task
+    }
+
+    fn poll_task(&self, mut task: Task, waker: &Waker) -> Option<Task> {
         let completion = match &mut task.work {
             Work::Running(future, context) => match poll(future.as_mut(), waker) {
                 Some(completion) => completion,
                 None if context.is_some_and(|context| self.is_revoked(context)) => {
                     let Task { work, result } = task;
                     let work = Work::Abandoned(self.recall(|| drop(work)));
-                    return self.step(Task { work, result }, waker);
+                    return self.poll_task(Task { work, result }, waker);
                 }
                 None => return Some(task),
             },

@@ -86,6 +86,20 @@ fn a_revocation_ends_the_tasks_of_its_communicator_and_no_others() {
 }
 
 #[test]
+fn after_the_first_revocation_each_wakes_only_its_own_tasks() {
+    alone(async |engine| {
+        let polls = Rc::default();
+        let contexts = || (1..=IDLE as u64).map(|comm| 16 * comm);
+        let tasks = Vec::from_iter(contexts().map(|context| spawn_receive(engine, context, 0, &polls)));
+        for (context, task) in contexts().zip(&tasks) {
+            engine.messaging.borrow_mut().revoke(context, std::iter::empty());
+            task.ended.until(|| task.is_done()).await;
+        }
+        assert!(polls.get() <= 3 * IDLE);
+    });
+}
+
+#[test]
 fn a_turn_polls_only_a_few_of_many_watchers_and_each_gets_its_turn() {
     alone(async |engine| {
         let polls = Rc::<Cell<i32>>::default();

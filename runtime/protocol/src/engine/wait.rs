@@ -226,6 +226,7 @@ impl ProgressEngine {
     /// Does what must come before a sleep, and returns whether the count of events is still `seen`.
     pub(super) fn is_still_idle(&self, seen: u64) -> bool {
         self.note_idle_poll();
+        self.messaging.borrow_mut().give_up_on_credit_from_leavers();
         self.poll_watchers() == seen
     }
 

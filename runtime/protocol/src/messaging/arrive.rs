@@ -76,6 +76,7 @@ impl State {
         if let Some((flow, amount)) = self.ledger.receive(peer, account, flow, amount) {
             self.answer(peer, Operation::Control(Head::Flow(flow, amount)));
         }
+        self.pending.unblock(peer);
         if flow == Flow::Request {
             for (borrower, loan) in self.ledger.sweep() {
                 self.answer(borrower, Operation::Control(Head::Flow(Flow::Recall, loan)));
@@ -104,7 +105,7 @@ impl Inbox for State {
 
     #[inline(always)]
     fn is_impatient(&self) -> bool {
-        !self.pending.is_empty()
+        self.pending.has_work()
     }
 
     fn foreign_message(&mut self, from: Peer, bytes: &[u8]) {

@@ -27,13 +27,15 @@ impl Messaging {
         !self.state.pending.is_empty()
     }
 
-    /// Returns the transfers that have no owner and that a peer may be waiting for.
-    pub(crate) fn unflushed(&self) -> Vec<u32> {
-        self.state.transfers.released().filter(|id| self.is_unflushed(*id)).collect()
+    /// Returns the unattended transfers that a peer may be waiting for. The buffered ones count only `with_buffered`.
+    pub(crate) fn unflushed(&self, with_buffered: bool) -> Vec<u32> {
+        let transfers = &self.state.transfers;
+        let counts = |id: &u32| (with_buffered || transfers.is_released(*id)) && self.is_unflushed(*id);
+        transfers.unattended().filter(counts).collect()
     }
 
     pub(crate) fn is_unflushed(&self, id: u32) -> bool {
-        self.state.transfers.is_released(id)
+        self.state.transfers.is_unattended(id)
             && match self.state.transfers[id].stage {
                 Stage::Posted => false,
                 Stage::Unmatched { peer, .. } | Stage::Reading { peer, .. } => {

@@ -51,7 +51,7 @@ impl Messaging {
         if !matches!(transfer.stage, Stage::Done) {
             let buffer = transfer.span.shown_address();
             let label = self.state.labels.make(queue, pattern, transfer.span.len());
-            *self.state.transfers.label(id) = Label { buffer, ..label };
+            self.state.transfers.set_label(id, Label { buffer, ..label });
         }
     }
 

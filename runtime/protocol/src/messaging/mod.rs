@@ -161,7 +161,7 @@ impl Messaging {
 
     #[inline(always)]
     fn work_if_pending(&mut self) {
-        if !self.state.pending.is_empty() {
+        if self.state.pending.has_work() {
             self.work_off_pending();
         }
     }
@@ -192,6 +192,7 @@ impl Messaging {
                 }
             }
             self.state.peers[peer as usize].has_pending = !queue.is_empty();
+            queue.answers.is_empty() && !queue.ordered.is_empty() && self.state.ledger.awaits_answer(peer)
         });
         self.state.pending = pending;
     }
@@ -289,9 +290,14 @@ impl Messaging {
         self.state.transfers.release(transfer);
     }
 
-    /// Whether a send or receive that has no owner is still under way in this context.
-    pub fn has_released_on(&self, context: u64) -> bool {
-        self.state.transfers.has_released_on(context)
+    /// Has a flush wait for this unfinished send too, although a task owns it.
+    pub fn mark_buffered(&mut self, transfer: u32) {
+        self.state.transfers.mark_buffered(transfer);
+    }
+
+    /// Whether a send or receive that the program has freed or buffered is still under way in this context.
+    pub fn has_unattended_on(&self, context: u64) -> bool {
+        self.state.transfers.has_unattended_on(context)
     }
 
     /// Prepares for a process of a remote world, before its first use.

@@ -119,7 +119,7 @@ impl Messaging {
         let Queues { posted, unexpected } = state.matching.queues(pattern.context);
         if !(posted.is_empty()
             && unexpected.is_empty()
-            && state.pending.is_empty()
+            && !state.pending.has_work()
             && state.journal.is_none())
         {
             return None;

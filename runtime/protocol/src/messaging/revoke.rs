@@ -14,13 +14,14 @@ use crate::wire::Head;
 pub(super) struct Revocations {
     /// The names of revoked communicators. One may be heard of before it is made, or after it is freed.
     names: BTreeSet<u64>,
-    /// The waker of every task and thread. Revocations are rare, so no wait pays for a subscription of its own.
-    everyone: Waker,
+    /// The names that the engine has yet to hear of, and the waker that tells it to look.
+    news: Vec<u64>,
+    engine: Waker,
 }
 
 impl Revocations {
-    pub fn new(everyone: Waker) -> Revocations {
-        Revocations { names: BTreeSet::new(), everyone }
+    pub fn new(engine: Waker) -> Revocations {
+        Revocations { names: BTreeSet::new(), news: Vec::new(), engine }
     }
 }
 
@@ -30,7 +31,8 @@ impl State {
             return;
         }
         self.transfers.events += 1;
-        self.revocations.everyone.wake_by_ref();
+        self.revocations.news.push(name);
+        self.revocations.engine.wake_by_ref();
         for id in self.transfers.labelled_on(name) {
             let transfer = &mut self.transfers[id];
             // A message that has been matched goes on to its end.
@@ -51,14 +53,19 @@ impl Messaging {
     pub fn revoke(&mut self, name: u64, others: impl Iterator<Item = Peer>) {
         if !self.is_revoked(name) {
             self.state.revoke(name);
-            others.for_each(|peer| self.state.queue(peer, Operation::Control(Head::Revoke(name))));
+            others.for_each(|peer| self.state.answer(peer, Operation::Control(Head::Revoke(name))));
         }
     }
 
     #[inline(always)]
     pub(crate) fn is_revoked(&self, context: u64) -> bool {
         let names = &self.state.revocations.names;
-        !names.is_empty() && names.contains(&(context - context % Lane::PRIVATE))
+        !names.is_empty() && names.contains(&Lane::name_of(context))
+    }
+
+    /// Returns the names that have been revoked since the last call.
+    pub(crate) fn take_revocations(&mut self) -> Vec<u64> {
+        std::mem::take(&mut self.state.revocations.news)
     }
 
     /// Begins to collect the unfinished transfers that their owners give up.

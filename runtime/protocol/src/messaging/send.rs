@@ -93,6 +93,15 @@ impl Messaging {
         }
     }
 
+    /// Lets the sends go on that wait for credit from peers who have left. It is for a rank that is about to sleep.
+    pub(crate) fn give_up_on_credit_from_leavers(&mut self) {
+        for peer in self.state.pending.blocked_peers() {
+            if self.is_gone(peer) {
+                self.state.pending.unblock(peer);
+            }
+        }
+    }
+
     /// Whether `peer` will answer nothing more.
     fn is_gone(&mut self, peer: Peer) -> bool {
         self.links.has_left(peer) || self.links.connection_table().absence(peer).is_some()

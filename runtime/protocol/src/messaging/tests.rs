@@ -161,6 +161,47 @@ fn a_cancelled_send_is_either_received_or_dropped_and_never_both() {
 }
 
 #[test]
+fn a_revocation_ends_the_labelled_receives_of_its_communicator_whenever_they_were_posted() {
+    simulate(1, LIMIT, 0, async |engine| {
+        let mut messaging = engine.messaging.borrow_mut();
+        let post = |messaging: &mut crate::Messaging, comm| {
+            let pattern = Pattern::new(comm, None, None);
+            let transfer = messaging.receive(pattern, Span::EMPTY);
+            messaging.label(transfer, weft_debugger::Queue::Receive, pattern);
+            transfer
+        };
+        let mut waiting = vec![(16, post(&mut messaging, 16)), (32, post(&mut messaging, 32))];
+        for comm in [16, 32, 48, 64] {
+            messaging.revoke(comm, std::iter::empty());
+            waiting.retain(|(of, transfer)| {
+                let is_done = messaging.collect(*transfer, std::task::Waker::noop()).is_some();
+                assert_eq!(is_done, *of == comm);
+                !is_done
+            });
+            waiting.extend([comm + 16, comm + 32].map(|of| (of, post(&mut messaging, of))));
+        }
+    });
+}
+
+#[test]
+fn a_send_that_waits_for_credit_is_not_tried_again_until_the_answer_comes() {
+    simulate(2, 3000, 2, async |engine| {
+        let data = Span::zeroed(1000);
+        if engine.rank == 1 {
+            receive(engine, None, None, &data).await;
+            return;
+        }
+        let sending = engine.pending(send(engine, 1, 0, &data, false));
+        until(|| engine.messaging.borrow().state.ledger.awaits_answer(1)).await;
+        engine.progress();
+        assert!(
+            engine.messaging.borrow().has_pending() && !engine.messaging.borrow().state.pending.has_work()
+        );
+        sending.await;
+    });
+}
+
+#[test]
 fn short_sends_far_beyond_the_floor_end_without_a_receive_however_they_are_timed() {
     // An even share of this limit would not hold one of the messages.
     const RANKS: u32 = 200;
