@@ -10,21 +10,21 @@ use super::{Builder, bundled, embedded};
 use crate::error::{Context, Result};
 use crate::files;
 use crate::probe::compiler::Modules;
-use crate::probe::fortran::{Conventions, Trials};
+use crate::probe::fortran::{Conventions, Probes};
 
-/// Tries the variant's Fortran compiler, if it has one, in a folder of the trials' own.
-fn with_trials<T>(builder: &Builder, work: impl FnOnce(&Trials) -> T) -> Option<T> {
+/// Tries the variant's Fortran compiler, if it has one, in a folder of the probes' own.
+fn with_probes<T>(builder: &Builder, work: impl FnOnce(&Probes) -> T) -> Option<T> {
     let compiler = &builder.job.compiler;
     let fc = compiler.record.fc.as_ref()?;
     let dialect = &compiler.fortran.as_ref()?.dialect;
     Some(
-        builder.in_folder(&builder.work.join("trials"), |workspace| work(&Trials { workspace, fc, dialect })),
+        builder.in_folder(&builder.work.join("probes"), |workspace| work(&Probes { workspace, fc, dialect })),
     )
 }
 
 /// Returns the Fortran compiler's calling conventions. A compiler is tried once, for all its variants.
 pub(super) fn conventions<'a>(builder: &Builder<'a>) -> Result<Option<&'a Conventions>> {
-    let probe = || with_trials(builder, |trials| trials.conventions()).transpose();
+    let probe = || with_probes(builder, |probes| probes.conventions()).transpose();
     builder
         .job
         .compiler
@@ -37,7 +37,7 @@ pub(super) fn conventions<'a>(builder: &Builder<'a>) -> Result<Option<&'a Conven
 
 /// What other MPIs need to build, since their sources call one procedure with buffers of different types.
 pub(super) fn allow_mismatch(builder: &Builder) -> Vec<String> {
-    with_trials(builder, |trials| trials.allow_mismatch().to_vec()).unwrap_or_default()
+    with_probes(builder, |probes| probes.allow_mismatch().to_vec()).unwrap_or_default()
 }
 
 /// Installs the modules, if the variant has a Fortran compiler, and links `libmpifort`, which binaries need regardless.

@@ -80,7 +80,7 @@ impl Builder<'_> {
         command
     }
 
-    /// Lends `folder` and the log to trials of the compiler.
+    /// Lends `folder` and the log to probes of the compiler.
     fn in_folder<T>(&self, folder: &Path, work: impl FnOnce(Workspace) -> T) -> T {
         work(Workspace { compiler: &self.job.compiler, folder, run: &|command| self.log.run(command) })
     }

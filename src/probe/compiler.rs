@@ -27,7 +27,7 @@ pub struct Compiler {
     pub shell: Shell,
     /// A text that changes when one of the programs is replaced.
     pub stamp: String,
-    /// What trials found. They are made only when a variant is built, and once for all of them.
+    /// What probes found. They are made only when a variant is built, and once for all of them.
     #[serde(skip)]
     pub c_driver: OnceLock<Result<Driver>>,
     #[serde(skip)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::support::{Run, Scratch, Tool, cached, checkout, install, scratch};
 
-const PATIENCE: Duration = Duration::from_secs(1200);
+const TIME_LIMIT: Duration = Duration::from_secs(1200);
 
 /// Where an application and its own MPI come from.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub enum Origin {
 impl Origin {
     pub fn folder(self) -> PathBuf {
         let fill = |command: &mut Command| {
-            let ran = command.run_within(PATIENCE);
+            let ran = command.run_within(TIME_LIMIT);
             assert!(ran.status.success(), "{ran}");
         };
         match self {
@@ -98,7 +98,7 @@ fn run(origin: Origin, setup: &str, name: &str) -> (String, BTreeSet<PathBuf>) {
     let scratch = scratch();
     let script = fs::read_to_string(checkout(&format!("tests/binaries/applications/{name}.sh"))).unwrap();
     let traced = format!("mkdir loader\nexport LD_DEBUG=libs LD_DEBUG_OUTPUT=$PWD/loader/process\n{script}");
-    let ran = origin.shell(&scratch, setup, &traced).run_within(PATIENCE);
+    let ran = origin.shell(&scratch, setup, &traced).run_within(TIME_LIMIT);
     assert!(ran.status.success() && !ran.stderr.contains("mpiexec: "), "{ran}");
     let traces = fs::read_dir(scratch.join("loader"))
         .unwrap()

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::fortran::{ALLTOALLW, ARGUMENTS, CALLBACKS, FACES, FILES, WINDOWS, source};
 use crate::support::{Install, Run, Scratch, cached, checkout, clean, install, peer, scratch};
 
-const PATIENCE: Duration = Duration::from_secs(1200);
+const TIME_LIMIT: Duration = Duration::from_secs(1200);
 const HANDLES: (&str, usize) = ("handles.F90", 2);
 const MODULES: (&str, usize) = ("modules.F90", 1);
 const F08: &str = FACES[2];
@@ -154,7 +154,7 @@ fn conda(name: &str, packages: &[&str]) -> PathBuf {
     let fill = |folder: &Path| {
         let mut create = Command::new("micromamba");
         create.args(["create", "-qy", "-c", "conda-forge", "-p"]).arg(folder.join("env")).args(packages);
-        let ran = create.run_within(PATIENCE);
+        let ran = create.run_within(TIME_LIMIT);
         assert!(ran.status.success(), "{ran}");
     };
     cached(name, fill).join("env")
@@ -294,7 +294,7 @@ fn cp2k_finds_the_energy_that_it_finds_on_mpich() {
             ("UCX_TLS", "self,sm"),
             ("FI_PROVIDER", "shm"),
         ]);
-        let ran = job.env("CP2K_DATA_DIR", conda.join("share/cp2k/data")).run_within(PATIENCE);
+        let ran = job.env("CP2K_DATA_DIR", conda.join("share/cp2k/data")).run_within(TIME_LIMIT);
         assert!(ran.status.success(), "{ran}");
         let initialised = ran.stderr.lines().filter_map(|line| Some(line.split_once("calling init: ")?.1));
         let libraries = initialised.filter(|path| path.ends_with("/libmpifort.so.12"));

@@ -62,7 +62,7 @@ in_the_guest! {
     twenty_moments_on_tcp on "tcp": "moments tcp 20";
     twenty_moments_on_soft_roce on "verbs": "moments verbs 20 : goes_on verbs";
     a_moment_on_libfabric on "ofi": "goes_on ofi : remove_soft_roce : moments ofi 1 : goes_on ofi";
-    libfabrics_open_device_is_named_with_a_cure_that_works on "ofi":
+    libfabrics_open_device_is_named_with_a_fix_that_works on "ofi":
         "device_stays_open ofi : device_stays_open ofi WEFT_OFI_PROVIDER=tcp : moments shm,tcp 1";
     rdma_cms_open_device_is_named on "verbs": "device_stays_open verbs WEFT_VERBS_RDMA_CM=on";
     a_kill_a_full_disk_or_damage_loses_nothing on "tcp": "kills : full_disk : damage";

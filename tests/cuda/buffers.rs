@@ -56,8 +56,8 @@ fn a_buffer_is_mapped_once_and_never_passes_through_the_host() {
 }
 
 #[test]
-fn threads_crowds_second_gpus_and_resets_are_served() {
-    for case in ["threads", "crowd", "two_gpus", "reset"] {
+fn threads_many_messages_second_gpus_and_resets_are_served() {
+    for case in ["threads", "many_messages", "two_gpus", "reset"] {
         for transport in ["shm", "tcp"] {
             Job::new(2, &format!("corners {case}")).with(&format!("WEFT_TRANSPORTS={transport}")).passes();
         }

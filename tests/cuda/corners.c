@@ -45,7 +45,7 @@ static void threads(void) {
 }
 
 /* More messages under way than there are pipelines. */
-static void crowd(void) {
+static void many_messages(void) {
     enum { MANY = 40 };
     Buffer buffers[MANY];
     MPI_Request requests[MANY];
@@ -148,7 +148,7 @@ int main(int argc, char **argv) {
     use_gpu(rank);
     if (!strcmp(name, "repeat")) swap_often(10);
     else if (!strcmp(name, "threads")) threads();
-    else if (!strcmp(name, "crowd")) crowd();
+    else if (!strcmp(name, "many_messages")) many_messages();
     else if (!strcmp(name, "two_gpus")) two_gpus();
     else if (!strcmp(name, "window")) window(0);
     else if (!strcmp(name, "dynamic_window")) window(1);

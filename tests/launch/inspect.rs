@@ -167,10 +167,10 @@ fn a_number_that_is_no_job_is_refused() {
 fn another_user_learns_nothing() {
     let script = format!(
         r#"start 2 mpiexec -n 2 "$JOB" barrier; chmod 755 .; cp '{WEFT}' weft
-        stranger() {{ setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }}
-        stranger ./weft inspect $launcher || stranger ./weft inspect $(pid_of 0) || echo refused
-        stranger ./weft inspect
-        stranger python3 -c "import socket; it = socket.socket(socket.AF_UNIX)
+        as_nobody() {{ setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }}
+        as_nobody ./weft inspect $launcher || as_nobody ./weft inspect $(pid_of 0) || echo refused
+        as_nobody ./weft inspect
+        as_nobody python3 -c "import socket; it = socket.socket(socket.AF_UNIX)
 it.connect('\0weft-job-$launcher'); print('the socket gave', it.recv(9))"
         end"#
     );

@@ -25,7 +25,7 @@ fn in_guest(filters: &[&str]) {
         verbs.compile(&scratch, &checkout(&format!("tests/{source}.c")), &["-O2"]);
     }
     verbs.compile(&scratch, &verbs.prefix.join("share/examples/jacobi.c"), &["-O2"]);
-    for source in ["stranger", "resend"] {
+    for source in ["unauthenticated", "resend"] {
         verbs.compile(&scratch, &checkout(&format!("tests/rdma/{source}.c")), &["-lrdmacm", "-libverbs"]);
     }
     for fabric in ["verbs", "ofi"] {

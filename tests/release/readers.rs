@@ -65,7 +65,7 @@ fn the_notes_of_a_failed_release_claim_no_system_and_no_package() {
 #[test]
 fn figures_from_a_busy_host_are_marked() {
     // The two ranks share one processor, so each keeps the other waiting.
-    let flows = r#"[verify.flow.crowded]
+    let flows = r#"[verify.flow.oversubscribed]
         build = 'mpicc -O2 "$FLOW_SOURCES/pingpong.c" -o pingpong'
         run = 'taskset -c "$(taskset -cp $$ | sed "s/.* //; s/[-,].*//")" mpiexec -n 2 ./pingpong'
         [verify.flow.spike]
@@ -75,8 +75,8 @@ fn figures_from_a_busy_host_are_marked() {
     let scratch = built(flows);
     let verify =
         |flow| scratch.weft(&["verify", "--prefix", "root", "--json", "--flow", flow]).succeeds().json();
-    let crowded = result(&verify("crowded"), "crowded");
-    assert_eq!(crowded["measurements"][0]["disturbed"], true, "{crowded}");
+    let oversubscribed = result(&verify("oversubscribed"), "oversubscribed");
+    assert_eq!(oversubscribed["measurements"][0]["disturbed"], true, "{oversubscribed}");
     let arguments = ["verify", "--prefix", "root", "--flow", "spike", "--flow", "smooth"];
     scratch.weft(&arguments).succeeds().says("disturbed, in: spike\n");
 

@@ -1,4 +1,4 @@
-//! How the runtime behaves on a crowded, restricted or heavily used machine.
+//! How the runtime behaves on an oversubscribed, restricted or heavily used machine.
 
 use std::time::Duration;
 

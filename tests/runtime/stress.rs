@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{TRAPS, source};
 use crate::support::{Run, checkout, install, scratch};
 
-/// Ranks, threads in each, and transports. Two processors are crowded by all but the first.
+/// Ranks, threads in each, and transports. Two processors are oversubscribed by all but the first.
 const SHAPES: [(u32, u32, &str); 5] =
     [(2, 1, "shm"), (7, 1, "shm"), (3, 3, "shm"), (5, 1, "tcp"), (3, 3, "tcp")];
 

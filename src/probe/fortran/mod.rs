@@ -1,6 +1,6 @@
 //! Finding out what a Fortran compiler accepts and how it calls, by compiling calls and looking at what arrives.
 //!
-//! The trials get none of the site's `fflags`, because the programs that call the library get none.
+//! The probes get none of the site's `fflags`, because the programs that call the library get none.
 
 use object::{Object, ObjectSymbol};
 use weft_api::kit::{Abilities, Descriptors, Unchecked};
@@ -24,7 +24,7 @@ const SPELLINGS: [fn(&str) -> String; 4] = [
 
 const MISMATCH: &str = "subroutine differ(i, x)\ncall send(i)\ncall send(x)\nend subroutine\n";
 
-/// What the trials found.
+/// What the probes found.
 #[derive(Debug, Clone)]
 pub struct Conventions {
     pub abilities: Abilities,
@@ -37,13 +37,13 @@ pub struct Conventions {
 }
 
 /// One Fortran compiler, and where to try it.
-pub struct Trials<'a> {
+pub struct Probes<'a> {
     pub workspace: Workspace<'a>,
     pub fc: &'a std::path::Path,
     pub dialect: &'a Dialect,
 }
 
-impl Trials<'_> {
+impl Probes<'_> {
     /// Fails if not even `mpif.h` would work.
     pub fn conventions(&self) -> Result<Conventions> {
         self.compile("conventions.f90", include_str!("conventions.f90"), &[])?;

@@ -1,4 +1,4 @@
-//! Dead peers, cut cables, wrong settings and strangers.
+//! Dead peers, cut cables, wrong settings and unauthenticated peers.
 
 use super::*;
 
@@ -25,9 +25,9 @@ guest_tests! {
         death_is_reported(ROCE);
     }
 
-    fn strangers_datagrams_are_ignored() {
+    fn unauthenticated_datagrams_are_ignored() {
         is_undisturbed(&with_pause(ROCE, 0, || {
-            resources("qp", "type UD", "lqpn").iter().for_each(|pair| drop(shell(&format!("stranger datagrams {pair}"))));
+            resources("qp", "type UD", "lqpn").iter().for_each(|pair| drop(shell(&format!("unauthenticated datagrams {pair}"))));
         }));
     }
 }
@@ -63,12 +63,12 @@ mod long {
             }
         }
 
-        fn faults_of_strangers_cost_only_their_own_calls() {
+        fn faults_of_unauthenticated_peers_cost_only_their_own_connections() {
             for settings in [ROCE_CM, IWARP] {
                 let mut silent = Vec::new();
                 is_undisturbed(&with_pause(settings, 0, || {
                     for address in resources("cm_id", "state LISTEN", "src-addr") {
-                        shell(&format!("stranger rdma-cm {}", address.replace(':', " ")));
+                        shell(&format!("unauthenticated rdma-cm {}", address.replace(':', " ")));
                         if settings == IWARP {
                             shell(&format!("yes | head -c 999 >/dev/tcp/{}", address.replace(':', "/")));
                             silent.push(std::net::TcpStream::connect(address).unwrap());

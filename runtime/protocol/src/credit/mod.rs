@@ -173,7 +173,7 @@ impl Ledger {
         }
         let even_share = self.floor + self.pool / self.ranks as usize;
         let wanted = if needed > 0 && allowance + needed <= even_share {
-            // Ranks that all stay within an even share of the limit must not crowd each other out.
+            // Ranks that all stay within an even share of the limit must not starve each other.
             even_share - allowance
         } else if needed > 0 || self.is_ample() {
             allowance.max(4 * needed).min(needed + (self.free - needed) / 4)

@@ -242,7 +242,7 @@ impl Pair {
         let post = provided(self.queues.device.provider.post_send)?;
         let pair = AtomicPtr::new(self.pair.pointer());
         let work = AtomicPtr::new(work);
-        // SAFETY: the caller's promise. Both pointers are good until the porter has answered.
+        // SAFETY: the caller's promise. Both pointers are good until the post thread has answered.
         let call = move || unsafe { post(pair.into_inner(), work.into_inner(), &mut null_mut()) };
         check(match &self.queues.device.post_thread {
             None => call(),

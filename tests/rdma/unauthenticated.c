@@ -1,5 +1,5 @@
 /* Sends nonsense to a rank of a test's own job.
- * usage: stranger rdma-cm ADDRESS PORT | stranger datagrams QUEUE_PAIR */
+ * usage: unauthenticated rdma-cm ADDRESS PORT | unauthenticated datagrams QUEUE_PAIR */
 #include <netdb.h>
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
