@@ -49,6 +49,7 @@ use crate::wire::{Delivery, Envelope, Rts};
 pub enum Stage {
     /// Nothing of the send has left. `serial` is its place in the order of all queued sends.
     Queued {
+        peer: Peer,
         envelope: Envelope,
         is_synchronous: bool,
         serial: u64,

@@ -31,8 +31,11 @@ impl State {
                 self.matching.cancel_receive(id);
                 self.transfers.finish_cancelled(id);
             }
-            // Its pending operation is skipped when its turn comes.
-            Stage::Queued { .. } => self.transfers.finish_cancelled(id),
+            Stage::Queued { peer, .. } => {
+                // Its pending operation is skipped when its turn comes.
+                self.pending.unblock(peer);
+                self.transfers.finish_cancelled(id);
+            }
             Stage::Unmatched { peer, .. } | Stage::SendingFragments { peer, is_matched: false, .. } => {
                 self.queue(peer, Operation::Control(Head::Cancel { send: id }));
                 self.cancellations.0.entry(peer).or_default().insert(id);

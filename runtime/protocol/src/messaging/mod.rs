@@ -192,7 +192,8 @@ impl Messaging {
                 }
             }
             self.state.peers[peer as usize].has_pending = !queue.is_empty();
-            queue.answers.is_empty() && !queue.ordered.is_empty() && self.state.ledger.awaits_answer(peer)
+            queue.answers.is_empty()
+                && queue.ordered.front().is_some_and(|it| self.waits_for_credit(peer, it))
         });
         self.state.pending = pending;
     }
@@ -228,7 +229,7 @@ impl Messaging {
     /// Takes the step of a transfer's stage. Returns whether the transfer has nothing more to send for now.
     fn advance(&mut self, peer: Peer, id: u32) -> bool {
         match self.state.transfers[id].stage {
-            Stage::Queued { envelope, is_synchronous, serial } => {
+            Stage::Queued { envelope, is_synchronous, serial, .. } => {
                 self.start_send(peer, id, envelope, is_synchronous, serial)
             }
             Stage::SendingFragments { .. } => self.send_fragments(peer, id),

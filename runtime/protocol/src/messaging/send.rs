@@ -49,7 +49,7 @@ impl Messaging {
         }
         let serial = self.state.next_serial;
         self.state.next_serial += 1;
-        let id = self.state.transfers.begin(span, Stage::Queued { envelope, is_synchronous, serial });
+        let id = self.state.transfers.begin(span, Stage::Queued { peer, envelope, is_synchronous, serial });
         if self.state.peers[peer as usize].has_pending || !self.advance(peer, id) {
             let operation = match self.state.transfers[id].stage {
                 Stage::Queued { .. } => Operation::Start { send: id, serial },
@@ -91,6 +91,16 @@ impl Messaging {
             Shortage::Wait if !self.is_gone(peer) => false,
             _ => self.send_rts(peer, id, envelope),
         }
+    }
+
+    /// Whether only a flow-control message from `peer` can let this operation go on.
+    pub(super) fn waits_for_credit(&self, peer: Peer, operation: &Operation) -> bool {
+        let Operation::Start { send, .. } = *operation else { return false };
+        let state = &self.state.peers[peer as usize];
+        let len = self.state.transfers[send].span.len();
+        len < state.eager as usize
+            && state.account.credit < cost(len)
+            && self.state.ledger.awaits_answer(peer)
     }
 
     /// Lets the sends go on that wait for credit from peers who have left. It is for a rank that is about to sleep.

@@ -202,6 +202,22 @@ fn a_send_that_waits_for_credit_is_not_tried_again_until_the_answer_comes() {
 }
 
 #[test]
+fn a_cancelled_send_no_longer_waits_for_credit() {
+    simulate(2, 3000, 2, async |engine| {
+        if engine.rank == 0 {
+            let transfer = send(engine, 1, 0, &Span::zeroed(1000), false).unwrap();
+            // The other rank has no turn during this loop.
+            while engine.messaging.borrow().state.pending.has_work() {
+                engine.progress();
+            }
+            engine.messaging.borrow_mut().cancel(transfer);
+            engine.progress();
+            assert!(!engine.messaging.borrow().has_pending());
+        }
+    });
+}
+
+#[test]
 fn short_sends_far_beyond_the_floor_end_without_a_receive_however_they_are_timed() {
     // An even share of this limit would not hold one of the messages.
     const RANKS: u32 = 200;
