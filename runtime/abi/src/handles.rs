@@ -77,7 +77,7 @@ pub trait Object: Sized + 'static {
 
     #[inline(always)]
     fn at(index: u32) -> Option<Rc<Self>> {
-        Self::table().0.borrow().get(index).map(|(object, _)| object.clone())
+        Self::table().get(index)
     }
 
     /// Returns the handle for a table index, or the null handle for `None`.
