@@ -51,6 +51,8 @@ STEP(receive, if (rank == 1) post(i))
 STEP(receive_long, if (rank == 1) MPI_Irecv(long_in, LONG, MPI_BYTE, 0, i, WORLD, &requests[i]), complete(i))
 STEP(complete_receive, if (rank == 1) complete(i))
 STEP(post_freed, post(i); release(i))
+/* Nothing waits for a freed receive, so without this its message might arrive after the count has ended. */
+STEP(make_progress, int found; MPI_Iprobe(0, count + i, WORLD, &found, IGNORE))
 ONCE(attach, MPI_Buffer_attach(space, sizeof space))
 ONCE(attach_automatic, MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0))
 ONCE(detach, void *address; int bytes; MPI_Buffer_detach(&address, &bytes))
@@ -91,7 +93,7 @@ const struct kind messages[] = {
     {"posted-any-tag", post_any_tag, send_on_own, complete, make_comms, free_comms, .idle = 1},
     {"posted-cancelled", post, cancel, complete},
     {"posted-alike-cancelled", post_one_tag, cancel, complete, .idle = 1},
-    {"posted-freed", post_freed, send, .idle = 1},
+    {"posted-freed", post_freed, send, make_progress, .idle = 1},
     {"unexpected", send_early, probe, take, .idle = 1},
     {"unexpected-any-source", send_early, probe_any_source, take_any_source},
     {"unexpected-any-tag", send_early_on_own, probe_any_tag, take_any_tag, make_comms, free_comms},

@@ -18,10 +18,15 @@ struct Pairs {
     /// Each key's slot and value.
     values: BTreeMap<Rc<[u8]>, (usize, Vec<u8>)>,
     /// The keys in their order. A deleted one leaves a gap, until the gaps are the greater part.
-    slots: Vec<Option<Rc<[u8]>>>,
-    /// A Fenwick tree over the slots, which finds the nth key past any gaps. Entry `i` counts the keys in the
-    /// `lowest_bit(i + 1)` slots that end with slot `i`.
-    counts: Vec<usize>,
+    slots: Vec<Slot>,
+}
+
+#[derive(Clone)]
+struct Slot {
+    key: Option<Rc<[u8]>>,
+    /// A node of a Fenwick tree, which finds the nth key past any gaps. Slot `i` counts the keys in the
+    /// `lowest_bit(i + 1)` slots that end with it.
+    count: usize,
 }
 
 fn lowest_bit(number: usize) -> usize {
@@ -31,16 +36,15 @@ fn lowest_bit(number: usize) -> usize {
 impl Pairs {
     fn push(&mut self, key: Rc<[u8]>, value: Vec<u8>) {
         let slot = self.slots.len();
-        let children = (0..(slot + 1).trailing_zeros()).map(|bit| self.counts[slot - (1 << bit)]);
-        self.counts.push(1 + children.sum::<usize>());
-        self.slots.push(Some(key.clone()));
+        let children = (0..(slot + 1).trailing_zeros()).map(|bit| self.slots[slot - (1 << bit)].count);
+        self.slots.push(Slot { key: Some(key.clone()), count: 1 + children.sum::<usize>() });
         self.values.insert(key, (slot, value));
     }
 
     fn remove(&mut self, key: &[u8]) -> bool {
         let Some((mut slot, _)) = self.values.remove(key) else { return false };
-        self.slots[slot] = None;
-        while let Some(count) = self.counts.get_mut(slot) {
+        self.slots[slot].key = None;
+        while let Some(Slot { count, .. }) = self.slots.get_mut(slot) {
             *count -= 1;
             slot += lowest_bit(slot + 1);
         }
@@ -51,22 +55,24 @@ impl Pairs {
     }
 
     fn close_gaps(&mut self) {
-        self.slots.retain(Option::is_some);
-        self.counts = (1..=self.slots.len()).map(lowest_bit).collect();
-        for (slot, key) in self.slots.iter().flatten().enumerate() {
-            self.values.entry(key.clone()).and_modify(|entry| entry.0 = slot);
+        self.slots.retain(|slot| slot.key.is_some());
+        for (place, slot) in self.slots.iter_mut().enumerate() {
+            slot.count = lowest_bit(place + 1);
+            if let Some(entry) = slot.key.as_ref().and_then(|key| self.values.get_mut(key)) {
+                entry.0 = place;
+            }
         }
     }
 
     fn nth(&self, mut position: usize) -> Option<&[u8]> {
         let mut slot = 0;
-        for step in (0..=self.counts.len().checked_ilog2()?).rev().map(|bit| 1 << bit) {
-            if let Some(count) = self.counts.get(slot + step - 1).filter(|count| **count <= position) {
-                position -= count;
+        for step in (0..=self.slots.len().checked_ilog2()?).rev().map(|bit| 1 << bit) {
+            if let Some(node) = self.slots.get(slot + step - 1).filter(|node| node.count <= position) {
+                position -= node.count;
                 slot += step;
             }
         }
-        self.slots.get(slot)?.as_deref()
+        self.slots.get(slot)?.key.as_deref()
     }
 }
 
