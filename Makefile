@@ -7,7 +7,7 @@ all:
 	target/release/weft release build-configs/default.toml
 
 test: lint
-	cargo test --locked --workspace
+	WEFT_TEST_RANKS=1000 cargo test --locked --workspace
 
 lint: test-packages
 	.ci/lint

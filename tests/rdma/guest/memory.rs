@@ -13,7 +13,7 @@ guest_tests! {
         }
     }
 
-    fn a_low_locked_memory_limit_is_named_with_its_cure_only_where_it_matters() {
+    fn a_low_locked_memory_limit_is_named_with_its_fix_only_where_it_matters() {
         let line = format!("ulimit -l 64; {ROCE} exec {AS_A_USER} traffic");
         let refused = job(1, &format!("{line} ping-pong 0")).exits(1);
         refused.says("locked memory is limited to 64 KiB, so set `ulimit -l unlimited`");

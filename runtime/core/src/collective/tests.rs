@@ -93,6 +93,11 @@ fn run(size: u32, seed: u64, count: usize, check: &impl AsyncFn(Team, &Comm, Cas
     });
 }
 
+/// Returns the size of the large runs. `make test` asks for a larger one than suits the edit loop.
+fn largest_size() -> u32 {
+    std::env::var("WEFT_TEST_RANKS").map_or(200, |size| size.parse().unwrap())
+}
+
 /// Runs `check` for each row, at every small size and at a large one.
 fn for_each_row(rows: &'static [Row], check: impl AsyncFn(&Row, Team, Case)) {
     for row in rows {
@@ -107,7 +112,7 @@ fn for_each_row(rows: &'static [Row], check: impl AsyncFn(&Row, Team, Case)) {
                 run(size, seed + 8 * u64::from(size), [0, 1, 3, 40][seed as usize % 4], &check)
             });
         }
-        run(1000, 5, 1, &check);
+        run(largest_size(), 5, 1, &check);
     }
 }
 
@@ -182,7 +187,7 @@ fn at_root(rank: u32, case: Case) -> std::ops::Range<u32> {
 fn nobody_leaves_a_barrier_before_everybody_has_entered() {
     let forms = || by::barrier::ROWS.iter().map(|row| (Some(row), 1)).chain([(None, 1), (None, 3)]);
     for (size, (row, hosts)) in
-        (1..=17).chain([64, 1000]).flat_map(|size| forms().map(move |form| (size, form)))
+        (1..=17).chain([64, largest_size()]).flat_map(|size| forms().map(move |form| (size, form)))
     {
         let entered = std::cell::Cell::new(0);
         simulate(size, hosts, size.into(), async |comm| {
