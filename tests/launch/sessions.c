@@ -253,6 +253,8 @@ static void last_words(void) {
 
 /* Rank 3 never detaches its buffer. Only its last session waits for the receiver, which needs it to go on first. */
 static void buffered(void) {
+    /* These go beyond the floor of a small WEFT_UNEXPECTED_LIMIT. */
+    enum { SHORT_ONES = 1000 };
     static int data[LONG];
     MPI_Session other = open_session(), session = open_session();
     MPI_Comm pair = comm_of(session, 0x9, "pair");
@@ -260,9 +262,34 @@ static void buffered(void) {
         data[LONG - 1] = 7;
         MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
         MPI_Bsend(data, LONG, MPI_INT, 0, 0, pair);
+        for (int i = 0; i < SHORT_ONES; i++) MPI_Bsend(&i, 1, MPI_INT, 0, 1, pair);
     }
     MPI_Session_finalize(&other);
     if (rank == 3) {
+        mark("sent");
+    } else {
+        await("sent", 3), usleep(100000);
+        MPI_Recv(data, LONG, MPI_INT, 1, 0, pair, MPI_STATUS_IGNORE);
+        CHECK(data[LONG - 1] == 7);
+        for (int i = 0; i < SHORT_ONES; i++) {
+            MPI_Recv(data, 1, MPI_INT, 1, 1, pair, MPI_STATUS_IGNORE);
+            CHECK(data[0] == i);
+        }
+    }
+    MPI_Comm_free(&pair);
+    MPI_Session_finalize(&session);
+}
+
+/* Rank 3 frees an exchange whose send is still unmatched, and leaves. */
+static void freed_exchange(void) {
+    static int data[LONG];
+    MPI_Session session = open_session();
+    MPI_Comm pair = comm_of(session, 0x9, "pair");
+    if (rank == 3) {
+        MPI_Request request;
+        data[LONG - 1] = 7;
+        MPI_Isendrecv(data, LONG, MPI_INT, 0, 0, NULL, 0, MPI_INT, MPI_PROC_NULL, 0, pair, &request);
+        MPI_Request_free(&request);
         mark("sent");
     } else {
         await("sent", 3), usleep(100000);
@@ -305,6 +332,7 @@ int main(int argc, char **argv) {
     else if (IS("finalizing")) during_finalize();
     else if (IS("last-words")) rank % 3 ? work_alone() : last_words();
     else if (IS("buffered")) rank % 3 ? work_alone() : buffered();
+    else if (IS("freed-exchange")) rank % 3 ? work_alone() : freed_exchange();
     else if (IS("all")) work_among(ALL, "all");
     else if (IS("checkpoint")) checkpoint();
     /* In these, the others wait in vain for rank 2. */

@@ -7,7 +7,7 @@ use crate::support::{Ran, Run, WEFT, checkout, install, mpich};
 /// The parts that need no more than a barrier that every process enters.
 const ANY_LAUNCHER: &str = "never later staggered bystanders all-after around finalizing last-words";
 /// The others need the launcher to find one rank.
-const BY_RANK: &str = "subset relay some-after threads buffered";
+const BY_RANK: &str = "subset relay some-after threads buffered freed-exchange";
 const HOSTS: &str = "mpiexec -launcher fork -hosts a:2,b:2";
 
 fn job() -> Job {

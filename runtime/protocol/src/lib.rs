@@ -31,5 +31,5 @@ pub use messaging::{Handler, Message, Messaging, Outbox, Tally};
 pub use signal::{Signal, is_noop};
 pub use slab::Slab;
 pub use status::{Completion, Rank, Status, revoked};
-pub use transfer::Outcome;
+pub use transfer::{Outcome, Unattended};
 pub use wire::{ActiveHeader, Envelope};

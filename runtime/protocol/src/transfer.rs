@@ -28,7 +28,7 @@
 //! Cancelling ends a transfer at once in `Queued` and `Posted`. An unmatched send asks its receiver, with `Cancel`.
 //! A receive ends only after its `Ack` has left, since its owner may not call MPI again for a long time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 use std::task::Waker;
@@ -167,6 +167,13 @@ enum Interest {
     Released,
 }
 
+/// Why the program has no request for a transfer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unattended {
+    Freed,
+    Buffered,
+}
+
 /// A send or a receive.
 pub struct Transfer {
     pub span: Span,
@@ -196,7 +203,7 @@ pub struct Transfers {
     /// The wakers by transfer. They are kept apart so that the short path has none to set up or to drop.
     wakers: Vec<Option<Waker>>,
     /// The transfers that the program has freed or buffered, by the communicator on their labels.
-    unattended: BTreeSet<(u64, u32)>,
+    unattended: BTreeMap<(u64, u32), Unattended>,
     /// The places in the table by the communicator on their labels. It is kept only from the first revocation on.
     #[expect(clippy::box_collection, reason = "the short path then tests one word")]
     by_comm: Option<Box<BTreeSet<(u64, u32)>>>,
@@ -306,31 +313,31 @@ impl Transfers {
             return recalled.push(id);
         }
         self.slab[id].interest = Interest::Released;
-        self.unattended.insert((self.slab.label_of(id).comm, id));
+        self.unattended.insert((self.slab.label_of(id).comm, id), Unattended::Freed);
     }
 
-    /// Counts an unfinished send among the unattended ones, although a task will collect it.
-    pub fn mark_buffered(&mut self, id: u32) {
-        self.slab[id].interest = Interest::Subscribed;
-        self.unattended.insert((self.slab.label_of(id).comm, id));
-    }
-
-    pub fn is_released(&self, id: u32) -> bool {
-        self.slab[id].interest == Interest::Released
+    /// Counts a transfer among the unattended ones until it is done, although a task will collect it.
+    pub fn mark_unattended(&mut self, id: u32, why: Unattended) {
+        if !matches!(self.slab[id].stage, Stage::Done) {
+            self.slab[id].interest = Interest::Subscribed;
+            self.unattended.insert((self.slab.label_of(id).comm, id), why);
+        }
     }
 
     pub fn is_unattended(&self, id: u32) -> bool {
-        self.unattended.contains(&(self.slab.label_of(id).comm, id))
+        self.unattended.contains_key(&(self.slab.label_of(id).comm, id))
     }
 
     /// Returns the unfinished transfers that the program has freed or buffered.
-    pub fn unattended(&self) -> impl Iterator<Item = u32> {
-        self.unattended.iter().map(|(_, id)| *id)
+    pub fn unattended(&self) -> impl Iterator<Item = (u32, Unattended)> {
+        self.unattended.iter().map(|((_, id), why)| (*id, *why))
     }
 
     /// Whether one of the program's messages on that communicator is unattended.
     pub fn has_unattended_on(&self, comm: u64) -> bool {
-        self.unattended.range((comm, 0)..=(comm, u32::MAX)).any(|(_, id)| self.slab.label_of(*id).queue != 0)
+        self.unattended
+            .range((comm, 0)..=(comm, u32::MAX))
+            .any(|((_, id), _)| self.slab.label_of(*id).queue != 0)
     }
 
     /// Returns the program's own unfinished sends and receives on that communicator. Only the first call reads them all.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use weft_debugger::Queue;
-use weft_protocol::{Envelope, Lane, Message, Pattern};
+use weft_protocol::{Envelope, Lane, Message, Pattern, Unattended};
 
 use super::Comm;
 use crate::request::{Activity, SendBuffer};
@@ -101,7 +101,7 @@ impl Comm {
             outcome.completion()
         });
         if !sending.is_done() {
-            self.engine.messaging.borrow_mut().mark_buffered(transfer);
+            self.engine.messaging.borrow_mut().mark_unattended(transfer, Unattended::Buffered);
         }
         Ok(Activity::Sent)
     }
@@ -129,12 +129,21 @@ impl Comm {
     }
 
     /// Sends and receives at once, and gives the status of the receive.
-    pub async fn exchange(
+    pub fn exchange(
         &self,
-        out: (Span, Rank, i32),
+        (out, to, tag): (Span, Rank, i32),
+        into: (Span, Rank, Option<i32>),
+    ) -> impl Future<Output = Completion> {
+        self.receive_beside(self.post_send(&out, to, tag, false), into)
+    }
+
+    /// Receives, and then collects `send`.
+    async fn receive_beside(
+        &self,
+        send: Option<u32>,
         (span, from, tag): (Span, Rank, Option<i32>),
     ) -> Completion {
-        let sending = self.engine.pending(self.post_send(&out.0, out.1, out.2, false));
+        let sending = self.engine.pending(send);
         let receiving = self.post_receive(span, from, tag);
         let received = self.engine.pending(receiving).await;
         let unsent = sending.await.completion().error;
@@ -145,10 +154,13 @@ impl Comm {
 
     pub fn start_exchange(
         self: Rc<Comm>,
-        out: (Span, Rank, i32),
+        (out, to, tag): (Span, Rank, i32),
         into: (Span, Rank, Option<i32>),
     ) -> Activity {
-        self.engine.clone().task(async move { self.exchange(out, into).await })
+        let send = self.post_send(&out, to, tag, false);
+        let task = self.engine.clone().spawn(async move { self.receive_beside(send, into).await });
+        task.send.set(send);
+        Activity::Task(task)
     }
 
     /// Waits until `find`, which probes with these arguments, finds something.

@@ -8,7 +8,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 
-use weft_protocol::{Outcome, is_noop};
+use weft_protocol::{Outcome, Unattended, is_noop};
 
 pub use crate::activity::Activity;
 use crate::activity::{Extras, Request};
@@ -224,7 +224,16 @@ impl Engine {
             operation.is_abandoned.set(true);
             return Ok(());
         }
-        if self.progress_of(id) != Progress::Inactive && !self.epilogues_of(id).is_empty() {
+        let is_staged = self.progress_of(id) != Progress::Inactive && !self.epilogues_of(id).is_empty();
+        let held_by_task = match &self.requests.borrow()[id.0].activity {
+            Activity::Transfer(transfer) if is_staged => Some(*transfer),
+            Activity::Task(task) if !task.is_done() => task.send.get(),
+            _ => None,
+        };
+        if let Some(transfer) = held_by_task {
+            self.messaging.borrow_mut().mark_unattended(transfer, Unattended::Freed);
+        }
+        if is_staged {
             // Staged buffers must outlive the operation, and still be delivered.
             let engine = self.clone();
             self.spawn(async move {

@@ -162,15 +162,17 @@ impl ProgressEngine {
     }
 
     fn flush_transfers(&self, with_buffered: bool) {
+        // Pending operations may be buffered sends too. A whole flush always follows a partial one.
+        let has_unsent = |messaging: &Messaging| with_buffered && messaging.has_pending();
         loop {
             let mut unflushed = self.messaging.borrow().unflushed(with_buffered);
-            if unflushed.is_empty() && !self.messaging.borrow().has_pending() {
+            if unflushed.is_empty() && !has_unsent(&self.messaging.borrow()) {
                 return;
             }
             self.wait_until(|| {
                 let messaging = self.messaging.borrow();
                 while unflushed.pop_if(|id| !messaging.is_unflushed(*id)).is_some() {}
-                (unflushed.is_empty() && !messaging.has_pending()).then_some(())
+                (unflushed.is_empty() && !has_unsent(&messaging)).then_some(())
             });
         }
     }

@@ -1,7 +1,7 @@
 //! Operations of several steps, which run as futures: in the background as tasks, or on the caller's stack. A revocation
 //! of its communicator drops such a future.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -36,6 +36,8 @@ enum Work {
 pub struct TaskResult {
     completion: RefCell<Option<Completion>>,
     pub ended: Signal,
+    /// A send that the task holds until it ends, and that must be flushed if the program frees the task's request.
+    pub send: Cell<Option<u32>>,
 }
 
 impl TaskResult {

@@ -3,7 +3,7 @@
 //! For a checkpoint, the messages that have arrived or been announced stay where they are.
 
 use super::{Messaging, PeerState};
-use crate::transfer::{Held, Stage};
+use crate::transfer::{Held, Stage, Unattended};
 
 /// A rank's counts of messages. Once the job's sums agree twice running, and every rank is idle, nothing is in flight.
 pub struct Tally {
@@ -29,9 +29,9 @@ impl Messaging {
 
     /// Returns the unattended transfers that a peer may be waiting for. The buffered ones count only `with_buffered`.
     pub(crate) fn unflushed(&self, with_buffered: bool) -> Vec<u32> {
-        let transfers = &self.state.transfers;
-        let counts = |id: &u32| (with_buffered || transfers.is_released(*id)) && self.is_unflushed(*id);
-        transfers.unattended().filter(counts).collect()
+        let wanted =
+            self.state.transfers.unattended().filter(|(_, why)| with_buffered || *why == Unattended::Freed);
+        wanted.map(|(id, _)| id).filter(|id| self.is_unflushed(*id)).collect()
     }
 
     pub(crate) fn is_unflushed(&self, id: u32) -> bool {

@@ -30,7 +30,7 @@ use crate::gpu::GpuMessages;
 use crate::journal::Journal;
 use crate::pending::{Operation, PendingOperations};
 use crate::signal::is_noop;
-use crate::transfer::{Outcome, Stage, Transfers};
+use crate::transfer::{Outcome, Stage, Transfers, Unattended};
 use crate::wire::{Flow, Head};
 use active::Handlers;
 pub use active::{Handler, Outbox};
@@ -291,9 +291,9 @@ impl Messaging {
         self.state.transfers.release(transfer);
     }
 
-    /// Has a flush wait for this unfinished send too, although a task owns it.
-    pub fn mark_buffered(&mut self, transfer: u32) {
-        self.state.transfers.mark_buffered(transfer);
+    /// Has a flush wait for this transfer too, although a task owns it.
+    pub fn mark_unattended(&mut self, transfer: u32, why: Unattended) {
+        self.state.transfers.mark_unattended(transfer, why);
     }
 
     /// Whether a send or receive that the program has freed or buffered is still under way in this context.
