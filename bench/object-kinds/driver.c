@@ -2,6 +2,7 @@
  * usage: driver                    lists the cases, each with its number of ranks
  *        driver SECONDS CASE...    runs them; one that takes more processor time than SECONDS ends the process */
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,6 +74,8 @@ static void message(int i) {
 
 static void run(const struct kind *kind, enum way way) {
     for (int i = 0; i < count; i++) requests[i] = MPI_REQUEST_NULL;
+    /* Otherwise malloc would serve N objects from the last case's freed blocks, but not 10 N. */
+    malloc_trim(0);
     if (kind->before) kind->before();
     MPI_Barrier(MPI_COMM_WORLD);
     phase = peer_phase = 0;
