@@ -57,6 +57,9 @@ fn main() {
 
     // Above the profile's folder, so that builds with different features share one nested build.
     let nested = out.ancestors().nth(4).unwrap().join("embedded");
+    fs::create_dir_all(&nested).unwrap();
+    // All ABIs' archives have one file name there.
+    let turn = fs::File::create(nested.join("lock")).unwrap();
     let mut hash = DefaultHasher::new();
     let old = out.join("glibc");
     let mut entries = String::new();
@@ -66,29 +69,7 @@ fn main() {
     }
     fs::write(out.join("glibc.rs"), format!("&[{entries}]")).unwrap();
     glibc::link_programs(&old);
-    // Optimising a part takes one processor for a minute, and cargo builds one thing at a time in a folder. So the C
-    // libraries, which share their layers, are built beside the rest.
-    let (libraries, others) =
-        PARTS.iter().partition(|(_, part)| matches!(part, Part::Archive("weft-abi", _)));
-    std::thread::scope(|scope| {
-        scope.spawn(|| embed(libraries, &nested.join("libraries"), &out));
-        embed(others, &nested.join("others"), &out);
-    });
-    for (name, _) in PARTS {
-        hash.write(&fs::read(out.join(name)).unwrap());
-    }
-    for path in INSTALLER {
-        files(Path::new(path)).for_each(|file| hash.write(&fs::read(file).unwrap()));
-    }
-    println!("cargo::rustc-env=WEFT_EMBEDDED_HASH={:016x}", hash.finish());
-}
-
-/// Builds the parts in the folder `nested`, and puts each in `out`, stripped.
-fn embed(parts: Vec<&(&str, Part)>, nested: &Path, out: &Path) {
-    fs::create_dir_all(nested).unwrap();
-    // All ABIs' archives have one file name there.
-    let turn = fs::File::create(nested.join("lock")).unwrap();
-    for (name, part) in parts {
+    for (name, part) in PARTS {
         let embedded = out.join(name);
         // Neither the lints nor the fuzzers install anything.
         if cfg!(clippy) || env::var_os("CARGO_CFG_FUZZING").is_some() {
@@ -96,7 +77,7 @@ fn embed(parts: Vec<&(&str, Part)>, nested: &Path, out: &Path) {
             continue;
         }
         turn.lock().unwrap();
-        let built = build(part, nested);
+        let built = build(part, &nested);
         let strip: &[&str] = match part {
             Part::Archive(..) => &["-R", ".llvmbc", "-R", ".llvmcmd", "--strip-debug", "-D"],
             // The launcher keeps the types of the few variables that debuggers read.
@@ -108,7 +89,12 @@ fn embed(parts: Vec<&(&str, Part)>, nested: &Path, out: &Path) {
         };
         run(Command::new(toolchain::program("objcopy")).args(strip).arg(built).arg(&embedded));
         turn.unlock().unwrap();
+        hash.write(&fs::read(embedded).unwrap());
     }
+    for path in INSTALLER {
+        files(Path::new(path)).for_each(|file| hash.write(&fs::read(file).unwrap()));
+    }
+    println!("cargo::rustc-env=WEFT_EMBEDDED_HASH={:016x}", hash.finish());
 }
 
 /// Builds `part`, and has cargo run this script again when one of its sources changes.
