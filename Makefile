@@ -7,7 +7,7 @@ all:
 	target/release/weft release build-configs/default.toml
 
 test: lint
-	WEFT_TEST_RANKS=1000 cargo test --locked --workspace
+	cargo test --locked --workspace
 
 lint: test-packages
 	.ci/lint
@@ -162,9 +162,9 @@ test-gpu: test-packages
 
 .PHONY: test-model test-costs test-sanitizers
 
-# Each collective's steps and bytes at 10,000 simulated ranks, against the cost that its file states.
+# Each collective's result at 1,000 simulated ranks, and its steps and bytes at 10,000 against the cost that its row states.
 test-costs:
-	cargo test --locked -p weft-core costs -- --include-ignored --nocapture
+	WEFT_TEST_RANKS=1000 cargo test --locked -p weft-core collective -- --include-ignored --nocapture
 
 # Programs under valgrind and AddressSanitizer.
 test-sanitizers: test-packages

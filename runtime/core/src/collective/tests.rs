@@ -93,7 +93,7 @@ fn run(size: u32, seed: u64, count: usize, check: &impl AsyncFn(Team, &Comm, Cas
     });
 }
 
-/// Returns the size of the large runs. `make test` asks for a larger one than suits the edit loop.
+/// Returns the size of the large runs. `make test-costs` asks for a larger one than suits the edit loop.
 fn largest_size() -> u32 {
     std::env::var("WEFT_TEST_RANKS").map_or(200, |size| size.parse().unwrap())
 }
