@@ -25,11 +25,12 @@ fn each_variant_holds_and_answers_what_its_name_says_in_silence() {
             ran.says(&format!("header={digit} library={digit} passed"));
             assert_eq!(ran.stderr, "");
         }
-        let mut readelf = clean("readelf");
-        let listing =
-            readelf.args(["-W", "--symbols", "--dynamic"]).arg(home.join("lib/libmpi.so.12")).succeeds();
-        assert_eq!(listing.stdout.contains("weft_cuda"), has_cuda, "{cell}");
-        assert!(!listing.stdout.contains("[libcuda"), "{cell}");
+        let library = home.join("lib/libmpi.so.12");
+        // Unlike readelf, nm leaves out the names of object files, any of which may lend code of Rust's own library.
+        let symbols = clean("nm").arg(&library).succeeds().stdout;
+        assert_eq!(symbols.contains("weft_cuda"), has_cuda, "{cell}");
+        let needed = clean("readelf").args(["-W", "--dynamic"]).arg(&library).succeeds().stdout;
+        assert!(needed.contains("[libc.so") && !needed.contains("[libcuda"), "{cell}");
         assert_eq!(home.join("bin/mpiacc").exists(), has_cuda, "{cell}");
     }
 }
