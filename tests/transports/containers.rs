@@ -19,8 +19,13 @@ fn contained(host: &Program, ranks: &str, container: &str, program: &Path) -> Co
 }
 
 /// Covers these folders after the rank has entered its working folder, which it therefore keeps.
+/// The variant is bound in again, since the checkout may lie in one of them.
 fn with_private(folders: &str) -> String {
-    format!("{EVERY_NAMESPACE} sh -c 'for it in {folders}; do mount -t tmpfs own $it; done; exec \"$@\"' sh")
+    let variant = install().prefix.display();
+    format!(
+        "{EVERY_NAMESPACE} sh -ec 'exec 9<\"$0\"; for it in {folders}; do mount -t tmpfs own $it; done; \
+         mkdir -p \"$0\"; mount --no-canonicalize --bind /proc/self/fd/9 \"$0\"; exec \"$@\" 9<&-' '{variant}'"
+    )
 }
 
 #[test]
