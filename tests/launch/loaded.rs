@@ -132,6 +132,18 @@ fn programs_that_use_no_mpi_are_unaffected() {
     assert!(!lab.script(plain).succeeds().says("libmpi.so.12").stdout.contains("preload"));
 }
 
+/// Profilers and GPU schedulers wrap it, to see the functions that a program looks up.
+#[test]
+fn a_preloaded_tool_may_wrap_dlsym() {
+    let lab = Lab::new(
+        r#"mock; starter; user pinned own/libmpi.so.12; user plugin.so own/libmpi.so.12
+        library libtool.so "$sources/dlsym_wrapper.c""#,
+    );
+    for command in ["./starter dlopen ./plugin.so", "./starter execve ./pinned"] {
+        lab.runs_on_weft(&format!("--timeout 60 -genv LD_PRELOAD ./libtool.so {command}"));
+    }
+}
+
 #[test]
 fn a_large_environment_reaches_a_child_whole() {
     let lab = Lab::new("");

@@ -32,6 +32,8 @@ pub enum Next {
 
 const NEXT_NAMES: [&CStr; 7] =
     [c"dlopen", c"execve", c"execvpe", c"posix_spawn", c"posix_spawnp", c"system", c"popen"];
+/// The oldest symbol version of this architecture.
+const FIRST_GLIBC: &CStr = if cfg!(target_arch = "aarch64") { c"GLIBC_2.17" } else { c"GLIBC_2.2.5" };
 static NEXT: [AtomicPtr<c_void>; 7] = [const { AtomicPtr::new(ptr::null_mut()) }; 7];
 static OWN_PATH: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
 /// `LD_LIBRARY_PATH` as it was at the start, since the loader reads it only once.
@@ -53,10 +55,15 @@ fn get_ready() {
     if IS_READY.load(Acquire) {
         return;
     }
-    // SAFETY: the names are strings, `Dl_info` is plain data, and nothing changes the environment this early.
+    type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+    // SAFETY: every glibc has that version of `dlsym`, with that type. The names are strings, `Dl_info` is plain
+    // data, and nothing changes the environment this early.
     unsafe {
+        // Through a tool that wraps `dlsym`, "next" would be counted from the tool, and each hook would find itself.
+        let own = libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), FIRST_GLIBC.as_ptr());
+        let dlsym = mem::transmute::<*mut c_void, Dlsym>(own);
         for (next, name) in NEXT.iter().zip(NEXT_NAMES) {
-            next.store(libc::dlsym(libc::RTLD_NEXT, name.as_ptr()), Release);
+            next.store(dlsym(libc::RTLD_NEXT, name.as_ptr()), Release);
         }
         let mut found: libc::Dl_info = mem::zeroed();
         libc::dladdr(on_load as *const c_void, &mut found);
