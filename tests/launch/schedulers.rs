@@ -83,7 +83,7 @@ END
         has_gone() { [[ ! $(squeue -h) ]]; }
         touch out errors
         job=$(WEFT_SSH=false sbatch --parsable -o out -N 2 -n 4 --time 10 --signal USR1@300 --wrap 'mpiexec bash rank')
-        has_started() { (($(grep -c up out) == 4)); }
+        has_started() { (($(grep -cx up out) == 4)); }
         eventually has_started
         scontrol update "JobId=$job" TimeLimit=5
         eventually has_warned
