@@ -100,6 +100,10 @@ fn a_default_release_from_this_host_compiles_and_runs_programs_there() {
             run(&format!("{wrapper} tour.c; mpiexec -n 3 ./a.out")).says("passed on 3 ranks");
         }
         run("WEFT_TRANSPORTS=tcp mpiexec -n 3 ./a.out").says("passed on 3 ranks");
+        for preloaded in ["", "libdl.so.2"] {
+            run(&format!("mpiexec -genv LD_PRELOAD '{preloaded}' -n 3 env ./a.out"))
+                .says("passed on 3 ranks");
+        }
         run("mpicc files.c; mpiexec -n 3 ./a.out data representations").says("passed");
         run("mpifort $mpi/share/examples/hello.f90; mpiexec -n 2 ./a.out").says("1 of 2");
         run("mpicxx $mpi/share/examples/hello.cpp; mpiexec -n 2 ./a.out").says("1 of 2");

@@ -56,12 +56,13 @@ fn get_ready() {
         return;
     }
     type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
-    // SAFETY: every glibc has that version of `dlsym`, with that type. The names are strings, `Dl_info` is plain
-    // data, and nothing changes the environment this early.
+    // SAFETY: that is `dlsym`'s type, the names are strings, `Dl_info` is plain data, and nothing changes the
+    // environment this early.
     unsafe {
         // Through a tool that wraps `dlsym`, "next" would be counted from the tool, and each hook would find itself.
         let own = libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), FIRST_GLIBC.as_ptr());
-        let dlsym = mem::transmute::<*mut c_void, Dlsym>(own);
+        // None comes later if the user has preloaded an old glibc's `libdl`.
+        let dlsym = mem::transmute::<*mut c_void, Option<Dlsym>>(own).unwrap_or(libc::dlsym);
         for (next, name) in NEXT.iter().zip(NEXT_NAMES) {
             next.store(dlsym(libc::RTLD_NEXT, name.as_ptr()), Release);
         }
