@@ -28,6 +28,24 @@ BENCH_PREFIX = "$$(target/release/weft list --prefix target/bench --json | \
 bench: bench-variant
 	bench/compare --prefix $(BENCH_PREFIX) $(BENCH)
 
+.PHONY: bench-host kit test-kit
+
+# Every figure of this host's cores and GPU beside the peers'; for example, make bench-host BENCH='node --ranks 64'
+bench-host:
+	@.ci/install-packages build
+	cargo build --locked --release -p weft
+	bench/host --weft target/release/weft $(BENCH)
+
+# The same as an archive, for a host that has no network and no Rust.
+kit:
+	@.ci/install-packages build
+	cargo build --locked --release -p weft
+	bench/kit target/release/weft target/weft-kit.tar.xz
+
+# As root: the kit in another folder and as another user, and its GPU tests on the stand-in driver.
+test-kit: test-packages
+	cargo test --locked --test main kit:: -- --include-ignored
+
 # The unchanged OSU binaries on Weft and three peers; for example, make bench-osu BENCH='latency --sizes 1:4096'
 bench-osu: bench-variant
 	bench/osu --prefix $(BENCH_PREFIX) $(BENCH)

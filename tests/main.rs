@@ -9,6 +9,7 @@ mod compilers;
 mod cuda;
 mod fortran;
 mod java;
+mod kit;
 mod launch;
 mod rdma;
 mod release;

@@ -19,7 +19,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const GCC: &str = "[compiler.gcc]\ncc = 'gcc'\ncxx = 'g++'\n";
 
 /// What the tests share: the distribution in `root`, the stand-in and the programs.
-static SHARED: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static SHARED: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda");
     fs::create_dir_all(&folder).unwrap();
     build(&folder, &format!("{GCC}[stack.weft]\nfabrics = ['tcp']\n"));
