@@ -85,7 +85,7 @@ fn the_gpu_tests_pass_on_the_stand_in_driver_and_the_benchmark_fails_without_a_g
     // CUDA's runtime needs more of a driver than the stand-in has. Each library's build gets as far as asking it.
     ran.says("cudaGetDeviceCount(&gpus) failed");
     for library in ["openmpi-smcuda", "openmpi-ucx", "weft"] {
-        ran.says(&format!("{library}: mpiexec ended with status"));
+        ran.says(&format!("{library}: mpiexec ended with status 1\n"));
     }
     assert_eq!(ran.status.code(), Some(1), "{ran}");
 }
