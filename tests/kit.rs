@@ -82,10 +82,12 @@ fn the_gpu_tests_pass_on_the_stand_in_driver_and_the_benchmark_fails_without_a_g
     command.env("LIBRARY_PATH", scratch.path()).env("LD_LIBRARY_PATH", &*cuda::SHARED);
     let ran = command.arg(scratch.join(FOLDER).join("run")).args(["gpu-tests", "gpu"]).run_within(LIMIT);
     ran.says("16 passed, 0 failed").says("these suites failed: gpu\n");
-    // CUDA's runtime needs more of a driver than the stand-in has. Each library's build gets as far as asking it.
+    // CUDA's runtime needs more of a driver than the stand-in has. These two builds get as far as asking it.
     ran.says("cudaGetDeviceCount(&gpus) failed");
-    for library in ["openmpi-smcuda", "openmpi-ucx", "weft"] {
+    for library in ["openmpi-ucx", "weft"] {
         ran.says(&format!("{library}: mpiexec ended with status 1\n"));
     }
+    // The smcuda component loads from the kit, but with no GPU it reaches no peer.
+    ran.says("BTLs attempted: self smcuda").says("openmpi-smcuda: mpiexec ended with status");
     assert_eq!(ran.status.code(), Some(1), "{ran}");
 }
