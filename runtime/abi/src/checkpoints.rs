@@ -12,8 +12,8 @@ use weft_job::{Context, Fault, background};
 use weft_settings::CHECKPOINT_DIR;
 
 use crate::global::Global;
+use crate::gpu;
 use crate::process::{engine, job};
-use crate::{gpu, system};
 
 /// How long a busy rank drains its messages before it reports its counts.
 const ROUND: Duration = Duration::from_millis(20);
@@ -97,8 +97,7 @@ fn take_part(line: &Line, mut order: Order) -> Result<Order, Fault> {
             job().note_restart();
         }
         job().launcher().resume()?;
-        engine()
-            .rebuild(|links| links.rebuild(job(), &system::variant_name(), &system::variant_transports()))?;
+        engine().rebuild(|links| links.rebuild(job(), &gpu::variant()))?;
     }
     Ok(order)
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use weft_core::collective::check_forced_algorithms;
 use weft_core::comm::Comm;
 use weft_core::errhandler::Errhandler;
 use weft_core::{Class, Engine, Info, Result, ensure, error};
@@ -53,8 +54,9 @@ fn join_job(start: Start) -> Result<(), Fault> {
     let parent_port = job.launcher().parent_port().map(Vec::from);
     // Its parents wait in MPI_Comm_spawn for the whole of a spawned world, which may never call MPI_Init.
     let start = if parent_port.is_some() { Start::Together } else { start };
-    let links = Links::open(job, &system::variant_name(), &system::variant_transports(), start)?;
+    let links = Links::open(job, &gpu::variant(), start)?;
     let engine = Engine::new(links, Box::new(|peer| job.launcher().host_of(peer)), random_word()?)?;
+    check_forced_algorithms(&engine)?;
     let fatal = Errhandler::find(MPI_ERRORS_ARE_FATAL).expect("it is predefined");
     Comm::predefine(|name, handle| {
         let comm = if handle == MPI_COMM_WORLD { Comm::world } else { Comm::of_self }(&engine, fatal.clone());
@@ -81,9 +83,7 @@ fn find_parents(world: &Comm, port: &[u8]) -> Result<()> {
 /// Reopens the transports, for a session after `MPI_Finalize`.
 fn rejoin_job() -> Result<(), Fault> {
     job().launcher().resume()?;
-    let variant = system::variant_name();
-    let drivers = system::variant_transports();
-    engine().reopen(|links| links.reopen(job(), &variant, &drivers, Start::Alone))
+    engine().reopen(|links| links.reopen(job(), &gpu::variant(), Start::Alone))
 }
 
 pub fn world() -> Rc<Comm> {

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use weft_debugger::records;
 use weft_transport::Peer;
 
+use crate::plans::Plans;
 use crate::{HandleIndex, Result, Session, ensure};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +32,7 @@ pub struct Group {
     /// The session that it derives from.
     pub session: Option<Rc<Session>>,
     members: Members,
+    plans: OnceCell<Box<Plans>>,
 }
 
 /// Returns the ranks in the order of their peers.
@@ -42,7 +44,12 @@ fn by_peer(peers: &[Peer]) -> Box<[u32]> {
 
 impl Group {
     pub fn consecutive(peers: Range<Peer>, session: Option<Rc<Session>>) -> Rc<Group> {
-        Rc::new(Group { handle: HandleIndex::default(), session, members: Members::Consecutive(peers) })
+        Rc::new(Group {
+            handle: HandleIndex::default(),
+            session,
+            members: Members::Consecutive(peers),
+            plans: OnceCell::new(),
+        })
     }
 
     /// Makes a group of the same session.
@@ -57,7 +64,13 @@ impl Group {
             handle: HandleIndex::default(),
             session,
             members: Members::Listed(peers, OnceCell::new()),
+            plans: OnceCell::new(),
         })
+    }
+
+    #[inline(always)]
+    pub(crate) fn plans(&self) -> &Plans {
+        self.plans.get_or_init(Box::default)
     }
 
     #[inline(always)]

@@ -19,12 +19,14 @@ pub mod file;
 mod group;
 mod info;
 mod levels;
+mod plans;
 pub mod request;
+mod seating;
 mod send_buffer;
 mod session;
 #[cfg(test)]
 mod simulator;
-mod thresholds;
+mod tuning;
 pub mod window;
 mod words;
 

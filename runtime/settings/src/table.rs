@@ -28,6 +28,9 @@ pub static OF_LAUNCHER: &[&Setting] = &[
 pub static SAME_ON_ALL_RANKS: &[&Setting] = &[
     &TRANSPORTS,
     &UNEXPECTED_LIMIT,
+    &ALGORITHMS,
+    &SHM_STEP_BYTES,
+    &NETWORK_STEP_BYTES,
     &REDUCE_BY_RING_FROM,
     &BCAST_BY_SCATTER_FROM,
     &VERBS_RDMA_CM,
@@ -57,11 +60,24 @@ settings! {
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",
         "The smallest message, in bytes, that is read straight from the sending process. By default each rank times \
          that against copying in fragments, and uses the fastest method.";
-    REDUCE_BY_RING_FROM: Kind::Number(1024, u64::MAX), "8k",
-        "The smallest share of one rank, in bytes, for which a reduction goes round a ring; the same on all ranks.";
-    BCAST_BY_SCATTER_FROM: Kind::Number(1024, u64::MAX), "32k",
-        "The smallest share of one rank, in bytes, for which a broadcast to 8 or more ranks is scattered and gathered; \
-         the same on all ranks.";
+    SHM_FETCH_AHEAD: Kind::Choice(&["auto", "on", "off"]), "auto",
+        "Whether a rank fetches a neighbour's cache lines before it needs them. With `auto`, where the last cache is \
+         larger than 96 MiB.";
+    ALGORITHMS: Kind::Text, "",
+        "Collective algorithms, such as `bcast_segmented,allreduce_halving`, to use wherever they apply; the same on \
+         all ranks. A wrong name lists the right ones.";
+    SHM_STEP_BYTES: Kind::Number(64, 1 << 24), "4k",
+        "For the choice of collective algorithms: the bytes that cross a host in the time of a short message; the same \
+         on all ranks.";
+    NETWORK_STEP_BYTES: Kind::Number(64, 1 << 24), "16k",
+        "For the choice of collective algorithms: the bytes that cross the network in the time of a short message; the \
+         same on all ranks.";
+    REDUCE_BY_RING_FROM: Kind::Number(1024, u64::MAX), "",
+        "The smallest share of one rank, in bytes, for which a reduction by messages goes round a ring; the same on \
+         all ranks.";
+    BCAST_BY_SCATTER_FROM: Kind::Number(1024, u64::MAX), "",
+        "The smallest share of one rank, in bytes, for which a broadcast by messages to 8 or more ranks is scattered \
+         and gathered; the same on all ranks.";
     NETWORK_TIMEOUT: Kind::Number(3, 86400), "30",
         "Seconds without a sign of life from a peer's host, after which the job ends.";
     CONNECT_TIMEOUT: Kind::Number(0, u32::MAX as u64), "180",

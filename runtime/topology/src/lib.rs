@@ -6,6 +6,7 @@
 mod affinity;
 mod devices;
 mod processors;
+mod seat;
 #[cfg(any(test, feature = "synthetic"))]
 mod synthetic;
 mod sysfs;
@@ -13,4 +14,5 @@ mod sysfs;
 pub use affinity::{MAX_PROCESSORS, affinity_mask, allowed_processors};
 pub use devices::{Device, DeviceClass};
 pub use processors::{CpuSet, Level, Processor};
+pub use seat::Seat;
 pub use sysfs::{InnerCaches, Sysfs, own_unit};

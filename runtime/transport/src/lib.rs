@@ -36,12 +36,18 @@ weft_settings::network_transports!(declare_transports);
 pub use detail::Detail;
 pub use device::Device;
 pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
-pub use links::{Links, Start};
+#[cfg(feature = "simulation")]
+pub use links::SimulatedHost;
+pub use links::{Links, Start, Variant};
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
-pub use shm::{FETCHING_AHEAD_PAYS, Handover, Invitation, Neighbour, SharedMemory, prefetch};
+pub use shm::{
+    Draft, FETCHING_AHEAD_PAYS, Handover, HostBoards, Invitation, Key, Neighbour, Post, Posted, Refusal,
+    SharedMemory, Watch, prefetch,
+};
 // The trait `Transport` speaks these.
 pub use weft_job::{Fault, Peer, Wake};
+pub use weft_topology::Seat;
 
 /// The checks that fuzz/ runs. Each feeds any bytes to a parser, and panics if that misbehaves.
 #[cfg(feature = "fuzz")]

@@ -17,6 +17,7 @@ use weft_core::gpu::{Device, Driver, HOST_MEMORY_KINDS};
 use weft_core::{Result, error};
 // Only the variant's C file refers to it.
 use weft_cuda as _;
+use weft_transport::Variant;
 
 use crate::constants::MPI_BYTE;
 use crate::handles::Object;
@@ -57,6 +58,12 @@ fn refusal() -> String {
     let advice = unsafe { CStr::from_ptr(&raw const weft_variant_gpu_advice) }.to_string_lossy();
     let stay = "WEFT_PROGRAM_MPI=own leaves another MPI's program on that MPI";
     format!("{} has no CUDA support; {advice}. {stay}", system::variant_name())
+}
+
+/// Returns what the transports need to know of this variant.
+pub fn variant() -> Variant<'static> {
+    let has_gpu = is_supported() && Probe::load().is_some();
+    Variant { name: system::variant_name(), drivers: system::variant_transports(), has_gpu }
 }
 
 /// Decides which buffers are checked from now on.

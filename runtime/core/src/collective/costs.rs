@@ -7,7 +7,7 @@
 use weft_simulator::{Cost, Count};
 
 use super::algorithms::{self as by, OPERATIONS};
-use super::dispatch::Row;
+use super::model::Row;
 use super::{Blocks, Team};
 use crate::datatype::Datatype;
 use crate::op::{Builtin, Function, Op, Reducer};
@@ -31,16 +31,22 @@ struct Case {
 
 impl Case {
     fn all(size: u32) -> impl Iterator<Item = Case> {
-        OPERATIONS.iter().flat_map(move |&(operation, rows)| {
-            // These have algorithms that cut the data into a share for each rank.
-            let shares =
-                if ["bcast", "reduce", "allreduce"].contains(&operation) { size as usize } else { 1 };
-            rows.iter().map(move |row| Case { operation, row, size, len: BLOCK * shares })
+        OPERATIONS.into_iter().flat_map(move |(operation, rows)| {
+            let case = move |row: &'static Row| {
+                // These have algorithms that cut the data into a share for each rank, or for each of a power of two.
+                let shares = match operation {
+                    "reduce" | "allreduce" if row.name.ends_with("halving") => 1 << size.ilog2(),
+                    "bcast" | "reduce" | "allreduce" | "reduce_scatter" => size as usize,
+                    _ => 1,
+                };
+                Case { operation, row, size, len: BLOCK * shares }
+            };
+            rows.iter().filter(|row| row.cost.is_some()).map(case)
         })
     }
 
     fn stated(self) -> Cost {
-        let (steps, bytes) = (self.row.cost)(self.size as usize, self.len);
+        let (steps, bytes) = self.row.cost.unwrap()(self.size as usize, self.len);
         Cost { steps, bytes }
     }
 
@@ -60,14 +66,21 @@ impl Case {
             "allgather" => by::allgather::by(row, team, &blocks(size)).await,
             "alltoall" => {
                 let into = blocks(size);
-                let suits_apart = row.needs.iter().all(|needs| needs(super::shape::Shape::of(team, len)));
+                let suits_apart = row.applies(super::shape::Shape::of(team, len));
                 by::alltoall::by(row, team, suits_apart.then(|| blocks(size)).as_ref(), &into).await;
             }
             "reduce" => by::reduce::by(row, team, &mine, &other, sum, root).await,
             "allreduce" => by::allreduce::by(row, team, &mine, &other, sum).await,
             "reduce_scatter" => {
-                let input = Span::zeroed(len * size as usize);
-                by::reduce_scatter::by(row, team, &input, &vec![len; size as usize], &mine, sum).await;
+                by::reduce_scatter::by(
+                    row,
+                    team,
+                    &mine,
+                    &vec![BLOCK; size as usize],
+                    &other.slice(0..BLOCK),
+                    sum,
+                )
+                .await;
             }
             "scan" => by::scan::by(row, team, &mine, &other, sum, true).await,
             "neighbour_alltoall" => {
@@ -108,7 +121,15 @@ impl Case {
     }
 
     fn check_whole_team(self) {
-        assert_eq!(self.count_whole_team().cost, self.stated(), "{} on {} ranks", self.row.name, self.size);
+        let (counted, stated) = (self.count_whole_team().cost, self.stated());
+        // Where some ranks stand for two, the cost depends on who is the root and who their partners are.
+        if self.row.name.ends_with("halving") && !self.size.is_power_of_two() {
+            let is_near = |counted: usize, stated: usize| counted <= stated && 2 * counted >= stated;
+            let are_near = is_near(counted.steps, stated.steps) && is_near(counted.bytes, stated.bytes);
+            assert!(are_near, "{} on {} ranks: {counted:?}", self.row.name, self.size);
+        } else {
+            assert_eq!(counted, stated, "{} on {} ranks", self.row.name, self.size);
+        }
         self.report(self.size);
     }
 

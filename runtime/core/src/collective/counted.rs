@@ -1,5 +1,6 @@
 //! The program's own collective calls, which their communicator counts in and out.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use weft_debugger::records::{Count, Form};
@@ -9,6 +10,9 @@ use super::{Call, Collective};
 use crate::Result;
 use crate::comm::Comm;
 use crate::request::{Activity, RequestId};
+
+/// What each start adds to a persistent collective's number, above its tag.
+const ONE_START: u64 = 1 << 31;
 
 /// A collective that debuggers see the ranks enter and leave.
 pub struct Counted<Work> {
@@ -32,10 +36,10 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Counted<Work> {
         result
     }
 
-    fn launch(self: Rc<Self>, form: Form, lane: Lane, tag: i32) -> Activity {
+    fn launch(self: Rc<Self>, form: Form, lane: Lane, number: u64) -> Activity {
         self.count(form).entered.update(|calls| calls + 1);
         self.collective.comm.clone().task(async move {
-            let result = self.collective.perform(lane, tag).await;
+            let result = self.collective.perform(lane, number).await;
             self.count(form).left.update(|calls| calls + 1);
             result.into()
         })
@@ -43,17 +47,23 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Counted<Work> {
 
     pub fn start(self) -> RequestId {
         let comm = self.collective.comm.clone();
-        let activity =
-            Rc::new(self).launch(Form::Nonblocking, Lane::NonblockingCollective, comm.next_nonblocking_tag());
+        let activity = Rc::new(self).launch(
+            Form::Nonblocking,
+            Lane::NonblockingCollective,
+            comm.next_nonblocking_number(),
+        );
         comm.engine.request(Some(comm.clone()), activity)
     }
 
     /// Makes a persistent request. Its tag is fixed now, since ranks may start such requests in different orders.
     pub fn persist(self) -> RequestId {
         let comm = self.collective.comm.clone();
-        let tag = comm.next_tag();
+        let number = Cell::new(comm.next_number() % ONE_START + ONE_START);
         let this = Rc::new(self);
-        let restart = move || Ok(this.clone().launch(Form::Persistent, Lane::PersistentCollective, tag));
+        let restart = move || {
+            let number = number.replace(number.get().wrapping_add(ONE_START));
+            Ok(this.clone().launch(Form::Persistent, Lane::PersistentCollective, number))
+        };
         comm.persistent(restart)
     }
 }

@@ -1,42 +1,27 @@
-//! The macros that turn the table in `algorithms/mod.rs` into modules, into a method of `Team` for each operation, and
-//! into what the tests read.
-
-use super::shape::Shape;
-
-/// Gives a row's closure its type.
-#[inline(always)]
-pub fn holds(condition: impl FnOnce(Shape) -> bool, shape: Shape) -> bool {
-    condition(shape)
-}
-
-/// A row as the tests see it.
-#[cfg(test)]
-pub struct Row {
-    pub name: &'static str,
-    pub needs: &'static [fn(Shape) -> bool],
-    /// Gives the steps and the bytes from the number of ranks and the length.
-    pub cost: fn(usize, usize) -> (usize, usize),
-}
+//! The macros that turn the table in `algorithms/mod.rs` into modules, into rows, and into a method of `Team` for each
+//! operation.
 
 macro_rules! algorithms {
     ($(
         $(#[$about:meta])*
         fn $operation:ident($team:ident $(, $name:ident: $type:ty)*) for $shape:expr => $rows:tt
     )*) => {
+        #[expect(non_camel_case_types, reason = "the names are the methods'")]
+        enum Operation { $($operation),* }
+
         $(operation! { $(#[$about])* $operation $team ($($name: $type),*) ($team $(, $name)*) $shape, $rows })*
 
         /// Each operation's name and rows.
-        #[cfg(test)]
-        pub const OPERATIONS: &[(&str, &[super::dispatch::Row])] = &[$((stringify!($operation), $operation::ROWS)),*];
+        pub const OPERATIONS: [(&str, &[Row]); crate::plans::OPERATIONS] = [$((stringify!($operation), $operation::ROWS)),*];
     };
 }
 
 macro_rules! operation {
     (
         $(#[$about:meta])* $operation:ident $team:ident ($($name:ident: $type:ty),*) $arguments:tt $shape:expr,
-        {$($algorithm:ident $($inline:ident)? { $(needs: $needs:expr,)? when: $when:expr, cost: $cost:expr $(,)? })*}
+        {$($algorithm:ident $($inline:ident)? { $($field:ident: $value:expr),* $(,)? })*}
     ) => {
-        $(mod $algorithm; #[allow(unused_imports)] use $algorithm::$algorithm;)*
+        $(mod $algorithm; use $algorithm::$algorithm;)*
 
         impl Team<'_> {
             $(#[$about])*
@@ -46,27 +31,33 @@ macro_rules! operation {
                 // async fn would not reach it.
                 #[inline(always)]
                 async move {
-                    use super::dispatch::holds;
                     let $team = self;
-                    $(if $(holds($needs, $shape) &&)? holds($when, $shape) {
+                    let choose = |shape: Shape| shape.choose(Operation::$operation as usize, $operation::ROWS);
+                    let mut chosen = choose($shape);
+                    if chosen.asks_about_gpus && Box::pin(any_on_gpu($team, false $(|| $name.is_on_gpu())*)).await {
+                        chosen = choose($shape.by_messages());
+                    }
+                    $(if chosen.row == $operation::Algorithm::$algorithm as u8 {
                         return future!($($inline)? => $algorithm $arguments).await;
                     })*
-                    unreachable!("the last row takes every call that is left")
+                    unreachable!("every row has its algorithm")
                 }
             }
         }
 
-        #[cfg(test)]
         pub mod $operation {
             use super::*;
-            use crate::collective::dispatch::Row;
 
-            pub const ROWS: &[Row] = &[$(Row { name: stringify!($algorithm), needs: &[$($needs)?], cost: $cost }),*];
+            #[expect(non_camel_case_types, reason = "the names are the functions'")]
+            pub enum Algorithm { $($algorithm),* }
+
+            pub const ROWS: &[Row] = &[$(Row::new(stringify!($algorithm))$(.$field($value))*),*];
 
             /// Runs this row's algorithm. Where the call lacks what that needs, it runs the one that would be chosen.
+            #[cfg(test)]
             pub async fn by(row: &Row, $team: Team<'_>, $($name: $type),*) {
                 match row.name {
-                    _ if !row.needs.iter().all(|needs| needs($shape)) => Box::pin($team.$operation($($name),*)).await,
+                    _ if !row.applies($shape) => Box::pin($team.$operation($($name),*)).await,
                     $(stringify!($algorithm) => Box::pin($algorithm $arguments).await,)*
                     other => panic!("{other} is no algorithm of {}", stringify!($operation)),
                 }

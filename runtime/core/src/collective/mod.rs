@@ -9,9 +9,15 @@ mod blocks;
 #[cfg(test)]
 mod costs;
 mod counted;
+#[cfg(test)]
+mod crossings;
+mod gpus;
+mod halving;
+mod model;
 mod operations;
 mod ring;
 mod shape;
+mod shared;
 mod short;
 mod team;
 #[cfg(test)]
@@ -23,6 +29,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use weft_protocol::Lane;
+use weft_transport::Fault;
 
 use crate::comm::Comm;
 use crate::request::RequestId;
@@ -39,6 +46,10 @@ pub struct Call<'a> {
     pub(crate) engine: &'a Engine,
     context: u64,
     tag: i32,
+    /// Its number among its context's calls, from one. It is zero for processes that meet without a communicator.
+    number: u64,
+    /// How many algorithms it has run in shared memory.
+    runs: Cell<u64>,
     /// The first failure. The algorithm goes on after it, so that the other ranks are not left waiting.
     error: Cell<Option<Error>>,
     fit: Cell<Fit>,
@@ -65,6 +76,8 @@ impl<'a> Call<'a> {
             engine,
             context,
             tag,
+            number: 0,
+            runs: Cell::new(0),
             error: Cell::new(None),
             fit: Cell::new(Fit::Within),
             is_oversubscribed: false,
@@ -74,6 +87,17 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn is_blocking(&self) -> bool {
         Lane::Collective.has(self.context)
+    }
+
+    #[inline(always)]
+    fn is_numbered(&self) -> bool {
+        self.number != 0
+    }
+
+    /// Whether every rank has ended the earlier calls of its context, as with a blocking one of any communicator.
+    #[inline(always)]
+    fn is_in_order(&self) -> bool {
+        Lane::Collective.has(self.context & !Lane::PRIVATE)
     }
 
     #[inline(always)]
@@ -92,38 +116,52 @@ impl<'a> Call<'a> {
     }
 }
 
-#[inline(always)]
-fn tag_of(call: u32) -> i32 {
-    (call & i32::MAX as u32) as i32
-}
-
 impl Comm {
     /// Numbers a collective. This must happen when the user calls, not when a future is first polled: only that order is
     /// the same everywhere.
     #[inline(always)]
-    fn next_tag(&self) -> i32 {
-        let calls = &self.record.collectives;
-        tag_of(calls.replace(calls.get().wrapping_add(1)).wrapping_sub(self.nonblocking.get()))
+    fn next_number(&self) -> u64 {
+        self.count_in(&self.blocking)
     }
 
     /// Numbers a nonblocking collective, apart from the others. Programs written for MPICH may begin one before a blocking
     /// collective on some ranks, and after it on others.
-    fn next_nonblocking_tag(&self) -> i32 {
+    fn next_nonblocking_number(&self) -> u64 {
+        self.count_in(&self.nonblocking)
+    }
+
+    #[inline(always)]
+    fn count_in(&self, count: &Cell<u64>) -> u64 {
         self.record.collectives.update(|calls| calls.wrapping_add(1));
-        tag_of(self.nonblocking.replace(self.nonblocking.get().wrapping_add(1)))
+        count.update(|calls| calls + 1);
+        count.get()
     }
 
     #[inline(always)]
     pub(crate) fn next_call(&self) -> Call<'_> {
-        self.call(Lane::Collective, self.next_tag())
+        self.call(Lane::Collective, self.next_number())
     }
 
+    /// The low bits of `number` are the call's tag.
     #[inline(always)]
-    fn call(&self, lane: Lane, tag: i32) -> Call<'_> {
+    fn call(&self, lane: Lane, number: u64) -> Call<'_> {
         Call {
+            number,
             is_oversubscribed: self.is_oversubscribed.get(),
-            ..Call::new(&self.engine, self.context(lane), tag)
+            ..Call::new(&self.engine, self.context(lane), number as i32 & i32::MAX)
         }
+    }
+}
+
+/// Fails if `WEFT_ALGORITHMS` names one that the table does not have.
+pub fn check_forced_algorithms(engine: &Engine) -> std::result::Result<(), Fault> {
+    let names = Vec::from_iter(algorithms::OPERATIONS.iter().flat_map(|(_, rows)| *rows).map(|row| row.name));
+    match engine.tuning.forced.iter().find(|name| !names.contains(&name.as_str())) {
+        Some(name) => Err(Fault::new(format!(
+            "WEFT_ALGORITHMS names {name}, which is no algorithm; use any of {}",
+            names.join(", ")
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -152,16 +190,17 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
         call.result()
     }
 
-    async fn perform(&self, lane: Lane, tag: i32) -> Result<()> {
-        let call = self.comm.call(lane, tag);
+    async fn perform(&self, lane: Lane, number: u64) -> Result<()> {
+        let call = self.comm.call(lane, number);
         (self.work)(&call, &self.comm).await;
         call.result()
     }
 
     pub fn start(self) -> RequestId {
         let comm = self.comm.clone();
-        let tag = comm.next_nonblocking_tag();
-        let activity = comm.task(async move { self.perform(Lane::NonblockingCollective, tag).await.into() });
+        let number = comm.next_nonblocking_number();
+        let activity =
+            comm.task(async move { self.perform(Lane::NonblockingCollective, number).await.into() });
         comm.engine.request(Some(comm.clone()), activity)
     }
 }

@@ -4,6 +4,8 @@
 
 use weft_protocol::Pending;
 
+use super::algorithms::is_by_doubling;
+use super::shape::Shape;
 use super::{Call, Team};
 use crate::Span;
 use crate::comm::Comm;
@@ -17,8 +19,9 @@ pub fn short_allreduce(call: &Call, comm: &Comm, input: &Span, output: &Span, re
     let team = comm.team(call);
     let len = input.len();
     let is_short = len <= LONGEST && output.len() == len && input.is_contiguous() && output.is_contiguous();
-    let is_flat = comm.remote.is_none() && comm.levels().is_none() && !call.is_oversubscribed;
+    let is_flat = comm.remote.is_none() && comm.levels().is_none();
     let suits = is_short && is_flat && call.is_blocking() && team.size > 1 && team.size.is_power_of_two();
+    let suits = suits && is_by_doubling(Shape::reduction(team, input, reducer));
     let Some(kernel) = reducer.kernel().filter(|_| suits) else { return false };
     call.expect_exact_lengths();
     let [own, result] = &mut [[0; LONGEST]; 2];

@@ -9,6 +9,7 @@ use super::{Call, Fit};
 use crate::comm::Comm;
 use crate::levels::Levels;
 use crate::op::Fold;
+use crate::seating::Seating;
 use crate::{Class, Error, Group, Span};
 
 /// The length from which a message is reduced piece by piece. A shorter one is likely to come whole.
@@ -37,9 +38,14 @@ impl<'a> Call<'a> {
     /// Starts a send. The message is on its way before the result is awaited.
     #[inline(always)]
     pub(crate) fn send(&self, to: Peer, span: &Span) -> Pending<'a> {
-        let envelope = Envelope { context: self.context, source: self.engine.source_for(to), tag: self.tag };
         let empty = Span::EMPTY;
-        let span = if self.fit.get() == Fit::Broken { &empty } else { span };
+        self.send_whole(to, if self.fit.get() == Fit::Broken { &empty } else { span })
+    }
+
+    /// Starts a send that carries its data even after a failure.
+    #[inline(always)]
+    pub(super) fn send_whole(&self, to: Peer, span: &Span) -> Pending<'a> {
+        let envelope = Envelope { context: self.context, source: self.engine.source_for(to), tag: self.tag };
         let transfer = self.engine.messaging.borrow_mut().send(to, envelope, span, false);
         self.engine.pending(transfer)
     }
@@ -65,8 +71,18 @@ impl<'a> Call<'a> {
         Pattern::new(self.context, Some(from), Some(self.tag))
     }
 
+    pub(super) fn has_message_from(&self, peer: Peer) -> bool {
+        self.engine.messaging.borrow_mut().probe(self.pattern(peer)).is_some()
+    }
+
+    /// Returns the length that this rank's posts state for its data, which after a failure is zero.
     #[inline(always)]
-    fn check_fit(&self, sent: usize, room: usize) {
+    pub(super) fn label(&self, len: usize) -> usize {
+        if self.fit.get() == Fit::Broken { 0 } else { len }
+    }
+
+    #[inline(always)]
+    pub(super) fn check_fit(&self, sent: usize, room: usize) {
         if sent != room {
             self.misfit(sent, room);
         }
@@ -103,6 +119,15 @@ impl Comm {
 }
 
 impl<'a> Team<'a> {
+    /// Returns how its members sit on this host, if all do. Its call must be numbered, so that they have all started.
+    #[inline(always)]
+    pub(super) fn seating(self) -> Option<&'a Seating> {
+        let find = || {
+            Seating::of(self.group.peers(), self.rank, self.call.engine.messaging.borrow().links.boards()?)
+        };
+        self.group.plans().seating.get_or_init(find).as_ref()
+    }
+
     #[inline]
     pub(crate) fn send(self, to: u32, span: &Span) -> Pending<'a> {
         self.call.send(self.group.peer(to), span)

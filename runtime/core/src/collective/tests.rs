@@ -2,15 +2,17 @@
 
 use std::rc::Rc;
 
+use weft_protocol::Lane;
 use weft_simulator::{Words, until, user_function};
+use weft_transport::Key;
 
-use super::dispatch::Row;
+use super::model::Row;
 use super::shape::Shape;
 use super::{Blocks, Team, algorithms as by, operations};
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::op::{Builtin, Function, Op, Reducer};
-use crate::simulator::simulate;
+use crate::simulator::{Hosts, simulate, simulate_on};
 use crate::{Group, Rank, Span};
 
 /// What varies from run to run.
@@ -76,7 +78,8 @@ impl Case {
     }
 }
 
-fn run(size: u32, seed: u64, count: usize, check: &impl AsyncFn(Team, &Comm, Case)) {
+/// Runs `check` once. With `is_shared`, the ranks have one host's boards.
+fn run(size: u32, seed: u64, count: usize, is_shared: bool, check: &impl AsyncFn(Team, &Comm, Case)) {
     let bit = |position: u32| (seed.wrapping_mul(0x2545_f491_4f6c_dd1d) >> (40 + position)) & 1 == 1;
     let case = Case {
         size,
@@ -86,11 +89,24 @@ fn run(size: u32, seed: u64, count: usize, check: &impl AsyncFn(Team, &Comm, Cas
         in_place: bit(1),
         commutative: bit(2),
     };
-    simulate(size, [1, 3][usize::from(bit(3))], seed, async |comm| {
-        let call = comm.next_call();
+    let program = async |comm: Rc<Comm>| {
+        comm.is_oversubscribed.set(bit(4));
+        // Another call's posts take some of the slots, or most of the pool.
+        let boards =
+            comm.engine.messaging.borrow().links.boards().filter(|_| bit(5) && comm.rank % 3 < 2).cloned();
+        let clog = |round| {
+            let key = Key { context: u64::MAX, round, parts: 1, ..Key::default() };
+            boards.as_ref()?.draft(key, if comm.rank % 3 == 0 { 0 } else { 16 << 10 }).ok()
+        };
+        let _drafts = Vec::from_iter((0..64).step_by(2).filter_map(clog));
+        let call = comm.call(if bit(6) { Lane::NonblockingCollective } else { Lane::Collective }, 1 + seed);
         check(comm.team(&call), &comm, case).await;
         call.result().unwrap();
-    });
+    };
+    match is_shared {
+        true => simulate_on(&Hosts::seeded(size, 1, seed), seed, program),
+        false => simulate(size, [1, 3][usize::from(bit(3))], seed, program),
+    };
 }
 
 /// Returns the size of the large runs. `make test-costs` asks for a larger one than suits the edit loop.
@@ -102,24 +118,31 @@ fn largest_size() -> u32 {
 fn for_each_row(rows: &'static [Row], check: impl AsyncFn(&Row, Team, Case)) {
     for row in rows {
         let check = async |team: Team<'_>, _: &Comm, case: Case| {
-            let mut unordered = Shape::of(team, 0);
-            unordered.is_commutative = false;
-            let commutative = case.commutative || !row.needs.iter().all(|needs| needs(unordered));
+            let unordered = Shape { is_commutative: false, ..Shape::of(team, 1).by_messages() };
+            let commutative = case.commutative || !row.applies(unordered);
             check(row, team, Case { commutative, ..case }).await;
         };
+        let is_shared = row.cost.is_none();
         for size in (1..=17).chain([64]) {
             (0..8).for_each(|seed| {
-                run(size, seed + 8 * u64::from(size), [0, 1, 3, 40][seed as usize % 4], &check)
+                run(size, seed + 8 * u64::from(size), [0, 1, 3, 40][seed as usize % 4], is_shared, &check)
             });
         }
-        run(largest_size(), 5, 1, &check);
+        run(largest_size(), 5, 1, is_shared, &check);
+        // These take several shares, and then several rounds or segments.
+        if is_shared || row.name.ends_with("segmented") {
+            for (size, count, seeds) in [(19, 700, 4), (2, 40_001, 4), (5, 17_001, 6)] {
+                (0..seeds).for_each(|seed| run(size, seed + 8 * u64::from(size), count, is_shared, &check));
+            }
+        }
     }
 }
 
 /// Runs `check` with blocks on both sides of each threshold in the table of choices.
 fn through_every_choice(check: impl AsyncFn(Team, &Comm, Case)) {
     for size in [1, 2, 3, 6, 16, 17] {
-        (0..16).for_each(|seed| run(size, 3 * seed + 2, [1, 20, 300, 1100][seed as usize % 4], &check));
+        (0..16)
+            .for_each(|seed| run(size, 3 * seed + 2, [1, 20, 300, 1100][seed as usize % 4], false, &check));
     }
 }
 
@@ -232,11 +255,7 @@ fn allgather_algorithms_equal_the_reference() {
 #[test]
 fn alltoall_algorithms_equal_the_reference() {
     for_each_row(by::alltoall::ROWS, async |row, team, case| {
-        let suits = |is_in_place| {
-            let mut shape = Shape::of(team, 0);
-            shape.is_in_place = is_in_place;
-            row.needs.iter().all(|needs| needs(shape))
-        };
+        let suits = |is_in_place| row.applies(Shape { is_in_place, ..Shape::of(team, 0) });
         let case =
             Case { in_place: if suits(case.in_place) { case.in_place } else { !case.in_place }, ..case };
         check_alltoall(team.rank, case, async |out, into| by::alltoall::by(row, team, out, into).await).await;
@@ -369,7 +388,7 @@ fn each_side_of_an_intercommunicator_gets_the_other_sides_data() {
 fn a_floating_point_allreduce_gives_the_same_bits_on_every_rank_and_in_every_order_of_delivery() {
     for (size, hosts, count) in [(7, 1, 5), (7, 3, 5), (6, 1, 7000), (12, 3, 7000)] {
         let run = |seed| {
-            simulate(size, hosts, seed, async |comm| {
+            simulate_on(&Hosts::seeded(size, hosts, 7), seed, async |comm| {
                 let terms = (0..count).map(|at| {
                     (word(comm.rank, 0, at) as i64 as f64 * 10f64.powi(comm.rank as i32 % 5)).to_bits()
                 });
@@ -388,39 +407,74 @@ fn a_floating_point_allreduce_gives_the_same_bits_on_every_rank_and_in_every_ord
     }
 }
 
-fn allreduce_row(name: &str) -> &'static Row {
-    by::allreduce::ROWS.iter().find(|row| row.name == name).unwrap()
+#[test]
+fn blocks_of_any_lengths_reach_their_ranks_in_shared_memory() {
+    for (size, seed) in [2, 3, 18].into_iter().flat_map(|size| (0..4).map(move |seed| (size, seed))) {
+        run(size, seed + u64::from(size), 0, true, &async |team: Team<'_>, _: &Comm, case: Case| {
+            let (me, ranks) = (team.rank, || 0..size);
+            let count = |from: u32, to: u32| {
+                [0, 9000 / size as usize, 1, 40_000 / size as usize, 33]
+                    [(from + to + seed as u32) as usize % 5]
+            };
+            let block = |from, to| Case { count: count(from, to), ..case }.block(from, to);
+            let listed =
+                |words: &Words, to| Blocks::cut(&words.span, ranks().map(|from| 8 * count(from, to)));
+            let all_for = |to| ranks().flat_map(move |from| block(from, to));
+            let blank = |to| case.buffer(all_for(to).map(|_| 0));
+            let out = case.buffer(ranks().flat_map(|to| block(me, to)));
+
+            let into = blank(me);
+            by::alltoall::by(&by::alltoall::ROWS[0], team, Some(&listed(&out, me)), &listed(&into, me)).await;
+            assert!(all_for(me).eq(into.read()));
+            let mine = case.buffer(block(case.root, me).map(|_| 0));
+            by::scatter::by(&by::scatter::ROWS[0], team, &listed(&out, me), Some(&mine.span), case.root)
+                .await;
+            assert!(block(case.root, me).eq(mine.read()));
+            let (mine, into) = (case.buffer(block(me, 0)), blank(0));
+            by::gather::by(&by::gather::ROWS[0], team, Some(&mine.span), &listed(&into, 0), case.root).await;
+            assert!(me != case.root || all_for(0).eq(into.read()));
+            let into = blank(0);
+            listed(&into, 0).get(me).copy_from(&mine.span);
+            by::allgather::by(&by::allgather::ROWS[0], team, &listed(&into, 0)).await;
+            assert!(all_for(0).eq(into.read()));
+
+            let case = Case { commutative: true, ..case };
+            let lengths = Vec::from_iter(ranks().map(|to| 8 * count(0, to)));
+            for row in by::reduce_scatter::ROWS {
+                let inputs =
+                    case.buffer(ranks().flat_map(|to| Case { count: count(0, to), ..case }.block(me, to)));
+                let case = Case { count: count(0, me), ..case };
+                let apart = case.blank(1);
+                let mine =
+                    if case.in_place { inputs.span.slice(0..8 * case.count) } else { apart.span.clone() };
+                by::reduce_scatter::by(row, team, &inputs.span, &lengths, &mine, &case.reducer()).await;
+                apart.span.copy_from(&mine);
+                assert_eq!(apart.read(), case.reduced(ranks(), me), "{}", row.name);
+            }
+        });
+    }
 }
 
 #[test]
-fn a_star_rounds_a_sum_as_doubling_does() {
-    for size in 2..=17 {
-        simulate(size, 1, size.into(), async |comm| {
-            let term =
-                |at| (word(comm.rank, 0, at) as i64 as f64 * 10f64.powi(comm.rank as i32 % 5)).to_bits();
-            let [star, doubling] = [(); 2].map(|()| Words::new((0..20).map(term), false));
-            let double = Datatype::named("MPI_DOUBLE").unwrap();
-            let (sum, call) =
-                (Reducer::new(&Op::new(Function::Builtin(Builtin::Sum)), &double).unwrap(), comm.next_call());
-            by::allreduce::by(
-                allreduce_row("allreduce_star"),
-                comm.team(&call),
-                &star.span,
-                &star.span,
-                &sum,
-            )
-            .await;
-            by::allreduce::by(
-                allreduce_row("allreduce_doubling"),
-                comm.team(&call),
-                &doubling.span,
-                &doubling.span,
-                &sum,
-            )
-            .await;
-            assert_eq!(star.read(), doubling.read());
-        });
-    }
+fn a_root_that_runs_ahead_waits_for_its_readers_and_for_no_other_communicator() {
+    simulate_on(&Hosts::seeded(3, 1, 0), 0, async |world| {
+        let other = world.derive(7 * Lane::COUNT, world.group.clone(), None);
+        let bcast = async |comm: &Comm, number: u64| {
+            let data = Words::new([if comm.rank == 0 { number } else { 0 }], false);
+            operations::bcast(&comm.next_call(), comm, &data.span, Rank::Of(0)).await;
+            assert_eq!(data.read(), [number]);
+        };
+        // These stay unread while the world's calls go round the slots.
+        for number in 0..if world.rank == 0 { 20 } else { 0 } {
+            bcast(&other, number).await;
+        }
+        for number in 0..300 {
+            bcast(&world, number).await;
+        }
+        for number in 0..if world.rank == 0 { 0 } else { 20 } {
+            bcast(&other, number).await;
+        }
+    });
 }
 
 #[test]
@@ -431,14 +485,7 @@ fn a_users_function_may_assign_a_whole_structure_with_its_padding() {
         let op = Op::new(Function::User { function: user_function(<[u64; 2]>::max), commutative: true });
         let packed = |rank: u32| [&u64::from(rank * 3 % 5).to_ne_bytes()[..], &rank.to_ne_bytes()].concat();
         let (data, call) = (Span::from_bytes(&packed(comm.rank)), comm.next_call());
-        by::allreduce::by(
-            allreduce_row("allreduce_star"),
-            comm.team(&call),
-            &data,
-            &data,
-            &Reducer::new(&op, &pair).unwrap(),
-        )
-        .await;
+        operations::allreduce(&call, &comm, &data, &data, &Reducer::new(&op, &pair).unwrap()).await;
         assert_eq!(data.to_vec(), packed(3));
     });
 }

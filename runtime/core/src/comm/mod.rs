@@ -36,10 +36,11 @@ pub struct Comm {
     pub attributes: Attributes,
     pub topology: OnceCell<Rc<Topology>>,
     pub send_buffer: SendBuffer,
-    /// The record that debuggers read. Its id is never used again, and its count of collectives tags their messages.
+    /// The record that debuggers read. Its id is never used again.
     pub(crate) record: records::Comm,
-    /// How many of the collectives were nonblocking, which are numbered apart.
-    pub(crate) nonblocking: Cell<u32>,
+    /// How many collectives it has had. The nonblocking ones are numbered apart.
+    pub(crate) blocking: Cell<u64>,
+    pub(crate) nonblocking: Cell<u64>,
     /// Its entry in the list that debuggers read.
     listing: Cell<Option<u32>>,
     pub(crate) levels: OnceCell<Option<Rc<Levels>>>,
@@ -98,6 +99,7 @@ impl Comm {
             topology: OnceCell::new(),
             send_buffer: SendBuffer::default(),
             record,
+            blocking: Cell::new(0),
             nonblocking: Cell::new(0),
             listing: Cell::new(None),
             levels: OnceCell::new(),

@@ -15,7 +15,7 @@ use weft_transport::{Fault, Links, Peer};
 use crate::activity::Request;
 use crate::gpu::HOST_MEMORY_KINDS;
 use crate::send_buffer::SendBuffer;
-use crate::thresholds::Thresholds;
+use crate::tuning::Tuning;
 pub use ports::Meeting;
 use ports::Ports;
 pub(crate) use remote::{CONTACT_WORDS, contact_from};
@@ -32,7 +32,7 @@ pub struct Engine {
     pub(crate) connections: Rc<ConnectionTable>,
     /// Gives the number of a process's host.
     pub(crate) host_of: Box<dyn Fn(Peer) -> u32>,
-    pub(crate) thresholds: Thresholds,
+    pub(crate) tuning: Tuning,
     /// The job's ranks that share this host's memory, in order.
     pub(crate) neighbours: Vec<Peer>,
     /// Whether the transports may be about to close, whatever sessions are opened meanwhile.
@@ -72,7 +72,7 @@ impl Engine {
             scratch: ScratchPool::default(),
             connections,
             host_of: Box::new(move |peer| of_remote_hosts.host(peer).unwrap_or_else(|| host_of(peer))),
-            thresholds: Thresholds::from_settings()?,
+            tuning: Tuning::from_settings()?,
             neighbours,
             is_finalizing: Cell::new(false),
             ports: Ports::default(),

@@ -97,6 +97,12 @@ impl Reducer {
         if let How::Kernel(kernel, _) = self.how { Some(kernel) } else { None }
     }
 
+    /// Returns `left` if that is within `limit`, and otherwise the length of as many operands as are, or of one.
+    #[inline(always)]
+    pub fn whole_operands(&self, limit: usize, left: usize) -> usize {
+        if left <= limit { left } else { (limit / self.unit).max(1) * self.unit }
+    }
+
     /// Makes `right` into `left` ∘ `right`.
     #[inline]
     pub fn apply(&self, left: &Span, right: &Span) {

@@ -8,6 +8,7 @@ mod task;
 mod tests;
 mod threads;
 mod wait;
+mod watching;
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;

@@ -18,6 +18,7 @@ use crate::wire::Envelope;
 
 /// The polls before a wait first yields: about ten microseconds' worth. An oversubscribed rank yields at once.
 const SPINS: u32 = 4096;
+const SPINS_ON_A_WORD: u32 = 4096;
 /// How long a rank polls after it has armed. A message whose sender did not see it arm is visible by then.
 const POLLING_AFTER_ARMING: Duration = Duration::from_micros(10);
 const LONGEST_BETWEEN_QUESTIONS: Duration = Duration::from_millis(20);
@@ -110,6 +111,13 @@ impl ProgressEngine {
             return None;
         }
         self.messaging.borrow_mut().intercept(peer, pattern, room, take)
+    }
+
+    /// Polls `holds` for a microsecond or so, if this rank has nothing else to do. Returns whether it has come true.
+    #[inline(always)]
+    pub fn spin_until(&self, holds: impl Fn() -> bool) -> bool {
+        let is_free = self.spins.get() > 0 && !self.is_shared() && !self.tasks.needs_attention();
+        is_free && !self.is_progress_due() && (0..SPINS_ON_A_WORD).any(|_| holds())
     }
 
     /// Counts a call, and returns whether it is the one in its period that must make progress.

@@ -18,6 +18,7 @@ mod revoke;
 mod send;
 #[cfg(test)]
 mod tests;
+mod watches;
 
 use std::mem;
 use std::task::Waker;
@@ -42,6 +43,7 @@ use receive::Matching;
 pub use receive::Message;
 use rendezvous::Rendezvous;
 use revoke::Revocations;
+use watches::Watches;
 
 /// What this process keeps for each peer.
 #[derive(Clone, Copy)]
@@ -88,6 +90,7 @@ struct State {
     cancellations: Cancellations,
     revocations: Revocations,
     labels: Labels,
+    watches: Watches,
     /// The journal is kept only while a tool listens.
     journal: Option<Box<Journal>>,
     /// A peer that has sent a malformed message.
@@ -146,6 +149,7 @@ impl Messaging {
             cancellations: Cancellations::default(),
             revocations: Revocations::new(on_revocation),
             labels: Labels::default(),
+            watches: Watches::default(),
             journal: None,
             offender: None,
         };
@@ -155,6 +159,9 @@ impl Messaging {
     /// Polls the links, and does what the arrivals and any new room allow.
     #[inline(always)]
     pub(crate) fn progress(&mut self) {
+        if !self.state.watches.is_empty() {
+            self.poll_watches();
+        }
         self.links.poll(&mut self.state);
         self.work_if_pending();
     }

@@ -310,6 +310,9 @@ impl State {
         if !self.matching.probe_wakers.is_empty() {
             self.matching.wake_probes(envelope);
         }
+        if !self.watches.is_empty() {
+            self.end_watches();
+        }
     }
 
     /// Drops the unexpected message of this send, and returns whether there was one.

@@ -12,9 +12,11 @@ use weft_job::{ConnectionTable, Contact, Job, ProcessorCensus, Profile, Sleep, s
 use crate::device::{Device, Keys};
 use crate::loopback::Loopback;
 use crate::networks::Fallback;
-use crate::shm::Shm;
+use crate::shm::{HostBoards, Shm};
 use crate::{Detail, Fault, Inbox, Limits, Neighbour, Peer, Transport, tcp};
-pub use start::Start;
+#[cfg(feature = "simulation")]
+pub use simulation::SimulatedHost;
+pub use start::{Start, Variant};
 
 /// The transport that has been chosen for one peer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +53,7 @@ pub struct Links {
     /// Shared memory, apart from the other transports so that the short path has no indirect call.
     shm: Option<Shm>,
     shm_traffic: Traffic,
+    boards: Option<Rc<HostBoards>>,
     loopback: Loopback,
     loopback_traffic: Traffic,
     keys: Keys,
@@ -91,6 +94,7 @@ impl Links {
             sent: vec![0; size as usize],
             shm: None,
             shm_traffic: Traffic::default(),
+            boards: None,
             loopback: Loopback::new(rank),
             loopback_traffic: Traffic::default(),
             keys: Keys::default(),
@@ -273,6 +277,18 @@ impl Links {
         self.shm.iter().flat_map(|shm| shm.ranks.clone()).collect()
     }
 
+    pub fn boards(&self) -> Option<&Rc<HostBoards>> {
+        self.boards.as_ref()
+    }
+
+    /// Ends the sleep of a neighbour, for which something on the boards has changed.
+    #[inline(always)]
+    pub fn rouse(&self, peer: Peer) {
+        if let Some(shm) = &self.shm {
+            shm.rouse(peer);
+        }
+    }
+
     fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {
         let shm = self.shm.iter_mut().map(|shm| shm as &mut dyn Transport);
         let networks = self.networks.iter_mut().map(|(transport, _)| &mut **transport as &mut dyn Transport);
@@ -284,6 +300,10 @@ impl Links {
         let mut sleep = Sleep::new(self.job.launcher().lifeline());
         for transport in self.all() {
             sleep.until(transport.arm());
+        }
+        // A queue's owner does not know who waits for room in it.
+        if self.shm.as_ref().is_some_and(|shm| shm.found_queue_full) {
+            sleep.limit_to(Sleep::SOON);
         }
         sleep
     }

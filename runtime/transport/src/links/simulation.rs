@@ -1,8 +1,15 @@
 //! Links for the simulator and the fuzzers, which bring their own transport. No variant holds this.
 
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+
 use weft_job::Job;
+use weft_topology::Seat;
 
 use super::{Links, Route, Traffic};
+use crate::shm::observer::OBSERVER;
+use crate::shm::{HostBoards, create_memory};
 use crate::{Peer, Transport};
 
 impl Links {
@@ -12,5 +19,45 @@ impl Links {
         routes[rank as usize] = Route::Loopback;
         let networks = vec![(transport, Traffic::default())];
         Links { routes, networks, ..Links::closed(&Job::simulated(rank, size)) }
+    }
+}
+
+/// The boards of simulated ranks. Each rank has a mapping of its own, so an address tells who uses it.
+pub struct SimulatedHost(Vec<Rc<HostBoards>>);
+
+impl SimulatedHost {
+    /// Makes the boards of these ranks, which ascend.
+    pub fn new(ranks: &[Peer], seat_of: impl Fn(Peer) -> Seat) -> SimulatedHost {
+        let memory = create_memory(HostBoards::bytes(ranks.len())).expect("a test has memory");
+        // SAFETY: the memory is new, and each rank maps it once.
+        let map = |(me, rank): (_, &Peer)| unsafe {
+            HostBoards::map((memory.as_fd(), 0), ranks, me, seat_of(*rank), false)
+        };
+        SimulatedHost(
+            ranks.iter().enumerate().map(|it| Rc::new(map(it).expect("a test has memory"))).collect(),
+        )
+    }
+
+    /// Gives the links of one of its ranks their boards.
+    pub fn equip(&self, links: Links) -> Links {
+        let me = self.0[0].find(links.rank()).expect("the rank is on this host");
+        Links { boards: Some(self.0[me].clone()), ..links }
+    }
+
+    /// Tells `observer` of every use of the boards from now on: the rank within the host, the offsets, and whether they
+    /// are written.
+    pub fn observe(&self, mut observer: impl FnMut(usize, Range<usize>, bool) + 'static) {
+        let mut starts = Vec::from_iter(self.0.iter().map(|boards| boards.start()).zip(0..));
+        starts.sort_unstable();
+        OBSERVER.set(Some(Box::new(move |addresses, is_write| {
+            let (start, rank) = starts[starts.partition_point(|(start, _)| *start <= addresses.start) - 1];
+            observer(rank, addresses.start - start..addresses.end - start, is_write);
+        })));
+    }
+}
+
+impl Drop for SimulatedHost {
+    fn drop(&mut self) {
+        OBSERVER.set(None);
     }
 }

@@ -19,9 +19,19 @@ pub enum Start {
     Alone,
 }
 
+/// What the running variant of the library has.
+pub struct Variant<'a> {
+    pub name: String,
+    /// Its network transports.
+    pub drivers: Vec<&'a Driver>,
+    /// Whether it takes buffers on this host's GPUs.
+    pub has_gpu: bool,
+}
+
 impl Links {
-    /// Opens this rank's transports. `drivers` are the network transports of the variant called `variant`.
-    pub fn open(job: &Job, variant: &str, drivers: &[&Driver], start: Start) -> Result<Links, Fault> {
+    /// Opens this rank's transports.
+    pub fn open(job: &Job, variant: &Variant, start: Start) -> Result<Links, Fault> {
+        let &Variant { name: ref variant, ref drivers, has_gpu } = variant;
         let named = TRANSPORTS.list()?;
         let allowed = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
         if let Some(missing) =
@@ -63,28 +73,34 @@ impl Links {
         links.networks = networks.started.into_iter().map(|it| (it, Traffic::default())).collect();
         let neighbours = Some(neighbours).filter(|ranks| ranks.len() > 1);
         if links.has_started_alone {
-            links.start_alone(job, neighbours)?;
+            links.start_alone(job, neighbours, has_gpu)?;
         } else {
-            links.start_together(job, neighbours)?;
+            links.start_together(job, neighbours, has_gpu)?;
         }
+        links.boards = links.shm.as_ref().map(|shm| shm.boards.clone());
         Ok(links)
     }
 
-    fn start_alone(&mut self, job: &Job, neighbours: Option<Vec<Peer>>) -> Result<(), Fault> {
+    fn start_alone(&mut self, job: &Job, neighbours: Option<Vec<Peer>>, has_gpu: bool) -> Result<(), Fault> {
         self.has_whole_job = false;
-        self.shm = neighbours.map(|ranks| Shm::open_alone(job, ranks)).transpose()?;
+        self.shm = neighbours.map(|ranks| Shm::open_alone(job, ranks, has_gpu)).transpose()?;
         job.names().announce()?;
         Ok(job.launcher().commit()?)
     }
 
-    fn start_together(&mut self, job: &Job, neighbours: Option<Vec<Peer>>) -> Result<(), Fault> {
+    fn start_together(
+        &mut self,
+        job: &Job,
+        neighbours: Option<Vec<Peer>>,
+        has_gpu: bool,
+    ) -> Result<(), Fault> {
         let setup = neighbours.map(|ranks| Setup::announce(job, ranks)).transpose()?;
         if job.size > 1 {
             job.names().announce()?;
             job.launcher().barrier()?;
         }
         self.review_start(&Vec::from_iter(0..job.size))?;
-        self.shm = setup.map(|setup| Shm::open(job, setup, &self.profile)).transpose()?;
+        self.shm = setup.map(|setup| Shm::open(job, setup, &self.profile, has_gpu)).transpose()?;
         Ok(())
     }
 
@@ -137,19 +153,13 @@ impl Links {
     }
 
     /// Opens the transports anew, as [`Links::open`] does, after [`Links::close`].
-    pub fn reopen(
-        &mut self,
-        job: &Job,
-        variant: &str,
-        drivers: &[&Driver],
-        start: Start,
-    ) -> Result<(), Fault> {
+    pub fn reopen(&mut self, job: &Job, variant: &Variant, start: Start) -> Result<(), Fault> {
         let _untrapped = Untrapped::new();
         let table = self.table.clone();
         table.part_from_all();
         // The old transports may hold ports that the new ones need.
         *self = Links::closed(job);
-        *self = Links { table, ..Links::open(job, variant, drivers, start)? };
+        *self = Links { table, ..Links::open(job, variant, start)? };
         Ok(())
     }
 
@@ -161,13 +171,16 @@ impl Links {
         }
         let table = self.table.clone();
         let keys = std::mem::take(&mut self.keys);
-        *self = Links { table, keys, ..Links::closed(&self.job) };
+        *self = Links { table, keys, boards: self.boards.take(), ..Links::closed(&self.job) };
     }
 
-    /// Opens the transports anew, after [`Links::release`] on every rank. The keys of windows' memory stay good.
-    pub fn rebuild(&mut self, job: &Job, variant: &str, drivers: &[&Driver]) -> Result<(), Fault> {
+    /// Opens the transports anew, after [`Links::release`] on every rank. The boards, and the keys of windows'
+    /// memory, stay good.
+    pub fn rebuild(&mut self, job: &Job, variant: &Variant) -> Result<(), Fault> {
         let mut keys = std::mem::take(&mut self.keys);
-        self.reopen(job, variant, drivers, Start::Together)?;
+        let boards = self.boards.take();
+        self.reopen(job, variant, Start::Together)?;
+        self.boards = boards;
         keys.renew(job, self.networks.iter_mut().find_map(|(transport, _)| transport.one_sided()))?;
         self.keys = keys;
         // Windows reach a peer without a word to it, so all must be ready.

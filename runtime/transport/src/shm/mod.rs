@@ -1,13 +1,22 @@
 //! Shared memory between the ranks of one host.
 //!
-//! A sender sets its bit in the receiver's mailbox when it first uses their ring, and the receiver polls only the
-//! rings so announced. A rank that sleeps says so in its mailbox, and whoever then gives it work rings its doorbell.
+//! Messages enter a rank through its inlet, and collectives post on boards. A rank that sleeps says so in its mailbox,
+//! and whoever then gives it work rings its doorbell.
 
+mod board;
+mod bounce;
 mod doorbell;
+mod fetching_ahead;
 mod handover;
+mod host_boards;
 mod host_memory;
+mod inlet;
 mod lines;
+mod mapping;
 mod neighbours;
+#[cfg(feature = "simulation")]
+pub mod observer;
+mod outlet;
 mod reads;
 mod ring;
 mod segment;
@@ -15,43 +24,47 @@ mod setup;
 mod single_copy;
 mod sleep_state;
 mod split_read;
+#[cfg(test)]
+mod tests;
 mod window_memory;
 
-use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 // The lock-free parts take these from here, so that the model checker can give them its own.
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use weft_job::{Context, Job, Profile, random_word};
-use weft_settings::{SHM_EAGER_LIMIT, SHM_PIECE_SIZE, SHM_SINGLE_COPY_FROM};
+use weft_settings::{SHM_EAGER_LIMIT, SHM_FETCH_AHEAD, SHM_PIECE_SIZE, SHM_SINGLE_COPY_FROM};
+use weft_topology::{Seat, Sysfs, allowed_processors};
 
 use crate::{Detail, Fault, HEADER, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
+pub use board::{Draft, Key, Post, Posted, Refusal, Watch};
+use bounce::BounceBuffers;
 use doorbell::Doorbell;
+pub use fetching_ahead::FETCHING_AHEAD_PAYS;
 use handover::Handed;
+#[cfg(feature = "simulation")]
+pub use handover::create_memory;
 pub use handover::{Handover, Invitation};
-pub use lines::{FETCHING_AHEAD_PAYS, prefetch};
+pub use host_boards::HostBoards;
+use inlet::{Delivery, Receiver};
+pub use lines::prefetch;
+use outlet::Outlet;
 use reads::Reads;
-use ring::{BounceBuffers, Consumer, Producer, WARM_FROM};
+use ring::WARM_FROM;
 use segment::{Plan, Segment};
 pub use setup::Setup;
 pub use single_copy::Neighbour;
 pub use window_memory::SharedMemory;
 
-/// The most messages that one poll takes from one ring, so that no sender starves the others.
-const BURST: usize = 64;
 /// The length from which a single copy is tried. Below it, the system calls alone take longer than copying twice.
 const TRY_READS_FROM: usize = 16 << 10;
 
 struct Outgoing {
-    producer: Producer,
+    outlet: Outlet,
     neighbour: usize,
     is_cold: bool,
-}
-
-struct Incoming {
-    consumer: Consumer,
-    neighbour: usize,
-    peer: Peer,
 }
 
 /// This rank's end of its host's shared memory.
@@ -61,17 +74,15 @@ pub struct Shm {
     pub ranks: Vec<Peer>,
     me: usize,
     limits: Limits,
-    /// The ring to each peer that has been sent to, by its rank counted from the host's first.
+    /// The outlet to each peer that has been sent to, by its rank counted from the host's first.
     outgoing: Vec<Option<Box<Outgoing>>>,
-    /// The bounce buffers that this rank holds for each peer, in the same order.
-    bounce_buffers: Vec<BounceBuffers>,
     first_rank: Peer,
-    incoming: Vec<Incoming>,
-    /// Each accepted neighbour's place in `incoming`.
-    incoming_places: BTreeMap<usize, usize>,
-    /// The bits of the mailbox's `senders` that have been accepted.
-    accepted: Vec<u64>,
-    found_full: bool,
+    receiver: Receiver,
+    bounce_buffers: BounceBuffers,
+    pub boards: Rc<HostBoards>,
+    /// Whether a message has found no room in a ring, and in a queue, since the last sleep.
+    found_ring_full: bool,
+    pub found_queue_full: bool,
     pub is_oversubscribed: bool,
     /// The places in `outgoing` of the rings to warm when there is nothing else to do.
     cold: Vec<usize>,
@@ -87,24 +98,32 @@ pub struct Shm {
 
 impl Shm {
     /// Opens the memory together with all the host's ranks, and waits for them.
-    pub(crate) fn open(job: &Job, mut setup: Setup, profile: &Profile) -> Result<Shm, Fault> {
+    pub(crate) fn open(job: &Job, mut setup: Setup, profile: &Profile, has_gpu: bool) -> Result<Shm, Fault> {
         let handed = setup.share(job, profile)?;
-        let mut shm = Shm::over(job, setup.ranks, setup.plan, handed)?;
+        let mut shm = Shm::over(job, setup.ranks, setup.plan, handed, has_gpu)?;
         shm.wait_for_all()?;
         shm.review_oversubscription();
         Ok(shm)
     }
 
     /// Opens the memory without waiting for any of the host's `ranks`.
-    pub(crate) fn open_alone(job: &Job, ranks: Vec<Peer>) -> Result<Shm, Fault> {
+    pub(crate) fn open_alone(job: &Job, ranks: Vec<Peer>, has_gpu: bool) -> Result<Shm, Fault> {
         let plan = Plan::for_ranks(ranks.len())?;
         let (handed, server) = host_memory::find_or_create(job, plan.bytes())?;
-        Ok(Shm { server, ..Shm::over(job, ranks, plan, handed)? })
+        Ok(Shm { server, ..Shm::over(job, ranks, plan, handed, has_gpu)? })
     }
 
-    fn over(job: &Job, ranks: Vec<Peer>, plan: Plan, handed: Handed) -> Result<Shm, Fault> {
-        let segment = Segment::map(handed.memory, plan)?;
+    fn over(job: &Job, ranks: Vec<Peer>, plan: Plan, handed: Handed, has_gpu: bool) -> Result<Shm, Fault> {
+        let segment = Segment::map(handed.memory.as_fd(), plan)?;
         let me = ranks.partition_point(|rank| *rank < job.rank);
+        let processors = allowed_processors();
+        let seat = Seat::of(Sysfs::here(), &processors);
+        seat.numa().inspect(|node| segment.place_inlet(me, *node));
+        // SAFETY: this is the rank's one end of the memory, and the segment is its last field.
+        let (inlet, bounce_buffers, boards) = unsafe {
+            let boards = HostBoards::map((handed.memory.as_fd(), plan.boards()), &ranks, me, seat, has_gpu)?;
+            (segment.inlet(me), segment.bounce_buffers(me), Rc::new(boards))
+        };
 
         let name = random_word()?;
         let cookie = Box::new(random_word()?);
@@ -112,7 +131,8 @@ impl Shm {
         segment.mailbox(me).doorbell.store(name, Relaxed);
         single_copy::allow(segment.mailbox(me), &cookie);
 
-        let longest = plan.shape.longest_message();
+        SHM_FETCH_AHEAD.text()?;
+        let longest = plan.sizes.ring.longest_message();
         let single_copy_from = SHM_SINGLE_COPY_FROM.number()?;
         let limits = Limits {
             eager: SHM_EAGER_LIMIT.number()?.unwrap_or_default().saturating_add(HEADER_ROOM).min(longest),
@@ -124,15 +144,12 @@ impl Shm {
             me,
             limits,
             outgoing: (ranks[0]..=ranks[ranks.len() - 1]).map(|_| None).collect(),
-            bounce_buffers: Vec::from_iter(
-                (ranks[0]..=ranks[ranks.len() - 1])
-                    .map(|rank| BounceBuffers::at_first(plan.shape, job.rank < rank)),
-            ),
             first_rank: ranks[0],
-            incoming: Vec::new(),
-            incoming_places: BTreeMap::new(),
-            accepted: vec![0; ranks.len().div_ceil(64)],
-            found_full: false,
+            receiver: Receiver::new(inlet),
+            bounce_buffers,
+            boards,
+            found_ring_full: false,
+            found_queue_full: false,
             is_oversubscribed: false,
             cold: Vec::new(),
             warms: false,
@@ -144,7 +161,7 @@ impl Shm {
             segment,
             ranks,
         };
-        shm.join();
+        shm.join(&processors);
         Ok(shm)
     }
 
@@ -172,28 +189,16 @@ impl Shm {
     #[cold]
     fn connect(&self, peer: Peer) -> Box<Outgoing> {
         let neighbour = self.neighbour(peer);
-        let mailbox = self.segment.mailbox(neighbour);
-        mailbox.senders[self.me / 64].fetch_or(1 << (self.me % 64), Relaxed);
-        mailbox.sender_count.fetch_add(1, Release);
-        // SAFETY: the caller keeps this, the only producer, in `self`.
-        let ring = unsafe { self.segment.ring(self.me, neighbour) };
-        Box::new(Outgoing { producer: Producer::new(ring), neighbour, is_cold: false })
+        // SAFETY: the caller keeps this, the only outlet, in `self`.
+        let inlet = unsafe { self.segment.inlet(neighbour) };
+        Box::new(Outgoing { outlet: Outlet::new(inlet, self.me), neighbour, is_cold: false })
     }
 
     #[cold]
-    fn accept_senders(&mut self) {
-        let senders = &self.segment.mailbox(self.me).senders;
-        for (word, accepted) in self.accepted.iter_mut().enumerate() {
-            let mut new = senders[word].load(Relaxed) & !*accepted;
-            *accepted |= new;
-            while new != 0 {
-                let neighbour = word * 64 + new.trailing_zeros() as usize;
-                new &= new - 1;
-                // SAFETY: no consumer of this ring exists yet, and `self` keeps this one.
-                let ring = unsafe { self.segment.ring(neighbour, self.me) };
-                let peer = self.ranks[neighbour];
-                self.incoming_places.insert(neighbour, self.incoming.len());
-                self.incoming.push(Incoming { consumer: Consumer::new(ring), neighbour, peer });
+    fn obey_recalls(&mut self) {
+        for outgoing in self.outgoing.iter_mut().flatten() {
+            if !outgoing.outlet.obey_recall(&mut self.bounce_buffers) {
+                self.receiver.inlet.note_recall();
             }
         }
     }
@@ -201,33 +206,16 @@ impl Shm {
     /// Delivers what the neighbours have sent, and helps with their reads.
     #[inline(always)]
     pub fn drain<I: Inbox + ?Sized>(&mut self, inbox: &mut I) {
-        if self.segment.mailbox(self.me).sender_count.load(Acquire) as usize > self.incoming.len() {
-            self.accept_senders();
+        if self.receiver.inlet.take_recalls() {
+            self.obey_recalls();
         }
         if self.reads.need_attention() {
             self.attend_to_reads(inbox);
         }
-        let mut is_idle = true;
-        for Incoming { consumer, neighbour, peer } in &mut self.incoming {
-            let bounce_buffers = &mut self.bounce_buffers[(*peer - self.first_rank) as usize];
-            let mut taken = 0;
-            while taken < BURST
-                && consumer.consume(
-                    bounce_buffers,
-                    #[inline(always)]
-                    |bytes| {
-                        inbox.message(*peer, bytes);
-                        // A sender fills the ring faster than this empties it.
-                        taken += if bytes.len() >= WARM_FROM && inbox.is_impatient() { BURST } else { 1 };
-                    },
-                )
-            {}
-            is_idle &= taken == 0;
-            if taken > 0 && self.segment.mailbox(*neighbour).sleep_state.waits_for_room() {
-                wake(&self.segment, &self.doorbell, *neighbour);
-            }
-        }
-        if is_idle && !self.cold.is_empty() && !inbox.is_impatient() {
+        let Shm { ranks, segment, doorbell, .. } = self;
+        let has_found =
+            self.receiver.poll(&mut self.bounce_buffers, &mut Porter { inbox, ranks, segment, doorbell });
+        if !has_found && !self.cold.is_empty() && !inbox.is_impatient() {
             self.warm();
         }
     }
@@ -238,13 +226,22 @@ impl Shm {
         if !self.cold.is_empty() || self.reads.need_attention() {
             return None;
         }
-        let Incoming { consumer, neighbour, .. } = self.incoming.iter_mut().find(|it| it.peer == peer)?;
-        let arrival = (0..polls).find_map(|_| consumer.arrival())?;
-        let taken = consumer.open(arrival, &mut self.bounce_buffers[(peer - self.first_rank) as usize], take);
-        if self.segment.mailbox(*neighbour).sleep_state.waits_for_room() {
-            wake(&self.segment, &self.doorbell, *neighbour);
+        let is_wanted = |sender: usize| self.ranks[sender] == peer;
+        let (sender, taken) = self.receiver.next_from(is_wanted, polls, &mut self.bounce_buffers, take)?;
+        if self.segment.mailbox(sender).sleep_state.waits_for_room() {
+            wake(&self.segment, &self.doorbell, sender);
         }
         Some(taken)
+    }
+
+    /// Ends the sleep of `peer`, for which something on the boards has changed.
+    #[inline(always)]
+    pub fn rouse(&self, peer: Peer) {
+        let guess = peer.wrapping_sub(self.first_rank) as usize;
+        let neighbour = if self.ranks.get(guess) == Some(&peer) { guess } else { self.neighbour(peer) };
+        if self.segment.mailbox(neighbour).sleep_state.is_armed() {
+            wake(&self.segment, &self.doorbell, neighbour);
+        }
     }
 
     #[inline(never)]
@@ -252,10 +249,40 @@ impl Shm {
         let Some(outgoing) = self.cold.last().and_then(|index| self.outgoing[*index].as_mut()) else {
             return;
         };
-        outgoing.is_cold = outgoing.producer.warm();
+        outgoing.is_cold = outgoing.outlet.has_ring() && outgoing.outlet.producer.warm();
         if !outgoing.is_cold {
             self.cold.pop();
         }
+    }
+}
+
+/// Carries what the receiver finds to the inbox, and its answers to the senders.
+struct Porter<'a, I: ?Sized> {
+    inbox: &'a mut I,
+    ranks: &'a [Peer],
+    segment: &'a Segment,
+    doorbell: &'a Doorbell,
+}
+
+impl<I: Inbox + ?Sized> Delivery for Porter<'_, I> {
+    #[inline(always)]
+    fn message(&mut self, sender: usize, bytes: &[u8]) -> bool {
+        self.inbox.message(self.ranks[sender], bytes);
+        // A sender fills the ring faster than this empties it.
+        bytes.len() < WARM_FROM || !self.inbox.is_impatient()
+    }
+
+    #[inline(always)]
+    fn made_room_for(&mut self, sender: usize) {
+        if self.segment.mailbox(sender).sleep_state.waits_for_room() {
+            wake(self.segment, self.doorbell, sender);
+        }
+    }
+
+    fn recalled_from(&mut self, sender: usize) {
+        // SAFETY: nothing is made of it.
+        unsafe { self.segment.inlet(sender) }.note_recall();
+        wake(self.segment, self.doorbell, sender);
     }
 }
 
@@ -286,9 +313,11 @@ impl Transport for Shm {
         if len >= WARM_FROM && self.warms && !std::mem::replace(&mut outgoing.is_cold, true) {
             self.cold.push(index);
         }
-        let room = outgoing.producer.reserve(len, &mut self.bounce_buffers[index]);
+        let found_full =
+            if outgoing.outlet.has_ring() { &mut self.found_ring_full } else { &mut self.found_queue_full };
+        let room = outgoing.outlet.reserve(len, &mut self.bounce_buffers);
         if room.is_none() {
-            self.found_full = true;
+            *found_full = true;
         }
         room
     }
@@ -296,7 +325,7 @@ impl Transport for Shm {
     #[inline(always)]
     fn commit(&mut self, peer: Peer) {
         let Some(outgoing) = &mut self.outgoing[(peer - self.first_rank) as usize] else { return };
-        outgoing.producer.commit();
+        outgoing.outlet.producer.commit();
         if self.segment.mailbox(outgoing.neighbour).sleep_state.is_armed() {
             wake(&self.segment, &self.doorbell, outgoing.neighbour);
         }
@@ -309,7 +338,9 @@ impl Transport for Shm {
 
     fn has_room_for(&mut self, peer: Peer, bytes: usize) -> bool {
         let outgoing = self.outgoing[(peer - self.first_rank) as usize].as_mut();
-        outgoing.is_some_and(|outgoing| outgoing.producer.has_room_for(bytes, self.limits.fragment))
+        outgoing.is_some_and(|it| {
+            it.outlet.has_ring() && it.outlet.producer.has_room_for(bytes, self.limits.fragment)
+        })
     }
 
     fn expose(&mut self, peer: Peer, memory: Region) -> Option<RemoteKey> {
@@ -331,14 +362,14 @@ impl Transport for Shm {
     }
 
     fn arm(&mut self) -> Wake<'_> {
-        self.segment.mailbox(self.me).sleep_state.arm(self.found_full);
+        self.segment.mailbox(self.me).sleep_state.arm(self.found_ring_full);
         if self.reads.have_finished() { Wake::Now } else { Wake::OnReadable(self.doorbell.as_fd()) }
     }
 
     fn disarm(&mut self) {
         self.segment.mailbox(self.me).sleep_state.disarm();
         // A sender that is still stuck finds the ring full again in the poll that follows.
-        self.found_full = false;
+        (self.found_ring_full, self.found_queue_full) = (false, false);
         self.doorbell.silence();
     }
 
@@ -352,6 +383,9 @@ impl Transport for Shm {
     }
 
     fn details(&self) -> Vec<(&'static str, Detail)> {
-        vec![("single_copies", Detail::Count(self.reads.count))]
+        vec![
+            ("single_copies", Detail::Count(self.reads.count)),
+            ("rings", Detail::Count(self.receiver.rings_in_use() as u64)),
+        ]
     }
 }

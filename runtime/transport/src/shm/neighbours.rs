@@ -4,7 +4,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use rustix::thread::{Timespec, futex};
-use weft_topology::allowed_processors;
 
 use super::{FETCHING_AHEAD_PAYS, Shm, setup};
 use crate::{Fault, Peer, Wake};
@@ -14,10 +13,10 @@ const JOINED: u32 = 1;
 const LEFT: u32 = 2;
 
 impl Shm {
-    pub(super) fn join(&self) {
+    pub(super) fn join(&self, processors: &[u32]) {
         let header = self.segment.header();
         let mailbox = self.segment.mailbox(self.me);
-        for processor in allowed_processors() {
+        for processor in processors.iter().copied() {
             for set in [&header.processors, &mailbox.processors] {
                 set[processor as usize / 64].fetch_or(1 << (processor % 64), Relaxed);
             }
@@ -38,13 +37,9 @@ impl Shm {
     }
 
     /// Whether `peer` has left, and all that it sent has been taken.
-    pub(super) fn is_done_with(&mut self, peer: Peer) -> bool {
-        if self.segment.mailbox(self.neighbour(peer)).stage.load(Acquire) != LEFT {
-            return false;
-        }
-        self.accept_senders();
-        let place = self.incoming_places.get(&self.neighbour(peer));
-        place.is_none_or(|place| self.incoming[*place].consumer.arrival().is_none())
+    pub(super) fn is_done_with(&self, peer: Peer) -> bool {
+        let neighbour = self.neighbour(peer);
+        self.segment.mailbox(neighbour).stage.load(Acquire) == LEFT && !self.receiver.has_any_from(neighbour)
     }
 
     pub fn have_all_joined(&self) -> bool {

@@ -1,32 +1,34 @@
-//! The queue from one rank to another.
+//! A queue of messages into one rank, from one other or from many.
 //!
 //! It has a ring of one-cache-line slots and a ring of data lines. A short message lies in its slot; a longer one
 //! takes the next data lines, at a place that both sides work out from the lengths alone. The producer writes the
 //! message and then, with release order, the slot's stamp: the number of the message, with its length. The consumer
 //! polls that word, so a short message costs one transfer of one line. Slots only ever hold stamps in that word, so
 //! old bytes never look like a message. The consumer publishes how far it has read, and the producer looks there
-//! only when the queue seems full.
+//! only when the queue seems full. Where producers share a ring, each first takes its place by moving the tail.
 //!
 //! Data lines must come back from the consumer's cache before they are written again. A producer of long messages
-//! fetches them while it has nothing to do. For other cases the two ranks have a few bounce buffers between them. A
-//! rank that holds one puts its message there and names it in the stamp. The buffer then belongs to the receiver, which
-//! has just brought it into its cache, and uses it for its own next message.
+//! fetches them while it has nothing to do, or puts its message in a bounce buffer and names that in the stamp.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::AtomicU64;
-use super::lines::Lines;
+use super::bounce::BounceBuffers;
+use super::lines::{LINE, Lines};
 use crate::HEADER;
 
-pub const LINE: usize = 64;
 const INLINE: usize = LINE - size_of::<u64>();
 /// The length from which a message is placed so that what follows its header begins a line, which copies a fifth
 /// faster.
 const ALIGN_FROM: usize = 4 * LINE;
 /// How much of a message that has just come is prefetched, so that its lines travel together and while it is matched.
 const FETCHED_AT_ONCE: usize = 40 * LINE;
-/// The room for the consumer's progress word. It is two lines, since processors fetch lines in pairs.
-const PROGRESS_BYTES: usize = 2 * LINE;
+/// The offsets of the words before the slots. They are two lines apart, since processors fetch lines in pairs.
+const PROGRESS: usize = 0;
+const TAIL: usize = 2 * LINE;
+/// The latest progress that any of several producers has seen. A copy of its own could grow so old that it wrapped.
+const SEEN_PROGRESS: usize = 3 * LINE;
+const SLOTS: usize = 4 * LINE;
 /// The length from which data lines that were fetched ahead are quicker to read than a bounce buffer.
 pub const WARM_FROM: usize = 8 << 10;
 const WARMED_AT_ONCE: u32 = 4 * LINE as u32;
@@ -34,11 +36,14 @@ const MOST_WARM: u32 = 128 << 10;
 /// The traffic after which a ring takes all its pages. It is then likely to go all the way round, and one system call
 /// is cheaper than a fault a page.
 const POPULATE_AFTER: u32 = 32 << 10;
-const BOUNCE_BITS: u32 = 4;
-pub const MOST_BOUNCE_BUFFERS: u32 = 1 << (BOUNCE_BITS - 1);
-/// A stamp has the bounce buffer's number plus one above the length, and the length above the message's number.
-const BOUNCE_SHIFT: u32 = 56;
-const LENGTH_SHIFT: u32 = 32;
+/// A stamp has, from the top bits down: the bounce buffer's number plus one, the length, the sender of a message in a
+/// shared ring, and the message's number.
+const BOUNCE_SHIFT: u32 = 48;
+const LENGTH_SHIFT: u32 = 28;
+const SENDER_SHIFT: u32 = 16;
+pub const MOST_SENDERS: usize = 1 << (LENGTH_SHIFT - SENDER_SHIFT);
+/// A mark is no message. It has this, plus its value, in place of a bounce buffer.
+const MARK: u64 = 0xff00;
 
 /// The sizes of a ring.
 #[derive(Debug, Clone, Copy)]
@@ -46,52 +51,16 @@ pub struct Shape {
     /// The number of slots. Like `data_bytes`, it is a power of two.
     pub slots: u32,
     pub data_bytes: u32,
-    /// How many bounce buffers each rank begins with, which is at most [`MOST_BOUNCE_BUFFERS`].
-    pub bounce_buffers: u32,
-    pub bounce_bytes: u32,
 }
 
 impl Shape {
     pub fn bytes(self) -> usize {
-        PROGRESS_BYTES + self.slots as usize * LINE + self.data_bytes as usize
-    }
-
-    pub fn bytes_of_bounce_buffers(self) -> usize {
-        2 * (self.bounce_buffers * self.bounce_bytes) as usize
+        SLOTS + self.slots as usize * LINE + self.data_bytes as usize
     }
 
     /// Returns the length of the longest message that fits an empty queue wherever the last one ended.
     pub fn longest_message(self) -> usize {
         self.data_bytes as usize / 2
-    }
-}
-
-/// The bounce buffers that one rank of a pair holds. The last to come is the first to go.
-#[derive(Clone, Copy, Default)]
-pub struct BounceBuffers {
-    stack: u64,
-    count: u32,
-}
-
-impl BounceBuffers {
-    pub fn at_first(shape: Shape, is_lower_rank: bool) -> BounceBuffers {
-        let mut bounce_buffers = BounceBuffers::default();
-        for bounce in 0..shape.bounce_buffers {
-            bounce_buffers.push(2 * bounce + u32::from(is_lower_rank));
-        }
-        bounce_buffers
-    }
-
-    #[inline(always)]
-    fn push(&mut self, bounce: u32) {
-        *self = BounceBuffers { stack: self.stack << BOUNCE_BITS | u64::from(bounce), count: self.count + 1 };
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<u32> {
-        let bounce = self.stack as u32 % (1 << BOUNCE_BITS);
-        *self = BounceBuffers { stack: self.stack >> BOUNCE_BITS, count: self.count.checked_sub(1)? };
-        Some(bounce)
     }
 }
 
@@ -102,10 +71,21 @@ struct Position {
     data: u32,
 }
 
+impl Position {
+    #[inline(always)]
+    fn from_word(word: u64) -> Position {
+        Position { messages: word as u32, data: (word >> 32) as u32 }
+    }
+
+    #[inline(always)]
+    fn word(self) -> u64 {
+        u64::from(self.data) << 32 | u64::from(self.messages)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Ring {
     lines: Lines,
-    bounce_buffers: Lines,
     shape: Shape,
 }
 
@@ -116,23 +96,26 @@ fn gap_before(len: usize, room: usize) -> usize {
 
 impl Ring {
     /// # Safety
-    /// `lines` hold `shape.bytes()` bytes, zero at first, that are used by one producer and one consumer only.
-    /// `bounce_buffers` hold `shape.bytes_of_bounce_buffers()`, shared only with the opposite ring, whose ends
-    /// are given
-    /// the same [`BounceBuffers`] as this one's in their process. Both outlive the ring.
-    pub unsafe fn new(lines: Lines, bounce_buffers: Lines, shape: Shape) -> Ring {
-        Ring { lines, bounce_buffers, shape }
+    /// `lines` hold `shape.bytes()` bytes, are zero at first, and outlive the ring. At any time it has one consumer,
+    /// and either one producer or only producers that use [`Producer::reserve_shared`].
+    pub unsafe fn new(lines: Lines, shape: Shape) -> Ring {
+        Ring { lines, shape }
+    }
+
+    #[inline(always)]
+    fn progress(&self) -> Position {
+        Position::from_word(self.word(PROGRESS).load(Acquire))
     }
 
     #[inline(always)]
     fn word(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: callers pass the progress word's or a slot's offset; both are aligned and only used atomically.
+        // SAFETY: callers pass the offset of a slot or of a word before them, which are only used atomically.
         unsafe { self.lines.word(offset) }
     }
 
     #[inline(always)]
     fn slot(&self, at: Position) -> usize {
-        PROGRESS_BYTES + (at.messages & (self.shape.slots - 1)) as usize * LINE
+        SLOTS + (at.messages & (self.shape.slots - 1)) as usize * LINE
     }
 
     #[inline(always)]
@@ -143,15 +126,20 @@ impl Ring {
 
     /// Returns where the message of `len` bytes that comes at `at` lies, and the position after it.
     #[inline(always)]
-    fn place(&self, at: Position, len: usize, bounce: Option<u32>) -> (Lines, usize, Position) {
+    fn place(
+        &self,
+        at: Position,
+        len: usize,
+        bounce: Option<u16>,
+        buffers: &BounceBuffers,
+    ) -> (Lines, usize, Position) {
         let next = Position { messages: at.messages.wrapping_add(1), ..at };
         if len <= INLINE {
             return (self.lines, self.slot(at) + LINE - INLINE, next);
         }
         if let Some(bounce) = bounce {
-            let room = self.shape.bounce_bytes as usize;
-            assert!(len <= room && bounce < 2 * self.shape.bounce_buffers);
-            return (self.bounce_buffers, bounce as usize * room + gap_before(len, room), next);
+            let (lines, start) = buffers.place(bounce, len);
+            return (lines, start + gap_before(len, buffers.longest()), next);
         }
         assert!(len <= self.shape.longest_message());
         let capacity = self.shape.data_bytes;
@@ -181,31 +169,29 @@ pub struct Producer {
 }
 
 impl Producer {
+    /// Begins where the consumer is, which has read all that an earlier producer wrote.
     pub fn new(ring: Ring) -> Producer {
+        let read = ring.progress();
         Producer {
             ring,
-            written: Position::default(),
-            read: Position::default(),
+            written: read,
+            read,
             reserved: Default::default(),
             burst: 0,
             last_burst: 0,
-            warm_end: 0,
-            populate_at: POPULATE_AFTER,
+            warm_end: read.data,
+            populate_at: read.data.saturating_add(POPULATE_AFTER),
         }
     }
 
     #[inline(always)]
-    pub fn reserve(&mut self, len: usize, bounce_buffers: &mut BounceBuffers) -> Option<&mut [u8]> {
-        let fits_bounce_buffer = len > INLINE && len <= self.ring.shape.bounce_bytes as usize;
+    pub fn reserve(&mut self, len: usize, buffers: &mut BounceBuffers) -> Option<&mut [u8]> {
         let is_warm = len >= WARM_FROM && self.warm_bytes() as usize >= len;
-        let bounce = if fits_bounce_buffer && !is_warm { bounce_buffers.pop() } else { None };
-        let (lines, start, end) = self.ring.place(self.written, len, bounce);
+        let bounce = if len > INLINE && !is_warm { buffers.offer(len) } else { None };
+        let (lines, start, end) = self.ring.place(self.written, len, bounce, buffers);
         if !self.has_room_until(end) {
             self.look_at_progress();
             if !self.has_room_until(end) {
-                if let Some(bounce) = bounce {
-                    bounce_buffers.push(bounce);
-                }
                 return None;
             }
         }
@@ -215,10 +201,62 @@ impl Producer {
         if len >= WARM_FROM {
             self.burst = MOST_WARM.min(self.burst + (len + LINE) as u32);
         }
-        let named = bounce.map_or(0, |bounce| u64::from(bounce) + 1);
-        self.reserved = (end, named << BOUNCE_SHIFT | (len as u64) << LENGTH_SHIFT | u64::from(end.messages));
+        self.prepare(end, len, bounce, buffers);
         // SAFETY: the place is in range, and the consumer has finished with it and waits for the stamp.
         Some(unsafe { lines.bytes_mut(start, len) })
+    }
+
+    /// Does what [`Producer::reserve`] does, in a ring that other producers use too. Their later messages wait for this
+    /// one's commit.
+    pub fn reserve_shared(
+        &mut self,
+        sender: usize,
+        len: usize,
+        buffers: &mut BounceBuffers,
+    ) -> Option<&mut [u8]> {
+        let ring = self.ring;
+        let bounce = if len > INLINE { buffers.offer(len) } else { None };
+        self.read = Position::from_word(ring.word(SEEN_PROGRESS).load(Acquire));
+        let mut has_looked = false;
+        let (lines, start, end) = loop {
+            let tail = ring.word(TAIL).load(Relaxed);
+            self.written = Position::from_word(tail);
+            let (lines, start, end) = ring.place(self.written, len, bounce, buffers);
+            if self.has_room_until(end) {
+                if ring.word(TAIL).compare_exchange(tail, end.word(), Relaxed, Relaxed).is_ok() {
+                    break (lines, start, end);
+                }
+            } else if std::mem::replace(&mut has_looked, true) {
+                return None;
+            } else {
+                self.look_at_progress();
+                ring.word(SEEN_PROGRESS).store(self.read.word(), Release);
+            }
+        };
+        self.prepare(end, len, bounce, buffers);
+        self.reserved.1 |= (sender as u64) << SENDER_SHIFT;
+        // SAFETY: the place is in range and this producer's alone, and the consumer waits for the stamp.
+        Some(unsafe { lines.bytes_mut(start, len) })
+    }
+
+    /// Puts a mark among the messages of a shared ring. Returns whether there was room.
+    pub fn mark(&mut self, sender: usize, mark: u8, buffers: &mut BounceBuffers) -> bool {
+        let has_room = self.reserve_shared(sender, 0, buffers).is_some();
+        if has_room {
+            self.reserved.1 |= (MARK + u64::from(mark)) << BOUNCE_SHIFT;
+            self.commit();
+        }
+        has_room
+    }
+
+    #[inline(always)]
+    fn prepare(&mut self, end: Position, len: usize, bounce: Option<u16>, buffers: &mut BounceBuffers) {
+        let named = bounce.map_or(0, |bounce| {
+            buffers.give_offered();
+            u64::from(bounce) + 1
+        });
+        self.reserved =
+            (end, named << BOUNCE_SHIFT | (len as u64) << LENGTH_SHIFT | u64::from(end.messages as u16));
     }
 
     #[cold]
@@ -241,8 +279,7 @@ impl Producer {
 
     #[inline(always)]
     fn look_at_progress(&mut self) {
-        let progress = self.ring.word(0).load(Acquire);
-        self.read = Position { messages: progress as u32, data: (progress >> 32) as u32 };
+        self.read = self.ring.progress();
     }
 
     #[inline(always)]
@@ -283,7 +320,19 @@ impl Producer {
 }
 
 /// The stamp of a message that has come.
+#[derive(Clone, Copy)]
 pub struct Arrival(u64);
+
+impl Arrival {
+    /// Returns who has put it in a shared ring.
+    pub fn sender(self) -> usize {
+        (self.0 >> SENDER_SHIFT) as usize % MOST_SENDERS
+    }
+
+    pub fn mark(self) -> Option<u8> {
+        (self.0 >> BOUNCE_SHIFT).checked_sub(MARK).map(|mark| mark as u8)
+    }
+}
 
 /// The receiving end of a ring.
 pub struct Consumer {
@@ -292,41 +341,60 @@ pub struct Consumer {
 }
 
 impl Consumer {
+    /// Begins where the last consumer ended.
     pub fn new(ring: Ring) -> Consumer {
-        Consumer { ring, read: Position::default() }
+        Consumer { ring, read: ring.progress() }
+    }
+
+    /// Returns how many messages the ring has delivered. The count wraps.
+    pub fn count(&self) -> u32 {
+        self.read.messages
     }
 
     /// Passes the next message, if there is one, to `take`.
     #[inline(always)]
-    pub fn consume(&mut self, bounce_buffers: &mut BounceBuffers, take: impl FnOnce(&[u8])) -> bool {
+    pub fn consume(&mut self, buffers: &mut BounceBuffers, take: impl FnOnce(&[u8])) -> bool {
         let Some(arrival) = self.arrival() else { return false };
-        self.open(arrival, bounce_buffers, take);
+        self.open(arrival, buffers, take);
         true
     }
 
     #[inline(always)]
     pub fn arrival(&self) -> Option<Arrival> {
-        let stamp = self.ring.word(self.ring.slot(self.read)).load(Acquire);
-        (stamp as u32 == self.read.messages.wrapping_add(1)).then_some(Arrival(stamp))
+        self.arrival_at(self.read)
+    }
+
+    #[inline(always)]
+    fn arrival_at(&self, at: Position) -> Option<Arrival> {
+        let stamp = self.ring.word(self.ring.slot(at)).load(Acquire);
+        (stamp as u16 == at.messages.wrapping_add(1) as u16).then_some(Arrival(stamp))
+    }
+
+    /// Whether a shared ring holds anything from `sender`, even behind a message that is still being written.
+    pub fn has_any_from(&self, sender: usize) -> bool {
+        let ahead = |count| Position { messages: self.read.messages.wrapping_add(count), ..self.read };
+        (0..self.ring.shape.slots)
+            .filter_map(|count| self.arrival_at(ahead(count)))
+            .any(|it| it.sender() == sender)
     }
 
     #[inline(always)]
     pub fn open<T>(
         &mut self,
         Arrival(stamp): Arrival,
-        bounce_buffers: &mut BounceBuffers,
+        buffers: &mut BounceBuffers,
         take: impl FnOnce(&[u8]) -> T,
     ) -> T {
-        assert!(stamp as u32 == self.read.messages.wrapping_add(1));
+        assert!(stamp as u16 == self.read.messages.wrapping_add(1) as u16);
         let len = ((stamp % (1 << BOUNCE_SHIFT)) >> LENGTH_SHIFT) as usize;
-        let bounce = ((stamp >> BOUNCE_SHIFT) as u32).checked_sub(1);
-        let (lines, start, end) = self.ring.place(self.read, len, bounce);
+        let bounce = ((stamp >> BOUNCE_SHIFT) as u16).checked_sub(1);
+        let (lines, start, end) = self.ring.place(self.read, len, bounce, buffers);
         if len > INLINE {
             (start / LINE * LINE..start + len.min(FETCHED_AT_ONCE))
                 .step_by(LINE)
                 .for_each(|it| lines.fetch(it));
             if let Some(bounce) = bounce {
-                bounce_buffers.push(bounce);
+                buffers.take(bounce);
                 lines.mark_written(start, len);
             }
             self.ring.lines.fetch(self.ring.slot(end));
@@ -335,7 +403,7 @@ impl Consumer {
         // alone until the progress word passes it.
         let taken = take(unsafe { lines.bytes(start, len) });
         self.read = end;
-        self.ring.word(0).store(u64::from(end.data) << 32 | u64::from(end.messages), Release);
+        self.ring.word(PROGRESS).store(end.word(), Release);
         taken
     }
 }

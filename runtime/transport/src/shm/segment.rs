@@ -1,22 +1,24 @@
-//! The layout of a host's shared memory: a header, a mailbox for each rank, and for each pair two rings and their
-//! bounce buffers.
+//! The layout of a host's shared memory: a header, and for each rank a mailbox, an inlet, bounce buffers and a board.
+//! Parts of one kind lie together, so that a rank which reaches all the others needs few page tables.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
-use weft_job::Context;
+use rustix::param::page_size;
 
-use super::lines::Lines;
-use super::ring::{MOST_BOUNCE_BUFFERS, Ring, Shape};
+use super::bounce::{BounceBuffers, MOST_EACH, Stock};
+use super::host_boards::HostBoards;
+use super::inlet::{Inlet, MOST_RINGS, Sizes};
+use super::mapping::Mapping;
+use super::ring::{MOST_SENDERS, Shape};
 use super::sleep_state::SleepState;
 use super::split_read::SplitRead;
 use crate::Fault;
 
-const MOST_RANKS: usize = 4096;
-/// About how much the rings into one rank share, so that a host's memory grows with its ranks, not their square.
-const DATA_PER_RECEIVER: usize = 4 << 20;
-const PAGE: usize = 4096;
+/// About how much data the rings into one rank hold together.
+const DATA_OF_RINGS: usize = 2 << 20;
+/// How many messages a queue delivers between two looks at who deserves a ring.
+const EPOCH: u32 = 256;
 
 /// What all the host's ranks share.
 #[repr(C, align(128))]
@@ -32,8 +34,6 @@ pub struct Header {
 #[repr(C, align(128))]
 pub struct Mailbox {
     pub sleep_state: SleepState,
-    /// How many bits `senders` has.
-    pub sender_count: AtomicU32,
     pub doorbell: AtomicU64,
     pub pid: AtomicU32,
     /// The PID namespace in which `pid` means the owner, or zero if the owner cannot tell.
@@ -41,8 +41,6 @@ pub struct Mailbox {
     /// A private word of the owner's and its value, to prove that the reader can get at the owner.
     pub cookie_address: AtomicU64,
     pub cookie_value: AtomicU64,
-    /// The ranks that have begun to use their rings to the owner, a bit each.
-    pub senders: [AtomicU64; MOST_RANKS / 64],
     pub split_read: SplitRead,
     /// Whether the owner has joined or left.
     pub stage: AtomicU32,
@@ -53,85 +51,107 @@ pub struct Mailbox {
 /// The sizes and offsets of a segment, which follow from its number of ranks.
 #[derive(Clone, Copy)]
 pub struct Plan {
-    pub ranks: usize,
-    pub shape: Shape,
+    pub sizes: Sizes,
+    stock: Stock,
+}
+
+fn whole_pages(bytes: usize) -> usize {
+    bytes.next_multiple_of(page_size())
 }
 
 impl Plan {
     pub fn for_ranks(ranks: usize) -> Result<Plan, Fault> {
-        if ranks > MOST_RANKS {
-            return Err(Fault::new(format!("a host takes at most {MOST_RANKS} ranks; use more hosts")));
+        if ranks > MOST_SENDERS {
+            return Err(Fault::new(format!("a host takes at most {MOST_SENDERS} ranks; use more hosts")));
         }
         // A line of a long ring has left the reader's own cache by the time that it is written again.
-        let data_bytes = (DATA_PER_RECEIVER / ranks.next_power_of_two()).clamp(32 << 10, 1 << 20) as u32;
-        let slots = (data_bytes / 1024).min(256);
-        let bounce_buffers = (data_bytes / (32 << 10)).min(MOST_BOUNCE_BUFFERS);
-        let bounce_bytes = (data_bytes / 2).min(32 << 10) + PAGE as u32;
-        Ok(Plan { ranks, shape: Shape { slots, data_bytes, bounce_buffers, bounce_bytes } })
+        let data_bytes = (DATA_OF_RINGS / ranks.next_power_of_two()).clamp(64 << 10, 1 << 20) as u32;
+        let ring = Shape { slots: (data_bytes / 1024).min(256), data_bytes };
+        let sizes = Sizes {
+            ranks,
+            queue: Shape { slots: 256, data_bytes: data_bytes.max(128 << 10) },
+            ring,
+            rings: MOST_RINGS.min(ranks - 1),
+            ring_stride: whole_pages(ring.bytes()),
+            epoch: EPOCH,
+        };
+        let each = (data_bytes as usize / (32 << 10)).min(MOST_EACH);
+        Ok(Plan { sizes, stock: Stock { ranks, each, len: (32 + 4) << 10 } })
     }
 
-    fn mailbox_offset(self, rank: usize) -> usize {
+    #[inline(always)]
+    fn mailbox(self, rank: usize) -> usize {
         size_of::<Header>() + rank * size_of::<Mailbox>()
     }
 
-    fn ring_offset(self, from: usize, to: usize) -> usize {
-        self.mailbox_offset(self.ranks).next_multiple_of(PAGE)
-            + (to * self.ranks + from) * self.shape.bytes().next_multiple_of(PAGE)
+    fn queue(self, rank: usize) -> usize {
+        whole_pages(self.mailbox(self.sizes.ranks)) + rank * whole_pages(self.sizes.bytes_of_queue())
     }
 
-    fn bounce_buffers_offset(self, lower: usize, higher: usize) -> usize {
-        self.ring_offset(0, self.ranks)
-            + (higher * (higher - 1) / 2 + lower) * self.shape.bytes_of_bounce_buffers()
+    fn rings(self, rank: usize) -> usize {
+        self.queue(self.sizes.ranks) + rank * self.sizes.rings * self.sizes.ring_stride
+    }
+
+    fn bounce_buffers(self) -> usize {
+        self.rings(self.sizes.ranks)
+    }
+
+    /// Returns the offset of the boards, which are mapped apart.
+    pub fn boards(self) -> usize {
+        whole_pages(self.bounce_buffers() + self.stock.bytes())
     }
 
     pub fn bytes(self) -> usize {
-        self.bounce_buffers_offset(0, self.ranks)
+        self.boards() + HostBoards::bytes(self.sizes.ranks)
     }
 }
 
 /// This process's mapping of the memory. Its methods count ranks within the host.
 pub struct Segment {
-    start: *mut u8,
-    pub plan: Plan,
+    mapping: Mapping,
+    plan: Plan,
 }
 
 impl Segment {
-    pub fn map(memory: OwnedFd, plan: Plan) -> Result<Segment, Fault> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        let start = unsafe { mmap(std::ptr::null_mut(), plan.bytes(), access, MapFlags::SHARED, memory, 0) };
-        let start = start.cannot(&format!("map {} bytes of shared memory (see ulimit -v)", plan.bytes()))?;
-        Ok(Segment { start: start.cast(), plan })
+    pub fn map(memory: BorrowedFd, plan: Plan) -> Result<Segment, Fault> {
+        Ok(Segment { mapping: Mapping::of(memory, 0..plan.boards())?, plan })
+    }
+
+    /// Puts a rank's inlet on its own NUMA node, although its senders touch the pages first.
+    pub fn place_inlet(&self, rank: usize, node: u32) {
+        for part in [Plan::queue, Plan::rings] {
+            self.mapping.prefer_node(part(self.plan, rank)..part(self.plan, rank + 1), node);
+        }
     }
 
     pub fn header(&self) -> &Header {
         // SAFETY: the mapping begins with it, and it is all atomics, for which zero is valid.
-        unsafe { &*self.start.cast() }
+        unsafe { &*self.mapping.lines.0.cast() }
     }
 
     #[inline(always)]
     pub fn mailbox(&self, rank: usize) -> &Mailbox {
-        assert!(rank < self.plan.ranks);
+        assert!(rank < self.plan.sizes.ranks);
         // SAFETY: it is inside the mapping and aligned, and it is all atomics, for which zero is valid.
-        unsafe { &*self.start.add(self.plan.mailbox_offset(rank)).cast() }
+        unsafe { &*self.mapping.lines.after(self.plan.mailbox(rank)).0.cast() }
     }
 
     /// # Safety
-    /// Each of the two ranks takes this ring once, and drops it before the segment. It uses one
-    /// [`BounceBuffers`](super::ring::BounceBuffers) for both directions.
-    pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
-        assert!(from != to && from.max(to) < self.plan.ranks);
-        let offsets =
-            [self.plan.ring_offset(from, to), self.plan.bounce_buffers_offset(from.min(to), from.max(to))];
-        let [lines, bounce_buffers] = offsets.map(|offset| Lines(self.start.wrapping_add(offset)));
-        // SAFETY: the plan gives each pair its own page-aligned, zeroed range inside the mapping.
-        unsafe { Ring::new(lines, bounce_buffers, self.plan.shape) }
+    /// Whatever is made of it is dropped before the segment, and is made as [`Inlet::new`] says.
+    pub unsafe fn inlet(&self, rank: usize) -> Inlet {
+        assert!(rank < self.plan.sizes.ranks);
+        let [queue, rings] =
+            [Plan::queue, Plan::rings].map(|part| self.mapping.lines.after(part(self.plan, rank)));
+        // SAFETY: the plan gives each rank its own zeroed ranges inside the mapping.
+        unsafe { Inlet::new(queue, rings, self.plan.sizes) }
     }
-}
 
-impl Drop for Segment {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `map` made, and nothing borrows from it any more.
-        let _ = unsafe { munmap(self.start.cast(), self.plan.bytes()) };
+    /// # Safety
+    /// Each rank takes its own once, and drops them before the segment.
+    pub unsafe fn bounce_buffers(&self, rank: usize) -> BounceBuffers {
+        // SAFETY: the plan gives them a zeroed range inside the mapping.
+        unsafe {
+            BounceBuffers::new(self.mapping.lines.after(self.plan.bounce_buffers()), self.plan.stock, rank)
+        }
     }
 }

@@ -1,135 +1,200 @@
 //! The table of collective algorithms. Each has a file of its name here, which holds one function of its name with the
 //! operation's arguments, and one row:
 //!
-//! - `needs`: the calls for which it is correct, if not all;
-//! - `when`: the calls for which it is chosen. The first row that suits a call is used, so an operation's last row must
-//!   take all that are left. Both conditions see a [`Shape`], which is the same on every rank;
-//! - `cost`: its steps and bytes for `p` ranks, where `n` is the length of a rank's data or block. In one step a rank can
-//!   send one message and receive one. The bytes are the most that any rank sends, or receives.
+//! - `needs`: the calls for which it is correct, if not all. It sees a [`Shape`], which is the same on every rank;
+//! - `cost`, for one that sends messages: its steps and bytes for `p` ranks, where `n` is the length of a rank's data or
+//!   block. In one step a rank can send one message and receive one. The bytes are the most that any rank sends, or
+//!   receives;
+//! - `work`: what it copies or reduces beyond its rivals, as the bytes that could have been sent meanwhile;
+//! - `pinned`: whether a site's threshold asks for it, or against it, among those that send messages;
+//! - `shared`, for one that works in shared memory: its time, which `model.rs` explains.
 //!
-//! The tests run every row against a reference and count its cost. An algorithm's future is boxed, so that a short call
-//! stays small, unless its row says `inline`.
+//! The quickest row that applies is used. The tests run every row against a reference and count its cost. An algorithm's
+//! future is boxed, so that a short call stays small, unless its row says `inline`.
 
+use super::gpus::{Argument, any_on_gpu};
+use super::model::{Host, Row};
 use super::shape::Shape;
+use super::shared::{LEAST_SHARE, MOST_READERS};
 use super::{Blocks, Team};
 use crate::op::Reducer;
+use crate::tuning::Tuning;
 use crate::{Rank, Span};
-
-const KIB: usize = 1024;
+use bcast_segmented::SEGMENT;
 
 /// Returns ⌈log p⌉.
-#[cfg(test)]
 fn log(p: usize) -> usize {
     p.next_power_of_two().ilog2() as usize
 }
 
+/// Returns how many bits the numbers below `p` have together.
+fn bits_below(p: usize) -> usize {
+    (0..log(p)).map(|bit| (p >> (bit + 1) << bit) + (p % (2 << bit)).saturating_sub(1 << bit)).sum()
+}
+
 /// Returns the steps of recursive doubling, where the ranks beyond a power of two add one at each end.
-#[cfg(test)]
 fn doubling_steps(p: usize) -> usize {
-    p.ilog2() as usize + if p.is_power_of_two() { 0 } else { 2 }
+    p.ilog2() as usize + 2 * uneven(p)
+}
+
+/// Returns one if some ranks are beyond a power of two, and otherwise zero.
+fn uneven(p: usize) -> usize {
+    usize::from(!p.is_power_of_two())
+}
+
+/// Returns the bytes that a rank gives away in recursive halving.
+fn halves(p: usize, n: usize) -> usize {
+    n - (n >> p.ilog2())
+}
+
+fn ring_threshold(shape: Shape, tuning: &Tuning) -> Option<bool> {
+    shape.share_reaches(tuning.reduction_by_ring).filter(|_| shape.ranks() > 2)
+}
+
+/// Returns the time in which every rank's data goes up the tiers, in shares.
+fn sweep(it: Host) -> u64 {
+    let shares = |members: usize| (it.bytes / LEAST_SHARE as u64).clamp(1, members as u64);
+    let read = it.tiers.iter().map(|tier| it.bytes * (tier.width as u64 - 1) / shares(tier.most_members));
+    it.latency(it.depth(), 8 + 2 * it.children()) + it.bytes / 2 + read.sum::<u64>()
+}
+
+fn tree_to_all(it: Host) -> u64 {
+    it.latency(2 * it.depth() - 1, it.children()) + it.bytes * (it.children() + it.depth() - 1) + it.bytes / 2
+}
+
+fn sets_of_readers(it: Host) -> u64 {
+    (it.ranks - 1).div_ceil(MOST_READERS.into())
 }
 
 algorithms! {
     fn barrier(team) for Shape::of(team, 0) => {
-        barrier_star { when: |it| it.suits_star(), cost: |p, _| (2 * (p - 1), 0) }
-        barrier_dissemination inline { when: |_| true, cost: |p, _| (log(p), 0) }
+        barrier_shared inline { shared: tree_to_all }
+        barrier_dissemination inline { cost: |p, _| (log(p), 0) }
     }
 
     fn bcast(team, data: &Span, root: u32) for Shape::of(team, data.len()) => {
+        bcast_shared inline { shared: |it| it.latency(it.depth(), it.depth()) + it.bytes }
+        bcast_binomial inline { cost: |p, n| (log(p), n * log(p)) }
         bcast_scatter_allgather {
-            when: |it| it.ranks >= 8 && it.share_reaches(|thresholds| thresholds.bcast_by_scatter),
-            cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p)
+            cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
+            pinned: |it, tuning| it.share_reaches(tuning.bcast_by_scatter).map(|reaches| reaches && it.ranks() >= 8)
         }
-        bcast_binomial inline { when: |_| true, cost: |p, n| (log(p), n * log(p)) }
+        bcast_segmented {
+            cost: |p, n| ((p + n.div_ceil(SEGMENT).max(1)).saturating_sub(2), n),
+            work: |p, n| p.saturating_sub(2) * n.min(SEGMENT)
+        }
     }
 
     /// `mine` is `None` at a root whose block is in place.
     fn gather(team, mine: Option<&Span>, blocks: &Blocks, root: u32) for Shape::rooted(team, mine, blocks) => {
-        gather_binomial {
-            needs: |it| it.is_even,
-            when: |it| it.ranks >= 16 && it.bytes <= KIB,
-            cost: |p, n| (log(p), n * (p - 1))
-        }
-        gather_linear inline { when: |_| true, cost: |p, n| (p - 1, n * (p - 1)) }
+        gather_shared inline { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        gather_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
+        gather_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// `mine` is `None` at a root whose block stays in place.
     fn scatter(team, blocks: &Blocks, mine: Option<&Span>, root: u32) for Shape::rooted(team, mine, blocks) => {
-        scatter_binomial {
-            needs: |it| it.is_even,
-            when: |it| it.ranks >= 16 && it.bytes <= KIB,
-            cost: |p, n| (log(p), n * (p - 1))
-        }
-        scatter_linear inline { when: |_| true, cost: |p, n| (p - 1, n * (p - 1)) }
+        scatter_shared inline { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        scatter_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
+        scatter_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// Each rank's own block is in place.
     fn allgather(team, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
-        allgather_doubling inline {
-            when: |it| it.ranks >= 4 && it.bytes <= 2 * KIB,
-            cost: |p, n| (log(p), n * (p - 1))
-        }
-        allgather_ring inline { when: |_| true, cost: |p, n| (p - 1, n * (p - 1)) }
+        allgather_shared inline { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        allgather_ring inline { cost: |p, n| (p - 1, n * (p - 1)) }
+        allgather_doubling inline { cost: |p, n| (log(p), n * (p - 1)), work: |p, n| n * p }
     }
 
     /// `out` is `None` for a call in place.
     fn alltoall(team, out: Option<&Blocks>, into: &Blocks) for Shape::exchange(team, out, into) => {
+        alltoall_shared inline { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        alltoall_direct inline { needs: |it| !it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
+        alltoall_in_place { needs: |it| it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_doubling {
             needs: |it| it.is_even,
-            when: |it| it.ranks >= 16 && it.bytes <= 128,
-            cost: |p, n| (log(p), (1..p).map(|distance| n * distance.count_ones() as usize).sum())
+            cost: |p, n| (log(p), n * bits_below(p)),
+            work: |p, n| 2 * (n + 256) * (p + bits_below(p))
         }
-        alltoall_in_place inline { needs: |it| it.is_in_place, when: |_| true, cost: |p, n| (p - 1, n * (p - 1)) }
-        alltoall_direct inline { needs: |it| !it.is_in_place, when: |_| true, cost: |p, n| (p - 1, n * (p - 1)) }
     }
 
     /// `output` matters at the root only, where it may be `input`.
     fn reduce(team, input: &Span, output: &Span, reducer: &Reducer, root: u32)
     for Shape::reduction(team, input, reducer) => {
+        reduce_shared_tree inline { shared: |it| it.latency(it.depth(), it.children()) + it.bytes * it.children() }
+        reduce_shared { needs: |it| it.bytes > 0, shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes }
+        reduce_binomial { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 4 }
         reduce_ring {
             needs: |it| it.is_commutative,
-            when: |it| it.ranks > 2 && it.suits_ring(),
-            cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p)
+            cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
+            work: |_, n| n / 4,
+            pinned: ring_threshold
         }
-        reduce_binomial inline { when: |_| true, cost: |p, n| (log(p), n * log(p)) }
+        reduce_halving {
+            needs: |it| it.is_commutative,
+            cost: |p, n| (2 * p.ilog2() as usize + uneven(p), 2 * halves(p, n) + n * uneven(p)),
+            work: |p, n| n * (1 + uneven(p)) / 4
+        }
     }
 
     /// `output` may be `input`. Every rank gets the same bits.
     fn allreduce(team, input: &Span, output: &Span, reducer: &Reducer) for Shape::reduction(team, input, reducer) => {
-        allreduce_star { when: |it| it.suits_star(), cost: |p, n| (2 * (p - 1), n * (p - 1)) }
+        allreduce_shared_tree inline { shared: tree_to_all }
+        allreduce_shared { needs: |it| it.bytes > 0, shared: |it| 2 * sweep(it) - it.bytes }
+        allreduce_doubling inline { cost: |p, n| (doubling_steps(p), n * log(p)), work: |p, n| n * (log(p) + uneven(p)) / 2 }
         allreduce_ring {
             needs: |it| it.is_commutative,
-            when: |it| it.suits_ring(),
-            cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p)
+            cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
+            work: |_, n| n / 4,
+            pinned: ring_threshold
         }
-        allreduce_doubling inline { when: |_| true, cost: |p, n| (doubling_steps(p), n * log(p)) }
+        allreduce_halving {
+            needs: |it| it.is_commutative,
+            cost: |p, n| (2 * (p.ilog2() as usize + uneven(p)), 2 * halves(p, n) + n * uneven(p)),
+            work: |p, n| n / 4 + n * uneven(p)
+        }
     }
 
     /// `lengths` are those of the ranks' blocks of `input`. `mine` may be the front of `input`.
     fn reduce_scatter(team, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer)
     for Shape::reduction(team, input, reducer) => {
+        reduce_scatter_shared { shared: |it| sweep(it) - it.bytes / 2 }
         reduce_scatter_ring {
             needs: |it| it.is_commutative,
-            when: |it| it.suits_ring(),
-            cost: |p, n| (p - 1, n * (p - 1))
+            cost: |p, n| (p - 1, n - n / p),
+            work: |_, n| n / 4,
+            pinned: ring_threshold
         }
-        reduce_scatter_doubling inline { when: |_| true, cost: |p, n| (doubling_steps(p), n * p * log(p)) }
+        reduce_scatter_halving {
+            needs: |it| it.is_commutative,
+            cost: |p, n| (doubling_steps(p), n - n / p + n * uneven(p)),
+            work: |_, n| n / 4
+        }
+        reduce_scatter_doubling { cost: |p, n| (doubling_steps(p), n * log(p)), work: |p, n| n * log(p) / 2 }
     }
 
     /// `output` may be `input`.
     fn scan(team, input: &Span, output: &Span, reducer: &Reducer, inclusive: bool)
     for Shape::reduction(team, input, reducer) => {
-        scan_doubling inline { when: |_| true, cost: |p, n| (log(p), n * log(p)) }
+        scan_shared { shared: |it| it.latency(2, 2 * it.ranks) + 2 * it.bytes }
+        scan_doubling inline { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 2 }
     }
 
     /// `neighbours` are the sources and the destinations. The cost is that of three of each.
     fn neighbour_alltoall(team, neighbours: &[Vec<Rank>; 2], is_grid: bool, out: &Blocks, into: &Blocks)
-    for Shape::of(team, 0) => {
-        neighbours_direct inline { when: |_| true, cost: |_, n| (3, 3 * n) }
+    for Shape::of(team, 0).by_messages() => {
+        neighbours_direct inline { cost: |_, n| (3, 3 * n) }
     }
 
     /// Moves data from one rank's buffer to another's.
-    fn pass(team, from: (u32, &Span), to: (u32, &Span)) for Shape::of(team, 0) => {
-        pass_direct inline { when: |_| true, cost: |_, n| (1, n) }
+    fn pass(team, from: (u32, &Span), to: (u32, &Span)) for Shape::of(team, 0).by_messages() => {
+        pass_direct inline { cost: |_, n| (1, n) }
     }
+}
+
+/// Whether an allreduce goes by recursive doubling.
+#[inline(always)]
+pub fn is_by_doubling(shape: Shape) -> bool {
+    let chosen = shape.choose(Operation::allreduce as usize, allreduce::ROWS);
+    chosen.row == allreduce::Algorithm::allreduce_doubling as u8
 }

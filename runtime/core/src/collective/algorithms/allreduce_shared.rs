@@ -1,0 +1,21 @@
+//! Each rank reduces a share at each level of the machine, and the shares of the result come down the same way.
+
+use crate::Span;
+use crate::collective::Team;
+use crate::collective::shared::{Board, Sweep};
+use crate::op::Reducer;
+
+pub async fn allreduce_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
+    let mut board = Board::new(team, |tiers| 2 * tiers.len());
+    let (total, mut done, mut plan) = (input.len(), 0, None::<Sweep>);
+    while done < total {
+        let len = board.operand_bytes(total - done, team.size as usize, reducer);
+        plan.take_if(|sweep| sweep.len != len);
+        let sweep = plan.get_or_insert_with(|| Sweep::new(&board, len, reducer, None));
+        let share = sweep.up(&board, &[input.slice(done..done + len)], total, reducer, None).await;
+        sweep.down(&board, share, &output.slice(done..done + len), total).await;
+        done += len;
+        board.next_round();
+    }
+    board.finish().await;
+}

@@ -1,0 +1,42 @@
+//! Each rank posts its blocks in bundles, for the nearest ranks on both sides first. It reads from the very ranks that it
+//! posts for, and posts a piece before it reads one, so the call may be in place.
+
+use crate::collective::shared::{Board, Bundles, MOST_READERS};
+use crate::collective::{Blocks, Team};
+
+#[inline(always)]
+pub fn alltoall_shared(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) -> impl Future<Output = ()> {
+    #[inline(always)]
+    async move {
+        // Partners go by turns after and before this rank. To each, this rank is the partner on the other side.
+        let partner = |nth: u32| match nth % 2 {
+            0 => team.after(team.rank, nth / 2 + 1),
+            _ => team.before(team.rank, nth / 2 + 1),
+        };
+        let mut first = 0;
+        while first < team.size - 1 {
+            // Each set of partners has a run of its own, since their rounds differ in number.
+            let mut board = Board::new(team, |_| 1);
+            let count = MOST_READERS.min(team.size - 1 - first);
+            let mut bundles = Bundles::new(&board, count);
+            let (mut goes_on, mut unread) = (true, (1u32 << count) - 1);
+            let mut own = out.filter(|_| first == 0);
+            while goes_on || unread != 0 {
+                goes_on = goes_on && bundles.post(&board, |nth| partner(first + nth), out.unwrap_or(into)).await;
+                if let Some(out) = own.take() {
+                    team.call.copy(&out.get(team.rank), &into.get(team.rank));
+                }
+                (1..count).for_each(|nth| board.expect(partner(first + nth), 0));
+                for nth in 0..count {
+                    let (writer, place) = (partner(first + nth), (nth ^ 1).min(count - 1));
+                    if unread >> nth & 1 == 1 && !bundles.read(&board, writer, place, &into.get(writer)).await {
+                        unread ^= 1 << nth;
+                    }
+                }
+                bundles.next_round(&mut board);
+            }
+            board.finish().await;
+            first += count;
+        }
+    }
+}

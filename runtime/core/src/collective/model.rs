@@ -1,0 +1,147 @@
+//! The rows of the table of algorithms, and the model that chooses among them.
+//!
+//! The model counts time in bytes: how many a rank could move meanwhile. Its one parameter is the time of a step, in
+//! which a short message passes. It has no clock, so all ranks choose alike, and so does every run.
+
+use super::shape::Shape;
+use crate::plans::Choice;
+use crate::seating::Tier;
+use crate::tuning::{BETWEEN_WORLDS, Tuning};
+
+/// How many steps pass while a rank that shares its processor waits for its next turn.
+const STEPS_A_TURN: u64 = 8;
+/// The most bytes that go between GPUs by way of shared memory, as a short message's do.
+const LONGEST_STAGED: usize = 1 << 10;
+
+/// Gives the steps and the bytes from the number of ranks and the length.
+pub type Cost = fn(usize, usize) -> (usize, usize);
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub name: &'static str,
+    needs: fn(Shape) -> bool,
+    pub cost: Option<Cost>,
+    work: fn(usize, usize) -> usize,
+    shared: Option<fn(Host) -> u64>,
+    pinned: fn(Shape, &Tuning) -> Option<bool>,
+}
+
+/// `algorithms/mod.rs` explains the fields.
+impl Row {
+    pub const fn new(name: &'static str) -> Row {
+        Row { name, needs: |_| true, cost: None, work: |_, _| 0, shared: None, pinned: |_, _| None }
+    }
+
+    pub const fn needs(self, needs: fn(Shape) -> bool) -> Row {
+        Row { needs, ..self }
+    }
+
+    pub const fn cost(self, cost: Cost) -> Row {
+        Row { cost: Some(cost), ..self }
+    }
+
+    pub const fn work(self, work: fn(usize, usize) -> usize) -> Row {
+        Row { work, ..self }
+    }
+
+    pub const fn shared(self, time: fn(Host) -> u64) -> Row {
+        Row { shared: Some(time), ..self }
+    }
+
+    pub const fn pinned(self, pinned: fn(Shape, &Tuning) -> Option<bool>) -> Row {
+        Row { pinned, ..self }
+    }
+
+    /// Whether it is correct for this call.
+    pub fn applies(&self, shape: Shape) -> bool {
+        (self.needs)(shape)
+            && (self.shared.is_none() || !shape.needs_messages && shape.team.seating().is_some())
+    }
+}
+
+/// What a row that works in shared memory reckons with.
+#[derive(Clone, Copy)]
+pub struct Host<'a> {
+    pub ranks: u64,
+    pub bytes: u64,
+    pub tiers: &'a [Tier],
+    /// The time until a post is seen, and the time that each of its readers then takes for it.
+    hop: u64,
+    read: u64,
+}
+
+impl Host<'_> {
+    /// Returns the time of `hops` posts one after another, of which the busiest rank handles `reads`.
+    pub fn latency(self, hops: u64, reads: u64) -> u64 {
+        hops * self.hop + reads * self.read
+    }
+
+    pub fn depth(self) -> u64 {
+        self.tiers.len() as u64
+    }
+
+    /// Returns how many children the root of the machine's tree has.
+    pub fn children(self) -> u64 {
+        self.tiers.iter().map(|tier| tier.width as u64 - 1).sum()
+    }
+}
+
+impl Shape<'_> {
+    /// Returns the choice among the `rows` of the operation that has this number.
+    #[inline(always)]
+    pub fn choose(self, operation: usize, rows: &[Row]) -> Choice {
+        let last = &self.team.group.plans().choices[operation];
+        if last.get().0 != self.key() {
+            last.set((self.key(), self.choose_anew(rows)));
+        }
+        last.get().1
+    }
+
+    #[inline(never)]
+    fn choose_anew(self, rows: &[Row]) -> Choice {
+        let (call, group) = (self.team.call, self.team.group);
+        let tuning =
+            if group.is_within_job(call.engine.size) { &call.engine.tuning } else { &BETWEEN_WORLDS };
+        let seating = if self.needs_messages { None } else { self.team.seating() };
+        let is_local = seating.is_some()
+            || group.peers().all(|peer| call.engine.neighbours.binary_search(&peer).is_ok());
+        let step = if is_local { tuning.host_step } else { tuning.network_step } as u64;
+        let turn = if call.is_oversubscribed { STEPS_A_TURN * step } else { step };
+        // Between GPUs, messages are copied and reduced without the host. No rank knows the length of uneven blocks.
+        let has_gpus = seating.is_some_and(|it| it.has_gpus);
+        let shape = if has_gpus && !self.is_even { self.by_messages() } else { self };
+        let host = seating.map(|seating| {
+            let (hop, read) = if call.is_in_order() { (step / 2, step / 16) } else { (step, step / 2) };
+            let (ranks, bytes) = (self.ranks() as u64, self.modelled_bytes() as u64);
+            Host { ranks, bytes, tiers: seating.tiers(call.is_oversubscribed), hop: hop + turn - step, read }
+        });
+        let usable = || rows.iter().zip(0..).filter(|(row, _)| row.applies(shape));
+        let by_messages = usable().filter_map(|(row, place)| {
+            let (steps, bytes) = row.cost?(self.ranks(), self.modelled_bytes());
+            let work = (row.work)(self.ranks(), self.modelled_bytes());
+            let standing = (row.pinned)(self, tuning).map_or(1, |is_wanted| if is_wanted { 0 } else { 2 });
+            Some((standing, steps as u64 * turn + (bytes + work) as u64, place))
+        });
+        let in_memory = usable().filter_map(|(row, place)| Some((row.shared?(host?), place)));
+        let cheapest = in_memory.chain(by_messages.min().map(|(_, time, place)| (time, place))).min();
+        let forced = usable().find(|(row, _)| tuning.forced.iter().any(|name| name == row.name));
+        let row = forced.map(|(_, place)| place).or(cheapest.map(|(_, place)| place));
+        let row = row.expect("every call has a row that applies");
+        Choice {
+            row,
+            asks_about_gpus: has_gpus
+                && rows[usize::from(row)].shared.is_some()
+                && self.bytes > LONGEST_STAGED,
+        }
+    }
+
+    /// Returns the length, within a bound beyond which no choice changes, so that no cost overflows.
+    fn modelled_bytes(self) -> usize {
+        self.bytes.min((1 << 56) / self.ranks().pow(2))
+    }
+
+    /// Whether each rank's share of the data reaches a threshold, if the site has set one.
+    pub fn share_reaches(self, threshold: Option<usize>) -> Option<bool> {
+        threshold.map(|threshold| self.bytes / self.ranks() >= threshold)
+    }
+}

@@ -1,0 +1,15 @@
+//! What the algorithms that work in shared memory are made of.
+
+mod board;
+mod bundles;
+mod data;
+mod shares;
+mod streams;
+mod tree;
+
+pub use board::Board;
+pub use bundles::{Bundles, MOST_READERS};
+pub use data::{Data, Room, Sum};
+pub use shares::{LEAST_SHARE, Sweep};
+pub use streams::exchange_streams;
+pub use tree::Tree;
