@@ -51,6 +51,11 @@ impl GpuMessages {
         }
     }
 
+    /// Ends a stream before its last piece.
+    pub fn end_read(&mut self, send: u32) {
+        self.readers.remove(&send);
+    }
+
     /// Does the reverse of [`GpuMessages::read`].
     #[inline(always)]
     pub fn write(&mut self, receive: u32, span: &Span, position: usize, len: usize, from: &[u8]) {

@@ -11,6 +11,7 @@
 //!           │                                                  ▼
 //!           └─ !Synchronous or !Rts ─────────────────────► Unmatched
 //!                                                              ├─ ?Cts ─► [SendingData] ─ !Data… ─► Done
+//!                                                              │               └─ ?Stop ─────────► Done
 //!                                      ?Ack or ?Cancelled ─────┼─ if exposed ─► [Withdrawing] ────► Done
 //!                                                              └─ otherwise ──────────────────────► Done
 //!
@@ -23,10 +24,11 @@
 //!                          ▲      ├─► Reading ─┬─ done ────────┘
 //!                          └──────│────────────┘ refused
 //!                                 └─► [Clearing] ─ !Cts ─► ReceivingData ─ ?Data… ──────────► Done
+//!                                                            └─ rescued ─► [Stopping] ─ !Stop ─► Done
 //! ```
 //!
 //! Cancelling ends a transfer at once in `Queued` and `Posted`. An unmatched send asks its receiver, with `Cancel`.
-//! A receive ends only after its `Ack` has left, since its owner may not call MPI again for a long time.
+//! A receive ends only after its `Ack` or `Stop` has left, since its owner may not call MPI again for a long time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
@@ -67,6 +69,7 @@ pub enum Stage {
     },
     /// The send has been cleared to send `len` bytes, and has sent `sent` of them.
     SendingData {
+        peer: Peer,
         receive: u32,
         sent: usize,
         len: usize,
@@ -102,6 +105,10 @@ pub enum Stage {
     },
     /// The receive has its data, and has yet to tell the sender.
     Acknowledging {
+        send: u32,
+    },
+    /// The receive has read the data that it had asked for, and has yet to tell the sender.
+    Stopping {
         send: u32,
     },
 

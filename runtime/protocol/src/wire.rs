@@ -5,6 +5,8 @@ use weft_transport::RemoteKey;
 
 const KIND_SHIFT: u32 = 28;
 const SOURCE_MASK: u32 = (1 << KIND_SHIFT) - 1;
+/// The first word of a `Stop`, which shares its kind with `Ack`.
+const STOP: u64 = 1;
 
 /// The numbers in the header's top four bits.
 mod kind {
@@ -104,7 +106,12 @@ pub enum Head {
     },
     /// The payload is the next piece of a rendezvous.
     Data {
+        send: u32,
         receive: u32,
+    },
+    /// The receiver has read what it had asked to be sent, and needs no more `Data`.
+    Stop {
+        send: u32,
     },
     /// A message follows as eager fragments, and its send waits for `Ack`.
     Fragmented {
@@ -174,7 +181,8 @@ impl Head {
                 };
                 put(kind, len as u64, send, receive, &[]);
             }
-            Head::Data { receive } => put(kind::DATA, 0, receive, 0, &[]),
+            Head::Data { send, receive } => put(kind::DATA, send.into(), receive, 0, &[]),
+            Head::Stop { send } => put(kind::ACK, STOP, send, 0, &[]),
             Head::Fragmented { to, send, len } => {
                 let both = u64::from(len) << 32 | u64::from(send);
                 put(kind::FRAGMENTED, to.context, to.tag as u32, to.source, &[both]);
@@ -216,12 +224,13 @@ impl Head {
             kind::CTS => cts(Delivery::Plain),
             kind::CTS_PAST_CACHE => cts(Delivery::PastCache),
             kind::CTS_WITH_PERMIT => cts(Delivery::PlainWithPermit),
-            kind::DATA => Head::Data { receive: narrow },
+            kind::DATA => Head::Data { send: wide as u32, receive: narrow },
             kind::FRAGMENTED => {
                 let both = word()?;
                 Head::Fragmented { to: envelope, send: both as u32, len: (both >> 32) as u32 }
             }
             kind::FRAGMENT => Head::Fragment,
+            kind::ACK if wide == STOP => Head::Stop { send: narrow },
             kind::ACK => Head::Ack { send: narrow },
             kind::CANCEL => Head::Cancel { send: narrow },
             kind::CANCELLED => Head::Cancelled { send: narrow },

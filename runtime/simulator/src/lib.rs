@@ -8,7 +8,7 @@ mod steps;
 use proptest::test_runner::{Config, RngSeed};
 
 pub use buffers::{Words, user_function};
-pub use network::simulate;
+pub use network::{simulate, simulate_host};
 pub use program::{Process, until};
 pub use steps::{Cost, Count, count_steps};
 

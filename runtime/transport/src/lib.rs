@@ -138,6 +138,13 @@ pub trait Transport {
         false
     }
 
+    /// Fills `into` at once from `offset` on in a region that `peer` exposed, and returns whether it could. The key may
+    /// have been withdrawn, and the bytes may then be any. A transport that can do this also delivers, in every poll,
+    /// at least one message of each peer that has committed some.
+    fn read_now(&mut self, _peer: Peer, _key: RemoteKey, _offset: usize, _into: Region) -> bool {
+        false
+    }
+
     /// Whether only a clock can tell if a read beats having the data copied.
     fn reads_need_tuning(&self) -> bool {
         false

@@ -221,7 +221,9 @@ impl ProgressEngine {
 
     fn note_idle_poll(&self) {
         self.show_poll();
-        self.messaging.borrow_mut().settle_cancellations();
+        let mut messaging = self.messaging.borrow_mut();
+        messaging.settle_cancellations();
+        messaging.rescue_stalled();
     }
 
     /// Sleeps unless the count of events has moved on from `seen`. A `limit` is for a wait that no event will end.
@@ -255,6 +257,7 @@ impl ProgressEngine {
         let rebuilds = self.messaging.borrow().rebuilds();
         let mut sleep = self.messaging.borrow_mut().links.arm();
         sleep.limit_to(limit.unwrap_or(Duration::MAX));
+        sleep.limit_to(self.messaging.borrow().rescue_interval().unwrap_or(Duration::MAX));
         let until = Instant::now() + if limit.is_some() { Duration::ZERO } else { POLLING_AFTER_ARMING };
         let is_quiet = loop {
             let is_last = Instant::now() >= until;
@@ -293,6 +296,10 @@ impl ProgressEngine {
             self.progress();
             ready()
         });
+        if found.is_none() {
+            // A program that computes between its tests would take long to give way.
+            self.messaging.borrow_mut().rescue_stalled();
+        }
         let misses = if found.is_some() { 0 } else { self.misses.get() + 1 };
         self.misses.set(misses);
         if misses > self.spins.get() || (misses > 0 && Gate::is_wanted()) {

@@ -29,7 +29,9 @@ impl State {
             Head::Cts { send, receive, len, delivery } => {
                 self.arrive_cts(peer, send, receive, len, delivery)?
             }
-            Head::Data { receive } => self.arrive_data(receive, payload)?,
+            Head::Data { send, .. } if self.rescues.is_stopped(peer, send) => {}
+            Head::Data { receive, .. } => self.arrive_data(receive, payload)?,
+            Head::Stop { send } => self.arrive_stop(peer, send),
             Head::Fragmented { to, send, len } => self.begin_fragments(peer, to, send, len as usize)?,
             Head::Fragment => self.arrive_fragment(peer, payload)?,
             Head::Ack { send } => self.arrive_ack(peer, send)?,

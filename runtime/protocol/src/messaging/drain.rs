@@ -74,6 +74,7 @@ impl Messaging {
         self.links.release();
         self.state.arrivals.fill(0);
         self.state.rendezvous.rebuilds += 1;
+        self.state.rescues = Default::default();
         self.state.fragments.reset();
         self.state.peers.iter_mut().for_each(|peer| peer.eager = 0);
     }
@@ -82,6 +83,7 @@ impl Messaging {
     pub(crate) fn forget_peers(&mut self) {
         let state = &mut self.state;
         state.pending = Default::default();
+        state.rescues = Default::default();
         state.arrivals.fill(0);
         state.fragments.reset();
         state.ledger.reset();

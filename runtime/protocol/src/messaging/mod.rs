@@ -14,6 +14,7 @@ pub mod fuzz;
 mod labels;
 mod receive;
 mod rendezvous;
+mod rescue;
 mod revoke;
 mod send;
 #[cfg(test)]
@@ -42,6 +43,7 @@ use labels::Labels;
 use receive::Matching;
 pub use receive::Message;
 use rendezvous::Rendezvous;
+use rescue::Rescues;
 use revoke::Revocations;
 use watches::Watches;
 
@@ -85,6 +87,7 @@ struct State {
     matching: Matching,
     fragments: Fragments,
     rendezvous: Rendezvous,
+    rescues: Rescues,
     gpu: GpuMessages,
     handlers: Handlers,
     cancellations: Cancellations,
@@ -144,6 +147,7 @@ impl Messaging {
             matching: Matching::default(),
             fragments,
             rendezvous: Rendezvous::default(),
+            rescues: Rescues::default(),
             gpu: GpuMessages::default(),
             handlers: Handlers::default(),
             cancellations: Cancellations::default(),
@@ -250,6 +254,7 @@ impl Messaging {
             Stage::Matched(rts) => self.fetch(peer, id, rts),
             Stage::Clearing { send, delivery, timed } => self.send_cts(peer, id, send, delivery, timed),
             Stage::Acknowledging { send } => self.send_ack(peer, id, send),
+            Stage::Stopping { send } => self.send_stop(peer, id, send),
             Stage::Unmatched { .. }
             | Stage::Posted
             | Stage::Reading { .. }

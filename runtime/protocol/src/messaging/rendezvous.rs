@@ -5,8 +5,10 @@
 //! 2. a read of the sender's exposed buffer, by the kernel or the adapter;
 //! 3. a CTS, after which the sender copies the data through the transport in pieces.
 //!
-//! Within a host, the tuner may choose the third although the second would work.
+//! Within a host, the tuner may choose the third although the second would work. `rescue` then keeps the receiver
+//! from waiting for a sender that computes.
 
+use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use weft_datatype::Span;
@@ -83,6 +85,14 @@ impl Messaging {
         let is_tuned =
             key.is_some() && transfer.span.is_contiguous() && self.links.to(peer).reads_need_tuning();
         let method = if is_tuned { self.state.rendezvous.tuner.choose(workload) } else { CopyMethod::Read };
+        let needs_pieces = method != CopyMethod::Read || !transfer.span.is_contiguous();
+        if let Some(key) = key
+            && needs_pieces
+            && !transfer.span.is_on_device()
+            && peer < self.links.size()
+        {
+            self.state.rescues.watch(id, peer, send, key);
+        }
         if method != CopyMethod::Read {
             return self.clear_timed(peer, id, send, method);
         }
@@ -169,14 +179,14 @@ impl Messaging {
     /// Sends the next piece of a cleared send.
     pub(super) fn send_data(&mut self, peer: Peer, id: u32) -> bool {
         let State { transfers, gpu, rendezvous, .. } = &mut self.state;
-        let Transfer { span, stage: Stage::SendingData { receive, sent, len, is_past_cache }, .. } =
+        let Transfer { span, stage: Stage::SendingData { receive, sent, len, is_past_cache, .. }, .. } =
             &mut transfers[id]
         else {
             return true;
         };
         let piece = (self.links.limits(peer).fragment - HEADER).min(*len - *sent);
         let fill = |room: &mut [u8]| {
-            let into = Head::Data { receive: *receive }.write(room);
+            let into = Head::Data { send: id, receive: *receive }.write(room);
             if *is_past_cache && span.is_contiguous() {
                 span.read_past_cache(*sent, into);
             } else {
@@ -188,6 +198,8 @@ impl Messaging {
         }
         *sent += piece;
         if sent == len {
+            // A rescue that reads what the program writes next must also see this piece.
+            fence(Ordering::Release);
             transfers.finish(id);
             return true;
         }
@@ -210,6 +222,7 @@ impl Messaging {
 /// The steps that an arrival causes.
 impl State {
     pub(super) fn arrive_rts(&mut self, peer: Peer, envelope: Envelope, rts: Rts, ticket: &[u8]) {
+        self.rescues.note_rts(peer, rts.send);
         self.gpu.keep_ticket(peer, rts.send, ticket);
         match self.matching.queues(envelope.context).posted.take(&envelope) {
             Some(id) => self.match_rts(id, peer, envelope, rts),
@@ -236,8 +249,8 @@ impl State {
             Stage::Unmatched { peer: to, holds: Held::Exposure(key) } if to == peer => Some(key),
             _ => return None,
         };
-        transfer.stage =
-            Stage::SendingData { receive, sent: 0, len, is_past_cache: delivery == Delivery::PastCache };
+        let is_past_cache = delivery == Delivery::PastCache;
+        transfer.stage = Stage::SendingData { peer, receive, sent: 0, len, is_past_cache };
         if let Some(key) = key {
             self.answer(peer, Operation::Withdraw(key));
         }
@@ -261,12 +274,21 @@ impl State {
         transfer.stage = Stage::ReceivingData { got: got_now, timed };
         self.rendezvous.tuner.note_piece(piece.len());
         if got_now == len {
-            if let Some(method) = timed {
-                self.rendezvous.tuner.end_stream(workload(transfer), method, Instant::now());
-            }
+            self.end_stream(receive);
             self.transfers.finish(receive);
         }
         Some(())
+    }
+
+    /// Notes that a receive that asked for pieces has all its data. After a rescue the tuner learns the whole time, wait
+    /// and read, since that is what choosing pieces has cost.
+    pub(super) fn end_stream(&mut self, receive: u32) {
+        self.rescues.forget(receive);
+        let transfer = &self.transfers[receive];
+        if let Stage::ReceivingData { got, timed: Some(method) } = transfer.stage {
+            self.rendezvous.tuner.note_piece(transfer.outcome.kept - got);
+            self.rendezvous.tuner.end_stream(workload(transfer), method, Instant::now());
+        }
     }
 
     /// Takes the end of a read. After a refusal the data is asked for in pieces.

@@ -357,6 +357,12 @@ impl Transport for Shm {
         self.start_read(self.neighbour(peer), address as usize, into, token)
     }
 
+    fn read_now(&mut self, peer: Peer, [address, ..]: RemoteKey, offset: usize, into: Region) -> bool {
+        let owner = self.neighbour(peer);
+        let from = (address as usize).wrapping_add(offset);
+        self.can_reach(owner) && single_copy::read(self.segment.mailbox(owner), from, into).is_ok()
+    }
+
     fn reads_need_tuning(&self) -> bool {
         self.reads_need_tuning
     }

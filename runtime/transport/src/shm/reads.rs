@@ -58,7 +58,7 @@ impl Reads {
 }
 
 impl Shm {
-    fn can_reach(&mut self, neighbour: usize) -> bool {
+    pub(super) fn can_reach(&mut self, neighbour: usize) -> bool {
         self.reads.reachable.resize(self.ranks.len(), None);
         *self.reads.reachable[neighbour].get_or_insert_with(|| {
             let checked = single_copy::check(self.segment.mailbox(neighbour));
