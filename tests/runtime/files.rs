@@ -19,6 +19,8 @@ fn files_hold_what_was_written_and_failures_reach_every_rank_on_both_abis() {
         scratch.command(install().bin(wrapper)).arg(source("files.c")).args(["-o", "files"]).succeeds();
         run(&scratch, &["data", "representations", "failures"], |_| {});
     }
+    // Without shared memory, rank 0 keeps the shared pointer and the locks.
+    run(&scratch, &["data"], |command| _ = command.env("WEFT_TRANSPORTS", "tcp"));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod device;
 mod gpu;
 mod links;
 mod loopback;
+mod memory_offer;
 mod networks;
 mod one_sided;
 mod region;
@@ -39,6 +40,7 @@ pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
 #[cfg(feature = "simulation")]
 pub use links::SimulatedHost;
 pub use links::{Links, Start, Variant};
+pub use memory_offer::MemoryOffer;
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
 pub use shm::{

@@ -6,6 +6,7 @@ mod agreement;
 mod contribution;
 mod hints;
 mod independent;
+mod on_host;
 mod open;
 mod pointers;
 mod range_locks;

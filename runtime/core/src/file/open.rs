@@ -10,6 +10,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::agreement::{agree, from_first, require_same};
+use super::on_host::OnHost;
 use super::storage::failure;
 use super::{Direction, File, Hints, Shared, Storage, View, hints};
 use crate::comm::Comm;
@@ -146,8 +147,10 @@ impl File {
             from_first(team, || opened.insert(open_storage(name, mode, info, true)?).block_size()).await?;
         let storage = agree(team, opened.map_or_else(|| open_storage(name, mode, info, false), Ok)).await?;
         let start = if mode.has(Mode::APPEND) { from_first(team, || storage.size()).await? } else { 0 };
-        let (candidates, aggregators) =
-            spread(&team.gather_words((engine.host_of)(engine.rank).into()).await);
+        let hosts = team.gather_words((engine.host_of)(engine.rank).into()).await;
+        let (candidates, aggregators) = spread(&hosts);
+        let shares_host = hosts.len() > 1 && hosts.iter().all(|host| *host == hosts[0]);
+        let on_host = if shares_host { OnHost::share(team, start).await } else { None };
         let hints = Hints::new(aggregators, block_size).updated(team, info).await;
         let id = from_first(team, || Ok(Shared::create(engine, start))).await?;
         let comm = comm.derive(id, comm.group.clone(), None);
@@ -160,7 +163,7 @@ impl File {
             storage: Some(Rc::new(storage)).into(),
             view: Rc::new(View::of_bytes()?).into(),
             pointer: start.into(),
-            shared: Shared::new(engine.clone(), id, comm.group.peer(0)),
+            shared: Shared::new(engine.clone(), id, comm.group.peer(0), on_host),
             comm,
             atomic: Cell::new(false),
             hints: hints.into(),

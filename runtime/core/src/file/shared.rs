@@ -1,18 +1,20 @@
 //! What a file's ranks share: the shared pointer, and the locks of atomic mode.
 //!
-//! Rank 0 keeps both in its memory and answers the others' active messages, so they need no lock of the file system and
-//! no file that could be left behind.
+//! On one host both are in shared memory (`on_host.rs`). Otherwise rank 0 keeps them and answers the others' active
+//! messages. Neither way needs a lock of the file system, or a file that could be left behind.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Poll, Waker};
 
 use weft_protocol::{ActiveHeader, Handler, Outbox, Signal, Slab};
 use weft_transport::Peer;
 
+use super::on_host::OnHost;
 use super::range_locks::RangeLocks;
 use crate::{Engine, HandlerNumber};
 
@@ -118,6 +120,8 @@ pub struct Shared {
     name: u64,
     /// The file's rank 0.
     home: Peer,
+    /// The memory that serves in place of rank 0, if every rank maps it.
+    on_host: Option<OnHost>,
     unanswered: Cell<usize>,
     all_answered: Signal,
 }
@@ -131,8 +135,8 @@ impl Shared {
         name
     }
 
-    pub fn new(engine: Rc<Engine>, name: u64, home: Peer) -> Shared {
-        Shared { engine, name, home, unanswered: Cell::new(0), all_answered: Signal::default() }
+    pub fn new(engine: Rc<Engine>, name: u64, home: Peer, on_host: Option<OnHost>) -> Shared {
+        Shared { engine, name, home, on_host, unanswered: Cell::new(0), all_answered: Signal::default() }
     }
 
     fn with_service<T>(&self, work: impl FnOnce(&mut Service) -> T) -> T {
@@ -185,11 +189,17 @@ impl Shared {
 
     /// Returns the shared pointer. Only rank 0 calls this, while the others wait for it.
     pub fn pointer(&self) -> u64 {
+        if let Some(on_host) = &self.on_host {
+            return on_host.pointer().load(SeqCst);
+        }
         self.with_service(|service| service.homes.get(&self.name).map_or(0, |home| home.pointer))
     }
 
     /// Sets the shared pointer as [`Shared::pointer`] reads it, and returns where it was.
     pub fn replace_pointer(&self, etypes: u64) -> u64 {
+        if let Some(on_host) = &self.on_host {
+            return on_host.pointer().swap(etypes, SeqCst);
+        }
         self.with_service(|service| {
             service.homes.get_mut(&self.name).map_or(0, |home| std::mem::replace(&mut home.pointer, etypes))
         })
@@ -197,11 +207,20 @@ impl Shared {
 
     /// Moves the shared pointer, and returns where it was.
     pub async fn advance(&self, etypes: u64) -> u64 {
+        if let Some(on_host) = &self.on_host {
+            // A program may ask for the position until another rank has moved it.
+            self.engine.move_messages();
+            return on_host.advance(etypes);
+        }
         self.request(ADVANCE, [etypes, 0]).await
     }
 
     /// Runs `work` while no other rank's work touches these bytes of the file.
     pub async fn holding<T>(&self, bytes: Range<u64>, work: impl FnOnce() -> T) -> T {
+        if let Some(on_host) = &self.on_host {
+            self.engine.move_messages();
+            return on_host.holding(bytes, work);
+        }
         let ticket = self.request(LOCK, [bytes.start, bytes.end]).await;
         let result = work();
         self.request(UNLOCK, [ticket, 0]).await;

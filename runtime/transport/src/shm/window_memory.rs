@@ -45,7 +45,7 @@ impl SharedMemory {
         SharedMemory::map(&handed.cannot("get shared memory from another rank")?.memory, len)
     }
 
-    fn map(memory: &OwnedFd, len: usize) -> Result<SharedMemory, Fault> {
+    pub(crate) fn map(memory: &OwnedFd, len: usize) -> Result<SharedMemory, Fault> {
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         SharedMemory::of(unsafe { mmap(std::ptr::null_mut(), len, ACCESS, MapFlags::SHARED, memory, 0) }, len)
     }
