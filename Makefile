@@ -15,7 +15,7 @@ lint: test-packages
 test-packages:
 	@.ci/install-packages test
 
-.PHONY: bench-variant bench bench-osu bench-scale bench-instructions bench-objects bench-plots test-abi-diff
+.PHONY: bench-variant bench bench-osu bench-scale bench-instructions bench-objects bench-overlap bench-plots test-abi-diff
 
 bench-variant: test-packages
 	cargo build --locked --release -p weft
@@ -63,6 +63,12 @@ bench-instructions: bench-variant
 bench-objects: bench-variant
 	@.ci/install-packages sanitizers
 	bench/objects --prefix $(BENCH_PREFIX) $(BENCH)
+
+# How much of a 4 MiB transfer hides behind computing, without the progress thread and with it.
+bench-overlap: bench-variant
+	bin=$(BENCH_PREFIX)/bin && "$$bin/mpicc" -O2 bench/overlap.c -o target/overlap && \
+	for transport in shm tcp; do for thread in off on; do echo "$$transport, progress thread $$thread"; \
+		WEFT_TRANSPORTS=$$transport WEFT_PROGRESS_THREAD=$$thread "$$bin/mpiexec" -n 2 target/overlap || exit; done; done
 
 # Measures again, and draws the plots of docs/performance.md.
 bench-plots: bench-variant

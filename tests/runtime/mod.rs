@@ -6,6 +6,7 @@ mod corners;
 mod files;
 mod interface;
 mod machine;
+mod progress;
 mod sanitizers;
 mod semantics;
 mod stress;

@@ -15,6 +15,7 @@ use crate::constants::*;
 use crate::gate::{self, Access, OPEN};
 use crate::handles::Object;
 use crate::process::process;
+use crate::progress_thread::Turn;
 use crate::{abort, handles, tools};
 
 /// The object whose error handler a failure goes to, unless the error names a communicator itself.
@@ -49,9 +50,9 @@ pub fn call(
 
 /// The slow start of a call: takes the lock if there is one, checks that MPI is running, and delivers tools' events.
 #[inline(never)]
-fn enter(access: Access, name: &str) -> Option<Gate> {
+fn enter(access: Access, name: &str) -> Option<Turn> {
     abort::block_if_aborting();
-    let lock = Gate::enter();
+    let lock = Turn::take();
     handles::prepare();
     if access == Access::Running && !gate::is_running() {
         let when =

@@ -30,6 +30,7 @@ mod lifecycle;
 mod loader;
 mod message_queues;
 mod process;
+mod progress_thread;
 mod raw;
 mod shortcuts;
 mod system;

@@ -20,7 +20,7 @@ use crate::gate::{self, FINALIZED, INITIALIZED, has_session, is_running};
 use crate::handles::Object;
 use crate::process::{engine, job, process};
 use crate::tools::tools;
-use crate::{checkpoints, debuggers, environment, gpu, system, window_thread};
+use crate::{checkpoints, debuggers, environment, gpu, progress_thread, system, window_thread};
 
 /// Whether the transports are closed.
 static STOPPED: AtomicBool = AtomicBool::new(false);
@@ -39,7 +39,9 @@ fn start(level: c_int, start: Start) {
         Some(_) if STOPPED.swap(false, Relaxed) => rejoin_job(),
         Some(_) => Ok(()),
     };
-    joined.unwrap_or_else(|fault| end_job(1, format_args!("{fault}")));
+    joined
+        .and_then(|()| progress_thread::start())
+        .unwrap_or_else(|fault| end_job(1, format_args!("{fault}")));
     HAS_STARTED_MPI.set(true);
     let has_threads = level == MPI_THREAD_MULTIPLE || tools().threaded.get();
     engine().threaded.update(|threaded| threaded || has_threads);
@@ -92,6 +94,7 @@ pub fn world() -> Rc<Comm> {
 
 fn stop_threads() {
     checkpoints::stop();
+    progress_thread::stop();
     window_thread::stop();
 }
 
@@ -122,7 +125,9 @@ fn stop() -> Result<()> {
     engine().close();
     // Another thread has opened a session since the ranks agreed.
     if has_session() {
-        rejoin_job().unwrap_or_else(|fault| end_job(1, format_args!("{fault}")));
+        rejoin_job()
+            .and_then(|()| progress_thread::start())
+            .unwrap_or_else(|fault| end_job(1, format_args!("{fault}")));
         return Ok(());
     }
     STOPPED.store(true, Relaxed);

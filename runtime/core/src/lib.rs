@@ -38,7 +38,7 @@ pub use session::Session;
 pub use weft_datatype::{
     Class, Error, HandleIndex, Result, Span, attributes, datatype, ensure, error, gpu, op,
 };
-pub use weft_protocol::{Completion, Gate, Rank, Slab, Status, Tally, journal, note_call};
+pub use weft_protocol::{Completion, Gate, Rank, Slab, Status, Summons, Tally, journal, note_call};
 
 /// Each of these has an engine receive any messages, and panics if it misbehaves.
 #[cfg(feature = "fuzz")]

@@ -21,7 +21,7 @@ mod transfer;
 mod tuner;
 mod wire;
 
-pub use engine::{Pending, ProgressEngine, TaskResult, note_call, poll};
+pub use engine::{Pending, ProgressEngine, Summons, TaskResult, note_call, poll};
 pub use gate::Gate;
 pub use lane::Lane;
 pub use matching::Pattern;

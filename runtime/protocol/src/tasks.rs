@@ -92,6 +92,10 @@ impl<T> Tasks<T> {
         self.queue.needs_attention.load(Relaxed)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.slots.borrow().len() == self.free.borrow().len()
+    }
+
     /// Whether a task waits for its turn.
     pub fn has_ready(&self) -> bool {
         let RunQueue { has_ready, is_owner_woken, .. } = &*self.queue;
@@ -160,13 +164,37 @@ impl<T> Tasks<T> {
         for _ in 0..count {
             let Some(id) = self.due.borrow_mut().pop_front() else { break };
             let slot = self.slots.borrow()[id as usize].clone();
-            slot.state.is_queued.store(false, Relaxed);
-            match slot.task.take() {
-                Some(task) => self.poll(&slot, task, &step),
-                None => slot.has_missed_turn.set(true),
-            }
+            self.take_turn(&slot, slot.task.take(), &step);
         }
         self.queue.needs_attention.store(self.has_ready() || self.has_watchers(), Relaxed);
+    }
+
+    /// Polls the ready tasks that are chosen. The others stay due. Returns whether any had become ready.
+    pub fn run_chosen(&self, is_chosen: impl Fn(&T) -> bool, step: impl Fn(T, &Waker) -> Option<T>) -> bool {
+        if !self.queue.has_ready.load(Relaxed) {
+            return false;
+        }
+        self.queue.has_ready.store(false, Relaxed);
+        let ready = std::mem::take(&mut *self.queue.ready());
+        for id in ready {
+            let slot = self.slots.borrow()[id as usize].clone();
+            let task = slot.task.take();
+            if task.as_ref().is_some_and(|task| !is_chosen(task)) {
+                slot.task.set(task);
+                self.due.borrow_mut().push_back(id);
+            } else {
+                self.take_turn(&slot, task, &step);
+            }
+        }
+        true
+    }
+
+    fn take_turn(&self, slot: &Slot<T>, task: Option<T>, step: impl Fn(T, &Waker) -> Option<T>) {
+        slot.state.is_queued.store(false, Relaxed);
+        match task {
+            Some(task) => self.poll(slot, task, step),
+            None => slot.has_missed_turn.set(true),
+        }
     }
 
     fn poll(&self, slot: &Slot<T>, task: T, step: impl Fn(T, &Waker) -> Option<T>) {

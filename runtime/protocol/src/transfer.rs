@@ -357,6 +357,10 @@ impl Transfers {
         ids.filter(|id| slab.label_of(*id).queue != 0).collect()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.slab.is_empty()
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (u32, &Transfer)> {
         self.slab.iter()
     }

@@ -24,6 +24,21 @@ impl Drop for Untrapped {
     }
 }
 
+/// How a thread rounds, and what it does with subnormal numbers.
+pub struct Modes(Environment);
+
+impl Modes {
+    pub fn current() -> Modes {
+        let _untrapped = Untrapped::new();
+        Modes(Environment::hold())
+    }
+
+    /// Has this thread compute in the same way, but with no traps.
+    pub fn adopt(self) {
+        self.0.restore();
+    }
+}
+
 /// The environment on x86-64. `feholdexcept` saves the whole x87 environment, which takes longer than a short
 /// message, and every program would have to load libm for it. Programs seldom enable traps and libraries seldom raise
 /// flags, so this mostly only reads.
@@ -81,7 +96,7 @@ mod machine {
         fn write(self) {
             let mut x87 = [0u16; 14];
             // SAFETY: the array is the x87 unit's 28 bytes, with the control word first and the status word third.
-            // Only masks and flags differ from what the thread had.
+            // The values were read from a thread's registers, and only masks have been added.
             unsafe {
                 asm!("fnstenv [{0}]", in(reg) &raw mut x87, options(nostack));
                 (x87[0], x87[2]) = (self.x87_control, x87[2] & !X87_FLAGS | self.x87_flags);

@@ -50,6 +50,8 @@ settings! {
         "What to do when another MPI library is loaded too. Allow it for a layer that translates between ABIs.";
     SPIN_MICROSECONDS: Kind::Number(0, u64::MAX), "2000",
         "How long a waiting rank keeps polling before it sleeps.";
+    PROGRESS_THREAD: Kind::Choice(&["on", "off"]), "off",
+        "Whether a thread in each rank advances messages and nonblocking collectives while the program computes.";
     UNEXPECTED_LIMIT: Kind::Number(0, u64::MAX), "128m",
         "Bytes that a rank holds for messages not yet received. Half is shared evenly among the ranks, and \
          the rest goes to those that send. Without credit, a sender keeps its data until the receive is posted.";

@@ -41,7 +41,8 @@ pub fn reduce(
     };
     Ok(Collective::new(comm, async move |call, comm| {
         collective::reduce(call, comm, &input, &output, &reducer, root).await
-    }))
+    })
+    .reducing_with(&op))
 }
 
 #[inline(always)]
@@ -58,7 +59,8 @@ pub fn allreduce(
         if !collective::short_allreduce(call, comm, &input, &output, &reducer) {
             collective::allreduce(call, comm, &input, &output, &reducer).await;
         }
-    }))
+    })
+    .reducing_with(&op))
 }
 
 fn prefix(
@@ -76,7 +78,8 @@ fn prefix(
     let reducer = Reducer::new(&op, &send.datatype()?)?;
     Ok(Collective::new(comm, async move |call, comm| {
         collective::scan(call, comm, &input, &output, &reducer, inclusive).await
-    }))
+    })
+    .reducing_with(&op))
 }
 
 pub fn scan(
@@ -116,7 +119,8 @@ fn scattered(
     let reducer = Reducer::new(&op, &datatype)?;
     Ok(Collective::new(comm, async move |call, comm| {
         collective::reduce_scatter(call, comm, &input, &lengths, &mine, &reducer).await
-    }))
+    })
+    .reducing_with(&op))
 }
 
 pub fn reduce_scatter_block(

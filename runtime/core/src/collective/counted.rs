@@ -38,7 +38,7 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Counted<Work> {
 
     fn launch(self: Rc<Self>, form: Form, lane: Lane, number: u64) -> Activity {
         self.count(form).entered.update(|calls| calls + 1);
-        self.collective.comm.clone().task(async move {
+        self.collective.comm.clone().task_calling_back(self.collective.calls_back, async move {
             let result = self.collective.perform(lane, number).await;
             self.count(form).left.update(|calls| calls + 1);
             result.into()

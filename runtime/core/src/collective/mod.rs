@@ -32,6 +32,7 @@ use weft_protocol::Lane;
 use weft_transport::Fault;
 
 use crate::comm::Comm;
+use crate::op::Op;
 use crate::request::RequestId;
 use crate::{Engine, Error, Result};
 pub use blocks::Blocks;
@@ -169,12 +170,19 @@ pub fn check_forced_algorithms(engine: &Engine) -> std::result::Result<(), Fault
 pub struct Collective<Work> {
     comm: Rc<Comm>,
     work: Work,
+    calls_back: bool,
 }
 
 impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
     #[inline(always)]
     pub fn new(comm: Rc<Comm>, work: Work) -> Collective<Work> {
-        Collective { comm, work }
+        Collective { comm, work, calls_back: false }
+    }
+
+    /// Says that it reduces with `op`, which may be a function of the program's.
+    #[inline(always)]
+    pub fn reducing_with(self, op: &Op) -> Collective<Work> {
+        Collective { calls_back: op.builtin().is_none(), ..self }
     }
 
     /// Makes it one of the program's own calls. `kind` is its place in [`weft_debugger::records::COLLECTIVES`].
@@ -199,8 +207,9 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
     pub fn start(self) -> RequestId {
         let comm = self.comm.clone();
         let number = comm.next_nonblocking_number();
-        let activity =
-            comm.task(async move { self.perform(Lane::NonblockingCollective, number).await.into() });
+        let activity = comm.task_calling_back(self.calls_back, async move {
+            self.perform(Lane::NonblockingCollective, number).await.into()
+        });
         comm.engine.request(Some(comm.clone()), activity)
     }
 }

@@ -41,6 +41,17 @@ impl Comm {
 
     /// Starts an operation in the background, which a revocation ends.
     pub(crate) fn task(self: &Rc<Comm>, future: impl Future<Output = Completion> + 'static) -> Activity {
-        Activity::Task(self.engine.spawn_on(self.record.id.get(), future))
+        self.task_calling_back(false, future)
+    }
+
+    /// Does what [`Comm::task`] does. An operation that `calls_back` into the program stays off the progress thread.
+    pub(crate) fn task_calling_back(
+        self: &Rc<Comm>,
+        calls_back: bool,
+        future: impl Future<Output = Completion> + 'static,
+    ) -> Activity {
+        let result = self.engine.spawn_on(self.record.id.get(), future);
+        result.is_for_any_thread.set(!calls_back);
+        Activity::Task(result)
     }
 }

@@ -1,5 +1,6 @@
 //! The progress engine: it moves messages, runs tasks, and is what every blocking call waits in.
 
+mod async_progress;
 mod checkpoint;
 mod debugger_state;
 mod progress_thread;
@@ -25,6 +26,7 @@ use crate::signal::Signal;
 use crate::tasks::Tasks;
 use crate::transfer::Outcome;
 use crate::wire::Envelope;
+pub use async_progress::Summons;
 use debugger_state::DebuggerState;
 pub use debugger_state::note_call;
 pub use task::TaskResult;
@@ -40,7 +42,7 @@ pub struct ProgressEngine {
     pub size: u32,
     /// Whether several threads may be in a call at once.
     pub threaded: Cell<bool>,
-    /// How many threads of the runtime's own use the engine: those that serve windows and take checkpoints.
+    /// How many threads of the runtime's own use the engine: those that make progress, serve windows and take checkpoints.
     pub progress_threads: Cell<u32>,
     pub messaging: RefCell<Messaging>,
     tasks: Tasks<Task>,

@@ -38,6 +38,8 @@ pub struct TaskResult {
     pub ended: Signal,
     /// A send that the task holds until it ends, and that must be flushed if the program frees the task's request.
     pub send: Cell<Option<u32>>,
+    /// Whether the task runs none of the program's functions, so that a thread of the runtime's may poll it.
+    pub is_for_any_thread: Cell<bool>,
 }
 
 impl TaskResult {
@@ -79,6 +81,16 @@ impl ProgressEngine {
         }
         self.tasks.run(|task, waker| self.step(task, waker));
         self.events()
+    }
+
+    /// Polls the woken tasks that any thread may, and leaves the rest for the program's next call. Returns whether any
+    /// had been woken.
+    pub(super) fn run_tasks_for_any_thread(&self) -> bool {
+        if self.tasks.take_owners_wakeup() {
+            self.wake_for_revocations();
+        }
+        self.tasks
+            .run_chosen(|task| task.result.is_for_any_thread.get(), |task, waker| self.step(task, waker))
     }
 
     #[cold]

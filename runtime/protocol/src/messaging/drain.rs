@@ -27,6 +27,11 @@ impl Messaging {
         !self.state.pending.is_empty()
     }
 
+    /// Whether there is anything to send, or a transfer that its owner has yet to collect.
+    pub(crate) fn has_work_under_way(&self) -> bool {
+        self.has_pending() || !self.state.transfers.is_empty()
+    }
+
     /// Returns the unattended transfers that a peer may be waiting for. The buffered ones count only `with_buffered`.
     pub(crate) fn unflushed(&self, with_buffered: bool) -> Vec<u32> {
         let wanted =

@@ -211,10 +211,18 @@ impl Messaging {
             Body::Rts(rts, rebuilds) => {
                 let key = rts.key.filter(|_| rebuilds == state.rendezvous.rebuilds);
                 state.match_rts(id, peer, envelope, Rts { key, ..rts });
+                if state.rendezvous.defers_copies {
+                    return;
+                }
             }
         }
         // The sender may be waiting for the answer, and the caller may not be back for long.
         self.work_if_pending();
+    }
+
+    /// Says whether a thread will make progress as soon as the program has left MPI.
+    pub(crate) fn defer_long_copies(&mut self, defers: bool) {
+        self.state.rendezvous.defers_copies = defers;
     }
 
     /// Returns how many receives the program has posted, and how many of its messages are unexpected.

@@ -32,6 +32,8 @@ pub(super) struct Rendezvous {
     pub rebuilds: u32,
     /// Whether an operation has stopped only to let arrivals in.
     pub wants_another_turn: bool,
+    /// Whether a receive that finds its RTS waiting leaves the copy to the next progress, which a thread will make.
+    pub defers_copies: bool,
 }
 
 fn workload(receive: &Transfer) -> Workload {
