@@ -52,7 +52,7 @@ static void receive_from_absent_sender(void) {
     MPI_Type_create_resized(MPI_DOUBLE, 0, 2 * sizeof(double), &spaced);
     MPI_Type_commit(&spaced);
     for (int round = 1; round <= 12; round++) {
-        MPI_Request request;
+        MPI_Request request, later = MPI_REQUEST_NULL;
         int stride = round % 4 ? 1 : 2, flag = 0;
         if (rank == 0) {
             fill(out, round);
@@ -63,14 +63,17 @@ static void receive_from_absent_sender(void) {
         meet();
         /* The sender leaves some in mid-stream. */
         if (rank == 0 && round % 3 == 0) MPI_Test(&request, &flag, MPI_STATUS_IGNORE);
+        if (rank == 0) MPI_Isend(&round, 1, MPI_INT, 1, 1, comm, &later);
         meet();
         if (rank == 1) {
             if (round % 2) AWAIT((MPI_Test(&request, &flag, MPI_STATUS_IGNORE), flag));
             MPI_Wait(&request, MPI_STATUS_IGNORE);
-            CHECK(is_all(in, stride, round));
+            MPI_Recv(&flag, 1, MPI_INT, 0, 1, comm, MPI_STATUS_IGNORE);
+            CHECK(is_all(in, stride, round) && flag == round);
         }
         meet();
         MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Wait(&later, MPI_STATUS_IGNORE);
         MPI_Barrier(comm);
     }
     MPI_Type_free(&spaced);

@@ -30,13 +30,15 @@ pub enum Operation {
 pub struct PeerQueue {
     /// Answers to the peer go first. They must not wait behind a long message, or behind one that waits for credit.
     pub answers: VecDeque<Operation>,
-    /// The rest keep the order in which the program made them.
+    /// The program's messages keep the order in which it made them.
     pub ordered: VecDeque<Operation>,
+    /// The pieces of cleared sends go last. A new message must not wait for them, since its rank may then leave MPI.
+    pub streams: VecDeque<Operation>,
 }
 
 impl PeerQueue {
     pub fn is_empty(&self) -> bool {
-        self.answers.is_empty() && self.ordered.is_empty()
+        self.answers.is_empty() && self.ordered.is_empty() && self.streams.is_empty()
     }
 }
 
@@ -99,7 +101,7 @@ impl PendingOperations {
         if let Some((moved, _)) = self.queues.get(place) {
             self.places.insert(*moved, place);
         }
-        let capacity = queue.answers.capacity() + queue.ordered.capacity();
+        let capacity = queue.answers.capacity() + queue.ordered.capacity() + queue.streams.capacity();
         if !queue.is_empty() {
             self.blocked.insert(peer, queue);
         } else if self.spares.len() < SPARE_QUEUES && capacity <= LONGEST_SPARE {

@@ -21,6 +21,7 @@ mod send;
 mod tests;
 mod watches;
 
+use std::collections::VecDeque;
 use std::mem;
 use std::task::Waker;
 
@@ -53,7 +54,7 @@ struct PeerState {
     /// One more than the longest eager payload. It is zero until the peer is first sent to.
     eager: u32,
     account: Account,
-    /// Whether it has pending operations, which a new message must not overtake.
+    /// Whether it has pending operations that a new message must not overtake.
     has_pending: bool,
     /// How many more messages it takes as eager fragments.
     fragment_permits: u8,
@@ -194,19 +195,25 @@ impl Messaging {
         }
         let mut pending = mem::take(&mut self.state.pending);
         pending.work_off(|peer, queue| {
-            for operations in [&mut queue.answers, &mut queue.ordered] {
-                while operations.pop_front_if(|operation| self.attempt(peer, operation)).is_some() {
-                    self.note_event();
-                }
-                if !operations.is_empty() {
-                    break;
-                }
+            let has_pending =
+                !(self.attempt_all(peer, &mut queue.answers) && self.attempt_all(peer, &mut queue.ordered));
+            self.state.peers[peer as usize].has_pending = has_pending;
+            let lacks_credit = queue.answers.is_empty()
+                && queue.ordered.front().is_some_and(|it| self.waits_for_credit(peer, it));
+            if !has_pending || lacks_credit {
+                self.attempt_all(peer, &mut queue.streams);
             }
-            self.state.peers[peer as usize].has_pending = !queue.is_empty();
-            queue.answers.is_empty()
-                && queue.ordered.front().is_some_and(|it| self.waits_for_credit(peer, it))
+            lacks_credit && queue.streams.is_empty()
         });
         self.state.pending = pending;
+    }
+
+    /// Does operations until one must wait. Returns whether all are done.
+    fn attempt_all(&mut self, peer: Peer, operations: &mut VecDeque<Operation>) -> bool {
+        while operations.pop_front_if(|operation| self.attempt(peer, operation)).is_some() {
+            self.note_event();
+        }
+        operations.is_empty()
     }
 
     /// Returns whether the operation is done. It must queue no other.

@@ -260,7 +260,7 @@ impl State {
             self.peers[peer as usize].fragment_permits = PERMITS;
         }
         self.cancellations.forget(peer, send);
-        self.queue(peer, Operation::Advance(send));
+        self.pending.of(peer).streams.push_back(Operation::Advance(send));
         Some(())
     }
 

@@ -169,10 +169,10 @@ impl State {
         if !matches!(transfer.stage, Stage::SendingData { peer: to, .. } if to == peer) {
             return;
         }
-        let ordered = &mut self.pending.of(peer).ordered;
-        if let Some(place) = ordered.iter().position(|it| matches!(it, Operation::Advance(id) if *id == send))
+        let streams = &mut self.pending.of(peer).streams;
+        if let Some(place) = streams.iter().position(|it| matches!(it, Operation::Advance(id) if *id == send))
         {
-            ordered.remove(place);
+            streams.remove(place);
         }
         self.gpu.end_read(send);
         self.transfers.finish(send);

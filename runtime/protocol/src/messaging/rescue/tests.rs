@@ -173,6 +173,22 @@ fn a_rescued_fold_reduces_each_word_once() {
 }
 
 #[test]
+fn a_send_that_begins_amid_the_pieces_of_another_is_announced_at_once() {
+    let mut announced = 0;
+    for seed in (0..30).step_by(3) {
+        let (sender, receiver) = &mut pair(seed);
+        let (data, into) = (Words::new(0..WORDS, false), Span::zeroed(8 * WORDS as usize));
+        let receive = receiver.receive(pattern(), into);
+        let first = clear(sender, receiver, &data.span, receive);
+        send_pieces(sender, first, 5);
+        let second = sender.send(1, Envelope { context: 0, source: 0, tag: 1 }, &data.span, false).unwrap();
+        // The link may happen to be full.
+        announced += usize::from(matches!(sender.state.transfers[second].stage, Stage::Unmatched { .. }));
+    }
+    assert!(announced > 5);
+}
+
+#[test]
 fn a_sender_that_keeps_sending_is_left_to_finish() {
     let (sender, receiver) = &mut pair(0);
     let (data, into) = (Words::new(0..WORDS, false), Span::zeroed(8 * WORDS as usize));
