@@ -42,6 +42,7 @@ impl Seat {
         let processors = match is_one_core {
             false => own,
             true if has_spare_cores && !others.is_empty() => others,
+            true if own.len() > 1 => own,
             // The kernel can then at least wake it on the core of a rank that sleeps.
             true => [own, others].concat(),
         };
