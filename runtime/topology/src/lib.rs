@@ -5,6 +5,9 @@
 
 mod affinity;
 mod devices;
+#[cfg(test)]
+mod hwloc_tests;
+mod locality;
 mod processors;
 mod seat;
 #[cfg(any(test, feature = "synthetic"))]
@@ -13,6 +16,9 @@ mod sysfs;
 
 pub use affinity::{MAX_PROCESSORS, affinity_mask, allowed_processors};
 pub use devices::{Device, DeviceClass};
+pub use locality::{Locality, dividing_level};
 pub use processors::{CpuSet, Level, Processor};
 pub use seat::Seat;
-pub use sysfs::{InnerCaches, Sysfs, own_unit};
+#[cfg(any(test, feature = "synthetic"))]
+pub use synthetic::Machine;
+pub use sysfs::{InnerCaches, Sysfs};

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 /// The kinds of unit, from the widest to the narrowest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Level {
     Host,
@@ -14,6 +14,19 @@ pub enum Level {
     L1,
     Core,
     Thread,
+}
+
+impl Level {
+    pub const ALL: [Level; 8] = [
+        Level::Host,
+        Level::Socket,
+        Level::Numa,
+        Level::L3,
+        Level::L2,
+        Level::L1,
+        Level::Core,
+        Level::Thread,
+    ];
 }
 
 /// A hardware thread, with the unit of each [`Level`] that it belongs to.
@@ -50,6 +63,31 @@ impl CpuSet {
             units[position].0.push(*processor);
         }
         units
+    }
+
+    /// Returns the socket, NUMA and L3 levels, from the widest in this set to the narrowest.
+    pub fn outer_levels(&self) -> [Level; 3] {
+        let nodes = self.units(Level::Numa);
+        let holds_whole_nodes = |level| nodes.iter().all(|node| node.units(level).len() == 1);
+        match [Level::Socket, Level::L3].map(holds_whole_nodes) {
+            [true, true] => [Level::Socket, Level::L3, Level::Numa],
+            [true, false] => [Level::Socket, Level::Numa, Level::L3],
+            [false, _] => [Level::Numa, Level::Socket, Level::L3],
+        }
+    }
+
+    /// Sorts the units of each level by their lowest cores. A socket's or a node's own number says nothing of its place.
+    pub(crate) fn into_logical_order(mut self) -> CpuSet {
+        let levels = self.outer_levels();
+        let mut lowest_cores = HashMap::new();
+        for processor in &self.0 {
+            for level in levels {
+                let lowest = lowest_cores.entry((level, processor.unit(level))).or_insert(u32::MAX);
+                *lowest = processor.unit(Level::Core).min(*lowest);
+            }
+        }
+        self.0.sort_by_cached_key(|it| (levels.map(|level| lowest_cores[&(level, it.unit(level))]), *it));
+        self
     }
 
     /// Returns the processors that are `wanted`, in the same order.

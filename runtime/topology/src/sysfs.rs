@@ -1,10 +1,12 @@
 //! Reads the kernel's description of a host.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::affinity::allowed_processors;
 use crate::devices::{Device, DeviceClass};
+use crate::locality::Locality;
 use crate::processors::{CpuSet, Level, Processor};
 
 /// The root of a sysfs tree: this host's, or one that a test has made.
@@ -15,7 +17,7 @@ pub struct Sysfs<'a>(pub &'a Path);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum InnerCaches {
     Read,
-    /// Each core is taken to have its own, which saves two files a processor.
+    /// Each core is taken to have its own, which saves four files a core.
     PerCore,
 }
 
@@ -27,22 +29,15 @@ impl Sysfs<'_> {
 
     /// Describes the processors with these numbers.
     pub fn cpus(self, numbers: &[u32], inner_caches: InnerCaches) -> CpuSet {
+        let mut cores = HashMap::new();
         let describe = |&number: &u32| {
             let folder = self.cpu_folder(number);
-            let socket = folder.socket().unwrap_or(0);
-            let numa = folder.numa_node().unwrap_or(0);
             let core = folder.core().unwrap_or(number);
-            // The usual indices save reading each cache's level. Index 1 is the first cache for instructions.
-            let l3 = folder.cache(3).unwrap_or(socket);
-            let [l2, l1] = match inner_caches {
-                InnerCaches::Read => [2, 0].map(|index| folder.cache(index).unwrap_or(core)),
-                InnerCaches::PerCore => [core; 2],
-            };
-            Processor([0, socket, numa, l3, l2, l1, core, number])
+            let mut processor = *cores.entry(core).or_insert_with(|| folder.describe(core, inner_caches));
+            processor.0[Level::Thread as usize] = number;
+            processor
         };
-        let mut processors: Vec<_> = numbers.iter().map(describe).collect();
-        processors.sort_unstable();
-        CpuSet(processors)
+        CpuSet(numbers.iter().map(describe).collect()).into_logical_order()
     }
 
     /// Describes the processors that this thread may use.
@@ -57,12 +52,27 @@ impl Sysfs<'_> {
             Level::Host => Some(0),
             Level::Socket => folder.socket(),
             Level::Numa => folder.numa_node(),
-            Level::L3 => folder.cache(folder.cache_index(3)?),
-            Level::L2 => folder.cache(folder.cache_index(2)?),
-            Level::L1 => folder.cache(folder.cache_index(1)?),
+            Level::L3 => folder.cache(3),
+            Level::L2 => folder.cache(2),
+            Level::L1 => folder.cache(1),
             Level::Core => folder.core(),
             Level::Thread => Some(processor),
         }
+    }
+
+    /// Tells how these processors lie among the units of `level`.
+    pub fn locality(self, processors: &[u32], level: Level) -> Locality {
+        // As in `cpus`, a host that hides its sockets or nodes has one, and a core that it hides has one thread.
+        let mut units = processors.iter().map(|&processor| match level {
+            Level::Socket | Level::Numa => self.unit(processor, level).or(Some(0)),
+            Level::Core => self.unit(processor, level).or(Some(processor)),
+            _ => self.unit(processor, level),
+        });
+        let first = units.next().flatten();
+        if units.any(|unit| unit != first) {
+            return Locality::Across;
+        }
+        first.map_or(Locality::Absent, Locality::Within)
     }
 
     /// Lists the devices of a class, in the order of their names.
@@ -96,12 +106,6 @@ impl Sysfs<'_> {
     }
 }
 
-/// Returns a number for the unit that holds this thread's first processor. A host with none of that level is one unit.
-pub fn own_unit(level: Level) -> u32 {
-    let processor = allowed_processors().first().copied().unwrap_or(0);
-    Sysfs::here().unit(processor, level).unwrap_or(0)
-}
-
 /// One processor's folder. A core or a cache goes by the lowest number among its processors.
 struct CpuFolder(PathBuf);
 
@@ -124,13 +128,30 @@ impl CpuFolder {
         self.first_number("topology/thread_siblings_list")
     }
 
-    fn cache(&self, index: usize) -> Option<u32> {
+    /// Returns the cache for data of this level.
+    fn cache(&self, level: u32) -> Option<u32> {
+        let level_at = |index: u32| self.first_number(&format!("cache/index{index}/level"));
+        // Trying the usual index saves a search. Index 1 is usually the first cache for instructions.
+        let usual = if level == 1 { 0 } else { level };
+        let index = if level_at(usual) == Some(level) {
+            usual
+        } else {
+            (0..).map_while(level_at).position(|found| found == level)? as u32
+        };
         self.first_number(&format!("cache/index{index}/shared_cpu_list"))
     }
 
-    fn cache_index(&self, level: u32) -> Option<usize> {
-        let mut levels = (0..).map_while(|index| self.first_number(&format!("cache/index{index}/level")));
-        levels.position(|found| found == level)
+    /// Describes the first processor of `core`, which is this processor's core.
+    fn describe(&self, core: u32, inner_caches: InnerCaches) -> Processor {
+        let socket = self.socket().unwrap_or(0);
+        let numa = self.numa_node().unwrap_or(0);
+        // A socket's cores that have no third cache count as one unit, whose number is no real cache's.
+        let l3 = self.cache(3).unwrap_or(u32::MAX - socket);
+        let [l2, l1] = match inner_caches {
+            InnerCaches::Read => [2, 1].map(|level| self.cache(level).unwrap_or(core)),
+            InnerCaches::PerCore => [core; 2],
+        };
+        Processor([0, socket, numa, l3, l2, l1, core, core])
     }
 }
 
@@ -156,6 +177,17 @@ mod tests {
         use Level::*;
         let units = [Socket, Numa, L3, L2, L1, Core, Thread].map(|level| Sysfs(tree.path()).unit(13, level));
         assert_eq!(units, [Some(1), Some(3), None, Some(4), Some(5), Some(5), Some(13)]);
+        let described = Sysfs(tree.path()).cpus(&[13], InnerCaches::Read).0[0];
+        assert_eq!([L2, L1].map(|level| described.unit(level)), [4, 5]);
+        assert_eq!(Sysfs(tree.path()).locality(&[13], L3), Locality::Absent);
+    }
+
+    #[test]
+    fn a_host_that_shows_nothing_has_one_socket_and_node() {
+        let tree = tempfile::tempdir().unwrap();
+        use Level::*;
+        let found = [Socket, Numa, L2, Core].map(|level| Sysfs(tree.path()).locality(&[2, 3], level));
+        assert_eq!(found, [Locality::Within(0), Locality::Within(0), Locality::Absent, Locality::Across]);
     }
 
     #[test]
