@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use weft_topology::{CpuSet, Level};
 
-use super::{Binding, Deal, LocalRanks, Ranking, Width};
+use super::{Binding, Deal, LocalRanks, Ranking, Width, shares};
 
 /// The unit that a rank was dealt to, and the CPUs that it took there.
 struct Claim {
@@ -45,7 +45,7 @@ pub fn assign(binding: &Binding, topology: &CpuSet, local_ranks: &LocalRanks) ->
             claims.iter().map(|claim| topology.around(&claim.cpus, level)).collect()
         }
         (_, Some(_)) => claims.iter().map(|claim| claim.cpus.clone()).collect(),
-        (_, None) => share_out(&units, &claims),
+        (_, None) => share_out(binding, &units, &claims, local_ranks.threads_per_rank.unwrap_or(1)),
     };
     let mut numbered: Vec<_> = order(binding, topology, &claims, local_ranks).into_iter().zip(sets).collect();
     numbered.sort_by_key(|(key, _)| *key);
@@ -93,21 +93,20 @@ fn take(free: &mut Vec<CpuSet>, count: usize) -> CpuSet {
     CpuSet::join(free.drain(first..first + count).as_slice())
 }
 
-/// Divides each unit among its ranks, in whole cores if there are enough.
-fn share_out(units: &[CpuSet], claims: &[Claim]) -> Vec<CpuSet> {
+/// Divides each unit among its ranks.
+fn share_out(binding: &Binding, units: &[CpuSet], claims: &[Claim], threads: usize) -> Vec<CpuSet> {
     let mut sets = vec![CpuSet::default(); claims.len()];
     for (position, unit) in units.iter().enumerate() {
         let members = Vec::from_iter((0..claims.len()).filter(|&rank| claims[rank].unit == position));
         let count = members.len();
-        let mut levels = [Level::Core, Level::Thread].into_iter().map(|level| unit.units(level));
-        let parts = levels.find(|parts| parts.len() >= count);
-        for (index, &rank) in members.iter().enumerate() {
-            sets[rank] = match &parts {
-                Some(parts) => {
-                    CpuSet::join(&parts[index * parts.len() / count..(index + 1) * parts.len() / count])
-                }
-                None => unit.clone(),
-            };
+        let shares = match shares::divide(unit, count, threads) {
+            Some(shares) => shares,
+            // The kernel places threads better than a binding that is too narrow for them.
+            None if binding.is_default() => continue,
+            None => shares::divide(unit, count, 1).unwrap_or_else(|| vec![unit.clone(); count]),
+        };
+        for (rank, share) in members.into_iter().zip(shares) {
+            sets[rank] = share;
         }
     }
     sets

@@ -1,7 +1,7 @@
 //! Decides which processors each rank of a host may use.
 //!
-//! By default the ranks share out all the cores, so that a rank with threads has room for them. A binding that is
-//! asked for follows the launcher whose spelling asked for it.
+//! By default the ranks share out the cores along NUMA borders, so that a rank with threads has room for them. A
+//! binding that is asked for follows the launcher whose spelling asked for it.
 
 mod dealt;
 pub mod devices;
@@ -9,6 +9,7 @@ mod hydra;
 pub mod intel;
 pub mod lists;
 pub mod memory;
+mod shares;
 
 use std::collections::HashMap;
 

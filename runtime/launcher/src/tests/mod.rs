@@ -1,5 +1,6 @@
 //! Command lines planned for synthetic hosts, which may be larger than this one.
 
+mod borders;
 mod peers;
 mod placing;
 

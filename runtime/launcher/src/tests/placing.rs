@@ -82,7 +82,10 @@ fn a_mapping_counts_each_hosts_own_units() {
 fn by_default_ranks_share_out_whole_neighbouring_cores() {
     for (line, expected) in [
         ("-n 2", "0-3,8-11 4-7,12-15"),
-        ("-n 3", "0-1,8-9 2-4,10-12 5-7,13-15"),
+        ("-n 3", "0-1,8-9 2-3,10-11 4-7,12-15"),
+        ("-n 5", "0,8 1,9 2-3,10-11 4-5,12-13 6-7,14-15"),
+        ("-n 3 -x OMP_NUM_THREADS=4", "0-1,8-9 2-3,10-11 4-7,12-15"),
+        ("-n 3 -x OMP_NUM_THREADS=5", "- - -"),
         ("-n 2 --map-by core", "0-3,8-11 4-7,12-15"),
         ("-n 3 -map-by socket", "0-1,8-9 4-7,12-15 2-3,10-11"),
         ("-n 16", "0 8 1 9 2 10 3 11 4 12 5 13 6 14 7 15"),
@@ -123,7 +126,7 @@ fn a_binding_is_that_of_the_launcher_whose_spelling_asks_for_it() {
         ("I_MPI_PIN_DOMAIN=omp -n 2", "0-3,8-11 4-7,12-15"),
         ("--map-by socket -N 2 --bind-to core", "0,8 4,12"),
         ("I_MPI_PIN_DOMAIN=[3,f0] -n 2", "0-1 4-7"),
-        ("I_MPI_PIN_CELL=core I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0,1 -n 2", "2-4 5-7"),
+        ("I_MPI_PIN_CELL=core I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0,1 -n 2", "2-3 4-7"),
         ("-cpu-bind list:0-1,7:4 -n 2", "0-1,7 4"),
     ] {
         assert_eq!(bindings(line, ""), expected, "{line}");
