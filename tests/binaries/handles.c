@@ -22,6 +22,7 @@ static int size_of_split(int type) {
     MPI_Comm part;
     int members;
     CHECK(!MPI_Comm_split_type(WORLD, type, 0, MPI_INFO_NULL, &part));
+    if (part == MPI_COMM_NULL) return 0;
     MPI_Comm_size(part, &members);
     MPI_Comm_free(&part);
     return members;

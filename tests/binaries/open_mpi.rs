@@ -87,9 +87,14 @@ impl OpenMpi {
 
     fn runs_its_programs(&self) {
         let scratch = scratch();
-        let passes = |ranks, arguments: &[&str]| {
-            let mut job = install().mpiexec(ranks, scratch.join("a.out"));
-            job.args(arguments).env("LD_BIND_NOW", "1").succeeds().says("passed on").says("Open MPI ABI");
+        let passes = |binding, members| {
+            let mut job = install().mpiexec(2, scratch.join("a.out"));
+            job.arg(members)
+                .env("HYDRA_BINDING", binding)
+                .env("LD_BIND_NOW", "1")
+                .succeeds()
+                .says("passed on")
+                .says("Open MPI ABI");
         };
         // The first holds copies of the predefined objects, and the second uses the library's own.
         for flags in [["-fno-pie", "-no-pie"], ["-fPIC", "-pie"]] {
@@ -98,7 +103,9 @@ impl OpenMpi {
             job.args(["-c", "0"]).arg(install().bin("mpiexec")).args(["-n", "2", "./a.out", "2"]);
             job.succeeds().says("Open MPI ABI");
         }
-        passes(2, &["1"]);
+        // A rank that may use several hardware threads belongs to none of them.
+        passes("none", "0");
+        passes("hwthread", "1");
     }
 }
 

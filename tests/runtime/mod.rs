@@ -7,6 +7,7 @@ mod files;
 mod interface;
 mod machine;
 mod progress;
+mod resources;
 mod sanitizers;
 mod semantics;
 mod stress;

@@ -9,15 +9,12 @@ use weft_core::request::RequestId;
 use weft_core::{Comparison, Group, Info, Rank, Result, ensure};
 
 use super::errors::suited;
-use super::{Hints, with_length};
+use super::{Hints, resources, with_length};
 use crate::argument::Arg;
 use crate::constants::*;
 use crate::decode::{self, SplitType};
 use crate::handles::Object;
 use crate::process::engine;
-
-/// The name of the one hardware resource that a guided split knows.
-pub const HOST_RESOURCE: &str = "weft://host";
 
 pub fn comm_size(comm: Rc<Comm>) -> Result<usize> {
     Ok(comm.size() as usize)
@@ -95,23 +92,7 @@ pub fn comm_split(comm: Rc<Comm>, colour: Option<u32>, key: i32) -> Result<Optio
 }
 
 pub fn comm_split_type(comm: Rc<Comm>, kind: SplitType, key: i32, hints: Hints) -> Result<Option<Rc<Comm>>> {
-    let resource = hints.as_ref().and_then(|hints| hints.get(b"mpi_hw_resource_type"));
-    let names_host =
-        resource.is_some_and(|name| name == b"mpi_shared_memory" || name == HOST_RESOURCE.as_bytes());
-    #[cfg(abi = "open-mpi")]
-    match kind {
-        SplitType::Everyone => return Ok(hinted(comm.split(Some(0), key), hints)),
-        SplitType::Unit(level) => {
-            let unit = weft_topology::own_unit(level);
-            let host = comm.split_by_host(true, key);
-            return Ok(hinted(host.and_then(|host| host.split(Some(unit), key)), hints));
-        }
-        _ => {}
-    }
-    let takes_part = kind != SplitType::Undefined && (kind != SplitType::Guided || names_host);
-    let part = comm.split_by_host(takes_part, key);
-    // An unguided split must give a smaller communicator, or none.
-    Ok(hinted(part.filter(|part| kind != SplitType::Unguided || part.size() < comm.size()), hints))
+    Ok(hinted(resources::split(&comm, kind, key, hints.as_deref()), hints))
 }
 
 pub fn comm_free(comm: &Rc<Comm>) -> Result<()> {

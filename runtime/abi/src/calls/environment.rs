@@ -66,9 +66,8 @@ pub fn get_processor_name() -> Result<(Vec<u8>, usize)> {
     Ok(with_length(weft_job::host_name(), MPI_MAX_PROCESSOR_NAME))
 }
 
-/// Names the host, which is the only resource that communicators are split by.
 pub fn get_hw_resource_info() -> Result<Rc<Info>> {
-    Ok(Info::of([(super::communicators::HOST_RESOURCE, "true")]))
+    Ok(super::resources::describe())
 }
 
 pub fn wtime() -> f64 {

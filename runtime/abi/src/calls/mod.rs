@@ -30,6 +30,7 @@ pub mod performance_variables;
 pub mod point_to_point;
 pub mod reductions;
 pub mod requests;
+mod resources;
 pub mod sessions;
 pub mod status;
 pub mod tools;

@@ -50,7 +50,7 @@ pub fn session_get_nth_pset(_: Rc<Session>, n: usize, room: usize) -> Result<(us
     Ok((name.len() + 1, (room > 0).then(|| name.as_bytes().into())))
 }
 
-fn members(name: &[u8]) -> Result<Range<u32>> {
+pub(super) fn members(name: &[u8]) -> Result<Range<u32>> {
     match PROCESS_SETS.iter().position(|known| known.as_bytes().eq_ignore_ascii_case(name)) {
         Some(0) => Ok(0..engine().size),
         Some(_) => Ok(engine().rank..engine().rank + 1),

@@ -151,7 +151,8 @@ macro_rules! choices {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SplitType {
     Shared,
-    Guided,
+    HardwareGuided,
+    ResourceGuided,
     Unguided,
     Undefined,
     #[cfg(abi = "open-mpi")]
@@ -196,8 +197,8 @@ choices! {
     }
     standard_split_type -> SplitType {
         MPI_COMM_TYPE_SHARED => SplitType::Shared,
-        MPI_COMM_TYPE_HW_GUIDED => SplitType::Guided,
-        MPI_COMM_TYPE_RESOURCE_GUIDED => SplitType::Guided,
+        MPI_COMM_TYPE_HW_GUIDED => SplitType::HardwareGuided,
+        MPI_COMM_TYPE_RESOURCE_GUIDED => SplitType::ResourceGuided,
         MPI_COMM_TYPE_HW_UNGUIDED => SplitType::Unguided,
         MPI_UNDEFINED => SplitType::Undefined,
     }

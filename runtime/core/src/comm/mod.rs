@@ -69,6 +69,9 @@ const HINTS: [&str; 5] = [
 ];
 
 impl Comm {
+    /// The key that names the kind of hardware that a communicator was split by.
+    pub const RESOURCE_TYPE: &[u8] = b"mpi_hw_resource_type";
+
     /// Makes a communicator named `id`. `group` includes this process.
     pub(crate) fn new(
         engine: &Rc<Engine>,
@@ -226,6 +229,9 @@ impl Comm {
 
     pub fn hints_in_use(&self) -> Rc<Info> {
         let used = Info::of([("mpi_memory_alloc_kinds", self.engine.memory_kinds.get())]);
+        if let Some(resource) = self.hints.get(Comm::RESOURCE_TYPE) {
+            used.set(Comm::RESOURCE_TYPE, &resource);
+        }
         HINTS
             .map(str::as_bytes)
             .iter()

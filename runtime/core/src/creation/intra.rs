@@ -66,7 +66,13 @@ impl Comm {
         self.split_among(colour, key, |_| true)
     }
 
-    fn split_among(&self, colour: Option<u32>, key: i32, is_near: impl Fn(Peer) -> bool) -> Option<Rc<Comm>> {
+    /// Splits by colour and by `is_near`, which every member of a part must answer alike.
+    pub fn split_among(
+        &self,
+        colour: Option<u32>,
+        key: i32,
+        is_near: impl Fn(Peer) -> bool,
+    ) -> Option<Rc<Comm>> {
         let mine = u64::from(colour.map_or(0, |colour| colour + 1)) << 32
             | u64::from(key.wrapping_sub(i32::MIN) as u32);
         let (name, ours, theirs) = self.together(async |call| {
@@ -75,21 +81,31 @@ impl Comm {
             (name, ours.clone(), collective::swap_with_remote(call, self, ours).await)
         });
         let part = |group: &Group, words: &[u64]| {
-            let mut ranks: Vec<_> =
-                words.iter().zip(0..).filter(|(word, _)| *word >> 32 == mine >> 32).collect();
+            let is_fellow =
+                |(word, rank): &(&u64, u32)| *word >> 32 == mine >> 32 && is_near(group.peer(*rank));
+            let mut ranks: Vec<_> = words.iter().zip(0..).filter(is_fellow).collect();
             ranks.sort_unstable();
-            group.derive(ranks.iter().map(|(_, rank)| group.peer(*rank)).filter(|peer| is_near(*peer)))
+            group.derive(ranks.iter().map(|(_, rank)| group.peer(*rank)))
         };
         let remote = self.remote.as_ref().map(|remote| part(remote, &theirs));
         let is_member = colour.is_some() && remote.as_ref().is_none_or(|remote| remote.size() > 0);
         is_member.then(|| self.derive(name, part(&self.group, &ours), remote))
     }
 
-    pub fn split_by_host(&self, takes_part: bool, key: i32) -> Option<Rc<Comm>> {
+    /// Splits by host, and within each host by colour.
+    pub fn split_by_host(&self, colour: Option<u32>, key: i32) -> Option<Rc<Comm>> {
         let host_of = &self.engine.host_of;
         let here = host_of(self.engine.rank);
-        // Remote worlds number their hosts from zero too.
-        self.split_among(takes_part.then_some(here), key, |peer| host_of(peer) == here)
+        self.split_among(colour, key, |peer| host_of(peer) == here)
+    }
+
+    /// Gives every member the words of all members, on both sides of an intercommunicator.
+    pub fn gather_from_all<const WORDS: usize>(&self, mine: [u64; WORDS]) -> Vec<[u64; WORDS]> {
+        let words = self.together(async |call| {
+            let ours = self.team(call).gather_lists(&mine).await;
+            [ours.clone(), collective::swap_with_remote(call, self, ours).await].concat()
+        });
+        words.as_chunks().0.into()
     }
 
     fn require_subgroup(&self, group: &Group) -> Result<()> {
