@@ -1,6 +1,7 @@
 //! What every transport must do, through real jobs. Each job runs in a network namespace of its own.
 
 pub mod accesses;
+mod allocated;
 mod containers;
 mod limits;
 mod ofi;

@@ -48,6 +48,11 @@ pub fn start() -> Result<(), Fault> {
     Ok(())
 }
 
+/// Whether the launcher takes checkpoints of this job.
+pub fn are_taken() -> bool {
+    STATE.thread.borrow().is_some()
+}
+
 /// Ends the thread. This comes before the ranks close their transports, which they could not do while a checkpoint held
 /// some of them.
 pub fn stop() {

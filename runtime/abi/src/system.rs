@@ -71,6 +71,17 @@ pub fn seconds() -> f64 {
     (ticks >> excess << excess) as f64 / TICKS_A_SECOND as f64
 }
 
+/// Whether valgrind or a sanitizer watches this process's allocations.
+pub fn has_memory_checker() -> bool {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    *ANSWER.get_or_init(|| {
+        // SAFETY: the name is a string, and what is found is not used.
+        let sanitizer =
+            unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__sanitizer_get_allocated_size".as_ptr()) };
+        !sanitizer.is_null() || weft_transport::valgrind::is_watching()
+    })
+}
+
 /// Allocates memory that `free` releases, aligned to a cache line at least.
 pub fn allocate(size: usize, alignment: usize) -> Option<usize> {
     let mut memory = ptr::null_mut();

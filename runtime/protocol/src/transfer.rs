@@ -188,6 +188,8 @@ pub struct Transfer {
     pub outcome: Outcome,
     /// The reduction that takes a receive's pieces in place of the span.
     pub fold: Option<Rc<Fold>>,
+    /// Whether a receive's data is in memory that this rank can map.
+    pub is_mapped: bool,
     interest: Interest,
 }
 
@@ -226,6 +228,7 @@ impl Transfers {
             stage,
             outcome: Outcome::NOTHING,
             fold: None,
+            is_mapped: false,
             interest: Interest::Polled,
         })
     }

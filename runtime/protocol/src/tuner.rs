@@ -14,8 +14,8 @@ const FIRST_RUNS: u64 = RUN as u64 * METHODS.len() as u64;
 const BACK_OFF: u64 = 4;
 const SHORTEST_PAUSE: u64 = 8;
 const LONGEST_PAUSE: u64 = 2048;
-/// The factor by which a read must win, in tenths. A read leaves both buffers partly in the other processor's cache,
-/// and the program pays for that after the clock has stopped, unless the message is too long to stay there.
+/// The factor by which the kernel's read must win, in tenths. It leaves both buffers partly in the other processor's
+/// cache, and the program pays for that after the clock has stopped, unless the message is too long to stay there.
 const HANDICAP_TENTHS: u64 = 19;
 const CACHE_BYTES: usize = 2 << 20;
 /// The pace of a method that does not work. It leaves room for the factors above.
@@ -29,7 +29,8 @@ pub enum CopyMethod {
     Pieces,
     /// Pieces go through main memory, which is quicker than from a cache on another chip.
     PiecesPastCache,
-    /// The kernel copies it once. This wins when the data is too long for the sender's cache, or is in the receiver's.
+    /// It is copied once, by the kernel or from a mapping. The kernel wins when the data is too long for the sender's
+    /// cache, or is in the receiver's.
     Read,
 }
 
@@ -41,6 +42,16 @@ pub struct Workload {
     pub len: usize,
     /// Whether its pieces are reduced as they come, which a read's time would leave out.
     pub is_folded: bool,
+    /// Whether a read is the receiver's own copy from a mapping of the sender's buffer.
+    pub is_mapped: bool,
+}
+
+impl Workload {
+    /// Returns the factor by which a read must win, in tenths. A mapped read leaves the data in the receiver's cache, as
+    /// pieces do.
+    fn handicap_tenths(self) -> u64 {
+        if self.len < CACHE_BYTES && !self.is_mapped { HANDICAP_TENTHS } else { 10 }
+    }
 }
 
 /// How one method has done in one size class.
@@ -64,16 +75,16 @@ struct SizeClass {
 
 impl SizeClass {
     /// Returns a method's best recent time, weighted by its handicap.
-    fn cost(&self, method: CopyMethod, len: usize) -> u64 {
-        let handicap = if method == CopyMethod::Read && len < CACHE_BYTES { HANDICAP_TENTHS } else { 10 };
+    fn cost(&self, method: CopyMethod, workload: Workload) -> u64 {
+        let handicap = if method == CopyMethod::Read { workload.handicap_tenths() } else { 10 };
         handicap * self.records[method as usize].paces.into_iter().fold(SLOWEST, u64::min)
     }
 
     /// Whether a slower method has rested long enough to be tried again. The slower it was, the longer it rests.
-    fn is_due(&self, method: CopyMethod, leader: CopyMethod, len: usize) -> bool {
+    fn is_due(&self, method: CopyMethod, leader: CopyMethod, workload: Workload) -> bool {
         let Record { used_at, led_at, .. } = self.records[method as usize];
-        let best = self.cost(leader, len);
-        let thrifty = u64::from(RUN) * THRIFT * (self.cost(method, len) - best) / best.max(1);
+        let best = self.cost(leader, workload);
+        let thrifty = u64::from(RUN) * THRIFT * (self.cost(method, workload) - best) / best.max(1);
         // A method may have lost its lead only because the sender was not running for a moment.
         let pause = led_at.map_or(thrifty, |led_at| thrifty.min(BACK_OFF * (used_at - led_at)));
         method != leader && self.messages - used_at >= pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
@@ -82,7 +93,7 @@ impl SizeClass {
 
 #[derive(Default)]
 pub struct Tuner {
-    /// Two size classes for each logarithm of the length: plain and folded.
+    /// Three size classes for each logarithm of the length: plain, mapped and folded.
     classes: Vec<SizeClass>,
     streams: u32,
     /// Since when pieces have been awaited, and how many bytes have come.
@@ -91,7 +102,8 @@ pub struct Tuner {
 
 impl Tuner {
     fn class(&mut self, workload: Workload) -> &mut SizeClass {
-        let place = 2 * workload.len.ilog2() as usize + usize::from(workload.is_folded);
+        let kind = if workload.is_folded { 2 } else { usize::from(workload.is_mapped) };
+        let place = 3 * workload.len.ilog2() as usize + kind;
         self.classes.resize(self.classes.len().max(place + 1), SizeClass::default());
         &mut self.classes[place]
     }
@@ -101,10 +113,10 @@ impl Tuner {
         let class = self.class(workload);
         // The last method is the read, which a folded message never uses.
         let methods = &METHODS[..METHODS.len() - usize::from(workload.is_folded)];
-        let leader = methods.iter().copied().min_by_key(|method| class.cost(*method, workload.len));
+        let leader = methods.iter().copied().min_by_key(|method| class.cost(*method, workload));
         let leader = leader.unwrap_or_default();
         if class.retries_left == 0
-            && let Some(due) = methods.iter().find(|method| class.is_due(**method, leader, workload.len))
+            && let Some(due) = methods.iter().find(|method| class.is_due(**method, leader, workload))
         {
             class.retried = *due;
             class.retries_left = RUN;
@@ -127,8 +139,11 @@ impl Tuner {
     }
 
     /// Counts a message that came as eager fragments, so that the slower methods are still tried in their time.
-    pub fn count_fragmented(&mut self, workload: Workload) {
-        self.class(workload).messages += 1;
+    pub fn count_fragmented(&mut self, len: usize, is_folded: bool) {
+        self.class(Workload { len, is_folded, is_mapped: false }).messages += 1;
+        // Fragments do not say where they come from, so they count for mapped memory too once that can permit them.
+        let mapped = self.class(Workload { len, is_folded: false, is_mapped: true });
+        mapped.messages += u64::from(!is_folded && mapped.messages > FIRST_RUNS);
     }
 
     fn note(&mut self, workload: Workload, method: CopyMethod, time: Duration, bytes: usize) {
@@ -174,7 +189,7 @@ mod tests {
     use super::*;
 
     const MESSAGES: usize = 10_000;
-    const SHORT: Workload = Workload { len: 64 << 10, is_folded: false };
+    const SHORT: Workload = Workload { len: 64 << 10, is_folded: false, is_mapped: false };
 
     /// Counts the messages that each method gets, when the methods take these times. A read of no time is refused.
     fn counts(tuner: &mut Tuner, workload: Workload, microseconds: [u64; 3]) -> [usize; 3] {
@@ -207,6 +222,14 @@ mod tests {
         assert_eq!(winner(counts(tuner, SHORT, [10, 20, 3])), Some(CopyMethod::Read));
         assert_eq!(winner(counts(tuner, SHORT, [10, 5, 20])), Some(CopyMethod::PiecesPastCache));
         assert_eq!(winner(counts(tuner, SHORT, [10, 20, 0])), Some(CopyMethod::Pieces));
+    }
+
+    #[test]
+    fn a_mapped_read_has_no_handicap_and_owes_nothing_to_the_kernels() {
+        let (tuner, mapped) = (&mut Tuner::default(), Workload { is_mapped: true, ..SHORT });
+        counts(tuner, SHORT, [10, 20, 0]);
+        assert!(counts(tuner, mapped, [10, 20, 9])[CopyMethod::Read as usize] > MESSAGES * 9 / 10);
+        assert_eq!(tuner.choose(SHORT), CopyMethod::Pieces);
     }
 
     #[test]

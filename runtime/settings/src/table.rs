@@ -62,6 +62,8 @@ settings! {
     SHM_SINGLE_COPY_FROM: Kind::Number(0, u64::MAX), "",
         "The smallest message, in bytes, that is read straight from the sending process. By default each rank times \
          that against copying in fragments, and uses the fastest method.";
+    SHM_MAPPED_FROM: Kind::Number(0, u64::MAX), "64k",
+        "The smallest block, in bytes, that `MPI_Alloc_mem` places where the host's other ranks can map it.";
     SHM_FETCH_AHEAD: Kind::Choice(&["auto", "on", "off"]), "auto",
         "Whether a rank fetches a neighbour's cache lines before it needs them. With `auto`, where the last cache is \
          larger than 96 MiB.";

@@ -158,7 +158,10 @@ pub const SHM: Transport = Transport {
     name: "shm",
     title: "shared memory",
     description: Some("Shared memory between the ranks of one host"),
-    counters: &[count("single_copies", "Messages read straight from another process")],
+    counters: &[
+        count("single_copies", "Messages read straight from another process"),
+        count("mapped_copies", "Single copies that came from a mapping of the sender's memory"),
+    ],
     ..DEFAULTS
 };
 

@@ -47,6 +47,7 @@ pub use shm::{
     Draft, FETCHING_AHEAD_PAYS, Handover, HostBoards, Invitation, Key, Neighbour, Post, Posted, Refusal,
     SharedMemory, Watch, prefetch,
 };
+pub use shm::{allocate_mapped, free_mapped};
 // The trait `Transport` speaks these.
 pub use weft_job::{Fault, Peer, Wake};
 pub use weft_topology::Seat;
@@ -144,6 +145,11 @@ pub trait Transport {
     /// have been withdrawn, and the bytes may then be any. A transport that can do this also delivers, in every poll,
     /// at least one message of each peer that has committed some.
     fn read_now(&mut self, _peer: Peer, _key: RemoteKey, _offset: usize, _into: Region) -> bool {
+        false
+    }
+
+    /// Whether a read by this key is a plain copy from a mapping, with no system call.
+    fn is_mapped(&self, _key: RemoteKey) -> bool {
         false
     }
 

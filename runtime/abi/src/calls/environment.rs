@@ -8,6 +8,7 @@ use weft_core::{Info, Result, error};
 
 use super::with_length;
 use crate::abort::end_job;
+use crate::checkpoints;
 use crate::constants::*;
 use crate::decode::Location;
 use crate::gate::{FINALIZED, INITIALIZED};
@@ -87,11 +88,18 @@ pub fn alloc_mem(size: isize, hints: Option<Rc<Info>>) -> Result<usize> {
     let size = usize::try_from(size).map_err(|_| error!(Arg, "size is {size}; it must be zero or more"))?;
     let asked = hints.and_then(|hints| hints.get(b"mpi_minimum_memory_alignment"));
     let alignment = asked.and_then(|text| str::from_utf8(&text).ok()?.parse::<usize>().ok());
-    system::allocate(size, alignment.filter(|it| it.is_power_of_two()).unwrap_or(1))
+    let alignment = alignment.filter(|it| it.is_power_of_two()).unwrap_or(1);
+    // A checkpoint closes the host's shared memory, and a memory checker follows only the C library's allocations.
+    let may_be_mapped = !checkpoints::are_taken() && !system::has_memory_checker();
+    let mapped = may_be_mapped.then(|| weft_transport::allocate_mapped(size, alignment)).flatten();
+    mapped
+        .or_else(|| system::allocate(size, alignment))
         .ok_or_else(|| error!(NoMemory, "{size} bytes cannot be allocated"))
 }
 
 pub fn free_mem(base: Location) -> Result<()> {
-    base.free();
+    if !weft_transport::free_mapped(base.address() as usize) {
+        base.free();
+    }
     Ok(())
 }

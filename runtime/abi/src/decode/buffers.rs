@@ -116,7 +116,7 @@ impl Location {
         self.0.expose_provenance() as isize
     }
 
-    /// Frees the memory. Only `MPI_Free_mem` may call this.
+    /// Frees memory of the C library's. Only `MPI_Free_mem` may call this.
     pub fn free(self) {
         // SAFETY: that call is given memory from `MPI_Alloc_mem`.
         unsafe { libc::free(self.0) }

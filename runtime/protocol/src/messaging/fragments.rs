@@ -15,7 +15,6 @@ use weft_transport::Peer;
 use super::receive::Body;
 use super::{Messaging, State, transmit};
 use crate::transfer::{Held, Stage};
-use crate::tuner::Workload;
 use crate::wire::{Envelope, HEADER, Head};
 
 /// How many messages one permit is good for.
@@ -154,7 +153,7 @@ impl State {
             None => Destination::Held(envelope, Vec::with_capacity(len)),
         };
         let is_folded = receive.is_some_and(|id| self.transfers[id].fold.is_some());
-        self.rendezvous.tuner.count_fragmented(Workload { len, is_folded });
+        self.rendezvous.tuner.count_fragmented(len, is_folded);
         self.fragments.incoming.insert(peer, Incoming { send, len, got: 0, destination });
         Some(())
     }

@@ -37,7 +37,7 @@ pub(super) struct Rendezvous {
 }
 
 fn workload(receive: &Transfer) -> Workload {
-    Workload { len: receive.outcome.kept, is_folded: receive.fold.is_some() }
+    Workload { len: receive.outcome.kept, is_folded: receive.fold.is_some(), is_mapped: receive.is_mapped }
 }
 
 fn expose(links: &mut Links, peer: Peer, span: &Span) -> Option<RemoteKey> {
@@ -78,7 +78,8 @@ impl Messaging {
     /// Chooses how a matched receive gets its data, and takes the first step.
     pub(super) fn fetch(&mut self, peer: Peer, id: u32, Rts { send, key, .. }: Rts) -> bool {
         let is_copied = self.copy_on_gpu(peer, id, send);
-        let transfer = &self.state.transfers[id];
+        let transfer = &mut self.state.transfers[id];
+        transfer.is_mapped = key.is_some_and(|key| self.links.to(peer).is_mapped(key));
         let workload = workload(transfer);
         if is_copied || workload.len == 0 {
             self.state.transfers[id].stage = Stage::Acknowledging { send };

@@ -78,6 +78,11 @@ impl Links {
             links.start_together(job, neighbours, has_gpu)?;
         }
         links.boards = links.shm.as_ref().map(|shm| shm.boards.clone());
+        // The registration cache keeps only private memory, so an adapter would pin a mapped block for each message.
+        let has_adapter = links.networks.iter().any(|(network, _)| network.name() != FALLBACK);
+        if let Some(shm) = links.shm.as_ref().filter(|_| !has_adapter) {
+            shm.mapped.serve_allocations()?;
+        }
         Ok(links)
     }
 

@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 
-use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, ftruncate, memfd_create};
 use weft_job::{Context, Sleep, random_word};
 use weft_pmi::{Naming, Place};
 use weft_settings::limits;
@@ -45,12 +45,18 @@ pub fn abstract_address(name: u64) -> io::Result<SocketAddr> {
 /// Creates `len` zero bytes of shared memory, of which only those touched take up room.
 pub fn create_memory(len: usize) -> Result<OwnedFd, Fault> {
     let memory = memfd_create("weft", MemfdFlags::CLOEXEC).cannot("create shared memory")?;
-    set_size(&memory, len)?;
+    let len = len as u64;
+    grow(len, || ftruncate(&memory, len))?;
     Ok(memory)
 }
 
-pub fn set_size(memory: &OwnedFd, len: usize) -> Result<(), Fault> {
-    let sized = limits::allows_file_of(len as u64).and_then(|()| Ok(ftruncate(memory, len as u64)?));
+/// Makes the memory at least `len` bytes long. Setting its size instead could cut off what another rank has added.
+pub fn extend(memory: &OwnedFd, len: u64) -> Result<(), Fault> {
+    grow(len, || rustix::io::retry_on_intr(|| fallocate(memory, FallocateFlags::empty(), len - 1, 1)))
+}
+
+fn grow(len: u64, resize: impl FnOnce() -> rustix::io::Result<()>) -> Result<(), Fault> {
+    let sized = limits::allows_file_of(len).and_then(|()| Ok(resize()?));
     sized.cannot(&format!("make {} KiB of shared memory", len.div_ceil(1024)))
 }
 

@@ -46,7 +46,7 @@ pub fn find(job: &Job) -> Result<Option<Handed>, Fault> {
 /// Returns this host's memory, which is `len` bytes long, and the server that hands it on if the launcher does not.
 pub fn find_or_create(job: &Job, len: usize) -> Result<(Handed, Option<Server>), Fault> {
     if let Some(handed) = from_launcher(job, true)? {
-        handover::set_size(&handed.memory, len)?;
+        handover::extend(&handed.memory, len as u64)?;
         return Ok((handed, None));
     }
     let name = name(job);

@@ -12,6 +12,7 @@ mod host_boards;
 mod host_memory;
 mod inlet;
 mod lines;
+mod mapped;
 mod mapping;
 mod neighbours;
 #[cfg(feature = "simulation")]
@@ -51,6 +52,8 @@ pub use host_boards::HostBoards;
 use inlet::{Delivery, Receiver};
 pub use lines::prefetch;
 use outlet::Outlet;
+use mapped::MappedMemory;
+pub use mapped::{allocate_mapped, free_mapped};
 use reads::Reads;
 use ring::WARM_FROM;
 use segment::{Plan, Segment};
@@ -89,6 +92,7 @@ pub struct Shm {
     warms: bool,
     reads: Reads,
     reads_need_tuning: bool,
+    pub mapped: MappedMemory,
     doorbell: Doorbell,
     _cookie: Box<u64>,
     server: Option<host_memory::Server>,
@@ -155,6 +159,7 @@ impl Shm {
             warms: false,
             reads: Reads::default(),
             reads_need_tuning: single_copy_from.is_none(),
+            mapped: MappedMemory::new(handed.memory, me),
             doorbell,
             _cookie: cookie,
             server: None,
@@ -345,16 +350,27 @@ impl Transport for Shm {
 
     fn expose(&mut self, peer: Peer, memory: Region) -> Option<RemoteKey> {
         let reader = self.neighbour(peer);
-        self.reads.expose(reader);
-        Some([memory.start().expose_provenance() as u64, reader as u64, 0])
+        let key = [memory.start().expose_provenance() as u64, reader as u64, self.mapped.offset_of(memory)];
+        // The reader of a mapping needs no help.
+        if !self.is_mapped(key) {
+            self.reads.expose(reader);
+        }
+        Some(key)
     }
 
-    fn withdraw(&mut self, [_, reader, _]: RemoteKey) {
-        self.reads.withdraw(reader as usize);
+    fn withdraw(&mut self, key @ [_, reader, _]: RemoteKey) {
+        if !self.is_mapped(key) {
+            self.reads.withdraw(reader as usize);
+        }
     }
 
-    fn read(&mut self, peer: Peer, [address, ..]: RemoteKey, into: Region, token: u32) -> bool {
-        self.start_read(self.neighbour(peer), address as usize, into, token)
+    fn read(&mut self, peer: Peer, [address, _, offset]: RemoteKey, into: Region, token: u32) -> bool {
+        self.read_mapped(offset, into, token)
+            || self.start_read(self.neighbour(peer), address as usize, into, token)
+    }
+
+    fn is_mapped(&self, [.., offset]: RemoteKey) -> bool {
+        offset != 0
     }
 
     fn read_now(&mut self, peer: Peer, [address, ..]: RemoteKey, offset: usize, into: Region) -> bool {
@@ -391,6 +407,7 @@ impl Transport for Shm {
     fn details(&self) -> Vec<(&'static str, Detail)> {
         vec![
             ("single_copies", Detail::Count(self.reads.count)),
+            ("mapped_copies", Detail::Count(self.mapped.copies)),
             ("rings", Detail::Count(self.receiver.rings_in_use() as u64)),
         ]
     }

@@ -75,6 +75,14 @@ impl Shm {
         })
     }
 
+    pub(super) fn read_mapped(&mut self, offset: u64, into: Region, token: u32) -> bool {
+        let is_copied = self.mapped.read(offset, into);
+        if is_copied {
+            self.reads.finished.push_back((token, true));
+        }
+        is_copied
+    }
+
     pub(super) fn start_read(&mut self, owner: usize, from: usize, into: Region, token: u32) -> bool {
         if !self.can_reach(owner) {
             return false;
