@@ -1,7 +1,8 @@
 //! Where a rank runs, as far as its neighbours care.
 
+use crate::locality::Locality;
 use crate::processors::Level;
-use crate::sysfs::{InnerCaches, Sysfs};
+use crate::sysfs::Sysfs;
 
 /// The socket, the NUMA node and the last cache that a rank is confined to. Each may be [`Seat::ANY`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,18 +11,11 @@ pub struct Seat(pub [u16; 3]);
 impl Seat {
     pub const ANY: u16 = u16::MAX;
 
-    /// Finds the seat of a rank that may use these `processors`, which ascend. Only a few are looked at, since each
-    /// rank of a large host may be allowed all of them.
+    /// Finds the seat of a rank that may use these `processors`.
     pub fn of(sysfs: Sysfs, processors: &[u32]) -> Seat {
-        let count = processors.len();
-        let places = [0, 1, count.saturating_sub(1) / 2, count.saturating_sub(1)];
-        let mut sample = Vec::from_iter(places.iter().filter_map(|place| processors.get(*place).copied()));
-        sample.sort_unstable();
-        sample.dedup();
-        let cpus = sysfs.cpus(&sample, InnerCaches::PerCore);
-        Seat([Level::Socket, Level::Numa, Level::L3].map(|level| match &cpus.units(level)[..] {
-            [unit] => unit.0[0].unit(level).try_into().unwrap_or(Seat::ANY),
-            _ => Seat::ANY,
+        Seat([Level::Socket, Level::Numa, Level::L3].map(|level| match sysfs.locality(processors, level) {
+            Locality::Within(unit) => unit.try_into().unwrap_or(Seat::ANY),
+            Locality::Across | Locality::Absent => Seat::ANY,
         }))
     }
 
@@ -51,6 +45,7 @@ mod tests {
             write(&folder.join("topology/physical_package_id"), &(core / 4).to_string());
             write(&folder.join(format!("node{}/cpulist", core / 4)), "");
             write(&folder.join("cache/index3/shared_cpu_list"), &(core / 2 * 2).to_string());
+            write(&folder.join("cache/index3/level"), "3");
             write(&folder.join("cache/index3/size"), "32768K");
         }
         let sysfs = Sysfs(tree.path());

@@ -142,9 +142,14 @@ pub trait Transport {
     }
 
     /// Fills `into` at once from `offset` on in a region that `peer` exposed, and returns whether it could. The key may
-    /// have been withdrawn, and the bytes may then be any. A transport that can do this also delivers, in every poll,
-    /// at least one message of each peer that has committed some.
+    /// have been withdrawn, and the bytes may then be any. A transport that can do this also answers
+    /// [`Transport::holds_any_from`].
     fn read_now(&mut self, _peer: Peer, _key: RemoteKey, _offset: usize, _into: Region) -> bool {
+        false
+    }
+
+    /// Whether something that `peer` has committed is still to be delivered.
+    fn holds_any_from(&self, _peer: Peer) -> bool {
         false
     }
 

@@ -51,9 +51,9 @@ pub use handover::{Handover, Invitation};
 pub use host_boards::HostBoards;
 use inlet::{Delivery, Receiver};
 pub use lines::prefetch;
-use outlet::Outlet;
 use mapped::MappedMemory;
 pub use mapped::{allocate_mapped, free_mapped};
+use outlet::Outlet;
 use reads::Reads;
 use ring::WARM_FROM;
 use segment::{Plan, Segment};
@@ -377,6 +377,10 @@ impl Transport for Shm {
         let owner = self.neighbour(peer);
         let from = (address as usize).wrapping_add(offset);
         self.can_reach(owner) && single_copy::read(self.segment.mailbox(owner), from, into).is_ok()
+    }
+
+    fn holds_any_from(&self, peer: Peer) -> bool {
+        self.receiver.has_any_from(self.neighbour(peer))
     }
 
     fn reads_need_tuning(&self) -> bool {

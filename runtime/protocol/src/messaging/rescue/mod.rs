@@ -141,11 +141,12 @@ impl Messaging {
 
     /// Takes every message that `peer` has committed so far.
     fn take_all_from(&mut self, peer: Peer) {
-        loop {
+        while self.links.to(peer).holds_any_from(peer) {
             let heard = self.state.arrivals[peer as usize];
             self.links.poll(&mut self.state);
+            // It may be behind a message that a third rank has yet to finish.
             if self.state.arrivals[peer as usize] == heard {
-                return;
+                std::thread::yield_now();
             }
         }
     }

@@ -1,14 +1,28 @@
 //! The lock-free parts of shared memory under loom, which tries the orders of threads and the stale loads that a
 //! weakly ordered processor allows. The real sources are compiled here on loom's atomics.
 
-#[path = "../src/shm/ring.rs"]
+#[path = "../../src/shm/board.rs"]
+#[expect(dead_code, reason = "prefetches and lengths are not modelled")]
+mod board;
+#[path = "../../src/shm/bounce.rs"]
+mod bounce;
+#[path = "../../src/shm/inlet.rs"]
+#[expect(dead_code, reason = "one ring alone is polled as all are")]
+mod inlet;
+#[path = "../../src/shm/outlet.rs"]
+mod outlet;
+#[path = "../../src/shm/ring.rs"]
 #[expect(dead_code, reason = "warming only prefetches")]
 mod ring;
-#[path = "../src/shm/sleep_state.rs"]
+#[path = "../../src/shm/sleep_state.rs"]
 mod sleep_state;
-#[path = "../src/shm/split_read.rs"]
+#[path = "../../src/shm/split_read.rs"]
 #[expect(dead_code, reason = "its limit is not reached here")]
 mod split_read;
+
+mod boards;
+mod inlets;
+mod lines;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -22,75 +36,14 @@ use loom::sync::mpsc::{Receiver, Sender, channel};
 use loom::thread::{spawn, yield_now};
 use weft_transport::HEADER;
 
-use ring::{BounceBuffers, Consumer, Producer, Ring, Shape};
+use bounce::{BounceBuffers, Stock};
+use lines::{Lines, Memory};
+use ring::{Consumer, Producer, Ring, Shape};
 use sleep_state::SleepState;
 use split_read::{Read, SplitRead};
 
-/// A ring's memory, in which loom sees each use of each line.
-mod lines {
-    use super::ring::LINE;
-    use super::{AtomicU64, UnsafeCell};
-
-    pub struct Memory {
-        bytes: Vec<std::cell::Cell<u8>>,
-        lines: Vec<(AtomicU64, UnsafeCell<()>)>,
-    }
-
-    impl Memory {
-        pub fn new(len: usize) -> Memory {
-            Memory {
-                bytes: vec![0.into(); len],
-                lines: (0..len / LINE).map(|_| Default::default()).collect(),
-            }
-        }
-    }
-
-    #[derive(Clone, Copy)]
-    pub struct Lines(pub *const Memory);
-
-    impl Lines {
-        fn memory(&self) -> &Memory {
-            // SAFETY: each model joins its threads before it drops the memory.
-            unsafe { &*self.0 }
-        }
-
-        fn touch(&self, offset: usize, len: usize, access: impl Fn(&UnsafeCell<()>)) -> *mut u8 {
-            let Memory { bytes, lines } = self.memory();
-            lines[offset / LINE..(offset + len).div_ceil(LINE)].iter().for_each(|(_, line)| access(line));
-            bytes[offset..offset + len].as_ptr().cast_mut().cast()
-        }
-
-        pub unsafe fn word(&self, offset: usize) -> &AtomicU64 {
-            &self.memory().lines[offset / LINE].0
-        }
-
-        pub unsafe fn bytes<'a>(self, offset: usize, len: usize) -> &'a [u8] {
-            // SAFETY: the bytes are in range, and loom has ended the test if another thread may be writing them.
-            unsafe { std::slice::from_raw_parts(self.touch(offset, len, |line| line.with(drop)), len) }
-        }
-
-        pub unsafe fn bytes_mut<'a>(self, offset: usize, len: usize) -> &'a mut [u8] {
-            // SAFETY: the bytes are in range, and loom has ended the test if another thread may be using them.
-            unsafe {
-                std::slice::from_raw_parts_mut(self.touch(offset, len, |line| line.with_mut(drop)), len)
-            }
-        }
-
-        pub fn fetch(&self, offset: usize) {
-            assert!(offset < self.memory().bytes.len());
-        }
-
-        pub fn fetch_to_write(&self, offset: usize) {
-            self.fetch(offset);
-        }
-
-        pub fn populate(&self, _offset: usize, _len: usize) {}
-
-        pub fn mark_written(self, _offset: usize, _len: usize) {}
-    }
-}
-
-const SHAPE: Shape = Shape { slots: 2, data_bytes: 256, bounce_buffers: 1, bounce_bytes: 64 };
+const SHAPE: Shape = Shape { slots: 2, data_bytes: 256 };
+const STOCK: Stock = Stock { ranks: 2, each: 1, len: 64 };
 
 /// One rank's ends of a pair's two rings.
 struct Ends {
@@ -117,18 +70,18 @@ fn explore<Own: 'static>(
     second: impl Fn(Ends, &Own) + Send + Sync + 'static,
 ) {
     loom::model(move || {
-        let [there, back, bounce_buffers] =
-            [SHAPE.bytes(), SHAPE.bytes(), SHAPE.bytes_of_bounce_buffers()].map(lines::Memory::new);
+        let [there, back, stock] = [SHAPE.bytes(), SHAPE.bytes(), STOCK.bytes()].map(Memory::new);
         // SAFETY: the memory is zero, and outlives both ranks.
-        let ring = |memory| unsafe { Ring::new(lines::Lines(memory), lines::Lines(&bounce_buffers), SHAPE) };
-        let ends = |outgoing, incoming, is_lower| Ends {
-            producer: Producer::new(ring(outgoing)),
-            consumer: Consumer::new(ring(incoming)),
-            bounce_buffers: BounceBuffers::at_first(SHAPE, is_lower),
+        let ends = |outgoing, incoming, rank| unsafe {
+            Ends {
+                producer: Producer::new(Ring::new(Lines::of(outgoing), SHAPE)),
+                consumer: Consumer::new(Ring::new(Lines::of(incoming), SHAPE)),
+                bounce_buffers: BounceBuffers::new(Lines::of(&stock), STOCK, rank),
+            }
         };
-        let ((ours, theirs), their_ends) = (own(), ends(&there, &back, true));
+        let ((ours, theirs), their_ends, our_ends) = (own(), ends(&there, &back, 0), ends(&back, &there, 1));
         let other = spawn(move || first(their_ends, theirs));
-        second(ends(&back, &there, false), &ours);
+        second(our_ends, &ours);
         other.join().unwrap();
     });
 }
