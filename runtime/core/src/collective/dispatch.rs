@@ -19,7 +19,7 @@ macro_rules! algorithms {
 macro_rules! operation {
     (
         $(#[$about:meta])* $operation:ident $team:ident ($($name:ident: $type:ty),*) $arguments:tt $shape:expr,
-        {$($algorithm:ident $($inline:ident)? { $($field:ident: $value:expr),* $(,)? })*}
+        {$($algorithm:ident $(/ $blocking:ident)? $($inline:ident)? { $($field:ident: $value:expr),* $(,)? })*}
     ) => {
         $(mod $algorithm; use $algorithm::$algorithm;)*
 
@@ -38,6 +38,9 @@ macro_rules! operation {
                         chosen = choose($shape.by_messages());
                     }
                     $(if chosen.row == $operation::Algorithm::$algorithm as u8 {
+                        $(if $team.call.may_block {
+                            return $algorithm::$blocking $arguments;
+                        })?
                         return future!($($inline)? => $algorithm $arguments).await;
                     })*
                     unreachable!("every row has its algorithm")

@@ -56,6 +56,8 @@ pub struct Call<'a> {
     fit: Cell<Fit>,
     /// Whether its communicator is oversubscribed.
     is_oversubscribed: bool,
+    /// Whether its algorithms may wait on the caller's stack, as they may not in a task.
+    may_block: bool,
 }
 
 /// How a call's messages must compare with the buffers that receive them.
@@ -82,6 +84,7 @@ impl<'a> Call<'a> {
             error: Cell::new(None),
             fit: Cell::new(Fit::Within),
             is_oversubscribed: false,
+            may_block: false,
         }
     }
 
@@ -143,6 +146,12 @@ impl Comm {
         self.call(Lane::Collective, self.next_number())
     }
 
+    /// Numbers a call that the calling thread will run to its end.
+    #[inline(always)]
+    pub(crate) fn next_blocking_call(&self) -> Call<'_> {
+        Call { may_block: true, ..self.next_call() }
+    }
+
     /// The low bits of `number` are the call's tag.
     #[inline(always)]
     fn call(&self, lane: Lane, number: u64) -> Call<'_> {
@@ -193,7 +202,7 @@ impl<Work: AsyncFn(&Call, &Comm) + 'static> Collective<Work> {
 
     #[inline(always)]
     pub fn run(&self) -> Result<()> {
-        let call = self.comm.next_call();
+        let call = self.comm.next_blocking_call();
         call.engine.block_unless_revoked(call.context, (self.work)(&call, &self.comm))?;
         call.result()
     }

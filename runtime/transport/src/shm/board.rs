@@ -319,6 +319,11 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
+    #[expect(clippy::len_without_is_empty, reason = "no caller asks")]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     #[inline(always)]
     pub fn get_mut(&mut self, bytes: Range<usize>) -> &mut [u8] {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);

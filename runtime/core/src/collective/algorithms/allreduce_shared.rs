@@ -1,10 +1,14 @@
 //! Each rank reduces a share at each level of the machine, and the shares of the result come down the same way.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::Team;
 use crate::collective::shared::{Board, Sweep};
 use crate::op::Reducer;
 
+#[also_blocking]
+#[inline(never)]
 pub async fn allreduce_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
     let mut board = Board::new(team, |tiers| 2 * tiers.len());
     let (total, mut done, mut plan) = (input.len(), 0, None::<Sweep>);

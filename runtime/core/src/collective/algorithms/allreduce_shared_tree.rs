@@ -1,6 +1,8 @@
 //! The operands go up the machine's tree to the speakers of the top tier. Those all read each other's sums, in one order,
 //! which saves a hop, and the result goes down again.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::Team;
 use crate::collective::shared::{Board, Data, Room, Sum, Tree};
@@ -9,10 +11,16 @@ use crate::op::Reducer;
 const UP: u8 = 0;
 const DOWN: u8 = 1;
 
+#[also_blocking]
+#[inline(never)]
+pub async fn allreduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
+    reduce_for_all(team, input, output, reducer).await;
+}
+
+/// It is inlined, so that a barrier has none of the code for data.
+#[also_blocking]
 #[inline(always)]
-pub fn allreduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) -> impl Future<Output = ()> {
-    #[inline(always)]
-    async move {
+pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
         let mut board = Board::new(team, |tiers| tiers.len().min(2));
         let (seating, kernel) = (board.seating, reducer.kernel().expect("its row needs a kernel"));
         let (top, below) = board.tiers.split_last().expect("a team has a tier");
@@ -65,5 +73,5 @@ pub fn allreduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, reduce
             }
             board.next_round();
         }
-    }
+    
 }

@@ -1,13 +1,14 @@
 //! Each rank posts its blocks in bundles, for the nearest ranks on both sides first. It reads from the very ranks that it
 //! posts for, and posts a piece before it reads one, so the call may be in place.
 
+use weft_blocking::also_blocking;
+
 use crate::collective::shared::{Board, Bundles, MOST_READERS};
 use crate::collective::{Blocks, Team};
 
-#[inline(always)]
-pub fn alltoall_shared(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) -> impl Future<Output = ()> {
-    #[inline(always)]
-    async move {
+#[also_blocking]
+#[inline(never)]
+pub async fn alltoall_shared(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) {
         // Partners go by turns after and before this rank. To each, this rank is the partner on the other side.
         let partner = |nth: u32| match nth % 2 {
             0 => team.after(team.rank, nth / 2 + 1),
@@ -38,5 +39,5 @@ pub fn alltoall_shared(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) -> i
             board.finish().await;
             first += count;
         }
-    }
+    
 }

@@ -1,10 +1,14 @@
 //! An allreduce of nothing, in shared memory.
 
-use super::allreduce_shared_tree;
+use weft_blocking::also_blocking;
+
+use super::allreduce_shared_tree::{reduce_for_all, reduce_for_all_blocking};
 use crate::Span;
 use crate::collective::Team;
 use crate::op::Reducer;
 
+#[also_blocking]
+#[inline(never)]
 pub async fn barrier_shared(team: Team<'_>) {
-    allreduce_shared_tree(team, &Span::EMPTY, &Span::EMPTY, &Reducer::NOTHING).await;
+    reduce_for_all(team, &Span::EMPTY, &Span::EMPTY, &Reducer::NOTHING).await;
 }

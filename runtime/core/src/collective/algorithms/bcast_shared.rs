@@ -1,14 +1,15 @@
 //! The data goes down the machine's tree in pieces, so each line enters each socket and cache once. A rank posts a piece
 //! once for all its children.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::Team;
 use crate::collective::shared::{Board, Tree};
 
-#[inline(always)]
-pub fn bcast_shared(team: Team<'_>, data: &Span, root: u32) -> impl Future<Output = ()> {
-    #[inline(always)]
-    async move {
+#[also_blocking]
+#[inline(never)]
+pub async fn bcast_shared(team: Team<'_>, data: &Span, root: u32) {
         let mut board = Board::new(team, |_| 1);
         let tree = Tree::new(board.seating, board.tiers, team.rank, root);
         // The root's length holds for all, so a rank with another count fails alone.
@@ -38,5 +39,5 @@ pub fn bcast_shared(team: Team<'_>, data: &Span, root: u32) -> impl Future<Outpu
             }
             board.next_round();
         }
-    }
+    
 }

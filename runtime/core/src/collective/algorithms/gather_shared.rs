@@ -1,9 +1,13 @@
 //! Each rank posts its block, and the root reads them all.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
-use crate::collective::shared::{Board, exchange_streams};
+use crate::collective::shared::{Board, exchange_streams, exchange_streams_blocking};
 use crate::collective::{Blocks, Team};
 
+#[also_blocking]
+#[inline(never)]
 pub async fn gather_shared(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks, root: u32) {
     let is_root = team.rank == root;
     if let Some(mine) = mine.filter(|_| is_root) {

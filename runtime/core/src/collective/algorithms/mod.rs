@@ -10,7 +10,8 @@
 //! - `shared`, for one that works in shared memory: its time, which `model.rs` explains.
 //!
 //! The quickest row that applies is used. The tests run every row against a reference and count its cost. An algorithm's
-//! future is boxed, so that a short call stays small, unless its row says `inline`.
+//! future is boxed, so that a short call stays small, unless its row says `inline`. One that works in shared memory names
+//! its blocking twin after a slash.
 
 use super::gpus::{Argument, any_on_gpu};
 use super::model::{Host, Row};
@@ -68,12 +69,12 @@ fn sets_of_readers(it: Host) -> u64 {
 
 algorithms! {
     fn barrier(team) for Shape::of(team, 0) => {
-        barrier_shared inline { shared: tree_to_all }
+        barrier_shared / barrier_shared_blocking { shared: tree_to_all }
         barrier_dissemination inline { cost: |p, _| (log(p), 0) }
     }
 
     fn bcast(team, data: &Span, root: u32) for Shape::of(team, data.len()) => {
-        bcast_shared inline { shared: |it| it.latency(it.depth(), it.depth()) + it.bytes }
+        bcast_shared / bcast_shared_blocking { shared: |it| it.latency(it.depth(), it.depth()) + it.bytes }
         bcast_binomial inline { cost: |p, n| (log(p), n * log(p)) }
         bcast_scatter_allgather {
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
@@ -87,28 +88,28 @@ algorithms! {
 
     /// `mine` is `None` at a root whose block is in place.
     fn gather(team, mine: Option<&Span>, blocks: &Blocks, root: u32) for Shape::rooted(team, mine, blocks) => {
-        gather_shared inline { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        gather_shared / gather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
         gather_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
         gather_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// `mine` is `None` at a root whose block stays in place.
     fn scatter(team, blocks: &Blocks, mine: Option<&Span>, root: u32) for Shape::rooted(team, mine, blocks) => {
-        scatter_shared inline { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        scatter_shared / scatter_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
         scatter_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
         scatter_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// Each rank's own block is in place.
     fn allgather(team, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
-        allgather_shared inline { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        allgather_shared / allgather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
         allgather_ring inline { cost: |p, n| (p - 1, n * (p - 1)) }
         allgather_doubling inline { cost: |p, n| (log(p), n * (p - 1)), work: |p, n| n * p }
     }
 
     /// `out` is `None` for a call in place.
     fn alltoall(team, out: Option<&Blocks>, into: &Blocks) for Shape::exchange(team, out, into) => {
-        alltoall_shared inline { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        alltoall_shared / alltoall_shared_blocking { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) }
         alltoall_direct inline { needs: |it| !it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_in_place { needs: |it| it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_doubling {
@@ -121,8 +122,8 @@ algorithms! {
     /// `output` matters at the root only, where it may be `input`.
     fn reduce(team, input: &Span, output: &Span, reducer: &Reducer, root: u32)
     for Shape::reduction(team, input, reducer) => {
-        reduce_shared_tree inline { shared: |it| it.latency(it.depth(), it.children()) + it.bytes * it.children() }
-        reduce_shared { needs: |it| it.bytes > 0, shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes }
+        reduce_shared_tree / reduce_shared_tree_blocking { shared: |it| it.latency(it.depth(), it.children()) + it.bytes * it.children() }
+        reduce_shared / reduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes }
         reduce_binomial { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 4 }
         reduce_ring {
             needs: |it| it.is_commutative,
@@ -139,8 +140,8 @@ algorithms! {
 
     /// `output` may be `input`. Every rank gets the same bits.
     fn allreduce(team, input: &Span, output: &Span, reducer: &Reducer) for Shape::reduction(team, input, reducer) => {
-        allreduce_shared_tree inline { shared: tree_to_all }
-        allreduce_shared { needs: |it| it.bytes > 0, shared: |it| 2 * sweep(it) - it.bytes }
+        allreduce_shared_tree / allreduce_shared_tree_blocking { shared: tree_to_all }
+        allreduce_shared / allreduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| 2 * sweep(it) - it.bytes }
         allreduce_doubling inline { cost: |p, n| (doubling_steps(p), n * log(p)), work: |p, n| n * (log(p) + uneven(p)) / 2 }
         allreduce_ring {
             needs: |it| it.is_commutative,
@@ -158,7 +159,7 @@ algorithms! {
     /// `lengths` are those of the ranks' blocks of `input`. `mine` may be the front of `input`.
     fn reduce_scatter(team, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer)
     for Shape::reduction(team, input, reducer) => {
-        reduce_scatter_shared { shared: |it| sweep(it) - it.bytes / 2 }
+        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) - it.bytes / 2 }
         reduce_scatter_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (p - 1, n - n / p),
@@ -176,7 +177,7 @@ algorithms! {
     /// `output` may be `input`.
     fn scan(team, input: &Span, output: &Span, reducer: &Reducer, inclusive: bool)
     for Shape::reduction(team, input, reducer) => {
-        scan_shared { shared: |it| it.latency(2, 2 * it.ranks) + 2 * it.bytes }
+        scan_shared / scan_shared_blocking { shared: |it| it.latency(2, 2 * it.ranks) + 2 * it.bytes }
         scan_doubling inline { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 2 }
     }
 

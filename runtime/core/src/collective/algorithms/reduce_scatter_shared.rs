@@ -1,11 +1,15 @@
 //! Each round takes a piece of every block. Each rank reduces a share at each level of the machine, and at the top its
 //! own block's piece.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::shared::{Board, Sweep};
 use crate::collective::{Blocks, Team};
 use crate::op::Reducer;
 
+#[also_blocking]
+#[inline(never)]
 pub async fn reduce_scatter_shared(team: Team<'_>, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer) {
     let mut board = Board::new(team, |tiers| tiers.len());
     let blocks = Blocks::cut(input, lengths.iter().copied());

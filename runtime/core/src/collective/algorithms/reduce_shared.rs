@@ -1,10 +1,14 @@
 //! Each rank reduces a share at each level of the machine, and the root reads the shares of the result.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::Team;
 use crate::collective::shared::{Board, Sweep};
 use crate::op::Reducer;
 
+#[also_blocking]
+#[inline(never)]
 pub async fn reduce_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, root: u32) {
     let mut board = Board::new(team, |tiers| tiers.len() + 1);
     let part = board.tiers.len() as u8;

@@ -1,10 +1,14 @@
 //! The operands go up the machine's tree in pieces. No rank waits for its parent, so many calls can be under way.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::Team;
 use crate::collective::shared::{Board, Data, Room, Sum, Tree};
 use crate::op::Reducer;
 
+#[also_blocking]
+#[inline(never)]
 pub async fn reduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, root: u32) {
     let mut board = Board::new(team, |_| 1);
     let kernel = reducer.kernel().expect("its row needs a kernel");

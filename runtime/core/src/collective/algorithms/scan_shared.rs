@@ -1,5 +1,7 @@
 //! Each rank takes a share of the data, works out every rank's result for it, and posts them all.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::Team;
 use crate::collective::shared::Board;
@@ -10,6 +12,8 @@ const RESULTS: u8 = 1;
 /// The fewest bytes that are worth a share of their own.
 const LEAST_SHARE: usize = 64;
 
+#[also_blocking]
+#[inline(never)]
 pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, inclusive: bool) {
     let mut board = Board::new(team, |_| 2);
     let kernel = reducer.kernel().expect("its row needs a kernel");

@@ -1,9 +1,13 @@
 //! The root posts the blocks in bundles, and each rank reads its own.
 
+use weft_blocking::also_blocking;
+
 use crate::Span;
 use crate::collective::shared::{Board, Bundles, MOST_READERS};
 use crate::collective::{Blocks, Team};
 
+#[also_blocking]
+#[inline(never)]
 pub async fn scatter_shared(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>, root: u32) {
     let place = team.before(team.rank, root);
     for first in (1..team.size).step_by(MOST_READERS as usize) {

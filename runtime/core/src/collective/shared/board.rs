@@ -6,8 +6,9 @@
 //!
 //! A blocking call watches for a post. Any number of nonblocking ones may wait, so their posts are announced by messages.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
+use weft_blocking::also_blocking;
 use weft_protocol::Pending;
 use weft_transport::{Key, Refusal};
 
@@ -33,6 +34,7 @@ pub struct Board<'a> {
     pub tiers: &'a [Tier],
     /// The key of the present round.
     key: Key,
+    is_revoked: Cell<bool>,
     /// The messages that have yet to leave, each with its round.
     sends: RefCell<Vec<(u64, Pending<'a>)>>,
 }
@@ -52,7 +54,7 @@ impl<'a> Board<'a> {
             parts: parts(tiers).next_power_of_two() as u8,
             is_in_order: call.is_in_order(),
         };
-        Board { team, seating, tiers, key, sends: RefCell::default() }
+        Board { team, seating, tiers, key, is_revoked: Cell::new(false), sends: RefCell::default() }
     }
 
     /// Returns the length of a round that carries so many streams. Ranks that share processors take long ones, since
@@ -75,18 +77,34 @@ impl<'a> Board<'a> {
     }
 
     /// Takes room for a post.
+    pub async fn draft(&self, part: u8, len: usize) -> Room<'a> {
+        self.wait_for_room(Key { part, ..self.key }, len).await
+    }
+
     #[inline(always)]
-    pub fn draft(&self, part: u8, len: usize) -> impl Future<Output = Room<'a>> {
-        #[inline(always)]
-        async move {
-            let key = Key { part, ..self.key };
-            if self.sends.borrow().is_empty()
-                && let Ok(draft) = self.seating.boards.draft(key, len)
-            {
-                return Room::Draft(draft);
-            }
-            Box::pin(self.wait_for_room(key, len)).await
+    pub fn draft_blocking(&self, part: u8, len: usize) -> Room<'a> {
+        if self.sends.borrow().is_empty()
+            && let Ok(draft) = self.seating.boards.draft(Key { part, ..self.key }, len)
+        {
+            return Room::Draft(draft);
         }
+        self.block_for_room(part, len)
+    }
+
+    #[inline(never)]
+    fn block_for_room(&self, part: u8, len: usize) -> Room<'a> {
+        self.block(self.draft(part, len)).unwrap_or_else(|| Room::Private(self.team.scratch(len)))
+    }
+
+    /// Waits on this thread. After a revocation it returns `None`, and the algorithm runs to its end without posting.
+    fn block<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        let call = self.team.call;
+        let done = call.engine.block_unless_revoked(call.context, future);
+        done.map_err(|error| {
+            call.fail(error);
+            self.is_revoked.set(true);
+        })
+        .ok()
     }
 
     async fn wait_for_room(&self, key: Key, len: usize) -> Room<'a> {
@@ -108,6 +126,7 @@ impl<'a> Board<'a> {
     pub fn post(&self, room: Room<'a>, label: usize, readers: impl Iterator<Item = u32> + Clone) -> Data<'a> {
         let members = readers.clone().map(|rank| self.seating.members[rank as usize]);
         let data = match room {
+            _ if self.is_revoked.get() => return Data::Private(self.team.scratch(room.len())),
             Room::Draft(draft) => {
                 Data::Posted(draft.post(label as u64, members.clone().map(|it| it.board as usize)))
             }
@@ -115,7 +134,9 @@ impl<'a> Board<'a> {
         };
         if self.key.is_in_order && matches!(data, Data::Posted(_)) {
             let links = &self.team.call.engine.messaging.borrow().links;
-            members.for_each(|member| links.rouse(member.peer));
+            for member in members {
+                links.rouse(member.peer);
+            }
         } else {
             self.announce(&data, label, &mut { readers });
         }
@@ -149,25 +170,27 @@ impl<'a> Board<'a> {
         Ok((Data::Theirs(post, Receipt(self.team.call.engine, writer.peer)), label))
     }
 
-    /// Waits for a post, and returns it with its label.
     #[inline(always)]
-    pub fn read(&self, writer: u32, part: u8) -> impl Future<Output = (Data<'a>, usize)> {
-        #[inline(always)]
-        async move {
-            let key = Key { part, ..self.key };
-            while key.is_in_order {
-                match self.look(writer, key) {
-                    Ok(found) => return found,
-                    Err(watch)
-                        if self.team.call.engine.spin_until(|| self.seating.boards.has_changed(watch)) => {}
-                    Err(_) => break,
+    pub fn read_blocking(&self, writer: u32, part: u8) -> (Data<'a>, usize) {
+        loop {
+            match self.look(writer, Key { part, ..self.key }) {
+                Ok(found) => return found,
+                Err(watch) if self.team.call.engine.spin_until(|| self.seating.boards.has_changed(watch)) => {
                 }
+                Err(_) => break,
             }
-            Box::pin(self.wait_for_post(writer, key)).await
         }
+        self.block_for_post(writer, part)
     }
 
-    async fn wait_for_post(&self, writer: u32, key: Key) -> (Data<'a>, usize) {
+    #[inline(never)]
+    fn block_for_post(&self, writer: u32, part: u8) -> (Data<'a>, usize) {
+        self.block(self.read(writer, part)).unwrap_or((Data::Private(Span::EMPTY), 0))
+    }
+
+    /// Waits for a post, and returns it with its label.
+    pub async fn read(&self, writer: u32, part: u8) -> (Data<'a>, usize) {
+        let key = Key { part, ..self.key };
         let Team { call, .. } = self.team;
         let peer = self.seating.members[writer as usize].peer;
         while key.is_in_order {
@@ -191,20 +214,12 @@ impl<'a> Board<'a> {
     }
 
     /// Waits for a post of a reduction, and returns it unless its writer's count is not this rank's.
+    #[also_blocking]
     #[inline(always)]
-    pub fn read_operand(
-        &self,
-        writer: u32,
-        part: u8,
-        total: usize,
-        len: usize,
-    ) -> impl Future<Output = Option<Data<'a>>> {
-        #[inline(always)]
-        async move {
-            let (data, label) = self.read(writer, part).await;
-            self.team.call.check_fit(label, total);
-            (label == total && data.len() == len).then_some(data)
-        }
+    pub async fn read_operand(&self, writer: u32, part: u8, total: usize, len: usize) -> Option<Data<'a>> {
+        let (data, label) = self.read(writer, part).await;
+        self.team.call.check_fit(label, total);
+        (label == total && data.len() == len).then_some(data)
     }
 
     async fn finish_sends_before(&self, round: u64) {
@@ -215,13 +230,18 @@ impl<'a> Board<'a> {
     }
 
     /// Ends the run.
+    pub async fn finish(&self) {
+        self.finish_sends_before(u64::MAX).await;
+    }
+
     #[inline(always)]
-    pub fn finish(&self) -> impl Future<Output = ()> {
-        #[inline(always)]
-        async move {
-            if !self.sends.borrow().is_empty() {
-                Box::pin(self.finish_sends_before(u64::MAX)).await;
-            }
+    pub fn finish_blocking(&self) {
+        #[inline(never)]
+        fn block_for_sends(board: &Board) {
+            board.block(board.finish());
+        }
+        if !self.sends.borrow().is_empty() {
+            block_for_sends(self);
         }
     }
 }

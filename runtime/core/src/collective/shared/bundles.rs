@@ -3,6 +3,8 @@
 //! A bundle begins with a word for each reader, which has the length of its whole block and the place of its piece. The
 //! first round's names every reader, and the later ones only those whose blocks go on.
 
+use weft_blocking::also_blocking;
+
 use super::Board;
 use crate::Span;
 
@@ -25,7 +27,7 @@ pub struct Bundles {
 
 impl Bundles {
     #[inline(always)]
-    pub fn new(board: &Board, readers: u32) -> Bundles {
+    pub fn new(board: &Board<'_>, readers: u32) -> Bundles {
         let round = board.round_bytes(readers as usize) as u32;
         let piece = if readers == 1 { round } else { round / readers.next_power_of_two() };
         Bundles { readers, piece: piece as usize, done: 0 }
@@ -46,55 +48,47 @@ impl Bundles {
     }
 
     /// Posts this round's bundle. `reader` gives each reader's rank. Returns whether any block goes on.
+    #[also_blocking]
     #[inline(always)]
-    pub fn post(
+    pub async fn post(
         self,
-        board: &Board,
+        board: &Board<'_>,
         reader: impl Fn(u32) -> u32 + Copy,
         blocks: &crate::collective::Blocks,
-    ) -> impl Future<Output = bool> {
-        #[inline(always)]
-        async move {
-            let (readers, directory) = ((0..self.readers).map(reader), self.readers as usize * WORD);
-            let len = readers.clone().fold(directory, |end, rank| self.place(end, blocks.len_of(rank)).end);
-            let mut room = board.draft(0, len).await;
-            let (mut end, mut goes_on) = (directory, false);
-            for (nth, block) in readers.clone().map(|rank| blocks.get(rank)).enumerate() {
-                let place = self.place(end, block.len());
-                let entry = (block.len() as u64) << PLACE_BITS | place.start as u64;
-                room.lend(nth * WORD..(nth + 1) * WORD, |word| word.copy_from_slice(&entry.to_ne_bytes()));
-                end = place.end;
-                room.copy_in(place, &block, self.done.min(block.len()));
-                goes_on |= block.len() > self.done + self.piece;
-            }
-            board.post(
-                room,
-                0,
-                readers.filter(move |rank| self.done == 0 || blocks.len_of(*rank) > self.done),
-            );
-            goes_on
+    ) -> bool {
+        let (readers, directory) = ((0..self.readers).map(reader), self.readers as usize * WORD);
+        let len = readers.clone().fold(directory, |end, rank| self.place(end, blocks.len_of(rank)).end);
+        let mut room = board.draft(0, len).await;
+        let (mut end, mut goes_on) = (directory, false);
+        for (nth, block) in readers.clone().map(|rank| blocks.get(rank)).enumerate() {
+            let place = self.place(end, block.len());
+            let entry = (block.len() as u64) << PLACE_BITS | place.start as u64;
+            room.lend(nth * WORD..(nth + 1) * WORD, |word| word.copy_from_slice(&entry.to_ne_bytes()));
+            end = place.end;
+            room.copy_in(place, &block, self.done.min(block.len()));
+            goes_on |= block.len() > self.done + self.piece;
         }
+        board.post(room, 0, readers.filter(move |rank| self.done == 0 || blocks.len_of(*rank) > self.done));
+        goes_on
     }
 
     /// Reads the `nth` reader's piece of this round's bundle. Returns whether its block goes on.
+    #[also_blocking]
     #[inline(always)]
-    pub fn read(self, board: &Board, writer: u32, nth: u32, block: &Span) -> impl Future<Output = bool> {
-        #[inline(always)]
-        async move {
-            let (bundle, _) = board.read(writer, 0).await;
-            let word = nth as usize * WORD..(nth as usize + 1) * WORD;
-            // Only a rank that is in another collective posts something else.
-            let entry = match word.end <= bundle.len() {
-                true => bundle.lend(word, |word| u64::from_ne_bytes(std::array::from_fn(|byte| word[byte]))),
-                false => 0,
-            };
-            let total = (entry >> PLACE_BITS) as usize;
-            if self.done == 0 {
-                board.team.call.check_fit(total, block.len());
-            }
-            let place = self.place((entry % (1 << PLACE_BITS)) as usize, total);
-            bundle.copy_out(place.start..place.end.min(bundle.len()), block, self.done);
-            total > self.done + self.piece
+    pub async fn read(self, board: &Board<'_>, writer: u32, nth: u32, block: &Span) -> bool {
+        let (bundle, _) = board.read(writer, 0).await;
+        let word = nth as usize * WORD..(nth as usize + 1) * WORD;
+        // Only a rank that is in another collective posts something else.
+        let entry = match word.end <= bundle.len() {
+            true => bundle.lend(word, |word| u64::from_ne_bytes(std::array::from_fn(|byte| word[byte]))),
+            false => 0,
+        };
+        let total = (entry >> PLACE_BITS) as usize;
+        if self.done == 0 {
+            board.team.call.check_fit(total, block.len());
         }
+        let place = self.place((entry % (1 << PLACE_BITS)) as usize, total);
+        bundle.copy_out(place.start..place.end.min(bundle.len()), block, self.done);
+        total > self.done + self.piece
     }
 }

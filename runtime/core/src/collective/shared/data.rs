@@ -67,6 +67,13 @@ pub enum Room<'a> {
 }
 
 impl Room<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Room::Draft(draft) => draft.len(),
+            Room::Private(span) => span.len(),
+        }
+    }
+
     #[inline(always)]
     pub fn lend(&mut self, bytes: Range<usize>, work: impl FnOnce(&mut [u8])) {
         match self {

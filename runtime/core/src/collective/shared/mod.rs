@@ -11,5 +11,5 @@ pub use board::Board;
 pub use bundles::{Bundles, MOST_READERS};
 pub use data::{Data, Room, Sum};
 pub use shares::{LEAST_SHARE, Sweep};
-pub use streams::exchange_streams;
+pub use streams::{exchange_streams, exchange_streams_blocking};
 pub use tree::Tree;

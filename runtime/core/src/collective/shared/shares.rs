@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use weft_blocking::also_blocking;
+
 use super::{Board, Data, Room, Sum};
 use crate::Span;
 use crate::op::Reducer;
@@ -88,6 +90,7 @@ impl Sweep {
 
     /// Reduces one round, whose operand here is `pieces` end to end. This rank's share of the result is left in `result`,
     /// or else in the draft of the part after the last tier's.
+    #[also_blocking]
     pub async fn up<'a>(
         &self,
         board: &Board<'a>,
@@ -164,6 +167,7 @@ impl Sweep {
     }
 
     /// Gives every rank all of the result, from the drafts that [`Sweep::up`] has left.
+    #[also_blocking]
     pub async fn down<'a>(&self, board: &Board<'a>, mut room: Option<Room<'a>>, output: &Span, total: usize) {
         let rank = board.team.rank;
         for (above, step) in self.steps.iter().rev().enumerate() {

@@ -1,5 +1,7 @@
 //! Blocks that go whole to all their readers, a piece in each round.
 
+use weft_blocking::also_blocking;
+
 use super::Board;
 use crate::Span;
 use crate::collective::Blocks;
@@ -21,50 +23,48 @@ impl Board<'_> {
 }
 
 /// Posts `mine` for its `readers`, and reads the block of each of the `writers`.
+#[also_blocking]
 #[inline(always)]
-pub fn exchange_streams(
-    mut board: Board,
+pub async fn exchange_streams(
+    mut board: Board<'_>,
     mine: Option<&Span>,
     readers: impl Iterator<Item = u32> + Clone,
     writers: impl Iterator<Item = u32> + Clone,
     blocks: &Blocks,
-) -> impl Future<Output = ()> {
-    #[inline(always)]
-    async move {
-        let call = board.team.call;
-        let (mut unsent, mut sent) = (mine, 0);
-        // The writers that have more after the first round, with how much each has posted and has in all.
-        let mut unfinished = Vec::new();
-        let mut is_first = true;
-        while is_first || unsent.is_some() || !unfinished.is_empty() {
-            if let Some(mine) = unsent {
-                let len = board.piece_bytes(mine.len()).min(mine.len() - sent);
-                let mut room = board.draft(0, len).await;
-                room.copy_in(0..len, mine, sent);
-                board.post(room, mine.len(), readers.clone());
-                sent += len;
-                unsent = unsent.filter(|mine| sent < mine.len());
-            }
-            for (writer, got, _) in &mut unfinished {
-                let (piece, _) = board.read(*writer, 0).await;
-                piece.copy_out(0..piece.len(), &blocks.get(*writer), *got);
-                *got += piece.len();
-            }
-            unfinished.retain(|(_, got, total)| got < total);
-            if std::mem::take(&mut is_first) {
-                writers.clone().skip(1).for_each(|writer| board.expect(writer, 0));
-                for writer in writers.clone() {
-                    let (piece, total) = board.read(writer, 0).await;
-                    let block = blocks.get(writer);
-                    call.check_fit(total, block.len());
-                    piece.copy_out(0..piece.len(), &block, 0);
-                    if piece.len() < total {
-                        unfinished.push((writer, piece.len(), total));
-                    }
+) {
+    let call = board.team.call;
+    let (mut unsent, mut sent) = (mine, 0);
+    // The writers that have more after the first round, with how much each has posted and has in all.
+    let mut unfinished = Vec::new();
+    let mut is_first = true;
+    while is_first || unsent.is_some() || !unfinished.is_empty() {
+        if let Some(mine) = unsent {
+            let len = board.piece_bytes(mine.len()).min(mine.len() - sent);
+            let mut room = board.draft(0, len).await;
+            room.copy_in(0..len, mine, sent);
+            board.post(room, mine.len(), readers.clone());
+            sent += len;
+            unsent = unsent.filter(|mine| sent < mine.len());
+        }
+        for (writer, got, _) in &mut unfinished {
+            let (piece, _) = board.read(*writer, 0).await;
+            piece.copy_out(0..piece.len(), &blocks.get(*writer), *got);
+            *got += piece.len();
+        }
+        unfinished.retain(|(_, got, total)| got < total);
+        if std::mem::take(&mut is_first) {
+            writers.clone().skip(1).for_each(|writer| board.expect(writer, 0));
+            for writer in writers.clone() {
+                let (piece, total) = board.read(writer, 0).await;
+                let block = blocks.get(writer);
+                call.check_fit(total, block.len());
+                piece.copy_out(0..piece.len(), &block, 0);
+                if piece.len() < total {
+                    unfinished.push((writer, piece.len(), total));
                 }
             }
-            board.next_round();
         }
-        board.finish().await;
+        board.next_round();
     }
+    board.finish().await;
 }

@@ -164,7 +164,7 @@ impl Area {
     }
 
     pub fn barrier(&self) {
-        self.engine().block_on(barrier(&self.comm.next_call(), &self.comm));
+        self.engine().block_on(barrier(&self.comm.next_blocking_call(), &self.comm));
     }
 
     /// Closes the memory to the others. The call is collective.
