@@ -1,6 +1,7 @@
 //! A group whose members all share this host's boards, arranged by the caches, NUMA nodes and sockets that they share.
 
-use std::ops::Range;
+use std::cell::OnceCell;
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 use weft_transport::{HostBoards, Peer, Seat};
@@ -37,6 +38,59 @@ impl Tier {
     }
 }
 
+/// One member's place in a tree that follows the tiers. Each unit has a speaker: the root if it is there, or else its
+/// first member.
+pub struct Place {
+    pub parent: Option<u32>,
+    /// The children's ranks, the nearest first.
+    pub children: Box<[u32]>,
+}
+
+/// The tiers from the innermost, with one member's places in their trees.
+pub struct Tiers {
+    tiers: Vec<Tier>,
+    /// Its place in the tree that ends below the top tier, and the ranks that speak for that tier's parts.
+    pub below_top: Place,
+    pub speakers: Box<[u32]>,
+    /// Its place below each root, once that has been one.
+    places: Box<[OnceCell<Place>]>,
+}
+
+impl Deref for Tiers {
+    type Target = [Tier];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Tier] {
+        &self.tiers
+    }
+}
+
+impl Tiers {
+    fn new(tiers: Vec<Tier>, ranks: &[u32], position: u32) -> Tiers {
+        let (top, below) = tiers.split_last().expect("several members have a tier");
+        Tiers {
+            below_top: Place::of(below, ranks, position, 0),
+            speakers: top.parts.iter().map(|part| ranks[part.start as usize]).collect(),
+            places: ranks.iter().map(|_| OnceCell::new()).collect(),
+            tiers,
+        }
+    }
+}
+
+impl Place {
+    /// `own` and `root` are positions.
+    fn of(tiers: &[Tier], ranks: &[u32], own: u32, root: u32) -> Place {
+        let speaker = |unit: &Range<u32>| if unit.contains(&root) { root } else { unit.start };
+        let (led, above) =
+            tiers.split_at(tiers.iter().take_while(|tier| speaker(&tier.unit()) == own).count());
+        let others = led.iter().flat_map(|tier| &tier.parts).filter(|part| !part.contains(&own));
+        Place {
+            parent: above.first().map(|tier| ranks[speaker(&tier.unit()) as usize]),
+            children: others.map(|part| ranks[speaker(part) as usize]).collect(),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Member {
     pub peer: Peer,
@@ -54,8 +108,10 @@ pub struct Seating {
     pub ranks: Box<[u32]>,
     /// Whether any member may be given buffers on a GPU.
     pub has_gpus: bool,
-    nested: Vec<Tier>,
-    flat: [Tier; 1],
+    /// This member's position.
+    position: u32,
+    /// The tiers of members that have processors of their own, and of those that do not.
+    tiers: [OnceCell<Tiers>; 2],
 }
 
 impl Seating {
@@ -63,7 +119,9 @@ impl Seating {
     pub fn of(peers: impl Iterator<Item = Peer>, rank: u32, boards: &Rc<HostBoards>) -> Option<Seating> {
         let member = |peer| Some(Member { peer, board: boards.find(peer)? as u32, position: 0 });
         let mut members: Box<[_]> = peers.map(member).collect::<Option<_>>()?;
-        let size = Some(members.len() as u32).filter(|size| *size > 1)?;
+        if members.len() < 2 {
+            return None;
+        }
         let seat = |(member, rank): (&Member, u32)| (boards.seat(member.board as usize), rank);
         let mut seats = Vec::from_iter(members.iter().zip(0..).map(seat));
         seats.sort_unstable();
@@ -74,25 +132,43 @@ impl Seating {
             has_gpus: members.iter().any(|member| boards.has_gpu(member.board as usize)),
             members,
             ranks: seats.iter().map(|(_, rank)| *rank).collect(),
-            nested: nest(&seats, position),
-            flat: [Tier::between(&Vec::from_iter(0..=size), &[0, size], position)],
+            position,
+            tiers: Default::default(),
         })
     }
 
-    /// Returns the tiers from the innermost. Members that share processors have one, since each costs them a turn.
+    /// Members that share processors have one tier, since each costs them a turn.
     #[inline(always)]
-    pub fn tiers(&self, is_oversubscribed: bool) -> &[Tier] {
-        if is_oversubscribed { &self.flat } else { &self.nested }
+    pub fn tiers(&self, is_oversubscribed: bool) -> &Tiers {
+        self.tiers[usize::from(is_oversubscribed)].get_or_init(move || self.arrange(is_oversubscribed))
+    }
+
+    #[cold]
+    fn arrange(&self, is_flat: bool) -> Tiers {
+        let size = self.ranks.len() as u32;
+        let seat = |rank: &u32| self.boards.seat(self.members[*rank as usize].board as usize);
+        let tiers = match is_flat {
+            true => vec![Tier::between(&Vec::from_iter(0..=size), &[0, size], self.position)],
+            false => nest(&Vec::from_iter(self.ranks.iter().map(seat)), self.position),
+        };
+        Tiers::new(tiers, &self.ranks, self.position)
+    }
+
+    /// Returns this member's place below the root that has this rank.
+    #[inline(always)]
+    pub fn place<'a>(&self, tiers: &'a Tiers, root: u32) -> &'a Place {
+        let find = move || Place::of(tiers, &self.ranks, self.position, self.members[root as usize].position);
+        tiers.places[root as usize].get_or_init(find)
     }
 }
 
 /// Makes a tier of each level that joins any of the units below it.
-fn nest(seats: &[(Seat, u32)], position: u32) -> Vec<Tier> {
+fn nest(seats: &[Seat], position: u32) -> Vec<Tier> {
     let size = seats.len() as u32;
     let mut parts = Vec::from_iter(0..=size);
     let mut tiers = Vec::new();
     for depth in (0..=3).rev() {
-        let unit_at = |position: u32| seats.get(position as usize).map(|(seat, _)| &seat.0[..depth]);
+        let unit_at = |position: u32| seats.get(position as usize).map(|seat| &seat.0[..depth]);
         let units = Vec::from_iter((0..=size).filter(|at| *at == 0 || unit_at(*at) != unit_at(at - 1)));
         while parts.len() > units.len() {
             let mut joined = Vec::new();
@@ -113,7 +189,7 @@ mod tests {
     use super::*;
 
     fn widths(size: u16, seat: impl Fn(u16) -> [u16; 3]) -> Vec<usize> {
-        let seats = Vec::from_iter((0..size).map(|rank| (Seat(seat(rank)), rank.into())));
+        let seats = Vec::from_iter((0..size).map(|rank| Seat(seat(rank))));
         nest(&seats, 0).iter().map(|tier| tier.width).collect()
     }
 

@@ -61,6 +61,10 @@ impl Transport for Loopback {
         Ok(())
     }
 
+    fn holds_any_from(&self, _peer: Peer) -> bool {
+        !self.lengths.is_empty()
+    }
+
     fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
         Some([memory.start().expose_provenance() as u64, memory.len() as u64, 0])
     }

@@ -23,6 +23,7 @@ impl Role {
         Role { is_root, has_data: matches!(root, Rank::Of(_)) }
     }
 
+    #[inline(always)]
     fn own_block(self, operand: Operand) -> Result<Option<Span>> {
         (self.has_data && !(self.is_root && operand.is_in_place())).then(|| operand.span()).transpose()
     }
@@ -36,6 +37,7 @@ pub fn require_apart(one: &Span, other: &Span) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
 fn require_apart_from_own(mine: Option<&Span>, blocks: &Blocks, applies: bool, comm: &Comm) -> Result<()> {
     mine.filter(|_| applies && comm.remote.is_none())
         .map_or(Ok(()), |mine| require_apart(mine, &blocks.get(comm.rank)))
@@ -46,12 +48,14 @@ pub fn barrier(comm: Rc<Comm>) -> Result<Collective<impl AsyncFn(&Call, &Comm)>>
     Ok(Collective::new(comm, async |call, comm| collective::barrier(call, comm).await))
 }
 
+#[inline(always)]
 pub fn bcast(buffer: Operand, root: Rank, comm: Rc<Comm>) -> Result<Collective<impl AsyncFn(&Call, &Comm)>> {
     let data = if root == Rank::Null { Span::EMPTY } else { buffer.span()? };
     Ok(Collective::new(comm, async move |call, comm| collective::bcast(call, comm, &data, root).await))
 }
 
 /// Decodes the buffers of a gather or a scatter: this rank's own block, and the root's blocks.
+#[inline(always)]
 fn rooted(own: Operand, all: UserBlocks, root: Rank, comm: &Comm) -> Result<(Option<Span>, Blocks)> {
     let role = Role::of(root, comm);
     let mine = role.own_block(own)?;
@@ -60,6 +64,7 @@ fn rooted(own: Operand, all: UserBlocks, root: Rank, comm: &Comm) -> Result<(Opt
     Ok((mine, blocks))
 }
 
+#[inline(always)]
 pub fn gather(
     send: Operand,
     receive: UserBlocks,
@@ -72,6 +77,7 @@ pub fn gather(
     }))
 }
 
+#[inline(always)]
 pub fn scatter(
     send: UserBlocks,
     receive: Operand,
@@ -84,6 +90,7 @@ pub fn scatter(
     }))
 }
 
+#[inline(always)]
 pub fn allgather(
     send: Operand,
     receive: UserBlocks,
@@ -97,6 +104,7 @@ pub fn allgather(
     }))
 }
 
+#[inline(always)]
 pub fn alltoall(
     send: UserBlocks,
     receive: UserBlocks,

@@ -23,6 +23,7 @@ fn input(send: Operand, output: &Span, comm: &Comm) -> Result<Span> {
     require_apart(&input, output).map(|()| input)
 }
 
+#[inline(always)]
 pub fn reduce(
     send: Operand,
     receive: Operand,
@@ -56,9 +57,7 @@ pub fn allreduce(
     let input = input(send, &output, &comm)?;
     let reducer = Reducer::new(&op, &send.datatype()?)?;
     Ok(Collective::new(comm, async move |call, comm| {
-        if !collective::short_allreduce(call, comm, &input, &output, &reducer) {
-            collective::allreduce(call, comm, &input, &output, &reducer).await;
-        }
+        collective::allreduce(call, comm, &input, &output, &reducer).await
     })
     .reducing_with(&op))
 }

@@ -231,6 +231,11 @@ pub unsafe fn blocks_w<C: Into<i64> + Copy + 'static, D: Into<i64> + Copy + 'sta
     Ok(UserBlocks::Listed(base, Box::new(block)))
 }
 
+#[inline(never)]
+fn listed(block: &dyn Fn(usize) -> Result<Span>, blocks: usize) -> Result<Vec<Span>> {
+    (0..blocks).map(block).collect()
+}
+
 impl UserBlocks {
     pub fn is_in_place(&self) -> bool {
         let (UserBlocks::Even(Operand { base, .. }) | UserBlocks::Listed(base, _)) = self;
@@ -238,6 +243,7 @@ impl UserBlocks {
     }
 
     /// Checks and decodes that many blocks.
+    #[inline(always)]
     pub fn resolve(&self, blocks: usize) -> Result<Blocks> {
         match self {
             UserBlocks::Even(operand) => {
@@ -245,11 +251,12 @@ impl UserBlocks {
                 let len = all.len().checked_div(blocks).unwrap_or(0);
                 Ok(Blocks::Even(all, len))
             }
-            UserBlocks::Listed(_, block) => (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Listed),
+            UserBlocks::Listed(_, block) => listed(block, blocks).map(Blocks::Listed),
         }
     }
 
     /// As [`Self::resolve`], but reads nothing on a rank where the buffer is not `used`.
+    #[inline(always)]
     pub fn resolve_if(&self, used: bool, blocks: u32) -> Result<Blocks> {
         if used {
             self.resolve(blocks as usize)

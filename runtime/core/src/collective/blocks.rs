@@ -1,5 +1,7 @@
 //! Buffers that are cut into one block for each rank.
 
+use std::ops::Range;
+
 use crate::Span;
 
 /// A buffer with one block for each rank.
@@ -32,7 +34,7 @@ impl Blocks {
         Blocks::cut(span, (0..count).map(|share| (units / count + usize::from(share < units % count)) * unit))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, rank: u32) -> Span {
         match self {
             Blocks::Even(span, len) => span.slice(rank as usize * len..(rank as usize + 1) * len),
@@ -40,6 +42,16 @@ impl Blocks {
         }
     }
 
+    /// Returns a span that holds the block, and the block's bytes in it. That is quicker than to make its own.
+    #[inline(always)]
+    pub(super) fn find(&self, rank: u32) -> (&Span, Range<usize>) {
+        match self {
+            Blocks::Even(span, len) => (span, rank as usize * len..(rank as usize + 1) * len),
+            Blocks::Listed(spans) => (&spans[rank as usize], 0..spans[rank as usize].len()),
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn len_of(&self, rank: u32) -> usize {
         match self {
             Blocks::Even(_, len) => *len,

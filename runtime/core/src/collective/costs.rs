@@ -63,7 +63,7 @@ impl Case {
             "bcast" => by::bcast::by(row, team, &mine, root).await,
             "gather" => by::gather::by(row, team, Some(&mine), &at_root(), root).await,
             "scatter" => by::scatter::by(row, team, &at_root(), Some(&mine), root).await,
-            "allgather" => by::allgather::by(row, team, &blocks(size)).await,
+            "allgather" => by::allgather::by(row, team, None, &blocks(size)).await,
             "alltoall" => {
                 let into = blocks(size);
                 let suits_apart = row.applies(super::shape::Shape::of(team, len));

@@ -54,6 +54,20 @@ macro_rules! operation {
             #[expect(non_camel_case_types, reason = "the names are the functions'")]
             pub enum Algorithm { $($algorithm),* }
 
+            /// Runs the call on this thread's stack, if it may and is to work in shared memory. Returns whether it has.
+            #[inline(always)]
+            #[allow(dead_code, reason = "not every operation has such a row")]
+            pub fn at_once($team: Team<'_>, $(#[allow(unused_variables)] $name: $type),*) -> bool {
+                if $team.call.may_block {
+                    let _chosen = $shape.choose(Operation::$operation as usize, ROWS);
+                    $($(if _chosen.row == Algorithm::$algorithm as u8 && !_chosen.asks_about_gpus {
+                        super::$algorithm::$blocking $arguments;
+                        return true;
+                    })?)*
+                }
+                false
+            }
+
             pub const ROWS: &[Row] = &[$(Row::new(stringify!($algorithm))$(.$field($value))*),*];
 
             /// Runs this row's algorithm. Where the call lacks what that needs, it runs the one that would be chosen.

@@ -51,7 +51,7 @@ pub async fn any_on_gpu(team: Team<'_>, mut is_on_gpu: bool) -> bool {
     let others = (1..team.size).map(|distance| team.before(team.rank, distance));
     board.post(board.draft(0, 0).await, is_on_gpu.into(), others.clone());
     for other in others {
-        is_on_gpu |= board.read(other, 0).await.1 != 0;
+        is_on_gpu |= board.read(other, 0).await.label != 0;
     }
     board.finish().await;
     is_on_gpu

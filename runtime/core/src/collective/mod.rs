@@ -11,6 +11,7 @@ mod costs;
 mod counted;
 #[cfg(test)]
 mod crossings;
+mod entries;
 mod gpus;
 mod halving;
 mod model;
@@ -18,7 +19,6 @@ mod operations;
 mod ring;
 mod shape;
 mod shared;
-mod short;
 mod team;
 #[cfg(test)]
 mod tests;
@@ -37,8 +37,8 @@ use crate::request::RequestId;
 use crate::{Engine, Error, Result};
 pub use blocks::Blocks;
 pub use counted::Counted;
-pub use operations::*;
-pub use short::short_allreduce;
+pub use entries::*;
+pub use operations::neighbour_alltoall;
 pub(crate) use team::Team;
 pub(crate) use words::swap_with_remote;
 

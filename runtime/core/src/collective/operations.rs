@@ -90,12 +90,7 @@ pub async fn scatter(call: &Call<'_>, comm: &Comm, blocks: &Blocks, mine: Option
 
 pub async fn allgather(call: &Call<'_>, comm: &Comm, mine: Option<&Span>, blocks: &Blocks) {
     let team = comm.team(call);
-    let (Some(remote), Some(mine)) = (&comm.remote, mine) else {
-        if let Some(mine) = mine {
-            call.copy(mine, &blocks.get(comm.rank));
-        }
-        return team.allgather(blocks).await;
-    };
+    let (Some(remote), Some(mine)) = (&comm.remote, mine) else { return team.allgather(mine, blocks).await };
     let sending = call.send(remote.peer(0), mine);
     let packed = team.scratch(blocks.total());
     let parts = Blocks::cut(&packed, (0..remote.size()).map(|rank| blocks.len_of(rank)));

@@ -1,5 +1,6 @@
 //! What an algorithm sees: some processes, numbered from zero, and messages between them.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use weft_protocol::{Envelope, Pattern, Pending};
@@ -103,10 +104,22 @@ impl<'a> Call<'a> {
     }
 
     /// Copies a rank's block for itself, with the checks that a message would get.
-    #[inline]
+    #[inline(never)]
     pub(super) fn copy(&self, from: &Span, into: &Span) {
         self.check_fit(from.len(), into.len());
         into.copy_from(from);
+    }
+
+    /// Does the same for blocks that [`Blocks::find`](super::Blocks::find) has given.
+    #[inline(always)]
+    pub(super) fn copy_block(
+        &self,
+        (from, out): (&Span, Range<usize>),
+        (into, block): (&Span, Range<usize>),
+    ) {
+        if out.len() != block.len() || into.copy_block(block.start, from, out.start, out.len()).is_none() {
+            self.copy(&from.slice(out), &into.slice(block));
+        }
     }
 }
 
@@ -122,7 +135,7 @@ impl<'a> Team<'a> {
     /// Returns how its members sit on this host, if all do. Its call must be numbered, so that they have all started.
     #[inline(always)]
     pub(super) fn seating(self) -> Option<&'a Seating> {
-        let find = || {
+        let find = move || {
             Seating::of(self.group.peers(), self.rank, self.call.engine.messaging.borrow().links.boards()?)
         };
         self.group.plans().seating.get_or_init(find).as_ref()

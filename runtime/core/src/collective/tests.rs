@@ -95,7 +95,7 @@ fn run(size: u32, seed: u64, count: usize, is_shared: bool, check: &impl AsyncFn
         let boards =
             comm.engine.messaging.borrow().links.boards().filter(|_| bit(5) && comm.rank % 3 < 2).cloned();
         let clog = |round| {
-            let key = Key { context: u64::MAX, round, parts: 1, ..Key::default() };
+            let key = Key::new(u64::MAX, 0, round, 1, false);
             boards.as_ref()?.draft(key, if comm.rank % 3 == 0 { 0 } else { 16 << 10 }).ok()
         };
         let _drafts = Vec::from_iter((0..64).step_by(2).filter_map(clog));
@@ -248,7 +248,7 @@ fn rooted_algorithms_equal_the_reference() {
 #[test]
 fn allgather_algorithms_equal_the_reference() {
     for_each_row(by::allgather::ROWS, async |row, team, case| {
-        check_allgather(team.rank, case, async |all| by::allgather::by(row, team, all).await).await;
+        check_allgather(team.rank, case, async |all| by::allgather::by(row, team, None, all).await).await;
     });
 }
 
@@ -435,7 +435,7 @@ fn blocks_of_any_lengths_reach_their_ranks_in_shared_memory() {
             assert!(me != case.root || all_for(0).eq(into.read()));
             let into = blank(0);
             listed(&into, 0).get(me).copy_from(&mine.span);
-            by::allgather::by(&by::allgather::ROWS[0], team, &listed(&into, 0)).await;
+            by::allgather::by(&by::allgather::ROWS[0], team, None, &listed(&into, 0)).await;
             assert!(all_for(0).eq(into.read()));
 
             let case = Case { commutative: true, ..case };

@@ -53,7 +53,7 @@ impl Team<'_> {
     /// Gives everyone all the lists, which are equally long.
     pub(crate) async fn gather_lists(self, mine: &[u64]) -> Vec<u64> {
         let span = span_of(&mine.repeat(self.size as usize));
-        self.allgather(&Blocks::Even(span.clone(), mine.len() * WORD)).await;
+        self.allgather(None, &Blocks::Even(span.clone(), mine.len() * WORD)).await;
         words_of(&span)
     }
 

@@ -62,7 +62,7 @@ impl File {
         let (hints, atomic) = (self.hints.get(), self.atomic.get());
         let mine = transfer.as_ref().ok().and_then(outline).unwrap_or_default();
         let outlines = span_of(&mine.repeat(team.size as usize));
-        team.allgather(&Blocks::Even(outlines.clone(), size_of::<Outline>())).await;
+        team.allgather(None, &Blocks::Even(outlines.clone(), size_of::<Outline>())).await;
         let mut transfer = transfer?;
         let gathering = hints.gathering(transfer.direction);
         let reach = worth_gathering(rows_of(&outlines), gathering, transfer.direction);

@@ -1,5 +1,6 @@
-//! Spans as plain bytes, for system calls.
+//! Spans as plain bytes, for system calls and reduction kernels.
 
+use std::ops::Range;
 use std::slice;
 
 use super::Span;
@@ -17,6 +18,26 @@ impl Span {
             Some(region) => work(unsafe { slice::from_raw_parts(region.start(), region.len()) }),
             None => work(&self.to_vec()),
         }
+    }
+
+    #[inline(always)]
+    fn start_of(&self, bytes: &Range<usize>) -> *mut u8 {
+        assert!(self.is_contiguous() && bytes.start <= bytes.end && bytes.end <= self.len);
+        if bytes.is_empty() { std::ptr::dangling_mut() } else { self.start.wrapping_add(bytes.start) }
+    }
+
+    /// Lends some bytes of a contiguous span.
+    #[inline(always)]
+    pub fn lend_part(&self, bytes: Range<usize>, work: impl FnOnce(&[u8])) {
+        // SAFETY: they are within the span, and its operation alone uses it.
+        work(unsafe { slice::from_raw_parts(self.start_of(&bytes), bytes.len()) });
+    }
+
+    /// Lends some bytes of a contiguous span to be changed. No span that overlaps them may be lent meanwhile.
+    #[inline(always)]
+    pub fn lend_part_mut(&self, bytes: Range<usize>, work: impl FnOnce(&mut [u8])) {
+        // SAFETY: they are within the span, and its operation alone uses it.
+        work(unsafe { slice::from_raw_parts_mut(self.start_of(&bytes), bytes.len()) });
     }
 
     /// Lends the bytes to be filled. `work` returns how many bytes it has filled, from the first. The others keep their values.

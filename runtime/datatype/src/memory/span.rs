@@ -136,6 +136,12 @@ impl Span {
         self.start == other.start && self.skipped == other.skipped
     }
 
+    /// Whether two contiguous spans have a byte in common.
+    pub fn overlaps(&self, other: &Span) -> bool {
+        self.start.addr() < other.start.addr() + other.len
+            && other.start.addr() < self.start.addr() + self.len
+    }
+
     /// Whether both are contiguous and equally long, and do not overlap.
     #[inline(always)]
     pub fn is_apart_from(&self, other: &Span) -> bool {

@@ -256,6 +256,7 @@ impl ProgressEngine {
     pub(super) fn sleep_on_links(&self, seen: u64, limit: Option<Duration>) -> Option<Duration> {
         let rebuilds = self.messaging.borrow().rebuilds();
         let mut sleep = self.messaging.borrow_mut().links.arm();
+        let _sleeper = self.messaging.borrow().arm_watches(&mut sleep);
         sleep.limit_to(limit.unwrap_or(Duration::MAX));
         sleep.limit_to(self.messaging.borrow().rescue_interval().unwrap_or(Duration::MAX));
         let until = Instant::now() + if limit.is_some() { Duration::ZERO } else { POLLING_AFTER_ARMING };

@@ -12,13 +12,18 @@ use crate::wire::{Envelope, Flow, HEADER, Head};
 /// The length of the longest head of an eager message.
 const LONGEST_EAGER_HEAD: usize = HEADER + 8;
 const LONGEST_EAGER: usize = 1 << 30;
+/// The length from which a message to this rank itself looks for its receive. A shorter one is as quickly queued.
+const HANDED_OVER_FROM: usize = 256;
 
 impl Messaging {
     /// Starts a send. Returns the transfer to wait for, unless the message has gone already.
     #[inline(always)]
     pub fn send(&mut self, peer: Peer, envelope: Envelope, span: &Span, is_synchronous: bool) -> Option<u32> {
-        let state = &mut self.state.peers[peer as usize];
         let len = span.len();
+        if len >= HANDED_OVER_FROM && peer == self.links.rank() && self.hands_over(envelope, &span.clone()) {
+            return None;
+        }
+        let state = &mut self.state.peers[peer as usize];
         if len < state.eager as usize
             && !state.has_pending
             && !is_synchronous
@@ -34,6 +39,26 @@ impl Messaging {
             return None;
         }
         Some(self.send_slowly(peer, envelope, span.clone(), is_synchronous))
+    }
+
+    /// Copies a message to this rank itself straight into its receive. Returns `false` if none is posted.
+    #[inline(never)]
+    fn hands_over(&mut self, envelope: Envelope, span: &Span) -> bool {
+        let rank = self.links.rank();
+        // Earlier messages must be matched first.
+        self.links.poll_loopback(&mut self.state);
+        self.work_if_pending();
+        if self.state.peers[rank as usize].has_pending || self.links.to(rank).holds_any_from(rank) {
+            return false;
+        }
+        let Some(id) = self.state.matching.queues(envelope.context).posted.take(&envelope) else {
+            return false;
+        };
+        let receive = &mut self.state.transfers[id];
+        receive.matched(envelope, span.len());
+        receive.span.copy_from(span);
+        self.state.transfers.finish(id);
+        true
     }
 
     #[inline(never)]

@@ -2,11 +2,26 @@
 //!
 //! They are few: one for each blocking call, and one for each call that waits for its own posts to be read.
 
+use std::rc::Rc;
 use std::task::Waker;
+use std::time::Duration;
 
-use weft_transport::Watch;
+use weft_job::Sleep;
+use weft_transport::{HostBoards, Watch};
 
 use super::{Messaging, State};
+
+/// The longest sleep of a writer that waits for its readers. They do not wake it, which would cost each of them a look.
+const NAP: Duration = Duration::from_millis(1);
+
+/// A rank's place among the sleepers that writers wake, until this is dropped.
+pub(crate) struct Sleeper(Rc<HostBoards>);
+
+impl Drop for Sleeper {
+    fn drop(&mut self) {
+        self.0.count_sleeper(false);
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Watches {
@@ -38,6 +53,17 @@ impl Messaging {
             transfers.events += 1;
             watches.entries.swap_remove(place).2.wake();
         }
+    }
+
+    /// Has the watches end `sleep`. It comes after the links are armed.
+    pub(crate) fn arm_watches(&self, sleep: &mut Sleep) -> Option<Sleeper> {
+        let entries = &self.state.watches.entries;
+        if entries.iter().any(|(_, watch, _)| watch.is_silent) {
+            sleep.limit_to(NAP);
+        }
+        let boards = self.links.boards().filter(|_| !entries.is_empty())?;
+        boards.count_sleeper(true);
+        Some(Sleeper(boards.clone()))
     }
 
     pub(crate) fn begin_watch(&mut self, watch: Watch, waker: &Waker) -> u64 {

@@ -259,6 +259,14 @@ impl Links {
         self.shm.as_mut()?.next_from(peer, polls, take)
     }
 
+    /// Delivers this rank's messages to itself.
+    #[inline(always)]
+    pub fn poll_loopback(&mut self, inbox: &mut dyn Inbox) {
+        if self.loopback.has_work() {
+            self.loopback.poll(inbox).unwrap_or_else(|fault| self.fail(fault));
+        }
+    }
+
     #[inline(never)]
     fn poll_others(&mut self, inbox: &mut dyn Inbox) {
         let polled = self.loopback.poll(inbox);
@@ -282,7 +290,6 @@ impl Links {
     }
 
     /// Ends the sleep of a neighbour, for which something on the boards has changed.
-    #[inline(always)]
     pub fn rouse(&self, peer: Peer) {
         if let Some(shm) = &self.shm {
             shm.rouse(peer);

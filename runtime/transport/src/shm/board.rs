@@ -5,12 +5,12 @@
 //! word for each writer, in which it flips a slot's bit when it has finished with the post there. The writer reads
 //! those words only when it wants room back, and then frees every post that all have read.
 
-use std::cell::RefCell;
-use std::ops::{Deref, Range};
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::AtomicU64;
 use super::lines::{LINE, Lines};
+use super::post::{Draft, Hold, Post};
 
 const SLOTS: usize = u64::BITS as usize;
 /// A slot is a pair of lines, which processors fetch together. It has the stamp, a header and short data.
@@ -26,44 +26,77 @@ const TAKEN_AT_EASE: u32 = 16;
 const FETCHED_AT_ONCE: usize = 16 * LINE;
 
 /// The name of one post, which its writer never uses again.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Key {
-    pub context: u64,
-    /// The number of the call in its context.
-    pub call: u64,
-    /// A writer may wait for the readers of its earlier rounds in a call, so they must need nothing more from it.
-    pub round: u64,
-    /// Which of a round's posts this is, and how many it has at most. That is a power of two, so that the same part
-    /// of each round falls on slots that its readers have in their caches.
-    pub part: u8,
-    pub parts: u8,
+    origin: Origin,
+    stamp: u64,
+    /// Its slot, before that wraps.
+    slot: usize,
+    parts: u8,
     /// Whether every rank ends the context's calls in order, so that a writer may wait for earlier calls too.
     pub is_in_order: bool,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Origin {
+    context: u64,
+    call: u64,
+    round: u64,
+}
+
 impl Key {
-    /// Contexts are random names, so two keys share a stamp no more often than two communicators share a name.
+    /// Names the first post of a round of the call that has this number in its context. A writer may wait for the readers
+    /// of its earlier rounds, so they must need nothing more from it.
+    ///
+    /// A round has at most `parts` posts. That is a power of two, so that the same part of each round falls on slots that
+    /// its readers have in their caches.
     #[inline(always)]
-    fn stamp(self) -> u64 {
-        let call =
-            (self.context ^ self.context >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(self.call);
-        let call = (call ^ call >> 32).wrapping_add(1).wrapping_mul(0xd6e8_feb8_6659_fd93);
-        call.wrapping_add(self.round << 8 | u64::from(self.part)) | 1 << 63
+    pub fn new(context: u64, call: u64, round: u64, parts: u8, is_in_order: bool) -> Key {
+        // Contexts are random names, so two keys share a stamp no more often than two communicators share a name.
+        let mixed = (context ^ context >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(call);
+        let mixed = (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        let turn = call.wrapping_mul(5).wrapping_add(round).wrapping_add(context >> 4) as usize;
+        // It is odd, as no slot's word is at first.
+        let stamp = mixed.wrapping_add(round << 9) | 1;
+        Key {
+            origin: Origin { context, call, round },
+            stamp,
+            slot: turn.wrapping_mul(parts.into()),
+            parts,
+            is_in_order,
+        }
+    }
+
+    #[inline(always)]
+    pub fn part(self, part: u8) -> Key {
+        Key {
+            stamp: self.stamp.wrapping_add(u64::from(part) << 1),
+            slot: self.slot.wrapping_add(part.into()),
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    pub fn round(self) -> u64 {
+        self.origin.round
+    }
+
+    #[inline(always)]
+    pub fn next_round(&mut self) {
+        self.origin.round += 1;
+        self.stamp = self.stamp.wrapping_add(1 << 9);
+        self.slot = self.slot.wrapping_add(self.parts.into());
     }
 
     #[inline(always)]
     fn slot(self) -> usize {
-        let turn = self.call.wrapping_mul(5).wrapping_add(self.round).wrapping_add(self.context >> 4);
-        (turn as usize).wrapping_mul(self.parts.into()).wrapping_add(self.part.into()) % SLOTS
+        self.slot % SLOTS
     }
 
-    fn may_wait_for(self, other: Key) -> bool {
-        self.context == other.context
-            && if self.call == other.call {
-                other.round < self.round
-            } else {
-                self.is_in_order && other.call < self.call
-            }
+    fn may_wait_for(self, other: Origin) -> bool {
+        let Origin { context, call, round } = self.origin;
+        context == other.context
+            && if call == other.call { other.round < round } else { self.is_in_order && other.call < call }
     }
 }
 
@@ -109,6 +142,8 @@ impl Sizes {
 pub struct Watch {
     offset: usize,
     seen: u64,
+    /// Whether it is a reader's, which wakes nobody when it changes the word.
+    pub is_silent: bool,
 }
 
 /// Why a post has no room.
@@ -119,24 +154,21 @@ pub enum Refusal {
     Taken,
 }
 
-/// What a rank remembers of its own board.
-struct Ledger {
-    /// The slots that have a draft, or a post that may be unread, with the key and the granules of each.
-    slots: u64,
-    drafts: u64,
-    posts: [(Key, u128); SLOTS],
-    granules: u128,
-    /// What each reader's word will be once it has read everything, and whether it is in `readers`.
-    expected: Vec<(u64, bool)>,
-    readers: Vec<u32>,
-}
-
-/// One rank's view of its host's boards. Ranks are counted within the host.
+/// One rank's view of its host's boards, with what it remembers of its own. Ranks are counted within the host.
 pub struct Boards {
     lines: Lines,
     sizes: Sizes,
     rank: usize,
-    ledger: RefCell<Ledger>,
+    /// The slots that have a draft or a post that may be unread, and those of them that this rank still uses itself.
+    slots: Cell<u64>,
+    held: AtomicU64,
+    origins: [Cell<Origin>; SLOTS],
+    /// The granules that are taken, and those of each slot.
+    granules: Cell<u128>,
+    granules_of: [Cell<u128>; SLOTS],
+    /// What each reader's word will be once it has read everything, and whether it is in `readers`.
+    expected: Box<[(Cell<u64>, Cell<bool>)]>,
+    readers: RefCell<Vec<usize>>,
 }
 
 /// Returns the first run of `count` granules that are not `taken`.
@@ -162,15 +194,18 @@ impl Boards {
     /// # Safety
     /// `lines` hold `sizes.bytes()` bytes, are zero at first, and outlive this. Each rank makes one.
     pub unsafe fn new(lines: Lines, sizes: Sizes, rank: usize) -> Boards {
-        let ledger = Ledger {
-            slots: 0,
-            drafts: 0,
-            posts: [Default::default(); SLOTS],
-            granules: 0,
-            expected: vec![(0, false); sizes.ranks],
-            readers: Vec::new(),
-        };
-        Boards { lines, sizes, rank, ledger: ledger.into() }
+        Boards {
+            lines,
+            sizes,
+            rank,
+            slots: Cell::new(0),
+            held: AtomicU64::new(0),
+            origins: std::array::from_fn(|_| Cell::default()),
+            granules: Cell::new(0),
+            granules_of: std::array::from_fn(|_| Cell::new(0)),
+            expected: vec![Default::default(); sizes.ranks].into(),
+            readers: RefCell::default(),
+        }
     }
 
     /// Returns the most bytes that one round's posts may have together. Two such rounds fit a pool.
@@ -183,12 +218,6 @@ impl Boards {
     fn word(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: the offset is one that `slot` or `receipts` gave, whose words are only used atomically.
         unsafe { self.lines.word(offset) }
-    }
-
-    #[inline(always)]
-    fn store(&self, offset: usize, value: u64) {
-        self.lines.note_store(offset);
-        self.word(offset).store(value, Release);
     }
 
     #[inline(always)]
@@ -210,73 +239,118 @@ impl Boards {
     /// Takes room for a post of `len` bytes.
     #[inline(always)]
     pub fn draft(&self, key: Key, len: usize) -> Result<Draft<'_>, Refusal> {
-        let ledger = &mut *self.ledger.borrow_mut();
         let slot = key.slot();
-        let (mut start, mut granules) = (self.slot(self.rank, slot) + DATA, 0);
-        if len > SLOT - DATA || ledger.slots >> slot & 1 == 1 {
-            granules = self.find_room(ledger, key, len)?;
-            if granules != 0 {
-                start = self.sizes.pool(self.rank) + granules.trailing_zeros() as usize * self.sizes.granule;
-            }
+        let mut start = self.slot(self.rank, slot) + DATA;
+        if len > SLOT - DATA || self.slots.get() >> slot & 1 == 1 {
+            start = self.take_granules(&{ key }, len)?.unwrap_or(start);
         }
-        ledger.slots |= 1 << slot;
-        ledger.drafts |= 1 << slot;
-        ledger.granules |= granules;
-        ledger.posts[slot] = (key, granules);
-        Ok(Draft { boards: self, slot, start, len })
+        self.slots.update(|slots| slots | 1 << slot);
+        self.origins[slot].set(key.origin);
+        // SAFETY: the room is in range, and all its earlier readers have finished.
+        Ok(unsafe {
+            Draft::new(
+                self.lines.after(start),
+                len,
+                Hold::take(&self.held, 1 << slot),
+                Some((slot, key.stamp)),
+            )
+        })
     }
 
+    /// Frees the key's slot, and takes the granules for `len` bytes. Returns where those begin, if it needs any.
     #[inline(never)]
-    fn find_room(&self, ledger: &mut Ledger, key: Key, len: usize) -> Result<u128, Refusal> {
+    fn take_granules(&self, key: &Key, len: usize) -> Result<Option<usize>, Refusal> {
         let count = if len > SLOT - DATA { len.div_ceil(self.sizes.granule) } else { 0 };
         let room = |slots: u64, granules| match count {
             _ if slots >> key.slot() & 1 == 1 || count > GRANULES => None,
             0 => Some(0),
             _ => find_run(granules, count),
         };
-        if ledger.granules.count_ones() < TAKEN_AT_EASE
-            && let Some(granules) = room(ledger.slots, ledger.granules)
-        {
-            return Ok(granules);
-        }
-        loop {
-            self.free_read_posts(ledger);
-            if let Some(granules) = room(ledger.slots, ledger.granules) {
-                return Ok(granules);
+        let is_at_ease = self.granules.get().count_ones() < TAKEN_AT_EASE;
+        let mut found = if is_at_ease { room(self.slots.get(), self.granules.get()) } else { None };
+        let granules = loop {
+            if let Some(granules) = found {
+                break granules;
             }
-            let posts = each_bit(ledger.slots & !ledger.drafts).map(|slot| (slot, ledger.posts[slot]));
-            let (mut slots, mut granules, mut oldest) = (ledger.slots, ledger.granules, None);
-            for (slot, (other, taken)) in posts.filter(|(_, (other, _))| key.may_wait_for(*other)) {
-                (slots, granules) = (slots & !(1 << slot), granules & !taken);
-                let age = (other.call, other.round, slot);
-                oldest = Some(oldest.map_or(age, |oldest| age.min(oldest)));
+            self.free_read_posts();
+            found = room(self.slots.get(), self.granules.get());
+            if found.is_none() {
+                self.explain_shortage(key, |slots, granules| room(slots, granules).is_some())?;
             }
-            let (Some(_), Some((.., slot))) = (room(slots, granules), oldest) else {
-                return Err(Refusal::Taken);
-            };
-            for reader in ledger.readers.iter().map(|reader| *reader as usize) {
-                let offset = self.receipts(reader, self.rank);
-                let seen = self.word(offset).load(Relaxed);
-                if (seen ^ ledger.expected[reader].0) >> slot & 1 == 1 {
-                    return Err(Refusal::Wait(Watch { offset, seen }));
-                }
-            }
-        }
+        };
+        self.granules.update(|taken| taken | granules);
+        self.granules_of[key.slot()].set(granules);
+        Ok((count > 0)
+            .then(|| self.sizes.pool(self.rank) + granules.trailing_zeros() as usize * self.sizes.granule))
     }
 
-    fn free_read_posts(&self, ledger: &mut Ledger) {
-        let mut unread = ledger.drafts;
-        ledger.readers.retain(|reader| {
-            let (expected, is_listed) = &mut ledger.expected[*reader as usize];
-            let owed = self.word(self.receipts(*reader as usize, self.rank)).load(Acquire) ^ *expected;
-            unread |= owed;
-            *is_listed = owed != 0;
-            *is_listed
-        });
-        if ledger.granules != 0 {
-            each_bit(ledger.slots & !unread).for_each(|slot| ledger.granules &= !ledger.posts[slot].1);
+    /// Says why there is no room, unless a post has been read meanwhile.
+    #[cold]
+    fn explain_shortage(&self, key: &Key, leaves_room: impl Fn(u64, u128) -> bool) -> Result<(), Refusal> {
+        let posts = each_bit(self.slots.get() & !self.held.load(Relaxed));
+        let (mut slots, mut granules, mut oldest) = (self.slots.get(), self.granules.get(), None);
+        for (slot, origin) in posts.map(|slot| (slot, self.origins[slot].get())) {
+            if key.may_wait_for(origin) {
+                (slots, granules) = (slots & !(1 << slot), granules & !self.granules_of[slot].get());
+                let age = (origin.call, origin.round, slot);
+                oldest = Some(oldest.map_or(age, |oldest| age.min(oldest)));
+            }
         }
-        ledger.slots &= unread;
+        let (.., slot) = oldest.filter(|_| leaves_room(slots, granules)).ok_or(Refusal::Taken)?;
+        for reader in self.readers.borrow().iter() {
+            let offset = self.receipts(*reader, self.rank);
+            let seen = self.word(offset).load(Relaxed);
+            if (seen ^ self.expected[*reader].0.get()) >> slot & 1 == 1 {
+                return Err(Refusal::Wait(Watch { offset, seen, is_silent: true }));
+            }
+        }
+        Ok(())
+    }
+
+    fn free_read_posts(&self) {
+        let mut unread = self.held.load(Relaxed);
+        self.readers.borrow_mut().retain(|reader| {
+            let (expected, is_listed) = &self.expected[*reader];
+            let owed = self.word(self.receipts(*reader, self.rank)).load(Acquire) ^ expected.get();
+            unread |= owed;
+            is_listed.set(owed != 0);
+            owed != 0
+        });
+        if self.granules.get() != 0 {
+            for slot in each_bit(self.slots.get() & !unread) {
+                self.granules.update(|taken| taken & !self.granules_of[slot].take());
+            }
+        }
+        self.slots.update(|slots| slots & unread);
+    }
+
+    /// Posts one of this board's drafts, with a `label` whose meaning is the caller's. A draft that lies elsewhere is only
+    /// turned into a post. The post stays for as long as this rank keeps it.
+    #[inline(always)]
+    pub fn post<'a>(&self, draft: Draft<'a>, label: usize, readers: impl Iterator<Item = usize>) -> Post<'a> {
+        let Some((slot, stamp)) = draft.slot else { return draft.into_post(label) };
+        let offset = self.slot(self.rank, slot);
+        let granule =
+            if draft.len() > SLOT - DATA { self.granules_of[slot].get().trailing_zeros() } else { 0 };
+        // SAFETY: the header is in range, and the slot's last post has been read.
+        let header = unsafe { self.lines.bytes_mut(offset + HEADER, HEADER_BYTES) };
+        header[..8].copy_from_slice(&(label as u64).to_ne_bytes());
+        header[8..].copy_from_slice(&(u64::from(granule) << 32 | draft.len() as u64).to_ne_bytes());
+        self.word(offset).store(stamp, Release);
+        for reader in readers {
+            let (expected, is_listed) = &self.expected[reader];
+            expected.update(|expected| expected ^ 1 << slot);
+            if !is_listed.get() {
+                self.list(reader);
+            }
+        }
+        draft.into_post(label)
+    }
+
+    #[inline(never)]
+    fn list(&self, reader: usize) {
+        self.expected[reader].1.set(true);
+        self.readers.borrow_mut().push(reader);
     }
 
     /// Starts to fetch the slot of a post, so that the misses on several writers' slots overlap.
@@ -293,117 +367,29 @@ impl Boards {
         let slot = key.slot();
         let offset = self.slot(writer, slot);
         let seen = self.word(offset).load(Acquire);
-        if seen != key.stamp() {
-            return Err(Watch { offset, seen });
+        if seen != key.stamp {
+            return Err(Watch { offset, seen, is_silent: false });
         }
         // SAFETY: the header is in range, and the writer leaves it alone until this rank's receipt.
         let header = unsafe { self.lines.bytes(offset + HEADER, HEADER_BYTES) };
         let word = |at: usize| u64::from_ne_bytes(std::array::from_fn(|byte| header[at + byte]));
-        let (label, len, place) = (word(0), word(8) as u32 as usize, (word(8) >> 32) as usize);
+        let (label, len, granule) = (word(0) as usize, word(8) as u32 as usize, (word(8) >> 32) as usize);
         let mut start = offset + DATA;
         if len > SLOT - DATA {
-            assert!(place + len <= self.sizes.bytes_of_pool());
-            start = self.sizes.pool(writer) + place;
+            assert!(granule * self.sizes.granule + len <= self.sizes.bytes_of_pool());
+            start = self.sizes.pool(writer) + granule * self.sizes.granule;
             (start..start + len.min(FETCHED_AT_ONCE)).step_by(LINE).for_each(|it| self.lines.fetch(it));
         }
-        Ok(Post { boards: self, writer, slot, start, len, label })
-    }
-}
-
-/// The room for a post. If it is dropped, the room is free again.
-pub struct Draft<'a> {
-    boards: &'a Boards,
-    slot: usize,
-    start: usize,
-    len: usize,
-}
-
-impl<'a> Draft<'a> {
-    #[expect(clippy::len_without_is_empty, reason = "no caller asks")]
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    #[inline(always)]
-    pub fn get_mut(&mut self, bytes: Range<usize>) -> &mut [u8] {
-        assert!(bytes.start <= bytes.end && bytes.end <= self.len);
-        // SAFETY: they are in range, and this draft's alone.
-        unsafe { self.boards.lines.bytes_mut(self.start + bytes.start, bytes.len()) }
-    }
-
-    /// Posts it, with a `label` whose meaning is the caller's.
-    #[inline(always)]
-    pub fn post(self, label: u64, readers: impl Iterator<Item = usize>) -> Posted<'a> {
-        let Draft { boards, slot, start, len } = self;
-        let ledger = &mut *boards.ledger.borrow_mut();
-        let offset = boards.slot(boards.rank, slot);
-        let place = start.saturating_sub(boards.sizes.pool(boards.rank));
-        // SAFETY: the header is in range, and the slot's last post has been read.
-        let header = unsafe { boards.lines.bytes_mut(offset + HEADER, HEADER_BYTES) };
-        header[..8].copy_from_slice(&label.to_ne_bytes());
-        header[8..].copy_from_slice(&((place as u64) << 32 | len as u64).to_ne_bytes());
-        boards.store(offset, ledger.posts[slot].0.stamp());
-        for reader in readers {
-            let (expected, is_listed) = &mut ledger.expected[reader];
-            *expected ^= 1 << slot;
-            if !std::mem::replace(is_listed, true) {
-                ledger.readers.push(reader as u32);
-            }
-        }
-        Posted(self)
-    }
-}
-
-/// A post of this rank's, which stays until this is dropped even if all its readers have finished.
-pub struct Posted<'a>(Draft<'a>);
-
-impl Deref for Posted<'_> {
-    type Target = [u8];
-
-    #[inline(always)]
-    fn deref(&self) -> &[u8] {
-        // SAFETY: the room is in range, and nobody writes it any more.
-        unsafe { self.0.boards.lines.bytes(self.0.start, self.0.len) }
-    }
-}
-
-impl Drop for Draft<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.boards.ledger.borrow_mut().drafts &= !(1 << self.slot);
-    }
-}
-
-/// A post that is being read. Its writer gets a receipt when this is dropped.
-pub struct Post<'a> {
-    boards: &'a Boards,
-    writer: usize,
-    slot: usize,
-    start: usize,
-    len: usize,
-    pub label: u64,
-}
-
-impl Post<'_> {
-    #[inline(always)]
-    #[expect(clippy::len_without_is_empty, reason = "no caller asks")]
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Returns some of its bytes.
-    #[inline(always)]
-    pub fn get(&self, bytes: Range<usize>) -> &[u8] {
-        assert!(bytes.start <= bytes.end && bytes.end <= self.len);
-        // SAFETY: they are in range, and the writer leaves them alone until this rank's receipt.
-        unsafe { self.boards.lines.bytes(self.start + bytes.start, bytes.len()) }
-    }
-}
-
-impl Drop for Post<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        let receipts = self.boards.receipts(self.boards.rank, self.writer);
-        self.boards.store(receipts, self.boards.word(receipts).load(Relaxed) ^ 1 << self.slot);
+        let receipts = self.receipts(self.rank, writer);
+        self.lines.note_store(receipts);
+        // SAFETY: the data is in range, and the writer leaves it alone until the receipt.
+        Ok(unsafe {
+            Post::new(
+                self.lines.after(start),
+                len,
+                label,
+                Hold::until_receipt(self.word(receipts), 1 << slot),
+            )
+        })
     }
 }

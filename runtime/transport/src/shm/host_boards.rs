@@ -2,16 +2,20 @@
 //!
 //! They have a mapping of their own, which a checkpoint keeps as it does a window's. So posts need no draining.
 
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::os::fd::BorrowedFd;
+use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use rustix::param::page_size;
 use weft_topology::Seat;
 
 use super::board::{Boards, Sizes};
+use super::lines::{LINE, Lines};
 use super::mapping::Mapping;
+use super::post::{Draft, Hold};
 use crate::{Fault, Peer};
 
 /// The bytes of a rank's pool. On a larger host it is half that, since each rank has page tables for all pools.
@@ -23,7 +27,16 @@ pub struct HostBoards {
     boards: Boards,
     /// The host's ranks, ascending.
     ranks: Vec<Peer>,
+    /// The count of the ranks that sleep until something is posted.
+    sleepers: Lines,
+    spares: RefCell<Vec<Rc<Spare>>>,
     mapping: Mapping,
+}
+
+/// Room for a post in this process's own memory.
+struct Spare {
+    is_held: AtomicU64,
+    bytes: Box<[Cell<u8>]>,
 }
 
 fn sizes(ranks: usize) -> Sizes {
@@ -36,9 +49,9 @@ fn sizes(ranks: usize) -> Sizes {
 }
 
 impl HostBoards {
-    /// Returns the room for so many ranks' boards, and for a word about each rank.
+    /// Returns the room for so many ranks' boards, a word about each rank and the count of sleepers.
     pub(crate) fn bytes(ranks: usize) -> usize {
-        sizes(ranks).bytes() + ranks * size_of::<u64>()
+        (sizes(ranks).bytes() + ranks * size_of::<u64>()).next_multiple_of(LINE) + LINE
     }
 
     /// Maps the boards that begin at `offset`, and tells the others about this rank, which is `ranks[me]`.
@@ -60,7 +73,8 @@ impl HostBoards {
         }
         // SAFETY: the same condition, and the mapping is dropped last.
         let boards = unsafe { Boards::new(mapping.lines, sizes, me) };
-        let host = HostBoards { boards, ranks: ranks.into(), mapping };
+        let sleepers = mapping.lines.after(HostBoards::bytes(ranks.len()) - LINE);
+        let host = HostBoards { boards, ranks: ranks.into(), sleepers, spares: RefCell::default(), mapping };
         let units = seat.0.iter().fold(0, |all, unit| all << u16::BITS | u64::from(*unit));
         host.word_about(me).store(units | if has_gpu { HAS_GPU } else { 0 }, Relaxed);
         Ok(host)
@@ -70,6 +84,42 @@ impl HostBoards {
         assert!(rank < self.ranks.len());
         // SAFETY: the word is in range, and only used atomically.
         unsafe { self.mapping.lines.word(sizes(self.ranks.len()).bytes() + rank * size_of::<u64>()) }
+    }
+
+    #[inline(always)]
+    fn sleepers(&self) -> &AtomicU64 {
+        // SAFETY: the word is in range, and only used atomically.
+        unsafe { self.sleepers.word(0) }
+    }
+
+    /// Whether a post's readers may need waking. As with a mailbox's word, no fence comes before this.
+    #[inline(always)]
+    pub fn has_sleepers(&self) -> bool {
+        self.sleepers().load(Relaxed) != 0
+    }
+
+    /// Counts this rank among the sleepers, or no longer.
+    pub fn count_sleeper(&self, is_asleep: bool) {
+        self.sleepers().fetch_add(if is_asleep { 1 } else { u64::MAX }, SeqCst);
+    }
+
+    /// Returns room that is not on the board, for a post that travels as a message.
+    pub fn spare(&self, len: usize) -> Draft<'_> {
+        let mut spares = self.spares.borrow_mut();
+        // Only a full list is searched, so that many calls at once cost no more each.
+        if spares.len() == spares.capacity() {
+            spares.retain(|spare| spare.is_held.load(Relaxed) != 0);
+            let count = spares.len();
+            spares.shrink_to(2 * count + 1);
+            spares.reserve_exact(count + 1);
+        }
+        let spare = Rc::new(Spare { is_held: AtomicU64::new(0), bytes: vec![Cell::new(0); len].into() });
+        // SAFETY: the list keeps it in its place for as long as it is held, and nothing else uses its bytes.
+        unsafe {
+            let Spare { is_held, bytes } = &*Rc::as_ptr(&spare);
+            spares.push(spare);
+            Draft::new(Lines(bytes.as_ptr().cast_mut().cast()), len, Hold::take(is_held, 1), None)
+        }
     }
 
     /// Returns the number of `peer` within the host.

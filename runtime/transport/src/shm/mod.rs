@@ -18,6 +18,7 @@ mod neighbours;
 #[cfg(feature = "simulation")]
 pub mod observer;
 mod outlet;
+mod post;
 mod reads;
 mod ring;
 mod segment;
@@ -40,7 +41,7 @@ use weft_settings::{SHM_EAGER_LIMIT, SHM_FETCH_AHEAD, SHM_PIECE_SIZE, SHM_SINGLE
 use weft_topology::{Seat, Sysfs, allowed_processors};
 
 use crate::{Detail, Fault, HEADER, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
-pub use board::{Draft, Key, Post, Posted, Refusal, Watch};
+pub use board::{Key, Refusal, Watch};
 use bounce::BounceBuffers;
 use doorbell::Doorbell;
 pub use fetching_ahead::FETCHING_AHEAD_PAYS;
@@ -54,6 +55,7 @@ pub use lines::prefetch;
 use mapped::MappedMemory;
 pub use mapped::{allocate_mapped, free_mapped};
 use outlet::Outlet;
+pub use post::{Draft, Post};
 use reads::Reads;
 use ring::WARM_FROM;
 use segment::{Plan, Segment};
@@ -240,10 +242,8 @@ impl Shm {
     }
 
     /// Ends the sleep of `peer`, for which something on the boards has changed.
-    #[inline(always)]
     pub fn rouse(&self, peer: Peer) {
-        let guess = peer.wrapping_sub(self.first_rank) as usize;
-        let neighbour = if self.ranks.get(guess) == Some(&peer) { guess } else { self.neighbour(peer) };
+        let neighbour = self.neighbour(peer);
         if self.segment.mailbox(neighbour).sleep_state.is_armed() {
             wake(&self.segment, &self.doorbell, neighbour);
         }

@@ -7,7 +7,7 @@ use crate::lines::{LINE, Lines, Memory};
 use crate::until;
 
 fn key(call: u64) -> Key {
-    Key { context: 16, call, round: 0, part: 0, parts: 64, is_in_order: true }
+    Key::new(16, call, 0, 64, true)
 }
 
 fn post(boards: &Boards, call: u64, len: usize, readers: &[usize]) {
@@ -19,14 +19,17 @@ fn post(boards: &Boards, call: u64, len: usize, readers: &[usize]) {
         }
     };
     draft.get_mut(0..len).fill(call as u8);
-    draft.post(call, readers.iter().copied());
+    boards.post(draft, call as usize, readers.iter().copied());
 }
 
 fn read(boards: &Boards, writer: usize, call: u64, len: usize) {
     loop {
         match boards.read(writer, key(call)) {
             Ok(post) => {
-                return assert_eq!((post.label, post.get(0..post.len())), (call, &vec![call as u8; len][..]));
+                return assert_eq!(
+                    (post.label as u64, post.get(0..post.len())),
+                    (call, &vec![call as u8; len][..])
+                );
             }
             Err(watch) => until(|| boards.has_changed(watch)),
         }

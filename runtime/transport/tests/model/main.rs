@@ -11,6 +11,9 @@ mod bounce;
 mod inlet;
 #[path = "../../src/shm/outlet.rs"]
 mod outlet;
+#[path = "../../src/shm/post.rs"]
+#[expect(dead_code, unfulfilled_lint_expectations, reason = "only the boards' own room is modelled")]
+mod post;
 #[path = "../../src/shm/ring.rs"]
 #[expect(dead_code, reason = "warming only prefetches")]
 mod ring;

@@ -1,8 +1,10 @@
 //! Bruck's algorithm: each step doubles the run of blocks that a rank has, starting with its own.
 
+use crate::Span;
 use crate::collective::{Blocks, Team};
 
-pub async fn allgather_doubling(team: Team<'_>, blocks: &Blocks) {
+pub async fn allgather_doubling(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks) {
+    mine.inspect(|mine| team.call.copy(mine, &blocks.get(team.rank)));
     let owner = |place: u32| team.after(team.rank, place);
     let length =
         |places: std::ops::Range<u32>| places.map(|place| blocks.len_of(owner(place))).sum::<usize>();

@@ -2,13 +2,14 @@
 
 use weft_blocking::also_blocking;
 
+use crate::Span;
 use crate::collective::shared::{Board, exchange_streams, exchange_streams_blocking};
 use crate::collective::{Blocks, Team};
 
 #[also_blocking]
 #[inline(never)]
-pub async fn allgather_shared(team: Team<'_>, blocks: &Blocks) {
+pub async fn allgather_shared(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks) {
         let others = (1..team.size).map(|distance| team.before(team.rank, distance));
-        exchange_streams(Board::new(team, |_| 1), Some(&blocks.get(team.rank)), others.clone(), others, blocks).await;
-    
+        let posted = mine.map_or(blocks.find(team.rank), |mine| (mine, 0..mine.len()));
+    exchange_streams(Board::new(team, |_| 1), Some(posted), mine, others.clone(), others, blocks).await;
 }

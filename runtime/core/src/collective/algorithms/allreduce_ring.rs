@@ -9,5 +9,5 @@ use crate::op::Reducer;
 pub async fn allreduce_ring(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
     let [inputs, outputs] = [input, output].map(|span| Blocks::shares(span, reducer.unit, team.size));
     reduce_round_ring(team, &inputs, &outputs.get(team.rank), reducer).await;
-    allgather_ring(team, &outputs).await;
+    allgather_ring(team, None, &outputs).await;
 }

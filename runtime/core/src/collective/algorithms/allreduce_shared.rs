@@ -16,8 +16,8 @@ pub async fn allreduce_shared(team: Team<'_>, input: &Span, output: &Span, reduc
         let len = board.operand_bytes(total - done, team.size as usize, reducer);
         plan.take_if(|sweep| sweep.len != len);
         let sweep = plan.get_or_insert_with(|| Sweep::new(&board, len, reducer, None));
-        let share = sweep.up(&board, &[input.slice(done..done + len)], total, reducer, None).await;
-        sweep.down(&board, share, &output.slice(done..done + len), total).await;
+        let share = sweep.up(&board, input, std::slice::from_ref(&(done..done + len)), reducer, None).await;
+        sweep.down(&board, share, output, done).await;
         done += len;
         board.next_round();
     }

@@ -2,11 +2,12 @@
 //! which saves a hop, and the result goes down again.
 
 use weft_blocking::also_blocking;
+use weft_transport::Post;
 
 use crate::Span;
 use crate::collective::Team;
-use crate::collective::shared::{Board, Data, Room, Sum, Tree};
-use crate::op::Reducer;
+use crate::collective::shared::{Board, Operand, Room, Sum, copy_out};
+use crate::op::{Kernel, Reducer};
 
 const UP: u8 = 0;
 const DOWN: u8 = 1;
@@ -21,57 +22,76 @@ pub async fn allreduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, 
 #[also_blocking]
 #[inline(always)]
 pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
-        let mut board = Board::new(team, |tiers| tiers.len().min(2));
-        let (seating, kernel) = (board.seating, reducer.kernel().expect("its row needs a kernel"));
-        let (top, below) = board.tiers.split_last().expect("a team has a tier");
-        let tree = Tree::new(seating, below, team.rank, seating.ranks[0]);
-        let speakers = top.parts.iter().map(|part| seating.ranks[part.start as usize]);
-        let others = speakers.clone().filter(|speaker| *speaker != team.rank);
-        let (total, mut done) = (input.len(), 0);
-        loop {
-            let len = board.operand_bytes(total - done, 1, reducer);
-            let mut room = board.draft(UP, len).await;
-            room.copy_in(0..len, input, done);
-            if tree.has_children() {
-                tree.children().for_each(|child| board.expect(child, UP));
-                let mut sum = Sum::new(kernel, len).onto_room();
-                for child in tree.children() {
-                    if let Some(operand) = board.read_operand(child, UP, total, len).await {
-                        sum.add(&mut room, operand, 0);
-                    }
-                }
+        let mut board = Board::new(team, |_| 2);
+    let kernel = reducer.kernel().expect("its row needs a kernel");
+    let (place, speakers) = (&board.tiers.below_top, &board.tiers.speakers);
+    let children = place.children.iter().copied();
+    let others = speakers.iter().copied().filter(move |speaker| *speaker != team.rank);
+    let (total, mut done) = (input.len(), 0);
+    loop {
+        let len = board.operand_bytes(total - done, 1, reducer);
+        let mut draft = board.draft(UP, len).await;
+        input.read(done, draft.get_mut(0..len));
+        board.expect(children.clone(), UP);
+        for child in children.clone() {
+            if let Some(operand) = board.read_operand(child, UP, total, len).await {
+                kernel(operand.get(0..len), None, draft.get_mut(0..len));
             }
-            let result = if let Some(parent) = tree.parent() {
-                board.post(room, team.call.label(total), [parent].into_iter());
-                board.read_operand(parent, DOWN, total, len).await
-            } else {
-                let mut own = Some(board.post(room, team.call.label(total), others.clone()));
-                others.clone().skip(1).for_each(|speaker| board.expect(speaker, UP));
-                let is_direct = output.is_contiguous();
-                let result = if is_direct { output.slice(done..done + len) } else { team.scratch(len) };
-                let (mut room, mut sum) = (Room::Private(result.clone()), Sum::new(kernel, len));
-                for speaker in speakers.clone() {
-                    let operand =
-                        if speaker == team.rank { own.take() } else { board.read_operand(speaker, UP, total, len).await };
-                    operand.into_iter().for_each(|operand| sum.add(&mut room, operand, 0));
-                }
-                (!is_direct || tree.has_children()).then_some(Data::Private(result))
-            };
-            if tree.has_children() {
-                let mut room = board.draft(DOWN, len).await;
-                if let Some(result) = &result {
-                    result.lend(0..len, |result| room.lend(0..len, |room| room.copy_from_slice(result)));
-                }
-                board.post(room, team.call.label(total), tree.children());
-            }
-            if let Some(result) = result.filter(|_| tree.parent().is_some() || !output.is_contiguous()) {
-                result.copy_out(0..len, output, done);
-            }
-            done += len;
-            if done == total {
-                return board.finish().await;
-            }
-            board.next_round();
         }
-    
+        let label = team.call.label(total);
+        if place.parent.is_none() && place.children.is_empty() && output.is_contiguous() {
+            let own = board.post(draft, label, others.clone());
+            add_speakers(&board, own, &mut (output, done), kernel, total).await;
+        } else {
+            let own = match place.parent {
+                Some(parent) => board.post(draft, label, parent..parent + 1),
+                None => board.post(draft, label, others.clone()),
+            };
+            pass_down(&board, own, (output, done), kernel, total).await;
+        }
+        done += len;
+        if done == total {
+            return board.finish().await;
+        }
+        board.next_round();
+    }
+}
+
+/// Reduces the speakers' posts, of which `own` is this rank's.
+#[also_blocking]
+#[inline(always)]
+async fn add_speakers<'a>(board: &Board<'a>, own: Post<'a>, room: &mut impl Room, kernel: Kernel, total: usize) {
+    let (len, mut own) = (own.len(), Some(own));
+    let mut sum = Sum::new(kernel, len);
+    board.expect(board.tiers.speakers.iter().copied(), UP);
+    for speaker in board.tiers.speakers.iter().copied() {
+        let post = if speaker == board.team.rank { own.take() } else { board.read_operand(speaker, UP, total, len).await };
+        if let Some(post) = post {
+            sum.add(room, Operand::Post(post, 0));
+        }
+    }
+}
+
+/// Gets the result from the parent or the speakers, and gives it to the children and to `output`.
+#[also_blocking]
+#[inline(always)]
+async fn pass_down<'a>(board: &Board<'a>, own: Post<'a>, (output, done): (&Span, usize), kernel: Kernel, total: usize) {
+    let (place, len) = (&board.tiers.below_top, own.len());
+    let children = place.children.iter().copied();
+    let result = if let Some(parent) = place.parent {
+        let result = board.read_operand(parent, DOWN, total, len).await;
+        if !place.children.is_empty() {
+            let mut draft = board.draft(DOWN, len).await;
+            result.iter().for_each(|result| draft.get_mut(0..len).copy_from_slice(result.get(0..len)));
+            board.post(draft, board.team.call.label(total), children);
+        }
+        result
+    } else {
+        let mut draft = board.draft(DOWN, len).await;
+        add_speakers(board, own, &mut draft, kernel, total).await;
+        Some(board.post(draft, board.team.call.label(total), children))
+    };
+    if let Some(result) = result {
+        copy_out(&result, 0..len, output, done..done + len);
+    }
 }

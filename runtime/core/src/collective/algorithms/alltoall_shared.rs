@@ -25,12 +25,12 @@ pub async fn alltoall_shared(team: Team<'_>, out: Option<&Blocks>, into: &Blocks
             while goes_on || unread != 0 {
                 goes_on = goes_on && bundles.post(&board, |nth| partner(first + nth), out.unwrap_or(into)).await;
                 if let Some(out) = own.take() {
-                    team.call.copy(&out.get(team.rank), &into.get(team.rank));
+                    team.call.copy_block(out.find(team.rank), into.find(team.rank));
                 }
-                (1..count).for_each(|nth| board.expect(partner(first + nth), 0));
+                board.expect((first..first + count).map(partner), 0);
                 for nth in 0..count {
                     let (writer, place) = (partner(first + nth), (nth ^ 1).min(count - 1));
-                    if unread >> nth & 1 == 1 && !bundles.read(&board, writer, place, &into.get(writer)).await {
+                    if unread >> nth & 1 == 1 && !bundles.read(&board, writer, place, into.find(writer)).await {
                         unread ^= 1 << nth;
                     }
                 }

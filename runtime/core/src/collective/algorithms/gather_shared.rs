@@ -10,9 +10,7 @@ use crate::collective::{Blocks, Team};
 #[inline(never)]
 pub async fn gather_shared(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks, root: u32) {
     let is_root = team.rank == root;
-    if let Some(mine) = mine.filter(|_| is_root) {
-        team.call.copy(mine, &blocks.get(root));
-    }
     let writers = (1..if is_root { team.size } else { 0 }).map(|distance| team.after(root, distance));
-    exchange_streams(Board::new(team, |_| 1), mine.filter(|_| !is_root), root..root + 1, writers, blocks).await;
+    let (posted, kept) = if is_root { (None, mine) } else { (mine.map(|mine| (mine, 0..mine.len())), None) };
+    exchange_streams(Board::new(team, |_| 1), posted, kept, root..root + 1, writers, blocks).await;
 }

@@ -100,8 +100,8 @@ algorithms! {
         scatter_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
-    /// Each rank's own block is in place.
-    fn allgather(team, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
+    /// `mine` is `None` if this rank's block is in place.
+    fn allgather(team, mine: Option<&Span>, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
         allgather_shared / allgather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
         allgather_ring inline { cost: |p, n| (p - 1, n * (p - 1)) }
         allgather_doubling inline { cost: |p, n| (log(p), n * (p - 1)), work: |p, n| n * p }
@@ -191,11 +191,4 @@ algorithms! {
     fn pass(team, from: (u32, &Span), to: (u32, &Span)) for Shape::of(team, 0).by_messages() => {
         pass_direct inline { cost: |_, n| (1, n) }
     }
-}
-
-/// Whether an allreduce goes by recursive doubling.
-#[inline(always)]
-pub fn is_by_doubling(shape: Shape) -> bool {
-    let chosen = shape.choose(Operation::allreduce as usize, allreduce::ROWS);
-    chosen.row == allreduce::Algorithm::allreduce_doubling as u8
 }

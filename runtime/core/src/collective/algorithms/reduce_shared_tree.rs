@@ -4,49 +4,61 @@ use weft_blocking::also_blocking;
 
 use crate::Span;
 use crate::collective::Team;
-use crate::collective::shared::{Board, Data, Room, Sum, Tree};
-use crate::op::Reducer;
+use crate::collective::shared::{Board, Operand, Room, Sum};
+use crate::op::{Kernel, Reducer};
 
 #[also_blocking]
 #[inline(never)]
 pub async fn reduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, root: u32) {
     let mut board = Board::new(team, |_| 1);
     let kernel = reducer.kernel().expect("its row needs a kernel");
-    let tree = Tree::new(board.seating, board.tiers, team.rank, root);
+    let place = board.seating.place(board.tiers, root);
     let (total, mut done) = (input.len(), 0);
     let piece = board.piece_bytes(total);
     loop {
         let len = reducer.whole_operands(piece, total - done);
-        let own = input.slice(done..done + len);
-        let is_direct = team.rank == root && output.is_contiguous();
-        let mut room = match tree.parent() {
-            Some(_) => board.draft(0, len).await,
-            None => Room::Private(if is_direct { output.slice(done..done + len) } else { team.scratch(len) }),
-        };
-        let mut sum = Sum::new(kernel, len);
-        if is_direct && output.starts_with(input) {
-            sum = sum.onto_room();
-        } else if own.is_contiguous() && tree.has_children() {
-            sum.add(&mut room, Data::Private(own), 0);
+        if place.parent.is_none() && output.is_contiguous() {
+            let own = (!output.starts_with(input)).then_some((input, done));
+            add_children(&board, &place.children, own, &mut (output, done), kernel, [total, len]).await;
         } else {
-            room.copy_in(0..len, &own, 0);
-            sum = sum.onto_room();
-        }
-        tree.children().skip(1).for_each(|child| board.expect(child, 0));
-        for child in tree.children() {
-            if let Some(operand) = board.read_operand(child, 0, total, len).await {
-                sum.add(&mut room, operand, 0);
+            let mut draft = board.draft(0, len).await;
+            add_children(&board, &place.children, Some((input, done)), &mut draft, kernel, [total, len]).await;
+            match place.parent {
+                Some(parent) => _ = board.post(draft, team.call.label(total), parent..parent + 1),
+                None => output.write(done, draft.get_mut(0..len)),
             }
-        }
-        match tree.parent() {
-            Some(parent) => _ = board.post(room, team.call.label(total), [parent].into_iter()),
-            None if is_direct => {}
-            None => room.lend(0..len, |result| output.write(done, result)),
         }
         done += len;
         if done == total {
             return board.finish().await;
         }
         board.next_round();
+    }
+}
+
+/// Reduces this rank's operand and its children's posts. Without `own`, the operand is in the room already.
+#[also_blocking]
+#[inline(always)]
+async fn add_children<'a>(
+    board: &Board<'a>,
+    children: &[u32],
+    own: Option<(&'a Span, usize)>,
+    room: &mut impl Room,
+    kernel: Kernel,
+    [total, len]: [usize; 2],
+) {
+    let mut sum = Sum::new(kernel, len);
+    match own {
+        Some((input, start)) if input.is_contiguous() && !children.is_empty() => sum.add(room, Operand::Span(input, start)),
+        _ => {
+            own.inspect(|(input, start)| room.lend(0..len, |room| input.read(*start, room)));
+            sum.settle(room);
+        }
+    }
+    board.expect(children.iter().copied(), 0);
+    for child in children {
+        if let Some(post) = board.read_operand(*child, 0, total, len).await {
+            sum.add(room, Operand::Post(post, 0));
+        }
     }
 }

@@ -4,7 +4,7 @@ use weft_blocking::also_blocking;
 
 use crate::Span;
 use crate::collective::Team;
-use crate::collective::shared::Board;
+use crate::collective::shared::{Board, copy_out};
 use crate::op::Reducer;
 
 const OPERAND: u8 = 0;
@@ -24,26 +24,23 @@ pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &
         let longest = len.div_ceil(size).max(LEAST_SHARE).next_multiple_of(reducer.unit);
         let holders = 0..len.div_ceil(longest) as u32;
         let share_of = |holder: u32| holder as usize * longest..len.min((holder as usize + 1) * longest);
-        let mut room = board.draft(OPERAND, len).await;
-        room.copy_in(0..len, input, done);
+        let mut draft = board.draft(OPERAND, len).await;
+        input.read(done, draft.get_mut(0..len));
         let readers = holders.clone().filter(|holder| *holder != team.rank);
-        let mut own = Some(board.post(room, team.call.label(total), readers));
+        let mut own = Some(board.post(draft, team.call.label(total), readers));
         if holders.contains(&team.rank) {
             let share = share_of(team.rank);
-            let mut room = board.draft(RESULTS, size * share.len()).await;
+            let mut draft = board.draft(RESULTS, size * share.len()).await;
             for rank in 0..team.size {
                 let operand = if rank == team.rank { own.take() } else { board.read_operand(rank, OPERAND, total, len).await };
                 let (Some(operand), start) = (operand, rank as usize * share.len()) else { continue };
-                operand.lend(share.clone(), |operand| {
-                    room.lend(start.saturating_sub(share.len())..start + share.len(), |results| {
-                        match results.split_at_mut(results.len() - share.len()) {
-                            ([], result) => result.copy_from_slice(operand),
-                            (lower, result) => kernel(lower, Some(operand), result),
-                        }
-                    });
-                });
+                let results = draft.get_mut(start.saturating_sub(share.len())..start + share.len());
+                match results.split_at_mut(results.len() - share.len()) {
+                    ([], result) => result.copy_from_slice(operand.get(share.clone())),
+                    (lower, result) => kernel(lower, Some(operand.get(share.clone())), result),
+                }
             }
-            own = Some(board.post(room, team.call.label(total), others.clone()));
+            own = Some(board.post(draft, team.call.label(total), others.clone()));
         }
         for (holder, share) in holders.map(|holder| (holder, share_of(holder))) {
             let results = match holder == team.rank {
@@ -51,7 +48,7 @@ pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &
                 false => board.read_operand(holder, RESULTS, total, size * share.len()).await,
             };
             if let (Some(results), Some(last)) = (results, (team.rank as usize).checked_sub(usize::from(!inclusive))) {
-                results.copy_out(last * share.len()..(last + 1) * share.len(), output, done + share.start);
+                copy_out(&results, last * share.len()..(last + 1) * share.len(), output, done + share.start..total);
             }
         }
         done += len;

@@ -20,13 +20,13 @@ pub async fn scatter_shared(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>
                 bundles.next_round(&mut board);
             }
         } else if let Some(mine) = mine.filter(|_| (first..first + readers).contains(&place)) {
-            while bundles.read(&board, root, place - first, mine).await {
+            while bundles.read(&board, root, place - first, (mine, 0..mine.len())).await {
                 bundles.next_round(&mut board);
             }
         }
         board.finish().await;
     }
     if let Some(mine) = mine.filter(|_| team.rank == root) {
-        team.call.copy(&blocks.get(root), mine);
+        team.call.copy_block(blocks.find(root), (mine, 0..mine.len()));
     }
 }

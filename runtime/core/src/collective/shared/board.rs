@@ -10,13 +10,12 @@ use std::cell::{Cell, RefCell};
 
 use weft_blocking::also_blocking;
 use weft_protocol::Pending;
-use weft_transport::{Key, Refusal};
+use weft_transport::{Draft, Key, Post, Refusal, Watch};
 
-use super::data::{Data, Receipt, Room};
 use crate::Span;
 use crate::collective::Team;
 use crate::op::Reducer;
-use crate::seating::{Seating, Tier};
+use crate::seating::{Seating, Tiers};
 use crate::words::{span_of, words_of};
 
 /// The distance between the rounds of a call's runs. It is odd, so that their posts begin in different slots.
@@ -31,7 +30,7 @@ const LONGEST_POST: usize = 64 << 20;
 pub struct Board<'a> {
     pub team: Team<'a>,
     pub seating: &'a Seating,
-    pub tiers: &'a [Tier],
+    pub tiers: &'a Tiers,
     /// The key of the present round.
     key: Key,
     is_revoked: Cell<bool>,
@@ -42,18 +41,18 @@ pub struct Board<'a> {
 impl<'a> Board<'a> {
     /// Begins a run in which a rank has up to `parts` posts a round.
     #[inline(always)]
-    pub fn new(team: Team<'a>, parts: impl FnOnce(&[Tier]) -> usize) -> Board<'a> {
+    pub fn new(team: Team<'a>, parts: impl FnOnce(&Tiers) -> usize) -> Board<'a> {
         let call = team.call;
         let seating = team.seating().expect("its row needs the boards");
         let tiers = seating.tiers(call.is_oversubscribed);
-        let key = Key {
-            context: call.context,
-            call: call.number,
-            round: call.runs.replace(call.runs.get() + 1) * ROUNDS_A_RUN,
-            part: 0,
-            parts: parts(tiers).next_power_of_two() as u8,
-            is_in_order: call.is_in_order(),
-        };
+        let round = call.runs.replace(call.runs.get() + 1) * ROUNDS_A_RUN;
+        let key = Key::new(
+            call.context,
+            call.number,
+            round,
+            parts(tiers).next_power_of_two() as u8,
+            call.is_in_order(),
+        );
         Board { team, seating, tiers, key, is_revoked: Cell::new(false), sends: RefCell::default() }
     }
 
@@ -73,27 +72,27 @@ impl<'a> Board<'a> {
 
     #[inline(always)]
     pub fn next_round(&mut self) {
-        self.key.round += 1;
+        self.key.next_round();
     }
 
     /// Takes room for a post.
-    pub async fn draft(&self, part: u8, len: usize) -> Room<'a> {
-        self.wait_for_room(Key { part, ..self.key }, len).await
+    pub async fn draft(&self, part: u8, len: usize) -> Draft<'a> {
+        self.wait_for_room(self.key.part(part), len).await
     }
 
     #[inline(always)]
-    pub fn draft_blocking(&self, part: u8, len: usize) -> Room<'a> {
+    pub fn draft_blocking(&self, part: u8, len: usize) -> Draft<'a> {
         if self.sends.borrow().is_empty()
-            && let Ok(draft) = self.seating.boards.draft(Key { part, ..self.key }, len)
+            && let Ok(draft) = self.seating.boards.draft(self.key.part(part), len)
         {
-            return Room::Draft(draft);
+            return draft;
         }
         self.block_for_room(part, len)
     }
 
     #[inline(never)]
-    fn block_for_room(&self, part: u8, len: usize) -> Room<'a> {
-        self.block(self.draft(part, len)).unwrap_or_else(|| Room::Private(self.team.scratch(len)))
+    fn block_for_room(&self, part: u8, len: usize) -> Draft<'a> {
+        self.block(self.draft(part, len)).unwrap_or_else(|| self.seating.boards.spare(len))
     }
 
     /// Waits on this thread. After a revocation it returns `None`, and the algorithm runs to its end without posting.
@@ -107,119 +106,124 @@ impl<'a> Board<'a> {
         .ok()
     }
 
-    async fn wait_for_room(&self, key: Key, len: usize) -> Room<'a> {
+    async fn wait_for_room(&self, key: Key, len: usize) -> Draft<'a> {
         let (engine, boards) = (self.team.call.engine, &self.seating.boards);
-        self.finish_sends_before(key.round).await;
+        self.finish_sends_before(key.round()).await;
         loop {
             match boards.draft(key, len) {
-                Ok(draft) => return Room::Draft(draft),
-                Err(Refusal::Taken) => return Room::Private(self.team.scratch(len)),
+                Ok(draft) => return draft,
+                Err(Refusal::Taken) => return boards.spare(len),
                 Err(Refusal::Wait(watch)) if engine.spin_until(|| boards.has_changed(watch)) => {}
                 Err(Refusal::Wait(watch)) => engine.watch_board(watch).await,
             }
         }
     }
 
-    /// Posts `room`, and returns it to be read here. The label is the length of all this rank's data, by which readers
+    /// Posts a draft, and returns it to be read here. The label is the length of all this rank's data, by which readers
     /// know whether more follows, and whether the ranks' counts agree.
     #[inline(always)]
-    pub fn post(&self, room: Room<'a>, label: usize, readers: impl Iterator<Item = u32> + Clone) -> Data<'a> {
-        let members = readers.clone().map(|rank| self.seating.members[rank as usize]);
-        let data = match room {
-            _ if self.is_revoked.get() => return Data::Private(self.team.scratch(room.len())),
-            Room::Draft(draft) => {
-                Data::Posted(draft.post(label as u64, members.clone().map(|it| it.board as usize)))
-            }
-            Room::Private(span) => Data::Private(span),
-        };
-        if self.key.is_in_order && matches!(data, Data::Posted(_)) {
-            let links = &self.team.call.engine.messaging.borrow().links;
-            for member in members {
-                links.rouse(member.peer);
-            }
-        } else {
-            self.announce(&data, label, &mut { readers });
+    pub fn post(
+        &self,
+        draft: Draft<'a>,
+        label: usize,
+        readers: impl Iterator<Item = u32> + Clone,
+    ) -> Post<'a> {
+        let Seating { boards, members, .. } = self.seating;
+        if self.is_revoked.get() {
+            return draft.into_post(label);
         }
-        data
+        let is_on_board = draft.is_on_board();
+        let post =
+            boards.post(draft, label, readers.clone().map(|rank| members[rank as usize].board as usize));
+        if !(is_on_board && self.key.is_in_order) || boards.has_sleepers() {
+            self.tell(post.get(0..post.len()), label, is_on_board, &mut { readers });
+        }
+        post
     }
 
+    /// Wakes the readers of a post, or announces it to them.
     #[inline(never)]
-    fn announce(&self, data: &Data, label: usize, readers: &mut dyn Iterator<Item = u32>) {
-        let announcement = span_of(&[label as u64, data.len() as u64]);
-        for peer in readers.map(|rank| self.seating.members[rank as usize].peer) {
-            let body = if let Data::Private(span) = data { Some(span) } else { None };
+    fn tell(&self, bytes: &[u8], label: usize, is_on_board: bool, readers: &mut dyn Iterator<Item = u32>) {
+        let peers = readers.map(|rank| self.seating.members[rank as usize].peer);
+        if is_on_board && self.key.is_in_order {
+            return peers.for_each(|peer| self.team.call.engine.messaging.borrow().links.rouse(peer));
+        }
+        let announcement = span_of(&[label as u64, bytes.len() as u64]);
+        let body = (!is_on_board).then(|| Span::from_bytes(bytes));
+        for peer in peers {
             let sends =
-                [&announcement].into_iter().chain(body).map(|span| self.team.call.send_whole(peer, span));
-            self.sends.borrow_mut().extend(sends.filter(|it| !it.is_done()).map(|it| (self.key.round, it)));
+                [&announcement].into_iter().chain(&body).map(|span| self.team.call.send_whole(peer, span));
+            self.sends.borrow_mut().extend(sends.filter(|it| !it.is_done()).map(|it| (self.key.round(), it)));
         }
     }
 
-    /// Starts to fetch a post that will soon be read.
+    /// Starts to fetch the posts that will soon be read, so that their misses overlap. A pair's one has no need.
     #[inline(always)]
-    pub fn expect(&self, writer: u32, part: u8) {
-        self.seating
-            .boards
-            .expect(self.seating.members[writer as usize].board as usize, Key { part, ..self.key });
-    }
-
-    #[inline(always)]
-    fn look(&self, writer: u32, key: Key) -> Result<(Data<'a>, usize), weft_transport::Watch> {
-        let writer = self.seating.members[writer as usize];
-        let post = self.seating.boards.read(writer.board as usize, key)?;
-        let label = post.label as usize;
-        Ok((Data::Theirs(post, Receipt(self.team.call.engine, writer.peer)), label))
-    }
-
-    #[inline(always)]
-    pub fn read_blocking(&self, writer: u32, part: u8) -> (Data<'a>, usize) {
-        loop {
-            match self.look(writer, Key { part, ..self.key }) {
-                Ok(found) => return found,
-                Err(watch) if self.team.call.engine.spin_until(|| self.seating.boards.has_changed(watch)) => {
-                }
-                Err(_) => break,
+    pub fn expect(&self, writers: impl Iterator<Item = u32>, part: u8) {
+        if self.team.size > 2 {
+            for writer in writers {
+                self.seating
+                    .boards
+                    .expect(self.seating.members[writer as usize].board as usize, self.key.part(part));
             }
         }
-        self.block_for_post(writer, part)
+    }
+
+    #[inline(always)]
+    fn look(&self, writer: u32, part: u8) -> Result<Post<'a>, Watch> {
+        self.seating.boards.read(self.seating.members[writer as usize].board as usize, self.key.part(part))
+    }
+
+    #[inline(always)]
+    pub fn read_blocking(&self, writer: u32, part: u8) -> Post<'a> {
+        let (engine, boards) = (self.team.call.engine, &self.seating.boards);
+        loop {
+            match self.look(writer, part) {
+                Ok(post) => return post,
+                Err(watch) if engine.spin_until(|| boards.has_changed(watch)) => {}
+                Err(_) => return self.block_for_post(writer, part),
+            }
+        }
     }
 
     #[inline(never)]
-    fn block_for_post(&self, writer: u32, part: u8) -> (Data<'a>, usize) {
-        self.block(self.read(writer, part)).unwrap_or((Data::Private(Span::EMPTY), 0))
+    fn block_for_post(&self, writer: u32, part: u8) -> Post<'a> {
+        self.block(self.read(writer, part)).unwrap_or_else(|| self.seating.boards.spare(0).into_post(0))
     }
 
-    /// Waits for a post, and returns it with its label.
-    pub async fn read(&self, writer: u32, part: u8) -> (Data<'a>, usize) {
-        let key = Key { part, ..self.key };
+    /// Waits for a post.
+    pub async fn read(&self, writer: u32, part: u8) -> Post<'a> {
         let Team { call, .. } = self.team;
         let peer = self.seating.members[writer as usize].peer;
-        while key.is_in_order {
+        while self.key.is_in_order {
             // A message that follows this post must not be taken for it, so the look comes last.
             let has_message = call.has_message_from(peer);
-            match self.look(writer, key) {
-                Ok(found) => return found,
+            match self.look(writer, part) {
+                Ok(post) => return post,
                 Err(_) if has_message => break,
                 Err(watch) => call.engine.watch_board(watch).await,
             }
         }
-        let announcement = Span::zeroed(ANNOUNCEMENT);
+        let announcement = self.team.scratch(ANNOUNCEMENT);
         call.receive(peer, announcement.clone()).await;
-        if let Ok(found) = self.look(writer, key) {
-            return found;
+        if let Ok(post) = self.look(writer, part) {
+            return post;
         }
         let words = words_of(&announcement);
         let body = self.team.scratch((words[1] as usize).min(LONGEST_POST));
         call.receive(peer, body.clone()).await;
-        (Data::Private(body), words[0] as usize)
+        let mut copy = self.seating.boards.spare(body.len());
+        body.read(0, copy.get_mut(0..body.len()));
+        copy.into_post(words[0] as usize)
     }
 
     /// Waits for a post of a reduction, and returns it unless its writer's count is not this rank's.
     #[also_blocking]
     #[inline(always)]
-    pub async fn read_operand(&self, writer: u32, part: u8, total: usize, len: usize) -> Option<Data<'a>> {
-        let (data, label) = self.read(writer, part).await;
-        self.team.call.check_fit(label, total);
-        (label == total && data.len() == len).then_some(data)
+    pub async fn read_operand(&self, writer: u32, part: u8, total: usize, len: usize) -> Option<Post<'a>> {
+        let post = self.read(writer, part).await;
+        self.team.call.check_fit(post.label, total);
+        (post.label == total && post.len() == len).then_some(post)
     }
 
     async fn finish_sends_before(&self, round: u64) {

@@ -3,10 +3,13 @@
 //! A bundle begins with a word for each reader, which has the length of its whole block and the place of its piece. The
 //! first round's names every reader, and the later ones only those whose blocks go on.
 
+use std::ops::Range;
+
 use weft_blocking::also_blocking;
 
-use super::Board;
+use super::{Board, copy_out};
 use crate::Span;
+use crate::collective::Blocks;
 
 /// The most readers of one bundle. With more, their pieces would be too short to copy quickly.
 pub const MOST_READERS: u32 = 16;
@@ -28,9 +31,8 @@ pub struct Bundles {
 impl Bundles {
     #[inline(always)]
     pub fn new(board: &Board<'_>, readers: u32) -> Bundles {
-        let round = board.round_bytes(readers as usize) as u32;
-        let piece = if readers == 1 { round } else { round / readers.next_power_of_two() };
-        Bundles { readers, piece: piece as usize, done: 0 }
+        let piece = board.round_bytes(readers as usize) >> readers.next_power_of_two().trailing_zeros();
+        Bundles { readers, piece, done: 0 }
     }
 
     #[inline(always)]
@@ -41,7 +43,7 @@ impl Bundles {
 
     /// Returns where the piece of a block lies, when the pieces before it end at `end`.
     #[inline(always)]
-    fn place(self, end: usize, total: usize) -> std::ops::Range<usize> {
+    fn place(self, end: usize, total: usize) -> Range<usize> {
         let len = total.saturating_sub(self.done).min(self.piece);
         let start = if len >= ALIGN_FROM { end.next_multiple_of(LINE) } else { end };
         start..start + len
@@ -50,45 +52,50 @@ impl Bundles {
     /// Posts this round's bundle. `reader` gives each reader's rank. Returns whether any block goes on.
     #[also_blocking]
     #[inline(always)]
-    pub async fn post(
-        self,
-        board: &Board<'_>,
-        reader: impl Fn(u32) -> u32 + Copy,
-        blocks: &crate::collective::Blocks,
-    ) -> bool {
+    pub async fn post(self, board: &Board<'_>, reader: impl Fn(u32) -> u32 + Copy, blocks: &Blocks) -> bool {
         let (readers, directory) = ((0..self.readers).map(reader), self.readers as usize * WORD);
         let len = readers.clone().fold(directory, |end, rank| self.place(end, blocks.len_of(rank)).end);
-        let mut room = board.draft(0, len).await;
+        let mut draft = board.draft(0, len).await;
         let (mut end, mut goes_on) = (directory, false);
-        for (nth, block) in readers.clone().map(|rank| blocks.get(rank)).enumerate() {
+        for nth in 0..self.readers {
+            let (span, block) = blocks.find(reader(nth));
             let place = self.place(end, block.len());
             let entry = (block.len() as u64) << PLACE_BITS | place.start as u64;
-            room.lend(nth * WORD..(nth + 1) * WORD, |word| word.copy_from_slice(&entry.to_ne_bytes()));
+            draft.get_mut(Bundles::entry(nth)).copy_from_slice(&entry.to_ne_bytes());
             end = place.end;
-            room.copy_in(place, &block, self.done.min(block.len()));
+            span.read(block.end.min(block.start + self.done), draft.get_mut(place));
             goes_on |= block.len() > self.done + self.piece;
         }
-        board.post(room, 0, readers.filter(move |rank| self.done == 0 || blocks.len_of(*rank) > self.done));
+        board.post(draft, 0, readers.filter(move |rank| self.done == 0 || blocks.len_of(*rank) > self.done));
         goes_on
+    }
+
+    #[inline(always)]
+    fn entry(nth: u32) -> Range<usize> {
+        nth as usize * WORD..(nth as usize + 1) * WORD
     }
 
     /// Reads the `nth` reader's piece of this round's bundle. Returns whether its block goes on.
     #[also_blocking]
     #[inline(always)]
-    pub async fn read(self, board: &Board<'_>, writer: u32, nth: u32, block: &Span) -> bool {
-        let (bundle, _) = board.read(writer, 0).await;
-        let word = nth as usize * WORD..(nth as usize + 1) * WORD;
-        // Only a rank that is in another collective posts something else.
-        let entry = match word.end <= bundle.len() {
-            true => bundle.lend(word, |word| u64::from_ne_bytes(std::array::from_fn(|byte| word[byte]))),
-            false => 0,
-        };
-        let total = (entry >> PLACE_BITS) as usize;
-        if self.done == 0 {
-            board.team.call.check_fit(total, block.len());
+    pub async fn read(
+        self,
+        board: &Board<'_>,
+        writer: u32,
+        nth: u32,
+        (into, block): (&Span, Range<usize>),
+    ) -> bool {
+        let bundle = board.read(writer, 0).await;
+        let mut entry = [0; WORD];
+        // Only a rank that is in another collective posts something shorter.
+        if Bundles::entry(nth).end <= bundle.len() {
+            entry.copy_from_slice(bundle.get(Bundles::entry(nth)));
         }
+        let entry = u64::from_ne_bytes(entry);
+        let total = (entry >> PLACE_BITS) as usize;
+        board.team.call.check_fit(total, block.len());
         let place = self.place((entry % (1 << PLACE_BITS)) as usize, total);
-        bundle.copy_out(place.start..place.end.min(bundle.len()), block, self.done);
+        copy_out(&bundle, place.start..place.end.min(bundle.len()), into, block.start + self.done..block.end);
         total > self.done + self.piece
     }
 }

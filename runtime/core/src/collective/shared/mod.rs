@@ -5,11 +5,9 @@ mod bundles;
 mod data;
 mod shares;
 mod streams;
-mod tree;
 
 pub use board::Board;
 pub use bundles::{Bundles, MOST_READERS};
-pub use data::{Data, Room, Sum};
+pub use data::{Operand, Room, Sum, copy_out};
 pub use shares::{LEAST_SHARE, Sweep};
 pub use streams::{exchange_streams, exchange_streams_blocking};
-pub use tree::Tree;

@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use weft_blocking::also_blocking;
+use weft_transport::Draft;
 
-use super::{Board, Data, Room, Sum};
+use super::{Board, Operand, Room, Sum, copy_out};
 use crate::Span;
-use crate::op::Reducer;
+use crate::op::{Kernel, Reducer};
 
 /// The fewest bytes that are worth a holder of their own.
 pub const LEAST_SHARE: usize = 1 << 10;
@@ -88,111 +89,127 @@ impl Sweep {
         self.steps[self.steps.len() - 1].after.clone()
     }
 
-    /// Reduces one round, whose operand here is `pieces` end to end. This rank's share of the result is left in `result`,
-    /// or else in the draft of the part after the last tier's.
+    /// Reduces one round, whose operand here is these `pieces` of `input`, end to end. This rank's share of the result is
+    /// left in `result`, which is contiguous, or else in the draft of the part after the last tier's.
     #[also_blocking]
     pub async fn up<'a>(
         &self,
         board: &Board<'a>,
-        pieces: &[Span],
-        total: usize,
+        input: &'a Span,
+        pieces: &[Range<usize>],
         reducer: &Reducer,
-        mut result: Option<Span>,
-    ) -> Option<Room<'a>> {
-        let rank = board.team.rank;
-        let kernel = reducer.kernel().expect("its row needs a kernel");
-        let mut room = Some(board.draft(0, self.len).await);
+        result: Option<&Span>,
+    ) -> Option<Draft<'a>> {
+        let (kernel, total) = (reducer.kernel().expect("its row needs a kernel"), input.len());
+        let mut first = board.draft(0, self.len).await;
         // This rank's own share need not be copied, unless the result takes its place.
-        let mut kept = None;
-        let (own, mut start) = (&self.steps[0].after, 0);
+        let may_keep = input.is_contiguous() && result.is_none_or(|result| !result.overlaps(input));
+        let (own, mut start, mut kept) = (&self.steps[0].after, 0, None);
         for piece in pieces {
             let place = start..start + piece.len();
             start = place.end;
             let mut gap = place.end..place.end;
-            if !own.is_empty() && overlap(own, &place) == *own && piece.is_contiguous() {
-                let operand = piece.slice(within(&place, own));
-                if result
-                    .as_ref()
-                    .is_none_or(|result| result.len() != own.len() || result.is_apart_from(&operand))
-                {
-                    (kept, gap) = (Some(Data::Private(operand)), own.clone());
-                }
+            if may_keep && !own.is_empty() && overlap(own, &place) == *own {
+                (kept, gap) =
+                    (Some(Operand::Span(input, piece.start + own.start - place.start)), own.clone());
             }
-            let room = room.as_mut()?;
-            room.copy_in(place.start..gap.start, piece, 0);
-            room.copy_in(gap.end..place.end, piece, gap.end - place.start);
+            input.read(piece.start, first.get_mut(place.start..gap.start));
+            input.read(piece.start + gap.end - place.start, first.get_mut(gap.end..place.end));
         }
+        let mut draft = Some(first);
         for (step, part) in self.steps.iter().zip(0..) {
-            let label = board.team.call.label(total);
-            let posted = room.take().map(|room| board.post(room, label, others(&step.takers, rank)));
-            let (mut own, own_start) = match kept.take() {
-                Some(kept) => (Some(kept), step.after.start),
-                None => (posted, step.before.start),
-            };
-            if step.after.is_empty() {
-                continue;
-            }
-            let is_top = usize::from(part) + 1 == self.steps.len();
-            let room = room.insert(match result.take_if(|_| is_top) {
-                Some(result) => Room::Private(result),
-                None => board.draft(part + 1, step.after.len()).await,
-            });
-            others(&step.sources, rank).for_each(|source| board.expect(source, part));
-            let (mut sum, mut covered) = (Sum::new(kernel, step.after.len()), 0);
-            for (source, share) in &step.sources {
-                let bytes = overlap(share, &step.after);
-                let (data, start) = match *source == rank {
-                    true => (own.take(), own_start),
-                    false => (board.read_operand(*source, part, total, share.len()).await, share.start),
-                };
-                let is_first = covered < step.after.len();
-                covered += bytes.len();
-                let Some(data) = data else { continue };
-                if bytes == step.after {
-                    sum.add(room, data, bytes.start - start);
-                    continue;
+            let takers = others(&step.takers, board.team.rank);
+            let posted = draft.take().map(|draft| board.post(draft, board.team.call.label(total), takers));
+            let own =
+                kept.take().or(posted
+                    .map(|post| Operand::Post(post, step.after.start.saturating_sub(step.before.start))));
+            match result.filter(|_| usize::from(part) + 1 == self.steps.len()) {
+                _ if step.after.is_empty() => {}
+                Some(result) => step.reduce(board, part, own, &mut (result, 0), kernel, total).await,
+                None => {
+                    let next = draft.insert(board.draft(part + 1, step.after.len()).await);
+                    step.reduce(board, part, own, next, kernel, total).await;
                 }
-                sum.settle(room);
-                sum = sum.onto_room();
-                data.lend(bytes.start - start..bytes.end - start, |operand| {
-                    room.lend(within(&step.after, &bytes), |room| match is_first {
-                        true => room.copy_from_slice(operand),
-                        false => kernel(operand, None, room),
-                    });
-                });
             }
-            sum.settle(room);
         }
-        room
+        draft
     }
 
-    /// Gives every rank all of the result, from the drafts that [`Sweep::up`] has left.
+    /// Gives every rank all of the result, in `output` from `start` on, from the drafts that [`Sweep::up`] has left.
     #[also_blocking]
-    pub async fn down<'a>(&self, board: &Board<'a>, mut room: Option<Room<'a>>, output: &Span, total: usize) {
-        let rank = board.team.rank;
+    pub async fn down<'a>(
+        &self,
+        board: &Board<'a>,
+        mut draft: Option<Draft<'a>>,
+        output: &Span,
+        start: usize,
+    ) {
+        let (rank, total) = (board.team.rank, output.len());
         for (above, step) in self.steps.iter().rev().enumerate() {
             let part = (self.steps.len() + above) as u8;
             let label = board.team.call.label(total);
-            let mut own = room.take().map(|room| board.post(room, label, others(&step.sources, rank)));
+            let mut own = draft.take().map(|draft| board.post(draft, label, others(&step.sources, rank)));
             if above + 1 < self.steps.len() && !step.before.is_empty() {
-                room = Some(board.draft(part + 1, step.before.len()).await);
+                draft = Some(board.draft(part + 1, step.before.len()).await);
             }
             // Each begins with its own share, which is there, and so they do not all ask one rank at once.
             let (earlier, later) =
                 step.takers.split_at(step.takers.iter().position(|(it, _)| *it == rank).unwrap_or(0));
             for (holder, share) in later.iter().chain(earlier) {
-                let data = match *holder == rank {
+                let post = match *holder == rank {
                     true => own.take(),
                     false => board.read_operand(*holder, part, total, share.len()).await,
                 };
-                let (Some(data), bytes) = (data, overlap(share, &step.before)) else { continue };
-                match &mut room {
-                    Some(room) => data.lend(within(share, &bytes), |result| {
-                        room.lend(within(&step.before, &bytes), |room| room.copy_from_slice(result));
-                    }),
-                    None => data.copy_out(within(share, &bytes), output, bytes.start),
+                let (Some(post), bytes) = (post, overlap(share, &step.before)) else { continue };
+                match &mut draft {
+                    Some(draft) => draft
+                        .get_mut(within(&step.before, &bytes))
+                        .copy_from_slice(post.get(within(share, &bytes))),
+                    None => copy_out(&post, within(share, &bytes), output, start + bytes.start..total),
                 }
             }
         }
+    }
+}
+
+impl Step {
+    /// Reduces this rank's share into `room`. `own` begins where its own operand enters that share.
+    #[also_blocking]
+    async fn reduce<'a>(
+        &self,
+        board: &Board<'a>,
+        part: u8,
+        mut own: Option<Operand<'a>>,
+        room: &mut impl Room,
+        kernel: Kernel,
+        total: usize,
+    ) {
+        board.expect(others(&self.sources, board.team.rank), part);
+        let (mut sum, mut covered) = (Sum::new(kernel, self.after.len()), 0);
+        for (source, share) in &self.sources {
+            let bytes = overlap(share, &self.after);
+            let operand = match *source == board.team.rank {
+                true => own.take(),
+                false => {
+                    let post = board.read_operand(*source, part, total, share.len()).await;
+                    post.map(|post| Operand::Post(post, bytes.start - share.start))
+                }
+            };
+            let is_first = covered < self.after.len();
+            covered += bytes.len();
+            let Some(operand) = operand else { continue };
+            if bytes == self.after {
+                sum.add(room, operand);
+                continue;
+            }
+            sum.settle(room);
+            operand.lend(bytes.len(), |operand| {
+                room.lend(within(&self.after, &bytes), |room| match is_first {
+                    true => room.copy_from_slice(operand),
+                    false => kernel(operand, None, room),
+                });
+            });
+        }
+        sum.settle(room);
     }
 }

@@ -1,8 +1,10 @@
 //! Blocks that go whole to all their readers, a piece in each round.
 
+use std::ops::Range;
+
 use weft_blocking::also_blocking;
 
-use super::Board;
+use super::{Board, copy_out};
 use crate::Span;
 use crate::collective::Blocks;
 
@@ -22,49 +24,69 @@ impl Board<'_> {
     }
 }
 
-/// Posts `mine` for its `readers`, and reads the block of each of the `writers`.
+/// Posts `mine` for its `readers`, and reads the block of each of the `writers`. `kept` is copied to this rank's own
+/// block while the first piece travels.
 #[also_blocking]
 #[inline(always)]
 pub async fn exchange_streams(
     mut board: Board<'_>,
-    mine: Option<&Span>,
+    mine: Option<(&Span, Range<usize>)>,
+    kept: Option<&Span>,
     readers: impl Iterator<Item = u32> + Clone,
     writers: impl Iterator<Item = u32> + Clone,
     blocks: &Blocks,
 ) {
     let call = board.team.call;
-    let (mut unsent, mut sent) = (mine, 0);
-    // The writers that have more after the first round, with how much each has posted and has in all.
+    let nothing = Span::EMPTY;
+    let (span, mut unsent) = mine.clone().unwrap_or((&nothing, 0..0));
+    let (total, piece) = (unsent.len(), board.piece_bytes(unsent.len()));
+    if mine.is_some() {
+        post_piece(&board, span, &mut unsent, piece, total, readers.clone()).await;
+    }
+    if let Some(kept) = kept {
+        call.copy_block((kept, 0..kept.len()), blocks.find(board.team.rank));
+    }
+    // The writers that have more, with how much each has posted and has in all.
     let mut unfinished = Vec::new();
-    let mut is_first = true;
-    while is_first || unsent.is_some() || !unfinished.is_empty() {
-        if let Some(mine) = unsent {
-            let len = board.piece_bytes(mine.len()).min(mine.len() - sent);
-            let mut room = board.draft(0, len).await;
-            room.copy_in(0..len, mine, sent);
-            board.post(room, mine.len(), readers.clone());
-            sent += len;
-            unsent = unsent.filter(|mine| sent < mine.len());
+    board.expect(writers.clone(), 0);
+    for writer in writers {
+        let post = board.read(writer, 0).await;
+        let (into, block) = blocks.find(writer);
+        call.check_fit(post.label, block.len());
+        copy_out(&post, 0..post.len(), into, block);
+        if post.len() < post.label {
+            unfinished.push((writer, post.len(), post.label));
         }
-        for (writer, got, _) in &mut unfinished {
-            let (piece, _) = board.read(*writer, 0).await;
-            piece.copy_out(0..piece.len(), &blocks.get(*writer), *got);
-            *got += piece.len();
+    }
+    while !(unsent.is_empty() && unfinished.is_empty()) {
+        board.next_round();
+        if !unsent.is_empty() {
+            post_piece(&board, span, &mut unsent, piece, total, readers.clone()).await;
+        }
+        for (writer, got, total) in &mut unfinished {
+            let post = board.read(*writer, 0).await;
+            let (into, block) = blocks.find(*writer);
+            copy_out(&post, 0..post.len(), into, block.start + *got..block.end);
+            (*got, *total) = (*got + post.len(), post.label);
         }
         unfinished.retain(|(_, got, total)| got < total);
-        if std::mem::take(&mut is_first) {
-            writers.clone().skip(1).for_each(|writer| board.expect(writer, 0));
-            for writer in writers.clone() {
-                let (piece, total) = board.read(writer, 0).await;
-                let block = blocks.get(writer);
-                call.check_fit(total, block.len());
-                piece.copy_out(0..piece.len(), &block, 0);
-                if piece.len() < total {
-                    unfinished.push((writer, piece.len(), total));
-                }
-            }
-        }
-        board.next_round();
     }
     board.finish().await;
+}
+
+#[also_blocking]
+#[inline(always)]
+async fn post_piece(
+    board: &Board<'_>,
+    span: &Span,
+    unsent: &mut Range<usize>,
+    piece: usize,
+    total: usize,
+    readers: impl Iterator<Item = u32> + Clone,
+) {
+    let len = piece.min(unsent.len());
+    let mut draft = board.draft(0, len).await;
+    span.read(unsent.start, draft.get_mut(0..len));
+    board.post(draft, total, readers);
+    unsent.start += len;
 }
