@@ -1,6 +1,6 @@
 /* Times one operation at several sizes for `weft tune`, and prints the microseconds of each on a line.
  * Senders write their buffers and receivers read them, as programs do.
- * usage: tune pingpong|allreduce|bcast BYTES...      (for a collective, the bytes of each rank's share) */
+ * usage: tune pingpong|allreduce BYTES...      (for a collective, the bytes of each rank's share) */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -43,13 +43,6 @@ static void allreduce(int words) {
     consume(words * size, stamp * size);
 }
 
-static void bcast(int words) {
-    int root = stamp % size;
-    if (rank == root) produce(words * size);
-    MPI_Bcast(rank == root ? out : in, words * size, MPI_UINT64_T, root, MPI_COMM_WORLD);
-    if (rank != root) consume(words * size, stamp);
-}
-
 static double slowest_rank_seconds(void (*step)(int), int words, long steps) {
     MPI_Barrier(MPI_COMM_WORLD);
     double seconds = MPI_Wtime();
@@ -63,7 +56,7 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    void (*step)(int) = !strcmp(argv[1], "pingpong") ? pingpong : !strcmp(argv[1], "bcast") ? bcast : allreduce;
+    void (*step)(int) = !strcmp(argv[1], "pingpong") ? pingpong : allreduce;
     for (int a = 2; a < argc; a++) {
         int words = atoi(argv[a]) / sizeof *out;
         out = calloc((size_t)words * size, sizeof *out);

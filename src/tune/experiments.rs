@@ -1,7 +1,7 @@
 //! What is measured for each setting, and which value wins.
 
 use serde::Serialize;
-use weft_settings::{BCAST_BY_SCATTER_FROM, REDUCE_BY_RING_FROM, SHM_EAGER_LIMIT, SHM_PIECE_SIZE, Setting};
+use weft_settings::{SHM_EAGER_LIMIT, SHM_FETCH_AHEAD, SHM_PIECE_SIZE, SHM_STEP_BYTES, Setting};
 
 /// The relative time that a value must reach to win. A smaller gain may be noise, and does not replace the value in
 /// use.
@@ -36,19 +36,19 @@ pub static EXPERIMENTS: &[Experiment] = &[
         fewest_ranks: None,
     },
     Experiment {
-        setting: &REDUCE_BY_RING_FROM,
-        candidates: &["2k", "8k", "32k", "128k"],
-        operation: "allreduce",
-        sizes: &[2, 4, 8, 16, 32, 64],
-        // A pair never uses the ring at these sizes.
-        fewest_ranks: Some(3),
+        setting: &SHM_FETCH_AHEAD,
+        candidates: &["auto", "on", "off"],
+        operation: "pingpong",
+        sizes: &[8, 16, 64, 128],
+        fewest_ranks: None,
     },
     Experiment {
-        setting: &BCAST_BY_SCATTER_FROM,
-        candidates: &["8k", "32k", "128k", "512k"],
-        operation: "bcast",
-        sizes: &[8, 16, 32, 64, 128, 256],
-        fewest_ranks: Some(8),
+        setting: &SHM_STEP_BYTES,
+        candidates: &["1k", "4k", "16k", "64k"],
+        operation: "allreduce",
+        sizes: &[1, 2, 4, 8, 16, 32],
+        // A pair's algorithm does not depend on it.
+        fewest_ranks: Some(3),
     },
 ];
 

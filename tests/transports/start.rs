@@ -61,6 +61,7 @@ fn a_setting_that_must_be_the_same_is_refused_before_any_message() {
     for (rank, variable, value, placement) in [
         (2, "WEFT_REDUCE_BY_RING_FROM", "1m", "-launcher fork -hosts a:2,b:1"),
         (0, "WEFT_BCAST_BY_SCATTER_FROM", "1m", "-n 3"),
+        (2, "WEFT_ALGORITHMS", "bcast_segmented", "-n 3"),
         (1, "WEFT_UNEXPECTED_LIMIT", "1k", "-n 3"),
         (0, "WEFT_TRANSPORTS", "tcp", "-n 3"),
         (1, "WEFT_TRANSPORTS", "tcp", "-n 3"),
@@ -69,5 +70,5 @@ fn a_setting_that_must_be_the_same_is_refused_before_any_message() {
         ran.says(&format!("{variable} is ")).says("give every rank the same value");
         assert_eq!(ran.stdout, "");
     }
-    on(1, "WEFT_REDUCE_BY_RING_FROM=8192 WEFT_SHM_EAGER_LIMIT=1k", "-n 2").succeeds();
+    on(1, "WEFT_SHM_STEP_BYTES=4096 WEFT_SHM_EAGER_LIMIT=1k", "-n 2").succeeds();
 }

@@ -89,6 +89,10 @@ impl Transport for Port {
         self.network.is_host
     }
 
+    fn holds_any_from(&self, peer: Peer) -> bool {
+        self.network.queues[self.rank as usize].borrow().contains_key(&peer)
+    }
+
     fn reads_need_tuning(&self) -> bool {
         self.network.is_host
     }

@@ -76,6 +76,12 @@ impl Host<'_> {
         hops * self.hop + reads * self.read
     }
 
+    /// Returns the time of moving `blocks` of the data. Between two ranks, posts are slower than messages, whose bounce
+    /// buffers go to and fro with the lines that each has just fetched.
+    pub fn moving(self, blocks: u64) -> u64 {
+        self.bytes * (blocks + u64::from(self.ranks == 2))
+    }
+
     pub fn depth(self) -> u64 {
         self.tiers.len() as u64
     }

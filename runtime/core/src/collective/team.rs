@@ -1,6 +1,5 @@
 //! What an algorithm sees: some processes, numbered from zero, and messages between them.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use weft_protocol::{Envelope, Pattern, Pending};
@@ -104,22 +103,10 @@ impl<'a> Call<'a> {
     }
 
     /// Copies a rank's block for itself, with the checks that a message would get.
-    #[inline(never)]
+    #[inline]
     pub(super) fn copy(&self, from: &Span, into: &Span) {
         self.check_fit(from.len(), into.len());
         into.copy_from(from);
-    }
-
-    /// Does the same for blocks that [`Blocks::find`](super::Blocks::find) has given.
-    #[inline(always)]
-    pub(super) fn copy_block(
-        &self,
-        (from, out): (&Span, Range<usize>),
-        (into, block): (&Span, Range<usize>),
-    ) {
-        if out.len() != block.len() || into.copy_block(block.start, from, out.start, out.len()).is_none() {
-            self.copy(&from.slice(out), &into.slice(block));
-        }
     }
 }
 

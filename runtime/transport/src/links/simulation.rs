@@ -50,8 +50,12 @@ impl SimulatedHost {
         let mut starts = Vec::from_iter(self.0.iter().map(|boards| boards.start()).zip(0..));
         starts.sort_unstable();
         OBSERVER.set(Some(Box::new(move |addresses, is_write| {
-            let (start, rank) = starts[starts.partition_point(|(start, _)| *start <= addresses.start) - 1];
-            observer(rank, addresses.start - start..addresses.end - start, is_write);
+            let place = starts.partition_point(|(start, _)| *start <= addresses.start).saturating_sub(1);
+            let (start, rank) = starts[place];
+            // The rest is a rank's private memory.
+            if (start..start + HostBoards::bytes(starts.len())).contains(&addresses.start) {
+                observer(rank, addresses.start - start..addresses.end - start, is_write);
+            }
         })));
     }
 }

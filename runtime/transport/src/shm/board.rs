@@ -18,6 +18,7 @@ const SLOT: usize = 2 * LINE;
 const HEADER: usize = 8;
 const HEADER_BYTES: usize = 16;
 const DATA: usize = HEADER + HEADER_BYTES;
+pub const DESK_BYTES: usize = SLOTS * SLOT;
 const GRANULES: usize = u128::BITS as usize;
 /// How many granules may be taken before the writer looks for read posts. Fewer keep the pool in the cache, and more
 /// spread the cost of looking.
@@ -157,6 +158,8 @@ pub enum Refusal {
 /// One rank's view of its host's boards, with what it remembers of its own. Ranks are counted within the host.
 pub struct Boards {
     lines: Lines,
+    /// Where short drafts are written. A reader polls the slot's line, and would take it away between two stores.
+    desk: Lines,
     sizes: Sizes,
     rank: usize,
     /// The slots that have a draft or a post that may be unread, and those of them that this rank still uses itself.
@@ -192,10 +195,12 @@ fn each_bit(mut bits: u64) -> impl Iterator<Item = usize> {
 
 impl Boards {
     /// # Safety
-    /// `lines` hold `sizes.bytes()` bytes, are zero at first, and outlive this. Each rank makes one.
-    pub unsafe fn new(lines: Lines, sizes: Sizes, rank: usize) -> Boards {
+    /// `lines` hold `sizes.bytes()` bytes, are zero at first, and outlive this. Each rank makes one. `desk` holds
+    /// [`DESK_BYTES`] of its own, and outlives this too.
+    pub unsafe fn new(lines: Lines, desk: Lines, sizes: Sizes, rank: usize) -> Boards {
         Boards {
             lines,
+            desk,
             sizes,
             rank,
             slots: Cell::new(0),
@@ -240,21 +245,14 @@ impl Boards {
     #[inline(always)]
     pub fn draft(&self, key: Key, len: usize) -> Result<Draft<'_>, Refusal> {
         let slot = key.slot();
-        let mut start = self.slot(self.rank, slot) + DATA;
+        let mut room = self.desk.after(slot * SLOT + DATA);
         if len > SLOT - DATA || self.slots.get() >> slot & 1 == 1 {
-            start = self.take_granules(&{ key }, len)?.unwrap_or(start);
+            room = self.take_granules(&{ key }, len)?.map_or(room, |start| self.lines.after(start));
         }
         self.slots.update(|slots| slots | 1 << slot);
         self.origins[slot].set(key.origin);
         // SAFETY: the room is in range, and all its earlier readers have finished.
-        Ok(unsafe {
-            Draft::new(
-                self.lines.after(start),
-                len,
-                Hold::take(&self.held, 1 << slot),
-                Some((slot, key.stamp)),
-            )
-        })
+        Ok(unsafe { Draft::new(room, len, Hold::take(&self.held, 1 << slot), Some((slot, key.stamp))) })
     }
 
     /// Frees the key's slot, and takes the granules for `len` bytes. Returns where those begin, if it needs any.
@@ -330,12 +328,24 @@ impl Boards {
     pub fn post<'a>(&self, draft: Draft<'a>, label: usize, readers: impl Iterator<Item = usize>) -> Post<'a> {
         let Some((slot, stamp)) = draft.slot else { return draft.into_post(label) };
         let offset = self.slot(self.rank, slot);
-        let granule =
-            if draft.len() > SLOT - DATA { self.granules_of[slot].get().trailing_zeros() } else { 0 };
-        // SAFETY: the header is in range, and the slot's last post has been read.
-        let header = unsafe { self.lines.bytes_mut(offset + HEADER, HEADER_BYTES) };
-        header[..8].copy_from_slice(&(label as u64).to_ne_bytes());
-        header[8..].copy_from_slice(&(u64::from(granule) << 32 | draft.len() as u64).to_ne_bytes());
+        let len = draft.len();
+        let granule = if len > SLOT - DATA { self.granules_of[slot].get().trailing_zeros() } else { 0 };
+        // SAFETY: all is within the slot and its place on the desk, and the slot's last post has been read.
+        unsafe {
+            let copy = |start: usize, len: usize| {
+                let data = self.desk.bytes(slot * SLOT + start, len);
+                self.lines.bytes_mut(offset + start, len).copy_from_slice(data);
+            };
+            if (LINE - DATA + 1..=SLOT - DATA).contains(&len) {
+                copy(LINE, LINE);
+            }
+            if len > 0 {
+                copy(DATA, LINE - DATA);
+            }
+            let header = self.lines.bytes_mut(offset + HEADER, HEADER_BYTES);
+            header[..8].copy_from_slice(&(label as u64).to_ne_bytes());
+            header[8..].copy_from_slice(&(u64::from(granule) << 32 | len as u64).to_ne_bytes());
+        }
         self.word(offset).store(stamp, Release);
         for reader in readers {
             let (expected, is_listed) = &self.expected[reader];

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use rustix::param::page_size;
 use weft_topology::Seat;
 
-use super::board::{Boards, Sizes};
+use super::board::{Boards, DESK_BYTES, Sizes};
 use super::lines::{LINE, Lines};
 use super::mapping::Mapping;
 use super::post::{Draft, Hold};
@@ -30,6 +30,7 @@ pub struct HostBoards {
     /// The count of the ranks that sleep until something is posted.
     sleepers: Lines,
     spares: RefCell<Vec<Rc<Spare>>>,
+    _desk: Vec<Cell<u8>>,
     mapping: Mapping,
 }
 
@@ -71,10 +72,18 @@ impl HostBoards {
             mapping.prefer_node(sizes.slots(me)..sizes.slots(me + 1), node);
             mapping.prefer_node(sizes.pool(me)..sizes.pool(me + 1), node);
         }
-        // SAFETY: the same condition, and the mapping is dropped last.
-        let boards = unsafe { Boards::new(mapping.lines, sizes, me) };
+        let desk = vec![Cell::new(0); DESK_BYTES];
+        // SAFETY: the same condition, and the mapping and the desk are dropped last.
+        let boards = unsafe { Boards::new(mapping.lines, Lines(desk.as_ptr().cast_mut().cast()), sizes, me) };
         let sleepers = mapping.lines.after(HostBoards::bytes(ranks.len()) - LINE);
-        let host = HostBoards { boards, ranks: ranks.into(), sleepers, spares: RefCell::default(), mapping };
+        let host = HostBoards {
+            boards,
+            ranks: ranks.into(),
+            sleepers,
+            spares: RefCell::default(),
+            _desk: desk,
+            mapping,
+        };
         let units = seat.0.iter().fold(0, |all, unit| all << u16::BITS | u64::from(*unit));
         host.word_about(me).store(units | if has_gpu { HAS_GPU } else { 0 }, Relaxed);
         Ok(host)

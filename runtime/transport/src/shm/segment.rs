@@ -16,7 +16,7 @@ use super::split_read::SplitRead;
 use crate::Fault;
 
 /// About how much data the rings into one rank hold together.
-const DATA_OF_RINGS: usize = 2 << 20;
+const DATA_OF_RINGS: usize = 4 << 20;
 /// How many messages a queue delivers between two looks at who deserves a ring.
 const EPOCH: u32 = 256;
 
@@ -65,11 +65,11 @@ impl Plan {
             return Err(Fault::new(format!("a host takes at most {MOST_SENDERS} ranks; use more hosts")));
         }
         // A line of a long ring has left the reader's own cache by the time that it is written again.
-        let data_bytes = (DATA_OF_RINGS / ranks.next_power_of_two()).clamp(64 << 10, 1 << 20) as u32;
+        let data_bytes = (DATA_OF_RINGS / ranks.next_power_of_two()).clamp(128 << 10, 1 << 20) as u32;
         let ring = Shape { slots: (data_bytes / 1024).min(256), data_bytes };
         let sizes = Sizes {
             ranks,
-            queue: Shape { slots: 256, data_bytes: data_bytes.max(128 << 10) },
+            queue: Shape { slots: 256, data_bytes },
             ring,
             rings: MOST_RINGS.min(ranks - 1),
             ring_stride: whole_pages(ring.bytes()),

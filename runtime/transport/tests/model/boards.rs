@@ -2,7 +2,7 @@
 
 use loom::thread::spawn;
 
-use crate::board::{Boards, Key, Refusal, Sizes};
+use crate::board::{Boards, DESK_BYTES, Key, Refusal, Sizes};
 use crate::lines::{LINE, Lines, Memory};
 use crate::until;
 
@@ -42,8 +42,10 @@ fn explore(ranks: usize, program: impl Fn(&Boards, usize) + Copy + Send + Sync +
         let sizes =
             Sizes { ranks, granule: LINE, stride: Sizes::bytes_of_slots(ranks).next_multiple_of(LINE) };
         let memory = Memory::new(sizes.bytes());
+        let desks = Vec::from_iter((0..sizes.ranks).map(|_| Memory::new(DESK_BYTES)));
         // SAFETY: the memory is zero, and outlives the threads.
-        let boards = |rank| unsafe { Boards::new(Lines::of(&memory), sizes, rank) };
+        let boards =
+            |rank: usize| unsafe { Boards::new(Lines::of(&memory), Lines::of(&desks[rank]), sizes, rank) };
         let threads = Vec::from_iter(
             (1..ranks).map(|rank| (boards(rank), rank)).map(|(it, rank)| spawn(move || program(&it, rank))),
         );
@@ -77,9 +79,11 @@ fn a_post_stays_until_its_last_reader_has_finished() {
         let sizes =
             Sizes { ranks: 3, granule: LINE, stride: Sizes::bytes_of_slots(3).next_multiple_of(LINE) };
         let memory = Memory::new(sizes.bytes());
+        let desks = Vec::from_iter((0..sizes.ranks).map(|_| Memory::new(DESK_BYTES)));
         // SAFETY: the memory is zero, and outlives the threads.
-        let [writer, first, second] =
-            [0, 1, 2].map(|rank| unsafe { Boards::new(Lines::of(&memory), sizes, rank) });
+        let [writer, first, second] = [0, 1, 2].map(|rank: usize| unsafe {
+            Boards::new(Lines::of(&memory), Lines::of(&desks[rank]), sizes, rank)
+        });
         post(&writer, 1, 200, &[1, 2]);
         let threads = [first, second].map(|reader| spawn(move || read(&reader, 0, 1, 200)));
         post(&writer, 2, 200, &[]);

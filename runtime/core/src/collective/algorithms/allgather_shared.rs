@@ -9,7 +9,7 @@ use crate::collective::{Blocks, Team};
 #[also_blocking]
 #[inline(never)]
 pub async fn allgather_shared(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks) {
-        let others = (1..team.size).map(|distance| team.before(team.rank, distance));
-        let posted = mine.map_or(blocks.find(team.rank), |mine| (mine, 0..mine.len()));
+    let others = (1..team.size).map(|distance| team.before(team.rank, distance));
+    let posted = mine.map_or(blocks.find(team.rank), |mine| (mine, 0..mine.len()));
     exchange_streams(Board::new(team, |_| 1), Some(posted), mine, others.clone(), others, blocks).await;
 }

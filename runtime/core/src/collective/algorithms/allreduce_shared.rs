@@ -16,8 +16,9 @@ pub async fn allreduce_shared(team: Team<'_>, input: &Span, output: &Span, reduc
         let len = board.operand_bytes(total - done, team.size as usize, reducer);
         plan.take_if(|sweep| sweep.len != len);
         let sweep = plan.get_or_insert_with(|| Sweep::new(&board, len, reducer, None));
-        let share = sweep.up(&board, input, std::slice::from_ref(&(done..done + len)), reducer, None).await;
-        sweep.down(&board, share, output, done).await;
+        let share = output.slice(done + sweep.own().start..done + sweep.own().end);
+        sweep.up(&board, input, std::slice::from_ref(&(done..done + len)), reducer, &share).await;
+        sweep.down(&board, output, done).await;
         done += len;
         board.next_round();
     }

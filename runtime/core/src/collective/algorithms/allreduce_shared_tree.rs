@@ -22,7 +22,7 @@ pub async fn allreduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, 
 #[also_blocking]
 #[inline(always)]
 pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
-        let mut board = Board::new(team, |_| 2);
+    let mut board = Board::new(team, |_| 2);
     let kernel = reducer.kernel().expect("its row needs a kernel");
     let (place, speakers) = (&board.tiers.below_top, &board.tiers.speakers);
     let children = place.children.iter().copied();
@@ -41,7 +41,10 @@ pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer
         let label = team.call.label(total);
         if place.parent.is_none() && place.children.is_empty() && output.is_contiguous() {
             let own = board.post(draft, label, others.clone());
-            add_speakers(&board, own, &mut (output, done), kernel, total).await;
+            // A reader may have taken the post's lines out of this rank's cache.
+            let own =
+                if input.is_apart_from(output) { Operand::Span(input, done) } else { Operand::Post(own, 0) };
+            add_speakers(&board, own, &mut (output, done), kernel, [total, len]).await;
         } else {
             let own = match place.parent {
                 Some(parent) => board.post(draft, label, parent..parent + 1),
@@ -57,16 +60,25 @@ pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer
     }
 }
 
-/// Reduces the speakers' posts, of which `own` is this rank's.
+/// Reduces the speakers' operands, of which `own` is this rank's.
 #[also_blocking]
 #[inline(always)]
-async fn add_speakers<'a>(board: &Board<'a>, own: Post<'a>, room: &mut impl Room, kernel: Kernel, total: usize) {
-    let (len, mut own) = (own.len(), Some(own));
+async fn add_speakers<'a>(
+    board: &Board<'a>,
+    own: Operand<'a>,
+    room: &mut impl Room,
+    kernel: Kernel,
+    [total, len]: [usize; 2],
+) {
+    let mut own = Some(own);
     let mut sum = Sum::new(kernel, len);
     board.expect(board.tiers.speakers.iter().copied(), UP);
     for speaker in board.tiers.speakers.iter().copied() {
-        let post = if speaker == board.team.rank { own.take() } else { board.read_operand(speaker, UP, total, len).await };
-        if let Some(post) = post {
+        if speaker == board.team.rank {
+            if let Some(own) = own.take() {
+                sum.add(room, own);
+            }
+        } else if let Some(post) = board.read_operand(speaker, UP, total, len).await {
             sum.add(room, Operand::Post(post, 0));
         }
     }
@@ -75,7 +87,13 @@ async fn add_speakers<'a>(board: &Board<'a>, own: Post<'a>, room: &mut impl Room
 /// Gets the result from the parent or the speakers, and gives it to the children and to `output`.
 #[also_blocking]
 #[inline(always)]
-async fn pass_down<'a>(board: &Board<'a>, own: Post<'a>, (output, done): (&Span, usize), kernel: Kernel, total: usize) {
+async fn pass_down<'a>(
+    board: &Board<'a>,
+    own: Post<'a>,
+    (output, done): (&Span, usize),
+    kernel: Kernel,
+    total: usize,
+) {
     let (place, len) = (&board.tiers.below_top, own.len());
     let children = place.children.iter().copied();
     let result = if let Some(parent) = place.parent {
@@ -88,7 +106,7 @@ async fn pass_down<'a>(board: &Board<'a>, own: Post<'a>, (output, done): (&Span,
         result
     } else {
         let mut draft = board.draft(DOWN, len).await;
-        add_speakers(board, own, &mut draft, kernel, total).await;
+        add_speakers(board, Operand::Post(own, 0), &mut draft, kernel, [total, len]).await;
         Some(board.post(draft, board.team.call.label(total), children))
     };
     if let Some(result) = result {

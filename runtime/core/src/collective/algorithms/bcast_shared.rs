@@ -10,8 +10,8 @@ use crate::collective::shared::{Board, copy_out};
 #[also_blocking]
 #[inline(never)]
 pub async fn bcast_shared(team: Team<'_>, data: &Span, root: u32) {
-        let mut board = Board::new(team, |_| 1);
-        let place = board.seating.place(board.tiers, root);
+    let mut board = Board::new(team, |_| 1);
+    let place = board.seating.place(board.tiers, root);
     let children = place.children.iter().copied();
     // The root's length holds for all, so a rank with another count fails alone.
     let (mut total, mut done) = (team.call.label(data.len()), 0);
@@ -35,10 +35,9 @@ pub async fn bcast_shared(team: Team<'_>, data: &Span, root: u32) {
             done += len;
         }
         if done >= total {
-                team.call.check_fit(total, data.len());
-                return board.finish().await;
-            }
-            board.next_round();
+            team.call.check_fit(total, data.len());
+            return board.finish().await;
         }
-    
+        board.next_round();
+    }
 }

@@ -74,7 +74,7 @@ algorithms! {
     }
 
     fn bcast(team, data: &Span, root: u32) for Shape::of(team, data.len()) => {
-        bcast_shared / bcast_shared_blocking { shared: |it| it.latency(it.depth(), it.depth()) + it.bytes }
+        bcast_shared / bcast_shared_blocking { shared: |it| it.latency(it.depth(), it.depth()) + it.moving(1) }
         bcast_binomial inline { cost: |p, n| (log(p), n * log(p)) }
         bcast_scatter_allgather {
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
@@ -88,28 +88,28 @@ algorithms! {
 
     /// `mine` is `None` at a root whose block is in place.
     fn gather(team, mine: Option<&Span>, blocks: &Blocks, root: u32) for Shape::rooted(team, mine, blocks) => {
-        gather_shared / gather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        gather_shared / gather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.moving(it.ranks - 1) }
         gather_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
         gather_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// `mine` is `None` at a root whose block stays in place.
     fn scatter(team, blocks: &Blocks, mine: Option<&Span>, root: u32) for Shape::rooted(team, mine, blocks) => {
-        scatter_shared / scatter_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        scatter_shared / scatter_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.moving(it.ranks - 1) }
         scatter_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
         scatter_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// `mine` is `None` if this rank's block is in place.
     fn allgather(team, mine: Option<&Span>, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
-        allgather_shared / allgather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        allgather_shared / allgather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.moving(it.ranks - 1) }
         allgather_ring inline { cost: |p, n| (p - 1, n * (p - 1)) }
         allgather_doubling inline { cost: |p, n| (log(p), n * (p - 1)), work: |p, n| n * p }
     }
 
     /// `out` is `None` for a call in place.
     fn alltoall(team, out: Option<&Blocks>, into: &Blocks) for Shape::exchange(team, out, into) => {
-        alltoall_shared / alltoall_shared_blocking { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        alltoall_shared / alltoall_shared_blocking { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.moving(it.ranks - 1) }
         alltoall_direct inline { needs: |it| !it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_in_place { needs: |it| it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_doubling {
@@ -124,7 +124,7 @@ algorithms! {
     for Shape::reduction(team, input, reducer) => {
         reduce_shared_tree / reduce_shared_tree_blocking { shared: |it| it.latency(it.depth(), it.children()) + it.bytes * it.children() }
         reduce_shared / reduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes }
-        reduce_binomial { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 4 }
+        reduce_binomial { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 2 }
         reduce_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
@@ -141,25 +141,25 @@ algorithms! {
     /// `output` may be `input`. Every rank gets the same bits.
     fn allreduce(team, input: &Span, output: &Span, reducer: &Reducer) for Shape::reduction(team, input, reducer) => {
         allreduce_shared_tree / allreduce_shared_tree_blocking { shared: tree_to_all }
-        allreduce_shared / allreduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| 2 * sweep(it) - it.bytes }
+        allreduce_shared / allreduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| 2 * sweep(it) - it.bytes / 2 }
         allreduce_doubling inline { cost: |p, n| (doubling_steps(p), n * log(p)), work: |p, n| n * (log(p) + uneven(p)) / 2 }
         allreduce_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
-            work: |_, n| n / 4,
+            work: |_, n| n / 2,
             pinned: ring_threshold
         }
         allreduce_halving {
             needs: |it| it.is_commutative,
             cost: |p, n| (2 * (p.ilog2() as usize + uneven(p)), 2 * halves(p, n) + n * uneven(p)),
-            work: |p, n| n / 4 + n * uneven(p)
+            work: |p, n| n / 2 + n * uneven(p)
         }
     }
 
     /// `lengths` are those of the ranks' blocks of `input`. `mine` may be the front of `input`.
     fn reduce_scatter(team, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer)
     for Shape::reduction(team, input, reducer) => {
-        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) - it.bytes / 2 }
+        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) - it.bytes / 2 + it.moving(0) }
         reduce_scatter_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (p - 1, n - n / p),
@@ -168,7 +168,7 @@ algorithms! {
         }
         reduce_scatter_halving {
             needs: |it| it.is_commutative,
-            cost: |p, n| (doubling_steps(p), n - n / p + n * uneven(p)),
+            cost: |p, n| (doubling_steps(p), n - n / p + 3 * n * uneven(p) / 2),
             work: |_, n| n / 4
         }
         reduce_scatter_doubling { cost: |p, n| (doubling_steps(p), n * log(p)), work: |p, n| n * log(p) / 2 }

@@ -12,7 +12,11 @@ pub async fn reduce_halving(team: Team<'_>, input: &Span, output: &Span, reducer
     if let (Some(share), Some(own)) = (halving.reduce(input, reducer).await, halving.own()) {
         let subtree = 1u32.checked_shl((own ^ top).trailing_zeros()).unwrap_or(halving.count);
         let bytes = halving.bytes(own, subtree);
-        whole = if team.rank == root && own == top { output.clone() } else { team.scratch_beside(input, bytes.len()) };
+        whole = if team.rank == root && own == top {
+            output.clone()
+        } else {
+            team.scratch_beside(input, bytes.len())
+        };
         let part = |participant, width| {
             let part = halving.bytes(participant, width);
             whole.slice(part.start - bytes.start..part.end - bytes.start)

@@ -5,8 +5,15 @@ use crate::collective::Team;
 use crate::collective::halving::{Halving, first_rank_of};
 use crate::op::Reducer;
 
-pub async fn reduce_scatter_halving(team: Team<'_>, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer) {
-    let halving = Halving::new(team, |participant| lengths[..first_rank_of(team, participant) as usize].iter().sum());
+pub async fn reduce_scatter_halving(
+    team: Team<'_>,
+    input: &Span,
+    lengths: &[usize],
+    mine: &Span,
+    reducer: &Reducer,
+) {
+    let halving =
+        Halving::new(team, |participant| lengths[..first_rank_of(team, participant) as usize].iter().sum());
     let Some(share) = halving.reduce(input, reducer).await else {
         return team.receive(team.rank + 1, mine.clone()).await;
     };

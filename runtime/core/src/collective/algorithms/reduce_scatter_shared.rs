@@ -4,13 +4,19 @@
 use weft_blocking::also_blocking;
 
 use crate::Span;
-use crate::collective::shared::{Board, Sweep};
 use crate::collective::Team;
+use crate::collective::shared::{Board, Sweep};
 use crate::op::Reducer;
 
 #[also_blocking]
 #[inline(never)]
-pub async fn reduce_scatter_shared(team: Team<'_>, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer) {
+pub async fn reduce_scatter_shared(
+    team: Team<'_>,
+    input: &Span,
+    lengths: &[usize],
+    mine: &Span,
+    reducer: &Reducer,
+) {
     let mut board = Board::new(team, |tiers| tiers.len());
     let longest = lengths.iter().copied().fold(0, usize::max);
     let busy = lengths.iter().filter(|len| **len > 0).count().max(1);
@@ -27,10 +33,7 @@ pub async fn reduce_scatter_shared(team: Team<'_>, input: &Span, lengths: &[usiz
         }
         let sweep = Sweep::new(&board, end, reducer, Some(shares));
         // In place, this covers only bytes that have been posted: no block begins before the front of the input.
-        let own = mine.slice(piece_of(mine.len()));
-        let result = if own.is_contiguous() { own.clone() } else { team.scratch(sweep.own().len()) };
-        sweep.up(&board, input, &pieces, reducer, Some(&result)).await;
-        own.copy_from(&result);
+        sweep.up(&board, input, &pieces, reducer, &mine.slice(piece_of(mine.len()))).await;
         board.next_round();
     }
     board.finish().await;

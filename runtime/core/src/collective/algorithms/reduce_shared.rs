@@ -17,13 +17,21 @@ pub async fn reduce_shared(team: Team<'_>, input: &Span, output: &Span, reducer:
         let len = board.operand_bytes(total - done, team.size as usize, reducer);
         plan.take_if(|sweep| sweep.len != len);
         let sweep = plan.get_or_insert_with(|| Sweep::new(&board, len, reducer, None));
-        let share = sweep.up(&board, input, std::slice::from_ref(&(done..done + len)), reducer, None).await;
-        let readers = [root].into_iter().filter(|root| *root != team.rank);
-        let mut own = share.map(|share| board.post(share, team.call.label(total), readers));
-        for (holder, share) in sweep.results.iter().filter(|(_, share)| team.rank == root && !share.is_empty()) {
-            let result =
-                if *holder == root { own.take() } else { board.read_operand(*holder, part, total, share.len()).await };
-            result.inspect(|result| copy_out(result, 0..share.len(), output, done + share.start..total));
+        let own = sweep.own();
+        let share = if team.rank == root {
+            output.slice(done + own.start..done + own.end)
+        } else {
+            team.scratch(own.len())
+        };
+        sweep.up(&board, input, std::slice::from_ref(&(done..done + len)), reducer, &share).await;
+        if team.rank == root {
+            for (holder, share) in sweep.results.iter().filter(|(holder, _)| *holder != root) {
+                if let Some(post) = board.read_operand(*holder, part, total, share.len()).await {
+                    copy_out(&post, 0..share.len(), output, done + share.start..total);
+                }
+            }
+        } else if !own.is_empty() {
+            board.post_copy(part, &share, total, root..root + 1).await;
         }
         done += len;
         board.next_round();

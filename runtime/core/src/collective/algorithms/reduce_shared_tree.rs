@@ -17,12 +17,13 @@ pub async fn reduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, red
     let piece = board.piece_bytes(total);
     loop {
         let len = reducer.whole_operands(piece, total - done);
-        if place.parent.is_none() && output.is_contiguous() {
-            let own = (!output.starts_with(input)).then_some((input, done));
+        if place.parent.is_none() && output.is_contiguous() && input.is_contiguous() {
+            let own = (!output.starts_with(input)).then_some(Operand::Span(input, done));
             add_children(&board, &place.children, own, &mut (output, done), kernel, [total, len]).await;
         } else {
             let mut draft = board.draft(0, len).await;
-            add_children(&board, &place.children, Some((input, done)), &mut draft, kernel, [total, len]).await;
+            input.read(done, draft.get_mut(0..len));
+            add_children(&board, &place.children, None, &mut draft, kernel, [total, len]).await;
             match place.parent {
                 Some(parent) => _ = board.post(draft, team.call.label(total), parent..parent + 1),
                 None => output.write(done, draft.get_mut(0..len)),
@@ -42,18 +43,15 @@ pub async fn reduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, red
 async fn add_children<'a>(
     board: &Board<'a>,
     children: &[u32],
-    own: Option<(&'a Span, usize)>,
+    own: Option<Operand<'a>>,
     room: &mut impl Room,
     kernel: Kernel,
     [total, len]: [usize; 2],
 ) {
     let mut sum = Sum::new(kernel, len);
     match own {
-        Some((input, start)) if input.is_contiguous() && !children.is_empty() => sum.add(room, Operand::Span(input, start)),
-        _ => {
-            own.inspect(|(input, start)| room.lend(0..len, |room| input.read(*start, room)));
-            sum.settle(room);
-        }
+        Some(own) => sum.add(room, own),
+        None => sum.settle(room),
     }
     board.expect(children.iter().copied(), 0);
     for child in children {

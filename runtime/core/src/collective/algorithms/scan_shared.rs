@@ -30,16 +30,23 @@ pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &
         let mut own = Some(board.post(draft, team.call.label(total), readers));
         if holders.contains(&team.rank) {
             let share = share_of(team.rank);
-            let mut draft = board.draft(RESULTS, size * share.len()).await;
+            let all = team.scratch(size * share.len());
             for rank in 0..team.size {
-                let operand = if rank == team.rank { own.take() } else { board.read_operand(rank, OPERAND, total, len).await };
+                let operand = if rank == team.rank {
+                    own.take()
+                } else {
+                    board.read_operand(rank, OPERAND, total, len).await
+                };
                 let (Some(operand), start) = (operand, rank as usize * share.len()) else { continue };
-                let results = draft.get_mut(start.saturating_sub(share.len())..start + share.len());
-                match results.split_at_mut(results.len() - share.len()) {
-                    ([], result) => result.copy_from_slice(operand.get(share.clone())),
-                    (lower, result) => kernel(lower, Some(operand.get(share.clone())), result),
-                }
+                all.lend_part_mut(start.saturating_sub(share.len())..start + share.len(), |results| {
+                    match results.split_at_mut(results.len() - share.len()) {
+                        ([], result) => result.copy_from_slice(operand.get(share.clone())),
+                        (lower, result) => kernel(lower, Some(operand.get(share.clone())), result),
+                    }
+                });
             }
+            let mut draft = board.draft(RESULTS, all.len()).await;
+            all.read(0, draft.get_mut(0..all.len()));
             own = Some(board.post(draft, team.call.label(total), others.clone()));
         }
         for (holder, share) in holders.map(|holder| (holder, share_of(holder))) {
@@ -47,8 +54,15 @@ pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &
                 true => own.take(),
                 false => board.read_operand(holder, RESULTS, total, size * share.len()).await,
             };
-            if let (Some(results), Some(last)) = (results, (team.rank as usize).checked_sub(usize::from(!inclusive))) {
-                copy_out(&results, last * share.len()..(last + 1) * share.len(), output, done + share.start..total);
+            if let (Some(results), Some(last)) =
+                (results, (team.rank as usize).checked_sub(usize::from(!inclusive)))
+            {
+                copy_out(
+                    &results,
+                    last * share.len()..(last + 1) * share.len(),
+                    output,
+                    done + share.start..total,
+                );
             }
         }
         done += len;

@@ -27,6 +27,6 @@ pub async fn scatter_shared(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>
         board.finish().await;
     }
     if let Some(mine) = mine.filter(|_| team.rank == root) {
-        team.call.copy_block(blocks.find(root), (mine, 0..mine.len()));
+        team.call.copy(&blocks.get(root), mine);
     }
 }

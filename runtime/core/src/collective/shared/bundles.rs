@@ -24,7 +24,7 @@ const ALIGN_FROM: usize = 4 * LINE;
 pub struct Bundles {
     readers: u32,
     /// The length of a piece, and how much of each block earlier rounds have carried.
-    piece: usize,
+    pub piece: usize,
     done: usize,
 }
 

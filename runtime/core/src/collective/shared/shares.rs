@@ -6,7 +6,6 @@
 use std::ops::Range;
 
 use weft_blocking::also_blocking;
-use weft_transport::Draft;
 
 use super::{Board, Operand, Room, Sum, copy_out};
 use crate::Span;
@@ -90,82 +89,65 @@ impl Sweep {
     }
 
     /// Reduces one round, whose operand here is these `pieces` of `input`, end to end. This rank's share of the result is
-    /// left in `result`, which is contiguous, or else in the draft of the part after the last tier's.
+    /// left in `result`.
     #[also_blocking]
-    pub async fn up<'a>(
+    pub async fn up(
         &self,
-        board: &Board<'a>,
-        input: &'a Span,
+        board: &Board<'_>,
+        input: &Span,
         pieces: &[Range<usize>],
         reducer: &Reducer,
-        result: Option<&Span>,
-    ) -> Option<Draft<'a>> {
+        result: &Span,
+    ) {
         let (kernel, total) = (reducer.kernel().expect("its row needs a kernel"), input.len());
-        let mut first = board.draft(0, self.len).await;
+        let (team, first) = (board.team, &self.steps[0]);
+        let mut draft = board.draft(0, self.len).await;
         // This rank's own share need not be copied, unless the result takes its place.
-        let may_keep = input.is_contiguous() && result.is_none_or(|result| !result.overlaps(input));
-        let (own, mut start, mut kept) = (&self.steps[0].after, 0, None);
+        let may_keep = input.is_contiguous() && !result.overlaps(input) && !first.after.is_empty();
+        let (mut start, mut kept) = (0, None);
         for piece in pieces {
             let place = start..start + piece.len();
             start = place.end;
             let mut gap = place.end..place.end;
-            if may_keep && !own.is_empty() && overlap(own, &place) == *own {
-                (kept, gap) =
-                    (Some(Operand::Span(input, piece.start + own.start - place.start)), own.clone());
+            if may_keep && overlap(&first.after, &place) == first.after {
+                gap = first.after.clone();
+                kept = Some(Operand::Span(input, piece.start + gap.start - place.start));
             }
-            input.read(piece.start, first.get_mut(place.start..gap.start));
-            input.read(piece.start + gap.end - place.start, first.get_mut(gap.end..place.end));
+            input.read(piece.start, draft.get_mut(place.start..gap.start));
+            input.read(piece.start + gap.end - place.start, draft.get_mut(gap.end..place.end));
         }
-        let mut draft = Some(first);
+        let posted = board.post(draft, team.call.label(total), others(&first.takers, team.rank));
+        let mut own = Some(kept.unwrap_or(Operand::Post(posted, first.after.start)));
+        let mut partial = Span::EMPTY;
         for (step, part) in self.steps.iter().zip(0..) {
-            let takers = others(&step.takers, board.team.rank);
-            let posted = draft.take().map(|draft| board.post(draft, board.team.call.label(total), takers));
-            let own =
-                kept.take().or(posted
-                    .map(|post| Operand::Post(post, step.after.start.saturating_sub(step.before.start))));
-            match result.filter(|_| usize::from(part) + 1 == self.steps.len()) {
-                _ if step.after.is_empty() => {}
-                Some(result) => step.reduce(board, part, own, &mut (result, 0), kernel, total).await,
-                None => {
-                    let next = draft.insert(board.draft(part + 1, step.after.len()).await);
-                    step.reduce(board, part, own, next, kernel, total).await;
-                }
+            if part > 0 {
+                board.post_copy(part, &partial, total, others(&step.takers, team.rank)).await;
             }
+            let is_result = usize::from(part) + 1 == self.steps.len() && result.is_contiguous();
+            let next = if is_result { result.clone() } else { team.scratch(step.after.len()) };
+            let own = own
+                .take()
+                .unwrap_or(Operand::Span(&partial, step.after.start.saturating_sub(step.before.start)));
+            step.reduce(board, part, Some(own), &mut (&next, 0), kernel, total).await;
+            partial = next;
         }
-        draft
+        result.copy_from(&partial);
     }
 
-    /// Gives every rank all of the result, in `output` from `start` on, from the drafts that [`Sweep::up`] has left.
+    /// Gives every rank all of the result. `output` has this round's bytes from `start` on, and this rank's share is there.
     #[also_blocking]
-    pub async fn down<'a>(
-        &self,
-        board: &Board<'a>,
-        mut draft: Option<Draft<'a>>,
-        output: &Span,
-        start: usize,
-    ) {
+    pub async fn down(&self, board: &Board<'_>, output: &Span, start: usize) {
         let (rank, total) = (board.team.rank, output.len());
-        for (above, step) in self.steps.iter().rev().enumerate() {
-            let part = (self.steps.len() + above) as u8;
-            let label = board.team.call.label(total);
-            let mut own = draft.take().map(|draft| board.post(draft, label, others(&step.sources, rank)));
-            if above + 1 < self.steps.len() && !step.before.is_empty() {
-                draft = Some(board.draft(part + 1, step.before.len()).await);
-            }
-            // Each begins with its own share, which is there, and so they do not all ask one rank at once.
+        for (step, part) in self.steps.iter().rev().zip(self.steps.len() as u8..) {
+            let own = output.slice(start + step.after.start..start + step.after.end);
+            board.post_copy(part, &own, total, others(&step.sources, rank)).await;
+            // Each begins after its own share, so that they do not all ask one rank at once.
             let (earlier, later) =
                 step.takers.split_at(step.takers.iter().position(|(it, _)| *it == rank).unwrap_or(0));
-            for (holder, share) in later.iter().chain(earlier) {
-                let post = match *holder == rank {
-                    true => own.take(),
-                    false => board.read_operand(*holder, part, total, share.len()).await,
-                };
-                let (Some(post), bytes) = (post, overlap(share, &step.before)) else { continue };
-                match &mut draft {
-                    Some(draft) => draft
-                        .get_mut(within(&step.before, &bytes))
-                        .copy_from_slice(post.get(within(share, &bytes))),
-                    None => copy_out(&post, within(share, &bytes), output, start + bytes.start..total),
+            for (holder, share) in later.iter().chain(earlier).filter(|(holder, _)| *holder != rank) {
+                if let Some(post) = board.read_operand(*holder, part, total, share.len()).await {
+                    let bytes = overlap(share, &step.before);
+                    copy_out(&post, within(share, &bytes), output, start + bytes.start..total);
                 }
             }
         }
@@ -177,7 +159,7 @@ impl Step {
     #[also_blocking]
     async fn reduce<'a>(
         &self,
-        board: &Board<'a>,
+        board: &'a Board<'_>,
         part: u8,
         mut own: Option<Operand<'a>>,
         room: &mut impl Room,

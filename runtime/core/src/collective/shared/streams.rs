@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use weft_blocking::also_blocking;
 
-use super::{Board, copy_out};
+use super::{Board, OwnBlock, copy_out};
 use crate::Span;
 use crate::collective::Blocks;
 
@@ -15,17 +15,17 @@ impl Board<'_> {
     /// Returns the length of the pieces in which a block goes.
     #[inline(always)]
     pub fn piece_bytes(&self, len: usize) -> usize {
-        let longest = self.round_bytes(1);
+        let longest = self.round_bytes(1) / 2;
         if self.team.call.is_oversubscribed {
-            longest / 2
+            longest
         } else {
-            (len / 4).next_multiple_of(SHORT_PIECE).clamp(SHORT_PIECE, longest)
+            (len / 4).next_multiple_of(SHORT_PIECE).max(SHORT_PIECE).min(longest)
         }
     }
 }
 
 /// Posts `mine` for its `readers`, and reads the block of each of the `writers`. `kept` is copied to this rank's own
-/// block while the first piece travels.
+/// block while the pieces travel.
 #[also_blocking]
 #[inline(always)]
 pub async fn exchange_streams(
@@ -43,9 +43,10 @@ pub async fn exchange_streams(
     if mine.is_some() {
         post_piece(&board, span, &mut unsent, piece, total, readers.clone()).await;
     }
-    if let Some(kept) = kept {
-        call.copy_block((kept, 0..kept.len()), blocks.find(board.team.rank));
-    }
+    let own = kept.map(|kept| ((kept, 0..kept.len()), blocks.find(board.team.rank)));
+    let mut own = OwnBlock::new(call, own);
+    let piece = if mine.is_some() { piece } else { board.piece_bytes(own.left()) };
+    own.copy(piece);
     // The writers that have more, with how much each has posted and has in all.
     let mut unfinished = Vec::new();
     board.expect(writers.clone(), 0);
@@ -63,6 +64,7 @@ pub async fn exchange_streams(
         if !unsent.is_empty() {
             post_piece(&board, span, &mut unsent, piece, total, readers.clone()).await;
         }
+        own.copy(piece);
         for (writer, got, total) in &mut unfinished {
             let post = board.read(*writer, 0).await;
             let (into, block) = blocks.find(*writer);
@@ -71,6 +73,7 @@ pub async fn exchange_streams(
         }
         unfinished.retain(|(_, got, total)| got < total);
     }
+    own.copy(usize::MAX);
     board.finish().await;
 }
 
