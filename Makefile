@@ -50,9 +50,11 @@ test-kit: test-packages
 bench-osu: bench-variant
 	bench/osu --prefix $(BENCH_PREFIX) $(BENCH)
 
-# Start-up time and a job's memory from 16 to 160 ranks.
+# Start-up time and a job's memory from 16 to 160 ranks, and then shared memory and an empty poll up to 512.
 bench-scale: bench-variant
+	@.ci/install-packages sanitizers
 	bench/scale --prefix $(BENCH_PREFIX) $(BENCH)
+	bench/linear $(BENCH_PREFIX)
 
 # The instructions of an 8-byte ping-pong, message rate and allreduce on each ABI.
 bench-instructions: bench-variant
@@ -187,6 +189,7 @@ test-gpu: test-packages
 .PHONY: test-model test-costs test-sanitizers
 
 # Each collective's result at 1,000 simulated ranks, and its steps and bytes at 10,000 against the cost that its row states.
+# It also prints the cache lines that cross a modelled host's borders.
 test-costs:
 	WEFT_TEST_RANKS=1000 cargo test --locked -p weft-core collective -- --include-ignored --nocapture
 
@@ -202,7 +205,7 @@ test-loading: test-packages
 	@.ci/install-packages sanitizers
 	cargo test --locked --test main launch::loaded -- --include-ignored
 
-# The rings, the sleep-and-wake protocol and shared reads, under loom. Each further preemption takes several times as long.
+# The inlets, the boards, the sleep-and-wake protocol and shared reads, under loom. Each further preemption takes several times as long.
 test-model:
 	cargo clippy --locked -p weft-transport --features model --test model -- -D warnings
 	LOOM_MAX_PREEMPTIONS=4 cargo test --locked -p weft-transport --features model --test model

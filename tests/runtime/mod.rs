@@ -4,6 +4,7 @@ pub mod abi;
 pub mod abort;
 mod corners;
 mod files;
+mod host;
 mod interface;
 mod machine;
 mod progress;

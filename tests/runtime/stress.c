@@ -100,7 +100,8 @@ static void messages(struct lane *lane) {
 static void burst(struct lane *lane) {
     MPI_Request requests[2 * 200];
     int count = 1 + roll(lane, 200), length = 1 + roll_count(lane, MOST / 200 - 1), root = roll(lane, size);
-    int to = (rank + 1) % size, from = (rank + size - 1) % size, cancelled;
+    /* The busiest partner changes, so rings change hands. */
+    int shift = roll(lane, size), to = (rank + shift) % size, from = (rank + size - shift) % size, cancelled;
     MPI_Status status;
     fill(lane, lane->out, count * length, 1, to);
     for (int i = 0; i < count; i++)
@@ -172,6 +173,33 @@ static void collectives(struct lane *lane) {
         COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, out, in, count, WORD, MPI_SUM);
         for (int at = 0; at < count; at++) CHECK(in[at] == sum(lane, size, rank, at));
     }
+}
+
+/* Each pair's blocks have a length of their own, and the call is a persistent one that runs a few times. */
+static void uneven_blocks(struct lane *lane) {
+    int room = MOST / size, most = roll_count(lane, room), salt = roll(lane, 100), counts[MOST_RANKS], places[MOST_RANKS];
+    MPI_Request request;
+    for (int other = 0; other < size; other++) counts[other] = most * ((rank + other + salt) % 4) / 3, places[other] = other * room;
+    MPI_Alltoallv_init(lane->out, counts, places, WORD, lane->in, counts, places, WORD, lane->comm, MPI_INFO_NULL, &request);
+    for (int starts = 1 + roll(lane, 3); starts--; lane->round++) {
+        for (int to = 0; to < size; to++) fill(lane, lane->out + places[to], counts[to], 1, to);
+        if (roll(lane, 2)) MPI_Start(&request), complete(lane, 1, &request);
+        else MPI_Alltoallv(lane->out, counts, places, WORD, lane->in, counts, places, WORD, lane->comm);
+        for (int from = 0; from < size; from++) expect(lane, lane->in + places[from], counts[from], 1, from, rank);
+    }
+    MPI_Request_free(&request);
+}
+
+/* More broadcasts are under way than a board has room for, while a blocking call goes by. */
+static void many_collectives(struct lane *lane) {
+    MPI_Request requests[100];
+    int calls = 1 + roll(lane, 100), count = roll_count(lane, MOST / 100), root = roll(lane, size), found;
+    fill(lane, lane->out, calls * count, 1, 0);
+    for (int i = 0; i < calls; i++) MPI_Ibcast(lane->out + i * count, count, WORD, root, lane->comm, requests + i);
+    MPI_Allreduce(&rank, &found, 1, MPI_INT, MPI_MAX, lane->comm);
+    complete(lane, calls, requests);
+    CHECK(found == size - 1);
+    expect(lane, lane->out, calls * count, 1, root, 0);
 }
 
 static void reductions(struct lane *lane) {
@@ -280,8 +308,8 @@ static long resident_kib(void) {
 }
 
 static void *run(void *argument) {
-    void (*const kinds[])(struct lane *) = {messages,   messages,      burst,     partitions, collectives,
-                                            reductions, communicators, one_sided, files};
+    void (*const kinds[])(struct lane *) = {messages,         messages,   burst,         partitions, collectives, uneven_blocks,
+                                            many_collectives, reductions, communicators, one_sided,  files};
     struct lane *lane = argument;
     for (double began = MPI_Wtime(), elapsed = 0; elapsed < seconds;) {
         for (int i = 0; i < 20; i++, lane->round++) kinds[roll(lane, sizeof kinds / sizeof *kinds)](lane);

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use weft_job::Job;
-use weft_transport::{Access, Atomics, Device, Driver, Inbox, Links, Peer, Region, RemoteKey, Start};
+use weft_transport::{
+    Access, Atomics, Device, Driver, Inbox, Links, Peer, Region, RemoteKey, Start, Variant,
+};
 
 unsafe extern "Rust" {
     safe static weft_transport_verbs: Driver;
@@ -105,7 +107,8 @@ fn use_atomics(links: &mut Links, key: RemoteKey) {
 fn rank() {
     let job = Job::join().unwrap();
     let drivers = [&weft_transport_verbs, &weft_transport_ofi];
-    let mut links = Links::open(&job, "the test", &drivers, Start::Together).unwrap();
+    let variant = Variant { name: "the test".into(), drivers: drivers.into(), has_gpu: false };
+    let mut links = Links::open(&job, &variant, Start::Together).unwrap();
     let mut words = vec![0u64; (PARTS + job.size as usize * PART) / 8];
     assert_eq!(device(&mut links).share(region(&mut words[..0])), None);
     let own_key = device(&mut links).share(region(&mut words)).unwrap();

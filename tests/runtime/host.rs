@@ -1,0 +1,43 @@
+//! The shared memory of one host, and the collectives that work in it.
+
+use super::build;
+use crate::support::{Run, install, scratch};
+
+#[test]
+fn shared_memory_serves_late_ranks_wrong_counts_and_many_ranks() {
+    let scratch = scratch();
+    let program = build(&scratch, "host.c");
+    for (ranks, case) in [(3, "late_readers"), (4, "counts"), (2, "to_itself"), (96, "memory")] {
+        install().mpiexec(ranks, &program).arg(case).succeeds().says("passed");
+    }
+}
+
+#[test]
+fn a_floating_point_sum_has_the_same_bits_on_every_rank_and_in_every_run() {
+    let scratch = scratch();
+    let program = build(&scratch, "host.c");
+    let [first, second] = [(); 2].map(|()| install().mpiexec(7, &program).arg("bits").succeeds().stdout);
+    assert!(first.contains("passed") && first == second, "{first}{second}");
+}
+
+#[test]
+fn a_setting_forces_an_algorithm_and_a_wrong_name_lists_the_right_ones() {
+    let scratch = scratch();
+    let program = build(&scratch, "host.c");
+    let run = |names: &str| {
+        let mut job = install().mpiexec(3, &program);
+        job.arg("broadcast").env("WEFT_REPORT", "transports").env("WEFT_ALGORITHMS", names);
+        job
+    };
+    // Only a rank that has sent messages reports, as each in a chain has.
+    let senders = |names| run(names).succeeds().says("passed").stderr.matches("transport shm").count();
+    assert_eq!(["", "bcast_shared", "bcast_segmented"].map(senders), [0, 0, 3]);
+    run("bcast_quickly").exits(1).says("WEFT_ALGORITHMS names bcast_quickly").says("bcast_binomial");
+}
+
+#[test]
+fn a_ranks_inlet_and_board_prefer_its_numa_node() {
+    let scratch = scratch();
+    let ran = install().mpiexec(2, build(&scratch, "host.c")).arg("placement").succeeds();
+    assert_eq!(ran.stdout.matches(" prefer:").count(), 4, "{ran}");
+}
