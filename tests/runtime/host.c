@@ -39,6 +39,14 @@ static void late_readers(void) {
     if (rank > 0) sleep(1);
     for (int call = 0; call < 20; call++) broadcast();
     CHECK((double)(clock() - before) / CLOCKS_PER_SEC < 0.5);
+    /* Short calls are buffered, as short messages are. */
+    if (rank > 0) MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int call = 0; call < 500; call++) {
+        int number = rank ? -1 : call;
+        MPI_Bcast(&number, 1, MPI_INT, 0, WORLD);
+        CHECK(number == call);
+    }
+    for (int other = 1; other < size && rank == 0; other++) MPI_Send(NULL, 0, MPI_INT, other, 0, WORLD);
 }
 
 /* One rank's count is wrong, in calls of several rounds. It is told, nothing is written past its buffer, and the next
@@ -54,6 +62,17 @@ static void counts(void) {
     MPI_Error_class(MPI_Gather(numbers, rank == 1 ? COUNT : COUNT / 4, MPI_DOUBLE, sums, COUNT / 4, MPI_DOUBLE, 0, WORLD), &error_class);
     CHECK(error_class == (rank == 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
     broadcast();
+}
+
+/* Counts so far apart that the ranks plan the sum differently. All are told, and the next call works. */
+static void plans(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int odd = 0; odd < size; odd++) {
+        int failed = MPI_Allreduce(numbers, sums, rank == odd ? 1 : COUNT, MPI_DOUBLE, MPI_SUM, WORLD) != MPI_SUCCESS;
+        CHECK(failed);
+        /* Posts that nobody read still take slots, which these calls come round to. */
+        for (int call = 0, sum; call < 100; call++) MPI_Allreduce(&call, &sum, 1, MPI_INT, MPI_SUM, WORLD), CHECK(sum == call * size);
+    }
 }
 
 static long kib(const char *path, const char *key) {
@@ -106,7 +125,7 @@ static void to_itself(void) {
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"bits", bits},     {"broadcast", broadcast}, {"late_readers", late_readers}, {"counts", counts},
-        {"memory", memory}, {"placement", placement}, {"to_itself", to_itself},
+        {"memory", memory}, {"placement", placement}, {"to_itself", to_itself},       {"plans", plans},
     };
     size_t ran = 0;
     start(MPI_THREAD_SINGLE);

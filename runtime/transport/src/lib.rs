@@ -44,7 +44,7 @@ pub use memory_offer::MemoryOffer;
 pub use one_sided::{Access, Atomics, OneSided};
 pub use region::Region;
 pub use shm::{
-    Draft, FETCHING_AHEAD_PAYS, Handover, HostBoards, Invitation, Key, Neighbour, Post, Refusal,
+    Awaited, Draft, FETCHING_AHEAD_PAYS, Handover, HostBoards, Invitation, Key, Neighbour, Post, Refusal,
     SharedMemory, Watch, prefetch,
 };
 pub use shm::{allocate_mapped, free_mapped};

@@ -76,12 +76,6 @@ impl Host<'_> {
         hops * self.hop + reads * self.read
     }
 
-    /// Returns the time of moving `blocks` of the data. Between two ranks, posts are slower than messages, whose bounce
-    /// buffers go to and fro with the lines that each has just fetched.
-    pub fn moving(self, blocks: u64) -> u64 {
-        self.bytes * (blocks + u64::from(self.ranks == 2))
-    }
-
     pub fn depth(self) -> u64 {
         self.tiers.len() as u64
     }
@@ -113,11 +107,16 @@ impl Shape<'_> {
             || group.peers().all(|peer| call.engine.neighbours.binary_search(&peer).is_ok());
         let step = if is_local { tuning.host_step } else { tuning.network_step } as u64;
         let turn = if call.is_oversubscribed { STEPS_A_TURN * step } else { step };
-        // Between GPUs, messages are copied and reduced without the host. No rank knows the length of uneven blocks.
+        // Between GPUs, messages are copied and reduced without the host. No rank knows the length of uneven blocks,
+        // and the order of a sum must not depend on where its operands lie.
         let has_gpus = seating.is_some_and(|it| it.has_gpus);
-        let shape = if has_gpus && !self.is_even { self.by_messages() } else { self };
+        let shape = if has_gpus && (!self.is_even || self.reduces && self.bytes > LONGEST_STAGED) {
+            self.by_messages()
+        } else {
+            self
+        };
         let host = seating.map(|seating| {
-            let (hop, read) = if call.is_in_order() { (step / 2, step / 16) } else { (step, step / 2) };
+            let (hop, read) = if call.is_in_order() { (step / 2, step / 32) } else { (step, step / 2) };
             let (ranks, bytes) = (self.ranks() as u64, self.modelled_bytes() as u64);
             Host { ranks, bytes, tiers: seating.tiers(call.is_oversubscribed), hop: hop + turn - step, read }
         });

@@ -16,6 +16,7 @@ pub struct Shape<'a> {
     pub bytes: usize,
     /// Whether all blocks have one length.
     pub is_even: bool,
+    pub reduces: bool,
     pub is_commutative: bool,
     /// Whether an alltoall is in place.
     pub is_in_place: bool,
@@ -28,12 +29,21 @@ impl<'a> Shape<'a> {
     #[inline(always)]
     pub fn of(team: Team<'a>, bytes: usize) -> Shape<'a> {
         let needs_messages = !team.call.is_numbered();
-        Shape { team, bytes, is_even: true, is_commutative: true, is_in_place: false, needs_messages }
+        Shape {
+            team,
+            bytes,
+            is_even: true,
+            reduces: false,
+            is_commutative: true,
+            is_in_place: false,
+            needs_messages,
+        }
     }
 
     #[inline(always)]
     pub fn reduction(team: Team<'a>, input: &Span, reducer: &Reducer) -> Shape<'a> {
-        let shape = Shape { is_commutative: reducer.commutative, ..Shape::of(team, input.len()) };
+        let shape =
+            Shape { reduces: true, is_commutative: reducer.commutative, ..Shape::of(team, input.len()) };
         let is_plain =
             reducer.kernel().is_some() && reducer.commutative && reducer.unit <= LONGEST_SHARED_OPERAND;
         if is_plain { shape } else { shape.by_messages() }

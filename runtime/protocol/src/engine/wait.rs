@@ -237,6 +237,7 @@ impl ProgressEngine {
     pub(super) fn is_still_idle(&self, seen: u64) -> bool {
         self.note_idle_poll();
         self.messaging.borrow_mut().give_up_on_credit_from_leavers();
+        self.messaging.borrow_mut().give_up_on_watches();
         self.poll_watchers() == seen
     }
 

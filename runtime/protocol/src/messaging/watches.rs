@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use weft_job::Sleep;
-use weft_transport::{HostBoards, Watch};
+use weft_transport::{Awaited, HostBoards, Watch};
 
 use super::{Messaging, State};
 
@@ -55,10 +55,29 @@ impl Messaging {
         }
     }
 
+    /// Ends the watches that are not worth a sleep: for a writer whose count is not this rank's, and for the readers of
+    /// earlier calls, which messages will overtake.
+    pub(crate) fn give_up_on_watches(&mut self) {
+        let State { watches, transfers, .. } = &mut self.state;
+        let Some(boards) = self.links.boards() else { return };
+        let gives_up = |(_, watch, _): &mut (u64, Watch, Waker)| match watch.awaited {
+            Awaited::Post(writer) => boards.disagreement(writer).is_some(),
+            Awaited::Round => false,
+            Awaited::Call(context, call) => {
+                boards.stop_waiting_before(context, call);
+                true
+            }
+        };
+        for (.., waker) in watches.entries.extract_if(.., gives_up) {
+            transfers.events += 1;
+            waker.wake();
+        }
+    }
+
     /// Has the watches end `sleep`. It comes after the links are armed.
     pub(crate) fn arm_watches(&self, sleep: &mut Sleep) -> Option<Sleeper> {
         let entries = &self.state.watches.entries;
-        if entries.iter().any(|(_, watch, _)| watch.is_silent) {
+        if entries.iter().any(|(_, watch, _)| !matches!(watch.awaited, Awaited::Post(_))) {
             sleep.limit_to(NAP);
         }
         let boards = self.links.boards().filter(|_| !entries.is_empty())?;

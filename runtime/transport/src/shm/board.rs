@@ -3,103 +3,32 @@
 //! A board has slots, and a pool for data too long for a slot. Writer and readers work out a post's slot and stamp
 //! from its [`Key`], so a reader polls one word, and a communicator needs no memory or setup of its own. A reader has a
 //! word for each writer, in which it flips a slot's bit when it has finished with the post there. The writer reads
-//! those words only when it wants room back, and then frees every post that all have read.
+//! those words only when it wants room back, and then frees every post that all have read. A post for one reader may
+//! instead lie in a bounce buffer, which that reader then keeps.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::AtomicU64;
+use super::bounce::{BounceBuffers, Stock};
+use super::key::{Key, Origin, SLOTS};
 use super::lines::{LINE, Lines};
-use super::post::{Draft, Hold, Post};
+use super::post::{Address, Draft, Hold, Post};
 
-const SLOTS: usize = u64::BITS as usize;
 /// A slot is a pair of lines, which processors fetch together. It has the stamp, a header and short data.
 const SLOT: usize = 2 * LINE;
 const HEADER: usize = 8;
 const HEADER_BYTES: usize = 16;
 const DATA: usize = HEADER + HEADER_BYTES;
 pub const DESK_BYTES: usize = SLOTS * SLOT;
+/// What a header adds to the number of a bounce buffer, in place of a granule's.
+const BOUNCED: usize = 1 << 16;
 const GRANULES: usize = u128::BITS as usize;
 /// How many granules may be taken before the writer looks for read posts. Fewer keep the pool in the cache, and more
 /// spread the cost of looking.
 const TAKEN_AT_EASE: u32 = 16;
 /// How much of a post that has just come is prefetched.
-const FETCHED_AT_ONCE: usize = 16 * LINE;
-
-/// The name of one post, which its writer never uses again.
-#[derive(Clone, Copy)]
-pub struct Key {
-    origin: Origin,
-    stamp: u64,
-    /// Its slot, before that wraps.
-    slot: usize,
-    parts: u8,
-    /// Whether every rank ends the context's calls in order, so that a writer may wait for earlier calls too.
-    pub is_in_order: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Origin {
-    context: u64,
-    call: u64,
-    round: u64,
-}
-
-impl Key {
-    /// Names the first post of a round of the call that has this number in its context. A writer may wait for the readers
-    /// of its earlier rounds, so they must need nothing more from it.
-    ///
-    /// A round has at most `parts` posts. That is a power of two, so that the same part of each round falls on slots that
-    /// its readers have in their caches.
-    #[inline(always)]
-    pub fn new(context: u64, call: u64, round: u64, parts: u8, is_in_order: bool) -> Key {
-        // Contexts are random names, so two keys share a stamp no more often than two communicators share a name.
-        let mixed = (context ^ context >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(call);
-        let mixed = (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
-        let turn = call.wrapping_mul(5).wrapping_add(round).wrapping_add(context >> 4) as usize;
-        // It is odd, as no slot's word is at first.
-        let stamp = mixed.wrapping_add(round << 9) | 1;
-        Key {
-            origin: Origin { context, call, round },
-            stamp,
-            slot: turn.wrapping_mul(parts.into()),
-            parts,
-            is_in_order,
-        }
-    }
-
-    #[inline(always)]
-    pub fn part(self, part: u8) -> Key {
-        Key {
-            stamp: self.stamp.wrapping_add(u64::from(part) << 1),
-            slot: self.slot.wrapping_add(part.into()),
-            ..self
-        }
-    }
-
-    #[inline(always)]
-    pub fn round(self) -> u64 {
-        self.origin.round
-    }
-
-    #[inline(always)]
-    pub fn next_round(&mut self) {
-        self.origin.round += 1;
-        self.stamp = self.stamp.wrapping_add(1 << 9);
-        self.slot = self.slot.wrapping_add(self.parts.into());
-    }
-
-    #[inline(always)]
-    fn slot(self) -> usize {
-        self.slot % SLOTS
-    }
-
-    fn may_wait_for(self, other: Origin) -> bool {
-        let Origin { context, call, round } = self.origin;
-        context == other.context
-            && if call == other.call { other.round < round } else { self.is_in_order && other.call < call }
-    }
-}
+const FETCHED_AT_ONCE: usize = 32 * LINE;
 
 /// The sizes of a host's boards.
 #[derive(Debug, Clone, Copy)]
@@ -109,6 +38,7 @@ pub struct Sizes {
     pub granule: usize,
     /// The distance from one rank's slots to the next one's. It is at least [`Sizes::bytes_of_slots`].
     pub stride: usize,
+    pub stock: Stock,
 }
 
 impl Sizes {
@@ -134,7 +64,7 @@ impl Sizes {
     }
 
     pub fn bytes(self) -> usize {
-        self.pool(self.ranks)
+        self.pool(self.ranks) + self.stock.bytes()
     }
 }
 
@@ -143,8 +73,18 @@ impl Sizes {
 pub struct Watch {
     offset: usize,
     seen: u64,
-    /// Whether it is a reader's, which wakes nobody when it changes the word.
-    pub is_silent: bool,
+    pub awaited: Awaited,
+}
+
+/// What a change of a watched word brings.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    /// A post of this rank's.
+    Post(usize),
+    /// A receipt for an earlier round of the call. A reader wakes nobody with it.
+    Round,
+    /// A receipt for a call before the one that has this context and number.
+    Call(u64, u64),
 }
 
 /// Why a post has no room.
@@ -172,6 +112,9 @@ pub struct Boards {
     /// What each reader's word will be once it has read everything, and whether it is in `readers`.
     expected: Box<[(Cell<u64>, Cell<bool>)]>,
     readers: RefCell<Vec<usize>>,
+    bounce_buffers: RefCell<BounceBuffers>,
+    /// The buffers that have come and may still be read, each with its receipt's word, bit, and bit before the receipt.
+    arrived: RefCell<Vec<(u16, usize, u64, u64)>>,
 }
 
 /// Returns the first run of `count` granules that are not `taken`.
@@ -210,6 +153,12 @@ impl Boards {
             granules_of: std::array::from_fn(|_| Cell::new(0)),
             expected: vec![Default::default(); sizes.ranks].into(),
             readers: RefCell::default(),
+            // SAFETY: the same condition.
+            bounce_buffers: unsafe {
+                BounceBuffers::new(lines.after(sizes.pool(sizes.ranks)), sizes.stock, rank)
+            }
+            .into(),
+            arrived: RefCell::default(),
         }
     }
 
@@ -241,24 +190,56 @@ impl Boards {
         self.word(watch.offset).load(Relaxed) != watch.seen
     }
 
-    /// Takes room for a post of `len` bytes.
+    /// Takes room for a post of `len` bytes. One that `may_bounce` is for one reader, and not for this rank to read.
     #[inline(always)]
-    pub fn draft(&self, key: Key, len: usize) -> Result<Draft<'_>, Refusal> {
+    pub fn draft(&self, key: Key, len: usize, may_bounce: bool) -> Result<Draft<'_>, Refusal> {
         let slot = key.slot();
-        let mut room = self.desk.after(slot * SLOT + DATA);
+        let (mut room, mut place) = (self.desk.after(slot * SLOT + DATA), 0);
         if len > SLOT - DATA || self.slots.get() >> slot & 1 == 1 {
-            room = self.take_granules(&{ key }, len)?.map_or(room, |start| self.lines.after(start));
+            (room, place) = self.find_room(&{ key }, len, may_bounce)?.unwrap_or((room, place));
         }
         self.slots.update(|slots| slots | 1 << slot);
         self.origins[slot].set(key.origin);
+        let address = Address { slot, stamp: key.stamp, place };
         // SAFETY: the room is in range, and all its earlier readers have finished.
-        Ok(unsafe { Draft::new(room, len, Hold::take(&self.held, 1 << slot), Some((slot, key.stamp))) })
+        Ok(unsafe { Draft::new(room, len, Hold::take(&self.held, 1 << slot), Some(address)) })
     }
 
-    /// Frees the key's slot, and takes the granules for `len` bytes. Returns where those begin, if it needs any.
+    /// Frees the key's slot, and returns the room for data that is too long for it, with its place.
     #[inline(never)]
-    fn take_granules(&self, key: &Key, len: usize) -> Result<Option<usize>, Refusal> {
-        let count = if len > SLOT - DATA { len.div_ceil(self.sizes.granule) } else { 0 };
+    fn find_room(&self, key: &Key, len: usize, may_bounce: bool) -> Result<Option<(Lines, usize)>, Refusal> {
+        let buffers = &mut *self.bounce_buffers.borrow_mut();
+        let is_long = len > SLOT - DATA;
+        if is_long && may_bounce {
+            self.keep_read_buffers(buffers);
+            if let Some(buffer) = buffers.offer(len) {
+                if self.slots.get() >> key.slot() & 1 == 1 {
+                    self.take_granules(key, 0)?;
+                }
+                buffers.give_offered();
+                let (lines, start) = buffers.place(buffer, len);
+                return Ok(Some((lines.after(start), BOUNCED + usize::from(buffer))));
+            }
+        }
+        let first = self.take_granules(key, if is_long { len.div_ceil(self.sizes.granule) } else { 0 })?;
+        Ok(is_long
+            .then(|| (self.lines.after(self.sizes.pool(self.rank) + first * self.sizes.granule), first)))
+    }
+
+    #[inline(always)]
+    fn keep_read_buffers(&self, buffers: &mut BounceBuffers) {
+        self.arrived.borrow_mut().retain(|&(buffer, receipts, bit, unread)| {
+            let is_unread = self.word(receipts).load(Relaxed) & bit == unread;
+            if !is_unread {
+                buffers.take(buffer);
+            }
+            is_unread
+        });
+    }
+
+    /// Frees the key's slot, and takes `count` granules. Returns the first.
+    #[inline(never)]
+    fn take_granules(&self, key: &Key, count: usize) -> Result<usize, Refusal> {
         let room = |slots: u64, granules| match count {
             _ if slots >> key.slot() & 1 == 1 || count > GRANULES => None,
             0 => Some(0),
@@ -278,8 +259,7 @@ impl Boards {
         };
         self.granules.update(|taken| taken | granules);
         self.granules_of[key.slot()].set(granules);
-        Ok((count > 0)
-            .then(|| self.sizes.pool(self.rank) + granules.trailing_zeros() as usize * self.sizes.granule))
+        Ok(granules.trailing_zeros() as usize)
     }
 
     /// Says why there is no room, unless a post has been read meanwhile.
@@ -294,15 +274,24 @@ impl Boards {
                 oldest = Some(oldest.map_or(age, |oldest| age.min(oldest)));
             }
         }
-        let (.., slot) = oldest.filter(|_| leaves_room(slots, granules)).ok_or(Refusal::Taken)?;
+        let (oldest_call, _, slot) = oldest.filter(|_| leaves_room(slots, granules)).ok_or(Refusal::Taken)?;
         for reader in self.readers.borrow().iter() {
             let offset = self.receipts(*reader, self.rank);
             let seen = self.word(offset).load(Relaxed);
             if (seen ^ self.expected[*reader].0.get()) >> slot & 1 == 1 {
-                return Err(Refusal::Wait(Watch { offset, seen, is_silent: true }));
+                let Origin { context, call, .. } = key.origin;
+                let awaited = if oldest_call == call { Awaited::Round } else { Awaited::Call(context, call) };
+                return Err(Refusal::Wait(Watch { offset, seen, awaited }));
             }
         }
         Ok(())
+    }
+
+    /// Has no later post wait for those before this call, as if they were another communicator's.
+    pub fn stop_waiting_before(&self, context: u64, call: u64) {
+        for origin in self.origins.iter().filter(|it| it.get().context == context && it.get().call < call) {
+            origin.set(Origin { call: u64::MAX, ..origin.get() });
+        }
     }
 
     fn free_read_posts(&self) {
@@ -326,10 +315,9 @@ impl Boards {
     /// turned into a post. The post stays for as long as this rank keeps it.
     #[inline(always)]
     pub fn post<'a>(&self, draft: Draft<'a>, label: usize, readers: impl Iterator<Item = usize>) -> Post<'a> {
-        let Some((slot, stamp)) = draft.slot else { return draft.into_post(label) };
+        let Some(Address { slot, stamp, place }) = draft.address else { return draft.into_post(label) };
         let offset = self.slot(self.rank, slot);
         let len = draft.len();
-        let granule = if len > SLOT - DATA { self.granules_of[slot].get().trailing_zeros() } else { 0 };
         // SAFETY: all is within the slot and its place on the desk, and the slot's last post has been read.
         unsafe {
             let copy = |start: usize, len: usize| {
@@ -344,7 +332,7 @@ impl Boards {
             }
             let header = self.lines.bytes_mut(offset + HEADER, HEADER_BYTES);
             header[..8].copy_from_slice(&(label as u64).to_ne_bytes());
-            header[8..].copy_from_slice(&(u64::from(granule) << 32 | len as u64).to_ne_bytes());
+            header[8..].copy_from_slice(&((place as u64) << 32 | len as u64).to_ne_bytes());
         }
         self.word(offset).store(stamp, Release);
         for reader in readers {
@@ -354,7 +342,8 @@ impl Boards {
                 self.list(reader);
             }
         }
-        draft.into_post(label)
+        let post = draft.into_post(label);
+        if place >= BOUNCED { post.emptied() } else { post }
     }
 
     #[inline(never)]
@@ -378,28 +367,46 @@ impl Boards {
         let offset = self.slot(writer, slot);
         let seen = self.word(offset).load(Acquire);
         if seen != key.stamp {
-            return Err(Watch { offset, seen, is_silent: false });
+            return Err(Watch { offset, seen, awaited: Awaited::Post(writer) });
         }
         // SAFETY: the header is in range, and the writer leaves it alone until this rank's receipt.
         let header = unsafe { self.lines.bytes(offset + HEADER, HEADER_BYTES) };
         let word = |at: usize| u64::from_ne_bytes(std::array::from_fn(|byte| header[at + byte]));
-        let (label, len, granule) = (word(0) as usize, word(8) as u32 as usize, (word(8) >> 32) as usize);
-        let mut start = offset + DATA;
-        if len > SLOT - DATA {
-            assert!(granule * self.sizes.granule + len <= self.sizes.bytes_of_pool());
-            start = self.sizes.pool(writer) + granule * self.sizes.granule;
-            (start..start + len.min(FETCHED_AT_ONCE)).step_by(LINE).for_each(|it| self.lines.fetch(it));
-        }
+        let (label, len, place) = (word(0) as usize, word(8) as u32 as usize, (word(8) >> 32) as usize);
         let receipts = self.receipts(self.rank, writer);
+        let data = if len > SLOT - DATA {
+            self.open(writer, slot, place, len)
+        } else {
+            self.lines.after(offset + DATA)
+        };
         self.lines.note_store(receipts);
-        // SAFETY: the data is in range, and the writer leaves it alone until the receipt.
-        Ok(unsafe {
-            Post::new(
-                self.lines.after(start),
-                len,
-                label,
-                Hold::until_receipt(self.word(receipts), 1 << slot),
-            )
-        })
+        // SAFETY: the data is in range, and nobody writes it until the receipt.
+        Ok(unsafe { Post::new(data, len, label, Hold::until_receipt(self.word(receipts), 1 << slot)) })
+    }
+
+    /// Returns the data of a post that is too long for its slot, and starts to fetch it.
+    #[inline(never)]
+    fn open(&self, writer: usize, slot: usize, place: usize, len: usize) -> Lines {
+        let fetched = |lines: Lines| {
+            (0..len.min(FETCHED_AT_ONCE)).step_by(LINE).for_each(|line| lines.fetch(line));
+            lines
+        };
+        let Some(buffer) = place.checked_sub(BOUNCED) else {
+            assert!(place * self.sizes.granule + len <= self.sizes.bytes_of_pool());
+            return fetched(self.lines.after(self.sizes.pool(writer) + place * self.sizes.granule));
+        };
+        let buffers = &mut *self.bounce_buffers.borrow_mut();
+        let (lines, start) = buffers.place(buffer as u16, len);
+        let data = fetched(lines.after(start));
+        data.mark_written(0, len);
+        self.keep_read_buffers(buffers);
+        let (receipts, bit) = (self.receipts(self.rank, writer), 1 << slot);
+        self.arrived.borrow_mut().push((
+            buffer as u16,
+            receipts,
+            bit,
+            self.word(receipts).load(Relaxed) & bit,
+        ));
+        data
     }
 }

@@ -7,12 +7,13 @@ use std::ops::Deref;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use rustix::param::page_size;
 use weft_topology::Seat;
 
 use super::board::{Boards, DESK_BYTES, Sizes};
+use super::bounce::Stock;
 use super::lines::{LINE, Lines};
 use super::mapping::Mapping;
 use super::post::{Draft, Hold};
@@ -21,17 +22,24 @@ use crate::{Fault, Peer};
 /// The bytes of a rank's pool. On a larger host it is half that, since each rank has page tables for all pools.
 const POOL: usize = 512 << 10;
 const MOST_RANKS_WITH_WHOLE_POOL: usize = 256;
+/// The room about each rank, which has its seat and then its declaration: a name and a length.
+const ABOUT: usize = 2 * LINE;
+const SEAT: usize = 0;
+const NAME: usize = 1;
+const LENGTH: usize = 2;
 const HAS_GPU: u64 = 1 << 63;
 
 pub struct HostBoards {
     boards: Boards,
     /// The host's ranks, ascending.
     ranks: Vec<Peer>,
+    me: usize,
+    about: Lines,
     /// The count of the ranks that sleep until something is posted.
     sleepers: Lines,
     spares: RefCell<Vec<Rc<Spare>>>,
     _desk: Vec<Cell<u8>>,
-    mapping: Mapping,
+    _mapping: Mapping,
 }
 
 /// Room for a post in this process's own memory.
@@ -46,13 +54,17 @@ fn sizes(ranks: usize) -> Sizes {
         ranks,
         granule: pool / u128::BITS as usize,
         stride: Sizes::bytes_of_slots(ranks).next_multiple_of(page_size()),
+        stock: Stock { ranks, each: 4, len: HostBoards::BOUNCE_BYTES + 4096 },
     }
 }
 
 impl HostBoards {
-    /// Returns the room for so many ranks' boards, a word about each rank and the count of sleepers.
+    /// How much data a bounce buffer takes, beside a few words.
+    pub const BOUNCE_BYTES: usize = 64 << 10;
+
+    /// Returns the room for so many ranks' boards, two lines about each rank and the count of sleepers.
     pub(crate) fn bytes(ranks: usize) -> usize {
-        (sizes(ranks).bytes() + ranks * size_of::<u64>()).next_multiple_of(LINE) + LINE
+        sizes(ranks).bytes().next_multiple_of(ABOUT) + ranks * ABOUT + LINE
     }
 
     /// Maps the boards that begin at `offset`, and tells the others about this rank, which is `ranks[me]`.
@@ -79,20 +91,39 @@ impl HostBoards {
         let host = HostBoards {
             boards,
             ranks: ranks.into(),
+            me,
+            about: mapping.lines.after(sizes.bytes().next_multiple_of(ABOUT)),
             sleepers,
             spares: RefCell::default(),
             _desk: desk,
-            mapping,
+            _mapping: mapping,
         };
         let units = seat.0.iter().fold(0, |all, unit| all << u16::BITS | u64::from(*unit));
-        host.word_about(me).store(units | if has_gpu { HAS_GPU } else { 0 }, Relaxed);
+        host.word_about(me, SEAT).store(units | if has_gpu { HAS_GPU } else { 0 }, Relaxed);
         Ok(host)
     }
 
-    fn word_about(&self, rank: usize) -> &AtomicU64 {
+    #[inline(always)]
+    fn word_about(&self, rank: usize, word: usize) -> &AtomicU64 {
         assert!(rank < self.ranks.len());
         // SAFETY: the word is in range, and only used atomically.
-        unsafe { self.mapping.lines.word(sizes(self.ranks.len()).bytes() + rank * size_of::<u64>()) }
+        unsafe { self.about.word(rank * ABOUT + word * size_of::<u64>()) }
+    }
+
+    /// Shows the length that this rank gives to the reduction of this name. Ranks whose counts differ may have planned it
+    /// differently, and would wait for each other for ever.
+    #[inline(always)]
+    pub fn declare(&self, name: u64, len: usize) {
+        for (word, value) in [(NAME, 0), (LENGTH, len as u64), (NAME, name)] {
+            self.word_about(self.me, word).store(value, Release);
+        }
+    }
+
+    /// If `rank` has declared another length for this rank's latest reduction, returns its name and that length.
+    pub fn disagreement(&self, rank: usize) -> Option<(u64, usize)> {
+        let declared = |rank| [NAME, LENGTH, NAME].map(|word| self.word_about(rank, word).load(Acquire));
+        let ([name, len, _], [first, theirs, again]) = (declared(self.me), declared(rank));
+        (name != 0 && [first, again] == [name; 2] && theirs != len).then_some((name, theirs as usize))
     }
 
     #[inline(always)]
@@ -138,18 +169,18 @@ impl HostBoards {
 
     /// Returns where a rank was bound when it started, which it must have done.
     pub fn seat(&self, rank: usize) -> Seat {
-        let word = self.word_about(rank).load(Relaxed);
+        let word = self.word_about(rank, SEAT).load(Relaxed);
         Seat([2, 1, 0].map(|place| (word >> (place * u16::BITS)) as u16))
     }
 
     /// Whether a rank that has started can take buffers on a GPU.
     pub fn has_gpu(&self, rank: usize) -> bool {
-        self.word_about(rank).load(Relaxed) & HAS_GPU != 0
+        self.word_about(rank, SEAT).load(Relaxed) & HAS_GPU != 0
     }
 
     #[cfg(feature = "simulation")]
     pub(crate) fn start(&self) -> usize {
-        self.mapping.lines.0.addr()
+        self._mapping.lines.0.addr()
     }
 }
 

@@ -11,6 +11,7 @@ mod handover;
 mod host_boards;
 mod host_memory;
 mod inlet;
+mod key;
 mod lines;
 mod mapped;
 mod mapping;
@@ -41,7 +42,7 @@ use weft_settings::{SHM_EAGER_LIMIT, SHM_FETCH_AHEAD, SHM_PIECE_SIZE, SHM_SINGLE
 use weft_topology::{Seat, Sysfs, allowed_processors};
 
 use crate::{Detail, Fault, HEADER, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
-pub use board::{Key, Refusal, Watch};
+pub use board::{Awaited, Refusal, Watch};
 use bounce::BounceBuffers;
 use doorbell::Doorbell;
 pub use fetching_ahead::FETCHING_AHEAD_PAYS;
@@ -51,6 +52,7 @@ pub use handover::create_memory;
 pub use handover::{Handover, Invitation};
 pub use host_boards::HostBoards;
 use inlet::{Delivery, Receiver};
+pub use key::Key;
 pub use lines::prefetch;
 use mapped::MappedMemory;
 pub use mapped::{allocate_mapped, free_mapped};

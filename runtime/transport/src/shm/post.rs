@@ -52,6 +52,12 @@ impl<'a> Post<'a> {
         self.len
     }
 
+    /// Gives up the bytes, which have passed to their reader.
+    #[inline(always)]
+    pub(super) fn emptied(self) -> Post<'a> {
+        Post { len: 0, ..self }
+    }
+
     #[inline(always)]
     pub fn get(&self, bytes: Range<usize>) -> &[u8] {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);
@@ -60,11 +66,20 @@ impl<'a> Post<'a> {
     }
 }
 
+/// Where a draft will be posted.
+#[derive(Clone, Copy)]
+pub struct Address {
+    pub slot: usize,
+    pub stamp: u64,
+    /// What the slot says of data that is too long for it.
+    pub place: usize,
+}
+
 /// The room for a post.
 pub struct Draft<'a> {
     post: Post<'a>,
-    /// Its slot and stamp, unless it lies in this process's own memory.
-    pub(super) slot: Option<(usize, u64)>,
+    /// It has none if it lies in this process's own memory.
+    pub(super) address: Option<Address>,
 }
 
 impl<'a> Draft<'a> {
@@ -75,9 +90,9 @@ impl<'a> Draft<'a> {
         lines: Lines,
         len: usize,
         hold: Hold<'a>,
-        slot: Option<(usize, u64)>,
+        address: Option<Address>,
     ) -> Draft<'a> {
-        Draft { post: Post { lines, len, label: 0, _hold: hold }, slot }
+        Draft { post: Post { lines, len, label: 0, _hold: hold }, address }
     }
 
     #[inline(always)]
@@ -87,7 +102,7 @@ impl<'a> Draft<'a> {
 
     #[inline(always)]
     pub fn is_on_board(&self) -> bool {
-        self.slot.is_some()
+        self.address.is_some()
     }
 
     #[inline(always)]

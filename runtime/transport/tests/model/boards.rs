@@ -2,9 +2,16 @@
 
 use loom::thread::spawn;
 
-use crate::board::{Boards, DESK_BYTES, Key, Refusal, Sizes};
+use crate::board::{Boards, DESK_BYTES, Refusal, Sizes};
+use crate::bounce::Stock;
+use crate::key::Key;
 use crate::lines::{LINE, Lines, Memory};
 use crate::until;
+
+fn sizes(ranks: usize) -> Sizes {
+    let stride = Sizes::bytes_of_slots(ranks).next_multiple_of(LINE);
+    Sizes { ranks, granule: LINE, stride, stock: Stock { ranks, each: 1, len: 3 * LINE } }
+}
 
 fn key(call: u64) -> Key {
     Key::new(16, call, 0, 64, true)
@@ -12,7 +19,7 @@ fn key(call: u64) -> Key {
 
 fn post(boards: &Boards, call: u64, len: usize, readers: &[usize]) {
     let mut draft = loop {
-        match boards.draft(key(call), len) {
+        match boards.draft(key(call), len, readers.len() == 1) {
             Ok(draft) => break draft,
             Err(Refusal::Wait(watch)) => until(|| boards.has_changed(watch)),
             Err(Refusal::Taken) => panic!("a call may wait for the last"),
@@ -39,8 +46,7 @@ fn read(boards: &Boards, writer: usize, call: u64, len: usize) {
 /// Runs `program` on each rank.
 fn explore(ranks: usize, program: impl Fn(&Boards, usize) + Copy + Send + Sync + 'static) {
     loom::model(move || {
-        let sizes =
-            Sizes { ranks, granule: LINE, stride: Sizes::bytes_of_slots(ranks).next_multiple_of(LINE) };
+        let sizes = sizes(ranks);
         let memory = Memory::new(sizes.bytes());
         let desks = Vec::from_iter((0..sizes.ranks).map(|_| Memory::new(DESK_BYTES)));
         // SAFETY: the memory is zero, and outlives the threads.
@@ -66,7 +72,7 @@ fn a_broadcasts_room_is_used_again_only_once_it_has_been_read() {
 #[test]
 fn ranks_that_all_post_and_then_read_get_each_calls_data() {
     explore(2, |boards, rank| {
-        for (call, len) in [(1, 200), (2, 8)] {
+        for (call, len) in [(1, 200), (2, 130), (3, 131)] {
             post(boards, call, len, &[1 - rank]);
             read(boards, 1 - rank, call, len);
         }
@@ -76,8 +82,7 @@ fn ranks_that_all_post_and_then_read_get_each_calls_data() {
 #[test]
 fn a_post_stays_until_its_last_reader_has_finished() {
     loom::model(|| {
-        let sizes =
-            Sizes { ranks: 3, granule: LINE, stride: Sizes::bytes_of_slots(3).next_multiple_of(LINE) };
+        let sizes = sizes(3);
         let memory = Memory::new(sizes.bytes());
         let desks = Vec::from_iter((0..sizes.ranks).map(|_| Memory::new(DESK_BYTES)));
         // SAFETY: the memory is zero, and outlives the threads.

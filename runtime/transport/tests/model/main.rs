@@ -9,6 +9,9 @@ mod bounce;
 #[path = "../../src/shm/inlet.rs"]
 #[expect(dead_code, reason = "one ring alone is polled as all are")]
 mod inlet;
+#[path = "../../src/shm/key.rs"]
+#[expect(dead_code, reason = "each call here has one post")]
+mod key;
 #[path = "../../src/shm/outlet.rs"]
 mod outlet;
 #[path = "../../src/shm/post.rs"]

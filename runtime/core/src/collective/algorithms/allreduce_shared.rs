@@ -10,7 +10,7 @@ use crate::op::Reducer;
 #[also_blocking]
 #[inline(never)]
 pub async fn allreduce_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
-    let mut board = Board::new(team, |tiers| 2 * tiers.len());
+    let mut board = Board::for_reduction(team, input.len(), input.len(), |tiers| 2 * tiers.len());
     let (total, mut done, mut plan) = (input.len(), 0, None::<Sweep>);
     while done < total {
         let len = board.operand_bytes(total - done, team.size as usize, reducer);

@@ -22,7 +22,7 @@ pub async fn allreduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, 
 #[also_blocking]
 #[inline(always)]
 pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
-    let mut board = Board::new(team, |_| 2);
+    let mut board = Board::for_reduction(team, input.len(), 0, |_| 2);
     let kernel = reducer.kernel().expect("its row needs a kernel");
     let (place, speakers) = (&board.tiers.below_top, &board.tiers.speakers);
     let children = place.children.iter().copied();
@@ -30,7 +30,10 @@ pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer
     let (total, mut done) = (input.len(), 0);
     loop {
         let len = board.operand_bytes(total - done, 1, reducer);
-        let mut draft = board.draft(UP, len).await;
+        // A reader may take the post's lines out of this rank's cache, so it uses its input where it can.
+        let is_plain = place.parent.is_none() && place.children.is_empty() && output.is_contiguous();
+        let uses_input = is_plain && input.is_apart_from(output);
+        let mut draft = board.room(UP, len, uses_input).await;
         input.read(done, draft.get_mut(0..len));
         board.expect(children.clone(), UP);
         for child in children.clone() {
@@ -39,11 +42,9 @@ pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer
             }
         }
         let label = team.call.label(total);
-        if place.parent.is_none() && place.children.is_empty() && output.is_contiguous() {
+        if is_plain {
             let own = board.post(draft, label, others.clone());
-            // A reader may have taken the post's lines out of this rank's cache.
-            let own =
-                if input.is_apart_from(output) { Operand::Span(input, done) } else { Operand::Post(own, 0) };
+            let own = if uses_input { Operand::Span(input, done) } else { Operand::Post(own, 0) };
             add_speakers(&board, own, &mut (output, done), kernel, [total, len]).await;
         } else {
             let own = match place.parent {
@@ -105,7 +106,7 @@ async fn pass_down<'a>(
         }
         result
     } else {
-        let mut draft = board.draft(DOWN, len).await;
+        let mut draft = board.room(DOWN, len, false).await;
         add_speakers(board, Operand::Post(own, 0), &mut draft, kernel, [total, len]).await;
         Some(board.post(draft, board.team.call.label(total), children))
     };

@@ -74,7 +74,7 @@ algorithms! {
     }
 
     fn bcast(team, data: &Span, root: u32) for Shape::of(team, data.len()) => {
-        bcast_shared / bcast_shared_blocking { shared: |it| it.latency(it.depth(), it.depth()) + it.moving(1) }
+        bcast_shared / bcast_shared_blocking { shared: |it| it.latency(it.depth(), it.depth()) + it.bytes }
         bcast_binomial inline { cost: |p, n| (log(p), n * log(p)) }
         bcast_scatter_allgather {
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
@@ -88,28 +88,28 @@ algorithms! {
 
     /// `mine` is `None` at a root whose block is in place.
     fn gather(team, mine: Option<&Span>, blocks: &Blocks, root: u32) for Shape::rooted(team, mine, blocks) => {
-        gather_shared / gather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.moving(it.ranks - 1) }
+        gather_shared / gather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
         gather_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
         gather_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// `mine` is `None` at a root whose block stays in place.
     fn scatter(team, blocks: &Blocks, mine: Option<&Span>, root: u32) for Shape::rooted(team, mine, blocks) => {
-        scatter_shared / scatter_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.moving(it.ranks - 1) }
+        scatter_shared / scatter_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
         scatter_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
         scatter_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
     }
 
     /// `mine` is `None` if this rank's block is in place.
     fn allgather(team, mine: Option<&Span>, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
-        allgather_shared / allgather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.moving(it.ranks - 1) }
+        allgather_shared / allgather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
         allgather_ring inline { cost: |p, n| (p - 1, n * (p - 1)) }
         allgather_doubling inline { cost: |p, n| (log(p), n * (p - 1)), work: |p, n| n * p }
     }
 
     /// `out` is `None` for a call in place.
     fn alltoall(team, out: Option<&Blocks>, into: &Blocks) for Shape::exchange(team, out, into) => {
-        alltoall_shared / alltoall_shared_blocking { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.moving(it.ranks - 1) }
+        alltoall_shared / alltoall_shared_blocking { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) }
         alltoall_direct inline { needs: |it| !it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_in_place { needs: |it| it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_doubling {
@@ -133,7 +133,7 @@ algorithms! {
         }
         reduce_halving {
             needs: |it| it.is_commutative,
-            cost: |p, n| (2 * p.ilog2() as usize + uneven(p), 2 * halves(p, n) + n * uneven(p)),
+            cost: |p, n| (2 * (p.ilog2() as usize + uneven(p)), 2 * halves(p, n) + n * uneven(p)),
             work: |p, n| n * (1 + uneven(p)) / 4
         }
     }
@@ -159,7 +159,7 @@ algorithms! {
     /// `lengths` are those of the ranks' blocks of `input`. `mine` may be the front of `input`.
     fn reduce_scatter(team, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer)
     for Shape::reduction(team, input, reducer) => {
-        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) - it.bytes / 2 + it.moving(0) }
+        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) - it.bytes / 2 }
         reduce_scatter_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (p - 1, n - n / p),

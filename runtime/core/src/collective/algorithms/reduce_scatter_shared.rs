@@ -17,7 +17,7 @@ pub async fn reduce_scatter_shared(
     mine: &Span,
     reducer: &Reducer,
 ) {
-    let mut board = Board::new(team, |tiers| tiers.len());
+    let mut board = Board::for_reduction(team, input.len(), input.len(), |tiers| tiers.len());
     let longest = lengths.iter().copied().fold(0, usize::max);
     let busy = lengths.iter().filter(|len| **len > 0).count().max(1);
     let piece = reducer.whole_operands(board.round_bytes(busy) / busy, usize::MAX);

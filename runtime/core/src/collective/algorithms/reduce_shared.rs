@@ -10,7 +10,7 @@ use crate::op::Reducer;
 #[also_blocking]
 #[inline(never)]
 pub async fn reduce_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, root: u32) {
-    let mut board = Board::new(team, |tiers| tiers.len() + 1);
+    let mut board = Board::for_reduction(team, input.len(), input.len(), |tiers| tiers.len() + 1);
     let part = board.tiers.len() as u8;
     let (total, mut done, mut plan) = (input.len(), 0, None::<Sweep>);
     while done < total {

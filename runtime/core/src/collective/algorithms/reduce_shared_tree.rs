@@ -10,7 +10,7 @@ use crate::op::{Kernel, Reducer};
 #[also_blocking]
 #[inline(never)]
 pub async fn reduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, root: u32) {
-    let mut board = Board::new(team, |_| 1);
+    let mut board = Board::for_reduction(team, input.len(), 0, |_| 1);
     let kernel = reducer.kernel().expect("its row needs a kernel");
     let place = board.seating.place(board.tiers, root);
     let (total, mut done) = (input.len(), 0);
@@ -21,7 +21,7 @@ pub async fn reduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, red
             let own = (!output.starts_with(input)).then_some(Operand::Span(input, done));
             add_children(&board, &place.children, own, &mut (output, done), kernel, [total, len]).await;
         } else {
-            let mut draft = board.draft(0, len).await;
+            let mut draft = board.room(0, len, place.parent.is_some()).await;
             input.read(done, draft.get_mut(0..len));
             add_children(&board, &place.children, None, &mut draft, kernel, [total, len]).await;
             match place.parent {

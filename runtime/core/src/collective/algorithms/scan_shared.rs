@@ -15,7 +15,12 @@ const LEAST_SHARE: usize = 64;
 #[also_blocking]
 #[inline(never)]
 pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer, inclusive: bool) {
-    let mut board = Board::new(team, |_| 2);
+    let mut board = Board::for_reduction(
+        team,
+        input.len(),
+        if input.len() <= LEAST_SHARE { 0 } else { input.len() },
+        |_| 2,
+    );
     let kernel = reducer.kernel().expect("its row needs a kernel");
     let (total, size, mut done) = (input.len(), team.size as usize, 0);
     let others = (0..team.size).filter(|rank| *rank != team.rank);
@@ -24,20 +29,25 @@ pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &
         let longest = len.div_ceil(size).max(LEAST_SHARE).next_multiple_of(reducer.unit);
         let holders = 0..len.div_ceil(longest) as u32;
         let share_of = |holder: u32| holder as usize * longest..len.min((holder as usize + 1) * longest);
-        let mut draft = board.draft(OPERAND, len).await;
+        let mut draft = board.room(OPERAND, len, false).await;
         input.read(done, draft.get_mut(0..len));
         let readers = holders.clone().filter(|holder| *holder != team.rank);
-        let mut own = Some(board.post(draft, team.call.label(total), readers));
+        let mut own = Some(board.post(draft, total, readers));
         if holders.contains(&team.rank) {
             let share = share_of(team.rank);
             let all = team.scratch(size * share.len());
+            // A rank whose count differs spoils only the results from its own on.
+            let mut valid = all.len();
             for rank in 0..team.size {
-                let operand = if rank == team.rank {
-                    own.take()
-                } else {
-                    board.read_operand(rank, OPERAND, total, len).await
+                let operand = match own.take_if(|_| rank == team.rank) {
+                    Some(own) => own,
+                    None => board.read(rank, OPERAND).await,
                 };
-                let (Some(operand), start) = (operand, rank as usize * share.len()) else { continue };
+                let start = rank as usize * share.len();
+                if operand.label != total || operand.len() != len {
+                    valid = valid.min(start);
+                    continue;
+                }
                 all.lend_part_mut(start.saturating_sub(share.len())..start + share.len(), |results| {
                     match results.split_at_mut(results.len() - share.len()) {
                         ([], result) => result.copy_from_slice(operand.get(share.clone())),
@@ -45,24 +55,19 @@ pub async fn scan_shared(team: Team<'_>, input: &Span, output: &Span, reducer: &
                     }
                 });
             }
-            let mut draft = board.draft(RESULTS, all.len()).await;
-            all.read(0, draft.get_mut(0..all.len()));
-            own = Some(board.post(draft, team.call.label(total), others.clone()));
+            let mut draft = board.room(RESULTS, valid, false).await;
+            all.read(0, draft.get_mut(0..valid));
+            own = Some(board.post(draft, total, others.clone()));
         }
         for (holder, share) in holders.map(|holder| (holder, share_of(holder))) {
-            let results = match holder == team.rank {
-                true => own.take(),
-                false => board.read_operand(holder, RESULTS, total, size * share.len()).await,
+            let results = match own.take_if(|_| holder == team.rank) {
+                Some(own) => own,
+                None => board.read(holder, RESULTS).await,
             };
-            if let (Some(results), Some(last)) =
-                (results, (team.rank as usize).checked_sub(usize::from(!inclusive)))
-            {
-                copy_out(
-                    &results,
-                    last * share.len()..(last + 1) * share.len(),
-                    output,
-                    done + share.start..total,
-                );
+            let end = (team.rank as usize + usize::from(inclusive)) * share.len();
+            team.call.check_fit(if end <= results.len() { results.label } else { 0 }, total);
+            if 0 < end && end <= results.len() {
+                copy_out(&results, end - share.len()..end, output, done + share.start..total);
             }
         }
         done += len;

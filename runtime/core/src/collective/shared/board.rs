@@ -1,8 +1,9 @@
 //! One run of an algorithm on the host's boards.
 //!
 //! It goes in rounds. In each, a rank posts data for some readers and reads the posts that name it, each writer's in the
-//! order in which they were posted. A post may wait until this rank's earlier rounds have been read. It never waits for
-//! another call's, which may be read only after this call has ended: if those have taken the room, it goes by messages.
+//! order in which they were posted. A post may wait until this rank's earlier rounds have been read. It waits for earlier
+//! blocking calls only until it would sleep, and never for any others, which may be read only after this call has ended.
+//! If those have taken the room, it goes by messages.
 //!
 //! A blocking call watches for a post. Any number of nonblocking ones may wait, so their posts are announced by messages.
 
@@ -10,7 +11,7 @@ use std::cell::{Cell, RefCell};
 
 use weft_blocking::also_blocking;
 use weft_protocol::Pending;
-use weft_transport::{Draft, Key, Post, Refusal, Watch};
+use weft_transport::{Draft, HostBoards, Key, Post, Refusal, Watch};
 
 use crate::Span;
 use crate::collective::Team;
@@ -21,7 +22,7 @@ use crate::words::{span_of, words_of};
 /// The distance between the rounds of a call's runs. It is odd, so that their posts begin in different slots.
 const ROUNDS_A_RUN: u64 = 1 << 28 | 7;
 /// A round's length for each stream of data in it, where every rank has a processor. It stays in a core's own cache.
-const ROUND_OF_STREAM: usize = 128 << 10;
+const ROUND_OF_STREAM: usize = HostBoards::BOUNCE_BYTES;
 /// The length of an announcement, which has the post's label and length.
 const ANNOUNCEMENT: usize = 16;
 /// No post is longer. A rank that is in another collective may announce anything.
@@ -33,7 +34,10 @@ pub struct Board<'a> {
     pub tiers: &'a Tiers,
     /// The key of the present round.
     key: Key,
-    is_revoked: Cell<bool>,
+    /// Whether it has been given up. The algorithm then runs to its end without posting or waiting.
+    is_abandoned: Cell<bool>,
+    /// The name and the length that it has declared, if it is a reduction.
+    declared: (u64, usize),
     /// The messages that have yet to leave, each with its round.
     sends: RefCell<Vec<(u64, Pending<'a>)>>,
 }
@@ -53,7 +57,31 @@ impl<'a> Board<'a> {
             parts(tiers).next_power_of_two() as u8,
             call.is_in_order(),
         );
-        Board { team, seating, tiers, key, is_revoked: Cell::new(false), sends: RefCell::default() }
+        Board {
+            team,
+            seating,
+            tiers,
+            key,
+            is_abandoned: Cell::new(false),
+            declared: (0, 0),
+            sends: RefCell::default(),
+        }
+    }
+
+    /// Begins the run of a reduction of `len` bytes, whose plan depends on that length. Ranks read each other's posts only
+    /// if they give the same `plan`, which they must do only if they agree on who reads what.
+    #[inline(always)]
+    pub fn for_reduction(
+        team: Team<'a>,
+        len: usize,
+        plan: usize,
+        parts: impl FnOnce(&Tiers) -> usize,
+    ) -> Board<'a> {
+        let mut board = Board::new(team, parts);
+        board.declared = (board.key.name(), len);
+        board.seating.boards.declare(board.key.name(), len);
+        board.key = board.key.of_plan(plan);
+        board
     }
 
     /// Returns the length of a round that carries so many streams. Ranks that share processors take long ones, since
@@ -75,43 +103,50 @@ impl<'a> Board<'a> {
         self.key.next_round();
     }
 
-    /// Takes room for a post.
+    /// Takes room for a post that only others read.
+    #[also_blocking]
+    #[inline(always)]
     pub async fn draft(&self, part: u8, len: usize) -> Draft<'a> {
-        self.wait_for_room(self.key.part(part), len).await
+        self.room(part, len, true).await
     }
 
     #[inline(always)]
-    pub fn draft_blocking(&self, part: u8, len: usize) -> Draft<'a> {
+    pub fn room_blocking(&self, part: u8, len: usize, is_given: bool) -> Draft<'a> {
         if self.sends.borrow().is_empty()
-            && let Ok(draft) = self.seating.boards.draft(self.key.part(part), len)
+            && let Ok(draft) =
+                self.seating.boards.draft(self.key.part(part), len, is_given && self.team.size == 2)
         {
             return draft;
         }
-        self.block_for_room(part, len)
+        self.block_for_room(part, len, is_given)
     }
 
     #[inline(never)]
-    fn block_for_room(&self, part: u8, len: usize) -> Draft<'a> {
-        self.block(self.draft(part, len)).unwrap_or_else(|| self.seating.boards.spare(len))
+    fn block_for_room(&self, part: u8, len: usize, is_given: bool) -> Draft<'a> {
+        self.block(self.room(part, len, is_given)).unwrap_or_else(|| self.seating.boards.spare(len))
     }
 
-    /// Waits on this thread. After a revocation it returns `None`, and the algorithm runs to its end without posting.
+    /// Waits on this thread. After a revocation it returns `None`.
     fn block<T>(&self, future: impl Future<Output = T>) -> Option<T> {
         let call = self.team.call;
         let done = call.engine.block_unless_revoked(call.context, future);
         done.map_err(|error| {
             call.fail(error);
-            self.is_revoked.set(true);
+            self.is_abandoned.set(true);
         })
         .ok()
     }
 
-    async fn wait_for_room(&self, key: Key, len: usize) -> Draft<'a> {
+    /// Takes room for a post. Unless it `is_given`, this rank reads it too. Between two ranks a given one may lie in a
+    /// bounce buffer, which will come back.
+    pub async fn room(&self, part: u8, len: usize, is_given: bool) -> Draft<'a> {
+        let key = self.key.part(part);
         let (engine, boards) = (self.team.call.engine, &self.seating.boards);
         self.finish_sends_before(key.round()).await;
         loop {
-            match boards.draft(key, len) {
+            match boards.draft(key, len, is_given && self.team.size == 2) {
                 Ok(draft) => return draft,
+                Err(_) if self.is_abandoned.get() => return boards.spare(len),
                 Err(Refusal::Taken) => return boards.spare(len),
                 Err(Refusal::Wait(watch)) if engine.spin_until(|| boards.has_changed(watch)) => {}
                 Err(Refusal::Wait(watch)) => engine.watch_board(watch).await,
@@ -129,7 +164,7 @@ impl<'a> Board<'a> {
         readers: impl Iterator<Item = u32> + Clone,
     ) -> Post<'a> {
         let Seating { boards, members, .. } = self.seating;
-        if self.is_revoked.get() {
+        if self.is_abandoned.get() {
             return draft.into_post(label);
         }
         let is_on_board = draft.is_on_board();
@@ -212,14 +247,19 @@ impl<'a> Board<'a> {
     pub async fn read(&self, writer: u32, part: u8) -> Post<'a> {
         let Team { call, .. } = self.team;
         let peer = self.seating.members[writer as usize].peer;
+        let mut has_waited = false;
         while self.key.is_in_order {
             // A message that follows this post must not be taken for it, so the look comes last.
             let has_message = call.has_message_from(peer);
             match self.look(writer, part) {
                 Ok(post) => return post,
                 Err(_) if has_message => break,
+                Err(_) if self.is_abandoned.get() || has_waited && self.gives_up_on(writer) => {
+                    return self.seating.boards.spare(0).into_post(0);
+                }
                 Err(watch) => call.engine.watch_board(watch).await,
             }
+            has_waited = true;
         }
         let announcement = self.team.scratch(ANNOUNCEMENT);
         call.receive(peer, announcement.clone()).await;
@@ -232,6 +272,21 @@ impl<'a> Board<'a> {
         let mut copy = self.seating.boards.spare(body.len());
         body.read(0, copy.get_mut(0..body.len()));
         copy.into_post(words[0] as usize)
+    }
+
+    /// Gives up the run if `writer` disagrees on its length. Those who wait for this one then do too.
+    #[cold]
+    fn gives_up_on(&self, writer: u32) -> bool {
+        let (boards, (name, len)) = (&self.seating.boards, self.declared);
+        if let Some((_, theirs)) = boards
+            .disagreement(self.seating.members[writer as usize].board as usize)
+            .filter(|(it, _)| *it == name)
+        {
+            self.team.call.check_fit(theirs, len);
+            self.is_abandoned.set(true);
+            boards.declare(name, 0);
+        }
+        self.is_abandoned.get()
     }
 
     /// Waits for a post of a reduction, and returns it unless its writer's count is not this rank's.

@@ -101,18 +101,23 @@ impl Sweep {
     ) {
         let (kernel, total) = (reducer.kernel().expect("its row needs a kernel"), input.len());
         let (team, first) = (board.team, &self.steps[0]);
-        let mut draft = board.draft(0, self.len).await;
         // This rank's own share need not be copied, unless the result takes its place.
         let may_keep = input.is_contiguous() && !result.overlaps(input) && !first.after.is_empty();
-        let (mut start, mut kept) = (0, None);
-        for piece in pieces {
-            let place = start..start + piece.len();
-            start = place.end;
-            let mut gap = place.end..place.end;
-            if may_keep && overlap(&first.after, &place) == first.after {
-                gap = first.after.clone();
-                kept = Some(Operand::Span(input, piece.start + gap.start - place.start));
-            }
+        let places = || {
+            pieces
+                .iter()
+                .scan(0, |end, piece| Some(std::mem::replace(end, *end + piece.len())..*end))
+                .zip(pieces)
+        };
+        let home = places().find(|(place, _)| may_keep && overlap(&first.after, place) == first.after);
+        let kept = home
+            .as_ref()
+            .map(|(place, piece)| Operand::Span(input, piece.start + first.after.start - place.start));
+        let is_given = kept.is_some() && others(&first.takers, team.rank).next().is_some();
+        let mut draft = board.room(0, self.len, is_given).await;
+        for (place, piece) in places() {
+            let is_home = home.as_ref().is_some_and(|(home, _)| *home == place);
+            let gap = if is_home { first.after.clone() } else { place.end..place.end };
             input.read(piece.start, draft.get_mut(place.start..gap.start));
             input.read(piece.start + gap.end - place.start, draft.get_mut(gap.end..place.end));
         }

@@ -15,9 +15,9 @@ impl Board<'_> {
     /// Returns the length of the pieces in which a block goes.
     #[inline(always)]
     pub fn piece_bytes(&self, len: usize) -> usize {
-        let longest = self.round_bytes(1) / 2;
+        let longest = self.round_bytes(1);
         if self.team.call.is_oversubscribed {
-            longest
+            longest / 2
         } else {
             (len / 4).next_multiple_of(SHORT_PIECE).max(SHORT_PIECE).min(longest)
         }
