@@ -68,8 +68,7 @@ static void counts(void) {
 static void plans(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     for (int odd = 0; odd < size; odd++) {
-        int failed = MPI_Allreduce(numbers, sums, rank == odd ? 1 : COUNT, MPI_DOUBLE, MPI_SUM, WORLD) != MPI_SUCCESS;
-        CHECK(failed);
+        CHECK(MPI_Allreduce(numbers, sums, rank == odd ? 1 : COUNT, MPI_DOUBLE, MPI_SUM, WORLD) != MPI_SUCCESS);
         /* Posts that nobody read still take slots, which these calls come round to. */
         for (int call = 0, sum; call < 100; call++) MPI_Allreduce(&call, &sum, 1, MPI_INT, MPI_SUM, WORLD), CHECK(sum == call * size);
     }

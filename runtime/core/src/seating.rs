@@ -1,6 +1,7 @@
 //! A group whose members all share this host's boards, arranged by the caches, NUMA nodes and sockets that they share.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 
@@ -52,6 +53,7 @@ pub struct Tiers {
     /// Its place in the tree that ends below the top tier, and the ranks that speak for that tier's parts.
     pub below_top: Place,
     pub speakers: Box<[u32]>,
+    pub other_speakers: Box<[u32]>,
     /// Its place below each root, once that has been one.
     places: Box<[OnceCell<Place>]>,
 }
@@ -68,9 +70,11 @@ impl Deref for Tiers {
 impl Tiers {
     fn new(tiers: Vec<Tier>, ranks: &[u32], position: u32) -> Tiers {
         let (top, below) = tiers.split_last().expect("several members have a tier");
+        let speakers = top.parts.iter().map(|part| ranks[part.start as usize]);
         Tiers {
             below_top: Place::of(below, ranks, position, 0),
-            speakers: top.parts.iter().map(|part| ranks[part.start as usize]).collect(),
+            other_speakers: speakers.clone().filter(|rank| *rank != ranks[position as usize]).collect(),
+            speakers: speakers.collect(),
             places: ranks.iter().map(|_| OnceCell::new()).collect(),
             tiers,
         }
@@ -108,6 +112,8 @@ pub struct Seating {
     pub ranks: Box<[u32]>,
     /// Whether any member may be given buffers on a GPU.
     pub has_gpus: bool,
+    /// About how many processors the members have together.
+    pub processors: u32,
     /// This member's position.
     position: u32,
     /// The tiers of members that have processors of their own, and of those that do not.
@@ -127,7 +133,9 @@ impl Seating {
         seats.sort_unstable();
         seats.iter().zip(0..).for_each(|((_, rank), position)| members[*rank as usize].position = position);
         let position = members[rank as usize].position;
+        let sets = BTreeMap::from_iter(members.iter().map(|member| boards.processors(member.board as usize)));
         Some(Seating {
+            processors: sets.values().sum::<u32>().max(1),
             boards: boards.clone(),
             has_gpus: members.iter().any(|member| boards.has_gpu(member.board as usize)),
             members,

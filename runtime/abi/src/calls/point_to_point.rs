@@ -57,6 +57,7 @@ pub fn recv_init(data: Span, from: Rank, tag: Option<i32>, comm: Rc<Comm>) -> Re
     Ok(comm.clone().persistent(move || Ok(comm.start_receive(data.clone(), from, tag))))
 }
 
+#[inline(always)]
 pub fn sendrecv(
     out: Span,
     to: Rank,
@@ -67,7 +68,7 @@ pub fn sendrecv(
     comm: Rc<Comm>,
     status: Statuses,
 ) -> Result<()> {
-    report(engine().block_on(comm.exchange((out, to, tag), (into, from, wanted))), status)
+    report(comm.exchange((out, to, tag), (into, from, wanted)), status)
 }
 
 pub fn isendrecv(

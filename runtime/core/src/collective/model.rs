@@ -65,6 +65,8 @@ pub struct Host<'a> {
     pub ranks: u64,
     pub bytes: u64,
     pub tiers: &'a [Tier],
+    /// How many ranks take turns on a processor. Times are each one's share of it, so the busiest counts for less.
+    pub sharing: u64,
     /// The time until a post is seen, and the time that each of its readers then takes for it.
     hop: u64,
     read: u64,
@@ -118,11 +120,21 @@ impl Shape<'_> {
         let host = seating.map(|seating| {
             let (hop, read) = if call.is_in_order() { (step / 2, step / 32) } else { (step, step / 2) };
             let (ranks, bytes) = (self.ranks() as u64, self.modelled_bytes() as u64);
-            Host { ranks, bytes, tiers: seating.tiers(call.is_oversubscribed), hop: hop + turn - step, read }
+            let sharing = if call.is_oversubscribed { ranks.div_ceil(seating.processors.into()) } else { 1 };
+            Host {
+                ranks,
+                bytes,
+                sharing,
+                tiers: seating.tiers(call.is_oversubscribed),
+                hop: hop + turn - step,
+                read,
+            }
         });
         let usable = || rows.iter().zip(0..).filter(|(row, _)| row.applies(shape));
         let by_messages = usable().filter_map(|(row, place)| {
             let (steps, bytes) = row.cost?(self.ranks(), self.modelled_bytes());
+            // On a host a message is copied twice, by a path that knows nothing of the caches.
+            let bytes = if seating.is_some() { bytes + bytes / 2 } else { bytes };
             let work = (row.work)(self.ranks(), self.modelled_bytes());
             let standing = (row.pinned)(self, tuning).map_or(1, |is_wanted| if is_wanted { 0 } else { 2 });
             Some((standing, steps as u64 * turn + (bytes + work) as u64, place))

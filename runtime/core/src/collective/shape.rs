@@ -18,6 +18,8 @@ pub struct Shape<'a> {
     pub is_even: bool,
     pub reduces: bool,
     pub is_commutative: bool,
+    /// Whether the length of an operand is a power of two, so that any piece holds whole ones.
+    pub has_round_operands: bool,
     /// Whether an alltoall is in place.
     pub is_in_place: bool,
     /// Whether anything but the ranks' places rules out shared memory. The program's own operations do, since they take
@@ -35,6 +37,7 @@ impl<'a> Shape<'a> {
             is_even: true,
             reduces: false,
             is_commutative: true,
+            has_round_operands: true,
             is_in_place: false,
             needs_messages,
         }
@@ -42,8 +45,12 @@ impl<'a> Shape<'a> {
 
     #[inline(always)]
     pub fn reduction(team: Team<'a>, input: &Span, reducer: &Reducer) -> Shape<'a> {
-        let shape =
-            Shape { reduces: true, is_commutative: reducer.commutative, ..Shape::of(team, input.len()) };
+        let shape = Shape {
+            reduces: true,
+            is_commutative: reducer.commutative,
+            has_round_operands: reducer.unit.is_power_of_two(),
+            ..Shape::of(team, input.len())
+        };
         let is_plain =
             reducer.kernel().is_some() && reducer.commutative && reducer.unit <= LONGEST_SHARED_OPERAND;
         if is_plain { shape } else { shape.by_messages() }
@@ -82,6 +89,7 @@ impl<'a> Shape<'a> {
         let facts = [
             self.is_even,
             self.is_commutative,
+            self.has_round_operands,
             self.is_in_place,
             self.needs_messages,
             call.is_in_order(),

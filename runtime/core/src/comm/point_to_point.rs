@@ -129,12 +129,16 @@ impl Comm {
     }
 
     /// Sends and receives at once, and gives the status of the receive.
+    #[inline(always)]
     pub fn exchange(
         &self,
         (out, to, tag): (Span, Rank, i32),
-        into: (Span, Rank, Option<i32>),
-    ) -> impl Future<Output = Completion> {
-        self.receive_beside(self.post_send(&out, to, tag, false), into)
+        (into, from, wanted): (Span, Rank, Option<i32>),
+    ) -> Completion {
+        match self.post_send(&out, to, tag, false) {
+            None => self.receive(into, from, wanted),
+            send => self.engine.block_on(self.receive_beside(send, (into, from, wanted))),
+        }
     }
 
     /// Receives, and then collects `send`.

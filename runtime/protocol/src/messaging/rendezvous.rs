@@ -87,7 +87,14 @@ impl Messaging {
         }
         let is_tuned =
             key.is_some() && transfer.span.is_contiguous() && self.links.to(peer).reads_need_tuning();
-        let method = if is_tuned { self.state.rendezvous.tuner.choose(workload) } else { CopyMethod::Read };
+        // Where ranks share processors, the time of a stream is mostly other ranks' turns. Pieces take less of the
+        // processor than the kernel's read does, and a mapped read less than either.
+        let is_timed = is_tuned && !self.links.is_oversubscribed();
+        let method = match is_timed {
+            true => self.state.rendezvous.tuner.choose(workload),
+            false if is_tuned && !workload.is_mapped => CopyMethod::Pieces,
+            false => CopyMethod::Read,
+        };
         let needs_pieces = method != CopyMethod::Read || !transfer.span.is_contiguous();
         if let Some(key) = key
             && needs_pieces
@@ -96,10 +103,15 @@ impl Messaging {
         {
             self.state.rescues.watch(id, peer, send, key);
         }
-        if method != CopyMethod::Read {
+        if method != CopyMethod::Read && is_timed {
             return self.clear_timed(peer, id, send, method);
         }
-        let began = is_tuned.then(Instant::now);
+        if method != CopyMethod::Read {
+            let delivery =
+                if workload.len <= LONGEST_FRAGMENTED { Delivery::PlainWithPermit } else { Delivery::Plain };
+            return self.send_cts(peer, id, send, delivery, None);
+        }
+        let began = is_timed.then(Instant::now);
         let is_reading = key.is_some_and(|key| self.read(peer, id, send, key));
         match began {
             Some(began) if is_reading => self.state.rendezvous.tuner.note_read(workload, began.elapsed()),

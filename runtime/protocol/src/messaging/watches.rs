@@ -55,14 +55,13 @@ impl Messaging {
         }
     }
 
-    /// Ends the watches that are not worth a sleep: for a writer whose count is not this rank's, and for the readers of
+    /// Ends the watches that are not worth a sleep: for a rank whose count is not this rank's, and for the readers of
     /// earlier calls, which messages will overtake.
     pub(crate) fn give_up_on_watches(&mut self) {
         let State { watches, transfers, .. } = &mut self.state;
         let Some(boards) = self.links.boards() else { return };
         let gives_up = |(_, watch, _): &mut (u64, Watch, Waker)| match watch.awaited {
-            Awaited::Post(writer) => boards.disagreement(writer).is_some(),
-            Awaited::Round => false,
+            Awaited::Post(rank) | Awaited::Round(rank) => boards.disagreement(rank).is_some(),
             Awaited::Call(context, call) => {
                 boards.stop_waiting_before(context, call);
                 true

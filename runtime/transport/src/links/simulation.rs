@@ -31,7 +31,7 @@ impl SimulatedHost {
         let memory = create_memory(HostBoards::bytes(ranks.len())).expect("a test has memory");
         // SAFETY: the memory is new, and each rank maps it once.
         let map = |(me, rank): (_, &Peer)| unsafe {
-            HostBoards::map((memory.as_fd(), 0), ranks, me, seat_of(*rank), false)
+            HostBoards::map((memory.as_fd(), 0), ranks, me, (seat_of(*rank), &[*rank]), false)
         };
         SimulatedHost(
             ranks.iter().enumerate().map(|it| Rc::new(map(it).expect("a test has memory"))).collect(),

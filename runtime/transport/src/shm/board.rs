@@ -79,10 +79,10 @@ pub struct Watch {
 /// What a change of a watched word brings.
 #[derive(Clone, Copy)]
 pub enum Awaited {
-    /// A post of this rank's.
+    /// A post by the rank that has this number.
     Post(usize),
-    /// A receipt for an earlier round of the call. A reader wakes nobody with it.
-    Round,
+    /// A reader's receipt for an earlier round of the call. No receipt wakes a sleeper.
+    Round(usize),
     /// A receipt for a call before the one that has this context and number.
     Call(u64, u64),
 }
@@ -280,7 +280,8 @@ impl Boards {
             let seen = self.word(offset).load(Relaxed);
             if (seen ^ self.expected[*reader].0.get()) >> slot & 1 == 1 {
                 let Origin { context, call, .. } = key.origin;
-                let awaited = if oldest_call == call { Awaited::Round } else { Awaited::Call(context, call) };
+                let awaited =
+                    if oldest_call == call { Awaited::Round(*reader) } else { Awaited::Call(context, call) };
                 return Err(Refusal::Wait(Watch { offset, seen, awaited }));
             }
         }

@@ -22,11 +22,14 @@ use crate::{Fault, Peer};
 /// The bytes of a rank's pool. On a larger host it is half that, since each rank has page tables for all pools.
 const POOL: usize = 512 << 10;
 const MOST_RANKS_WITH_WHOLE_POOL: usize = 256;
-/// The room about each rank, which has its seat and then its declaration: a name and a length.
+/// The room about each rank, which has its seat, its processors, its declaration's name and length, and the name of the last
+/// reduction that it gave up.
 const ABOUT: usize = 2 * LINE;
 const SEAT: usize = 0;
 const NAME: usize = 1;
 const LENGTH: usize = 2;
+const GIVEN_UP: usize = 3;
+const PROCESSORS: usize = 4;
 const HAS_GPU: u64 = 1 << 63;
 
 pub struct HostBoards {
@@ -75,7 +78,7 @@ impl HostBoards {
         (memory, offset): (BorrowedFd, usize),
         ranks: &[Peer],
         me: usize,
-        seat: Seat,
+        (seat, processors): (Seat, &[u32]),
         has_gpu: bool,
     ) -> Result<HostBoards, Fault> {
         let sizes = sizes(ranks.len());
@@ -100,6 +103,8 @@ impl HostBoards {
         };
         let units = seat.0.iter().fold(0, |all, unit| all << u16::BITS | u64::from(*unit));
         host.word_about(me, SEAT).store(units | if has_gpu { HAS_GPU } else { 0 }, Relaxed);
+        let first = processors.first().copied().unwrap_or(0);
+        host.word_about(me, PROCESSORS).store(u64::from(first) << 32 | processors.len() as u64, Relaxed);
         Ok(host)
     }
 
@@ -112,17 +117,24 @@ impl HostBoards {
 
     /// Shows the length that this rank gives to the reduction of this name. Ranks whose counts differ may have planned it
     /// differently, and would wait for each other for ever.
-    #[inline(always)]
     pub fn declare(&self, name: u64, len: usize) {
         for (word, value) in [(NAME, 0), (LENGTH, len as u64), (NAME, name)] {
             self.word_about(self.me, word).store(value, Release);
         }
     }
 
-    /// If `rank` has declared another length for this rank's latest reduction, returns its name and that length.
+    pub fn give_up(&self, name: u64) {
+        self.word_about(self.me, GIVEN_UP).store(name, Relaxed);
+    }
+
+    /// If `rank` has declared another length for this rank's latest reduction, returns its name and that length. One
+    /// that has given it up counts as having declared zero.
     pub fn disagreement(&self, rank: usize) -> Option<(u64, usize)> {
         let declared = |rank| [NAME, LENGTH, NAME].map(|word| self.word_about(rank, word).load(Acquire));
         let ([name, len, _], [first, theirs, again]) = (declared(self.me), declared(rank));
+        if name != 0 && self.word_about(rank, GIVEN_UP).load(Relaxed) == name {
+            return Some((name, 0));
+        }
         (name != 0 && [first, again] == [name; 2] && theirs != len).then_some((name, theirs as usize))
     }
 
@@ -171,6 +183,12 @@ impl HostBoards {
     pub fn seat(&self, rank: usize) -> Seat {
         let word = self.word_about(rank, SEAT).load(Relaxed);
         Seat([2, 1, 0].map(|place| (word >> (place * u16::BITS)) as u16))
+    }
+
+    /// Returns the first of the processors that a rank had when it started, and how many they were.
+    pub fn processors(&self, rank: usize) -> (u32, u32) {
+        let word = self.word_about(rank, PROCESSORS).load(Relaxed);
+        ((word >> 32) as u32, word as u32)
     }
 
     /// Whether a rank that has started can take buffers on a GPU.

@@ -129,7 +129,13 @@ impl Shm {
         seat.numa().inspect(|node| segment.place_inlet(me, *node));
         // SAFETY: this is the rank's one end of the memory, and the segment is its last field.
         let (inlet, bounce_buffers, boards) = unsafe {
-            let boards = HostBoards::map((handed.memory.as_fd(), plan.boards()), &ranks, me, seat, has_gpu)?;
+            let boards = HostBoards::map(
+                (handed.memory.as_fd(), plan.boards()),
+                &ranks,
+                me,
+                (seat, &processors),
+                has_gpu,
+            )?;
             (segment.inlet(me), segment.bounce_buffers(me), Rc::new(boards))
         };
 

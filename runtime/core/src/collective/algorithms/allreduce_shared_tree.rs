@@ -1,6 +1,9 @@
 //! The operands go up the machine's tree to the speakers of the top tier. Those all read each other's sums, in one order,
 //! which saves a hop, and the result goes down again.
 
+use std::ops::Range;
+use std::slice::from_ref;
+
 use weft_blocking::also_blocking;
 use weft_transport::Post;
 
@@ -23,41 +26,56 @@ pub async fn allreduce_shared_tree(team: Team<'_>, input: &Span, output: &Span, 
 #[inline(always)]
 pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer: &Reducer) {
     let mut board = Board::for_reduction(team, input.len(), 0, |_| 2);
-    let kernel = reducer.kernel().expect("its row needs a kernel");
-    let (place, speakers) = (&board.tiers.below_top, &board.tiers.speakers);
-    let children = place.children.iter().copied();
-    let others = speakers.iter().copied().filter(move |speaker| *speaker != team.rank);
-    let (total, mut done) = (input.len(), 0);
-    loop {
-        let len = board.operand_bytes(total - done, 1, reducer);
-        // A reader may take the post's lines out of this rank's cache, so it uses its input where it can.
-        let is_plain = place.parent.is_none() && place.children.is_empty() && output.is_contiguous();
-        let uses_input = is_plain && input.is_apart_from(output);
-        let mut draft = board.room(UP, len, uses_input).await;
-        input.read(done, draft.get_mut(0..len));
-        board.expect(children.clone(), UP);
-        for child in children.clone() {
-            if let Some(operand) = board.read_operand(child, UP, total, len).await {
-                kernel(operand.get(0..len), None, draft.get_mut(0..len));
-            }
-        }
-        let label = team.call.label(total);
-        if is_plain {
-            let own = board.post(draft, label, others.clone());
-            let own = if uses_input { Operand::Span(input, done) } else { Operand::Post(own, 0) };
-            add_speakers(&board, own, &mut (output, done), kernel, [total, len]).await;
-        } else {
-            let own = match place.parent {
-                Some(parent) => board.post(draft, label, parent..parent + 1),
-                None => board.post(draft, label, others.clone()),
-            };
-            pass_down(&board, own, (output, done), kernel, total).await;
-        }
-        done += len;
-        if done == total {
-            return board.finish().await;
-        }
+    let len = board.operand_bytes(input.len(), 1, reducer);
+    round(&board, input, output, reducer, 0..len).await;
+    if len < input.len() {
+        later_rounds(&mut board, input, output, reducer, len).await;
+    }
+    board.finish().await;
+}
+
+/// They are apart from the first, so that a short call prepares no loop.
+#[also_blocking]
+#[inline(never)]
+async fn later_rounds(board: &mut Board<'_>, input: &Span, output: &Span, reducer: &Reducer, len: usize) {
+    for start in (len..input.len()).step_by(len) {
         board.next_round();
+        round(board, input, output, reducer, start..input.len().min(start + len)).await;
+    }
+}
+
+#[also_blocking]
+#[inline(always)]
+async fn round(board: &Board<'_>, input: &Span, output: &Span, reducer: &Reducer, bytes: Range<usize>) {
+    let (team, place) = (board.team, &board.tiers.below_top);
+    let kernel = reducer.kernel().expect("its row needs a kernel");
+    let (total, done, len) = (input.len(), bytes.start, bytes.len());
+    let others = board.tiers.other_speakers.iter().copied();
+    if place.parent.is_none() && place.children.is_empty() && (total == 0 || input.is_apart_from(output)) {
+        // A reader may take the post's lines out of this rank's cache, so it uses its input.
+        let mut draft = board.draft(UP, len).await;
+        input.read(done, draft.get_mut(0..len));
+        board.post(draft, team.call.label(total), others);
+        return add_speakers(board, Operand::Span(input, done), &mut (output, done), kernel, [total, len])
+            .await;
+    }
+    let mut draft = board.room(UP, len, false).await;
+    input.read(done, draft.get_mut(0..len));
+    board.expect(place.children.iter().copied(), UP);
+    for child in &place.children {
+        if let Some(operand) = board.read_operand(*child, UP, total, len).await {
+            kernel(operand.get(0..len), None, draft.get_mut(0..len));
+        }
+    }
+    let own = board.post(
+        draft,
+        team.call.label(total),
+        place.parent.as_ref().map_or(others, |it| from_ref(it).iter().copied()),
+    );
+    if place.parent.is_none() && place.children.is_empty() && output.is_contiguous() {
+        add_speakers(board, Operand::Post(own, 0), &mut (output, done), kernel, [total, len]).await;
+    } else {
+        pass_down(board, own, (output, done), kernel, total).await;
     }
 }
 
@@ -65,7 +83,7 @@ pub async fn reduce_for_all(team: Team<'_>, input: &Span, output: &Span, reducer
 #[also_blocking]
 #[inline(always)]
 async fn add_speakers<'a>(
-    board: &Board<'a>,
+    board: &'a Board<'_>,
     own: Operand<'a>,
     room: &mut impl Room,
     kernel: Kernel,
@@ -73,7 +91,7 @@ async fn add_speakers<'a>(
 ) {
     let mut own = Some(own);
     let mut sum = Sum::new(kernel, len);
-    board.expect(board.tiers.speakers.iter().copied(), UP);
+    board.expect(board.tiers.other_speakers.iter().copied(), UP);
     for speaker in board.tiers.speakers.iter().copied() {
         if speaker == board.team.rank {
             if let Some(own) = own.take() {

@@ -122,7 +122,7 @@ algorithms! {
     /// `output` matters at the root only, where it may be `input`.
     fn reduce(team, input: &Span, output: &Span, reducer: &Reducer, root: u32)
     for Shape::reduction(team, input, reducer) => {
-        reduce_shared_tree / reduce_shared_tree_blocking { shared: |it| it.latency(it.depth(), it.children()) + it.bytes * it.children() }
+        reduce_shared_tree / reduce_shared_tree_blocking { shared: |it| it.latency(it.depth(), it.children()) + it.bytes * (it.children() / it.sharing).max(it.children().min(2)) }
         reduce_shared / reduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes }
         reduce_binomial { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 2 }
         reduce_ring {
@@ -159,7 +159,12 @@ algorithms! {
     /// `lengths` are those of the ranks' blocks of `input`. `mine` may be the front of `input`.
     fn reduce_scatter(team, input: &Span, lengths: &[usize], mine: &Span, reducer: &Reducer)
     for Shape::reduction(team, input, reducer) => {
-        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) - it.bytes / 2 }
+        reduce_scatter_shared_direct / reduce_scatter_shared_direct_blocking {
+            needs: |it| it.has_round_operands,
+            // Every rank's blocks leave its cache, where a sweep sends each cache's sum.
+            shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) / it.ranks * it.depth()
+        }
+        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) }
         reduce_scatter_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (p - 1, n - n / p),

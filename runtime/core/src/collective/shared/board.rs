@@ -11,7 +11,7 @@ use std::cell::{Cell, RefCell};
 
 use weft_blocking::also_blocking;
 use weft_protocol::Pending;
-use weft_transport::{Draft, HostBoards, Key, Post, Refusal, Watch};
+use weft_transport::{Awaited, Draft, HostBoards, Key, Post, Refusal, Watch};
 
 use crate::Span;
 use crate::collective::Team;
@@ -36,7 +36,7 @@ pub struct Board<'a> {
     key: Key,
     /// Whether it has been given up. The algorithm then runs to its end without posting or waiting.
     is_abandoned: Cell<bool>,
-    /// The name and the length that it has declared, if it is a reduction.
+    /// The name and the length that it declares when it waits, if it is a reduction.
     declared: (u64, usize),
     /// The messages that have yet to leave, each with its round.
     sends: RefCell<Vec<(u64, Pending<'a>)>>,
@@ -79,7 +79,6 @@ impl<'a> Board<'a> {
     ) -> Board<'a> {
         let mut board = Board::new(team, parts);
         board.declared = (board.key.name(), len);
-        board.seating.boards.declare(board.key.name(), len);
         board.key = board.key.of_plan(plan);
         board
     }
@@ -149,7 +148,7 @@ impl<'a> Board<'a> {
                 Err(_) if self.is_abandoned.get() => return boards.spare(len),
                 Err(Refusal::Taken) => return boards.spare(len),
                 Err(Refusal::Wait(watch)) if engine.spin_until(|| boards.has_changed(watch)) => {}
-                Err(Refusal::Wait(watch)) => engine.watch_board(watch).await,
+                Err(Refusal::Wait(watch)) => self.wait(watch).await,
             }
         }
     }
@@ -247,19 +246,15 @@ impl<'a> Board<'a> {
     pub async fn read(&self, writer: u32, part: u8) -> Post<'a> {
         let Team { call, .. } = self.team;
         let peer = self.seating.members[writer as usize].peer;
-        let mut has_waited = false;
         while self.key.is_in_order {
             // A message that follows this post must not be taken for it, so the look comes last.
             let has_message = call.has_message_from(peer);
             match self.look(writer, part) {
                 Ok(post) => return post,
                 Err(_) if has_message => break,
-                Err(_) if self.is_abandoned.get() || has_waited && self.gives_up_on(writer) => {
-                    return self.seating.boards.spare(0).into_post(0);
-                }
-                Err(watch) => call.engine.watch_board(watch).await,
+                Err(_) if self.is_abandoned.get() => return self.seating.boards.spare(0).into_post(0),
+                Err(watch) => self.wait(watch).await,
             }
-            has_waited = true;
         }
         let announcement = self.team.scratch(ANNOUNCEMENT);
         call.receive(peer, announcement.clone()).await;
@@ -274,19 +269,27 @@ impl<'a> Board<'a> {
         copy.into_post(words[0] as usize)
     }
 
-    /// Gives up the run if `writer` disagrees on its length. Those who wait for this one then do too.
-    #[cold]
-    fn gives_up_on(&self, writer: u32) -> bool {
+    /// Waits for a word to change. It gives up the run if the rank that writes the word disagrees on its length, and those
+    /// who wait for this one then do too.
+    async fn wait(&self, watch: Watch) {
         let (boards, (name, len)) = (&self.seating.boards, self.declared);
-        if let Some((_, theirs)) = boards
-            .disagreement(self.seating.members[writer as usize].board as usize)
-            .filter(|(it, _)| *it == name)
+        // The name of a run that is no reduction is zero, which disagrees with none.
+        boards.declare(name, len);
+        self.team.call.engine.watch_board(watch).await;
+        if let Awaited::Post(rank) | Awaited::Round(rank) = watch.awaited
+            && !boards.has_changed(watch)
+            && let Some((_, theirs)) = boards.disagreement(rank).filter(|(it, _)| *it == name)
         {
-            self.team.call.check_fit(theirs, len);
+            self.disagree(theirs);
             self.is_abandoned.set(true);
-            boards.declare(name, 0);
         }
-        self.is_abandoned.get()
+    }
+
+    /// Fails the call, in which a rank has given another length, and lets nobody wait for this one's later rounds.
+    #[cold]
+    fn disagree(&self, theirs: usize) {
+        self.team.call.check_fit(theirs, self.declared.1);
+        self.seating.boards.give_up(self.declared.0);
     }
 
     /// Waits for a post of a reduction, and returns it unless its writer's count is not this rank's.
@@ -294,7 +297,9 @@ impl<'a> Board<'a> {
     #[inline(always)]
     pub async fn read_operand(&self, writer: u32, part: u8, total: usize, len: usize) -> Option<Post<'a>> {
         let post = self.read(writer, part).await;
-        self.team.call.check_fit(post.label, total);
+        if post.label != total {
+            self.disagree(post.label);
+        }
         (post.label == total && post.len() == len).then_some(post)
     }
 

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use weft_blocking::also_blocking;
+use weft_transport::Post;
 
 use super::{Board, copy_out};
 use crate::Span;
@@ -86,16 +87,29 @@ impl Bundles {
         (into, block): (&Span, Range<usize>),
     ) -> bool {
         let bundle = board.read(writer, 0).await;
+        let (place, total) = self.find(&bundle, nth);
+        board.team.call.check_fit(total, block.len());
+        copy_out(&bundle, place, into, block.start + self.done..block.end);
+        total > self.done + self.piece
+    }
+
+    /// Returns where the `nth` reader's piece lies in a bundle, and the length of its whole block.
+    #[inline(always)]
+    pub fn find(self, bundle: &Post, nth: u32) -> (Range<usize>, usize) {
         let mut entry = [0; WORD];
-        // Only a rank that is in another collective posts something shorter.
+        // Only a rank that is in another collective, or has given up, posts something shorter.
         if Bundles::entry(nth).end <= bundle.len() {
             entry.copy_from_slice(bundle.get(Bundles::entry(nth)));
         }
         let entry = u64::from_ne_bytes(entry);
         let total = (entry >> PLACE_BITS) as usize;
-        board.team.call.check_fit(total, block.len());
         let place = self.place((entry % (1 << PLACE_BITS)) as usize, total);
-        copy_out(&bundle, place.start..place.end.min(bundle.len()), into, block.start + self.done..block.end);
-        total > self.done + self.piece
+        (place.start.min(bundle.len())..place.end.min(bundle.len()), total)
+    }
+
+    /// Returns the bytes of a block that this round carries.
+    #[inline(always)]
+    pub fn piece_of(self, len: usize) -> Range<usize> {
+        self.done.min(len)..len.min(self.done + self.piece)
     }
 }
