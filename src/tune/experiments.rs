@@ -23,9 +23,9 @@ pub static EXPERIMENTS: &[Experiment] = &[
     // Never less than the default, since programs come to rely on the buffering.
     Experiment {
         setting: &SHM_EAGER_LIMIT,
-        candidates: &["16k", "32k", "64k"],
+        candidates: &["32k", "64k"],
         operation: "pingpong",
-        sizes: &[24, 32, 48, 64],
+        sizes: &[40, 48, 64],
         fewest_ranks: None,
     },
     Experiment {

@@ -18,7 +18,7 @@ fn each_value_is_timed_and_the_winners_become_the_sites_defaults() {
         (report["settings"].as_array().unwrap(), weft::config::Config::load(Some(&path)).unwrap());
     assert_eq!(column(settings, "before"), ["1k", "1k", "auto", "4k"]);
     let timed = settings.iter().map(|setting| setting["timings"].as_array().unwrap().len());
-    assert_eq!(Vec::from_iter(timed), [4, 5, 3, 0]);
+    assert_eq!(Vec::from_iter(timed), [3, 5, 3, 0]);
     for setting in settings {
         let written = config.stack["weft"].env.get(setting["name"].as_str().unwrap());
         assert_eq!(

@@ -55,7 +55,7 @@ settings! {
     UNEXPECTED_LIMIT: Kind::Number(0, u64::MAX), "128m",
         "Bytes that a rank holds for messages not yet received. Half is shared evenly among the ranks, and \
          the rest goes to those that send. Without credit, a sender keeps its data until the receive is posted.";
-    SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "16k",
+    SHM_EAGER_LIMIT: Kind::Number(0, u64::MAX), "32k",
         "The largest message, in bytes, that shared memory carries before its receive is posted.";
     SHM_PIECE_SIZE: Kind::Number(1024, u64::MAX), "32k",
         "The size, in bytes, of the fragments in which a longer message is copied through shared memory.";

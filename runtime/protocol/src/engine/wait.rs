@@ -18,6 +18,7 @@ use crate::wire::Envelope;
 
 /// The polls before a wait first yields: about ten microseconds' worth. An oversubscribed rank yields at once.
 const SPINS: u32 = 4096;
+/// The polls of one word of the boards, in which nothing else makes progress. They take a microsecond or so.
 const SPINS_ON_A_WORD: u32 = 4096;
 /// How long a rank polls after it has armed. A message whose sender did not see it arm is visible by then.
 const POLLING_AFTER_ARMING: Duration = Duration::from_micros(10);
@@ -26,7 +27,7 @@ const LONGEST_BETWEEN_QUESTIONS: Duration = Duration::from_millis(20);
 const PROGRESS_PERIOD: u32 = 32;
 /// The longest receive that is not posted at once. A longer message may well be a rendezvous, and an RTS that finds no
 /// receive costs more.
-const LONGEST_INTERCEPTED: usize = 16 << 10;
+const LONGEST_INTERCEPTED: usize = 32 << 10;
 
 /// How long one wait has found nothing.
 #[derive(Default)]

@@ -24,6 +24,7 @@ pub const LONGEST_FRAGMENTED: usize = 128 << 10;
 /// The shortest fragment. The receiver is idle during the first and the sender during the last, so a short message
 /// needs short ones.
 const SHORT_FRAGMENT: usize = 16 << 10;
+const SPARES: usize = 8;
 
 pub(super) struct Fragments {
     /// The bytes of the receiver's limit that are set aside. Only the ranks of its host use this protocol.
@@ -32,6 +33,8 @@ pub(super) struct Fragments {
     room: Option<u32>,
     /// The message that each peer is in the middle of.
     incoming: FxHashMap<Peer, Incoming>,
+    /// Buffers of held messages, for the next. The allocator would give their pages back, and fault them in again.
+    spares: Vec<Vec<u8>>,
 }
 
 struct Incoming {
@@ -49,7 +52,12 @@ enum Destination {
 
 impl Fragments {
     pub fn new(unexpected_limit: usize) -> Fragments {
-        Fragments { reserved: unexpected_limit / 8, room: None, incoming: FxHashMap::default() }
+        Fragments {
+            reserved: unexpected_limit / 8,
+            room: None,
+            incoming: FxHashMap::default(),
+            spares: Vec::new(),
+        }
     }
 
     pub fn reserved(&self) -> usize {
@@ -60,6 +68,21 @@ impl Fragments {
     pub fn reset(&mut self) {
         self.room = None;
         self.incoming = FxHashMap::default();
+        self.spares = Vec::new();
+    }
+
+    /// Returns an empty buffer for `len` bytes, and not much more, since the senders' room counts only that.
+    fn buffer(&mut self, len: usize) -> Vec<u8> {
+        let fit = self.spares.iter().rposition(|spare| (len..=len + len / 4).contains(&spare.capacity()));
+        fit.map_or_else(|| Vec::with_capacity(len), |place| self.spares.remove(place))
+    }
+
+    pub fn keep(&mut self, mut buffer: Vec<u8>) {
+        if self.spares.len() == SPARES {
+            self.spares.remove(0);
+        }
+        buffer.clear();
+        self.spares.push(buffer);
     }
 }
 
@@ -150,7 +173,7 @@ impl State {
                 self.answer_from(peer, id, Stage::ReceivingFragments { send, is_acknowledged: false });
                 Destination::Receive(id)
             }
-            None => Destination::Held(envelope, Vec::with_capacity(len)),
+            None => Destination::Held(envelope, self.fragments.buffer(len)),
         };
         let is_folded = receive.is_some_and(|id| self.transfers[id].fold.is_some());
         self.rendezvous.tuner.count_fragmented(len, is_folded);
@@ -192,7 +215,10 @@ impl State {
             },
             Destination::Held(envelope, payload) => {
                 match self.matching.queues(envelope.context).posted.take(&envelope) {
-                    Some(id) => self.deliver(id, peer, envelope, &payload, Some(send)),
+                    Some(id) => {
+                        self.deliver(id, peer, envelope, &payload, Some(send));
+                        self.fragments.keep(payload);
+                    }
                     None => self.hold(peer, envelope, Body::Fragments(payload, send)),
                 }
             }

@@ -207,7 +207,10 @@ impl Messaging {
                     state.matching.spare_payloads.push(payload);
                 }
             }
-            Body::Fragments(payload, send) => state.deliver(id, peer, envelope, &payload, Some(send)),
+            Body::Fragments(payload, send) => {
+                state.deliver(id, peer, envelope, &payload, Some(send));
+                state.fragments.keep(payload);
+            }
             Body::Rts(rts, rebuilds) => {
                 let key = rts.key.filter(|_| rebuilds == state.rendezvous.rebuilds);
                 state.match_rts(id, peer, envelope, Rts { key, ..rts });
