@@ -74,6 +74,39 @@ static void plans(void) {
     }
 }
 
+/* The ranks describe the same numbers by different types, and some receive into more room than they need. */
+static void loose(void) {
+    MPI_Datatype types[2] = {MPI_DOUBLE};
+    MPI_Request request;
+    for (int at = 0; at < COUNT; at++) numbers[at] = at;
+    for (int width = 3; width <= 300; width *= 100) {
+        MPI_Type_contiguous(width, MPI_DOUBLE, types + 1);
+        MPI_Type_commit(types + 1);
+        memset(sums, 0, sizeof sums);
+        MPI_Allreduce(numbers, sums, rank % 2 ? 48000 / width : 48000, types[rank % 2], MPI_SUM, WORLD);
+        for (int at = 0; at < 48000; at++) CHECK(sums[at] == (double)at * size);
+        MPI_Type_free(types + 1);
+    }
+    for (int form = 0; form < 2; form++) {
+        void *into = rank ? sums : MPI_IN_PLACE;
+        sums[0] = -1;
+        if (form) MPI_Iscatter(numbers, 1, MPI_DOUBLE, into, 1024, MPI_DOUBLE, 0, WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+        else MPI_Scatter(numbers, 1, MPI_DOUBLE, into, 8, MPI_DOUBLE, 0, WORLD);
+        CHECK(rank == 0 || sums[0] == rank);
+    }
+}
+
+/* It is run where only one of the hosts has more ranks than processors, and tries lengths across the model's choices. */
+static void lengths(void) {
+    for (int at = 0; at < COUNT; at++) numbers[at] = at;
+    for (int count = 1; count * size <= COUNT; count *= 2) {
+        MPI_Allgather(numbers + rank, count, MPI_DOUBLE, sums, count, MPI_DOUBLE, WORLD);
+        for (int at = 0; at < count * size; at++) CHECK(sums[at] == at / count + at % count);
+        MPI_Reduce(numbers, sums, count * size, MPI_DOUBLE, MPI_SUM, 0, WORLD);
+        for (int at = 0; at < count * size && rank == 0; at++) CHECK(sums[at] == (double)at * size);
+    }
+}
+
 static long kib(const char *path, const char *key) {
     char line[256];
     long found = -1;
@@ -123,8 +156,8 @@ static void to_itself(void) {
 
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
-        {"bits", bits},     {"broadcast", broadcast}, {"late_readers", late_readers}, {"counts", counts},
-        {"memory", memory}, {"placement", placement}, {"to_itself", to_itself},       {"plans", plans},
+        {"bits", bits}, {"broadcast", broadcast}, {"late_readers", late_readers}, {"counts", counts}, {"plans", plans},
+        {"loose", loose}, {"lengths", lengths}, {"memory", memory}, {"placement", placement}, {"to_itself", to_itself},
     };
     size_t ran = 0;
     start(MPI_THREAD_SINGLE);

@@ -1,15 +1,38 @@
 //! The shared memory of one host, and the collectives that work in it.
 
 use super::build;
-use crate::support::{Run, install, scratch};
+use crate::support::{Run, checkout, install, scratch};
 
 #[test]
 fn shared_memory_serves_late_ranks_wrong_counts_and_many_ranks() {
     let scratch = scratch();
     let program = build(&scratch, "host.c");
-    for (ranks, case) in [(3, "late_readers"), (4, "counts"), (4, "plans"), (2, "to_itself"), (96, "memory")]
-    {
+    for (ranks, case) in [
+        (3, "late_readers"),
+        (4, "counts"),
+        (4, "plans"),
+        (2, "loose"),
+        (5, "loose"),
+        (2, "to_itself"),
+        (96, "memory"),
+    ] {
         install().mpiexec(ranks, &program).arg(case).succeeds().says("passed");
+    }
+}
+
+#[test]
+fn hosts_choose_alike_when_only_one_is_oversubscribed() {
+    let scratch = scratch();
+    let program = build(&scratch, "host.c");
+    let processor = weft_topology::allowed_processors()[0].to_string();
+    for case in ["lengths", "loose"] {
+        let mut job = scratch.command(checkout("tests/lab/loopback-only"));
+        job.args(["taskset", "-c", &processor]).arg(install().bin("mpiexec"));
+        job.args(["-launcher", "fork", "-hosts", "a:3,b:1"])
+            .arg(&program)
+            .arg(case)
+            .succeeds()
+            .says("passed");
     }
 }
 

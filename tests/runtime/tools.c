@@ -17,7 +17,7 @@ static void choose_settings(void) {
     MPI_Count number = 100;
     MPI_T_cvar_handle limit = control("WEFT_SHM_EAGER_LIMIT"), stale = control("WEFT_NETWORK_TIMEOUT");
     OK(MPI_T_cvar_read(limit, &number));
-    CHECK(number == 16 << 10);
+    CHECK(number == 32 << 10);
     OK(MPI_T_cvar_read(control("WEFT_SHM_SINGLE_COPY_FROM"), &number));
     CHECK(number == -1);
     number = 512;

@@ -108,11 +108,12 @@ impl Shape<'_> {
         let is_local = seating.is_some()
             || group.peers().all(|peer| call.engine.neighbours.binary_search(&peer).is_ok());
         let step = if is_local { tuning.host_step } else { tuning.network_step } as u64;
-        let turn = if call.is_oversubscribed { STEPS_A_TURN * step } else { step };
-        // Between GPUs, messages are copied and reduced without the host. No rank knows the length of uneven blocks,
+        // Other hosts do not know whether this one is oversubscribed.
+        let turn = if call.is_oversubscribed && is_local { STEPS_A_TURN * step } else { step };
+        // Between GPUs, messages are copied and reduced without the host. All ranks must agree on what is long,
         // and the order of a sum must not depend on where its operands lie.
         let has_gpus = seating.is_some_and(|it| it.has_gpus);
-        let shape = if has_gpus && (!self.is_even || self.reduces && self.bytes > LONGEST_STAGED) {
+        let shape = if has_gpus && (!self.has_one_length || self.reduces && self.bytes > LONGEST_STAGED) {
             self.by_messages()
         } else {
             self

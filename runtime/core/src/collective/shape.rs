@@ -4,9 +4,6 @@ use super::{Blocks, Team};
 use crate::Span;
 use crate::op::Reducer;
 
-/// The longest operand that is reduced in shared memory. Rounds and shares are cut at whole ones.
-const LONGEST_SHARED_OPERAND: usize = 1 << 10;
-
 /// The facts about a call that all its ranks know alike.
 #[derive(Clone, Copy)]
 pub struct Shape<'a> {
@@ -16,6 +13,8 @@ pub struct Shape<'a> {
     pub bytes: usize,
     /// Whether all blocks have one length.
     pub is_even: bool,
+    /// Whether `bytes` is sure to be the length of every block, on every rank.
+    pub has_one_length: bool,
     pub reduces: bool,
     pub is_commutative: bool,
     /// Whether the length of an operand is a power of two, so that any piece holds whole ones.
@@ -35,6 +34,7 @@ impl<'a> Shape<'a> {
             team,
             bytes,
             is_even: true,
+            has_one_length: true,
             reduces: false,
             is_commutative: true,
             has_round_operands: true,
@@ -51,26 +51,30 @@ impl<'a> Shape<'a> {
             has_round_operands: reducer.unit.is_power_of_two(),
             ..Shape::of(team, input.len())
         };
-        let is_plain =
-            reducer.kernel().is_some() && reducer.commutative && reducer.unit <= LONGEST_SHARED_OPERAND;
+        let is_plain = reducer.kernel().is_some() && reducer.commutative;
         if is_plain { shape } else { shape.by_messages() }
     }
 
     #[inline(always)]
     pub fn of_blocks(team: Team<'a>, blocks: &Blocks) -> Shape<'a> {
         let bytes = if blocks.is_even() { blocks.len_of(0) } else { blocks.total() / team.size as usize };
-        Shape { is_even: blocks.is_even(), ..Shape::of(team, bytes) }
+        Shape { is_even: blocks.is_even(), has_one_length: blocks.is_even(), ..Shape::of(team, bytes) }
     }
 
     #[inline(always)]
     pub fn rooted(team: Team<'a>, mine: Option<&Span>, blocks: &Blocks) -> Shape<'a> {
         let bytes = if blocks.is_even() { mine.map_or(blocks.len_of(0), Span::len) } else { 0 };
-        Shape { is_even: blocks.is_even(), ..Shape::of(team, bytes) }
+        // A receiver may have room to spare, so the ranks' lengths may differ.
+        Shape { is_even: blocks.is_even(), has_one_length: false, ..Shape::of(team, bytes) }
     }
 
     #[inline(always)]
     pub fn exchange(team: Team<'a>, out: Option<&Blocks>, into: &Blocks) -> Shape<'a> {
-        Shape { is_in_place: out.is_none(), ..Shape::rooted(team, None, into) }
+        Shape {
+            is_in_place: out.is_none(),
+            has_one_length: into.is_even(),
+            ..Shape::rooted(team, None, into)
+        }
     }
 
     #[inline(always)]

@@ -49,7 +49,8 @@ impl Op {
 
 /// An operation together with the datatype that it works on.
 pub struct Reducer {
-    /// The packed size of one operand. Data may be cut at multiples of it.
+    /// The packed size of one operand, at multiples of which data may be cut. A predefined operation's is one element's,
+    /// whatever types the ranks have made of those.
     pub unit: usize,
     pub commutative: bool,
     how: How,
@@ -88,7 +89,9 @@ impl Reducer {
             }
             Function::User { .. } => How::User(op.clone(), datatype.clone()),
         };
-        Ok(Reducer { unit: datatype.size().max(1), commutative: op.is_commutative(), how })
+        let unit =
+            if let How::Kernel(_, (_, operand)) = how { operand.size() } else { datatype.size().max(1) };
+        Ok(Reducer { unit, commutative: op.is_commutative(), how })
     }
 
     /// Returns the predefined kernel, or `None` for a user's function.

@@ -30,6 +30,8 @@ const NAME: usize = 1;
 const LENGTH: usize = 2;
 const GIVEN_UP: usize = 3;
 const PROCESSORS: usize = 4;
+/// The count of declarations, twice over. It is odd during one.
+const SEQUENCE: usize = 5;
 const HAS_GPU: u64 = 1 << 63;
 
 pub struct HostBoards {
@@ -118,7 +120,10 @@ impl HostBoards {
     /// Shows the length that this rank gives to the reduction of this name. Ranks whose counts differ may have planned it
     /// differently, and would wait for each other for ever.
     pub fn declare(&self, name: u64, len: usize) {
-        for (word, value) in [(NAME, 0), (LENGTH, len as u64), (NAME, name)] {
+        let sequence = self.word_about(self.me, SEQUENCE).load(Relaxed);
+        for (word, value) in
+            [(SEQUENCE, sequence + 1), (NAME, name), (LENGTH, len as u64), (SEQUENCE, sequence + 2)]
+        {
             self.word_about(self.me, word).store(value, Release);
         }
     }
@@ -130,12 +135,14 @@ impl HostBoards {
     /// If `rank` has declared another length for this rank's latest reduction, returns its name and that length. One
     /// that has given it up counts as having declared zero.
     pub fn disagreement(&self, rank: usize) -> Option<(u64, usize)> {
-        let declared = |rank| [NAME, LENGTH, NAME].map(|word| self.word_about(rank, word).load(Acquire));
-        let ([name, len, _], [first, theirs, again]) = (declared(self.me), declared(rank));
+        let declared =
+            |rank| [SEQUENCE, NAME, LENGTH, SEQUENCE].map(|word| self.word_about(rank, word).load(Acquire));
+        let ([_, name, len, _], [first, their_name, theirs, again]) = (declared(self.me), declared(rank));
         if name != 0 && self.word_about(rank, GIVEN_UP).load(Relaxed) == name {
             return Some((name, 0));
         }
-        (name != 0 && [first, again] == [name; 2] && theirs != len).then_some((name, theirs as usize))
+        (first == again && first % 2 == 0 && name != 0 && their_name == name && theirs != len)
+            .then_some((name, theirs as usize))
     }
 
     #[inline(always)]

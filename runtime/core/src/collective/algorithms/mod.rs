@@ -6,7 +6,7 @@
 //!   block. In one step a rank can send one message and receive one. The bytes are the most that any rank sends, or
 //!   receives;
 //! - `work`: what it copies or reduces beyond its rivals, as the bytes that could have been sent meanwhile;
-//! - `pinned`: whether a site's threshold asks for it, or against it, among those that send messages;
+//! - `pinned`: whether it is asked for, as by a site's threshold, or ruled out, among those that send messages;
 //! - `shared`, for one that works in shared memory: its time, which `model.rs` explains.
 //!
 //! The quickest row that applies is used. The tests run every row against a reference and count its cost. An algorithm's
@@ -63,6 +63,17 @@ fn tree_to_all(it: Host) -> u64 {
     it.latency(2 * it.depth() - 1, it.children()) + it.bytes * (it.children() + it.depth() - 1) + it.bytes / 2
 }
 
+/// Returns the time of a gather or a scatter. It beats the linear one at any length, so ranks whose receive buffers have
+/// room to spare choose alike.
+fn rooted(it: Host) -> u64 {
+    it.latency(0, it.ranks - 1) + it.bytes * (it.ranks - 1)
+}
+
+/// Rules out an algorithm that forwards blocks, and so cannot serve buffers with room to spare, unless it gains much.
+fn few_or_long(shape: Shape, _: &Tuning) -> Option<bool> {
+    (shape.ranks() < 16 || shape.bytes > 1 << 10).then_some(false)
+}
+
 fn sets_of_readers(it: Host) -> u64 {
     (it.ranks - 1).div_ceil(MOST_READERS.into())
 }
@@ -88,42 +99,62 @@ algorithms! {
 
     /// `mine` is `None` at a root whose block is in place.
     fn gather(team, mine: Option<&Span>, blocks: &Blocks, root: u32) for Shape::rooted(team, mine, blocks) => {
-        gather_shared / gather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        gather_shared / gather_shared_blocking { shared: rooted }
         gather_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
-        gather_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
+        gather_binomial {
+            needs: |it| it.is_even,
+            cost: |p, n| (log(p), n * (p - 1)),
+            work: |p, n| 4 * n * p,
+            pinned: few_or_long
+        }
     }
 
     /// `mine` is `None` at a root whose block stays in place.
     fn scatter(team, blocks: &Blocks, mine: Option<&Span>, root: u32) for Shape::rooted(team, mine, blocks) => {
-        scatter_shared / scatter_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        scatter_shared / scatter_shared_blocking { shared: rooted }
         scatter_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
-        scatter_binomial { needs: |it| it.is_even, cost: |p, n| (log(p), n * (p - 1)), work: |p, n| 4 * n * p }
+        scatter_binomial {
+            needs: |it| it.is_even,
+            cost: |p, n| (log(p), n * (p - 1)),
+            work: |p, n| 4 * n * p,
+            pinned: few_or_long
+        }
     }
 
     /// `mine` is `None` if this rank's block is in place.
     fn allgather(team, mine: Option<&Span>, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
-        allgather_shared / allgather_shared_blocking { shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        allgather_shared / allgather_shared_blocking {
+            shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1)
+        }
         allgather_ring inline { cost: |p, n| (p - 1, n * (p - 1)) }
         allgather_doubling inline { cost: |p, n| (log(p), n * (p - 1)), work: |p, n| n * p }
     }
 
     /// `out` is `None` for a call in place.
     fn alltoall(team, out: Option<&Blocks>, into: &Blocks) for Shape::exchange(team, out, into) => {
-        alltoall_shared / alltoall_shared_blocking { shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) }
+        alltoall_shared / alltoall_shared_blocking {
+            shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1)
+        }
         alltoall_direct inline { needs: |it| !it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_in_place { needs: |it| it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
         alltoall_doubling {
             needs: |it| it.is_even,
             cost: |p, n| (log(p), n * bits_below(p)),
-            work: |p, n| 2 * (n + 256) * (p + bits_below(p))
+            work: |p, n| 2 * (n + 256) * (p + bits_below(p)),
+            pinned: few_or_long
         }
     }
 
     /// `output` matters at the root only, where it may be `input`.
     fn reduce(team, input: &Span, output: &Span, reducer: &Reducer, root: u32)
     for Shape::reduction(team, input, reducer) => {
-        reduce_shared_tree / reduce_shared_tree_blocking { shared: |it| it.latency(it.depth(), it.children()) + it.bytes * (it.children() / it.sharing).max(it.children().min(2)) }
-        reduce_shared / reduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes }
+        reduce_shared_tree / reduce_shared_tree_blocking {
+            shared: |it| it.latency(it.depth(), it.children()) + it.bytes * (it.children() / it.sharing).max(it.children().min(2))
+        }
+        reduce_shared / reduce_shared_blocking {
+            needs: |it| it.bytes > 0,
+            shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes
+        }
         reduce_binomial { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 2 }
         reduce_ring {
             needs: |it| it.is_commutative,
@@ -141,8 +172,14 @@ algorithms! {
     /// `output` may be `input`. Every rank gets the same bits.
     fn allreduce(team, input: &Span, output: &Span, reducer: &Reducer) for Shape::reduction(team, input, reducer) => {
         allreduce_shared_tree / allreduce_shared_tree_blocking { shared: tree_to_all }
-        allreduce_shared / allreduce_shared_blocking { needs: |it| it.bytes > 0, shared: |it| 2 * sweep(it) - it.bytes / 2 }
-        allreduce_doubling inline { cost: |p, n| (doubling_steps(p), n * log(p)), work: |p, n| n * (log(p) + uneven(p)) / 2 }
+        allreduce_shared / allreduce_shared_blocking {
+            needs: |it| it.bytes > 0,
+            shared: |it| 2 * sweep(it) - it.bytes / 2
+        }
+        allreduce_doubling inline {
+            cost: |p, n| (doubling_steps(p), n * log(p)),
+            work: |p, n| n * (log(p) + uneven(p)) / 2
+        }
         allreduce_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
@@ -164,7 +201,7 @@ algorithms! {
             // Every rank's blocks leave its cache, where a sweep sends each cache's sum.
             shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) / it.ranks * it.depth()
         }
-        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: |it| sweep(it) }
+        reduce_scatter_shared / reduce_scatter_shared_blocking { shared: sweep }
         reduce_scatter_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (p - 1, n - n / p),

@@ -246,14 +246,16 @@ impl<'a> Board<'a> {
     pub async fn read(&self, writer: u32, part: u8) -> Post<'a> {
         let Team { call, .. } = self.team;
         let peer = self.seating.members[writer as usize].peer;
-        while self.key.is_in_order {
-            // A message that follows this post must not be taken for it, so the look comes last.
-            let has_message = call.has_message_from(peer);
-            match self.look(writer, part) {
-                Ok(post) => return post,
-                Err(_) if has_message => break,
-                Err(_) if self.is_abandoned.get() => return self.seating.boards.spare(0).into_post(0),
-                Err(watch) => self.wait(watch).await,
+        if self.key.is_in_order {
+            loop {
+                // A message that follows this post must not be taken for it, so the look comes last.
+                let has_message = call.has_message_from(peer);
+                match self.look(writer, part) {
+                    Ok(post) => return post,
+                    Err(_) if has_message => break,
+                    Err(_) if self.is_abandoned.get() => return self.seating.boards.spare(0).into_post(0),
+                    Err(watch) => self.wait(watch).await,
+                }
             }
         }
         let announcement = self.team.scratch(ANNOUNCEMENT);
@@ -299,6 +301,9 @@ impl<'a> Board<'a> {
         let post = self.read(writer, part).await;
         if post.label != total {
             self.disagree(post.label);
+        } else if post.len() != len {
+            // The ranks' types differ, and they have cut the data differently.
+            self.disagree(0);
         }
         (post.label == total && post.len() == len).then_some(post)
     }
