@@ -96,7 +96,7 @@ fn run(size: u32, seed: u64, count: usize, is_shared: bool, check: &impl AsyncFn
             comm.engine.messaging.borrow().links.boards().filter(|_| bit(5) && comm.rank % 3 < 2).cloned();
         let clog = |round| {
             let key = Key::new(u64::MAX, 0, round, 1, false);
-            boards.as_ref()?.draft(key, if comm.rank % 3 == 0 { 0 } else { 16 << 10 }, false).ok()
+            boards.as_ref()?.draft(key, if comm.rank.is_multiple_of(3) { 0 } else { 16 << 10 }, false).ok()
         };
         let _drafts = Vec::from_iter((0..64).step_by(2).filter_map(clog));
         let call = comm.call(if bit(6) { Lane::NonblockingCollective } else { Lane::Collective }, 1 + seed);

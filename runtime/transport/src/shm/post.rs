@@ -47,7 +47,7 @@ impl<'a> Post<'a> {
     }
 
     #[inline(always)]
-    #[expect(clippy::len_without_is_empty, reason = "no caller asks")]
+    #[allow(clippy::len_without_is_empty, reason = "no caller asks")]
     pub fn len(&self) -> usize {
         self.len
     }

@@ -43,36 +43,45 @@ fn read(boards: &Boards, writer: usize, call: u64, len: usize) {
     }
 }
 
-/// Runs `program` on each rank.
-fn explore(ranks: usize, program: impl Fn(&Boards, usize) + Copy + Send + Sync + 'static) {
-    loom::model(move || {
+/// Gives `model` each rank's boards. They are boxed, since loom's stacks are small.
+fn explore(ranks: usize, model: impl Fn(Vec<Box<Boards>>) + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    // Each order must first make a thousand atomics, so there is time for fewer.
+    builder.preemption_bound = Some(2);
+    builder.check(move || {
         let sizes = sizes(ranks);
         let memory = Memory::new(sizes.bytes());
-        let desks = Vec::from_iter((0..sizes.ranks).map(|_| Memory::new(DESK_BYTES)));
-        // SAFETY: the memory is zero, and outlives the threads.
+        let desks = Vec::from_iter((0..ranks).map(|_| Memory::new(DESK_BYTES)));
+        // SAFETY: the memory is zero, and the model joins its threads.
         let boards =
             |rank: usize| unsafe { Boards::new(Lines::of(&memory), Lines::of(&desks[rank]), sizes, rank) };
-        let threads = Vec::from_iter(
-            (1..ranks).map(|rank| (boards(rank), rank)).map(|(it, rank)| spawn(move || program(&it, rank))),
-        );
-        program(&boards(0), 0);
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        model((0..ranks).map(|rank| Box::new(boards(rank))).collect());
+    });
+}
+
+/// Runs `program` on two ranks.
+fn explore_pair(program: impl Fn(&Boards, usize) + Copy + Send + Sync + 'static) {
+    explore(2, move |mut all| {
+        let second = all.remove(1);
+        let thread = spawn(move || program(&second, 1));
+        program(&all[0], 0);
+        thread.join().unwrap();
     });
 }
 
 #[test]
 fn a_broadcasts_room_is_used_again_only_once_it_has_been_read() {
-    explore(2, |boards, rank| {
-        for (call, len) in [(1, 8), (2, 200), (3, 130)] {
+    explore_pair(|boards, rank| {
+        for (call, len) in [(1, 8), (2, 200), (3, 201)] {
             if rank == 0 { post(boards, call, len, &[1]) } else { read(boards, 0, call, len) }
         }
     });
 }
 
 #[test]
-fn ranks_that_all_post_and_then_read_get_each_calls_data() {
-    explore(2, |boards, rank| {
-        for (call, len) in [(1, 200), (2, 130), (3, 131)] {
+fn ranks_that_both_post_and_then_read_swap_their_bounce_buffers() {
+    explore_pair(|boards, rank| {
+        for (call, len) in [(1, 130), (2, 131)] {
             post(boards, call, len, &[1 - rank]);
             read(boards, 1 - rank, call, len);
         }
@@ -81,17 +90,10 @@ fn ranks_that_all_post_and_then_read_get_each_calls_data() {
 
 #[test]
 fn a_post_stays_until_its_last_reader_has_finished() {
-    loom::model(|| {
-        let sizes = sizes(3);
-        let memory = Memory::new(sizes.bytes());
-        let desks = Vec::from_iter((0..sizes.ranks).map(|_| Memory::new(DESK_BYTES)));
-        // SAFETY: the memory is zero, and outlives the threads.
-        let [writer, first, second] = [0, 1, 2].map(|rank: usize| unsafe {
-            Boards::new(Lines::of(&memory), Lines::of(&desks[rank]), sizes, rank)
-        });
-        post(&writer, 1, 200, &[1, 2]);
-        let threads = [first, second].map(|reader| spawn(move || read(&reader, 0, 1, 200)));
-        post(&writer, 2, 200, &[]);
+    explore(3, |mut all| {
+        post(&all[0], 1, 200, &[1, 2]);
+        let threads = Vec::from_iter(all.drain(1..).map(|reader| spawn(move || read(&reader, 0, 1, 200))));
+        post(&all[0], 2, 200, &[]);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

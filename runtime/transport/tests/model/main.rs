@@ -15,7 +15,7 @@ mod key;
 #[path = "../../src/shm/outlet.rs"]
 mod outlet;
 #[path = "../../src/shm/post.rs"]
-#[expect(dead_code, unfulfilled_lint_expectations, reason = "only the boards' own room is modelled")]
+#[expect(dead_code, reason = "only the boards' own room is modelled")]
 mod post;
 #[path = "../../src/shm/ring.rs"]
 #[expect(dead_code, reason = "warming only prefetches")]
