@@ -53,9 +53,9 @@ fn a_setting_forces_an_algorithm_and_a_wrong_name_lists_the_right_ones() {
         job.arg("broadcast").env("WEFT_REPORT", "transports").env("WEFT_ALGORITHMS", names);
         job
     };
-    // Only a rank that has sent messages reports, as each in a chain has.
-    let senders = |names| run(names).succeeds().says("passed").stderr.matches("transport shm").count();
-    assert_eq!(["", "bcast_shared", "bcast_segmented"].map(senders), [0, 0, 3]);
+    // In a chain every rank sends messages, if only to ask for the next segment.
+    let silent = |names| run(names).succeeds().says("passed").stderr.matches(" messages=0 ").count();
+    assert_eq!(["", "bcast_shared", "bcast_segmented"].map(silent), [3, 3, 0]);
     run("bcast_quickly").exits(1).says("WEFT_ALGORITHMS names bcast_quickly").says("bcast_binomial");
 }
 

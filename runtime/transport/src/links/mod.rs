@@ -330,9 +330,10 @@ impl Links {
 
     /// Returns each transport that has carried something, with what it has carried.
     fn used_transports(&self) -> impl Iterator<Item = (&dyn Transport, Traffic)> {
-        let shm = self.shm.iter().map(|shm| (shm as &dyn Transport, self.shm_traffic));
+        let shm = self.shm.iter().filter(|shm| self.shm_traffic.messages + shm.boards.posts.get() > 0);
+        let shm = shm.map(|shm| (shm as &dyn Transport, self.shm_traffic));
         let networks = self.networks.iter().map(|(transport, traffic)| (&**transport, *traffic));
-        shm.chain(networks).filter(|(_, traffic)| traffic.messages > 0)
+        shm.chain(networks.filter(|(_, traffic)| traffic.messages > 0))
     }
 
     /// Says what each transport carried, if the user asked.

@@ -112,6 +112,8 @@ pub struct Boards {
     /// What each reader's word will be once it has read everything, and whether it is in `readers`.
     expected: Box<[(Cell<u64>, Cell<bool>)]>,
     readers: RefCell<Vec<usize>>,
+    /// How many posts this rank has made.
+    pub posts: Cell<u64>,
     bounce_buffers: RefCell<BounceBuffers>,
     /// The buffers that have come and may still be read, each with its receipt's word, bit, and bit before the receipt.
     arrived: RefCell<Vec<(u16, usize, u64, u64)>>,
@@ -153,6 +155,7 @@ impl Boards {
             granules_of: std::array::from_fn(|_| Cell::new(0)),
             expected: vec![Default::default(); sizes.ranks].into(),
             readers: RefCell::default(),
+            posts: Cell::new(0),
             // SAFETY: the same condition.
             bounce_buffers: unsafe {
                 BounceBuffers::new(lines.after(sizes.pool(sizes.ranks)), sizes.stock, rank)
@@ -336,6 +339,7 @@ impl Boards {
             header[8..].copy_from_slice(&((place as u64) << 32 | len as u64).to_ne_bytes());
         }
         self.word(offset).store(stamp, Release);
+        self.posts.update(|posts| posts + 1);
         for reader in readers {
             let (expected, is_listed) = &self.expected[reader];
             expected.update(|expected| expected ^ 1 << slot);

@@ -420,6 +420,7 @@ impl Transport for Shm {
         vec![
             ("single_copies", Detail::Count(self.reads.count)),
             ("mapped_copies", Detail::Count(self.mapped.copies)),
+            ("posts", Detail::Count(self.boards.posts.get())),
             ("rings", Detail::Count(self.receiver.rings_in_use() as u64)),
         ]
     }
