@@ -86,6 +86,16 @@ impl Epochs {
         Err(error!(RmaSync, "an access epoch is open; end it with {closer} first"))
     }
 
+    /// Begins the epoch that a fence allows, if there has been one and no operation since.
+    #[inline(always)]
+    pub(super) fn begins_after_fence(&self) -> bool {
+        let is_fenced = self.access.get() == Access::Fenced;
+        if is_fenced {
+            self.access.set(Access::InFence);
+        }
+        is_fenced
+    }
+
     fn require_no_exposure(&self) -> Result<()> {
         ensure!(
             self.posted.borrow().is_none(),
@@ -111,11 +121,11 @@ impl Window {
     #[inline(never)]
     fn admit_first(&self, rank: u32) -> Result<()> {
         let grant = self.epochs.grant(rank);
-        match (grant.get(), self.epochs.access.get()) {
-            (Grant::Requested, _) => {
+        match grant.get() {
+            Grant::Requested => {
                 self.comm().engine.wait_until(|| (grant.get() != Grant::Requested).then_some(()));
             }
-            (_, Access::Fenced) => self.epochs.access.set(Access::InFence),
+            _ if self.epochs.begins_after_fence() => {}
             _ => {
                 return Err(error!(
                     RmaSync,

@@ -12,7 +12,11 @@ impl Window {
     /// Returns the target's memory, and where `len` bytes at the displacement lie in it.
     #[inline(always)]
     fn near(&self, rank: u32, displacement: isize, len: usize) -> Option<(&Span, usize)> {
-        let member = self.data.members.get(rank as usize).filter(|_| self.epochs.is_open_to(rank))?;
+        let member = self
+            .data
+            .members
+            .get(rank as usize)
+            .filter(|_| self.epochs.is_open_to(rank) || self.epochs.begins_after_fence())?;
         let Reach::Mapped(memory) = &member.reach else { return None };
         let offset = usize::try_from(displacement.checked_mul(member.unit)?).ok()?;
         (offset.checked_add(len)? <= member.size).then_some((memory, offset))
