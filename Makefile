@@ -69,8 +69,8 @@ bench-objects: bench-variant
 # How much of a 4 MiB transfer hides behind computing, without the progress thread and with it.
 bench-overlap: bench-variant
 	bin=$(BENCH_PREFIX)/bin && "$$bin/mpicc" -O2 bench/overlap.c -o target/overlap && \
-	for transport in shm tcp; do for thread in off on; do echo "$$transport, progress thread $$thread"; \
-		WEFT_TRANSPORTS=$$transport WEFT_PROGRESS_THREAD=$$thread "$$bin/mpiexec" -n 2 target/overlap || exit; done; done
+	for transport in shm tcp; do for thread in off on; do for work in 2 8; do echo "$$transport, progress thread $$thread"; \
+		WEFT_TRANSPORTS=$$transport WEFT_PROGRESS_THREAD=$$thread "$$bin/mpiexec" -n 2 target/overlap $$work || exit; done; done; done
 
 # Measures again, and draws the plots of docs/performance.md.
 bench-plots: bench-variant

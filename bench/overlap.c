@@ -1,7 +1,7 @@
 /* How much of a 4 MiB transfer between two ranks hides behind computing.
  *
  * A rank starts its part, does a fixed amount of arithmetic, and waits. The arithmetic is as long as the transfer alone,
- * times WORK. The overlap is 1 - (together - arithmetic alone) / transfer alone, from medians. So time that a progress
+ * times the argument. The overlap is 1 - (together - arithmetic alone) / transfer alone, from medians. So time that a progress
  * thread takes from the rank's own core counts against it.
  *
  * Where one rank computes, its partner starts its own part and then either waits in MPI or sleeps outside it. The second
@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 enum { BYTES = 4 << 20, ROUNDS = 101, WARM_ROUNDS = 20, SENDER = 0, RECEIVER = 1, BOTH = 2 };
-static const double WORK = 2;
 
+static double work;
 static int rank;
 static char *buffer;
 
@@ -56,16 +56,17 @@ static double largest(double value) {
 
 static void report(const char *name, int computer, int partner_sleeps, double transfer, long steps) {
     int computes = computer == BOTH || computer == rank;
-    double sleep = !computes && partner_sleeps ? 2 * WORK * transfer : 0;
+    double sleep = !computes && partner_sleeps ? 2 * work * transfer : 0;
     double alone = measure(0, computes ? steps : 0, sleep), together = measure(1, computes ? steps : 0, sleep);
     double added = largest(computes && together > alone ? together - alone : 0);
     double overlap = added < transfer ? 100 * (1 - added / transfer) : 0;
     if (rank == 0) printf("  %-36s %5.1f%% overlap, %6.0f us added\n", name, overlap, added * 1e6);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     int size;
-    MPI_Init(NULL, NULL);
+    MPI_Init(&argc, &argv);
+    work = argc > 1 ? atof(argv[1]) : 2;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     buffer = malloc(BYTES);
@@ -76,8 +77,8 @@ int main(void) {
     memset(buffer, 1, BYTES);
     const long sample = 200000;
     double transfer = largest(measure(1, 0, 0)), step = largest(measure(0, sample, 0)) / sample;
-    long steps = WORK * transfer / step;
-    if (rank == 0) printf("  the transfer alone takes %.0f us, and the computing %.0f times that\n", transfer * 1e6, WORK);
+    long steps = work * transfer / step;
+    if (rank == 0) printf("  the transfer alone takes %.0f us, and the computing %.0f times that\n", transfer * 1e6, work);
     report("sender computes, receiver waits", SENDER, 0, transfer, steps);
     report("sender computes, receiver sleeps", SENDER, 1, transfer, steps);
     report("receiver computes, sender waits", RECEIVER, 0, transfer, steps);
