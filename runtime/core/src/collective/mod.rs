@@ -115,7 +115,7 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn result(self) -> Result<()> {
+    pub(crate) fn result(self) -> Result<()> {
         self.error.into_inner().map_or(Ok(()), Err)
     }
 }

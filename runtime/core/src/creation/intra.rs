@@ -52,8 +52,10 @@ impl Comm {
 
     /// Runs `work` as one blocking collective.
     pub(super) fn together<T>(&self, work: impl AsyncFnOnce(&Call) -> T) -> T {
-        let done = self.engine.block_unless_revoked(self.context(Lane::Collective), work(&self.next_call()));
-        done.unwrap_or_else(|_| {
+        let call = self.next_blocking_call();
+        let done = self.engine.block_unless_revoked(self.context(Lane::Collective), work(&call)).ok();
+        // An algorithm that waits on this stack runs to its end after a revocation, and fails the call.
+        done.filter(|_| call.result().is_ok() || !self.is_revoked()).unwrap_or_else(|| {
             let fault = Fault::new(
                 "a communicator was revoked while another was being made from it; Weft cannot undo that",
             );
