@@ -7,17 +7,18 @@ use weft_transport::Watch;
 
 use super::ProgressEngine;
 
-/// A future that ends when its word has changed, or when a message has come that no receive was posted for.
+/// A future that ends when its word has changed, or when its context has an unexpected message.
 #[must_use]
 pub struct Watching<'a> {
     engine: &'a ProgressEngine,
+    context: u64,
     watch: Watch,
     number: Option<u64>,
 }
 
 impl ProgressEngine {
-    pub fn watch_board(&self, watch: Watch) -> Watching<'_> {
-        Watching { engine: self, watch, number: None }
+    pub fn watch_board(&self, context: u64, watch: Watch) -> Watching<'_> {
+        Watching { engine: self, context, watch, number: None }
     }
 }
 
@@ -27,7 +28,7 @@ impl Future for Watching<'_> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
         let mut messaging = self.engine.messaging.borrow_mut();
         match self.number {
-            None => self.number = Some(messaging.begin_watch(self.watch, context.waker())),
+            None => self.number = Some(messaging.begin_watch(self.context, self.watch, context.waker())),
             Some(number) if messaging.renew_watch(number, context.waker()) => {}
             Some(_) => {
                 self.number = None;

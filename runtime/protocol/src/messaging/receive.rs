@@ -322,7 +322,7 @@ impl State {
             self.matching.wake_probes(envelope);
         }
         if !self.watches.is_empty() {
-            self.end_watches();
+            self.end_watches(envelope.context);
         }
     }
 

@@ -23,9 +23,17 @@ impl Drop for Sleeper {
     }
 }
 
+struct Entry {
+    number: u64,
+    /// The context of its call.
+    context: u64,
+    watch: Watch,
+    waker: Waker,
+}
+
 #[derive(Default)]
 pub(super) struct Watches {
-    entries: Vec<(u64, Watch, Waker)>,
+    entries: Vec<Entry>,
     count: u64,
 }
 
@@ -37,10 +45,10 @@ impl Watches {
 }
 
 impl State {
-    /// Ends every watch. What was to be posted may have come as a message.
+    /// Ends the watches of a context. What was to be posted may have come as a message.
     #[cold]
-    pub(super) fn end_watches(&mut self) {
-        self.watches.entries.drain(..).for_each(|(.., waker)| waker.wake());
+    pub(super) fn end_watches(&mut self, context: u64) {
+        self.watches.entries.extract_if(.., |it| it.context == context).for_each(|it| it.waker.wake());
     }
 }
 
@@ -49,9 +57,9 @@ impl Messaging {
     pub(super) fn poll_watches(&mut self) {
         let State { watches, transfers, .. } = &mut self.state;
         let Some(boards) = self.links.boards() else { return };
-        while let Some(place) = watches.entries.iter().position(|(_, watch, _)| boards.has_changed(*watch)) {
+        while let Some(place) = watches.entries.iter().position(|it| boards.has_changed(it.watch)) {
             transfers.events += 1;
-            watches.entries.swap_remove(place).2.wake();
+            watches.entries.swap_remove(place).waker.wake();
         }
     }
 
@@ -60,14 +68,14 @@ impl Messaging {
     pub(crate) fn give_up_on_watches(&mut self) {
         let State { watches, transfers, .. } = &mut self.state;
         let Some(boards) = self.links.boards() else { return };
-        let gives_up = |(_, watch, _): &mut (u64, Watch, Waker)| match watch.awaited {
+        let gives_up = |entry: &mut Entry| match entry.watch.awaited {
             Awaited::Post(rank) | Awaited::Round(rank) => boards.disagreement(rank).is_some(),
             Awaited::Call(context, call) => {
                 boards.stop_waiting_before(context, call);
                 true
             }
         };
-        for (.., waker) in watches.entries.extract_if(.., gives_up) {
+        for Entry { waker, .. } in watches.entries.extract_if(.., gives_up) {
             transfers.events += 1;
             waker.wake();
         }
@@ -76,7 +84,7 @@ impl Messaging {
     /// Has the watches end `sleep`. It comes after the links are armed.
     pub(crate) fn arm_watches(&self, sleep: &mut Sleep) -> Option<Sleeper> {
         let entries = &self.state.watches.entries;
-        if entries.iter().any(|(_, watch, _)| !matches!(watch.awaited, Awaited::Post(_))) {
+        if entries.iter().any(|it| !matches!(it.watch.awaited, Awaited::Post(_))) {
             sleep.limit_to(NAP);
         }
         let boards = self.links.boards().filter(|_| !entries.is_empty())?;
@@ -84,20 +92,20 @@ impl Messaging {
         Some(Sleeper(boards.clone()))
     }
 
-    pub(crate) fn begin_watch(&mut self, watch: Watch, waker: &Waker) -> u64 {
+    pub(crate) fn begin_watch(&mut self, context: u64, watch: Watch, waker: &Waker) -> u64 {
         let watches = &mut self.state.watches;
         watches.count += 1;
-        watches.entries.push((watches.count, watch, waker.clone()));
+        watches.entries.push(Entry { number: watches.count, context, watch, waker: waker.clone() });
         watches.count
     }
 
     /// Gives a watch another waker. Returns `false` if it has ended.
     pub(crate) fn renew_watch(&mut self, number: u64, waker: &Waker) -> bool {
-        let entry = self.state.watches.entries.iter_mut().find(|(it, ..)| *it == number);
-        entry.map(|(.., known)| known.clone_from(waker)).is_some()
+        let entry = self.state.watches.entries.iter_mut().find(|it| it.number == number);
+        entry.map(|it| it.waker.clone_from(waker)).is_some()
     }
 
     pub(crate) fn forget_watch(&mut self, number: u64) {
-        self.state.watches.entries.retain(|(it, ..)| *it != number);
+        self.state.watches.entries.retain(|it| it.number != number);
     }
 }

@@ -277,7 +277,7 @@ impl<'a> Board<'a> {
         let (boards, (name, len)) = (&self.seating.boards, self.declared);
         // The name of a run that is no reduction is zero, which disagrees with none.
         boards.declare(name, len);
-        self.team.call.engine.watch_board(watch).await;
+        self.team.call.engine.watch_board(self.team.call.context, watch).await;
         if let Awaited::Post(rank) | Awaited::Round(rank) = watch.awaited
             && !boards.has_changed(watch)
             && let Some((_, theirs)) = boards.disagreement(rank).filter(|(it, _)| *it == name)
