@@ -84,6 +84,9 @@ settings! {
          and gathered; the same on all ranks.";
     NETWORK_TIMEOUT: Kind::Number(3, 86400), "30",
         "Seconds without a sign of life from a peer's host, after which the job ends.";
+    CONNECTION_LIMIT: Kind::Number(2, 1 << 24), "256",
+        "The most connections that a rank holds on one network, within its share of the device and of `ulimit -n`. \
+         Beyond it, the least recently used is closed.";
     CONNECT_TIMEOUT: Kind::Number(0, u32::MAX as u64), "180",
         "Seconds that `MPI_Comm_connect` waits to be accepted, unless its info has a `timeout`; 0 is no limit.";
     NAME_FOLDER: Kind::Text, "",

@@ -4,6 +4,7 @@
 //! A transport between hosts is a folder here, with a function `open` as in [`Driver`], and a row in
 //! [`weft_settings::network_transports!`].
 
+mod budget;
 mod detail;
 mod device;
 mod gpu;
@@ -34,6 +35,7 @@ macro_rules! declare_transports {
 
 weft_settings::network_transports!(declare_transports);
 
+pub use budget::{ConnectionBudget, LastUse};
 pub use detail::Detail;
 pub use device::Device;
 pub use gpu::{GpuAllocation, GpuRegion, gpu_idle_limit};
