@@ -31,6 +31,8 @@ GPU_PEERS = {
     ],
 }
 BINDING = {"openmpi": ["--bind-to", "core"], "mpich": ["-bind-to", "core"], "mvapich": ["-bind-to", "core"]}
+# Those of tests/lab/with-hosts.
+HOSTS = ["node1", "node2", "node3", "node4"]
 # The exit status of timeout(1).
 TIMED_OUT = 124
 
@@ -80,15 +82,19 @@ class Mpi:
     weft_prefix: Path | None = None
     # How long one command may take before it counts as hung. 0 is no limit.
     seconds: int = 0
+    # Whether commands run on the first host of a cluster made of namespaces.
+    has_hosts: bool = False
 
     def run(self, *command: str | Path) -> str:
-        """The output of a command that finds this MPI first on its PATH, and has no network but loopback."""
+        """The output of a command that finds this MPI first on its PATH, and has no network but its own."""
         enter: list[str | Path]
         if self.weft_prefix:
             path = f"PATH={self.weft_prefix / 'bin'}:{os.environ['PATH']}"
-            enter = [LAB / "loopback-only", "env", path, "WEFT_TCP_INTERFACES=lo"]
+            enter = ["env", path] if self.has_hosts else [LAB / "loopback-only", "env", path, "WEFT_TCP_INTERFACES=lo"]
         else:
             enter = [LAB / "peer", self.name.split("-")[0], "env", *GPU_PEERS.get(self.name, [])]
+        if self.has_hosts:
+            enter = [LAB / "with-hosts", LAB / "on-host", HOSTS[0], "env", "PEER_NET=hosts", *enter]
         limit = ["timeout", "--foreground", "--kill-after=5", str(self.seconds)] * bool(self.seconds)
         done = subprocess.run([*enter, *limit, *command], stdout=subprocess.PIPE, text=True, check=False)
         if limit and done.returncode == TIMED_OUT:
@@ -120,13 +126,18 @@ class Mpi:
         else:
             # A peer's wrapper names the folder that it was installed in, which a kit has left.
             home = self.home()
-            self.run(compiler, *words, f"-I{home}/include", f"-L{home}/lib", "-lmpi")
+            self.run(compiler, *words, f"-I{home}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lmpi")
         return program
 
     def launch(self, ranks: int) -> list[str]:
         """Each rank is bound to a core, if there are enough. Weft and Intel MPI do that unasked."""
         binding = BINDING.get(self.name.split("-")[0], []) if ranks <= cores() else []
         return ["mpiexec", *binding, "-n", str(ranks)]
+
+    def launch_on_hosts(self, ranks_each: int) -> list[str]:
+        """No rank is bound, since the hosts have the same cores."""
+        hosts = ",".join(f"{host}:{ranks_each}" for host in HOSTS)
+        return ["mpiexec", "--bind-to", "none", "-host", hosts, "-n", str(ranks_each * len(HOSTS))]
 
     def footprint(self, ranks: int, program: str) -> Figures:
         """Of the program that `compile` makes from footprint.c."""
