@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::processors::CpuSet;
+use crate::processors::{CpuSet, parse_list};
 
 /// The kinds of device that sysfs lists in a folder of their own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,14 +36,15 @@ impl Device {
         self.attribute("speed")?.trim().parse().ok()
     }
 
+    /// Returns the number of the NUMA node that the device hangs on, if the firmware has said.
+    pub fn numa_node(&self) -> Option<u32> {
+        self.attribute("numa_node").or_else(|| self.attribute("device/numa_node"))?.trim().parse().ok()
+    }
+
     /// Returns those of `cpus` that are nearest to the device, or `None` if none is or sysfs does not say.
     pub fn local_cpus(&self, cpus: &CpuSet) -> Option<CpuSet> {
         let list = self.attribute("local_cpulist").or_else(|| self.attribute("device/local_cpulist"))?;
-        let parse_range = |text: &str| {
-            let (first, last) = text.split_once('-').unwrap_or((text, text));
-            Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
-        };
-        let ranges: Vec<_> = list.trim().split(',').map(parse_range).collect::<Option<_>>()?;
+        let ranges = parse_list(&list)?;
         let local = cpus.only(|processor| ranges.iter().any(|range| range.contains(&processor.number())));
         (!local.0.is_empty()).then_some(local)
     }

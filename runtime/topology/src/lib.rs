@@ -8,6 +8,7 @@ mod devices;
 #[cfg(test)]
 mod hwloc_tests;
 mod locality;
+mod numa;
 mod processors;
 mod seat;
 #[cfg(any(test, feature = "synthetic"))]
@@ -17,6 +18,7 @@ mod sysfs;
 pub use affinity::{MAX_PROCESSORS, affinity_mask, allowed_processors};
 pub use devices::{Device, DeviceClass};
 pub use locality::{Locality, dividing_level};
+pub use numa::NumaNode;
 pub use processors::{CpuSet, Level, Processor};
 pub use seat::Seat;
 #[cfg(any(test, feature = "synthetic"))]

@@ -1,6 +1,7 @@
 //! Sets of processors, and the cores, caches, NUMA nodes and sockets that they form.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 /// The kinds of unit, from the widest to the narrowest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Hash)]
@@ -113,6 +114,15 @@ impl CpuSet {
         numbers.dedup();
         numbers
     }
+}
+
+/// Parses a list of processors or nodes as the kernel writes it, such as `0-3,8`.
+pub(crate) fn parse_list(list: &str) -> Option<Vec<RangeInclusive<u32>>> {
+    let parse_range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    list.trim().split(',').map(parse_range).collect()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! A transport between hosts is a folder here, with a function `open` as in [`Driver`], and a row in
 //! [`weft_settings::network_transports!`].
 
+mod adapters;
 mod budget;
 mod detail;
 mod device;
