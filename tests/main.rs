@@ -11,6 +11,7 @@ mod fortran;
 mod java;
 mod kit;
 mod launch;
+pub mod profiles;
 mod rdma;
 mod release;
 mod runtime;
