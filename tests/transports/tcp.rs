@@ -25,6 +25,27 @@ fn passes_the_suite_with_more_ranks_and_at_the_extremes_of_the_eager_limit() {
 }
 
 #[test]
+fn passes_the_suite_with_two_connections_a_rank() {
+    let suite = Program::new("suite");
+    let mut command = suite.launch("-n 6", "tcp");
+    let ran = command.env("WEFT_CONNECTION_LIMIT", "2").args(SHORT).succeeds();
+    for rank in 0..6 {
+        assert_eq!(number(report(&ran, rank, "tcp"), "connections"), 2);
+        assert!(number(report(&ran, rank, "tcp"), "closed") >= 3);
+    }
+}
+
+#[test]
+fn ranks_with_more_peers_than_descriptors_reach_them_all() {
+    let suite = Program::new("suite");
+    let mut command = suite.isolated();
+    command.env("WEFT_TRANSPORTS", "tcp").arg(&suite.mpiexec).args(["-n", "48", "prlimit", "--nofile=40"]);
+    let ran = command.arg(&suite.path).args(["-m", "64", "-s", "1", "-b", "8", "-n", "4"]).succeeds();
+    assert_eq!(number(report(&ran, 0, "tcp"), "peers"), 47);
+    assert_eq!(number(report(&ran, 0, "tcp"), "connections"), 10);
+}
+
+#[test]
 fn a_first_message_leaves_before_its_receiver_calls_mpi() {
     Program::new("ring").launch("-n 2", "tcp").arg("late").succeeds().says("ring of 2");
 }

@@ -25,12 +25,10 @@ pub fn tcp_handshake(bytes: &[u8]) {
             true => Handshake::connect(socket, (host, 1).into(), 1, 2, secret),
             false => Handshake::accept(socket, host, 1, secret),
         };
-        let mut is_refused = || match handshake.step() {
-            Ok(peer) => {
-                assert_eq!(peer, None);
-                false
-            }
-            Err(_) => true,
+        let mut is_refused = || {
+            let outcome = handshake.step();
+            assert!(!handshake.is_authenticated());
+            outcome.is_err()
         };
         assert!((0..2).any(|_| is_refused()));
         assert!(is_connector || handshake.peer().is_none());

@@ -8,6 +8,7 @@ use crate::{Detail, Fault, Inbox, Peer, Region, Transport};
 pub struct Received {
     pub messages: Vec<(Peer, Vec<u8>)>,
     pub reads: Vec<u32>,
+    pub failed_reads: Vec<u32>,
 }
 
 impl Inbox for Received {
@@ -16,8 +17,7 @@ impl Inbox for Received {
     }
 
     fn read_finished(&mut self, token: u32, success: bool) {
-        assert!(success);
-        self.reads.push(token);
+        if success { &mut self.reads } else { &mut self.failed_reads }.push(token);
     }
 }
 

@@ -4,8 +4,9 @@
 //! 1. The connector sends a greeting: the protocol's name, its rank and a challenge.
 //! 2. The acceptor sends a challenge of its own, and its proof.
 //! 3. The connector checks that, and only then sends its proof.
-//! 4. The higher rank proposes to keep the connection.
-//! 5. The lower rank takes the first that is proposed. So one remains, however many either rank began.
+//! 4. The higher rank proposes to keep the connection, once it has room for it.
+//! 5. The lower rank takes the first that is proposed, once it has room too. So one remains, however many either rank
+//!    began. A rank keeps room only while it waits for a lower one, so these waits form no circle.
 //!
 //! A proof signs, with the acceptor's secret, the prover's role, both challenges, the connector's rank and the
 //! address that it connected to. It is therefore of no use on any other connection.
@@ -28,7 +29,27 @@ const CHALLENGE: usize = 16;
 const PROOF: usize = 16;
 /// The length of a greeting.
 pub const GREETING: usize = PROTOCOL.len() + size_of::<ProcessId>() + CHALLENGE;
-const AGREED: u8 = b'+';
+const TERMS: usize = 5;
+
+/// What each side says in proposing or taking a connection.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Terms {
+    /// How many connections the pair has had. It gives away a proposal that was delayed for a whole connection's life.
+    pub generation: u32,
+    /// Whether the side may close the connection to make room for another.
+    pub may_part: bool,
+}
+
+impl Terms {
+    fn encode(self) -> Vec<u8> {
+        [&self.generation.to_le_bytes()[..], &[self.may_part.into()]].concat()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Terms> {
+        let (generation, &[may_part @ (0 | 1)]) = bytes.split_first_chunk()? else { return None };
+        Some(Terms { generation: u32::from_le_bytes(*generation), may_part: may_part == 1 })
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Awaits {
@@ -36,7 +57,10 @@ pub(crate) enum Awaits {
     Answer,
     Greeting,
     Proof,
+    /// This side's turn to propose or take the connection.
+    Room,
     Agreement,
+    Nothing,
 }
 
 /// One connection that is being authenticated.
@@ -46,6 +70,8 @@ pub(crate) struct Handshake {
     pub since: Instant,
     /// The address that this side connected to, unless it is the acceptor.
     pub target: Option<SocketAddr>,
+    /// The other side's terms, once it has said them.
+    pub theirs: Option<Terms>,
     /// The other side's number, which is only a claim while its proof is awaited.
     peer: ProcessId,
     rank: ProcessId,
@@ -57,6 +83,10 @@ pub(crate) struct Handshake {
 
 fn unauthenticated() -> io::Error {
     io::Error::new(ErrorKind::InvalidData, "another program answered")
+}
+
+fn hung_up() -> io::Error {
+    io::Error::new(ErrorKind::ConnectionReset, "it hung up")
 }
 
 fn challenge() -> io::Result<[u8; CHALLENGE]> {
@@ -81,6 +111,7 @@ impl Handshake {
             awaits: Awaits::Greeting,
             since: Instant::now(),
             target: None,
+            theirs: None,
             peer: rank,
             rank,
             secret,
@@ -94,14 +125,28 @@ impl Handshake {
         (!matches!(self.awaits, Awaits::Greeting | Awaits::Proof)).then_some(self.peer)
     }
 
+    /// Whether the other side has proved itself.
+    pub fn is_authenticated(&self) -> bool {
+        matches!(self.awaits, Awaits::Room | Awaits::Agreement | Awaits::Nothing)
+    }
+
+    /// Whether this side has said its terms, and so must keep room for the connection.
+    pub fn has_spoken(&self) -> bool {
+        self.awaits == Awaits::Nothing || self.awaits == Awaits::Agreement && self.proposes()
+    }
+
+    fn proposes(&self) -> bool {
+        self.rank > self.peer
+    }
+
     pub fn interest(&self) -> PollFlags {
         if self.awaits == Awaits::Connection { PollFlags::OUT } else { PollFlags::IN }
     }
 
-    /// Takes the next step, once the socket is ready. Returns the peer when only [`Handshake::finish`] is left.
-    pub fn step(&mut self) -> io::Result<Option<ProcessId>> {
+    /// Takes the next step, once the socket is ready.
+    pub fn step(&mut self) -> io::Result<()> {
         if !self.hear()? {
-            return Ok(None);
+            return Ok(());
         }
         let heard = std::mem::take(&mut self.heard);
         self.awaits = match self.awaits {
@@ -125,27 +170,33 @@ impl Handshake {
                 self.transcript.extend(challenge);
                 self.check(b"server", proof)?;
                 self.say(&self.proof(b"client"))?;
-                self.propose()?
+                self.first_turn()
             }
             Awaits::Proof => {
                 self.check(b"client", &heard)?;
-                self.propose()?
+                self.first_turn()
             }
-            Awaits::Agreement if heard == [AGREED] => return Ok(Some(self.peer)),
-            Awaits::Agreement => return Err(unauthenticated()),
+            Awaits::Agreement => {
+                self.theirs = Some(Terms::decode(&heard).ok_or_else(unauthenticated)?);
+                if self.proposes() { Awaits::Nothing } else { Awaits::Room }
+            }
+            Awaits::Room | Awaits::Nothing => return Err(unauthenticated()),
         };
-        Ok(None)
+        Ok(())
     }
 
-    pub fn finish(&self) -> io::Result<()> {
-        if self.rank < self.peer { self.say(&[AGREED]) } else { Ok(()) }
+    fn first_turn(&self) -> Awaits {
+        if self.proposes() { Awaits::Room } else { Awaits::Agreement }
     }
 
-    fn propose(&self) -> io::Result<Awaits> {
-        if self.rank > self.peer {
-            self.say(&[AGREED])?;
+    /// Proposes or takes the connection, for which there is room.
+    pub fn agree(&mut self, terms: Terms) -> io::Result<()> {
+        if self.theirs.is_some_and(|theirs| theirs.generation != terms.generation) {
+            return Err(hung_up());
         }
-        Ok(Awaits::Agreement)
+        self.say(&terms.encode())?;
+        self.awaits = if self.proposes() { Awaits::Agreement } else { Awaits::Nothing };
+        Ok(())
     }
 
     /// Reads no further than this step, since frames follow the last. Returns whether the step is whole.
@@ -155,11 +206,13 @@ impl Handshake {
             Awaits::Greeting => GREETING,
             Awaits::Answer => CHALLENGE + PROOF,
             Awaits::Proof => PROOF,
-            Awaits::Agreement => 1,
+            Awaits::Agreement => TERMS,
+            // Only a hang-up can come.
+            Awaits::Room | Awaits::Nothing => 1,
         };
         match (&self.socket).take((len - self.heard.len()) as u64).read_to_end(&mut self.heard) {
             Ok(_) if self.heard.len() == len => Ok(true),
-            Ok(_) => Err(io::Error::new(ErrorKind::ConnectionReset, "it hung up")),
+            Ok(_) => Err(hung_up()),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
             Err(error) => Err(error),
         }

@@ -6,10 +6,12 @@ mod address;
 mod attempt;
 pub mod channel;
 pub mod handshake;
+mod room;
 pub(crate) mod socket;
 mod worker;
+mod writes;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, TcpStream};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -22,19 +24,24 @@ use crate::{Context, Fault, Secret, background, host_name};
 pub use address::Address;
 pub(crate) use address::this_network;
 use attempt::Attempt;
+pub use attempt::Failure;
 use channel::{Receiver, Sender};
 pub use handshake::ProcessId;
+pub use room::{MOST_UNAUTHENTICATED, Room, share_of_descriptors};
+pub use worker::Event;
 use worker::{Command, Identity, Worker};
-pub use worker::{Event, MOST_UNAUTHENTICATED, PendingWrites};
+pub use writes::{FIRST_USE_TIME, PendingWrites, Socket};
 
 /// The key under which a rank publishes the [`Address`] at which its job's other ranks reach it.
 pub const ADDRESS_KEY: &str = "tcp";
 
-/// The settings that say where a connection manager listens, and how long it waits.
+/// The settings that say where a connection manager listens, how long it waits, and how much it may hold.
 pub struct Options {
     pub interfaces: Vec<String>,
     pub ports: RangeInclusive<u16>,
     pub timeout: Duration,
+    /// Beyond so many connections, new ones wait until the owner releases others.
+    pub most_connections: u32,
 }
 
 impl Options {
@@ -50,30 +57,32 @@ impl Options {
             interfaces: TCP_INTERFACES.list()?,
             ports,
             timeout: Duration::from_secs(NETWORK_TIMEOUT.number()?.unwrap_or_default() as u64),
+            most_connections: u32::MAX,
         })
     }
 }
 
 /// The handle on a thread that accepts and makes connections. The thread stops when this is dropped.
-pub struct ConnectionManager {
+pub struct ConnectionManager<S = TcpStream> {
     /// The address at which others reach this manager.
     pub address: Address,
+    pub room: Room,
     commands: Sender<Command>,
     /// The new connections and the failures, which the owner must take.
-    pub events: Receiver<Event>,
+    pub events: Receiver<Event<S>>,
     interfaces: Vec<Interface>,
     thread: Option<JoinHandle<()>>,
     process: u32,
 }
 
-impl ConnectionManager {
+impl<S: Socket> ConnectionManager<S> {
     /// Starts listening as the process `rank`. Peers' numbers must be below `size`, if there is one.
     pub fn start(
         rank: ProcessId,
         size: Option<u32>,
         secret: Secret,
         options: &Options,
-    ) -> Result<ConnectionManager, Fault> {
+    ) -> Result<Self, Fault> {
         let interfaces = interfaces::find().cannot("list this host's network interfaces")?;
         let host = host_name();
         let ip_addresses = interfaces::choose(&interfaces, &options.interfaces);
@@ -88,7 +97,8 @@ impl ConnectionManager {
                 ),
             }));
         }
-        socket::make_room_for(size.map_or(0, u64::from) + MOST_UNAUTHENTICATED as u64);
+        let room = Room::for_connections(options.most_connections as usize);
+        room.claim(size.unwrap_or(0) as usize);
         let listener = socket::listen(&ip_addresses, options.ports.clone()).cannot(&format!(
             "listen on {host} (each rank needs a port from WEFT_TCP_FIRST_PORT to WEFT_TCP_LAST_PORT)"
         ))?;
@@ -100,10 +110,18 @@ impl ConnectionManager {
         let (their_events, events) = channel::channel().cannot("create an event descriptor")?;
         let identity =
             Identity { rank, size: size.map_or(ProcessId::MAX, ProcessId::from), secret, ip_addresses };
-        let worker = Worker::new(identity, listener, options.timeout, their_events);
+        let worker = Worker::new(identity, listener, room, options.timeout, their_events);
         let thread = background::spawn("weft-tcp", move || worker.run(&their_commands));
         let thread = Some(thread.cannot("start a thread")?);
-        Ok(ConnectionManager { address, commands, events, interfaces, thread, process: std::process::id() })
+        Ok(ConnectionManager {
+            address,
+            room,
+            commands,
+            events,
+            interfaces,
+            thread,
+            process: std::process::id(),
+        })
     }
 
     /// Starts to connect to `peer`. The outcome comes as an [`Event`].
@@ -117,13 +135,18 @@ impl ConnectionManager {
         self.commands.send(Command::FinishWrites(writes));
     }
 
+    /// Gives back the room of a connection that has ended. The two may then connect again.
+    pub fn release(&self, peer: ProcessId) {
+        self.commands.send(Command::Release(peer));
+    }
+
     /// Returns the name of this host's interface that has `address`.
     pub fn interface_of(&self, address: IpAddr) -> Option<&str> {
         self.interfaces.iter().find(|it| it.subnet.address == address.to_canonical()).map(|it| &it.name[..])
     }
 }
 
-impl Drop for ConnectionManager {
+impl<S> Drop for ConnectionManager<S> {
     fn drop(&mut self) {
         // A fork of the rank has no such thread.
         if let Some(thread) = self.thread.take().filter(|_| self.process == std::process::id()) {

@@ -13,41 +13,37 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Failure};
 use super::channel::{Receiver, Sender};
-use super::handshake::{Awaits, Handshake, ProcessId};
-
+use super::handshake::{Awaits, Handshake, ProcessId, Terms};
+use super::room::Room;
 use super::socket;
+use super::writes::{PendingWrites, Socket, Writes};
 use crate::Secret;
 
-/// The most descriptors that unauthenticated peers can hold.
-pub const MOST_UNAUTHENTICATED: usize = 128;
-/// The time that the oldest of so many peers gets before it makes way for a new one.
+/// The time that the oldest of too many unauthenticated peers gets before it makes way for a new one.
 const LEAST_HANDSHAKE_TIME: Duration = Duration::from_millis(100);
 const HANDSHAKE_TICK: Duration = Duration::from_millis(25);
 const BACKLOG_TICK: Duration = Duration::from_millis(2);
-
-/// Bytes that a connection's socket has not taken yet.
-pub trait PendingWrites: Send + Sync {
-    /// Writes what the socket takes without blocking. Returns whether more is waiting.
-    fn write_pending(&self) -> bool;
-}
 
 /// What the owner asks of the thread.
 pub enum Command {
     Connect(ProcessId, Box<Attempt>),
     FinishWrites(Arc<dyn PendingWrites>),
+    Release(ProcessId),
     Stop,
 }
 
 /// What the thread tells its owner.
-pub enum Event {
+pub enum Event<S> {
     /// A peer has been authenticated, whichever side connected.
-    Connected(ProcessId, TcpStream),
-    /// Every address of a peer has failed, for these reasons.
-    Unreachable(ProcessId, String),
-    /// Something accepted the connection but has long said nothing. A rank that a debugger has stopped looks like
-    /// this.
+    Connected(ProcessId, S),
+    /// Every call that waits for room will have it once the owner has released so many connections since the start.
+    Crowded(u64),
+    /// Every address of a peer has failed.
+    Unreachable(ProcessId, Failure),
+    /// Something accepted the connection but has long not taken it. A rank that a debugger has stopped looks like
+    /// this, and so does one that computes while it has no room.
     Silent(ProcessId),
     /// The thread cannot go on.
     Broken(io::Error),
@@ -62,29 +58,48 @@ pub struct Identity {
     pub ip_addresses: Vec<IpAddr>,
 }
 
-pub struct Worker {
+pub struct Worker<S> {
     identity: Identity,
     listener: TcpListener,
+    room: Room,
     timeout: Duration,
-    events: Sender<Event>,
+    events: Sender<Event<S>>,
     attempts: BTreeMap<ProcessId, Box<Attempt>>,
     /// The connections that are being authenticated, oldest first.
     handshakes: Vec<Handshake>,
     connected: BTreeSet<ProcessId>,
-    backlogs: Vec<Arc<dyn PendingWrites>>,
+    /// How many connections with each peer have been released, and with all.
+    generations: BTreeMap<ProcessId, u32>,
+    released: u64,
+    /// The last [`Event::Crowded`].
+    releases_wanted: u64,
+    /// The addresses at which peers have answered.
+    proven: BTreeSet<IpAddr>,
+    writes: Writes,
 }
 
-impl Worker {
-    pub fn new(identity: Identity, listener: TcpListener, timeout: Duration, events: Sender<Event>) -> Self {
+impl<S: Socket> Worker<S> {
+    pub fn new(
+        identity: Identity,
+        listener: TcpListener,
+        room: Room,
+        timeout: Duration,
+        events: Sender<Event<S>>,
+    ) -> Self {
         Worker {
             identity,
             listener,
+            room,
             timeout,
             events,
             attempts: BTreeMap::new(),
             handshakes: Vec::new(),
             connected: BTreeSet::new(),
-            backlogs: Vec::new(),
+            generations: BTreeMap::new(),
+            released: 0,
+            releases_wanted: 0,
+            proven: BTreeSet::new(),
+            writes: Writes::default(),
         }
     }
 
@@ -98,9 +113,10 @@ impl Worker {
         loop {
             // A debugger may stop this process after the wait, when `ready` can no longer learn of an answer.
             let looked_at = Instant::now();
-            let ready = self.wait(commands)?;
-            self.backlogs.retain(|backlog| backlog.write_pending());
-            self.advance_handshakes(&ready[2..], looked_at);
+            let ready = self.wait(commands, looked_at)?;
+            let (of_handshakes, of_writes) = ready[2..].split_at(self.handshakes.len());
+            self.writes.advance(looked_at, of_writes);
+            self.advance_handshakes(of_handshakes, looked_at);
             if ready[1] {
                 self.accept()?;
             }
@@ -110,25 +126,33 @@ impl Worker {
             while let Some(command) = commands.next() {
                 match command {
                     Command::Connect(peer, _) if self.connected.contains(&peer) => {}
-                    Command::Connect(peer, attempt) => drop(self.attempts.insert(peer, attempt)),
-                    Command::FinishWrites(backlog) => self.backlogs.push(backlog),
+                    Command::Connect(peer, mut attempt) => {
+                        attempt.prefer(&self.proven);
+                        self.attempts.insert(peer, attempt);
+                    }
+                    Command::FinishWrites(backlog) => self.writes.finish(backlog),
+                    Command::Release(peer) => self.release(peer),
                     Command::Stop => return Ok(()),
                 }
             }
+            self.admit();
             self.advance_attempts();
         }
     }
 
-    /// Sleeps, and returns which are ready of the commands, the listener and each handshake.
-    fn wait(&self, commands: &Receiver<Command>) -> io::Result<Vec<bool>> {
+    /// Sleeps, and returns which are ready of the commands, the listener, each handshake and each watched connection.
+    fn wait(&self, commands: &Receiver<Command>, now: Instant) -> io::Result<Vec<bool>> {
         let accepts = if self.can_accept() { PollFlags::IN } else { PollFlags::empty() };
         let mut watched = vec![PollFd::new(commands, PollFlags::IN), PollFd::new(&self.listener, accepts)];
         watched.extend(self.handshakes.iter().map(|it| PollFd::new(&it.socket, it.interest())));
-        let limit = match (self.backlogs.len(), self.attempts.len() + self.handshakes.len()) {
-            (0, 0) => None,
-            (0, _) => HANDSHAKE_TICK.try_into().ok(),
-            _ => BACKLOG_TICK.try_into().ok(),
-        };
+        watched.extend(self.writes.interests(now));
+        let deadlines = [
+            self.writes.has_backlogs().then_some(now + BACKLOG_TICK),
+            self.handshakes.first().map(|_| now + HANDSHAKE_TICK),
+            self.writes.next_at(now),
+            self.attempts.values().filter_map(|attempt| attempt.next_at()).min(),
+        ];
+        let limit = deadlines.into_iter().flatten().min().and_then(|at| (at - now).try_into().ok());
         rustix::io::retry_on_intr(|| poll(&mut watched, limit.as_ref()))?;
         Ok(watched.iter().map(|it| !it.revents().is_empty()).collect())
     }
@@ -138,7 +162,7 @@ impl Worker {
     }
 
     fn can_accept(&self) -> bool {
-        self.unauthenticated().count() < MOST_UNAUTHENTICATED
+        self.unauthenticated().count() < self.room.unauthenticated
             || self
                 .unauthenticated()
                 .next()
@@ -154,7 +178,7 @@ impl Worker {
     }
 
     fn accept(&mut self) -> io::Result<()> {
-        for _ in 0..MOST_UNAUTHENTICATED {
+        for _ in 0..self.room.unauthenticated {
             if !self.can_accept() {
                 break;
             }
@@ -174,7 +198,7 @@ impl Worker {
     fn start_handshake(&mut self, socket: TcpStream) {
         let Ok(address) = socket.local_addr().map(|address| address.ip().to_canonical()) else { return };
         if self.identity.ip_addresses.contains(&address) && socket::prepare(&socket, self.timeout).is_ok() {
-            if self.unauthenticated().count() >= MOST_UNAUTHENTICATED {
+            if self.unauthenticated().count() >= self.room.unauthenticated {
                 self.drop_oldest_unauthenticated();
             }
             self.handshakes.push(Handshake::accept(
@@ -187,44 +211,108 @@ impl Worker {
     }
 
     fn advance_handshakes(&mut self, ready: &[bool], looked_at: Instant) {
-        let now = Instant::now();
+        let mut callers = 0;
         for (mut handshake, &is_ready) in std::mem::take(&mut self.handshakes).into_iter().zip(ready) {
             let outcome = if is_ready { handshake.step() } else { self.check_timeout(&handshake, looked_at) };
+            let is_caller = handshake.target.is_none() && handshake.is_authenticated();
             match outcome {
-                Ok(None) => self.handshakes.push(handshake),
-                Ok(Some(peer)) if self.connected.contains(&peer) || peer >= self.identity.size => {}
-                Ok(Some(peer)) => match handshake.finish() {
-                    Ok(()) => {
-                        self.connected.insert(peer);
-                        self.attempts.remove(&peer);
-                        self.events.send(Event::Connected(peer, handshake.socket));
-                    }
-                    Err(error) => self.failed(&handshake, &error, now),
-                },
-                Err(error) => self.failed(&handshake, &error, now),
+                Err(error) => self.failed(&handshake, &error),
+                Ok(()) if handshake.peer().is_some_and(|peer| peer >= self.identity.size) => {}
+                // It will call again.
+                Ok(()) if is_caller && callers >= self.room.calls && !handshake.has_spoken() => {}
+                Ok(()) => {
+                    callers += usize::from(is_caller);
+                    self.handshakes.push(handshake);
+                }
+            }
+        }
+    }
+
+    /// Agrees to as many authenticated connections as there is room for, oldest first, and hands over those that both
+    /// sides have agreed to.
+    fn admit(&mut self) {
+        let spoken = self.handshakes.iter().filter(|it| it.has_spoken());
+        let mut promised = BTreeSet::from_iter(spoken.filter_map(Handshake::peer));
+        let mut waiting = BTreeSet::new();
+        for mut handshake in std::mem::take(&mut self.handshakes) {
+            let Some(peer) = handshake.peer() else {
+                self.handshakes.push(handshake);
+                continue;
+            };
+            if self.connected.contains(&peer) {
+                continue;
+            }
+            if handshake.awaits == Awaits::Room {
+                if !promised.contains(&peer) && self.connected.len() + promised.len() >= self.room.connections
+                {
+                    waiting.insert(peer);
+                } else if let Err(error) = handshake.agree(self.terms(peer)) {
+                    self.failed(&handshake, &error);
+                    continue;
+                } else {
+                    promised.insert(peer);
+                }
+            }
+            if handshake.awaits == Awaits::Nothing {
+                promised.remove(&peer);
+                self.hand_over(peer, handshake);
+            } else {
+                self.handshakes.push(handshake);
             }
         }
         self.handshakes.retain(|it| it.peer().is_none_or(|peer| !self.connected.contains(&peer)));
+
+        let wanted = self.released + waiting.len() as u64;
+        if wanted != self.releases_wanted.max(self.released) {
+            self.releases_wanted = wanted;
+            self.events.send(Event::Crowded(wanted));
+        }
     }
 
-    fn check_timeout(&mut self, handshake: &Handshake, now: Instant) -> io::Result<Option<ProcessId>> {
-        if now < handshake.since + self.timeout {
-            return Ok(None);
+    fn terms(&self, peer: ProcessId) -> Terms {
+        let is_bounded = self.room.connections < u32::MAX as usize;
+        Terms {
+            generation: self.generations.get(&peer).copied().unwrap_or(0),
+            may_part: is_bounded && self.identity.size > self.room.connections as ProcessId + 1,
         }
-        let Some(peer) = handshake.peer().filter(|_| handshake.awaits != Awaits::Connection) else {
-            return Err(io::Error::new(ErrorKind::TimedOut, format!("no answer in {:?}", self.timeout)));
-        };
-        if let Some(attempt) = self.attempts.get_mut(&peer).filter(|attempt| !attempt.has_warned) {
-            attempt.has_warned = true;
-            self.events.send(Event::Silent(peer));
-        }
-        Ok(None)
     }
 
-    fn failed(&mut self, handshake: &Handshake, error: &io::Error, now: Instant) {
+    fn hand_over(&mut self, peer: ProcessId, Handshake { socket, target, theirs, .. }: Handshake) {
+        self.connected.insert(peer);
+        self.attempts.remove(&peer);
+        self.proven.extend(target.map(|address| address.ip()));
+        let socket = S::wrap(socket);
+        if let Some(writes) = socket.writes().filter(|_| theirs.is_some_and(|terms| terms.may_part)) {
+            self.writes.watch(peer, writes);
+        }
+        self.events.send(Event::Connected(peer, socket));
+    }
+
+    fn release(&mut self, peer: ProcessId) {
+        self.connected.remove(&peer);
+        self.writes.forget(peer);
+        self.released += 1;
+        let generation = self.generations.entry(peer).or_default();
+        *generation = generation.wrapping_add(1);
+    }
+
+    fn check_timeout(&self, handshake: &Handshake, now: Instant) -> io::Result<()> {
+        let has_answered = handshake.peer().is_some() && handshake.awaits != Awaits::Connection;
+        if has_answered || now < handshake.since + self.timeout {
+            return Ok(());
+        }
+        Err(io::Error::new(ErrorKind::TimedOut, format!("no answer in {:?}", self.timeout)))
+    }
+
+    fn failed(&mut self, handshake: &Handshake, error: &io::Error) {
         let attempt = handshake.peer().and_then(|peer| self.attempts.get_mut(&peer));
-        if let Some((attempt, address)) = attempt.zip(handshake.target) {
-            attempt.failed(address, error, now);
+        match attempt.zip(handshake.target) {
+            // The peer lives, but has too many callers or still holds the last connection.
+            Some((attempt, address)) if handshake.is_authenticated() => {
+                attempt.postpone(address, Instant::now())
+            }
+            Some((attempt, address)) => attempt.failed(address, error, Instant::now()),
+            None => {}
         }
     }
 
@@ -240,12 +328,29 @@ impl Worker {
                         peer,
                         attempt.secret,
                     )),
+                    // The ports of closed connections come free within a minute.
+                    Err(error)
+                        if error.kind() == ErrorKind::AddrNotAvailable
+                            && self.proven.contains(&address.ip()) =>
+                    {
+                        attempt.postpone(address, now);
+                    }
                     Err(error) => attempt.failed(address, &error, now),
                 }
             }
-            let Some(tried) = attempt.failures_if_exhausted() else { return true };
-            self.events.send(Event::Unreachable(peer, tried));
-            false
+            if let Some(failure) = attempt.failure_if_exhausted() {
+                self.events.send(Event::Unreachable(peer, failure));
+                return false;
+            }
+            let has_answered = |it: &Handshake| it.peer() == Some(peer) && it.awaits != Awaits::Connection;
+            if !attempt.has_warned
+                && now >= attempt.since + self.timeout
+                && self.handshakes.iter().any(has_answered)
+            {
+                attempt.has_warned = true;
+                self.events.send(Event::Silent(peer));
+            }
+            true
         });
     }
 }

@@ -14,7 +14,7 @@ use rustix::io::retry_on_intr;
 use weft_pmi::{NameAnswer, NameRequest, NameTable};
 
 use crate::connect::channel::{self, Receiver, Sender};
-use crate::connect::{Address, ConnectionManager, Event, Options};
+use crate::connect::{Address, ConnectionManager, Event, Failure, Options};
 use crate::launcher::Launcher;
 use crate::{Context, Fault, Peer, Secret, background};
 
@@ -127,7 +127,7 @@ impl NameClient {
                 Some(Event::Connected(_, socket)) => {
                     return connection(socket).map(NameClient).cannot("connect to rank 0");
                 }
-                Some(Event::Unreachable(_, tried)) => {
+                Some(Event::Unreachable(_, Failure { tried, .. })) => {
                     return Err(Fault::new(format!(
                         "cannot reach rank 0 on {}, which keeps the names ({tried}); behind a firewall, allow one \
                          port more than a host has ranks in WEFT_TCP_FIRST_PORT and WEFT_TCP_LAST_PORT",
@@ -135,7 +135,7 @@ impl NameClient {
                     )));
                 }
                 Some(Event::Broken(error)) => return Err(error).cannot("connect to rank 0"),
-                Some(Event::Silent(_)) => {}
+                Some(Event::Silent(_) | Event::Crowded(_)) => {}
                 None => {
                     let mut watched = [PollFd::new(&manager.events, PollFlags::IN)];
                     retry_on_intr(|| poll(&mut watched, None)).cannot("wait for rank 0")?;

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use crate::connect::{Address, ConnectionManager, Options, ProcessId};
+use crate::connect::{Address, ConnectionManager, Options, ProcessId, Socket};
 use crate::packing::{pack, unpack};
 use crate::{Fault, Job, Secret, random_word};
 
@@ -32,7 +32,7 @@ impl Contact {
     pub const LONGEST: usize = 232;
 
     /// Starts to accept connections from remote worlds. Returns the contact that they need, and the manager.
-    pub fn listen(job: &Job, options: &Options) -> Result<(Contact, ConnectionManager), Fault> {
+    pub fn listen<S: Socket>(job: &Job, options: &Options) -> Result<(Contact, ConnectionManager<S>), Fault> {
         let secret = Secret::random()?;
         let manager = ConnectionManager::start(id_of(secret), None, secret, options)?;
         let launcher = job.launcher();

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io::IoSliceMut;
-use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::{Errno, readv};
 use rustix::net::{RecvFlags, recv};
+use weft_job::connect::PendingWrites;
 
 use super::frame::{HEADER, Header, Kind, Request};
 use super::incoming::{Event, Incoming, Spares};
 use super::outgoing::Wire;
 use super::socket;
-use crate::{Inbox, Peer, Region};
+use crate::{Inbox, LastUse, Peer, Region};
 
 /// How many short frames with no poll between them make a burst.
 const BURST: u32 = 3;
@@ -26,13 +26,28 @@ pub type Loss = String;
 /// The memory that each peer may read, by key.
 pub type Exposed = BTreeMap<(Peer, u64), Region>;
 
+/// Why nothing more is read from a connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    /// One side needed the room. What this side has sent may still be on its way.
+    Parted,
+    /// The peer has finalized MPI.
+    Left,
+    Lost,
+}
+
 pub struct Connection {
     pub peer: Peer,
     pub wire: Arc<Wire>,
     pub incoming: Incoming,
     /// Whether the wire needs flushing.
     pub has_backlog: bool,
-    pub has_ended: bool,
+    pub end: Option<End>,
+    pub made_at: Instant,
+    /// `None` until it has carried something.
+    pub last_use: Option<LastUse>,
+    /// When this rank began to part.
+    pub parting_since: Option<Instant>,
     /// Whether a frame has been sent since the last poll.
     pub was_written: bool,
     /// How many short frames have been sent since the last poll.
@@ -45,13 +60,16 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(peer: Peer, socket: TcpStream) -> Connection {
+    pub fn new(peer: Peer, wire: Arc<Wire>) -> Connection {
         Connection {
             peer,
-            wire: Arc::new(Wire::new(socket)),
+            wire,
             incoming: Incoming::default(),
             has_backlog: false,
-            has_ended: false,
+            end: None,
+            made_at: Instant::now(),
+            last_use: None,
+            parting_since: None,
             was_written: false,
             streak: 0,
             said_goodbye: false,
@@ -62,7 +80,11 @@ impl Connection {
         }
     }
 
-    /// Sends `frame`, which is room for the header and then the body.
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+
+    /// Sends `frame`, which is room for the header and then the body. The wire must have been claimed.
     ///
     /// In a burst Nagle's algorithm is on, so that the kernel gathers frames for as long as earlier ones are in
     /// flight. The receiver acknowledges those as soon as it reads them, so nothing waits for this rank or a timer.
@@ -94,22 +116,23 @@ impl Connection {
         Ok(())
     }
 
+    /// Reads once, and returns whether anything came.
     pub fn receive(
         &mut self,
         spares: &mut Spares,
         exposed: &Exposed,
         inbox: &mut dyn Inbox,
-    ) -> Result<(), Loss> {
+    ) -> Result<bool, Loss> {
         let outcome = match self.incoming.room(spares) {
             ([], buffered) => recv(&self.wire.socket, buffered, RecvFlags::empty()).map(|(count, _)| count),
             (direct, buffered) => readv(&self.wire.socket, &mut [direct, buffered].map(IoSliceMut::new)),
         };
         let outcome = match outcome {
-            Err(Errno::AGAIN | Errno::INTR) => Ok(()),
-            Ok(count @ 1..) => self.deliver(count, exposed, inbox),
+            Err(Errno::AGAIN | Errno::INTR) => Ok(false),
+            Ok(count @ 1..) => self.deliver(count, exposed, inbox).map(|()| true),
             _ if self.heard_goodbye => {
-                self.has_ended = true;
-                Ok(())
+                self.end = Some(End::Left);
+                Ok(false)
             }
             Ok(0) | Err(Errno::CONNRESET) => Err("it ended without finalizing MPI".into()),
             Err(error) => Err(format!("cannot receive: {error}")),
@@ -124,6 +147,7 @@ impl Connection {
             Event::Message(bytes) => inbox.message(self.peer, bytes),
             Event::ReadFinished(token) => inbox.read_finished(token, true),
             Event::Goodbye => self.heard_goodbye = true,
+            Event::Part => self.end = Some(if self.heard_goodbye { End::Left } else { End::Parted }),
             Event::Request(Request { key, len }) => match exposed.get(&(self.peer, key)) {
                 Some(region) if len <= region.len() => {
                     self.wire.queue(region.first(len));
@@ -132,6 +156,10 @@ impl Connection {
                 _ => asked_for_unexposed = true,
             },
         });
+        if self.has_ended() {
+            self.part();
+            self.incoming.abandon_reads().for_each(|token| inbox.read_finished(token, false));
+        }
         if self.incoming.take_owed_ack() {
             socket::acknowledge(&self.wire.socket);
         }
@@ -142,10 +170,34 @@ impl Connection {
         }
     }
 
+    /// Ends this side's stream after what has been sent. [`Connection::flush`] must follow.
+    pub fn part(&mut self) {
+        self.parting_since.get_or_insert_with(Instant::now);
+        self.end_streak();
+        self.wire.part();
+        self.has_backlog = true;
+    }
+
+    /// Whether the connection has ended, and closing its socket loses nothing.
+    pub fn is_spent(&self) -> bool {
+        match self.end {
+            Some(End::Parted) => self.is_delivered(),
+            end => end.is_some(),
+        }
+    }
+
+    /// Whether the peer's kernel has all that was sent, or wants no more. The kernel gives up on a closed socket whose
+    /// peer computes for long.
+    fn is_delivered(&self) -> bool {
+        let socket = &self.wire.socket;
+        !self.has_backlog && socket::is_acknowledged(socket)
+            || self.parting_since.is_some() && socket.peer_addr().is_err()
+    }
+
     /// Brings `poller` up to date with what this connection waits for.
     pub fn watch(&mut self, poller: &OwnedFd, index: usize, is_wanted: bool) -> Result<(), Errno> {
         let mut wanted = EventFlags::empty();
-        if is_wanted && !self.has_ended {
+        if is_wanted && !self.has_ended() {
             wanted = if self.has_backlog { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
         }
         let socket = &self.wire.socket;
@@ -170,11 +222,14 @@ impl Connection {
     /// Says goodbye, and returns whether the socket may be closed. Closing a socket that gets more data resets it,
     /// and drops what is unsent. So either the peer must have finished too, or its kernel must have everything.
     pub fn close(&mut self) -> bool {
-        if !self.has_ended && !std::mem::replace(&mut self.said_goodbye, true) {
-            self.send(Kind::Goodbye, &mut [0; HEADER]);
-            self.end_streak();
+        if !self.has_ended() && !std::mem::replace(&mut self.said_goodbye, true) {
+            if self.wire.claim() {
+                self.send(Kind::Goodbye, &mut [0; HEADER]);
+                self.end_streak();
+            } else {
+                self.part();
+            }
         }
-        self.has_ended
-            || !self.has_backlog && (self.heard_goodbye || socket::is_acknowledged(&self.wire.socket))
+        self.is_spent() || !self.has_backlog && self.heard_goodbye || self.is_delivered()
     }
 }

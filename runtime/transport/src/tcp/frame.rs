@@ -21,6 +21,8 @@ pub enum Kind {
     Piece = 3,
     /// The sender has finished, so the end of its connection is no fault.
     Goodbye = 4,
+    /// The sender sends nothing more on this connection, and answers no more requests. The two may connect again.
+    Part = 5,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,7 @@ impl Header {
             2 if len == REQUEST_BODY => Kind::Request,
             3 if len <= LONGEST_PIECE => Kind::Piece,
             4 if len == 0 => Kind::Goodbye,
+            5 if len == 0 => Kind::Part,
             _ => return None,
         };
         (flags <= 1).then_some(Header { kind, len, wants_ack: flags == 1 })

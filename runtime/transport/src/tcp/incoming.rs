@@ -18,6 +18,7 @@ pub enum Event<'a> {
     Request(Request),
     ReadFinished(u32),
     Goodbye,
+    Part,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -50,6 +51,16 @@ impl Incoming {
     /// Opens a read into `into`. Pieces fill the regions in the order of these calls.
     pub fn expect(&mut self, into: Region, token: u32) {
         self.reads.push_back(Read { unfilled: into, token });
+    }
+
+    pub fn has_open_reads(&self) -> bool {
+        !self.reads.is_empty()
+    }
+
+    /// Gives up the open reads, and returns their tokens.
+    pub fn abandon_reads(&mut self) -> impl Iterator<Item = u32> {
+        self.piece = 0;
+        self.reads.drain(..).map(|read| read.token)
     }
 
     /// Returns where the next bytes go: first into a user's buffer, if a piece is under way, and then into ours.
@@ -88,6 +99,7 @@ impl Incoming {
                 Kind::Message => sink(Event::Message(body)),
                 Kind::Request => sink(Event::Request(Request::decode(*body.first_chunk().ok_or(Malformed)?))),
                 Kind::Goodbye => sink(Event::Goodbye),
+                Kind::Part => sink(Event::Part),
                 Kind::Piece => {
                     let read = self.reads.front().filter(|read| header.len <= read.unfilled.len());
                     // SAFETY: as in `room`.

@@ -1,9 +1,10 @@
-//! TCP, with one connection for each pair of ranks that talk.
+//! TCP, with one connection for each pair of ranks that talk, up to a rank's budget.
 //!
 //! The connection manager's thread makes the connections and hands them over authenticated. The rank itself then
 //! reads and writes them, without blocking. A read of exposed memory is a request that the exposing rank answers
 //! straight from that memory, and the answer is received straight into the reader's.
 
+mod calls;
 mod connection;
 mod directory;
 mod frame;
@@ -11,30 +12,37 @@ mod frame;
 pub(crate) mod fuzz;
 mod incoming;
 mod outgoing;
+mod parting;
+mod places;
 pub(crate) mod remote;
 mod socket;
 mod splice;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
-use std::net::TcpStream;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use weft_job::connect::{ADDRESS_KEY, ConnectionManager, Event, Options};
+use weft_job::connect::{ADDRESS_KEY, ConnectionManager, Options, share_of_descriptors};
 use weft_job::{ConnectionTable, Context, DeferredFault, Job, PeerState, Secret};
 use weft_settings::TCP_EAGER_LIMIT;
 
-use crate::{Detail, Fault, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake};
-use connection::{Connection, Exposed, Loss};
+use crate::{
+    ConnectionBudget, Detail, Fault, HEADER_ROOM, Inbox, Limits, Peer, Region, RemoteKey, Transport, Wake,
+};
+use calls::Refusal;
+use connection::{Connection, End, Exposed, Loss};
 use directory::Directory;
 use frame::{HEADER, Kind, REQUEST_BODY, Request};
 use incoming::Spares;
+use outgoing::Wire;
+use places::{Place, Places};
 
 const NAME: &str = "tcp";
 const FRAGMENT: usize = 64 << 10;
@@ -42,23 +50,30 @@ const FRAGMENT: usize = 64 << 10;
 const FEW: usize = 2;
 /// The mark of the connection manager's events in the poller.
 const MANAGER: usize = usize::MAX;
-const UNCONNECTED: u32 = u32::MAX;
-const CONNECTING: u32 = u32::MAX - 1;
-/// The place of a remote peer that has ended. What is sent to it is dropped.
-const GONE: u32 = u32::MAX - 2;
 const POLLS_PER_CLOCK: u32 = 64;
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 /// Starts the transport and publishes its address.
 pub fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
-    let options = Options::from_settings()?;
+    let budget = ConnectionBudget::new(share_of_descriptors())?;
+    let options = Options { most_connections: budget.limit() as u32, ..Options::from_settings()? };
     let manager = ConnectionManager::start(job.rank.into(), Some(job.size), Secret::random()?, &options)?;
     job.put(ADDRESS_KEY, &manager.address)?;
-    Ok(Box::new(Tcp::new(manager, Box::new(job.clone()), options.timeout, eager_limit()?)?))
+    Ok(Box::new(Tcp::new(manager, Box::new(job.clone()), budget, options.timeout, eager_limit()?)?))
 }
 
 fn eager_limit() -> Result<usize, Fault> {
     Ok(TCP_EAGER_LIMIT.number()?.unwrap_or_default())
+}
+
+#[derive(Default)]
+struct Counts {
+    most_connections: u64,
+    /// The connections that have made way for others.
+    closed: u64,
+    /// The writes of the connections that have been dropped.
+    writes: u64,
+    direct_reads: u64,
 }
 
 struct Tcp {
@@ -66,11 +81,15 @@ struct Tcp {
     /// The connection table, if this is the transport between worlds.
     table: Option<Rc<ConnectionTable>>,
     has_new_states: bool,
-    manager: ConnectionManager,
+    manager: ConnectionManager<Arc<Wire>>,
     limits: Limits,
     timeout: Duration,
-    /// Each peer's place in `connections`. This is all that an unconnected peer costs.
-    places: Vec<u32>,
+    places: Places,
+    refusals: BTreeMap<Peer, Refusal>,
+    budget: ConnectionBudget,
+    /// How many connections have been dropped, and how many the connection manager wants to have been.
+    released: u64,
+    releases_wanted: u64,
     connections: Vec<Connection>,
     /// The connections that were written to since the last poll.
     written: Vec<usize>,
@@ -85,7 +104,7 @@ struct Tcp {
     staged: usize,
     exposed: Exposed,
     last_key: u64,
-    direct_reads: u64,
+    counts: Counts,
     is_armed: bool,
     polls_until_clock: u32,
     last_check: Instant,
@@ -95,8 +114,9 @@ struct Tcp {
 
 impl Tcp {
     fn new(
-        manager: ConnectionManager,
+        manager: ConnectionManager<Arc<Wire>>,
         directory: Box<dyn Directory>,
+        budget: ConnectionBudget,
         timeout: Duration,
         eager_limit: usize,
     ) -> Result<Tcp, Fault> {
@@ -111,7 +131,11 @@ impl Tcp {
             manager,
             limits: Limits { eager, fragment: FRAGMENT, read_from: eager_limit.max(FRAGMENT) },
             timeout,
-            places: Vec::new(),
+            places: Places::default(),
+            refusals: BTreeMap::new(),
+            budget,
+            released: 0,
+            releases_wanted: 0,
             connections: Vec::new(),
             written: Vec::new(),
             ended: BTreeSet::new(),
@@ -122,7 +146,7 @@ impl Tcp {
             staged: 0,
             exposed: Exposed::new(),
             last_key: 0,
-            direct_reads: 0,
+            counts: Counts::default(),
             is_armed: false,
             polls_until_clock: 0,
             last_check: Instant::now(),
@@ -131,81 +155,35 @@ impl Tcp {
         })
     }
 
-    fn place(&self, peer: Peer) -> u32 {
-        self.places.get(peer as usize).copied().unwrap_or(UNCONNECTED)
-    }
-
-    fn set_place(&mut self, peer: Peer, place: u32) {
-        self.places.resize(self.places.len().max(peer as usize + 1), UNCONNECTED);
-        self.places[peer as usize] = place;
+    fn index_of(&self, peer: Peer) -> Option<usize> {
+        let Place::At(index) = self.places.get(peer) else { return None };
+        Some(index as usize)
     }
 
     /// Handles the loss of `peer`. Within a job that ends the job, and between worlds the connection table decides.
     fn give_up_on(&mut self, peer: Peer, reason: String) {
         if self.table.is_some() {
-            self.set_place(peer, GONE);
             self.note_state(peer, PeerState::Lost(reason));
         } else if !self.is_closing {
             self.deferred_fault.defer(Fault::new(reason));
         }
     }
 
-    #[cold]
-    fn connect(&mut self, peer: Peer) {
-        self.set_place(peer, CONNECTING);
-
-        match self.directory.address(peer) {
-            Ok(address) => self.manager.connect(self.directory.id(peer), &address),
-            Err(fault) => self.deferred_fault.defer(fault),
-        }
-    }
-
-    fn send_staged(&mut self, peer: Peer, kind: Kind) {
-        let index = self.place(peer) as usize;
-        let Some(connection) = self.connections.get_mut(index) else { return };
+    fn send_staged(&mut self, index: usize, kind: Kind) {
+        let connection = &mut self.connections[index];
         connection.send(kind, &mut self.stage[..self.staged]);
-        if connection.has_backlog && connection.wire.hand_to_manager() {
-            self.manager.finish_writes(connection.wire.clone());
-        }
+        connection.last_use = Some(self.budget.note_use());
         if !std::mem::replace(&mut connection.was_written, true) {
             self.written.push(index);
         }
+        self.share_backlog(index);
     }
 
-    #[cold]
-    fn take_event(&mut self, event: Event) -> Result<(), Fault> {
-        match event {
-            Event::Connected(id, socket) => self.add_connection(self.directory.peer(id), socket)?,
-            Event::Unreachable(..) if self.is_closing => {}
-            Event::Unreachable(id, tried) => {
-                let peer = self.directory.peer(id);
-                let reason = format!(
-                    "cannot reach {} from {} ({tried}); check that it runs and that no firewall is between them, \
-                     or name a network that both have in WEFT_TCP_INTERFACES",
-                    self.directory.describe(peer),
-                    self.manager.address.host,
-                );
-                self.give_up_on(peer, reason);
-            }
-            Event::Silent(id) => self.directory.say(&format!(
-                "{} has not answered for {:?}; still waiting, in case it is only stopped",
-                self.directory.describe(self.directory.peer(id)),
-                self.timeout
-            )),
-            Event::Broken(error) => return Err(error).cannot("accept connections"),
+    fn share_backlog(&self, index: usize) {
+        let connection = &self.connections[index];
+        if connection.has_backlog && connection.wire.hand_to_manager() {
+            self.manager.finish_writes(connection.wire.clone());
         }
-        Ok(())
-    }
-
-    fn add_connection(&mut self, peer: Peer, socket: TcpStream) -> Result<(), Fault> {
-        let device = socket.local_addr().ok().and_then(|own| self.manager.interface_of(own.ip()));
-        self.devices.extend(device.map(String::from));
-        let index = self.connections.len();
-        self.set_place(peer, index as u32);
-        self.note_state(peer, PeerState::Connected);
-        self.connections.push(Connection::new(peer, socket));
-        let first = if index == FEW { 0 } else { index };
-        (first..=index).try_for_each(|index| self.watch(index))
     }
 
     /// Brings the poller up to date for one connection. While there are few, they are watched only for a sleep, since
@@ -217,24 +195,28 @@ impl Tcp {
 
     fn serve(&mut self, index: usize, is_readable: bool, inbox: &mut dyn Inbox) -> Result<(), Fault> {
         let connection = &mut self.connections[index];
-        let before = (connection.heard_goodbye, connection.has_ended);
-        let mut outcome = Ok(());
-        if is_readable && !connection.has_ended {
-            outcome = connection.receive(&mut self.spares, &self.exposed, inbox);
+        if connection.has_ended() {
+            return Ok(());
         }
-        if outcome.is_ok() && connection.has_backlog && !connection.has_ended {
+        let had_heard_goodbye = connection.heard_goodbye;
+        let mut outcome = Ok(());
+        if is_readable {
+            let received = connection.receive(&mut self.spares, &self.exposed, inbox);
+            if received == Ok(true) {
+                connection.last_use = Some(self.budget.note_use());
+            }
+            outcome = received.map(drop);
+        }
+        if outcome.is_ok() && connection.has_backlog && !connection.has_ended() {
             outcome = connection.flush();
         }
-        let peer = connection.peer;
-        let after = (connection.heard_goodbye, connection.has_ended);
+        if connection.has_ended() {
+            self.ended.insert(index);
+        }
+        let (peer, heard_goodbye) = (connection.peer, connection.heard_goodbye);
         match outcome {
             Err(loss) => self.lose(index, &loss),
-            Ok(()) if after != before => {
-                if connection.has_ended {
-                    self.ended.insert(index);
-                }
-                self.note_state(peer, PeerState::Finalized);
-            }
+            Ok(()) if heard_goodbye && !had_heard_goodbye => self.note_state(peer, PeerState::Finalized),
             Ok(()) => {}
         }
         self.watch(index)
@@ -257,7 +239,7 @@ impl Tcp {
 
     #[cold]
     fn lose(&mut self, index: usize, loss: &Loss) {
-        self.connections[index].has_ended = true;
+        self.connections[index].end = Some(End::Lost);
         self.ended.insert(index);
         if !self.is_closing {
             let peer = self.connections[index].peer;
@@ -271,10 +253,12 @@ impl Tcp {
         let elapsed = self.last_check.elapsed();
         if elapsed >= CHECK_EVERY {
             self.last_check += elapsed;
+            self.check_refusals();
             for index in 0..self.connections.len() {
                 // A peer may rightly fall silent while this rank reads nothing, so most of that time does not count.
                 let connection = &mut self.connections[index];
-                if !connection.has_ended && connection.silence(elapsed.min(2 * CHECK_EVERY)) >= self.timeout {
+                if !connection.is_spent() && connection.silence(elapsed.min(2 * CHECK_EVERY)) >= self.timeout
+                {
                     let timeout = self.timeout;
                     let loss = format!("nothing came from its host for {timeout:?} (WEFT_NETWORK_TIMEOUT)");
                     self.lose(index, &loss);
@@ -294,6 +278,9 @@ impl Tcp {
         match self.connections.len() {
             count @ ..=FEW => (0..count).try_for_each(|index| self.serve(index, true, inbox))?,
             _ => self.serve_ready(inbox)?,
+        }
+        if self.is_parting() {
+            self.make_room()?;
         }
         while let Some(event) = self.manager.events.next() {
             self.take_event(event)?;
@@ -316,20 +303,31 @@ impl Transport for Tcp {
     }
 
     fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]> {
-        let place = self.place(peer);
-        if place == UNCONNECTED {
-            self.connect(peer);
-        }
-        let is_full = |connection: &Connection| connection.has_backlog && connection.wire.is_full();
-        if self.connections.get(place as usize).map_or(place != GONE, is_full) {
-            return None;
+        match self.places.get(peer) {
+            Place::At(index) => {
+                let Connection { has_backlog, wire, .. } = &self.connections[index as usize];
+                if *has_backlog && wire.is_full() || !wire.claim() {
+                    return None;
+                }
+            }
+            Place::Left | Place::Lost => {}
+            Place::Refused => {
+                self.refusals.get_mut(&peer)?.is_wanted = true;
+                return None;
+            }
+            Place::Unmet | Place::Parted | Place::Called { .. } => {
+                self.call(peer);
+                return None;
+            }
         }
         self.staged = HEADER + len;
         Some(&mut self.stage[HEADER..self.staged])
     }
 
     fn commit(&mut self, peer: Peer) {
-        self.send_staged(peer, Kind::Message);
+        if let Some(index) = self.index_of(peer) {
+            self.send_staged(index, Kind::Message);
+        }
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
@@ -347,21 +345,26 @@ impl Transport for Tcp {
     }
 
     fn read(&mut self, peer: Peer, [key, ..]: RemoteKey, into: Region, token: u32) -> bool {
-        let place = self.place(peer);
-        let Some(connection) = self.connections.get_mut(place as usize) else { return false };
-        connection.incoming.expect(into, token);
+        let Some(index) = self.index_of(peer).filter(|index| self.connections[*index].wire.claim()) else {
+            return false;
+        };
+        self.connections[index].incoming.expect(into, token);
         self.staged = HEADER + REQUEST_BODY;
         self.stage[HEADER..self.staged].copy_from_slice(&Request { key, len: into.len() }.encode());
-        self.send_staged(peer, Kind::Request);
-        self.direct_reads += 1;
+        self.send_staged(index, Kind::Request);
+        self.counts.direct_reads += 1;
         true
     }
 
     fn arm(&mut self) -> Wake<'_> {
         self.is_armed = true;
         let watched = (0..self.connections.len().min(FEW)).try_for_each(|index| self.watch(index));
-        // Nothing signals the acknowledgement that closing waits for.
-        if watched.is_err() || self.is_closing { Wake::Soon } else { Wake::OnReadable(self.poller.as_fd()) }
+        // Nothing signals the acknowledgement that closing or parting waits for.
+        if watched.is_err() || self.is_closing || self.is_parting() {
+            Wake::Soon
+        } else {
+            Wake::OnReadable(self.poller.as_fd())
+        }
     }
 
     fn disarm(&mut self) {
@@ -382,16 +385,27 @@ impl Transport for Tcp {
     }
 
     fn has_left(&mut self, peer: Peer) -> bool {
-        self.connections.get(self.place(peer) as usize).is_some_and(|connection| connection.heard_goodbye)
+        match self.places.get(peer) {
+            Place::At(index) => self.connections[index as usize].heard_goodbye,
+            Place::Left | Place::Refused => true,
+            // Only a call can tell.
+            Place::Parted => {
+                self.call(peer);
+                false
+            }
+            Place::Unmet | Place::Called { .. } | Place::Lost => false,
+        }
     }
 
     fn details(&self) -> Vec<(&'static str, Detail)> {
         let devices = Vec::from_iter(self.devices.iter().map(String::as_str));
+        let writes: u64 = self.connections.iter().map(|it| it.wire.writes()).sum();
         vec![
             ("device", Detail::Text(devices.join(","))),
-            ("connections", Detail::Count(self.connections.len() as u64)),
-            ("writes", Detail::Count(self.connections.iter().map(|it| it.wire.writes()).sum())),
-            ("direct_reads", Detail::Count(self.direct_reads)),
+            ("connections", Detail::Count(self.counts.most_connections)),
+            ("closed", Detail::Count(self.counts.closed)),
+            ("writes", Detail::Count(self.counts.writes + writes)),
+            ("direct_reads", Detail::Count(self.counts.direct_reads)),
         ]
     }
 }

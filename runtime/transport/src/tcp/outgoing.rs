@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
@@ -32,6 +33,18 @@ struct Exposed(Region);
 // SAFETY: the memory is only read, by the kernel, and stays valid until the peer has received all of it.
 unsafe impl Send for Exposed {}
 
+/// How far a stream is from its end.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Open,
+    /// It takes nothing new.
+    Parting,
+    /// Its last frame is in the backlog.
+    Ending,
+    Ended,
+}
+
 /// What has yet to be written. On the wire, `ahead` comes first, then `piece` bytes of the first region, then
 /// `behind`.
 #[derive(Default)]
@@ -46,13 +59,18 @@ struct Backlog {
     /// Whether the connection manager's thread is writing this backlog too.
     is_with_manager: bool,
     writes: u64,
+    stage: Stage,
+    /// Whether the rank has been promised that it may send one more frame.
+    is_claimed: bool,
+}
+
+impl From<TcpStream> for Wire {
+    fn from(socket: TcpStream) -> Wire {
+        Wire { socket, backlog: Mutex::default() }
+    }
 }
 
 impl Wire {
-    pub fn new(socket: TcpStream) -> Wire {
-        Wire { socket, backlog: Mutex::default() }
-    }
-
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
         self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -62,10 +80,18 @@ impl Wire {
         backlog.ahead.len() + backlog.behind.len() >= MOST_WAITING
     }
 
+    /// Returns whether a frame may be sent. If so, the stream does not end before [`Wire::send`].
+    pub fn claim(&self) -> bool {
+        let mut backlog = self.backlog();
+        backlog.is_claimed = backlog.stage == Stage::Open;
+        backlog.is_claimed
+    }
+
     /// Sends a frame, and returns whether all has been written. If not, or after an error, [`Wire::flush`] must
     /// follow.
     pub fn send(&self, mut frame: &[u8]) -> bool {
         let mut backlog = self.backlog();
+        backlog.is_claimed = false;
         if backlog.is_empty() {
             let written = send(&self.socket, frame, SendFlags::NOSIGNAL);
             frame = &frame[backlog.count(written)..];
@@ -81,9 +107,12 @@ impl Wire {
         false
     }
 
-    /// Queues exposed memory that the peer has requested. [`Wire::flush`] must follow.
+    /// Queues exposed memory that the peer has requested, unless the stream is ending. [`Wire::flush`] must follow.
     pub fn queue(&self, data: Region) {
         let mut backlog = self.backlog();
+        if backlog.stage != Stage::Open {
+            return;
+        }
         if backlog.pipe.is_none() && data.len() >= LEND_FROM {
             backlog.pipe = SplicePipe::open();
         }
@@ -113,6 +142,12 @@ impl Wire {
     }
 }
 
+impl AsFd for Wire {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
 impl PendingWrites for Wire {
     /// Writes on the rank's behalf, unless the rank is writing itself.
     fn write_pending(&self) -> bool {
@@ -121,15 +156,26 @@ impl PendingWrites for Wire {
         backlog.is_with_manager = backlog.has_frames();
         backlog.is_with_manager
     }
+
+    fn part(&self) {
+        let mut backlog = self.backlog();
+        if backlog.stage == Stage::Open {
+            backlog.stage = Stage::Parting;
+        }
+    }
 }
 
 impl Backlog {
     fn is_empty(&self) -> bool {
-        self.ahead.is_empty() && self.regions.is_empty()
+        self.ahead.is_empty() && self.regions.is_empty() && !self.owes_end()
+    }
+
+    fn owes_end(&self) -> bool {
+        matches!(self.stage, Stage::Parting | Stage::Ending)
     }
 
     fn has_frames(&self) -> bool {
-        self.error.is_none() && !(self.ahead.is_empty() && self.behind.is_empty())
+        self.error.is_none() && (!self.ahead.is_empty() || !self.behind.is_empty() || self.owes_end())
     }
 
     fn count(&mut self, written: Result<usize, Errno>) -> usize {
@@ -142,6 +188,14 @@ impl Backlog {
     }
 
     fn write(&mut self, socket: &TcpStream) -> usize {
+        if self.stage == Stage::Parting
+            && !self.is_claimed
+            && self.ahead.is_empty()
+            && self.regions.is_empty()
+        {
+            self.ahead.extend(Header::new(Kind::Part, 0).encode());
+            self.stage = Stage::Ending;
+        }
         let mut data: &[u8] = &[];
         if let Some(Exposed(region)) = self.regions.front() {
             let len = *self.piece.get_or_insert_with(|| {
@@ -172,6 +226,11 @@ impl Backlog {
         self.ahead.drain(..of_frames);
         if self.ahead.is_empty() {
             self.advance_piece(count - of_frames);
+            if self.stage == Stage::Ending {
+                self.stage = Stage::Ended;
+                // This rouses the peer's connection manager. A socket that refuses it has been reset.
+                let _ = socket.shutdown(Shutdown::Write);
+            }
         }
         count
     }

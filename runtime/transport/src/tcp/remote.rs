@@ -1,15 +1,16 @@
 //! The second TCP transport, which starts on first use and reaches the processes of remote worlds.
 //!
-//! Its peers come and go. So it tells the [`ConnectionTable`] of their states, and drops a connection that has ended.
+//! Its peers come and go. So it tells the [`ConnectionTable`] of their states. It never parts, since no launcher
+//! watches over both worlds, and the end of a connection is the only sign that a peer has died.
 
 use std::rc::Rc;
 
 use weft_job::connect::{Address, Options, ProcessId};
-use weft_job::{ConnectionTable, Contact, Context, Job, PeerState};
+use weft_job::{ConnectionTable, Contact, Job, PeerState};
 
 use super::directory::Directory;
-use super::{GONE, Tcp, eager_limit};
-use crate::{Fault, Inbox, Peer, Transport};
+use super::{Tcp, eager_limit};
+use crate::{ConnectionBudget, Fault, Inbox, Peer, Transport};
 
 pub const NAME: &str = "tcp-between-jobs";
 
@@ -18,7 +19,13 @@ pub fn open(job: &Job, table: &Rc<ConnectionTable>) -> Result<(Box<dyn Transport
     let options = Options::from_settings()?;
     let (contact, manager) = Contact::listen(job, &options)?;
     let directory = RemoteWorlds { job: job.clone(), table: table.clone() };
-    let mut tcp = Tcp::new(manager, Box::new(directory), options.timeout, eager_limit()?)?;
+    let mut tcp = Tcp::new(
+        manager,
+        Box::new(directory),
+        ConnectionBudget::new(usize::MAX)?,
+        options.timeout,
+        eager_limit()?,
+    )?;
     tcp.table = Some(table.clone());
     Ok((Box::new(tcp), contact))
 }
@@ -68,7 +75,6 @@ impl Tcp {
         self.poll_connections(&mut RemoteInbox(inbox))?;
         if std::mem::take(&mut self.has_new_states) {
             inbox.connections_changed();
-            self.drop_ended()?;
         }
         Ok(())
     }
@@ -79,19 +85,5 @@ impl Tcp {
             table.set_state(peer, state);
             self.has_new_states = true;
         }
-    }
-
-    fn drop_ended(&mut self) -> Result<(), Fault> {
-        // The highest goes first, so that the connection which takes its place is not one of the others.
-        while let Some(index) = self.ended.pop_last() {
-            let ended = self.connections.swap_remove(index);
-            self.set_place(ended.peer, GONE);
-            if let Some(moved) = self.connections.get_mut(index) {
-                moved.watch(&self.poller, index, false).cannot("watch a connection")?;
-                self.places[moved.peer as usize] = index as u32;
-                self.watch(index)?;
-            }
-        }
-        Ok(())
     }
 }

@@ -1,9 +1,11 @@
 //! Real connections on the loopback interface.
 
+mod parting;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 use weft_job::connect::handshake::{GREETING, PROTOCOL};
 use weft_job::connect::{Address, MOST_UNAUTHENTICATED};
@@ -27,14 +29,19 @@ impl Directory for Addresses {
 }
 
 fn job_with(size: u32, timeout: u64) -> (Vec<Rank<Tcp>>, Addresses) {
+    bounded_job(size, timeout, 256)
+}
+
+fn bounded_job(size: u32, timeout: u64, most_connections: u32) -> (Vec<Rank<Tcp>>, Addresses) {
     let timeout = Duration::from_secs(timeout);
-    let options = Options { interfaces: vec!["127.0.0.1".into()], ports: 0..=0, timeout };
+    let options = Options { interfaces: vec!["127.0.0.1".into()], ports: 0..=0, timeout, most_connections };
     let published = Addresses::default();
     let start = |rank: Peer| {
         let manager =
             ConnectionManager::start(rank.into(), Some(size), Secret::random().unwrap(), &options).unwrap();
         published.0.borrow_mut().insert(rank, manager.address.clone());
-        Rank::new(Tcp::new(manager, Box::new(published.clone()), timeout, 128 << 10).unwrap())
+        let budget = ConnectionBudget::new(most_connections as usize).unwrap();
+        Rank::new(Tcp::new(manager, Box::new(published.clone()), budget, timeout, 128 << 10).unwrap())
     };
     ((0..size).map(start).collect(), published)
 }
@@ -177,7 +184,7 @@ fn garbage_false_proofs_and_silence_cost_only_their_own_connections() {
     let mut ranks = job(2);
     let silent: Vec<_> = (0..MOST_UNAUTHENTICATED + 20).map(|_| connect_to(&ranks[1])).collect();
     let greeting = [&PROTOCOL[..], &[0; GREETING - PROTOCOL.len()]].concat();
-    let forged = [&greeting[..], &[0; 16], b"+", &Header::new(Kind::Message, 1).encode(), b"x"].concat();
+    let forged = [&greeting[..], &[0; 16 + 5], &Header::new(Kind::Message, 1).encode(), b"x"].concat();
     for words in [b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n".to_vec(), vec![0xff; 4096], forged] {
         let mut socket = connect_to(&ranks[1]);
         socket.write_all(&words).unwrap();
