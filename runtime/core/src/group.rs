@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use weft_debugger::records;
 use weft_transport::Peer;
 
+use crate::members::Members;
 use crate::plans::Plans;
 use crate::{HandleIndex, Result, Session, ensure};
 
@@ -19,13 +20,6 @@ pub enum Comparison {
     Unequal,
 }
 
-enum Members {
-    /// A range of peers, which takes no memory however large the job is.
-    Consecutive(Range<Peer>),
-    /// The peer of each rank. The second list has the ranks in the order of their peers, and is made on first use.
-    Listed(Box<[Peer]>, OnceCell<Box<[u32]>>),
-}
-
 /// An `MPI_Group`.
 pub struct Group {
     pub handle: HandleIndex,
@@ -35,37 +29,27 @@ pub struct Group {
     plans: OnceCell<Box<Plans>>,
 }
 
-/// Returns the ranks in the order of their peers.
-fn by_peer(peers: &[Peer]) -> Box<[u32]> {
-    let mut ranks = Box::from_iter(0..peers.len() as u32);
-    ranks.sort_unstable_by_key(|rank| peers[*rank as usize]);
-    ranks
-}
-
 impl Group {
+    fn new(members: Members, session: Option<Rc<Session>>) -> Rc<Group> {
+        Rc::new(Group { handle: HandleIndex::default(), session, members, plans: OnceCell::new() })
+    }
+
     pub fn consecutive(peers: Range<Peer>, session: Option<Rc<Session>>) -> Rc<Group> {
-        Rc::new(Group {
-            handle: HandleIndex::default(),
-            session,
-            members: Members::Consecutive(peers),
-            plans: OnceCell::new(),
-        })
+        Group::new(Members::Consecutive(peers), session)
     }
 
     /// Makes a group of the same session.
     pub fn derive(&self, peers: impl IntoIterator<Item = Peer>) -> Rc<Group> {
-        let peers = Box::from_iter(peers);
-        let session = self.session.clone();
-        if peers.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
-            let first = peers.first().copied().unwrap_or(0);
-            return Group::consecutive(first..first + peers.len() as Peer, session);
+        Group::new(Members::of(peers.into_iter().collect()), self.session.clone())
+    }
+
+    /// Returns the group of the members with these ranks. If that is this group it is shared, with all that its
+    /// collectives have worked out.
+    pub(crate) fn part(self: &Rc<Group>, ranks: impl Iterator<Item = u32> + Clone) -> Rc<Group> {
+        match ranks.clone().eq(0..self.size()) {
+            true => self.clone(),
+            false => self.derive(ranks.map(|rank| self.peer(rank))),
         }
-        Rc::new(Group {
-            handle: HandleIndex::default(),
-            session,
-            members: Members::Listed(peers, OnceCell::new()),
-            plans: OnceCell::new(),
-        })
     }
 
     #[inline(always)]
@@ -75,30 +59,17 @@ impl Group {
 
     #[inline(always)]
     pub fn size(&self) -> u32 {
-        match &self.members {
-            Members::Consecutive(peers) => peers.end - peers.start,
-            Members::Listed(peers, _) => peers.len() as u32,
-        }
+        self.members.size()
     }
 
     #[inline(always)]
     pub fn peer(&self, rank: u32) -> Peer {
-        match &self.members {
-            Members::Consecutive(peers) => peers.start + rank,
-            Members::Listed(peers, _) => peers[rank as usize],
-        }
+        self.members.peer(rank)
     }
 
     /// Returns the record that debuggers read. It is right for as long as the group lives.
     pub(crate) fn record(&self) -> records::Group {
-        match &self.members {
-            Members::Consecutive(peers) => {
-                records::Group { size: self.size(), first: peers.start, listed: 0 }
-            }
-            Members::Listed(peers, _) => {
-                records::Group { size: self.size(), first: 0, listed: records::address(&**peers) }
-            }
-        }
+        self.members.record()
     }
 
     pub fn peers(&self) -> impl Iterator<Item = Peer> {
@@ -106,24 +77,12 @@ impl Group {
     }
 
     pub fn rank_of(&self, peer: Peer) -> Option<u32> {
-        match &self.members {
-            Members::Consecutive(peers) => peers.contains(&peer).then(|| peer - peers.start),
-            Members::Listed(peers, ranks) => {
-                let ranks = ranks.get_or_init(|| by_peer(peers));
-                let place = ranks.binary_search_by_key(&peer, |rank| peers[*rank as usize]);
-                place.ok().map(|place| ranks[place])
-            }
-        }
+        self.members.rank_of(peer)
     }
 
     /// Whether every member is a rank of this process's job, which has `size` ranks.
     pub(crate) fn is_within_job(&self, size: u32) -> bool {
-        match &self.members {
-            Members::Consecutive(peers) => peers.end <= size,
-            Members::Listed(peers, ranks) => {
-                ranks.get_or_init(|| by_peer(peers)).last().is_none_or(|rank| peers[*rank as usize] < size)
-            }
-        }
+        self.members.highest().is_none_or(|peer| peer < size)
     }
 
     pub fn contains(&self, peer: Peer) -> bool {
@@ -131,7 +90,7 @@ impl Group {
     }
 
     pub fn is_within(&self, other: &Group) -> bool {
-        self.peers().all(|peer| other.contains(peer))
+        std::ptr::eq(self, other) || self.peers().all(|peer| other.contains(peer))
     }
 
     pub fn compare(&self, other: &Group) -> Comparison {

@@ -19,6 +19,7 @@ pub mod file;
 mod group;
 mod info;
 mod levels;
+mod members;
 mod plans;
 pub mod request;
 mod seating;

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 /// The number of this layout. A reader refuses any other.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 /// A rank maps a memory file with this name, followed by its root's address in hexadecimal, its rank, the
 /// size of its world and the name of its job, with spaces between them.
 pub const MARKER: &str = "weft-rank-";
@@ -98,7 +98,7 @@ pub struct Root {
 
 /// An array whose entries each begin with a record. A vacant one is all zeros, or says that it is vacant.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 pub struct Table {
     pub address: u64,
     pub stride: u64,
@@ -176,9 +176,26 @@ pub struct Waiter {
 #[derive(Default, Clone, Copy)]
 pub struct Group {
     pub size: u32,
-    /// The members are consecutive world ranks from this one, unless `listed` has the address of their list.
+    /// The members are consecutive world ranks from this one, unless `listed` has the address of their list, or they
+    /// are a table of [`Run`]s.
     pub first: u32,
     pub listed: u64,
+    pub runs: Table,
+}
+
+/// World ranks at equal distances.
+#[repr(C)]
+#[derive(Default, Clone, Copy)]
+pub struct Run {
+    pub first: u32,
+    pub stride: i32,
+    pub length: u32,
+}
+
+impl Run {
+    pub fn at(self, place: u32) -> u32 {
+        self.first.wrapping_add(place.wrapping_mul(self.stride as u32))
+    }
 }
 
 /// A communicator, with the counts of its collectives.
@@ -213,4 +230,4 @@ macro_rules! records {
     };
 }
 
-records!(u8, u32, u64, Root, Table, Traffic, Text, Label, Waiter, Comm);
+records!(u8, u32, u64, Root, Table, Traffic, Text, Label, Waiter, Comm, Run);

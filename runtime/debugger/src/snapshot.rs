@@ -242,11 +242,16 @@ fn communicator(memory: &impl Memory, address: u64, labels: &[Label]) -> Option<
 }
 
 fn members(memory: &impl Memory, group: records::Group) -> Option<Members> {
-    if group.listed == 0 {
-        return (u64::from(group.size) < MOST_BYTES / 4).then(|| Members(vec![(group.first, group.size)]));
-    }
-    let ranks: Vec<u32> =
-        array(memory, Table { address: group.listed, stride: 4, length: group.size.into() })?;
+    let size = Some(group.size).filter(|size| u64::from(*size) < MOST_BYTES / 4)?;
+    let strided: Vec<records::Run> = array(memory, group.runs)?;
+    let ranks: Vec<u32> = if !strided.is_empty() {
+        let ranks = strided.iter().flat_map(|run| (0..run.length).map(|place| run.at(place)));
+        ranks.take(size as usize).collect()
+    } else if group.listed != 0 {
+        array(memory, Table { address: group.listed, stride: 4, length: size.into() })?
+    } else {
+        return Some(Members(vec![(group.first, size)]));
+    };
     let runs = ranks.chunk_by(|one, next| one.checked_add(1) == Some(*next));
     Some(Members(runs.map(|run| (run[0], run.len() as u32)).collect()))
 }

@@ -56,17 +56,6 @@ impl Team<'_> {
         self.allgather(None, &Blocks::Even(span.clone(), mine.len() * WORD)).await;
         words_of(&span)
     }
-
-    /// Sends each rank its list, and returns what came, in the order of the senders.
-    pub(crate) async fn deal_lists(self, lists: Vec<Vec<u64>>) -> Vec<u64> {
-        let lengths = span_of(&lists.iter().map(|list| (list.len() * WORD) as u64).collect::<Vec<_>>());
-        self.alltoall(None, &Blocks::Even(lengths.clone(), WORD)).await;
-        let lengths = words_of(&lengths).into_iter().map(|len| len as usize);
-        let received = Span::zeroed(lengths.clone().sum());
-        let out = Blocks::Listed(lists.iter().map(|list| span_of(list)).collect());
-        self.alltoall(Some(&out), &Blocks::cut(&received, lengths)).await;
-        words_of(&received)
-    }
 }
 
 /// Gives everyone the list of the other side's rank 0. It is empty on an intracommunicator.

@@ -44,15 +44,21 @@ impl Grid {
         self.rank_at(self.coordinates(rank).into_iter().enumerate().map(moved)).map_or(Rank::Null, Rank::Of)
     }
 
-    /// Returns the grid of the dimensions whose flag equals `kept`, and the rank in it of this grid's `rank`.
-    pub fn project(&self, rank: u32, flags: &[bool], kept: bool) -> (Grid, u32) {
-        fn pick<T: Copy>(values: &[T], flags: &[bool], kept: bool) -> Vec<T> {
-            values.iter().zip(flags).filter(|(_, flag)| **flag == kept).map(|(value, _)| *value).collect()
+    /// Returns the grid of the dimensions that are kept, and the ranks here of the one such grid that has `rank`.
+    pub fn slice(&self, rank: u32, kept: &[bool]) -> (Grid, Vec<u32>) {
+        let mut part = Grid { sizes: Vec::new(), periodic: Vec::new() };
+        let mut ranks = vec![0];
+        for (along, (own, &is_kept)) in self.coordinates(rank).into_iter().zip(kept).enumerate() {
+            let size = self.sizes[along];
+            if is_kept {
+                part.sizes.push(size);
+                part.periodic.push(self.periodic[along]);
+            }
+            let places = if is_kept { 0..size } else { own..own + 1 };
+            let within = |outer: u32| places.clone().map(move |place| outer * size as u32 + place as u32);
+            ranks = ranks.into_iter().flat_map(within).collect();
         }
-        let grid =
-            Grid { sizes: pick(&self.sizes, flags, kept), periodic: pick(&self.periodic, flags, kept) };
-        let place = grid.rank_at(pick(&self.coordinates(rank), flags, kept).into_iter().map(|at| at as i64));
-        (grid, place.unwrap_or_default())
+        (part, ranks)
     }
 }
 
@@ -112,6 +118,15 @@ fn search(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_slice_has_the_ranks_that_differ_only_in_the_kept_dimensions() {
+        let grid = Grid { sizes: vec![2, 3, 4], periodic: vec![false, false, true] };
+        let (part, ranks) = grid.slice(17, &[true, false, true]);
+        assert_eq!((part.sizes, part.periodic), (vec![2, 4], vec![false, true]));
+        assert_eq!(ranks, [4, 5, 6, 7, 16, 17, 18, 19]);
+        assert_eq!(grid.slice(17, &[false; 3]).1, [17]);
+    }
 
     #[test]
     fn open_dimensions_are_balanced_around_the_given_ones() {

@@ -75,30 +75,44 @@ impl Comm {
         key: i32,
         is_near: impl Fn(Peer) -> bool,
     ) -> Option<Rc<Comm>> {
-        let mine = u64::from(colour.map_or(0, |colour| colour + 1)) << 32
-            | u64::from(key.wrapping_sub(i32::MIN) as u32);
-        let (name, ours, theirs) = self.together(async |call| {
-            let name = self.new_name(call).await;
-            let ours = self.team(call).gather_words(mine).await;
-            (name, ours.clone(), collective::swap_with_remote(call, self, ours).await)
-        });
-        let part = |group: &Group, words: &[u64]| {
-            let is_fellow =
-                |(word, rank): &(&u64, u32)| *word >> 32 == mine >> 32 && is_near(group.peer(*rank));
-            let mut ranks: Vec<_> = words.iter().zip(0..).filter(is_fellow).collect();
-            ranks.sort_unstable();
-            group.derive(ranks.iter().map(|(_, rank)| group.peer(*rank)))
-        };
-        let remote = self.remote.as_ref().map(|remote| part(remote, &theirs));
-        let is_member = colour.is_some() && remote.as_ref().is_none_or(|remote| remote.size() > 0);
-        is_member.then(|| self.derive(name, part(&self.group, &ours), remote))
+        self.split_within(&self.group, colour, key, is_near)
     }
 
     /// Splits by host, and within each host by colour.
     pub fn split_by_host(&self, colour: Option<u32>, key: i32) -> Option<Rc<Comm>> {
         let host_of = &self.engine.host_of;
         let here = host_of(self.engine.rank);
-        self.split_among(colour, key, |peer| host_of(peer) == here)
+        let is_here = |peer| host_of(peer) == here;
+        // One rank of an intercommunicator tells the other side of all the hosts.
+        let is_asked = |rank: &u32| self.remote.is_some() || is_here(self.group.peer(*rank));
+        self.split_within(&self.group.part((0..self.size()).filter(is_asked)), colour, key, is_here)
+    }
+
+    /// Splits `asked`, which is a part of the group that has this rank. Each part's members learn only of each other.
+    fn split_within(
+        &self,
+        asked: &Rc<Group>,
+        colour: Option<u32>,
+        key: i32,
+        is_near: impl Fn(Peer) -> bool,
+    ) -> Option<Rc<Comm>> {
+        let mine = u64::from(colour.map_or(0, |colour| colour + 1)) << 32
+            | u64::from(key.wrapping_sub(i32::MIN) as u32);
+        let name = self.together(async |call| self.new_name(call).await);
+        let (ours, theirs) = self.together(async |call| {
+            let ours = call.team(asked).expect("this rank is asked").gather_words(mine).await;
+            (ours.clone(), collective::swap_with_remote(call, self, ours).await)
+        });
+        let part = |group: &Rc<Group>, words: &[u64]| {
+            let is_fellow =
+                |(word, rank): &(&u64, u32)| *word >> 32 == mine >> 32 && is_near(group.peer(*rank));
+            let mut ranks: Vec<_> = words.iter().zip(0..).filter(is_fellow).collect();
+            ranks.sort_unstable();
+            group.part(ranks.iter().map(|(_, rank)| *rank))
+        };
+        let remote = self.remote.as_ref().map(|remote| part(remote, &theirs));
+        let is_member = colour.is_some() && remote.as_ref().is_none_or(|remote| remote.size() > 0);
+        is_member.then(|| self.derive(name, part(asked, &ours), remote))
     }
 
     /// Gives every member the words of all members, on both sides of an intercommunicator.

@@ -6,5 +6,6 @@ mod inter;
 mod intra;
 mod ports;
 mod remote;
+mod routing;
 mod topology;
 mod world;

@@ -24,7 +24,7 @@ impl Comm {
                 self.size()
             }
         };
-        let comm = self.create(self.group.derive(self.group.peers().take(processes as usize)))?;
+        let comm = self.create(self.group.part(0..processes))?;
         Ok(with(comm, topology))
     }
 
@@ -43,9 +43,8 @@ impl Comm {
 
     pub fn sub_grid(&self, kept: &[bool]) -> Result<Option<Rc<Comm>>> {
         let grid = self.grid()?;
-        let (part, key) = grid.project(self.rank, kept, true);
-        let (_, colour) = grid.project(self.rank, kept, false);
-        Ok(with(self.split(Some(colour), key as i32), Topology::Grid(part)))
+        let (part, ranks) = grid.slice(self.rank, kept);
+        Ok(with(self.create(self.group.part(ranks.into_iter()))?, Topology::Grid(part)))
     }
 
     /// Makes a distributed graph. Any rank may give any edge, as its source, destination and weight, and each edge is
@@ -54,14 +53,12 @@ impl Comm {
         const OUTGOING: u64 = 1 << 63;
         self.require_intra()?;
         self.check_neighbours(edges.iter().flat_map(|(from, to, _)| [from, to]), false)?;
-        let mut lists = vec![Vec::new(); self.size() as usize];
-        for edge in edges {
-            if let (Rank::Of(from), Rank::Of(to), weight) = *edge {
-                lists[from as usize].push(OUTGOING | u64::from(to) << 32 | u64::from(weight as u32));
-                lists[to as usize].push(u64::from(from) << 32 | u64::from(weight as u32));
-            }
-        }
-        let mine = self.together(async |call| self.team(call).deal_lists(lists).await);
+        let ends = edges.iter().filter_map(|edge| {
+            let (Rank::Of(from), Rank::Of(to), weight) = *edge else { return None };
+            let towards = |other: u32| u64::from(other) << 32 | u64::from(weight as u32);
+            Some([(from, OUTGOING | towards(to)), (to, towards(from))])
+        });
+        let mine = self.together(async |call| self.team(call).route(ends.flatten()).await);
         let [incoming, outgoing] = [0, OUTGOING].map(|direction| {
             let words = mine.iter().filter(|word| *word & OUTGOING == direction);
             let (ranks, weights) =
