@@ -12,6 +12,7 @@ pub mod journal;
 mod lane;
 mod matching;
 mod messaging;
+mod peers;
 mod pending;
 mod signal;
 mod slab;

@@ -21,6 +21,8 @@ pub enum Operation {
     Withdraw(RemoteKey),
     /// Sends a message that has no payload.
     Control(Head),
+    /// Tells the peer of a revocation, and has it tell these others.
+    Revoke { name: u64, others: Vec<Peer> },
     /// Sends an active message, of whose payload `sent` bytes have left.
     Active { handler: u32, header: ActiveHeader, payload: Vec<u8>, sent: usize },
 }

@@ -135,7 +135,7 @@ pub enum Head {
     Flow(Flow, u32),
     /// An active message goes to the handler that has this number.
     Active(u32, ActiveHeader),
-    /// The communicator of this name is revoked.
+    /// The communicator of this name is revoked. The payload lists the peers to whom the receiver passes that on.
     Revoke(u64),
 }
 

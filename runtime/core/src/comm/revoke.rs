@@ -11,10 +11,12 @@ use crate::{Completion, Result};
 
 impl Comm {
     pub fn revoke(&self) {
-        let groups = [&self.group].into_iter().chain(&self.remote);
-        let members = groups.flat_map(|group| (0..group.size()).map(|rank| group.peer(rank)));
-        let others = members.filter(|peer| *peer != self.engine.rank);
-        self.engine.messaging.borrow_mut().revoke(self.record.id.get(), others);
+        let groups = || [&self.group].into_iter().chain(&self.remote);
+        let members = groups().flat_map(|group| group.peers());
+        let others = Vec::from_iter(members.filter(|peer| *peer != self.engine.rank));
+        // The ranks of a session or of another job may leave before they have passed the news on.
+        let by_relay = !self.spans_worlds() && groups().all(|group| group.session.is_none());
+        self.engine.messaging.borrow_mut().revoke(self.record.id.get(), &others, by_relay);
         self.engine.progress();
     }
 

@@ -76,7 +76,7 @@ fn a_message_wakes_only_the_task_that_waits_for_it() {
 fn a_revocation_ends_the_tasks_of_its_communicator_and_no_others() {
     alone(async |engine| {
         let [revoked, other] = [16, 32].map(|context| spawn_receive(engine, context, 0, &Rc::default()));
-        engine.messaging.borrow_mut().revoke(16, std::iter::empty());
+        engine.messaging.borrow_mut().revoke(16, &[], false);
         revoked.ended.until(|| revoked.is_done()).await;
         assert_eq!(revoked.completion().unwrap().error.unwrap().class(), Class::Revoked);
         send_to_self(engine, 32, 0).await;
@@ -92,7 +92,7 @@ fn after_the_first_revocation_each_wakes_only_its_own_tasks() {
         let contexts = || (1..=IDLE as u64).map(|comm| 16 * comm);
         let tasks = Vec::from_iter(contexts().map(|context| spawn_receive(engine, context, 0, &polls)));
         for (context, task) in contexts().zip(&tasks) {
-            engine.messaging.borrow_mut().revoke(context, std::iter::empty());
+            engine.messaging.borrow_mut().revoke(context, &[], false);
             task.ended.until(|| task.is_done()).await;
         }
         assert!(polls.get() <= 3 * IDLE);

@@ -5,7 +5,8 @@ use std::any::Any;
 
 use weft_transport::{Links, Peer};
 
-use super::{Messaging, PeerState, State};
+use super::{Messaging, State};
+use crate::peers::Peers;
 use crate::pending::{Operation, PendingOperations};
 use crate::wire::{ActiveHeader, HEADER, Head};
 
@@ -64,13 +65,13 @@ impl Handlers {
 pub struct Outbox<'a> {
     handler: u32,
     pending: &'a mut PendingOperations,
-    peers: &'a mut [PeerState],
+    peers: &'a mut Peers,
 }
 
 impl Outbox<'_> {
     /// Queues a message. A payload longer than [`Messaging::longest_active`] arrives as several, under the same header.
     pub fn send(&mut self, to: Peer, header: ActiveHeader, payload: Vec<u8>) {
-        self.peers[to as usize].has_pending = true;
+        self.peers[to].set_pending(true);
         self.pending.of(to).ordered.push_back(Operation::Active {
             handler: self.handler,
             header,
@@ -117,7 +118,7 @@ impl Messaging {
     ) {
         let handler = H::number();
         let in_place = |room: &mut [u8]| fill(Head::Active(handler, header).write(room));
-        if self.state.peers[peer as usize].has_pending || !self.links.send(peer, HEADER + len, in_place) {
+        if self.state.peers[peer].has_pending() || !self.links.send(peer, HEADER + len, in_place) {
             let mut payload = vec![0; len];
             fill(&mut payload);
             self.state.queue(peer, Operation::Active { handler, header, payload, sent: 0 });

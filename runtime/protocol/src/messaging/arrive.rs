@@ -39,7 +39,7 @@ impl State {
             Head::Cancelled { send } => self.arrive_cancelled(peer, send)?,
             Head::Flow(flow, amount) => self.arrive_flow(peer, flow, amount),
             Head::Active(handler, header) => self.arrive_active(peer, handler, header, payload)?,
-            Head::Revoke(name) => self.revoke(name),
+            Head::Revoke(name) => self.arrive_revocation(name, payload)?,
         }
         Some(())
     }
@@ -74,7 +74,7 @@ impl State {
     }
 
     fn arrive_flow(&mut self, peer: Peer, flow: Flow, amount: u32) {
-        let account = &mut self.peers[peer as usize].account;
+        let account = &mut self.peers[peer].account;
         if let Some((flow, amount)) = self.ledger.receive(peer, account, flow, amount) {
             self.answer(peer, Operation::Control(Head::Flow(flow, amount)));
         }
@@ -111,7 +111,7 @@ impl Inbox for State {
     }
 
     fn foreign_message(&mut self, from: Peer, bytes: &[u8]) {
-        self.make_room_for(from);
+        self.peers.make_room_for(from);
         if self.dispatch(from, bytes).is_none() {
             self.note_offender(from);
         }

@@ -2,7 +2,7 @@
 //!
 //! For a checkpoint, the messages that have arrived or been announced stay where they are.
 
-use super::{Messaging, PeerState};
+use super::Messaging;
 use crate::transfer::{Held, Stage, Unattended};
 
 /// A rank's counts of messages. Once the job's sums agree twice running, and every rank is idle, nothing is in flight.
@@ -77,11 +77,11 @@ impl Messaging {
     /// Gives up the transports. The next ones may have other limits, and they know no key of these.
     pub(crate) fn release_links(&mut self) {
         self.links.release();
-        self.state.arrivals.fill(0);
+        self.state.arrivals = vec![0; self.state.arrivals.len()];
         self.state.rendezvous.rebuilds += 1;
         self.state.rescues = Default::default();
         self.state.fragments.reset();
-        self.state.peers.iter_mut().for_each(|peer| peer.eager = 0);
+        self.state.peers.met().for_each(|peer| peer.set_longest_eager(None));
     }
 
     /// Starts afresh with every peer, after all of them have closed their links.
@@ -89,9 +89,9 @@ impl Messaging {
         let state = &mut self.state;
         state.pending = Default::default();
         state.rescues = Default::default();
-        state.arrivals.fill(0);
+        state.arrivals = vec![0; state.arrivals.len()];
         state.fragments.reset();
         state.ledger.reset();
-        state.peers.fill(PeerState::new(&state.ledger));
+        state.peers.forget_all();
     }
 }

@@ -89,7 +89,7 @@ impl Fragments {
 impl Messaging {
     /// Whether this queued send, which is too long to be eager, may go as fragments.
     pub(super) fn may_send_fragments(&mut self, peer: Peer, id: u32) -> bool {
-        let state = &self.state.peers[peer as usize];
+        let state = &self.state.peers[peer];
         let span = &self.state.transfers[id].span;
         if state.fragment_permits == 0 || span.len() > LONGEST_FRAGMENTED || !span.is_contiguous() {
             return false;
@@ -111,7 +111,7 @@ impl Messaging {
             return false;
         }
         transfer.stage = Stage::SendingFragments { peer, sent: 0, is_matched: false };
-        let state = &mut self.state.peers[peer as usize];
+        let state = &mut self.state.peers[peer];
         state.fragment_permits -= 1;
         state.fragment_bytes += len;
         self.send_fragments(peer, id)
@@ -152,7 +152,7 @@ impl Messaging {
 impl State {
     /// Notes that `peer` no longer holds `len` bytes of fragments.
     pub(super) fn free_fragment_room(&mut self, peer: Peer, len: usize) {
-        let bytes = &mut self.peers[peer as usize].fragment_bytes;
+        let bytes = &mut self.peers[peer].fragment_bytes;
         *bytes = bytes.saturating_sub(len as u32);
     }
 

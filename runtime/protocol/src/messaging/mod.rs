@@ -28,9 +28,10 @@ use std::task::Waker;
 use weft_datatype::Span;
 use weft_transport::{Fault, Links, Peer};
 
-use crate::credit::{Account, Ledger};
+use crate::credit::Ledger;
 use crate::gpu::GpuMessages;
 use crate::journal::Journal;
+use crate::peers::Peers;
 use crate::pending::{Operation, PendingOperations};
 use crate::signal::is_noop;
 use crate::transfer::{Outcome, Stage, Transfers, Unattended};
@@ -48,27 +49,6 @@ use rescue::Rescues;
 use revoke::Revocations;
 use watches::Watches;
 
-/// What this process keeps for each peer.
-#[derive(Clone, Copy)]
-struct PeerState {
-    /// One more than the longest eager payload. It is zero until the peer is first sent to.
-    eager: u32,
-    account: Account,
-    /// Whether it has pending operations that a new message must not overtake.
-    has_pending: bool,
-    /// How many more messages it takes as eager fragments.
-    fragment_permits: u8,
-    /// The bytes that it has been sent as eager fragments and has not matched.
-    fragment_bytes: u32,
-}
-
-impl PeerState {
-    fn new(ledger: &Ledger) -> PeerState {
-        let account = ledger.new_account();
-        PeerState { eager: 0, account, has_pending: false, fragment_permits: 0, fragment_bytes: 0 }
-    }
-}
-
 /// One process's end of the protocols.
 pub struct Messaging {
     pub links: Links,
@@ -77,7 +57,7 @@ pub struct Messaging {
 
 /// Everything but the links, so that it can be their inbox. Each part belongs to the file that defines it.
 struct State {
-    peers: Vec<PeerState>,
+    peers: Peers,
     /// How many messages of any kind have come from each rank of the job, since the links were opened.
     arrivals: Vec<u64>,
     transfers: Transfers,
@@ -104,13 +84,13 @@ struct State {
 impl State {
     /// Queues an operation behind all that the program has asked for so far.
     fn queue(&mut self, peer: Peer, operation: Operation) {
-        self.peers[peer as usize].has_pending = true;
+        self.peers[peer].set_pending(true);
         self.pending.of(peer).ordered.push_back(operation);
     }
 
     /// Queues an answer to `peer`, which goes ahead of this process's own messages.
     fn answer(&mut self, peer: Peer, operation: Operation) {
-        self.peers[peer as usize].has_pending = true;
+        self.peers[peer].set_pending(true);
         self.pending.of(peer).answers.push_back(operation);
     }
 
@@ -118,12 +98,6 @@ impl State {
     fn answer_from(&mut self, peer: Peer, id: u32, stage: Stage) {
         self.transfers[id].stage = stage;
         self.answer(peer, Operation::Advance(id));
-    }
-
-    fn make_room_for(&mut self, peer: Peer) {
-        if peer as usize >= self.peers.len() {
-            self.peers.resize(peer as usize + 1, PeerState::new(&self.ledger));
-        }
     }
 }
 
@@ -139,7 +113,7 @@ impl Messaging {
         let fragments = Fragments::new(unexpected_limit);
         let ledger = Ledger::new(unexpected_limit, fragments.reserved(), size);
         let state = State {
-            peers: vec![PeerState::new(&ledger); size as usize],
+            peers: Peers::new(size, ledger.new_account()),
             arrivals: vec![0; size as usize],
             transfers: Transfers::default(),
             pending: PendingOperations::default(),
@@ -197,7 +171,7 @@ impl Messaging {
         pending.work_off(|peer, queue| {
             let has_pending =
                 !(self.attempt_all(peer, &mut queue.answers) && self.attempt_all(peer, &mut queue.ordered));
-            self.state.peers[peer as usize].has_pending = has_pending;
+            self.state.peers[peer].set_pending(has_pending);
             let lacks_credit = queue.answers.is_empty()
                 && queue.ordered.front().is_some_and(|it| self.waits_for_credit(peer, it));
             if !has_pending || lacks_credit {
@@ -236,8 +210,9 @@ impl Messaging {
                 links.to(peer).withdraw(key);
                 true
             }
-            Operation::Control(Head::Flow(..) | Head::Revoke(_)) if links.has_left(peer) => true,
+            Operation::Control(Head::Flow(..)) if links.has_left(peer) => true,
             Operation::Control(head) => transmit(links, peer, head, &Span::EMPTY) || links.has_left(peer),
+            Operation::Revoke { name, ref mut others } => revoke::send_news(links, peer, name, others),
             Operation::Active { handler, header, ref payload, ref mut sent } => {
                 active::send_payload(links, peer, Head::Active(handler, header), payload, sent)
             }
@@ -322,7 +297,7 @@ impl Messaging {
 
     /// Prepares for a process of a remote world, before its first use.
     pub fn make_room_for(&mut self, peer: Peer) {
-        self.state.make_room_for(peer);
+        self.state.peers.make_room_for(peer);
     }
 
     /// Has `peer` connected, by a message that means nothing.

@@ -286,7 +286,7 @@ impl State {
     /// Notes that an eager message of `len` bytes no longer takes memory here.
     #[inline(always)]
     fn free_credit(&mut self, peer: Peer, len: usize) {
-        if self.peers[peer as usize].account.free(len) {
+        if self.peers[peer].account.free(len) {
             self.return_credit(peer);
         }
     }
@@ -294,7 +294,7 @@ impl State {
     #[cold]
     #[inline(never)]
     fn return_credit(&mut self, peer: Peer) {
-        let amount = self.ledger.return_credit(peer, &mut self.peers[peer as usize].account);
+        let amount = self.ledger.return_credit(peer, &mut self.peers[peer].account);
         self.answer(peer, Operation::Control(Head::Flow(Flow::Return, amount)));
     }
 

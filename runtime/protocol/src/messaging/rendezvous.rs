@@ -270,7 +270,7 @@ impl State {
             self.answer(peer, Operation::Withdraw(key));
         }
         if delivery == Delivery::PlainWithPermit {
-            self.peers[peer as usize].fragment_permits = PERMITS;
+            self.peers[peer].fragment_permits = PERMITS;
         }
         self.cancellations.forget(peer, send);
         self.pending.of(peer).streams.push_back(Operation::Advance(send));

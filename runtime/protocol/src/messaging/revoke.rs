@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::task::Waker;
 
-use weft_transport::Peer;
+use weft_transport::{Links, Peer};
 
 use super::{Messaging, State};
 use crate::lane::Lane;
 use crate::pending::Operation;
 use crate::transfer::{Outcome, Stage};
-use crate::wire::Head;
+use crate::wire::{HEADER, Head};
+
+/// The most peers that one rank tells of a revocation, where they can pass it on.
+const FAN_OUT: usize = 128;
 
 pub(super) struct Revocations {
     /// The names of revoked communicators. One may be heard of before it is made, or after it is freed.
@@ -25,8 +28,44 @@ impl Revocations {
     }
 }
 
+/// Sends the news with `others`, in as many messages as that takes. Returns whether all have gone.
+pub(super) fn send_news(links: &mut Links, peer: Peer, name: u64, others: &mut Vec<Peer>) -> bool {
+    while !links.has_left(peer) {
+        let rest = others.len().saturating_sub((links.limits(peer).fragment - HEADER) / size_of::<Peer>());
+        let list = Vec::from_iter(others[rest..].iter().flat_map(|other| other.to_le_bytes()));
+        if !links
+            .send(peer, HEADER + list.len(), |room| Head::Revoke(name).write(room).copy_from_slice(&list))
+        {
+            return links.has_left(peer);
+        }
+        others.truncate(rest);
+        if others.is_empty() {
+            break;
+        }
+    }
+    true
+}
+
 impl State {
-    pub(super) fn revoke(&mut self, name: u64) {
+    pub(super) fn arrive_revocation(&mut self, name: u64, others: &[u8]) -> Option<()> {
+        let (others, []) = others.as_chunks() else { return None };
+        let rank_of_job = |bytes: &[u8; 4]| {
+            Some(Peer::from_le_bytes(*bytes)).filter(|peer| (*peer as usize) < self.arrivals.len())
+        };
+        let others: Vec<_> = others.iter().map(rank_of_job).collect::<Option<_>>()?;
+        self.revoke(name);
+        self.spread_revocation(name, &others, FAN_OUT);
+        Some(())
+    }
+
+    /// Tells at most `fan_out` of `others`, each of which tells its share of the rest.
+    fn spread_revocation(&mut self, name: u64, others: &[Peer], fan_out: usize) {
+        for share in others.chunks(others.len().div_ceil(fan_out).max(1)) {
+            self.answer(share[0], Operation::Revoke { name, others: share[1..].into() });
+        }
+    }
+
+    fn revoke(&mut self, name: u64) {
         if !self.revocations.names.insert(name) {
             return;
         }
@@ -49,11 +88,12 @@ impl State {
 }
 
 impl Messaging {
-    /// Revokes the communicator of this name here, and tells its other members.
-    pub fn revoke(&mut self, name: u64, others: impl Iterator<Item = Peer>) {
+    /// Revokes the communicator of this name here, and tells its other members. They pass the news on only `by_relay`,
+    /// for which they must all be ranks of this job that stay in MPI for as long as any of them does.
+    pub fn revoke(&mut self, name: u64, others: &[Peer], by_relay: bool) {
         if !self.is_revoked(name) {
             self.state.revoke(name);
-            others.for_each(|peer| self.state.answer(peer, Operation::Control(Head::Revoke(name))));
+            self.state.spread_revocation(name, others, if by_relay { FAN_OUT } else { usize::MAX });
         }
     }
 

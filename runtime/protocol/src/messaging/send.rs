@@ -23,9 +23,8 @@ impl Messaging {
         if len >= HANDED_OVER_FROM && peer == self.links.rank() && self.hands_over(envelope, &span.clone()) {
             return None;
         }
-        let state = &mut self.state.peers[peer as usize];
-        if len < state.eager as usize
-            && !state.has_pending
+        let state = &mut self.state.peers[peer];
+        if state.may_go_at_once(len)
             && !is_synchronous
             && let Some(credit) = state.account.credit.checked_sub(cost(len))
             && self.links.send(
@@ -48,7 +47,7 @@ impl Messaging {
         // Earlier messages must be matched first.
         self.links.poll_loopback(&mut self.state);
         self.work_if_pending();
-        if self.state.peers[rank as usize].has_pending || self.links.to(rank).holds_any_from(rank) {
+        if self.state.peers[rank].has_pending() || self.links.to(rank).holds_any_from(rank) {
             return false;
         }
         let Some(id) = self.state.matching.queues(envelope.context).posted.take(&envelope) else {
@@ -63,19 +62,19 @@ impl Messaging {
 
     #[inline(never)]
     fn send_slowly(&mut self, peer: Peer, envelope: Envelope, span: Span, is_synchronous: bool) -> u32 {
-        let state = &mut self.state.peers[peer as usize];
-        if state.eager == 0 {
+        let state = &mut self.state.peers[peer];
+        if !state.knows_longest_eager() {
             let longest = self.links.limits(peer).eager.saturating_sub(LONGEST_EAGER_HEAD);
-            state.eager = longest.min(LONGEST_EAGER) as u32 + 1;
+            state.set_longest_eager(Some(longest.min(LONGEST_EAGER) as u32));
         }
-        if span.len() < state.eager as usize && state.account.credit < cost(span.len()) {
+        if state.is_short(span.len()) && state.account.credit < cost(span.len()) {
             // Credit may be waiting to be read.
             self.progress();
         }
         let serial = self.state.next_serial;
         self.state.next_serial += 1;
         let id = self.state.transfers.begin(span, Stage::Queued { peer, envelope, is_synchronous, serial });
-        if self.state.peers[peer as usize].has_pending || !self.advance(peer, id) {
+        if self.state.peers[peer].has_pending() || !self.advance(peer, id) {
             let operation = match self.state.transfers[id].stage {
                 Stage::Queued { .. } => Operation::Start { send: id, serial },
                 _ => Operation::Advance(id),
@@ -94,9 +93,9 @@ impl Messaging {
         is_synchronous: bool,
         serial: u64,
     ) -> bool {
-        let state = self.state.peers[peer as usize];
+        let state = self.state.peers[peer];
         let len = self.state.transfers[id].span.len();
-        if len >= state.eager as usize {
+        if !state.is_short(len) {
             return match self.may_send_fragments(peer, id) {
                 true => self.start_fragments(peer, id, envelope),
                 false => self.send_rts(peer, id, envelope),
@@ -121,11 +120,9 @@ impl Messaging {
     /// Whether only a flow-control message from `peer` can let this operation go on.
     pub(super) fn waits_for_credit(&self, peer: Peer, operation: &Operation) -> bool {
         let Operation::Start { send, .. } = *operation else { return false };
-        let state = &self.state.peers[peer as usize];
+        let state = &self.state.peers[peer];
         let len = self.state.transfers[send].span.len();
-        len < state.eager as usize
-            && state.account.credit < cost(len)
-            && self.state.ledger.awaits_answer(peer)
+        state.is_short(len) && state.account.credit < cost(len) && self.state.ledger.awaits_answer(peer)
     }
 
     /// Lets the sends go on that wait for credit from peers who have left. It is for a rank that is about to sleep.
@@ -149,7 +146,7 @@ impl Messaging {
         if !transmit(&mut self.links, peer, head, &transfer.span) {
             return false;
         }
-        self.state.peers[peer as usize].account.credit -= cost(transfer.span.len());
+        self.state.peers[peer].account.credit -= cost(transfer.span.len());
         if is_synchronous {
             transfer.stage = Stage::Unmatched { peer, holds: Held::Nothing };
         } else {

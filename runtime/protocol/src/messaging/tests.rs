@@ -1,7 +1,7 @@
 use weft_datatype::{Class, Span};
 use weft_simulator::{Process, Words, until};
 
-use super::PeerState;
+use crate::peers::PeerState;
 use crate::{Envelope, Outcome, Pattern, Pending, ProgressEngine};
 
 const LIMIT: usize = 128 << 20;
@@ -40,11 +40,11 @@ async fn meet(engine: &ProgressEngine) {
     sending.await;
 }
 
-fn peer(engine: &ProgressEngine, peer: usize) -> PeerState {
+fn peer(engine: &ProgressEngine, peer: u32) -> PeerState {
     engine.messaging.borrow().state.peers[peer]
 }
 
-fn permit_fragments(engine: &ProgressEngine, to: usize, messages: u8) {
+fn permit_fragments(engine: &ProgressEngine, to: u32, messages: u8) {
     engine.messaging.borrow_mut().state.peers[to].fragment_permits = messages;
 }
 
@@ -172,7 +172,7 @@ fn a_revocation_ends_the_labelled_receives_of_its_communicator_whenever_they_wer
         };
         let mut waiting = vec![(16, post(&mut messaging, 16)), (32, post(&mut messaging, 32))];
         for comm in [16, 32, 48, 64] {
-            messaging.revoke(comm, std::iter::empty());
+            messaging.revoke(comm, &[], false);
             waiting.retain(|(of, transfer)| {
                 let is_done = messaging.collect(*transfer, std::task::Waker::noop()).is_some();
                 assert_eq!(is_done, *of == comm);
@@ -181,6 +181,26 @@ fn a_revocation_ends_the_labelled_receives_of_its_communicator_whenever_they_wer
             waiting.extend([comm + 16, comm + 32].map(|of| (of, post(&mut messaging, of))));
         }
     });
+}
+
+#[test]
+fn a_revocation_reaches_many_ranks_through_a_few() {
+    const RANKS: u32 = 2000;
+    // The seeds give a short and a long limit on a message, and so cut the lists in different ways.
+    for seed in [0, 2] {
+        let informed = std::cell::Cell::new(0);
+        let told = simulate(RANKS, LIMIT, seed, async |engine| {
+            if engine.rank == 0 {
+                engine.messaging.borrow_mut().revoke(16, &Vec::from_iter(1..RANKS), true);
+            }
+            until(|| engine.is_revoked(16)).await;
+            informed.update(|ranks| ranks + 1);
+            until(|| informed.get() == RANKS).await;
+            engine.messaging.borrow().links.messages_sent_to_each().iter().filter(|sent| **sent > 0).count()
+        });
+        assert_eq!(told.iter().sum::<usize>(), RANKS as usize - 1);
+        assert!(told.iter().all(|told| *told <= 128));
+    }
 }
 
 #[test]
