@@ -14,7 +14,7 @@ enum { CREATE, ALLOCATE, SHARED, DYNAMIC, KINDS };
 enum { MANY = 40000, FEW = 24, ROW = 64, THREADS = 3, GUARD = 0x5a };
 
 typedef struct {
-    int64_t flag, guarded, longs[FEW], row[ROW], largest, swapped;
+    int64_t flag, signal, guarded, longs[FEW], row[ROW], largest, swapped;
     int ints[FEW], ordered;
     double reals[FEW];
     struct { short value; int index; } pair;
@@ -158,6 +158,25 @@ static void waiting_writers_do_not_block_lock_all(void) {
     }
     MPI_Win_unlock_all(win);
     CHECK(count == 2 * rounds * size);
+}
+
+/* The readers hold rank 0's lock nearly all the time, and stop only once the writer has had it. */
+static void a_writer_gets_past_readers_that_always_overlap(void) {
+    int64_t signal = rank == 0;
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        usleep(5000);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Put(&signal, 1, MPI_INT64_T, AT(0, signal), 1, MPI_INT64_T, win);
+        MPI_Win_unlock(0, win);
+    }
+    for (usleep(rank * 1000); !signal;) {
+        MPI_Win_lock_all(0, win);
+        MPI_Get(&signal, 1, MPI_INT64_T, AT(0, signal), 1, MPI_INT64_T, win);
+        MPI_Win_flush(0, win);
+        usleep(4000);
+        MPI_Win_unlock_all(win);
+    }
 }
 
 /* Under a device, the first single element changes the way that the arrays go, while other ranks are adding them. */
@@ -570,6 +589,7 @@ int main(int argc, char **argv) {
         posts_and_starts();
         locks_exclude();
         waiting_writers_do_not_block_lock_all();
+        a_writer_gets_past_readers_that_always_overlap();
         MPI_Barrier(WORLD);
         arrays_meet_the_first_single_element();
         accumulates_are_atomic(threads);

@@ -5,6 +5,7 @@ mod allocated;
 mod containers;
 mod limits;
 mod ofi;
+mod sparse;
 mod start;
 mod tcp;
 mod variants;

@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use weft_protocol::Lane;
 
+use crate::Result;
 use crate::collective::{Collective, allreduce};
 use crate::comm::Comm;
-use crate::datatype::Datatype;
-use crate::op::{Builtin, Function, Op, Reducer};
-use crate::{Result, Span};
+use crate::op::Builtin;
+use crate::words::{reducer_of_words, span_of, words_of};
 
-const HAS_SESSION: u8 = 1;
-const HAS_THREADS: u8 = 2;
+const HAS_SESSION: u64 = 1;
+const HAS_THREADS: u64 = 2;
 
 impl Comm {
     /// Waits until every rank has come to `MPI_Init`, while the sessions that are open go on.
@@ -43,15 +43,14 @@ impl Comm {
         Ok(flags & HAS_SESSION != 0)
     }
 
-    fn any_of(self: &Rc<Comm>, flags: u8) -> Result<u8> {
-        let byte = Datatype::named("MPI_BYTE").expect("it is predefined");
-        let reducer = Reducer::new(&Op::new(Function::Builtin(Builtin::BitOr)), &byte)?;
-        let result = Span::from_bytes(&[flags]);
+    fn any_of(self: &Rc<Comm>, flags: u64) -> Result<u64> {
+        let reducer = reducer_of_words(Builtin::BitOr);
+        let result = span_of(&[flags]);
         let flags = result.clone();
         Collective::new(self.clone(), async move |call, comm| {
             allreduce(call, comm, &flags, &flags, &reducer).await
         })
         .run()?;
-        Ok(result.to_vec()[0])
+        Ok(words_of(&result)[0])
     }
 }

@@ -5,15 +5,17 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 use std::task::Waker;
 
-use super::host::EPOCH_LOCK;
+use super::area::Member;
+use super::grant::Grant;
 use super::{Window, tags};
 use crate::comm::Mode;
 use crate::request::Activity;
 use crate::{Group, Rank, Result, Span, ensure, error};
 
 /// The kind of access epoch that is open.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Access {
+    #[default]
     None,
     /// A fence has passed, which begins an epoch only if an operation follows.
     Fenced,
@@ -24,53 +26,29 @@ enum Access {
     LockedAll,
 }
 
-/// What allows access to one target.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Grant {
-    None,
-    /// A thread is waiting for its lock.
-    Requested,
-    /// The target has posted, or the program has promised that no lock conflicts.
-    Assured,
-    Shared,
-    Exclusive,
-}
-
+#[derive(Default)]
 pub struct Epochs {
     access: Cell<Access>,
-    grants: Box<[Cell<Grant>]>,
-    /// The targets of `MPI_Win_start`.
-    started: RefCell<Vec<u32>>,
+    /// The targets of `MPI_Win_start`, or those that `MPI_Win_lock_all` has locked on first use.
+    targets: RefCell<Vec<u32>>,
+    /// What such a first use is granted.
+    on_first_use: Cell<Grant>,
     /// After `MPI_Win_post`, the receives for the origins that have yet to complete.
     posted: RefCell<Option<Vec<u32>>>,
 }
 
 impl Epochs {
-    pub fn new(size: u32) -> Epochs {
-        Epochs {
-            access: Cell::new(Access::None),
-            grants: (0..size).map(|_| Cell::new(Grant::None)).collect(),
-            started: RefCell::default(),
-            posted: RefCell::default(),
-        }
+    #[inline(always)]
+    pub fn is_open_to(&self, member: &Member) -> bool {
+        !matches!(member.grant.get(), Grant::None | Grant::Requested) || self.access.get() == Access::InFence
     }
 
+    /// Whether a passive epoch includes the target that has this grant.
     #[inline(always)]
-    fn grant(&self, rank: u32) -> &Cell<Grant> {
-        &self.grants[rank as usize]
-    }
-
-    #[inline(always)]
-    pub fn is_open_to(&self, rank: u32) -> bool {
-        matches!(self.grant(rank).get(), Grant::Assured | Grant::Shared | Grant::Exclusive)
-            || self.access.get() == Access::InFence
-    }
-
-    #[inline(always)]
-    pub fn is_locked(&self, rank: u32) -> bool {
+    pub fn is_locked(&self, grant: impl FnOnce() -> Grant) -> bool {
         match self.access.get() {
             Access::LockedAll => true,
-            Access::Locked(_) => self.grant(rank).get() != Grant::None,
+            Access::Locked(_) => grant() != Grant::None,
             _ => false,
         }
     }
@@ -107,6 +85,11 @@ impl Epochs {
 }
 
 impl Window {
+    #[inline(always)]
+    fn grant(&self, rank: u32) -> &Cell<Grant> {
+        &self.data.member(rank).grant
+    }
+
     pub(super) fn require_no_epoch(&self) -> Result<()> {
         self.epochs.require_no_access()?;
         self.epochs.require_no_exposure()
@@ -115,15 +98,19 @@ impl Window {
     /// Checks that an epoch allows an operation on `rank`.
     #[inline(always)]
     pub(super) fn admit(&self, rank: u32) -> Result<()> {
-        if self.epochs.is_open_to(rank) { Ok(()) } else { self.admit_first(rank) }
+        if self.epochs.is_open_to(self.data.member(rank)) { Ok(()) } else { self.admit_first(rank) }
     }
 
     #[inline(never)]
     fn admit_first(&self, rank: u32) -> Result<()> {
-        let grant = self.epochs.grant(rank);
+        let grant = self.grant(rank);
         match grant.get() {
             Grant::Requested => {
                 self.comm().engine.wait_until(|| (grant.get() != Grant::Requested).then_some(()));
+            }
+            _ if self.epochs.access.get() == Access::LockedAll => {
+                self.epochs.targets.borrow_mut().push(rank);
+                self.take_lock(rank, self.epochs.on_first_use.get());
             }
             _ if self.epochs.begins_after_fence() => {}
             _ => {
@@ -138,7 +125,7 @@ impl Window {
 
     #[inline(always)]
     pub(super) fn require_passive(&self, rank: u32) -> Result<()> {
-        let is_locked = self.epochs.is_locked(rank);
+        let is_locked = self.epochs.is_locked(|| self.grant(rank).get());
         ensure!(is_locked, RmaSync, "rank {rank} is not locked; call MPI_Win_lock or MPI_Win_lock_all first");
         Ok(())
     }
@@ -218,17 +205,17 @@ impl Window {
         self.epochs.access.set(Access::Started);
         for &target in &targets {
             self.comm().receive(Span::EMPTY, Rank::Of(target), Some(tags::POSTED));
-            self.epochs.grant(target).set(Grant::Assured);
+            self.grant(target).set(Grant::Assured);
         }
-        self.epochs.started.replace(targets);
+        self.epochs.targets.replace(targets);
         Ok(())
     }
 
     pub fn complete(&self) -> Result<()> {
         ensure!(self.epochs.access.get() == Access::Started, RmaSync, "MPI_Win_start has not been called");
-        for target in self.epochs.started.take() {
+        for target in self.epochs.targets.take() {
             self.settle(target);
-            self.epochs.grant(target).set(Grant::None);
+            self.grant(target).set(Grant::None);
             self.comm().send(Mode::Standard, &Span::EMPTY, Rank::Of(target), tags::COMPLETED)?;
         }
         self.epochs.access.set(Access::None);
@@ -254,10 +241,10 @@ impl Window {
     }
 
     fn take_lock(&self, rank: u32, wanted: Grant) {
-        let grant = self.epochs.grant(rank);
+        let grant = self.grant(rank);
         if wanted != Grant::Assured {
             grant.set(Grant::Requested);
-            self.data.acquire(rank, EPOCH_LOCK, wanted == Grant::Exclusive);
+            self.data.lock(rank, wanted);
             self.comm().engine.note_event();
         }
         grant.set(wanted);
@@ -269,9 +256,7 @@ impl Window {
         if !is_ordered {
             self.settle(rank);
         }
-        if let held @ (Grant::Shared | Grant::Exclusive) = self.epochs.grant(rank).replace(Grant::None) {
-            self.data.release(rank, EPOCH_LOCK, held == Grant::Exclusive);
-        }
+        self.data.unlock(rank, self.grant(rank).replace(Grant::None));
     }
 
     /// Locks one target. With `is_assured` the program promises that no other lock conflicts.
@@ -281,7 +266,7 @@ impl Window {
             Access::Locked(held) => held,
             _ => self.epochs.require_no_access().map(|()| 0)?,
         };
-        ensure!(self.epochs.grant(rank).get() == Grant::None, RmaSync, "rank {rank} is locked already");
+        ensure!(self.grant(rank).get() == Grant::None, RmaSync, "rank {rank} is locked already");
         self.epochs.access.set(Access::Locked(held + 1));
         let wanted = if is_exclusive { Grant::Exclusive } else { Grant::Shared };
         self.take_lock(rank, if is_assured { Grant::Assured } else { wanted });
@@ -305,14 +290,28 @@ impl Window {
         self.conclude()
     }
 
+    /// Locks the ranks whose memory the program may load and store, and those that cost no connection. Any other is
+    /// locked when an operation first names it.
     pub fn lock_all(&self, is_assured: bool) -> Result<()> {
         self.epochs.require_no_access()?;
         self.epochs.access.set(Access::LockedAll);
-        // Every rank locks in one order. Locks taken on first use could each wait behind a writer that waits for the other.
-        for rank in 0..self.comm().size() {
-            self.take_lock(rank, if is_assured { Grant::Assured } else { Grant::Shared });
+        self.epochs.on_first_use.set(if is_assured { Grant::Assured } else { Grant::Late });
+        // These locks wait their turn, so every rank takes them in one order.
+        for &rank in &self.data.neighbours {
+            if self.data.locks_neighbours_directly()
+                || rank == self.comm().rank
+                || self.data.member(rank).is_lent.get()
+            {
+                self.take_lock(rank, if is_assured { Grant::Assured } else { Grant::Shared });
+            }
         }
         Ok(())
+    }
+
+    /// Notes that the program gets the address of a rank's memory, and may then use it with no call.
+    pub(super) fn lend(&self, rank: u32) -> Result<()> {
+        self.data.member(rank).is_lent.set(true);
+        if self.epochs.access.get() == Access::LockedAll { self.admit(rank) } else { Ok(()) }
     }
 
     pub fn unlock_all(&self) -> Result<()> {
@@ -321,7 +320,8 @@ impl Window {
             RmaSync,
             "MPI_Win_lock_all has not been called"
         );
-        (0..self.comm().size()).for_each(|rank| self.give_up_lock(rank));
+        let locked_late = self.epochs.targets.take();
+        locked_late.iter().chain(&self.data.neighbours).for_each(|rank| self.give_up_lock(*rank));
         self.settle_all();
         self.epochs.access.set(Access::None);
         self.conclude()

@@ -1,5 +1,5 @@
 //! The memory that a window's ranks on one host share: a header for each, then any data that MPI allocated, or else
-//! their bounce buffers.
+//! their bounce buffers, and last the descriptors of the ranks on other hosts.
 //!
 //! Accumulates exclude each other in two ways. A long one takes the target's [`COMBINING`] flag and uses plain loads
 //! and stores. One that fits a processor atomic takes nothing: it names its target in its own [`UPDATING`] word and
@@ -17,6 +17,7 @@ use crate::Span;
 pub const EPOCH_LOCK: usize = 0;
 pub const ACCUMULATE_LOCK: usize = 16;
 pub const BY_WORDS: usize = 32;
+pub const GATE: usize = 40;
 /// A message can change only the words below this.
 pub const COUNTERS: usize = 128;
 const COMBINING: usize = 128;

@@ -8,6 +8,7 @@ mod change;
 mod epochs;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
+mod grant;
 mod host;
 mod near;
 mod notify;
@@ -18,6 +19,8 @@ mod wire;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+
+use weft_protocol::Lane;
 
 use crate::attributes::Attributes;
 use crate::comm::Comm;
@@ -34,6 +37,10 @@ mod tags {
     pub const POSTED: i32 = 1;
     pub const COMPLETED: i32 = 2;
 }
+
+/// A window's two areas are named by two contexts of its own communicator.
+const DATA_NAME: Lane = Lane::PointToPoint;
+const COUNTERS_NAME: Lane = Lane::Collective;
 
 /// The call that made a window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -118,7 +125,8 @@ impl Window {
         };
         let may_have_gaps =
             hints.and_then(|it| it.get(NONCONTIGUOUS.as_bytes())).is_some_and(|it| it == b"true");
-        let data = Area::new(own, &memory, unit, flavor == Flavor::Shared && !may_have_gaps)?;
+        let name = own.context(DATA_NAME);
+        let data = Area::new(own, name, &memory, unit, flavor == Flavor::Shared && !may_have_gaps)?;
         let window = Window {
             handle: HandleIndex::default(),
             errhandler: errhandler.into(),
@@ -130,7 +138,7 @@ impl Window {
             hints: Info::default(),
             counters: RefCell::default(),
             awaited_counts: Rc::default(),
-            epochs: Epochs::new(comm.size()),
+            epochs: Epochs::default(),
             data,
         };
         HINTS.iter().for_each(|(key, default, _)| window.hints.set(key.as_bytes(), default.as_bytes()));
@@ -170,8 +178,8 @@ impl Window {
     #[inline(always)]
     fn check_rank(&self, rank: Rank) -> Result<Option<u32>> {
         let Rank::Of(rank) = rank else { return Ok(None) };
-        let size = self.data.members.len();
-        ensure!((rank as usize) < size, Rank, "the rank is {rank}; the window's are 0 to {}", size - 1);
+        let size = self.data.members.size;
+        ensure!(rank < size, Rank, "the rank is {rank}; the window's are 0 to {}", size - 1);
         Ok(Some(rank))
     }
 
@@ -188,19 +196,16 @@ impl Window {
             RmaFlavor,
             "a dynamic window has no memory of its own to share"
         );
-        let part = |rank: u32| {
-            let member = self.data.member(rank);
-            match &member.reach {
-                Reach::Mapped(memory) if member.size > 0 && !memory.is_on_device() => Part {
-                    address: memory.address().unwrap_or_default(),
-                    size: member.size,
-                    unit: member.unit,
-                },
-                _ => Part { address: 0, size: 0, unit: member.unit },
+        let first = || (0..self.comm().size()).find(|rank| self.data.extent(*rank).0 > 0).unwrap_or(0);
+        let rank = self.check_rank(rank)?.unwrap_or_else(first);
+        let (size, unit) = self.data.extent(rank);
+        match self.data.members.find(rank).map(|member| &member.reach) {
+            Some(Reach::Mapped(memory)) if size > 0 && !memory.is_on_device() => {
+                self.lend(rank)?;
+                Ok(Part { address: memory.address().unwrap_or_default(), size, unit })
             }
-        };
-        let first = || (0..self.comm().size()).find(|rank| self.data.member(*rank).size > 0).unwrap_or(0);
-        Ok(part(self.check_rank(rank)?.unwrap_or_else(first)))
+            _ => Ok(Part { address: 0, size: 0, unit }),
+        }
     }
 
     pub fn attach(&self, address: usize, memory: Span) -> Result<()> {

@@ -15,8 +15,8 @@ impl Window {
         let member = self
             .data
             .members
-            .get(rank as usize)
-            .filter(|_| self.epochs.is_open_to(rank) || self.epochs.begins_after_fence())?;
+            .find(rank)
+            .filter(|member| self.epochs.is_open_to(member) || self.epochs.begins_after_fence())?;
         let Reach::Mapped(memory) = &member.reach else { return None };
         let offset = usize::try_from(displacement.checked_mul(member.unit)?).ok()?;
         (offset.checked_add(len)? <= member.size).then_some((memory, offset))
@@ -52,10 +52,13 @@ impl Window {
 
     #[inline(always)]
     pub fn flush_near(&self, rank: u32) -> Option<()> {
-        let is_settled = self.data.members.get(rank as usize)?.batches.is_idle()
-            && !self.data.refused.get()
-            && self.counters.borrow().is_none();
-        if !(is_settled && self.epochs.is_locked(rank) && self.comm().engine.may_skip_progress()) {
+        let member = self.data.members.find(rank)?;
+        let is_settled =
+            member.batches.is_idle() && !self.data.refused.get() && self.counters.borrow().is_none();
+        if !(is_settled
+            && self.epochs.is_locked(|| member.grant.get())
+            && self.comm().engine.may_skip_progress())
+        {
             return None;
         }
         // Only stores can linger. On a shared window, a flush also completes the program's own.

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use super::area::{Area, Memory, Reach};
 use super::change::Change;
 use super::place::Place;
-use super::{Flavor, Window};
+use super::{COUNTERS_NAME, Flavor, Window};
 use crate::request::RequestId;
 use crate::{Rank, Result, ensure, error};
 
@@ -56,9 +56,10 @@ impl Window {
     /// Makes the counters. The call is collective.
     pub fn create_counters(&self, count: usize) -> Result<()> {
         ensure!(self.counters().is_err(), Other, "the window has counters; call MPIX_Win_free_notify first");
-        let counters = Area::new(self.data.comm.clone(), &Memory::Allocated(count * COUNTER), 1, false)?;
-        // All accumulates here are short, so no target needs a mark.
-        counters.members.iter().for_each(|member| member.goes_by_words.set(true));
+        let comm = self.data.comm.clone();
+        let name = comm.context(COUNTERS_NAME);
+        let mut counters = Area::new(comm, name, &Memory::Allocated(count * COUNTER), 1, false)?;
+        counters.has_only_short_accumulates = true;
         self.counters.replace(Some(Rc::new(counters)));
         Ok(())
     }

@@ -152,7 +152,7 @@ impl Area {
             }
             let work = |blocks: &[Block<RemoteKey>]| {
                 let goes_by_words = &self.member(rank).goes_by_words;
-                if !goes_by_words.get() {
+                if !(goes_by_words.get() || self.has_only_short_accumulates) {
                     let combined = self.exclusively(rank, || {
                         let marks = self.fetch_and_add(rank, BY_WORDS, (!is_long).into());
                         (is_long && marks == 0).then(|| self.combine(place, blocks, &buffers))

@@ -1,13 +1,16 @@
-//! The ranks tell each other their sizes, those of each host map one piece of memory, and then all agree on the means
-//! of access that every one of them has.
+//! The ranks of each host tell each other their sizes and map one piece of memory. Then all agree on the means of access
+//! that every one of them has.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use weft_transport::{Atomics, Fault, Handover, Neighbour, RemoteKey};
 
-use super::descriptor::{Descriptor, Proposal, gather_descriptors};
-use super::{Arbiter, Area, Directory, Member, Reach, gpu, mapping, service, unshare, withdraw};
+use super::descriptor::{Descriptor, Proposal, Summary, gather_descriptors};
+use super::members::{Member, Members};
+use super::site::Site;
+use super::table::Table;
+use super::{Arbiter, Area, Directory, Reach, gpu, mapping, service, unshare, withdraw};
 use crate::comm::Comm;
 use crate::window::bounce_buffer::BOUNCE_BUFFER;
 use crate::window::host::{HEADER, Host};
@@ -39,22 +42,8 @@ fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, is_contiguous: bool) -> 
     (starts.collect(), end)
 }
 
-/// Returns the ranks that this one shares memory with, itself included.
-fn neighbours(comm: &Comm, memory: &Memory) -> Vec<u32> {
-    let messaging = comm.engine.messaging.borrow();
-    let is_near = |rank: &u32| {
-        matches!(memory, Memory::Shared(_))
-            || *rank == comm.rank
-            || messaging.links.is_neighbour(comm.group.peer(*rank))
-    };
-    (0..comm.size()).filter(is_near).collect()
-}
-
 /// What this rank has set up on its own host, before the ranks choose their means of access.
 struct Local {
-    proposals: Vec<Proposal>,
-    /// The ranks that share this one's memory, itself included.
-    neighbours: Vec<u32>,
     /// Each neighbour's data, if MPI has allocated it.
     allocated: Option<Vec<Span>>,
     /// Each neighbour's process, where the kernel reaches the program's memory in it.
@@ -64,27 +53,32 @@ struct Local {
     base: usize,
     is_dynamic: bool,
     exposed: Rc<Exposed>,
+    /// The host's room for the descriptors of other hosts' ranks.
+    table: Span,
 }
 
 impl Local {
     /// Maps the host's memory. The first neighbour also gets the handover, which it must serve.
     fn map(
         comm: &Comm,
+        site: &Site,
         memory: &Memory,
-        proposals: Vec<Proposal>,
+        proposals: &[Proposal],
     ) -> Result<(Local, Option<Handover>), Fault> {
-        let neighbours = neighbours(comm, memory);
-        let me = neighbours.partition_point(|rank| *rank < comm.rank);
+        let me = site.me;
         let is_allocated = matches!(memory, Memory::Allocated(_) | Memory::Shared(_));
-        let size_of = |rank: &u32| if is_allocated { proposals[*rank as usize].size } else { BOUNCE_BUFFER };
+        let size_of = |proposal: &Proposal| if is_allocated { proposal.size } else { BOUNCE_BUFFER };
         let is_contiguous = proposals.iter().any(|proposal| proposal.is_contiguous);
-        let (starts, len) = lay_out(neighbours.iter().map(size_of), is_contiguous);
-        let (mapping, handover) =
-            mapping::map(comm, &neighbours, len, |rank| proposals[rank as usize].place)?;
-        let host = Host::new(mapping, me, neighbours.len());
+        let (starts, end) = lay_out(proposals.iter().map(size_of), is_contiguous);
+        let len = end.saturating_add(if site.leaders.is_some() { Table::room(comm.size()) } else { 0 });
+        let places = Vec::from_iter(proposals.iter().map(|proposal| proposal.place));
+        let (mapping, handover) = mapping::map(comm, site, len, &places)?;
+        let host = Host::new(mapping, me, proposals.len());
+        let table = host.memory.slice(end..len);
 
-        let part = |(start, rank): (usize, &u32)| host.memory.slice(start..start + size_of(rank));
-        let allocated = is_allocated.then(|| Vec::from_iter(starts.into_iter().zip(&neighbours).map(part)));
+        let part =
+            |(start, proposal): (usize, &Proposal)| host.memory.slice(start..start + size_of(proposal));
+        let allocated = is_allocated.then(|| Vec::from_iter(starts.into_iter().zip(proposals).map(part)));
         let (base, data) = match (memory, &allocated) {
             (Memory::Given(base, span), _) => {
                 span.expect_unseen_writes();
@@ -95,11 +89,11 @@ impl Local {
         };
         let process = |rank: &u32| comm.engine.messaging.borrow().links.neighbour(comm.group.peer(*rank));
         let processes =
-            neighbours.iter().map(|rank| if is_allocated { None } else { process(rank) }).collect();
+            site.ranks.iter().map(|rank| if is_allocated { None } else { process(rank) }).collect();
         let chunk = (!data.is_empty()).then(|| Chunk { start: base, len: data.len(), handle: data.clone() });
         let exposed = Rc::new(Exposed { chunks: RefCell::new(chunk.into_iter().collect()), host });
         let is_dynamic = matches!(memory, Memory::Dynamic);
-        Ok((Local { proposals, neighbours, allocated, processes, data, base, is_dynamic, exposed }, handover))
+        Ok((Local { allocated, processes, data, base, is_dynamic, exposed, table }, handover))
     }
 
     fn is_in_host(&self) -> bool {
@@ -107,18 +101,20 @@ impl Local {
     }
 
     /// Makes this rank's descriptor, and returns with it the keys of what it has opened to the device.
-    fn describe(&self, comm: &Comm) -> (Descriptor, Vec<RemoteKey>) {
-        let reaches_all_neighbours = self.processes.iter().flatten().count() == self.neighbours.len() - 1;
+    fn describe(&self, comm: &Comm, site: &Site, unit: isize) -> (Descriptor, Vec<RemoteKey>) {
+        let reaches_all_neighbours = self.processes.iter().flatten().count() == site.ranks.len() - 1;
         let mut descriptor = Descriptor {
             is_ready: true,
             base: self.base,
+            size: self.data.len(),
+            unit,
+            has_whole_host: site.leaders.is_some(),
             is_on_gpu: self.data.is_on_device(),
             uses_kernel: self.is_in_host() && reaches_all_neighbours,
-            ..Descriptor::UNREADY
+            ..Descriptor::unready()
         };
         let host = &self.exposed.host;
-        let spans_hosts = self.neighbours.len() < self.proposals.len();
-        let keys = if spans_hosts {
+        let keys = if site.spans_hosts {
             descriptor.open_to_device(comm, &host.header(host.me), &self.data)
         } else {
             Vec::new()
@@ -138,19 +134,21 @@ struct Means {
 
 impl Means {
     /// Chooses the means. The call is collective if any rank's data is on a GPU.
-    fn choose(comm: &Comm, local: &Local, descriptors: &[Descriptor]) -> Means {
-        let size_of = |rank: u32| local.proposals[rank as usize].size;
-        let is_any_on_gpu = descriptors.iter().any(|descriptor| descriptor.is_on_gpu);
-        let on_gpus =
-            is_any_on_gpu.then(|| gpu::map_neighbours(comm, &local.neighbours, &local.data, size_of));
-        let atomics = descriptors.iter().map(|descriptor| descriptor.atomics).min().unwrap_or(Atomics::None);
-        let network = descriptors[0].network;
-        let has_one_network =
-            network != 0 && descriptors.iter().all(|descriptor| descriptor.network == network);
+    fn choose(
+        comm: &Comm,
+        site: &Site,
+        local: &Local,
+        descriptors: &[Descriptor],
+        summary: &Summary,
+    ) -> Means {
+        let Summary { any, all } = summary;
+        let size_of = |neighbour: usize| descriptors[neighbour].size;
+        let on_gpus = any.is_on_gpu.then(|| gpu::map_neighbours(comm, site, &local.data, size_of));
+        let has_one_network = all.network != 0 && all.network == any.network;
         Means {
-            uses_device: has_one_network && (atomics != Atomics::None || !local.is_dynamic),
-            atomics,
-            uses_kernel: local.neighbours.iter().all(|rank| descriptors[*rank as usize].uses_kernel),
+            uses_device: has_one_network && (all.atomics != Atomics::None || !local.is_dynamic),
+            atomics: all.atomics,
+            uses_kernel: descriptors.iter().all(|descriptor| descriptor.uses_kernel),
             on_gpus: on_gpus.filter(|mapped| !mapped.is_empty()),
         }
     }
@@ -160,91 +158,76 @@ impl Means {
             Atomics::AmongThemselves | Atomics::Coherent if self.uses_device => {
                 Arbiter::Device { is_coherent: self.atomics == Atomics::Coherent }
             }
-            _ if self.uses_kernel && local.neighbours.len() > 1 => Arbiter::HostLock,
+            _ if self.uses_kernel && local.processes.len() > 1 => Arbiter::HostLock,
             _ => Arbiter::Processors,
         }
     }
 
-    /// Returns the best way to a rank, which has this number on this host if it is here.
-    fn reach(&self, local: &Local, neighbour: Option<usize>) -> Reach {
-        let from_afar = if self.uses_device { Reach::Device } else { Reach::Messages };
-        let Some(neighbour) = neighbour else { return from_afar };
+    /// Returns the best way to the rank that has this number on this host.
+    fn reach(&self, local: &Local, neighbour: usize) -> Reach {
         if let Some(parts) = local.allocated.as_ref().or(self.on_gpus.as_ref()) {
             return Reach::Mapped(parts[neighbour].clone());
         }
         if neighbour == local.exposed.host.me && local.is_in_host() && !local.is_dynamic {
             return Reach::Mapped(local.data.clone());
         }
-        local.processes[neighbour].filter(|_| self.uses_kernel).map_or(from_afar, Reach::Kernel)
+        let process = local.processes[neighbour].filter(|_| self.uses_kernel);
+        process.map_or(Reach::from_afar(self.uses_device), Reach::Kernel)
     }
 
-    /// Whether this rank and `member` send each other requests.
-    fn needs_requests(&self, comm: &Comm, member: &Member) -> bool {
-        match member.reach {
-            Reach::Messages => member.peer != comm.engine.rank,
-            Reach::Device => self.atomics == Atomics::None,
-            _ => false,
-        }
-    }
-
-    fn member(&self, comm: &Comm, local: &Local, rank: u32, descriptor: &Descriptor) -> Member {
-        let Proposal { size, unit, .. } = local.proposals[rank as usize];
-        let neighbour = local.neighbours.binary_search(&rank).ok();
-        Member {
-            peer: comm.group.peer(rank),
-            base: descriptor.base,
-            size,
-            unit,
-            reach: self.reach(local, neighbour),
-            neighbour,
-            header_key: descriptor.header_key,
-            data_key: descriptor.data_key,
-            batches: Default::default(),
-            is_listed: Default::default(),
-            goes_by_words: Default::default(),
-            was_away: Default::default(),
-            is_closed: Default::default(),
-            listing: Default::default(),
-        }
+    /// Whether this rank and others send each other requests.
+    fn needs_requests(&self, site: &Site, local: &Local) -> bool {
+        let is_afar = |neighbour| match self.reach(local, neighbour) {
+            Reach::Messages => neighbour != site.me,
+            reach => matches!(reach, Reach::Device),
+        };
+        let device_does_all = self.uses_device && self.atomics != Atomics::None;
+        !device_does_all && (site.spans_hosts || (0..site.ranks.len()).any(is_afar))
     }
 }
 
 impl Area {
-    /// Makes an area. The call is collective, and fails on all ranks or none. Nothing else may use `comm`'s
-    /// point-to-point tags. With `is_contiguous`, each rank's allocated memory follows its neighbour's at once.
-    pub fn new(comm: Rc<Comm>, memory: &Memory, unit: isize, is_contiguous: bool) -> Result<Area> {
+    /// Makes an area, whose `name` no other has. The call is collective, and fails on all ranks or none. Nothing else may
+    /// use `comm`'s point-to-point tags. With `is_contiguous`, each rank's allocated memory follows its neighbour's at once.
+    pub fn new(comm: Rc<Comm>, name: u64, memory: &Memory, unit: isize, is_contiguous: bool) -> Result<Area> {
         let engine = &comm.engine;
-        let proposals = Proposal::gather(&comm, memory, unit, is_contiguous);
-        let name = proposals[0].name;
-        let (local, handover) = Local::map(&comm, memory, proposals).map_err(|fault| {
-            gather_descriptors(&comm, &Descriptor::UNREADY, None);
+        let site = Site::of(&comm, matches!(memory, Memory::Shared(_)));
+        let proposals = Proposal::gather(&comm, &site, memory, is_contiguous);
+        let (local, handover) = Local::map(&comm, &site, memory, &proposals).map_err(|fault| {
+            gather_descriptors(&comm, &site, &Descriptor::unready(), None);
             mapping::refusal(&comm, Some(fault))
         })?;
-        let (mine, mut keys) = local.describe(&comm);
+        let (mine, mut keys) = local.describe(&comm, &site, unit);
 
-        // Requests may come as soon as any other rank has all the descriptors.
+        // Requests may come as soon as any other rank has heard from all.
         service(engine).exposed.insert(name, local.exposed.clone());
-        let (descriptors, fault) = gather_descriptors(&comm, &mine, handover);
-        if descriptors.iter().any(|descriptor| !descriptor.is_ready) {
+        let (descriptors, summary, fault) = gather_descriptors(&comm, &site, &mine, handover);
+        if !summary.all.is_ready {
             withdraw(engine, name, keys);
             return Err(mapping::refusal(&comm, fault));
         }
 
-        let means = Means::choose(&comm, &local, &descriptors);
+        let means = Means::choose(&comm, &site, &local, &descriptors, &summary);
         if !means.uses_device {
             keys.drain(..).for_each(|key| unshare(engine, key));
         }
-        let members =
-            (0..).zip(&descriptors).map(|(rank, descriptor)| means.member(&comm, &local, rank, descriptor));
-        let members = Box::from_iter(members);
+        let exchange = || Table::exchange(&comm, &site, &summary, &descriptors, local.table.clone());
+        let neighbour = |number: usize| {
+            let peer = comm.group.peer(site.ranks[number]);
+            Member::new(peer, &descriptors[number], means.reach(&local, number), Some(number))
+        };
         Ok(Area {
-            needs_progress_thread: members.iter().any(|member| means.needs_requests(&comm, member)).into(),
-            members,
+            table: site.spans_hosts.then(exchange),
+            members: Members::new(comm.size(), &site.ranks, neighbour),
+            needs_progress_thread: means.needs_requests(&site, &local).into(),
+            has_only_short_accumulates: false,
             name,
+            uses_device: means.uses_device,
             arbiter: means.arbiter(&local),
             unsettled: RefCell::default(),
             directory: local.is_dynamic.then(|| Directory::new(means.uses_device).into()),
             exposed: local.exposed,
+            neighbours: site.ranks,
             shared: keys.into(),
             refused: Rc::default(),
             comm,

@@ -5,15 +5,15 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use weft_job::Place;
 use weft_transport::{Atomics, Fault, Handover, RemoteKey};
 
+use super::site::Site;
 use super::{Memory, mapping, share};
 use crate::Span;
 use crate::comm::Comm;
+use crate::op::Builtin;
 
-/// What each rank says first.
+/// What each rank first tells its neighbours.
 pub struct Proposal {
-    pub name: u64,
     pub size: usize,
-    pub unit: isize,
     pub is_contiguous: bool,
     pub place: Place,
 }
@@ -21,92 +21,86 @@ pub struct Proposal {
 /// What each rank says once it has its memory.
 pub struct Descriptor {
     pub is_ready: bool,
-    pub base: usize,
     pub is_on_gpu: bool,
     /// Whether its data is in the host's memory, and it can get at its neighbours'.
     pub uses_kernel: bool,
+    /// Whether it shares memory with all the area's ranks on its host.
+    pub has_whole_host: bool,
+    pub atomics: Atomics,
+    pub base: usize,
+    pub size: usize,
+    pub unit: isize,
     /// A hash of its network's name, or zero if the device cannot serve this area.
     pub network: u64,
-    pub atomics: Atomics,
     pub header_key: RemoteKey,
     pub data_key: RemoteKey,
 }
 
-/// Gathers some words from every rank, and gives each rank's to `read`.
-pub fn gather<const N: usize, T>(comm: &Comm, mine: [u64; N], read: impl Fn([u64; N]) -> T) -> Vec<T> {
-    let words = comm.engine.block_on(comm.team(&comm.next_call()).gather_lists(&mine));
-    words.as_chunks().0.iter().copied().map(read).collect()
+/// The bits that any rank's descriptor has, and those that all have.
+pub struct Summary {
+    pub any: Descriptor,
+    pub all: Descriptor,
 }
 
 impl Proposal {
-    pub fn gather(comm: &Comm, memory: &Memory, unit: isize, is_contiguous: bool) -> Vec<Proposal> {
+    pub fn gather(comm: &Comm, site: &Site, memory: &Memory, is_contiguous: bool) -> Vec<Proposal> {
         let size = match *memory {
             Memory::Given(_, ref span) => span.len(),
             Memory::Allocated(size) | Memory::Shared(size) => size,
             Memory::Dynamic => 0,
         };
         let [a, b, c, d] = Place::here().words();
-        let mine = [comm.engine.fresh_name(), size as u64, unit as u64, is_contiguous.into(), a, b, c, d];
-        gather(comm, mine, |[name, size, unit, is_contiguous, place @ ..]| Proposal {
-            place: Place::from_words(place),
-            name,
-            size: size as usize,
-            unit: unit as isize,
-            is_contiguous: is_contiguous != 0,
-        })
+        site.gather(
+            comm,
+            [size as u64, is_contiguous.into(), a, b, c, d],
+            |[size, is_contiguous, place @ ..]| Proposal {
+                size: size as usize,
+                is_contiguous: is_contiguous != 0,
+                place: Place::from_words(place),
+            },
+        )
     }
 }
 
 impl Descriptor {
-    pub const UNREADY: Descriptor = Descriptor {
-        is_ready: false,
-        base: 0,
-        is_on_gpu: false,
-        uses_kernel: false,
-        network: 0,
-        atomics: Atomics::None,
-        header_key: [0; 3],
-        data_key: [0; 3],
-    };
+    pub const WORDS: usize = 11;
 
-    fn words(&self) -> [u64; 12] {
-        let Descriptor {
-            is_ready,
-            base,
-            is_on_gpu,
-            uses_kernel,
-            network,
-            atomics,
-            header_key: [a, b, c],
-            data_key: [d, e, f],
-        } = *self;
-        [
-            is_ready.into(),
-            base as u64,
-            is_on_gpu.into(),
-            uses_kernel.into(),
-            network,
-            atomics as u64,
-            a,
-            b,
-            c,
-            d,
-            e,
-            f,
-        ]
+    pub fn unready() -> Descriptor {
+        Descriptor::of([0; Descriptor::WORDS])
     }
 
-    fn of(
-        [is_ready, base, is_on_gpu, uses_kernel, network, atomics, a, b, c, d, e, f]: [u64; 12],
-    ) -> Descriptor {
-        let kinds = [Atomics::AmongThemselves, Atomics::Coherent];
+    /// Atomics of a stronger kind have the bit of the weaker too, so the bits that all ranks have give the weakest.
+    pub fn words(&self) -> [u64; Descriptor::WORDS] {
+        let Descriptor { atomics, header_key: [a, b, c], data_key: [d, e, f], .. } = *self;
+        let flags = [
+            self.is_ready,
+            self.is_on_gpu,
+            self.uses_kernel,
+            self.has_whole_host,
+            atomics >= Atomics::AmongThemselves,
+            atomics >= Atomics::Coherent,
+        ];
+        let flags = flags.into_iter().zip(0..).map(|(flag, bit)| u64::from(flag) << bit).sum();
+        [flags, self.base as u64, self.size as u64, self.unit as u64, self.network, a, b, c, d, e, f]
+    }
+
+    pub fn of([flags, base, size, unit, network, a, b, c, d, e, f]: [u64; Descriptor::WORDS]) -> Descriptor {
+        let [is_ready, is_on_gpu, uses_kernel, has_whole_host, has_atomics, is_coherent] =
+            std::array::from_fn(|bit| flags >> bit & 1 != 0);
         Descriptor {
-            is_ready: is_ready != 0,
+            is_ready,
+            is_on_gpu,
+            uses_kernel,
+            has_whole_host,
+            atomics: match (has_atomics, is_coherent) {
+                (false, _) => Atomics::None,
+                (true, false) => Atomics::AmongThemselves,
+                (true, true) => Atomics::Coherent,
+            },
             base: base as usize,
-            is_on_gpu: is_on_gpu != 0,
-            uses_kernel: uses_kernel != 0,
+            size: size as usize,
+            unit: unit as isize,
             network,
-            atomics: kinds.into_iter().find(|kind| *kind as u64 == atomics).unwrap_or(Atomics::None),
             header_key: [a, b, c],
             data_key: [d, e, f],
         }
@@ -128,12 +122,25 @@ impl Descriptor {
     }
 }
 
-/// Gathers every rank's descriptor, and returns with them any fault of the handover.
+/// Gathers the neighbours' descriptors, and sums up everyone's. Returns with them any fault of the handover.
 pub fn gather_descriptors(
     comm: &Comm,
+    site: &Site,
     mine: &Descriptor,
     handover: Option<Handover>,
-) -> (Vec<Descriptor>, Option<Fault>) {
-    let (words, fault) = mapping::gather_serving(comm, &mine.words(), handover);
-    (words.as_chunks().0.iter().copied().map(Descriptor::of).collect(), fault)
+) -> (Vec<Descriptor>, Summary, Option<Fault>) {
+    let (words, fault) = mapping::gather_serving(comm, site, &mine.words(), handover);
+    let (words, _) = words.as_chunks::<{ Descriptor::WORDS }>();
+    // The bits that all have are those that nobody lacks, so one operation finds both.
+    let mut bits = vec![0; 2 * Descriptor::WORDS];
+    for words in words {
+        let had_and_lacked = words.iter().copied().chain(words.map(|word| !word));
+        bits.iter_mut().zip(had_and_lacked).for_each(|(bits, word)| *bits |= word);
+    }
+    if site.spans_hosts {
+        bits = mapping::reduce_words(comm, Builtin::BitOr, &bits);
+    }
+    let any = Descriptor::of(std::array::from_fn(|word| bits[word]));
+    let all = Descriptor::of(std::array::from_fn(|word| !bits[Descriptor::WORDS + word]));
+    (words.iter().copied().map(Descriptor::of).collect(), Summary { any, all }, fault)
 }

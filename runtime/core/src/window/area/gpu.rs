@@ -3,7 +3,7 @@
 
 use weft_transport::RemoteKey;
 
-use super::descriptor::gather;
+use super::site::Site;
 use crate::Span;
 use crate::comm::Comm;
 use crate::window::place::Block;
@@ -19,27 +19,23 @@ pub fn is_on_gpu(blocks: &[Block<RemoteKey>]) -> bool {
 }
 
 /// Returns each neighbour's data, if every one of them could map all the others'. The call is collective.
-pub fn map_neighbours(
-    comm: &Comm,
-    neighbours: &[u32],
-    data: &Span,
-    size_of: impl Fn(u32) -> usize,
-) -> Vec<Span> {
+pub fn map_neighbours(comm: &Comm, site: &Site, data: &Span, size_of: impl Fn(usize) -> usize) -> Vec<Span> {
+    let neighbours = &site.ranks;
     let mut mine = [[0; 8]; TICKET_WORDS];
     if let Some(ticket) = (neighbours.len() > 1).then(|| data.standing_ticket()).flatten() {
         mine[0] = ticket.len().to_le_bytes();
         mine[1..].as_flattened_mut()[..ticket.len()].copy_from_slice(&ticket);
     }
-    let tickets = gather(comm, mine.map(u64::from_le_bytes), |[len, words @ ..]| {
+    let tickets = site.gather(comm, mine.map(u64::from_le_bytes), |[len, words @ ..]| {
         Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes).take(len as usize))
     });
-    let map = |&rank: &u32| match rank == comm.rank {
+    let map = |(number, &rank): (usize, &u32)| match rank == comm.rank {
         true => data.is_on_device().then(|| data.clone()),
-        false => data.map_beside(comm.group.peer(rank), &tickets[rank as usize], size_of(rank)),
+        false => data.map_beside(comm.group.peer(rank), &tickets[number], size_of(number)),
     };
-    let mut mapped = Vec::from_iter(neighbours.iter().map_while(map));
-    let has_all = gather(comm, [(mapped.len() == neighbours.len()).into()], |[has_all]| has_all != 0);
-    if !neighbours.iter().all(|rank| has_all[*rank as usize]) {
+    let mut mapped = Vec::from_iter(neighbours.iter().enumerate().map_while(map));
+    let has_all = site.gather(comm, [(mapped.len() == neighbours.len()).into()], |[has_all]| has_all != 0);
+    if has_all.contains(&false) {
         mapped.drain(..).for_each(|memory| memory.unmap());
     }
     mapped

@@ -10,30 +10,27 @@ mod gpu;
 mod joined;
 mod locks;
 mod mapping;
+mod members;
+mod site;
+mod table;
 mod transfer;
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
-use weft_transport::{Neighbour, Peer, RemoteKey};
+use weft_transport::{Neighbour, RemoteKey};
 
 use super::host::Host;
 use super::service::{Exposed, Service};
-use crate::batch::{Batch, Batches};
+use crate::batch::Batch;
 use crate::collective::barrier;
 use crate::comm::Comm;
 use crate::{Engine, Result, Span, ensure};
 pub use create::Memory;
-use directory::{Directory, Listing};
-
-/// How this process gets at a member's data.
-pub enum Reach {
-    Mapped(Span),
-    /// The data is private memory of another process on this host.
-    Kernel(Neighbour),
-    Device,
-    Messages,
-}
+use directory::Directory;
+use members::Members;
+pub use members::{Member, Reach};
+use table::Table;
 
 /// What makes accumulates and locks atomic. It is the same for all members.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,37 +43,19 @@ enum Arbiter {
     Device { is_coherent: bool },
 }
 
-/// One rank of an area, as this process sees it.
-pub struct Member {
-    peer: Peer,
-    /// The address of its data, in its own address space.
-    pub base: usize,
-    pub size: usize,
-    pub unit: isize,
-    pub reach: Reach,
-    /// Its number on this host, if it is here.
-    pub neighbour: Option<usize>,
-    header_key: RemoteKey,
-    data_key: RemoteKey,
-    pub batches: Batches,
-    /// Whether it is in its area's list of unsettled ranks.
-    is_listed: Cell<bool>,
-    /// Whether this process knows that its 64-bit integers are changed one by one, with atomics.
-    pub goes_by_words: Cell<bool>,
-    /// Whether it left this process's latest delegated request undone.
-    was_away: Cell<bool>,
-    /// Whether the kernel has begun to refuse its memory, as it does once a process has made itself undumpable.
-    is_closed: Cell<bool>,
-    /// What it had attached when this process last looked.
-    listing: RefCell<Option<Rc<Listing>>>,
-}
-
 pub struct Area {
     pub comm: Rc<Comm>,
-    pub members: Box<[Member]>,
+    pub members: Members,
+    /// The ranks that share this one's memory, itself included.
+    pub neighbours: Box<[u32]>,
+    /// The descriptors of the other ranks, if there are any.
+    table: Option<Table>,
+    /// Whether no accumulate is long, so that no target needs a mark.
+    pub has_only_short_accumulates: bool,
     /// Whether other members send this one requests, which must be answered even while the program computes.
     pub needs_progress_thread: Cell<bool>,
     name: u64,
+    uses_device: bool,
     arbiter: Arbiter,
     exposed: Rc<Exposed>,
     /// The ranks that may have unfinished operations, so that a flush of all need not look at the others.
@@ -101,7 +80,26 @@ impl Area {
 
     #[inline(always)]
     pub fn member(&self, rank: u32) -> &Member {
-        &self.members[rank as usize]
+        self.members.in_run(rank).unwrap_or_else(|| self.other_member(rank))
+    }
+
+    #[inline(never)]
+    fn other_member(&self, rank: u32) -> &Member {
+        self.members.other(rank, || {
+            let descriptor = self.table.as_ref().expect("every neighbour has an entry").get(rank);
+            Member::new(self.comm.group.peer(rank), &descriptor, Reach::from_afar(self.uses_device), None)
+        })
+    }
+
+    /// Returns the size and the unit of a rank's data, and makes no entry for it.
+    pub fn extent(&self, rank: u32) -> (usize, isize) {
+        match &self.table {
+            Some(table) => {
+                let descriptor = table.get(rank);
+                (descriptor.size, descriptor.unit)
+            }
+            None => (self.member(rank).size, self.member(rank).unit),
+        }
     }
 
     pub fn mine(&self) -> &Member {
@@ -127,7 +125,7 @@ impl Area {
     /// Waits until the operations so far on `rank` are complete, here and there.
     #[inline(always)]
     pub fn settle(&self, rank: u32) {
-        if let Some(batch) = self.member(rank).batches.seal() {
+        if let Some(batch) = self.members.find(rank).and_then(|member| member.batches.seal()) {
             self.engine().block_on(batch);
         }
     }
@@ -171,8 +169,8 @@ impl Area {
     pub fn free(&self) {
         self.settle_all();
         // This comes before the barrier, after which a GPU's memory may be freed by its owner.
-        for member in &self.members {
-            if let Reach::Mapped(memory) = &member.reach {
+        for rank in &self.neighbours {
+            if let Reach::Mapped(memory) = &self.member(*rank).reach {
                 memory.unmap();
             }
         }
