@@ -66,7 +66,20 @@ impl Blocks {
         }
     }
 
+    #[inline(always)]
     pub(super) fn is_even(&self) -> bool {
         matches!(self, Blocks::Even(..))
+    }
+
+    /// Whether a block of this length travels, in a call that has blocks of this kind. An empty one of a list does not, so
+    /// a sparse call reaches only its partners. Even ones always do, so that a wrong count of zero is reported.
+    #[inline(always)]
+    pub(super) fn carries(&self, len: usize) -> bool {
+        len > 0 || self.is_even()
+    }
+
+    #[inline(always)]
+    pub(super) fn travels(&self, rank: u32) -> bool {
+        self.carries(self.len_of(rank))
     }
 }

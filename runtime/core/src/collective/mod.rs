@@ -19,6 +19,8 @@ mod operations;
 mod ring;
 mod shape;
 mod shared;
+#[cfg(test)]
+mod sparse_tests;
 mod team;
 #[cfg(test)]
 mod tests;

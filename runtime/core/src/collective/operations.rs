@@ -2,6 +2,8 @@
 //!
 //! An input of `None` is in place. On an intercommunicator, rank 0 of each side speaks for it.
 
+use weft_transport::Peer;
+
 use super::team::all;
 use super::{Blocks, Call};
 use crate::comm::Comm;
@@ -54,12 +56,17 @@ pub async fn bcast(call: &Call<'_>, comm: &Comm, data: &Span, root: Rank) {
     }
 }
 
+/// Returns the members of the other side whose blocks travel, with their ranks.
+fn partners<'a>(comm: &'a Comm, blocks: &'a Blocks) -> impl Iterator<Item = (Peer, u32)> {
+    comm.others().peers().zip(0..).filter(|(_, rank)| blocks.travels(*rank))
+}
+
 fn receive_from_remote<'a>(
     call: &'a Call<'a>,
     comm: &'a Comm,
     blocks: &'a Blocks,
 ) -> impl Iterator<Item = impl Future> {
-    comm.others().peers().zip(0..).map(|(peer, rank)| call.receive(peer, blocks.get(rank)))
+    partners(comm, blocks).map(|(peer, rank)| call.receive(peer, blocks.get(rank)))
 }
 
 fn send_to_remote<'a>(
@@ -67,13 +74,15 @@ fn send_to_remote<'a>(
     comm: &'a Comm,
     blocks: &'a Blocks,
 ) -> impl Iterator<Item = impl Future> {
-    comm.others().peers().zip(0..).map(|(peer, rank)| call.send(peer, &blocks.get(rank)))
+    partners(comm, blocks).map(|(peer, rank)| call.send(peer, &blocks.get(rank)))
 }
 
 pub async fn gather(call: &Call<'_>, comm: &Comm, mine: Option<&Span>, blocks: &Blocks, root: Rank) {
     match (root, &comm.remote, mine) {
         (Rank::Of(root), None, _) => comm.team(call).gather(mine, blocks, root).await,
-        (Rank::Of(root), Some(remote), Some(mine)) => _ = call.send(remote.peer(root), mine).await,
+        (Rank::Of(root), Some(remote), Some(mine)) if blocks.carries(mine.len()) => {
+            _ = call.send(remote.peer(root), mine).await
+        }
         (Rank::Root, ..) => all(receive_from_remote(call, comm, blocks)).await,
         _ => {}
     }
@@ -82,7 +91,9 @@ pub async fn gather(call: &Call<'_>, comm: &Comm, mine: Option<&Span>, blocks: &
 pub async fn scatter(call: &Call<'_>, comm: &Comm, blocks: &Blocks, mine: Option<&Span>, root: Rank) {
     match (root, &comm.remote, mine) {
         (Rank::Of(root), None, _) => comm.team(call).scatter(blocks, mine, root).await,
-        (Rank::Of(root), Some(remote), Some(mine)) => call.receive(remote.peer(root), mine.clone()).await,
+        (Rank::Of(root), Some(remote), Some(mine)) if blocks.carries(mine.len()) => {
+            call.receive(remote.peer(root), mine.clone()).await
+        }
         (Rank::Root, ..) => all(send_to_remote(call, comm, blocks)).await,
         _ => {}
     }
@@ -91,15 +102,18 @@ pub async fn scatter(call: &Call<'_>, comm: &Comm, blocks: &Blocks, mine: Option
 pub async fn allgather(call: &Call<'_>, comm: &Comm, mine: Option<&Span>, blocks: &Blocks) {
     let team = comm.team(call);
     let (Some(remote), Some(mine)) = (&comm.remote, mine) else { return team.allgather(mine, blocks).await };
-    let sending = call.send(remote.peer(0), mine);
+    let sending = blocks.carries(mine.len()).then(|| call.send(remote.peer(0), mine));
     let packed = team.scratch(blocks.total());
-    let parts = Blocks::cut(&packed, (0..remote.size()).map(|rank| blocks.len_of(rank)));
+    let parts = match blocks {
+        Blocks::Even(_, len) => Blocks::Even(packed.clone(), *len),
+        Blocks::Listed(spans) => Blocks::cut(&packed, spans.iter().map(Span::len)),
+    };
     if comm.rank == 0 {
         all(receive_from_remote(call, comm, &parts)).await;
     }
     team.bcast(&packed, 0).await;
     (0..remote.size()).for_each(|rank| blocks.get(rank).copy_from(&parts.get(rank)));
-    sending.await;
+    all(sending.into_iter()).await;
 }
 
 pub async fn alltoall(call: &Call<'_>, comm: &Comm, out: Option<&Blocks>, into: &Blocks) {

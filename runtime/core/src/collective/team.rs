@@ -5,7 +5,7 @@ use std::rc::Rc;
 use weft_protocol::{Envelope, Pattern, Pending};
 use weft_transport::Peer;
 
-use super::{Call, Fit};
+use super::{Blocks, Call, Fit};
 use crate::comm::Comm;
 use crate::levels::Levels;
 use crate::op::Fold;
@@ -200,6 +200,27 @@ impl<'a> Team<'a> {
         async move {
             receiving.await;
             sending.await;
+        }
+    }
+
+    /// Does what [`Team::exchange`] does, with the halves that [`Blocks::carries`] allows.
+    #[inline]
+    pub(super) fn exchange_blocks(
+        self,
+        kind: &Blocks,
+        (to, out): (u32, &Span),
+        (from, into): (u32, Span),
+    ) -> impl Future<Output = ()> + use<'a> {
+        let sending = kind.carries(out.len()).then(|| self.send(to, out));
+        let receiving = kind.carries(into.len()).then(|| self.receive(from, into));
+        #[inline(always)]
+        async move {
+            if let Some(receiving) = receiving {
+                receiving.await;
+            }
+            if let Some(sending) = sending {
+                sending.await;
+            }
         }
     }
 

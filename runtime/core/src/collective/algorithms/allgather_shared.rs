@@ -11,5 +11,7 @@ use crate::collective::{Blocks, Team};
 pub async fn allgather_shared(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks) {
     let others = (1..team.size).map(|distance| team.before(team.rank, distance));
     let posted = mine.map_or(blocks.find(team.rank), |mine| (mine, 0..mine.len()));
-    exchange_streams(Board::new(team, |_| 1), Some(posted), mine, others.clone(), others, blocks).await;
+    let posted = blocks.travels(team.rank).then_some(posted);
+    let writers = others.clone().filter(|writer| blocks.travels(*writer));
+    exchange_streams(Board::new(team, |_| 1), posted, mine, others, writers, blocks).await;
 }

@@ -1,22 +1,23 @@
-//! Each block goes straight to its rank, several at a time.
+//! Each block goes straight to its rank, several at a time. All ranks go by ascending distance, so the nearest exchange
+//! that is unfinished has been started at both its ends.
+
+use std::collections::VecDeque;
 
 use crate::collective::{Blocks, Team};
 
-const AT_ONCE: u32 = 8;
+const AT_ONCE: usize = 8;
 
 pub async fn alltoall_direct(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) {
     let out = out.expect("its row rules out a call in place");
-    let exchange = |distance: u32| {
-        let (to, from) = (team.after(team.rank, distance), team.before(team.rank, distance));
-        team.exchange(to, &out.get(to), from, into.get(from))
-    };
-    for first in (0..team.size).step_by(AT_ONCE as usize) {
-        let exchanges: Vec<_> = (first.max(1)..team.size.min(first + AT_ONCE)).map(exchange).collect();
-        if first == 0 {
-            team.call.copy(&out.get(team.rank), &into.get(team.rank));
-        }
-        for exchange in exchanges {
-            exchange.await;
-        }
+    let partners =
+        (1..team.size).map(|distance| (team.after(team.rank, distance), team.before(team.rank, distance)));
+    let mut exchanges = partners
+        .filter(|(to, from)| into.carries(out.len_of(*to)) || into.travels(*from))
+        .map(|(to, from)| team.exchange_blocks(into, (to, &out.get(to)), (from, into.get(from))));
+    let mut under_way = VecDeque::from_iter(exchanges.by_ref().take(AT_ONCE));
+    team.call.copy(&out.get(team.rank), &into.get(team.rank));
+    while let Some(oldest) = under_way.pop_front() {
+        oldest.await;
+        under_way.extend(exchanges.next());
     }
 }

@@ -11,10 +11,13 @@ pub async fn alltoall_in_place(team: Team<'_>, _: Option<&Blocks>, blocks: &Bloc
     };
     for distance in 1..=team.size / 2 {
         let (after, before) = (team.after(team.rank, distance), team.before(team.rank, distance));
+        if !(blocks.travels(after) || blocks.travels(before)) {
+            continue;
+        }
         let for_before = (before != after).then(|| copy_for(before));
-        team.exchange(after, &copy_for(after), before, blocks.get(before)).await;
+        team.exchange_blocks(blocks, (after, &copy_for(after)), (before, blocks.get(before))).await;
         if let Some(for_before) = for_before {
-            team.exchange(before, &for_before, after, blocks.get(after)).await;
+            team.exchange_blocks(blocks, (before, &for_before), (after, blocks.get(after))).await;
         }
     }
 }

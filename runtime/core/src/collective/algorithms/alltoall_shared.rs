@@ -20,12 +20,15 @@ pub async fn alltoall_shared(team: Team<'_>, out: Option<&Blocks>, into: &Blocks
         // Each set of partners has a run of its own, since their rounds differ in number.
         let mut board = Board::new(team, |_| 1);
         let count = MOST_READERS.min(team.size - 1 - first);
-        let mut bundles = Bundles::new(&board, count);
+        let mut bundles = Bundles::new(&board, count).of(into);
         let (mut goes_on, mut unread) = (true, (1u32 << count) - 1);
+        if !into.is_even() {
+            unread = (0..count).map(|nth| u32::from(into.travels(partner(first + nth))) << nth).sum();
+        }
         while goes_on || unread != 0 {
             goes_on = goes_on && bundles.post(&board, |nth| partner(first + nth), out.unwrap_or(into)).await;
             own.copy(bundles.piece);
-            board.expect((first..first + count).map(partner), 0);
+            board.expect((0..count).filter(|nth| unread >> nth & 1 == 1).map(|nth| partner(first + nth)), 0);
             for nth in 0..count {
                 let (writer, place) = (partner(first + nth), (nth ^ 1).min(count - 1));
                 if unread >> nth & 1 == 1 && !bundles.read(&board, writer, place, into.find(writer)).await {

@@ -9,9 +9,9 @@ pub async fn gather_linear(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks,
         if let Some(mine) = mine {
             team.call.copy(mine, &blocks.get(root));
         }
-        all((0..team.size).filter(|rank| *rank != root).map(|rank| team.receive(rank, blocks.get(rank))))
-            .await;
-    } else if let Some(mine) = mine {
+        let senders = (0..team.size).filter(|rank| *rank != root && blocks.travels(*rank));
+        all(senders.map(|rank| team.receive(rank, blocks.get(rank)))).await;
+    } else if let Some(mine) = mine.filter(|mine| blocks.carries(mine.len())) {
         team.send(root, mine).await;
     }
 }

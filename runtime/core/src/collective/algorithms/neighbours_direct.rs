@@ -1,4 +1,4 @@
-//! One message goes to each neighbour, and all are started at once.
+//! One message goes to each neighbour whose block travels, and all are started at once.
 
 use crate::Rank;
 use crate::collective::team::all;
@@ -17,10 +17,10 @@ pub async fn neighbours_direct(
     };
     // Both neighbours along a short ring are one rank, and what it sends down arrives here from above.
     let places = (0..sources.len() as u32).map(|place| place ^ u32::from(is_grid));
+    let places = places.filter(|place| into.travels(*place));
     let receiving: Vec<_> =
         places.filter_map(|place| Some(team.receive(member(sources, place)?, into.get(place)))).collect();
-    all((0..destinations.len() as u32)
-        .filter_map(|place| Some(team.send(member(destinations, place)?, &out.get(place)))))
-    .await;
+    let places = (0..destinations.len() as u32).filter(|place| into.carries(out.len_of(*place)));
+    all(places.filter_map(|place| Some(team.send(member(destinations, place)?, &out.get(place))))).await;
     all(receiving.into_iter()).await;
 }

@@ -6,11 +6,12 @@ use crate::collective::{Blocks, Team};
 
 pub async fn scatter_linear(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>, root: u32) {
     if team.rank == root {
-        all((0..team.size).filter(|rank| *rank != root).map(|rank| team.send(rank, &blocks.get(rank)))).await;
+        let receivers = (0..team.size).filter(|rank| *rank != root && blocks.travels(*rank));
+        all(receivers.map(|rank| team.send(rank, &blocks.get(rank)))).await;
         if let Some(mine) = mine {
             team.call.copy(&blocks.get(root), mine);
         }
-    } else if let Some(mine) = mine {
+    } else if let Some(mine) = mine.filter(|mine| blocks.carries(mine.len())) {
         team.receive(root, mine.clone()).await;
     }
 }

@@ -14,12 +14,14 @@ pub async fn scatter_shared(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>
         // Each set of readers has a run of its own, since the others cannot count its rounds.
         let mut board = Board::new(team, |_| 1);
         let readers = MOST_READERS.min(team.size - first);
-        let mut bundles = Bundles::new(&board, readers);
+        let mut bundles = Bundles::new(&board, readers).of(blocks);
         if team.rank == root {
             while bundles.post(&board, |nth| team.after(root, first + nth), blocks).await {
                 bundles.next_round(&mut board);
             }
-        } else if let Some(mine) = mine.filter(|_| (first..first + readers).contains(&place)) {
+        } else if (first..first + readers).contains(&place)
+            && let Some(mine) = mine.filter(|mine| blocks.carries(mine.len()))
+        {
             while bundles.read(&board, root, place - first, (mine, 0..mine.len())).await {
                 bundles.next_round(&mut board);
             }

@@ -1,7 +1,7 @@
 //! Posts that hold a piece for each of several readers.
 //!
 //! A bundle begins with a word for each reader, which has the length of its whole block and the place of its piece. The
-//! first round's names every reader, and the later ones only those whose blocks go on.
+//! first round's names every reader whose block travels, and the later ones only those whose blocks go on.
 
 use std::ops::Range;
 
@@ -27,13 +27,21 @@ pub struct Bundles {
     /// The length of a piece, and how much of each block earlier rounds have carried.
     pub piece: usize,
     done: usize,
+    /// Whether the readers of empty blocks are left out.
+    is_sparse: bool,
 }
 
 impl Bundles {
     #[inline(always)]
     pub fn new(board: &Board<'_>, readers: u32) -> Bundles {
         let piece = board.round_bytes(readers as usize) >> readers.next_power_of_two().trailing_zeros();
-        Bundles { readers, piece, done: 0 }
+        Bundles { readers, piece, done: 0, is_sparse: false }
+    }
+
+    /// Leaves out the blocks that do not travel in a call with blocks of this kind.
+    #[inline(always)]
+    pub fn of(self, kind: &Blocks) -> Bundles {
+        Bundles { is_sparse: !kind.carries(0), ..self }
     }
 
     #[inline(always)]
@@ -56,6 +64,9 @@ impl Bundles {
     pub async fn post(self, board: &Board<'_>, reader: impl Fn(u32) -> u32 + Copy, blocks: &Blocks) -> bool {
         let (readers, directory) = ((0..self.readers).map(reader), self.readers as usize * WORD);
         let len = readers.clone().fold(directory, |end, rank| self.place(end, blocks.len_of(rank)).end);
+        if self.is_sparse && len == directory {
+            return false;
+        }
         let mut draft = board.draft(0, len).await;
         let (mut end, mut goes_on) = (directory, false);
         for nth in 0..self.readers {
@@ -67,7 +78,8 @@ impl Bundles {
             span.read(block.end.min(block.start + self.done), draft.get_mut(place));
             goes_on |= block.len() > self.done + self.piece;
         }
-        board.post(draft, 0, readers.filter(move |rank| self.done == 0 || blocks.len_of(*rank) > self.done));
+        let names_all = self.done == 0 && !self.is_sparse;
+        board.post(draft, 0, readers.filter(move |rank| names_all || blocks.len_of(*rank) > self.done));
         goes_on
     }
 
@@ -89,6 +101,11 @@ impl Bundles {
         let bundle = board.read(writer, 0).await;
         let (place, total) = self.find(&bundle, nth);
         board.team.call.check_fit(total, block.len());
+        if self.is_sparse && total == 0 && bundle.len() > 0 {
+            // The counts disagree, and the post does not name this rank. A receipt would free it under its readers.
+            std::mem::forget(bundle);
+            return false;
+        }
         copy_out(&bundle, place, into, block.start + self.done..block.end);
         total > self.done + self.piece
     }
