@@ -19,6 +19,7 @@ pub static OF_LAUNCHER: &[&Setting] = &[
     &HOST_TIMEOUT_SECONDS,
     &SSH,
     &SRUN,
+    &TREE_WIDTH,
     &CHECKPOINT_DIR,
     &CHECKPOINT_SECONDS,
     &CRIU,
@@ -177,6 +178,8 @@ settings! {
         "The command, with any options, by which mpiexec reaches other hosts.";
     SRUN: Kind::Text, "srun",
         "The command, with any options, by which mpiexec reaches the hosts of a Slurm allocation.";
+    TREE_WIDTH: Kind::Number(0, 1 << 20), "32",
+        "How many hosts mpiexec, or a relay below it, starts by itself. With 0, no host logs in to another.";
     PMIX_LIBRARY: Kind::Text, "libpmix.so.2",
         "The library by which ranks talk to a PMIx launcher, such as `srun --mpi=pmix`.";
 }
