@@ -26,7 +26,7 @@ pub struct Group {
     /// The session that it derives from.
     pub session: Option<Rc<Session>>,
     members: Members,
-    plans: OnceCell<Box<Plans>>,
+    plans: OnceCell<Box<Plans<Group>>>,
 }
 
 impl Group {
@@ -53,7 +53,7 @@ impl Group {
     }
 
     #[inline(always)]
-    pub(crate) fn plans(&self) -> &Plans {
+    pub(crate) fn plans(&self) -> &Plans<Group> {
         self.plans.get_or_init(Box::default)
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 
+use crate::levels::Levels;
 use crate::seating::Seating;
 
 /// How many operations the table of algorithms has.
@@ -15,9 +16,15 @@ pub struct Choice {
     pub asks_about_gpus: bool,
 }
 
-#[derive(Default)]
-pub struct Plans {
+pub struct Plans<Group> {
+    pub levels: OnceCell<Option<Box<Levels<Group>>>>,
     pub seating: OnceCell<Option<Seating>>,
     /// For each operation, its last shape as a number other than zero, and the choice for that.
     pub choices: [Cell<(u64, Choice)>; OPERATIONS],
+}
+
+impl<Group> Default for Plans<Group> {
+    fn default() -> Self {
+        Plans { levels: OnceCell::new(), seating: OnceCell::new(), choices: Default::default() }
+    }
 }

@@ -28,6 +28,14 @@ impl Blocks {
         Blocks::Listed(lengths.into_iter().map(block).collect())
     }
 
+    /// Does what [`Blocks::cut`] does, but makes no list if the lengths are equal.
+    pub(super) fn of_lengths(span: &Span, lengths: &[usize]) -> Blocks {
+        match lengths.iter().all(|len| *len == lengths[0]) {
+            true => Blocks::Even(span.clone(), lengths[0]),
+            false => Blocks::cut(span, lengths.iter().copied()),
+        }
+    }
+
     /// Cuts `span` into `count` nearly equal blocks, at multiples of `unit`.
     pub(super) fn shares(span: &Span, unit: usize, count: u32) -> Blocks {
         let (units, count) = (span.len() / unit, count as usize);

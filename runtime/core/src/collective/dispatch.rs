@@ -38,7 +38,7 @@ macro_rules! operation {
                         chosen = choose($shape.by_messages());
                     }
                     $(if chosen.row == $operation::Algorithm::$algorithm as u8 {
-                        $(if $team.call.may_block {
+                        $(if $team.call.may_block.get() {
                             return $algorithm::$blocking $arguments;
                         })?
                         return future!($($inline)? => $algorithm $arguments).await;
@@ -58,7 +58,7 @@ macro_rules! operation {
             #[inline(always)]
             #[allow(dead_code, reason = "not every operation has such a row")]
             pub fn at_once($team: Team<'_>, $(#[allow(unused_variables)] $name: $type),*) -> bool {
-                if $team.call.may_block {
+                if $team.call.may_block.get() {
                     let _chosen = $shape.choose(Operation::$operation as usize, ROWS);
                     $($(if _chosen.row == Algorithm::$algorithm as u8 && !_chosen.asks_about_gpus {
                         super::$algorithm::$blocking $arguments;

@@ -14,6 +14,9 @@ mod crossings;
 mod entries;
 mod gpus;
 mod halving;
+mod hosts;
+#[cfg(test)]
+mod hosts_tests;
 mod model;
 mod operations;
 mod ring;
@@ -59,7 +62,7 @@ pub struct Call<'a> {
     /// Whether its communicator is oversubscribed.
     is_oversubscribed: bool,
     /// Whether its algorithms may wait on the caller's stack, as they may not in a task.
-    may_block: bool,
+    may_block: Cell<bool>,
 }
 
 /// How a call's messages must compare with the buffers that receive them.
@@ -86,7 +89,7 @@ impl<'a> Call<'a> {
             error: Cell::new(None),
             fit: Cell::new(Fit::Within),
             is_oversubscribed: false,
-            may_block: false,
+            may_block: Cell::new(false),
         }
     }
 
@@ -151,7 +154,7 @@ impl Comm {
     /// Numbers a call that the calling thread will run to its end.
     #[inline(always)]
     pub(crate) fn next_blocking_call(&self) -> Call<'_> {
-        Call { may_block: true, ..self.next_call() }
+        Call { may_block: Cell::new(true), ..self.next_call() }
     }
 
     /// The low bits of `number` are the call's tag.

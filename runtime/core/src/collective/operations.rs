@@ -1,4 +1,4 @@
-//! MPI's collectives, on one host, on several, and between the two sides of an intercommunicator.
+//! MPI's collectives, within a group, and between the two sides of an intercommunicator.
 //!
 //! An input of `None` is in place. On an intercommunicator, rank 0 of each side speaks for it.
 
@@ -7,18 +7,11 @@ use weft_transport::Peer;
 use super::team::all;
 use super::{Blocks, Call};
 use crate::comm::Comm;
-use crate::levels::Levels;
 use crate::op::Reducer;
 use crate::{Rank, Span};
 
-/// Returns the root's rank on this host if it is here, and the rank among the leaders of its host's leader.
-fn locate(comm: &Comm, levels: &Levels, root: u32) -> (Option<u32>, u32) {
-    let root = comm.group.peer(root);
-    (levels.host.rank_of(root), levels.leader_of((comm.engine.host_of)(root)))
-}
-
 pub async fn barrier(call: &Call<'_>, comm: &Comm) {
-    if comm.remote.is_none() && comm.levels().is_none() {
+    if comm.remote.is_none() {
         return comm.team(call).barrier().await;
     }
     Box::pin(allreduce(call, comm, &Span::EMPTY, &Span::EMPTY, &Reducer::NOTHING)).await;
@@ -27,25 +20,9 @@ pub async fn barrier(call: &Call<'_>, comm: &Comm) {
 pub async fn bcast(call: &Call<'_>, comm: &Comm, data: &Span, root: Rank) {
     call.expect_exact_lengths();
     let team = comm.team(call);
-    match (root, &comm.remote, comm.levels()) {
-        (Rank::Of(root), None, None) => team.bcast(data, root).await,
-        (Rank::Of(root), None, Some(levels)) => {
-            let (host, leaders) = call.teams(levels);
-            let (here, leader) = locate(comm, levels, root);
-            Box::pin(async {
-                if let Some(root) = here {
-                    host.bcast(data, root).await;
-                }
-                if let Some(leaders) = leaders {
-                    leaders.bcast(data, leader).await;
-                }
-                if here.is_none() {
-                    host.bcast(data, 0).await;
-                }
-            })
-            .await;
-        }
-        (Rank::Of(root), Some(remote), _) => {
+    match (root, &comm.remote) {
+        (Rank::Of(root), None) => team.bcast(data, root).await,
+        (Rank::Of(root), Some(remote)) => {
             if comm.rank == 0 {
                 call.receive(remote.peer(root), data.clone()).await;
             }
@@ -134,21 +111,9 @@ pub async fn reduce(
 ) {
     call.expect_exact_lengths();
     let team = comm.team(call);
-    match (root, &comm.remote, comm.levels().filter(|_| reducer.commutative)) {
-        (Rank::Of(root), None, None) => team.reduce(input, output, reducer, root).await,
-        (Rank::Of(root), None, Some(levels)) => {
-            let (host, leaders) = call.teams(levels);
-            let (here, leader) = locate(comm, levels, root);
-            let partial = team.scratch_beside(input, if leaders.is_some() { input.len() } else { 0 });
-            Box::pin(host.reduce(input, &partial, reducer, 0)).await;
-            if let Some(leaders) = leaders {
-                Box::pin(leaders.reduce(&partial, &partial, reducer, leader)).await;
-            }
-            if let Some(root) = here {
-                host.pass((0, &partial), (root, output)).await;
-            }
-        }
-        (Rank::Of(root), Some(remote), _) => {
+    match (root, &comm.remote) {
+        (Rank::Of(root), None) => team.reduce(input, output, reducer, root).await,
+        (Rank::Of(root), Some(remote)) => {
             let result = Box::pin(reduce_own_side(call, comm, input, reducer)).await;
             if comm.rank == 0 {
                 call.send(remote.peer(root), &result).await;
@@ -179,27 +144,14 @@ async fn reduce_across(call: &Call<'_>, comm: &Comm, input: &Span, output: &Span
 pub async fn allreduce(call: &Call<'_>, comm: &Comm, input: &Span, output: &Span, reducer: &Reducer) {
     call.expect_exact_lengths();
     let team = comm.team(call);
-    match (&comm.remote, comm.levels().filter(|_| reducer.commutative)) {
-        (None, None) => team.allreduce(input, output, reducer).await,
-        (None, Some(levels)) => {
-            let (host, leaders) = call.teams(levels);
-            Box::pin(async move {
-                host.reduce(input, output, reducer, 0).await;
-                if let Some(leaders) = leaders {
-                    leaders.allreduce(output, output, reducer).await;
-                }
-                host.bcast(output, 0).await;
-            })
-            .await;
-        }
-        (Some(_), _) => {
-            Box::pin(async {
-                reduce_across(call, comm, input, output, reducer).await;
-                team.bcast(output, 0).await;
-            })
-            .await;
-        }
+    if comm.remote.is_none() {
+        return team.allreduce(input, output, reducer).await;
     }
+    Box::pin(async {
+        reduce_across(call, comm, input, output, reducer).await;
+        team.bcast(output, 0).await;
+    })
+    .await;
 }
 
 /// `lengths` are those of this side's blocks. `mine` may be the front of `input`.

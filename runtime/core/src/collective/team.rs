@@ -5,11 +5,11 @@ use std::rc::Rc;
 use weft_protocol::{Envelope, Pattern, Pending};
 use weft_transport::Peer;
 
-use super::{Blocks, Call, Fit};
+use super::{Call, Fit};
 use crate::comm::Comm;
-use crate::levels::Levels;
 use crate::op::Fold;
 use crate::seating::Seating;
+use crate::tuning::{BETWEEN_WORLDS, Tuning};
 use crate::{Class, Error, Group, Span};
 
 /// The length from which a message is reduced piece by piece. A shorter one is likely to come whole.
@@ -28,11 +28,6 @@ impl<'a> Call<'a> {
     /// Returns the team of `group`, or `None` if this process is not in it.
     pub(crate) fn team(&'a self, group: &'a Group) -> Option<Team<'a>> {
         Some(Team { call: self, group, rank: group.rank_of(self.engine.rank)?, size: group.size() })
-    }
-
-    /// Returns this host's team, and the leaders' if this process is one.
-    pub(super) fn teams(&'a self, levels: &'a Levels) -> (Team<'a>, Option<Team<'a>>) {
-        (self.team(&levels.host).expect("a process is on its own host"), self.team(&levels.leaders))
     }
 
     /// Starts a send. The message is on its way before the result is awaited.
@@ -128,6 +123,11 @@ impl<'a> Team<'a> {
         self.group.plans().seating.get_or_init(find).as_ref()
     }
 
+    pub(super) fn tuning(self) -> &'a Tuning {
+        let engine = self.call.engine;
+        if self.group.is_within_job(engine.size) { &engine.tuning } else { &BETWEEN_WORLDS }
+    }
+
     #[inline]
     pub(crate) fn send(self, to: u32, span: &Span) -> Pending<'a> {
         self.call.send(self.group.peer(to), span)
@@ -136,6 +136,14 @@ impl<'a> Team<'a> {
     #[inline]
     pub(crate) fn receive(self, from: u32, span: Span) -> impl Future<Output = ()> + use<'a> {
         self.call.receive(self.group.peer(from), span)
+    }
+
+    /// Receives a message that may be shorter than `span`, and returns its length.
+    pub(super) async fn receive_within(self, from: u32, span: Span) -> usize {
+        let (call, room) = (self.call, span.len());
+        let outcome = call.engine.pending(Some(call.post(self.group.peer(from), span))).await;
+        call.check_fit(outcome.sent.max(room), room);
+        outcome.kept
     }
 
     /// Tries to receive without posting, for an algorithm that has nothing else to do until the message comes. Unless
@@ -203,16 +211,16 @@ impl<'a> Team<'a> {
         }
     }
 
-    /// Does what [`Team::exchange`] does, with the halves that [`Blocks::carries`] allows.
+    /// Does what [`Team::exchange`] does, but leaves out an empty half unless it `carries_empty`.
     #[inline]
-    pub(super) fn exchange_blocks(
+    pub(super) fn exchange_some(
         self,
-        kind: &Blocks,
         (to, out): (u32, &Span),
         (from, into): (u32, Span),
+        carries_empty: bool,
     ) -> impl Future<Output = ()> + use<'a> {
-        let sending = kind.carries(out.len()).then(|| self.send(to, out));
-        let receiving = kind.carries(into.len()).then(|| self.receive(from, into));
+        let sending = (carries_empty || !out.is_empty()).then(|| self.send(to, out));
+        let receiving = (carries_empty || !into.is_empty()).then(|| self.receive(from, into));
         #[inline(always)]
         async move {
             if let Some(receiving) = receiving {
@@ -221,6 +229,14 @@ impl<'a> Team<'a> {
             if let Some(sending) = sending {
                 sending.await;
             }
+        }
+    }
+
+    /// Copies bytes between positions in two spans.
+    #[inline]
+    pub(super) fn copy_bytes(self, (from, start): (&Span, usize), (into, place): (&Span, usize), len: usize) {
+        if len > 0 && into.copy_block(place, from, start, len).is_none() {
+            into.slice(place..place + len).copy_from(&from.slice(start..start + len));
         }
     }
 

@@ -17,14 +17,14 @@ use crate::{Group, Rank, Span};
 
 /// What varies from run to run.
 #[derive(Clone, Copy)]
-struct Case {
-    size: u32,
-    root: u32,
+pub(super) struct Case {
+    pub size: u32,
+    pub root: u32,
     /// The words in a block.
-    count: usize,
-    gaps: bool,
-    in_place: bool,
-    commutative: bool,
+    pub count: usize,
+    pub gaps: bool,
+    pub in_place: bool,
+    pub commutative: bool,
 }
 
 fn word(from: u32, to: u32, position: usize) -> u64 {
@@ -38,16 +38,26 @@ fn compose(left: u64, right: u64) -> u64 {
     u64::from(high) << 32 | u64::from(low.wrapping_add(right as u32))
 }
 
+/// Draws one of several independent bits from a seed.
+pub(super) fn bit(seed: u64, position: u32) -> bool {
+    (seed.wrapping_mul(0x2545_f491_4f6c_dd1d) >> (40 + position)) & 1 == 1
+}
+
 impl Case {
-    fn block(self, from: u32, to: u32) -> impl Iterator<Item = u64> {
+    pub fn of(size: u32, seed: u64, count: usize) -> Case {
+        let [gaps, in_place, commutative] = [0, 1, 2].map(|position| bit(seed, position));
+        Case { size, root: (seed as u32 * 7 + 3) % size, count, gaps, in_place, commutative }
+    }
+
+    pub fn block(self, from: u32, to: u32) -> impl Iterator<Item = u64> {
         (0..self.count).map(move |position| word(from, to, position))
     }
 
-    fn buffer(self, words: impl IntoIterator<Item = u64>) -> Words {
+    pub fn buffer(self, words: impl IntoIterator<Item = u64>) -> Words {
         Words::new(words, self.gaps)
     }
 
-    fn blank(self, blocks: u32) -> Words {
+    pub fn blank(self, blocks: u32) -> Words {
         self.buffer(vec![0; self.count * blocks as usize])
     }
 
@@ -55,7 +65,7 @@ impl Case {
         Blocks::Even(words.span.clone(), 8 * self.count)
     }
 
-    fn reducer(self) -> Reducer {
+    pub fn reducer(self) -> Reducer {
         let function = match self.commutative {
             true => Function::Builtin(Builtin::Sum),
             false => Function::User { function: user_function(compose), commutative: false },
@@ -64,7 +74,7 @@ impl Case {
     }
 
     /// Reduces the blocks that these ranks have for `to`.
-    fn reduced(self, ranks: std::ops::Range<u32>, to: u32) -> Vec<u64> {
+    pub fn reduced(self, ranks: std::ops::Range<u32>, to: u32) -> Vec<u64> {
         let combine = if self.commutative { u64::wrapping_add } else { compose };
         (0..self.count)
             .filter_map(|at| ranks.clone().map(|from| word(from, to, at)).reduce(combine))
@@ -80,15 +90,7 @@ impl Case {
 
 /// Runs `check` once. With `is_shared`, the ranks have one host's boards.
 fn run(size: u32, seed: u64, count: usize, is_shared: bool, check: &impl AsyncFn(Team, &Comm, Case)) {
-    let bit = |position: u32| (seed.wrapping_mul(0x2545_f491_4f6c_dd1d) >> (40 + position)) & 1 == 1;
-    let case = Case {
-        size,
-        root: (seed as u32 * 7 + 3) % size,
-        count,
-        gaps: bit(0),
-        in_place: bit(1),
-        commutative: bit(2),
-    };
+    let (case, bit) = (Case::of(size, seed, count), |position| bit(seed, position));
     let program = async |comm: Rc<Comm>| {
         comm.is_oversubscribed.set(bit(4));
         // Another call's posts take some of the slots, or most of the pool.
@@ -114,9 +116,9 @@ fn largest_size() -> u32 {
     std::env::var("WEFT_TEST_RANKS").map_or(200, |size| size.parse().unwrap())
 }
 
-/// Runs `check` for each row, at every small size and at a large one.
+/// Runs `check` for each row that knows nothing of hosts, at every small size and at a large one.
 fn for_each_row(rows: &'static [Row], check: impl AsyncFn(&Row, Team, Case)) {
-    for row in rows {
+    for row in rows.iter().filter(|row| row.over_hosts.is_none()) {
         let check = async |team: Team<'_>, _: &Comm, case: Case| {
             let unordered = Shape { is_commutative: false, ..Shape::of(team, 1).by_messages() };
             let commutative = case.commutative || !row.applies(unordered);
@@ -146,13 +148,13 @@ fn through_every_choice(check: impl AsyncFn(Team, &Comm, Case)) {
     }
 }
 
-async fn check_bcast(rank: u32, case: Case, bcast: impl AsyncFnOnce(&Span)) {
+pub(super) async fn check_bcast(rank: u32, case: Case, bcast: impl AsyncFnOnce(&Span)) {
     let data = case.buffer(case.block(rank, 0));
     bcast(&data.span).await;
     assert!(case.block(case.root, 0).eq(data.read()));
 }
 
-async fn check_gather(rank: u32, case: Case, gather: impl AsyncFnOnce(Option<&Span>, &Blocks)) {
+pub(super) async fn check_gather(rank: u32, case: Case, gather: impl AsyncFnOnce(Option<&Span>, &Blocks)) {
     let (mine, is_root) = (case.buffer(case.block(rank, 0)), rank == case.root);
     let all = case.blank(if is_root { case.size } else { 0 });
     let blocks = if is_root { case.blocks(&all) } else { Blocks::unused(true) };
@@ -164,7 +166,7 @@ async fn check_gather(rank: u32, case: Case, gather: impl AsyncFnOnce(Option<&Sp
     assert!(!is_root || (0..case.size).flat_map(|from| case.block(from, 0)).eq(all.read()));
 }
 
-async fn check_scatter(rank: u32, case: Case, scatter: impl AsyncFnOnce(&Blocks, Option<&Span>)) {
+pub(super) async fn check_scatter(rank: u32, case: Case, scatter: impl AsyncFnOnce(&Blocks, Option<&Span>)) {
     let (mine, is_root) = (case.blank(1), rank == case.root);
     let all = case.buffer((0..if is_root { case.size } else { 0 }).flat_map(|to| case.block(rank, to)));
     let in_place = is_root && case.in_place;
@@ -176,21 +178,25 @@ async fn check_scatter(rank: u32, case: Case, scatter: impl AsyncFnOnce(&Blocks,
     assert!(in_place || case.block(case.root, rank).eq(mine.read()));
 }
 
-async fn check_allgather(rank: u32, case: Case, allgather: impl AsyncFnOnce(&Blocks)) {
+pub(super) async fn check_allgather(rank: u32, case: Case, allgather: impl AsyncFnOnce(&Blocks)) {
     let all = case.blank(case.size);
     case.blocks(&all).get(rank).copy_from(&case.buffer(case.block(rank, 0)).span);
     allgather(&case.blocks(&all)).await;
     assert!((0..case.size).flat_map(|from| case.block(from, 0)).eq(all.read()));
 }
 
-async fn check_alltoall(rank: u32, case: Case, alltoall: impl AsyncFnOnce(Option<&Blocks>, &Blocks)) {
+pub(super) async fn check_alltoall(
+    rank: u32,
+    case: Case,
+    alltoall: impl AsyncFnOnce(Option<&Blocks>, &Blocks),
+) {
     let [out, into] = [(); 2].map(|()| case.buffer((0..case.size).flat_map(|to| case.block(rank, to))));
     alltoall((!case.in_place).then_some(&case.blocks(&out)), &case.blocks(&into)).await;
     assert!((0..case.size).flat_map(|from| case.block(from, rank)).eq(into.read()));
 }
 
 /// Checks that the result is that of `ranks`, unless there are none.
-async fn check_reduction(
+pub(super) async fn check_reduction(
     rank: u32,
     case: Case,
     ranks: std::ops::Range<u32>,
@@ -202,7 +208,17 @@ async fn check_reduction(
     assert!(case.in_place || case.block(rank, 0).eq(input.read()), "the input was changed");
 }
 
-fn at_root(rank: u32, case: Case) -> std::ops::Range<u32> {
+pub(super) async fn check_reduce_scatter(row: &Row, team: Team<'_>, case: Case) {
+    let inputs = case.buffer((0..case.size).flat_map(|to| case.block(team.rank, to)));
+    let apart = case.blank(1);
+    let mine = if case.in_place { case.blocks(&inputs).get(0) } else { apart.span.clone() };
+    let lengths = vec![8 * case.count; case.size as usize];
+    by::reduce_scatter::by(row, team, &inputs.span, &lengths, &mine, &case.reducer()).await;
+    apart.span.copy_from(&mine);
+    assert_eq!(apart.read(), case.reduced(0..case.size, team.rank));
+}
+
+pub(super) fn at_root(rank: u32, case: Case) -> std::ops::Range<u32> {
     0..if rank == case.root { case.size } else { 0 }
 }
 
@@ -285,13 +301,7 @@ fn reduction_algorithms_equal_the_reference() {
 #[test]
 fn reduce_scatter_algorithms_equal_the_reference() {
     for_each_row(by::reduce_scatter::ROWS, async |row, team, case| {
-        let inputs = case.buffer((0..case.size).flat_map(|to| case.block(team.rank, to)));
-        let apart = case.blank(1);
-        let mine = if case.in_place { case.blocks(&inputs).get(0) } else { apart.span.clone() };
-        let lengths = vec![8 * case.count; case.size as usize];
-        by::reduce_scatter::by(row, team, &inputs.span, &lengths, &mine, &case.reducer()).await;
-        apart.span.copy_from(&mine);
-        assert_eq!(apart.read(), case.reduced(0..case.size, team.rank));
+        check_reduce_scatter(row, team, case).await;
     });
 }
 

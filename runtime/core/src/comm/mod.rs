@@ -15,7 +15,6 @@ use weft_protocol::Lane;
 
 use crate::attributes::Attributes;
 use crate::errhandler::Errhandler;
-use crate::levels::Levels;
 use crate::request::{Activity, RequestId, SendBuffer};
 use crate::{Comparison, Engine, Error, Group, HandleIndex, Info, Result, ensure};
 pub use grid::{Grid, balance_dimensions};
@@ -43,7 +42,6 @@ pub struct Comm {
     pub(crate) nonblocking: Cell<u64>,
     /// Its entry in the list that debuggers read.
     listing: Cell<Option<u32>>,
-    pub(crate) levels: OnceCell<Option<Rc<Levels>>>,
     /// Its twin for the collectives that must work after a revocation.
     recovery: OnceCell<Rc<Comm>>,
     /// Whether its members on this host share processors. They must choose algorithms alike, so it is settled when they
@@ -105,7 +103,6 @@ impl Comm {
             blocking: Cell::new(0),
             nonblocking: Cell::new(0),
             listing: Cell::new(None),
-            levels: OnceCell::new(),
             recovery: OnceCell::new(),
             is_oversubscribed: Cell::new(false),
         });
@@ -149,9 +146,6 @@ impl Comm {
     pub(crate) fn derive(&self, id: u64, group: Rc<Group>, remote: Option<Rc<Group>>) -> Rc<Comm> {
         let comm = Comm::new(&self.engine, id, group, remote, self.errhandler.borrow().clone());
         comm.is_oversubscribed.set(self.is_oversubscribed.get());
-        if let Some(levels) = self.levels.get().filter(|_| Rc::ptr_eq(&self.group, &comm.group)) {
-            comm.levels.get_or_init(|| levels.clone());
-        }
         comm
     }
 
@@ -162,12 +156,6 @@ impl Comm {
         let restart = move || comm.require_unrevoked().and_then(|()| restart());
         self.engine.with_extras(id, |extras| extras.restart = Some(Rc::new(restart)));
         id
-    }
-
-    /// Returns its members by host. That is `None` with one host, or with one member on each.
-    #[inline(always)]
-    pub(crate) fn levels(&self) -> Option<&Levels> {
-        self.levels.get_or_init(|| Levels::of(&self.group, self.engine.rank, &self.engine.host_of)).as_deref()
     }
 
     /// Whether some members belong to a remote world. Only messages reach those.

@@ -17,7 +17,12 @@ pub async fn allgather_doubling(team: Team<'_>, mine: Option<&Span>, blocks: &Bl
             packed.slice(0..length(0..count)),
             packed.slice(held..held + length(distance..distance + count)),
         );
-        team.exchange_blocks(blocks, (team.before(team.rank, distance), &out), (owner(distance), into)).await;
+        team.exchange_some(
+            (team.before(team.rank, distance), &out),
+            (owner(distance), into),
+            blocks.carries(0),
+        )
+        .await;
     }
     let mut position = length(0..1);
     for block in (1..team.size).map(|place| blocks.get(owner(place))) {

@@ -8,6 +8,6 @@ pub async fn allgather_ring(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks
     let (next, previous) = (team.after(team.rank, 1), team.before(team.rank, 1));
     for step in 1..team.size {
         let [out, into] = [step - 1, step].map(|back| blocks.get(team.before(team.rank, back)));
-        team.exchange_blocks(blocks, (next, &out), (previous, into)).await;
+        team.exchange_some((next, &out), (previous, into), blocks.carries(0)).await;
     }
 }

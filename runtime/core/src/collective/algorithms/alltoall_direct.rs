@@ -13,7 +13,7 @@ pub async fn alltoall_direct(team: Team<'_>, out: Option<&Blocks>, into: &Blocks
         (1..team.size).map(|distance| (team.after(team.rank, distance), team.before(team.rank, distance)));
     let mut exchanges = partners
         .filter(|(to, from)| into.carries(out.len_of(*to)) || into.travels(*from))
-        .map(|(to, from)| team.exchange_blocks(into, (to, &out.get(to)), (from, into.get(from))));
+        .map(|(to, from)| team.exchange_some((to, &out.get(to)), (from, into.get(from)), into.carries(0)));
     let mut under_way = VecDeque::from_iter(exchanges.by_ref().take(AT_ONCE));
     team.call.copy(&out.get(team.rank), &into.get(team.rank));
     while let Some(oldest) = under_way.pop_front() {

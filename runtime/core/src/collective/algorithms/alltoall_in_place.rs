@@ -15,9 +15,9 @@ pub async fn alltoall_in_place(team: Team<'_>, _: Option<&Blocks>, blocks: &Bloc
             continue;
         }
         let for_before = (before != after).then(|| copy_for(before));
-        team.exchange_blocks(blocks, (after, &copy_for(after)), (before, blocks.get(before))).await;
+        team.exchange_some((after, &copy_for(after)), (before, blocks.get(before)), blocks.carries(0)).await;
         if let Some(for_before) = for_before {
-            team.exchange_blocks(blocks, (before, &for_before), (after, blocks.get(after))).await;
+            team.exchange_some((before, &for_before), (after, blocks.get(after)), blocks.carries(0)).await;
         }
     }
 }

@@ -7,20 +7,25 @@
 //!   receives;
 //! - `work`: what it copies or reduces beyond its rivals, as the bytes that could have been sent meanwhile;
 //! - `pinned`: whether it is asked for, as by a site's threshold, or ruled out, among those that send messages;
-//! - `shared`, for one that works in shared memory: its time, which `model.rs` explains.
+//! - `peers`: how many ranks the busiest one reaches, if that grows faster than log `p`;
+//! - `shared`, for one that works in shared memory: its time, which `model.rs` explains;
+//! - `over_hosts`, for one that calls the others within each host and between the hosts: its time likewise.
 //!
 //! The quickest row that applies is used. The tests run every row against a reference and count its cost. An algorithm's
 //! future is boxed, so that a short call stays small, unless its row says `inline`. One that works in shared memory names
 //! its blocking twin after a slash.
 
 use super::gpus::{Argument, any_on_gpu};
-use super::model::{Host, Row};
+use super::hosts::{Cluster, RELAY_RADIX, ROUND};
+use super::model::{Host, Network, Row};
 use super::shape::Shape;
 use super::shared::{LEAST_SHARE, MOST_READERS};
 use super::{Blocks, Team};
 use crate::op::Reducer;
 use crate::tuning::Tuning;
 use crate::{Rank, Span};
+use alltoall_hosts::SHORTEST_PIECE;
+use bcast_hosts::FANOUT;
 use bcast_segmented::SEGMENT;
 
 /// Returns ⌈log p⌉.
@@ -78,17 +83,63 @@ fn sets_of_readers(it: Host) -> u64 {
     (it.ranks - 1).div_ceil(MOST_READERS.into())
 }
 
+/// Whether the operands may be combined host by host.
+fn reduces_by_host(it: Shape) -> bool {
+    it.shares_hosts() && (it.is_commutative || it.hosts().is_some_and(|hosts| hosts.are_consecutive))
+}
+
+/// Returns the time of a reduction by lanes, in which the data is copied or reduced so many times within a host.
+fn by_lanes(it: Network, copies: u64) -> u64 {
+    it.latency(log(it.hosts as usize) as u64, 2) + it.link(2 * it.bytes, it.narrowest).max(copies * it.bytes)
+}
+
+/// Returns the time of the hosts' meetings, in which these bytes enter a host and the busiest rank copies these.
+fn by_meetings(it: Network, entering: u64, copied: u64) -> u64 {
+    let rounds = it.hosts.div_ceil(it.widest);
+    let (between, within) = (it.link(entering, it.widest), copied);
+    // The stages overlap, but for one round of the shorter.
+    let bytes = between.max(within) + (between.min(within) / rounds).min(ROUND as u64);
+    it.latency(2 * rounds, 2 * rounds + 2) + bytes + it.connections(it.hosts / it.narrowest)
+}
+
+/// Returns the time of a gather or a scatter through the hosts' leaders, less the root's own copies. Long blocks go as
+/// in the linear one, so it wins at any length, and ranks that know different lengths choose alike.
+fn relayed(it: Network) -> u64 {
+    it.latency(u64::from((it.hosts - 1).ilog(RELAY_RADIX.into())) + 1, 0)
+}
+
+fn bcast_by_lanes(it: Network) -> u64 {
+    let sent = it.bytes * (it.hosts - 1).min(FANOUT.into());
+    it.latency(bcast_hosts::depth(it.hosts as u32).into(), 1) + it.link(sent, it.narrowest).max(it.bytes)
+}
+
+fn alltoall_by_meetings(it: Network) -> u64 {
+    let servers = (it.hosts * (it.bytes / SHORTEST_PIECE as u64).max(1)).min(it.widest);
+    let own = it.ranks * it.bytes;
+    by_meetings(it, own / it.hosts * (it.hosts - 1) * it.widest, 2 * own + 3 * own * it.widest / servers)
+}
+
+/// Whether an alltoall gains by meetings. A small one of uneven blocks would lose the time to learn how dense it is.
+fn alltoall_meets(it: Shape) -> bool {
+    // On wider hosts, pieces of one byte would overfill a round.
+    let fits = it.hosts().is_some_and(|hosts| (2..=1 << 10).contains(&hosts.widest));
+    fits && (it.is_even || !Cluster::of(it.team).is_small())
+}
+
 algorithms! {
     fn barrier(team) for Shape::of(team, 0) => {
         barrier_shared / barrier_shared_blocking { shared: tree_to_all }
+        barrier_hosts { needs: |it| it.shares_hosts(), over_hosts: |it| by_lanes(it, 0) }
         barrier_dissemination inline { cost: |p, _| (log(p), 0) }
     }
 
     fn bcast(team, data: &Span, root: u32) for Shape::of(team, data.len()) => {
         bcast_shared / bcast_shared_blocking { shared: |it| it.latency(it.depth(), it.depth()) + it.bytes }
+        bcast_hosts { over_hosts: bcast_by_lanes }
         bcast_binomial inline { cost: |p, n| (log(p), n * log(p)) }
         bcast_scatter_allgather {
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
+            peers: |p| p,
             pinned: |it, tuning| it.share_reaches(tuning.bcast_by_scatter).map(|reaches| reaches && it.ranks() >= 8)
         }
         bcast_segmented {
@@ -100,7 +151,8 @@ algorithms! {
     /// `mine` is `None` at a root whose block is in place.
     fn gather(team, mine: Option<&Span>, blocks: &Blocks, root: u32) for Shape::rooted(team, mine, blocks) => {
         gather_shared / gather_shared_blocking { shared: rooted }
-        gather_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
+        gather_hosts { over_hosts: relayed }
+        gather_linear inline { cost: |p, n| (p - 1, n * (p - 1)), peers: |p| p }
         gather_binomial {
             needs: |it| it.is_even,
             cost: |p, n| (log(p), n * (p - 1)),
@@ -112,7 +164,8 @@ algorithms! {
     /// `mine` is `None` at a root whose block stays in place.
     fn scatter(team, blocks: &Blocks, mine: Option<&Span>, root: u32) for Shape::rooted(team, mine, blocks) => {
         scatter_shared / scatter_shared_blocking { shared: rooted }
-        scatter_linear inline { cost: |p, n| (p - 1, n * (p - 1)) }
+        scatter_hosts { over_hosts: relayed }
+        scatter_linear inline { cost: |p, n| (p - 1, n * (p - 1)), peers: |p| p }
         scatter_binomial {
             needs: |it| it.is_even,
             cost: |p, n| (log(p), n * (p - 1)),
@@ -126,6 +179,14 @@ algorithms! {
         allgather_shared / allgather_shared_blocking {
             shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1)
         }
+        allgather_hosts {
+            needs: |it| it.shares_hosts(),
+            over_hosts: |it| by_meetings(it, it.bytes * (it.ranks - it.narrowest), it.bytes * it.ranks)
+        }
+        allgather_leaders {
+            needs: |it| it.shares_hosts() && it.bytes <= ROUND / it.ranks(),
+            over_hosts: |it| it.latency(log(it.hosts as usize) as u64, 2) + 3 * it.bytes * it.ranks
+        }
         allgather_ring inline { cost: |p, n| (p - 1, n * (p - 1)) }
         allgather_doubling inline { cost: |p, n| (log(p), n * (p - 1)), work: |p, n| n * p }
     }
@@ -135,8 +196,9 @@ algorithms! {
         alltoall_shared / alltoall_shared_blocking {
             shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1)
         }
-        alltoall_direct inline { needs: |it| !it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
-        alltoall_in_place { needs: |it| it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)) }
+        alltoall_hosts { needs: alltoall_meets, over_hosts: alltoall_by_meetings }
+        alltoall_direct inline { needs: |it| !it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)), peers: |p| p }
+        alltoall_in_place { needs: |it| it.is_in_place, cost: |p, n| (p - 1, n * (p - 1)), peers: |p| p }
         alltoall_doubling {
             needs: |it| it.is_even,
             cost: |p, n| (log(p), n * bits_below(p)),
@@ -155,11 +217,13 @@ algorithms! {
             needs: |it| it.bytes > 0,
             shared: |it| sweep(it) + it.latency(1, it.ranks) + it.bytes
         }
+        reduce_hosts { needs: reduces_by_host, over_hosts: |it| by_lanes(it, 2) }
         reduce_binomial { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 2 }
         reduce_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (2 * (p - 1), 2 * (p - 1) * n / p),
             work: |_, n| n / 4,
+            peers: |p| p,
             pinned: ring_threshold
         }
         reduce_halving {
@@ -176,6 +240,7 @@ algorithms! {
             needs: |it| it.bytes > 0,
             shared: |it| 2 * sweep(it) - it.bytes / 2
         }
+        allreduce_hosts { needs: reduces_by_host, over_hosts: |it| by_lanes(it, 3) }
         allreduce_doubling inline {
             cost: |p, n| (doubling_steps(p), n * log(p)),
             work: |p, n| n * (log(p) + uneven(p)) / 2
@@ -202,6 +267,10 @@ algorithms! {
             shared: |it| it.latency(sets_of_readers(it), it.ranks - 1) + it.bytes * (it.ranks - 1) / it.ranks * it.depth()
         }
         reduce_scatter_shared / reduce_scatter_shared_blocking { shared: sweep }
+        reduce_scatter_hosts {
+            needs: |it| it.shares_hosts() && it.is_commutative,
+            over_hosts: |it| by_meetings(it, it.bytes, 2 * it.bytes)
+        }
         reduce_scatter_ring {
             needs: |it| it.is_commutative,
             cost: |p, n| (p - 1, n - n / p),
@@ -220,6 +289,10 @@ algorithms! {
     fn scan(team, input: &Span, output: &Span, reducer: &Reducer, inclusive: bool)
     for Shape::reduction(team, input, reducer) => {
         scan_shared / scan_shared_blocking { shared: |it| it.latency(2, 2 * it.ranks) + 2 * it.bytes }
+        scan_hosts {
+            needs: |it| it.shares_hosts() && it.hosts().is_some_and(|hosts| hosts.are_consecutive),
+            over_hosts: |it| it.latency(log(it.hosts as usize) as u64, 3) + it.bytes * (5 + log(it.hosts as usize) as u64)
+        }
         scan_doubling inline { cost: |p, n| (log(p), n * log(p)), work: |p, n| n * log(p) / 2 }
     }
 

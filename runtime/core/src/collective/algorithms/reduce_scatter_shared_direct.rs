@@ -17,10 +17,7 @@ pub async fn reduce_scatter_shared_direct(
     reducer: &Reducer,
 ) {
     let kernel = reducer.kernel().expect("its row needs a kernel");
-    let blocks = match lengths.iter().all(|len| *len == lengths[0]) {
-        true => Blocks::Even(input.clone(), lengths[0]),
-        false => Blocks::cut(input, lengths.iter().copied()),
-    };
+    let blocks = Blocks::of_lengths(input, lengths);
     let (operand, own) = blocks.find(team.rank);
     let is_direct = input.is_contiguous() && mine.is_contiguous() && !mine.overlaps(input);
     let result = if is_direct { mine.clone() } else { team.scratch(own.len()) };

@@ -39,6 +39,7 @@ pub async fn exchange_streams(
     let call = board.team.call;
     let nothing = Span::EMPTY;
     let (span, mut unsent) = mine.clone().unwrap_or((&nothing, 0..0));
+    unsent.end = unsent.start + call.label(unsent.len());
     let (total, piece) = (unsent.len(), board.piece_bytes(unsent.len()));
     if mine.is_some() {
         post_piece(&board, span, &mut unsent, piece, total, readers.clone()).await;
