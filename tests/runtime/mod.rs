@@ -5,6 +5,7 @@ pub mod abort;
 mod corners;
 mod files;
 mod host;
+mod hosts;
 mod interface;
 mod machine;
 mod progress;
