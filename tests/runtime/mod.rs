@@ -4,6 +4,7 @@ pub mod abi;
 pub mod abort;
 mod corners;
 mod files;
+mod files_parallel;
 mod host;
 mod hosts;
 mod interface;

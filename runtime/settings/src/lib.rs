@@ -131,7 +131,8 @@ fn words(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|word| !word.is_empty())
 }
 
-fn parse_number(text: &str) -> Option<u64> {
+/// Reads a whole number, with an optional `k`, `m` or `g` for powers of 1024.
+pub fn parse_number(text: &str) -> Option<u64> {
     let (digits, shift) = [(['k', 'K'], 10), (['m', 'M'], 20), (['g', 'G'], 30)]
         .into_iter()
         .find_map(|(suffix, shift)| Some((text.strip_suffix(suffix)?, shift)))

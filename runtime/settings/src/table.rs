@@ -159,6 +159,9 @@ settings! {
         "How long a rank keeps a GPU's memory mapped or registered after its last transfer.";
     CUDA_SCRATCH_LIMIT: Kind::Number(0, u64::MAX), "1g",
         "Bytes of a GPU's memory that a rank may take for packing and reducing. Past it, the host's memory is used.";
+    IO_HINTS: Kind::Text, "",
+        "Hints for every file, such as `striping_factor=8,/scratch:cb_nodes=16`. The program's own come first, and a \
+         wrong one is ignored, with a notice.";
     CHECKPOINT_DIR: Kind::Text, "",
         "The folder for the job's checkpoints. Without it the job cannot be checkpointed.";
     CHECKPOINT_SECONDS: Kind::Number(0, u32::MAX as u64), "",

@@ -16,10 +16,11 @@ use super::{Hints, with_length};
 use crate::constants::*;
 use crate::edge::file_errhandler;
 use crate::handles::Object;
-use crate::process::{engine, process};
+use crate::process::{engine, job, process};
 
 pub fn file_open(comm: Rc<Comm>, name: &[u8], mode: Mode, hints: Hints) -> Result<Rc<File>> {
-    engine().block_on(File::open(&comm, name, mode, hints.as_deref(), file_errhandler(None)))
+    let say = |notice: &str| job().say(notice);
+    engine().block_on(File::open(&comm, name, mode, hints.as_deref(), file_errhandler(None), &say))
 }
 
 /// Closes a file. The handle is gone by the time that a failure is raised, so the error itself leads to the handler.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::agreement::{agree, from_first};
 use super::pointers::natural;
 use super::representation::Staged;
+use super::routing::running_sum;
 use super::{File, Transfer, View};
 use crate::collective::Team;
 use crate::datatype::Datatype;
@@ -62,13 +63,9 @@ impl File {
             (Place::Shared, None) => Ok(self.shared.advance(etypes).await),
             (Place::Shared, Some(team)) => {
                 self.shared.settle().await;
-                let all = team.gather_words(etypes).await;
-                let before = |rank: u32| all[..rank as usize].iter().copied().fold(0, u64::saturating_add);
-                let first = from_first(team, || {
-                    Ok(self.shared.replace_pointer(self.shared.pointer().saturating_add(before(team.size))))
-                })
-                .await?;
-                Ok(first.saturating_add(before(team.rank)))
+                let (before, total) = running_sum(team, etypes).await;
+                let advance = || Ok(self.shared.replace_pointer(self.shared.pointer().saturating_add(total)));
+                Ok(from_first(team, advance).await?.saturating_add(before))
             }
         }
     }

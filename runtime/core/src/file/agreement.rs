@@ -1,5 +1,6 @@
 //! How a file's ranks come to the same result.
 
+use super::routing::combine;
 use crate::collective::Team;
 use crate::{Class, Error, Result, ensure};
 
@@ -32,15 +33,18 @@ const CLASSES: [Class; 19] = {
 /// Fails on every rank, with the lowest failing rank's error, if it failed on any. No rank returns before all
 /// have called.
 pub async fn agree<T>(team: Team<'_>, result: Result<T>) -> Result<T> {
-    let failed = team.gather_words(result.is_err().into()).await;
-    let Some(first) = failed.iter().position(|failed| *failed != 0) else { return result };
+    let mine = if result.is_err() { team.rank } else { team.size };
+    let [first] = combine(team, [mine.into()], Ord::min).await;
+    if first == team.size.into() {
+        return result;
+    }
     let mut words = Vec::new();
     if let Err(error) = &result {
         words.push(CLASSES.iter().position(|class| *class == error.class()).unwrap_or(0) as u64);
         words.extend(error.to_string().chars().map(u64::from));
     }
     let words = team.share_list(first as u32, words).await;
-    if team.rank as usize == first {
+    if first == team.rank.into() {
         return result;
     }
     let message: String = words[1..].iter().filter_map(|word| char::from_u32(*word as u32)).collect();
@@ -49,9 +53,13 @@ pub async fn agree<T>(team: Team<'_>, result: Result<T>) -> Result<T> {
 
 /// Fails on every rank unless all give the same value. No rank returns before all have called.
 pub async fn require_same(team: Team<'_>, name: &str, value: u64) -> Result<()> {
-    let other = team.gather_words(value).await;
-    let other = other.iter().position(|theirs| *theirs != other[0]);
-    ensure!(other.is_none(), NotSame, "{name} differs between ranks 0 and {}", other.unwrap_or(0));
+    // Some ranks stand for their first one, its value, and the first of them whose value differs from that.
+    const NONE: u64 = u64::MAX;
+    let join = |[rank, value, other]: [u64; 3], [next, its_value, its_other]: [u64; 3]| {
+        [rank, value, other.min(if its_value == value { its_other } else { next })]
+    };
+    let [.., other] = combine(team, [team.rank.into(), value, NONE], join).await;
+    ensure!(other == NONE, NotSame, "{name} differs between ranks 0 and {other}");
     Ok(())
 }
 

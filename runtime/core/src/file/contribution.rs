@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Transfer;
+use super::domains::Window;
 use crate::Span;
 use crate::datatype::Run;
 
@@ -11,7 +12,7 @@ const CELLS_FOR_A_BLOCK: usize = 64;
 
 pub struct Contribution {
     pub aggregator: u32,
-    /// Runs from the start of the window, as four 32-bit numbers each: offset, length, count and stride.
+    /// Runs from the start of the aggregator's buffer, as four 32-bit numbers each: offset, length, count and stride.
     pub description: Span,
     pub data: Span,
 }
@@ -22,11 +23,12 @@ impl Contribution {
         transfer: &Transfer,
         positions: Range<usize>,
         aggregator: u32,
-        window: u64,
+        window: &Window,
     ) -> Contribution {
         let mut runs = Vec::<[u32; 4]>::new();
         transfer.view.runs(positions.clone(), |run| {
-            let (offset, len) = ((run.offset as u64 - window) as u32, run.len as u32);
+            let offset = (run.offset as u64 - window.offsets.start + window.place) as u32;
+            let len = run.len as u32;
             match runs.last_mut() {
                 // Lists of displacements are often regular.
                 Some([first, same, count, stride])
@@ -70,7 +72,7 @@ pub fn joined(stretches: impl IntoIterator<Item = Range<usize>>, widest_gap: usi
     joined
 }
 
-/// Returns the stretches of a window that the ranks' runs cover together, ascending.
+/// Returns the stretches of a buffer that the ranks' runs cover together, ascending.
 pub fn covered(layouts: &[Vec<Run>]) -> Vec<Range<usize>> {
     let runs = || layouts.iter().flatten();
     // The map has one cell for each largest power of two that divides all the numbers.

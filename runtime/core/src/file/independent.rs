@@ -19,7 +19,8 @@ impl File {
         let bytes = transfer.view.reach(transfer.start..transfer.end()).unwrap_or(0..u64::MAX);
         let work = || {
             transfer.storage.distrust_cache();
-            transfer.carry_out()
+            let moved = transfer.carry_out();
+            transfer.storage.publish().and(moved)
         };
         self.shared.holding(bytes, work).await
     }

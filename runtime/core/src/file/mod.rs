@@ -4,14 +4,19 @@
 mod access;
 mod agreement;
 mod contribution;
+mod domains;
+mod file_system;
 mod hints;
 mod independent;
+mod lustre;
 mod on_host;
 mod open;
 mod pointers;
 mod range_locks;
 mod representation;
+mod routing;
 mod shared;
+mod site_hints;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -26,6 +31,7 @@ use crate::datatype::Datatype;
 use crate::errhandler::{Action, Errhandler, Owner};
 use crate::{Completion, Error, Group, HandleIndex, Result, Span, error};
 pub use access::{Access, Buffer, Direction, Place};
+use domains::Stripes;
 use hints::Hints;
 pub use open::{Mode, delete};
 pub use pointers::Whence;
@@ -51,6 +57,8 @@ pub struct File {
     shared: Shared,
     atomic: Cell<bool>,
     hints: Cell<Hints>,
+    /// The components of a striped file, ascending.
+    layout: Vec<Stripes>,
     /// The ranks in the order in which they become aggregators, which takes the hosts in turn.
     candidates: Vec<u32>,
     /// A split collective that has yet to be ended.

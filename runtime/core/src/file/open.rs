@@ -8,11 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Once;
 
 use super::agreement::{agree, from_first, require_same};
+use super::domains::Stripes;
 use super::on_host::OnHost;
 use super::storage::failure;
-use super::{Direction, File, Hints, Shared, Storage, View, hints};
+use super::{Direction, File, Hints, Shared, Storage, View, hints, site_hints};
+use crate::collective::Team;
 use crate::comm::Comm;
 use crate::errhandler::Errhandler;
 use crate::{HandleIndex, Info, Result, ensure};
@@ -105,15 +108,47 @@ pub fn delete(name: &[u8]) -> Result<()> {
     remove(split_name(name).1)
 }
 
-fn open_storage(name: &[u8], mode: Mode, info: Option<&Info>, is_first: bool) -> Result<Storage> {
+/// Opens the file on this rank. Only the one that may create it gets `creation`, the hints for that.
+fn open_storage(
+    name: &[u8],
+    mode: Mode,
+    coherent: Option<bool>,
+    creation: Option<&Info>,
+    say: &dyn Fn(&str),
+) -> Result<Storage> {
+    static REFUSED: Once = Once::new();
     let (prefix, path) = split_name(name);
-    let creates = is_first && mode.has(Mode::CREATE);
+    let creates = creation.is_some();
     let mut options = OpenOptions::new();
     options.read(!mode.has(Mode::WRITE_ONLY)).write(!mode.has(Mode::READ_ONLY));
     options.create(creates).create_new(creates && mode.has(Mode::EXCLUSIVE));
-    options.mode(hints::permissions(info).unwrap_or(0o666));
-    let coherent = hints::truth(info, "weft_coherent").or((prefix == Some("nfs")).then_some(false));
-    Storage::open(path, &mut options, coherent)
+    options.mode(hints::permissions(creation).unwrap_or(0o666));
+    let coherent = coherent.or((prefix == Some("nfs")).then_some(false));
+    let (storage, refusal) = Storage::open(path, &mut options, coherent, hints::striping(creation))?;
+    if let Some(cause) = refusal {
+        REFUSED.call_once(|| {
+            say(&format!(
+                "Lustre refused the striping hints for {}: {cause}; compare them with what `lfs osts` lists",
+                path.display()
+            ))
+        });
+    }
+    Ok(storage)
+}
+
+/// Gives every rank the layout that rank 0 sees.
+async fn share_layout(team: Team<'_>, storage: &Storage) -> Vec<Stripes> {
+    let layout = if team.rank == 0 { storage.layout() } else { Vec::new() };
+    let pack =
+        |it: &Stripes| [it.end, it.size, it.count.unwrap_or(0), it.first_target.map_or(u64::MAX, u64::from)];
+    let words = team.share_list(0, layout.iter().flat_map(pack).collect()).await;
+    let unpack = |&[end, size, count, first_target]: &[u64; 4]| Stripes {
+        end,
+        size,
+        count: (count > 0).then_some(count),
+        first_target: first_target.try_into().ok(),
+    };
+    words.as_chunks().0.iter().map(unpack).collect()
 }
 
 /// Returns the ranks with the hosts taken in turn, and how many of them aggregate by default.
@@ -128,12 +163,14 @@ fn spread(hosts: &[u64]) -> (Vec<u32>, usize) {
 }
 
 impl File {
+    /// Opens a file. `say` is told, on rank 0, of any hints that are wrong.
     pub async fn open(
         comm: &Comm,
         name: &[u8],
         mode: Mode,
         info: Option<&Info>,
         errhandler: Rc<Errhandler>,
+        say: &dyn Fn(&str),
     ) -> Result<Rc<File>> {
         comm.require_intra()?;
         let call = comm.next_call();
@@ -141,17 +178,25 @@ impl File {
         let team = comm.team(&call);
         require_same(team, "amode", mode.0.into()).await?;
         mode.check()?;
+        let all_hints = (team.rank == 0).then(|| site_hints::beneath(info, split_name(name).1, say));
+        let all_hints = all_hints.as_deref();
+        // The program's own value is each rank's, and the site's is rank 0's.
+        let of_site = hints::coherent(all_hints).filter(|_| hints::coherent(info).is_none());
+        let of_site =
+            team.share_words(0, vec![of_site.is_some().into(), (of_site == Some(true)).into()]).await;
+        let coherent = hints::coherent(info).or((of_site[0] == 1).then_some(of_site[1] == 1));
+        let open = || open_storage(name, mode, coherent, all_hints.filter(|_| mode.has(Mode::CREATE)), say);
         // Rank 0 goes first, since it may have to create the file.
         let mut opened = None;
-        let block_size =
-            from_first(team, || opened.insert(open_storage(name, mode, info, true)?).block_size()).await?;
-        let storage = agree(team, opened.map_or_else(|| open_storage(name, mode, info, false), Ok)).await?;
+        let block_size = from_first(team, || opened.insert(open()?).block_size()).await?;
+        let storage = agree(team, opened.map_or_else(open, Ok)).await?;
+        let layout = share_layout(team, &storage).await;
         let start = if mode.has(Mode::APPEND) { from_first(team, || storage.size()).await? } else { 0 };
         let hosts = team.gather_words((engine.host_of)(engine.rank).into()).await;
         let (candidates, aggregators) = spread(&hosts);
         let shares_host = hosts.len() > 1 && hosts.iter().all(|host| *host == hosts[0]);
         let on_host = if shares_host { OnHost::share(team, start).await } else { None };
-        let hints = Hints::new(aggregators, block_size).updated(team, info).await;
+        let hints = Hints::new(aggregators, block_size).updated(team, all_hints).await;
         let id = from_first(team, || Ok(Shared::create(engine, start))).await?;
         let comm = comm.derive(id, comm.group.clone(), None);
         comm.make_private();
@@ -167,6 +212,7 @@ impl File {
             comm,
             atomic: Cell::new(false),
             hints: hints.into(),
+            layout,
             candidates,
             begun: RefCell::default(),
         });
@@ -208,7 +254,9 @@ impl File {
         ensure!(size >= 0, Arg, "size is {size}; it must be zero or more");
         self.mode.allow(Direction::Write)?;
         self.mode.allow_random_access()?;
-        let changed = from_first(team, || change(&storage, size as u64).map(|()| 0)).await;
+        agree(team, storage.publish()).await?;
+        let change = || change(&storage, size as u64).and_then(|()| storage.publish());
+        let changed = from_first(team, || change().map(|()| 0)).await;
         storage.distrust_cache();
         changed.map(drop)
     }
@@ -222,7 +270,10 @@ impl File {
     }
 
     pub async fn set_atomic(&self, atomic: bool) -> Result<()> {
-        require_same(self.comm.team(&self.comm.next_call()), "flag", atomic.into()).await?;
+        let call = self.comm.next_call();
+        let team = self.comm.team(&call);
+        require_same(team, "flag", atomic.into()).await?;
+        agree(team, self.storage().and_then(|storage| storage.publish())).await?;
         self.atomic.set(atomic);
         Ok(())
     }

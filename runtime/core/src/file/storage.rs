@@ -9,37 +9,26 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Advice, FallocateFlags, OFlags, fadvise, fallocate, statfs};
+use rustix::fs::{Advice, FallocateFlags, OFlags, fadvise, fallocate};
 use rustix::io::Errno;
 use weft_settings::limits;
 
+use super::domains::Stripes;
+use super::file_system::{Consistency, FileSystem};
+use super::lustre::{self, Striping};
 use crate::{Class, Error, Gate, Result};
-
-/// The file systems in which a read sees every write that has returned, by `statfs`'s numbers.
-const COHERENT: [u32; 12] = [
-    0xef53,      // ext2, ext3, ext4
-    0x5846_5342, // XFS
-    0x9123_683e, // Btrfs
-    0x2fc1_2fc1, // ZFS
-    0xf2f5_2010, // F2FS
-    0x0102_1994, // tmpfs
-    0x8584_58f6, // ramfs
-    0x794c_7630, // overlayfs
-    0x0bd0_0bd0, // Lustre
-    0x4750_4653, // GPFS
-    0x00c3_6400, // CephFS
-    0x0116_1970, // GFS2
-];
 
 pub struct Storage {
     file: fs::File,
     pub path: PathBuf,
-    /// Whether a read sees every write that has returned. Otherwise each host has a cache of its own, as with NFS.
-    pub coherent: bool,
+    system: FileSystem,
+    consistency: Consistency,
     /// How often another host may have written what this one has cached, and how many of those times are made good.
     doubts: Cell<u64>,
     settled: Cell<u64>,
     unsynced: Cell<bool>,
+    /// Whether this host may hold writes that the others cannot see yet.
+    unpublished: Cell<bool>,
 }
 
 pub fn failure(doing: &str, path: &Path, cause: io::Error) -> Error {
@@ -63,31 +52,70 @@ fn may_reach(file: &fs::File, end: u64) -> io::Result<()> {
         .or_else(|refusal| if file.metadata()?.is_file() { Err(refusal) } else { Ok(()) })
 }
 
+/// Closes a descriptor, for which the file system sends the host's writes and reports their failure.
+fn close(file: fs::File) -> io::Result<()> {
+    Ok(nix::unistd::close(file)?)
+}
+
+/// Opens a file on Lustre, with this layout if it is new. If that is refused, it returns the reason too.
+fn open_striped(
+    path: &Path,
+    options: &OpenOptions,
+    flags: OFlags,
+    striping: Striping,
+) -> io::Result<(fs::File, Option<io::Error>)> {
+    let file = options.clone().custom_flags((flags | lustre::DELAY_LAYOUT).bits() as i32).open(path)?;
+    let Err(refusal) = striping.apply(&file) else { return Ok((file, None)) };
+    // The likeliest fault is a first target that does not exist. Failing that, a plain opening gives the usual layout.
+    let file = match (Striping { first_target: None, ..striping }).apply(&file) {
+        Ok(()) => file,
+        Err(_) => options.clone().create_new(false).open(path)?,
+    };
+    Ok((file, Some(refusal)))
+}
+
 impl Storage {
-    /// Opens the file. `coherent` overrules what the kind of file system says.
-    pub fn open(path: &Path, options: &mut OpenOptions, coherent: Option<bool>) -> Result<Storage> {
+    /// Opens the file. `coherent` overrules what the kind of file system says. If `striping` is refused, the file is
+    /// opened all the same, and the reason comes with it.
+    pub fn open(
+        path: &Path,
+        options: &mut OpenOptions,
+        coherent: Option<bool>,
+        striping: Striping,
+    ) -> Result<(Storage, Option<io::Error>)> {
         let opened = Gate::opened(|| {
             let path = std::path::absolute(path).map_err(|_| Errno::NOENT)?;
-            let folder = path.parent().unwrap_or(&path);
-            let coherent = coherent.unwrap_or_else(|| {
-                let system = statfs(&path).or_else(|_| statfs(folder));
-                system.is_ok_and(|system| COHERENT.contains(&(system.f_type as u32)))
-            });
-            if !coherent {
+            let system = FileSystem::of(&path);
+            let consistency = system.consistency(coherent);
+            if consistency != Consistency::Coherent {
                 // The host may remember that the name was missing. Opening its folder makes it ask again.
-                let _ = fs::File::open(folder);
-                // Otherwise Linux's NFS client widens a write to a whole cached page, over other hosts' bytes.
-                options.custom_flags(OFlags::DSYNC.bits() as i32);
+                let _ = fs::File::open(path.parent().unwrap_or(&path));
             }
-            let file = options.open(&path)?;
+            let flags = if consistency == Consistency::WholePages { OFlags::DSYNC } else { OFlags::empty() };
+            options.custom_flags(flags.bits() as i32);
+            let (file, refusal) = if system.is_lustre() && striping != Striping::default() {
+                open_striped(&path, options, flags, striping)?
+            } else {
+                (options.open(&path)?, None)
+            };
             if file.metadata()?.is_dir() {
                 return Err(Errno::ISDIR.into());
             }
             // With another descriptor of the file open, the client keeps what it has cached.
-            let (doubts, settled) = (Cell::new(1), Cell::new(0));
-            Ok(Storage { file, path, coherent, doubts, settled, unsynced: Cell::new(false) })
+            let doubts = Cell::new(1);
+            let (settled, unsynced, unpublished) = Default::default();
+            Ok((Storage { file, path, system, consistency, doubts, settled, unsynced, unpublished }, refusal))
         });
         opened.map_err(|cause| failure("open", path, cause))
+    }
+
+    pub fn is_coherent(&self) -> bool {
+        self.consistency == Consistency::Coherent
+    }
+
+    /// Returns the components of a striped file.
+    pub fn layout(&self) -> Vec<Stripes> {
+        if self.system.is_lustre() { Gate::opened(|| lustre::layout(&self.file)) } else { Vec::new() }
     }
 
     fn attempt<T>(&self, doing: &str, work: impl FnOnce(&fs::File) -> io::Result<T>) -> Result<T> {
@@ -99,17 +127,33 @@ impl Storage {
         self.doubts.update(|count| count + 1);
     }
 
+    /// Lets other hosts see what this rank has written. Unlike [`Storage::sync`], it waits for no disk.
+    pub fn publish(&self) -> Result<()> {
+        if !self.unpublished.take() {
+            return Ok(());
+        }
+        self.attempt("finish writing", |file| close(file.try_clone()?))
+    }
+
+    /// Makes a change to the file, and remembers that it has yet to leave the host.
+    fn change(&self, doing: &str, work: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<()> {
+        self.unsynced.set(true);
+        let result = self.attempt(doing, work);
+        self.unpublished.set(!self.is_coherent());
+        result
+    }
+
     /// Opens the file again, which makes a client ask its server. The descriptor's link still leads to a renamed file.
     fn revalidate(&self) -> Result<()> {
         self.attempt("open again", |file| {
             let writes_only = rustix::fs::fcntl_getfl(file)?.contains(OFlags::WRONLY);
             let link = format!("/proc/self/fd/{}", file.as_raw_fd());
-            OpenOptions::new().read(!writes_only).write(writes_only).open(link).map(drop)
+            close(OpenOptions::new().read(!writes_only).write(writes_only).open(link)?)
         })
     }
 
     pub fn size(&self) -> Result<u64> {
-        if !self.coherent {
+        if !self.is_coherent() {
             self.revalidate()?;
         }
         self.attempt("get the size of", |file| Ok(file.metadata()?.len()))
@@ -122,7 +166,7 @@ impl Storage {
     /// Fills `into`, and returns how many bytes there were before the end of the file.
     pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         let doubts = self.doubts.get();
-        if !self.coherent && self.settled.get() < doubts {
+        if !self.is_coherent() && self.settled.get() < doubts {
             self.revalidate()?;
             // A client that is writing the file too cannot tell others' changes from its own.
             self.attempt("drop the cache of", |file| Ok(fadvise(file, 0, None, Advice::DontNeed)?))?;
@@ -143,8 +187,7 @@ impl Storage {
     }
 
     pub fn write(&self, offset: u64, from: &[u8]) -> Result<()> {
-        self.unsynced.set(true);
-        self.attempt("write", |file| {
+        self.change("write", |file| {
             if !from.is_empty() {
                 may_reach(file, offset.saturating_add(from.len() as u64))?;
             }
@@ -153,8 +196,7 @@ impl Storage {
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
-        self.unsynced.set(true);
-        self.attempt("resize", |file| {
+        self.change("resize", |file| {
             if size > file.metadata()?.len() {
                 may_reach(file, size)?;
             }
@@ -168,8 +210,7 @@ impl Storage {
         if size > present {
             self.attempt("reserve space for", |file| may_reach(file, size))?;
         }
-        self.unsynced.set(true);
-        self.attempt("reserve space for", |file| match fallocate(file, FallocateFlags::empty(), 0, size) {
+        self.change("reserve space for", |file| match fallocate(file, FallocateFlags::empty(), 0, size) {
             _ if size == 0 => Ok(()),
             // NFS has no such request before version 4.2.
             Err(Errno::OPNOTSUPP) => {

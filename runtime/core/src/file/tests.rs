@@ -9,9 +9,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use weft_simulator::{Words, seeded};
 
+use super::domains::Stripes;
 use super::{Access, Buffer, Direction, File, Mode, Place, Representation};
 use crate::datatype::{Datatype, Unit};
-use crate::simulator::simulate;
+use crate::simulator::{count_steps, simulate};
+use crate::words::words_of;
 use crate::{Info, Span};
 
 const UNTOUCHED: u64 = u64::MAX;
@@ -27,6 +29,7 @@ struct Case {
     parts: Vec<(usize, usize, bool)>,
     hints: Vec<(&'static str, String)>,
     atomic: bool,
+    layout: Vec<Stripes>,
 }
 
 fn cases() -> impl Strategy<Value = Case> {
@@ -41,8 +44,17 @@ fn cases() -> impl Strategy<Value = Case> {
         ]
     });
     let parts = vec((0..5usize, 0..40usize, any::<bool>()), 5);
-    (1..=5u32, vec(0..5u32, 1..20), parts, hints, prop::bool::weighted(0.1))
-        .prop_map(|(ranks, owners, parts, hints, atomic)| Case { ranks, owners, parts, hints, atomic })
+    let layout = vec((1..40u64, prop::option::of(1..7u64)), 0..3).prop_map(|components| {
+        let stripes = |((size, count), end)| Stripes { end, size, count, first_target: None };
+        components.into_iter().zip([200, 900]).map(stripes).collect()
+    });
+    (1..=5u32, vec(0..5u32, 1..20), parts, hints, prop::bool::weighted(0.1), layout).prop_map(
+        |(ranks, owners, parts, hints, atomic, layout)| Case { ranks, owners, parts, hints, atomic, layout },
+    )
+}
+
+fn with_layout(file: Rc<File>, layout: &[Stripes]) -> Rc<File> {
+    Rc::new(File { layout: layout.into(), ..Rc::into_inner(file).unwrap() })
 }
 
 fn word() -> Rc<Datatype> {
@@ -92,7 +104,8 @@ proptest! {
             let info = Info::of(case.hints.iter().map(|(key, value)| (*key, value.as_str())));
             let (name, errhandler) = (path.as_os_str().as_bytes(), comm.errhandler.borrow().clone());
             let mode = Mode(Mode::READ_WRITE | Mode::DELETE_ON_CLOSE);
-            let file = File::open(&comm, name, mode, Some(&info), errhandler).await.unwrap();
+            let file = File::open(&comm, name, mode, Some(&info), errhandler, &|_| {}).await.unwrap();
+            let file = with_layout(file, &case.layout);
             file.set_view(Some(0), [word(), case.filetype(comm.rank)], Ok(Representation::Native)).await.unwrap();
             file.set_atomic(case.atomic).await.unwrap();
 
@@ -136,7 +149,7 @@ fn a_collective_read_leaves_wide_gaps_unread() {
     simulate(2, 1, 2, async |comm| {
         let errhandler = comm.errhandler.borrow().clone();
         let name = file.path().as_os_str().as_bytes();
-        let opened = File::open(&comm, name, Mode(Mode::READ_ONLY), None, errhandler).await.unwrap();
+        let opened = File::open(&comm, name, Mode(Mode::READ_ONLY), None, errhandler, &|_| {}).await.unwrap();
         let column = word().resized(false, 0, ROW as isize).unwrap();
         column.committed.set(true);
         opened
@@ -149,4 +162,40 @@ fn a_collective_read_leaves_wide_gaps_unread() {
         opened.close().await.unwrap();
     });
     assert!(bytes_read() - before < ROW);
+}
+
+/// Counts a collective write, in which each of `ranks` hosts has a word that touches its neighbours'.
+fn cost_of_a_write(ranks: u32) -> (usize, usize) {
+    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let [without, with] = [0, 1].map(|writes| {
+        let count = count_steps(ranks, async |comm| {
+            let (name, errhandler) = (path.as_os_str().as_bytes(), comm.errhandler.borrow().clone());
+            let info = Info::of([("striping_unit", "32")]);
+            let file = File::open(&comm, name, Mode(Mode::WRITE_ONLY), Some(&info), errhandler, &|_| {})
+                .await
+                .unwrap();
+            let out = Words::new([comm.rank.into()], false);
+            for _ in 0..writes {
+                file.perform(&access(Direction::Write, 8 * comm.rank as usize, true, &out.span))
+                    .await
+                    .unwrap();
+            }
+        });
+        count.unwrap()
+    });
+    assert!(words_of(&Span::from_bytes(&fs::read(&path).unwrap())).into_iter().eq(0..ranks.into()));
+    ((with.messages - without.messages) / ranks as usize, with.cost.bytes - without.cost.bytes)
+}
+
+#[test]
+fn a_rank_talks_only_to_the_aggregators_that_have_its_data_and_to_a_logarithm_of_the_rest() {
+    for ranks in [32u32, 500] {
+        let (messages, bytes) = cost_of_a_write(ranks);
+        let steps = ranks.next_power_of_two().ilog2() as usize;
+        println!("{ranks} ranks: {messages} messages for each, and at most {bytes} bytes");
+        assert!(
+            messages <= 2 * steps + 6 && bytes <= 150 * steps,
+            "{ranks}: {messages} messages, {bytes} bytes"
+        );
+    }
 }
