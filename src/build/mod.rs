@@ -5,7 +5,7 @@ mod autotools;
 mod bundled;
 mod cuda;
 mod download;
-mod embedded;
+pub mod embedded;
 mod fortran;
 mod glibc;
 mod java;

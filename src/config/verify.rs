@@ -19,6 +19,9 @@ pub struct Verify {
     pub launcher: Option<String>,
     /// Another launcher for some stacks, by the stack's name.
     pub launchers: BTreeMap<String, String>,
+    /// The shell command that starts $RANKS ranks on the $NODES hosts in $HOSTS. The default is the variant's `mpiexec`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_launcher: Option<String>,
     /// The ranks of each flow that does not set its own. The default is 4.
     pub ranks: Option<NonZeroU32>,
     /// The seconds allowed to each flow that does not set its own. The default is 120.
@@ -66,6 +69,9 @@ pub struct Flow {
     /// Whether the flow fails unless `run` loaded the variant's MPI library. Loading another MPI's always fails.
     #[serde(default)]
     pub loads_library: bool,
+    /// Whether `run` is tried on pairs of the allocation's hosts, to name those on which it fails or is slow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub each_host: bool,
 }
 
 /// A language that a flow's program is written in.
@@ -156,6 +162,15 @@ impl Verify {
                 let error = source.error(&keys, "a launcher is one line that passes on $RANKS");
                 return Err(error.help("write it like \"srun --mpi=pmi2 -n $RANKS\""));
             }
+        }
+        if self
+            .host_launcher
+            .as_ref()
+            .is_some_and(|line| !line.contains("HOSTS") || line.trim().contains('\n'))
+        {
+            let error =
+                source.error(&["verify", "host_launcher"], "this launcher is one line that passes on $HOSTS");
+            return Err(error.help("write it like \"srun --mpi=pmi2 -n $RANKS -N $NODES -w $HOSTS\""));
         }
         for stack in self.launchers.keys() {
             check_stack(config, &["verify", "launchers", stack], stack)?;

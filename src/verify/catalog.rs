@@ -4,6 +4,14 @@ use crate::config::flows::{NamedFlow, embed};
 use crate::config::verify::{Language, Transport};
 use crate::manifest::{Family, Variant};
 
+/// The standard flows that a run has only on request, with several hosts, or with a probe.
+pub const EVERY_HOST: &str = "every-host";
+pub const FABRIC_PROBE: &str = "fabric-probe";
+
+pub fn is_optional(flow: &NamedFlow) -> bool {
+    [EVERY_HOST, FABRIC_PROBE].contains(&&*flow.name)
+}
+
 /// What `$FLOW_SOURCES` holds.
 pub const SOURCES: &[(&str, &str)] = embed!(
     "templates/flows",
@@ -30,10 +38,11 @@ pub fn promises(variant: &Variant, transport: Transport) -> bool {
 }
 
 /// Whether `variant` gets a result for this flow, even if that is "not run".
-pub fn applies(NamedFlow { flow, .. }: &NamedFlow, variant: &Variant) -> bool {
+pub fn applies(NamedFlow { name, flow, .. }: &NamedFlow, variant: &Variant) -> bool {
     flow.stacks.as_ref().is_none_or(|stacks| stacks.contains(&variant.stack))
         // A stack has Java only by choice, so its absence is not worth a line in the notes.
         && (flow.language != Some(Language::Java) || variant.built.jdk.is_some())
+        && (name != FABRIC_PROBE || variant.fabric.name() != Transport::Tcp.name())
         && flow.transport.is_none_or(|transport| promises(variant, transport))
 }
 

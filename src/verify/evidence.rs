@@ -6,34 +6,47 @@ use std::path::{Path, PathBuf};
 
 use super::results::{Carrier, Measurement};
 use crate::probe::mpi::is_mpi_library;
+use crate::shell::Shell;
+use crate::text::printable;
+
+/// The start of the names of the loader's logs, in a step's folder.
+pub const LOADER_LOG: &str = ".loader/log";
 
 fn fields(words: &str) -> BTreeMap<&str, &str> {
     words.split_whitespace().filter_map(|word| word.split_once('=')).collect()
 }
 
-/// Sums the lines of `WEFT_REPORT=transports` by transport and device. The ping-pong program prints
-/// the kernel's count in the same form, and `source` says whose lines to read.
+/// Sums the lines of `WEFT_REPORT=transports` by transport and device. The fabric probe prints its count in the same
+/// form, and so does the ping-pong program the kernel's. `source` says whose lines to read beside the probe's.
 pub fn carriers(output: &str, source: &str) -> Vec<Carrier> {
-    let opening = format!("{source}: rank ");
-    let mut totals: BTreeMap<_, u64> = BTreeMap::new();
-    for line in output.lines() {
-        let report = || line.split_once(&opening)?.1.split_once(": transport ")?.1.split_once(':');
-        let Some((transport, words)) = report() else { continue };
+    let openings = [source, "probe"].map(|source| format!("{source}: rank "));
+    let parse = |line: &str| {
+        let (_, report) = openings.iter().find_map(|opening| line.split_once(opening))?;
+        let (transport, words) = report.split_once(": transport ")?.1.split_once(':')?;
         let fields = fields(words);
-        let total = totals
-            .entry((transport, fields.get("device").copied(), fields.get("emulated") == Some(&"yes")))
-            .or_default();
-        *total = total.saturating_add(fields.get("bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0));
-    }
-    totals
-        .into_iter()
-        .map(|((transport, device, emulated), bytes)| Carrier {
+        Some(Carrier {
             transport: transport.into(),
-            device: device.map(Into::into),
-            emulated,
-            bytes,
+            device: fields.get("device").map(|device| device.to_string()),
+            emulated: fields.get("emulated") == Some(&"yes"),
+            bytes: fields.get("bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0),
         })
-        .collect()
+    };
+    summed(output.lines().filter_map(parse))
+}
+
+pub fn summed(carriers: impl Iterator<Item = Carrier>) -> Vec<Carrier> {
+    let mut totals: BTreeMap<_, u64> = BTreeMap::new();
+    for Carrier { transport, device, emulated, bytes } in carriers {
+        let total = totals.entry((transport, device, emulated)).or_default();
+        *total = total.saturating_add(bytes);
+    }
+    let carrier = |((transport, device, emulated), bytes)| Carrier { transport, device, emulated, bytes };
+    totals.into_iter().map(carrier).collect()
+}
+
+/// Returns why a host cannot run the flow, if one says so.
+pub fn unsupported(output: &str) -> Option<String> {
+    output.lines().find_map(|line| line.strip_prefix("unsupported: ")).map(printable)
 }
 
 /// Reads the `measured:` lines of a flow's output.
@@ -52,10 +65,16 @@ pub fn measurements(output: &str) -> Vec<Measurement> {
     output.lines().filter_map(parse).collect()
 }
 
-/// Returns the MPI libraries that any process loaded, from the files that `LD_DEBUG=libs` wrote in `folder`.
+/// Has the loader log, in `folder`, what the shell's processes load.
+pub fn log_libraries(shell: &mut Shell, folder: &Path) {
+    shell.set("LD_DEBUG", "libs");
+    shell.set("LD_DEBUG_OUTPUT", folder.join(LOADER_LOG));
+}
+
+/// Returns the MPI libraries that any process loaded, from the logs in `folder`.
 pub fn loaded_libraries(folder: &Path) -> BTreeSet<PathBuf> {
     let mut libraries = BTreeSet::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(folder.join(LOADER_LOG).with_file_name("")).into_iter().flatten().flatten() {
         let log = fs::read(entry.path()).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let loaded = log.lines().filter_map(|line| Some(Path::new(line.split_once("calling init: ")?.1)));

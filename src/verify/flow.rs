@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::catalog;
 use super::evidence;
 use super::host::Host;
+use super::pairs::Trials;
 use super::process::Supervisor;
 use super::results::{FlowResult, Status};
 use super::step::{Attempt, Step, last_line, one_line};
@@ -22,6 +23,9 @@ use crate::shell::Shell;
 /// The place in a prefix of the sources that flows compile.
 pub const SOURCES: &str = "verification/sources";
 const DEFAULT_LAUNCHER: &str = "mpiexec -n $RANKS";
+/// What starts a flow on given hosts. Hydra's options serve every MPI but Open MPI.
+const DEFAULT_HOST_LAUNCHER: &str = "mpiexec -n $RANKS -ppn 1 -hosts $HOSTS";
+const OPEN_MPI_HOST_LAUNCHER: &str = "mpiexec -n $RANKS --map-by node --host $HOSTS";
 const DEFAULT_RANKS: u32 = 4;
 const DEFAULT_TIMEOUT: u32 = 120;
 /// What a launcher needs to find the allocation that `weft` runs in.
@@ -52,10 +56,27 @@ pub struct Subject<'a> {
     /// A shell with the variant loaded. A variant whose module does not load fails every flow.
     pub shell: Result<Shell>,
     pub supervisor: &'a Supervisor,
+    /// The hosts of the allocation or the list, if there is one.
+    pub hosts: &'a [String],
+    pub probe: Option<&'a Path>,
 }
 
 /// How a flow fell short of a pass, and why.
 type Shortfall = (Status, String);
+
+/// Runs the commands that come before `run`.
+fn prepare(flow: &Flow, attempt: &mut Attempt) -> Result<Option<Shortfall>> {
+    if let Some(script) = &flow.needs {
+        let step = attempt.step("needs", script)?;
+        match step.trouble {
+            Some(trouble) if step.was_ended => return Ok(Some((Status::Failed, trouble))),
+            Some(trouble) => return Ok(Some((Status::NotRun, last_line(&step.output).unwrap_or(trouble)))),
+            None => {}
+        }
+    }
+    let Some(script) = &flow.build else { return Ok(None) };
+    Ok(attempt.step("build", script)?.failure(&[]).map(|reason| (Status::Failed, reason)))
+}
 
 impl Subject<'_> {
     /// Runs one flow. An error is verification's own, never the flow's.
@@ -73,12 +94,15 @@ impl Subject<'_> {
         let settings = self.settings;
         let flow = &named.flow;
         let launcher = settings.launchers.get(&self.variant.stack).or(settings.launcher.as_ref());
-        let ranks = flow.ranks.or(settings.ranks).map_or(DEFAULT_RANKS, Into::into);
+        let ranks = match flow.ranks {
+            None if flow.each_host => 2,
+            own => own.or(settings.ranks).map_or(DEFAULT_RANKS, Into::into),
+        };
         let log = Path::new("verification/logs").join(&self.variant.name).join(format!("{}.log", named.name));
         // Where compute nodes can see it, and not in a temporary folder, which they cannot.
         let work = self.out.join("verification/work").join(&self.variant.name).join(&named.name);
         files::remove(&work)?;
-        files::create_parent(&work.join(".loader/log"))?;
+        files::create_parent(&work.join(evidence::LOADER_LOG))?;
         files::write(&self.out.join(&log), "")?;
         let mut attempt = Attempt {
             supervisor: self.supervisor,
@@ -89,7 +113,7 @@ impl Subject<'_> {
             start: Instant::now(),
             timeout: flow.timeout.or(settings.timeout).map_or(DEFAULT_TIMEOUT, Into::into),
         };
-        let mut result = FlowResult {
+        let blank = FlowResult {
             ranks,
             log: Some(log),
             host: Some(Host::here()),
@@ -98,14 +122,16 @@ impl Subject<'_> {
             date: Some(jiff::Timestamp::now().strftime("%F").to_string()),
             ..FlowResult::not_run(named, "")
         };
-        (result.status, result.reason) = match self.attempt(flow, &mut attempt, &mut result)? {
-            Some((status, reason)) => {
-                let relative =
-                    |text: String, folder: &Path| text.replace(&format!("{}/", folder.display()), "");
-                (status, Some([self.out, self.root].into_iter().fold(reason, relative)))
-            }
-            None => (Status::Passed, None),
+        let mut result = match prepare(flow, &mut attempt)? {
+            Some((status, reason)) => FlowResult { status, reason: Some(reason), ..blank },
+            None => self.attempt(flow, &mut attempt, &blank)?,
         };
+        let of_hosts = result.host_faults.iter_mut().map(|fault| &mut fault.reason);
+        for reason in result.reason.iter_mut().chain(of_hosts) {
+            for folder in [self.out, self.root] {
+                *reason = reason.replace(&format!("{}/", folder.display()), "");
+            }
+        }
         result.seconds = attempt.start.elapsed().as_millis() as f64 / 1000.0;
         if result.status != Status::Failed {
             files::remove(&attempt.work)?;
@@ -118,6 +144,12 @@ impl Subject<'_> {
         let variant = self.variant;
         if let Some(reason) = self.settings.skip.get(&named.name) {
             return Some(format!("skipped by the configuration: {reason}"));
+        }
+        if named.name == catalog::EVERY_HOST && self.hosts.is_empty() {
+            return Some("there is no allocation of several hosts; name some with --hosts".into());
+        }
+        if named.name == catalog::FABRIC_PROBE && self.probe.is_none() {
+            return Some("the probe is not built; `weft verify --build-probe` builds it".into());
         }
         if let Some(reason) =
             named.flow.language.and_then(|language| catalog::why_not_compiled(language, variant))
@@ -172,6 +204,7 @@ impl Subject<'_> {
             ("WEFT", std::env::current_exe().ok().as_ref()),
             ("MPI_PREFIX", Some(&variant.home(self.root))),
             ("FLOW_SOURCES", Some(&self.out.join(SOURCES))),
+            ("FABRIC_PROBE", self.probe.map(Path::to_owned).as_ref()),
             ("CONFIG_DIR", self.settings.folder.as_ref()),
             ("SUITE_DIR", named.suite.as_ref()),
             ("CC", Some(&variant.compiler.cc)),
@@ -188,28 +221,8 @@ impl Subject<'_> {
         shell
     }
 
-    fn attempt(
-        &self,
-        flow: &Flow,
-        attempt: &mut Attempt,
-        result: &mut FlowResult,
-    ) -> Result<Option<Shortfall>> {
-        if let Some(script) = &flow.needs {
-            let step = attempt.step("needs", script)?;
-            match step.trouble {
-                Some(trouble) if step.was_ended => return Ok(Some((Status::Failed, trouble))),
-                Some(trouble) => {
-                    return Ok(Some((Status::NotRun, last_line(&step.output).unwrap_or(trouble))));
-                }
-                None => {}
-            }
-        }
-        if let Some(script) = &flow.build
-            && let Some(reason) = attempt.step("build", script)?.failure(&[])
-        {
-            return Ok(Some((Status::Failed, reason)));
-        }
-
+    /// Runs a flow that is built, and returns `blank` with what it showed.
+    fn attempt(&self, flow: &Flow, attempt: &mut Attempt, blank: &FlowResult) -> Result<FlowResult> {
         let bundled = self.variant.family == Family::Weft;
         let shell = &mut attempt.shell;
         match flow.transport {
@@ -218,19 +231,37 @@ impl Subject<'_> {
             None => {}
         }
         shell.set("WEFT_REPORT", "transports");
-        shell.set("LD_DEBUG", "libs");
-        shell.set("LD_DEBUG_OUTPUT", attempt.work.join(".loader/log"));
-        let step = attempt.step("run", &flow.run)?;
-        result.libraries = evidence::loaded_libraries(&attempt.work.join(".loader"));
-        result.carriers = evidence::carriers(&step.output, if bundled { "weft" } else { "kernel" });
-        let reason = self
-            .foreign_library(result)
+        let judge = |step: &Step, folder: &Path| self.judge(flow, step, folder, blank.clone());
+        if !flow.each_host {
+            evidence::log_libraries(shell, &attempt.work);
+            return Ok(judge(&attempt.step("run", &flow.run)?, &attempt.work));
+        }
+        let trials = Trials { attempt, script: &flow.run, judge, results: Vec::new() };
+        if self.hosts.is_empty() {
+            return trials.anywhere();
+        }
+        let own = if self.variant.family == Family::OpenMpi {
+            OPEN_MPI_HOST_LAUNCHER
+        } else {
+            DEFAULT_HOST_LAUNCHER
+        };
+        trials.on_hosts(self.hosts, self.settings.host_launcher.as_deref().map_or(own, str::trim))
+    }
+
+    /// Adds to `result` what the `run` step showed, with its loader's logs in `folder`.
+    fn judge(&self, flow: &Flow, step: &Step, folder: &Path, mut result: FlowResult) -> FlowResult {
+        let source = if self.variant.family == Family::Weft { "weft" } else { "kernel" };
+        result.libraries = evidence::loaded_libraries(folder);
+        result.carriers = evidence::carriers(&step.output, source);
+        result.reason = self
+            .foreign_library(&result)
             .or(step.failure(&flow.reject))
-            .or(self.unproven(flow, &step, result));
-        if reason.is_none() {
+            .or(self.unproven(flow, step, &result));
+        result.status = if result.reason.is_some() { Status::Failed } else { Status::Passed };
+        if result.reason.is_none() {
             result.measurements = evidence::measurements(&step.output);
         }
-        Ok(reason.map(|reason| (Status::Failed, reason)))
+        result
     }
 
     fn foreign_library(&self, result: &FlowResult) -> Option<String> {

@@ -1,14 +1,19 @@
 //! The verify stage: runs the flows on each variant, through its own module, and records the results.
 
+mod allocation;
 pub mod catalog;
+mod diagnosis;
 mod evidence;
+mod fabric_probe;
 mod flow;
 pub mod folder;
 pub mod host;
 mod junit;
+mod pairs;
 mod process;
 pub mod results;
 mod step;
+mod survey;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -25,7 +30,7 @@ use crate::shell::Shell;
 pub use flow::SOURCES;
 use flow::Subject;
 use process::Supervisor;
-use results::{FlowResult, Status, VariantResults};
+use results::{FlowResult, HostFault, Status, VariantResults};
 
 #[derive(Default, clap::Args)]
 pub struct Options {
@@ -38,6 +43,10 @@ pub struct Options {
     /// Also write the results to this file as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub hosts: allocation::HostOptions,
+    #[command(flatten)]
+    pub probe: fabric_probe::ProbeOptions,
 }
 
 /// The report of `weft verify`.
@@ -58,12 +67,6 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
     check_choices("flow", &options.flows, flows.iter().map(|flow| &flow.name).collect())?;
     let chosen = |choices: &[String], name: &String| choices.is_empty() || choices.contains(name);
     flows.retain(|flow| chosen(&options.flows, &flow.name));
-    let work: Vec<(_, Vec<_>)> = (manifest.variants.iter())
-        .filter(|variant| {
-            chosen(&options.variants, &variant.name) || chosen(&options.variants, &variant.stack)
-        })
-        .map(|variant| (variant, flows.iter().filter(|flow| catalog::applies(flow, variant)).collect()))
-        .collect();
 
     let (out, _lock) = folder::take(root, manifest)?;
     let out = out.as_path();
@@ -71,6 +74,25 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
     if out != root {
         output::note(format_args!("Results and logs go in {}", out.join("verification").display()));
     }
+    for (name, text) in catalog::SOURCES {
+        files::write(&out.join(SOURCES).join(name), text)?;
+    }
+    let needs_hosts = flows.iter().any(|flow| flow.flow.each_host);
+    let hosts = &if needs_hosts { options.hosts.hosts(&out.join(SOURCES))? } else { Vec::new() };
+    let probe = options.probe.probe(out, root)?;
+    let probe = probe.as_deref();
+    if options.flows.is_empty() && hosts.is_empty() {
+        flows.retain(|flow| {
+            !catalog::is_optional(flow) || flow.name == catalog::FABRIC_PROBE && probe.is_some()
+        });
+    }
+    let work: Vec<(_, Vec<_>)> = (manifest.variants.iter())
+        .filter(|variant| {
+            chosen(&options.variants, &variant.name) || chosen(&options.variants, &variant.stack)
+        })
+        .map(|variant| (variant, flows.iter().filter(|flow| catalog::applies(flow, variant)).collect()))
+        .collect();
+
     // Forgotten first, so that a run that is cut short leaves no earlier pass standing in for its own.
     let mut record = folder::record(root, manifest)?;
     record.results.retain(|name, _| manifest.variant(name).is_ok());
@@ -79,9 +101,6 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
         earlier.retain(|name, _| flows.iter().all(|flow| flow.name != *name));
     }
     record.write(out)?;
-    for (name, text) in catalog::SOURCES {
-        files::write(&out.join(SOURCES).join(name), text)?;
-    }
 
     let supervisor = &Supervisor::start().context(|| "cannot watch over the flows' processes".into())?;
     let bar = output::progress("Verifying", work.iter().map(|(_, flows)| flows.len()).sum());
@@ -90,14 +109,14 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
         let shell = (variant.libraries.iter())
             .try_for_each(|library| crate::probe::library::check_present(library, &variant.home(root)))
             .and_then(|()| Shell::for_variant(prefix.root(), manifest, variant));
-        let subject = Subject { root, out, settings, variant, shell, supervisor };
+        let subject = Subject { root, out, settings, variant, shell, supervisor, hosts, probe };
         let fingerprint = results::fingerprint(root, variant);
         let mut done = Vec::new();
         // One at a time: some flows measure, and every flow's ranks want the cores.
         for flow in flows {
             bar.set_message(format!("{} {}", variant.name, flow.name));
-            let result =
-                FlowResult { inputs: results::inputs(manifest, &fingerprint, flow), ..subject.run(flow)? };
+            let inputs = results::inputs(manifest, &fingerprint, flow);
+            let result = FlowResult { inputs, ..diagnosis::compare(subject.run(flow)?, &done) };
             record.results.entry(variant.name.clone()).or_default().insert(flow.name.clone(), result.clone());
             done.push(results::with_known_issue(result, manifest, variant));
             bar.inc(1);
@@ -139,10 +158,15 @@ impl Report {
             let mut rows = Vec::new();
             for result in variant.flows.iter().filter(|result| shown(result)) {
                 rows.push(vec![format!("  {}", result.flow), result.verdict(), result.detail()]);
+                let fault = |fault: &HostFault| {
+                    let cause =
+                        fault.cause.filter(|_| result.cause.is_none()).map(|cause| format!("; {cause}"));
+                    format!("{}: {}{}", fault.place(), fault.reason, cause.unwrap_or_default())
+                };
+                let faults = result.host_faults.iter().take(HostFault::NAMED).map(fault);
                 let log = result.log.iter().filter(|_| result.status == Status::Failed);
-                rows.extend(
-                    log.map(|log| vec!["".into(), "".into(), self.prefix.join(log).display().to_string()]),
-                );
+                let log = log.map(|log| self.prefix.join(log).display().to_string());
+                rows.extend(faults.chain(log).map(|line| vec!["".into(), "".into(), line]));
             }
             text += &format!("{}: {}\n{}", variant.variant, results::tally([variant]), output::table(&rows));
             let disturbed = variant.flows.iter().filter(|result| result.is_disturbed());

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, set_child_subreaper, waitpid,
+};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -24,6 +26,7 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(3);
 
 /// How a step ended.
+#[derive(Clone, Copy)]
 pub enum Ending {
     Exited(ExitStatus),
     TimedOut,
@@ -31,7 +34,7 @@ pub enum Ending {
     Interrupted,
 }
 
-/// Runs steps one at a time. While it lives, a signal to stop ends the step before it ends `weft`.
+/// Runs the steps of flows. While it lives, a signal to stop ends the step before it ends `weft`.
 pub struct Supervisor {
     interrupted: Arc<AtomicBool>,
     finished: Arc<AtomicBool>,
@@ -55,27 +58,46 @@ impl Supervisor {
         Ok(supervisor)
     }
 
-    /// Runs `command` until it ends or passes a limit, and then ends all that it started.
-    pub fn run(&self, command: &mut Command, log: &File, deadline: Instant) -> io::Result<Ending> {
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
-        let ending = self.watch(command.spawn()?, log, deadline);
+    /// Runs the commands at once, each with its log, until each ends or passes a limit. Then it ends all that they
+    /// started.
+    pub fn run(&self, commands: Vec<(Command, &File)>, deadline: Instant) -> io::Result<Vec<Ending>> {
+        let start = |(mut command, log): (Command, &'_ File)| {
+            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
+            Ok((command.spawn()?, log.try_clone()?))
+        };
+        let children = commands.into_iter().map(start).collect::<io::Result<Vec<_>>>();
+        let endings = children.and_then(|children| self.watch(children, deadline));
         self.end_all();
-        ending
+        endings
     }
 
-    fn watch(&self, mut child: Child, log: &File, deadline: Instant) -> io::Result<Ending> {
+    fn watch(&self, mut children: Vec<(Child, File)>, deadline: Instant) -> io::Result<Vec<Ending>> {
+        let mut endings = vec![None; children.len()];
         loop {
-            if self.interrupted.load(Ordering::Relaxed) {
-                return Ok(Ending::Interrupted);
-            } else if log.metadata()?.len() > LOG_LIMIT_MIB << 20 {
-                return Ok(Ending::LogTooLong);
-            } else if let Some(status) = child.try_wait()? {
-                return Ok(Ending::Exited(status));
-            } else if Instant::now() > deadline {
-                return Ok(Ending::TimedOut);
+            for ((child, log), ending) in children.iter_mut().zip(&mut endings) {
+                if ending.is_none() {
+                    *ending = self.ending(child, log, deadline)?;
+                }
+            }
+            if let Some(endings) = endings.iter().copied().collect() {
+                return Ok(endings);
             }
             sleep(POLL);
         }
+    }
+
+    fn ending(&self, child: &mut Child, log: &File, deadline: Instant) -> io::Result<Option<Ending>> {
+        Ok(if self.interrupted.load(Ordering::Relaxed) {
+            Some(Ending::Interrupted)
+        } else if log.metadata()?.len() > LOG_LIMIT_MIB << 20 {
+            // It must not fill the disk while the others run.
+            let _ = kill_process_group(Pid::from_child(child), Signal::TERM);
+            Some(Ending::LogTooLong)
+        } else if let Some(status) = child.try_wait()? {
+            Some(Ending::Exited(status))
+        } else {
+            (Instant::now() > deadline).then_some(Ending::TimedOut)
+        })
     }
 
     fn end_all(&self) {

@@ -57,6 +57,13 @@ pub struct FlowResult {
     /// The MPI libraries that its processes loaded.
     pub libraries: BTreeSet<PathBuf>,
     pub measurements: Vec<Measurement>,
+    /// The latency of plain verbs on the same hosts.
+    pub fabric_latency_us: Option<f64>,
+    /// Where a failure lies, by the fabric probe.
+    pub cause: Option<Cause>,
+    /// How many hosts it tried in pairs.
+    pub hosts: usize,
+    pub host_faults: Vec<HostFault>,
     /// The flow's log, relative to the prefix.
     pub log: Option<PathBuf>,
     pub host: Option<Host>,
@@ -66,6 +73,53 @@ pub struct FlowResult {
     pub date: Option<String>,
     /// The hash of the variant's files and the flow's definition. The result stands while they do.
     pub inputs: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Fabric,
+    Mpi,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Cause::Fabric => "plain verbs do no better, so the fault is in the fabric",
+            Cause::Mpi => "plain verbs work, so the fault is in the MPI or its settings",
+        })
+    }
+}
+
+/// A host that fails or is slow, or two that are so only with each other.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HostFault {
+    pub hosts: Vec<String>,
+    pub slow: bool,
+    pub reason: String,
+    pub cause: Option<Cause>,
+}
+
+impl HostFault {
+    /// The most that a report names. The record has them all.
+    pub const NAMED: usize = 20;
+
+    pub fn place(&self) -> String {
+        self.hosts.join(" with ")
+    }
+
+    /// Names the faults in a line, if there are any.
+    pub fn summary(faults: &[HostFault], hosts: usize) -> Option<String> {
+        let list = |(title, slow): (&str, bool)| {
+            let mut places = faults.iter().filter(|fault| fault.slow == slow).map(HostFault::place);
+            let mut named = Vec::from_iter(places.by_ref().take(HostFault::NAMED));
+            named
+                .extend(Some(places.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+            (!named.is_empty()).then(|| format!("{title}: {}", named.join(", ")))
+        };
+        let lists = Vec::from_iter([("failing", false), ("slow", true)].into_iter().filter_map(list));
+        (!lists.is_empty()).then(|| format!("of {}, {}", output::count(hosts, "host"), lists.join("; ")))
+    }
 }
 
 /// A transport that carried some of a flow's traffic.
@@ -115,6 +169,7 @@ impl FlowResult {
         self.seconds = 0.0;
         self.date = None;
         self.measurements.clear();
+        self.fabric_latency_us = None;
         self.carriers.iter_mut().for_each(|carrier| carrier.bytes = carrier.bytes.min(1));
     }
 
@@ -148,13 +203,28 @@ impl FlowResult {
         self.measurements.iter().any(|point| self.disturbs(point))
     }
 
-    /// Returns the reason, or else what carried the data.
+    /// Returns the latency of its shortest message.
+    pub fn latency_us(&self) -> Option<f64> {
+        self.measurements.iter().min_by_key(|point| point.bytes).map(|point| point.latency_us)
+    }
+
+    /// Returns the reason, or else what carried the data, and how its latency compares with the fabric's.
     pub fn detail(&self) -> String {
-        match (&self.reason, self.carried_by()) {
-            (Some(reason), _) => reason.clone(),
-            (None, carriers) if carriers.is_empty() => carriers,
-            (None, carriers) => format!("{} over {carriers}", output::count(self.ranks as usize, "rank")),
+        if let Some(reason) = &self.reason {
+            return reason.clone();
         }
+        let over =
+            Some(self.carried_by()).filter(|it| !it.is_empty()).map(|carriers| format!(" over {carriers}"));
+        let mut parts = Vec::from_iter(match self.hosts {
+            0 => over.map(|over| output::count(self.ranks as usize, "rank") + &over),
+            hosts => Some(output::count(hosts, "host") + &over.unwrap_or_default()),
+        });
+        let latencies = self.latency_us().zip(self.fabric_latency_us);
+        parts.extend(
+            latencies
+                .map(|(own, fabric)| format!("latency {own:.2} us, beside {fabric:.2} us of plain verbs")),
+        );
+        parts.join("; ")
     }
 }
 
@@ -225,7 +295,13 @@ impl Record {
                 }
                 Some(result) => with_known_issue(result.clone(), manifest, variant),
             };
-            let flows = flows.iter().filter(|flow| catalog::applies(flow, variant)).map(of_flow).collect();
+            let has_run = |flow: &NamedFlow| {
+                self.results.get(&variant.name).is_some_and(|all| all.contains_key(&flow.name))
+            };
+            let counts = |flow: &&NamedFlow| {
+                catalog::applies(flow, variant) && (!catalog::is_optional(flow) || has_run(flow))
+            };
+            let flows = flows.iter().filter(counts).map(of_flow).collect();
             VariantResults { variant: variant.name.clone(), flows }
         };
         manifest.variants.iter().map(of_variant).collect()
@@ -245,7 +321,8 @@ pub fn inputs(manifest: &Manifest, fingerprint: &str, flow: &NamedFlow) -> Strin
     let settings = &manifest.verify;
     let shared = (&settings.launcher, &settings.launchers, settings.ranks, &settings.env);
     let own = (&flow.flow, &flow.suite, settings.skip.get(&flow.name));
-    files::sha256(serde_json::json!([fingerprint, shared, own]).to_string())
+    let host_launcher = settings.host_launcher.as_deref().filter(|_| flow.flow.each_host).unwrap_or_default();
+    files::sha256(serde_json::json!([fingerprint, shared, own]).to_string() + host_launcher)
 }
 
 /// Returns the hash of what is on the disk now, which a manifest cannot vouch for.

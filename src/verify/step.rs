@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::evidence;
 use super::process::{Ending, LOG_LIMIT_MIB, Supervisor};
 use crate::error::{Context, Error, Result};
+use crate::files;
 use crate::shell::Shell;
 use crate::text::printable;
 
@@ -30,29 +32,79 @@ pub struct Step {
     pub was_ended: bool,
 }
 
+/// One of several runs of a command.
+pub struct Launch<'a> {
+    pub launcher: &'a str,
+    pub shell: Shell,
+    /// A folder of its own, which does not exist yet.
+    pub folder: PathBuf,
+}
+
+fn read_from(mut log: &File, from: u64) -> std::io::Result<String> {
+    let mut output = Vec::new();
+    log.seek(SeekFrom::Start(from))?;
+    log.take(LOG_LIMIT_MIB << 20).read_to_end(&mut output)?;
+    Ok(String::from_utf8_lossy(&output).into_owned())
+}
+
 impl Attempt<'_> {
     /// Runs `script` as the step `name`.
     pub fn step(&mut self, name: &str, script: &str) -> Result<Step> {
-        let mut run = || -> std::io::Result<_> {
-            writeln!(
-                self.log,
-                "--- {name}, with RANKS={}",
-                self.shell.get("RANKS").unwrap_or_default().display()
-            )?;
-            writeln!(self.log, "{}\n--- output", script.trim())?;
+        let run = || -> std::io::Result<_> {
+            self.announce(name, script, &self.shell)?;
             let from = self.log.metadata()?.len();
-            let functions =
-                format!(". \"$FLOW_SOURCES/functions.sh\"; launch() {{ {} \"$@\"; }}", self.launcher);
-            let mut command = self.shell.command("/bin/sh");
-            command.args(["-ec", &format!("{functions}; {script}"), name]).current_dir(&self.work);
+            let command = self.command(name, script, &self.shell, self.launcher);
             let deadline = self.start + Duration::from_secs(self.timeout.into());
-            let ending = self.supervisor.run(&mut command, &self.log, deadline)?;
-            let mut output = Vec::new();
-            self.log.seek(SeekFrom::Start(from))?;
-            (&self.log).take(LOG_LIMIT_MIB << 20).read_to_end(&mut output)?;
-            Ok((ending, String::from_utf8_lossy(&output).into_owned()))
+            let endings = self.supervisor.run(vec![(command, &self.log)], deadline)?;
+            Ok((endings[0], read_from(&self.log, from)?))
         };
         let (ending, output) = run().cannot("run a flow in", &self.work)?;
+        self.conclude(name, ending, output)
+    }
+
+    /// Runs `script` once for each launch, all at once and with the whole time limit. Each gets its turn in the log.
+    pub fn steps_at_once(&mut self, name: &str, script: &str, launches: &[Launch]) -> Result<Vec<Step>> {
+        let create_log = |launch: &Launch| {
+            files::create_parent(&launch.folder.join(evidence::LOADER_LOG))?;
+            let path = launch.folder.with_extension("log");
+            File::options().read(true).append(true).create(true).open(&path).cannot("create", &path)
+        };
+        let logs = launches.iter().map(create_log).collect::<Result<Vec<_>>>()?;
+        let commands =
+            launches.iter().map(|launch| self.command(name, script, &launch.shell, launch.launcher));
+        let deadline = Instant::now() + Duration::from_secs(self.timeout.into());
+        let endings = self
+            .supervisor
+            .run(commands.zip(&logs).collect(), deadline)
+            .cannot("run a flow in", &self.work)?;
+        let mut steps = Vec::new();
+        for ((launch, log), ending) in launches.iter().zip(&logs).zip(endings) {
+            let copy = || -> std::io::Result<_> {
+                let output = read_from(log, 0)?;
+                self.announce(name, script, &launch.shell)?;
+                (&self.log).write_all(output.as_bytes()).map(|()| output)
+            };
+            let output = copy().cannot("log in", &self.work)?;
+            steps.push(self.conclude(name, ending, output)?);
+        }
+        Ok(steps)
+    }
+
+    fn announce(&self, name: &str, script: &str, shell: &Shell) -> std::io::Result<()> {
+        let setting =
+            |name| Some(format!("{name}={}", shell.get(name).filter(|it| !it.is_empty())?.display()));
+        let settings = Vec::from_iter(["RANKS", "HOSTS"].into_iter().filter_map(setting)).join(" ");
+        writeln!(&self.log, "--- {name}, with {settings}\n{}\n--- output", script.trim())
+    }
+
+    fn command(&self, name: &str, script: &str, shell: &Shell, launcher: &str) -> Command {
+        let functions = format!(". \"$FLOW_SOURCES/functions.sh\"; launch() {{ {launcher} \"$@\"; }}");
+        let mut command = shell.command("/bin/sh");
+        command.args(["-ec", &format!("{functions}; {script}"), name]).current_dir(&self.work);
+        command
+    }
+
+    fn conclude(&mut self, name: &str, ending: Ending, output: String) -> Result<Step> {
         let trouble = match ending {
             Ending::Interrupted => return Err(Error::failed("verification was interrupted")),
             Ending::Exited(status) if status.success() => None,

@@ -1,7 +1,7 @@
-/* Usage: pingpong [TRANSPORT]. Between two ranks, checks the data and measures one-way latency and
- * streaming bandwidth at each size. With "tcp" it also asks the kernel whether the bytes crossed a
- * TCP socket, which holds for any MPI. A figure that other work on the host disturbs is measured
- * again, and marked if that does not help. */
+/* Usage: pingpong [tcp | short]. Between two ranks, checks the data and measures one-way latency and
+ * streaming bandwidth at each size, or with "short" at only 1 byte and 1 MiB. With "tcp" it also asks
+ * the kernel whether the bytes crossed a TCP socket, which holds for any MPI. A figure that other work
+ * on the host disturbs is measured again, and marked if that does not help. */
 #define _DEFAULT_SOURCE
 #include <dirent.h>
 #include <linux/tcp.h>
@@ -150,7 +150,10 @@ int main(int argc, char **argv)
         return 1;
     }
 
+    int is_short = argc > 1 && !strcmp(argv[1], "short");
     for (int bytes = 1; bytes <= LARGEST; bytes *= 4) {
+        if (is_short && bytes != 1 && bytes != 1 << 20)
+            continue;
         right &= data_arrives(bytes);
         int disturbed = 0;
         double latency = time_of(round_trip, bytes, &disturbed) / 2;

@@ -1,5 +1,6 @@
 //! RDMA, on the software devices of a QEMU guest. This test binary is run again inside it for the tests in `guest`.
 
+mod fabric_check;
 mod guest;
 
 use std::process::Command;

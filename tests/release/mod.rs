@@ -1,5 +1,6 @@
 //! `weft verify`, `package`, `notes` and `release`.
 
+mod hosts;
 mod nodes;
 mod notes;
 mod packages;

@@ -30,10 +30,10 @@ fn assert_fails(scratch: &Scratch, flow: &str, reason: &str) {
     }
 }
 
-/// Puts a profiling layer, written in C, into every program that the variant's `mpicc` links.
-fn intercept(scratch: &Scratch, code: &str) {
+/// Puts a profiling layer, written in C, into every program that the `mpicc` of the variant in `home` links.
+pub fn intercept(scratch: &Scratch, home: &str, code: &str) {
     let layer = scratch.write("layer.c", format!("#include <mpi.h>\n#include <unistd.h>\n{code}"));
-    let bin = Path::new("root").join(HOME).join("bin");
+    let bin = Path::new("root").join(home).join("bin");
     fs::create_dir(scratch.join(&bin).with_file_name("real")).unwrap();
     let real = scratch.join(&bin).with_file_name("real/mpicc");
     fs::rename(scratch.join(&bin).join("mpicc"), &real).unwrap();
@@ -79,6 +79,7 @@ fn a_wrong_sum_on_one_rank_fails() {
     let scratch = built("");
     intercept(
         &scratch,
+        HOME,
         "int MPI_Allreduce(const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
             int rank, status = PMPI_Allreduce(in, out, count, type, op, comm);
             PMPI_Comm_rank(comm, &rank);
@@ -92,7 +93,7 @@ fn a_wrong_sum_on_one_rank_fails() {
 #[test]
 fn a_hang_in_the_library_fails_at_the_time_limit() {
     let scratch = built("[verify]\ntimeout = 3");
-    intercept(&scratch, "int MPI_Finalize(void) { for (;;) pause(); }");
+    intercept(&scratch, HOME, "int MPI_Finalize(void) { for (;;) pause(); }");
     assert_fails(&scratch, "c", "ended at the time limit of 3 s");
 }
 
@@ -177,6 +178,7 @@ fn a_site_chooses_its_flows_and_its_launcher() {
 fn wrong_settings_are_refused_with_their_line_and_a_fix() {
     for (settings, fix) in [
         ("[verify]\nlauncher = 'srun'", "-n $RANKS"),
+        ("[verify]\nhost_launcher = 'srun -n $RANKS'", "-w $HOSTS"),
         ("[verify]\nranks = 0", "above zero"),
         ("[verify.suites]\nlinpak = '/x'", "did you mean `linpack`"),
         ("[verify.flow.cmake]\nrun = 'true'", "another name"),
