@@ -18,7 +18,7 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Every answer is one line, and a request to the name service can be passed on.
 fn server(bytes: &[u8]) {
     let job = Job { name: "job", universe_size: 4, hosts: &[0, 0, 1] };
-    let mut server = Server::new(&job).with_spawn_info(Some(b"port"), vec![7; 100]);
+    let mut server = Server::new(&job).with_spawn_info(Some(b"port"), &[7; 100]);
     let mut names = NameTable::default();
     for line in lines(bytes) {
         let answer = match server.handle(line, 0) {
@@ -30,9 +30,14 @@ fn server(bytes: &[u8]) {
             ) => answer,
             Ok(Request::Session(_)) => continue,
             Ok(Request::Barrier) => {
-                let entries = server.take_new_entries();
-                server.publish(entries);
+                server.take_new_entries();
+                server.end_barrier();
                 continue;
+            }
+            Ok(Request::Lookup(key)) => {
+                server.learn(key, vec![Server::universe_entry(&[1, 2])]);
+                let Ok(Request::Query(answer)) = server.handle(line, 0) else { panic!("it asks again") };
+                answer
             }
             Ok(Request::Names(request)) => {
                 assert_eq!(NameRequest::parse(request.line().as_bytes()).unwrap(), request);

@@ -1,11 +1,10 @@
-//! A planned job, as the head sends it to every proxy.
+//! A planned job. A proxy gets an [excerpt](crate::excerpt) of it.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use weft_topology::allowed_processors;
 
 use crate::binding::{Binding, LocalRanks};
 use crate::checkpoints::{Checkpoints, Restart};
@@ -18,8 +17,8 @@ const THREADS: &str = "OMP_NUM_THREADS";
 
 pub type Variables = Vec<(OsString, OsString)>;
 
-/// What every proxy is told.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// What the proxies are told.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Job {
     /// A name that no other job has, since ranks tell worlds apart by it.
     pub name: String,
@@ -27,7 +26,6 @@ pub struct Job {
     pub hosts: Vec<String>,
     pub host_of_rank: Vec<u32>,
     pub universe_size: u32,
-    pub universe: Universe,
     /// Where the parents of a spawned world wait for it.
     pub parent_port: Option<Vec<u8>>,
     /// The head's variables that do not reach a proxy by inheritance.
@@ -121,12 +119,4 @@ pub struct Universe {
     /// How many ranks each host has already.
     pub taken: Vec<(String, u32)>,
     pub launch: Choices,
-}
-
-impl Universe {
-    /// Encodes what a proxy hands to a rank that spawns. It has the job's processors, since the rank may be bound to
-    /// fewer.
-    pub fn for_ranks(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self, allowed_processors())).expect("it has a known length")
-    }
 }

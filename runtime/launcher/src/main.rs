@@ -5,16 +5,19 @@
 //! ```
 //!
 //! The guard and the agent together are a host's proxy. Whichever of the three is killed, one that is left
-//! ends every process of the job. No port is opened except under PBS, and only checkpoints and output files
+//! ends every process of the job. A large job has a [`tree`] of relays between the head and the proxies.
+//! No port is opened except under PBS, and only checkpoints and output files
 //! that were asked for are written to disk.
 
 mod binding;
 mod callback;
 mod checkpoints;
+mod excerpt;
 mod head;
 mod heartbeat;
 mod hosts;
 mod job;
+mod links;
 mod mapping;
 mod options;
 mod output;
@@ -32,6 +35,8 @@ mod session_state;
 mod signals;
 mod spawned;
 mod standby;
+mod subscriptions;
+mod tree;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -21,6 +21,10 @@ use crate::{Result, checkpoints, preview};
 pub struct Plan {
     pub job: Job,
     pub launcher: Launcher,
+    pub tree_width: usize,
+    pub universe: Universe,
+    /// Whether notices about the start are left out.
+    pub is_quiet: bool,
     pub label: bool,
     pub output: Output,
     /// What was asked to be printed before the start.
@@ -62,7 +66,8 @@ pub fn plan(
     }
 
     let launcher = allocation.launcher(&options.launch, &hosts)?;
-    if !options.quiet && options.parent_port.is_none() {
+    let is_quiet = options.quiet || options.parent_port.is_some();
+    if !is_quiet {
         launcher.notices.iter().for_each(|notice| crate::complain(notice));
     }
     let job = Job {
@@ -71,7 +76,6 @@ pub fn plan(
         hosts,
         host_of_rank,
         universe_size: options.universe_size.unwrap_or(slots),
-        universe,
         parent_port: options.parent_port,
         forwarded: Vec::new(),
         libraries: libraries(),
@@ -88,6 +92,9 @@ pub fn plan(
     Ok(Plan {
         job,
         launcher,
+        tree_width: number(&weft_settings::TREE_WIDTH),
+        universe,
+        is_quiet,
         label: options.label,
         output: options.output,
         displays,
@@ -126,8 +133,12 @@ fn absolute(folder: &Path) -> std::io::Result<PathBuf> {
     std::path::absolute(named.map_or_else(|| folder.into(), |named| named.join(folder)))
 }
 
+fn number(setting: &'static Setting) -> usize {
+    setting.number().ok().flatten().unwrap_or_default()
+}
+
 fn seconds(setting: &'static Setting) -> Duration {
-    Duration::from_secs(setting.number().ok().flatten().unwrap_or_default() as u64)
+    Duration::from_secs(number(setting) as u64)
 }
 
 fn libraries() -> Option<PathBuf> {

@@ -1,4 +1,4 @@
-//! Forking, descriptors, and making sure that no descendant is left.
+//! Forking, threads, descriptors, and making sure that no descendant is left.
 
 use std::collections::BTreeSet;
 use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
@@ -15,6 +15,10 @@ pub fn fork() -> io::Result<Option<Pid>> {
         -1 => Err(io::Error::last_os_error()),
         child => Ok(Pid::from_raw(child)),
     }
+}
+
+pub fn start_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<()> {
+    std::thread::Builder::new().stack_size(256 << 10).spawn(work).map(drop)
 }
 
 /// Makes this process a subreaper, so that its orphaned descendants become its children.

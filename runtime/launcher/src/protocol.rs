@@ -4,9 +4,11 @@
 //! input to all of them, so each [`Order`] must be harmless to hosts that it is not meant for, and it merges
 //! their output by lines, so a remote proxy wraps its bytes in short lines that carry its name. Lines without
 //! the mark, such as a login script's, are only text. Orders for a remote proxy travel in short frames, between
-//! which a [standby](crate::standby) may put empty ones.
+//! which a [standby](crate::standby) may put empty ones. A relay takes orders and writes lines as a proxy does, but its
+//! messages are [`News`] of many hosts.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
@@ -16,8 +18,9 @@ use weft_pmi::Entry;
 
 use crate::Result;
 use crate::checkpoints::{Progress, Step};
-use crate::job::Job;
+use crate::excerpt::Excerpt;
 use crate::session_state::SessionUpdate;
+use crate::tree::Tree;
 
 /// A proxy stops reading its ranks' output while this many bytes of it wait to be written.
 pub const OUTPUT_WINDOW: usize = 256 << 10;
@@ -32,26 +35,33 @@ const BYTES_PER_FRAME: usize = 4000;
 /// A message from the head to proxies.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    Start(Box<Job>),
-    /// Every host has entered the barrier, and these are the entries that they brought.
-    BarrierOver(Vec<Entry>),
+    /// Be the relay of this tree, and start your own host's proxy if you have one. Only a first order can say so.
+    Relay {
+        own_host: Option<usize>,
+        tree: Tree,
+        host_timeout: Option<Duration>,
+    },
+    Start(Box<Excerpt>),
+    /// An order for this host alone.
+    For(usize, Box<Order>),
+    /// Every host has entered the barrier, so what was looked up before may have changed.
+    BarrierOver,
+    /// The answer to a [`Report::Lookup`]: the key's entry and the others of its owner, or none.
+    Found {
+        key: String,
+        entries: Vec<Entry>,
+    },
     /// The answer to a rank's [`Report::Names`].
     Answer {
         rank: u32,
         line: String,
     },
     /// The answer to a host's [`Report::Subscribe`], which is sent again at each change.
-    SessionState {
-        host: usize,
-        update: SessionUpdate,
-    },
+    SessionState(SessionUpdate),
     /// The next piece of standard input. An empty one is the end.
     Input(Vec<u8>),
     /// So many more bytes of this host's output have left the [`OUTPUT_WINDOW`].
-    OutputWritten {
-        host: usize,
-        bytes: usize,
-    },
+    OutputWritten(usize),
     Signal(i32),
     /// Stop the ranks until the next signal.
     Suspend,
@@ -61,11 +71,10 @@ pub enum Order {
     /// Watch the ranks for a moment.
     Survey,
     /// The answer to a host's [`Report::Asked`].
-    Surveyed {
-        host: usize,
-        survey: Survey,
-    },
+    Surveyed(Survey),
     Checkpoint(Step),
+    /// Nothing more is expected of these hosts, so a relay need not keep its links to them.
+    GiveUp(Vec<usize>),
     /// Every host is done.
     Dismiss,
 }
@@ -94,6 +103,8 @@ pub enum Report {
     },
     /// All of the host's ranks have entered the barrier, and have put these entries.
     Barrier(Vec<Entry>),
+    /// One of the host's ranks needs the value of this key.
+    Lookup(String),
     /// One of the host's ranks has committed, left, or started another program.
     SessionState(SessionUpdate),
     /// One of the host's ranks needs the session state of this rank.
@@ -128,6 +139,37 @@ pub enum Report {
     Alive,
     /// No process of the job is left on the host.
     Done,
+}
+
+/// What a link tells of the hosts behind it, and a relay passes up. Hosts go by their numbers.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum News {
+    Report(usize, Report),
+    /// These hosts are out of reach, for this reason.
+    Lost(Vec<usize>, String),
+    /// These hosts are alive as far as is known, but their agent or relay is stopped.
+    Stopped(Vec<usize>),
+    /// The command that led to these hosts has ended.
+    Closed(Vec<usize>),
+    /// A relay has started no proxy on these hosts, and will not. `why` is about the first.
+    Unreached {
+        hosts: Vec<usize>,
+        why: String,
+    },
+    /// A line of text that is no message, such as a login script's.
+    Stray(String),
+}
+
+/// What a line with the mark says of its sender.
+#[derive(Debug, PartialEq)]
+pub enum Line {
+    /// It has started, and takes orders.
+    Ready,
+    /// It is stopped. This is its standby's heartbeat.
+    Stopped,
+    /// Its agent has gone.
+    Gone,
+    Bytes(Vec<u8>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -204,33 +246,30 @@ pub fn empty_frame() -> Vec<u8> {
     encode(&Vec::<u8>::new())
 }
 
-/// Returns the heartbeat that an agent's standby sends.
-pub fn stopped_line(host: &str) -> String {
-    format!("{MARK}{host} stopped\n")
+/// Writes what a remote proxy or relay says as lines that carry its name. No word here is valid Base64.
+pub fn line(name: &str, line: Line) -> String {
+    match line {
+        Line::Ready => format!("{MARK}{name} ready\n"),
+        Line::Stopped => format!("{MARK}{name} stopped\n"),
+        // The agent may have gone in the middle of a line.
+        Line::Gone => format!("\n{MARK}{name} \n"),
+        Line::Bytes(bytes) => {
+            let parts = bytes.chunks(BYTES_PER_LINE);
+            parts.map(|part| format!("{MARK}{name} {}\n", BASE64_STANDARD.encode(part))).collect()
+        }
+    }
 }
 
-pub fn host_of_stopped_line(line: &str) -> Option<&str> {
-    line.split_once(MARK)?.1.trim_end().strip_suffix(" stopped")
-}
-
-/// Encodes a remote proxy's bytes as lines that carry its host's name.
-pub fn wrap(host: &str, bytes: &[u8]) -> String {
-    bytes
-        .chunks(BYTES_PER_LINE)
-        .map(|part| format!("{MARK}{host} {}\n", BASE64_STANDARD.encode(part)))
-        .collect()
-}
-
-/// Returns the line by which a guard says that its agent has gone, perhaps in the middle of a line.
-pub fn agent_gone_line(host: &str) -> String {
-    format!("\n{MARK}{host} \n")
-}
-
-/// Splits a line into stray text and, if it has the mark, a host's name and bytes.
-pub fn unwrap(line: &str) -> (&str, Option<(&str, Vec<u8>)>) {
-    let Some((text, wrapped)) = line.split_once(MARK) else { return (line.trim_end(), None) };
-    let parts = wrapped.split_once(' ');
-    (text, parts.and_then(|(host, digits)| Some((host, BASE64_STANDARD.decode(digits.trim_end()).ok()?))))
+/// Splits a line into stray text and, if it has the mark, its sender's name and what that says.
+pub fn unwrap(line: &str) -> (&str, Option<(&str, Line)>) {
+    let Some((text, marked)) = line.split_once(MARK) else { return (line.trim_end(), None) };
+    let read = |word| match word {
+        "ready" => Some(Line::Ready),
+        "stopped" => Some(Line::Stopped),
+        "" => Some(Line::Gone),
+        digits => BASE64_STANDARD.decode(digits).ok().map(Line::Bytes),
+    };
+    (text, marked.split_once(' ').and_then(|(name, word)| Some((name, read(word.trim_end())?))))
 }
 
 #[cfg(test)]
@@ -254,10 +293,10 @@ mod tests {
             let sent: Vec<u8> = payloads.iter().flat_map(encode).collect();
             let mut decoder = Decoder::default();
             let mut received = Vec::<Vec<u8>>::new();
-            for line in wrap(&host, &sent).lines() {
+            for line in line(&host, Line::Bytes(sent)).lines() {
                 prop_assert!(line.len() < 1024);
                 let line = format!("{stray}{line}");
-                let (text, Some((name, bytes))) = unwrap(&line) else { panic!() };
+                let (text, Some((name, Line::Bytes(bytes)))) = unwrap(&line) else { panic!() };
                 prop_assert_eq!((text, name), (&*stray, &*host));
                 received.extend(decoder.feed(&bytes).unwrap());
             }

@@ -15,6 +15,12 @@ pub fn proxy_command() -> Result<[OsString; 3]> {
     Ok([program.into(), FLAG.into(), VERSION.into()])
 }
 
+/// Returns what follows those words for one host's proxy.
+pub fn arguments(name: &str, processors: &[u32]) -> Vec<String> {
+    let processors = Vec::from_iter(processors.iter().map(u32::to_string)).join(",");
+    [name.to_owned(), processors].into_iter().filter(|word| !word.is_empty()).collect()
+}
+
 /// Returns the message for a proxy's command line that is wrong.
 pub fn misused() -> String {
     format!("{FLAG} is only for mpiexec's own use")

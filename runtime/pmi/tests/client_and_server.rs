@@ -1,5 +1,6 @@
 //! The two halves against each other, with a thread for each rank.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -17,11 +18,19 @@ enum Manner {
 
 fn run_job(hosts: &[u32], manner: Manner, body: impl Fn(Client) + Sync) {
     let server = Mutex::new(Server::new(&Job { name: "job", universe_size: 9, hosts }));
+    let store = Mutex::new(BTreeMap::new());
     let everyone = Barrier::new(hosts.len());
     let serve = |socket: UnixStream, rank| {
         for line in BufReader::new(&socket).lines().map(Result::unwrap) {
             assert!(line.len() < 1024);
-            let request = server.lock().unwrap().handle(line.as_bytes(), rank % 2).unwrap();
+            let mut locked = server.lock().unwrap();
+            let mut request = locked.handle(line.as_bytes(), rank % 2).unwrap();
+            if let Request::Lookup(key) = request {
+                let entry = store.lock().unwrap().get(&key).cloned().map(|value| (key.clone(), value));
+                locked.learn(key, Vec::from_iter(entry));
+                request = locked.handle(line.as_bytes(), rank % 2).unwrap();
+            }
+            drop(locked);
             let answer = match request {
                 Request::Init(_) if manner == Manner::Terse => "cmd=response_to_init rc=0\n".into(),
                 _ if manner == Manner::Terse && line.contains("mapping") => "cmd=get_result rc=1\n".into(),
@@ -29,8 +38,8 @@ fn run_job(hosts: &[u32], manner: Manner, body: impl Fn(Client) + Sync) {
                 Request::Barrier => {
                     if everyone.wait().is_leader() {
                         let mut server = server.lock().unwrap();
-                        let entries = server.take_new_entries();
-                        server.publish(entries);
+                        store.lock().unwrap().extend(server.take_new_entries());
+                        server.end_barrier();
                     }
                     everyone.wait();
                     Server::BARRIER_OVER.into()

@@ -19,7 +19,7 @@ use weft_checkpoint::{Change, Folder, Program, Record, Taken, request};
 use weft_debugger::survey::channel;
 
 use super::exit_reason::ExitReason;
-use super::input::Relay;
+use super::input::Feed;
 use super::{Alarm, Event, Head, restart, start_thread};
 use crate::checkpoints::{Checkpoints, Counts, Outcome, Progress, Step};
 use crate::protocol::Order;
@@ -203,7 +203,7 @@ impl Head {
     /// Returns until when a checkpoint that every host has saved waits for more of the input.
     pub(super) fn checkpoint_awaits_input(&self) -> Option<Instant> {
         self.coordinator.attempt.as_ref().filter(|it| it.phase == Phase::Dumping && it.awaited.is_empty())?;
-        self.relay.as_ref()?.reads_ahead_until()
+        self.feed.as_ref()?.reads_ahead_until()
     }
 
     /// Goes on to the next step if no host is still at this one.
@@ -251,8 +251,8 @@ impl Head {
                 self.order_step(attempt, Phase::Freezing, Step::Freeze)
             }
             (Phase::Releasing | Phase::Freezing, None) => {
-                if let Some(relay) = &mut self.relay {
-                    relay.read_ahead();
+                if let Some(feed) = &mut self.feed {
+                    feed.read_ahead();
                 }
                 self.order_step(attempt, Phase::Dumping, Step::Dump(images))
             }
@@ -309,7 +309,7 @@ impl Head {
     }
 
     fn record(&mut self, attempt: &mut Attempt) -> Result<Record> {
-        let input = self.relay.as_mut().map(Relay::save);
+        let input = self.feed.as_mut().map(Feed::save);
         let job = &self.job;
         let starts = [0].into_iter().chain(job.programs.iter().map(|program| program.end));
         let programs = job.programs.iter().zip(starts);

@@ -1,12 +1,10 @@
-//! What ends a job: a rank's failure, a signal or a lost host.
+//! What ends a job: a rank's failure or a signal, and how it is ended.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::exit_reason::{ExitReason, Kind};
-use super::links::Link;
-use super::{Alarm, HANG_UP, Head, Host};
-use crate::heartbeat::Heartbeat;
+use super::{Alarm, HANG_UP, Head};
+use crate::links::Link;
 use crate::protocol::{Ending, Order, Stage};
 use crate::signals;
 
@@ -14,8 +12,6 @@ use crate::signals;
 const LINGER: Duration = Duration::from_millis(200);
 /// How soon a repeated signal counts as the same one. A signal to both the process and its group arrives twice.
 const ECHO: Duration = Duration::from_millis(250);
-/// How many times the usual timeout a host has for its first answer.
-const FIRST_ANSWER: u32 = 3;
 
 impl Head {
     /// Decides whether a rank's end also ends the job, and how soon.
@@ -23,7 +19,7 @@ impl Head {
         match ExitReason::of_ending(&self.job, ending) {
             None => {
                 self.departed = self.departed.or(Some(ending));
-                self.note_exit(ending.rank);
+                self.subscriptions.note_exit(ending.rank, &mut self.links);
             }
             Some(reason) if ending.was_told_to_end => self.fail(reason, Duration::ZERO),
             // After MPI_Finalize the others need nothing from it, and may still be writing results.
@@ -47,62 +43,13 @@ impl Head {
                 self.exit_reason.get_or_insert_with(|| ExitReason::of_signal(signal));
                 self.end_ranks(if repeated { libc::SIGKILL } else { signal });
                 // Neither a stuck host nor a stuck reader of the output may hold the user up.
-                let ranks_are_over = repeated || self.links.is_empty();
+                let ranks_are_over = repeated || self.links.all.is_empty();
                 self.set_alarm(
                     if ranks_are_over { Duration::from_secs(1) } else { self.job.grace + HANG_UP },
                     Alarm::Leave,
                 );
             }
         }
-    }
-
-    /// Counts one heartbeat interval against each remote host, gives up those silent for too long, and pings the rest.
-    pub(super) fn check_silence(&mut self) {
-        let host_timeout = self.job.host_timeout.unwrap_or_default().as_secs();
-        for (answered, times) in [(true, 1), (false, FIRST_ANSWER)] {
-            let mut silent = Vec::new();
-            for (number, host) in self.hosts.iter_mut().enumerate() {
-                if !host.is_over && host.has_answered == answered && self.links[host.link].is_remote() {
-                    host.silent_beats += 1;
-                    if host.silent_beats >= Heartbeat::BEATS * times {
-                        silent.push(number);
-                    }
-                }
-            }
-            let seconds = host_timeout * u64::from(times);
-            self.lose(
-                &silent,
-                &format!("no answer for {seconds} s; WEFT_HOST_TIMEOUT_SECONDS sets the limit"),
-            );
-            self.cut_finished_links(&silent);
-        }
-        self.tell_all(Order::Ping);
-    }
-
-    /// Cuts the links to these hosts, unless they also lead to hosts that are still at work.
-    fn cut_finished_links(&mut self, hosts: &[usize]) {
-        for link in BTreeSet::from_iter(hosts.iter().map(|&host| self.hosts[host].link)) {
-            let link = &mut self.links[link];
-            if link.hosts.iter().all(|&host| self.hosts[host].is_over) {
-                link.abandon();
-            }
-        }
-    }
-
-    /// Gives up these hosts and ends the job, unless they had finished.
-    pub(super) fn lose(&mut self, hosts: &[usize], why: &str) {
-        let lost: Vec<_> = hosts.iter().copied().filter(|&host| !self.hosts[host].is_over).collect();
-        if lost.is_empty() {
-            return;
-        }
-        for &host in &lost {
-            self.mark_over(host);
-        }
-        // Naming their ranks takes a pass over the whole job, so it is done only if the text will be used.
-        if self.exit_reason.as_ref().is_none_or(|earlier| earlier.kind == Kind::Abort) {
-            self.exit_reason = Some(ExitReason::of_lost_hosts(&self.job, &lost, why));
-        }
-        self.set_alarm(Duration::ZERO, Alarm::EndRanks);
     }
 
     /// Notes that a host has finished or been lost, so that nothing more is expected of it.
@@ -133,14 +80,15 @@ impl Head {
     pub(super) fn end_ranks(&mut self, signal: i32) {
         self.is_ending = true;
         self.tell_all(Order::End(signal));
-        self.links.iter().for_each(Link::wake);
+        self.links.all.iter().for_each(Link::wake);
         // A host that has not answered is not worth waiting for: its proxy ends with its link.
-        let unstarted =
-            |host: &Host| !host.has_answered && !host.is_over && self.links[host.link].is_remote();
-        let unstarted: Vec<_> = (0..self.hosts.len()).filter(|&host| unstarted(&self.hosts[host])).collect();
+        let is_unstarted = |&host: &usize| {
+            !self.hosts[host].has_answered && !self.hosts[host].is_over && self.is_remote(host)
+        };
+        let unstarted = Vec::from_iter((0..self.hosts.len()).filter(is_unstarted));
         for &host in &unstarted {
             self.mark_over(host);
         }
-        self.cut_finished_links(&unstarted);
+        self.links.give_up(&unstarted, |host| self.hosts[host].is_over);
     }
 }

@@ -8,19 +8,13 @@ use super::console::Print;
 use super::exit_reason::ExitReason;
 use super::inspection::Requester;
 use super::{Head, debugger};
-use crate::protocol::{Order, Report};
-use crate::signals;
+use crate::links::Arrival;
+use crate::protocol::{News, Order, Report};
+use crate::{callback, signals};
 
 /// Something that the main loop must act on. Hosts and links go by their numbers.
 pub enum Event {
-    Report(usize, Report),
-    Lost(usize, String),
-    /// This host is alive, but its agent is stopped.
-    Stopped(usize),
-    /// The link with this number has ended.
-    Closed(usize),
-    /// A link has carried a line of text that is no message, such as a login script's.
-    Stray(String),
+    Arrived(usize, Arrival),
     Signal(i32),
     Input(Vec<u8>),
     /// The console has written so many more bytes of this host's output.
@@ -46,24 +40,14 @@ pub enum Event {
 impl Head {
     pub(super) fn handle(&mut self, event: Event) {
         match event {
-            Event::Report(host, report) => self.take_report(host, report),
-            Event::Lost(host, why) => self.lose(&[host], &why),
-            // A job that is ending does not wait for it.
-            Event::Stopped(_) if self.exit_reason.is_some() => {}
-            Event::Stopped(host) => self.hosts[host].silent_beats = 0,
-            Event::Closed(link) => {
-                let Some(link) = self.links.get_mut(link) else { return };
-                link.is_open = false;
-                let (started, unstarted): (Vec<_>, Vec<_>) =
-                    link.hosts.iter().partition(|&&host| self.hosts[host].has_answered);
-                let why = format!("no proxy started; {}", link.hint);
-                self.lose(&unstarted, &why);
-                self.lose(&started, "its proxy was killed or the connection to it was closed");
+            Event::Arrived(link, arrival) => {
+                if let Some(news) = self.links.take(link, arrival) {
+                    self.take_news(link, news);
+                }
             }
-            Event::Stray(text) => self.print(Print::Line(text)),
             Event::Signal(signal) => self.take_signal(signal),
             Event::Input(bytes) => self.take_input(bytes),
-            Event::Written { host, bytes } => self.tell(host, Order::OutputWritten { host, bytes }),
+            Event::Written { host, bytes } => self.tell(host, Order::OutputWritten(bytes)),
             Event::OutputFailed(error) => self.fail(ExitReason::of_output(&error), Duration::ZERO),
             Event::Asked(requester) => self.inspect(requester),
             Event::CheckpointWanted { client, stops } => self.take_checkpoint(Some(client), stops),
@@ -74,17 +58,29 @@ impl Head {
         }
     }
 
-    fn take_report(&mut self, host: usize, report: Report) {
-        self.hosts[host].has_answered = true;
+    fn take_news(&mut self, link: usize, news: News) {
+        match news {
+            News::Report(host, report) => self.take_report(link, host, report),
+            News::Lost(hosts, why) => self.lose(&hosts, &why),
+            // A job that is ending does not wait for them.
+            News::Stopped(_) if self.exit_reason.is_some() => {}
+            News::Stopped(hosts) => hosts.into_iter().for_each(|host| self.hosts[host].silent_beats = 0),
+            News::Closed(hosts) => self.lose_link(link, &hosts),
+            News::Unreached { hosts, why } => self.fall_back(&hosts, &why),
+            News::Stray(text) if text == callback::FELL_BACK && !self.topics.insert(text.clone()) => {}
+            News::Stray(text) => self.print(Print::Line(text)),
+        }
+    }
+
+    fn take_report(&mut self, link: usize, host: usize, report: Report) {
+        if !std::mem::replace(&mut self.hosts[host].has_answered, true) {
+            self.note_first_answer(host);
+        }
         self.hosts[host].silent_beats = 0;
         match report {
             Report::Output { rank, stream, bytes } => self.print(Print::Output { host, rank, stream, bytes }),
             Report::Notice(text) => self.notify(&text),
-            Report::NoticeOnce { topic, text } => {
-                if self.topics.insert(topic) {
-                    self.notify(&text);
-                }
-            }
+            Report::NoticeOnce { topic, text } => self.notify_once(topic, &text),
             Report::Started(ranks) => {
                 self.started.extend(ranks);
                 // Restarted ranks have pids of a namespace, which would send a debugger to other processes.
@@ -103,12 +99,13 @@ impl Head {
                 self.barrier.entries.extend(entries);
                 self.barrier.hosts += 1;
                 if self.barrier.hosts == self.hosts.len() {
-                    let entries = std::mem::take(&mut self.barrier).entries;
-                    self.tell_all(Order::BarrierOver(entries));
+                    self.store.publish(&std::mem::take(&mut self.barrier).entries);
+                    self.tell_all(Order::BarrierOver);
                 }
             }
-            Report::SessionState(update) => self.take_session_update(update),
-            Report::Subscribe { rank } => self.subscribe(host, rank),
+            Report::Lookup(key) => self.look_up(link, key),
+            Report::SessionState(update) => self.subscriptions.publish(update, &mut self.links),
+            Report::Subscribe { rank } => _ = self.subscriptions.subscribe(link, rank, &mut self.links),
             Report::Names { rank, line } => self.take_name_request(rank, &line),
             Report::Aborted { rank, code } => {
                 debugger::note_abort();

@@ -65,7 +65,13 @@ impl ExitReason {
         ExitReason::failure(1, format!("{name} exited{when} while rank {waiting} waits for it"))
     }
 
-    pub fn of_lost_hosts(job: &Job, hosts: &[usize], why: &str) -> ExitReason {
+    /// Explains the loss of `hosts`, and of so many others that were reached through them.
+    pub fn of_lost_hosts(job: &Job, hosts: &[usize], others: usize, why: &str) -> ExitReason {
+        let why = match others {
+            0 => why.into(),
+            1 => format!("{why}; one more host was reached from there"),
+            _ => format!("{why}; {others} more hosts were reached from there"),
+        };
         let names = abridge(hosts.iter().map(|&host| job.hosts[host].clone()).collect());
         let hosts = HashSet::<_>::from_iter(hosts);
         let ranks = (0..).zip(&job.host_of_rank).filter(|(_, on)| hosts.contains(&(**on as usize)));

@@ -1,4 +1,4 @@
-//! Relays standard input to its ranks. It holds each byte until a job's only reader has read it, so that a
+//! Feeds standard input to its ranks. It holds each byte until a job's only reader has read it, so that a
 //! checkpoint can save the rest.
 
 use std::collections::{HashSet, VecDeque};
@@ -16,6 +16,7 @@ use weft_checkpoint::{Input, Rest};
 use weft_settings::limits::explain;
 
 use super::{Event, Head, start_thread};
+use crate::links;
 use crate::protocol::Order;
 
 const PIECE: usize = 64 << 10;
@@ -28,7 +29,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_READ_AHEAD: Duration = Duration::from_secs(2);
 
 /// The head's standard input on its way to the ranks, one piece at a time.
-pub struct Relay {
+pub struct Feed {
     /// What has been read from the source, and perhaps not by the rank.
     held: VecDeque<u8>,
     /// How many bytes the rank is known to have read, and how many of those held have been sent.
@@ -46,49 +47,51 @@ pub struct Relay {
 
 impl Head {
     pub(super) fn take_input(&mut self, bytes: Vec<u8>) {
-        if let Some(relay) = &mut self.relay {
-            relay.add(bytes);
+        if let Some(feed) = &mut self.feed {
+            feed.add(bytes);
         }
     }
 
     /// Notes that a host needs no more time for the last piece.
     pub(super) fn note_input_taken(&mut self, host: usize) {
-        if let Some(relay) = &mut self.relay {
-            relay.awaited.remove(&host);
+        if let Some(feed) = &mut self.feed {
+            feed.awaited.remove(&host);
         }
     }
 
     /// Notes how many bytes the input rank has read in all.
     pub(super) fn note_input_read(&mut self, total: u64) {
-        if let Some(relay) = &mut self.relay {
-            relay.note_read(total);
+        if let Some(feed) = &mut self.feed {
+            feed.note_read(total);
         }
     }
 
     /// Sends the next piece if the hosts have taken the last.
-    pub(super) fn relay_input(&mut self) {
-        let Some((relay, rank)) = self.relay.as_mut().zip(self.job.input_rank) else { return };
+    pub(super) fn feed_input(&mut self) {
+        let Some((feed, rank)) = self.feed.as_mut().zip(self.job.input_rank) else { return };
         if self.job.streams.readers.is_some() {
             let running = (0..self.hosts.len()).filter(|&host| !self.hosts[host].is_over);
-            if let Some(piece) = relay.advance(running) {
-                relay.note_read(u64::MAX);
+            if let Some(piece) = feed.advance(running) {
+                feed.note_read(u64::MAX);
                 self.tell_all(Order::Input(piece));
             }
             return;
         }
         let host = self.job.host_of_rank[rank as usize] as usize;
         // srun copies a piece to every host. Pieces that piled up for a stopped one would cut off the others.
-        let agents =
-            self.links.get(self.hosts[host].link).map_or(std::slice::from_ref(&host), |link| &link.hosts);
-        if let Some(piece) = relay.advance(agents.iter().copied()) {
-            self.tell(host, Order::Input(piece));
+        let shared = self.links.to(host).filter(|link| link.is_shared());
+        let agents = shared.map_or(std::slice::from_ref(&host), |link| &link.hosts);
+        match feed.advance(agents.iter().copied()).map(Order::Input) {
+            Some(piece) if shared.is_some() => self.links.send_towards(host, &links::encode(&piece)),
+            Some(piece) => self.tell(host, piece),
+            None => {}
         }
     }
 }
 
-impl Relay {
+impl Feed {
     /// Starts the reader thread. A restarted job goes on from what was `saved`.
-    pub fn start(saved: Option<Input>, events: Sender<Event>) -> io::Result<Relay> {
+    pub fn start(saved: Option<Input>, events: Sender<Event>) -> io::Result<Feed> {
         let is_restart = saved.is_some();
         let Input { unread, rest } = saved.unwrap_or_else(|| Input { unread: Vec::new(), rest: own_input() });
         let file = match &rest {
@@ -105,7 +108,7 @@ impl Relay {
         };
         let (permits, granted) = channel();
         start_thread(move || read_pieces(file.as_ref().map_or(stdin(), File::as_fd), &granted, &events))?;
-        Ok(Relay {
+        Ok(Feed {
             held: unread.into(),
             read_by_rank: 0,
             sent: 0,

@@ -73,7 +73,7 @@ impl Head {
             let survey = survey.clone();
             match requester {
                 Requester::Client(client) => drop(start_thread(move || channel::answer(client, &survey))),
-                Requester::Host(host) => self.tell(host, Order::Surveyed { host, survey }),
+                Requester::Host(host) => self.tell(host, Order::Surveyed(survey)),
                 Requester::TimeLimit => {
                     for report in survey.reports() {
                         self.notify(&report.text(Detail::Screenful));

@@ -7,17 +7,18 @@ mod ending;
 mod events;
 mod exit_codes;
 mod exit_reason;
+mod fallback;
 mod input;
 mod inspection;
-mod links;
+mod losses;
 mod names;
 mod restart;
 mod sinks;
-mod subscriptions;
+mod start;
+mod store;
 
 use std::collections::HashSet;
 use std::io;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
@@ -26,23 +27,26 @@ use console::{Console, Print};
 use events::Event;
 use exit_codes::ExitCodes;
 use exit_reason::{ExitReason, Kind};
-use input::Relay;
+use fallback::Fallback;
+use input::Feed;
 use inspection::{Inspection, Requester};
-use links::Link;
 use names::Names;
 pub use names::tell_parent;
 use sinks::Sinks;
-use subscriptions::Subscriptions;
-use weft_pmi::Entry;
+use start::Top;
+use store::Store;
 use weft_pmi::spawn::Ended;
+use weft_pmi::{Entry, Server};
 use weft_settings::limits::explain_spawn;
 
 use crate::heartbeat::Heartbeat;
 use crate::job::Job;
+use crate::links::{self, Link, Links};
 use crate::plan::Plan;
-use crate::protocol::{self, Ending, Order, Started};
+use crate::process::start_thread;
+use crate::protocol::{Ending, Order, Started};
 use crate::signals::{self, Signals};
-use crate::standby::Standby;
+use crate::subscriptions::Subscriptions;
 
 /// How long ssh or srun may take to exit after its proxies.
 const HANG_UP: Duration = Duration::from_secs(5);
@@ -50,7 +54,8 @@ const HANG_UP: Duration = Duration::from_secs(5);
 /// What the head knows of one host's proxy.
 #[derive(Default, Clone)]
 struct Host {
-    link: usize,
+    /// The host whose relay logs in to it.
+    relay: Option<usize>,
     has_answered: bool,
     silent_beats: u32,
     is_suspended: bool,
@@ -78,12 +83,16 @@ enum Alarm {
 
 struct Head {
     job: Job,
-    links: Vec<Link>,
-    standby: Option<Standby>,
+    links: Links,
+    /// What the user should check when a command starts no proxy.
+    hint: &'static str,
+    fallback: Option<Fallback>,
+    is_quiet: bool,
     hosts: Vec<Host>,
     prints: Sender<Print>,
-    relay: Option<Relay>,
+    feed: Option<Feed>,
     barrier: Barrier,
+    store: Store,
     started: Vec<Started>,
     inspection: Inspection,
     coordinator: Coordinator,
@@ -125,14 +134,10 @@ pub fn run(plan: Plan) -> Ended {
     head.tell_all(Order::Dismiss);
     head.alarms.retain(|(_, alarm)| *alarm == Alarm::Leave);
     head.set_alarm(HANG_UP, Alarm::CutLinks);
-    for link in 0..head.links.len() {
-        head.run_while(&events, |head| head.links[link].is_open);
+    for link in 0..head.links.all.len() {
+        head.run_while(&events, |head| head.links.all[link].is_open);
     }
-    head.links.iter_mut().for_each(Link::reap);
-    head.links.clear();
-    if let Some(standby) = head.standby.take() {
-        standby.dismiss();
-    }
+    head.links.close();
 
     head.list_exit_codes();
     let had_exit_reason = head.exit_reason.is_some();
@@ -151,35 +156,36 @@ pub fn run(plan: Plan) -> Ended {
     Ended { status, reason }
 }
 
-fn start_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<()> {
-    std::thread::Builder::new().stack_size(256 << 10).spawn(work).map(drop)
-}
-
 impl Head {
     fn start(mut plan: Plan) -> io::Result<(Head, Receiver<Event>)> {
         let sinks = Sinks::new(plan.output.clone(), plan.label, &plan.job)?;
         let signals = Signals::block()?;
         let (events, arrivals) = channel();
-        let (links, standby) = links::start(&mut plan, &signals, &events)?;
+        let Top { links, tree, logins, hint } = start::start(&mut plan, &signals, &events)?;
         plan.job.input_is_inherited &= plan.job.streams.readers.is_none();
         let mut hosts = vec![Host::default(); plan.job.hosts.len()];
-        for (number, link) in links.iter().enumerate() {
-            link.hosts.iter().for_each(|&host| hosts[host].link = number);
-        }
+        logins.iter().for_each(|&(host, relay)| hosts[host].relay = Some(relay));
+        let mut store = Store::default();
+        store.publish(&[Server::universe_entry(
+            &postcard::to_stdvec(&plan.universe).map_err(io::Error::other)?,
+        )]);
         let (prints, to_print) = channel();
         let mut head = Head {
             heartbeat: plan
                 .job
                 .host_timeout
-                .filter(|_| links.iter().any(|link| link.is_remote()))
+                .filter(|_| links.all.iter().any(Link::is_remote))
                 .map(Heartbeat::new),
             job: plan.job,
             links,
-            standby,
+            hint,
+            fallback: Fallback::new(tree, &logins),
+            is_quiet: plan.is_quiet,
             hosts,
             prints,
-            relay: None,
+            feed: None,
             barrier: Barrier::default(),
+            store,
             started: Vec::new(),
             inspection: Inspection::default(),
             coordinator: Coordinator::new(events.clone(), plan.label),
@@ -201,9 +207,9 @@ impl Head {
             if let Some(warning) = saved.as_ref().and_then(input::warning) {
                 head.notify(&warning);
             }
-            head.relay = Some(Relay::start(saved, events.clone())?);
+            head.feed = Some(Feed::start(saved, events.clone())?);
         }
-        head.tell_all(Order::Start(Box::new(head.job.clone())));
+        head.links.all.iter_mut().for_each(|link| link.send_job(&head.job));
         if let Some(limit) = plan.timeout {
             head.set_alarm(limit, Alarm::TimeLimit(limit));
         }
@@ -251,7 +257,7 @@ impl Head {
 
     /// Waits for one event or alarm, and acts on it.
     fn turn(&mut self, events: &Receiver<Event>) {
-        self.relay_input();
+        self.feed_input();
         let times = self
             .alarms
             .iter()
@@ -277,7 +283,7 @@ impl Head {
                 // Every further rank that fails sets it again, and one order to each host is enough.
                 Alarm::EndRanks if self.is_ending => {}
                 Alarm::EndRanks => self.end_ranks(libc::SIGTERM),
-                Alarm::CutLinks => self.links.iter_mut().for_each(Link::cut),
+                Alarm::CutLinks => self.links.all.iter_mut().for_each(Link::cut),
                 Alarm::Leave => self.leaving = true,
             }
         }
@@ -286,6 +292,13 @@ impl Head {
 
     fn notify(&self, text: &str) {
         self.print(Print::Line(format!("mpiexec: {text}")));
+    }
+
+    /// Prints a notice, unless there has been one on its topic.
+    fn notify_once(&mut self, topic: String, text: &str) {
+        if self.topics.insert(topic) {
+            self.notify(text);
+        }
     }
 
     fn print(&self, print: Print) {
@@ -302,14 +315,19 @@ impl Head {
         }
     }
 
-    fn tell(&self, host: usize, order: Order) {
-        if let Some(link) = self.links.get(self.hosts[host].link) {
-            link.send(&Arc::new(protocol::encode(&order)));
+    fn tell(&mut self, host: usize, order: Order) {
+        let order = links::encode(&Order::For(host, Box::new(order)));
+        self.links.send_towards(host, &order);
+        if let Some(fallback) = &mut self.fallback {
+            fallback.keep(Some(host), &order);
         }
     }
 
-    fn tell_all(&self, order: Order) {
-        let order = Arc::new(protocol::encode(&order));
-        self.links.iter().for_each(|link| link.send(&order));
+    fn tell_all(&mut self, order: Order) {
+        let order = links::encode(&order);
+        self.links.send_to_all(&order);
+        if let Some(fallback) = &mut self.fallback {
+            fallback.keep(None, &order);
+        }
     }
 }

@@ -3,10 +3,7 @@
 mod ending;
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, Instant};
-
-use rustix::event::PollFlags;
+use std::time::Instant;
 
 use super::checkpoint::cleanup::Cleanup;
 use super::checkpoint::{Checkpointer, Event, isolation};
@@ -15,7 +12,7 @@ use super::inspection::{self, InspectClients};
 use super::library::LibraryMonitor;
 use super::ranks::Ranks;
 use super::spawn::{Spawned, Spawner, StartFailure};
-use super::uplink::{Outbox, Uplink};
+use super::uplink::{FIRST_WAIT, Uplink};
 use super::warnings::Warnings;
 use super::watch::{readable, wait_for};
 use crate::checkpoints::Progress;
@@ -25,10 +22,6 @@ use crate::protocol::{Order, Report, Stage, Started};
 use crate::signals::Signals;
 use crate::standby::Standby;
 
-/// How long a proxy waits to hear what its job is.
-const FIRST_WAIT: Duration = Duration::from_secs(300);
-/// The host timeout that a proxy assumes until then, which is the shortest that the head may have.
-const SHORTEST_HOST_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many ranks start in one turn of the loop. A few at a time keep the agent answering.
 const STARTS_PER_TURN: usize = 16;
 const SCRATCH: usize = 64 << 10;
@@ -59,24 +52,18 @@ struct Agent {
     scratch: Vec<u8>,
 }
 
-/// Waits for the job, and serves this host's part of it until it is over or the head has gone.
+/// Serves this host's part of the job, which is the first of `orders`, until it is over or the head has gone.
 pub fn run(
-    mut uplink: Uplink,
+    uplink: Uplink,
+    mut orders: Vec<Order>,
     standby: Option<&Standby>,
     name: &str,
     signals: Signals,
     cleanup: &Cleanup,
 ) -> io::Result<()> {
-    let mut scratch = vec![0; SCRATCH];
-    let mut orders = Vec::new();
     let stand_by = |host_timeout| standby.map_or(Ok(()), |standby| standby.watch_me(host_timeout));
-    stand_by(SHORTEST_HOST_TIMEOUT)?;
-    while orders.is_empty() {
-        let [arrived] = wait_for([readable(&uplink.input)], Some(Instant::now() + FIRST_WAIT))?;
-        let Some(received) = uplink.receive(&mut scratch).filter(|_| arrived) else { return Ok(()) };
-        orders = received;
-    }
-    let Order::Start(job) = orders.remove(0) else { return Err(io::ErrorKind::InvalidData.into()) };
+    let Order::Start(excerpt) = orders.remove(0) else { return Err(io::ErrorKind::InvalidData.into()) };
+    let job = excerpt.into_job();
     let host = job.hosts.iter().position(|host| host == name);
     let host = host.ok_or_else(|| io::Error::other(format!("{name} is not one of the job's hosts")))?;
     let clients = uplink.is_remote().then(InspectClients::listen).flatten();
@@ -86,7 +73,7 @@ pub fn run(
     }
     let host_timeout = job.host_timeout.unwrap_or(FIRST_WAIT);
     stand_by(host_timeout)?;
-    let serve = |signals| serve(*job, host, uplink, clients, orders, signals);
+    let serve = |signals| serve(job, host, uplink, clients, orders, signals);
     match saved {
         Some(saved) if isolation::prepare(&saved)? => super::supervise(signals, cleanup, |signals| {
             stand_by(host_timeout)?;
@@ -175,9 +162,6 @@ impl Agent {
             return Ok(false);
         }
 
-        fn pending(outbox: &Outbox) -> Option<(BorrowedFd<'_>, PollFlags)> {
-            (!outbox.unsent.is_empty()).then_some((outbox.descriptor.as_fd(), PollFlags::OUT))
-        }
         let sources = [
             readable(&self.ranks.requests),
             readable(&self.ranks.outputs).filter(|_| self.ranks.head_keeps_up()),
@@ -185,7 +169,7 @@ impl Agent {
             readable(&self.uplink.input),
             self.clients.as_ref().and_then(|clients| readable(&clients.listener)),
             self.checkpointer.as_ref().and_then(|checkpointer| readable(&checkpointer.ready)),
-            pending(&self.uplink.output),
+            self.uplink.output.pending(),
             self.input.pending(),
         ];
         let starting = self.spawner.as_ref().filter(|_| !self.suspended).map(|_| Instant::now());
@@ -307,20 +291,16 @@ impl Agent {
 
     fn obey(&mut self, order: Order) {
         match order {
-            Order::Start(_) => {}
-            Order::BarrierOver(entries) => self.ranks.end_barrier(entries),
-            Order::SessionState { host, update } if host == self.host => {
-                self.ranks.take_session_update(update)
-            }
-            Order::SessionState { .. } => {}
+            Order::For(host, order) if host == self.host => self.obey(*order),
+            Order::For(..) | Order::Relay { .. } | Order::Start(_) | Order::GiveUp(_) => {}
+            Order::BarrierOver => self.ranks.end_barrier(),
+            Order::Found { key, entries } => self.ranks.take_found(key, entries, &mut self.uplink),
+            Order::SessionState(update) => self.ranks.take_session_update(update),
             Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
             Order::Input(piece) if self.input.is_wanted => self.input.add(piece),
             Order::Input(piece) if piece.is_empty() => {}
             Order::Input(_) => self.uplink.report(Report::InputTaken),
-            Order::OutputWritten { host, bytes } if host == self.host => {
-                self.ranks.unwritten = self.ranks.unwritten.saturating_sub(bytes);
-            }
-            Order::OutputWritten { .. } => {}
+            Order::OutputWritten(bytes) => self.ranks.unwritten = self.ranks.unwritten.saturating_sub(bytes),
             Order::Signal(signal) if self.warnings.note_order(signal) => {}
             Order::Signal(signal) => {
                 self.suspended = false;
@@ -335,12 +315,11 @@ impl Agent {
             Order::Survey => {
                 self.uplink.report(Report::Survey(inspection::survey(&self.job.hosts[self.host])))
             }
-            Order::Surveyed { host, survey } if host == self.host => {
+            Order::Surveyed(survey) => {
                 if let Some(clients) = &mut self.clients {
                     clients.answer(&survey);
                 }
             }
-            Order::Surveyed { .. } => {}
             Order::Checkpoint(_) if self.is_undoing() => {}
             Order::Checkpoint(step) => {
                 if let Some(answer) =

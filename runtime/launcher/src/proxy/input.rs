@@ -1,7 +1,7 @@
 //! The pipes that are ranks' standard input, when the head relays it.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::event::PollFlags;
 
@@ -91,8 +91,7 @@ impl Input {
         if let Some(watch) = &self.shared {
             return readable(watch);
         }
-        let pipe = self.pipes.first().filter(|pipe| !pipe.unsent.is_empty())?;
-        Some((pipe.descriptor.as_fd(), PollFlags::OUT))
+        self.pipes.first()?.pending()
     }
 
     /// Returns how many bytes have gone into the pipe of a job's only reader.

@@ -11,6 +11,7 @@ mod inspection;
 mod java;
 mod library;
 mod ranks;
+mod relay;
 mod sessions;
 mod spawn;
 mod uplink;
@@ -28,6 +29,7 @@ use uplink::Uplink;
 use weft_settings::limits::explain_spawn;
 
 use crate::process::{adopt_orphans, fork, kill_descendants};
+use crate::protocol::{Line, Order};
 use crate::proxy_command::misused;
 use crate::signals::{self, Signals};
 use crate::standby::Standby;
@@ -40,11 +42,14 @@ pub fn serve_locally(link: UnixStream, host: &str, processors: &[u32], signals: 
     rustix::process::setsid()?;
     let link = OwnedFd::from(link);
     guard(signals, |signals, cleanup| {
-        agent::run(Uplink::new(link.try_clone()?, link.try_clone()?, None)?, None, host, signals, cleanup)
+        let mut uplink = Uplink::new(link.try_clone()?, link.try_clone()?, None)?;
+        let Some(orders) = uplink.await_orders() else { return Ok(()) };
+        agent::run(uplink, orders, None, host, signals, cleanup)
     })
 }
 
-/// Runs a proxy at the far end of `ssh` or a scheduler's launcher. It talks over standard input and output.
+/// Runs a proxy, or a relay if the head says so, at the far end of `ssh` or a scheduler's launcher. It talks over
+/// standard input and output.
 pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     if arguments.first().is_none_or(|version| version != VERSION) {
         return Err(format!(
@@ -70,19 +75,30 @@ pub fn serve_remotely(arguments: &[OsString]) -> Result<u8> {
     let serve = || {
         let signals = Signals::block()?;
         // The head sends nothing until it has heard something.
-        io::stdout().write_all(b"\n")?;
-        let standby = Standby::start(&[io::stdout().as_fd()], protocol::stopped_line(&host).as_bytes())?;
+        io::stdout().write_all(protocol::line(&host, Line::Ready).as_bytes())?;
+        let mut uplink = Uplink::over_standard_streams(&host)?;
+        let Some(mut orders) = uplink.await_orders() else { return Ok(()) };
+        if let Order::Relay { own_host, ref tree, host_timeout } = orders[0] {
+            let place = relay::Place {
+                name: &host,
+                arguments: &arguments[1..],
+                own_host,
+                tree: tree.clone(),
+                host_timeout,
+            };
+            return relay::run(uplink, orders.split_off(1), place);
+        }
+        let standby =
+            Standby::start(&[io::stdout().as_fd()], protocol::line(&host, Line::Stopped).as_bytes())?;
         guard(signals, |signals, cleanup| {
             // Like the ranks, it then misses what a scheduler sends to its task's group.
             rustix::process::setpgid(None, None)?;
-            let input = io::stdin().as_fd().try_clone_to_owned()?;
-            let output = io::stdout().as_fd().try_clone_to_owned()?;
-            agent::run(Uplink::new(input, output, Some(&host))?, Some(&standby), &host, signals, cleanup)
+            agent::run(uplink, orders, Some(&standby), &host, signals, cleanup)
         })
     };
     let result = serve();
     // The head may be the one that has gone.
-    let _ = io::stdout().write_all(protocol::agent_gone_line(&host).as_bytes());
+    let _ = io::stdout().write_all(protocol::line(&host, Line::Gone).as_bytes());
     result.map(|()| 0).map_err(|error| format!("the proxy on {host} cannot start: {}", explain_spawn(&error)))
 }
 

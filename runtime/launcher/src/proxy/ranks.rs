@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use rustix::io::ioctl_fionbio;
 use rustix::process::{WaitOptions, wait};
 use weft_pmi::{Entry, LONGEST_LINE, Request, Server};
+use weft_topology::allowed_processors;
 
 use super::library::LibraryMonitor;
 use super::sessions::Sessions;
@@ -50,6 +51,8 @@ pub struct Ranks {
     open_outputs: HashMap<usize, Output>,
     running: HashMap<i32, usize>,
     server: Server,
+    /// The requests that wait for the head's value of a key, each with its rank's index.
+    lookups: HashMap<String, Vec<(usize, Vec<u8>)>>,
     sessions: Sessions,
     expected: usize,
     waiting: usize,
@@ -59,6 +62,8 @@ impl Ranks {
     pub fn new(job: &Job, expected: usize) -> io::Result<Ranks> {
         let facts =
             weft_pmi::Job { name: &job.name, universe_size: job.universe_size, hosts: &job.host_of_rank };
+        // A spawned job gets this job's processors, since the rank that spawns it may be bound to fewer.
+        let processors = postcard::to_stdvec(&allowed_processors()).map_err(io::Error::other)?;
         Ok(Ranks {
             requests: Watch::new()?,
             outputs: Watch::new()?,
@@ -67,7 +72,8 @@ impl Ranks {
             all: Vec::new(),
             open_outputs: HashMap::new(),
             running: HashMap::new(),
-            server: Server::new(&facts).with_spawn_info(job.parent_port.as_deref(), job.universe.for_ranks()),
+            server: Server::new(&facts).with_spawn_info(job.parent_port.as_deref(), &processors),
+            lookups: HashMap::new(),
             sessions: Sessions::default(),
             expected,
             waiting: 0,
@@ -150,20 +156,17 @@ impl Ranks {
 
     fn serve(&mut self, index: usize, uplink: &mut Uplink, scratch: &mut [u8]) {
         let Some(connection) = &self.all[index].connection else { return };
-        let outcome = read_some(connection, scratch).map(|bytes| self.answer(index, bytes, uplink));
-        let rank = &mut self.all[index];
-        if let Some(Err(problem)) = &outcome {
-            let reason = format!("rank {} misused PMI_FD, its connection to mpiexec: {problem}", rank.number);
-            uplink.report(Report::Failed { status: 1, reason });
-        }
-        if !matches!(outcome, Some(Ok(()))) {
-            rank.connection = None;
+        let outcome = read_some(connection, scratch).map(|bytes| self.take_bytes(index, bytes, uplink));
+        match outcome {
+            Some(Ok(())) => {}
+            Some(Err(problem)) => self.all[index].refuse(&problem, uplink),
+            None => self.all[index].connection = None,
         }
     }
 
-    fn answer(&mut self, index: usize, bytes: &[u8], uplink: &mut Uplink) -> Result<()> {
-        let rank = &mut self.all[index];
+    fn take_bytes(&mut self, index: usize, bytes: &[u8], uplink: &mut Uplink) -> Result<()> {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let rank = &mut self.all[index];
             rank.request.extend_from_slice(piece);
             if rank.request.len() > LONGEST_LINE {
                 return Err("the request is too long".into());
@@ -171,45 +174,67 @@ impl Ranks {
                 break;
             }
             let line = std::mem::take(&mut rank.request);
-            if self.library_monitor.take_line(rank.number, rank.pid, &line, uplink) {
-                continue;
+            if !self.library_monitor.take_line(rank.number, rank.pid, &line, uplink) {
+                self.answer(index, line, uplink)?;
             }
-            let request = self.server.handle(&line, rank.program);
-            match request.map_err(|error| error.to_string())? {
-                Request::Init(answer) => {
-                    self.sessions.note_start(rank.number, uplink);
-                    rank.reply(Stage::Initialized, &answer);
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, index: usize, line: Vec<u8>, uplink: &mut Uplink) -> Result<()> {
+        let rank = &mut self.all[index];
+        match self.server.handle(&line, rank.program).map_err(|error| error.to_string())? {
+            Request::Init(answer) => {
+                self.sessions.note_start(rank.number, uplink);
+                rank.reply(Stage::Initialized, &answer);
+            }
+            Request::Resume(answer) => rank.reply(Stage::Initialized, &answer),
+            Request::Query(answer) => rank.reply(rank.stage, &answer),
+            Request::Lookup(key) => {
+                let waiting = self.lookups.entry(key).or_insert_with_key(|key| {
+                    uplink.report(Report::Lookup(key.clone()));
+                    Vec::new()
+                });
+                waiting.push((index, line));
+            }
+            Request::Session(request) => {
+                if let Some(connection) = &rank.connection {
+                    self.sessions.serve(rank.number, request, connection, uplink);
                 }
-                Request::Resume(answer) => rank.reply(Stage::Initialized, &answer),
-                Request::Query(answer) => rank.reply(rank.stage, &answer),
-                Request::Session(request) => {
-                    if let Some(connection) = &rank.connection {
-                        self.sessions.serve(rank.number, request, connection, uplink);
-                    }
+            }
+            Request::Finalize(answer) => {
+                self.sessions.note_finalize(rank.number, uplink);
+                rank.reply(Stage::Finalized, &answer);
+            }
+            Request::Names(request) => {
+                uplink.report(Report::Names { rank: rank.number, line: request.line() });
+            }
+            Request::WillAbort(code) => rank.coming_abort = Some(code),
+            Request::Abort(code) => rank.abort(code, uplink),
+            Request::Barrier if rank.waiting => return Err("it entered one barrier twice".into()),
+            Request::Barrier => {
+                rank.waiting = true;
+                self.waiting += 1;
+                if self.waiting == 1 {
+                    uplink.report(Report::Waiting { rank: rank.number });
                 }
-                Request::Finalize(answer) => {
-                    self.sessions.note_finalize(rank.number, uplink);
-                    rank.reply(Stage::Finalized, &answer);
-                }
-                Request::Names(request) => {
-                    uplink.report(Report::Names { rank: rank.number, line: request.line() });
-                }
-                Request::WillAbort(code) => rank.coming_abort = Some(code),
-                Request::Abort(code) => rank.abort(code, uplink),
-                Request::Barrier if rank.waiting => return Err("it entered one barrier twice".into()),
-                Request::Barrier => {
-                    rank.waiting = true;
-                    self.waiting += 1;
-                    if self.waiting == 1 {
-                        uplink.report(Report::Waiting { rank: rank.number });
-                    }
-                    if self.waiting == self.expected {
-                        uplink.report(Report::Barrier(self.server.take_new_entries()));
-                    }
+                if self.waiting == self.expected {
+                    uplink.report(Report::Barrier(self.server.take_new_entries()));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Takes the head's answer to a lookup, and answers the requests that have waited for it.
+    pub fn take_found(&mut self, key: String, entries: Vec<Entry>, uplink: &mut Uplink) {
+        let waiting = self.lookups.remove(&key).unwrap_or_default();
+        self.server.learn(key, entries);
+        for (index, line) in waiting {
+            if let Err(problem) = self.answer(index, line, uplink) {
+                self.all[index].refuse(&problem, uplink);
+            }
+        }
     }
 
     /// Gives a rank the name service's answer, unless the rank is another host's.
@@ -224,9 +249,9 @@ impl Ranks {
         self.sessions.take_session_update(update, &mut self.server);
     }
 
-    /// Publishes all hosts' entries, and lets the ranks out of the barrier.
-    pub fn end_barrier(&mut self, entries: Vec<Entry>) {
-        self.server.publish(entries);
+    /// Lets the ranks out of the barrier.
+    pub fn end_barrier(&mut self) {
+        self.server.end_barrier();
         self.waiting = 0;
         for rank in &mut self.all {
             rank.waiting = false;
@@ -277,6 +302,12 @@ impl Ranks {
 }
 
 impl Rank {
+    fn refuse(&mut self, problem: &str, uplink: &mut Uplink) {
+        let reason = format!("rank {} misused PMI_FD, its connection to mpiexec: {problem}", self.number);
+        uplink.report(Report::Failed { status: 1, reason });
+        self.connection = None;
+    }
+
     fn abort(&mut self, code: i32, uplink: &mut Uplink) {
         self.stage = Stage::Aborted;
         self.coming_abort = None;

@@ -1,12 +1,23 @@
-//! The agent's link to the head. It never blocks, so a cut link cannot keep the agent from noticing.
+//! The link of an agent or a relay towards the head. Its descriptors never block, so a cut link cannot keep the agent
+//! from noticing.
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
+use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionbio};
+use serde::Serialize;
 
-use crate::protocol::{self, Decoder, Order, Report};
+use super::watch::{readable, wait_for};
+use crate::protocol::{self, Decoder, Line, News, Order, Report};
+
+/// How long a proxy waits to hear what its job is.
+pub const FIRST_WAIT: Duration = Duration::from_secs(300);
+/// How many of a relay's messages are gathered for one round of writes.
+const BATCH: usize = 64;
 
 /// Bytes on their way into a descriptor that does not block.
 pub struct Outbox {
@@ -18,6 +29,11 @@ impl Outbox {
     pub fn new(descriptor: OwnedFd) -> io::Result<Outbox> {
         ioctl_fionbio(&descriptor, true)?;
         Ok(Outbox { descriptor, unsent: VecDeque::new() })
+    }
+
+    /// Returns what to wait for before the next flush, if anything is left to write.
+    pub fn pending(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
+        (!self.unsent.is_empty()).then_some((self.descriptor.as_fd(), PollFlags::OUT))
     }
 
     /// Writes as much as fits.
@@ -60,17 +76,56 @@ impl Uplink {
         })
     }
 
+    pub fn over_standard_streams(name: &str) -> io::Result<Uplink> {
+        let input = io::stdin().as_fd().try_clone_to_owned()?;
+        Uplink::new(input, io::stdout().as_fd().try_clone_to_owned()?, Some(name))
+    }
+
     pub fn is_remote(&self) -> bool {
         self.wrap_as.is_some()
     }
 
     /// Queues a report, which [`Uplink::flush`] writes.
     pub fn report(&mut self, report: Report) {
-        let bytes = protocol::encode(&report);
+        self.queue(&report);
+    }
+
+    fn queue(&mut self, message: &impl Serialize) {
+        let bytes = protocol::encode(message);
         match &self.wrap_as {
-            Some(host) => self.output.unsent.extend(protocol::wrap(host, &bytes).as_bytes()),
+            Some(name) => self.output.unsent.extend(protocol::line(name, Line::Bytes(bytes)).as_bytes()),
             None => self.output.unsent.extend(&bytes),
         }
+    }
+
+    /// Writes a relay's news as it comes, until there can be no more.
+    pub fn send_all(&mut self, news: &Receiver<News>) -> io::Result<()> {
+        for first in news {
+            [first].into_iter().chain(news.try_iter().take(BATCH)).for_each(|news| self.queue(&news));
+            self.flush()?;
+            while let Some(room) = self.output.pending() {
+                wait_for([Some(room)], None)?;
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the first orders. It returns `None` if the head has gone, or stays silent.
+    pub fn await_orders(&mut self) -> Option<Vec<Order>> {
+        let mut scratch = vec![0; 64 << 10];
+        loop {
+            let orders = self.await_bytes(&mut scratch, Some(Instant::now() + FIRST_WAIT))?;
+            if !orders.is_empty() {
+                return Some(orders);
+            }
+        }
+    }
+
+    /// Waits for bytes, and then does what [`Uplink::receive`] does. It also returns `None` when the time has come.
+    pub fn await_bytes(&mut self, scratch: &mut [u8], until: Option<Instant>) -> Option<Vec<Order>> {
+        let [has_come] = wait_for([readable(&self.input)], until).ok()?;
+        self.receive(scratch).filter(|_| has_come)
     }
 
     /// Reads the orders that have come. It returns `None` once the head has gone.

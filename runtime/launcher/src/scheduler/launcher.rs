@@ -6,9 +6,11 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::Command;
 
+use serde::{Deserialize, Serialize};
+
 use super::choices::{FORK, Resolved, command_in};
 use super::{Allocation, Choices, SCHEDULERS, Scheduler, Share, named, slurm, ssh};
-use crate::proxy_command::proxy_command;
+use crate::proxy_command::{self, proxy_command};
 use crate::{Result, hosts};
 
 /// Variables that describe a host or a login.
@@ -47,6 +49,8 @@ pub struct Launcher {
     /// The hosts whose proxies are forks of the head, each with the processors that it must keep to, if any.
     pub local: Vec<(usize, Vec<u32>)>,
     pub remotes: Vec<Remote>,
+    /// Whether those commands are logins, which any host may be able to make.
+    pub logs_in: bool,
     /// The head's variables that the proxies do not inherit, but their ranks should have.
     pub forwarded: Vec<(OsString, OsString)>,
     /// What to check when a command starts no proxy.
@@ -65,7 +69,7 @@ pub struct Remote {
 }
 
 /// How to be rid of a command whose proxies are no longer wanted.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Killing {
     /// Kill it with its process group.
     Group,
@@ -124,15 +128,10 @@ impl Launch<'_> {
 }
 
 impl Target<'_> {
-    /// Returns what follows [`proxy_command`] for this host's proxy.
-    pub fn arguments(&self) -> Vec<String> {
-        let processors = Vec::from_iter(self.share.processors.iter().map(u32::to_string)).join(",");
-        [self.name.to_owned(), processors].into_iter().filter(|word| !word.is_empty()).collect()
-    }
-
     /// Returns the proxy's command as one line, for a launcher that hands it to a shell.
     pub fn shell_line(&self) -> Result<OsString> {
-        let arguments = self.arguments().into_iter().map(OsString::from);
+        let arguments =
+            proxy_command::arguments(self.name, &self.share.processors).into_iter().map(OsString::from);
         quote([OsString::from("exec")].into_iter().chain(proxy_command()?).chain(arguments))
     }
 }
@@ -169,7 +168,8 @@ impl Allocation {
     /// Decides how to start a proxy on each of `hosts`.
     pub fn launcher(&self, choices: &Choices, hosts: &[String]) -> Result<Launcher> {
         let mut chosen = choices.resolve()?;
-        let mut launcher = Launcher { notices: std::mem::take(&mut chosen.notices), ..Launcher::default() };
+        let notices = std::mem::take(&mut chosen.notices);
+        let mut launcher = Launcher { notices, hint: "see the message above", ..Launcher::default() };
         launcher.notices.extend(self.notices.iter().cloned());
         if let Some(why) = self.unread.as_ref().filter(|_| hosts.iter().all(|name| hosts::is_this_host(name)))
         {
@@ -212,6 +212,7 @@ impl Allocation {
             _ => (ssh::start(&launch)?, ssh::HINT, &[][..]),
         };
         launcher.remotes = remotes;
+        launcher.logs_in = matches!(method, Method::Ssh);
         launcher.hint = hint;
         let forwarded = std::env::vars_os().filter(|(name, value)| match is_slurm {
             true => slurm::is_withheld(name),

@@ -18,7 +18,7 @@ fn the_limit_on_file_size_is_named_and_ranks_keep_their_signal() {
 #[test]
 fn the_limit_on_descriptors_is_named() {
     limited("ulimit -n 40", "-launcher fork -hosts 'h[1-50]' true").fails(1, "(ulimit -n) is 40");
-    limited("ulimit -n 40", "-launcher-exec true -hosts 'h[1-50]' true").fails(1, "(ulimit -n) is 40");
+    limited("ulimit -n 40", "-launcher-exec true -hosts 'h[1-30]' true").fails(1, "(ulimit -n) is 40");
     limited("ulimit -n 40", "-n 50 true").fails(1, "ulimit -Hn, now 40");
 }
 

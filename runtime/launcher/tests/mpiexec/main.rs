@@ -8,3 +8,4 @@ mod schedulers;
 mod starting;
 mod streams;
 mod support;
+mod tree;

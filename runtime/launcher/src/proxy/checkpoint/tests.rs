@@ -4,22 +4,10 @@ use super::*;
 fn a_rank_that_never_releases_its_transports_is_named() {
     let criu = weft_checkpoint::Criu::from_settings().unwrap();
     let job = Job {
-        name: String::new(),
-        programs: Vec::new(),
         hosts: vec!["here".into()],
         host_of_rank: vec![0],
-        universe_size: 1,
-        universe: Default::default(),
-        parent_port: None,
-        forwarded: Vec::new(),
-        libraries: None,
-        binding: Default::default(),
-        streams: Default::default(),
-        input_rank: None,
-        input_is_inherited: false,
-        grace: Duration::ZERO,
-        host_timeout: None,
         checkpoints: Some(Checkpoints { folder: "saved".into(), criu, interval: None, restart: None }),
+        ..Job::default()
     };
     let mut checkpointer = Checkpointer::new(&job, 0).unwrap();
     let (line, _ranks_end) = Line::pair().unwrap();
