@@ -116,11 +116,13 @@ pub(crate) struct Fallback {
 }
 
 impl Fallback {
-    /// Tells the user of the fallback, once `members` have published. Only the lowest of them that has fallen back
-    /// speaks.
+    /// How many of the members just below it a rank looks up.
+    const LOOK_BACK: usize = 64;
+
+    /// Tells the user of the fallback, once `members` have published, unless a lower one that has fallen back does.
     ///
-    /// Each such rank looks back as far as the one before it. So a sound job looks nothing up, and any other at most
-    /// one profile for each of its ranks.
+    /// A rank asks only the lowest member, the lowest of its host, and a few before it. So a sound job looks nothing
+    /// up, and in a large one at most one rank of each failing host speaks.
     pub fn announce(
         self,
         job: &Job,
@@ -129,7 +131,10 @@ impl Fallback {
     ) -> Result<(), Fault> {
         let mut lower = Vec::from_iter(members.filter(|peer| *peer < job.rank));
         lower.sort_unstable();
-        for earlier in lower.into_iter().rev() {
+        let neighbours = job.launcher().ranks_on_this_host();
+        let lowest_here = neighbours.iter().find(|peer| lower.binary_search(peer).is_ok());
+        let nearest = lower.iter().rev().take(Fallback::LOOK_BACK);
+        for &earlier in lower.first().into_iter().chain(lowest_here).chain(nearest) {
             if own.of_peer(job, earlier)?.has_fallen_back {
                 return Ok(());
             }
