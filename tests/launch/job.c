@@ -63,6 +63,8 @@ int main(int argc, char **argv)
 
     if (!strcmp(action, "hello"))
         say_hello();
+    if (!strcmp(action, "count") && rank == 0)
+        printf("%d ranks\n", size);
     if (!strcmp(action, "child"))
         start_child(argv[0]);
     if (!strcmp(action, "abort") && rank == size - 1)

@@ -8,6 +8,7 @@ mod loaded;
 mod one_host;
 mod schedulers;
 mod sessions;
+mod tree;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;

@@ -106,11 +106,13 @@ fn finalize_job() -> Result<()> {
         // A rank that a checkpoint held could not close with the others.
         stop_threads();
     }
+    let tell_launcher =
+        |has_sessions| job().launcher().end_world(has_sessions).map_err(|it| error!(Other, "{it}"));
     let stopped = match world().finalize(has_session) {
-        Ok(false) => stop(),
+        Ok(false) => stop().and_then(|()| tell_launcher(false)),
         Ok(true) => {
             system::at_exit(leave_if_unused);
-            Ok(())
+            tell_launcher(true)
         }
         Err(error) => Err(error),
     };

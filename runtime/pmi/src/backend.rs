@@ -30,6 +30,10 @@ pub(crate) trait Backend: Any + Send {
     fn commit(&mut self, round: u32) -> Result<bool>;
     /// Says whether `rank` has committed in this round. It never waits.
     fn find(&mut self, rank: u32, round: u32) -> Result<Presence>;
+    /// Does what [`crate::Client::end_world`] says.
+    fn end_world(&mut self, _has_sessions: bool) -> Result<()> {
+        Ok(())
+    }
     /// Returns a descriptor that hangs up when the launcher dies, if the protocol has one.
     fn lifeline(&self) -> Option<BorrowedFd<'_>>;
     fn abort(&mut self, status: i32);

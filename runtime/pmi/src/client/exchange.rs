@@ -1,4 +1,5 @@
-//! How ranks learn each other's addresses: all at once after a barrier, or one by one after a commit.
+//! How ranks learn each other's addresses. Each is fetched on first use, once its owner has passed a barrier or has
+//! committed.
 
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -103,6 +104,15 @@ impl Client {
                 presence => return Ok(presence),
             }
             pause = (pause + pause / 4).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Keeps this rank's values within reach for as long as any rank may ask for them. Every rank calls it at the end
+    /// of `MPI_Finalize`, and says alike whether any has a session open, and so may ask later. It never waits.
+    pub fn end_world(&mut self, has_sessions: bool) -> Result<()> {
+        match self.backend() {
+            Ok(Some(backend)) => backend.end_world(has_sessions),
+            _ => Ok(()),
         }
     }
 

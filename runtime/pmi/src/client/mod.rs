@@ -14,7 +14,8 @@ use rustix::fs::{FileType, fstat};
 use crate::backend::{Backend, World};
 use crate::checkpoint::Line;
 use crate::environment::{Launcher, find_launcher};
-use crate::{Error, NameAnswer, NameRequest, NameTable, Place, Result, place, pmi1};
+use crate::wire::malformed;
+use crate::{Error, NameAnswer, NameRequest, NameTable, Place, Result, mapping, place, pmi1};
 
 impl dyn Backend {
     /// Returns the PMI-1 connection, if that is the protocol, for the requests that PMIx lacks.
@@ -97,17 +98,22 @@ impl Client {
     }
 
     /// Numbers the hosts where the launcher does not. Ranks share one when they have the same name and kernel, and can
-    /// connect to each other to share memory.
+    /// connect to each other to share memory. Only rank 0 looks the others up.
     fn compare_hosts(&mut self) -> Result<Vec<u32>> {
         const KEY: &str = "pmi-host";
+        const ALL_KEY: &str = "pmi-hosts";
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let name = format!("{:?}{boot}", rustix::system::uname().nodename());
         self.put(KEY, &Place::here().encode(name.as_bytes()))?;
         self.barrier()?;
-        let all = (0..self.size()).map(|rank| self.get(rank, KEY)).collect::<Result<Vec<_>>>()?;
-        Ok(place::number_hosts(
-            all.iter().map(|bytes| Place::decode(bytes).unwrap_or((Place::default(), bytes))),
-        ))
+        if self.rank() == 0 {
+            let all = (0..self.size()).map(|rank| self.get(rank, KEY)).collect::<Result<Vec<_>>>()?;
+            let places = all.iter().map(|bytes| Place::decode(bytes).unwrap_or((Place::default(), bytes)));
+            self.put(ALL_KEY, mapping::format(&place::number_hosts(places)).as_bytes())?;
+        }
+        self.barrier()?;
+        let text = self.get(0, ALL_KEY)?;
+        mapping::parse(&String::from_utf8_lossy(&text), self.size()).ok_or_else(|| malformed(&text))
     }
 
     pub fn rank(&self) -> u32 {

@@ -1,6 +1,6 @@
 //! The site's libpmix, opened at run time. The calls and layouts used here are the same in versions 2 to 6.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
@@ -11,8 +11,10 @@ use weft_settings::library::{self, LoadError, Symbols};
 use pending::{OnFence, OnValue, Pending};
 
 use crate::backend::{Backend, World};
-use crate::{Error, Presence, Result, mapping};
+use crate::{Error, Presence, Result};
 
+mod exchange;
+mod hosts;
 mod pending;
 #[cfg(test)]
 mod tests;
@@ -109,10 +111,11 @@ library! {
     init = "PMIx_Init" (*mut Process, *mut Info, usize) -> c_int;
     put = "PMIx_Put" (u8, *const c_char, *mut Value) -> c_int;
     commit = "PMIx_Commit" () -> c_int;
-    fence = "PMIx_Fence" (*const Process, usize, *const Info, usize) -> c_int;
     get = "PMIx_Get" (*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int;
     fence_nb = "PMIx_Fence_nb" (*const Process, usize, *const Info, usize, OnFence, *mut c_void) -> c_int;
     get_nb = "PMIx_Get_nb" (*const Process, *const c_char, *const Info, usize, OnValue, *mut c_void) -> c_int;
+    resolve_nodes = "PMIx_Resolve_nodes" (*const c_char, *mut *mut c_char) -> c_int;
+    resolve_peers = "PMIx_Resolve_peers" (*const c_char, *const c_char, *mut *mut Process, *mut usize) -> c_int;
     abort = "PMIx_Abort" (c_int, *const c_char, *mut Process, usize) -> c_int;
     finalize = "PMIx_Finalize" (*const Info, usize) -> c_int;
     error_string = "PMIx_Error_string" (c_int) -> *const c_char;
@@ -131,12 +134,27 @@ pub struct Session {
     fence: Option<Arc<Pending>>,
     /// For the commits of these ranks, in this round.
     searches: BTreeMap<u32, Arc<Pending>>,
+    /// Whether a fence brings every rank's values to every host. If not, a rank's are fetched on first use.
+    collects: bool,
+    fetched: BTreeSet<u32>,
+    /// A rank of another host, if there is one, and the first attempt to fetch its values.
+    far_rank: Option<u32>,
+    probe: Option<Arc<Pending>>,
 }
 
 impl Session {
     pub fn open(library: Library) -> Result<(Session, World)> {
         let own = Process { namespace: [0; 256], rank: 0 };
-        let mut session = Session { library, own, fence: None, searches: BTreeMap::new() };
+        let mut session = Session {
+            library,
+            own,
+            fence: None,
+            searches: BTreeMap::new(),
+            collects: false,
+            fetched: BTreeSet::new(),
+            far_rank: None,
+            probe: None,
+        };
         // SAFETY: it fills in one process, and there is no info.
         let status = unsafe { (session.library.init)(&mut session.own, null_mut(), 0) };
         session.check("PMIx_Init", status)?;
@@ -144,10 +162,10 @@ impl Session {
         let rank = session.own.rank;
         let size = session.number(WHOLE_JOB, JOB_SIZE).filter(|&size| rank < size);
         let size = size.ok_or(Error::Pmix { call: "PMIx_Get", reason: "the job has no size".into() })?;
-        let nodes: Option<Vec<_>> = (0..size).map(|rank| session.number(rank, NODE_ID)).collect();
-        // Slurm numbers only the local node. To compare hosts instead would take every rank.
-        let names = || (0..size).map(|rank| session.string(rank, HOST_NAME)).collect::<Option<Vec<_>>>();
-        let hosts = nodes.map(mapping::number_hosts).or_else(|| names().map(mapping::number_hosts));
+        let hosts = session.hosts(size).unwrap_or_default();
+        // To compare hosts takes several fences, and a server may keep what it has fetched after the first.
+        session.collects = hosts.is_empty();
+        session.far_rank = hosts.iter().position(|host| *host != hosts[rank as usize]).map(|it| it as u32);
         let world = World {
             name: session
                 .own
@@ -161,7 +179,7 @@ impl Session {
             size,
             app_number: session.number(rank, APP_NUMBER),
             universe_size: session.number(WHOLE_JOB, UNIVERSE_SIZE).unwrap_or(size),
-            hosts: hosts.unwrap_or_default(),
+            hosts,
         };
         Ok((session, world))
     }
@@ -205,11 +223,6 @@ impl Session {
         }
     }
 
-    fn commit_puts(&self) -> Result<()> {
-        // SAFETY: it takes nothing.
-        self.check("PMIx_Commit", unsafe { (self.library.commit)() })
-    }
-
     fn check(&self, call: &'static str, status: c_int) -> Result<()> {
         // SAFETY: it returns a static string for any number.
         let reason = || unsafe { text((self.library.error_string)(status)) };
@@ -232,6 +245,7 @@ impl Backend for Session {
     }
 
     fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {
+        self.fetch_values_of(rank)?;
         let value = self.fetch(rank, &own_key(key))?.filter(|value| value.kind == TYPE_BYTES);
         // SAFETY: the kind says which field is set, and its bytes, from malloc, are now ours.
         Ok(value.and_then(|value| unsafe {
@@ -243,19 +257,17 @@ impl Backend for Session {
     }
 
     fn barrier(&mut self) -> Result<()> {
-        self.commit_puts()?;
-        let everyone = Process { rank: WHOLE_JOB, ..self.own };
-        let collect = Info::switch_on(COLLECT_DATA);
-        // SAFETY: each array has the one element stated.
-        self.check("PMIx_Fence", unsafe { (self.library.fence)(&everyone, 1, &collect, 1) })
+        self.commit_values()?;
+        self.start_fence(self.collects)?;
+        self.advance_fence(true).map(drop)
     }
 
     fn enter_barrier(&mut self) -> Result<()> {
-        self.start_fence()
+        self.start_fence(self.collects)
     }
 
     fn has_left_barrier(&mut self) -> Result<bool> {
-        self.has_fence_ended()
+        self.advance_fence(false)
     }
 
     fn commit(&mut self, round: u32) -> Result<bool> {
@@ -264,6 +276,11 @@ impl Backend for Session {
 
     fn find(&mut self, rank: u32, round: u32) -> Result<Presence> {
         self.search(rank, round)
+    }
+
+    fn end_world(&mut self, has_sessions: bool) -> Result<()> {
+        // A host's server leaves with its last rank. So none leaves before all have their values, or need none.
+        if self.collects || self.far_rank.is_none() { Ok(()) } else { self.start_fence(has_sessions) }
     }
 
     fn lifeline(&self) -> Option<BorrowedFd<'_>> {
@@ -276,6 +293,10 @@ impl Backend for Session {
     }
 
     fn finalize(&mut self) -> Result<()> {
+        // A fence that fails has lost a rank, which is for the launcher to report.
+        if let Some(fence) = self.fence.take() {
+            fence.status(true);
+        }
         // SAFETY: there is no info.
         self.check("PMIx_Finalize", unsafe { (self.library.finalize)(null(), 0) })
     }

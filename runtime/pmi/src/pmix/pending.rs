@@ -4,11 +4,9 @@ use std::ffi::{CString, c_int, c_void};
 use std::sync::{Arc, OnceLock};
 
 use super::{
-    COLLECT_DATA, Info, NOT_FOUND, OPERATION_SUCCEEDED, Process, REFRESH_CACHE, Session, Value, WHOLE_JOB,
-    own_key,
+    COLLECT_DATA, Info, OPERATION_SUCCEEDED, Process, REFRESH_CACHE, Session, Value, WHOLE_JOB, own_key,
 };
-use crate::backend::Backend;
-use crate::{Presence, Result};
+use crate::Result;
 
 pub type OnFence = unsafe extern "C" fn(c_int, *mut c_void);
 pub type OnValue = unsafe extern "C" fn(c_int, *mut Value, *mut c_void);
@@ -27,6 +25,15 @@ unsafe impl Send for Pending {}
 unsafe impl Sync for Pending {}
 
 impl Pending {
+    /// Returns how the call has ended, or `None` if it is under way and `waits` is false.
+    pub fn status(&self, waits: bool) -> Option<c_int> {
+        if waits { Some(*self.status.wait()) } else { self.status.get().copied() }
+    }
+
+    fn info_if(&self, is_wanted: bool) -> (*const Info, usize) {
+        if is_wanted { (&raw const self.info, 1) } else { (std::ptr::null(), 0) }
+    }
+
     /// Returns a share of the call, which [`on_fence`] takes back.
     fn lend(self: &Arc<Pending>) -> *mut c_void {
         Arc::into_raw(self.clone()).cast_mut().cast()
@@ -48,61 +55,37 @@ unsafe extern "C" fn on_value(status: c_int, _: *mut Value, pending: *mut c_void
     unsafe { on_fence(status, pending) }
 }
 
-/// Returns the last key that a rank puts before it commits.
-fn mark(round: u32) -> String {
-    format!("committed.{round}")
-}
-
 impl Session {
-    pub(super) fn commit_with_mark(&mut self, round: u32) -> Result<()> {
-        self.searches.clear();
-        self.put(&mark(round), &[])?;
-        self.commit_puts()
-    }
-
-    pub(super) fn start_fence(&mut self) -> Result<()> {
+    /// Enters a fence of the whole job, which `collects` every rank's values or carries none.
+    pub(super) fn start_fence(&mut self, collects: bool) -> Result<()> {
         let process = Process { rank: WHOLE_JOB, ..self.own };
         let info = Info::switch_on(COLLECT_DATA);
         let fence = Arc::new(Pending { process, key: CString::default(), info, status: OnceLock::new() });
-        // SAFETY: each array has the one element stated, and the callback's share keeps them.
-        match unsafe { (self.library.fence_nb)(&fence.process, 1, &fence.info, 1, on_fence, fence.lend()) } {
-            OPERATION_SUCCEEDED => {}
-            status => {
-                self.check("PMIx_Fence_nb", status)?;
-                self.fence = Some(fence);
-            }
+        let (info, count) = fence.info_if(collects);
+        // SAFETY: each array has as many elements as stated, and the callback's share keeps them.
+        match unsafe { (self.library.fence_nb)(&fence.process, 1, info, count, on_fence, fence.lend()) } {
+            OPERATION_SUCCEEDED => _ = fence.status.set(0),
+            status => self.check("PMIx_Fence_nb", status)?,
         }
+        self.fence = Some(fence);
         Ok(())
     }
 
-    pub(super) fn has_fence_ended(&mut self) -> Result<bool> {
-        let status = self.fence.as_ref().map_or(Some(&0), |fence| fence.status.get());
-        status.map_or(Ok(false), |status| self.check("PMIx_Fence_nb", *status).map(|()| true))
-    }
-
-    /// Says whether `rank` has committed, and asks the server if need be. The server holds the request until it has,
-    /// unless it has an earlier commit to answer from.
-    pub(super) fn search(&mut self, rank: u32, round: u32) -> Result<Presence> {
-        let is_repeated = match self.searches.get(&rank).map(|search| search.status.get()) {
-            None => false,
-            Some(None) => return Ok(Presence::Awaited),
-            Some(Some(&NOT_FOUND)) => true,
-            Some(Some(&status)) => {
-                let found = self.check("PMIx_Get_nb", status).map(|()| Presence::Present);
-                return found.map_err(|cause| crate::Error::Unfound { rank, cause: cause.into() });
-            }
-        };
+    /// Asks for one of a rank's keys. The server holds the request until that rank has committed, and then has all its
+    /// values. With `refreshes`, it does not answer from an earlier commit.
+    pub(super) fn start_get(&self, rank: u32, key: &str, refreshes: bool) -> Arc<Pending> {
         let _untrapped = weft_settings::float::Untrapped::new();
         let process = Process { rank, ..self.own };
         let info = Info::switch_on(REFRESH_CACHE);
-        let search = Arc::new(Pending { process, key: own_key(&mark(round)), info, status: OnceLock::new() });
-        let Pending { process, key, info, .. } = &*search;
-        let (info, count) = if is_repeated { (&raw const *info, 1) } else { (std::ptr::null(), 0) };
+        let get = Arc::new(Pending { process, key: own_key(key), info, status: OnceLock::new() });
+        let (info, count) = get.info_if(refreshes);
         // SAFETY: the callback's share keeps the arguments.
-        let status =
-            unsafe { (self.library.get_nb)(process, key.as_ptr(), info, count, on_value, search.lend()) };
-        self.check("PMIx_Get_nb", status)?;
-        self.searches.insert(rank, search);
-        Ok(Presence::Awaited)
+        match unsafe {
+            (self.library.get_nb)(&get.process, get.key.as_ptr(), info, count, on_value, get.lend())
+        } {
+            0 => {}
+            refusal => _ = get.status.set(refusal),
+        }
+        get
     }
 }
