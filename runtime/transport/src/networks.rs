@@ -116,25 +116,17 @@ pub(crate) struct Fallback {
 }
 
 impl Fallback {
-    /// How many of the members just below it a rank looks up.
-    const LOOK_BACK: usize = 64;
-
     /// Tells the user of the fallback, once `members` have published, unless a lower one that has fallen back does.
-    ///
-    /// A rank asks only the lowest member, the lowest of its host, and a few before it. So a sound job looks nothing
-    /// up, and in a large one at most one rank of each failing host speaks.
+    /// A sound job looks nothing up.
     pub fn announce(
         self,
         job: &Job,
         own: &Profile,
         members: impl Iterator<Item = Peer>,
     ) -> Result<(), Fault> {
-        let mut lower = Vec::from_iter(members.filter(|peer| *peer < job.rank));
-        lower.sort_unstable();
+        let lower = members.filter(|peer| *peer < job.rank).collect();
         let neighbours = job.launcher().ranks_on_this_host();
-        let lowest_here = neighbours.iter().find(|peer| lower.binary_search(peer).is_ok());
-        let nearest = lower.iter().rev().take(Fallback::LOOK_BACK);
-        for &earlier in lower.first().into_iter().chain(lowest_here).chain(nearest) {
+        for earlier in possible_speakers(lower, &neighbours) {
             if own.of_peer(job, earlier)?.has_fallen_back {
                 return Ok(());
             }
@@ -146,5 +138,28 @@ impl Fallback {
             host_name()
         ));
         Ok(())
+    }
+}
+
+/// Returns those of the `lower` members whose profiles a rank reads before it speaks: the lowest, the lowest of its
+/// host, and a few before it. So a small job has one speaker, and a large one at most one for each failing host.
+fn possible_speakers(mut lower: Vec<Peer>, neighbours: &[Peer]) -> Vec<Peer> {
+    const LOOK_BACK: usize = 64;
+    lower.sort_unstable();
+    let lowest_here = neighbours.iter().find(|peer| lower.binary_search(peer).is_ok());
+    lower.first().into_iter().chain(lowest_here).chain(lower.iter().rev().take(LOOK_BACK)).copied().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_rank_of_a_failing_host_speaks_after_few_lookups() {
+        let failing = Vec::from_iter((1023..1 << 17).step_by(1024));
+        let asked = |rank| possible_speakers((0..rank).collect(), &failing);
+        assert!(failing.iter().all(|&rank| asked(rank).len() <= 66));
+        let is_silenced = |rank| asked(rank).iter().any(|other| failing.contains(other));
+        assert_eq!(Vec::from_iter(failing.iter().filter(|rank| !is_silenced(**rank))), [&1023]);
     }
 }
