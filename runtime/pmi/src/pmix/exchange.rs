@@ -1,7 +1,7 @@
 //! How values cross hosts under PMIx. The fence at the start carries none, and a host's server fetches a rank's from
 //! that rank's server when they are first asked for. Only a launcher that cannot do so gets a fence that collects them.
 
-use super::{NOT_FOUND, Session};
+use super::{NOT_FOUND, Session, TIMEOUT};
 use crate::backend::Backend;
 use crate::{Error, Presence, Result};
 
@@ -38,10 +38,10 @@ impl Session {
         let Some(probe) = &self.probe else { return Ok(true) };
         let Some(status) = probe.status(waits) else { return Ok(false) };
         self.probe = None;
-        if status == 0 {
-            return Ok(true);
+        if matches!(status, 0 | TIMEOUT) {
+            return self.check("PMIx_Get_nb", status).map(|()| true);
         }
-        // Every rank has asked for one of another host, so under such a launcher all come here.
+        // The launcher cannot fetch. Every rank has asked it for one of another host, so all come here.
         self.collects = true;
         self.start_fence(true)?;
         self.advance_fence(waits)

@@ -21,6 +21,7 @@ mod tests;
 
 const WHOLE_JOB: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
+const TIMEOUT: c_int = -24;
 const NOT_FOUND: c_int = -46;
 const OPERATION_SUCCEEDED: c_int = -157;
 const TYPE_BOOL: u16 = 1;
