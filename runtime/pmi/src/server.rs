@@ -9,7 +9,7 @@ use crate::{NameRequest, Result, SessionRequest, mapping};
 /// The limits that Hydra and Slurm announce, which MPICH's client sizes its buffers by.
 const LIMITS: &str = "kvsname_max=256 keylen_max=64 vallen_max=1024";
 const LONGEST_MAPPING: usize = 900;
-/// The most bytes of the universe in one answer, which must fit the socket at once.
+/// The most bytes of the universe or the mapping in one answer, which must fit the socket at once.
 const LONGEST_PART: usize = 8 << 10;
 /// The key of the universe. With its blank, no rank can put or get it.
 const UNIVERSE: &str = "the universe";
@@ -103,6 +103,7 @@ impl Server {
         let request = Message::parse(line)?;
         let answer = match request.command {
             "init" if request.field("pmi_version") == Some("1") => {
+                let mapping = if mapping.len() <= LONGEST_PART { mapping } else { "" };
                 return Ok(Request::Init(format!(
                     "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1 kvsname={name} {LIMITS} \
                      appnum={app_number} size={universe_size} {}={mapping}{parent}\n",
@@ -121,6 +122,10 @@ impl Server {
                 };
                 let digits = start.iter().chain([&self.end_of_universe]).flat_map(|part| part.chars());
                 format!("universe rc=0 part={}", String::from_iter(digits.skip(from).take(2 * LONGEST_PART)))
+            }
+            "get_mapping" => {
+                let rest = mapping.as_bytes().get(request.required::<usize>("from")?..).unwrap_or_default();
+                format!("mapping rc=0 part={}", to_hex(&rest[..rest.len().min(LONGEST_PART)]))
             }
             "publish_name" | "lookup_name" | "unpublish_name" => {
                 return NameRequest::parse(line).map(Request::Names);

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Barrier, Mutex};
 use std::thread;
 
-use weft_pmi::{Client, Error, Job, Request, Server, abort_status};
+use weft_pmi::{Client, Error, Job, Request, Server, abort_status, mapping};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
@@ -109,6 +109,26 @@ fn any_key_and_value_reach_the_other_ranks() {
             assert!(matches!(client.barrier(), Err(Error::Finalized)));
         });
     }
+}
+
+/// The launcher writes an answer without waiting, so it must fit the socket.
+#[test]
+fn an_irregular_placement_of_many_ranks_comes_in_short_answers() {
+    let hosts = mapping::number_hosts((0..1u64 << 17).map(|rank| rank * rank / 7 % 1024));
+    let mut server = Server::new(&Job { name: "job", universe_size: 9, hosts: &hosts });
+    let (near, far) = UnixStream::pair().unwrap();
+    thread::spawn(move || {
+        for line in BufReader::new(&far).lines().map(Result::unwrap) {
+            let Ok(Request::Init(answer) | Request::Query(answer)) = server.handle(line.as_bytes(), 0) else {
+                panic!("{line}")
+            };
+            assert!(answer.len() < 32 << 10);
+            (&far).write_all(answer.as_bytes()).unwrap();
+        }
+    });
+    let near: &UnixStream = Box::leak(Box::new(near));
+    let client = Client::over_socket(near.as_fd(), 0, hosts.len() as u32).unwrap();
+    assert!((0..).zip(hosts).all(|(rank, host)| client.host_of(rank) == host));
 }
 
 #[test]

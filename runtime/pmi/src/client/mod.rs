@@ -150,7 +150,9 @@ impl Client {
 
     /// Fetches what Weft's launcher hands on to the jobs that this one spawns. Any other hands on nothing.
     pub fn universe(&mut self) -> Result<Vec<u8>> {
-        self.backend()?.and_then(|backend| backend.as_pmi1()).map_or(Ok(Vec::new()), |it| it.universe())
+        self.backend()?
+            .and_then(|backend| backend.as_pmi1())
+            .map_or(Ok(Vec::new()), |it| it.fetch_in_parts("universe"))
     }
 
     /// Takes the rank's checkpoint line, so call it once. Only Weft's launcher gives one, to a job with a folder for

@@ -59,6 +59,7 @@ impl Connection {
         let app_number: i64 = connection.fact(greeting, "appnum", "appnum")?;
         let universe_size: i64 = connection.fact(greeting, "size", "universe_size")?;
         let placement = match greeting.field(mapping::KEY) {
+            Some("") => String::from_utf8(connection.fetch_in_parts("mapping")?).ok(),
             Some(text) => Some(text.into()),
             None => connection.get_word(mapping::KEY)?,
         };
@@ -79,11 +80,11 @@ impl Connection {
         self.call("cmd=resume", "resume_result").map(drop)
     }
 
-    /// Fetches, part by part, what Weft's launcher hands on to spawned jobs.
-    pub fn universe(&mut self) -> Result<Vec<u8>> {
+    /// Fetches something that may be too long for one answer. Any launcher but Weft's has nothing.
+    pub fn fetch_in_parts(&mut self, topic: &str) -> Result<Vec<u8>> {
         let mut whole = Vec::new();
         while self.is_to_weft {
-            let answer = self.call(&format!("cmd=get_universe from={}", whole.len()), "universe")?;
+            let answer = self.call(&format!("cmd=get_{topic} from={}", whole.len()), topic)?;
             match answer.field("part").and_then(from_hex) {
                 Some(part) if part.is_empty() => break,
                 Some(part) => whole.extend(part),
