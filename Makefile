@@ -82,6 +82,12 @@ bench-plots: bench-variant
 	bench/plot docs/plots/compare.svg $(patsubst %,target/%.json,shm tcp oversubscribed tools memory)
 	bench/plot docs/plots/osu.svg target/osu.json
 
+.PHONY: bench-launch
+
+# As root: start-up time and the head's bytes on 20 and 200 namespace hosts; for example, make bench-launch BENCH='10 50 250'
+bench-launch: bench-variant
+	bench/launch $(BENCH_PREFIX) $(BENCH)
+
 .PHONY: bench-java
 
 # What Java adds to C's ping-pong.
@@ -160,9 +166,10 @@ docs:
 
 .PHONY: test-cluster
 
-# Jobs and faults under real Slurm and Grid Engine, and on four namespace hosts with sshd. Needs root.
+# Jobs and faults under real Slurm and Grid Engine, on four namespace hosts with sshd, and on 1,000 played hosts. Needs root.
 test-cluster: test-packages
 	cargo test --locked --test main launch:: -- --include-ignored
+	cargo test --locked -p weft-launcher --test mpiexec tree:: -- --ignored
 
 .PHONY: test-placement
 
