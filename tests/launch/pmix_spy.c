@@ -7,6 +7,9 @@
 
 #define REAL(function) ((__typeof__(function) *)dlsym(dlopen("libpmix.so.2", RTLD_NOW), #function))
 
+/* The real PMIx_Get calls PMIx_Get_nb, and so finds this file's. */
+static _Thread_local int is_in_get;
+
 static void note(const char *what, const pmix_proc_t *process) {
     const char *own = getenv("PMIX_RANK");
     if (process && process->rank <= PMIX_RANK_VALID && process->rank != (pmix_rank_t)atoi(own))
@@ -23,12 +26,15 @@ pmix_status_t PMIx_Fence_nb(const pmix_proc_t all[], size_t count, const pmix_in
 pmix_status_t PMIx_Get(const pmix_proc_t *process, const char key[], const pmix_info_t info[], size_t infos,
                        pmix_value_t **value) {
     note("reads", process);
-    return REAL(PMIx_Get)(process, key, info, infos, value);
+    is_in_get = 1;
+    pmix_status_t status = REAL(PMIx_Get)(process, key, info, infos, value);
+    is_in_get = 0;
+    return status;
 }
 
 pmix_status_t PMIx_Get_nb(const pmix_proc_t *process, const char key[], const pmix_info_t info[], size_t infos,
                           pmix_value_cbfunc_t when_done, void *data) {
-    if (key && !strncmp(key, "weft.", 5)) {
+    if (!is_in_get && key && !strncmp(key, "weft.", 5)) {
         if (getenv("NO_DIRECT_MODEX")) return PMIX_ERR_NOT_SUPPORTED;
         note("reads", process);
     }

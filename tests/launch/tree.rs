@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cluster::{PAIRS, SLURM, SSH, run_in};
 use super::{Job, assert_one_world};
-use crate::support::{Ran, Run, checkout, mpich};
+use crate::support::{Ran, Run, WEFT, checkout, mpich};
 
 /// Has `./login` stand for ssh. It runs the command on this machine.
 const PLAYED: &str = r#"printf '#!/bin/sh\nexec sh -c "$2"\n' >login && chmod +x login && export WEFT_SSH=$PWD/login
@@ -22,6 +22,26 @@ fn an_address_is_found_through_relays_while_its_owner_is_stopped() {
 }
 
 #[test]
+fn sessions_spawning_and_inspection_work_through_relays() {
+    let script = format!(
+        r#"export WEFT_TREE_WIDTH=1
+        mpicc -pthread {:?} -o sessions && mpicc {:?} -o family
+        for part in staggered subset; do
+            (cd "$(mktemp -dp .)" && mpiexec -hosts a,b,c,d ../sessions $part | grep -c 'is through')
+        done
+        mpiexec -hosts a,b,c:4 -n 3 ./family place
+        start 3 mpiexec -hosts a,b,c "$JOB" loop
+        '{WEFT}' inspect $launcher || true
+        kill $launcher && finish"#,
+        checkout("tests/launch/sessions.c"),
+        checkout("tests/launch/family.c")
+    );
+    let ran = run(&Job::new(), &script);
+    assert!(ran.stdout.starts_with("4\n4\n") && !ran.stdout.contains("did not answer"), "{ran}");
+    ran.says("passed on 3 ranks").says("3 of 3 ranks seen, on 3 hosts").says("status 143");
+}
+
+#[test]
 fn a_program_on_mpich_runs_through_relays() {
     let script = format!(
         r#"{:?} {:?} -o on-mpich
@@ -36,17 +56,20 @@ fn a_program_on_mpich_runs_through_relays() {
     assert_eq!(Vec::from_iter(ranks), expected, "{ran}");
 }
 
-/// Rank 0 says what the head has written, once every rank is through with MPI.
+/// Rank 0 says what the head has written, once its program is through. Where the head has a link to each host, only the
+/// job's description is counted, since the lookups are then as many as the program makes.
 #[test]
 #[ignore = "make test-cluster runs it"]
 fn the_heads_bytes_grow_no_faster_than_the_hosts() {
     let job = Job::new();
-    for width in [32, 200] {
+    for (width, program) in
+        [(32, r#""$JOB" quiet"#), (200, "echo cmd=barrier_in >&$PMI_FD && read <&$PMI_FD")]
+    {
         let bytes = [20, 200].map(|hosts| {
             let script = format!(
                 r#"export WEFT_TREE_WIDTH={width} WEFT_HOST_TIMEOUT_SECONDS=600 WEFT_SPIN_MICROSECONDS=0
-                rank='"$JOB" quiet && {{ [ $PMI_RANK != 0 ] || sed -n "s/^wchar: //p" /proc/$HEAD/io; }}'
-                (HEAD=$BASHPID exec mpiexec -hosts 'h[1-{hosts}]' sh -c "$rank")"#
+                rank='{program} && {{ [ $PMI_RANK != 0 ] || sed -n "s/^wchar: //p" /proc/$HEAD/io; }}'
+                (HEAD=$BASHPID exec mpiexec -hosts 'h[1-{hosts}]' bash --norc -c "$rank")"#
             );
             run(&job, &script).stdout.trim().parse::<usize>().unwrap()
         });

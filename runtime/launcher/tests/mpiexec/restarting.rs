@@ -110,6 +110,19 @@ fn a_failure_on_one_host_leaves_the_files_of_every_host_whole() {
 }
 
 #[test]
+fn hosts_behind_relays_are_saved_and_restarted() {
+    let work = Work::new();
+    write_script(&work.0.path().join("login"), "#!/bin/sh\nexec sh -c \"$2\"");
+    let hosts = "-hosts a,b,c -launcher-exec ./login";
+    let script = format!("exec 122>own$PMI_RANK; {WRITES}; echo own >&122");
+    run(work.job(hosts, &script).env("WEFT_TREE_WIDTH", "1")).lines();
+    let resumed = "echo >>count; until (($(wc -l <count) == 3)); do sleep 0.01; done";
+    assert_eq!(run(work.restart(hosts, "", resumed).env("WEFT_TREE_WIDTH", "1")).status, 0);
+    let files = ["log", "own0", "own1", "own2", "count"].map(|name| work.read(name));
+    assert_eq!(files, ["before\n", "", "", "", "\n\n\n"]);
+}
+
+#[test]
 fn a_restart_that_is_killed_leaves_the_files_whole() {
     let work = Work::new();
     run(&mut work.job("", WRITES)).lines();
