@@ -236,16 +236,24 @@ impl Subject<'_> {
             evidence::log_libraries(shell, &attempt.work);
             return Ok(judge(&attempt.step("run", &flow.run)?, &attempt.work));
         }
+        let launcher = self.host_launcher(shell);
         let trials = Trials { attempt, script: &flow.run, judge, results: Vec::new() };
-        if self.hosts.is_empty() {
-            return trials.anywhere();
+        if self.hosts.is_empty() { trials.anywhere() } else { trials.on_hosts(self.hosts, &launcher) }
+    }
+
+    /// Returns the command that starts a flow on given hosts.
+    fn host_launcher(&self, shell: &Shell) -> String {
+        if let Some(line) = &self.settings.host_launcher {
+            return line.trim().into();
         }
-        let own = if self.variant.family == Family::OpenMpi {
-            OPEN_MPI_HOST_LAUNCHER
-        } else {
-            DEFAULT_HOST_LAUNCHER
-        };
-        trials.on_hosts(self.hosts, self.settings.host_launcher.as_deref().map_or(own, str::trim))
+        if self.variant.family != Family::OpenMpi {
+            return DEFAULT_HOST_LAUNCHER.into();
+        }
+        // Open MPI gives other hosts only the variables that it is told to.
+        let own = self.settings.env.keys().map(String::as_str);
+        let names = own.chain(["LD_LIBRARY_PATH"]).filter(|name| shell.get(name).is_some());
+        let names = names.chain(["LD_DEBUG", "LD_DEBUG_OUTPUT"]).flat_map(shlex::try_quote);
+        names.fold(OPEN_MPI_HOST_LAUNCHER.into(), |line, name| format!("{line} -x {name}"))
     }
 
     /// Adds to `result` what the `run` step showed, with its loader's logs in `folder`.
