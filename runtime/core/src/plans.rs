@@ -14,6 +14,9 @@ pub struct Choice {
     pub row: u8,
     /// Whether the ranks must first learn that none of them has a buffer on a GPU.
     pub asks_about_gpus: bool,
+    /// The time of the cheapest row.
+    #[cfg(test)]
+    pub time: u64,
 }
 
 pub struct Plans<Group> {

@@ -21,7 +21,7 @@ macro_rules! operation {
         $(#[$about:meta])* $operation:ident $team:ident ($($name:ident: $type:ty),*) $arguments:tt $shape:expr,
         {$($algorithm:ident $(/ $blocking:ident)? $($inline:ident)? { $($field:ident: $value:expr),* $(,)? })*}
     ) => {
-        $(mod $algorithm; use $algorithm::$algorithm;)*
+        $(pub(super) mod $algorithm; use $algorithm::$algorithm;)*
 
         impl Team<'_> {
             $(#[$about])*
@@ -33,6 +33,14 @@ macro_rules! operation {
                 async move {
                     let $team = self;
                     let choose = |shape: Shape| shape.choose(Operation::$operation as usize, $operation::ROWS);
+                    #[cfg(test)]
+                    if let Some(stand_in) = $team.call.stand_in.filter(|_| $team.seating().is_some()) {
+                        // A shape leaves out the lengths of listed blocks.
+                        let listed = 0usize $(.max($name.listed_bytes()))* / $team.size as usize;
+                        let time = choose(Shape { bytes: $shape.bytes.max(listed), ..$shape }).time;
+                        $team.call.engine.pending(Some(stand_in.within_host(time))).await;
+                        return;
+                    }
                     let mut chosen = choose($shape);
                     if chosen.asks_about_gpus && Box::pin(any_on_gpu($team, false $(|| $name.is_on_gpu())*)).await {
                         chosen = choose($shape.by_messages());

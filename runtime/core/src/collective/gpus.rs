@@ -10,6 +10,12 @@ pub trait Argument {
     fn is_on_gpu(&self) -> bool {
         false
     }
+
+    /// Returns the length of all its blocks, if they are listed.
+    #[cfg(test)]
+    fn listed_bytes(&self) -> usize {
+        0
+    }
 }
 
 impl Argument for Span {
@@ -25,11 +31,21 @@ impl Argument for Blocks {
             Blocks::Listed(spans) => spans.iter().any(Span::is_on_gpu),
         }
     }
+
+    #[cfg(test)]
+    fn listed_bytes(&self) -> usize {
+        if self.is_even() { 0 } else { self.total() }
+    }
 }
 
 impl<T: Argument> Argument for Option<&T> {
     fn is_on_gpu(&self) -> bool {
         self.is_some_and(T::is_on_gpu)
+    }
+
+    #[cfg(test)]
+    fn listed_bytes(&self) -> usize {
+        self.map_or(0, T::listed_bytes)
     }
 }
 

@@ -202,7 +202,7 @@ fn blocks_of_any_lengths_reach_their_ranks_over_hosts() {
 /// With so many ranks, a dense alltoall of uneven blocks is padded, and long blocks are relayed too.
 #[test]
 fn uneven_blocks_reach_their_ranks_on_many_hosts() {
-    let dense = |from: u32, to: u32| 1 + (from ^ to) as usize % 2;
+    let dense = |from: u32, to: u32| if from + to == 150 { 2100 } else { 1 + (from ^ to) as usize % 2 };
     let sparse = |from: u32, to: u32| if (from + to) % 197 == 5 { 2100 } else { 0 };
     simulate(204, 34, 2, async |comm| {
         let call = comm.next_call();

@@ -24,9 +24,13 @@ mod shape;
 mod shared;
 #[cfg(test)]
 mod sparse_tests;
+#[cfg(test)]
+mod stand_in;
 mod team;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod timing;
 mod tree;
 mod words;
 
@@ -63,6 +67,8 @@ pub struct Call<'a> {
     is_oversubscribed: bool,
     /// Whether its algorithms may wait on the caller's stack, as they may not in a task.
     may_block: Cell<bool>,
+    #[cfg(test)]
+    stand_in: Option<&'a dyn stand_in::StandIn>,
 }
 
 /// How a call's messages must compare with the buffers that receive them.
@@ -90,6 +96,8 @@ impl<'a> Call<'a> {
             fit: Cell::new(Fit::Within),
             is_oversubscribed: false,
             may_block: Cell::new(false),
+            #[cfg(test)]
+            stand_in: None,
         }
     }
 

@@ -90,6 +90,8 @@ impl Row {
 pub struct Host<'a> {
     pub ranks: u64,
     pub bytes: u64,
+    /// How many of the ranks have nothing to post.
+    pub idle: u64,
     pub tiers: &'a [Tier],
     /// How many ranks take turns on a processor. Times are each one's share of it, so the busiest counts for less.
     pub sharing: u64,
@@ -202,6 +204,7 @@ impl<'a> Shape<'a> {
             Host {
                 ranks,
                 bytes,
+                idle: self.idle.into(),
                 sharing,
                 tiers: seating.tiers(call.is_oversubscribed),
                 hop: hop + turn - step,
@@ -237,6 +240,8 @@ impl<'a> Shape<'a> {
         let row = row.expect("every call has a row that applies");
         Choice {
             row,
+            #[cfg(test)]
+            time: cheapest.map_or(0, |(time, _)| time),
             asks_about_gpus: has_gpus
                 && rows[usize::from(row)].shared.is_some()
                 && self.bytes > LONGEST_STAGED,

@@ -4,6 +4,9 @@ use super::{Blocks, Team};
 use crate::Span;
 use crate::op::Reducer;
 
+/// It fills the top bits of a key, which the length of a block in memory never reaches.
+const MOST_IDLE: usize = (1 << 12) - 1;
+
 /// The facts about a call that all its ranks know alike.
 #[derive(Clone, Copy)]
 pub struct Shape<'a> {
@@ -15,6 +18,8 @@ pub struct Shape<'a> {
     pub is_even: bool,
     /// Whether `bytes` is sure to be the length of every block, on every rank.
     pub has_one_length: bool,
+    /// How many blocks of an allgather do not travel, as far as that counts.
+    pub idle: u16,
     pub reduces: bool,
     pub is_commutative: bool,
     /// Whether the length of an operand is a power of two, so that any piece holds whole ones.
@@ -35,6 +40,7 @@ impl<'a> Shape<'a> {
             bytes,
             is_even: true,
             has_one_length: true,
+            idle: 0,
             reduces: false,
             is_commutative: true,
             has_round_operands: true,
@@ -57,8 +63,16 @@ impl<'a> Shape<'a> {
 
     #[inline(always)]
     pub fn of_blocks(team: Team<'a>, blocks: &Blocks) -> Shape<'a> {
-        let bytes = if blocks.is_even() { blocks.len_of(0) } else { blocks.total() / team.size as usize };
-        Shape { is_even: blocks.is_even(), has_one_length: blocks.is_even(), ..Shape::of(team, bytes) }
+        if blocks.is_even() {
+            return Shape::of(team, blocks.len_of(0));
+        }
+        let idle = (0..team.size).filter(|rank| !blocks.travels(*rank)).take(MOST_IDLE).count() as u16;
+        Shape {
+            is_even: false,
+            has_one_length: false,
+            idle,
+            ..Shape::of(team, blocks.total() / team.size as usize)
+        }
     }
 
     #[inline(always)]
@@ -100,6 +114,7 @@ impl<'a> Shape<'a> {
             call.is_oversubscribed,
             true,
         ];
-        facts.iter().fold(self.bytes as u64, |key, fact| key << 1 | u64::from(*fact))
+        let key = facts.iter().fold(self.bytes as u64, |key, fact| key << 1 | u64::from(*fact));
+        key ^ u64::from(self.idle) << (MOST_IDLE as u64).leading_zeros()
     }
 }

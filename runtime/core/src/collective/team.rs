@@ -40,6 +40,10 @@ impl<'a> Call<'a> {
     /// Starts a send that carries its data even after a failure.
     #[inline(always)]
     pub(super) fn send_whole(&self, to: Peer, span: &Span) -> Pending<'a> {
+        #[cfg(test)]
+        if let Some(stand_in) = self.stand_in {
+            return self.engine.pending(Some(stand_in.send(to, span.len())));
+        }
         let envelope = Envelope { context: self.context, source: self.engine.source_for(to), tag: self.tag };
         let transfer = self.engine.messaging.borrow_mut().send(to, envelope, span, false);
         self.engine.pending(transfer)
@@ -58,6 +62,10 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn post(&self, from: Peer, span: Span) -> u32 {
+        #[cfg(test)]
+        if let Some(stand_in) = self.stand_in {
+            return stand_in.receive(from, span.len());
+        }
         self.engine.messaging.borrow_mut().receive(self.pattern(from), span)
     }
 
@@ -85,6 +93,10 @@ impl<'a> Call<'a> {
 
     #[cold]
     fn misfit(&self, sent: usize, room: usize) {
+        #[cfg(test)]
+        if self.stand_in.is_some() {
+            return;
+        }
         if self.fit.get() != Fit::Within {
             self.fit.set(Fit::Broken);
         } else if sent < room {
@@ -176,6 +188,10 @@ impl<'a> Team<'a> {
     pub(super) async fn receive_folding(self, from: u32, fold: Fold) {
         let call = self.call;
         let room = fold.output.len();
+        #[cfg(test)]
+        if call.stand_in.is_some() {
+            return self.receive(from, fold.output.clone()).await;
+        }
         if room < FOLD_PIECES_FROM {
             if !self.intercept_with(
                 from,
@@ -235,6 +251,10 @@ impl<'a> Team<'a> {
     /// Copies bytes between positions in two spans.
     #[inline]
     pub(super) fn copy_bytes(self, (from, start): (&Span, usize), (into, place): (&Span, usize), len: usize) {
+        #[cfg(test)]
+        if let Some(stand_in) = self.call.stand_in {
+            return stand_in.copy(len);
+        }
         if len > 0 && into.copy_block(place, from, start, len).is_none() {
             into.slice(place..place + len).copy_from(&from.slice(start..start + len));
         }

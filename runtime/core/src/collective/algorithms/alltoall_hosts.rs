@@ -1,14 +1,14 @@
 //! Each rank collects its host's blocks for the hosts that it serves, swaps them for theirs, and deals those out. So one
 //! message has all the blocks between two hosts, or a piece of each.
 //!
-//! With uneven blocks the ranks first learn how dense the call is. A sparse one goes directly, and a dense one is padded.
+//! With uneven blocks the ranks first agree on how much of each goes so. The rest goes directly, which in a sparse call is all.
 
 use super::{alltoall_direct, alltoall_in_place};
 use crate::Span;
-use crate::collective::hosts::{Cluster, Cut, FEW_PEERS, Meeting, Meetings, Parcel, Parcels, ROUND, Turn};
+use crate::collective::hosts::{
+    Cluster, Cut, Meeting, Meetings, Parcel, Parcels, ROUND, Turn, agree_on_room,
+};
 use crate::collective::{Blocks, Team};
-use crate::datatype::Datatype;
-use crate::op::{Builtin, Function, Op, Reducer};
 
 /// The shortest piece of a block that is worth a copy of its own.
 pub const SHORTEST_PIECE: usize = 64;
@@ -20,27 +20,25 @@ pub async fn alltoall_hosts(team: Team<'_>, out: Option<&Blocks>, into: &Blocks)
         team.call.check_fit(sent.len_of(0), into.len_of(0));
         return exchange(cluster, sent, into, sent.len_of(0).min(into.len_of(0))).await;
     }
-    match padded_length(cluster, sent, into).await {
-        Some(len) => exchange(cluster, sent, into, len).await,
-        None if out.is_some() => alltoall_direct(team, out, into).await,
-        None => alltoall_in_place(team, out, into).await,
+    let room = agree_on_room(cluster, sent, into).await;
+    if room == 0 {
+        return directly(team, out, into).await;
+    }
+    exchange(cluster, sent, into, room).await;
+    if (0..team.size).any(|rank| sent.len_of(rank).max(into.len_of(rank)) > room) {
+        let tails = |blocks: &Blocks| {
+            let tail = |block: Span| block.slice(room.min(block.len())..block.len());
+            Blocks::Listed((0..team.size).map(|rank| tail(blocks.get(rank))).collect())
+        };
+        directly(team, out.map(tails).as_ref(), &tails(into)).await;
     }
 }
 
-/// Returns the length of the longest block, if some rank has many partners and padding costs less than to connect to them.
-async fn padded_length(cluster: Cluster<'_>, out: &Blocks, into: &Blocks) -> Option<usize> {
-    let team = cluster.team;
-    let lengths = || (0..team.size).map(|rank| out.len_of(rank).max(into.len_of(rank)));
-    let own = [lengths().filter(|len| *len > 0).count(), lengths().fold(0, usize::max), lengths().sum()];
-    let facts = Span::from_bytes(own.map(|fact| (fact as u64).to_ne_bytes()).as_flattened());
-    let word = Datatype::named("MPI_UINT64_T").expect("it is predefined");
-    let most = Reducer::new(&Op::new(Function::Builtin(Builtin::Max)), &word).expect("words have a maximum");
-    team.allreduce(&facts, &facts, &most).await;
-    let mut words = [[0; 8]; 3];
-    facts.read(0, words.as_flattened_mut());
-    let [partners, longest, total] = words.map(|word| u128::from(u64::from_ne_bytes(word)));
-    let is_worthwhile = longest * u128::from(team.size) <= 2 * total + 4 * partners * cluster.step() as u128;
-    (partners > FEW_PEERS.into() && is_worthwhile).then_some(longest as usize)
+async fn directly(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) {
+    match out {
+        Some(_) => alltoall_direct(team, out, into).await,
+        None => alltoall_in_place(team, out, into).await,
+    }
 }
 
 /// Exchanges the first `len` bytes of every block. A meeting reads and writes the same pieces, so `out` may be `into`.

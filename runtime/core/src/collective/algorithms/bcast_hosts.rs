@@ -21,7 +21,7 @@ pub async fn bcast_hosts(team: Team<'_>, data: &Span, root: u32) {
     let ((home, place), count) = (cluster.locate(root), cluster.hosts.count());
     // Every level waits for the first share, so a deep tree takes short ones. A shallow one saves messages instead.
     let depth = depth(count) as usize;
-    let share = (12 * cluster.step()).div_ceil(depth * depth);
+    let share = (12 * cluster.step()).div_ceil(depth.pow(3));
     let balanced = data.len().saturating_mul(2 * cluster.step() / depth).isqrt();
     let rounds = Rounds::new(data.len(), balanced.max(FANOUT as usize * share));
     let lanes = Lanes::new(cluster, rounds.len.div_ceil(share), 1);

@@ -177,7 +177,7 @@ algorithms! {
     /// `mine` is `None` if this rank's block is in place.
     fn allgather(team, mine: Option<&Span>, blocks: &Blocks) for Shape::of_blocks(team, blocks) => {
         allgather_shared / allgather_shared_blocking {
-            shared: |it| it.latency(1, it.ranks - 1) + it.bytes * (it.ranks - 1)
+            shared: |it| it.latency(1, it.ranks - it.idle.max(1)) + it.bytes * (it.ranks - 1)
         }
         allgather_hosts {
             needs: |it| it.shares_hosts(),

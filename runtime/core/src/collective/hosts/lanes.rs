@@ -30,7 +30,7 @@ impl<'a> Lanes<'a> {
     /// Makes the lanes that reduce `len` bytes. A share is sent in every step, so more hosts take shorter ones.
     pub fn for_reduction(cluster: Cluster<'a>, len: usize, reducer: &Reducer) -> Lanes<'a> {
         let steps = cluster.hosts.count().ilog2().saturating_sub(1).max(1) as usize;
-        let wanted = if reducer.commutative { (len * steps).div_ceil(2 * cluster.step()) } else { 1 };
+        let wanted = if reducer.commutative { (len * steps * steps).div_ceil(5 * cluster.step()) } else { 1 };
         Lanes::new(cluster, wanted, reducer.unit)
     }
 

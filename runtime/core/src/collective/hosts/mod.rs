@@ -7,6 +7,7 @@ mod parcels;
 mod pipeline;
 mod relay;
 mod streams;
+mod survey;
 
 pub use cluster::{Cluster, FEW_PEERS};
 pub use lanes::Lanes;
@@ -15,3 +16,4 @@ pub use parcels::{Cut, Parcel, Parcels};
 pub use pipeline::{Rounds, pipeline};
 pub use relay::{RELAY_RADIX, Relay};
 pub use streams::{Reader, Writer};
+pub use survey::agree_on_room;
