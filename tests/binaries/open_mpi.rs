@@ -144,9 +144,11 @@ fn every_chapter_gives_checked_results() {
 fn a_revocation_reaches_other_hosts() {
     let scratch = scratch();
     ours().build(&scratch, "binaries/revoke.c", &[]);
-    let mut job = clean(install().bin("mpiexec"));
-    job.args(["-launcher", "fork", "-host", "a,b,c"]).arg(scratch.join("a.out"));
-    job.env("WEFT_TCP_INTERFACES", "lo").succeeds().says("passed on 3 ranks");
+    for hosts in ["a,b,c", "a:2,b:1", "a:1,b:2"] {
+        let mut job = clean(install().bin("mpiexec"));
+        job.args(["-launcher", "fork", "-host", hosts]).arg(scratch.join("a.out"));
+        job.env("WEFT_TCP_INTERFACES", "lo").succeeds().says("passed on 3 ranks");
+    }
 }
 
 #[test]

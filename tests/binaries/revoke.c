@@ -5,7 +5,7 @@
 int MPIX_Comm_revoke(MPI_Comm), MPIX_Comm_is_revoked(MPI_Comm, int *), MPIX_Comm_agree(MPI_Comm, int *);
 int MPIX_Comm_shrink(MPI_Comm, MPI_Comm *), MPIX_Comm_get_failed(MPI_Comm, MPI_Group *);
 
-enum { LONG = 1 << 18, CASES = 14 };
+enum { LONG = 1 << 18, CASES = 18 };
 static int out[LONG], in[LONG];
 
 /* None of these can end without rank 0, which never joins. */
@@ -30,6 +30,10 @@ static int wait_for_rank_0(int how, MPI_Comm comm) {
         code = MPI_Recv_init(in, 1, MPI_INT, 0, 0, comm, &request);
         if (!code) code = MPI_Start(&request);
         break;
+    case 13: return MPI_Allgather(out, 1, MPI_INT, in, 1, MPI_INT, comm);
+    case 14: return MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, comm);
+    case 15: return MPI_Scatter(out, 1, MPI_INT, in, 1, MPI_INT, 0, comm);
+    case 16: return MPI_Bcast(in, LONG, MPI_INT, 0, comm);
     default:
         code = MPI_Precv_init(in, 2, 1, MPI_INT, 0, 0, comm, MPI_INFO_NULL, &request);
         if (!code) code = MPI_Start(&request);

@@ -7,6 +7,10 @@ use crate::support::Ran;
 pub const SIZES: &str = "0 1 4001 70000 1100000";
 pub const LONG_SIZES: &str = "8 512 32768 524288 524289 8388608 67108864";
 
+/// The settings under which even short collectives go over the hosts in several lanes and rounds.
+const IN_LANES_AND_ROUNDS: &str = "WEFT_NETWORK_STEP_BYTES=64 WEFT_ALGORITHMS=bcast_hosts,reduce_hosts,\
+    allreduce_hosts,scan_hosts,allgather_hosts,alltoall_hosts,reduce_scatter_hosts";
+
 #[test]
 fn every_pairing_passes_on_shared_memory_and_tcp() {
     for transport in ["shm", "tcp"] {
@@ -37,6 +41,7 @@ fn every_call_gives_the_result_that_it_gives_on_the_host() {
 #[ignore = "make test-cuda"]
 fn every_call_does_so_across_hosts_and_with_no_room_on_the_gpu() {
     Job::under("gcc-cuda13-tcp", "-launcher fork -hosts a:2,b:2", "calls").passes();
+    Job::under("gcc-cuda13-tcp", "-launcher fork -hosts a:2,b:2", "calls").with(IN_LANES_AND_ROUNDS).passes();
     Job::new(3, "calls").with("WEFT_CUDA_SCRATCH_LIMIT=0").passes();
 }
 
