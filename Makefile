@@ -193,12 +193,16 @@ test-cuda: test-packages
 test-gpu: test-packages
 	TEST_ON_GPU=1 cargo test --locked --release --test main cuda::buffers -- --include-ignored --nocapture --test-threads=1
 
-.PHONY: test-model test-costs test-sanitizers
+.PHONY: test-model test-costs test-scale test-sanitizers
 
 # Each collective's result at 1,000 simulated ranks, and its steps and bytes at 10,000 against the cost that its row states.
 # It also prints the cache lines that cross a modelled host's borders.
 test-costs:
-	WEFT_TEST_RANKS=1000 cargo test --locked -p weft-core collective -- --include-ignored --nocapture
+	WEFT_TEST_RANKS=1000 cargo test --locked -p weft-core collective -- --include-ignored --nocapture --skip timing::
+
+# The modelled time of collectives on 1,024 hosts of 128 ranks, at every length.
+test-scale:
+	cargo test --locked -p weft-core --lib timing:: -- --include-ignored --nocapture --test-threads 1
 
 # Programs under valgrind and AddressSanitizer.
 test-sanitizers: test-packages
