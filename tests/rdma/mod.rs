@@ -25,6 +25,7 @@ fn in_guest(filters: &[&str]) {
     for source in ["transports/stopped", "rdma/traffic", "rdma/memory", "rdma/footprint", "runtime/windows"] {
         verbs.compile(&scratch, &checkout(&format!("tests/{source}.c")), &["-O2"]);
     }
+    verbs.compile(&scratch, &checkout("tests/rdma/mappings.c"), &["-O2"]);
     verbs.compile(&scratch, &verbs.prefix.join("share/examples/jacobi.c"), &["-O2"]);
     for source in ["unauthenticated", "resend"] {
         verbs.compile(&scratch, &checkout(&format!("tests/rdma/{source}.c")), &["-lrdmacm", "-libverbs"]);

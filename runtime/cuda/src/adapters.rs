@@ -14,6 +14,10 @@ impl GpuAllocation for Memory {
         self.allocation.id
     }
 
+    fn device(&self) -> i32 {
+        self.allocation.ordinal
+    }
+
     fn export(&self, pages: Range<usize>) -> Option<OwnedFd> {
         let driver = &self.context.cuda.driver;
         let _current = self.context.enter();

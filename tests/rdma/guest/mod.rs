@@ -9,6 +9,7 @@ macro_rules! guest_tests {
     )*};
 }
 
+mod cache;
 mod counters;
 mod faults;
 mod memory;

@@ -32,6 +32,7 @@ impl Links {
     /// Opens this rank's transports.
     pub fn open(job: &Job, variant: &Variant, start: Start) -> Result<Links, Fault> {
         let &Variant { name: ref variant, ref drivers, has_gpu } = variant;
+        crate::gpu::expect_buffers(has_gpu);
         let named = TRANSPORTS.list()?;
         let allowed = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
         if let Some(missing) =

@@ -1,5 +1,6 @@
 //! Keeps the user's memory registered with a device after a transfer, so that the next one need not pin it.
 
+mod forks;
 mod gpu;
 mod mappings;
 #[cfg(test)]
@@ -19,9 +20,10 @@ use weft_settings::{
 };
 
 use crate::{Detail, Fault, GpuAllocation, Region};
+pub use forks::OnFork;
 use gpu::GpuEntries;
 use mappings::{Mappings, covers, overlaps};
-use watcher::{Cursor, Watch};
+use watcher::{Cursor, EVERYTHING, Watch};
 
 /// The most registrations that are kept, since devices hold few translations on the chip.
 const MOST_KEPT: usize = 1024;
@@ -43,6 +45,11 @@ pub trait Registrar {
     type Handle;
 
     fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Self::Handle>;
+
+    /// Tells what a fork does to the memory that this registers.
+    fn on_fork(&self) -> OnFork {
+        OnFork::of_kernel()
+    }
 
     /// Registers whole pages of a GPU's memory, with [`Rights::Fill`].
     fn register_gpu(&mut self, _pages: Range<usize>, _of: &dyn GpuAllocation) -> Option<Self::Handle> {
@@ -80,12 +87,18 @@ pub struct Cache<R: Registrar> {
     mappings: Mappings,
     limit: usize,
     read_from: usize,
+    /// The length from which it pays to register memory that cannot be kept.
+    unkept_from: usize,
+    /// How many of the process's forks have been dealt with.
+    forks: u64,
     pinned: usize,
     most_pinned: usize,
     registrations: u64,
     hits: u64,
     /// The job to which a refusal is reported. Only a host's first rank reports one, and only its first.
     job: Option<Job>,
+    /// The job that is still to be warned of a fork, if the kernel makes one dangerous.
+    unwarned_job: Option<Job>,
 }
 
 /// Returns the text of `error`, with the fix if the locked-memory limit may be its cause.
@@ -101,6 +114,16 @@ pub fn explain_refusal(error: &io::Error) -> String {
     }
 }
 
+/// Returns how many bytes of the program's memory this rank may keep pinned.
+pub fn pinning_limit(job: &Job) -> Result<usize, Fault> {
+    let host = rustix::system::sysinfo();
+    let ranks = job.launcher().ranks_on_this_host().len();
+    let share = host.totalram as usize * host.mem_unit as usize / 2 / ranks;
+    // The other half of the locked-memory limit is left for the transport's own buffers.
+    let lockable = getrlimit(Resource::Memlock).current.map_or(usize::MAX, |limit| limit as usize / 2);
+    Ok(REGISTRATION_LIMIT.number()?.unwrap_or(share.min(lockable)))
+}
+
 fn pages_of(memory: &Range<usize>) -> Range<usize> {
     let page = rustix::param::page_size();
     memory.start - memory.start % page..memory.end.next_multiple_of(page)
@@ -109,7 +132,9 @@ fn pages_of(memory: &Range<usize>) -> Range<usize> {
 impl<R: Registrar> Cache<R> {
     pub fn new(job: &Job, registrar: R) -> Result<Cache<R>, Fault> {
         let neighbours = job.launcher().ranks_on_this_host();
-        let watcher = (REGISTRATION_CACHE.text()? == "on").then(Watch::get);
+        let on_fork = registrar.on_fork();
+        // A child would lack every hidden page that is kept, with whatever else the program has on it.
+        let watcher = (REGISTRATION_CACHE.text()? == "on" && on_fork != OnFork::Hidden).then(Watch::get);
         if let Some(Err(error)) = &watcher
             && neighbours[0] == job.rank
         {
@@ -120,14 +145,13 @@ impl<R: Registrar> Cache<R> {
             ));
         }
         let watcher = watcher.and_then(Result::ok);
-        let host = rustix::system::sysinfo();
-        let share = host.totalram as usize * host.mem_unit as usize / 2 / neighbours.len();
-        // The other half of the locked-memory limit is left for the transport's own buffers.
-        let lockable = getrlimit(Resource::Memlock).current.map_or(usize::MAX, |limit| limit as usize / 2);
-        let threshold = if watcher.is_some() { &ZERO_COPY_FROM } else { &ZERO_COPY_UNCACHED_FROM };
-        let limit = REGISTRATION_LIMIT.number()?.unwrap_or(share.min(lockable));
-        let mut cache = Cache::with(registrar, watcher, limit);
-        cache.read_from = threshold.number()?.unwrap_or(usize::MAX);
+        let mut cache = Cache::with(registrar, watcher, pinning_limit(job)?);
+        cache.unkept_from = ZERO_COPY_UNCACHED_FROM.number()?.unwrap_or(usize::MAX);
+        cache.read_from = match cache.watcher {
+            Some(_) => ZERO_COPY_FROM.number()?.unwrap_or(usize::MAX),
+            None => cache.unkept_from,
+        };
+        cache.unwarned_job = (on_fork == OnFork::Shared).then(|| job.clone());
         cache.gpu.limit = CUDA_RDMA_CACHE.number()?.unwrap_or_default();
         cache.gpu.idle_limit = crate::gpu_idle_limit()?;
         cache.job = (neighbours[0] == job.rank).then(|| job.clone());
@@ -135,6 +159,7 @@ impl<R: Registrar> Cache<R> {
     }
 
     fn with(registrar: R, watcher: Option<Arc<Watch>>, limit: usize) -> Cache<R> {
+        forks::start_counting();
         Cache {
             entries: Vec::new(),
             vacant: Vec::new(),
@@ -147,11 +172,14 @@ impl<R: Registrar> Cache<R> {
             mappings: Mappings::default(),
             limit,
             read_from: 0,
+            unkept_from: 0,
+            forks: forks::count(),
             pinned: 0,
             most_pinned: 0,
             registrations: 0,
             hits: 0,
             job: None,
+            unwarned_job: None,
         }
     }
 
@@ -160,7 +188,8 @@ impl<R: Registrar> Cache<R> {
         self.read_from
     }
 
-    /// Keeps `memory` registered until the lease is released. With `None` the caller has the data copied.
+    /// Keeps `memory` registered until the lease is released. With `None` the caller has the data copied, as it
+    /// should if the memory cannot be kept and is too short to repay a registration of its own.
     pub fn acquire(&mut self, memory: Region, writable: bool) -> Option<(Lease, &R::Handle)> {
         let pages = pages_of(&memory.addresses());
         let is_sure = self.watcher.as_ref().is_some_and(|watcher| !watcher.has_change_under_way());
@@ -175,6 +204,9 @@ impl<R: Registrar> Cache<R> {
             None => {
                 let watcher = self.watcher.as_ref().filter(|_| is_sure);
                 let keep = watcher.is_some_and(|watcher| self.mappings.watch(watcher, &pages));
+                if !keep && memory.len() < self.unkept_from {
+                    return None;
+                }
                 self.add(pages, if writable { Rights::Fill } else { Rights::Read }, keep)?
             }
         };
@@ -202,6 +234,7 @@ impl<R: Registrar> Cache<R> {
     }
 
     pub fn release(&mut self, Lease(id): Lease) {
+        self.note_forks();
         let Some(entry) = &mut self.entries[id as usize] else { return };
         entry.users -= 1;
         if !entry.kept {
@@ -217,6 +250,7 @@ impl<R: Registrar> Cache<R> {
         if self.watcher.as_ref().is_some_and(|watcher| watcher.seems_ahead_of(&self.cursor)) {
             self.forget_changed();
         }
+        self.note_forks();
         self.release_idle_gpu();
     }
 
@@ -230,7 +264,28 @@ impl<R: Registrar> Cache<R> {
         ]
     }
 
+    #[inline]
+    fn note_forks(&mut self) {
+        if self.forks != forks::count() {
+            self.recover_from_fork();
+        }
+    }
+
+    /// Forgets all that is kept, whose pages may now be the child's. What is in use cannot be saved.
+    #[cold]
+    fn recover_from_fork(&mut self) {
+        self.forks = forks::count();
+        self.discard_near(&EVERYTHING, overlaps);
+        if let Some(job) = self.unwarned_job.take_if(|_| self.pinned > 0) {
+            job.say(
+                "the program forked while a window or a message was registered with a device, and a kernel before \
+                 5.12 may then lose its data; use posix_spawn or system, fork at another time, or use a later kernel",
+            );
+        }
+    }
+
     fn forget_changed(&mut self) {
+        self.note_forks();
         for changed in
             self.watcher.as_ref().map(|watcher| watcher.changes(&mut self.cursor)).unwrap_or_default()
         {

@@ -141,6 +141,41 @@ fn shared_memory_is_never_kept() {
 }
 
 #[test]
+fn short_parts_of_shared_memory_are_copied_and_their_mappings_are_looked_up_once() {
+    let (_alone, mut cache) = cache(usize::MAX);
+    cache.unkept_from = MIB / 4;
+    let starts = [(); 20].map(|()| map_at(map(MIB), MIB, MapFlags::SHARED | MapFlags::FIXED));
+    for nth in 0..32 {
+        for start in starts {
+            assert!(cache.acquire(region(start, nth * MIB / 32, MIB / 32), false).is_none());
+        }
+    }
+    assert_eq!((cache.registrations, cache.mappings.readings), (0, starts.len()));
+    assert_eq!(send(&mut cache, region(starts[0], 0, MIB / 4), 1), 1);
+    assert_eq!(send(&mut cache, region(map(MIB), 0, MIB / 32), 2), 2);
+}
+
+#[test]
+fn a_device_that_hides_its_pages_from_children_keeps_none() {
+    struct Hiding;
+    impl Registrar for Hiding {
+        type Handle = ();
+
+        fn register(&mut self, _pages: Range<usize>, _rights: Rights) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn on_fork(&self) -> OnFork {
+            OnFork::Hidden
+        }
+    }
+    let mut cache = Cache::new(&Job::join().unwrap(), Hiding).unwrap();
+    let (lease, ()) = cache.acquire(region(map(MIB), 0, MIB), false).unwrap();
+    cache.release(lease);
+    assert_eq!((cache.pinned, cache.most_pinned), (0, MIB));
+}
+
+#[test]
 fn the_limit_evicts_the_oldest_and_never_what_is_in_use() {
     let (_alone, mut cache) = cache(2 * MIB);
     let start = map(4 * MIB);
@@ -171,6 +206,10 @@ fn a_gpus_idle_registration_is_given_up_unless_a_transfer_has_it() {
     impl GpuAllocation for Numbered {
         fn id(&self) -> u64 {
             self.0
+        }
+
+        fn device(&self) -> i32 {
+            0
         }
 
         fn export(&self, _pages: Range<usize>) -> Option<std::os::fd::OwnedFd> {

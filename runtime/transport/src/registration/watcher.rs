@@ -23,14 +23,7 @@ use rustix::mm::{UserfaultfdFlags, userfaultfd};
 use weft_job::background;
 
 const REMEMBERED: usize = 64;
-const EVERYTHING: Range<usize> = 0..usize::MAX;
-
-/// How often this process has forked. Kernels before 5.12 can leave a pinned page with the child of a fork.
-static FORKS: AtomicU64 = AtomicU64::new(0);
-
-extern "C" fn count_fork() {
-    FORKS.fetch_add(1, Relaxed);
-}
+pub const EVERYTHING: Range<usize> = 0..usize::MAX;
 
 /// The descriptor that is being read, if any.
 static EVENTS: AtomicI32 = AtomicI32::new(-1);
@@ -55,7 +48,6 @@ pub struct Watcher {
 #[derive(Default)]
 pub struct Cursor {
     changes: u64,
-    forks: u64,
 }
 
 /// A watcher and its reader. They end with the last cache, since watched memory cannot be checkpointed.
@@ -127,10 +119,10 @@ impl Watcher {
         })?;
         EVENTS.store(watcher.events.as_raw_fd(), Relaxed);
         started.wait();
-        static HANDLERS: Once = Once::new();
-        HANDLERS.call_once(|| {
-            // SAFETY: the handlers only add to a counter and close a descriptor.
-            unsafe { libc::pthread_atfork(None, Some(count_fork), Some(close_in_child)) };
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| {
+            // SAFETY: the handler only closes a descriptor.
+            unsafe { libc::pthread_atfork(None, None, Some(close_in_child)) };
         });
         Ok(Watch { watcher, reader: Some(reader) })
     }
@@ -197,8 +189,8 @@ impl Watcher {
             let log = self.log();
             (*log, self.count.load(Relaxed))
         };
-        let seen = mem::replace(cursor, Cursor { changes, forks: FORKS.load(Relaxed) });
-        if seen.forks != cursor.forks || changes - seen.changes > REMEMBERED as u64 {
+        let seen = mem::replace(cursor, Cursor { changes });
+        if changes - seen.changes > REMEMBERED as u64 {
             return vec![EVERYTHING];
         }
         (seen.changes..changes).map(|nth| log[nth as usize % REMEMBERED]).map(|(from, to)| from..to).collect()
