@@ -130,8 +130,8 @@ settings! {
     OFI_PROVIDER: Kind::Text, "",
         "The libfabric provider to use, such as `efa`, `cxi`, `opx` or `verbs`. By default libfabric's first.";
     OFI_DEVICE: Kind::Text, "",
-        "The libfabric domain to use, as `fi_info` lists it. By default the provider's first, or loopback for a \
-         socket provider on one host.";
+        "The libfabric domain to use, as `fi_info` lists it. By default a host's ranks spread over the provider's \
+         equally good ones; a socket provider takes its first, or loopback on one host.";
     OFI_EAGER_LIMIT: Kind::Number(0, 1 << 20), "",
         "The largest message, in bytes, that libfabric carries before its receive is posted.";
     REGISTRATION_CACHE: Kind::Choice(&["on", "off"]), "on",
@@ -142,7 +142,8 @@ settings! {
     ZERO_COPY_FROM: Kind::Number(0, u64::MAX), "16k",
         "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is on.";
     ZERO_COPY_UNCACHED_FROM: Kind::Number(0, u64::MAX), "256k",
-        "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is off.";
+        "The smallest message, in bytes, that an RDMA device reads in place when the registration cache is off or \
+         cannot keep its memory.";
     CUDA_DEFAULT_STREAM: Kind::Choice(&["wait", "ignore"]), "wait",
         "Whether MPI's work on a GPU waits for what the program has put on CUDA's legacy default stream.";
     CUDA_IPC: Kind::Choice(&["on", "off"]), "on",
@@ -152,7 +153,7 @@ settings! {
     CUDA_IPC_CACHE_BYTES: Kind::Number(0, u64::MAX), "4g",
         "The total size, in bytes, of other ranks' GPU allocations that a rank keeps mapped.";
     CUDA_RDMA: Kind::Choice(&["on", "off"]), "on",
-        "Whether a verbs adapter that can reach a GPU's memory reads and fills it in place.";
+        "Whether an adapter that can reach a GPU's memory reads and fills it in place.";
     CUDA_RDMA_CACHE: Kind::Number(0, u64::MAX), "256m",
         "Bytes of a GPU's memory that a rank keeps registered with the adapter after their transfers.";
     CUDA_CACHE_SECONDS: Kind::Number(1, u32::MAX as u64), "1",

@@ -14,6 +14,8 @@ pub enum DeviceClass {
     Gpu,
     /// An RDMA adapter, such as `mlx5_0`.
     Rdma,
+    /// A Slingshot adapter, such as `cxi0`.
+    Slingshot,
     /// A network interface, such as `eth0` or `ib0`.
     Network,
 }

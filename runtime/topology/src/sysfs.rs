@@ -97,6 +97,7 @@ impl Sysfs<'_> {
             DeviceClass::Pci => "bus/pci/devices",
             DeviceClass::Gpu => "bus/pci/drivers/nvidia",
             DeviceClass::Rdma => "class/infiniband",
+            DeviceClass::Slingshot => "class/cxi",
             DeviceClass::Network => "class/net",
         })
     }

@@ -8,6 +8,7 @@ use weft_job::{Job, Secret, host_name};
 use super::NAME;
 use super::endpoint::{Address, Endpoint, Remote};
 use super::envelope::Order;
+use super::losses::Losses;
 use super::transfer::Transfer;
 use crate::{Fault, Peer};
 
@@ -26,6 +27,7 @@ pub struct Contact {
     pub later_atomics: VecDeque<Transfer>,
     pub slots_held: usize,
     pub order: Order,
+    pub losses: Losses,
     pub was_greeted: bool,
     pub has_greeted: bool,
     pub said_goodbye: bool,
@@ -76,7 +78,8 @@ impl Contact {
         if theirs != ours {
             return Err(Fault::new(format!(
                 "rank {rank} on {host} uses libfabric's {theirs}, and this rank its {ours}; \
-                 give every rank the same WEFT_OFI_PROVIDER and WEFT_OFI_EAGER_LIMIT"
+                 if no provider has failed to start, give every rank the same WEFT_OFI_PROVIDER and \
+                 WEFT_OFI_EAGER_LIMIT"
             )));
         }
         // SAFETY: the provider and the format are ours.
@@ -98,6 +101,7 @@ impl Contact {
             later_atomics: VecDeque::new(),
             slots_held: 0,
             order: Order::default(),
+            losses: Losses::default(),
             was_greeted: false,
             has_greeted: false,
             said_goodbye: false,

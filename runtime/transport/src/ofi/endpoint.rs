@@ -4,7 +4,10 @@ use std::ffi::{c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::ptr::{self, null_mut};
 
-use super::provider::{Offer, Provider};
+use super::environment::EXPECTED_PEERS;
+use super::library::{release, text};
+use super::offer::Offer;
+use super::provider::Provider;
 use super::sys::*;
 use crate::registration::explain_refusal;
 use crate::{Fault, Region, Wake};
@@ -72,15 +75,19 @@ pub struct Endpoint {
     fabric: Object<fid_fabric>,
     bell: Option<c_int>,
     pub has_atomics: bool,
+    /// Whether the device reaches a GPU's memory.
+    pub reaches_gpus: bool,
+    /// The length of the longest message, which may be less than that of a read or a write.
+    pub longest_send: usize,
     provider: Provider,
 }
 
 impl Endpoint {
-    /// Opens an endpoint on which at most `operations` are under way at once.
-    pub fn open(provider: Provider, peers: u32, operations: usize) -> Result<Endpoint, Fault> {
+    /// Opens an endpoint in a job of so many `ranks`.
+    pub fn open(provider: Provider, ranks: u32) -> Result<Endpoint, Fault> {
         let library = provider.library;
         let info = provider.info;
-        let Offer { provider: name, device, av_type, .. } = provider.offer.clone();
+        let Offer { provider: name, device, av_type, longest_transfer, .. } = provider.offer.clone();
         let cannot = |action: &'static str| {
             let name = &name;
             let device = &device;
@@ -100,26 +107,48 @@ impl Endpoint {
             let domain = domain.map_err(cannot("open a domain"))?;
             let factory = &*(*domain.0).ops;
 
+            // The provider's own size has room for all that Weft has under way, and for its own events too.
             let queue = |wait_obj| {
-                let size = 2 * operations;
-                let mut attributes =
-                    fi_cq_attr { size, format: FI_CQ_FORMAT_MSG, wait_obj, ..Zeroed::zeroed() };
+                let mut attributes = fi_cq_attr { format: FI_CQ_FORMAT_MSG, wait_obj, ..Zeroed::zeroed() };
                 Object::open(|out| (factory.cq_open)(domain.0, &mut attributes, out, null_mut()))
             };
-            // Some providers have nothing to sleep on.
-            let (completions, can_wait) = match queue(FI_WAIT_FD) {
-                Ok(completions) => (completions, true),
-                Err(_) => (queue(FI_WAIT_NONE).map_err(cannot("create a completion queue"))?, false),
+            let (completions, can_wait) = match provider.offer.wakes_sleepers().then(|| queue(FI_WAIT_FD)) {
+                Some(Ok(completions)) => (completions, true),
+                _ => (queue(FI_WAIT_NONE).map_err(cannot("create a completion queue"))?, false),
             };
-            let mut attributes = fi_av_attr { r#type: av_type, count: peers as usize, ..Zeroed::zeroed() };
+            // Providers allocate for all the expected peers at once, and from 1.7 on they make room for more.
+            let can_grow = (library.version)() >= release(1, 7);
+            let count = if can_grow { ranks.min(EXPECTED_PEERS) } else { ranks } as usize;
+            let mut attributes = fi_av_attr { r#type: av_type, count, ..Zeroed::zeroed() };
             let addresses = Object::open(|out| (factory.av_open)(domain.0, &mut attributes, out, null_mut()));
             let addresses = addresses.map_err(cannot("create an address vector"))?;
 
             let endpoint = Object::open(|out| (factory.endpoint)(domain.0, info, out, null_mut()));
             let endpoint = endpoint.map_err(cannot("create an endpoint"))?;
+            let options = &*(*endpoint.0).ops;
+            // A provider that would only copy through the host has nothing to add. Not all have this option.
+            let reaches_gpus = (*info).caps & FI_HMEM != 0 && {
+                let (option, value) = (FI_OPT_FI_HMEM_P2P, FI_HMEM_P2P_REQUIRED);
+                let code =
+                    (options.setopt)(endpoint.fid(), FI_OPT_ENDPOINT, option, &value, size_of::<c_int>());
+                code as Code != -FI_EOPNOTSUPP
+            };
             let bound =
                 endpoint.bind(&addresses, 0).and_then(|()| endpoint.bind(&completions, FI_SEND | FI_RECV));
             bound.and_then(|()| endpoint.enable()).map_err(cannot("enable an endpoint"))?;
+
+            let mut longest_send = 0;
+            let mut len = size_of::<usize>();
+            let code = (options.getopt)(
+                endpoint.fid(),
+                FI_OPT_ENDPOINT,
+                FI_OPT_MAX_MSG_SIZE,
+                &mut longest_send,
+                &mut len,
+            );
+            if code != 0 || longest_send == 0 {
+                longest_send = longest_transfer;
+            }
 
             let mut bell: c_int = -1;
             if can_wait {
@@ -141,6 +170,8 @@ impl Endpoint {
                 fabric,
                 bell,
                 has_atomics,
+                reaches_gpus,
+                longest_send,
                 provider,
             })
         }
@@ -309,10 +340,30 @@ impl Endpoint {
             match (operations.read)(queue, entries.as_mut_ptr(), entries.len()) {
                 count @ 0.. => Ok(count as usize),
                 code if code == -FI_EAGAIN => Ok(0),
-                code if code != -FI_EAVAIL => Err(Failure { context: 0, code }),
+                code if code != -FI_EAVAIL => Err(Failure { context: 0, cause: self.explain(code) }),
                 _ if (operations.readerr)(queue, &mut failed, 0) < 1 => Ok(0),
-                _ => Err(Failure { context: failed.op_context, code: -(failed.err as Code).abs() }),
+                _ => Err(Failure { context: failed.op_context, cause: self.account_of(&failed) }),
             }
+        }
+    }
+
+    /// Words a failure, with the provider's own account of it.
+    ///
+    /// # Safety
+    /// `failed` is the last thing that was read from the queue.
+    #[cold]
+    unsafe fn account_of(&self, failed: &fi_cq_err_entry) -> String {
+        let general = self.explain(failed.err as Code);
+        let (queue, number) = (self.completions.0, failed.prov_errno);
+        let mut room = [0; 512];
+        // SAFETY: the caller's promise. The text is the provider's own, or is in `room` before its last zero.
+        let own = unsafe {
+            let Some(strerror) = (*(*queue).ops).strerror.filter(|_| number != 0) else { return general };
+            text(strerror(queue, number, failed.err_data, room.as_mut_ptr(), room.len() - 1))
+        };
+        match own.trim() {
+            own if own.is_empty() || own == general => format!("{general} (the provider's error {number})"),
+            own => format!("{general} (the provider's error {number}: {own})"),
         }
     }
 
@@ -345,5 +396,5 @@ pub struct Remote {
 pub struct Failure {
     /// The operation's context, or zero if the failure belongs to no operation.
     pub context: usize,
-    pub code: Code,
+    pub cause: String,
 }

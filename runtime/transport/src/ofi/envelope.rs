@@ -9,19 +9,32 @@ use weft_job::Secret;
 use crate::Peer;
 
 pub const ENVELOPE: usize = 16;
-const GOODBYE: u32 = 1 << 31;
+/// The bits of the sender's rank. The kind is above them.
+const RANK_BITS: u32 = 30;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Data,
+    /// An empty message, which opens a connection or shows the receiver how many came before it.
+    Mark,
+    Goodbye,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 3] = [Kind::Data, Kind::Mark, Kind::Goodbye];
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Envelope {
     pub from: Peer,
     pub number: u32,
-    pub is_goodbye: bool,
+    pub kind: Kind,
 }
 
 impl Envelope {
     /// Packs the envelope, and signs it with the receiver's secret.
     pub fn seal(self, theirs: &Secret) -> [u8; ENVELOPE] {
-        let from = if self.is_goodbye { self.from | GOODBYE } else { self.from };
+        let from = self.from | (self.kind as u32) << RANK_BITS;
         let claim = u64::from(from) | u64::from(self.number) << 32;
         (u128::from(claim) | u128::from_le_bytes(theirs.sign(&claim.to_le_bytes())) << 64).to_le_bytes()
     }
@@ -32,7 +45,8 @@ impl Envelope {
         let word = u128::from_le_bytes(*sealed);
         let from = word as u32;
         let number = (word >> 32) as u32;
-        let envelope = Envelope { from: from & !GOODBYE, number, is_goodbye: from & GOODBYE != 0 };
+        let kind = *Kind::ALL.get((from >> RANK_BITS) as usize)?;
+        let envelope = Envelope { from: from % (1 << RANK_BITS), number, kind };
         (envelope.seal(ours) == *sealed).then_some((envelope, body))
     }
 }
@@ -45,6 +59,11 @@ pub struct Order {
 }
 
 impl Order {
+    /// Returns the number of the message that later ones are waiting for, if any are.
+    pub fn gap(&self) -> Option<u32> {
+        (!self.early.is_empty()).then_some(self.next)
+    }
+
     pub fn arrive(&mut self, envelope: Envelope, body: &[u8], mut deliver: impl FnMut(Envelope, &[u8])) {
         match envelope.number.wrapping_sub(self.next) as i32 {
             // A replay.
@@ -81,18 +100,18 @@ mod tests {
         ) {
             let (mut order, mut delivered) = (Order { next: first, ..Order::default() }, Vec::new());
             for serial in arrivals {
-                let envelope = Envelope { from: 0, number: first.wrapping_add(serial.into()), is_goodbye: false };
+                let envelope = Envelope { from: 0, number: first.wrapping_add(serial.into()), kind: Kind::Data };
                 order.arrive(envelope, &[serial], |_, body| delivered.push(body[0]));
             }
             prop_assert_eq!(delivered, (0..20).collect::<Vec<_>>());
-            prop_assert!(order.early.is_empty());
+            prop_assert_eq!(order.gap(), None);
         }
 
         #[test]
         fn an_envelope_opens_only_whole_unchanged_and_with_its_secret(
-            from in 0..GOODBYE, number: u32, is_goodbye: bool, key: [u8; 16], bit in 0..8 * ENVELOPE,
+            from in 0..1u32 << RANK_BITS, number: u32, kind in 0..Kind::ALL.len(), key: [u8; 16], bit in 0..8 * ENVELOPE,
         ) {
-            let (envelope, secret) = (Envelope { from, number, is_goodbye }, Secret::from_bytes(key));
+            let (envelope, secret) = (Envelope { from, number, kind: Kind::ALL[kind] }, Secret::from_bytes(key));
             let mut sealed = envelope.seal(&secret);
             prop_assert_eq!(Envelope::open(&sealed, &secret), Some((envelope, &[][..])));
             prop_assert_eq!(Envelope::open(&sealed, &Secret::from_bytes(key.map(|byte| !byte))), None);

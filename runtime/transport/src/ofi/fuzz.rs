@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use weft_job::Secret;
 
-use super::envelope::{Envelope, Order};
+use super::envelope::{Envelope, Kind, Order};
 
 /// Checks that an unsigned envelope does not open, and that a peer's, numbered by each byte in turn, come out once
 /// and in order.
@@ -13,7 +13,11 @@ pub fn ofi_envelopes(bytes: &[u8]) {
     assert_eq!(Envelope::open(bytes, &secret), None);
     let (mut order, mut delivered) = (Order::default(), Vec::new());
     for &byte in bytes {
-        let sent = Envelope { from: byte.into(), number: byte as i8 as u32, is_goodbye: byte % 2 == 0 };
+        let sent = Envelope {
+            from: byte.into(),
+            number: byte as i8 as u32,
+            kind: Kind::ALL[byte as usize % Kind::ALL.len()],
+        };
         let message = [&sent.seal(&secret)[..], &[byte]].concat();
         let (envelope, body) = Envelope::open(&message, &secret).unwrap();
         assert_eq!(envelope, sent);

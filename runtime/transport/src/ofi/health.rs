@@ -7,13 +7,25 @@
 
 use std::collections::BTreeMap;
 
+use weft_job::Alarm;
 use weft_job::stop_probe::TICKS;
+use weft_settings::limits;
 
 use super::Ofi;
 
 const POLLS_PER_CLOCK: u32 = 64;
 
 impl Ofi {
+    /// Says once that no descriptor is left. A socket provider then turns callers away, and tells only them.
+    fn check_descriptors(&mut self) {
+        if self.watches_descriptors
+            && let Err(error) = Alarm::new()
+        {
+            self.watches_descriptors = false;
+            self.job.say(format!("libfabric can accept no more peers: {}", limits::explain(&error)));
+        }
+    }
+
     #[cold]
     pub(super) fn check_health(&mut self) {
         self.polls_until_clock = POLLS_PER_CLOCK;
@@ -22,6 +34,7 @@ impl Ofi {
             return;
         }
         self.last_tick += elapsed;
+        self.check_descriptors();
         // A transfer that only waits for a slot has asked its peer nothing yet.
         let mut was_asked = BTreeMap::new();
         for transfer in &self.waiting {
@@ -32,6 +45,8 @@ impl Ofi {
         self.stop_probes.retain(|peer| self.contacts[self.places[peer as usize] as usize].quiet_ticks > 0);
         if self.is_closing {
             was_asked.clear();
+        } else {
+            self.check_gaps();
         }
         for index in 0..self.contacts.len() {
             let contact = &mut self.contacts[index];

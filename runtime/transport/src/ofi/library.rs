@@ -2,21 +2,17 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
+use weft_job::Job;
 use weft_settings::library::{self, LoadError, Symbols};
 
+use super::environment;
 use super::sys::*;
 use crate::Fault;
 
-const DEFAULT_UNIVERSE: u32 = 1024;
-
-/// The variables that are set before the library is loaded, unless the user has set them.
-const ENVIRONMENT: [(&str, &str); 3] = [
-    // Weft has its own registration cache, and a mapping can have only one watcher.
-    ("FI_MR_CACHE_MAX_COUNT", "0"),
-    // Or the PSM libraries, which libfabric may link to, take over the program's signals.
-    ("IPATH_NO_BACKTRACE", "1"),
-    ("HFI_NO_BACKTRACE", "1"),
-];
+/// Returns libfabric's number for one of its releases.
+pub const fn release(major: u32, minor: u32) -> u32 {
+    major << 16 | minor
+}
 
 #[derive(Clone, Copy)]
 pub struct Library {
@@ -36,15 +32,8 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn load(ranks: u32) -> Result<Library, Fault> {
-        // The verbs provider sizes a queue for this many peers, and its default is too much for some devices.
-        let peers = ranks.min(DEFAULT_UNIVERSE).to_string();
-        let environment = ENVIRONMENT.into_iter().chain([("FI_UNIVERSE_SIZE", &peers[..])]);
-        for (name, value) in environment.filter(|(name, _)| std::env::var_os(name).is_none()) {
-            // SAFETY: not against a thread of the program that reads the environment during `MPI_Init`, but
-            // libfabric takes these in no other way.
-            unsafe { std::env::set_var(name, value) };
-        }
+    pub fn load(job: &Job) -> Result<Library, Fault> {
+        environment::prepare(job)?;
         // SAFETY: the site vouches for its library, and these are the signatures in its headers.
         let load = || unsafe {
             let loaded = library::Library::open("libfabric.so.1", Symbols::Local)?;

@@ -11,7 +11,7 @@ use weft_job::{Job, Secret};
 use super::endpoint::{Code, Descriptor, Endpoint, Object};
 use super::sys::*;
 use crate::registration::{Cache, Lease, Registrar, Rights};
-use crate::{Fault, Region, RemoteKey};
+use crate::{Detail, Fault, GpuAllocation, GpuRegion, Region, RemoteKey};
 
 pub struct Registration {
     pub region: Object<fid_mr>,
@@ -37,6 +37,13 @@ impl Registration {
     }
 }
 
+/// A registration's attributes, with zeros for the members that later releases have added.
+#[repr(C)]
+struct ExtendedAttributes {
+    attributes: fi_mr_attr,
+    _later_members: [u64; 8],
+}
+
 pub struct Domain {
     endpoint: Rc<Endpoint>,
     seed: Secret,
@@ -49,8 +56,18 @@ impl Domain {
     }
 
     pub fn register_for(&mut self, access: u64, memory: Range<usize>) -> io::Result<Registration> {
+        self.register_on(None, access, memory)
+    }
+
+    /// Registers the host's memory, or else that of the GPU with this number.
+    fn register_on(
+        &mut self,
+        gpu: Option<i32>,
+        access: u64,
+        memory: Range<usize>,
+    ) -> io::Result<Registration> {
         // A key is refused if it is in use.
-        let mut attempts = (0..8).map(|_| self.attempt(access, &memory));
+        let mut attempts = (0..8).map(|_| self.attempt(gpu, access, &memory));
         let outcome = attempts.find(|outcome| !matches!(outcome, Err(code) if *code == -FI_ENOKEY));
         outcome.unwrap_or(Err(-FI_ENOKEY)).map_err(|code| match code {
             -255.. => io::Error::from_raw_os_error(-code as i32),
@@ -58,14 +75,43 @@ impl Domain {
         })
     }
 
-    fn attempt(&mut self, access: u64, memory: &Range<usize>) -> Result<Registration, Code> {
+    fn attempt(
+        &mut self,
+        gpu: Option<i32>,
+        access: u64,
+        memory: &Range<usize>,
+    ) -> Result<Registration, Code> {
         let mode = self.endpoint.offer().mr_mode;
         let key = self.draw_key();
         let domain = &self.endpoint.domain;
-        let start = with_exposed_provenance(memory.start);
+        let start = with_exposed_provenance::<u8>(memory.start);
         // SAFETY: the domain is open, and registering touches no byte.
         let region = Object::open(|out| unsafe {
-            ((*(*domain.0).mr).reg)(domain.fid(), start, memory.len(), access, 0, key, 0, out, null_mut())
+            let operations = &*(*domain.0).mr;
+            let Some(gpu) = gpu else {
+                return (operations.reg)(
+                    domain.fid(),
+                    start,
+                    memory.len(),
+                    access,
+                    0,
+                    key,
+                    0,
+                    out,
+                    null_mut(),
+                );
+            };
+            let attributes = fi_mr_attr {
+                mr_iov: &libc::iovec { iov_base: start.cast_mut().cast(), iov_len: memory.len() },
+                iov_count: 1,
+                access,
+                requested_key: key,
+                iface: FI_HMEM_CUDA,
+                device: GpuNumber(gpu),
+                ..Zeroed::zeroed()
+            };
+            let extended = ExtendedAttributes { attributes, _later_members: [0; _] };
+            (operations.regattr)(domain.fid(), (&raw const extended).cast(), 0, out)
         })?;
         if mode & FI_MR_ENDPOINT != 0 {
             region.bind(&self.endpoint.endpoint, 0)?;
@@ -98,18 +144,23 @@ impl Registrar for Domain {
         };
         self.register_for(access, memory)
     }
+
+    fn register_gpu(&mut self, pages: Range<usize>, of: &dyn GpuAllocation) -> Option<Registration> {
+        self.register_on(Some(of.device()), FI_REMOTE_READ | FI_READ | FI_WRITE, pages).ok()
+    }
 }
 
 /// The program's buffers, while they are in a transfer.
 pub enum Leases {
     Cached(Box<Cache<Domain>>),
-    /// A socket provider pins nothing, so there is nothing to keep or to limit.
+    /// A socket provider pins nothing, and Slingshot's has a cache of its own, so there is nothing to keep.
     Plain(Uncached),
 }
 
 pub struct Uncached {
     open: BTreeMap<u32, Registration>,
     last: u32,
+    gpu_registrations: u64,
     domain: Domain,
 }
 
@@ -117,6 +168,16 @@ impl Uncached {
     fn add(&mut self, memory: Region, rights: Rights) -> Option<(Lease, &Registration)> {
         let registration =
             (!memory.is_empty()).then(|| self.domain.register(memory.addresses(), rights))?.ok()?;
+        self.lend(registration)
+    }
+
+    fn add_gpu(&mut self, memory: GpuRegion) -> Option<(Lease, &Registration)> {
+        let registration = self.domain.register_gpu(memory.region.addresses(), memory.allocation)?;
+        self.gpu_registrations += 1;
+        self.lend(registration)
+    }
+
+    fn lend(&mut self, registration: Registration) -> Option<(Lease, &Registration)> {
         self.last = self.last.wrapping_add(1);
         let Entry::Vacant(entry) = self.open.entry(self.last) else { return None };
         Some((Lease(self.last), entry.insert(registration)))
@@ -125,8 +186,14 @@ impl Uncached {
 
 impl Leases {
     pub fn new(job: &Job, domain: Domain) -> Result<Leases, Fault> {
-        if domain.endpoint.offer().is_over_sockets() {
-            return Ok(Leases::Plain(Uncached { open: BTreeMap::new(), last: 0, domain }));
+        let offer = domain.endpoint.offer();
+        if offer.is_over_sockets() || offer.caches_registrations() {
+            return Ok(Leases::Plain(Uncached {
+                open: BTreeMap::new(),
+                last: 0,
+                gpu_registrations: 0,
+                domain,
+            }));
         }
         Ok(Leases::Cached(Box::new(Cache::new(job, domain)?)))
     }
@@ -140,6 +207,21 @@ impl Leases {
         match self {
             Leases::Cached(cache) => cache.acquire(memory, writable),
             Leases::Plain(plain) => plain.add(memory, if writable { Rights::Fill } else { Rights::Read }),
+        }
+    }
+
+    /// Does for a GPU's memory what [`Leases::acquire`] does for the host's.
+    pub fn acquire_gpu(&mut self, memory: GpuRegion) -> Option<(Lease, &Registration)> {
+        match self {
+            Leases::Cached(cache) => cache.acquire_gpu(memory),
+            Leases::Plain(plain) => plain.add_gpu(memory),
+        }
+    }
+
+    pub fn details(&self) -> Vec<(&'static str, Detail)> {
+        match self {
+            Leases::Cached(cache) => cache.details().into(),
+            Leases::Plain(plain) => vec![("gpu_registrations", Detail::Count(plain.gpu_registrations))],
         }
     }
 

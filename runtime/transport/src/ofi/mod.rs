@@ -7,46 +7,45 @@
 mod contact;
 mod endpoint;
 mod envelope;
+mod environment;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 mod health;
 mod library;
+mod losses;
 mod memory;
+mod offer;
 mod progress_thread;
 mod provider;
 mod receive;
 mod send;
 mod slots;
+mod start;
 mod sys;
 mod transfer;
 
 use std::collections::VecDeque;
+use std::os::unix::net::UnixDatagram;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use weft_job::stop_probe::StopProbes;
-use weft_job::{Context, DeferredFault, Job, Secret};
+use weft_job::{DeferredFault, Job, Secret};
 use weft_settings::float::Untrapped;
-use weft_settings::{NETWORK_TIMEOUT, OFI_DEVICE, OFI_EAGER_LIMIT, OFI_PROVIDER, TRANSPORTS};
 
-use crate::networks::named_for;
 use crate::one_sided::AccessCounters;
-use crate::registration::{Cache, Lease, explain_refusal};
-use crate::{Detail, Fault, HEADER_ROOM, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake};
+use crate::registration::Lease;
+use crate::{Detail, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake};
 use contact::Contact;
 use endpoint::{Descriptor, Endpoint};
-use envelope::ENVELOPE;
-use library::Library;
-use memory::{Domain, Leases, Registration};
-use progress_thread::{Poller, ProgressThread};
-use provider::Provider;
-use slots::{RECEIVES, SENDS, Slots, TRANSFERS};
-use sys::{FI_MR_LOCAL, FI_READ, FI_RECV, FI_REMOTE_READ, FI_SEND, FI_WRITE};
+use envelope::{ENVELOPE, Kind};
+use memory::{Leases, Registration};
+use progress_thread::ProgressThread;
+use slots::{SENDS, Slots, TRANSFERS};
+pub use start::open;
 use transfer::Transfer;
 
 const NAME: &str = "ofi";
-/// The least length of a buffer. Past it, several providers start a rendezvous of their own.
-const BUFFER: usize = 16 << 10;
 /// How long a goodbye may take to leave for a peer that needs nothing else.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -63,8 +62,8 @@ struct Ofi {
     /// memory is freed.
     progress_thread: ProgressThread,
     leases: Leases,
-    /// The keep-alive target, a word that every peer may read.
-    _keep_alive: (Registration, Box<u64>),
+    /// The registration of the keep-alive word, which every peer may read.
+    keep_alive: Registration,
     endpoint: Rc<Endpoint>,
     slots: Rc<Slots>,
     is_iwarp: bool,
@@ -74,6 +73,8 @@ struct Ofi {
     secret: Secret,
     limits: Limits,
     timeout: Duration,
+    connection_limit: usize,
+    watches_descriptors: bool,
     /// Each rank's place in `contacts`. This is all that an unused peer costs here.
     places: Vec<u32>,
     contacts: Vec<Contact>,
@@ -91,84 +92,13 @@ struct Ofi {
     counters: Counters,
     deferred_fault: DeferredFault,
     stop_probes: StopProbes,
+    /// The probes of the peers that owe a message from before those that have come.
+    gap_probes: StopProbes,
+    last_failed_receive: Option<String>,
+    /// What tells the host's other ranks that this one has spoken of an offer that failed.
+    _spoken: Option<UnixDatagram>,
     is_closing: bool,
     last_goodbye: Option<Instant>,
-}
-
-/// Starts the transport and publishes its address.
-pub fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
-    let wanted = OFI_PROVIDER.text()?;
-    let is_one_host = job.is_on_one_host();
-    let provider = Provider::choose(Library::load(job.size)?, &wanted, &OFI_DEVICE.text()?, is_one_host)?;
-    let offer = provider.offer.clone();
-    if offer.is_over_sockets() && named_for(NAME)?.is_none() && TRANSPORTS.list()?.is_empty() {
-        return Err(Fault::new("libfabric has only socket providers here; see `fi_info -t FI_EP_RDM`"));
-    }
-    let eager = OFI_EAGER_LIMIT.number()?.map_or(BUFFER - ENVELOPE, |limit| limit + HEADER_ROOM);
-    let buffer_len = (ENVELOPE + eager).max(BUFFER).min(offer.longest_transfer);
-    let longest = buffer_len - ENVELOPE;
-
-    let slots = Rc::new(Slots::new(buffer_len));
-    let endpoint = Rc::new(Endpoint::open(provider, job.size, TRANSFERS.end)?);
-    let mut domain = Domain::new(endpoint.clone(), Secret::random()?);
-    let mut register = |access, memory| {
-        domain
-            .register_for(access, memory)
-            .map_err(|error| explain_refusal(&error))
-            .cannot("register buffers")
-    };
-    let mut descriptor = std::ptr::null_mut();
-    if offer.mr_mode & FI_MR_LOCAL != 0 {
-        let registration = register(FI_SEND | FI_RECV | FI_READ | FI_WRITE, slots.memory())?;
-        descriptor = registration.descriptor();
-        endpoint.buffers.set(Some(registration.region));
-    }
-    let word = Box::new(0u64);
-    let address = (&raw const *word).expose_provenance();
-    let keep_alive = register(FI_REMOTE_READ, address..address + size_of::<u64>())?;
-    let secret = Secret::random()?;
-    contact::publish(job, &endpoint, secret, keep_alive.name_of(address), buffer_len)?;
-    let leases = Leases::new(job, domain)?;
-    let read_from = leases.cache().map_or(longest, Cache::read_from);
-    let timeout = Duration::from_secs(NETWORK_TIMEOUT.number()?.unwrap_or_default() as u64);
-    let mut ofi = Box::new(Ofi {
-        limits: Limits { eager: eager.min(longest), fragment: longest, read_from },
-        progress_thread: ProgressThread::start(Poller {
-            endpoint: endpoint.clone(),
-            slots: slots.clone(),
-            descriptor,
-            buffer_len,
-        })?,
-        leases,
-        _keep_alive: (keep_alive, word),
-        is_iwarp: offer.is_iwarp(),
-        endpoint,
-        slots,
-        descriptor,
-        buffer_len,
-        job: job.clone(),
-        secret,
-        timeout,
-        places: vec![u32::MAX; job.size as usize],
-        contacts: Vec::new(),
-        refusing: Vec::new(),
-        free_sends: SENDS.collect(),
-        holders: [0; _],
-        reserved: 0,
-        idle_receives: RECEIVES.take(offer.most_receives.max(1)).collect(),
-        transfers: Default::default(),
-        waiting: VecDeque::new(),
-        polls_until_clock: 0,
-        last_tick: Instant::now(),
-        counters: Counters::default(),
-        deferred_fault: DeferredFault::default(),
-        stop_probes: StopProbes::new(job, timeout),
-        is_closing: false,
-        last_goodbye: None,
-    });
-    ofi.post_receives()?;
-    ofi.progress_thread.leave();
-    Ok(ofi)
 }
 
 impl Ofi {
@@ -180,6 +110,16 @@ impl Ofi {
         let result = work(self);
         self.progress_thread.leave();
         result
+    }
+
+    fn expose_leased(
+        &mut self,
+        memory: Region,
+        lease: impl FnOnce(&mut Leases) -> Option<(Lease, &Registration)>,
+    ) -> Option<RemoteKey> {
+        let key = self.visit(|ofi| lease(&mut ofi.leases).map(|(lease, it)| it.remote_key(memory, lease)))?;
+        self.progress_thread.count_exposed(1);
+        Some(key)
     }
 }
 
@@ -197,7 +137,7 @@ impl Transport for Ofi {
         if !self.contacts[index].was_greeted {
             self.next_slot(index)?;
             self.contacts[index].was_greeted = true;
-            self.visit(|ofi| ofi.post(index, 0, false));
+            self.visit(|ofi| ofi.post(index, 0, Kind::Mark));
         }
         self.reserved = len;
         // SAFETY: the slot is free, and the caller has finished with it when it commits.
@@ -205,7 +145,7 @@ impl Transport for Ofi {
     }
 
     fn commit(&mut self, peer: Peer) {
-        self.visit(|ofi| ofi.post(ofi.places[peer as usize] as usize, ofi.reserved, false));
+        self.visit(|ofi| ofi.post(ofi.places[peer as usize] as usize, ofi.reserved, Kind::Data));
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
@@ -229,11 +169,22 @@ impl Transport for Ofi {
     }
 
     fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
-        self.visit(|ofi| ofi.leases.acquire(memory, false).map(|(lease, it)| it.remote_key(memory, lease)))
+        self.expose_leased(memory, |leases| leases.acquire(memory, false))
+    }
+
+    fn expose_gpu(&mut self, memory: GpuRegion) -> Option<RemoteKey> {
+        let is_possible = self.endpoint.reaches_gpus && !memory.region.is_empty();
+        is_possible.then(|| self.expose_leased(memory.region, |leases| leases.acquire_gpu(memory)))?
     }
 
     fn withdraw(&mut self, [.., lease]: RemoteKey) {
+        self.progress_thread.count_exposed(-1);
         self.visit(|ofi| ofi.leases.release(Lease(lease as u32)));
+    }
+
+    fn read_to_gpu(&mut self, peer: Peer, key: RemoteKey, into: GpuRegion, token: u32) -> bool {
+        let is_possible = self.endpoint.reaches_gpus && !into.region.is_empty();
+        is_possible && self.visit(|ofi| ofi.start_read_to_gpu(peer, key, into, token))
     }
 
     fn read(&mut self, peer: Peer, key: RemoteKey, into: Region, token: u32) -> bool {
@@ -271,7 +222,7 @@ impl Transport for Ofi {
         for index in 0..self.contacts.len() {
             let contact = &self.contacts[index];
             if contact.exchanges_messages() && !contact.said_goodbye && self.next_slot(index).is_some() {
-                self.visit(|ofi| ofi.post(index, 0, true));
+                self.visit(|ofi| ofi.post(index, 0, Kind::Goodbye));
             }
         }
         let mut talkers = self.contacts.iter().filter(|contact| contact.exchanges_messages());
@@ -299,7 +250,7 @@ impl Transport for Ofi {
             ("rejected", Detail::Count(*rejected)),
         ];
         details.extend(accesses.details());
-        details.extend(self.leases.cache().into_iter().flat_map(Cache::details));
+        details.extend(self.leases.details());
         details
     }
 }

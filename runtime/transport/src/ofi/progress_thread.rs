@@ -29,6 +29,11 @@ const TICK: Duration = Duration::from_millis(100);
 /// The same time, while peers may be waiting for an access to this rank's memory.
 const SHORT_TICK: Duration = Duration::from_millis(2);
 
+/// Returns how long to leave alone a provider that signals nothing, after a pause of `last` has brought no completion.
+fn next_pause(last: Duration, is_awaited: bool) -> Duration {
+    if is_awaited { Sleep::SOON } else { (2 * last).min(TICK) }
+}
+
 /// A completion that waits for the rank.
 pub enum Kept {
     /// A copy of a message, whose buffer is posted again, since some providers answer nothing behind a message that
@@ -44,6 +49,8 @@ struct Handover {
     is_taken: AtomicBool,
     kept: Mutex<Vec<Kept>>,
     shared_regions: AtomicIsize,
+    /// How many long messages peers may be reading. Only the rank writes it.
+    exposed_regions: AtomicIsize,
     must_stop: AtomicBool,
     /// Whether the kernel's barrier is missing, so that each side needs a fence of its own.
     lacks_barrier: bool,
@@ -52,6 +59,10 @@ struct Handover {
 impl Handover {
     fn lock(&self) -> MutexGuard<'_, Vec<Kept>> {
         self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn tick(&self) -> Duration {
+        if self.shared_regions.load(Relaxed) > 0 { SHORT_TICK } else { TICK }
     }
 
     /// Takes the endpoint for the thread. It succeeds only if the rank has stayed away since it made `seen` visits.
@@ -85,9 +96,11 @@ impl Poller {
     fn run(self, handover: &Handover) -> Poller {
         // It can take milliseconds, so the rank does not do it. A failure shows at the barrier.
         let _ = membarrier(RegisterPrivateExpedited);
+        let needs_calls = self.endpoint.offer().needs_calls_to_answer();
         while !handover.must_stop.load(Relaxed) {
             let seen = handover.visits.load(Relaxed);
-            thread::park_timeout(if handover.shared_regions.load(Relaxed) > 0 { SHORT_TICK } else { TICK });
+            thread::park_timeout(handover.tick());
+            let mut pause = Sleep::SOON;
             while let Some(mut kept) = handover.take(seen) {
                 let before = kept.len();
                 let mut sleep = Sleep::new(None);
@@ -95,9 +108,15 @@ impl Poller {
                 let is_busy = kept.len() > before;
                 let wake = if is_busy { Wake::Now } else { self.endpoint.arm() };
                 drop(kept);
+                // A peer's access leaves no completion here, so only what it may access tells that it may be waiting.
+                let regions = handover.shared_regions.load(Relaxed) + handover.exposed_regions.load(Relaxed);
+                pause = if is_busy { Sleep::SOON } else { next_pause(pause, needs_calls && regions > 0) };
                 match wake {
                     Wake::Now if !is_busy => sleep.until(Wake::Soon),
-                    Wake::Soon => break,
+                    Wake::Soon => {
+                        thread::park_timeout(pause.min(handover.tick()));
+                        continue;
+                    }
                     wake => sleep.until(wake),
                 }
                 sleep.wait();
@@ -181,6 +200,12 @@ impl ProgressThread {
         let mut kept = self.handover.lock();
         self.handover.is_taken.store(false, Relaxed);
         self.kept.append(&mut kept);
+    }
+
+    /// Changes the count of long messages that peers may be reading.
+    pub fn count_exposed(&self, change: isize) {
+        let count = &self.handover.exposed_regions;
+        count.store(count.load(Relaxed) + change, Relaxed);
     }
 
     /// Changes the count of regions that peers may access, which shortens the thread's tick.

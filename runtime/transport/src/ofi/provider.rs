@@ -1,20 +1,20 @@
 //! Chooses a provider and a device.
 
-use std::ffi::{CString, c_int};
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::rc::Rc;
 use std::{iter, ptr};
 
-use weft_job::Context as _;
-use weft_topology::{DeviceClass, Sysfs};
+use weft_job::{Context as _, Job, interfaces};
 
-use super::library::{Library, text};
+use super::library::{Library, release};
+use super::offer::Offer;
 use super::sys::*;
-use crate::Fault;
+use crate::{Fault, adapters};
 
-const OLDEST_INTERFACE: u32 = 1 << 16 | 5;
+const OLDEST_INTERFACE: u32 = release(1, 5);
 /// The newest interface that is asked for. From 1.18, EFA reads memory with its device unless told otherwise.
-const NEWEST_INTERFACE: u32 = 1 << 16 | 18;
-const WITHIN_A_HOST: [&str; 2] = ["shm", "sm2"];
-const OVER_SOCKETS: [&str; 4] = ["tcp", "net", "udp", "sockets"];
+const NEWEST_INTERFACE: u32 = release(1, 18);
 const LOOPBACK: &str = "lo";
 
 /// A list that libfabric allocated.
@@ -27,107 +27,62 @@ impl Drop for List {
     }
 }
 
-impl List {
-    /// Returns the list's entries, which are valid while the list is.
-    fn offers(&self) -> Vec<(Offer, *mut fi_info)> {
-        // SAFETY: the list came from `fi_getinfo`.
-        unsafe {
-            let entries = iter::successors(self.0.as_mut(), |info| info.next.as_mut());
-            entries.map(|info| (Offer::of(info), ptr::from_mut(info))).collect()
-        }
-    }
-}
-
-/// One provider and device through which libfabric can reach the fabric.
+/// An offer, with the entry from which it can be opened.
 #[derive(Clone)]
-pub struct Offer {
-    /// The provider's name with its layers, as in `verbs;ofi_rxm`.
-    pub provider: String,
-    pub device: String,
-    pub address_format: u32,
-    pub mr_mode: c_int,
-    pub key_bytes: usize,
-    pub longest_inject: usize,
-    pub longest_transfer: usize,
-    pub most_receives: usize,
-    pub av_type: c_int,
-}
-
-impl Offer {
-    /// # Safety
-    /// `info` came from `fi_getinfo`.
-    unsafe fn of(info: &fi_info) -> Offer {
-        // SAFETY: all its attributes are there.
-        unsafe {
-            let domain = &*info.domain_attr;
-            Offer {
-                provider: text((*info.fabric_attr).prov_name),
-                device: text(domain.name),
-                address_format: info.addr_format,
-                mr_mode: domain.mr_mode,
-                key_bytes: domain.mr_key_size,
-                longest_inject: (*info.tx_attr).inject_size,
-                longest_transfer: (*info.ep_attr).max_msg_size,
-                most_receives: (*info.rx_attr).size,
-                av_type: domain.av_type,
-            }
-        }
-    }
-
-    fn is_one_of(&self, providers: &[&str]) -> bool {
-        self.provider.split(';').next().is_some_and(|core| providers.contains(&core))
-    }
-
-    pub fn is_over_sockets(&self) -> bool {
-        self.is_one_of(&OVER_SOCKETS)
-    }
-
-    /// What the kernel says of the device, if it is an RDMA device.
-    fn attribute(&self, name: &str) -> String {
-        let device = self.device.trim_end_matches("-dgram").trim_end_matches("-xrc");
-        Sysfs::here().device(DeviceClass::Rdma, device).attribute(name).unwrap_or_default()
-    }
-
-    /// Whether the device is Soft-RoCE or soft-iWARP.
-    pub fn is_emulated(&self) -> bool {
-        let description = self.attribute("node_desc");
-        description.starts_with("rxe") || description.starts_with("Software iWARP")
-    }
-
-    pub fn is_iwarp(&self) -> bool {
-        self.attribute("node_type").contains("RNIC")
-    }
-}
-
 pub struct Provider {
     pub library: Library,
     pub info: *mut fi_info,
     pub offer: Offer,
-    _list: List,
+    _list: Rc<List>,
 }
 
 impl Provider {
-    /// Takes libfabric's own favourite of what `provider` and `device` allow; either may be empty.
-    pub fn choose(
+    fn all_of(list: List) -> Vec<Provider> {
+        let List(head, library) = list;
+        let list = Rc::new(list);
+        let has_adapters = (library.version)() >= release(1, 7);
+        let present = |info: *mut fi_info| (!info.is_null()).then_some(info);
+        // SAFETY: the list came from `fi_getinfo`.
+        unsafe {
+            let entries = iter::successors(present(head), |info| present((**info).next));
+            entries
+                .map(|info| Provider {
+                    library,
+                    info,
+                    offer: Offer::of(info, has_adapters),
+                    _list: list.clone(),
+                })
+                .collect()
+        }
+    }
+
+    /// Lists what `provider` and `device` allow, in the order in which this rank should try it; either may be empty.
+    /// The list is never empty. It has a socket provider only if there is nothing else, and then only one.
+    pub fn candidates(
+        job: &Job,
         library: Library,
         provider: &str,
         device: &str,
-        is_one_host: bool,
-    ) -> Result<Provider, Fault> {
-        let list = discover(library, provider, 0)?;
-        let mut offers = list.offers();
-        offers.retain(|(offer, _)| !offer.is_one_of(&WITHIN_A_HOST));
+    ) -> Result<Vec<Provider>, Fault> {
+        let mut offers = discover(library, provider, 0)?;
+        offers.retain(|it| !it.offer.is_within_a_host());
         // A job on one host has no reason to listen on the network.
-        offers.sort_by_key(|(offer, _)| {
-            offer.is_over_sockets().then(|| is_one_host && offer.device != LOOPBACK)
+        let is_one_host = job.is_on_one_host();
+        offers.sort_by_key(|Provider { offer, .. }| {
+            (offer.is_over_sockets().then(|| is_one_host && offer.device != LOOPBACK), offer.is_down)
         });
-        if let Some((offer, info)) =
-            offers.iter().find(|(offer, _)| device.is_empty() || offer.device == device)
-        {
-            let plain = Provider { library, info: *info, offer: offer.clone(), _list: list };
-            return Ok(plain.with_atomics().unwrap_or(plain));
+        let mut seen = BTreeSet::new();
+        let mut allowed = offers.clone();
+        allowed.retain(|Provider { offer, .. }| {
+            (device.is_empty() || offer.device == device)
+                && seen.insert((offer.provider.clone(), offer.device.clone()))
+        });
+        if !allowed.is_empty() {
+            let adapters = allowed.iter().take_while(|it| !it.offer.is_over_sockets()).count();
+            allowed.truncate(adapters.max(1));
+            return Ok(spread(job, allowed));
         }
-        let mut devices: Vec<_> = offers.iter().map(|(offer, _)| &offer.device[..]).collect();
+        let mut devices: Vec<_> = offers.iter().map(|it| &it.offer.device[..]).collect();
         devices.sort_unstable();
         devices.dedup();
         Err(Fault::new(match (devices.join(", "), provider) {
@@ -143,19 +98,41 @@ impl Provider {
         }))
     }
 
-    /// Finds the same provider and device with atomics. They are asked for apart, so that they have no say in the
-    /// choice.
-    fn with_atomics(&self) -> Option<Provider> {
-        let list = discover(self.library, &self.offer.provider, FI_ATOMIC).ok()?;
-        let identity = |it: &Offer| (it.provider.clone(), it.device.clone(), it.address_format);
-        let (offer, info) =
-            list.offers().into_iter().find(|(it, _)| identity(it) == identity(&self.offer))?;
-        Some(Provider { library: self.library, info, offer, _list: list })
+    /// Finds the same provider and device with atomics, and with GPUs if `wants_gpus`. They are asked for apart, so
+    /// that they have no say in the choice. Of EFA's two fabrics this takes the full one, as only that has atomics.
+    pub fn with_extras(self, wants_gpus: bool) -> Provider {
+        let wants_gpus = wants_gpus && !self.offer.is_over_sockets();
+        let wishes = [FI_ATOMIC | FI_HMEM, FI_ATOMIC, FI_HMEM].into_iter();
+        let find = |extras| {
+            let found = discover(self.library, &self.offer.provider, extras).ok()?.into_iter();
+            let identity = |it: &Offer| (it.provider.clone(), it.device.clone(), it.address_format);
+            let same = found.filter(|it| identity(&it.offer) == identity(&self.offer));
+            same.min_by_key(|it| it.offer.fabric != self.offer.fabric)
+        };
+        wishes.filter(|extras| wants_gpus || extras & FI_HMEM == 0).find_map(find).unwrap_or(self)
     }
 }
 
+/// Keeps libfabric's order, except that equally good devices come together, with this rank's own first.
+fn spread(job: &Job, mut offers: Vec<Provider>) -> Vec<Provider> {
+    if offers.len() == 1 {
+        return offers;
+    }
+    let interfaces = interfaces::find().unwrap_or_default();
+    let mut ordered = Vec::new();
+    while let Some(best) = offers.first().map(|it| it.offer.clone()) {
+        let is_alike =
+            |it: &mut Provider| it.offer.is_down == best.is_down && best.is_like(&it.offer, &interfaces);
+        let mut alike = Vec::from_iter(offers.extract_if(.., is_alike));
+        alike.sort_by(|one, other| one.offer.device.cmp(&other.offer.device));
+        let devices = Vec::from_iter(alike.iter().map(|it| it.offer.adapter()));
+        ordered.extend(adapters::order(job, &devices).iter().map(|adapter| alike[adapter.index].clone()));
+    }
+    ordered
+}
+
 /// Asks for little and offers to do much, so that every provider of reliable datagrams qualifies.
-fn discover(library: Library, provider: &str, extras: u64) -> Result<List, Fault> {
+fn discover(library: Library, provider: &str, extras: u64) -> Result<Vec<Provider>, Fault> {
     let interface = (library.version)().min(NEWEST_INTERFACE);
     if interface < OLDEST_INTERFACE {
         return Err(Fault::new("libfabric is older than 1.5; install a later one"));
@@ -181,11 +158,14 @@ fn discover(library: Library, provider: &str, extras: u64) -> Result<List, Fault
         domain.threading = FI_THREAD_DOMAIN;
         domain.resource_mgmt = FI_RM_ENABLED;
         domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+        if extras & FI_HMEM != 0 {
+            domain.mr_mode |= FI_MR_HMEM;
+        }
         if !provider.is_empty() {
             (*hints.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
         }
         // After a failure the list is empty, which the caller explains.
         (library.getinfo)(interface, ptr::null(), ptr::null(), 0, hints, &mut found.0);
     }
-    Ok(found)
+    Ok(Provider::all_of(found))
 }

@@ -1,12 +1,19 @@
 //! Completions, and the messages among them.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use super::Ofi;
 use super::endpoint::{Code, Failure, empty_batch};
-use super::envelope::Envelope;
+use super::envelope::{Envelope, Kind};
 use super::progress_thread::Kept;
 use super::slots::{RECEIVES, SENDS, TRANSFERS};
 use super::sys::fi_cq_msg_entry;
 use crate::{Fault, Inbox};
+
+/// Adds one to a counter that only this thread writes.
+fn count(counter: &AtomicU32) {
+    counter.store(counter.load(Relaxed).wrapping_add(1), Relaxed);
+}
 
 impl Ofi {
     pub(super) fn post_receives(&mut self) -> Result<(), Fault> {
@@ -29,7 +36,7 @@ impl Ofi {
         let mut entries = empty_batch();
         match self.endpoint.complete(&mut entries) {
             Ok(count) => entries[..count].iter().for_each(|entry| self.take_entry(entry, inbox)),
-            Err(failure) => self.take_failure(&failure),
+            Err(failure) => self.take_failure(failure),
         }
     }
 
@@ -39,7 +46,7 @@ impl Ofi {
             match kept {
                 Kept::Message(bytes) => self.take_message(&bytes, inbox),
                 Kept::Entry(entry) => self.take_entry(&entry, inbox),
-                Kept::Failure(failure) => self.take_failure(&failure),
+                Kept::Failure(failure) => self.take_failure(failure),
             }
         }
     }
@@ -64,37 +71,39 @@ impl Ofi {
             self.counters.rejected += 1;
             return;
         };
+        count(&self.slots.keep_alive().arrivals);
         let index = self.contact(envelope.from);
         let contact = &mut self.contacts[index];
         contact.quiet_ticks = 0;
-        contact.order.arrive(envelope, body, |envelope, body| {
-            if envelope.is_goodbye {
-                contact.heard_goodbye = true;
-            } else if std::mem::replace(&mut contact.has_greeted, true) {
-                inbox.message(envelope.from, body);
-            }
+        contact.has_greeted = true;
+        contact.order.arrive(envelope, body, |envelope, body| match envelope.kind {
+            Kind::Data => inbox.message(envelope.from, body),
+            Kind::Mark => {}
+            Kind::Goodbye => contact.heard_goodbye = true,
         });
     }
 
     #[cold]
-    fn take_failure(&mut self, &Failure { context, code }: &Failure) {
+    fn take_failure(&mut self, Failure { context, cause }: Failure) {
         match self.slots.slot_of(context) {
-            // Anyone can send too much, or hang up half way. If it was a peer, its own send fails too.
+            // Anyone can send too much, or hang up half way. If it was a peer, `losses` finds that out.
             Some(slot) if RECEIVES.contains(&slot) => {
                 self.counters.rejected += 1;
+                count(&self.slots.keep_alive().failures);
+                self.last_failed_receive = Some(cause);
                 self.idle_receives.push(slot);
             }
             Some(slot) if SENDS.contains(&slot) => {
-                self.lose(self.holders[slot], code);
+                self.lose_because(self.holders[slot], &cause);
                 self.free_send(slot);
             }
             Some(slot) => {
                 if let Some(transfer) = self.transfers[slot - TRANSFERS.start].take() {
-                    self.lose(transfer.contact, code);
+                    self.lose_because(transfer.contact, &cause);
                 }
             }
             None if self.is_closing => {}
-            None => self.deferred_fault.defer(self.fault("lost a peer", &self.endpoint.explain(code))),
+            None => self.deferred_fault.defer(self.fault("has failed", &cause)),
         }
     }
 
@@ -106,8 +115,25 @@ impl Ofi {
     pub(super) fn lose_because(&mut self, index: usize, cause: &str) {
         let contact = &mut self.contacts[index];
         if !std::mem::replace(&mut contact.heard_goodbye, true) && !self.is_closing {
-            self.deferred_fault.defer(self.fault(&format!("lost {}", self.contacts[index]), cause));
+            let cause = format!("{cause}{}", self.shortage().unwrap_or_default());
+            self.deferred_fault.defer(self.fault(&format!("lost {}", self.contacts[index]), &cause));
         }
+    }
+
+    /// Says that a provider that connects to each peer may have run out of something, if this rank has many. It
+    /// reports that as silence, or as a refused connection.
+    fn shortage(&self) -> Option<String> {
+        let (offer, peers) = (self.endpoint.offer(), self.contacts.len());
+        let (resource, instead) = match offer.is_over_sockets() {
+            true => ("descriptors (ulimit -n)", "tcp"),
+            false => ("queue pairs (max_qp in `ibv_devinfo -v`)", "verbs"),
+        };
+        (offer.connects() && peers > self.connection_limit).then(|| {
+            format!(
+                "; the provider connects to each of this rank's {peers} peers, and may have run out of {resource}. \
+                 The {instead} transport keeps to WEFT_CONNECTION_LIMIT"
+            )
+        })
     }
 
     fn fault(&self, what: &str, cause: &str) -> Fault {

@@ -2,7 +2,7 @@
 
 use super::Ofi;
 use super::contact::Contact;
-use super::envelope::{ENVELOPE, Envelope};
+use super::envelope::{ENVELOPE, Envelope, Kind};
 use super::slots::SENDS;
 use crate::Peer;
 
@@ -30,15 +30,15 @@ impl Ofi {
     }
 
     /// Sends the `len` bytes that follow the envelope in [`Ofi::next_slot`].
-    pub(super) fn post(&mut self, index: usize, len: usize, is_goodbye: bool) {
+    pub(super) fn post(&mut self, index: usize, len: usize, kind: Kind) {
         let Some(slot) = self.free_sends.pop() else { return };
         let contact = &mut self.contacts[index];
-        let envelope = Envelope { from: self.job.rank, number: contact.numbered, is_goodbye };
+        let envelope = Envelope { from: self.job.rank, number: contact.numbered, kind };
         // SAFETY: the slot was free.
         unsafe { self.slots.buffer(slot).first(ENVELOPE).bytes_mut() }
             .copy_from_slice(&envelope.seal(&contact.secret));
         contact.numbered = contact.numbered.wrapping_add(1);
-        contact.said_goodbye |= is_goodbye;
+        contact.said_goodbye |= kind == Kind::Goodbye;
         contact.slots_held += 1;
         self.holders[slot] = index;
         if !self.try_send(slot, ENVELOPE + len) {

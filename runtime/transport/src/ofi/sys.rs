@@ -9,6 +9,13 @@ type Unused = *mut c_void;
 type Out<T> = *mut *mut T;
 pub type Context = *mut c_void;
 
+/// The union that names a GPU, with CUDA's member.
+#[repr(C, align(8))]
+pub struct GpuNumber(pub c_int);
+
+/// An option that came after the headers that the test has. Older providers refuse it.
+pub const FI_OPT_MAX_MSG_SIZE: c_int = 12;
+
 macro_rules! declare {
     (
         $(const $constant:ident: $kind:ty = $value:expr;)*
@@ -48,6 +55,7 @@ declare! {
     const FI_REMOTE_WRITE: u64 = 1 << 13;
     const FI_COMPLETION: u64 = 1 << 24;
     const FI_DELIVERY_COMPLETE: u64 = 1 << 28;
+    const FI_HMEM: u64 = 1 << 47;
     const FI_CONTEXT: u64 = 1 << 59;
     const FI_CONTEXT2: u64 = 1 << 52;
     const FI_ADDR_UNSPEC: u64 = u64::MAX;
@@ -56,6 +64,16 @@ declare! {
     const FI_MR_ALLOCATED: c_int = 1 << 5;
     const FI_MR_PROV_KEY: c_int = 1 << 6;
     const FI_MR_ENDPOINT: c_int = 1 << 9;
+    const FI_MR_HMEM: c_int = 1 << 10;
+    const FI_HMEM_CUDA: c_int = 1;
+    const FI_OPT_ENDPOINT: c_int = 0;
+    const FI_OPT_FI_HMEM_P2P: c_int = 8;
+    const FI_HMEM_P2P_REQUIRED: c_int = 1;
+    const FI_SOCKADDR_IN: u32 = 2;
+    const FI_SOCKADDR_IN6: u32 = 3;
+    const FI_BUS_PCI: c_int = 1;
+    const FI_LINK_DOWN: c_int = 1;
+    const FI_PROGRESS_AUTO: c_int = 1;
     const FI_EP_RDM: c_int = 3;
     const FI_THREAD_DOMAIN: c_int = 3;
     const FI_RM_ENABLED: c_int = 2;
@@ -68,14 +86,24 @@ declare! {
     const FI_SUM: c_int = 2;
     const FI_CSWAP: c_int = 12;
     const FI_EAGAIN: isize = 11;
+    const FI_EOPNOTSUPP: isize = 95;
     const FI_EAVAIL: isize = 259;
     const FI_ENOKEY: isize = 266;
 
     #[whole] struct fi_context2 { internal: [usize; 8] }
     #[partial] struct fi_info {
         next: *mut fi_info, caps: u64, mode: u64, addr_format: u32, src_addrlen: usize, dest_addrlen: usize,
-        src_addr: Unused, dest_addr: Unused, handle: Unused, tx_attr: *mut fi_tx_attr, rx_attr: *mut fi_rx_attr,
+        src_addr: *const u8, dest_addr: Unused, handle: Unused, tx_attr: *mut fi_tx_attr, rx_attr: *mut fi_rx_attr,
         ep_attr: *mut fi_ep_attr, domain_attr: *mut fi_domain_attr, fabric_attr: *mut fi_fabric_attr,
+        nic: *const fid_nic,
+    }
+    #[partial] struct fid_nic {
+        fid: fid, device_attr: Unused, bus_attr: *const fi_bus_attr, link_attr: *const fi_link_attr,
+    }
+    #[whole] struct fi_pci_attr { domain_id: u16, bus_id: u8, device_id: u8, function_id: u8 }
+    #[partial] struct fi_bus_attr { bus_type: c_int, attr: fi_pci_attr }
+    #[partial] struct fi_link_attr {
+        address: Unused, mtu: usize, speed: usize, state: c_int, network_type: *const c_char,
     }
     #[partial] struct fi_tx_attr {
         caps: u64, mode: u64, op_flags: u64, msg_order: u64, comp_order: u64, inject_size: usize, size: usize,
@@ -96,6 +124,10 @@ declare! {
         size: usize, flags: u64, format: c_int, wait_obj: c_int, signaling_vector: c_int, wait_cond: c_int,
         wait_set: usize,
     }
+    #[partial] struct fi_mr_attr {
+        mr_iov: *const libc::iovec, iov_count: usize, access: u64, offset: u64, requested_key: u64, context: usize,
+        auth_key_size: usize, auth_key: usize, iface: c_int, device: GpuNumber,
+    }
     #[whole] struct fi_cq_msg_entry { op_context: usize, flags: u64, len: usize }
     #[whole] struct fi_rma_iov { addr: u64, len: usize, key: u64 }
     #[whole] struct fi_msg_rma {
@@ -115,7 +147,7 @@ declare! {
     #[partial] struct fid_cq { fid: fid, ops: *const fi_ops_cq }
     #[partial] struct fid_mr { fid: fid, mem_desc: *mut c_void, key: u64 }
     #[partial] struct fid_ep {
-        fid: fid, ops: Unused, cm: *const fi_ops_cm, msg: *const fi_ops_msg, rma: *const fi_ops_rma,
+        fid: fid, ops: *const fi_ops_ep, cm: *const fi_ops_cm, msg: *const fi_ops_msg, rma: *const fi_ops_rma,
         tagged: Unused, atomic: *const fi_ops_atomic,
     }
 
@@ -137,9 +169,16 @@ declare! {
         cq_open: unsafe extern "C" fn(*mut fid_domain, *mut fi_cq_attr, Out<fid_cq>, Context) -> c_int,
         endpoint: unsafe extern "C" fn(*mut fid_domain, *mut fi_info, Out<fid_ep>, Context) -> c_int,
     }
+    #[partial] struct fi_ops_ep {
+        size: usize, cancel: Unused,
+        getopt: unsafe extern "C" fn(*mut fid, c_int, c_int, *mut usize, *mut usize) -> c_int,
+        setopt: unsafe extern "C" fn(*mut fid, c_int, c_int, *const c_int, usize) -> c_int,
+    }
     #[partial] struct fi_ops_mr {
         size: usize,
         reg: unsafe extern "C" fn(*mut fid, *const u8, usize, u64, u64, u64, u64, Out<fid_mr>, Context) -> c_int,
+        regv: Unused,
+        regattr: unsafe extern "C" fn(*mut fid, *const fi_mr_attr, u64, Out<fid_mr>) -> c_int,
     }
     #[partial] struct fi_ops_av {
         size: usize,
@@ -150,6 +189,8 @@ declare! {
         read: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_msg_entry, usize) -> isize,
         readfrom: Unused,
         readerr: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_err_entry, u64) -> isize,
+        sread: Unused, sreadfrom: Unused, signal: Unused,
+        strerror: Option<unsafe extern "C" fn(*mut fid_cq, c_int, usize, *mut c_char, usize) -> *const c_char>,
     }
     #[partial] struct fi_ops_cm {
         size: usize,
@@ -199,6 +240,7 @@ impl Zeroed for fi_cq_attr {}
 impl Zeroed for fi_cq_msg_entry {}
 impl Zeroed for fi_cq_err_entry {}
 impl Zeroed for fi_context2 {}
+impl Zeroed for fi_mr_attr {}
 
 #[cfg(test)]
 mod tests {

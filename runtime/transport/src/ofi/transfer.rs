@@ -8,7 +8,7 @@ use super::endpoint::{Code, Descriptor, Remote};
 use super::slots::TRANSFERS;
 use super::sys::FI_MR_LOCAL;
 use crate::registration::Lease;
-use crate::{Access, Atomics, Inbox, OneSided, Peer, Region, RemoteKey};
+use crate::{Access, Atomics, GpuRegion, Inbox, OneSided, Peer, Region, RemoteKey};
 
 /// The longest part of a transfer. It keeps completions coming, which are a peer's sign of life.
 const LONGEST_PART: usize = 64 << 20;
@@ -21,6 +21,9 @@ enum Purpose {
     Probe,
 }
 
+/// The registration of the program's memory, or `None` if the data goes through its slot's buffer.
+type InPlace = Option<(Descriptor, Option<Lease>)>;
+
 /// One read, write or atomic that has not finished.
 pub struct Transfer {
     pub contact: usize,
@@ -29,12 +32,11 @@ pub struct Transfer {
     /// What is left to do. For an empty region the peer's keep-alive target is read.
     rest: Access,
     remote: Remote,
-    /// The registration of the program's memory, or `None` if the data goes through its slot's buffer.
-    in_place: Option<(Descriptor, Option<Lease>)>,
+    in_place: InPlace,
 }
 
 impl Ofi {
-    fn lease(&mut self, memory: Region) -> Option<(Descriptor, Option<Lease>)> {
+    fn lease(&mut self, memory: Region) -> InPlace {
         if self.endpoint.offer().mr_mode & FI_MR_LOCAL == 0 {
             return Some((std::ptr::null_mut(), None));
         }
@@ -55,7 +57,31 @@ impl Ofi {
     }
 
     pub(super) fn start_read(&mut self, peer: Peer, key: RemoteKey, into: Region, token: u32) -> bool {
-        let in_place @ Some(_) = self.lease(into) else { return false };
+        let in_place = self.lease(into);
+        self.read_in_place(peer, key, (into, in_place), token)
+    }
+
+    pub(super) fn start_read_to_gpu(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        into: GpuRegion,
+        token: u32,
+    ) -> bool {
+        let in_place = self.leases.acquire_gpu(into).map(|(lease, it)| (it.descriptor(), Some(lease)));
+        self.read_in_place(peer, key, (into.region, in_place), token)
+    }
+
+    fn read_in_place(
+        &mut self,
+        peer: Peer,
+        key: RemoteKey,
+        (into, in_place): (Region, InPlace),
+        token: u32,
+    ) -> bool {
+        if in_place.is_none() {
+            return false;
+        }
         let transfer = self.transfer(peer, key, Access::Read(into), Purpose::Message(token));
         self.waiting.push_back(Transfer { in_place, ..transfer });
         self.counters.reads += 1;
@@ -152,7 +178,11 @@ impl Ofi {
         match transfer.purpose {
             Purpose::Message(token) => inbox.read_finished(token, true),
             Purpose::Access(token) => inbox.access_finished(token, fetched),
-            Purpose::Probe => {}
+            Purpose::Probe => {
+                // SAFETY: the provider has finished with the slot, whose buffer is aligned.
+                let word = unsafe { buffer.start().cast::<[u32; 2]>().read() };
+                self.take_probe(transfer.contact, word);
+            }
         }
     }
 
