@@ -99,6 +99,12 @@ bench-java: test-packages
 test-abi-diff: test-packages
 	cargo test --locked --test main abi_diff -- --include-ignored
 
+.PHONY: test-libfabric
+
+# The whole transport suite under each played provider, and on Intel's real psm3 over sockets.
+test-libfabric: test-packages
+	cargo test --locked --test main -- transports::ofi --include-ignored
+
 .PHONY: test-stacks test-crashes test-install
 
 # Adopts four established MPIs, builds Open MPI, MPICH and their libraries from source, and builds with f2py and with cargo beside a second MPI.

@@ -5,7 +5,7 @@
 //!
 //! | Variable | Plays |
 //! |---|---|
-//! | `PLAY_PROFILE` | an adapter: `mlx5` for verbs |
+//! | `PLAY_PROFILE` | an adapter: `mlx5` for verbs, or those that [`fabric`] lists |
 //! | `PLAY_FAIL=PLACE:N[:CODE],...` | a failure of a process's Nth pass through a place. N may be `3`, `3-5` or `3+` |
 //! | `PLAY_DELAY=PLACE:MS,...` | a delay in each pass through a place |
 //!
@@ -24,6 +24,8 @@
 //! | `PLAY_VENDOR_ERR` | the `vendor_err` of failed completions |
 //! | `PLAY_FORK_DISABLED=1` | a kernel that needs `ibv_fork_init` |
 //! | `PLAY_DATA_IN_ORDER=1` | an adapter that places data in order, which Soft-RoCE does not promise |
+
+pub mod fabric;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -36,7 +36,7 @@ static const char *knob(const char *name) {
     return value ? value : "";
 }
 
-static long number_knob(const char *name, long otherwise) {
+static inline long number_knob(const char *name, long otherwise) {
     return *knob(name) ? strtol(knob(name), NULL, 0) : otherwise;
 }
 

@@ -1,5 +1,8 @@
 //! libfabric, with the providers that need no hardware.
 
+mod played;
+mod psm3;
+
 use std::process::Command;
 use std::time::Duration;
 
