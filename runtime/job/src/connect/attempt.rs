@@ -19,7 +19,7 @@ const LAST_PAUSE: Duration = Duration::from_secs(1);
 pub struct Failure {
     /// What became of each address.
     pub tried: String,
-    /// Whether a host has answered that nothing listens there.
+    /// Whether nothing listens at the likeliest address. Another may be some other host's.
     pub was_refused: bool,
 }
 
@@ -31,6 +31,7 @@ pub struct Attempt {
     next_at: Instant,
     retries: u32,
     pause: Duration,
+    likeliest: Option<SocketAddr>,
     was_refused: bool,
     pub since: Instant,
     failures: BTreeMap<SocketAddr, String>,
@@ -46,6 +47,7 @@ impl Attempt {
             next_at: Instant::now(),
             retries: 0,
             pause: FIRST_PAUSE,
+            likeliest: None,
             was_refused: false,
             since: Instant::now(),
             failures: mirrored.into_iter().map(|to| (to, "also an address of this host".into())).collect(),
@@ -75,6 +77,7 @@ impl Attempt {
     /// Returns the next address to try, if its turn has come.
     pub fn due(&mut self, now: Instant) -> Option<SocketAddr> {
         let address = self.untried.pop_front_if(|_| now >= self.next_at)?;
+        self.likeliest.get_or_insert(address);
         self.under_way += 1;
         self.next_at = now + HEAD_START;
         Some(address)
@@ -90,7 +93,7 @@ impl Attempt {
             self.retries += 1;
             self.untried.push_back(address);
         }
-        self.was_refused |= error.kind() == ErrorKind::ConnectionRefused;
+        self.was_refused |= self.likeliest == Some(address) && error.kind() == ErrorKind::ConnectionRefused;
         self.failures.insert(address, weft_settings::limits::explain(error));
     }
 

@@ -219,7 +219,7 @@ impl Handshake {
     }
 
     /// Sends one step's bytes. A new socket always has room for so few.
-    fn say(&self, bytes: &[u8]) -> io::Result<()> {
+    pub fn say(&self, bytes: &[u8]) -> io::Result<()> {
         let sent = send(&self.socket, bytes, SendFlags::NOSIGNAL)?;
         if sent == bytes.len() { Ok(()) } else { Err(ErrorKind::ConnectionReset.into()) }
     }

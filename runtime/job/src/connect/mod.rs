@@ -13,7 +13,7 @@ mod writes;
 
 use std::net::{IpAddr, TcpStream};
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -138,6 +138,16 @@ impl<S: Socket> ConnectionManager<S> {
     /// Gives back the room of a connection that has ended. The two may then connect again.
     pub fn release(&self, peer: ProcessId) {
         self.commands.send(Command::Release(peer));
+    }
+
+    /// Stops listening and calling. No connection comes but those already among the events, and a peer that takes one
+    /// which was proposed reads only `farewell`.
+    pub fn close(&self, farewell: &[u8]) {
+        let (done, is_done) = mpsc::channel();
+        self.commands.send(Command::Close(farewell.into(), done));
+        if self.process == std::process::id() {
+            let _ = is_done.recv();
+        }
     }
 
     /// Returns the name of this host's interface that has `address`.

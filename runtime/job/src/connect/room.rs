@@ -28,7 +28,7 @@ impl Room {
         let share = share_of_descriptors();
         Room {
             connections,
-            calls: (connections.min(share) / 4).clamp(FEWEST_CALLS, MOST_CALLS),
+            calls: (share / 4).clamp(FEWEST_CALLS, MOST_CALLS),
             unauthenticated: (share / 2).clamp(FEWEST_CALLS, MOST_UNAUTHENTICATED),
         }
     }

@@ -7,11 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, TcpListener, TcpStream};
-use std::sync::Arc;
+use std::os::fd::AsFd;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
+use rustix::net::{Shutdown, shutdown};
 
 use super::attempt::{Attempt, Failure};
 use super::channel::{Receiver, Sender};
@@ -31,6 +33,9 @@ pub enum Command {
     Connect(ProcessId, Box<Attempt>),
     FinishWrites(Arc<dyn PendingWrites>),
     Release(ProcessId),
+    /// Makes and takes no more connections. The bytes go to those that a peer may yet take. The sender is dropped once
+    /// that is done.
+    Close(Vec<u8>, mpsc::Sender<()>),
     Stop,
 }
 
@@ -76,6 +81,7 @@ pub struct Worker<S> {
     /// The addresses at which peers have answered.
     proven: BTreeSet<IpAddr>,
     writes: Writes,
+    is_closed: bool,
 }
 
 impl<S: Socket> Worker<S> {
@@ -100,6 +106,7 @@ impl<S: Socket> Worker<S> {
             releases_wanted: 0,
             proven: BTreeSet::new(),
             writes: Writes::default(),
+            is_closed: false,
         }
     }
 
@@ -117,7 +124,7 @@ impl<S: Socket> Worker<S> {
             let (of_handshakes, of_writes) = ready[2..].split_at(self.handshakes.len());
             self.writes.advance(looked_at, of_writes);
             self.advance_handshakes(of_handshakes, looked_at);
-            if ready[1] {
+            if ready[1] && !self.is_closed {
                 self.accept()?;
             }
             if ready[0] {
@@ -125,13 +132,14 @@ impl<S: Socket> Worker<S> {
             }
             while let Some(command) = commands.next() {
                 match command {
-                    Command::Connect(peer, _) if self.connected.contains(&peer) => {}
+                    Command::Connect(peer, _) if self.is_closed || self.connected.contains(&peer) => {}
                     Command::Connect(peer, mut attempt) => {
                         attempt.prefer(&self.proven);
                         self.attempts.insert(peer, attempt);
                     }
                     Command::FinishWrites(backlog) => self.writes.finish(backlog),
                     Command::Release(peer) => self.release(peer),
+                    Command::Close(farewell, _done) => self.close(&farewell),
                     Command::Stop => return Ok(()),
                 }
             }
@@ -143,7 +151,10 @@ impl<S: Socket> Worker<S> {
     /// Sleeps, and returns which are ready of the commands, the listener, each handshake and each watched connection.
     fn wait(&self, commands: &Receiver<Command>, now: Instant) -> io::Result<Vec<bool>> {
         let accepts = if self.can_accept() { PollFlags::IN } else { PollFlags::empty() };
-        let mut watched = vec![PollFd::new(commands, PollFlags::IN), PollFd::new(&self.listener, accepts)];
+        // A listener that is shut down is always ready, so the commands take its place.
+        let listener = if self.is_closed { commands.as_fd() } else { self.listener.as_fd() };
+        let mut watched =
+            vec![PollFd::new(commands, PollFlags::IN), PollFd::from_borrowed_fd(listener, accepts)];
         watched.extend(self.handshakes.iter().map(|it| PollFd::new(&it.socket, it.interest())));
         watched.extend(self.writes.interests(now));
         let deadlines = [
@@ -233,15 +244,13 @@ impl<S: Socket> Worker<S> {
     fn admit(&mut self) {
         let spoken = self.handshakes.iter().filter(|it| it.has_spoken());
         let mut promised = BTreeSet::from_iter(spoken.filter_map(Handshake::peer));
-        let mut waiting = BTreeSet::new();
+        let (mut waiting, mut served) = (BTreeSet::new(), BTreeSet::new());
         for mut handshake in std::mem::take(&mut self.handshakes) {
-            let Some(peer) = handshake.peer() else {
+            // A peer's next connection waits until its last has been released.
+            let Some(peer) = handshake.peer().filter(|peer| !self.connected.contains(peer)) else {
                 self.handshakes.push(handshake);
                 continue;
             };
-            if self.connected.contains(&peer) {
-                continue;
-            }
             if handshake.awaits == Awaits::Room {
                 if !promised.contains(&peer) && self.connected.len() + promised.len() >= self.room.connections
                 {
@@ -255,12 +264,13 @@ impl<S: Socket> Worker<S> {
             }
             if handshake.awaits == Awaits::Nothing {
                 promised.remove(&peer);
+                served.insert(peer);
                 self.hand_over(peer, handshake);
             } else {
                 self.handshakes.push(handshake);
             }
         }
-        self.handshakes.retain(|it| it.peer().is_none_or(|peer| !self.connected.contains(&peer)));
+        self.handshakes.retain(|it| it.peer().is_none_or(|peer| !served.contains(&peer)));
 
         let wanted = self.released + waiting.len() as u64;
         if wanted != self.releases_wanted.max(self.released) {
@@ -277,10 +287,10 @@ impl<S: Socket> Worker<S> {
         }
     }
 
-    fn hand_over(&mut self, peer: ProcessId, Handshake { socket, target, theirs, .. }: Handshake) {
+    fn hand_over(&mut self, peer: ProcessId, Handshake { socket, theirs, .. }: Handshake) {
         self.connected.insert(peer);
         self.attempts.remove(&peer);
-        self.proven.extend(target.map(|address| address.ip()));
+        self.proven.extend(socket.peer_addr().map(|address| address.ip().to_canonical()));
         let socket = S::wrap(socket);
         if let Some(writes) = socket.writes().filter(|_| theirs.is_some_and(|terms| terms.may_part)) {
             self.writes.watch(peer, writes);
@@ -296,6 +306,16 @@ impl<S: Socket> Worker<S> {
         *generation = generation.wrapping_add(1);
     }
 
+    fn close(&mut self, farewell: &[u8]) {
+        self.is_closed = true;
+        self.attempts.clear();
+        // Unlike a close, this also stops a listener that a fork of the rank holds.
+        let _ = shutdown(&self.listener, Shutdown::Both);
+        for handshake in self.handshakes.drain(..).filter(Handshake::has_spoken) {
+            let _ = handshake.say(farewell);
+        }
+    }
+
     fn check_timeout(&self, handshake: &Handshake, now: Instant) -> io::Result<()> {
         let has_answered = handshake.peer().is_some() && handshake.awaits != Awaits::Connection;
         if has_answered || now < handshake.since + self.timeout {
@@ -307,7 +327,7 @@ impl<S: Socket> Worker<S> {
     fn failed(&mut self, handshake: &Handshake, error: &io::Error) {
         let attempt = handshake.peer().and_then(|peer| self.attempts.get_mut(&peer));
         match attempt.zip(handshake.target) {
-            // The peer lives, but has too many callers or still holds the last connection.
+            // The peer lives, but has too many callers.
             Some((attempt, address)) if handshake.is_authenticated() => {
                 attempt.postpone(address, Instant::now())
             }

@@ -39,7 +39,7 @@ use crate::{
 use calls::Refusal;
 use connection::{Connection, End, Exposed, Loss};
 use directory::Directory;
-use frame::{HEADER, Kind, REQUEST_BODY, Request};
+use frame::{HEADER, Header, Kind, REQUEST_BODY, Request};
 use incoming::Spares;
 use outgoing::Wire;
 use places::{Place, Places};
@@ -374,7 +374,14 @@ impl Transport for Tcp {
     }
 
     fn close(&mut self) -> bool {
-        self.is_closing = true;
+        if !std::mem::replace(&mut self.is_closing, true) {
+            // A peer that has parted learns only from a refused call that this rank has left.
+            self.manager.close(&Header::new(Kind::Goodbye, 0).encode());
+            while let Some(event) = self.manager.events.next() {
+                // Only a connection matters now, and it is added even if it cannot be watched.
+                let _ = self.take_event(event);
+            }
+        }
         self.deferred_fault = DeferredFault::default();
         self.written = (0..self.connections.len()).collect();
         let mut are_closed = true;

@@ -10,7 +10,6 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use weft_job::connect::handshake::{GREETING, PROTOCOL};
 use weft_job::connect::{Address, MOST_UNAUTHENTICATED};
 
-use super::frame::Header;
 use super::*;
 use crate::rig::{Rank, deliver, pattern, region, run, until};
 

@@ -69,17 +69,19 @@ fn a_rank_makes_room_while_its_peers_compute() {
 
 #[test]
 fn more_callers_than_may_wait_are_all_served_once_their_callee_polls() {
-    let mut ranks = job(12);
-    let mut unsent = Vec::from_iter(1..12);
+    const CALLERS: usize = 72;
+    let mut ranks = job(CALLERS as u32 + 1);
+    assert!(CALLERS > LIMIT as usize + ranks[0].transport.manager.room.calls);
+    let mut unsent = Vec::from_iter(1..=CALLERS);
     let mut call = |ranks: &mut [Rank<Tcp>]| {
         unsent.retain(|from| !ranks[*from].try_send(0, &[*from as u8]));
         unsent.len()
     };
     until(|| {
         ranks[1..].iter_mut().for_each(|rank| rank.poll().unwrap());
-        call(&mut ranks) == 11 - LIMIT as usize
+        call(&mut ranks) == CALLERS - LIMIT as usize
     });
-    run(&mut ranks, |ranks| call(ranks) == 0 && ranks[0].received.messages.len() == 11);
+    run(&mut ranks, |ranks| call(ranks) == 0 && ranks[0].received.messages.len() == CALLERS);
     assert_eq!(ranks[0].counter("connections"), LIMIT.into());
 }
 
@@ -104,20 +106,19 @@ fn a_read_is_answered_whole_or_fails_when_its_owner_parts() {
     }
 }
 
-/// Returns a job whose last rank has parted from the first, and then ended.
+/// Returns a job whose last rank has parted from the first, and then closed.
 fn job_with_a_silent_leaver() -> Vec<Rank<Tcp>> {
     let mut ranks = job(4);
     deliver(&mut ranks, 0, 3, b"hello");
     ranks[0].transport.connections[0].part();
     run(&mut ranks, |ranks| [0, 3].iter().all(|rank| ranks[*rank].counter("closed") == 1));
     until(|| ranks[3].transport.close());
-    ranks.pop();
     ranks
 }
 
 #[test]
 fn a_peer_that_ends_after_parting_is_found_to_have_left() {
-    run(&mut job_with_a_silent_leaver(), |ranks| ranks[0].transport.has_left(3));
+    run(&mut job_with_a_silent_leaver()[..1], |ranks| ranks[0].transport.has_left(3));
 }
 
 #[test]
