@@ -19,6 +19,10 @@ pub struct HostOptions {
 }
 
 impl HostOptions {
+    pub fn are_named(&self) -> bool {
+        self.hosts.is_some() || self.hostfile.is_some()
+    }
+
     /// Returns the hosts that were named, or those of an allocation that has several. It works in `folder`.
     pub fn hosts(&self, folder: &Path) -> Result<Vec<String>> {
         let folder = tempfile::tempdir_in(folder).cannot("write in", folder)?;
@@ -32,7 +36,7 @@ impl HostOptions {
             Vec::from_iter(listing.lines().filter_map(|line| Some(line.split_once(" slots=")?.0.to_owned())))
         };
         let listed = capture_text(command.arg("true")).map(names);
-        if self.hosts.is_some() || self.hostfile.is_some() {
+        if self.are_named() {
             return listed.context(|| "cannot read the hosts".into()).map_err(Error::into_usage);
         }
         match listed {

@@ -67,6 +67,11 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
     check_choices("flow", &options.flows, flows.iter().map(|flow| &flow.name).collect())?;
     let chosen = |choices: &[String], name: &String| choices.is_empty() || choices.contains(name);
     flows.retain(|flow| chosen(&options.flows, &flow.name));
+    let needs_hosts = flows.iter().any(|flow| flow.flow.each_host);
+    if options.hosts.are_named() && !needs_hosts {
+        let error = Error::usage("none of the chosen flows tries each host");
+        return Err(error.help("add --flow every-host, or leave out --hosts and --hostfile"));
+    }
 
     let (out, _lock) = folder::take(root, manifest)?;
     let out = out.as_path();
@@ -77,7 +82,6 @@ pub fn verify(prefix: &Prefix, manifest: &Manifest, options: &Options) -> Result
     for (name, text) in catalog::SOURCES {
         files::write(&out.join(SOURCES).join(name), text)?;
     }
-    let needs_hosts = flows.iter().any(|flow| flow.flow.each_host);
     let hosts = &if needs_hosts { options.hosts.hosts(&out.join(SOURCES))? } else { Vec::new() };
     let probe = options.probe.probe(out, root)?;
     let probe = probe.as_deref();

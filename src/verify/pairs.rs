@@ -24,10 +24,6 @@ impl<J: Fn(&Step, &Path) -> FlowResult> Trials<'_, '_, J> {
     /// Tries all the hosts with `launcher`, and returns the flow's result.
     pub fn on_hosts(mut self, hosts: &[String], launcher: &str) -> Result<FlowResult> {
         let findings = survey(hosts.len(), |pairs| {
-            // Where no host can run the flow, a second round would say the same.
-            if self.is_unsupported() {
-                return Ok(vec![Ok(None); pairs.len()]);
-            }
             let launch = |pair: &Pair| (launcher, names(hosts, *pair));
             let batches = pairs.chunks(AT_ONCE).map(|batch| self.run(batch.iter().map(launch)));
             Ok(batches.collect::<Result<Vec<_>>>()?.concat())
