@@ -7,7 +7,9 @@ const AS_A_USER: &str = "setpriv --bounding-set=-all";
 
 guest_tests! {
     fn remapped_and_forked_memory_carries_its_new_data() {
-        let ran = job(2, &format!("{ROCE} exec {AS_A_USER} memory 131072")).succeeds();
+        // Shared memory of this length would otherwise be copied.
+        let line = format!("{ROCE} WEFT_ZERO_COPY_UNCACHED_FROM=16k exec {AS_A_USER} memory 131072");
+        let ran = job(2, &line).succeeds();
         for report in [0, 1].map(|rank| Report::of(&ran, rank)) {
             assert!(report.count("cache_hits") > 0 && report.count("registrations") > 10, "{report:?}");
         }
