@@ -1,4 +1,4 @@
-//! The modelled time of collectives on 1,024 hosts of 128 ranks, against a sum that no algorithm can beat by much: the
+//! The modelled time of collectives on 1,024 hosts of 128 ranks, against the sum of three times: the
 //! logarithm of the hosts in latencies, the bytes that must enter a host over its bandwidth, and the same call's time on one
 //! host. `machine.rs` states the model.
 //!
