@@ -112,7 +112,10 @@ fn a_played_probe_tells_a_broken_fabric_from_a_broken_mpi() {
         .says("1 passed, 0 failed, 1 not run")
         .says("no adapter");
     run("--probe probe --hosts bare1,b,c").exits(1).says("failing: bare1");
-    run("--flow transport-tcp --hosts a,b").exits(2).says("none of the chosen flows tries each host");
+    scratch
+        .weft(&["verify", "--prefix", "root", "--flow", "transport-tcp", "--hosts", "a,b"])
+        .exits(2)
+        .says("none of the chosen flows tries each host");
     run("--hosts a").succeeds().says("`weft verify --build-probe` builds it");
     run("--build-probe").env("PATH", "/nowhere").exits(1).says("cannot run cargo").says("libclang");
 }
