@@ -6,6 +6,7 @@ mod guest;
 use std::process::Command;
 use std::time::Duration;
 
+use crate::profiles::build_verbs;
 use crate::support::{Install, Run, checkout, clean, install, scratch};
 
 const LIMIT: Duration = Duration::from_secs(1800);
@@ -30,6 +31,9 @@ fn in_guest(filters: &[&str]) {
     for source in ["unauthenticated", "resend"] {
         verbs.compile(&scratch, &checkout(&format!("tests/rdma/{source}.c")), &["-lrdmacm", "-libverbs"]);
     }
+    build_verbs(&scratch.join("played"), &[]);
+    let later = ["ibv_query_qp_data_in_order", "ibv_is_fork_initialized", "ibv_reg_dmabuf_mr"];
+    build_verbs(&scratch.join("played-32"), &later);
     for fabric in ["verbs", "ofi"] {
         std::os::unix::fs::symlink(variant(fabric).prefix, scratch.join(fabric)).unwrap();
     }
@@ -60,7 +64,9 @@ mod long {
         )*};
     }
 
-    a_boot_each!(soft_roce, soft_iwarp, ring, libfabric, loss, memory, faults, windows);
+    a_boot_each!(
+        soft_roce, soft_iwarp, ring, libfabric, loss, memory, faults, windows, ceiling, ports, played
+    );
 
     /// The run on the host compiles the programs.
     #[test]

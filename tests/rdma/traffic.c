@@ -50,12 +50,90 @@ static void await_file(const char *name) {
     while (access(name, F_OK)) usleep(50000);
 }
 
+static const char *file_of(const char *what, int whom) {
+    static char name[32];
+    sprintf(name, "%s-%d", what, whom);
+    return name;
+}
+
 /* The test looks at the job, or disturbs it, before it lets it go on. */
 static void pause_for_test(void) {
-    char name[32];
-    sprintf(name, "paused-%d", rank);
-    touch(name);
+    touch(file_of("paused", rank));
     await_file("resume");
+}
+
+/* Each rank sends every other a block of `longs` numbers. They go one by one, since a collective may take relays. */
+static void exchange_with_all(int longs, int round) {
+    long *out = malloc(size * longs * sizeof *out), *in = calloc(size * longs, sizeof *in);
+    MPI_Request requests[2 * size];
+    for (int at = 0; at < size * longs; at++) out[at] = (long)round << 48 | (long)rank << 32 | at;
+    for (int peer = 0; peer < size; peer++) {
+        MPI_Irecv(in + peer * longs, longs, MPI_LONG, peer, 1, MPI_COMM_WORLD, &requests[peer]);
+        MPI_Isend(out + peer * longs, longs, MPI_LONG, peer, 1, MPI_COMM_WORLD, &requests[size + peer]);
+    }
+    for (int nth = 0; nth < 2 * size; nth++) MPI_Wait(&requests[nth], MPI_STATUS_IGNORE);
+    for (int at = 0; at < size * longs; at++)
+        require(in[at] == ((long)round << 48 | (long)(at / longs) << 32 | (rank * longs + at % longs)), "a wrong block");
+    free(out);
+    free(in);
+}
+
+static void alltoall(int longs) {
+    long *out = malloc(size * longs * sizeof *out), *in = malloc(size * longs * sizeof *in);
+    for (int at = 0; at < size * longs; at++) out[at] = rank * size + at / longs;
+    MPI_Alltoall(out, longs, MPI_LONG, in, longs, MPI_LONG, MPI_COMM_WORLD);
+    for (int at = 0; at < size * longs; at++) require(in[at] == at / longs * size + rank, "a wrong block");
+    exchange_with_all(longs, 1);
+}
+
+static MPI_Win make_window(long **memory, int longs) {
+    MPI_Win window;
+    *memory = calloc(longs, sizeof **memory);
+    MPI_Win_create(*memory, longs * sizeof **memory, sizeof **memory, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    return window;
+}
+
+/* The others send to rank 0 and count in its window, while it stays out of MPI until they all have finished. */
+static void besiege(int rounds) {
+    long *counter, one = 1, old;
+    MPI_Win window = make_window(&counter, 1);
+    for (int round = 0; rank > 0 && round < rounds; round++) {
+        if (round < 3) send_number(round, 0);
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+        MPI_Fetch_and_op(&one, &old, MPI_LONG, 0, 0, MPI_SUM, window);
+        MPI_Win_unlock(0, window);
+    }
+    touch(file_of("finished", rank));
+    for (int peer = 1; rank == 0 && peer < size; peer++) await_file(file_of("finished", peer));
+    for (int nth = 0; rank == 0 && nth < 3 * (size - 1); nth++) expect_number(nth % 3, 1 + nth / 3);
+    MPI_Win_free(&window);
+    require(rank > 0 || *counter == (long)rounds * (size - 1), "a wrong count");
+}
+
+/* Messages of every kind and accesses go on while the test disturbs the job, and for `rounds` more. */
+static void carry_on(int rounds) {
+    enum { BLOCK = 40000 };
+    static long put[BLOCK], got[BLOCK];
+    long *memory, one = 1, old;
+    int next = (rank + 1) % size, round = 0;
+    MPI_Win window = make_window(&memory, 1 + BLOCK);
+    for (int is_over = 0; rounds > 0; rounds -= is_over) {
+        burst(rank < 2 ? 100 : 0);
+        round++;
+        exchange_with_all(round % 2 ? 100 : BLOCK, round);
+        for (int at = 0; at < BLOCK; at++) put[at] = (long)round << 32 | at;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window);
+        MPI_Put(put, BLOCK, MPI_LONG, next, 1, BLOCK, MPI_LONG, window);
+        MPI_Win_flush(next, window);
+        MPI_Get(got, BLOCK, MPI_LONG, next, 1, BLOCK, MPI_LONG, window);
+        MPI_Fetch_and_op(&one, &old, MPI_LONG, next, 0, MPI_SUM, window);
+        MPI_Win_unlock(next, window);
+        require(old == round - 1 && !memcmp(put, got, sizeof put), "a wrong window");
+        if (round == 4) touch(file_of("paused", rank));
+        is_over = !access("resume", F_OK);
+        MPI_Bcast(&is_over, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
+    MPI_Win_free(&window);
 }
 
 int main(int argc, char **argv) {
@@ -96,6 +174,15 @@ int main(int argc, char **argv) {
         ping_pong(number);
         pause_for_test();
         ping_pong(10);
+    } else if (!strcmp(pattern, "alltoall")) {
+        alltoall(number);
+    } else if (!strcmp(pattern, "incast")) {
+        if (rank > 0) send_number(rank, 0);
+        for (int peer = 1; rank == 0 && peer < size; peer++) expect_number(peer, peer);
+    } else if (!strcmp(pattern, "siege")) {
+        besiege(number);
+    } else if (!strcmp(pattern, "carry-on")) {
+        carry_on(number);
     } else {
         require(0, "no such pattern");
     }

@@ -102,7 +102,19 @@ settings! {
     TCP_EAGER_LIMIT: Kind::Number(0, 1 << 20), "128k",
         "The largest message, in bytes, that TCP carries before its receive is posted.";
     VERBS_DEVICE: Kind::Text, "",
-        "The RDMA device, or device and port, such as `mlx5_1:1`. By default the fastest that is up.";
+        "The RDMA devices or ports to choose from, such as `mlx5_0,mlx5_1:1`. By default all the fastest that are up.";
+    VERBS_SUBNETS: Kind::Text, "",
+        "The only subnets whose ports are used, such as `10.1.0.0/16`. Ports in two of them do not reach each other.";
+    VERBS_PORTS: Kind::Number(1, 8), "8",
+        "The most ports that a rank uses, the nearest first. Only a rank with one port uses the device's atomics.";
+    VERBS_STRIPE_FROM: Kind::Number(0, u64::MAX), "256k",
+        "The length, in bytes, from which a message is read over several ports.";
+    VERBS_PARTITION: Kind::Text, "",
+        "The InfiniBand partition key, such as `0x8005`. By default the port's first with full membership.";
+    VERBS_MTU: Kind::Choice(&["256", "512", "1024", "2048", "4096"]), "4096",
+        "The largest MTU of connections made without RDMA CM, for a path that is narrower than its two ports.";
+    VERBS_RELAXED_ORDERING: Kind::Choice(&["auto", "on", "off"]), "auto",
+        "Whether long messages' buffers are registered with PCIe relaxed ordering. With `auto`, on AMD processors.";
     VERBS_GID_INDEX: Kind::Number(0, 255), "",
         "The port's GID. By default each host picks a routable RoCE v2 entry, IPv4 first.";
     VERBS_RDMA_CM: Kind::Choice(&["auto", "on", "off"]), "auto",
@@ -113,8 +125,8 @@ settings! {
         "Whether connections share one receive queue. With `auto`, where the device has one.";
     VERBS_EAGER_LIMIT: Kind::Number(256, 256 << 10), "8k",
         "The largest message, in bytes, that verbs carries before its receive is posted; the same on all ranks.";
-    VERBS_RECEIVE_BUFFERS: Kind::Number(64, 1 << 24), "16384",
-        "The most receive buffers that a rank posts. A connection takes 8, or 4 in jobs of over 256 ranks.";
+    VERBS_RECEIVE_BUFFERS: Kind::Number(64, 1 << 24), "4096",
+        "The most receive buffers that a rank posts on a port. An open connection takes 9, or 5 in jobs of over 64 ranks.";
     VERBS_READ_SIZE: Kind::Number(1024, u64::MAX), "",
         "The longest RDMA read, in bytes, within the device's limit. By default 64m, or 32k on Soft-RoCE. \
          Shorter reads recover faster on a network that loses packets.";

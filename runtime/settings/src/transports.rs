@@ -28,11 +28,13 @@ macro_rules! network_transports {
             Verbs(verbs, preference = 30) {
                 title: "RDMA verbs",
                 description: Some("The verbs transport, for InfiniBand, RoCE and iWARP"),
-                device_variables: &["WEFT_VERBS_DEVICE", "WEFT_VERBS_GID_INDEX"],
+                device_variables: &["WEFT_VERBS_DEVICE", "WEFT_VERBS_GID_INDEX", "WEFT_VERBS_SUBNETS", "WEFT_VERBS_PARTITION"],
                 rdma: Rdma::Required,
                 libraries: &[("libibverbs.so.1", "libibverbs1"), ("librdmacm.so.1", "librdmacm1")],
                 counters: &[
-                    level("connections", "Open connections"),
+                    level("connections", "The most connections held at once"),
+                    count("closed", "Connections that were closed to make room"),
+                    count("failovers", "Connections that were given up for one on another port"),
                     level("receive_buffers", "Posted receive buffers"),
                     count("work_requests", "Work requests that carried messages or reads"),
                     count("control_requests", "Work requests that carried only credits or other control"),

@@ -51,6 +51,7 @@ pub use shm::{
     SharedMemory, Watch, prefetch,
 };
 pub use shm::{allocate_mapped, free_mapped};
+pub use verbs::verbs_pinned_bytes;
 // The trait `Transport` speaks these.
 pub use weft_job::{Fault, Peer, Wake};
 pub use weft_topology::Seat;
@@ -109,6 +110,11 @@ pub trait Transport {
     fn name(&self) -> &'static str;
 
     fn limits(&self) -> Limits;
+
+    /// Says why no port of this rank reaches one of `peer`, if their addresses show that. Both ranks get the same answer.
+    fn check_path(&mut self, _peer: Peer) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Returns room for exactly `len` bytes, which is at most the larger of the eager and fragment limits. `None`
     /// means "full for now": the caller polls and asks again, and a sleeper is woken when there is room.

@@ -10,9 +10,12 @@ macro_rules! guest_tests {
 }
 
 mod cache;
+mod ceiling;
 mod counters;
 mod faults;
 mod memory;
+mod played;
+mod ports;
 mod suite;
 mod windows;
 
@@ -31,6 +34,10 @@ const ROCE_CM: &str = "WEFT_VERBS_DEVICE=rxe0 WEFT_VERBS_RDMA_CM=on WEFT_VERBS_W
 const IWARP: &str = "WEFT_VERBS_DEVICE=siw0";
 /// Ranks at both ends of a [`Cable`].
 const CABLE: &str = "WEFT_VERBS_DEVICE=end$((PMI_RANK % 2))";
+/// A loss that no later packet reveals costs a timeout of the device, and all of a read after a loss is repeated.
+const LOSSY: &str = "WEFT_VERBS_ACK_TIMEOUT=10 WEFT_VERBS_READ_SIZE=4k";
+/// The suite's options for a short run.
+const BRIEFLY: &str = "-m 70000 -s 1 -b 8192 -n 200";
 
 fn here(name: &str) -> PathBuf {
     assert!(std::fs::exists("verbs").unwrap(), "this test runs in the guest: use make test-rdma");
@@ -48,6 +55,13 @@ fn job_on(fabric: &str, ranks: usize, line: &str) -> Command {
     command.env("WEFT_TRANSPORTS", fabric).env("WEFT_REPORT", "transports");
     command.args(["-n", &ranks.to_string(), "sh", "-c", line]);
     command
+}
+
+#[track_caller]
+fn passes(mut job: Command) -> Ran {
+    let ran = job.run_within(crate::rdma::LIMIT);
+    assert!(ran.status.success(), "{ran}");
+    ran
 }
 
 fn shell(script: &str) -> Ran {
@@ -102,6 +116,10 @@ impl Report {
         )
     }
 
+    fn of_all(ran: &Ran, ranks: usize) -> Vec<Report> {
+        (0..ranks).map(|rank| Report::of(ran, rank)).collect()
+    }
+
     fn count(&self, key: &str) -> u64 {
         self.0[key].parse().unwrap()
     }
@@ -114,40 +132,52 @@ impl Report {
     }
 }
 
-/// Two Soft-RoCE devices, `end0` and `end1`, whose packets cross a virtual cable and so can be dropped.
-struct Cable;
+/// Two Soft-RoCE devices, by default `end0` and `end1`, whose packets cross a virtual cable and so can be dropped.
+struct Cable([u32; 2]);
 
 impl Cable {
     fn new() -> Cable {
-        shell(
-            "ip link add wire0 type veth peer name wire1
-             echo 1 >/proc/sys/net/ipv4/conf/all/accept_local
-             for n in 0 1; do
-                 echo 1 >/proc/sys/net/ipv4/conf/wire$n/accept_local
-                 ip address add 203.0.113.1$n/24 dev wire$n
-                 ip link set wire$n up
-             done
-             for n in 0 1; do rdma link add end$n type rxe netdev wire$n; done",
-        );
-        Cable
+        Cable::between([0, 1], "203.0.113")
+    }
+
+    fn between(ends @ [one, other]: [u32; 2], network: &str) -> Cable {
+        shell(&format!(
+            "ip link add wire{one} type veth peer name wire{other}
+             echo 1 >/proc/sys/net/ipv4/conf/all/accept_local"
+        ));
+        let cable = Cable(ends);
+        cable.at_each_end(&format!(
+            "echo 1 >/proc/sys/net/ipv4/conf/wire$n/accept_local
+             ip address add {network}.1$n/24 dev wire$n
+             ip link set wire$n up"
+        ));
+        cable.at_each_end("rdma link add end$n type rxe netdev wire$n");
+        cable
+    }
+
+    fn at_each_end(&self, script: &str) {
+        shell(&format!("for n in {} {}; do {script}; done", self.0[0], self.0[1]));
     }
 
     fn lose(&self, percent: u32) {
-        shell(&format!("for n in 0 1; do tc qdisc replace dev wire$n root netem loss {percent}%; done"));
+        self.at_each_end(&format!("tc qdisc replace dev wire$n root netem loss {percent}%"));
     }
 
     /// RoCE's MTU then grows from 1024 to 4096.
     fn carry_jumbo_frames(&self) {
-        shell("for n in 0 1; do ip link set wire$n mtu 9000; done");
+        self.at_each_end("ip link set wire$n mtu 9000");
     }
 
     fn dropped(&self) -> u64 {
-        shell("tc -statistics -json qdisc show dev wire0").json()[0]["drops"].as_u64().unwrap()
+        shell(&format!("tc -statistics -json qdisc show dev wire{}", self.0[0])).json()[0]["drops"]
+            .as_u64()
+            .unwrap()
     }
 }
 
 impl Drop for Cable {
     fn drop(&mut self) {
-        shell("rdma link delete end0; rdma link delete end1; ip link delete wire0");
+        self.at_each_end("rdma link delete end$n");
+        shell(&format!("ip link delete wire{}", self.0[0]));
     }
 }

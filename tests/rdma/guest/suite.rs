@@ -3,23 +3,18 @@
 use super::*;
 use crate::transports::accesses::AS_A_RANK;
 
-const BRIEFLY: &str = "-m 70000 -s 1 -b 8192 -n 200";
-
 #[track_caller]
 fn suite(ranks: usize, settings: &str, options: &str) -> Report {
-    let ran = job(ranks, &format!("{settings} exec suite {options}")).run_within(crate::rdma::LIMIT);
-    assert!(ran.status.success(), "{ran}");
+    let ran = passes(job(ranks, &format!("{settings} exec suite {options}")));
     Report::of(ran.says("passed: "), 0)
 }
 
 /// Three ranks access the first one's memory.
 #[track_caller]
-fn accesses(fabric: &str, settings: &str) -> Ran {
+pub fn accesses(fabric: &str, settings: &str) -> Ran {
     let (binary, arguments) = (std::env::current_exe().unwrap(), AS_A_RANK.join(" "));
     let line = format!("{settings} exec '{}' {arguments}", binary.display());
-    let ran = job_on(fabric, 3, &line).run_within(crate::rdma::LIMIT);
-    assert!(ran.status.success(), "{ran}");
-    ran
+    passes(job_on(fabric, 3, &line))
 }
 
 guest_tests! {
@@ -44,9 +39,6 @@ guest_tests! {
 
 mod long {
     use super::*;
-
-    /// A loss that no later packet reveals costs a timeout of the device, and all of a read after a loss is repeated.
-    const LOSSY: &str = "WEFT_VERBS_ACK_TIMEOUT=10 WEFT_VERBS_READ_SIZE=4k";
 
     guest_tests! {
         fn soft_roce_passes_without_rdma_cm() {

@@ -2,13 +2,6 @@
 
 use super::*;
 
-#[track_caller]
-fn passes(mut job: Command) -> Ran {
-    let ran = job.run_within(crate::rdma::LIMIT);
-    assert!(ran.status.success(), "{ran}");
-    ran
-}
-
 /// With `has_atomics` the device does everything, and no thread serves the windows.
 #[track_caller]
 fn windows(fabric: &str, ranks: usize, settings: &str, has_atomics: bool) {

@@ -66,6 +66,8 @@ pub struct Links {
     census: Option<ProcessorCensus>,
     /// The fallback to TCP, until the user has been told of it.
     fallback: Option<Fallback>,
+    /// Whether the user has been told of a peer that the fabric does not reach.
+    has_told_of_gap: bool,
     has_started_alone: bool,
     /// Whether it is known that every rank of the job has started.
     has_whole_job: bool,
@@ -104,6 +106,7 @@ impl Links {
             is_oversubscribed: false,
             census: None,
             fallback: None,
+            has_told_of_gap: false,
             has_started_alone: false,
             has_whole_job: true,
         }
@@ -229,17 +232,28 @@ impl Links {
         route
     }
 
-    fn common_network(&self, peer: Peer) -> Result<u8, Fault> {
+    /// Returns the best network that both ranks have started and that joins them.
+    fn common_network(&mut self, peer: Peer) -> Result<u8, Fault> {
         let own = &self.profile;
         let theirs = own.of_peer(&self.job, peer)?.networks;
-        let common = own.networks.iter().position(|name| theirs.contains(name));
-        common.map(|index| index as u8).ok_or_else(|| {
+        let mut gap = None;
+        for (index, name) in own.networks.iter().enumerate().filter(|(_, name)| theirs.contains(name)) {
+            if let Err(fault) = self.networks[index].0.check_path(peer) {
+                gap.get_or_insert(fault);
+                continue;
+            }
+            if let Some(fault) = gap.filter(|_| !std::mem::replace(&mut self.has_told_of_gap, true)) {
+                self.job.say(format!("using {name} wherever the fabric has no path; {fault}"));
+            }
+            return Ok(index as u8);
+        }
+        Err(gap.unwrap_or_else(|| {
             Fault::new(format!(
                 "rank {peer} has started {} and this rank {}; set WEFT_REPORT=transports to see why",
                 theirs.join(","),
                 own.networks.join(",")
             ))
-        })
+        }))
     }
 
     /// Polls every transport once. A fault ends the job.

@@ -6,21 +6,30 @@ use std::sync::Arc;
 
 use super::device::Device;
 use super::memory::Memory;
+use super::options::MOST_PORTS;
 use super::sys::ibv_sge;
 
-/// The length of the cache line before each buffer, which holds its local key.
+/// The length of the cache line before each buffer, which holds its local key on each device.
 const LINE: usize = 64;
+
+type Keys = [u32; MOST_PORTS];
 
 /// A buffer whose holder has the sole use of its bytes. Its [`Memory`] is kept until no queue is left.
 pub struct Buffer(usize);
 
 impl Buffer {
-    pub fn allocate(device: &Arc<Device>, count: usize, len: usize) -> io::Result<(Memory, Vec<Buffer>)> {
-        let stride = LINE + len.next_multiple_of(LINE);
-        let memory = Memory::new(device, count * stride, device.filling_access())?;
+    /// Returns the memory that a buffer of `len` bytes takes.
+    pub fn stride(len: usize) -> usize {
+        LINE + len.next_multiple_of(LINE)
+    }
+
+    pub fn allocate(devices: &[Arc<Device>], count: usize, len: usize) -> io::Result<(Memory, Vec<Buffer>)> {
+        let stride = Buffer::stride(len);
+        let memory = Memory::new(devices, count * stride, devices[0].filling_access())?;
         let carve = |nth| {
+            let keys = std::array::from_fn(|rail| memory.segment(rail % devices.len(), 0, 0).lkey);
             // SAFETY: it is an aligned place in the new memory.
-            unsafe { memory.at(nth * stride).cast::<u32>().write(memory.segment(0, 0).lkey) };
+            unsafe { memory.at(nth * stride).cast::<Keys>().write(keys) };
             Buffer(memory.at(nth * stride + LINE).addr())
         };
         let buffers = (0..count).map(carve).collect();
@@ -37,9 +46,9 @@ impl Buffer {
         Buffer(id as usize)
     }
 
-    pub fn segment(&self, len: usize) -> ibv_sge {
-        // SAFETY: `allocate` put the key there.
-        let lkey = unsafe { ptr::with_exposed_provenance::<u32>(self.0 - LINE).read() };
+    pub fn segment(&self, rail: usize, len: usize) -> ibv_sge {
+        // SAFETY: `allocate` put the keys there.
+        let lkey = unsafe { (*ptr::with_exposed_provenance::<Keys>(self.0 - LINE))[rail] };
         ibv_sge { addr: self.0 as u64, length: len as u32, lkey }
     }
 

@@ -1,111 +1,175 @@
-//! The state of one connection, and its send queue. Other files add sending, receiving, reading, accesses and health.
+//! The state of one connection, and its send queue. Other files add sending, receiving, reading, accesses, health and
+//! closing.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::io;
+use std::time::Instant;
 
-use super::access::Accesses;
+use super::access::Pieces;
 use super::buffer::Buffer;
+use super::channel::Tally;
+use super::closing::Closing;
+use super::connect::address::Greeting;
 use super::credits::Credits;
-use super::health::Health;
+use super::device::Device;
+use super::draft::Draft;
+use super::health::{Cause, Health};
 use super::memory::Remote;
 use super::outbox::Outbox;
-use super::queues::Request;
-use super::read::Reads;
+use super::paths::Path;
+use super::queues::{Pair, Request};
 use super::receive::Inbound;
 use super::ring;
-use super::shared::{Endpoint, Established};
-use super::sys::{IBV_WC_SUCCESS, ibv_wc};
-use crate::Peer;
+use super::stock::Claim;
+use super::sys::{IBV_WC_SUCCESS, Owned, ibv_wc, rdma_cm_id};
+use crate::{LastUse, Peer};
 
-/// What a request is for. Its id is its connection's place in the list, and one of these in the low byte.
+/// What a request is for. Its id has this in the low byte, then its connection's place in the list, and in the high
+/// half that connection's serial number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Work {
     /// A packet whose buffer is the oldest in `lent`.
     Packet = 1,
-    InlinePacket,
     Read,
     Access,
     /// A request that concerns only the keep-alive targets.
     Signal,
 }
 
+/// One end of a reliable connection.
+pub struct Endpoint {
+    pub pair: Pair,
+    pub id: Option<Owned<rdma_cm_id>>,
+}
+
+/// A new connection, as it is handed to the network.
+pub struct Established {
+    pub endpoint: Endpoint,
+    pub rail: usize,
+    /// The peer's request or answer.
+    pub greeting: Greeting,
+    pub is_connector: bool,
+}
+
 pub struct Connection {
     pub peer: Peer,
-    place: u32,
-    pub endpoint: Arc<Endpoint>,
+    id: u64,
+    pub endpoint: Endpoint,
+    pub path: Path,
+    pub generation: u32,
+    /// Whether it carries only reads, beside the peer's main connection.
+    pub is_stripe: bool,
+    pub is_connector: bool,
+    /// Whether either side has another port.
+    pub has_alternative: bool,
     pub keep_alive: Remote,
     pub credits: Credits,
+    pub claim: Claim,
     pub sequence: u16,
+    pub tally: Tally,
     pub ring: Option<ring::Writer>,
     /// Requests that have not completed, a held packet among them, and how many are packets.
     pub under_way: u32,
     pub packets_under_way: u32,
-    /// The ids of the buffers of those packets. A send queue completes in order.
-    pub lent: VecDeque<u64>,
-    /// Whether the endpoint may hold a packet.
-    pub is_holding: bool,
+    /// The buffers of the posted packets, each with the length of its messages. A send queue completes in order.
+    pub lent: VecDeque<(Buffer, usize)>,
+    /// A packet that is waiting for more messages.
+    pub held: Option<Draft>,
     /// Whether it is in the list of connections that each poll attends to.
     pub is_listed: bool,
     pub inbound: Inbound,
-    pub reads: Reads,
-    pub accesses: Accesses,
+    /// The token of each piece of a read that is under way.
+    pub reads: VecDeque<u32>,
+    pub accesses: Pieces,
     pub health: Health,
+    pub closing: Closing,
+    pub opened: Instant,
+    pub last_use: LastUse,
 }
 
-/// Returns the place of the connection that `completion` belongs to. A first packet, which the connection manager
-/// sent, has none.
-pub fn place_of(completion: &ibv_wc) -> Option<usize> {
-    (completion.wr_id != 0).then_some(completion.wr_id as usize >> 8)
+/// Returns the place of the connection that `completion` belongs to, or belonged to.
+pub fn place_of(completion: &ibv_wc) -> usize {
+    completion.wr_id as u32 as usize >> 8
 }
 
 impl Connection {
     pub fn new(
-        Established { peer, endpoint, keep_alive, is_connector }: Established,
-        place: u32,
+        established: Established,
+        (place, serial): (usize, u32),
+        tally: Tally,
+        rails: usize,
     ) -> Connection {
+        let Established { endpoint, rail, greeting, is_connector } = established;
         Connection {
-            peer,
-            place,
-            keep_alive,
+            peer: greeting.rank,
+            id: u64::from(serial) << 32 | (place as u64) << 8,
+            path: Path { ours: rail, theirs: greeting.rail.into() },
+            generation: greeting.generation,
+            is_stripe: greeting.is_stripe,
+            is_connector,
+            has_alternative: rails > 1 || greeting.rails > 1,
+            keep_alive: greeting.keep_alive,
             credits: Credits::new(endpoint.pair.queues.device.options.first_window, is_connector),
-            sequence: is_connector.into(),
+            claim: Claim::new(rail),
+            sequence: 0,
+            tally,
             ring: None,
             under_way: 0,
             packets_under_way: 0,
             lent: VecDeque::new(),
-            is_holding: false,
+            held: None,
             is_listed: false,
-            inbound: Inbound::new(&endpoint),
-            reads: Reads::default(),
-            accesses: Accesses::default(),
+            inbound: Inbound::new(&endpoint.pair),
+            reads: VecDeque::new(),
+            accesses: Pieces::default(),
             health: Health::new(is_connector),
+            closing: Closing::default(),
+            opened: Instant::now(),
+            last_use: LastUse::default(),
             endpoint,
         }
     }
 
-    /// Whether another request may be posted. One place in the send queue is the first packet's.
-    #[inline]
-    pub fn has_room(&self, outbox: &Outbox) -> bool {
-        self.under_way + 1 < outbox.shared.depth && outbox.under_way < outbox.shared.most_requests
+    pub fn device(&self) -> &Device {
+        &self.endpoint.pair.queues.device
     }
 
-    /// Counts a request that is about to be posted, and returns its id.
+    /// Whether new messages, reads and accesses may start on it.
     #[inline]
-    pub fn book(&mut self, outbox: &mut Outbox, work: Work) -> u64 {
+    pub fn takes_work(&self) -> bool {
+        self.closing.is_open() && self.health.may_speak && self.health.failure.is_none()
+    }
+
+    #[inline]
+    pub fn has_room(&self, outbox: &Outbox) -> bool {
+        self.under_way < outbox.rails.depth && outbox.under_way < outbox.rails.most_requests
+    }
+
+    /// Counts a request that is going to be posted.
+    #[inline]
+    pub fn book(&mut self, outbox: &mut Outbox, work: Work) {
         self.under_way += 1;
-        self.packets_under_way += u32::from(matches!(work, Work::Packet | Work::InlinePacket));
+        self.packets_under_way += u32::from(work == Work::Packet);
         outbox.under_way += 1;
-        u64::from(self.place) << 8 | work as u64
+    }
+
+    /// Has `post` post a request that is booked, given its id. After a failure nothing is posted, lest it overtake.
+    #[inline]
+    pub fn submit(&mut self, work: Work, post: impl FnOnce(&Pair, u64) -> io::Result<()>) {
+        if self.health.failure.is_none()
+            && let Err(error) = post(&self.endpoint.pair, self.id | work as u64)
+        {
+            self.health.fail(Cause::Fault, format_args!("the device refused a request: {error}"));
+        }
     }
 
     /// # Safety
-    /// As for [`super::queues::Pair::post`].
+    /// As for [`Pair::post`].
     #[inline]
     pub unsafe fn post(&mut self, outbox: &mut Outbox, work: Work, request: Request) {
-        let id = Some(self.book(outbox, work));
+        self.book(outbox, work);
         // SAFETY: the caller's promise.
-        let posted = unsafe { self.endpoint.pair.post(Request { id, ..request }) };
-        self.health.check(posted);
+        self.submit(work, |pair, id| unsafe { pair.post(Request { id, ..request }) });
     }
 
     /// Posts one of the keep-alive target's requests, if there is room.
@@ -119,22 +183,35 @@ impl Connection {
         has_room
     }
 
+    pub fn probe(&mut self, outbox: &mut Outbox) -> bool {
+        self.signal(outbox, outbox.rails.keep_alive.probe(self.path.ours, self.keep_alive))
+    }
+
+    /// Takes a completion, unless it is that of an earlier connection in the same place. What has failed stays
+    /// listed as under way, for whoever takes the connection's work over.
     #[inline]
     pub fn complete(&mut self, outbox: &mut Outbox, completion: &ibv_wc) {
-        let is = |work: Work| completion.wr_id as u8 == work as u8;
-        self.under_way -= 1;
-        self.packets_under_way -= u32::from(is(Work::Packet) || is(Work::InlinePacket));
-        outbox.under_way -= 1;
-        if is(Work::Packet) {
-            // SAFETY: this completion is that of the oldest buffer.
-            outbox.free.extend(self.lent.pop_front().map(|id| unsafe { Buffer::from_id(id) }));
+        if completion.wr_id >> 8 != self.id >> 8 || self.health.has_lost_a_request {
+            return;
         }
         if completion.status != IBV_WC_SUCCESS {
-            return self.health.fail(outbox.shared.device().describe_status(completion.status));
+            self.health.has_lost_a_request = true;
+            return self.fail_by(completion);
         }
+        let is = |work: Work| completion.wr_id as u8 == work as u8;
+        self.under_way -= 1;
+        outbox.under_way -= 1;
         self.health.hear();
-        if is(Work::Read) {
-            self.reads.finish_piece();
+        if is(Work::Packet)
+            && let Some((buffer, messages)) = self.lent.pop_front()
+        {
+            self.packets_under_way -= 1;
+            self.tally.acknowledge(messages > 0);
+            outbox.free.push(buffer);
+        } else if is(Work::Read)
+            && let Some(token) = self.reads.pop_front()
+        {
+            outbox.finish_piece(token, true);
         } else if is(Work::Access) {
             self.accesses.finish_piece(outbox);
         }

@@ -3,7 +3,7 @@
 //! A packet that is sent costs a credit, and each credit is backed by a posted buffer. So no device ever finds the
 //! receive queue empty, which iWARP would not survive. Credits return on any packet in the other direction, or on
 //! one of their own once half the window is owed. Only such a packet may spend the last credit, so that two sides
-//! can never both be left without one.
+//! can never both be left without one. A connection's last packet costs none: one more buffer is posted for it.
 
 /// The most credits that a connection grows to.
 pub const WIDEST: u8 = 64;
@@ -17,10 +17,11 @@ pub struct Credits {
 }
 
 impl Credits {
-    /// Starts with `window` buffers on each side. The connector has sent the connection's first packet, which gives
-    /// the acceptor its credits.
+    /// Starts with `window` buffers on each side. The connector owes the acceptor all its credits, so the first
+    /// packet is the connector's, as iWARP demands.
     pub fn new(window: u8, is_connector: bool) -> Credits {
-        Credits { held: if is_connector { window - 1 } else { 0 }, window, owed: 0 }
+        let held = if is_connector { window } else { 0 };
+        Credits { held, window, owed: held }
     }
 
     /// How many packets of messages may be sent.
@@ -110,8 +111,9 @@ mod tests {
         ) {
             let mut sides = [
                 Side { credits: Credits::new(4, true), arrived: [].into() },
-                Side { credits: Credits::new(4, false), arrived: [4].into() },
+                Side { credits: Credits::new(4, false), arrived: [].into() },
             ];
+            send(&mut sides, 0, true);
             for (at, action) in actions.into_iter().filter(|(_, action)| widening || *action != 7) {
                 step(&mut sides, at, action);
             }

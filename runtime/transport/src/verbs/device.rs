@@ -1,10 +1,14 @@
 //! Finding devices, and what an open one can do.
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use weft_job::{Context, host_name};
 
 use super::options::Options;
-use super::port::{Link, Port};
+use super::port::{Link, Partition, Port};
 use super::post_thread::PostThread;
 use super::sys::*;
 use crate::registration::explain_refusal;
@@ -18,53 +22,84 @@ const LONGEST_PIECE: usize = 64 << 20;
 /// sends all the rest again.
 const SOFT_ROCE_READ: usize = 32 << 10;
 
-/// Returns every port on this host that offers reliable connections, and the open devices.
-pub fn survey(api: &Ibverbs) -> Result<(Vec<Port>, Vec<Owned<ibv_context>>), Fault> {
-    let mut count = 0;
-    // SAFETY: the list has `count` entries and is ours to free. It is null if the kernel has no RDMA.
-    let list = unsafe { Owned::new((api.ibv_get_device_list)(&mut count), api.ibv_free_device_list) };
-    let mut ports = Vec::new();
-    let mut contexts = Vec::new();
-    let mut refusal = None;
-    for nth in 0..count as usize {
-        let Ok(list) = &list else { break };
-        // SAFETY: see above. An open device outlives the list.
-        let (name, opened) = unsafe {
-            let device = list.pointer().add(nth).read();
-            (string((*device).name.as_ptr()), Owned::new((api.ibv_open_device)(device), api.ibv_close_device))
-        };
-        match opened.and_then(|context| Ok((ports_of(api, &context, &name)?, context))) {
-            Ok((found, context)) => {
-                ports.extend(found);
-                contexts.push(context);
-            }
-            Err(error) => {
-                refusal = Some(Fault::new(format!("cannot open {name}: {}", explain_refusal(&error))))
-            }
-        }
-    }
-    refusal.filter(|_| ports.is_empty()).map_or(Ok((ports, contexts)), Err)
+/// The devices of this host.
+pub struct DeviceList {
+    api: &'static Ibverbs,
+    list: Option<Owned<*mut ibv_device, ()>>,
+    count: usize,
 }
 
-fn ports_of(api: &Ibverbs, context: &Owned<ibv_context>, name: &str) -> io::Result<Vec<Port>> {
+impl DeviceList {
+    pub fn new() -> Result<DeviceList, Fault> {
+        let api = Ibverbs::load()?;
+        let mut count = 0;
+        // SAFETY: the list has `count` entries and is ours to free. It is null if the kernel has no RDMA.
+        let list =
+            unsafe { Owned::new((api.ibv_get_device_list)(&mut count), api.ibv_free_device_list) }.ok();
+        Ok(DeviceList { api, list, count: count as usize })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (String, *mut ibv_device)> {
+        // SAFETY: the list has that many entries, which live as long as it does.
+        let entry = |list: &Owned<*mut ibv_device, ()>, nth| unsafe {
+            let device = list.pointer().add(nth).read();
+            (string((*device).name.as_ptr()), device)
+        };
+        self.list.iter().flat_map(move |list| (0..self.count).map(move |nth| entry(list, nth)))
+    }
+
+    pub fn open(&self, name: &str) -> Result<Owned<ibv_context>, Fault> {
+        let device = self.entries().find(|(found, _)| found == name).ok_or(io::ErrorKind::NotFound.into());
+        // SAFETY: the entry is live, and an open device outlives the list.
+        let open = |(_, device)| unsafe {
+            Owned::new((self.api.ibv_open_device)(device), self.api.ibv_close_device)
+        };
+        device
+            .and_then(open)
+            .map_err(|error| Fault::new(format!("cannot open {name}: {}", explain_refusal(&error))))
+    }
+
+    /// Returns every port that offers reliable connections, and why a device could not be asked.
+    pub fn survey(&self) -> (Vec<Port>, Option<Fault>) {
+        let mut ports = Vec::new();
+        let mut refusal = None;
+        for (name, _) in self.entries() {
+            match self.open(&name).and_then(|context| ports_of(self.api, &context, &name)) {
+                Ok(found) => ports.extend(found),
+                Err(fault) => refusal = Some(fault),
+            }
+        }
+        (ports, refusal)
+    }
+}
+
+fn ports_of(api: &Ibverbs, context: &Owned<ibv_context>, name: &str) -> Result<Vec<Port>, Fault> {
     let mut limits = ibv_device_attr::default();
     // SAFETY: the device is open, here and below, and each call fills only what it is given.
     let transport = unsafe {
-        check((api.ibv_query_device)(context.pointer(), &mut limits))?;
+        check((api.ibv_query_device)(context.pointer(), &mut limits)).cannot(&format!("query {name}"))?;
         (*context.fields().device).transport_type
     };
     let mut ports = Vec::new();
     for number in 1..=limits.phys_port_cnt {
         let mut state = ibv_port_attr::default();
         // SAFETY: see above.
-        check(unsafe { (api.ibv_query_port)(context.pointer(), number, &mut state) })?;
+        check(unsafe { (api.ibv_query_port)(context.pointer(), number, &mut state) })
+            .cannot(&format!("query {name}:{number}"))?;
         let link = match transport {
             IBV_TRANSPORT_IWARP => Link::Iwarp,
             IBV_TRANSPORT_IB if state.link_layer == IBV_LINK_LAYER_ETHERNET => Link::Roce,
             IBV_TRANSPORT_IB => Link::Infiniband,
             _ => continue,
         };
-        ports.push(Port { device: name.into(), number, link, limits, state, gids: Vec::new() });
+        let key_at = |index: u16| {
+            let mut key = 0;
+            // SAFETY: see above.
+            let status = unsafe { (api.ibv_query_pkey)(context.pointer(), number, index.into(), &mut key) };
+            (status == 0).then_some(Partition { index, key: u16::from_be(key) })
+        };
+        let partitions = (0..state.pkey_tbl_len).map_while(key_at).filter(|it| it.number() != 0).collect();
+        ports.push(Port { device: name.into(), number, link, limits, state, gids: Vec::new(), partitions });
     }
     let room = ports.iter().map(|port| port.state.gid_tbl_len as usize).sum();
     let mut table = vec![ibv_gid_entry::default(); room];
@@ -72,6 +107,10 @@ fn ports_of(api: &Ibverbs, context: &Owned<ibv_context>, name: &str) -> io::Resu
     let filled = unsafe {
         (api._ibv_query_gid_table)(context.pointer(), table.as_mut_ptr(), room, 0, size_of::<ibv_gid_entry>())
     };
+    if filled < 0 && transport == IBV_TRANSPORT_IB {
+        let error = io::Error::from_raw_os_error(-filled as i32);
+        return Err(Fault::new(format!("cannot read the GID table of {name}: {error}")));
+    }
     table.truncate(filled.max(0) as usize);
     for port in &mut ports {
         // A path has one byte for the index.
@@ -87,16 +126,30 @@ pub unsafe fn name_of(context: *mut ibv_context) -> String {
     unsafe { string((*(*context).device).name.as_ptr()) }
 }
 
-/// An open device, with the port that this rank uses.
+/// What a device reports of itself.
+pub enum Event {
+    /// The port of this number has come up or gone down. With no number, all have.
+    Port(Option<u8>, bool),
+    /// The queue pair of this number has failed.
+    Pair(u32),
+    /// A queue that all connections share has failed.
+    Queue,
+    Other,
+}
+
+/// An open device, with one of its ports.
 pub struct Device {
     pub api: &'static Ibverbs,
     pub port: Port,
-    pub options: Options,
+    pub options: Arc<Options>,
     pub domain: Owned<ibv_pd>,
     /// A copy of the provider's table of functions, which are not symbols.
     pub provider: ibv_context,
     pub context: *mut ibv_context,
     pub post_thread: Option<PostThread>,
+    /// A descriptor that is readable when the device has an event.
+    pub events: BorrowedFd<'static>,
+    is_up: AtomicBool,
     /// The device's handle, or `None` when librdmacm has opened the device, which it then never closes.
     _opened: Option<Owned<ibv_context>>,
 }
@@ -112,17 +165,76 @@ impl Device {
     pub unsafe fn new(
         (context, opened): (*mut ibv_context, Option<Owned<ibv_context>>),
         port: Port,
-        options: Options,
+        options: Arc<Options>,
         is_restarted: bool,
     ) -> Result<Arc<Device>, Fault> {
         let api = Ibverbs::load()?;
         // SAFETY: the caller's promise.
-        let (domain, provider) =
-            unsafe { (Owned::new((api.ibv_alloc_pd)(context), api.ibv_dealloc_pd), *context) };
+        let (domain, provider, events) = unsafe {
+            let domain = Owned::new((api.ibv_alloc_pd)(context), api.ibv_dealloc_pd);
+            (domain, *context, without_blocking((*context).async_fd))
+        };
         let domain = domain.map_err(|error| refusal(&port, "create a protection domain", &error))?;
+        let events = events.map_err(|error| refusal(&port, "watch for events", &error))?;
         let post_thread = (is_restarted && port.is_emulated()).then(PostThread::start).transpose();
         let post_thread = post_thread.map_err(|error| refusal(&port, "start a thread", &error))?;
-        Ok(Arc::new(Device { api, port, options, domain, provider, context, post_thread, _opened: opened }))
+        let is_up = true.into();
+        Ok(Arc::new(Device {
+            api,
+            port,
+            options,
+            domain,
+            provider,
+            context,
+            post_thread,
+            events,
+            is_up,
+            _opened: opened,
+        }))
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.is_up.load(Relaxed)
+    }
+
+    pub fn set_up(&self, is_up: bool) {
+        self.is_up.store(is_up, Relaxed);
+    }
+
+    /// Takes the next event, with the library's words for it.
+    pub fn next_event(&self) -> Option<(Event, String)> {
+        let mut event = ibv_async_event::default();
+        // SAFETY: the device is open, and what an event names is live until it is acknowledged.
+        unsafe {
+            check((self.api.ibv_get_async_event)(self.context, &mut event)).ok()?;
+            let kind = match event.event_type {
+                kind @ (IBV_EVENT_PORT_ACTIVE | IBV_EVENT_PORT_ERR) => {
+                    let number = (&raw const event).cast::<i32>().read();
+                    Event::Port(Some(number as u8), kind == IBV_EVENT_PORT_ACTIVE)
+                }
+                IBV_EVENT_DEVICE_FATAL => Event::Port(None, false),
+                IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
+                    Event::Pair((*event.element).qp_num)
+                }
+                IBV_EVENT_CQ_ERR | IBV_EVENT_SRQ_ERR => Event::Queue,
+                _ => Event::Other,
+            };
+            let words = string((self.api.ibv_event_type_str)(event.event_type));
+            (self.api.ibv_ack_async_event)(&mut event);
+            Some((kind, words))
+        }
+    }
+
+    /// Returns the fault of a device that can no longer be trusted.
+    #[cold]
+    pub fn broken(&self, sign: &str) -> Fault {
+        let (device, host) = (&self.port.device, host_name());
+        Fault::new(format!("{device} on {host} has failed: {sign}; see `dmesg` there"))
+    }
+
+    /// Returns the MTU that connections may use, as a code of verbs.
+    pub fn mtu(&self) -> u32 {
+        self.port.state.active_mtu.min(self.options.mtu)
     }
 
     /// Returns a function for `map_err` that names `action` and this device.
@@ -143,7 +255,7 @@ impl Device {
     /// Returns the length of the longest write or send. After a loss, Soft-RoCE can garble one that takes several
     /// packets: see tests/rdma/resend.c.
     pub fn longest_write(&self) -> usize {
-        let usual = if self.port.is_soft_roce() { 128 << self.port.state.active_mtu } else { LONGEST_PIECE };
+        let usual = if self.port.is_soft_roce() { 128 << self.mtu() } else { LONGEST_PIECE };
         self.options.write_size.unwrap_or(usual).min(self.port.state.max_msg_sz as usize)
     }
 
@@ -169,11 +281,16 @@ impl Device {
         IBV_ACCESS_LOCAL_WRITE | if self.port.link == Link::Iwarp { IBV_ACCESS_REMOTE_WRITE } else { 0 }
     }
 
-    pub fn describe_status(&self, status: u32) -> String {
-        match status {
-            IBV_WC_WR_FLUSH_ERR => "the connection was closed".into(),
-            // SAFETY: it returns a constant string for any number.
-            _ => unsafe { string((self.api.ibv_wc_status_str)(status)) },
+    /// Returns the device's account of a failed request.
+    pub fn describe(&self, completion: &ibv_wc) -> String {
+        if completion.status == IBV_WC_WR_FLUSH_ERR {
+            return "the connection was closed".into();
+        }
+        // SAFETY: it returns a constant string for any number.
+        let status = unsafe { string((self.api.ibv_wc_status_str)(completion.status)) };
+        match completion.vendor_err {
+            0 => status,
+            syndrome => format!("{status} (vendor error {syndrome:#x})"),
         }
     }
 }

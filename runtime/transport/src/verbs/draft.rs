@@ -1,18 +1,15 @@
 //! A packet that is being filled.
 
-use std::io;
-
 use super::buffer::Buffer;
 use super::packet::{self, Trailer, WORD};
-use super::queues::{Pair, Request};
 use super::sys::ibv_sge;
 
 pub struct Draft {
     pub buffer: Buffer,
     capacity: usize,
     body_len: usize,
-    /// The packet's trailer and the id of its request, once it has its place in the connection's order.
-    pub booked: Option<(Trailer, u64)>,
+    /// The packet's trailer, once it has its credit and its place in the connection's order.
+    pub booked: Option<Trailer>,
 }
 
 impl Draft {
@@ -48,16 +45,9 @@ impl Draft {
         unsafe { &mut self.buffer.bytes(self.capacity)[start..start + len] }
     }
 
-    pub fn seal(&mut self, trailer: Trailer) -> ibv_sge {
+    pub fn seal(&mut self, rail: usize, trailer: Trailer) -> ibv_sge {
         let trailer = Trailer { words: (self.body_len / WORD) as u16, ..trailer };
         self.rest()[..WORD].copy_from_slice(&trailer.encode());
-        self.buffer.segment(self.len())
-    }
-
-    /// Sends a draft that is booked. The booking has arranged for its buffer to return.
-    pub fn post(mut self, pair: &Pair) -> io::Result<()> {
-        let Some((trailer, id)) = self.booked else { return Ok(()) };
-        // SAFETY: the buffer is given up here.
-        unsafe { pair.post(Request::send(self.seal(trailer), Some(id))) }
+        self.buffer.segment(rail, self.len())
     }
 }

@@ -3,7 +3,7 @@
 use weft_job::Secret;
 use weft_job::packing::{pack, take};
 
-use super::connect::address::{Address, FabricAddress, Greeting, Role};
+use super::connect::address::{FabricAddress, Signed};
 use super::packet::{WORD, for_each_message, frame, framed_len, split};
 
 /// Checks that a packet's messages lie where their sender would have framed them, and fill it.
@@ -21,16 +21,10 @@ pub fn verbs_packet(bytes: &[u8]) {
 
 /// Checks that a greeting from whoever lacks the secret is not believed.
 pub fn verbs_greeting(mut bytes: &[u8]) {
-    let Some((address, greeting)) = take::<(FabricAddress, Greeting)>(&mut bytes) else { return };
+    let Some((address, signed)) = take::<(FabricAddress, Signed)>(&mut bytes) else { return };
     assert_eq!(take(&mut &*pack(&address)), Some(address));
-    let acceptor = Address {
-        secret: Secret::random().unwrap(),
-        fabric: address,
-        terms: String::new(),
-        host: String::new(),
-    };
-    assert!(!greeting.is_genuine(Role::Connector, &acceptor, bytes));
-    let signed =
-        pack(&Greeting::new(Role::Connector, &acceptor, (greeting.rank, greeting.keep_alive), bytes));
-    assert!(take::<Greeting>(&mut &*signed).unwrap().is_genuine(Role::Connector, &acceptor, bytes));
+    let acceptor = Secret::random().unwrap();
+    assert!(!signed.is_genuine(&acceptor, bytes));
+    let genuine = pack(&Signed::new(signed.greeting, &acceptor, bytes));
+    assert!(take::<Signed>(&mut &*genuine).unwrap().is_genuine(&acceptor, bytes));
 }

@@ -1,40 +1,34 @@
-//! Tells a dead peer from a busy one, and a peer that has finished from both.
+//! Tells a dead peer from a busy one.
 //!
 //! A device answers a read whatever its process is doing. So a connection that has gone quiet is probed with one,
-//! and one on which nothing completes for the whole timeout is lost. Time counts in ticks that the rank has seen
-//! after emptying its queues, so neither computing nor being suspended counts against a peer.
+//! and one on which a request stays unanswered for the whole timeout is lost. Time counts in ticks that follow an
+//! emptying of the queues, so neither computing nor being suspended counts against a peer.
 
 use std::fmt::Display;
-use std::time::{Duration, Instant};
 
-use weft_job::stop_probe::{StopProbes, TICKS};
+use weft_job::stop_probe::TICKS;
 
 use super::connection::Connection;
 use super::outbox::Outbox;
-use super::packet::LEAVING;
-use super::port::Link;
+use super::sys::*;
 
-/// How long a rank stays to answer the goodbye of a peer that may be gone already.
-const LINGER: Duration = Duration::from_millis(100);
-
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
-enum Goodbye {
-    #[default]
-    Unsaid,
-    Said,
-    /// What is under way proves, when it completes, that everything has arrived.
-    Sealed,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// Nothing gets through. Another path may do better.
+    Path,
+    /// One side has done or met something wrong, which would happen again.
+    Fault,
+    /// This side or the peer has no more use for the connection.
+    Replaced,
 }
 
 #[derive(Default)]
 pub struct Health {
     /// Whether this side may send. An acceptor may not until the connector's first packet has come.
     pub may_speak: bool,
-    quiet_ticks: u32,
-    failure: Option<String>,
-    /// When the peer said that it may go away.
-    left: Option<Instant>,
-    goodbye: Goodbye,
+    pub quiet_ticks: u32,
+    pub failure: Option<(Cause, String)>,
+    pub has_lost_a_request: bool,
 }
 
 impl Health {
@@ -50,81 +44,41 @@ impl Health {
 
     /// Records why the connection has failed. Only the first reason is kept, since it is the cause of the others.
     #[cold]
-    pub fn fail(&mut self, reason: impl Display) {
-        self.failure.get_or_insert_with(|| reason.to_string());
-    }
-
-    #[inline]
-    pub fn check(&mut self, result: Result<(), impl Display>) {
-        if let Err(error) = result {
-            self.fail(error);
-        }
-    }
-
-    pub fn note_goodbye(&mut self) {
-        self.left = Some(Instant::now());
-    }
-
-    pub fn has_left(&self) -> bool {
-        self.left.is_some()
-    }
-
-    #[inline]
-    pub fn is_open(&self) -> bool {
-        self.failure.is_none() && self.left.is_none() && self.goodbye == Goodbye::Unsaid
-    }
-
-    /// Returns why the peer is lost, unless it had said that it might go.
-    #[inline]
-    pub fn loss(&self) -> Option<&str> {
-        self.failure.as_deref().filter(|_| self.left.is_none())
+    pub fn fail(&mut self, cause: Cause, reason: impl Display) {
+        self.failure.get_or_insert_with(|| (cause, reason.to_string()));
     }
 }
 
 impl Connection {
-    /// Counts one tick of silence, and probes the peer or gives it up.
-    pub fn tick(&mut self, outbox: &mut Outbox, stop_probes: &mut StopProbes) {
-        // Until the connector's first packet has come there is nothing to probe, and a stopped connector sends none.
-        if self.health.may_speak {
-            self.health.quiet_ticks += 1;
-        } else {
-            stop_probes.tick(self.peer, &mut self.health.quiet_ticks);
-        }
-        if self.health.quiet_ticks >= TICKS {
-            let seconds = outbox.shared.device().options.timeout.as_secs();
-            self.health.fail(format!("it has not answered for {seconds} s"));
-        }
-        if self.health.quiet_ticks > 1
-            && self.under_way == 0
-            && self.health.is_open()
-            && self.health.may_speak
-        {
-            self.signal(outbox, outbox.shared.keep_alive.probe(self.keep_alive));
-        }
+    #[cold]
+    pub fn fail_by(&mut self, completion: &ibv_wc) {
+        let cause = match completion.status {
+            IBV_WC_RETRY_EXC_ERR | IBV_WC_RESP_TIMEOUT_ERR | IBV_WC_WR_FLUSH_ERR | IBV_WC_FATAL_ERR => {
+                Cause::Path
+            }
+            _ => Cause::Fault,
+        };
+        self.health.fail(cause, self.device().describe(completion));
     }
 
-    /// Takes one step towards closing. Returns whether this side may now go away.
-    pub fn leave(&mut self, outbox: &mut Outbox) -> bool {
-        self.flush();
-        if self.peer == outbox.shared.rank
-            || self.health.failure.is_some()
-            || self.health.left.is_some_and(|left| left.elapsed() > LINGER)
-        {
-            return true;
+    /// Counts one tick of silence, and probes the peer or gives the connection up. Until the connector's first packet
+    /// has come there is nothing to probe, and `is_stopped` tells whether that is why.
+    pub fn tick(&mut self, outbox: &mut Outbox, is_stopped: bool) {
+        let is_awaited = self.under_way > 0 || (!self.health.may_speak && !is_stopped);
+        let is_probed = !is_awaited
+            && self.health.quiet_ticks > 0
+            && self.health.may_speak
+            && !self.closing.is_parted()
+            && self.probe(outbox);
+        // Silence counts only against a peer that has been asked. A probe may have to wait for room.
+        if is_awaited || is_probed || self.health.quiet_ticks == 0 {
+            self.health.quiet_ticks += 1;
         }
-        if self.health.goodbye == Goodbye::Unsaid
-            && self.credits.any()
-            && self.send_control(outbox, LEAVING, &[])
-        {
-            self.health.goodbye = Goodbye::Said;
+        // The other half of the timeout is for the other paths.
+        let patience = if self.has_alternative && self.health.may_speak { TICKS / 2 } else { TICKS };
+        if self.health.quiet_ticks >= patience {
+            let seconds = (outbox.rails.options.timeout * patience / TICKS).as_secs_f32();
+            self.health.fail(Cause::Path, format_args!("it has not answered for {seconds} s"));
         }
-        // On iWARP a send completes before it has arrived. A read behind it does not.
-        if self.health.goodbye == Goodbye::Said
-            && (outbox.shared.device().port.link != Link::Iwarp
-                || self.signal(outbox, outbox.shared.keep_alive.probe(self.keep_alive)))
-        {
-            self.health.goodbye = Goodbye::Sealed;
-        }
-        self.health.goodbye == Goodbye::Sealed && self.under_way == 0
     }
 }

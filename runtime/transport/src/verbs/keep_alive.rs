@@ -2,11 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use super::device::{ANY_ACCESS, Device};
 use super::memory::{Memory, Remote};
-use super::packet::{Trailer, WORD};
+use super::options::MOST_PORTS;
+use super::packet::WORD;
 use super::queues::Request;
 use super::sys::{IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE};
 use crate::Peer;
@@ -15,55 +16,75 @@ use crate::Peer;
 const PROBED: usize = 0;
 /// The bytes 0 and 1, for writing to a peer.
 const BOOLEANS: usize = 8;
-const FIRST_PACKET: usize = 16;
-/// A byte for each rank, which it sets while it is not watching our ring.
+/// A byte for each rank, which it sets while it is not watching our ring. The table of keys follows.
 const ASLEEP: usize = 64;
+/// The rows of that table. Each has the keys of one window's memory, for each rail.
+pub const KEY_ROWS: usize = 4096;
+pub const KEY_LEN: usize = size_of::<u32>();
 
-pub struct KeepAliveTarget(Memory);
+pub struct KeepAliveTarget {
+    memory: Memory,
+    ranks: u32,
+}
+
+fn key_offset(ranks: u32, row: usize, rail: usize) -> usize {
+    (ASLEEP + ranks as usize).next_multiple_of(WORD) + (row * MOST_PORTS + rail) * KEY_LEN
+}
 
 impl KeepAliveTarget {
-    pub fn new(device: &Arc<Device>, ranks: u32) -> io::Result<KeepAliveTarget> {
-        let memory = Memory::new(device, ASLEEP + ranks as usize, ANY_ACCESS)?;
-        let first = Trailer { credits: device.options.first_window, ..Trailer::default() };
-        // SAFETY: both places are in the new memory, which nobody else knows yet.
-        unsafe {
-            memory.at(BOOLEANS + 1).write(1);
-            memory.at(FIRST_PACKET).cast::<[u8; WORD]>().write(first.encode());
-        }
-        Ok(KeepAliveTarget(memory))
+    pub fn len(ranks: u32, rails: usize) -> usize {
+        key_offset(ranks, if rails > 1 { KEY_ROWS } else { 0 }, 0)
     }
 
-    pub fn remote(&self) -> Remote {
-        self.0.remote()
+    pub fn new(devices: &[Arc<Device>], ranks: u32) -> io::Result<KeepAliveTarget> {
+        let memory = Memory::new(devices, KeepAliveTarget::len(ranks, devices.len()), ANY_ACCESS)?;
+        // SAFETY: the place is in the new memory, which nobody else knows yet.
+        unsafe { memory.at(BOOLEANS + 1).write(1) };
+        Ok(KeepAliveTarget { memory, ranks })
     }
 
-    /// Returns the empty packet with which a connector opens its connection. On iWARP the acceptor must not send
-    /// first.
-    pub fn first_packet(&self) -> Request {
-        Request::send(self.0.segment(FIRST_PACKET, WORD), None)
+    pub fn remote(&self, rail: usize) -> Remote {
+        self.memory.remote(rail)
     }
 
     /// Returns a read of the peer's target, which its device answers for as long as the peer lives, however busy it
     /// is.
-    pub fn probe(&self, theirs: Remote) -> Request {
-        Request {
-            opcode: IBV_WR_RDMA_READ,
-            local: self.0.segment(PROBED, WORD),
-            remote: theirs.plus(PROBED),
-            id: None,
-        }
+    pub fn probe(&self, rail: usize, theirs: Remote) -> Request {
+        Request::new(IBV_WR_RDMA_READ, self.memory.segment(rail, PROBED, WORD), theirs.plus(PROBED))
     }
 
     /// Returns the write that tells a peer whether this rank watches its ring.
-    pub fn announce_sleep(&self, theirs: Remote, rank: Peer, asleep: bool) -> Request {
-        let local = self.0.segment(BOOLEANS + usize::from(asleep), 1);
-        let remote = theirs.plus(ASLEEP + rank as usize);
-        Request { opcode: IBV_WR_RDMA_WRITE, local, remote, id: None }
+    pub fn announce_sleep(&self, rail: usize, theirs: Remote, rank: Peer, asleep: bool) -> Request {
+        let local = self.memory.segment(rail, BOOLEANS + usize::from(asleep), 1);
+        Request::new(IBV_WR_RDMA_WRITE, local, theirs.plus(ASLEEP + rank as usize))
+    }
+
+    #[inline]
+    fn sleep_of(&self, peer: Peer) -> &AtomicU8 {
+        // SAFETY: there is a byte for every rank, and it lives as long as `self`.
+        unsafe { AtomicU8::from_ptr(self.memory.at(ASLEEP + peer as usize)) }
     }
 
     #[inline]
     pub fn is_asleep(&self, peer: Peer) -> bool {
-        // SAFETY: there is a byte for every rank, and it lives as long as `self`.
-        unsafe { AtomicU8::from_ptr(self.0.at(ASLEEP + peer as usize)) }.load(Relaxed) != 0
+        self.sleep_of(peer).load(Relaxed) != 0
+    }
+
+    /// Forgets what `peer` said of a ring that went with its connection.
+    pub fn forget_sleep(&self, peer: Peer) {
+        self.sleep_of(peer).store(0, Relaxed);
+    }
+
+    /// # Safety
+    /// The target was made for several devices, and `row` is below [`KEY_ROWS`].
+    pub unsafe fn publish_key(&self, row: usize, rail: usize, key: u32) {
+        let place = self.memory.at(key_offset(self.ranks, row, rail % MOST_PORTS));
+        // SAFETY: by the caller's promise it is an aligned place in the table.
+        unsafe { AtomicU32::from_ptr(place.cast()) }.store(key, Relaxed);
+    }
+
+    /// Returns where a peer has published a key.
+    pub fn place_of_key(&self, theirs: Remote, row: usize, rail: usize) -> Remote {
+        theirs.plus(key_offset(self.ranks, row, rail))
     }
 }

@@ -4,16 +4,17 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use serde::{Deserialize, Serialize};
 use weft_settings::float::Untrapped;
 
 use super::device::Device;
+use super::fork;
 use super::sys::*;
 use crate::GpuAllocation;
-use crate::registration::{Registrar, Rights};
+use crate::registration::{OnFork, Registrar, Rights};
 
 pub struct Registration {
     pub local_key: u32,
@@ -27,10 +28,37 @@ impl Registration {
         let _untrapped = Untrapped::new();
         let api = device.api;
         let start = ptr::with_exposed_provenance_mut(pages.start);
+        let domain = device.domain.pointer();
         // SAFETY: the kernel checks the range, and registering alone changes nothing in it.
         unsafe {
-            Registration::adopt(device, (api.ibv_reg_mr)(device.domain.pointer(), start, pages.len(), access))
+            // Only the second call leaves out an optional flag where the kernel does not know it.
+            let region = match access & IBV_ACCESS_RELAXED_ORDERING {
+                0 => (api.ibv_reg_mr)(domain, start, pages.len(), access),
+                _ => (api.ibv_reg_mr_iova2)(domain, start, pages.len(), pages.start as u64, access),
+            };
+            Registration::adopt(device, region)
         }
+    }
+
+    /// Registers the pages as a dma-buf, or else by their address, which a peer-memory module of the kernel may know.
+    fn of_gpu(
+        device: &Arc<Device>,
+        pages: Range<usize>,
+        of: &dyn GpuAllocation,
+        access: u32,
+    ) -> Option<Registration> {
+        let as_dma_buf = || {
+            let _untrapped = Untrapped::new();
+            let register = DmaBuf::load().ok()?.ibv_reg_dmabuf_mr;
+            let file = of.export(pages.clone())?;
+            let domain = device.domain.pointer();
+            // SAFETY: the kernel checks the range, and keeps the dma-buf once it is closed here.
+            unsafe {
+                let region = register(domain, 0, pages.len(), pages.start as u64, file.as_raw_fd(), access);
+                Registration::adopt(device, region).ok()
+            }
+        };
+        as_dma_buf().or_else(|| Registration::new(device, pages, access).ok())
     }
 
     /// # Safety
@@ -43,39 +71,53 @@ impl Registration {
     }
 }
 
-impl Registrar for Arc<Device> {
-    type Handle = Registration;
+/// The open ports' devices, in this rank's order. A place in this list is a rail.
+pub type Devices = Arc<[Arc<Device>]>;
 
-    fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Registration> {
+/// Some of the program's memory. It is registered with each device when that first needs it.
+pub struct Pinned {
+    registrations: Box<[OnceLock<Option<Registration>>]>,
+    memory: Range<usize>,
+    access: u32,
+    devices: Devices,
+}
+
+impl Pinned {
+    pub fn on(&self, rail: usize) -> Option<&Registration> {
+        let register = || Registration::new(&self.devices[rail], self.memory.clone(), self.access).ok();
+        self.registrations[rail].get_or_init(register).as_ref()
+    }
+}
+
+impl Registrar for Devices {
+    type Handle = Arc<Pinned>;
+
+    fn register(&mut self, memory: Range<usize>, rights: Rights) -> io::Result<Arc<Pinned>> {
+        let rail = self.iter().position(|device| device.is_up()).unwrap_or(0);
+        let device = &self[rail];
+        // A completion announces a message's data. A window's may be announced by a later write, so it keeps its order.
+        let relaxed = if device.options.relaxes_ordering { IBV_ACCESS_RELAXED_ORDERING } else { 0 };
         let access = match rights {
-            Rights::Read => IBV_ACCESS_REMOTE_READ,
-            Rights::Fill => IBV_ACCESS_REMOTE_READ | self.filling_access(),
-            Rights::All => self.full_access(),
+            Rights::Read => IBV_ACCESS_REMOTE_READ | relaxed,
+            Rights::Fill => IBV_ACCESS_REMOTE_READ | device.filling_access() | relaxed,
+            Rights::All => device.full_access(),
         };
-        Registration::new(self, memory, access)
+        let mut registrations: Box<[_]> = self.iter().map(|_| OnceLock::new()).collect();
+        registrations[rail] = Some(Registration::new(device, memory.clone(), access)?).into();
+        Ok(Arc::new(Pinned { registrations, memory, access, devices: self.clone() }))
     }
 
-    /// Registers the pages as a dma-buf, or else by their address, which a peer-memory module of the kernel may know.
-    fn register_gpu(&mut self, pages: Range<usize>, of: &dyn GpuAllocation) -> Option<Registration> {
-        let access = IBV_ACCESS_REMOTE_READ | self.filling_access();
-        let as_dma_buf = || {
-            let _untrapped = Untrapped::new();
-            let register = DmaBuf::load().ok()?.ibv_reg_dmabuf_mr;
-            let file = of.export(pages.clone())?;
-            // SAFETY: the kernel checks the range, and keeps the dma-buf once it is closed here.
-            unsafe {
-                let region = register(
-                    self.domain.pointer(),
-                    0,
-                    pages.len(),
-                    pages.start as u64,
-                    file.as_raw_fd(),
-                    access,
-                );
-                Registration::adopt(self, region).ok()
-            }
-        };
-        as_dma_buf().or_else(|| Registration::new(self, pages, access).ok())
+    fn on_fork(&self) -> OnFork {
+        fork::prepare(self[0].api)
+    }
+
+    /// Registers the pages with every device at once, since only the caller can export them.
+    fn register_gpu(&mut self, pages: Range<usize>, of: &dyn GpuAllocation) -> Option<Arc<Pinned>> {
+        let access = IBV_ACCESS_REMOTE_READ | self[0].filling_access();
+        let register = |device| Registration::of_gpu(device, pages.clone(), of, access).into();
+        let registrations = self.iter().map(register).collect();
+        let pinned = Pinned { registrations, memory: pages, access, devices: self.clone() };
+        (0..self.len()).any(|rail| pinned.on(rail).is_some()).then(|| Arc::new(pinned))
     }
 }
 
@@ -103,19 +145,20 @@ impl Drop for Pages {
 
 /// The transport's own registered memory, at first zero.
 pub struct Memory {
-    registration: Registration,
+    registrations: Vec<Registration>,
     pages: Pages,
 }
 
 impl Memory {
-    pub fn new(device: &Arc<Device>, len: usize, access: u32) -> io::Result<Memory> {
+    pub fn new(devices: &[Arc<Device>], len: usize, access: u32) -> io::Result<Memory> {
         let rights = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address.
         let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, rights, MapFlags::PRIVATE) }?;
         let pages = Pages(start.expose_provenance()..start.addr() + len);
         // SAFETY: a child of the program does not use the transport. Left out, it cannot take these pages away.
         unsafe { mm::madvise(start, len, Advice::LinuxDontFork) }?;
-        Ok(Memory { registration: Registration::new(device, pages.0.clone(), access)?, pages })
+        let register = |device| Registration::new(device, pages.0.clone(), access);
+        Ok(Memory { registrations: devices.iter().map(register).collect::<Result<_, _>>()?, pages })
     }
 
     pub fn at(&self, offset: usize) -> *mut u8 {
@@ -123,11 +166,15 @@ impl Memory {
         ptr::with_exposed_provenance_mut(self.pages.0.start + offset)
     }
 
-    pub fn segment(&self, offset: usize, len: usize) -> ibv_sge {
-        ibv_sge { addr: self.at(offset).addr() as u64, length: len as u32, lkey: self.registration.local_key }
+    pub fn segment(&self, rail: usize, offset: usize, len: usize) -> ibv_sge {
+        ibv_sge {
+            addr: self.at(offset).addr() as u64,
+            length: len as u32,
+            lkey: self.registrations[rail].local_key,
+        }
     }
 
-    pub fn remote(&self) -> Remote {
-        Remote { address: self.pages.0.start as u64, key: self.registration.remote_key }
+    pub fn remote(&self, rail: usize) -> Remote {
+        Remote { address: self.pages.0.start as u64, key: self.registrations[rail].remote_key }
     }
 }

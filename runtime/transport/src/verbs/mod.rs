@@ -1,92 +1,98 @@
-//! InfiniBand, RoCE and iWARP, over one reliable connection for each pair of ranks that talk.
+//! InfiniBand, RoCE and iWARP, over a bounded number of reliable connections.
 //!
 //! Messages travel in packets: sent into a shared receive queue under credits or, from a busy peer, written into a
-//! ring. Long data is exposed by its sender and read in place by its receiver.
+//! ring. Long data is exposed by its sender and read in place by its receiver, over several ports if both have them.
+//!
+//! A *rail* is a port that this rank has opened, and a *path* a rail of each of two ranks. A *channel* is all that this
+//! rank has to do with one peer. Its messages take one *main* connection at a time, which may be closed to make room
+//! or replaced after a failure. Its reads also take *stripes*, which are further connections on other paths.
 
 mod access;
 mod buffer;
+mod channel;
+mod closing;
 mod connect;
 mod connection;
 mod credits;
 mod device;
 mod draft;
+mod errands;
+mod footprint;
+mod fork;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 mod health;
 mod keep_alive;
+mod keys;
 mod memory;
+mod network;
 mod options;
 mod outbox;
 mod packet;
+mod paths;
 mod port;
 mod post_thread;
 mod progress;
 mod queues;
+mod rails;
 mod read;
 mod receive;
+mod report;
 mod ring;
 mod send;
 mod shared;
+mod stock;
 mod sys;
+mod table;
+mod turnover;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::os::fd::AsFd;
+use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
-use rustix::event::epoll;
-use weft_job::stop_probe::StopProbes;
-use weft_job::{Context, DeferredFault, Job};
+use weft_job::{DeferredFault, Job};
 
 use crate::registration::{Cache, Lease};
-use crate::{Detail, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake};
-use connect::ConnectionManager;
-use connection::Connection;
-use device::Device;
+use crate::{
+    Access, Atomics, Detail, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport,
+    Wake,
+};
+use access::Task;
+use connect::{Address, ConnectionManager};
 use draft::Draft;
-use memory::{Registration, Remote};
-use outbox::Outbox;
-use port::Link;
+pub use footprint::verbs_pinned_bytes;
+use keys::{Exposed, Keys};
+use memory::{Devices, Pinned};
+use network::Network;
+use outbox::Finished;
+use queues::Arming;
 use read::Read;
+use shared::Watched;
 
 /// How long this rank only sleeps lightly after it has announced a sleep. A peer may have decided to write into its
 /// ring just before it heard of that.
 const LIGHT_SLEEP: Duration = Duration::from_millis(2);
 
-/// The state of the connection to one peer. It is all that an unconnected peer costs here, apart from a byte in the
-/// keep-alive target.
-#[derive(Clone, Copy)]
-enum Route {
-    Unused,
-    Connecting,
-    Connected(u32),
+/// A message between its reservation and its commit.
+struct Reserved {
+    /// The lock, which keeps the connection open meanwhile.
+    network: MutexGuard<'static, Network>,
+    /// The packet with its connection, or `None` if the message waits for a connection.
+    packet: Option<(usize, Draft)>,
 }
 
 struct Verbs {
-    job: Job,
-    routes: Vec<Route>,
-    /// The connections, which are named elsewhere by their places in this list. The manager ends them, so its field
-    /// comes later.
-    connections: Vec<Connection>,
-    by_pair: BTreeMap<u32, usize>,
-    /// The connections that have a ring here, and those that have something left to do.
-    rings: Vec<usize>,
-    listed: Vec<usize>,
-    /// The accesses to peers that are not connected yet.
-    early_accesses: BTreeMap<Peer, VecDeque<access::Task>>,
-    /// The packet between a reservation and its commit, with its connection.
-    reserved: Option<(usize, Draft)>,
-    outbox: Outbox,
+    /// It borrows from the manager, so it comes first.
+    reserved: Option<Reserved>,
     manager: ConnectionManager,
-    cache: Cache<Arc<Device>>,
-    /// A descriptor that is readable on a completion, or on an event from the connection manager.
-    events: OwnedFd,
+    job: Job,
+    cache: Cache<Devices>,
+    keys: Keys,
+    longest_message: usize,
+    last_address: Option<(Peer, Arc<Address>)>,
+    /// What is readable on a completion, or when the progress thread has done something for the rank.
+    events: Watched,
     light_sleep_until: Instant,
-    has_backlog: bool,
-    has_ticked: bool,
-    stop_probes: StopProbes,
-    is_closing: bool,
     /// A failure of this rank, which is reported at once, and the loss of a peer.
     fault: Option<Fault>,
     deferred_fault: Option<DeferredFault>,
@@ -94,78 +100,90 @@ struct Verbs {
 
 /// Starts the transport and publishes its address.
 pub fn open(job: &Job) -> Result<Box<dyn Transport>, Fault> {
-    Ok(Box::new(Verbs::open(job)?))
+    let manager = ConnectionManager::start(job)?;
+    let shared = manager.shared.clone();
+    let events = Watched::of_completions(&shared.rails)?;
+    events.add(&shared.summons.rank_bell)?;
+    let longest_message = shared.lock().outbox.longest_packet - packet::OVERHEAD;
+    Ok(Box::new(Verbs {
+        reserved: None,
+        manager,
+        job: job.clone(),
+        cache: Cache::new(job, shared.rails.devices.clone())?,
+        keys: Keys::default(),
+        longest_message,
+        last_address: None,
+        events,
+        light_sleep_until: Instant::now(),
+        fault: None,
+        deferred_fault: None,
+    }))
 }
+
+type Held<'a> = Option<(Lease, &'a Arc<Pinned>)>;
 
 impl Verbs {
-    fn open(job: &Job) -> Result<Verbs, Fault> {
-        let manager = ConnectionManager::start(job)?;
-        let shared = &manager.shared;
-        let events = epoll::create(epoll::CreateFlags::CLOEXEC).cannot("create an epoll set")?;
-        for source in [shared.queues.descriptor(), shared.events.bell.as_fd()] {
-            epoll::add(&events, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
-                .cannot("watch the device")?;
-        }
-        Ok(Verbs {
-            job: job.clone(),
-            routes: vec![Route::Unused; job.size as usize],
-            connections: Vec::new(),
-            by_pair: BTreeMap::new(),
-            rings: Vec::new(),
-            listed: Vec::new(),
-            early_accesses: BTreeMap::new(),
-            reserved: None,
-            outbox: Outbox::new(shared)?,
-            cache: Cache::new(job, shared.device().clone())?,
-            stop_probes: StopProbes::new(job, shared.device().options.timeout),
-            manager,
-            events,
-            light_sleep_until: Instant::now(),
-            has_backlog: false,
-            has_ticked: false,
-            is_closing: false,
-            fault: None,
-            deferred_fault: None,
-        })
-    }
-
-    /// Returns the place of the connection to `peer`, or `None` until it is made. The first call starts it.
+    /// Changes the network, and then does what that asks of the rank.
     #[inline]
-    fn connection_to(&mut self, peer: Peer) -> Option<usize> {
-        match self.routes[peer as usize] {
-            Route::Connected(place) => return Some(place as usize),
-            Route::Connecting => {}
-            Route::Unused => {
-                self.routes[peer as usize] = Route::Connecting;
-                if let Err(fault) = self.manager.connect(&self.job, peer) {
-                    self.fault = Some(fault);
-                }
-            }
+    fn change(&mut self, change: impl FnOnce(&mut Network)) {
+        let mut network = self.manager.shared.lock();
+        change(&mut network);
+        let has_errands = !network.errands.is_empty();
+        drop(network);
+        if has_errands {
+            self.run_errands();
         }
-        None
     }
 
-    fn start_read(
+    fn is_striped(&self, memory: Region) -> bool {
+        let rails = &self.manager.shared.rails;
+        rails.stripes > 1 && memory.len() >= rails.options.stripe_from
+    }
+
+    /// Returns the rails on which a peer needs keys to read `memory`, the most needed first.
+    fn rails_for(&self, peer: Option<Peer>, memory: Region) -> Vec<usize> {
+        let shared = &self.manager.shared;
+        let network = shared.lock();
+        let main = peer.and_then(|peer| network.main(peer)).map(|place| network.connections[place].path.ours);
+        let others = match main {
+            None => shared.rails.len(),
+            Some(_) if self.is_striped(memory) => shared.rails.stripes,
+            Some(_) => 0,
+        };
+        let others = (0..others).filter(|rail| Some(*rail) != main && shared.rails.devices[*rail].is_up());
+        main.into_iter().chain(others).collect()
+    }
+
+    fn expose_with(
         &mut self,
-        peer: Peer,
-        [address, key, _]: RemoteKey,
+        peer: Option<Peer>,
+        memory: Region,
+        acquire: impl FnOnce(&mut Cache<Devices>) -> Held,
+    ) -> Option<RemoteKey> {
+        let rails = self.rails_for(peer, memory);
+        let (lease, pinned) = acquire(&mut self.cache)?;
+        let key = self.keys.expose(memory, (lease, pinned), &rails);
+        if key.is_none() {
+            self.cache.release(lease);
+        }
+        key
+    }
+
+    fn read_with(
+        &mut self,
+        (peer, key): (Peer, RemoteKey),
         into: Region,
         token: u32,
-        acquire: impl FnOnce(&mut Cache<Arc<Device>>) -> Option<(Lease, &Registration)>,
+        acquire: impl FnOnce(&mut Cache<Devices>) -> Held,
     ) -> bool {
-        let Some(place) = self.connection_to(peer).filter(|_| !into.is_empty()) else { return false };
-        let Some((lease, registration)) = acquire(&mut self.cache) else { return false };
-        let from = Remote { address, key: key as u32 };
-        let connection = &mut self.connections[place];
-        connection.reads.push(Read::new(token, from, into, (lease, registration.local_key)));
-        connection.post_reads(&mut self.outbox);
-        self.review(place);
+        let is_striped = self.is_striped(into);
+        let Some((lease, pinned)) = (!into.is_empty()).then(|| acquire(&mut self.cache)).flatten() else {
+            return false;
+        };
+        let read = Read::new(Exposed(key), into, (lease, pinned.clone()), is_striped);
+        self.change(|network| network.start_read(peer, token, read));
         true
     }
-}
-
-fn key_to(memory: Region, (Lease(lease), registration): (Lease, &Registration)) -> RemoteKey {
-    [memory.start().addr() as u64, registration.remote_key.into(), lease.into()]
 }
 
 impl Transport for Verbs {
@@ -174,55 +192,123 @@ impl Transport for Verbs {
     }
 
     fn limits(&self) -> Limits {
-        let longest = self.outbox.longest_packet - packet::OVERHEAD;
-        Limits { eager: longest, fragment: longest, read_from: self.cache.read_from() }
+        Limits {
+            eager: self.longest_message,
+            fragment: self.longest_message,
+            read_from: self.cache.read_from(),
+        }
+    }
+
+    fn check_path(&mut self, peer: Peer) -> Result<(), Fault> {
+        // Where the address is missing, the first message finds that out.
+        let Ok(address) = self.address_of(peer) else { return Ok(()) };
+        if address.paths_from(&self.manager.outlets).len() > 0 {
+            return Ok(());
+        }
+        let reason = connect::no_path(&self.manager.outlets, &address);
+        Err(Fault::new(format!("no RDMA port reaches rank {peer} on {}: {reason}", address.host)))
     }
 
     fn reserve(&mut self, peer: Peer, len: usize) -> Option<&mut [u8]> {
-        let place = self.connection_to(peer)?;
+        // SAFETY: only the lifetime changes. The guard is kept in a field that is dropped before what it borrows.
+        let mut network: MutexGuard<'static, Network> =
+            unsafe { std::mem::transmute(self.manager.shared.lock()) };
         // Whether the link is busy must not be judged by completions that merely have not been looked at.
-        if self.connections[place].packets_under_way >= send::BUSY || self.outbox.free.is_empty() {
-            self.reap();
+        let is_busy = |place: usize| network.connections[place].packets_under_way >= send::BUSY;
+        if network.route(peer).is_some_and(is_busy) || network.outbox.free.is_empty() {
+            network.reap();
         }
-        let draft = self.connections[place].draft(&mut self.outbox, len)?;
-        let (_, draft) = self.reserved.insert((place, draft));
-        Some(packet::frame(draft.extend(packet::framed_len(len)), len))
+        let packet = match network.route(peer) {
+            Some(place) => {
+                let Network { connections, outbox, .. } = &mut *network;
+                Some((place, connections[place].draft(outbox, len)?))
+            }
+            None if network.may_wait(peer, len) => None,
+            None => return None,
+        };
+        match self.reserved.insert(Reserved { network, packet }) {
+            Reserved { packet: Some((_, draft)), .. } => {
+                Some(packet::frame(draft.extend(packet::framed_len(len)), len))
+            }
+            Reserved { network, packet: None } => network.add_waiting(peer, len),
+        }
     }
 
-    fn commit(&mut self, _peer: Peer) {
-        if let Some((place, draft)) = self.reserved.take() {
-            self.connections[place].commit(&mut self.outbox, draft);
-            self.review(place);
+    fn commit(&mut self, peer: Peer) {
+        let Some(Reserved { mut network, packet }) = self.reserved.take() else { return };
+        if let Some((place, draft)) = packet {
+            let Network { connections, outbox, budget, .. } = &mut *network;
+            connections[place].last_use = budget.note_use();
+            connections[place].commit(outbox, draft);
+            return network.review(place);
         }
+        // Once the rank has begun to say goodbye, only its flow control still sends, which no peer needs.
+        if network.is_leaving {
+            network.channel(peer).packets.retain(|packet| packet.is_repeat);
+        }
+        network.serve(peer);
+        drop(network);
+        self.run_errands();
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
-        self.progress(inbox)
+        let mut network = self.manager.shared.lock();
+        network.progress(inbox);
+        for finished in network.outbox.finished.drain(..) {
+            match finished {
+                Finished::Read { token, success, lease } => {
+                    self.cache.release(lease);
+                    inbox.read_finished(token, success);
+                }
+                Finished::Access { token, fetched, lease } => {
+                    lease.into_iter().for_each(|lease| self.cache.release(lease));
+                    inbox.access_finished(token, fetched);
+                }
+            }
+        }
+        let has_errands = !network.errands.is_empty();
+        drop(network);
+        if has_errands {
+            self.run_errands();
+        }
+        self.cache.tidy();
+        match self.fault.take() {
+            Some(fault) => Err(fault),
+            None => self.deferred_fault.as_mut().map_or(Ok(()), DeferredFault::due),
+        }
     }
 
     fn has_room(&mut self, peer: Peer) -> bool {
-        self.connection_to(peer).is_some_and(|place| self.connections[place].may_start_packet(&self.outbox))
+        let network = self.manager.shared.lock();
+        match network.route(peer) {
+            Some(place) => network.connections[place].may_start_packet(&network.outbox),
+            None => network.may_wait(peer, crate::HEADER_ROOM),
+        }
     }
 
-    fn expose(&mut self, _peer: Peer, memory: Region) -> Option<RemoteKey> {
-        (!memory.is_empty()).then(|| self.cache.acquire(memory, false))?.map(|held| key_to(memory, held))
+    fn expose(&mut self, peer: Peer, memory: Region) -> Option<RemoteKey> {
+        self.expose_with(Some(peer), memory, |cache| {
+            (!memory.is_empty()).then(|| cache.acquire(memory, false))?
+        })
     }
 
     fn expose_gpu(&mut self, memory: GpuRegion) -> Option<RemoteKey> {
-        self.cache.acquire_gpu(memory).map(|held| key_to(memory.region, held))
+        self.expose_with(None, memory.region, |cache| cache.acquire_gpu(memory))
     }
 
-    fn withdraw(&mut self, [_, _, lease]: RemoteKey) {
-        self.cache.release(Lease(lease as u32));
+    fn withdraw(&mut self, key: RemoteKey) {
+        if let Some(lease) = self.keys.withdraw(key) {
+            self.cache.release(lease);
+        }
     }
 
     fn read(&mut self, peer: Peer, key: RemoteKey, into: Region, token: u32) -> bool {
         crate::valgrind::mark_defined(into);
-        self.start_read(peer, key, into, token, |cache| cache.acquire(into, true))
+        self.read_with((peer, key), into, token, |cache| cache.acquire(into, true))
     }
 
     fn read_to_gpu(&mut self, peer: Peer, key: RemoteKey, into: GpuRegion, token: u32) -> bool {
-        self.start_read(peer, key, into.region, token, |cache| cache.acquire_gpu(into))
+        self.read_with((peer, key), into.region, token, |cache| cache.acquire_gpu(into))
     }
 
     fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
@@ -230,74 +316,91 @@ impl Transport for Verbs {
     }
 
     fn arm(&mut self) -> Wake<'_> {
-        for &place in &self.rings {
-            if self.connections[place].stop_watching(&mut self.outbox) {
+        let shared = &self.manager.shared;
+        let network = &mut *shared.lock();
+        for &place in &network.rings {
+            if network.connections[place].stop_watching(&mut network.outbox) {
                 self.light_sleep_until = Instant::now() + LIGHT_SLEEP;
             }
         }
-        self.outbox.shared.queues.arm();
-        let is_lost = |&place: &usize| self.connections[place].health.loss().is_some();
-        if self.has_backlog || self.fault.is_some() {
+        network.is_asleep = true;
+        shared.let_thread_watch(false);
+        shared.rails.queues.iter().for_each(|queues| queues.arm(Arming::Any));
+        let has_news =
+            !network.backlog.is_empty() || !network.outbox.finished.is_empty() || !network.errands.is_empty();
+        if has_news || network.has_more || self.fault.is_some() {
             Wake::Now
-        } else if self.is_closing
-            || Instant::now() < self.light_sleep_until
-            || (self.deferred_fault.is_none() && self.listed.iter().any(is_lost))
-        {
+        } else if network.is_closing || Instant::now() < self.light_sleep_until {
             Wake::Soon
         } else {
-            Wake::OnReadable(self.events.as_fd())
+            Wake::OnReadable(self.events.0.as_fd())
         }
     }
 
     fn disarm(&mut self) {
-        self.outbox.shared.queues.silence();
+        let shared = &self.manager.shared;
+        let mut network = shared.lock();
+        network.is_asleep = false;
+        shared.summons.rank_bell.silence();
+        network.arm_for_thread();
+        shared.let_thread_watch(true);
+        // A peer's last packet may have come unnoticed by either thread, and the rank may now leave MPI.
+        network.catch_up();
     }
 
     fn close(&mut self) -> bool {
-        self.is_closing = true;
-        self.take_events();
-        let mut has_left_all = true;
-        for connection in &mut self.connections {
-            has_left_all &= connection.leave(&mut self.outbox);
-        }
-        has_left_all
+        self.manager.shared.lock().leave()
     }
 
     fn has_left(&mut self, peer: Peer) -> bool {
-        let Route::Connected(place) = self.routes[peer as usize] else { return false };
-        self.connections[place as usize].health.has_left()
+        let network = self.manager.shared.lock();
+        network.backlog.is_empty() && network.has_left(peer)
     }
 
     fn details(&self) -> Vec<(&'static str, Detail)> {
-        let port = &self.outbox.shared.device().port;
-        let counters = &self.outbox.counters;
-        let mut details = vec![
-            ("device", Detail::text(&port.device)),
-            ("port", Detail::text(port.number)),
-            ("link", Detail::Text(format!("{:?}", port.link).to_lowercase())),
-            ("emulated", Detail::yes_or_no(port.is_emulated())),
-            ("rdma_cm", Detail::yes_or_no(self.manager.uses_rdma_cm)),
-            ("srq", Detail::yes_or_no(self.outbox.shared.queues.has_shared_receives())),
-        ];
-        if port.link != Link::Iwarp {
-            details.push(("gid_index", Detail::text(port.gid().gid_index)));
-            details.push(("gid", Detail::text(port::address_of(port.gid().gid))));
+        self.report()
+    }
+}
+
+impl OneSided for Verbs {
+    fn atomics(&self) -> Atomics {
+        self.manager.shared.rails.atomics()
+    }
+
+    fn share(&mut self, memory: Region) -> Option<RemoteKey> {
+        let (lease, pinned) = self.cache.share(memory)?;
+        let key = self.keys.share(memory, (lease, pinned), &self.manager.shared.rails);
+        if key.is_none() {
+            self.cache.release(lease);
         }
-        let counts = [
-            ("connections", self.connections.len() as u64),
-            ("receive_buffers", self.outbox.shared.posted.load(Relaxed).into()),
-            ("work_requests", counters.packets + counters.reads),
-            ("inline", counters.inline),
-            ("ring_writes", counters.ring_writes),
-            ("coalesced", counters.coalesced),
-            ("reads", counters.reads),
-            ("bytes_read", counters.bytes_read),
-            ("control_requests", counters.control),
-        ];
-        details.extend(counts.map(|(name, count)| (name, Detail::Count(count))));
-        details.extend(counters.accesses.details());
-        details.extend(self.cache.details());
-        details
+        key
+    }
+
+    fn unshare(&mut self, key: RemoteKey) {
+        self.cache.release(self.keys.unshare(key));
+    }
+
+    fn start(&mut self, peer: Peer, key: RemoteKey, offset: usize, access: Access, token: u64) {
+        let pinned = match access {
+            Access::Write(memory) | Access::Read(memory) if memory.len() >= self.cache.read_from().max(1) => {
+                let held = self.cache.acquire(memory, matches!(access, Access::Read(_)));
+                held.map(|(lease, pinned)| (lease, pinned.clone()))
+            }
+            _ => None,
+        };
+        let task = Task { token, access, memory: keys::Shared(key), offset, posted: 0, pinned };
+        self.change(|network| {
+            network.outbox.counters.accesses.count(&access);
+            if peer == network.outbox.rails.rank
+                && network.main(peer).is_none()
+                && let Err(fault) =
+                    connect::connect_to_self(&network.outbox.rails).and_then(|it| network.adopt(it))
+            {
+                return network.ask(network::Errand::Fail(fault));
+            }
+            network.channel(peer).accesses.push_back(task);
+            network.serve(peer);
+        });
     }
 }
 

@@ -1,17 +1,22 @@
-//! What all connections draw on to send: buffers, room in the completion queue, and the counters.
+//! What all connections draw on to send: buffers, room in the completion queues, and the counters.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::access::Finished;
 use super::buffer::Buffer;
 use super::draft::Draft;
+use super::memory::Memory;
+use super::options::MOST_PORTS;
 use super::packet::WORD;
-use super::shared::Shared;
+use super::rails::Rails;
+use super::read::Read;
+use super::shared::Summons;
 use crate::Fault;
 use crate::one_sided::AccessCounters;
+use crate::registration::Lease;
 
 const BUFFERS_AT_A_TIME: usize = 32;
-const MOST_BUFFERS: usize = 512;
+pub const MOST_BUFFERS: usize = 512;
 
 #[derive(Default)]
 pub struct Counters {
@@ -22,37 +27,55 @@ pub struct Counters {
     /// Messages that joined an earlier one's packet.
     pub coalesced: u64,
     pub reads: u64,
-    pub bytes_read: u64,
+    /// What has been read through each rail.
+    pub bytes_read: [u64; MOST_PORTS],
     /// Credits, announcements of rings, probes and goodbyes.
     pub control: u64,
     pub accesses: AccessCounters,
+    pub most_connections: u64,
+    /// Connections that were closed to make room, here or at the peer.
+    pub closed: u64,
+    /// Connections that were given up with their path.
+    pub failovers: u64,
+}
+
+/// What the next poll reports.
+pub enum Finished {
+    Read { token: u32, success: bool, lease: Lease },
+    Access { token: u64, fetched: u64, lease: Option<Lease> },
 }
 
 pub struct Outbox {
     pub free: Vec<Buffer>,
     allocated: usize,
+    memory: Vec<Memory>,
     /// The length of the longest packet that this side sends.
     pub longest_packet: usize,
     pub under_way: u32,
-    /// Accesses that the next poll reports.
+    /// The reads that have not finished, by their tokens.
+    pub reads: BTreeMap<u32, Read>,
     pub finished: Vec<Finished>,
     pub counters: Counters,
-    pub shared: Arc<Shared>,
+    pub summons: Arc<Summons>,
+    pub rails: Arc<Rails>,
 }
 
 impl Outbox {
     /// Takes the first buffers at once, so that a host that cannot lock them says so at the start.
-    pub fn new(shared: &Arc<Shared>) -> Result<Outbox, Fault> {
-        let free = shared.allocate(BUFFERS_AT_A_TIME)?;
-        let device = shared.device();
+    pub fn new(rails: &Arc<Rails>, summons: &Arc<Summons>) -> Result<Outbox, Fault> {
+        let (memory, free) = rails.allocate(BUFFERS_AT_A_TIME)?;
+        let longest_writes = rails.devices.iter().map(|device| device.longest_write() / WORD * WORD);
         Ok(Outbox {
             allocated: free.len(),
             free,
-            longest_packet: device.options.packet.min(device.longest_write() / WORD * WORD),
+            memory: vec![memory],
+            longest_packet: longest_writes.fold(rails.options.packet, usize::min),
             under_way: 0,
+            reads: BTreeMap::new(),
             finished: Vec::new(),
             counters: Counters::default(),
-            shared: shared.clone(),
+            summons: summons.clone(),
+            rails: rails.clone(),
         })
     }
 
@@ -75,7 +98,10 @@ impl Outbox {
         if self.allocated < MOST_BUFFERS {
             // Without more, senders only wait for those that are under way.
             self.allocated += BUFFERS_AT_A_TIME;
-            self.free.extend(self.shared.allocate(BUFFERS_AT_A_TIME).unwrap_or_default());
+            if let Ok((memory, buffers)) = self.rails.allocate(BUFFERS_AT_A_TIME) {
+                self.memory.push(memory);
+                self.free.extend(buffers);
+            }
         }
     }
 }

@@ -15,6 +15,8 @@ pub const STARVED: u8 = 1;
 pub const ANNOUNCES_RING: u8 = 2;
 /// The sender may go away from now on.
 pub const LEAVING: u8 = 4;
+/// This is the sender's last packet on the connection, and all that it asked before is complete.
+pub const CLOSING: u8 = 8;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Trailer {

@@ -1,7 +1,10 @@
-//! Chooses the device, the port and the GID.
+//! Chooses the ports, and each one's GID and partition.
 
 use std::cmp::Reverse;
 use std::net::{IpAddr, Ipv6Addr};
+
+use serde::{Deserialize, Serialize};
+use weft_job::interfaces::Subnet;
 
 use super::sys::*;
 use crate::Fault;
@@ -10,11 +13,53 @@ use crate::Fault;
 const EMULATORS: [u32; 2] = [0xff_ffff, 0x62_6d74];
 
 /// The kinds of link, the least preferred first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Link {
     Iwarp,
     Roce,
     Infiniband,
+}
+
+/// What the settings ask of a port.
+#[derive(Default)]
+pub struct Wanted {
+    /// Each is `name` or `name:port`.
+    pub devices: Vec<String>,
+    pub subnets: Vec<Subnet>,
+    pub gid_index: Option<usize>,
+    pub partition: Option<u16>,
+}
+
+impl Wanted {
+    /// Returns which of the named subnets holds `address`.
+    pub fn subnet_of(&self, address: IpAddr) -> Option<usize> {
+        self.subnets.iter().position(|subnet| subnet.contains(address))
+    }
+
+    pub fn allows(&self, address: IpAddr) -> bool {
+        self.subnets.is_empty() || self.subnet_of(address).is_some()
+    }
+}
+
+/// An entry of a port's table of partitions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    pub index: u16,
+    pub key: u16,
+}
+
+impl Partition {
+    pub const DEFAULT: Partition = Partition { index: 0, key: 0xffff };
+    pub const FULL_MEMBER: u16 = 0x8000;
+
+    pub fn number(self) -> u16 {
+        self.key & !Partition::FULL_MEMBER
+    }
+
+    /// Whether members with these two keys can talk, which two limited members cannot.
+    pub fn admits(self, other: Partition) -> bool {
+        self.number() == other.number() && (self.key | other.key) & Partition::FULL_MEMBER != 0
+    }
 }
 
 #[derive(Clone)]
@@ -26,6 +71,7 @@ pub struct Port {
     pub state: ibv_port_attr,
     /// The entries in use, the best first once the port has been chosen.
     pub gids: Vec<ibv_gid_entry>,
+    pub partitions: Vec<Partition>,
 }
 
 impl Port {
@@ -41,6 +87,55 @@ impl Port {
         self.gids.first().copied().unwrap_or_default()
     }
 
+    pub fn partition(&self) -> Partition {
+        self.partitions.first().copied().unwrap_or(Partition::DEFAULT)
+    }
+
+    /// Ranks the port. Many Ethernet adapters show an active RoCE port with no address, whatever their network is for.
+    fn merit(&self) -> impl Ord + use<> {
+        let has_address = self.link != Link::Roce || is_routable(address_of(self.gid().gid));
+        (has_address, !self.is_emulated(), self.link, self.rate())
+    }
+
+    /// Returns the port with only the GIDs and partitions that are `wanted`, the best first.
+    fn narrowed(&self, wanted: &Wanted) -> Result<Port, Fault> {
+        let mut port = self.clone();
+        if self.link == Link::Iwarp {
+            return Ok(port);
+        }
+        let refusal = |setting: String, found: Vec<String>| {
+            let (name, found) = (self.name(), found.join(", "));
+            Fault::new(format!("{setting}, but {name} has only {found}; unset it to let each host choose"))
+        };
+        // Tables differ between hosts and link-local entries come first, so no fixed index is right.
+        port.gids.sort_by_key(|entry| {
+            let address = address_of(entry.gid);
+            let merit = (is_routable(address), entry.gid_type == IBV_GID_TYPE_ROCE_V2, address.is_ipv4());
+            ((self.link == Link::Roce).then_some(Reverse(merit)), entry.gid_index)
+        });
+        let describe = |entry: &ibv_gid_entry| format!("{} ({})", entry.gid_index, address_of(entry.gid));
+        let gids = || self.gids.iter().map(describe).collect();
+        if let Some(index) = wanted.gid_index {
+            port.gids.retain(|entry| entry.gid_index as usize == index);
+            if port.gids.is_empty() {
+                return Err(refusal(format!("WEFT_VERBS_GID_INDEX is {index}"), gids()));
+            }
+        }
+        port.gids.retain(|entry| wanted.allows(address_of(entry.gid)));
+        if port.gids.is_empty() {
+            return Err(refusal("WEFT_VERBS_SUBNETS names other subnets".into(), gids()));
+        }
+        port.partitions.sort_by_key(|it| it.key & Partition::FULL_MEMBER == 0);
+        if let Some(number) = wanted.partition {
+            port.partitions.retain(|it| it.number() == number);
+            if port.partitions.is_empty() {
+                let keys = self.partitions.iter().map(|it| format!("{:#x}", it.key)).collect();
+                return Err(refusal(format!("WEFT_VERBS_PARTITION is {number:#x}"), keys));
+            }
+        }
+        Ok(port)
+    }
+
     fn is_usable(&self) -> bool {
         self.state.state == IBV_PORT_ACTIVE && (self.link == Link::Iwarp || !self.gids.is_empty())
     }
@@ -53,7 +148,7 @@ impl Port {
             * look_up(&[2, 5, 10, 10, 14, 25, 50, 100], self.state.active_speed).unwrap_or(200)
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!("{}:{}", self.device, self.number)
     }
 }
@@ -69,44 +164,34 @@ pub fn is_routable(address: IpAddr) -> bool {
     }
 }
 
-/// Chooses the best port that `wanted` allows, which is empty, `name` or `name:port`, and orders its GIDs.
-pub fn choose(ports: Vec<Port>, wanted: &str, gid_index: Option<usize>) -> Result<Port, Fault> {
-    let matches = |port: &&Port| wanted.is_empty() || wanted == port.device || wanted == port.name();
-    let usable = ports.iter().filter(matches).filter(|port| port.is_usable());
-    let Some(best) =
-        usable.min_by_key(|port| (port.is_emulated(), Reverse((port.link, port.rate())), port.name()))
-    else {
-        let describe =
-            |port: &Port| format!("{} ({})", port.name(), if port.is_usable() { "up" } else { "down" });
-        let found = ports.iter().map(describe).collect::<Vec<_>>().join(", ");
-        return Err(Fault::new(match wanted {
-            _ if ports.is_empty() => "this host has no RDMA device; `ibv_devinfo` should list one".into(),
-            "" => format!("no RDMA port is up: {found}; check the cable and the subnet manager"),
-            _ => format!(
-                "WEFT_VERBS_DEVICE is {wanted:?}, but the ports here are {found}; name one that is up"
-            ),
-        }));
+/// Chooses the best ports that are `wanted`, which are all equally good, in the order of their names. It orders each
+/// one's GIDs and partitions.
+pub fn choose(ports: &[Port], wanted: &Wanted) -> Result<Vec<Port>, Fault> {
+    let is_named = |port: &&Port| {
+        wanted.devices.is_empty() || wanted.devices.iter().any(|it| *it == port.device || *it == port.name())
     };
-
-    let mut port = best.clone();
-    // Tables differ between hosts and link-local entries come first, so no fixed index is right.
-    port.gids.sort_by_key(|entry| {
-        let address = address_of(entry.gid);
-        let merit = (is_routable(address), entry.gid_type == IBV_GID_TYPE_ROCE_V2, address.is_ipv4());
-        ((best.link == Link::Roce).then_some(Reverse(merit)), entry.gid_index)
-    });
-    if let Some(index) = gid_index {
-        port.gids.retain(|entry| entry.gid_index as usize == index);
-        if port.gids.is_empty() {
-            let describe = |entry: &ibv_gid_entry| format!("{} ({})", entry.gid_index, address_of(entry.gid));
-            return Err(Fault::new(format!(
-                "WEFT_VERBS_GID_INDEX is {index}, but {} has only {}; unset it to let each host choose",
-                port.name(),
-                best.gids.iter().map(describe).collect::<Vec<_>>().join(", ")
-            )));
-        }
+    let narrowed =
+        ports.iter().filter(is_named).filter(|port| port.is_usable()).map(|port| port.narrowed(wanted));
+    let (fit, unfit): (Vec<_>, Vec<_>) = narrowed.partition(Result::is_ok);
+    let mut fit = Vec::from_iter(fit.into_iter().flatten());
+    if let Some(best) = fit.iter().map(Port::merit).max() {
+        fit.retain(|port| port.merit() == best);
+        fit.sort_by_key(Port::name);
+        return Ok(fit);
     }
-    Ok(port)
+    if let Some(Err(fault)) = unfit.into_iter().next() {
+        return Err(fault);
+    }
+    let describe =
+        |port: &Port| format!("{} ({})", port.name(), if port.is_usable() { "up" } else { "down" });
+    let found = ports.iter().map(describe).collect::<Vec<_>>().join(", ");
+    Err(Fault::new(match &*wanted.devices.join(",") {
+        _ if ports.is_empty() => "this host has no RDMA device; `ibv_devinfo` should list one".into(),
+        "" => format!("no RDMA port is up: {found}; check the cable and the subnet manager"),
+        named => {
+            format!("WEFT_VERBS_DEVICE is {named:?}, but the ports here are {found}; name one that is up")
+        }
+    }))
 }
 
 #[cfg(test)]
@@ -124,11 +209,24 @@ mod tests {
         let state =
             ibv_port_attr { state: IBV_PORT_ACTIVE, active_width: 2, active_speed: 32, ..Default::default() };
         let gids = gids.iter().map(entry).collect();
-        Port { device: device.into(), number: 1, link, limits: Default::default(), state, gids }
+        Port {
+            device: device.into(),
+            number: 1,
+            link,
+            limits: Default::default(),
+            state,
+            gids,
+            partitions: Vec::new(),
+        }
     }
 
     fn chosen_index(gids: &[(u32, u32, &str)]) -> u32 {
-        choose(vec![port("mlx5_0", Link::Roce, gids)], "", None).unwrap().gid().gid_index
+        choose(&[port("mlx5_0", Link::Roce, gids)], &Wanted::default()).unwrap()[0].gid().gid_index
+    }
+
+    fn names(ports: &[Port], wanted: &Wanted) -> Result<String, String> {
+        let chosen = choose(ports, wanted).map_err(|fault| fault.to_string())?;
+        Ok(Vec::from_iter(chosen.iter().map(|port| &*port.device)).join(","))
     }
 
     #[test]
@@ -150,6 +248,7 @@ mod tests {
         };
         let mut ports = vec![
             with("a_down", Link::Infiniband, |port| port.state.state = 1),
+            port("no_address", Link::Roce, &[(0, V2, "fe80::1")]),
             with("rxe0", Link::Roce, |port| port.limits.vendor_id = EMULATORS[0]),
             with("cxgb4_0", Link::Iwarp, |_| {}),
             with("mlx5_0", Link::Roce, |port| port.state.active_width = 1),
@@ -157,16 +256,40 @@ mod tests {
             with("mlx5_2", Link::Infiniband, |_| {}),
         ];
         while ports.len() > 1 {
-            assert_eq!(choose(ports.clone(), "", None).unwrap().device, ports.pop().unwrap().device);
+            assert_eq!(names(&ports, &Wanted::default()).unwrap(), ports.pop().unwrap().device);
         }
-        assert!(choose(ports, "", None).err().unwrap().to_string().contains("a_down:1 (down)"));
+        assert!(names(&ports, &Wanted::default()).unwrap_err().contains("a_down:1 (down)"));
+    }
+
+    #[test]
+    fn equal_ports_are_all_chosen_unless_a_subnet_is_named() {
+        let ports = [("c", "10.1.0.1"), ("a", "10.2.0.1"), ("b", "10.1.7.1")]
+            .map(|(name, address)| port(name, Link::Roce, &[(0, V2, &format!("::ffff:{address}"))]));
+        let within = |subnet| Wanted { subnets: vec![Subnet::parse(subnet).unwrap()], ..Wanted::default() };
+        assert_eq!(names(&ports, &Wanted::default()).unwrap(), "a,b,c");
+        assert_eq!(names(&ports, &within("10.1.0.0/16")).unwrap(), "b,c");
+        assert!(names(&ports, &within("10.3.0.0/16")).unwrap_err().contains("WEFT_VERBS_SUBNETS"));
+    }
+
+    #[test]
+    fn the_first_partition_with_full_membership_is_chosen_unless_one_is_named() {
+        let mut ports = [port("mlx5_0", Link::Infiniband, &[(0, 0, "fe80::1")])];
+        ports[0].partitions =
+            (0..).zip([0x7fff, 0x8005, 0x8006]).map(|(index, key)| Partition { index, key }).collect();
+        let index = |partition| {
+            choose(&ports, &Wanted { partition, ..Wanted::default() }).map(|it| it[0].partition().index)
+        };
+        assert_eq!([None, Some(6), Some(0x7fff)].map(|named| index(named).unwrap()), [1, 2, 0]);
+        assert!(index(Some(7)).unwrap_err().to_string().contains("0x7fff, 0x8005, 0x8006"));
     }
 
     #[test]
     fn a_wrong_setting_is_answered_with_what_there_is() {
         let ports = || vec![port("mlx5_0", Link::Roce, &[(0, V2, "fe80::1"), (3, V2, "::ffff:10.0.0.1")])];
-        let refusal = |device, index| choose(ports(), device, index).err().unwrap().to_string();
-        assert_eq!(choose(ports(), "mlx5_0:1", Some(0)).unwrap().gid().gid_index, 0);
+        let wanted =
+            |device: &str, gid_index| Wanted { devices: vec![device.into()], gid_index, ..Wanted::default() };
+        let refusal = |device, index| names(&ports(), &wanted(device, index)).unwrap_err();
+        assert_eq!(choose(&ports(), &wanted("mlx5_0:1", Some(0))).unwrap()[0].gid().gid_index, 0);
         assert!(refusal("mlx5_0:2", None).contains("mlx5_0:1 (up)"));
         assert!(refusal("mlx5_0", Some(2)).contains("0 (fe80::1), 3 (10.0.0.1)"));
     }

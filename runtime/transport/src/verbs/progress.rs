@@ -1,193 +1,201 @@
 //! What one poll does.
 
-use weft_job::DeferredFault;
+use std::collections::VecDeque;
 
-use super::connect::Address;
+use super::buffer::Buffer;
 use super::connection::{Connection, place_of};
-use super::queues::{EMPTY_BATCH, Side};
-use super::shared::{Established, Event};
-use super::{Route, Verbs, ring};
-use crate::{Fault, Inbox, Peer};
+use super::network::{Errand, Network};
+use super::queues::{Arming, EMPTY_BATCH, Side};
+use super::ring::{self, MOST_RINGS};
+use crate::{Inbox, Peer};
 
-/// The most peers that get a ring, since every poll looks at each.
-const MOST_RINGS: usize = 16;
 /// The most packets that one poll takes from one ring, so that no sender starves the others.
 const BURST: usize = 16;
 
-impl Verbs {
+/// The messages that were taken in while the rank was not polling. No credit is returned for them meanwhile.
+#[derive(Default)]
+pub struct Backlog(VecDeque<(Peer, Box<[u8]>)>);
+
+impl Backlog {
     #[inline]
-    pub fn progress(&mut self, inbox: &mut dyn Inbox) -> Result<(), Fault> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Inbox for Backlog {
+    fn message(&mut self, from: Peer, bytes: &[u8]) {
+        self.0.push_back((from, bytes.into()));
+    }
+
+    fn read_finished(&mut self, _token: u32, _success: bool) {
+        unreachable!("only the rank reports reads");
+    }
+}
+
+impl Network {
+    /// Does a bounded amount of work for the rank.
+    #[inline]
+    pub fn progress(&mut self, inbox: &mut dyn Inbox) {
+        if !self.backlog.is_empty() {
+            std::mem::take(&mut self.backlog.0)
+                .into_iter()
+                .for_each(|(from, bytes)| inbox.message(from, &bytes));
+        }
+        self.take_in(inbox);
+        self.attend(true);
+    }
+
+    /// Takes in all that has arrived, and keeps it for the rank.
+    #[cold]
+    pub fn catch_up(&mut self) {
+        let mut backlog = std::mem::take(&mut self.backlog);
+        // It ends, since the peers run out of credits.
+        while self.take_in(&mut backlog) {}
+        self.backlog = backlog;
+        self.attend(false);
+    }
+
+    /// Has only failures and peers' last packets make the completion channels readable.
+    pub fn arm_for_thread(&mut self) {
+        for queues in &self.outbox.rails.queues {
+            queues.silence();
+            queues.arm(Arming::Solicited);
+        }
+    }
+
+    /// Returns whether there may be more.
+    #[inline]
+    fn take_in(&mut self, inbox: &mut dyn Inbox) -> bool {
+        self.has_more = false;
         for nth in 0..self.rings.len() {
             let place = self.rings[nth];
-            if (0..BURST).take_while(|_| self.connections[place].take_written(inbox)).count() > 0 {
+            let taken = (0..BURST).take_while(|_| self.connections[place].take_written(inbox)).count();
+            if taken > 0 {
+                self.has_more |= taken == BURST;
+                self.connections[place].last_use = self.budget.note_use();
                 self.review(place);
             }
         }
         self.reap();
-        let is_drained = self.receive(inbox);
-        if self.outbox.shared.events.has_items() {
-            self.take_events();
+        for rail in 0..self.outbox.rails.len() {
+            if self.stock.is_in_use(rail) {
+                self.receive(rail, inbox);
+            }
         }
-        // Until then, a peer's goodbye or sign of life may still be in the queue.
-        if is_drained && std::mem::take(&mut self.has_ticked) {
-            self.tick();
-        }
-        if !self.listed.is_empty() {
-            self.attend(inbox, is_drained);
-        }
-        if !self.outbox.finished.is_empty() {
-            self.report_accesses(inbox);
-        }
-        self.cache.tidy();
-        match self.fault.take() {
-            _ if self.is_closing => Ok(()),
-            Some(fault) => Err(fault),
-            None => self.deferred_fault.as_mut().map_or(Ok(()), DeferredFault::due),
-        }
-    }
-
-    #[cold]
-    fn tick(&mut self) {
-        for place in 0..self.connections.len() {
-            self.connections[place].tick(&mut self.outbox, &mut self.stop_probes);
-            self.review(place);
-        }
-        self.stop_probes.retain(|peer| match self.routes[peer as usize] {
-            Route::Connected(place) => !self.connections[place as usize].health.may_speak,
-            _ => false,
-        });
+        self.has_more
     }
 
     /// Takes the completions of requests. It delivers nothing, so a send may call it.
     #[inline]
     pub fn reap(&mut self) {
-        let mut batch = EMPTY_BATCH;
-        while self.outbox.under_way > 0 {
-            let completions = self.outbox.shared.queues.poll(Side::Send, &mut batch);
-            for completion in completions {
-                if let Some(place) = place_of(completion) {
-                    self.connections[place].complete(&mut self.outbox, completion);
-                    self.review(place);
-                }
-            }
-            if completions.len() < EMPTY_BATCH.len() {
-                break;
-            }
+        for rail in 0..self.outbox.rails.len() {
+            while self.outbox.under_way > 0 && self.reap_batch(rail) {}
         }
     }
 
-    /// Takes one batch of received packets. Returns whether it found the queue empty.
+    /// Returns whether there may be more.
     #[inline]
-    fn receive(&mut self, inbox: &mut dyn Inbox) -> bool {
+    pub fn reap_batch(&mut self, rail: usize) -> bool {
         let mut batch = EMPTY_BATCH;
-        let completions = self.outbox.shared.queues.poll(Side::Receive, &mut batch);
+        let polled = self.outbox.rails.queues[rail].poll(Side::Send, &mut batch);
+        let Ok(completions) = polled.map_err(|fault| self.lose_device(rail, fault)) else { return false };
         for completion in completions {
-            if !self.by_pair.contains_key(&completion.qp_num) {
-                self.take_events();
+            let place = place_of(completion);
+            if let Some(connection) = self.connections.get_mut(place) {
+                connection.complete(&mut self.outbox, completion);
+                self.review(place);
             }
-            let Some(&place) = self.by_pair.get(&completion.qp_num) else { continue };
+        }
+        completions.len() == EMPTY_BATCH.len()
+    }
+
+    /// Takes one batch of received packets.
+    #[inline]
+    fn receive(&mut self, rail: usize, inbox: &mut dyn Inbox) {
+        let mut batch = EMPTY_BATCH;
+        let polled = self.outbox.rails.queues[rail].poll(Side::Receive, &mut batch);
+        let Ok(completions) = polled.map_err(|fault| self.lose_device(rail, fault)) else { return };
+        for completion in completions {
+            let Some(place) = self.connections.find(rail, completion.qp_num) else {
+                if self.outbox.rails.queues[rail].has_shared_receives() {
+                    // SAFETY: the completion returns a buffer.
+                    self.stock.recover(rail, unsafe { Buffer::from_id(completion.wr_id) });
+                }
+                continue;
+            };
             let connection = &mut self.connections[place];
-            connection.receive(&self.outbox, completion, inbox);
+            connection.last_use = self.budget.note_use();
+            let received = connection.receive(&mut self.stock, completion, inbox);
             if connection.inbound.wants_ring() {
-                let has_place = self.rings.len() < MOST_RINGS;
-                let ring = if has_place { ring::Reader::new(self.outbox.shared.device()).ok() } else { None };
+                let has_place = self.rings.len() < MOST_RINGS && !connection.is_stripe;
+                let ring =
+                    has_place.then(|| ring::Reader::new(&self.outbox.rails.devices[rail]).ok()).flatten();
                 if ring.is_some() {
                     self.rings.push(place);
                 }
                 connection.inbound.give_ring(ring);
             }
+            if !connection.takes_work() {
+                self.outbox.summons.call_thread();
+            }
             self.review(place);
+            if let Err(fault) = received.map_err(Errand::Fail)
+                && self.outbox.rails.devices[rail].is_up()
+            {
+                self.ask(fault);
+            }
         }
-        self.has_backlog = completions.len() == EMPTY_BATCH.len();
-        completions.is_empty()
+        self.has_more |= completions.len() == EMPTY_BATCH.len();
     }
 
     /// Lists a connection that has something left to do.
     #[inline]
     pub fn review(&mut self, place: usize) {
         let connection = &mut self.connections[place];
-        if !connection.is_listed && needs_attention(connection) {
+        if !connection.is_listed && (needs_attention(connection) || connection.health.failure.is_some()) {
             connection.is_listed = true;
             self.listed.push(place);
         }
     }
 
-    fn attend(&mut self, inbox: &mut dyn Inbox, is_drained: bool) {
-        let mut lost = None;
+    #[inline]
+    fn attend(&mut self, may_repay: bool) {
+        let mut next = self.busy.first().copied();
+        while let Some(peer) = next {
+            self.serve(peer);
+            next = self.busy.range(peer + 1..).next().copied();
+        }
         self.listed.retain(|&place| {
             let connection = &mut self.connections[place];
-            while let Some(read) = connection.reads.pop_finished() {
-                self.cache.release(read.lease);
-                inbox.read_finished(read.token, true);
-            }
-            connection.post_reads(&mut self.outbox);
-            connection.post_accesses(&mut self.outbox, &mut self.cache);
             if !connection.is_still_busy() {
                 connection.flush();
             }
-            if connection.must_reply() {
+            // A connection's first packet cannot wait, since the acceptor may not speak before it.
+            if connection.must_reply() && (may_repay || connection.sequence == 0) {
                 connection.reply(&mut self.outbox);
             }
-            if let Some(reason) = connection.health.loss().filter(|_| is_drained) {
-                lost = Some((connection.peer, reason.to_owned()));
+            if connection.closing.is_draining() {
+                connection.drain(&mut self.outbox, self.is_leaving);
+            }
+            if connection.health.failure.is_some() {
+                self.outbox.summons.call_thread();
             }
             connection.is_listed = needs_attention(connection);
             connection.is_listed
         });
-        if let Some((peer, reason)) = lost {
-            self.report("lost", peer, &reason);
-        }
     }
 
-    fn report_accesses(&mut self, inbox: &mut dyn Inbox) {
-        for finished in self.outbox.finished.drain(..) {
-            if let Some(lease) = finished.lease {
-                self.cache.release(lease);
-            }
-            inbox.access_finished(finished.token, finished.fetched);
-        }
-    }
-
-    pub fn join(&mut self, established: Established) {
-        let place = self.connections.len();
-        self.routes[established.peer as usize] = Route::Connected(place as u32);
-        self.by_pair.insert(established.endpoint.pair.number, place);
-        let mut connection = Connection::new(established, place as u32);
-        connection.accesses.waiting = self.early_accesses.remove(&connection.peer).unwrap_or_default();
-        self.connections.push(connection);
-        self.review(place);
-    }
-
-    #[cold]
-    pub fn take_events(&mut self) {
-        for event in self.outbox.shared.events.take() {
-            match event {
-                Event::Established(established) => self.join(established),
-                Event::Unreachable(peer, reason) => self.report("cannot reach", peer, &reason),
-                Event::Failed(fault) => self.fault = Some(fault),
-                Event::Tick => self.has_ticked = true,
-            }
-        }
-    }
-
-    #[cold]
-    fn report(&mut self, trouble: &str, peer: Peer, reason: &str) {
-        if !self.is_closing && self.deferred_fault.is_none() {
-            let host = Address::of(&self.job, peer)
-                .map(|address| format!(" on {}", address.host))
-                .unwrap_or_default();
-            let device = &self.outbox.shared.device().port.device;
-            let fault = Fault::new(format!("{trouble} rank {peer}{host} through {device}: {reason}"));
-            self.deferred_fault.insert(DeferredFault::default()).defer(fault);
+    /// Posts the packets that are held.
+    pub fn flush(&mut self) {
+        for &place in &self.listed {
+            self.connections[place].flush();
         }
     }
 }
 
 #[inline]
 fn needs_attention(connection: &Connection) -> bool {
-    connection.is_holding
-        || !connection.reads.is_empty()
-        || !connection.accesses.waiting.is_empty()
-        || connection.must_reply()
-        || connection.health.loss().is_some()
+    (connection.held.is_some() || connection.must_reply() || connection.closing.is_draining())
+        && connection.health.failure.is_none()
 }

@@ -11,6 +11,7 @@ use super::buffer::Buffer;
 use super::device::Device;
 use super::memory::Remote;
 use super::sys::*;
+use crate::Fault;
 
 pub type Batch = [MaybeUninit<ibv_wc>; 16];
 pub const EMPTY_BATCH: Batch = [MaybeUninit::uninit(); 16];
@@ -27,6 +28,13 @@ fn provided<F>(function: Option<F>) -> io::Result<F> {
 pub enum Side {
     Send,
     Receive,
+}
+
+#[derive(Clone, Copy)]
+pub enum Arming {
+    Any = 0,
+    /// A failure, or the arrival of a packet that its sender has marked.
+    Solicited = 1,
 }
 
 /// What a set of queue pairs shares: a completion queue for each side, and perhaps a receive queue.
@@ -66,23 +74,25 @@ impl Queues {
     }
 
     #[inline]
-    pub fn poll<'a>(&self, side: Side, batch: &'a mut Batch) -> &'a [ibv_wc] {
+    pub fn poll<'a>(&self, side: Side, batch: &'a mut Batch) -> Result<&'a [ibv_wc], Fault> {
         let queue = self.completions[side as usize].pointer();
         let into = batch.as_mut_ptr().cast();
-        // SAFETY: the provider fills as many entries as it returns. A queue that has failed gives none, and its
-        // connections are then given up as silent.
-        unsafe {
-            let count = self.device.provider.poll_cq.map_or(0, |poll| poll(queue, batch.len() as _, into));
-            std::slice::from_raw_parts(into, count.max(0) as usize)
+        // SAFETY: the queue is live, and the batch has that much room.
+        let count =
+            self.device.provider.poll_cq.map_or(0, |poll| unsafe { poll(queue, batch.len() as _, into) });
+        match usize::try_from(count) {
+            // SAFETY: the provider has filled as many entries as it returned.
+            Ok(count) => Ok(unsafe { std::slice::from_raw_parts(into, count) }),
+            Err(_) => Err(self.device.broken(&format!("polling a completion queue gave {count}"))),
         }
     }
 
-    /// Makes the descriptor readable at the next completion.
-    pub fn arm(&self) {
+    /// Makes the descriptor readable at the next completion of that kind.
+    pub fn arm(&self, on: Arming) {
         for queue in &self.completions {
             if let Some(notify) = self.device.provider.req_notify_cq {
                 // SAFETY: the queue is live.
-                unsafe { notify(queue.pointer(), 0) };
+                unsafe { notify(queue.pointer(), on as i32) };
             }
         }
     }
@@ -110,13 +120,18 @@ pub struct Request {
     pub opcode: u32,
     pub local: ibv_sge,
     pub remote: Remote,
-    /// The id that its completion carries. With `None`, only a failure is reported.
-    pub id: Option<u64>,
+    /// The id that its completion carries.
+    pub id: u64,
+    pub is_solicited: bool,
 }
 
 impl Request {
-    pub fn send(local: ibv_sge, id: Option<u64>) -> Request {
-        Request { opcode: IBV_WR_SEND, local, remote: Remote { address: 0, key: 0 }, id }
+    pub fn new(opcode: u32, local: ibv_sge, remote: Remote) -> Request {
+        Request { opcode, local, remote, id: 0, is_solicited: false }
+    }
+
+    pub fn send(local: ibv_sge) -> Request {
+        Request::new(IBV_WR_SEND, local, Remote { address: 0, key: 0 })
     }
 }
 
@@ -175,10 +190,15 @@ impl Pair {
     /// Whether the last byte of a peer's write is also the last to become visible.
     pub fn places_writes_in_order(&self) -> bool {
         // SAFETY: the pair is live.
-        unsafe {
-            (self.queues.device.api.ibv_query_qp_data_in_order)(self.pair.pointer(), IBV_WR_RDMA_WRITE, 0)
-                == 1
-        }
+        DataInOrder::load().is_ok_and(|api| unsafe {
+            (api.ibv_query_qp_data_in_order)(self.pair.pointer(), IBV_WR_RDMA_WRITE, 0) == 1
+        })
+    }
+
+    /// Stops the pair. All that is under way on it then completes as a failure.
+    pub fn stop(&self) {
+        // If this fails, the device is beyond moving anything.
+        let _ = self.modify(ibv_qp_attr { qp_state: IBV_QPS_ERR, ..Default::default() }, 0);
     }
 
     /// # Safety
@@ -197,11 +217,12 @@ impl Pair {
     pub unsafe fn post_with_queue_key(&self, mut request: Request, remote_qkey: u32) -> io::Result<()> {
         let is_inline = request.local.length <= self.inline && request.opcode != IBV_WR_RDMA_READ;
         let mut work = ibv_send_wr {
-            wr_id: request.id.unwrap_or(0),
+            wr_id: request.id,
             sg_list: &raw mut request.local,
             num_sge: 1,
             opcode: request.opcode,
-            send_flags: request.id.map_or(0, |_| IBV_SEND_SIGNALED)
+            send_flags: IBV_SEND_SIGNALED
+                | if request.is_solicited { IBV_SEND_SOLICITED } else { 0 }
                 | if is_inline { IBV_SEND_INLINE } else { 0 },
             remote_addr: request.remote.address,
             rkey: request.remote.key,
@@ -219,7 +240,7 @@ impl Pair {
     pub unsafe fn post_atomic(&self, mut request: Request, [first, swap]: [u64; 2]) -> io::Result<()> {
         let [a, b, c, d, e, f, g, h] = first.to_ne_bytes();
         let mut work = ibv_send_wr {
-            wr_id: request.id.unwrap_or(0),
+            wr_id: request.id,
             sg_list: &raw mut request.local,
             num_sge: 1,
             opcode: request.opcode,
@@ -252,8 +273,8 @@ impl Pair {
 
     /// Gives a buffer of `len` bytes to this pair, or to the queue that it shares. Its completion returns it.
     #[inline]
-    pub fn expect(&self, buffer: Buffer, len: usize) -> io::Result<()> {
-        let mut segment = buffer.segment(len);
+    pub fn expect(&self, buffer: Buffer, rail: usize, len: usize) -> io::Result<()> {
+        let mut segment = buffer.segment(rail, len);
         let provider = &self.queues.device.provider;
         let mut work =
             ibv_recv_wr { wr_id: buffer.id(), sg_list: &raw mut segment, num_sge: 1, ..Default::default() };

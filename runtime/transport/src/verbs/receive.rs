@@ -5,14 +5,16 @@
 
 use super::buffer::Buffer;
 use super::connection::Connection;
+use super::health::Cause;
 use super::memory::Remote;
 use super::options::Choice;
 use super::outbox::Outbox;
-use super::packet::{self, ANNOUNCES_RING, LEAVING, STARVED, Trailer};
+use super::packet::{self, ANNOUNCES_RING, CLOSING, STARVED, Trailer};
+use super::queues::Pair;
 use super::ring;
-use super::shared::Endpoint;
+use super::stock::Stock;
 use super::sys::{IBV_WC_SUCCESS, ibv_wc};
-use crate::Inbox;
+use crate::{Fault, Inbox};
 
 /// How many packets make their sender a busy peer.
 const BUSY_AFTER: u32 = 32;
@@ -34,10 +36,10 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(endpoint: &Endpoint) -> Inbound {
-        let warming = match endpoint.pair.queues.device.options.ring {
+    pub fn new(pair: &Pair) -> Inbound {
+        let warming = match pair.queues.device.options.ring {
             Choice::On => Some((1, 1)),
-            Choice::Auto if endpoint.pair.places_writes_in_order() => Some((BUSY_AFTER, BUSY_AFTER)),
+            Choice::Auto if pair.places_writes_in_order() => Some((BUSY_AFTER, BUSY_AFTER)),
             _ => None,
         };
         Inbound { sequence: 0, ring: None, told: Told::Nothing, warming }
@@ -60,26 +62,33 @@ impl Inbound {
 
 impl Connection {
     #[inline]
-    pub fn receive(&mut self, outbox: &Outbox, completion: &ibv_wc, inbox: &mut dyn Inbox) {
-        let device = outbox.shared.device();
-        let succeeded = completion.status == IBV_WC_SUCCESS;
+    pub fn receive(
+        &mut self,
+        stock: &mut Stock,
+        completion: &ibv_wc,
+        inbox: &mut dyn Inbox,
+    ) -> Result<(), Fault> {
         // SAFETY: the completion returns a buffer.
         let mut buffer = unsafe { Buffer::from_id(completion.wr_id) };
-        if succeeded {
+        if completion.status != IBV_WC_SUCCESS {
+            self.fail_by(completion);
+            // The buffers of a queue pair's own are taken back when it is destroyed.
+            if !self.endpoint.pair.queues.has_shared_receives() {
+                return Ok(());
+            }
+        } else {
             // SAFETY: the device fills no more than it was given.
             let packet = unsafe { buffer.bytes(completion.byte_len as usize) };
-            let flags = self.take_sent(packet, inbox);
-            if flags.is_some_and(|flags| flags & STARVED != 0) {
-                self.credits.widen(|more| outbox.shared.lend(&self.endpoint.pair, more));
+            match self.take_sent(packet, inbox) {
+                Some(flags) if flags & STARVED != 0 => {
+                    self.credits.widen(|more| stock.lend(&mut self.claim, &self.endpoint.pair, more));
+                }
+                Some(_) => {}
+                None => self.health.fail(Cause::Fault, "it sent a malformed packet"),
             }
-            self.health.check(flags.map(drop).ok_or("it sent a malformed packet"));
-        } else {
-            self.health.fail(device.describe_status(completion.status));
         }
-        if succeeded || outbox.shared.queues.has_shared_receives() {
-            self.health.check(self.endpoint.pair.expect(buffer, device.options.packet));
-            self.credits.owe();
-        }
+        self.credits.owe();
+        stock.recycle(&mut self.claim, &self.endpoint.pair, buffer)
     }
 
     /// Takes a packet from a receive buffer, and returns its flags.
@@ -94,7 +103,7 @@ impl Connection {
         }
         if trailer.flags & ANNOUNCES_RING != 0 {
             self.ring = Some(ring::Writer::new(Remote::decode(&mut &*body)?));
-        } else {
+        } else if !body.is_empty() && self.tally.admit() {
             packet::for_each_message(body, |message| inbox.message(self.peer, message))?;
         }
         if let Some((left, _)) = &mut self.inbound.warming {
@@ -111,8 +120,11 @@ impl Connection {
         let Some((body, trailer)) = ring.peek().filter(|(_, trailer)| trailer.sequence == *sequence) else {
             return false;
         };
-        let delivered = packet::for_each_message(body, |message| inbox.message(self.peer, message));
-        self.health.check(delivered.ok_or("its ring holds a malformed packet; set WEFT_VERBS_RING=off"));
+        if self.tally.admit()
+            && packet::for_each_message(body, |message| inbox.message(self.peer, message)).is_none()
+        {
+            self.health.fail(Cause::Fault, "its ring holds a malformed packet; set WEFT_VERBS_RING=off");
+        }
         ring.advance();
         self.take_trailer(trailer);
         true
@@ -126,8 +138,8 @@ impl Connection {
             ring.gain(trailer.slots);
         }
         self.health.hear();
-        if trailer.flags & LEAVING != 0 {
-            self.health.note_goodbye();
+        if trailer.flags & CLOSING != 0 {
+            self.closing.hear(trailer.flags);
         }
     }
 
@@ -139,7 +151,12 @@ impl Connection {
             Told::Asleep if self.inbound.is_busy() => true,
             _ => self.credits.spare() > 0 && (*told == Told::Nothing || ring.must_repay()),
         };
-        (self.credits.must_repay() || ring.as_ref().is_some_and(about_ring)) && self.health.is_open()
+        (self.credits.must_repay() || ring.as_ref().is_some_and(about_ring)) && self.is_heard()
+    }
+
+    #[inline]
+    fn is_heard(&self) -> bool {
+        self.takes_work() && !self.closing.has_peer_left()
     }
 
     pub fn reply(&mut self, outbox: &mut Outbox) {
@@ -157,7 +174,7 @@ impl Connection {
     /// Tells the peer that its ring is no longer watched. Returns whether it may have thought so until now.
     pub fn stop_watching(&mut self, outbox: &mut Outbox) -> bool {
         self.inbound.warming = self.inbound.warming.map(|(_, from)| (from, from));
-        let was_watched = self.inbound.told == Told::Watched && self.health.is_open();
+        let was_watched = self.inbound.told == Told::Watched && self.is_heard();
         if was_watched {
             self.announce(outbox, Told::Asleep);
         }
@@ -165,9 +182,10 @@ impl Connection {
     }
 
     fn announce(&mut self, outbox: &mut Outbox, state: Told) {
-        let request = outbox.shared.keep_alive.announce_sleep(
+        let request = outbox.rails.keep_alive.announce_sleep(
+            self.path.ours,
             self.keep_alive,
-            outbox.shared.rank,
+            outbox.rails.rank,
             state == Told::Asleep,
         );
         if self.signal(outbox, request) {

@@ -15,6 +15,9 @@ use super::packet::{Trailer, WORD};
 
 const SLOTS: u8 = 32;
 const SLOT: usize = 2048;
+pub const LEN: usize = SLOTS as usize * SLOT;
+/// The most peers that get a ring, since every poll looks at each.
+pub const MOST_RINGS: usize = 16;
 
 fn end_of(slot: u8) -> usize {
     (usize::from(slot) + 1) * SLOT
@@ -56,11 +59,11 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(device: &Arc<Device>) -> io::Result<Reader> {
-        Ok(Reader { memory: Memory::new(device, end_of(SLOTS - 1), ANY_ACCESS)?, next: 0, owed: 0 })
+        Ok(Reader { memory: Memory::new(std::slice::from_ref(device), LEN, ANY_ACCESS)?, next: 0, owed: 0 })
     }
 
     pub fn remote(&self) -> Remote {
-        self.memory.remote()
+        self.memory.remote(0)
     }
 
     fn last_word(&self) -> &AtomicU64 {

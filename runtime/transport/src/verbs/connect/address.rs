@@ -10,6 +10,7 @@ use weft_job::packing::pack;
 use weft_job::{Job, Secret, host_name};
 
 use crate::verbs::memory::Remote;
+use crate::verbs::paths::{Attachment, Outlet, Paths};
 use crate::verbs::port::address_of;
 use crate::{Fault, Peer};
 
@@ -41,15 +42,14 @@ impl fmt::Display for FabricAddress {
 #[derive(Serialize, Deserialize)]
 pub struct Address {
     pub secret: Secret,
-    pub fabric: FabricAddress,
-    /// What both ends of a connection must have in common, in words.
-    pub terms: String,
+    /// Its rails, in its own order.
+    pub ports: Vec<(FabricAddress, Attachment)>,
     pub host: String,
 }
 
 impl Address {
-    pub fn new(fabric: FabricAddress, terms: String) -> Result<Address, Fault> {
-        Ok(Address { secret: Secret::random()?, fabric, terms, host: host_name() })
+    pub fn new(ports: Vec<(FabricAddress, Attachment)>) -> Result<Address, Fault> {
+        Ok(Address { secret: Secret::random()?, ports, host: host_name() })
     }
 
     pub fn publish(&self, job: &Job) -> Result<(), Fault> {
@@ -59,31 +59,54 @@ impl Address {
     pub fn of(job: &Job, peer: Peer) -> Result<Address, Fault> {
         job.get(peer, KEY)
     }
+
+    pub fn paths_from(&self, outlets: &[Outlet]) -> Paths {
+        Paths::new(outlets, self.ports.iter().map(|(_, attachment)| *attachment))
+    }
 }
 
-#[derive(Clone, Copy)]
-pub enum Role {
-    Connector,
-    Acceptor,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Request,
+    Acceptance,
+    /// The acceptor lives, and the connector should ask again. If the generation is higher than the request's, it must
+    /// ask for a still higher one.
+    Busy,
+    /// The acceptor is leaving the job.
+    Gone,
 }
 
-/// The signed part of a request or an answer. Packed, it fits in the 56 bytes that an RDMA CM request carries.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// A request or an answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Greeting {
+    pub kind: Kind,
     pub rank: Peer,
+    pub is_stripe: bool,
+    /// Which of the pair's connections this is about.
+    pub generation: u32,
+    /// How many of the sender's packets of messages come before the first on this connection.
+    pub acknowledged: u16,
+    /// The sender's rail, and how many it has.
+    pub rail: u8,
+    pub rails: u8,
     pub keep_alive: Remote,
+}
+
+/// A greeting with its signature. Packed, it fits in the 56 bytes that an RDMA CM request carries.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Signed {
+    pub greeting: Greeting,
     signature: [u8; 16],
 }
 
-impl Greeting {
+impl Signed {
     /// Signs a greeting. The signature also covers `rest`, which is whatever else the message holds.
-    pub fn new(role: Role, acceptor: &Address, (rank, keep_alive): (Peer, Remote), rest: &[u8]) -> Greeting {
-        let text = pack(&(role as u8, rank, keep_alive, rest));
-        Greeting { rank, keep_alive, signature: acceptor.secret.sign(&text) }
+    pub fn new(greeting: Greeting, acceptor: &Secret, rest: &[u8]) -> Signed {
+        Signed { greeting, signature: acceptor.sign(&pack(&(greeting, rest))) }
     }
 
-    pub fn is_genuine(&self, role: Role, acceptor: &Address, rest: &[u8]) -> bool {
-        let expected = Greeting::new(role, acceptor, (self.rank, self.keep_alive), rest).signature;
+    pub fn is_genuine(&self, acceptor: &Secret, rest: &[u8]) -> bool {
+        let expected = Signed::new(self.greeting, acceptor, rest).signature;
         // As numbers they are compared in one step, whose time tells nothing.
         u128::from_le_bytes(expected) == u128::from_le_bytes(self.signature)
     }
@@ -97,22 +120,29 @@ mod tests {
 
     #[test]
     fn a_greeting_is_believed_only_whole_and_by_its_acceptor() {
-        let [acceptor, other] =
-            [(); 2].map(|()| Address::new(FabricAddress::default(), String::new()).unwrap());
-        let longest = Remote { address: u64::MAX, key: u32::MAX };
-        let sent = pack(&Greeting::new(Role::Connector, &acceptor, (Peer::MAX, longest), b"rest"));
-        let believed = |bytes: &[u8], role, address, rest: &[u8]| {
-            take::<Greeting>(&mut &*bytes).is_some_and(|greeting| greeting.is_genuine(role, address, rest))
+        let [acceptor, other] = [(); 2].map(|()| Secret::random().unwrap());
+        let longest = Greeting {
+            kind: Kind::Request,
+            rank: Peer::MAX,
+            is_stripe: false,
+            generation: u32::MAX,
+            acknowledged: u16::MAX,
+            rail: 7,
+            rails: 8,
+            keep_alive: Remote { address: u64::MAX, key: u32::MAX },
         };
-        assert!(sent.len() <= 56 && believed(&sent, Role::Connector, &acceptor, b"rest"));
-        assert!(!believed(&sent, Role::Acceptor, &acceptor, b"rest"));
-        assert!(!believed(&sent, Role::Connector, &other, b"rest"));
-        assert!(!believed(&sent, Role::Connector, &acceptor, b"best"));
+        let sent = pack(&Signed::new(longest, &acceptor, b"rest"));
+        let believed = |bytes: &[u8], secret, rest: &[u8]| {
+            take::<Signed>(&mut &*bytes).is_some_and(|signed| signed.is_genuine(secret, rest))
+        };
+        assert!(sent.len() <= 56 && believed(&sent, &acceptor, b"rest"));
+        assert!(!believed(&sent, &other, b"rest"));
+        assert!(!believed(&sent, &acceptor, b"best"));
         for changed in 0..sent.len() {
             let mut bytes = sent.clone();
             bytes[changed] ^= 1;
-            assert!(!believed(&bytes, Role::Connector, &acceptor, b"rest"));
-            assert!(!believed(&sent[..changed], Role::Connector, &acceptor, b"rest"));
+            assert!(!believed(&bytes, &acceptor, b"rest"));
+            assert!(!believed(&sent[..changed], &acceptor, b"rest"));
         }
     }
 }

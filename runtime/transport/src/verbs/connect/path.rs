@@ -3,8 +3,9 @@
 use std::io;
 
 use weft_job::Secret;
+use weft_job::packing::pack;
 
-use super::address::FabricAddress;
+use super::address::{FabricAddress, Greeting};
 use crate::verbs::device::Device;
 use crate::verbs::port::Link;
 use crate::verbs::queues::Pair;
@@ -14,13 +15,7 @@ use crate::verbs::sys::*;
 pub fn address(device: &Device, number: u32) -> FabricAddress {
     let port = &device.port;
     let (_, reads) = device.read_depths();
-    FabricAddress {
-        gid: port.gid().gid,
-        number,
-        lid: port.state.lid,
-        mtu: port.state.active_mtu as u8,
-        reads,
-    }
+    FabricAddress { gid: port.gid().gid, number, lid: port.state.lid, mtu: device.mtu() as u8, reads }
 }
 
 /// Returns the path to a peer.
@@ -42,15 +37,20 @@ pub fn to(device: &Device, to: &FabricAddress) -> ibv_ah_attr {
     ibv_ah_attr { grh, dlid: to.lid, sl, is_global, port_num: port.number, ..Default::default() }
 }
 
-/// Joins `pair` to the peer's. Both directions start at a packet number that comes from the acceptor's secret, which
-/// neither an unauthenticated peer nor a stray packet of an earlier job has.
-pub fn join(pair: &Pair, theirs: &FabricAddress, their_pair: u32, secret: &Secret) -> io::Result<()> {
+/// Returns the number at which both directions of a connection start. It comes from the acceptor's secret, which an
+/// unauthenticated peer lacks, and differs from that of any stray packet of an earlier connection or job.
+pub fn first_packet(acceptor: &Secret, request: &Greeting) -> u32 {
+    acceptor.digest(&pack(&("first packet", request.rank, request.generation))) as u32 & 0xff_ffff
+}
+
+/// Joins `pair` to the peer's.
+pub fn join(pair: &Pair, theirs: &FabricAddress, their_pair: u32, first: u32) -> io::Result<()> {
     let device = &pair.queues.device;
     let (start_depth, answer_depth) = device.read_depths();
-    let first = secret.digest(b"first packet") as u32 & 0xff_ffff;
     let step = |qp_state| ibv_qp_attr {
         qp_state,
         port_num: device.port.number,
+        pkey_index: device.port.partition().index,
         qp_access_flags: device.full_access(),
         ah_attr: to(device, theirs),
         path_mtu: address(device, 0).mtu.min(theirs.mtu).into(),

@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
-use std::ptr::{self, null_mut};
+use std::ptr::null_mut;
+use std::sync::Arc;
 
 use rustix::net::SocketAddrAny;
 use weft_job::packing::{pack, take};
-use weft_job::{Context, interfaces};
+use weft_job::{Context, Secret, interfaces};
 
-use super::Method;
-use super::address::{FabricAddress, Greeting};
-use super::table::{ConnectionTable, Reception};
+use super::address::{FabricAddress, Greeting, Kind, Signed};
+use super::method::{Callee, Handle, Method, Origin, Setback, Signal};
+use crate::Fault;
+use crate::verbs::connection::Endpoint;
 use crate::verbs::device::name_of;
-use crate::verbs::port::{Port, address_of, is_routable};
-use crate::verbs::queues::Pair;
-use crate::verbs::shared::{Endpoint, Shared};
+use crate::verbs::port::{Port, Wanted, address_of, is_routable};
+use crate::verbs::queues::{Pair, Queues};
+use crate::verbs::rails::Rails;
 use crate::verbs::sys::*;
-use crate::{Fault, Peer};
 
 const RESOLVE_MILLISECONDS: i32 = 2000;
 
@@ -39,19 +40,17 @@ impl Channel {
         }
     }
 
-    /// Creates an id whose events will carry `peer`.
-    fn id(&self, peer: Peer) -> io::Result<Id> {
+    fn id(&self) -> io::Result<Id> {
         let mut id = null_mut();
-        let own = ptr::without_provenance_mut(peer as usize);
         // SAFETY: the channel outlives its ids.
         unsafe {
-            check((self.api.rdma_create_id)(self.events.pointer(), &mut id, own, RDMA_PS_TCP))?;
+            check((self.api.rdma_create_id)(self.events.pointer(), &mut id, null_mut(), RDMA_PS_TCP))?;
             Owned::new(id, self.api.rdma_destroy_id)
         }
     }
 
     /// Takes the next event. It is acknowledged at once, since an id cannot be destroyed before.
-    fn next_event(&self) -> Option<(rdma_cm_event, Peer, Option<Greeting>)> {
+    fn next_event(&self) -> Option<(rdma_cm_event, Option<Signed>)> {
         let mut event = null_mut();
         // SAFETY: the event, its id and its private data are valid until it is acknowledged.
         unsafe {
@@ -60,7 +59,7 @@ impl Channel {
             let rdma_conn_param { private_data, private_data_len, .. } = (*event).conn;
             let data = (!private_data.is_null())
                 .then(|| std::slice::from_raw_parts(private_data, private_data_len.into()));
-            let found = (copy, (*copy.id).context.addr() as Peer, data.and_then(|mut data| take(&mut data)));
+            let found = (copy, data.and_then(|mut data| take(&mut data)));
             (self.api.rdma_ack_cm_event)(event);
             Some(found)
         }
@@ -79,15 +78,15 @@ pub struct Listener {
 
 impl Listener {
     /// Listens on an IP address of `port`. Only binding to an address tells which port it belongs to.
-    pub fn on(port: &Port) -> Result<Listener, Fault> {
+    pub fn on(port: &Port, wanted: &Wanted) -> Result<Listener, Fault> {
         let api = Rdmacm::load()?;
         let channel = Channel::new(api).cannot("open RDMA CM, which needs the rdma_ucm module")?;
         let mut addresses =
             interfaces::choose(&interfaces::find().cannot("list the network interfaces")?, &[]);
-        addresses.retain(|address| is_routable(*address));
+        addresses.retain(|address| is_routable(*address) && wanted.allows(*address));
         addresses.sort_by_key(|address| (*address != address_of(port.gid().gid), address.is_ipv6()));
         for address in addresses {
-            let id = channel.id(Peer::MAX).cannot("create an RDMA CM id")?;
+            let id = channel.id().cannot("create an RDMA CM id")?;
             // SAFETY: the id is live, and once bound it names an open device or none.
             unsafe {
                 let is_bound =
@@ -111,25 +110,30 @@ impl Listener {
     }
 }
 
+/// A call that is under way.
 struct Pending {
     pair: Option<Pair>,
     id: Id,
+    request: Vec<u8>,
 }
 
 pub struct RdmaCm {
-    pending: BTreeMap<Peer, Pending>,
+    pending: BTreeMap<Callee, Pending>,
     listener: Listener,
     api: &'static Rdmacm,
+    queues: Arc<Queues>,
+    depths: (u32, u32),
 }
 
 impl RdmaCm {
-    pub fn new(listener: Listener) -> RdmaCm {
-        RdmaCm { pending: BTreeMap::new(), api: listener.channel.api, listener }
+    pub fn new(listener: Listener, rails: &Rails, rail: usize) -> RdmaCm {
+        let (queues, depths) = (rails.queues[rail].clone(), rails.depths());
+        RdmaCm { pending: BTreeMap::new(), api: listener.channel.api, listener, queues, depths }
     }
 
     /// Sets the traffic class and the timeout of `id`. iWARP has neither option and may refuse them.
-    fn tune(&self, id: &Id, shared: &Shared) {
-        let options = &shared.device().options;
+    fn tune(&self, id: &Id) {
+        let options = &self.queues.device.options;
         for (name, value) in
             [(RDMA_OPTION_ID_TOS, options.traffic_class), (RDMA_OPTION_ID_ACK_TIMEOUT, options.ack_timeout)]
         {
@@ -138,90 +142,77 @@ impl RdmaCm {
         }
     }
 
-    fn create_pair(&self, id: &Id, shared: &Shared) -> Result<Pair, Fault> {
+    fn create_pair(&self, id: &Id) -> Result<Pair, Setback> {
+        let device = &self.queues.device;
         // SAFETY: the id is live, and holds the new pair if there is one.
         let pair = unsafe {
-            Pair::with(&shared.queues, IBV_QPT_RC, shared.depths(), |shape| {
-                (self.api.rdma_create_qp)(id.pointer(), shared.device().domain.pointer(), shape);
+            Pair::with(&self.queues, IBV_QPT_RC, self.depths, |shape| {
+                (self.api.rdma_create_qp)(id.pointer(), device.domain.pointer(), shape);
                 id.fields().qp
             })
         };
-        pair.map_err(shared.device().cannot("create a queue pair"))
+        pair.map_err(Setback::no_pair(device))
     }
 
-    fn take_request(
-        &mut self,
-        table: &mut ConnectionTable,
-        event: &rdma_cm_event,
-        connector: Option<Greeting>,
-    ) -> Result<(), Fault> {
-        let api = self.api;
-        // SAFETY: a request comes with a new id.
-        let id = unsafe { Owned::new(event.id, api.rdma_destroy_id) }.cannot("take a connection request")?;
-        let Some(connector) =
-            connector.filter(|connector| table.judge(connector, &[]) == Reception::Accepted)
-        else {
-            // SAFETY: the id is live.
-            unsafe { (api.rdma_reject)(id.pointer(), ptr::null(), 0) };
-            return Ok(());
-        };
-        self.pending.remove(&connector.rank);
-        self.tune(&id, &table.shared);
-        let pair = self.create_pair(&id, &table.shared)?;
-        let answer = pack(&table.answer(&[]));
-        let (start_depth, answer_depth) = table.shared.device().read_depths();
-        // The event gives the connector's depths as they are seen from this side.
-        let depths =
-            (start_depth.min(event.conn.initiator_depth), answer_depth.min(event.conn.responder_resources));
-        let accept = |endpoint: &Endpoint| {
-            let id = endpoint.id.as_ref().map_or(null_mut(), Id::pointer);
-            // SAFETY: the endpoint holds the id, and the answer outlives the call.
-            check(unsafe { (api.rdma_accept)(id, &mut terms(&answer, depths)) })
-        };
-        table.hand_over(&connector, false, (pair, Some(id)), accept)
-    }
-
-    /// Takes a pending request one step on. If it has failed it is dropped, and the next retry starts another.
-    fn advance(
-        &mut self,
-        table: &mut ConnectionTable,
-        peer: Peer,
-        event: &rdma_cm_event,
-        answer: Option<Greeting>,
-    ) -> Result<(), Fault> {
-        let (Some(Pending { mut pair, id }), Some(attempt)) =
-            (self.pending.remove(&peer), table.attempts.get(&peer))
-        else {
-            return Ok(());
-        };
-        let step = match event.event {
+    /// Takes a pending call one step on. Returns whether it has been answered.
+    fn advance(&self, pending: &mut Pending, event: u32) -> Result<bool, Setback> {
+        let id = pending.id.pointer();
+        let step = match event {
             RDMA_CM_EVENT_ADDR_RESOLVED => {
                 // SAFETY: the id is live.
-                check(unsafe { (self.api.rdma_resolve_route)(id.pointer(), RESOLVE_MILLISECONDS) })
+                check(unsafe { (self.api.rdma_resolve_route)(id, RESOLVE_MILLISECONDS) })
             }
             RDMA_CM_EVENT_ROUTE_RESOLVED => {
-                pair = Some(self.create_pair(&id, &table.shared)?);
-                let greeting = pack(&table.greeting_for(attempt, &[]));
-                let depths = table.shared.device().read_depths();
-                // SAFETY: the id is live, and the greeting outlives the call.
-                check(unsafe { (self.api.rdma_connect)(id.pointer(), &mut terms(&greeting, depths)) })
+                pending.pair = Some(self.create_pair(&pending.id)?);
+                let depths = self.queues.device.read_depths();
+                // SAFETY: the id is live, and the request outlives the call.
+                check(unsafe { (self.api.rdma_connect)(id, &mut terms(&pending.request, depths)) })
             }
-            RDMA_CM_EVENT_ESTABLISHED
-                if let Some(answer) =
-                    answer.filter(|answer| answer.rank == peer && table.awaits(answer, &[]))
-                    && let Some(pair) = pair.take() =>
-            {
-                return table.open(&answer, pair, Some(id));
-            }
+            RDMA_CM_EVENT_ESTABLISHED => return Ok(true),
             // SAFETY: it returns a constant string for any number.
             other => Err(io::Error::other(unsafe { string((self.api.rdma_event_str)(other)) })),
         };
-        let pending = Pending { pair, id };
-        match step {
-            Ok(()) => drop(self.pending.insert(peer, pending)),
-            Err(error) => table.note_error(peer, error),
+        step.map(|()| false).map_err(Setback::path)
+    }
+
+    fn reject(&self, id: &Id, answer: &[u8]) {
+        // SAFETY: the id is live, and the answer outlives the call.
+        unsafe { (self.api.rdma_reject)(id.pointer(), answer.as_ptr(), answer.len() as u8) };
+    }
+
+    /// Returns what an event means for the caller. A call that has failed is dropped, and the next retry starts another.
+    fn take(&mut self, event: &rdma_cm_event, signed: Option<Signed>) -> Option<Signal> {
+        let heard = |origin| signed.map(|signed| Signal::Heard { signed, rest: Vec::new(), origin });
+        if event.event == RDMA_CM_EVENT_CONNECT_REQUEST {
+            // SAFETY: a request comes with a new id.
+            let id = unsafe { Owned::new(event.id, self.api.rdma_destroy_id) }.ok()?;
+            if signed.is_none_or(|signed| signed.greeting.kind != Kind::Request) {
+                self.reject(&id, &[]);
+                return None;
+            }
+            // The event gives the connector's depths as they are seen from this side.
+            let depths = (event.conn.initiator_depth, event.conn.responder_resources);
+            return heard(Origin { id: Some(id), depths, ..Origin::default() });
         }
-        Ok(())
+        let Some((callee, mut pending)) =
+            self.pending.extract_if(.., |_, it| it.id.pointer() == event.id).next()
+        else {
+            return (event.event == RDMA_CM_EVENT_DISCONNECTED).then_some(Signal::HungUp(event.id.addr()));
+        };
+        let kind = signed.map(|signed| signed.greeting.kind);
+        match self.advance(&mut pending, event.event) {
+            Ok(is_answered) if !is_answered || kind == Some(Kind::Acceptance) => {
+                self.pending.insert(callee, pending);
+                heard(Origin::default()).filter(|_| is_answered)
+            }
+            Ok(_) => Some(Signal::Failed(callee, Setback::path("the answer is no rank's"))),
+            Err(_)
+                if event.event == RDMA_CM_EVENT_REJECTED && matches!(kind, Some(Kind::Busy | Kind::Gone)) =>
+            {
+                heard(Origin::default())
+            }
+            Err(setback) => Some(Signal::Failed(callee, setback)),
+        }
     }
 }
 
@@ -252,40 +243,79 @@ impl Method for RdmaCm {
         self.listener.channel.descriptor
     }
 
-    fn attempt(&mut self, table: &mut ConnectionTable, peer: Peer) -> Result<(), Fault> {
-        // The kernel repeats an attempt's messages itself.
-        if self.pending.contains_key(&peer) {
+    fn call(
+        &mut self,
+        callee: Callee,
+        to: &FabricAddress,
+        request: Greeting,
+        secret: &Secret,
+    ) -> Result<(), Setback> {
+        // The kernel repeats a call's messages itself.
+        if self.pending.contains_key(&callee) {
             return Ok(());
         }
-        let id = self.listener.channel.id(peer).cannot("create an RDMA CM id")?;
-        self.tune(&id, &table.shared);
-        let FabricAddress { gid, number, .. } = table.attempts[&peer].address.fabric;
+        let id = self.listener.channel.id().cannot("create an RDMA CM id").map_err(Setback::Shortage)?;
+        self.tune(&id);
         let from = socket_address(self.listener.address, 0);
-        let to = socket_address(address_of(gid), number as u16);
+        let to = socket_address(address_of(to.gid), to.number as u16);
         // SAFETY: the id and both addresses are live.
-        match check(unsafe {
+        let status = unsafe {
             (self.api.rdma_resolve_addr)(
                 id.pointer(),
                 from.as_ptr().cast(),
                 to.as_ptr().cast(),
                 RESOLVE_MILLISECONDS,
             )
-        }) {
-            Ok(()) => drop(self.pending.insert(peer, Pending { pair: None, id })),
-            Err(error) => table.note_error(peer, error),
-        }
+        };
+        check(status).map_err(Setback::path)?;
+        self.pending
+            .insert(callee, Pending { pair: None, id, request: pack(&Signed::new(request, secret, &[])) });
         Ok(())
     }
 
-    fn serve(&mut self, table: &mut ConnectionTable) -> Result<(), Fault> {
-        while let Some((event, peer, greeting)) = self.listener.channel.next_event() {
-            // What befalls a finished connection shows in its completions.
-            if event.event == RDMA_CM_EVENT_CONNECT_REQUEST {
-                self.take_request(table, &event, greeting)?;
-            } else if self.pending.get(&peer).is_some_and(|pending| pending.id.pointer() == event.id) {
-                self.advance(table, peer, &event, greeting)?;
+    fn cancel(&mut self, callee: Callee) {
+        self.pending.remove(&callee);
+    }
+
+    fn complete(&mut self, callee: Callee, _: &Origin, _: u32) -> Result<Endpoint, Setback> {
+        let answered =
+            self.pending.remove(&callee).and_then(|it| Some(Endpoint { pair: it.pair?, id: Some(it.id) }));
+        answered.ok_or_else(|| Setback::path("the call has lapsed"))
+    }
+
+    fn prepare(&mut self, origin: &mut Origin, _: u32) -> Result<Endpoint, Setback> {
+        let id = origin.id.as_ref().ok_or_else(|| Setback::path("the call has lapsed"))?;
+        self.tune(id);
+        Ok(Endpoint { pair: self.create_pair(id)?, id: origin.id.take() })
+    }
+
+    fn accept(
+        &mut self,
+        origin: &Origin,
+        handle: Handle,
+        answer: Greeting,
+        secret: &Secret,
+    ) -> io::Result<()> {
+        let answer = pack(&Signed::new(answer, secret, &[]));
+        let (start_depth, answer_depth) = self.queues.device.read_depths();
+        let depths = (start_depth.min(origin.depths.0), answer_depth.min(origin.depths.1));
+        // SAFETY: only this thread destroys a connection's id, and the answer outlives the call.
+        check(unsafe { (self.api.rdma_accept)(handle.id, &mut terms(&answer, depths)) })
+    }
+
+    fn refuse(&mut self, origin: Origin, answer: Option<(Greeting, &Secret)>) {
+        let answer = answer.map(|(answer, secret)| pack(&Signed::new(answer, secret, &[])));
+        if let Some(id) = &origin.id {
+            self.reject(id, &answer.unwrap_or_default());
+        }
+    }
+
+    fn next_signal(&mut self) -> Result<Option<Signal>, Fault> {
+        while let Some((event, signed)) = self.listener.channel.next_event() {
+            if let Some(signal) = self.take(&event, signed) {
+                return Ok(Some(signal));
             }
         }
-        Ok(())
+        Ok(None)
     }
 }

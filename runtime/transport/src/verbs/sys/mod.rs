@@ -36,7 +36,7 @@ macro_rules! library {
 }
 
 library! {
-    Ibverbs, "libibverbs.so.1", "install rdma-core 33 or later (libibverbs1 and ibverbs-providers on Debian)";
+    Ibverbs, "libibverbs.so.1", "install rdma-core 32 or later (libibverbs1 and ibverbs-providers on Debian)";
     fn ibv_get_device_list(count: *mut c_int) -> *mut *mut ibv_device;
     fn ibv_free_device_list(list: *mut *mut ibv_device) -> ();
     fn ibv_open_device(device: *mut ibv_device) -> *mut ibv_context;
@@ -49,6 +49,7 @@ library! {
     fn ibv_alloc_pd(context: *mut ibv_context) -> *mut ibv_pd;
     fn ibv_dealloc_pd(domain: *mut ibv_pd) -> c_int;
     fn ibv_reg_mr(domain: *mut ibv_pd, start: *mut u8, len: usize, access: u32) -> *mut ibv_mr;
+    fn ibv_reg_mr_iova2(domain: *mut ibv_pd, start: *mut u8, len: usize, address: u64, access: u32) -> *mut ibv_mr;
     fn ibv_dereg_mr(region: *mut ibv_mr) -> c_int;
     fn ibv_create_comp_channel(context: *mut ibv_context) -> *mut ibv_comp_channel;
     fn ibv_destroy_comp_channel(channel: *mut ibv_comp_channel) -> c_int;
@@ -62,11 +63,15 @@ library! {
     fn ibv_destroy_srq(queue: *mut ibv_srq) -> c_int;
     fn ibv_create_qp(domain: *mut ibv_pd, shape: *mut ibv_qp_init_attr) -> *mut ibv_qp;
     fn ibv_modify_qp(pair: *mut ibv_qp, values: *mut ibv_qp_attr, mask: c_int) -> c_int;
-    fn ibv_query_qp_data_in_order(pair: *mut ibv_qp, opcode: u32, flags: u32) -> c_int;
     fn ibv_destroy_qp(pair: *mut ibv_qp) -> c_int;
     fn ibv_create_ah(domain: *mut ibv_pd, path: *mut ibv_ah_attr) -> *mut ibv_ah;
     fn ibv_destroy_ah(handle: *mut ibv_ah) -> c_int;
     fn ibv_wc_status_str(status: u32) -> *const c_char;
+    fn ibv_query_pkey(context: *mut ibv_context, port: u8, index: c_int, key: *mut u16) -> c_int;
+    fn ibv_get_async_event(context: *mut ibv_context, into: *mut ibv_async_event) -> c_int;
+    fn ibv_ack_async_event(event: *mut ibv_async_event) -> ();
+    fn ibv_event_type_str(event: u32) -> *const c_char;
+    fn ibv_fork_init() -> c_int;
 }
 
 library! {
@@ -97,6 +102,16 @@ library! {
     fn ibv_reg_dmabuf_mr(
         domain: *mut ibv_pd, offset: u64, len: usize, address: u64, file: c_int, access: u32
     ) -> *mut ibv_mr;
+}
+
+library! {
+    ForkStatus, "libibverbs.so.1", "it came with rdma-core 35";
+    fn ibv_is_fork_initialized() -> u32;
+}
+
+library! {
+    DataInOrder, "libibverbs.so.1", "it came with rdma-core 36";
+    fn ibv_query_qp_data_in_order(pair: *mut ibv_qp, opcode: u32, flags: u32) -> c_int;
 }
 
 /// An object of one of the libraries. A structure that holds several lists each before those that it depends on.

@@ -56,17 +56,20 @@ structures! {
         _after: [Pointer; 4],
         post_send as "ops.post_send": Option<Post<ibv_qp, ibv_send_wr>>,
         post_recv as "ops.post_recv": Option<Post<ibv_qp, ibv_recv_wr>>,
+        _last: [Pointer; 5],
+        _commands: c_int,
+        async_fd: c_int,
         _rest: (),
     }
     ibv_device_attr {
-        _identity: [u64; 12], vendor_id: u32, _parts: [u32; 3], max_qp_wr: u32, _segments: [u32; 4],
+        _identity: [u64; 12], vendor_id: u32, _parts: [u32; 2], max_qp: u32, max_qp_wr: u32, _segments: [u32; 4],
         max_cqe: u32, _regions: [u32; 2], max_qp_rd_atom: u32, _atomics: [u32; 2], max_qp_init_rd_atom: u32,
         _reliable_datagrams: u32, atomic_cap: u32, _others: [u32; 11],
         max_srq: u32, max_srq_wr: u32, _keys: [u8; 7], phys_port_cnt: u8,
     }
     ibv_port_attr {
         state: u32, _max_mtu: u32, active_mtu: u32, gid_tbl_len: u32, _capabilities: u32, max_msg_sz: u32,
-        _keys: [u16; 5], lid: u16, _subnet: [u8; 7], active_width: u8, active_speed: u8, _physical: u8,
+        _counters: [u32; 2], pkey_tbl_len: u16, lid: u16, _subnet: [u8; 7], active_width: u8, active_speed: u8, _physical: u8,
         link_layer: u8, flags: u8, _more: u16,
     }
     ibv_gid_entry { gid: [u8; 16], gid_index: u32, port_num: u32, gid_type: u32, _interface: u32, _align: [u64; 0] }
@@ -78,7 +81,12 @@ structures! {
     ibv_qp { _parents: [Pointer; 6], _handle: u32, qp_num: u32, _rest: () }
     ibv_mr { _parents: [Pointer; 2], _range: [usize; 2], _handle: u32, lkey: u32, rkey: u32 }
     ibv_sge { addr: u64, length: u32, lkey: u32 }
-    ibv_wc { wr_id: u64, status: u32, _kind: [u32; 2], byte_len: u32, _immediate: u32, qp_num: u32, _source: [u32; 4] }
+    ibv_wc {
+        wr_id: u64, status: u32, _kind: u32, vendor_err: u32, byte_len: u32, _immediate: u32, qp_num: u32,
+        _source: [u32; 4],
+    }
+    // For a port's event, the low half of the element is the port's number.
+    ibv_async_event { element as "element.qp": *mut ibv_qp, event_type: u32 }
     ibv_recv_wr { wr_id: u64, _next: Pointer, sg_list: *mut ibv_sge, num_sge: c_int }
     ibv_send_wr {
         wr_id: u64, _next: Pointer, sg_list: *mut ibv_sge, num_sge: c_int, opcode: u32, send_flags: u32,
@@ -107,12 +115,12 @@ structures! {
     ibv_qp_attr {
         qp_state: u32, _current: u32, path_mtu: u32, _migration: u32, qkey: u32, rq_psn: u32, sq_psn: u32,
         dest_qp_num: u32, qp_access_flags: u32, _cap: ibv_qp_cap, ah_attr: ibv_ah_attr, _alternate: ibv_ah_attr,
-        _keys: [u16; 3], max_rd_atomic: u8, max_dest_rd_atomic: u8, min_rnr_timer: u8, port_num: u8,
+        pkey_index: u16, _more: [u16; 2], max_rd_atomic: u8, max_dest_rd_atomic: u8, min_rnr_timer: u8, port_num: u8,
         timeout: u8, retry_cnt: u8, rnr_retry: u8, _others: [u32; 2],
     }
     rdma_event_channel { fd: c_int }
     rdma_cm_id {
-        verbs: *mut ibv_context, _channel: Pointer, context: Pointer, qp: *mut ibv_qp, _route: [u64; 39],
+        verbs: *mut ibv_context, _channel: Pointer, _context: Pointer, qp: *mut ibv_qp, _route: [u64; 39],
         _space: u32, port_num: u8, _rest: (),
     }
     rdma_conn_param {
@@ -144,7 +152,13 @@ numbers! {
         IBV_ACCESS_REMOTE_ATOMIC = 8, IBV_ATOMIC_HCA = 1, IBV_ATOMIC_GLOB = 2,
         IBV_WR_ATOMIC_CMP_AND_SWP = 5, IBV_WR_ATOMIC_FETCH_AND_ADD = 6,
         RDMA_PS_TCP = 0x106, RDMA_CM_EVENT_ADDR_RESOLVED = 0, RDMA_CM_EVENT_ROUTE_RESOLVED = 2,
-        RDMA_CM_EVENT_CONNECT_REQUEST = 4, RDMA_CM_EVENT_ESTABLISHED = 9,
+        RDMA_CM_EVENT_CONNECT_REQUEST = 4, RDMA_CM_EVENT_REJECTED = 8, RDMA_CM_EVENT_ESTABLISHED = 9,
+        RDMA_CM_EVENT_DISCONNECTED = 10,
+        IBV_QPS_ERR = 6, IBV_SEND_SOLICITED = 4, IBV_ACCESS_RELAXED_ORDERING = 1 << 20,
+        IBV_FORK_ENABLED = 1, IBV_FORK_UNNEEDED = 2,
+        IBV_WC_RETRY_EXC_ERR = 12, IBV_WC_FATAL_ERR = 19, IBV_WC_RESP_TIMEOUT_ERR = 20,
+        IBV_EVENT_CQ_ERR = 0, IBV_EVENT_QP_FATAL = 1, IBV_EVENT_QP_REQ_ERR = 2, IBV_EVENT_QP_ACCESS_ERR = 3,
+        IBV_EVENT_DEVICE_FATAL = 8, IBV_EVENT_PORT_ACTIVE = 9, IBV_EVENT_PORT_ERR = 10, IBV_EVENT_SRQ_ERR = 14,
     }
 }
 
