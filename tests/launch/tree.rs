@@ -82,7 +82,7 @@ fn the_heads_bytes_grow_no_faster_than_the_hosts() {
 #[ignore = "make test-cluster runs it"]
 fn a_thousand_played_hosts_form_one_world_within_1024_descriptors() {
     let script = r#"ulimit -n 1024
-        WEFT_HOST_TIMEOUT_SECONDS=600 WEFT_SPIN_MICROSECONDS=0 mpiexec -hosts 'h[1-1000]' "$JOB" count"#;
+        WEFT_HOST_TIMEOUT_SECONDS=600 WEFT_SPIN_MICROSECONDS=0 mpiexec -q -hosts 'h[1-1000]' "$JOB" count"#;
     let ran = run(&Job::new(), script);
     assert_eq!((&*ran.stdout, &*ran.stderr), ("1000 ranks\n", ""));
 }

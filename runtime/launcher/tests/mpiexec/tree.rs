@@ -85,8 +85,8 @@ fn the_head_starts_what_a_relay_cannot_and_says_so_once() {
 #[test]
 fn a_login_that_hangs_is_left_to_the_head() {
     let cluster = Cluster::new("abd) exec sleep 600 ;;");
-    let ran = run(cluster.job(SEVEN, WAY).env("WEFT_HOST_TIMEOUT_SECONDS", "8"));
-    ran.fails(0, "(no answer for 2 s)");
+    let ran = run(cluster.job(SEVEN, WAY).env("WEFT_HOST_TIMEOUT_SECONDS", "3"));
+    ran.fails(0, "(no answer for 3 s)");
     assert!(ran.stdout.lines().any(|way| way == "d") && ran.stdout.lines().count() == 7, "{ran:?}");
 }
 

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::heartbeat::Heartbeat;
 use crate::links::{Arrival, Links};
 use crate::protocol::News;
 
-/// How long logins may all be silent in a job that has no limit on silence. Any other gives them one heartbeat.
-const USUAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long logins may all be silent, unless hosts have less time still. To give one up too soon costs only another.
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// How many lines of one login are held back.
 const MOST_LINES: usize = 1000;
 
@@ -28,7 +27,7 @@ impl Logins {
     pub fn new(host_timeout: Option<Duration>) -> Logins {
         Logins {
             pending: BTreeMap::new(),
-            timeout: host_timeout.map_or(USUAL_TIMEOUT, |timeout| timeout / Heartbeat::BEATS),
+            timeout: host_timeout.map_or(TIMEOUT, |timeout| timeout.min(TIMEOUT)),
             last_progress: Instant::now(),
             unreached: Vec::new(),
             why: None,
@@ -71,18 +70,21 @@ impl Logins {
         Vec::new()
     }
 
-    /// Gives up the logins whose time is over. Once none is pending, it returns the news of all that have failed, so
-    /// that the head needs one more link for them.
-    pub fn conclude(&mut self, links: &mut Links) -> Option<News> {
-        if self.deadline().is_some_and(|deadline| Instant::now() < deadline) {
-            return None;
+    /// Gives up the pending logins if their time is over. Call it when no arrival waits, since one may be an answer.
+    pub fn expire(&mut self, links: &mut Links) {
+        if self.deadline().is_some_and(|deadline| Instant::now() >= deadline) {
+            for link in std::mem::take(&mut self.pending).into_keys() {
+                self.note_failure(
+                    links.withdraw(link),
+                    format!("no answer for {} s", self.timeout.as_secs()),
+                );
+            }
         }
-        for link in std::mem::take(&mut self.pending).into_keys() {
-            self.note_failure(
-                links.withdraw(link),
-                format!("no answer for {} s", self.timeout.as_secs_f64()),
-            );
-        }
-        Some(News::Unreached { why: self.why.take()?, hosts: std::mem::take(&mut self.unreached) })
+    }
+
+    /// Returns the news of all that have failed, once none is pending, so that the head needs one more link for them.
+    pub fn take_failures(&mut self) -> Option<News> {
+        let why = self.why.take_if(|_| self.pending.is_empty())?;
+        Some(News::Unreached { hosts: std::mem::take(&mut self.unreached), why })
     }
 }

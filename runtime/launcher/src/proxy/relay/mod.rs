@@ -137,7 +137,7 @@ impl Relay {
     fn serve(&mut self, events: &Receiver<Event>, mut heartbeat: Option<Heartbeat>) {
         let mut silent_beats = 0;
         while silent_beats < Heartbeat::BEATS {
-            if let Some(unreached) = self.logins.conclude(&mut self.links) {
+            if let Some(unreached) = self.logins.take_failures() {
                 self.tell_head(unreached);
             }
             if self.logins.deadline().is_none() && !self.links.all.iter().any(|link| link.is_open) {
@@ -158,7 +158,7 @@ impl Relay {
                     }
                 }
                 Ok(Event::End) => return,
-                Err(_) => {}
+                Err(_) => self.logins.expire(&mut self.links),
             }
             if heartbeat.as_mut().is_some_and(|heartbeat| heartbeat.beats(Instant::now())) {
                 silent_beats += 1;
