@@ -114,6 +114,36 @@ fn streams_and_statuses_cross_relays_unchanged() {
 }
 
 #[test]
+fn a_reader_that_stalls_holds_back_a_rank_behind_relays() {
+    let cluster = Cluster::new("");
+    let mut running = start(&mut cluster.job(SEVEN, "((PMI_RANK != 3)) || { echo $$; exec timeout 3 yes; }"));
+    let rank = running.pids(1);
+    eventually("the rank ends", || all_gone(&rank));
+    let written = running.finish().stdout.len();
+    assert!((256 << 10..1 << 20).contains(&written), "{written}");
+}
+
+#[test]
+fn signals_reach_every_rank_behind_relays() {
+    let script =
+        "trap 'echo 1' USR1; trap 'echo saved; exit' TERM; echo $$; while :; do sleep 9 & wait; done";
+    let cluster = Cluster::new("");
+    let mut running = start(cluster.job(SEVEN, script).env("WEFT_GRACE_SECONDS", "50"));
+    let mut processes = running.pids(7);
+    signal(running.pid(), Signal::USR1);
+    assert_eq!(running.pids(7), [1; 7]);
+
+    processes.push(running.pid());
+    for (sent, expected) in [(Signal::TSTP, 8), (Signal::CONT, 0)] {
+        signal(running.pid(), sent);
+        let stopped = || processes.iter().filter(|&&pid| state(pid).unwrap().0 == 'T').count();
+        eventually("the whole job stops, or goes on", || stopped() == expected);
+    }
+    signal(running.pid(), Signal::TERM);
+    assert_eq!(running.finish().stdout, "saved\n".repeat(7));
+}
+
+#[test]
 fn a_value_is_that_of_the_last_barrier_and_outlasts_its_owner() {
     let script = r#"init
         for round in old new; do
@@ -200,12 +230,17 @@ fn start_within(hosts: usize, descriptors: usize, width: usize) {
     for (launcher, rules) in [("ssh", ""), ("ssh", "h*h*) exit 255 ;;"), ("lsf", ""), ("fork", "")] {
         let cluster = Cluster::new(rules);
         let login = cluster.0.path().join("login");
-        let options =
-            format!("-q -launcher {launcher} -launcher-exec {} -hosts h[1-{hosts}]", login.display());
+        let options = format!(
+            "-q --timeout 600 -launcher {launcher} -launcher-exec {} -hosts h[1-{hosts}]",
+            login.display()
+        );
         let mut command = clean("prlimit");
         command.args([&format!("--nofile={descriptors}"), MPIEXEC]).args(job(&options, script).get_args());
         command.env("WEFT_TREE_WIDTH", width.to_string()).env("WEFT_HOST_TIMEOUT_SECONDS", "600");
-        assert_eq!(run(&mut command).lines(), names, "{launcher} {rules}");
+        // So many processes may take longer than `finish` waits.
+        let mut running = start(&mut command);
+        let stdout = running.read_until(0);
+        assert_eq!(Ran { stdout, ..running.finish() }.lines(), names, "{launcher} {rules}");
     }
 }
 
