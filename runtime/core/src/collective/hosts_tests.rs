@@ -203,7 +203,12 @@ fn blocks_of_any_lengths_reach_their_ranks_over_hosts() {
 #[test]
 fn uneven_blocks_reach_their_ranks_on_many_hosts() {
     let dense = |from: u32, to: u32| if from + to == 150 { 2100 } else { 1 + (from ^ to) as usize % 2 };
-    let sparse = |from: u32, to: u32| if (from + to) % 197 == 5 { 2100 } else { 0 };
+    // One block is long enough to be worth a connection, and to be broadcast in an allgather.
+    let sparse = |from: u32, to: u32| match (from + to, from * to) {
+        (202, 0) => 1 << 17,
+        (5 | 202, _) => 2100,
+        _ => 0,
+    };
     simulate(204, 34, 2, async |comm| {
         let call = comm.next_call();
         let case = Case { gaps: false, root: 0, ..Case::of(204, 1, 0) };

@@ -87,7 +87,8 @@ impl<'a> Shape<'a> {
         Shape {
             is_in_place: out.is_none(),
             has_one_length: into.is_even(),
-            ..Shape::rooted(team, None, into)
+            // A receiver may have room to spare.
+            ..Shape::rooted(team, None, out.unwrap_or(into))
         }
     }
 

@@ -1,5 +1,6 @@
 //! What an algorithm sees: some processes, numbered from zero, and messages between them.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use weft_protocol::{Envelope, Pattern, Pending};
@@ -14,6 +15,8 @@ use crate::{Class, Error, Group, Span};
 
 /// The length from which a message is reduced piece by piece. A shorter one is likely to come whole.
 const FOLD_PIECES_FROM: usize = 16 << 10;
+/// How many partners a rank of many has at a time.
+const AT_ONCE: usize = 8;
 
 /// The processes that run one algorithm, as one of them sees them.
 #[derive(Clone, Copy)]
@@ -298,5 +301,16 @@ impl<'a> Team<'a> {
 pub async fn all(operations: impl Iterator<Item = impl Future>) {
     for operation in operations.collect::<Vec<_>>() {
         operation.await;
+    }
+}
+
+/// Starts the first few operations at once, and one more whenever the oldest has ended.
+pub fn few_at_a_time(mut operations: impl Iterator<Item = impl Future>) -> impl Future<Output = ()> {
+    let mut under_way = VecDeque::from_iter(operations.by_ref().take(AT_ONCE));
+    async move {
+        while let Some(oldest) = under_way.pop_front() {
+            oldest.await;
+            under_way.extend(operations.next());
+        }
     }
 }

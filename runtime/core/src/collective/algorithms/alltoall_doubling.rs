@@ -4,7 +4,7 @@ use crate::collective::{Blocks, Team};
 
 pub async fn alltoall_doubling(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) {
     let out = out.unwrap_or(into);
-    let len = into.len_of(0);
+    let len = out.len_of(0);
     let [held, leaving, arriving] = [(); 3].map(|()| team.scratch(len * team.size as usize));
     let block = |span: &crate::Span, place: u32| span.slice(place as usize * len..(place as usize + 1) * len);
     (0..team.size)
@@ -18,5 +18,5 @@ pub async fn alltoall_doubling(team: Team<'_>, out: Option<&Blocks>, into: &Bloc
         moving().for_each(|(offset, place)| block(&held, offset).copy_from(&block(&arriving, place)));
     }
     (0..team.size)
-        .for_each(|offset| into.get(team.before(team.rank, offset)).copy_from(&block(&held, offset)));
+        .for_each(|offset| team.call.copy(&block(&held, offset), &into.get(team.before(team.rank, offset))));
 }

@@ -6,7 +6,7 @@
 use super::{alltoall_direct, alltoall_in_place};
 use crate::Span;
 use crate::collective::hosts::{
-    Cluster, Cut, Meeting, Meetings, Parcel, Parcels, ROUND, Turn, agree_on_room,
+    Cluster, Cut, Meeting, Meetings, Parcel, Parcels, ROUND, Turn, agree_on_room, has_gpu_blocks,
 };
 use crate::collective::{Blocks, Team};
 
@@ -16,16 +16,19 @@ pub const SHORTEST_PIECE: usize = 64;
 pub async fn alltoall_hosts(team: Team<'_>, out: Option<&Blocks>, into: &Blocks) {
     let cluster = Cluster::of(team);
     let sent = out.unwrap_or(into);
-    if into.is_even() {
-        team.call.check_fit(sent.len_of(0), into.len_of(0));
-        return exchange(cluster, sent, into, sent.len_of(0).min(into.len_of(0))).await;
-    }
-    let room = agree_on_room(cluster, sent, into).await;
-    if room == 0 {
+    let room = match into.is_even() {
+        true => sent.len_of(0),
+        false => agree_on_room(cluster, sent, into).await,
+    };
+    let is_sparse = room == 0 && !into.is_even();
+    // Meetings would take long blocks from a GPU through the host's memory, a piece at a time.
+    if is_sparse || room > cluster.step() && has_gpu_blocks(cluster, sent, into).await {
         return directly(team, out, into).await;
     }
     exchange(cluster, sent, into, room).await;
-    if (0..team.size).any(|rank| sent.len_of(rank).max(into.len_of(rank)) > room) {
+    if into.is_even() {
+        team.call.check_fit(room, into.len_of(0));
+    } else if (0..team.size).any(|rank| sent.len_of(rank).max(into.len_of(rank)) > room) {
         let tails = |blocks: &Blocks| {
             let tail = |block: Span| block.slice(room.min(block.len())..block.len());
             Blocks::Listed((0..team.size).map(|rank| tail(blocks.get(rank))).collect())

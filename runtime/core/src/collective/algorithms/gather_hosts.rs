@@ -3,7 +3,7 @@
 
 use crate::Span;
 use crate::collective::hosts::{Cluster, Reader, Relay, Writer};
-use crate::collective::team::all;
+use crate::collective::team::{all, few_at_a_time};
 use crate::collective::{Blocks, Team};
 
 pub async fn gather_hosts(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks, root: u32) {
@@ -30,22 +30,32 @@ pub async fn gather_hosts(team: Team<'_>, mine: Option<&Span>, blocks: &Blocks, 
         up.finish().await;
     }
     if is_direct {
+        // The root asks a few at a time, so that they do not all connect to it at once.
+        if relay.is_far(team.rank) {
+            team.receive(root, Span::EMPTY).await;
+        }
         team.send(root, mine).await;
     }
 }
 
 async fn take_blocks(team: Team<'_>, relay: &Relay<'_>, blocks: &Blocks) {
-    let mut receiving = Vec::new();
+    let mut direct = Vec::new();
     for child in relay.children.iter().filter(|child| relay.ranks(child).any(|rank| blocks.travels(rank))) {
-        let (mut stream, mut direct) = (Reader::new(team, child.rank), Vec::new());
+        let mut stream = Reader::new(team, child.rank);
         for rank in relay.ranks(child) {
             match stream.length().await {
                 len if relay.is_direct(rank, len) => direct.push(rank),
                 len => stream.read(len, &blocks.get(rank)).await,
             }
         }
-        // The child's own block follows its stream.
-        receiving.extend(direct.into_iter().map(|rank| team.receive(rank, blocks.get(rank))));
     }
-    all(receiving.into_iter()).await;
+    let fetch = |rank| {
+        let receiving = team.receive(rank, blocks.get(rank));
+        let asking = relay.is_far(rank).then(|| team.send(rank, &Span::EMPTY));
+        async {
+            receiving.await;
+            all(asking.into_iter()).await;
+        }
+    };
+    few_at_a_time(direct.into_iter().map(fetch)).await;
 }

@@ -102,8 +102,8 @@ fn by_meetings(it: Network, entering: u64, copied: u64) -> u64 {
     it.latency(2 * rounds, 2 * rounds + 2) + bytes + it.connections(it.hosts / it.narrowest)
 }
 
-/// Returns the time of a gather or a scatter through the hosts' leaders, less the root's own copies. Long blocks go as
-/// in the linear one, so it wins at any length, and ranks that know different lengths choose alike.
+/// Returns the time of a gather or a scatter through the hosts' leaders. It has no term for the bytes, since it picks a way
+/// for each block by that block's length. So it wins at any length, and ranks that know different lengths choose alike.
 fn relayed(it: Network) -> u64 {
     it.latency(u64::from((it.hosts - 1).ilog(RELAY_RADIX.into())) + 1, 0)
 }

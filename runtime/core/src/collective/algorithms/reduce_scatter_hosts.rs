@@ -56,9 +56,10 @@ pub async fn reduce_scatter_hosts(
             }
         }
     };
-    // Where a few blocks have most of the bytes, their pieces are longer, so that the rounds are not mostly empty.
+    // Where a few blocks have most of the bytes, their pieces are longer, so that the rounds are not mostly empty. An owner
+    // still gets a piece from each rank of its host.
     let longest = lengths.iter().copied().fold(0, usize::max);
-    let busy = (input.len() / longest.max(1)).clamp(1, (hosts.widest as usize).pow(2));
+    let busy = (input.len() / longest.max(1)).clamp(hosts.widest as usize, (hosts.widest as usize).pow(2));
     Meetings::new(cluster, longest, cluster.step() / hosts.widest as usize..ROUND / busy, reducer.unit)
         .hold(up, room, down)
         .await;

@@ -3,7 +3,7 @@
 
 use crate::Span;
 use crate::collective::hosts::{Cluster, Reader, Relay, Writer};
-use crate::collective::team::all;
+use crate::collective::team::few_at_a_time;
 use crate::collective::{Blocks, Team};
 
 pub async fn scatter_hosts(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>, root: u32) {
@@ -47,12 +47,12 @@ pub async fn scatter_hosts(team: Team<'_>, blocks: &Blocks, mine: Option<&Span>,
 }
 
 async fn deal_blocks(team: Team<'_>, relay: &Relay<'_>, blocks: &Blocks) {
-    let mut sending = Vec::new();
+    let mut direct = Vec::new();
     // The largest subtrees have the furthest to go.
     for child in
         relay.children.iter().rev().filter(|child| relay.ranks(child).any(|rank| blocks.travels(rank)))
     {
-        let (mut stream, mut direct) = (Writer::new(team, Some(child.rank)), Vec::new());
+        let mut stream = Writer::new(team, Some(child.rank));
         for rank in relay.ranks(child) {
             stream.length(blocks.len_of(rank)).await;
             match relay.is_direct(rank, blocks.len_of(rank)) {
@@ -61,7 +61,6 @@ async fn deal_blocks(team: Team<'_>, relay: &Relay<'_>, blocks: &Blocks) {
             }
         }
         stream.finish().await;
-        sending.extend(direct.into_iter().map(|rank| team.send(rank, &blocks.get(rank))));
     }
-    all(sending.into_iter()).await;
+    few_at_a_time(direct.into_iter().map(|rank| team.send(rank, &blocks.get(rank)))).await;
 }

@@ -16,4 +16,4 @@ pub use parcels::{Cut, Parcel, Parcels};
 pub use pipeline::{Rounds, pipeline};
 pub use relay::{RELAY_RADIX, Relay};
 pub use streams::{Reader, Writer};
-pub use survey::agree_on_room;
+pub use survey::{agree_on_room, has_gpu_blocks};

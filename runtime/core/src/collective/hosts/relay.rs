@@ -9,6 +9,8 @@ use super::cluster::Cluster;
 pub const RELAY_RADIX: u32 = 32;
 /// The length from which a block gains nothing from company, and loses by being copied.
 const LONG_BLOCK: usize = 16 << 10;
+/// The length from which its copies take longer than to open a connection for it.
+const WORTH_A_CONNECTION: usize = 1 << 20;
 
 /// A child, with its subtree.
 pub struct Branch {
@@ -63,6 +65,11 @@ impl<'a> Relay<'a> {
 
     /// Whether a rank's block of this length goes straight between it and the root. The tree then carries only the length.
     pub fn is_direct(&self, rank: u32, len: usize) -> bool {
-        len >= LONG_BLOCK && (self.cluster.is_small() || self.cluster.locate(rank).0 == self.home)
+        len >= WORTH_A_CONNECTION || len >= LONG_BLOCK && !self.is_far(rank)
+    }
+
+    /// Whether a rank is one of more on other hosts than the root can keep connections to.
+    pub fn is_far(&self, rank: u32) -> bool {
+        !self.cluster.is_small() && self.cluster.locate(rank).0 != self.home
     }
 }

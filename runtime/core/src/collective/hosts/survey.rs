@@ -1,13 +1,13 @@
-//! How much of each block an alltoall of uneven blocks sends through the hosts' meetings.
+//! How much of each block an alltoall sends through the hosts' meetings.
 //!
-//! The ranks that serve a meeting know no block's length, so each block takes the same room there, and what is beyond that
+//! The ranks that serve a meeting know no uneven block's length, so each block takes the same room there, and what is beyond that
 //! goes directly. Padding costs bytes, and many direct partners cost connections.
 
 use super::cluster::{Cluster, FEW_PEERS};
-use crate::Span;
 use crate::collective::Blocks;
-use crate::datatype::Datatype;
-use crate::op::{Builtin, Function, Op, Reducer};
+use crate::collective::gpus::Argument;
+use crate::op::Builtin;
+use crate::words::{reducer_of_words, span_of, words_of};
 
 /// The rooms that are weighed: none, and then each power of four from 4 bytes to 16 MiB.
 const ROOMS: usize = 13;
@@ -52,13 +52,18 @@ fn best_room(costs: [u64; ROOMS + 1]) -> usize {
 /// Returns the room for each block, which all ranks get alike.
 pub async fn agree_on_room(cluster: Cluster<'_>, out: &Blocks, into: &Blocks) -> usize {
     let lengths = (0..cluster.team.size).map(|rank| out.len_of(rank).max(into.len_of(rank)));
-    let mut words = costs(lengths, cluster.step()).map(u64::to_ne_bytes);
-    let worst = Span::from_bytes(words.as_flattened());
-    let word = Datatype::named("MPI_UINT64_T").expect("it is predefined");
-    let most = Reducer::new(&Op::new(Function::Builtin(Builtin::Max)), &word).expect("words have a maximum");
-    cluster.team.allreduce(&worst, &worst, &most).await;
-    worst.read(0, words.as_flattened_mut());
-    best_room(words.map(u64::from_ne_bytes))
+    best_room(greatest(cluster, costs(lengths, cluster.step())).await)
+}
+
+/// Returns whether any rank has its blocks on a GPU.
+pub async fn has_gpu_blocks(cluster: Cluster<'_>, out: &Blocks, into: &Blocks) -> bool {
+    greatest(cluster, [u64::from(out.is_on_gpu() || into.is_on_gpu())]).await != [0]
+}
+
+async fn greatest<const WORDS: usize>(cluster: Cluster<'_>, own: [u64; WORDS]) -> [u64; WORDS] {
+    let words = span_of(&own);
+    cluster.team.allreduce(&words, &words, &reducer_of_words(Builtin::Max)).await;
+    words_of(&words).try_into().expect("as many words come back")
 }
 
 #[cfg(test)]
