@@ -1,7 +1,7 @@
 //! How values cross hosts under PMIx. The fence at the start carries none, and a host's server fetches a rank's from
 //! that rank's server when they are first asked for. Only a launcher that cannot do so gets a fence that collects them.
 
-use super::{NOT_FOUND, Session, TIMEOUT};
+use super::{NOT_FOUND, NOT_IMPLEMENTED, NOT_SUPPORTED, Session};
 use crate::backend::Backend;
 use crate::{Error, Presence, Result};
 
@@ -38,7 +38,8 @@ impl Session {
         let Some(probe) = &self.probe else { return Ok(true) };
         let Some(status) = probe.status(waits) else { return Ok(false) };
         self.probe = None;
-        if matches!(status, 0 | TIMEOUT) {
+        // Any other failure may be this host's alone, and the others would not come to a second fence.
+        if !matches!(status, NOT_FOUND | NOT_SUPPORTED | NOT_IMPLEMENTED) {
             return self.check("PMIx_Get_nb", status).map(|()| true);
         }
         // The launcher cannot fetch. Every rank has asked it for one of another host, so all come here.

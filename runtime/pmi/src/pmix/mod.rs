@@ -21,8 +21,9 @@ mod tests;
 
 const WHOLE_JOB: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
-const TIMEOUT: c_int = -24;
 const NOT_FOUND: c_int = -46;
+const NOT_SUPPORTED: c_int = -47;
+const NOT_IMPLEMENTED: c_int = -48;
 const OPERATION_SUCCEEDED: c_int = -157;
 const TYPE_BOOL: u16 = 1;
 const TYPE_STRING: u16 = 3;

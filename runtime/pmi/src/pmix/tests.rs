@@ -56,11 +56,12 @@ fn claims() -> Vec<String> {
         kind = "type", data = "data", data.flag = "data.flag", data.number = "data.uint32", data.bytes = "data.bo",
         data.string = "data.string"
     }));
-    let numbers: [(&str, i64); 10] = [
+    let numbers: [(&str, i64); 11] = [
         ("PMIX_SUCCESS", 0),
         ("PMIX_RANK_WILDCARD", WHOLE_JOB.into()),
         ("PMIX_GLOBAL", SCOPE_GLOBAL.into()),
-        ("PMIX_ERR_TIMEOUT", TIMEOUT.into()),
+        ("PMIX_ERR_NOT_SUPPORTED", NOT_SUPPORTED.into()),
+        ("PMIX_ERR_NOT_IMPLEMENTED", NOT_IMPLEMENTED.into()),
         ("PMIX_ERR_NOT_FOUND", NOT_FOUND.into()),
         ("PMIX_OPERATION_SUCCEEDED", OPERATION_SUCCEEDED.into()),
         ("PMIX_BOOL", TYPE_BOOL.into()),
