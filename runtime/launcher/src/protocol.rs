@@ -51,6 +51,8 @@ pub enum Order {
         key: String,
         entries: Vec<Entry>,
     },
+    /// Answer with [`Report::Confirmed`], to show that all earlier orders have been read.
+    Confirm,
     /// The answer to a rank's [`Report::Names`].
     Answer {
         rank: u32,
@@ -105,6 +107,7 @@ pub enum Report {
     Barrier(Vec<Entry>),
     /// One of the host's ranks needs the value of this key.
     Lookup(String),
+    Confirmed,
     /// One of the host's ranks has committed, left, or started another program.
     SessionState(SessionUpdate),
     /// One of the host's ranks needs the session state of this rank.

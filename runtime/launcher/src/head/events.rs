@@ -103,7 +103,8 @@ impl Head {
                     self.tell_all(Order::BarrierOver);
                 }
             }
-            Report::Lookup(key) => self.look_up(link, key),
+            Report::Lookup(key) => self.store.look_up(link, &mut self.links.all[link], key),
+            Report::Confirmed => self.store.confirm(link, &mut self.links.all[link], host),
             Report::SessionState(update) => self.subscriptions.publish(update, &mut self.links),
             Report::Subscribe { rank } => _ = self.subscriptions.subscribe(link, rank, &mut self.links),
             Report::Names { rank, line } => self.take_name_request(rank, &line),

@@ -295,6 +295,7 @@ impl Agent {
             Order::For(..) | Order::Relay { .. } | Order::Start(_) | Order::GiveUp(_) => {}
             Order::BarrierOver => self.ranks.end_barrier(),
             Order::Found { key, entries } => self.ranks.take_found(key, entries, &mut self.uplink),
+            Order::Confirm => self.uplink.report(Report::Confirmed),
             Order::SessionState(update) => self.ranks.take_session_update(update),
             Order::Answer { rank, line } => self.ranks.pass_on(rank, &line),
             Order::Input(piece) if self.input.is_wanted => self.input.add(piece),

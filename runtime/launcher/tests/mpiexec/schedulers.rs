@@ -272,6 +272,26 @@ fn srun_is_not_told_how_to_shape_tasks_but_the_ranks_are() {
     }
 }
 
+/// This srun copies its input to both hosts, and stalls as the real one does when either stops reading.
+#[test]
+fn lookups_that_a_stopped_proxy_does_not_read_end_no_job() {
+    let site = Site::new();
+    let srun = r#"#!/bin/bash
+        while [[ $1 == --* ]]; do shift; done
+        tee -p >(SLURMD_NODENAME=b exec "$@" >&2) | SLURMD_NODENAME=a "$@""#;
+    write_script(&site.0.path().join("srun"), srun);
+    let script = r#"init
+        ((PMI_RANK)) && for key in {1..200}; do ask cmd=put key=k$key value=$(printf %01000d); done
+        barrier
+        ((PMI_RANK)) && kill -STOP $PPID && touch stopped && sleep 5 && kill -CONT $PPID
+        until [ -e stopped ]; do sleep 0.01; done
+        for key in {1..200}; do ask cmd=get key=k$key; ((${#answer} > 1000)) || exit 9; done
+        barrier; echo through; finalize"#;
+    let variables =
+        "SLURM_JOB_ID=7|SLURM_JOB_NODELIST=a,b|SLURM_TASKS_PER_NODE=1,1|WEFT_HOST_TIMEOUT_SECONDS=3";
+    site.prints(variables, "", script, "through through");
+}
+
 #[test]
 fn bytes_cross_pbss_call_back_unchanged() {
     let site = Site::new();
