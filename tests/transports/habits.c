@@ -1,11 +1,12 @@
-/* usage: habits pause|atomics|repeat|last|starve|fork
+/* usage: habits pause|atomics|repeat|last|starve|fork|unmap
  * Provokes one habit of a provider between two ranks.
  *   pause    rank 0 waits for answers that each come after 5 ms, and prints how often it has slept
  *   atomics  rank 0 adds to a word of rank 1, which stays out of MPI and prints its naps of 1 ms
  *   repeat   rank 0 sends one long buffer many times
  *   last     rank 0 sends one message and waits for the answer
  *   starve   as last, but rank 1 has used up its descriptors
- *   fork     rank 0 forks while it has a window */
+ *   fork     rank 0 forks while it has a window
+ *   unmap    rank 0 frees a window, and prints how often the C library was asked to unmap its memory */
 #define _GNU_SOURCE
 #include <mpi.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -88,6 +90,21 @@ static void fork_beside_a_window(void) {
     MPI_Win_free(&window);
 }
 
+static char *watched;
+static int unmappings;
+
+int munmap(void *start, size_t length) {
+    unmappings += (char *)start <= watched && watched < (char *)start + length;
+    return syscall(SYS_munmap, start, length);
+}
+
+static void free_a_window(void) {
+    MPI_Win window;
+    MPI_Win_allocate(LONG, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &watched, &window);
+    MPI_Win_free(&window);
+    if (rank == 0) printf("unmappings=%d\n", unmappings);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -97,5 +114,6 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "last")) answer_once();
     if (!strcmp(argv[1], "starve")) use_up_descriptors(), answer_once();
     if (!strcmp(argv[1], "fork")) fork_beside_a_window();
+    if (!strcmp(argv[1], "unmap")) free_a_window();
     return MPI_Finalize();
 }

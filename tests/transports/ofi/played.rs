@@ -91,6 +91,14 @@ fn slingshot_keeps_its_own_cache_unless_the_user_turns_it_off() {
     let uncached = provoke("cxi FI_MR_CACHE_MAX_COUNT=0", "repeat");
     assert!(played(&uncached, 1, "mappings") > number(&uncached.stdout, "rounds"), "{uncached}");
     assert_eq!(number(report(&uncached, 0, "ofi"), "registrations"), 1);
+
+    let refused = provoke("cxi WEFT_REGISTRATION_CACHE=off", "repeat");
+    assert!(played(&refused, 1, "mappings") > 0, "{refused}");
+}
+
+#[test]
+fn a_windows_memory_is_unmapped_where_libfabrics_cache_can_see_it() {
+    provoke("cxi", "unmap").says("unmappings=1");
 }
 
 #[test]
@@ -122,18 +130,17 @@ fn ranks_spread_evenly_over_the_domains_unless_one_is_named() {
 }
 
 #[test]
-fn an_offer_that_does_not_start_gives_way_to_the_next_aloud_but_never_to_sockets() {
+fn an_offer_that_does_not_start_gives_way_aloud_but_only_to_one_like_it() {
     let ring = program("ring");
     let ran = play("efa PLAY_BROKEN=efa_0-rdm", &ring, 4).succeeds();
     assert_eq!(loads(&ran, 4), [("efa_1-rdm", 4)].into());
     assert_eq!(ran.stderr.matches("cannot open a domain on efa_0-rdm: No such device").count(), 1, "{ran}");
 
     let broken = "PLAY_BROKEN=efa_0-rdm,efa_1-rdm";
-    play(&format!("efa,psm3 {broken}"), &ring, 2).succeeds().says("uses psm3 on irdma0 instead");
     for place in ["endpoint", "mr_reg"] {
         play(&format!("efa PLAY_FAIL={place}:1"), &ring, 2).succeeds().says("ring of 2").says(" instead");
     }
-    play(&format!("efa {broken}"), &ring, 2).exits(1).says("the ofi transport cannot start");
+    play(&format!("efa,psm3 {broken}"), &ring, 2).exits(1).says("the ofi transport cannot start");
 }
 
 #[test]

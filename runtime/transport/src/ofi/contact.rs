@@ -78,8 +78,7 @@ impl Contact {
         if theirs != ours {
             return Err(Fault::new(format!(
                 "rank {rank} on {host} uses libfabric's {theirs}, and this rank its {ours}; \
-                 if no provider has failed to start, give every rank the same WEFT_OFI_PROVIDER and \
-                 WEFT_OFI_EAGER_LIMIT"
+                 give every rank the same WEFT_OFI_PROVIDER and WEFT_OFI_EAGER_LIMIT"
             )));
         }
         // SAFETY: the provider and the format are ours.

@@ -1,7 +1,7 @@
 //! The variables that libfabric reads as it loads. Weft sets each unless the user has.
 
 use weft_job::{Job, Secret};
-use weft_settings::{CONNECTION_LIMIT, OFI_PROVIDER};
+use weft_settings::{CONNECTION_LIMIT, OFI_PROVIDER, REGISTRATION_CACHE};
 use weft_topology::{DeviceClass, Sysfs};
 
 use crate::Fault;
@@ -41,7 +41,8 @@ fn set_default(name: &str, value: impl ToString) {
 fn choose_cache(job: &Job) -> Result<(), Fault> {
     let named = OFI_PROVIDER.text()?;
     let has_slingshot = !Sysfs::here().devices(DeviceClass::Slingshot).is_empty();
-    if named == "cxi" || named.is_empty() && has_slingshot {
+    let is_on_slingshot = named == "cxi" || named.is_empty() && has_slingshot;
+    if is_on_slingshot && REGISTRATION_CACHE.text()? == "on" {
         set_default("FI_MR_CACHE_MAX_SIZE", pinning_limit(job)?);
     } else {
         set_default(CACHE_ENTRIES, 0);

@@ -117,7 +117,9 @@ impl Offer {
                 ours == theirs
                     || interfaces.iter().any(|it| it.subnet.address == ours && it.subnet.contains(theirs))
             }
-            (ours, theirs) => ours == theirs,
+            // Separate planes of InfiniBand or Omni-Path look the same.
+            (None, None) => self.device == other.device || self.is_one_of(&["cxi", "efa"]),
+            _ => false,
         };
         is_one_network
             && (&self.provider, &self.fabric, &self.link) == (&other.provider, &other.fabric, &other.link)
@@ -183,5 +185,15 @@ mod tests {
         ];
         let first = offer("mlx5_0", [0, 1], 200);
         assert_eq!(others.map(|other| first.is_like(&other, &interfaces)), [true, false, false, false]);
+    }
+
+    #[test]
+    fn devices_without_addresses_are_alike_only_where_a_host_has_one_fabric() {
+        let are_alike = |provider: &str| {
+            let offer =
+                |device: &str| Offer { provider: provider.into(), device: device.into(), ..Offer::default() };
+            offer("first").is_like(&offer("second"), &[])
+        };
+        assert_eq!(["cxi", "efa", "opx", "verbs;ofi_rxm"].map(are_alike), [true, true, false, false]);
     }
 }

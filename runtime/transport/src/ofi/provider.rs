@@ -56,7 +56,7 @@ impl Provider {
         }
     }
 
-    /// Lists what `provider` and `device` allow, in the order in which this rank should try it; either may be empty.
+    /// Lists the best of what `provider` and `device` allow, in the order in which to try it; either may be empty.
     /// The list is never empty. It has a socket provider only if there is nothing else, and then only one.
     pub fn candidates(
         job: &Job,
@@ -113,22 +113,17 @@ impl Provider {
     }
 }
 
-/// Keeps libfabric's order, except that equally good devices come together, with this rank's own first.
+/// Keeps the first offer and those like it, with this rank's own device first. A rank that fell back to any other could
+/// not reach its peers, whereas TCP can.
 fn spread(job: &Job, mut offers: Vec<Provider>) -> Vec<Provider> {
     if offers.len() == 1 {
         return offers;
     }
-    let interfaces = interfaces::find().unwrap_or_default();
-    let mut ordered = Vec::new();
-    while let Some(best) = offers.first().map(|it| it.offer.clone()) {
-        let is_alike =
-            |it: &mut Provider| it.offer.is_down == best.is_down && best.is_like(&it.offer, &interfaces);
-        let mut alike = Vec::from_iter(offers.extract_if(.., is_alike));
-        alike.sort_by(|one, other| one.offer.device.cmp(&other.offer.device));
-        let devices = Vec::from_iter(alike.iter().map(|it| it.offer.adapter()));
-        ordered.extend(adapters::order(job, &devices).iter().map(|adapter| alike[adapter.index].clone()));
-    }
-    ordered
+    let (best, interfaces) = (offers[0].offer.clone(), interfaces::find().unwrap_or_default());
+    offers.retain(|it| it.offer.is_down == best.is_down && best.is_like(&it.offer, &interfaces));
+    offers.sort_by(|one, other| one.offer.device.cmp(&other.offer.device));
+    let devices = Vec::from_iter(offers.iter().map(|it| it.offer.adapter()));
+    adapters::order(job, &devices).iter().map(|adapter| offers[adapter.index].clone()).collect()
 }
 
 /// Asks for little and offers to do much, so that every provider of reliable datagrams qualifies.

@@ -32,8 +32,9 @@ pub struct Slots {
 
 impl Drop for Slots {
     fn drop(&mut self) {
+        // libfabric's registration cache learns of an unmapping by hooking the C library.
         // SAFETY: `new` mapped it, and the endpoint has been closed.
-        let _ = unsafe { mm::munmap(self.start.cast(), self.memory().len() + size_of::<KeepAlive>()) };
+        unsafe { libc::munmap(self.start.cast(), self.memory().len() + size_of::<KeepAlive>()) };
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use weft_job::{Context, Place};
 
 use super::handover::{self, Handover, Invitation};
@@ -63,7 +63,8 @@ impl SharedMemory {
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
+        // libfabric's registration cache learns of an unmapping by hooking the C library.
         // SAFETY: this is the mapping that was made, and nothing uses it any more.
-        let _ = unsafe { munmap(self.0.start().cast(), self.0.len()) };
+        unsafe { libc::munmap(self.0.start().cast(), self.0.len()) };
     }
 }
