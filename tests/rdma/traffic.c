@@ -73,7 +73,7 @@ static void exchange_with_all(int longs, int round) {
     }
     for (int nth = 0; nth < 2 * size; nth++) MPI_Wait(&requests[nth], MPI_STATUS_IGNORE);
     for (int at = 0; at < size * longs; at++)
-        require(in[at] == ((long)round << 48 | (long)(at / longs) << 32 | (rank * longs + at % longs)), "a wrong block");
+        require(in[at] == ((long)round << 48 | (long)(at / longs) << 32 | (rank * longs + at % longs)), "wrong data");
     free(out);
     free(in);
 }

@@ -45,6 +45,7 @@ mod stock;
 mod sys;
 mod table;
 mod turnover;
+mod windows;
 
 use std::os::fd::AsFd;
 use std::sync::{Arc, MutexGuard};
@@ -53,11 +54,7 @@ use std::time::{Duration, Instant};
 use weft_job::{DeferredFault, Job};
 
 use crate::registration::{Cache, Lease};
-use crate::{
-    Access, Atomics, Detail, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport,
-    Wake,
-};
-use access::Task;
+use crate::{Detail, Fault, GpuRegion, Inbox, Limits, OneSided, Peer, Region, RemoteKey, Transport, Wake};
 use connect::{Address, ConnectionManager};
 use draft::Draft;
 pub use footprint::verbs_pinned_bytes;
@@ -359,48 +356,6 @@ impl Transport for Verbs {
 
     fn details(&self) -> Vec<(&'static str, Detail)> {
         self.report()
-    }
-}
-
-impl OneSided for Verbs {
-    fn atomics(&self) -> Atomics {
-        self.manager.shared.rails.atomics()
-    }
-
-    fn share(&mut self, memory: Region) -> Option<RemoteKey> {
-        let (lease, pinned) = self.cache.share(memory)?;
-        let key = self.keys.share(memory, (lease, pinned), &self.manager.shared.rails);
-        if key.is_none() {
-            self.cache.release(lease);
-        }
-        key
-    }
-
-    fn unshare(&mut self, key: RemoteKey) {
-        self.cache.release(self.keys.unshare(key));
-    }
-
-    fn start(&mut self, peer: Peer, key: RemoteKey, offset: usize, access: Access, token: u64) {
-        let pinned = match access {
-            Access::Write(memory) | Access::Read(memory) if memory.len() >= self.cache.read_from().max(1) => {
-                let held = self.cache.acquire(memory, matches!(access, Access::Read(_)));
-                held.map(|(lease, pinned)| (lease, pinned.clone()))
-            }
-            _ => None,
-        };
-        let task = Task { token, access, memory: keys::Shared(key), offset, posted: 0, pinned };
-        self.change(|network| {
-            network.outbox.counters.accesses.count(&access);
-            if peer == network.outbox.rails.rank
-                && network.main(peer).is_none()
-                && let Err(fault) =
-                    connect::connect_to_self(&network.outbox.rails).and_then(|it| network.adopt(it))
-            {
-                return network.ask(network::Errand::Fail(fault));
-            }
-            network.channel(peer).accesses.push_back(task);
-            network.serve(peer);
-        });
     }
 }
 

@@ -180,7 +180,7 @@ impl RdmaCm {
         unsafe { (self.api.rdma_reject)(id.pointer(), answer.as_ptr(), answer.len() as u8) };
     }
 
-    /// Returns what an event means for the caller. A call that has failed is dropped, and the next retry starts another.
+    /// Returns what an event means for the caller. A call that has failed is dropped, for the next retry to remake.
     fn take(&mut self, event: &rdma_cm_event, signed: Option<Signed>) -> Option<Signal> {
         let heard = |origin| signed.map(|signed| Signal::Heard { signed, rest: Vec::new(), origin });
         if event.event == RDMA_CM_EVENT_CONNECT_REQUEST {
