@@ -221,6 +221,7 @@ impl Connection {
 
     /// Says goodbye, and returns whether the socket may be closed. Closing a socket that gets more data resets it,
     /// and drops what is unsent. So either the peer must have finished too, or its kernel must have everything.
+    /// A peer that gets no goodbye waits for all that it has sent to be taken, so its stream is read to the end.
     pub fn close(&mut self) -> bool {
         if !self.has_ended() && !std::mem::replace(&mut self.said_goodbye, true) {
             if self.wire.claim() {
@@ -230,6 +231,6 @@ impl Connection {
                 self.part();
             }
         }
-        self.is_spent() || !self.has_backlog && self.heard_goodbye || self.is_delivered()
+        self.is_spent() || self.heard_goodbye || self.parting_since.is_none() && self.is_delivered()
     }
 }

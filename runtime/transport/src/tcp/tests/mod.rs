@@ -262,6 +262,14 @@ fn a_peer_that_closes_first_is_no_fault_and_loses_nothing() {
 }
 
 #[test]
+fn a_rank_closes_although_a_peer_that_has_closed_reads_no_more() {
+    let mut ranks = connected_pair();
+    until(|| ranks[1].transport.close());
+    while ranks[0].try_send(1, &pattern(100_000, 0)) {}
+    run(&mut ranks[..1], |ranks| ranks[0].transport.close());
+}
+
+#[test]
 fn a_peer_that_reads_nothing_for_longer_than_the_timeout_is_not_taken_for_dead() {
     let (mut ranks, _) = job_with(2, 3);
     deliver(&mut ranks, 0, 1, b"hello");
