@@ -72,6 +72,23 @@ static void communicators(void) {
     for (int i = 0; i < 5; i++) MPI_Comm_free(&made[i]);
 }
 
+/* Rank 0 cannot tell whether the others split by host, or by something that needs them all. */
+static void splits_without_rank_zero(void) {
+    MPI_Comm host, part;
+    MPI_Info set;
+    int on_host, in_part = 0, is_zero = rank == 0, has_zero;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &on_host);
+    MPI_Allreduce(&is_zero, &has_zero, 1, MPI_INT, MPI_SUM, host);
+    MPI_Comm_split_type(WORLD, rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, 0, MPI_INFO_NULL, &part);
+    if (part != MPI_COMM_NULL) MPI_Comm_size(part, &in_part), MPI_Comm_free(&part);
+    CHECK(in_part == (rank ? on_host - has_zero : 0));
+    MPI_Info_create(&set), MPI_Info_set(set, "mpi_pset_name", "mpi://WORLD");
+    MPI_Comm_split_type(WORLD, rank ? MPI_COMM_TYPE_RESOURCE_GUIDED : MPI_UNDEFINED, 0, set, &part);
+    CHECK(part == MPI_COMM_NULL);
+    MPI_Info_free(&set), MPI_Comm_free(&host);
+}
+
 int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
     next = (rank + 3) % size, previous = (rank + size - 3) % size;
@@ -79,7 +96,7 @@ int main(int argc, char **argv) {
         if (!strcmp(argv[i], "graph")) graph();
         else if (!strcmp(argv[i], "alltoallv")) alltoallv();
         else if (!strcmp(argv[i], "window")) window();
-        else if (!strcmp(argv[i], "communicators")) communicators();
+        else if (!strcmp(argv[i], "communicators")) communicators(), splits_without_rank_zero();
         else CHECK(!"a known call");
     }
     return finish();

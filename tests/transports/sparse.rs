@@ -3,7 +3,7 @@
 use super::{Program, number, report};
 use crate::support::Run;
 
-const CALLS: [&str; 3] = ["graph", "window", "communicators"];
+const CALLS: [&str; 4] = ["graph", "alltoallv", "window", "communicators"];
 
 #[test]
 fn sparse_calls_reach_only_neighbours_and_logarithmic_partners() {

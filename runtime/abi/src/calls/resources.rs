@@ -1,7 +1,7 @@
 //! The hardware and the process sets that `MPI_Comm_split_type` splits by.
 //!
-//! A rank that passes `MPI_UNDEFINED` cannot tell what the others have asked for. So every kind begins with one split of
-//! the communicator, and goes on only if all ranks have taken part in that.
+//! A rank that passes `MPI_UNDEFINED` cannot tell what the others have asked for. So every kind begins with one
+//! `split_by_host` or `split_among`, which may be mixed, and goes on only if all ranks have taken part in that.
 
 use std::rc::Rc;
 
@@ -49,10 +49,10 @@ pub fn split(comm: &Comm, kind: SplitType, key: i32, hints: Option<&Info>) -> Op
             Some(part)
         }
         (SplitType::HardwareGuided | SplitType::ResourceGuided | SplitType::Undefined, ..) => {
-            comm.split(None, key)
+            comm.split_by_host(None, key)
         }
         #[cfg(abi = "open-mpi")]
-        (SplitType::Everyone, ..) => comm.split(Some(0), key),
+        (SplitType::Everyone, ..) => comm.split_among(Some(0), key, |_| true),
         #[cfg(abi = "open-mpi")]
         (SplitType::Unit(level), ..) => comm.split_by_host(locality(level).unit(), key),
     }

@@ -9,6 +9,8 @@ use weft_transport::{Fault, Peer};
 use crate::collective::{self, Call, Collective, Team};
 use crate::comm::Comm;
 use crate::errhandler::Errhandler;
+use crate::op::Builtin;
+use crate::words::{reducer_of_words, span_of, words_of};
 use crate::{Engine, Group, Result, ensure};
 
 /// The name of a copy from `MPI_Comm_idup`, which learns its real one after the call has returned.
@@ -65,16 +67,18 @@ impl Comm {
 
     /// Splits by colour. Returns `None` for a member with no colour, or with nobody of its colour on the other side.
     pub fn split(&self, colour: Option<u32>, key: i32) -> Option<Rc<Comm>> {
-        self.split_among(colour, key, |_| true)
+        self.split_within(&self.group, colour, key, |_| true)
     }
 
-    /// Splits by colour and by `is_near`, which every member of a part must answer alike.
+    /// Splits by colour and by `is_near`, which every member of a part must answer alike. Members with no colour may call
+    /// [`Comm::split_by_host`] instead.
     pub fn split_among(
         &self,
         colour: Option<u32>,
         key: i32,
         is_near: impl Fn(Peer) -> bool,
     ) -> Option<Rc<Comm>> {
+        self.must_ask_all(true);
         self.split_within(&self.group, colour, key, is_near)
     }
 
@@ -83,9 +87,20 @@ impl Comm {
         let host_of = &self.engine.host_of;
         let here = host_of(self.engine.rank);
         let is_here = |peer| host_of(peer) == here;
-        // One rank of an intercommunicator tells the other side of all the hosts.
-        let is_asked = |rank: &u32| self.remote.is_some() || is_here(self.group.peer(*rank));
+        let asks_all = self.must_ask_all(false);
+        let is_asked = |rank: &u32| asks_all || is_here(self.group.peer(*rank));
         self.split_within(&self.group.part((0..self.size()).filter(is_asked)), colour, key, is_here)
+    }
+
+    /// Agrees whether a split gathers from all the members or within each host, since one with no colour cannot tell which
+    /// the others need. On an intercommunicator, one rank tells the other side of all the hosts.
+    fn must_ask_all(&self, needs_all: bool) -> bool {
+        let any = async |call: &Call| {
+            let flag = span_of(&[needs_all.into()]);
+            self.team(call).allreduce(&flag, &flag, &reducer_of_words(Builtin::BitOr)).await;
+            words_of(&flag)[0] != 0
+        };
+        self.remote.is_some() || self.together(any)
     }
 
     /// Splits `asked`, which is a part of the group that has this rank. Each part's members learn only of each other.
