@@ -22,6 +22,7 @@ mod levels;
 mod members;
 mod plans;
 pub mod request;
+mod routing;
 mod seating;
 mod send_buffer;
 mod session;

@@ -6,6 +6,5 @@ mod inter;
 mod intra;
 mod ports;
 mod remote;
-mod routing;
 mod topology;
 mod world;

@@ -58,9 +58,9 @@ impl Comm {
             let towards = |other: u32| u64::from(other) << 32 | u64::from(weight as u32);
             Some([(from, OUTGOING | towards(to)), (to, towards(from))])
         });
-        let mine = self.together(async |call| self.team(call).route(ends.flatten()).await);
+        let (mine, _) = self.together(async |call| self.team(call).route(ends.flatten(), 0).await);
         let [incoming, outgoing] = [0, OUTGOING].map(|direction| {
-            let words = mine.iter().filter(|word| *word & OUTGOING == direction);
+            let words = mine.iter().map(|(_, word)| word).filter(|word| *word & OUTGOING == direction);
             let (ranks, weights) =
                 words.map(|word| (Rank::Of(((word & !OUTGOING) >> 32) as u32), *word as i32)).unzip();
             Edges { ranks, weights: weighted.then_some(weights) }

@@ -12,7 +12,7 @@ use super::contribution::{Contribution, covered, joined};
 use super::domains::{Aggregation, Domains, Window};
 use super::hints::Gathering;
 use super::independent::WIDEST_GAP;
-use super::routing::{Notice, combine, deliver};
+use super::routing::combine;
 use super::{Direction, File, Storage, Transfer};
 use crate::collective::Team;
 use crate::{Result, Span};
@@ -112,13 +112,9 @@ impl File {
                 ));
                 (position, next) = (end, offset_of(end));
             }
-            let notice = |it: &Contribution| Notice {
-                aggregator: it.aggregator,
-                client: team.rank,
-                len: it.description.len() as u64,
-            };
+            let notice = |it: &Contribution| (it.aggregator, it.description.len() as u64);
             let notices;
-            (notices, first) = deliver(team, contributions.iter().map(notice).collect(), next).await;
+            (notices, first) = team.route(contributions.iter().map(notice), next).await;
 
             let windows = turn.filter(|_| !notices.is_empty()).map(|turn| domains.windows_of(turn));
             let windows = windows.unwrap_or_default();
@@ -140,18 +136,18 @@ struct Buffer<'a> {
     memory: &'a Span,
 }
 
-/// Runs one round, in which this rank has been given `notices`.
+/// Runs one round, in which this rank has been given `notices`: each is a client, and the length of its description.
 async fn exchange(
     team: Team<'_>,
     direction: Direction,
     contributions: &[Contribution],
-    notices: &[Notice],
+    notices: &[(u32, u64)],
     buffer: Buffer<'_>,
 ) -> Result<()> {
     let own = || contributions.iter().filter(|contribution| contribution.aggregator == team.rank);
     let others = || contributions.iter().filter(|contribution| contribution.aggregator != team.rank);
-    let clients = notices.iter().filter(|notice| notice.client != team.rank);
-    let clients: Vec<_> = clients.map(|notice| (notice.client, Span::zeroed(notice.len as usize))).collect();
+    let clients = notices.iter().filter(|(client, _)| *client != team.rank);
+    let clients: Vec<_> = clients.map(|&(client, len)| (client, Span::zeroed(len as usize))).collect();
 
     // Between two ranks the descriptions come before the data, whichever way that goes.
     let mut sends: Vec<_> =
