@@ -31,11 +31,11 @@ fn by_peer(peers: &[Peer]) -> Box<[u32]> {
 fn runs_of(mut peers: &[Peer]) -> Option<Box<[Run]>> {
     let mut runs = Vec::new();
     while let Some(&first) = peers.first() {
-        if runs.len() == MOST_RUNS {
-            return None;
-        }
         let step = |pair: &[Peer]| pair[1].wrapping_sub(pair[0]) as i32;
         let stride = peers.get(..2).map_or(1, step);
+        if stride == 0 || runs.len() == MOST_RUNS {
+            return None;
+        }
         let length = 1 + peers.windows(2).take_while(|pair| step(pair) == stride).count();
         runs.push(Run { first, stride, length: length as u32 });
         peers = &peers[length..];
@@ -68,7 +68,7 @@ fn rank_in(runs: &[Run], peer: Peer) -> Option<u32> {
 }
 
 impl Members {
-    /// Stores peers, which are distinct, in the smallest form that suits them.
+    /// Stores the peers in the smallest form that suits them.
     pub fn of(peers: Box<[Peer]>) -> Members {
         let size = peers.len() as u32;
         if peers.windows(2).all(|pair| pair[0] + 1 == pair[1]) {

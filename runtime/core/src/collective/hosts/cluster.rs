@@ -22,7 +22,7 @@ pub struct Cluster<'a> {
 
 impl<'a> Team<'a> {
     /// Returns its members by host. That is `None` with one host, or with a few that have one member each.
-    pub(in crate::collective) fn levels(self) -> Option<&'a Levels<Group>> {
+    pub(crate) fn levels(self) -> Option<&'a Levels<Group>> {
         let find = || {
             let hosts = Hosts::of(self.group.peers().map(&self.call.engine.host_of));
             let has_levels = hosts.count() > 1 && (hosts.widest > 1 || hosts.count() > FEW_PEERS);

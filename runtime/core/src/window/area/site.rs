@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashSet;
-
 use crate::Group;
 use crate::collective::{Call, Team};
 use crate::comm::Comm;
@@ -14,18 +12,16 @@ pub struct Site {
     /// This rank's number among them.
     pub me: usize,
     pub spans_hosts: bool,
-    /// The first rank of each host, if the area spans hosts and the neighbours are all its ranks on this one.
+    /// The first rank of each host, if the hosts have leaders and the neighbours are all the ranks on this one.
     pub leaders: Option<Rc<Group>>,
     group: Rc<Group>,
 }
 
-/// Returns the first rank of each host, if this host has so many.
+/// Returns the first rank of each host, if the communicator has levels and this host has so many ranks.
 fn leaders(comm: &Comm, neighbours: usize) -> Option<Rc<Group>> {
-    let host_of = &comm.engine.host_of;
-    let here = host_of(comm.engine.rank);
-    let mut hosts = FxHashSet::default();
-    let leaders = comm.group.derive(comm.group.peers().filter(|peer| hosts.insert(host_of(*peer))));
-    (comm.group.peers().filter(|peer| host_of(*peer) == here).count() == neighbours).then_some(leaders)
+    let call = comm.next_call();
+    let levels = comm.team(&call).levels().filter(|levels| levels.host.size() as usize == neighbours)?;
+    Some(comm.group.part((0..levels.hosts.count()).map(|host| levels.hosts.ranks(host).get(0))))
 }
 
 impl Site {

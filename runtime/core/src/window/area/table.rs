@@ -6,7 +6,11 @@ use super::site::Site;
 use crate::Span;
 use crate::comm::Comm;
 use crate::op::Builtin;
+use crate::window::place::pieces;
 use crate::words::reducer_of_words;
+
+/// The table is exchanged in pieces of this length, which bounds the scratch memory that the collectives keep.
+const PIECE: usize = 256 << 10;
 
 type Bytes = [[u8; 8]; Descriptor::WORDS];
 
@@ -49,7 +53,10 @@ impl Table {
                 let entry = Vec::from_iter(differing.iter().map(|position| bytes.as_flattened()[*position]));
                 entries.write(*rank as usize * entry.len(), &entry);
             }
-            comm.engine.block_on(team.allreduce(&entries, &entries, &reducer_of_words(Builtin::BitOr)));
+            let union = reducer_of_words(Builtin::BitOr);
+            for piece in pieces(len, PIECE).map(|bytes| entries.slice(bytes)) {
+                comm.engine.block_on(team.allreduce(&piece, &piece, &union));
+            }
         }
         comm.engine.block_on(site.team(&comm.next_call()).barrier());
         entries.expect_unseen_writes();
