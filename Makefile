@@ -206,9 +206,10 @@ test-gpu: test-packages
 test-costs:
 	WEFT_TEST_RANKS=1000 cargo test --locked -p weft-core collective -- --include-ignored --nocapture --skip timing::
 
-# The modelled time of collectives on 1,024 hosts of 128 ranks, at every length.
+# The modelled time of collectives on 1,024 hosts of 128 ranks at every length, and the connections and memory of sampled ranks there.
 test-scale:
 	cargo test --locked -p weft-core --lib timing:: -- --include-ignored --nocapture --test-threads 1
+	cargo test --locked -p weft-core --lib scale:: -- --include-ignored --nocapture --test-threads 1
 
 # Programs under valgrind and AddressSanitizer.
 test-sanitizers: test-packages

@@ -23,6 +23,8 @@ mod members;
 mod plans;
 pub mod request;
 mod routing;
+#[cfg(test)]
+mod scale;
 mod seating;
 mod send_buffer;
 mod session;

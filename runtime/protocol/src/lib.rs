@@ -14,6 +14,8 @@ mod matching;
 mod messaging;
 mod peers;
 mod pending;
+#[cfg(feature = "simulation")]
+mod played;
 mod signal;
 mod slab;
 mod status;
@@ -29,6 +31,8 @@ pub use matching::Pattern;
 #[cfg(feature = "fuzz")]
 pub use messaging::fuzz;
 pub use messaging::{Handler, Message, Messaging, Outbox, Tally};
+#[cfg(feature = "simulation")]
+pub use played::{PlayedRanks, Protocols};
 pub use signal::{Signal, is_noop};
 pub use slab::Slab;
 pub use status::{Completion, Rank, Status, revoked};

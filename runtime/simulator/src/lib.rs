@@ -1,6 +1,8 @@
 //! Many ranks in one thread, on simulated networks. Only tests use this crate.
 
 mod buffers;
+mod connections;
+mod heap;
 mod network;
 mod program;
 mod steps;
@@ -8,6 +10,8 @@ mod steps;
 use proptest::test_runner::{Config, RngSeed};
 
 pub use buffers::{Words, user_function};
+pub use connections::Connections;
+pub use heap::{CountingAllocator, Heap};
 pub use network::{simulate, simulate_host};
 pub use program::{Process, until};
 pub use steps::{Cost, Count, count_steps};

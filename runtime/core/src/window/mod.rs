@@ -27,6 +27,8 @@ use crate::comm::Comm;
 use crate::errhandler::Errhandler;
 use crate::{Group, HandleIndex, Info, Rank, Result, Span, ensure};
 pub use area::Memory;
+#[cfg(test)]
+pub(crate) use area::bits_of_scattered_ranks;
 use area::{Area, Reach};
 use epochs::Epochs;
 pub use operations::Target;

@@ -65,13 +65,14 @@ pub enum Shortage {
 }
 
 /// This process's latest request to a peer.
+#[derive(Clone)]
 struct Request {
     /// The sends with lower serial numbers were queued before it, so a refusal holds for them all.
     covers: u64,
     is_refused: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Loan {
     bytes: usize,
     /// Whether the borrower has needed credit since the sweep last passed it.
@@ -80,6 +81,7 @@ struct Loan {
 }
 
 /// The pool and its loans, and this process's own requests.
+#[derive(Clone)]
 pub struct Ledger {
     /// Peers from this number on belong to remote worlds. They may leave at any time, so they get no loan.
     ranks: u32,

@@ -99,6 +99,17 @@ impl Posted {
         self.recent.is_empty() && self.indexed.is_empty()
     }
 
+    /// Returns the receives in the order of posting.
+    #[cfg(feature = "simulation")]
+    pub fn in_order(&self) -> impl Iterator<Item = (Pattern, u32)> {
+        let mut indexed = Vec::from_iter(&self.indexed);
+        indexed.sort_unstable_by_key(|(_, (_, place))| *place);
+        indexed
+            .into_iter()
+            .map(|(transfer, (pattern, _))| (*pattern, *transfer))
+            .chain(self.recent.iter().copied())
+    }
+
     /// Removes the oldest receive that matches.
     #[inline(always)]
     pub fn take(&mut self, envelope: &Envelope) -> Option<u32> {

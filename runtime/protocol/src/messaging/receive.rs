@@ -235,6 +235,26 @@ impl Messaging {
     }
 }
 
+/// What played ranks need to know of the real one.
+#[cfg(feature = "simulation")]
+impl Messaging {
+    pub(crate) fn ledger(&self) -> &crate::credit::Ledger {
+        &self.state.ledger
+    }
+
+    /// Returns the envelope and the room of each receive that the library has posted for itself.
+    pub fn awaited_by_collectives(&self) -> impl Iterator<Item = (Envelope, usize)> {
+        let posted = self.state.matching.queues.iter().flat_map(|queues| queues.posted.in_order());
+        posted.filter(|(pattern, _)| !Lane::PointToPoint.has(pattern.context)).map(|(pattern, id)| {
+            let (source, tag) = pattern.source_and_tag();
+            (
+                Envelope { context: pattern.context, source, tag: tag as i32 },
+                self.state.transfers[id].span.len(),
+            )
+        })
+    }
+}
+
 impl State {
     /// Takes an eager message. `waiting` is its send, if that waits for an `Ack`.
     #[inline(always)]

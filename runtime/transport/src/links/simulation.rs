@@ -9,7 +9,7 @@ use weft_topology::Seat;
 
 use super::{Links, Route, Traffic};
 use crate::shm::observer::OBSERVER;
-use crate::shm::{HostBoards, create_memory};
+use crate::shm::{HostBoards, Plan, create_memory};
 use crate::{Peer, Transport};
 
 impl Links {
@@ -36,6 +36,11 @@ impl SimulatedHost {
         SimulatedHost(
             ranks.iter().enumerate().map(|it| Rc::new(map(it).expect("a test has memory"))).collect(),
         )
+    }
+
+    /// Returns the size of the memory that the ranks of a real host share, when they have touched all of it.
+    pub fn shared_bytes(ranks: usize) -> usize {
+        Plan::for_ranks(ranks).expect("a host takes so many ranks").bytes()
     }
 
     /// Gives the links of one of its ranks their boards.

@@ -144,3 +144,10 @@ pub fn gather_descriptors(
     let all = Descriptor::of(std::array::from_fn(|word| !bits[Descriptor::WORDS + word]));
     (words.iter().copied().map(Descriptor::of).collect(), Summary { any, all }, fault)
 }
+
+/// Returns what ranks add to a summary if their addresses and keys differ in every bit, and nothing else does.
+#[cfg(test)]
+pub fn bits_of_scattered_ranks() -> Vec<u64> {
+    let key = [u64::MAX; 3];
+    Descriptor { base: usize::MAX, header_key: key, data_key: key, ..Descriptor::unready() }.words().repeat(2)
+}

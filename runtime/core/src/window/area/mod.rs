@@ -27,6 +27,8 @@ use crate::collective::barrier;
 use crate::comm::Comm;
 use crate::{Engine, Result, Span, ensure};
 pub use create::Memory;
+#[cfg(test)]
+pub use descriptor::bits_of_scattered_ranks;
 use directory::Directory;
 use members::Members;
 pub use members::{Member, Reach};
