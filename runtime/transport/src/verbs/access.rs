@@ -54,7 +54,7 @@ pub struct Pieces {
     /// The pieces that are under way. The last one of each access has its task.
     under_way: VecDeque<(Staging, Option<Task>)>,
     /// The keys on the peer's rail, by their tickets. One that is being read is `None`.
-    keys: BTreeMap<u32, Option<u32>>,
+    pub keys: BTreeMap<u32, Option<u32>>,
 }
 
 impl Pieces {

@@ -5,7 +5,7 @@
 //! each packet of messages that its device had not acknowledged. Both count such packets, so the receiver knows how
 //! many it has had already.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::access::Task;
@@ -82,6 +82,8 @@ pub struct Channel {
     /// The tokens of the reads that are not wholly posted.
     pub reads: VecDeque<u32>,
     pub accesses: VecDeque<Task>,
+    /// The peer's rail that the last main connection led to, and the keys on it that were read then.
+    pub keys: (usize, BTreeMap<u32, Option<u32>>),
     /// If a connection has been lost with its path, for how many ticks the peer had been silent. Only another
     /// connection shows that it lives.
     pub silence: Option<u32>,

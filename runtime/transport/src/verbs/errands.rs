@@ -26,7 +26,9 @@ impl Verbs {
             match errand {
                 Errand::LookUp(peer) => match self.address_of(peer) {
                     Ok(address) => shared.lock().learn(peer, address),
-                    Err(fault) => self.fault = Some(fault),
+                    Err(fault) if shared.lock().main(peer).is_none() => self.fault = Some(fault),
+                    // The address of a peer that is leaving may be gone, and its connection serves without it.
+                    Err(_) => {}
                 },
                 Errand::Doubt(peer) => {
                     if self.job.launcher().presence(peer).is_ok_and(|presence| presence == Presence::Gone) {
@@ -35,15 +37,7 @@ impl Verbs {
                 }
                 Errand::Unreachable { peer, rail, reason } => {
                     let fault = self.blame("cannot reach", peer, rail, &reason);
-                    // Other launchers do not tell whether a peer that has no connection has finished.
-                    let is_unknown = !self.job.launcher().is_under_weft();
-                    let mut network = shared.lock();
-                    if is_unknown && network.is_closing && network.past(peer).has_connected {
-                        self.job.say(format!("{fault}; taking it to have finished"));
-                        network.note_departure(peer);
-                    } else {
-                        self.deferred_fault.get_or_insert_default().defer(fault);
-                    }
+                    self.deferred_fault.get_or_insert_default().defer(fault);
                 }
                 Errand::Lost { peer, rail, reason } => {
                     let fault = self.blame("lost", peer, rail, &reason);

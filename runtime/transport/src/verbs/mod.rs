@@ -60,7 +60,7 @@ use draft::Draft;
 pub use footprint::verbs_pinned_bytes;
 use keys::{Exposed, Keys};
 use memory::{Devices, Pinned};
-use network::Network;
+use network::{Errand, Network};
 use outbox::Finished;
 use queues::Arming;
 use read::Read;
@@ -242,6 +242,8 @@ impl Transport for Verbs {
         // Once the rank has begun to say goodbye, only its flow control still sends, which no peer needs.
         if network.is_leaving {
             network.channel(peer).packets.retain(|packet| packet.is_repeat);
+        } else if network.channel(peer).address.is_none() && !network.has_left(peer) {
+            network.ask(Errand::LookUp(peer));
         }
         network.serve(peer);
         drop(network);

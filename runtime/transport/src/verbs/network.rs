@@ -51,7 +51,7 @@ pub struct Network {
     pasts: BTreeMap<Peer, Past>,
     /// The peers with work that waits for room on their connections, and those with a packet that waits.
     pub busy: BTreeSet<Peer>,
-    waiting: BTreeSet<Peer>,
+    pub waiting: BTreeSet<Peer>,
     /// The connections that have a ring here, and those that have something left to do.
     pub rings: Vec<usize>,
     pub listed: Vec<usize>,
@@ -222,7 +222,8 @@ impl Network {
     /// Brings the lists and the route of `peer` up to date.
     fn file(&mut self, peer: Peer) {
         let Some(channel) = self.channels.get_mut(&peer) else { return };
-        let route = channel.main.filter(|_| channel.packets.is_empty());
+        // The first message goes the long way, on which the rank fetches the address that the thread may need.
+        let route = channel.main.filter(|_| channel.packets.is_empty() && channel.address.is_some());
         self.routes[peer as usize] = route.map_or(0, |place| place as u32 + 1);
         let is_busy = channel.has_work() && channel.main.is_some();
         for (set, is_member) in [(&mut self.busy, is_busy), (&mut self.waiting, !channel.packets.is_empty())]
@@ -264,6 +265,7 @@ impl Network {
         channel.address = Some(address);
         let is_demanded = channel.is_demanded;
         self.demand(peer, is_demanded);
+        self.serve(peer);
     }
 
     /// Notes that the thread has no call to `peer`, and none to make.

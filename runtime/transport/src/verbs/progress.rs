@@ -176,7 +176,8 @@ impl Network {
                 connection.reply(&mut self.outbox);
             }
             if connection.closing.is_draining() {
-                connection.drain(&mut self.outbox, self.is_leaving);
+                let is_done = self.is_leaving && !self.waiting.contains(&connection.peer);
+                connection.drain(&mut self.outbox, is_done);
             }
             if connection.health.failure.is_some() {
                 self.outbox.summons.call_thread();

@@ -34,6 +34,12 @@ impl Network {
             let reason = "messages that a device had acknowledged went with it".into();
             self.ask(Errand::Lost { peer, rail, reason });
         }
+        if !greeting.is_stripe {
+            let (their_rail, keys) = std::mem::take(&mut self.channel(peer).keys);
+            let is_good =
+                |(_, key): &(u32, Option<u32>)| key.is_some() && their_rail == connection.path.theirs;
+            connection.accesses.keys = keys.into_iter().filter(is_good).collect();
+        }
         self.connections.insert(place, connection);
 
         let channel = self.channel(peer);
@@ -119,6 +125,7 @@ impl Network {
     /// Destroys a connection that has settled, and has its channel take back what it did not finish.
     fn remove(&mut self, place: usize) {
         self.connections[place].flush();
+        let has_left = self.has_left(self.connections[place].peer);
         let Some(connection) = self.connections.remove(place) else { return };
         let Connection { peer, path, is_stripe, endpoint: Endpoint { pair, id }, closing, health, .. } =
             connection;
@@ -130,6 +137,9 @@ impl Network {
         connection.reads.into_iter().for_each(|token| self.outbox.finish_piece(token, false));
 
         let Some(channel) = self.channels.get_mut(&peer) else { return };
+        if !is_stripe {
+            channel.keys = (path.theirs, connection.accesses.keys.clone());
+        }
         let can_repeat = connection.accesses.salvage(&mut self.outbox, &mut channel.accesses);
         for (mut buffer, len) in connection.lent.into_iter().rev() {
             if len > 0 {
@@ -146,7 +156,7 @@ impl Network {
             channel.past.has_left |= closing.has_peer_left();
         }
 
-        let is_needless = closing.is_closed() || closing.has_peer_left() || !health.may_speak;
+        let is_needless = closing.is_closed() || closing.has_peer_left() || has_left || !health.may_speak;
         match health.failure {
             Some((_, reason)) if !can_repeat => {
                 self.lose(
@@ -270,7 +280,8 @@ impl Network {
     /// Takes one step towards leaving the job. Returns whether all that was sent will arrive without this rank.
     pub fn leave(&mut self) -> bool {
         self.is_closing = true;
-        if self.channels.values().any(|channel| !channel.packets.is_empty()) {
+        // What the thread has taken in may need an answer.
+        if !self.waiting.is_empty() || (!self.is_leaving && !self.backlog.is_empty()) {
             return false;
         }
         self.is_leaving = true;

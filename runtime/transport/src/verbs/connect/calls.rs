@@ -254,8 +254,8 @@ impl Worker {
             if is_futile || (call.was_connected && silence > DOUBT_AFTER) {
                 let mut network = self.shared.lock_first();
                 has_left = network.has_left(peer);
-                if is_futile && stripe.is_none() {
-                    network.channel(peer).past.failed_paths.insert(call.path);
+                if let Some(channel) = network.channels.get_mut(&peer).filter(|_| is_futile) {
+                    channel.past.failed_paths.insert(call.path);
                 }
                 if call.was_connected && !has_left {
                     network.ask(Errand::Doubt(peer));
