@@ -21,7 +21,9 @@ ABIS = ["mpich", "standard", "open-mpi"]
 OUTCOMES = ["passed", "failed", "skipped"]
 NOT_RUN = "not run"
 TCP_FOLDERS = ["coll", "pt2pt"]
-TRANSPORTS = ["shm", "tcp", "verbs", "ofi"]
+TRANSPORTS = ["shm", "tcp", "verbs", "ofi", "hosts"]
+# With "hosts", ranks go round these uneven played hosts, so that collectives work host by host.
+PLAYED_HOSTS = ["-launcher", "fork", "-hosts", "a:2,b:1,c:3"]
 # Between them, these use each kind of window, of epoch and of operation.
 ONE_SIDED_SAMPLE = {
     f"rma/{name}"
@@ -117,10 +119,13 @@ def execute(case: Case, program: Path, options: argparse.Namespace) -> tuple[str
     line = case.line
     limit = min(line.seconds, options.time_limit or line.seconds)
     environment = dict(os.environ, WEFT_TRANSPORTS=case.transport, MPIEXEC_TIMEOUT=str(limit))
+    if case.transport == "hosts":
+        environment.update(WEFT_TRANSPORTS="shm,tcp", WEFT_TCP_INTERFACES="lo")
     environment.update(setting.partition("=")[::2] for setting in line.environment)
     # Without room in the universe, the tests of spawning pass without spawning.
     sizes = ["-n", str(line.ranks), *(["-usize", "64"] if "spawn" in line.program.split("/") else [])]
-    command = [options.prefix / "bin/mpiexec", *sizes, program, *line.arguments]
+    hosts = PLAYED_HOSTS if case.transport == "hosts" else []
+    command = [options.prefix / "bin/mpiexec", *hosts, *sizes, program, *line.arguments]
     began = time.monotonic()
     done = subprocess.run(
         ["timeout", "--kill-after=5", str(limit + 20), *command],
