@@ -23,7 +23,7 @@ NOT_RUN = "not run"
 TCP_FOLDERS = ["coll", "pt2pt"]
 TRANSPORTS = ["shm", "tcp", "verbs", "ofi", "hosts"]
 # With "hosts", ranks go round these uneven played hosts, so that collectives work host by host.
-PLAYED_HOSTS = ["-launcher", "fork", "-hosts", "a:2,b:1,c:3"]
+PLAYED_HOSTS = ["-launcher", "fork", "-hosts", "a:2,b:2,c:3"]
 # Between them, these use each kind of window, of epoch and of operation.
 ONE_SIDED_SAMPLE = {
     f"rma/{name}"
@@ -120,7 +120,8 @@ def execute(case: Case, program: Path, options: argparse.Namespace) -> tuple[str
     limit = min(line.seconds, options.time_limit or line.seconds)
     environment = dict(os.environ, WEFT_TRANSPORTS=case.transport, MPIEXEC_TIMEOUT=str(limit))
     if case.transport == "hosts":
-        environment.update(WEFT_TRANSPORTS="shm,tcp", WEFT_TCP_INTERFACES="lo")
+        # A played host cannot see that it shares its cores, so its ranks would spin.
+        environment.update(WEFT_TRANSPORTS="shm,tcp", WEFT_TCP_INTERFACES="lo", WEFT_SPIN_MICROSECONDS="0")
     environment.update(setting.partition("=")[::2] for setting in line.environment)
     # Without room in the universe, the tests of spawning pass without spawning.
     sizes = ["-n", str(line.ranks), *(["-usize", "64"] if "spawn" in line.program.split("/") else [])]
